@@ -1,0 +1,12 @@
+# `make` builds. `make run`, `make test` and `make bench` first install what they need.
+
+BUILD ?= build
+
+.PHONY: all clean
+all:
+
+include packaging/make/build.mk
+-include packaging/make/tasks.mk
+
+clean:
+	rm -rf $(BUILD)

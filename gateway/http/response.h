@@ -1,0 +1,29 @@
+#pragma once
+
+#include <jansson.h>
+
+#include "protocol/base/bytes.h"
+#include "protocol/base/error.h"
+
+struct http_request;
+
+/* Adds a header to the coming answer. Control characters in `value` are replaced. */
+void http_response_header(struct http_request *request, const char *name, const char *value);
+
+/* Each of these ends the request, whether or not its body was read. None calls a handler. */
+
+void http_respond(struct http_request *request, int status, const char *content_type,
+                  struct bytes body);
+void http_respond_empty(struct http_request *request, int status);
+
+/* Takes over the reference to `body`. */
+void http_respond_json(struct http_request *request, int status, json_t *body);
+
+/* Answers {"message": ..., "reason": ...}, where `reason` is a stable word for programs. */
+void http_respond_problem(struct http_request *request, int status, const char *reason,
+                          const char *format, ...) PRINTF_LIKE(4);
+
+/* The same, with the status and reason that belong to the error's kind:
+ * 500 internal_error, 400 invalid_request, 404 not_found, 403 forbidden, 409 conflict,
+ * 413 too_large, and 503 unavailable with a Retry-After. */
+void http_respond_error(struct http_request *request, const struct error *err);

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <event2/event.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "protocol/base/error.h"
+
+/* An HTTP/1.1 server on one address. */
+struct http_server;
+struct http_request;
+
+struct http_server_options {
+    const char *listen;   /* HOST:PORT, [IPV6]:PORT or unix:PATH; port 0 picks a free one */
+    const char *tls_cert; /* PEM files; both NULL for plain HTTP */
+    const char *tls_key;
+    size_t max_connections;     /* further ones get 503 */
+    int64_t request_timeout_ms; /* for a whole head, and for silence within a body; then 408 */
+
+    /* Called once a request's head is in, before any of its body is read. */
+    void (*on_request)(struct http_request *request, void *context);
+    void *context;
+};
+
+/* Listening when it returns. */
+struct http_server *http_server_new(struct event_base *loop,
+                                    const struct http_server_options *options, struct error *err);
+
+/* Closes every connection, calling the cancel and close handlers of those in use. */
+void http_server_free(struct http_server *server);
+
+/* In the form of `listen`, with the port that was bound. */
+const char *http_server_address(const struct http_server *server);
+
+/* Whether only this machine can connect: a loopback address or a unix socket. */
+bool http_server_is_local(const struct http_server *server);

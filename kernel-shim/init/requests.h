@@ -1,0 +1,23 @@
+#pragma once
+
+/* What the shim and a jail's init say to each other, as packets (see protocol/base/packet.h).
+ * `id` is a positive number that the shim chooses, one per process.
+ *
+ * To init:
+ *   {"op": "spawn", "id", "argv": [...], "env": ["NAME=VALUE", ...], "cwd", "files": {PATH: TEXT}}
+ *       with three descriptors: standard input, output and error. Writes `files` with mode 0600,
+ *       then runs argv (searching the PATH in `env`) as the leader of a new session. It starts in
+ *       the home directory if it cannot enter `cwd`.
+ *   {"op": "signal", "id", "signal": N}
+ *       Signals the process's group. An id that has ended is ignored.
+ *
+ * From init, exactly one of these per spawn:
+ *   {"event": "failed", "id", "error": TEXT}
+ *   {"event": "exited", "id", "code": N} or {"event": "exited", "id", "signal": N}
+ *       By then the rest of its process group has been killed, and its `files` removed.
+ *
+ * Init exits when the socket closes, which ends everything in the jail. */
+
+enum {
+    INIT_SOCKET_FD = 3
+};

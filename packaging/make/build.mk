@@ -1,0 +1,87 @@
+# Compiling and linking. WERROR=1 makes warnings fatal; SANITIZE=1 adds ASan and UBSan.
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes \
+    $(if $(WERROR),-Werror)
+HARDEN := -fPIE -fstack-protector-strong -fstack-clash-protection
+FORTIFY := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
+HARDEN_LINK := -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed,--gc-sections
+SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined \
+    -fno-sanitize-recover=all -fno-omit-frame-pointer)
+
+# Debian 12 has no libllhttp, but its node-llhttp package installs the C sources.
+ifeq ($(shell pkg-config --exists libllhttp 2>/dev/null && echo yes),yes)
+LLHTTP_CFLAGS := $(shell pkg-config --cflags libllhttp)
+LLHTTP_LIBS := $(shell pkg-config --libs libllhttp)
+else
+LLHTTP_SOURCE ?= /usr/share/llhttp
+LLHTTP_CFLAGS ?= -isystem /usr/share/include/llhttp
+LLHTTP_OBJECTS := $(patsubst %,$(BUILD)/obj/llhttp/%.o,api http llhttp)
+endif
+
+LANGUAGE := -std=gnu17 -D_GNU_SOURCE -I. $(LLHTTP_CFLAGS)
+COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) $(HARDEN) $(CFLAGS) -ffunction-sections -MMD -MP
+LINK = $(CC) $(CFLAGS) $(HARDEN_LINK) $(LDFLAGS)
+LIBS := -lczmq -lzmq -ljansson -lsodium -lseccomp -levent_openssl -levent_extra -levent_core \
+    -lssl -lcrypto -lwslay $(LLHTTP_LIBS) -lm -pthread
+
+SOURCES := $(sort $(shell find protocol kernel-shim sessions gateway -name '*.c'))
+objects_in = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(filter $(1)/%,$(SOURCES))))
+
+# One archive per layer. Each program names only the layers that it may use.
+PROTOCOL := $(BUILD)/lib/protocol.a
+KERNEL_SHIM := $(BUILD)/lib/kernel-shim.a
+SESSIONS := $(BUILD)/lib/sessions.a
+GATEWAY := $(BUILD)/lib/gateway.a
+LAYERS := $(GATEWAY) $(SESSIONS) $(KERNEL_SHIM) $(PROTOCOL)
+
+$(PROTOCOL): $(call objects_in,protocol)
+$(KERNEL_SHIM): $(call objects_in,kernel-shim)
+$(SESSIONS): $(call objects_in,sessions)
+$(GATEWAY): $(call objects_in,gateway) $(LLHTTP_OBJECTS)
+
+HELPERS := $(addprefix $(BUILD)/libexec/cellblock-,shim jail)
+INIT := $(BUILD)/libexec/cellblock-init
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+
+all: $(BUILD)/cellblock $(HELPERS) $(INIT)
+
+$(BUILD)/cellblock: $(BUILD)/obj/gateway/main.o $(GATEWAY) $(SESSIONS) $(PROTOCOL)
+	$(LINK) $(SANITIZERS) -pie -o $@ $^ $(LIBS)
+
+$(HELPERS): $(BUILD)/libexec/cellblock-%: $(BUILD)/obj/kernel-shim/%/main.o $(KERNEL_SHIM) $(PROTOCOL)
+	@mkdir -p $(@D)
+	$(LINK) $(SANITIZERS) -pie -o $@ $^ $(LIBS)
+
+# Init is static, so that it runs in any root. That rules out ASan; UBSan can still trap.
+INIT_SOURCES := $(filter kernel-shim/init/%,$(SOURCES)) \
+    $(patsubst %,protocol/base/%.c,alloc buffer error fd file json_field packet rights \
+        string_list utf8)
+
+$(INIT): $(patsubst %.c,$(BUILD)/obj/static/%.o,$(INIT_SOURCES))
+	@mkdir -p $(@D)
+	$(LINK) -static-pie -o $@ $^ -ljansson
+
+$(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(LAYERS)
+	@mkdir -p $(@D)
+	$(LINK) $(SANITIZERS) -pie -o $@ $^ $(LIBS) -lcmocka
+
+$(LAYERS):
+	@mkdir -p $(@D)
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) $(or $(SANITIZERS),$(FORTIFY)) -c -o $@ $<
+
+$(BUILD)/obj/static/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) $(FORTIFY) $(if $(SANITIZE),-fsanitize=undefined -fsanitize-undefined-trap-on-error) \
+	    -c -o $@ $<
+
+$(BUILD)/obj/llhttp/%.o: $(LLHTTP_SOURCE)/%.c
+	@mkdir -p $(@D)
+	$(CC) $(LLHTTP_CFLAGS) $(HARDEN) $(CFLAGS) $(or $(SANITIZERS),$(FORTIFY)) -c -o $@ $<
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,48 @@
+#include "protocol/base/utf8.h"
+
+size_t utf8_char_len(struct bytes text)
+{
+    const unsigned char *s = (const unsigned char *)text.data;
+
+    if (text.len == 0)
+        return 0;
+    if (s[0] < 0x80)
+        return 1;
+    if (s[0] < 0xc2 || s[0] > 0xf4)
+        return 0;
+
+    size_t len = s[0] < 0xe0 ? 2 : s[0] < 0xf0 ? 3 : 4;
+    unsigned lowest = s[0] == 0xe0 ? 0xa0 : s[0] == 0xf0 ? 0x90 : 0x80;
+    unsigned highest = s[0] == 0xed ? 0x9f : s[0] == 0xf4 ? 0x8f : 0xbf;
+
+    if (text.len < len || s[1] < lowest || s[1] > highest)
+        return 0;
+    for (size_t i = 2; i < len; i++) {
+        if ((s[i] & 0xc0) != 0x80)
+            return 0;
+    }
+    return len;
+}
+
+bool utf8_is_valid(struct bytes text)
+{
+    for (size_t at = 0, len = 0; at < text.len; at += len) {
+        len = utf8_char_len(bytes_slice(text, at, text.len));
+        if (len == 0)
+            return false;
+    }
+    return true;
+}
+
+void utf8_mask_invalid(char *text)
+{
+    struct bytes all = bytes_of(text);
+
+    for (size_t at = 0; at < all.len;) {
+        size_t len = utf8_char_len(bytes_slice(all, at, all.len));
+
+        if (len == 0)
+            text[at++] = '?';
+        at += len;
+    }
+}

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "protocol/base/bytes.h"
+
+#define UTF8_REPLACEMENT "\xef\xbf\xbd"
+
+/* The length of the character that starts `text`, or 0 if none does. Overlong forms, surrogates
+ * and values past U+10FFFF are not characters. */
+size_t utf8_char_len(struct bytes text);
+
+bool utf8_is_valid(struct bytes text);
+
+/* Overwrites each byte that belongs to no character with '?'. */
+void utf8_mask_invalid(char *text);

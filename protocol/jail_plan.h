@@ -1,0 +1,74 @@
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "protocol/base/error.h"
+
+/* What the gateway asks of cellblock-jail, the only program that takes privileged steps. It runs
+ * once per request and reads nothing from a jail.
+ *
+ * It starts with an empty environment and a packet socket (see base/packet.h) on JAIL_PLAN_FD,
+ * receives one plan, answers with {} or {"error": TEXT}, and exits.
+ *
+ *   JAIL_BUILD   Takes two descriptors: a pidfd of the session's shim, whose user and network
+ *                namespaces the jail shares, and the socket on which the jail's init is to serve.
+ *                Answers with {"pid": N} and a pidfd of init, which outlives the helper.
+ *   JAIL_ATTACH  Takes a pidfd of init, and adds `mounts` to its running jail. */
+
+enum {
+    JAIL_PLAN_FD = 3
+};
+
+/* Who a kernel is, and where it lives, as seen from inside. */
+enum {
+    JAIL_UID = 1000,
+    JAIL_GID = 1000
+};
+#define JAIL_USER "user"
+#define JAIL_HOME "/home/user"
+#define JAIL_RUN_DIR "/run/cellblock" /* writable; holds connection files */
+
+enum jail_action {
+    JAIL_BUILD,
+    JAIL_ATTACH,
+};
+
+enum jail_mount_kind {
+    JAIL_MOUNT_PREFIX,     /* a kernel's installation; read-only */
+    JAIL_MOUNT_READ_ONLY,  /* the operator's files, which the kernel sees as its own */
+    JAIL_MOUNT_READ_WRITE, /* the same; new files belong to the directory's owner */
+    JAIL_MOUNT_WORKSPACE,  /* as READ_WRITE, but ours: it may be chowned where idmapping fails */
+};
+
+struct jail_mount {
+    enum jail_mount_kind kind;
+    char *host; /* a directory or a file */
+    char *jail; /* absolute and normalized */
+};
+
+/* Starts as {0}, and owns its strings. */
+struct jail_mounts {
+    struct jail_mount *items;
+    size_t count;
+};
+
+void jail_mounts_add(struct jail_mounts *mounts, enum jail_mount_kind kind, const char *host,
+                     const char *jail);
+void jail_mounts_extend(struct jail_mounts *mounts, const struct jail_mounts *more);
+void jail_mounts_clear(struct jail_mounts *mounts);
+
+struct jail_plan {
+    enum jail_action action;
+    uid_t host_id;     /* the uid and gid behind JAIL_UID when the gateway is root, else 0 */
+    int64_t tmp_bytes; /* the size of /tmp, and of /dev/shm */
+    struct jail_mounts mounts;
+};
+
+/* NULL if a path is not UTF-8. */
+json_t *jail_plan_to_json(const struct jail_plan *plan);
+
+/* Fills a zeroed plan. Clear its mounts afterwards, whatever the result. */
+bool jail_plan_from_json(const json_t *json, struct jail_plan *plan, struct error *err);
