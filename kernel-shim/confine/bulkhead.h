@@ -5,13 +5,21 @@
 
 #include "protocol/base/error.h"
 
-/* Turns the calling process into a session's bulkhead. Call it once, with one thread, before
- * reading anything from a jail; exit if it fails.
+enum bulkhead_network {
+    BULKHEAD_NEW_NETWORK,  /* loopback alone, which the session's jails will share */
+    BULKHEAD_HOST_NETWORK, /* TCP and UDP as the host has them */
+};
+
+struct bulkhead {
+    uid_t host_id;           /* as in struct jail_plan */
+    size_t max_memory_bytes; /* private writable memory */
+    enum bulkhead_network network;
+};
+
+/* Confines a process that is about to read from a jail. Call it once, with one thread; exit if it
+ * fails.
  *
- * Afterwards the process is in new user and network namespaces, with loopback up, which the
- * session's jails will share. It has no files, no capabilities and no way to signal or trace
- * another process. It can still start threads, use the descriptors that it holds or is sent, make
- * pipes and socket pairs, and open TCP connections on that loopback.
- *
- * `host_id` is as in struct jail_plan. `max_memory_bytes` caps its private writable memory. */
-bool bulkhead_enter(uid_t host_id, size_t max_memory_bytes, struct error *err);
+ * Afterwards the process is in a new user namespace. It has no files, no capabilities and no way
+ * to signal or trace another process. It can still start threads, use the descriptors that it
+ * holds or is sent, make pipes and socket pairs, and open internet sockets on its network. */
+bool bulkhead_enter(const struct bulkhead *bulkhead, struct error *err);
