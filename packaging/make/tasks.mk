@@ -1,0 +1,105 @@
+# Running, testing and checking. Each task first installs what it needs: see docs/development.md.
+
+ENVS ?= .envs
+TOOLS := $(abspath $(ENVS))/tools/bin
+SETUP := packaging/setup
+
+# Each task builds in a second make, which sees the packages that set-up has just installed.
+JOBS ?= $(shell nproc)
+SUBMAKE = --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
+
+.PHONY: run test test-unit test-e2e test-sanitize bench lint lint-c lint-python format fuzz
+.PHONY: programs test-programs kernel-env tools-env tidy run-fuzzers
+
+# Plain `make` installs nothing, but names what is missing before the compiler trips over it.
+$(SOURCES:%.c=$(BUILD)/obj/%.o) $(INIT_SOURCES:%.c=$(BUILD)/obj/static/%.o) $(LLHTTP_OBJECTS): \
+    | $(BUILD)/obj/.checked
+
+$(BUILD)/obj/.checked: packaging/debian/build.txt
+	@$(SETUP) check build
+	@mkdir -p $(@D) && touch $@
+
+programs:
+	@$(SETUP) packages build
+	@$(MAKE) -s $(SUBMAKE) all
+
+test-programs:
+	@$(SETUP) packages build test
+	@$(MAKE) -s $(SUBMAKE) all $(UNIT_TESTS)
+
+kernel-env:
+	@$(SETUP) python kernel $(ENVS)/kernel
+	@mkdir -p $(BUILD)/libexec
+	@ln -sfn $(abspath $(ENVS))/kernel $(BUILD)/libexec/kernel-env
+
+tools-env:
+	@$(SETUP) python tools $(ENVS)/tools
+
+# The gateway prints a command for the first jupyter-lab on its PATH, so ours goes last.
+run: programs kernel-env
+	@command -v jupyter-lab >/dev/null || $(SETUP) python tools $(ENVS)/tools
+	@PATH="$$PATH:$(TOOLS)" exec $(BUILD)/cellblock serve $(ARGS)
+
+test: test-unit test-e2e
+
+test-unit: test-programs
+	@set -e; for program in $(UNIT_TESTS); do echo "$$program"; $$program; done
+
+test-e2e: test-programs kernel-env tools-env
+	@$(SETUP) node $(ENVS)/node
+	CELLBLOCK_BUILD=$(abspath $(BUILD)) $(TOOLS)/python -m pytest --numprocesses $(JOBS) $(ARGS)
+
+test-sanitize:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize SANITIZE=1 test
+
+bench: programs kernel-env tools-env
+	@CELLBLOCK_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(TOOLS)/python -m bench $(ARGS)
+
+C_FILES = $(sort $(shell find protocol kernel-shim sessions gateway tests -name '*.[ch]'))
+TYPED_PYTHON = $(shell find $(wildcard clients examples kernel-shim) -name '*.py' -not -path '*/build/*')
+TIDY_TARGETS := $(addprefix tidy/,$(SOURCES))
+
+lint: lint-c lint-python
+
+lint-c:
+	@$(SETUP) packages build lint
+	@clang-format --dry-run --Werror $(C_FILES)
+	@shellcheck $(SETUP) .ci/run
+	@$(MAKE) $(SUBMAKE) --keep-going --output-sync tidy
+
+.PHONY: $(TIDY_TARGETS)
+tidy: $(TIDY_TARGETS)
+$(TIDY_TARGETS): tidy/%:
+	@clang-tidy --quiet $* -- $(LANGUAGE) $(CPPFLAGS) -fno-caret-diagnostics
+
+lint-python: tools-env
+	@$(TOOLS)/ruff check
+	@$(TOOLS)/ruff format --check
+	@$(if $(TYPED_PYTHON),$(TOOLS)/mypy $(TYPED_PYTHON))
+
+format: tools-env
+	@$(SETUP) packages lint
+	@clang-format -i $(C_FILES)
+	@$(TOOLS)/ruff format
+
+FUZZ_SECONDS ?= 5
+FUZZ_SEED ?= 1
+FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_TARGETS := $(addprefix run-fuzzer/,$(FUZZ))
+
+fuzz:
+	@$(SETUP) packages build fuzz
+	@$(MAKE) -s $(SUBMAKE) BUILD=$(BUILD)/fuzz CC=clang SANITIZE=1 \
+	    CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' run-fuzzers
+
+$(FUZZ:%=$(BUILD)/fuzz_%): $(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(LAYERS)
+	$(LINK) $(SANITIZERS) -fsanitize=fuzzer -pie -o $@ $^ $(LIBS)
+
+# libFuzzer writes only to the first directory that it is given, so the seeds stay as they are.
+.PHONY: $(FUZZ_TARGETS)
+run-fuzzers: $(FUZZ_TARGETS)
+$(FUZZ_TARGETS): run-fuzzer/%: $(BUILD)/fuzz_%
+	@rm -rf $<.corpus && mkdir $<.corpus
+	@$< -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=$<- \
+	    $<.corpus $(wildcard tests/fuzz/seeds/$*) >$<.log 2>&1 || { tail -n 80 $<.log; exit 1; }
+	@echo "fuzz_$*: $$(grep '^Done' $<.log)"
