@@ -1,7 +1,7 @@
 # Compiling and linking. WERROR=1 makes warnings fatal; SANITIZE=1 adds ASan and UBSan.
 
 CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes \
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter \
     $(if $(WERROR),-Werror)
 HARDEN := -fPIE -fstack-protector-strong -fstack-clash-protection
 FORTIFY := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3

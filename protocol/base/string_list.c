@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/buffer.h"
 
 static void adopt(struct string_list *list, char *text)
 {
@@ -43,6 +44,23 @@ void string_list_split(struct string_list *list, const char *text, char separato
     }
 }
 
+void string_list_substitute(struct string_list *list, const char *placeholder, const char *value)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        const char *text = list->items[i];
+        struct buffer out = {0};
+
+        for (const char *found; (found = strstr(text, placeholder));) {
+            buffer_append(&out, (struct bytes){text, (size_t)(found - text)});
+            buffer_add(&out, value);
+            text = found + strlen(placeholder);
+        }
+        buffer_add(&out, text);
+        free(list->items[i]);
+        list->items[i] = buffer_take(&out);
+    }
+}
+
 static char **find_variable(const struct string_list *list, const char *name)
 {
     size_t len = strlen(name);
@@ -65,6 +83,16 @@ void string_list_set_variable(struct string_list *list, const char *name, const 
     }
     free(*slot);
     *slot = entry;
+}
+
+void string_list_merge_variables(struct string_list *list, const struct string_list *more)
+{
+    for (size_t i = 0; i < more->count; i++) {
+        size_t len = strcspn(more->items[i], "=");
+        AUTO_FREE char *name = alloc_substring(more->items[i], len);
+
+        string_list_set_variable(list, name, more->items[i] + len + 1);
+    }
 }
 
 const char *string_list_variable(const struct string_list *list, const char *name)

@@ -46,3 +46,12 @@ void utf8_mask_invalid(char *text)
         at += len;
     }
 }
+
+size_t utf8_boundary(struct bytes text, size_t at)
+{
+    if (at >= text.len)
+        return text.len;
+    for (int i = 0; i < 3 && at > 0 && (text.data[at] & 0xc0) == 0x80; i++)
+        at--;
+    return at;
+}

@@ -12,3 +12,6 @@ bool utf8_is_valid(struct bytes text);
 
 /* Overwrites each byte that belongs to no character with '?'. */
 void utf8_mask_invalid(char *text);
+
+/* The nearest offset at or before `at` that does not split a character. */
+size_t utf8_boundary(struct bytes text, size_t at);

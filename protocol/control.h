@@ -1,0 +1,81 @@
+#pragma once
+
+#include <jansson.h>
+
+#include "protocol/base/error.h"
+#include "protocol/link.h"
+
+/* What the gateway and a shim say to each other, as frames on a link.
+ *
+ * A shim starts as `cellblock-shim SESSION SETTINGS`, with a listening unix socket on
+ * CONTROL_LISTENER_FD. SETTINGS is {"host_id", "message_bytes", "output_bytes", "linger_ms"}.
+ * The newest connection is the gateway; without one for `linger_ms`, the shim ends the session.
+ *
+ * Both sides number their frames from 1. The shim ignores a request whose number it has seen, and
+ * keeps each event until it is acknowledged, so either side may repeat itself after a reconnection.
+ * Number 0 marks the frames that manage the connection.
+ *
+ * A shim outlives upgrades of the gateway: never renumber a type or change what one means. Both
+ * sides ignore types and keys that they do not know. */
+
+enum {
+    CONTROL_VERSION = 1,
+    CONTROL_LISTENER_FD = 3,
+    CONTROL_MAX_JSON_BYTES = 256 * 1024,
+};
+
+/* From the gateway. `target` is a kernel's number, which the gateway chooses. */
+enum control_request {
+    /* {"through": N}: events up to N are dealt with. The first one starts the flow of events. */
+    REQUEST_ACKNOWLEDGE = 1,
+
+    /* With the socket of a new jail's init. */
+    REQUEST_USE_JAIL = 2,
+
+    /* {"argv", "env", "cwd", "interrupt_by_message"}; {connection_file} in argv is filled in. */
+    REQUEST_START_KERNEL = 3,
+
+    /* {"restart": BOOL}. Unless a restart follows, the number is forgotten. */
+    REQUEST_STOP_KERNEL = 4,
+
+    REQUEST_INTERRUPT_KERNEL = 5,
+
+    /* A packed message from `client`, held until the kernel is ready. For code, `argument` is its
+     * time limit in milliseconds, or 0. */
+    REQUEST_MESSAGE = 6,
+};
+
+/* From the shim. */
+enum control_event {
+    /* {"version", "last_request"}, or {"error"} if the shim could not confine itself. */
+    EVENT_HELLO = 1,
+
+    EVENT_JAIL_ENDED = 2,
+
+    /* The kernel answers, and IOPub is known to deliver. */
+    EVENT_KERNEL_READY = 3,
+
+    /* The kernel's process is gone: {"code"}, {"signal"} or {"error"}, with "output", the last
+     * that it wrote, and "killed_for" if the shim ended it. Abandoned requests follow, and then
+     * EVENT_KERNEL_ENDED. */
+    EVENT_KERNEL_EXITED = 4,
+
+    /* The header of a request from `client` that will get no reply. `argument` is its channel. */
+    EVENT_REQUEST_ABANDONED = 5,
+
+    EVENT_KERNEL_ENDED = 6,
+
+    /* A packed message. Except on IOPub, it is for `client` alone. */
+    EVENT_MESSAGE = 7,
+
+    /* `argument` is 0 when the kernel stops answering its heartbeat, and 1 when it resumes. */
+    EVENT_HEARTBEAT = 8,
+};
+
+/* The largest body that a link between them must carry. */
+size_t control_max_body_bytes(size_t message_bytes);
+
+/* Consumes `json`; NULL gives NULL. */
+struct blob *control_encode(json_t *json);
+
+json_t *control_decode(const struct frame *frame, struct error *err);

@@ -1,0 +1,121 @@
+#include "protocol/port.h"
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/timer.h"
+#include "protocol/base/watch.h"
+
+/* Messages handled before the loop's other work gets a turn. */
+enum {
+    BATCH = 64
+};
+
+struct port {
+    zsock_t *socket;
+    struct watch *watch;
+    struct timer *recheck;
+    const struct port_handlers *handlers;
+    void *context;
+    bool paused;
+    bool awaits_writable;
+};
+
+void port_init_library(void)
+{
+    zsys_handler_set(NULL);
+}
+
+/* ZMQ_FD signals only that the socket's state may have changed, and any call on the socket can
+ * swallow that signal. So every use ends by asking for the state, and acting on it later. */
+static int poll_state(struct port *port)
+{
+    int state = zsock_events(port->socket);
+
+    if (((state & ZMQ_POLLIN) && !port->paused) || ((state & ZMQ_POLLOUT) && port->awaits_writable))
+        timer_start(port->recheck, 0);
+    return state;
+}
+
+void port_drain(struct port *port)
+{
+    for (int i = 0; i < BATCH; i++) {
+        int state = zsock_events(port->socket);
+
+        if ((state & ZMQ_POLLOUT) && port->awaits_writable) {
+            port->awaits_writable = false;
+            if (port->handlers->on_writable)
+                port->handlers->on_writable(port->context);
+        } else if ((state & ZMQ_POLLIN) && !port->paused) {
+            zmsg_t *frames = zmsg_recv(port->socket);
+
+            if (frames)
+                port->handlers->on_frames(frames, port->context);
+            zmsg_destroy(&frames);
+        } else {
+            return;
+        }
+    }
+    timer_start(port->recheck, 0);
+}
+
+static void on_change(void *context)
+{
+    port_drain(context);
+}
+
+struct port *port_new(struct event_base *loop, int type, const struct port_handlers *handlers,
+                      void *context)
+{
+    struct port *port = alloc_zeroed(sizeof(*port));
+
+    port->socket = alloc_check(zsock_new(type));
+    zsock_set_linger(port->socket, 0);
+    zsock_set_rcvtimeo(port->socket, 0);
+    zsock_set_sndtimeo(port->socket, 0);
+    port->watch = watch_readable(loop, zsock_fd(port->socket), on_change, port);
+    port->recheck = timer_new(loop, on_change, port);
+    port->handlers = handlers;
+    port->context = context;
+    timer_start(port->recheck, 0);
+    return port;
+}
+
+void port_free(struct port *port)
+{
+    if (!port)
+        return;
+    watch_free(port->watch);
+    timer_free(port->recheck);
+    zsock_destroy(&port->socket);
+    free(port);
+}
+
+zsock_t *port_socket(struct port *port)
+{
+    return port->socket;
+}
+
+bool port_is_writable(struct port *port)
+{
+    bool writable = poll_state(port) & ZMQ_POLLOUT;
+
+    port->awaits_writable |= !writable;
+    return writable;
+}
+
+bool port_send(struct port *port, zmsg_t **frames)
+{
+    bool sent = zmsg_send(frames, port->socket) == 0;
+
+    zmsg_destroy(frames);
+    poll_state(port);
+    return sent;
+}
+
+void port_set_paused(struct port *port, bool paused)
+{
+    bool resumed = port->paused && !paused;
+
+    port->paused = paused;
+    if (resumed)
+        timer_start(port->recheck, 0);
+}
