@@ -21,6 +21,7 @@
 enum {
     CONTROL_VERSION = 1,
     CONTROL_LISTENER_FD = 3,
+    CONTROL_MAX_KERNELS = 16,
     CONTROL_MAX_JSON_BYTES = 256 * 1024,
 };
 
@@ -47,7 +48,8 @@ enum control_request {
 
 /* From the shim. */
 enum control_event {
-    /* {"version", "last_request"}, or {"error"} if the shim could not confine itself. */
+    /* {"version", "last_request"}. A shim that cannot confine itself says why on standard error,
+     * and exits. */
     EVENT_HELLO = 1,
 
     EVENT_JAIL_ENDED = 2,

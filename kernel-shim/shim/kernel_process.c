@@ -1,0 +1,182 @@
+#include "kernel-shim/shim/kernel_process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "kernel-shim/shim/tail.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/timer.h"
+#include "protocol/base/watch.h"
+#include "protocol/jail_plan.h"
+
+enum {
+    PATIENCE_MS = 2500, /* before each of SIGTERM and SIGKILL, as in jupyter_client */
+    LAST_MESSAGES_MS = 10,
+    KEPT_OUTPUT_BYTES = 2000,
+};
+
+struct kernel_process {
+    struct spawner *spawner;
+    void (*on_exit)(json_t *outcome, void *context);
+    void *context;
+    int64_t id;
+    int output_fd;
+    struct watch *output_watch;
+    struct tail output;
+    struct timer *timer;
+    int next_signal;
+    const char *killed_for;
+    json_t *outcome; /* set once it has ended */
+};
+
+static void read_output(void *context)
+{
+    struct kernel_process *process = context;
+    char chunk[65536];
+    ssize_t len = read(process->output_fd, chunk, sizeof(chunk));
+
+    if (len > 0)
+        tail_add(&process->output, (struct bytes){chunk, (size_t)len});
+    else if (len == 0 || errno != EAGAIN)
+        watch_free(TAKE(process->output_watch));
+}
+
+static void report_exit(struct kernel_process *process)
+{
+    json_t *outcome = TAKE(process->outcome);
+
+    read_output(process);
+    json_object_set_new(outcome, "output", json_lossy_string(tail_bytes(&process->output).data));
+    if (process->killed_for)
+        json_object_set_new(outcome, "killed_for", json_string(process->killed_for));
+    process->on_exit(outcome, process->context);
+}
+
+static void on_timer(void *context)
+{
+    struct kernel_process *process = context;
+
+    if (process->outcome) {
+        report_exit(process);
+        return;
+    }
+    kernel_process_signal(process, process->next_signal);
+    process->next_signal = SIGKILL;
+    timer_start(process->timer, PATIENCE_MS);
+}
+
+static void on_end(json_t *outcome, void *context)
+{
+    struct kernel_process *process = context;
+
+    process->id = 0;
+    process->outcome = outcome;
+    timer_start(process->timer, LAST_MESSAGES_MS);
+}
+
+static json_t *spawn_request(const json_t *launch, const struct connection_file *connection,
+                             struct error *err)
+{
+    AUTO_FREE char *path = alloc_format(JAIL_RUN_DIR "/kernel-%d.json", connection->ports[0]);
+    AUTO_FREE char *text = connection_file_format(connection);
+    AUTO_STRINGS struct string_list argv = {0};
+
+    if (!json_field_strings(launch, "argv", &argv, err))
+        return NULL;
+    string_list_substitute(&argv, "{connection_file}", path);
+
+    json_t *request = json_pack("{so sO sO s{ss}}", "argv", string_list_to_json(&argv), "env",
+                                json_object_get(launch, "env"), "cwd",
+                                json_object_get(launch, "cwd"), "files", path, text);
+    if (!request)
+        error_set(err, ERROR_INVALID, "the launch request is incomplete");
+    return request;
+}
+
+static bool spawn(struct kernel_process *process, struct event_base *loop, json_t *request,
+                  struct error *err)
+{
+    int input[2];
+    int output[2];
+
+    /* Standard input is a pipe that has already ended. */
+    if (pipe2(input, O_CLOEXEC) < 0)
+        return error_errno(err, "make a pipe");
+    close(input[1]);
+
+    AUTO_CLOSE int child_input = input[0];
+    if (pipe2(output, O_CLOEXEC) < 0)
+        return error_errno(err, "make a pipe");
+
+    AUTO_CLOSE int child_output = output[1];
+    process->output_fd = output[0];
+    if (!fd_set_nonblocking(process->output_fd, err))
+        return false;
+    process->output_watch = watch_readable(loop, process->output_fd, read_output, process);
+
+    struct rights standard_fds = {{child_input, child_output, child_output}, 3};
+    process->id = spawner_start(process->spawner, request, &standard_fds, on_end, process, err);
+    return process->id != 0;
+}
+
+struct kernel_process *kernel_process_start(struct event_base *loop, struct spawner *spawner,
+                                            const json_t *launch,
+                                            const struct connection_file *connection,
+                                            void (*on_exit)(json_t *outcome, void *context),
+                                            void *context)
+{
+    struct kernel_process *process = alloc_zeroed(sizeof(*process));
+    struct error err;
+    AUTO_JSON json_t *request = spawn_request(launch, connection, &err);
+
+    process->spawner = spawner;
+    process->on_exit = on_exit;
+    process->context = context;
+    process->output_fd = -1;
+    process->output.limit = KEPT_OUTPUT_BYTES;
+    process->timer = timer_new(loop, on_timer, process);
+    process->next_signal = SIGTERM;
+    if (!request || !spawn(process, loop, request, &err))
+        on_end(json_pack("{ss}", "error", err.message), process);
+    return process;
+}
+
+void kernel_process_free(struct kernel_process *process)
+{
+    if (!process)
+        return;
+    watch_free(process->output_watch);
+    fd_close(&process->output_fd);
+    buffer_clear(&process->output.kept);
+    timer_free(process->timer);
+    json_decref(process->outcome);
+    free(process);
+}
+
+bool kernel_process_is_alive(const struct kernel_process *process)
+{
+    return process->id != 0;
+}
+
+void kernel_process_signal(struct kernel_process *process, int signal)
+{
+    if (kernel_process_is_alive(process))
+        spawner_signal(process->spawner, process->id, signal);
+}
+
+void kernel_process_kill(struct kernel_process *process, const char *reason)
+{
+    if (kernel_process_is_alive(process) && !process->killed_for)
+        process->killed_for = reason;
+    kernel_process_signal(process, SIGKILL);
+}
+
+void kernel_process_expect_exit(struct kernel_process *process)
+{
+    if (!timer_is_running(process->timer))
+        timer_start(process->timer, PATIENCE_MS);
+}

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "kernel-shim/shim/spawner.h"
+#include "protocol/connection_file.h"
+
+/* One run of a kernel's program in the jail. */
+struct kernel_process;
+
+/* `launch` is the body of REQUEST_START_KERNEL. `on_exit` runs once, a moment after the process
+ * has ended so that its last messages can arrive, with a new body for EVENT_KERNEL_EXITED. It
+ * should free the process. A failure to start is reported in the same way. */
+struct kernel_process *kernel_process_start(struct event_base *loop, struct spawner *spawner,
+                                            const json_t *launch,
+                                            const struct connection_file *connection,
+                                            void (*on_exit)(json_t *outcome, void *context),
+                                            void *context);
+void kernel_process_free(struct kernel_process *process);
+
+bool kernel_process_is_alive(const struct kernel_process *process);
+void kernel_process_signal(struct kernel_process *process, int signal);
+
+/* `reason` is a static word that the outcome will carry as "killed_for", or NULL. */
+void kernel_process_kill(struct kernel_process *process, const char *reason);
+
+/* Sends SIGTERM and then SIGKILL, unless the process ends by itself first. */
+void kernel_process_expect_exit(struct kernel_process *process);

@@ -1,0 +1,181 @@
+/* cellblock-shim: the bulkhead between the gateway and one session's jail. It speaks ZeroMQ to
+ * the kernels and the control protocol (protocol/control.h) to the gateway. */
+
+#include <signal.h>
+#include <sodium.h>
+#include <stdio.h>
+
+#include "kernel-shim/confine/bulkhead.h"
+#include "kernel-shim/shim/slot.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/log.h"
+#include "protocol/port.h"
+
+/* Room for libzmq's queues and a copy or two of the largest message, beside the fixed needs. */
+#define MEMORY_IN_MESSAGES 14
+#define BASE_MEMORY_BYTES (192 * MIB)
+
+struct settings {
+    int64_t host_id;
+    int64_t message_bytes;
+    int64_t output_bytes;
+    int64_t linger_ms;
+};
+
+struct shim {
+    struct slot_services services;
+    struct slot *slots[CONTROL_MAX_KERNELS];
+};
+
+static struct slot **find_slot(struct shim *shim, uint32_t number)
+{
+    struct slot **vacant = NULL;
+
+    for (struct slot **slot = shim->slots; slot < shim->slots + CONTROL_MAX_KERNELS; slot++) {
+        if (*slot && slot_number(*slot) == number)
+            return slot;
+        if (!*slot && !vacant)
+            vacant = slot;
+    }
+    return vacant;
+}
+
+static void on_slot_finished(struct slot *slot, void *context)
+{
+    *find_slot(context, slot_number(slot)) = NULL;
+    slot_free(slot);
+}
+
+static void pass_to_slot(struct shim *shim, const struct frame *frame)
+{
+    struct slot **slot = find_slot(shim, frame->header.target);
+    AUTO_JSON json_t *json = NULL;
+    struct error err;
+
+    if (!slot) {
+        log_warning(NULL, "the gateway asked for over %d kernels", CONTROL_MAX_KERNELS);
+        return;
+    }
+    if (!*slot)
+        *slot = slot_new(&shim->services, frame->header.target);
+
+    if (frame->header.type == REQUEST_MESSAGE)
+        slot_send(*slot, frame);
+    else if (frame->header.type == REQUEST_INTERRUPT_KERNEL)
+        slot_interrupt(*slot);
+    else if (!(json = control_decode(frame, &err)))
+        log_warning(NULL, "the gateway sent a bad request: %s", err.message);
+    else if (frame->header.type == REQUEST_START_KERNEL)
+        slot_start(*slot, json);
+    else
+        slot_stop(*slot, json_is_true(json_object_get(json, "restart")));
+}
+
+static void on_request(const struct frame *frame, struct rights *rights, void *context)
+{
+    struct shim *shim = context;
+
+    switch (frame->header.type) {
+    case REQUEST_USE_JAIL:
+        if (rights->count == 1)
+            spawner_use_jail(shim->services.spawner, fd_take(&rights->fds[0]));
+        break;
+    case REQUEST_START_KERNEL:
+    case REQUEST_STOP_KERNEL:
+    case REQUEST_INTERRUPT_KERNEL:
+    case REQUEST_MESSAGE:
+        pass_to_slot(shim, frame);
+        break;
+    default:
+        break;
+    }
+}
+
+static void on_pressure(bool wait, void *context)
+{
+    struct shim *shim = context;
+
+    shim->services.paused = wait;
+    for (size_t i = 0; i < CONTROL_MAX_KERNELS; i++) {
+        if (shim->slots[i])
+            slot_review_pause(shim->slots[i]);
+    }
+}
+
+static void on_abandoned(void *context)
+{
+    struct shim *shim = context;
+
+    event_base_loopbreak(shim->services.loop);
+}
+
+static void on_jail_end(void *context)
+{
+    struct shim *shim = context;
+
+    uplink_emit_json(shim->services.uplink, EVENT_JAIL_ENDED, 0, NULL);
+}
+
+static bool read_settings(const char *text, struct settings *out, struct error *err)
+{
+    AUTO_JSON json_t *json = json_parse_object(bytes_of(text), err);
+
+    return json && json_field_integer(json, "host_id", 0, UINT32_MAX, &out->host_id, err) &&
+           json_field_integer(json, "message_bytes", 1, INT32_MAX, &out->message_bytes, err) &&
+           json_field_integer(json, "output_bytes", 1, INT64_MAX, &out->output_bytes, err) &&
+           json_field_integer(json, "linger_ms", 0, INT32_MAX, &out->linger_ms, err);
+}
+
+static bool confine(const struct settings *settings, struct error *err)
+{
+    struct bulkhead bulkhead = {
+        .host_id = (uid_t)settings->host_id,
+        .max_memory_bytes =
+            BASE_MEMORY_BYTES + MEMORY_IN_MESSAGES * (size_t)settings->message_bytes,
+        .network = BULKHEAD_NEW_NETWORK,
+    };
+
+    if (sodium_init() < 0)
+        return error_set(err, ERROR_FAILED, "libsodium could not start");
+    return fd_set_nonblocking(CONTROL_LISTENER_FD, err) && bulkhead_enter(&bulkhead, err);
+}
+
+static void serve(const struct settings *settings)
+{
+    static const struct uplink_handlers handlers = {on_request, on_pressure, on_abandoned};
+    struct event_base *loop = alloc_check(event_base_new());
+    struct shim shim = {.services = {.loop = loop,
+                                     .message_bytes = (size_t)settings->message_bytes,
+                                     .output_bytes = (size_t)settings->output_bytes,
+                                     .on_finished = on_slot_finished,
+                                     .context = &shim}};
+
+    port_init_library();
+    shim.services.spawner = spawner_new(loop, on_jail_end, &shim);
+    shim.services.uplink =
+        uplink_new(loop, CONTROL_LISTENER_FD, control_max_body_bytes(shim.services.message_bytes),
+                   settings->linger_ms, &handlers, &shim);
+    event_base_dispatch(loop);
+}
+
+int main(int argc, char **argv)
+{
+    struct settings settings = {0};
+    struct error err;
+
+    if (argc != 3) {
+        fputs("cellblock-shim is started by cellblock, not by hand\n", stderr);
+        return 2;
+    }
+    signal(SIGPIPE, SIG_IGN);
+    if (!read_settings(argv[2], &settings, &err) || !confine(&settings, &err)) {
+        fprintf(stderr, "%s\n", err.message);
+        _exit(1);
+    }
+    serve(&settings);
+
+    /* Exiting closes init's socket, which ends the jail. czmq's exit handler would only wait. */
+    _exit(0);
+}

@@ -1,0 +1,261 @@
+#include "kernel-shim/shim/slot.h"
+
+#include <signal.h>
+
+#include "kernel-shim/shim/inbox.h"
+#include "kernel-shim/shim/kernel_process.h"
+#include "kernel-shim/shim/ledger.h"
+#include "kernel-shim/shim/wiring.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/log.h"
+
+enum {
+    /* Each launch gets fresh ports, below the range that outgoing connections draw from. */
+    FIRST_PORT = 21000,
+    PORT_SETS = 2000,
+    /* A kernel that sends this many forged or malformed messages is killed. */
+    MAX_BAD_MESSAGES = 100,
+};
+
+struct slot {
+    struct slot_services *services;
+    struct inbox inbox;
+    struct outbox outbox;
+    struct ledger *ledger;
+    bool is_final; /* no restart will follow */
+
+    /* The present run, if `process` is set. */
+    struct kernel_process *process;
+    struct wiring *wiring;
+    bool interrupt_by_message;
+    bool ready;
+    bool stopping;
+    unsigned bad_messages;
+};
+
+uint32_t slot_number(const struct slot *slot)
+{
+    return slot->outbox.kernel_number;
+}
+
+static void emit(struct slot *slot, enum control_event type, json_t *json)
+{
+    uplink_emit_json(slot->services->uplink, type, slot_number(slot), json);
+}
+
+static void refuse(struct slot *slot, const struct letter *letter, const char *why)
+{
+    outbox_fail(&slot->outbox, letter->message->channel, letter->message->parts[PART_HEADER],
+                letter->client, "RequestRefused", why);
+}
+
+static bool send_letter(const struct letter *letter, void *context)
+{
+    struct slot *slot = context;
+
+    if (letter->message->channel == CHANNEL_SHELL && !ledger_has_room(slot->ledger)) {
+        refuse(slot, letter, "too many requests already wait for the kernel");
+        return true;
+    }
+    if (!wiring_send(slot->wiring, letter->message))
+        return false;
+    if (ledger_has_room(slot->ledger))
+        ledger_enter(slot->ledger, letter->message, letter->client, letter->timeout_ms);
+    return true;
+}
+
+static void send_waiting(void *context)
+{
+    struct slot *slot = context;
+
+    if (slot->process && kernel_process_is_alive(slot->process) && !slot->stopping)
+        inbox_offer(&slot->inbox, send_letter, slot);
+}
+
+/* Enters a letter as though it had been sent, so that it shares the fate of those that were. */
+static bool write_off(const struct letter *letter, void *context)
+{
+    struct slot *slot = context;
+
+    ledger_enter(slot->ledger, letter->message, letter->client, 0);
+    return true;
+}
+
+void slot_send(struct slot *slot, const struct frame *request)
+{
+    struct error err;
+    AUTO_MESSAGE struct message *message = message_unpack(request->body, &err);
+    struct letter letter = {.message = message,
+                            .client = request->header.client,
+                            .timeout_ms = request->header.argument};
+
+    if (!message || message->channel == CHANNEL_IOPUB)
+        log_warning(NULL, "the gateway sent a message that no kernel takes");
+    else if (inbox_add(&slot->inbox, letter, &err))
+        send_waiting(slot);
+    else
+        refuse(slot, &letter, err.message);
+}
+
+static void on_ready(const struct message *info, void *context)
+{
+    struct slot *slot = context;
+
+    slot->ready = true;
+    author_follow(&slot->outbox.author, info);
+    emit(slot, EVENT_KERNEL_READY, NULL);
+}
+
+static void on_message(struct message *message, void *context)
+{
+    struct slot *slot = context;
+
+    ledger_relay(slot->ledger, message);
+}
+
+static void on_reject(enum channel channel, struct message *headers, const struct error *err,
+                      void *context)
+{
+    struct slot *slot = context;
+
+    if (!headers && ++slot->bad_messages >= MAX_BAD_MESSAGES) {
+        if (slot->bad_messages == MAX_BAD_MESSAGES)
+            kernel_process_kill(slot->process, "bad_messages");
+        return;
+    }
+    ledger_report_fault(slot->ledger, channel, headers, err->message);
+}
+
+static void on_loss(enum channel channel, void *context)
+{
+    struct slot *slot = context;
+    AUTO_FREE char *fault = alloc_format(
+        "a message over the limit of %zu bytes (message_bytes) broke the %s connection, and "
+        "those right behind it were lost",
+        slot->services->message_bytes, channel_name(channel));
+
+    ledger_report_fault(slot->ledger, channel, NULL, fault);
+    if (channel == CHANNEL_IOPUB)
+        ledger_expect_no_idle(slot->ledger);
+}
+
+static void on_heartbeat(bool beating, void *context)
+{
+    struct slot *slot = context;
+    struct frame_header header = {
+        .type = EVENT_HEARTBEAT, .target = slot_number(slot), .argument = beating};
+
+    uplink_emit(slot->services->uplink, (struct frame){header, NULL});
+}
+
+static void on_overrun(enum overrun overrun, void *context)
+{
+    struct slot *slot = context;
+
+    if (overrun == OVERRUN_DEADLINE)
+        slot_interrupt(slot);
+    else
+        kernel_process_kill(slot->process, "timeout");
+}
+
+static void conclude(struct slot *slot)
+{
+    if (slot->is_final)
+        inbox_offer(&slot->inbox, write_off, slot);
+    ledger_abandon(slot->ledger);
+    emit(slot, EVENT_KERNEL_ENDED, NULL);
+    if (slot->is_final)
+        slot->services->on_finished(slot, slot->services->context);
+}
+
+static void on_process_exit(json_t *outcome, void *context)
+{
+    struct slot *slot = context;
+
+    wiring_drain(slot->wiring);
+    wiring_free(TAKE(slot->wiring));
+    kernel_process_free(TAKE(slot->process));
+
+    /* What waited for a kernel that crashed was written for its variables, which are gone. */
+    if (slot->ready && !slot->stopping)
+        inbox_offer(&slot->inbox, write_off, slot);
+    slot->ready = slot->stopping = false;
+    emit(slot, EVENT_KERNEL_EXITED, outcome);
+    conclude(slot);
+}
+
+void slot_start(struct slot *slot, const json_t *launch)
+{
+    static const struct wiring_handlers handlers = {on_ready,  send_waiting, on_message,
+                                                    on_reject, on_loss,      on_heartbeat};
+    struct slot_services *services = slot->services;
+
+    if (slot->process)
+        return;
+
+    int port_set = (int)(services->launches++ % PORT_SETS);
+    struct connection_file connection = connection_file_local(FIRST_PORT + port_set * PORT_COUNT);
+
+    slot->interrupt_by_message = json_is_true(json_object_get(launch, "interrupt_by_message"));
+    slot->bad_messages = 0;
+    slot->process = kernel_process_start(services->loop, services->spawner, launch, &connection,
+                                         on_process_exit, slot);
+    slot->wiring =
+        wiring_new(services->loop, &connection, services->message_bytes, &handlers, slot);
+    slot_review_pause(slot);
+}
+
+void slot_interrupt(struct slot *slot)
+{
+    /* A kernel that is still starting has no handler yet, and would die. */
+    if (!slot->ready)
+        return;
+    if (slot->interrupt_by_message)
+        wiring_command(slot->wiring, "interrupt_request", BYTES("{}"));
+    else
+        kernel_process_signal(slot->process, SIGINT);
+}
+
+void slot_stop(struct slot *slot, bool restart)
+{
+    slot->is_final |= !restart;
+    if (!slot->process && slot->is_final)
+        conclude(slot);
+    else if (slot->process && !slot->stopping) {
+        struct bytes content = restart ? BYTES("{\"restart\":true}") : BYTES("{\"restart\":false}");
+
+        slot->stopping = true;
+        if (ledger_is_running_code(slot->ledger))
+            slot_interrupt(slot);
+        inbox_offer(&slot->inbox, write_off, slot);
+        if (wiring_command(slot->wiring, "shutdown_request", content))
+            kernel_process_expect_exit(slot->process);
+        else
+            kernel_process_kill(slot->process, NULL);
+    }
+}
+
+void slot_review_pause(struct slot *slot)
+{
+    if (slot->wiring)
+        wiring_set_paused(slot->wiring, slot->services->paused);
+}
+
+struct slot *slot_new(struct slot_services *services, uint32_t number)
+{
+    struct slot *slot = alloc_zeroed(sizeof(*slot));
+
+    slot->services = services;
+    inbox_init(&slot->inbox);
+    slot->outbox = (struct outbox){.uplink = services->uplink, .kernel_number = number};
+    slot->ledger =
+        ledger_new(services->loop, &slot->outbox, services->output_bytes, on_overrun, slot);
+    return slot;
+}
+
+void slot_free(struct slot *slot)
+{
+    ledger_free(slot->ledger);
+    outbox_clear(&slot->outbox);
+    free(slot);
+}

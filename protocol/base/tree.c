@@ -1,0 +1,94 @@
+#include "protocol/base/tree.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "protocol/base/fd.h"
+#include "protocol/base/uuid.h"
+
+/* Recursion would need a descriptor per level, and a kernel can nest directories without end. So
+ * the tree is flattened instead: each directory is emptied by moving its subdirectories to the
+ * top, where a later pass finds them. */
+
+static void close_listing(DIR **listing)
+{
+    if (*listing)
+        closedir(*listing);
+}
+
+static void unlock(int parent_fd, const char *name)
+{
+    fchmodat(parent_fd, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+}
+
+static DIR *open_listing(int parent_fd, const char *name)
+{
+    unlock(parent_fd, name);
+
+    AUTO_CLOSE int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+
+    if (listing)
+        fd_take(&fd);
+    return listing;
+}
+
+static const char *next_name(DIR *listing)
+{
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            return entry->d_name;
+    }
+    return NULL;
+}
+
+/* False, with EISDIR, for a directory. */
+static bool remove_file(int parent_fd, const char *name)
+{
+    return unlinkat(parent_fd, name, 0) == 0 || errno == ENOENT;
+}
+
+static bool dissolve(int top_fd, const char *name)
+{
+    CLEANUP(close_listing) DIR *listing = open_listing(top_fd, name);
+
+    if (!listing)
+        return false;
+    for (const char *child; (child = next_name(listing));) {
+        if (remove_file(dirfd(listing), child))
+            continue;
+        if (errno != EISDIR)
+            return false;
+        unlock(dirfd(listing), child);
+        if (renameat(dirfd(listing), child, top_fd, uuid_new().text) < 0)
+            return false;
+    }
+    return unlinkat(top_fd, name, AT_REMOVEDIR) == 0;
+}
+
+static bool empty(DIR *top)
+{
+    for (bool found = true; found; rewinddir(top)) {
+        found = false;
+        for (const char *name; (name = next_name(top)); found = true) {
+            if (!remove_file(dirfd(top), name) && (errno != EISDIR || !dissolve(dirfd(top), name)))
+                return false;
+        }
+    }
+    return true;
+}
+
+bool tree_remove(int directory_fd, const char *name, struct error *err)
+{
+    if (remove_file(directory_fd, name))
+        return true;
+
+    CLEANUP(close_listing) DIR *top = errno == EISDIR ? open_listing(directory_fd, name) : NULL;
+    if (!top || !empty(top) || unlinkat(directory_fd, name, AT_REMOVEDIR) < 0)
+        return error_errno(err, "remove %s", name);
+    return true;
+}

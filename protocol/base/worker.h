@@ -1,0 +1,19 @@
+#pragma once
+
+#include <event2/event.h>
+
+#include "protocol/base/error.h"
+
+/* Threads for work that would block the loop. They start when first needed. With one thread, jobs
+ * run in the order given. */
+struct workers;
+
+struct workers *workers_new(struct event_base *loop, size_t max_threads, struct error *err);
+
+/* Finishes every job first, `done` included. */
+void workers_free(struct workers *workers);
+
+/* Runs `work` on a thread, and then `done`, which may be NULL, on the loop. The queue has no limit
+ * of its own: each caller keeps a bounded number of jobs in it. */
+void workers_run(struct workers *workers, void (*work)(void *context), void (*done)(void *context),
+                 void *context);
