@@ -27,7 +27,8 @@ const char *http_request_query(const struct http_request *request, const char *n
 const char *http_request_header(const struct http_request *request, const char *name);
 
 /* Reads the whole body and passes it to `done`, which must answer in time. The bytes last as long
- * as the request. A body past `max_bytes` is answered with 413 and the request is cancelled. */
+ * as the request. A body past `max_bytes` is answered with 413 and the request is cancelled.
+ * Neither happens before this returns. Call it once at most. */
 void http_request_read_body(struct http_request *request, size_t max_bytes,
                             void (*done)(struct http_request *request, struct bytes body,
                                          void *context),

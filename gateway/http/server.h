@@ -10,23 +10,26 @@
 struct http_server;
 struct http_request;
 
+/* A limit left at 0 takes its default: 4096 connections, 30 s a request, 75 s idle. */
 struct http_server_options {
     const char *listen;   /* HOST:PORT, [IPV6]:PORT or unix:PATH; port 0 picks a free one */
     const char *tls_cert; /* PEM files; both NULL for plain HTTP */
     const char *tls_key;
     size_t max_connections;     /* further ones get 503 */
     int64_t request_timeout_ms; /* for a whole head, and for silence within a body; then 408 */
+    int64_t idle_timeout_ms;    /* between requests, and for a client that reads no output */
 
     /* Called once a request's head is in, before any of its body is read. */
     void (*on_request)(struct http_request *request, void *context);
     void *context;
 };
 
-/* Listening when it returns. */
+/* Listening when it returns. Makes the process ignore SIGPIPE, which child processes inherit. */
 struct http_server *http_server_new(struct event_base *loop,
                                     const struct http_server_options *options, struct error *err);
 
-/* Closes every connection, calling the cancel and close handlers of those in use. */
+/* Closes every connection, calling the cancel and close handlers of those in use. Any
+ * handler may call it, unless it is what called that handler. */
 void http_server_free(struct http_server *server);
 
 /* In the form of `listen`, with the port that was bound. */

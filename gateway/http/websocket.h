@@ -37,11 +37,13 @@ struct websocket *websocket_accept(struct http_request *request,
 
 bool websocket_has_protocol(const struct websocket *socket);
 
-/* False while enough is waiting to be written. Senders should then wait for on_writable. */
+/* False while enough is waiting to be written. Senders should then wait for on_writable.
+ * Meanwhile nothing is read from the peer. */
 bool websocket_is_writable(const struct websocket *socket);
 
 /* Queues one message, made of `parts` in order. The array is copied. The bytes must stay valid
- * until `release(owner)` is called, which may happen before this returns. */
+ * until `release(owner)` is called, which may happen before this returns. `release` may be
+ * NULL, and must not use the socket. */
 void websocket_send(struct websocket *socket, bool binary, const struct bytes *parts,
                     size_t part_count, void (*release)(void *owner), void *owner);
 

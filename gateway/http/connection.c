@@ -1,0 +1,408 @@
+#include "gateway/http/connection.h"
+
+#include <stdlib.h>
+
+#include "gateway/http/parser.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/log.h"
+
+#define MAX_SKIPPED_BODY_BYTES (64 * KIB) /* a longer unread body ends the connection */
+
+enum {
+    STEPS_PER_TURN = 64
+};
+
+enum state {
+    STATE_HEAD,     /* waiting for a request, or for the rest of its head */
+    STATE_HANDLING, /* the handler has the request; input waits */
+    STATE_BODY,     /* reading the body for the handler */
+    STATE_SKIPPING, /* the request is answered; dropping what is left of it */
+    STATE_CLOSED,
+};
+
+struct http_connection {
+    const struct http_server_options *options;
+    struct stream *stream;
+    struct http_parser *parser;
+    struct http_request *request;
+    struct event *timer;
+
+    enum state state;
+    bool is_advancing; /* so freeing must wait */
+    bool is_idle;      /* between requests, on the longer time-out */
+    bool has_ended;    /* the parser is past the end of the request */
+    bool owes_continue;
+    size_t sent_ahead_bytes; /* see probe_peer */
+};
+
+static void request_free(struct http_request *request)
+{
+    http_head_clear(&request->head);
+    buffer_clear(&request->answer_headers);
+    buffer_clear(&request->body);
+    free(request);
+}
+
+static void connection_free(struct http_connection *connection)
+{
+    http_parser_free(connection->parser);
+    event_free(connection->timer);
+    free(connection);
+}
+
+static void start_timer(struct http_connection *connection, int64_t duration_ms)
+{
+    struct timeval duration = clock_timeval(duration_ms);
+
+    evtimer_add(connection->timer, &duration);
+}
+
+/* For when the stream is no longer ours. The connection may be gone afterwards. */
+static void retire(struct http_connection *connection)
+{
+    struct http_request *request = TAKE(connection->request);
+
+    connection->stream = NULL;
+    connection->state = STATE_CLOSED;
+    if (!connection->is_advancing)
+        connection_free(connection);
+    if (!request)
+        return;
+    request->connection = NULL;
+    if (request->on_cancel)
+        request->on_cancel(request->cancel_context);
+    request_free(request);
+}
+
+static void close_connection(struct http_connection *connection)
+{
+    stream_finish(connection->stream, 0);
+    retire(connection);
+}
+
+static void write_head(struct http_connection *connection, struct bytes head)
+{
+    stream_write(connection->stream, bytes_slice(head, connection->sent_ahead_bytes, head.len));
+    connection->sent_ahead_bytes = 0;
+}
+
+static void write_answer(struct http_connection *connection, const struct http_answer *answer,
+                         struct bytes headers)
+{
+    AUTO_BUFFER struct buffer head = {0};
+    bool only_head = connection->request && strcmp(connection->request->head.method, "HEAD") == 0;
+
+    http_answer_format_head(&head, answer, headers);
+    write_head(connection, buffer_bytes(&head));
+    if (!only_head && http_status_has_body(answer->status))
+        stream_write(connection->stream, answer->body);
+    stream_flush(connection->stream);
+}
+
+/* Closes the connection with an error of the server's own, cancelling any request. */
+static void refuse(struct http_connection *connection, int status, const char *reason,
+                   const char *message)
+{
+    AUTO_FREE char *text = http_problem_text(reason, message);
+    AUTO_BUFFER struct buffer headers = {0};
+
+    log_debug(NULL, "refused a request with %d: %s", status, message);
+    if (connection->request)
+        buffer_append(&headers, buffer_bytes(&connection->request->answer_headers));
+    if (status == 503)
+        http_answer_add_header(&headers, "Retry-After", "1");
+    http_answer_add_header(&headers, "Connection", "close");
+    if (connection->state != STATE_SKIPPING)
+        write_answer(connection, &(struct http_answer){status, HTTP_JSON_TYPE, bytes_of(text)},
+                     buffer_bytes(&headers));
+    close_connection(connection);
+}
+
+/* A client that left and one that only stopped sending look alike, until the first is sent
+ * something and resets the connection. Every answer starts with this byte, so it can go early. */
+static void probe_peer(struct http_connection *connection)
+{
+    if (connection->sent_ahead_bytes > 0 || !stream_has_hung_up(connection->stream))
+        return;
+    stream_write(connection->stream, BYTES("H"));
+    stream_flush(connection->stream);
+    connection->sent_ahead_bytes = 1;
+}
+
+static void await_next_request(struct http_connection *connection)
+{
+    connection->state = STATE_HEAD;
+    connection->is_idle = true;
+    start_timer(connection, connection->options->idle_timeout_ms);
+}
+
+/* Returns HTTP_PARSE_FAILED if that closed the connection. */
+static enum http_parse_step parse(struct http_connection *connection, struct buffer *body)
+{
+    size_t used = 0;
+    enum http_parse_step step =
+        http_parser_feed(connection->parser, stream_peek(connection->stream), &used, body);
+
+    stream_consume(connection->stream, used);
+    if (step == HTTP_PARSE_FAILED) {
+        const struct http_fault *fault = http_parser_fault(connection->parser);
+
+        refuse(connection, fault->status, fault->reason, fault->message);
+        return step;
+    }
+    if (step == HTTP_PARSE_MORE && stream_is_exhausted(connection->stream)) {
+        if (http_parser_is_busy(connection->parser))
+            refuse(connection, 400, "malformed_request", "the client hung up within a request");
+        else
+            close_connection(connection);
+        return HTTP_PARSE_FAILED;
+    }
+    if (used > 0 && connection->state != STATE_HEAD)
+        start_timer(connection, connection->options->request_timeout_ms);
+    return step;
+}
+
+static bool has_input(const struct http_connection *connection)
+{
+    return stream_peek(connection->stream).len > 0;
+}
+
+static void dispatch(struct http_connection *connection)
+{
+    struct http_request *request = alloc_zeroed(sizeof(*request));
+
+    request->connection = connection;
+    request->head = http_parser_take_head(connection->parser);
+    connection->request = request;
+    connection->state = STATE_HANDLING;
+    connection->has_ended = false;
+    connection->owes_continue = request->head.expects_continue;
+    evtimer_del(connection->timer);
+    connection->options->on_request(request, connection->options->context);
+}
+
+/* Each step returns whether another is worth trying. */
+
+static bool step_head(struct http_connection *connection)
+{
+    if (stream_lacks_tls(connection->stream)) {
+        refuse(connection, 400, "tls_required", "this port speaks TLS: use https:// or wss://");
+        return false;
+    }
+    if (!stream_is_writable(connection->stream)) {
+        /* The stream's own time-out ends a client that never reads. */
+        evtimer_del(connection->timer);
+        return false;
+    }
+    if (!evtimer_pending(connection->timer, NULL))
+        await_next_request(connection);
+
+    enum http_parse_step step = parse(connection, NULL);
+
+    if (step == HTTP_PARSE_FAILED)
+        return false;
+    if (step == HTTP_PARSE_HEAD) {
+        dispatch(connection);
+        return true;
+    }
+    if (connection->is_idle && http_parser_is_busy(connection->parser)) {
+        connection->is_idle = false;
+        start_timer(connection, connection->options->request_timeout_ms);
+    }
+    return has_input(connection);
+}
+
+static bool check_body_size(struct http_connection *connection)
+{
+    const struct http_request *request = connection->request;
+    size_t limit = request->max_body_bytes;
+
+    if (request->head.content_length <= limit && request->body.len <= limit)
+        return true;
+
+    AUTO_FREE char *message = alloc_format("the request body exceeds %zu bytes", limit);
+
+    refuse(connection, 413, "too_large", message);
+    return false;
+}
+
+static bool step_body(struct http_connection *connection)
+{
+    struct http_request *request = connection->request;
+
+    if (!check_body_size(connection))
+        return false;
+
+    enum http_parse_step step = parse(connection, &request->body);
+
+    if (step == HTTP_PARSE_FAILED || !check_body_size(connection))
+        return false;
+    if (step == HTTP_PARSE_END) {
+        connection->state = STATE_HANDLING;
+        connection->has_ended = true;
+        evtimer_del(connection->timer);
+        request->on_body(request, buffer_bytes(&request->body), request->body_context);
+        return true;
+    }
+    if (connection->owes_continue) {
+        connection->owes_continue = false;
+        write_head(connection, BYTES("HTTP/1.1 100 Continue\r\n\r\n"));
+        stream_flush(connection->stream);
+    }
+    return has_input(connection);
+}
+
+static bool step_skipping(struct http_connection *connection)
+{
+    enum http_parse_step step = connection->has_ended ? HTTP_PARSE_END : parse(connection, NULL);
+
+    if (step == HTTP_PARSE_END) {
+        await_next_request(connection);
+        return true;
+    }
+    return step != HTTP_PARSE_FAILED && has_input(connection);
+}
+
+static bool take_step(struct http_connection *connection)
+{
+    switch (connection->state) {
+    case STATE_HEAD:
+        return step_head(connection);
+    case STATE_HANDLING:
+        probe_peer(connection);
+        return false;
+    case STATE_BODY:
+        return step_body(connection);
+    case STATE_SKIPPING:
+        return step_skipping(connection);
+    case STATE_CLOSED:
+        break;
+    }
+    return false;
+}
+
+/* Every handler but the one for cancelling is called from here. */
+static void advance(void *context)
+{
+    struct http_connection *connection = context;
+    int steps = 0;
+
+    connection->is_advancing = true;
+    while (steps < STEPS_PER_TURN && take_step(connection))
+        steps++;
+    connection->is_advancing = false;
+
+    if (connection->state == STATE_CLOSED)
+        connection_free(connection);
+    else if (steps == STEPS_PER_TURN)
+        stream_wake(connection->stream);
+}
+
+static void resume(struct http_connection *connection, enum state state)
+{
+    connection->state = state;
+    start_timer(connection, connection->options->request_timeout_ms);
+    if (!connection->is_advancing)
+        stream_wake(connection->stream);
+}
+
+static void on_gone(void *context)
+{
+    retire(context);
+}
+
+static void on_timeout(evutil_socket_t unused, short what, void *context)
+{
+    struct http_connection *connection = context;
+
+    (void)unused, (void)what;
+    if (connection->state == STATE_HEAD && connection->is_idle) {
+        close_connection(connection);
+        return;
+    }
+
+    AUTO_FREE char *message =
+        alloc_format(connection->state == STATE_HEAD ? "the request's headers took over %g s"
+                                                     : "the request's body stalled for %g s",
+                     (double)connection->options->request_timeout_ms / 1000);
+
+    refuse(connection, 408, "request_timeout", message);
+}
+
+static struct http_connection *connection_new(struct stream *stream,
+                                              const struct http_server_options *options)
+{
+    static const struct stream_handlers handlers = {advance, on_gone};
+    struct http_connection *connection = alloc_zeroed(sizeof(*connection));
+
+    connection->options = options;
+    connection->stream = stream;
+    connection->parser = http_parser_new();
+    connection->timer = alloc_check(evtimer_new(stream_loop(stream), on_timeout, connection));
+    stream_set_handlers(stream, &handlers, connection);
+    stream_set_stall_timeout(stream, options->idle_timeout_ms);
+    return connection;
+}
+
+void http_connection_serve(struct stream *stream, const struct http_server_options *options)
+{
+    start_timer(connection_new(stream, options), options->request_timeout_ms);
+}
+
+void http_connection_turn_away(struct stream *stream, const struct http_server_options *options)
+{
+    AUTO_FREE char *message =
+        alloc_format("the server is at its limit of %zu connections", options->max_connections);
+
+    refuse(connection_new(stream, options), 503, "too_many_connections", message);
+}
+
+void http_connection_read_body(struct http_request *request)
+{
+    if (request->connection)
+        resume(request->connection, STATE_BODY);
+}
+
+/* A client that was never told to continue may or may not send its body. */
+static bool can_serve_another(const struct http_connection *connection)
+{
+    const struct http_head *head = &connection->request->head;
+
+    if (!head->keeps_alive || connection->has_ended)
+        return head->keeps_alive;
+    return !connection->owes_continue && !head->is_chunked &&
+           head->content_length <= MAX_SKIPPED_BODY_BYTES;
+}
+
+void http_connection_answer(struct http_request *request, const struct http_answer *answer)
+{
+    struct http_connection *connection = request->connection;
+
+    if (!connection)
+        return;
+
+    bool keep = can_serve_another(connection);
+
+    if (!keep || request->head.is_http_1_0)
+        http_answer_add_header(&request->answer_headers, "Connection",
+                               keep ? "keep-alive" : "close");
+    write_answer(connection, answer, buffer_bytes(&request->answer_headers));
+    request_free(TAKE(connection->request));
+    if (keep)
+        resume(connection, STATE_SKIPPING);
+    else
+        close_connection(connection);
+}
+
+struct stream *http_connection_upgrade(struct http_request *request)
+{
+    struct http_connection *connection = request->connection;
+    struct stream *stream = connection->stream;
+
+    write_answer(connection, &(struct http_answer){.status = 101},
+                 buffer_bytes(&request->answer_headers));
+    request_free(TAKE(connection->request));
+    retire(connection);
+    return stream;
+}

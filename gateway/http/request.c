@@ -1,0 +1,56 @@
+#include "gateway/http/request.h"
+
+#include <assert.h>
+
+#include "gateway/http/connection.h"
+
+const char *http_request_method(const struct http_request *request)
+{
+    return request->head.method;
+}
+
+const char *http_request_path(const struct http_request *request)
+{
+    return request->head.target.path;
+}
+
+size_t http_request_segment_count(const struct http_request *request)
+{
+    return request->head.target.segments.count;
+}
+
+const char *http_request_segment(const struct http_request *request, size_t index)
+{
+    const struct string_list *segments = &request->head.target.segments;
+
+    return index < segments->count ? segments->items[index] : NULL;
+}
+
+const char *http_request_query(const struct http_request *request, const char *name)
+{
+    return http_target_parameter(&request->head.target, name);
+}
+
+const char *http_request_header(const struct http_request *request, const char *name)
+{
+    return http_head_header(&request->head, name);
+}
+
+void http_request_read_body(struct http_request *request, size_t max_bytes,
+                            void (*done)(struct http_request *request, struct bytes body,
+                                         void *context),
+                            void *context)
+{
+    assert(!request->on_body);
+    request->max_body_bytes = max_bytes;
+    request->on_body = done;
+    request->body_context = context;
+    http_connection_read_body(request);
+}
+
+void http_request_on_cancel(struct http_request *request, void (*cancelled)(void *context),
+                            void *context)
+{
+    request->on_cancel = cancelled;
+    request->cancel_context = context;
+}

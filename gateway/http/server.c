@@ -1,0 +1,98 @@
+#include "gateway/http/server.h"
+
+#include <openssl/ssl.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "gateway/http/connection.h"
+#include "gateway/http/listener.h"
+#include "gateway/http/tls.h"
+#include "protocol/base/alloc.h"
+
+enum {
+    DEFAULT_MAX_CONNECTIONS = 4096,
+    DEFAULT_REQUEST_TIMEOUT_MS = 30000,
+    DEFAULT_IDLE_TIMEOUT_MS = 75000,
+    MAX_TURNED_AWAY = 128, /* still open so that they can read their 503; then the oldest goes */
+};
+
+struct http_server {
+    struct event_base *loop;
+    struct http_server_options options;
+    struct listener *listener;
+    SSL_CTX *tls;
+    struct stream_group served;
+    struct stream_group turned_away;
+};
+
+static void on_accept(int fd, void *context)
+{
+    struct http_server *server = context;
+
+    if (server->served.count < server->options.max_connections) {
+        http_connection_serve(stream_new(server->loop, &server->served, fd, server->tls),
+                              &server->options);
+        return;
+    }
+    if (server->turned_away.count == MAX_TURNED_AWAY)
+        stream_group_close_oldest(&server->turned_away);
+    http_connection_turn_away(stream_new(server->loop, &server->turned_away, fd, server->tls),
+                              &server->options);
+}
+
+static bool start(struct http_server *server, const struct http_server_options *options,
+                  struct error *err)
+{
+    if (options->tls_cert || options->tls_key) {
+        server->tls = tls_context_new(options->tls_cert, options->tls_key, err);
+        if (!server->tls)
+            return false;
+    }
+    server->listener = listener_new(server->loop, options->listen, on_accept, server, err);
+    return server->listener != NULL;
+}
+
+struct http_server *http_server_new(struct event_base *loop,
+                                    const struct http_server_options *options, struct error *err)
+{
+    struct http_server *server = alloc_zeroed(sizeof(*server));
+
+    server->loop = loop;
+    server->options = (struct http_server_options){
+        .max_connections = options->max_connections ?: DEFAULT_MAX_CONNECTIONS,
+        .request_timeout_ms = options->request_timeout_ms ?: DEFAULT_REQUEST_TIMEOUT_MS,
+        .idle_timeout_ms = options->idle_timeout_ms ?: DEFAULT_IDLE_TIMEOUT_MS,
+        .on_request = options->on_request,
+        .context = options->context,
+    };
+    stream_group_init(&server->served);
+    stream_group_init(&server->turned_away);
+    if (!start(server, options, err)) {
+        http_server_free(server);
+        return NULL;
+    }
+    /* Neither libevent nor OpenSSL writes with MSG_NOSIGNAL. */
+    signal(SIGPIPE, SIG_IGN);
+    return server;
+}
+
+void http_server_free(struct http_server *server)
+{
+    if (!server)
+        return;
+    stream_group_close(&server->served);
+    stream_group_close(&server->turned_away);
+    listener_free(server->listener);
+    SSL_CTX_free(server->tls);
+    free(server);
+}
+
+const char *http_server_address(const struct http_server *server)
+{
+    return listener_address(server->listener);
+}
+
+bool http_server_is_local(const struct http_server *server)
+{
+    return listener_is_local(server->listener);
+}
