@@ -4,8 +4,7 @@
 #include <openssl/ssl.h>
 #include <string.h>
 
-/* OpenSSL would otherwise prompt on the terminal. Its callback's type fixes the parameters. */
-// NOLINTNEXTLINE(readability-non-const-parameter)
+/* OpenSSL would otherwise prompt on the terminal. */
 static int refuse_passphrase(char *passphrase, int size, int encrypting, void *was_asked)
 {
     (void)passphrase, (void)size, (void)encrypting;

@@ -135,7 +135,7 @@ static bool answer_close(struct bytes payload, struct websocket_event *event)
     if (payload.len == 0)
         return close_with(event, 0, "");
 
-    uint16_t code = payload.len < 2 ? 0 : (uint16_t)(s[0] << 8 | s[1]);
+    uint16_t code = (uint16_t)(payload.len < 2 ? 0 : s[0] << 8 | s[1]);
 
     if (!is_close_code(code))
         return close_with(event, WSLAY_CODE_PROTOCOL_ERROR, "the close code is invalid");
