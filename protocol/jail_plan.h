@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "protocol/base/error.h"
+#include "protocol/base/string_list.h"
 
 /* What the gateway asks of cellblock-jail, the only program that takes privileged steps. It runs
  * once per request and reads nothing from a jail.
@@ -16,10 +17,18 @@
  *   JAIL_BUILD   Takes two descriptors: a pidfd of the session's shim, whose user and network
  *                namespaces the jail shares, and the socket on which the jail's init is to serve.
  *                Answers with {"pid": N} and a pidfd of init, which outlives the helper.
- *   JAIL_ATTACH  Takes a pidfd of init, and adds `mounts` to its running jail. */
+ *                Up to JAIL_MAX_CGROUPS more descriptors are open cgroup.procs or tasks files:
+ *                init, and so everything in the jail, starts in those cgroups.
+ *   JAIL_ATTACH  Takes a pidfd of init, and adds `mounts` to its running jail. It reads nothing
+ *                else of the plan but `host_id`. A prefix that the jail already shows is skipped.
+ *
+ * A mount's path in the jail may not pass through a symbolic link. Missing directories are made,
+ * so a mount inside the workspace leaves an empty one there. */
 
 enum {
-    JAIL_PLAN_FD = 3
+    JAIL_PLAN_FD = 3,
+    JAIL_MAX_CGROUPS = 4,
+    JAIL_MAX_MOUNTS = 256,
 };
 
 /* Who a kernel is, and where it lives, as seen from inside. */
@@ -45,7 +54,7 @@ enum jail_mount_kind {
 
 struct jail_mount {
     enum jail_mount_kind kind;
-    char *host; /* a directory or a file */
+    char *host; /* a directory or a file; a PREFIX that is a link to a file stays a link */
     char *jail; /* absolute and normalized */
 };
 
@@ -60,15 +69,39 @@ void jail_mounts_add(struct jail_mounts *mounts, enum jail_mount_kind kind, cons
 void jail_mounts_extend(struct jail_mounts *mounts, const struct jail_mounts *more);
 void jail_mounts_clear(struct jail_mounts *mounts);
 
+/* Zero turns each one off. */
+struct jail_limits {
+    int64_t file_bytes; /* the largest file that a process may write */
+    int64_t processes;  /* threads count, and so do the shim's */
+    int64_t open_files; /* per process */
+    bool forbid_fallocate;
+
+    /* Shown in /proc and /sys, where libraries look to size themselves, but not enforced. */
+    int64_t memory_bytes;
+    double cpus;
+};
+
 struct jail_plan {
     enum jail_action action;
     uid_t host_id;     /* the uid and gid behind JAIL_UID when the gateway is root, else 0 */
-    int64_t tmp_bytes; /* the size of /tmp, and of /dev/shm */
+    int64_t tmp_bytes; /* the size of /tmp, and of /dev/shm; 0 gives 64 MiB */
     struct jail_mounts mounts;
+    char *root; /* an unpacked image to show in place of the host's system directories, or NULL */
+    struct string_list devices; /* device nodes beneath /dev to share; their modes still apply */
+    struct jail_limits limits;
 };
 
 /* NULL if a path is not UTF-8. */
 json_t *jail_plan_to_json(const struct jail_plan *plan);
 
-/* Fills a zeroed plan. Clear its mounts afterwards, whatever the result. */
+/* Fills a zeroed plan. Clear it afterwards, whatever the result. */
 bool jail_plan_from_json(const json_t *json, struct jail_plan *plan, struct error *err);
+
+/* Frees `mounts`, `root` and `devices`. */
+void jail_plan_clear(struct jail_plan *plan);
+
+/* Whether every jail shows this normalized host path, without a mount of its own. */
+bool jail_shows_system_path(const char *path);
+
+/* The directories that make up a system, as absolute paths. Ends with NULL. */
+extern const char *const jail_system_directories[];

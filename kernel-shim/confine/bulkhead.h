@@ -12,7 +12,7 @@ enum bulkhead_network {
 
 struct bulkhead {
     uid_t host_id;           /* as in struct jail_plan */
-    size_t max_memory_bytes; /* private writable memory */
+    size_t max_memory_bytes; /* private writable memory, thread stacks included; 0 is no limit */
     enum bulkhead_network network;
 };
 

@@ -19,5 +19,7 @@
  * Init exits when the socket closes, which ends everything in the jail. */
 
 enum {
-    INIT_SOCKET_FD = 3
+    INIT_SOCKET_FD = 3,
+    INIT_READY_FD = 4,        /* init writes one byte to cellblock-jail here, once it is safe */
+    INIT_MAX_PROCESSES = 256, /* spawned and not yet ended; one more fails */
 };

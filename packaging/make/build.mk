@@ -64,7 +64,11 @@ $(INIT): $(patsubst %.c,$(BUILD)/obj/static/%.o,$(INIT_SOURCES))
 
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(LAYERS)
 	@mkdir -p $(@D)
-	$(LINK) $(SANITIZERS) -pie -o $@ $^ $(LIBS) -lcmocka
+	$(LINK) $(SANITIZERS) -pie -o $@ $(filter %.o,$^) $(LAYERS) $(LIBS) -lcmocka
+
+# These drive the real programs, through a rig that they share.
+$(filter $(BUILD)/tests/test_jail%,$(UNIT_TESTS)): $(BUILD)/obj/tests/unit/jail_rig.o \
+    | $(BUILD)/libexec/cellblock-jail $(INIT)
 
 $(LAYERS):
 	@mkdir -p $(@D)

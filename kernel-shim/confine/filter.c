@@ -1,0 +1,67 @@
+#include "kernel-shim/confine/filter.h"
+
+#include <errno.h>
+
+#include "protocol/base/string_list.h"
+
+enum {
+    OPTIMIZE_AS_TREE = 2
+};
+
+static void release(scmp_filter_ctx *filter)
+{
+    seccomp_release(*filter);
+}
+
+static uint32_t action_for(int answer)
+{
+    return answer == FILTER_ALLOW ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO((uint32_t)answer);
+}
+
+/* libseccomp returns a negated errno. */
+static bool check(int result, const char *what, struct error *err)
+{
+    errno = -result;
+    return result == 0 || error_errno(err, "seccomp: %s", what);
+}
+
+static bool add_rule(scmp_filter_ctx filter, const struct filter_rule *rule, struct error *err)
+{
+    AUTO_STRINGS struct string_list names = {0};
+    unsigned conditions = 0;
+
+    while (conditions < FILTER_MAX_CONDITIONS && rule->when[conditions].op != 0)
+        conditions++;
+    string_list_split(&names, rule->calls, ' ');
+    for (size_t i = 0; i < names.count; i++) {
+        int call = seccomp_syscall_resolve_name(names.items[i]);
+
+        if (call == __NR_SCMP_ERROR)
+            return error_set(err, ERROR_FAILED, "libseccomp does not know %s", names.items[i]);
+        if (call < 0)
+            continue;
+        if (!check(seccomp_rule_add_array(filter, action_for(rule->answer), call, conditions,
+                                          rule->when),
+                   names.items[i], err))
+            return false;
+    }
+    return true;
+}
+
+bool filter_load(const struct filter_rule *rules, size_t count, int otherwise, struct error *err)
+{
+    CLEANUP(release) scmp_filter_ctx filter = seccomp_init(action_for(otherwise));
+
+    if (!filter)
+        return error_set(err, ERROR_FAILED, "this host does not support seccomp filters");
+    if (!check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, action_for(ENOSYS)),
+               "refuse foreign ABIs", err) ||
+        !check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, OPTIMIZE_AS_TREE),
+               "sort the calls", err))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        if (!add_rule(filter, &rules[i], err))
+            return false;
+    }
+    return check(seccomp_load(filter), "load the filter", err);
+}

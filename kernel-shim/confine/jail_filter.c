@@ -1,0 +1,140 @@
+#include "kernel-shim/confine/jail_filter.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "kernel-shim/confine/filter.h"
+
+enum {
+    TEMPORARY_FILE = O_TMPFILE & ~O_DIRECTORY,
+};
+
+/* clone3 and openat2 are left out because their arguments lie in memory, which a filter cannot
+ * read. Callers fall back to clone and openat. */
+static const struct filter_rule calls[] = {
+    /* Descriptors */
+    {.calls = "read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek "
+              "close close_range dup dup2 dup3 fcntl ioctl flock pipe pipe2 sendfile splice tee "
+              "copy_file_range fsync fdatasync sync_file_range fadvise64 readahead "
+              "io_setup io_destroy io_submit io_cancel io_getevents"},
+    /* Files */
+    {.calls = "open openat creat stat fstat lstat newfstatat statx statfs fstatfs access "
+              "faccessat faccessat2 getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir "
+              "mknod mknodat rename renameat renameat2 link linkat unlink unlinkat symlink "
+              "symlinkat readlink readlinkat chmod fchmod fchmodat chown fchown lchown fchownat "
+              "umask truncate ftruncate fallocate utime utimes futimesat utimensat getxattr "
+              "lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr fsetxattr "
+              "removexattr lremovexattr fremovexattr"},
+    /* Waiting */
+    {.calls = "poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait "
+              "epoll_pwait epoll_pwait2 eventfd eventfd2 inotify_init inotify_init1 "
+              "inotify_add_watch inotify_rm_watch futex restart_syscall"},
+    /* Memory */
+    {.calls = "brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock "
+              "mlockall munlockall membarrier memfd_create get_mempolicy set_mempolicy mbind "
+              "pkey_alloc pkey_free pkey_mprotect"},
+    /* Processes and threads */
+    {.calls = "clone fork vfork execve execveat exit exit_group wait4 waitid getpid getppid gettid "
+              "getpgid getpgrp setpgid getsid setsid set_tid_address set_robust_list rseq prctl "
+              "arch_prctl personality pidfd_open getrlimit setrlimit prlimit64 getrusage times"},
+    /* Scheduling */
+    {.calls = "sched_yield sched_getaffinity sched_setaffinity sched_getparam sched_setparam "
+              "sched_getscheduler sched_setscheduler sched_getattr sched_setattr "
+              "sched_get_priority_max sched_get_priority_min sched_rr_get_interval getpriority "
+              "setpriority ioprio_get ioprio_set getcpu"},
+    /* Identity: with one id mapped and no capabilities, the setters can change nothing. */
+    {.calls = "getuid geteuid getgid getegid getresuid getresgid getgroups setuid setgid setreuid "
+              "setregid setresuid setresgid setfsuid setfsgid setgroups capget capset"},
+    /* Signals */
+    {.calls = "kill tkill tgkill pidfd_send_signal rt_sigaction rt_sigprocmask rt_sigreturn "
+              "rt_sigpending rt_sigsuspend rt_sigtimedwait rt_sigqueueinfo rt_tgsigqueueinfo "
+              "sigaltstack signalfd signalfd4 pause"},
+    /* Time */
+    {.calls = "time gettimeofday clock_gettime clock_getres clock_nanosleep nanosleep alarm "
+              "getitimer setitimer timer_create timer_delete timer_gettime timer_settime "
+              "timer_getoverrun timerfd_create timerfd_gettime timerfd_settime"},
+    /* Sockets */
+    {.calls = "socket socketpair bind listen accept accept4 connect shutdown getsockname "
+              "getpeername getsockopt setsockopt sendto sendmsg sendmmsg recvfrom recvmsg "
+              "recvmmsg"},
+    /* Messages and shared memory, within the jail's own IPC namespace */
+    {.calls = "shmget shmat shmdt shmctl semget semop semtimedop semctl msgget msgsnd msgrcv "
+              "msgctl mq_open mq_unlink mq_timedsend mq_timedreceive mq_notify mq_getsetattr"},
+    /* The system, and confining oneself further */
+    {.calls = "uname sysinfo getrandom seccomp landlock_create_ruleset landlock_add_rule "
+              "landlock_restrict_self"},
+
+    {.calls = "unshare setns mount umount2 pivot_root chroot fsopen fsconfig fsmount fspick "
+              "open_tree move_mount mount_setattr bpf io_uring_setup io_uring_enter "
+              "io_uring_register add_key request_key keyctl ptrace process_vm_readv "
+              "process_vm_writev pidfd_getfd kcmp perf_event_open userfaultfd open_by_handle_at "
+              "init_module finit_module delete_module kexec_load reboot swapon swapoff syslog "
+              "sethostname setdomainname settimeofday clock_settime",
+     .answer = EPERM},
+};
+
+/* libseccomp cannot say "allowed, except when", so the exceptions are a filter of their own. */
+static const struct filter_rule exceptions[] = {
+    {"clone", EPERM, {ARG_HAS(0, CLONE_NEWUSER)}},
+    {"clone", EPERM, {ARG_HAS(0, CLONE_NEWNS)}},
+    {"clone", EPERM, {ARG_HAS(0, CLONE_NEWPID)}},
+    {"clone", EPERM, {ARG_HAS(0, CLONE_NEWNET)}},
+    {"clone", EPERM, {ARG_HAS(0, CLONE_NEWIPC)}},
+    {"clone", EPERM, {ARG_HAS(0, CLONE_NEWUTS)}},
+    {"clone", EPERM, {ARG_HAS(0, CLONE_NEWCGROUP)}},
+
+    /* Typing into a terminal, and loading a line discipline. */
+    {"ioctl", EPERM, {ARG_INT_IS(1, TIOCSTI)}},
+    {"ioctl", EPERM, {ARG_INT_IS(1, TIOCLINUX)}},
+    {"ioctl", EPERM, {ARG_INT_IS(1, TIOCSETD)}},
+
+    /* Init has the same uid, so a kernel could otherwise end it with a limit. */
+    {"prlimit64", EPERM, {ARG_INT_IS(0, 1), ARG_IS_NOT(2, 0)}},
+
+    /* On an idmapped mount, such a file would be setuid to its owner on the host. */
+    {"chmod fchmod creat mknod", EPERM, {ARG_HAS(1, S_ISUID)}},
+    {"chmod fchmod creat mknod", EPERM, {ARG_HAS(1, S_ISGID)}},
+    {"fchmodat mknodat", EPERM, {ARG_HAS(2, S_ISUID)}},
+    {"fchmodat mknodat", EPERM, {ARG_HAS(2, S_ISGID)}},
+    {"open", EPERM, {ARG_HAS(1, O_CREAT), ARG_HAS(2, S_ISUID)}},
+    {"open", EPERM, {ARG_HAS(1, O_CREAT), ARG_HAS(2, S_ISGID)}},
+    {"open", EPERM, {ARG_HAS(1, TEMPORARY_FILE), ARG_HAS(2, S_ISUID)}},
+    {"open", EPERM, {ARG_HAS(1, TEMPORARY_FILE), ARG_HAS(2, S_ISGID)}},
+    {"openat", EPERM, {ARG_HAS(2, O_CREAT), ARG_HAS(3, S_ISUID)}},
+    {"openat", EPERM, {ARG_HAS(2, O_CREAT), ARG_HAS(3, S_ISGID)}},
+    {"openat", EPERM, {ARG_HAS(2, TEMPORARY_FILE), ARG_HAS(3, S_ISUID)}},
+    {"openat", EPERM, {ARG_HAS(2, TEMPORARY_FILE), ARG_HAS(3, S_ISGID)}},
+
+    /* Of the families, these leave unix (1), IPv4 (2), IPv6 (10) and netlink (16). */
+    {"socket", EAFNOSUPPORT, {ARG_IS(0, 3)}},
+    {"socket", EAFNOSUPPORT, {ARG_BITS(0, 0xfc, 4)}}, /* 4 to 7 */
+    {"socket", EAFNOSUPPORT, {ARG_BITS(0, 0xfe, 8)}}, /* 8 and 9 */
+    {"socket", EAFNOSUPPORT, {ARG_IS(0, 11)}},
+    {"socket", EAFNOSUPPORT, {ARG_BITS(0, 0xfc, 12)}}, /* 12 to 15 */
+    {"socket", EAFNOSUPPORT, {ARG_ABOVE(0, AF_NETLINK)}},
+    {"socketpair", EAFNOSUPPORT, {ARG_IS_NOT(0, AF_UNIX)}},
+
+    /* getifaddrs needs routing netlink. The others would load SCTP, DCCP, MPTCP and the like. */
+    {"socket", EPROTONOSUPPORT, {ARG_IS(0, AF_NETLINK), ARG_IS_NOT(2, NETLINK_ROUTE)}},
+    {"socket", EPROTONOSUPPORT, {ARG_IS(0, AF_INET), ARG_ABOVE(2, IPPROTO_UDP)}},
+    {"socket", EPROTONOSUPPORT, {ARG_IS(0, AF_INET6), ARG_ABOVE(2, IPPROTO_UDP)}},
+    {"socket", EPROTONOSUPPORT, {ARG_IS(0, AF_INET), ARG_BITS(1, 0xc, 4)}}, /* types 4 to 7 */
+    {"socket", EPROTONOSUPPORT, {ARG_IS(0, AF_INET6), ARG_BITS(1, 0xc, 4)}},
+
+    /* Last, so that it can be left off. glibc's posix_fallocate then writes the blocks itself. */
+    {.calls = "fallocate", .answer = EOPNOTSUPP},
+};
+
+bool jail_filter_load(bool forbid_fallocate, struct error *err)
+{
+    size_t exception_count = ARRAY_LEN(exceptions) - (forbid_fallocate ? 0 : 1);
+
+    return filter_load(exceptions, exception_count, FILTER_ALLOW, err) &&
+           filter_load(calls, ARRAY_LEN(calls), ENOSYS, err);
+}

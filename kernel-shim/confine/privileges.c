@@ -1,0 +1,59 @@
+#include "kernel-shim/confine/privileges.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* `mask` covers the first 32 capabilities. Emptying the inheritable set empties the ambient. */
+static bool keep_capabilities(uint32_t mask, struct error *err)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    if (syscall(SYS_capget, &header, held) < 0)
+        return error_errno(err, "read capabilities");
+
+    uint32_t kept = held[0].permitted & mask;
+    struct __user_cap_data_struct wanted[_LINUX_CAPABILITY_U32S_3] = {
+        {.effective = kept, .permitted = kept}};
+
+    return syscall(SYS_capset, &header, wanted) == 0 || error_errno(err, "set capabilities");
+}
+
+bool privileges_keep_only_admin(struct error *err)
+{
+    return keep_capabilities(1U << CAP_SYS_ADMIN, err);
+}
+
+bool privileges_limit(int resource, uint64_t value, struct error *err)
+{
+    struct rlimit limit;
+
+    if (value == 0)
+        return true;
+    if (getrlimit((__rlimit_resource_t)resource, &limit) < 0)
+        return error_errno(err, "read a resource limit");
+    if (value < limit.rlim_max)
+        limit.rlim_max = value;
+    limit.rlim_cur = limit.rlim_max;
+    return setrlimit((__rlimit_resource_t)resource, &limit) == 0 ||
+           error_errno(err, "set a resource limit");
+}
+
+bool privileges_drop(struct error *err)
+{
+    unsigned long capability = 0;
+
+    while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
+        capability++;
+    if (errno != EINVAL || capability == 0)
+        return error_errno(err, "empty the bounding set");
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return error_errno(err, "forbid new privileges");
+    /* One byte is too little for a core file and, unlike zero, also stops the host's crash
+     * handler from being run. */
+    return keep_capabilities(0, err) && privileges_limit(RLIMIT_CORE, 1, err);
+}

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <stdint.h>
+
+#include "protocol/base/error.h"
+
+/* Empties every capability set, the bounding set too, and forbids new privileges and core dumps.
+ * The caller holds CAP_SETPCAP, as it does in a user namespace that it made or joined. */
+bool privileges_drop(struct error *err);
+
+/* Leaves CAP_SYS_ADMIN, if it is permitted, as the only capability, and makes it effective. */
+bool privileges_keep_only_admin(struct error *err);
+
+/* Lowers an RLIMIT_* for good. Zero leaves it alone, and so does a lower limit. */
+bool privileges_limit(int resource, uint64_t value, struct error *err);

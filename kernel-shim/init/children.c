@@ -1,0 +1,213 @@
+#include "kernel-shim/init/children.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "protocol/base/fd.h"
+#include "protocol/base/json_field.h"
+#include "protocol/jail_plan.h"
+
+enum {
+    STDIO_COUNT = 3,
+    OOM_SCORE_STEP = 500,
+    OOM_SCORE_MAX = 1000,
+};
+
+struct command {
+    struct string_list argv;
+    struct string_list env;
+    const char *cwd;
+    json_t *files;
+};
+
+static void command_clear(struct command *command)
+{
+    string_list_clear(&command->argv);
+    string_list_clear(&command->env);
+}
+
+static bool command_read(const json_t *request, struct command *command, struct error *err)
+{
+    if (!json_field_strings(request, "argv", &command->argv, err) ||
+        !json_field_strings(request, "env", &command->env, err) ||
+        !json_field_string(request, "cwd", &command->cwd, err) ||
+        !json_field_object(request, "files", &command->files, err))
+        return false;
+    return command->argv.count > 0 || error_set(err, ERROR_INVALID, "\"argv\" is empty");
+}
+
+/* Whatever the jail left at `path`, such as a FIFO that would block, is replaced unopened. */
+static bool write_file(const char *path, const json_t *text, struct error *err)
+{
+    if (!json_is_string(text))
+        return error_set(err, ERROR_INVALID, "the text of %s must be a string", path);
+    unlink(path);
+
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_errno(err, "create %s", path);
+    return fd_write_all(fd, bytes_of(json_string_value(text)), err) || error_wrap(err, "%s", path);
+}
+
+static bool write_files(struct child *child, json_t *files, struct error *err)
+{
+    const char *path;
+    json_t *text;
+
+    json_object_foreach (files, path, text) {
+        string_list_add(&child->files, path);
+        if (!write_file(path, text, err))
+            return false;
+    }
+    return true;
+}
+
+static void release(struct child *child)
+{
+    for (size_t i = 0; i < child->files.count; i++)
+        unlink(child->files.items[i]);
+    string_list_clear(&child->files);
+    fd_close(&child->report);
+    child->pid = 0;
+}
+
+/* Returns only on failure. */
+static bool execute(const struct command *command, const struct rights *stdio, struct error *err)
+{
+    static char *no_variables[] = {NULL};
+    sigset_t none;
+
+    sigemptyset(&none);
+    if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+        return error_errno(err, "start a session");
+    for (int fd = 0; fd < STDIO_COUNT; fd++) {
+        if (dup2(stdio->fds[fd], fd) < 0)
+            return error_errno(err, "set up standard input and output");
+    }
+    if (chdir(command->cwd) < 0 && chdir(JAIL_HOME) < 0)
+        return error_errno(err, "enter %s", JAIL_HOME);
+    environ = command->env.items ? command->env.items : no_variables;
+    execvp(command->argv.items[0], command->argv.items);
+    return error_errno(err, "run %s", command->argv.items[0]);
+}
+
+static bool set_oom_score(const struct children *children, long score)
+{
+    char text[24];
+    int len = snprintf(text, sizeof(text), "%ld", MIN(score, OOM_SCORE_MAX));
+
+    return pwrite(children->oom_file, text, (size_t)len, 0) == len;
+}
+
+/* When memory runs out, Linux should pick a kernel and leave init to report it. An undumpable
+ * child cannot raise its own score, so it inherits one that init holds for an instant. */
+static pid_t fork_expendable(const struct children *children)
+{
+    if (!set_oom_score(children, children->oom_score + OOM_SCORE_STEP))
+        return -1;
+
+    pid_t pid = fork();
+    if (pid != 0)
+        set_oom_score(children, children->oom_score);
+    return pid;
+}
+
+static bool start(const struct children *children, struct child *child,
+                  const struct command *command, const struct rights *stdio, struct error *err)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return error_errno(err, "make a pipe");
+    child->report = ends[0];
+
+    AUTO_CLOSE int report = ends[1];
+    child->pid = fork_expendable(children);
+    if (child->pid == 0) {
+        execute(command, stdio, err);
+        _exit(write(report, err, sizeof(*err)) < 0 ? 126 : 127);
+    }
+    return child->pid > 0 || error_errno(err, "start a process");
+}
+
+static struct child *find_by_pid(struct children *children, pid_t pid)
+{
+    for (size_t i = 0; i < ARRAY_LEN(children->slots); i++) {
+        if (children->slots[i].pid == pid)
+            return &children->slots[i];
+    }
+    return NULL;
+}
+
+bool children_prepare(struct children *children)
+{
+    char text[24] = "";
+
+    children->oom_file = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+    if (children->oom_file < 0 || read(children->oom_file, text, sizeof(text) - 1) <= 0)
+        return false;
+    children->oom_score = strtol(text, NULL, 10);
+    return true;
+}
+
+bool children_spawn(struct children *children, int64_t id, const json_t *request,
+                    const struct rights *stdio, struct error *err)
+{
+    CLEANUP(command_clear) struct command command = {.cwd = JAIL_HOME};
+    struct child *child = find_by_pid(children, 0);
+
+    if (!command_read(request, &command, err))
+        return false;
+    if (stdio->count != STDIO_COUNT)
+        return error_set(err, ERROR_INVALID, "a process needs three descriptors");
+    if (!child)
+        return error_set(err, ERROR_UNAVAILABLE, "a jail runs at most %d programs",
+                         INIT_MAX_PROCESSES);
+
+    *child = (struct child){.id = id, .report = -1};
+    if (write_files(child, command.files, err) && start(children, child, &command, stdio, err))
+        return true;
+    release(child);
+    return false;
+}
+
+void children_signal(const struct children *children, int64_t id, int number)
+{
+    for (size_t i = 0; i < ARRAY_LEN(children->slots); i++) {
+        const struct child *child = &children->slots[i];
+
+        /* A child that has only just started leads no group yet. */
+        if (child->pid > 0 && child->id == id && kill(-child->pid, number) < 0)
+            kill(child->pid, number);
+    }
+}
+
+bool children_reap(struct children *children, struct child_ending *ending)
+{
+    for (;;) {
+        siginfo_t info = {0};
+
+        if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || info.si_pid == 0)
+            return false;
+
+        /* Until it is reaped, the leader keeps its group's number from being reused. */
+        struct child *child = find_by_pid(children, info.si_pid);
+        if (child)
+            kill(-child->pid, SIGKILL);
+        waitpid(info.si_pid, NULL, 0);
+        if (!child)
+            continue;
+
+        *ending = (struct child_ending){
+            .id = child->id, .signalled = info.si_code != CLD_EXITED, .status = info.si_status};
+        ending->failed = read(child->report, &ending->failure, sizeof(ending->failure)) ==
+                         sizeof(ending->failure);
+        release(child);
+        return true;
+    }
+}

@@ -1,0 +1,126 @@
+/* cellblock-init: PID 1 of a jail. It starts the processes that the shim asks for, reports how
+ * they end, and reaps orphans. It has no signal handlers, so Linux drops every signal that is sent
+ * to it from inside. */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "kernel-shim/init/children.h"
+#include "kernel-shim/init/requests.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/packet.h"
+
+static bool send_event(const json_t *event)
+{
+    struct error err;
+
+    return packet_send(INIT_SOCKET_FD, event, NULL, &err);
+}
+
+static bool send_failure(int64_t id, const char *message)
+{
+    AUTO_JSON json_t *event = json_pack("{ss sI so}", "event", "failed", "id", (json_int_t)id,
+                                        "error", json_lossy_string(message));
+
+    return send_event(event);
+}
+
+static bool send_ending(const struct child_ending *ending)
+{
+    if (ending->failed)
+        return send_failure(ending->id, ending->failure.message);
+
+    AUTO_JSON json_t *event =
+        json_pack("{ss sI si}", "event", "exited", "id", (json_int_t)ending->id,
+                  ending->signalled ? "signal" : "code", ending->status);
+    return send_event(event);
+}
+
+/* False once the shim has gone. A request that makes no sense is dropped. */
+static bool serve_request(struct children *children)
+{
+    CLEANUP(rights_close) struct rights rights = {0};
+    struct error err;
+    AUTO_JSON json_t *request = packet_receive(INIT_SOCKET_FD, &rights, &err);
+    const char *op = "";
+    int64_t id = 0;
+    int64_t number = 0;
+
+    if (!request)
+        return err.errnum == 0 || err.errnum == EMSGSIZE;
+    if (!json_field_string(request, "op", &op, &err) ||
+        !json_field_integer(request, "id", 1, INT64_MAX, &id, &err) || id == 0)
+        return true;
+    if (strcmp(op, "spawn") == 0 && !children_spawn(children, id, request, &rights, &err))
+        return send_failure(id, err.message);
+    if (strcmp(op, "signal") == 0 &&
+        json_field_integer(request, "signal", 1, NSIG - 1, &number, &err))
+        children_signal(children, id, (int)number);
+    return true;
+}
+
+static bool serve_endings(struct children *children, int signals)
+{
+    struct signalfd_siginfo ignored;
+    struct child_ending ending;
+
+    if (read(signals, &ignored, sizeof(ignored)) < 0)
+        return errno == EAGAIN;
+    while (children_reap(children, &ending)) {
+        if (!send_ending(&ending))
+            return false;
+    }
+    return true;
+}
+
+static int watch_children(void)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    if (sigprocmask(SIG_BLOCK, &set, NULL) < 0)
+        return -1;
+    return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+/* Kernels share init's uid: being undumpable keeps them out of its memory and descriptors. */
+static bool become_ready(void)
+{
+    return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 &&
+           prctl(PR_SET_NAME, "cellblock-init", 0, 0, 0) == 0 &&
+           fcntl(INIT_SOCKET_FD, F_SETFD, FD_CLOEXEC) == 0 &&
+           fcntl(INIT_SOCKET_FD, F_SETFL, 0) == 0 && write(INIT_READY_FD, "", 1) == 1 &&
+           close(INIT_READY_FD) == 0;
+}
+
+int main(void)
+{
+    static struct children children;
+
+    if (getpid() != 1) {
+        fputs("cellblock-init runs only as the first process of a jail\n", stderr);
+        return EXIT_FAILURE;
+    }
+
+    int signals = watch_children();
+    if (signals < 0 || !children_prepare(&children) || !become_ready())
+        return EXIT_FAILURE;
+
+    for (;;) {
+        struct pollfd watched[] = {{INIT_SOCKET_FD, POLLIN, 0}, {signals, POLLIN, 0}};
+
+        if (TEMP_FAILURE_RETRY(poll(watched, ARRAY_LEN(watched), -1)) < 0)
+            return EXIT_FAILURE;
+        if ((watched[1].revents && !serve_endings(&children, signals)) ||
+            (watched[0].revents && !serve_request(&children)))
+            return EXIT_SUCCESS;
+    }
+}

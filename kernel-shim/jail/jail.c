@@ -1,0 +1,105 @@
+#include "kernel-shim/jail/jail.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "kernel-shim/confine/identity.h"
+#include "kernel-shim/jail/steps.h"
+#include "protocol/base/fd.h"
+#include "protocol/host_diagnosis.h"
+
+/* Root can copy the host's mounts only while it is root. An ordinary user can do so only from a
+ * mount namespace of its own, which it can make only in the session's user namespace. */
+static bool gather_and_join(const struct jail_plan *plan, int pidfd, int namespaces,
+                            struct sources *sources, struct error *err)
+{
+    if (plan->host_id != 0)
+        return sources_gather(sources, plan, err) &&
+               identity_join(plan->host_id, pidfd, namespaces, err);
+    if (!identity_join(0, pidfd, namespaces, err))
+        return false;
+    if (unshare(CLONE_NEWNS) < 0)
+        return error_errno(err, "create a mount namespace");
+    return sources_gather(sources, plan, err);
+}
+
+/* `report` carries one byte from a ready init, or an error from a step that failed. */
+static bool await_init(int report, struct error *err)
+{
+    ssize_t len = TEMP_FAILURE_RETRY(read(report, err, sizeof(*err)));
+
+    if (len != 1 && len != sizeof(*err))
+        error_set(err, ERROR_FAILED, "the jail's init ended as it started");
+    return len == 1;
+}
+
+static pid_t start_init(struct site *site, int *init_pidfd, struct error *err)
+{
+    int ends[2];
+
+    if (unshare(CLONE_NEWPID) < 0 || pipe2(ends, O_CLOEXEC) < 0) {
+        error_errno(err, "create a PID namespace");
+        return -1;
+    }
+
+    AUTO_CLOSE int report = ends[0];
+    site->report = ends[1];
+    pid_t pid = fork();
+    if (pid == 0)
+        steps_run(site);
+    fd_close(&site->report);
+    if (pid < 0) {
+        error_errno(err, "start the jail's init");
+        return -1;
+    }
+
+    AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (pidfd < 0 ? error_errno(err, "open a pidfd") : await_init(report, err)) {
+        *init_pidfd = fd_take(&pidfd);
+        return pid;
+    }
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+    return -1;
+}
+
+pid_t jail_build(const struct jail_plan *plan, const struct jail_handles *handles, int *init_pidfd,
+                 struct error *err)
+{
+    CLEANUP(sources_clear) struct sources sources = {.init = -1};
+    struct site site = {.plan = plan, .handles = handles, .sources = &sources, .root = -1};
+    pid_t pid = -1;
+
+    if (gather_and_join(plan, handles->shim, CLONE_NEWNET, &sources, err))
+        pid = start_init(&site, init_pidfd, err);
+    /* The shim has its namespaces already, so other errors are the plan's and not the host's. */
+    if (pid < 0 && (err->errnum == EPERM || err->errnum == ENOSYS)) {
+        struct host_facts facts = host_facts_read();
+
+        facts.is_root = plan->host_id != 0;
+        host_explain(&facts, err);
+    }
+    return pid;
+}
+
+/* This process never enters the jail's PID namespace, so nothing in there can see it. */
+bool jail_attach(const struct jail_plan *plan, int init_pidfd, struct error *err)
+{
+    CLEANUP(sources_clear) struct sources sources = {.init = -1};
+
+    if (!gather_and_join(plan, init_pidfd, 0, &sources, err))
+        return false;
+    if (setns(init_pidfd, CLONE_NEWNS) < 0)
+        return error_errno(err, "enter the jail");
+
+    AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
+    if (root < 0)
+        return error_errno(err, "open the jail's root");
+    return grafts_place(&sources.mounts, root, err);
+}

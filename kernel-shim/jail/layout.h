@@ -1,0 +1,18 @@
+#pragma once
+
+#include <stdint.h>
+
+#include "protocol/base/error.h"
+
+/* The parts of a jail's tree that are its own, and owe nothing to the host. */
+
+#define LAYOUT_HOSTNAME "cellblock"
+
+/* Whether `path` is one of them, so that an image's version must be left out. */
+bool layout_provides(const char *path);
+
+/* Makes /etc, /dev and the writable places, in an empty root. */
+bool layout_fill(int root, int64_t tmp_bytes, struct error *err);
+
+/* Mounts the caller's /proc, with what tells of the host hidden. */
+bool layout_mount_proc(int root, struct error *err);

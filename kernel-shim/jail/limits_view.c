@@ -1,0 +1,79 @@
+#include "kernel-shim/jail/limits_view.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "kernel-shim/jail/tree.h"
+#include "protocol/base/alloc.h"
+
+#define CGROUP "/sys/fs/cgroup"
+#define CPUS "/sys/devices/system/cpu"
+#define MEMINFO "/run/meminfo"
+
+enum {
+    CPU_PERIOD_US = 100000
+};
+
+static bool add_number(int root, const char *path, int64_t value, struct error *err)
+{
+    AUTO_FREE char *text = alloc_format("%" PRId64 "\n", value);
+
+    return tree_add_file(root, path, text, err);
+}
+
+static bool add_cpu_range(int root, const char *path, long count, struct error *err)
+{
+    AUTO_FREE char *text = count > 1 ? alloc_format("0-%ld\n", count - 1) : alloc_string("0\n");
+
+    return tree_add_file(root, path, text, err);
+}
+
+static bool show_cpu_count(int root, double cpus, struct error *err)
+{
+    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    long possible = sysconf(_SC_NPROCESSORS_CONF);
+
+    if (cpus > 0 && ceil(cpus) < (double)online)
+        online = possible = lround(ceil(cpus));
+    return add_cpu_range(root, CPUS "/online", online, err) &&
+           add_cpu_range(root, CPUS "/present", possible, err) &&
+           add_cpu_range(root, CPUS "/possible", possible, err);
+}
+
+static bool show_cpu_quota(int root, double cpus, struct error *err)
+{
+    int64_t quota_us = llround(ceil(cpus * CPU_PERIOD_US));
+    AUTO_FREE char *both = alloc_format("%" PRId64 " %d\n", quota_us, CPU_PERIOD_US);
+
+    return tree_add_file(root, CGROUP "/cpu.max", both, err) &&
+           add_number(root, CGROUP "/cpu/cpu.cfs_quota_us", quota_us, err) &&
+           add_number(root, CGROUP "/cpu/cpu.cfs_period_us", CPU_PERIOD_US, err);
+}
+
+static bool show_memory(int root, int64_t limit_bytes, struct error *err)
+{
+    int64_t bytes = MIN(limit_bytes, (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    int64_t kib = bytes / (int64_t)KIB;
+    AUTO_FREE char *meminfo =
+        alloc_format("MemTotal:     %10" PRId64 " kB\n"
+                     "MemFree:      %10" PRId64 " kB\n"
+                     "MemAvailable: %10" PRId64 " kB\n"
+                     "Buffers: 0 kB\nCached: 0 kB\nSwapCached: 0 kB\nActive: 0 kB\nInactive: 0 kB\n"
+                     "SwapTotal: 0 kB\nSwapFree: 0 kB\nShmem: 0 kB\nSlab: 0 kB\n"
+                     "SReclaimable: 0 kB\n",
+                     kib, kib, kib);
+
+    return add_number(root, CGROUP "/memory.max", bytes, err) &&
+           add_number(root, CGROUP "/memory/memory.limit_in_bytes", bytes, err) &&
+           tree_add_file(root, MEMINFO, meminfo, err) &&
+           tree_cover(root, "/proc/meminfo", MEMINFO, err);
+}
+
+bool limits_view_fill(int root, const struct jail_limits *limits, struct error *err)
+{
+    return show_cpu_count(root, limits->cpus, err) &&
+           (limits->cpus <= 0 || show_cpu_quota(root, limits->cpus, err)) &&
+           (limits->memory_bytes == 0 || show_memory(root, limits->memory_bytes, err));
+}

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "kernel-shim/jail/grafts.h"
+#include "protocol/jail_plan.h"
+
+/* Everything that a jail takes from the host. Starts as {.init = -1}. */
+struct sources {
+    struct grafts system; /* system directories, parts of /etc, and devices */
+    struct grafts mounts; /* the plan's */
+    int init;             /* the program, on a read-only mount */
+};
+
+/* For JAIL_ATTACH, fills `mounts` alone. Needs CAP_SYS_ADMIN over the caller's mount namespace,
+ * and real root if the plan has a `host_id`. */
+bool sources_gather(struct sources *sources, const struct jail_plan *plan, struct error *err);
+
+void sources_clear(struct sources *sources);

@@ -1,0 +1,168 @@
+#include "kernel-shim/jail/steps.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/close_range.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "kernel-shim/confine/jail_filter.h"
+#include "kernel-shim/confine/mount_fd.h"
+#include "kernel-shim/confine/privileges.h"
+#include "kernel-shim/init/requests.h"
+#include "kernel-shim/jail/layout.h"
+#include "kernel-shim/jail/limits_view.h"
+#include "protocol/base/fd.h"
+
+static bool join_cgroups(struct site *site, struct error *err)
+{
+    for (size_t i = 0; i < site->handles->cgroup_count; i++) {
+        if (!fd_write_all(site->handles->cgroups[i], BYTES("0"), err))
+            return false;
+    }
+    return true;
+}
+
+static bool make_namespaces(struct site *site, struct error *err)
+{
+    (void)site;
+    if (unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0)
+        return error_errno(err, "unshare");
+    if (sethostname(LAYOUT_HOSTNAME, strlen(LAYOUT_HOSTNAME)) < 0 || setdomainname("", 0) < 0)
+        return error_errno(err, "set the host name");
+    return true;
+}
+
+static bool make_root(struct site *site, struct error *err)
+{
+    site->root = mount_fd_new_root(err);
+    return site->root >= 0 && layout_fill(site->root, site->plan->tmp_bytes, err) &&
+           grafts_place(&site->sources->system, site->root, err);
+}
+
+static bool mount_proc(struct site *site, struct error *err)
+{
+    return layout_mount_proc(site->root, err);
+}
+
+static bool show_limits(struct site *site, struct error *err)
+{
+    return limits_view_fill(site->root, &site->plan->limits, err);
+}
+
+static bool add_mounts(struct site *site, struct error *err)
+{
+    return grafts_place(&site->sources->mounts, site->root, err);
+}
+
+static bool enter_root(struct site *site, struct error *err)
+{
+    return mount_fd_enter_root(site->root, err);
+}
+
+static bool leave_session(struct site *site, struct error *err)
+{
+    /* Zeros mean SIG_DFL. glibc's sigaction refuses its own two signals, which posix_spawn
+     * leaves ignored. */
+    static const unsigned long default_action[8];
+    sigset_t none;
+
+    (void)site;
+    for (int number = 1; number < NSIG; number++)
+        syscall(SYS_rt_sigaction, number, default_action, NULL, NSIG / 8);
+    sigemptyset(&none);
+    if (sigprocmask(SIG_SETMASK, &none, NULL) < 0 || setsid() < 0)
+        return error_errno(err, "start a session");
+    return true;
+}
+
+static bool lift(int *fd)
+{
+    int lifted = fcntl(*fd, F_DUPFD_CLOEXEC, INIT_READY_FD + 1);
+
+    if (lifted >= 0)
+        *fd = lifted;
+    return lifted >= 0;
+}
+
+static bool arrange_descriptors(struct site *site, struct error *err)
+{
+    int socket = site->handles->init_socket;
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    /* Any of these may sit on a number that is about to be overwritten. */
+    site->init = site->sources->init;
+    if (null < 0 || !lift(&null) || !lift(&socket) || !lift(&site->report) || !lift(&site->init))
+        return error_errno(err, "copy");
+    if (syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_CLOEXEC) < 0 || dup2(null, STDIN_FILENO) < 0 ||
+        dup2(null, STDOUT_FILENO) < 0 || dup2(null, STDERR_FILENO) < 0 ||
+        dup2(socket, INIT_SOCKET_FD) < 0 || dup2(site->report, INIT_READY_FD) < 0)
+        return error_errno(err, "renumber");
+    return true;
+}
+
+static bool set_limits(struct site *site, struct error *err)
+{
+    const struct jail_limits *limits = &site->plan->limits;
+
+    return privileges_limit(RLIMIT_FSIZE, (uint64_t)limits->file_bytes, err) &&
+           privileges_limit(RLIMIT_NPROC, (uint64_t)limits->processes, err) &&
+           privileges_limit(RLIMIT_NOFILE, (uint64_t)limits->open_files, err);
+}
+
+static bool drop_privileges(struct site *site, struct error *err)
+{
+    (void)site;
+    return privileges_drop(err);
+}
+
+static bool load_filter(struct site *site, struct error *err)
+{
+    return jail_filter_load(site->plan->limits.forbid_fallocate, err);
+}
+
+static bool become_init(struct site *site, struct error *err)
+{
+    char *argv[] = {"cellblock-init", NULL};
+    char *no_variables[] = {NULL};
+
+    syscall(SYS_execveat, site->init, "", argv, no_variables, AT_EMPTY_PATH);
+    return error_errno(err, errno == EACCES ? "it must be executable by every user" : "execveat");
+}
+
+static const struct step {
+    const char *name;
+    bool (*run)(struct site *site, struct error *err);
+} steps[] = {
+    {"join cgroups", join_cgroups}, /* first: they become the root of the cgroup namespace */
+    {"make namespaces", make_namespaces},
+    {"make the root", make_root},
+    {"mount /proc", mount_proc}, /* allowed only while the host's /proc is still in view */
+    {"show limits", show_limits},
+    {"add mounts", add_mounts},
+    {"enter the root", enter_root},
+    {"leave the gateway's session", leave_session},
+    {"arrange descriptors", arrange_descriptors},
+    {"set limits", set_limits},
+    {"drop privileges", drop_privileges},
+    {"load the seccomp filter", load_filter}, /* refuses most of the calls made above */
+    {"run cellblock-init", become_init},
+};
+
+void steps_run(struct site *site)
+{
+    struct error err = {0};
+
+    for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
+        if (!steps[i].run(site, &err)) {
+            error_wrap(&err, "%s", steps[i].name);
+            break;
+        }
+    }
+    fd_write_all(site->report, (struct bytes){(const char *)&err, sizeof(err)}, &(struct error){0});
+    _exit(EXIT_FAILURE);
+}

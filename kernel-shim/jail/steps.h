@@ -1,0 +1,17 @@
+#pragma once
+
+#include "kernel-shim/jail/jail.h"
+#include "kernel-shim/jail/sources.h"
+
+/* A jail under construction. */
+struct site {
+    const struct jail_plan *plan;
+    const struct jail_handles *handles;
+    const struct sources *sources;
+    int report; /* gets a struct error if a step fails; otherwise it becomes INIT_READY_FD */
+    int root;
+    int init; /* the program */
+};
+
+/* Runs as PID 1 of a new PID namespace: builds the jail around itself and becomes its init. */
+_Noreturn void steps_run(struct site *site);
