@@ -23,7 +23,7 @@ enum {
                       CLONE_NEWUTS | CLONE_NEWCGROUP,
 };
 
-#ifdef __SANITIZE_ADDRESS__
+#if BUILT_WITH_ASAN
 static bool entered;
 
 /* LeakSanitizer needs /proc and ptrace, and fails the process at exit without them. */
@@ -107,7 +107,9 @@ static bool load_filter(struct error *err)
          FILTER_ALLOW,
          {ARG_IS(0, AF_UNIX), ARG_BITS(1, SOCKET_TYPE_BITS, SOCK_SEQPACKET)}},
 
-        /* libzmq lists interfaces when it binds, and aborts on most other errors. */
+        /* libzmq aborts on most errors when it lists interfaces, and on any when it gives a new
+         * thread the policy that it has already. */
+        {.calls = "sched_setscheduler", .answer = FILTER_PRETEND},
         {"socket", EOPNOTSUPP, {ARG_IS(0, AF_NETLINK)}},
     };
 

@@ -5,6 +5,15 @@
 
 #include "protocol/base/error.h"
 
+/* Under AddressSanitizer a bulkhead has no memory cap and no leak check. */
+#if defined(__SANITIZE_ADDRESS__)
+#define BUILT_WITH_ASAN 1
+#elif defined(__has_feature)
+#define BUILT_WITH_ASAN __has_feature(address_sanitizer)
+#else
+#define BUILT_WITH_ASAN 0
+#endif
+
 enum bulkhead_network {
     BULKHEAD_NEW_NETWORK,  /* loopback alone, which the session's jails will share */
     BULKHEAD_HOST_NETWORK, /* TCP and UDP as the host has them */

@@ -15,6 +15,8 @@ static void release(scmp_filter_ctx *filter)
 
 static uint32_t action_for(int answer)
 {
+    if (answer == FILTER_PRETEND)
+        return SCMP_ACT_ERRNO(0);
     return answer == FILTER_ALLOW ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO((uint32_t)answer);
 }
 

@@ -9,10 +9,11 @@
 
 enum {
     FILTER_ALLOW = 0,
+    FILTER_PRETEND = -1, /* succeeds without doing anything */
     FILTER_MAX_CONDITIONS = 2,
 };
 
-/* Gives `answer`, which is FILTER_ALLOW or an errno, when all the conditions hold. */
+/* Gives `answer`, which is one of those two or an errno, when all the conditions hold. */
 struct filter_rule {
     const char *calls; /* names with spaces between; those that this CPU lacks are skipped */
     int answer;

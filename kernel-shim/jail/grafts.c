@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "kernel-shim/jail/tree.h"
+#include "kernel-shim/jail/rootfs.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 
@@ -30,10 +30,10 @@ void grafts_add_link(struct grafts *grafts, const char *path, const char *target
 static bool place(const struct graft *graft, int root, struct error *err)
 {
     if (graft->target)
-        return tree_add_link(root, graft->path, graft->target, err);
-    if (graft->if_absent && tree_shows(root, graft->path, graft->mount))
+        return rootfs_add_link(root, graft->path, graft->target, err);
+    if (graft->if_absent && rootfs_shows(root, graft->path, graft->mount))
         return true;
-    return tree_add_mount(root, graft->path, graft->mount, err);
+    return rootfs_add_mount(root, graft->path, graft->mount, err);
 }
 
 bool grafts_place(const struct grafts *grafts, int root, struct error *err)

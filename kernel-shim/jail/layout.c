@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "kernel-shim/confine/mount_fd.h"
-#include "kernel-shim/jail/tree.h"
+#include "kernel-shim/jail/rootfs.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/jail_plan.h"
@@ -88,7 +88,7 @@ static bool add_scratch(int root, const char *path, mode_t mode, int64_t bytes, 
     AUTO_FREE char *options = alloc_format("mode=%o,size=%" PRId64 ",nr_inodes=%" PRId64, mode,
                                            bytes, bytes / BYTES_PER_INODE + SPARE_INODES);
 
-    return tree_add_file_system(root, path, "tmpfs", options, MOUNT_INERT, err);
+    return rootfs_add_file_system(root, path, "tmpfs", options, MOUNT_INERT, err);
 }
 
 bool layout_fill(int root, int64_t tmp_bytes, struct error *err)
@@ -97,20 +97,20 @@ bool layout_fill(int root, int64_t tmp_bytes, struct error *err)
     int64_t bytes = tmp_bytes > 0 ? tmp_bytes : DEFAULT_TMP_BYTES;
 
     for (size_t i = 0; i < ARRAY_LEN(files); i++) {
-        if (!tree_add_file(root, files[i].path, files[i].text, err))
+        if (!rootfs_add_file(root, files[i].path, files[i].text, err))
             return false;
     }
     for (size_t i = 0; i < ARRAY_LEN(links); i++) {
-        if (!tree_add_link(root, links[i].path, links[i].text, err))
+        if (!rootfs_add_link(root, links[i].path, links[i].text, err))
             return false;
     }
-    return tree_add_directory(root, JAIL_HOME, err) &&
-           tree_add_directory(root, EMPTY_DIRECTORY, err) &&
+    return rootfs_add_directory(root, JAIL_HOME, err) &&
+           rootfs_add_directory(root, EMPTY_DIRECTORY, err) &&
            add_scratch(root, "/tmp", 01777, bytes, err) &&
            add_scratch(root, "/dev/shm", 01777, bytes, err) &&
            add_scratch(root, JAIL_RUN_DIR, 0700, RUN_DIR_BYTES, err) &&
-           tree_add_file_system(root, "/dev/pts", "devpts", "ptmxmode=0666,mode=0600,max=64",
-                                MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC, err);
+           rootfs_add_file_system(root, "/dev/pts", "devpts", "ptmxmode=0666,mode=0600,max=64",
+                                  MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC, err);
 }
 
 static bool set_quotas(int proc, struct error *err)
@@ -129,7 +129,7 @@ static bool cover_all(int root, const char *const paths[], size_t count, const c
                       struct error *err)
 {
     for (size_t i = 0; i < count; i++) {
-        if (!tree_cover(root, paths[i], source, err))
+        if (!rootfs_cover(root, paths[i], source, err))
             return false;
     }
     return true;
@@ -139,8 +139,8 @@ bool layout_mount_proc(int root, struct error *err)
 {
     AUTO_CLOSE int proc = mount_fd_create("proc", NULL, MOUNT_INERT | MOUNT_ATTR_NOEXEC, err);
 
-    return proc >= 0 && tree_add_mount(root, "/proc", proc, err) && set_quotas(proc, err) &&
-           tree_cover(root, "/proc/sys", "/proc/sys", err) &&
+    return proc >= 0 && rootfs_add_mount(root, "/proc", proc, err) && set_quotas(proc, err) &&
+           rootfs_cover(root, "/proc/sys", "/proc/sys", err) &&
            cover_all(root, hidden_proc_files, ARRAY_LEN(hidden_proc_files), EMPTY_FILE, err) &&
            cover_all(root, hidden_proc_directories, ARRAY_LEN(hidden_proc_directories),
                      EMPTY_DIRECTORY, err);

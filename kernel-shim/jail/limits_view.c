@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "kernel-shim/jail/tree.h"
+#include "kernel-shim/jail/rootfs.h"
 #include "protocol/base/alloc.h"
 
 #define CGROUP "/sys/fs/cgroup"
@@ -20,14 +20,14 @@ static bool add_number(int root, const char *path, int64_t value, struct error *
 {
     AUTO_FREE char *text = alloc_format("%" PRId64 "\n", value);
 
-    return tree_add_file(root, path, text, err);
+    return rootfs_add_file(root, path, text, err);
 }
 
 static bool add_cpu_range(int root, const char *path, long count, struct error *err)
 {
     AUTO_FREE char *text = count > 1 ? alloc_format("0-%ld\n", count - 1) : alloc_string("0\n");
 
-    return tree_add_file(root, path, text, err);
+    return rootfs_add_file(root, path, text, err);
 }
 
 static bool show_cpu_count(int root, double cpus, struct error *err)
@@ -47,7 +47,7 @@ static bool show_cpu_quota(int root, double cpus, struct error *err)
     int64_t quota_us = llround(ceil(cpus * CPU_PERIOD_US));
     AUTO_FREE char *both = alloc_format("%" PRId64 " %d\n", quota_us, CPU_PERIOD_US);
 
-    return tree_add_file(root, CGROUP "/cpu.max", both, err) &&
+    return rootfs_add_file(root, CGROUP "/cpu.max", both, err) &&
            add_number(root, CGROUP "/cpu/cpu.cfs_quota_us", quota_us, err) &&
            add_number(root, CGROUP "/cpu/cpu.cfs_period_us", CPU_PERIOD_US, err);
 }
@@ -67,8 +67,8 @@ static bool show_memory(int root, int64_t limit_bytes, struct error *err)
 
     return add_number(root, CGROUP "/memory.max", bytes, err) &&
            add_number(root, CGROUP "/memory/memory.limit_in_bytes", bytes, err) &&
-           tree_add_file(root, MEMINFO, meminfo, err) &&
-           tree_cover(root, "/proc/meminfo", MEMINFO, err);
+           rootfs_add_file(root, MEMINFO, meminfo, err) &&
+           rootfs_cover(root, "/proc/meminfo", MEMINFO, err);
 }
 
 bool limits_view_fill(int root, const struct jail_limits *limits, struct error *err)

@@ -131,7 +131,7 @@ static void look_for_ways_out(int test_pid)
     REQUIRE(socket(AF_INET, SOCK_RAW, IPPROTO_ICMP) < 0 && errno == EPERM);
     REQUIRE(unshare(CLONE_NEWUSER) < 0 && errno == EPERM);
     REQUIRE(fork() < 0 && errno == EPERM);
-#ifndef __SANITIZE_ADDRESS__
+#if !BUILT_WITH_ASAN
     REQUIRE(mmap(NULL, MEMORY_CAP_BYTES, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) ==
             MAP_FAILED);
 #endif

@@ -1,4 +1,4 @@
-#include "kernel-shim/jail/tree.h"
+#include "kernel-shim/jail/rootfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -121,14 +121,14 @@ static int reach_parent(int root, const char *path, struct error *err)
     return reach(root, parent, S_IFDIR, err);
 }
 
-bool tree_add_directory(int root, const char *path, struct error *err)
+bool rootfs_add_directory(int root, const char *path, struct error *err)
 {
     AUTO_CLOSE int fd = reach(root, path, S_IFDIR, err);
 
     return fd >= 0;
 }
 
-bool tree_add_file(int root, const char *path, const char *text, struct error *err)
+bool rootfs_add_file(int root, const char *path, const char *text, struct error *err)
 {
     AUTO_CLOSE int parent = reach_parent(root, path, err);
 
@@ -140,7 +140,7 @@ bool tree_add_file(int root, const char *path, const char *text, struct error *e
     return fd >= 0 ? fd_write_all(fd, bytes_of(text), err) : error_errno(err, "create %s", path);
 }
 
-bool tree_add_link(int root, const char *path, const char *target, struct error *err)
+bool rootfs_add_link(int root, const char *path, const char *target, struct error *err)
 {
     AUTO_CLOSE int parent = reach_parent(root, path, err);
 
@@ -148,7 +148,7 @@ bool tree_add_link(int root, const char *path, const char *target, struct error 
                            error_errno(err, "create the link %s", path));
 }
 
-bool tree_add_mount(int root, const char *path, int mount, struct error *err)
+bool rootfs_add_mount(int root, const char *path, int mount, struct error *err)
 {
     AUTO_CLOSE int target = reach(root, path, type_of(mount), err);
 
@@ -156,15 +156,15 @@ bool tree_add_mount(int root, const char *path, int mount, struct error *err)
            error_wrap(err, "mount on %s", path);
 }
 
-bool tree_add_file_system(int root, const char *path, const char *type, const char *options,
-                          unsigned attributes, struct error *err)
+bool rootfs_add_file_system(int root, const char *path, const char *type, const char *options,
+                            unsigned attributes, struct error *err)
 {
     AUTO_CLOSE int mount = mount_fd_create(type, options, attributes, err);
 
-    return mount >= 0 && tree_add_mount(root, path, mount, err);
+    return mount >= 0 && rootfs_add_mount(root, path, mount, err);
 }
 
-bool tree_cover(int root, const char *path, const char *source, struct error *err)
+bool rootfs_cover(int root, const char *path, const char *source, struct error *err)
 {
     AUTO_CLOSE int target = look_up(root, path);
 
@@ -179,7 +179,7 @@ bool tree_cover(int root, const char *path, const char *source, struct error *er
     return (mount >= 0 && mount_fd_attach(mount, target, err)) || error_wrap(err, "cover %s", path);
 }
 
-bool tree_shows(int root, const char *path, int mount)
+bool rootfs_shows(int root, const char *path, int mount)
 {
     AUTO_FREE char *nearest = alloc_string(path);
     AUTO_CLOSE int fd = look_up(root, nearest);

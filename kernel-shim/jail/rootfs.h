@@ -6,20 +6,20 @@
  * normalized, as seen from inside. Missing parents are made. No symbolic link is ever followed:
  * one in the way fails with `errnum` ELOOP. */
 
-bool tree_add_directory(int root, const char *path, struct error *err);
-bool tree_add_file(int root, const char *path, const char *text, struct error *err);
-bool tree_add_link(int root, const char *path, const char *target, struct error *err);
+bool rootfs_add_directory(int root, const char *path, struct error *err);
+bool rootfs_add_file(int root, const char *path, const char *text, struct error *err);
+bool rootfs_add_link(int root, const char *path, const char *target, struct error *err);
 
 /* Attaches a detached mount, which the caller still closes. */
-bool tree_add_mount(int root, const char *path, int mount, struct error *err);
+bool rootfs_add_mount(int root, const char *path, int mount, struct error *err);
 
 /* Mounts a new file system; the last three arguments are as for mount_fd_create. */
-bool tree_add_file_system(int root, const char *path, const char *type, const char *options,
-                          unsigned attributes, struct error *err);
+bool rootfs_add_file_system(int root, const char *path, const char *type, const char *options,
+                            unsigned attributes, struct error *err);
 
 /* Mounts a read-only copy of `source`, another path in the jail, on `path` if that exists. */
-bool tree_cover(int root, const char *path, const char *source, struct error *err);
+bool rootfs_cover(int root, const char *path, const char *source, struct error *err);
 
 /* Whether `path` already shows the file at the top of `mount`, or is left to a link that lies on
  * a read-only mount, and so came from the host. */
-bool tree_shows(int root, const char *path, int mount);
+bool rootfs_shows(int root, const char *path, int mount);
