@@ -35,12 +35,12 @@ SESSIONS := $(BUILD)/lib/sessions.a
 GATEWAY := $(BUILD)/lib/gateway.a
 LAYERS := $(GATEWAY) $(SESSIONS) $(KERNEL_SHIM) $(PROTOCOL)
 
-$(PROTOCOL): $(call objects_in,protocol)
+$(PROTOCOL): $(call objects_in,protocol) $(LLHTTP_OBJECTS)
 $(KERNEL_SHIM): $(call objects_in,kernel-shim)
 $(SESSIONS): $(call objects_in,sessions)
-$(GATEWAY): $(call objects_in,gateway) $(LLHTTP_OBJECTS)
+$(GATEWAY): $(call objects_in,gateway)
 
-HELPERS := $(addprefix $(BUILD)/libexec/cellblock-,shim jail)
+HELPERS := $(addprefix $(BUILD)/libexec/cellblock-,shim jail proxy)
 INIT := $(BUILD)/libexec/cellblock-init
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 
@@ -69,6 +69,8 @@ $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(LAYERS)
 # These drive the real programs, through a rig that they share.
 $(filter $(BUILD)/tests/test_jail%,$(UNIT_TESTS)): $(BUILD)/obj/tests/unit/jail_rig.o \
     | $(BUILD)/libexec/cellblock-jail $(INIT)
+
+$(BUILD)/tests/test_proxy: | $(BUILD)/libexec/cellblock-proxy
 
 $(LAYERS):
 	@mkdir -p $(@D)
