@@ -18,13 +18,15 @@
  * - When the gateway's socket closes it closes the listener, and exits 0 once its connections end.
  *   Nothing can revoke those any longer; kill the proxy to cut them.
  * - When it cannot start, or a packet is bad, it sends EGRESS_EVENT_FATAL and exits 1. The client
- *   that woke it may still wait, so do not start another at once.
+ *   that woke it may still wait, so do not start another at once. If the event cannot be sent,
+ *   the reason goes to standard error.
  * Once it has begun to exit, a send fails with EPIPE; its last events can still be read.
  *
  * It serves CONNECT, and one http:// request per connection. A name is resolved only if a rule
  * allows it, once per connection, without search domains; only addresses that the policy admits
  * are tried. It answers 403 for a refusal, 400, 408 or 431 for a bad request, and 502 or 504 when
- * the name or the origin fails, with the cause in both the reason phrase and the body.
+ * the name or the origin fails, with the cause in both the reason phrase and the body. Heads
+ * with bare line feeds or folded lines are refused from either side, and Upgrade needs a tunnel.
  *
  * What it does not promise:
  * - It does not look inside a tunnel. A client may name another site in TLS or in HTTP there, and
@@ -33,10 +35,11 @@
  * - Under a wildcard rule the client chooses the name, so look-ups carry data to the name servers
  *   of that zone.
  * - It knows this host's addresses as they were when it started. It cannot tell that a public
- *   address leads inside: through NAT, a NAT64 prefix of the site's own, or a publicly numbered
- * LAN.
+ *   address leads inside: through NAT, a NAT64 prefix of the site's own, or a LAN with public
+ *   addresses.
  * - Names come from /etc/hosts and from DNS over UDP, unauthenticated, in answers of 512 bytes at
- *   most. It does not use NSS, and cannot go through another proxy. */
+ *   most. It does not use NSS, and cannot go through another proxy. While a name server is down,
+ *   evdns probes it with a fixed query of its own, for google.com. */
 
 #define EGRESS_PROXY_URL "http://127.0.0.1:3128"
 
