@@ -214,8 +214,8 @@ static int on_header_value_complete(llhttp_t *llhttp)
         refuse(parser, 431, "headers_too_large", "there are over %d headers", HTTP_MAX_HEADERS);
         return -1;
     }
-    if (strpbrk(name, " \t")) {
-        refuse(parser, 400, MALFORMED, "a header's name holds white space");
+    if (!*name || strpbrk(name, " \t")) {
+        refuse(parser, 400, MALFORMED, "a header's name is empty or holds white space");
         return -1;
     }
     for (size_t len = strlen(value); len > 0 && strchr(" \t", value[len - 1]); len--)

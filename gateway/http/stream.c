@@ -28,12 +28,6 @@ enum {
     LINGER_TOTAL_MS = 30000,
 };
 
-/* Deferred callbacks run in the same turn, but outside libevent's TLS loops. That keeps input ahead
- * of its end, and keeps a refill from prolonging the write that asked for it. */
-enum {
-    CHANNEL_OPTIONS = BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS
-};
-
 enum phase {
     PHASE_OPEN,
     PHASE_FLUSHING,  /* given up, with output left */
@@ -301,13 +295,17 @@ static void on_event(struct bufferevent *channel, short what, void *context)
     }
 }
 
+/* Deferred callbacks run in the same turn, but outside libevent's TLS loops. That keeps input ahead
+ * of its end, and keeps a refill from prolonging the write that asked for it. */
 static void open_channel(struct stream *stream, struct event_base *loop, int fd, SSL_CTX *tls)
 {
+    int options = BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS;
+
     stream->tls = tls ? alloc_check(SSL_new(tls)) : NULL;
     stream->channel =
         alloc_check(tls ? bufferevent_openssl_socket_new(loop, fd, stream->tls,
-                                                         BUFFEREVENT_SSL_ACCEPTING, CHANNEL_OPTIONS)
-                        : bufferevent_socket_new(loop, fd, CHANNEL_OPTIONS));
+                                                         BUFFEREVENT_SSL_ACCEPTING, options)
+                        : bufferevent_socket_new(loop, fd, options));
     bufferevent_set_max_single_write(stream->channel, 2 * WRITE_TURN_BYTES);
     bufferevent_setcb(stream->channel, on_read, on_written, on_event, stream);
     bufferevent_enable(stream->channel, EV_READ);

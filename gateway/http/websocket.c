@@ -52,16 +52,15 @@ static void flush(struct websocket *socket)
         socket->owes_writable = true;
 }
 
-static void send_control(struct websocket *socket, enum websocket_opcode opcode,
-                         struct bytes payload)
+static void write_control(struct websocket *socket, enum websocket_opcode opcode,
+                          struct bytes payload)
 {
     write_frame_head(socket, opcode, payload.len);
     stream_write(socket->stream, payload);
-    flush(socket);
 }
 
 /* Browsers reject a reason that is not UTF-8, so it is cut between characters. */
-static void send_close(struct websocket *socket, uint16_t code, struct bytes reason)
+static void write_close(struct websocket *socket, uint16_t code, struct bytes reason)
 {
     AUTO_BUFFER struct buffer payload = {0};
 
@@ -76,7 +75,7 @@ static void send_close(struct websocket *socket, uint16_t code, struct bytes rea
         buffer_append(&payload, character);
         reason = bytes_slice(reason, character.len, reason.len);
     }
-    send_control(socket, WEBSOCKET_CLOSE, buffer_bytes(&payload));
+    write_control(socket, WEBSOCKET_CLOSE, buffer_bytes(&payload));
 }
 
 static void finish_stream(struct websocket *socket)
@@ -93,7 +92,7 @@ static void handle_event(struct websocket *socket, const struct websocket_event 
                                      socket->context);
         break;
     case WEBSOCKET_PING:
-        send_control(socket, WEBSOCKET_PONG, event->payload);
+        write_control(socket, WEBSOCKET_PONG, event->payload);
         break;
     case WEBSOCKET_PONG:
         break;
@@ -101,7 +100,7 @@ static void handle_event(struct websocket *socket, const struct websocket_event 
         if (event->payload.len > 0)
             log_info(NULL, "closed a WebSocket with %d: %s", event->close_code,
                      event->payload.data);
-        send_close(socket, event->close_code, event->payload);
+        write_close(socket, event->close_code, event->payload);
         finish_stream(socket);
         socket->handlers->on_close(socket->context);
         break;
@@ -151,6 +150,8 @@ static void on_change(void *context)
     socket->running_callbacks++;
     /* Input goes first, or a sender that always has more would keep it from ever being read. */
     read_events(socket);
+    if (socket->stream)
+        flush(socket); /* this turn's pongs */
     if (socket->owes_writable && websocket_is_writable(socket)) {
         socket->owes_writable = false;
         if (socket->handlers->on_writable)
@@ -174,8 +175,10 @@ static void on_gone(void *context)
 static void on_ping_due(evutil_socket_t unused, short what, void *context)
 {
     (void)unused, (void)what;
-    if (websocket_is_writable(context))
-        send_control(context, WEBSOCKET_PING, BYTES(""));
+    if (!websocket_is_writable(context))
+        return;
+    write_control(context, WEBSOCKET_PING, BYTES(""));
+    flush(context);
 }
 
 struct websocket *websocket_accept(struct http_request *request,
@@ -252,7 +255,7 @@ void websocket_close(struct websocket *socket, uint16_t code, const char *reason
 {
     if (!socket || !socket->stream)
         return;
-    send_close(socket, code, bytes_of(reason ?: ""));
+    write_close(socket, code, bytes_of(reason ?: ""));
     finish_stream(socket);
     free_if_unused(socket);
 }
