@@ -20,9 +20,10 @@ static void close_listing(DIR **listing)
         closedir(*listing);
 }
 
-static void unlock(int parent_fd, const char *name)
+/* If this fails and the mode mattered, the next step fails too, so callers need not check. */
+static bool unlock(int parent_fd, const char *name)
 {
-    fchmodat(parent_fd, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+    return fchmodat(parent_fd, name, S_IRWXU, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 static DIR *open_listing(int parent_fd, const char *name)
