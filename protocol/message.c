@@ -1,10 +1,10 @@
 #include "protocol/message.h"
 
 #include <endian.h>
-#include <sodium.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/hash.h"
 #include "protocol/base/json_check.h"
 #include "protocol/base/json_raw.h"
 
@@ -264,13 +264,10 @@ bool message_is_expendable(const struct message *message)
 
 uint64_t message_key(struct bytes header)
 {
-    static const unsigned char fixed_key[crypto_shorthash_KEYBYTES];
     AUTO_BUFFER struct buffer names = {0};
-    uint64_t key;
 
     json_raw_decode(json_raw_member(header, "session"), &names);
     buffer_add(&names, "\n");
     json_raw_decode(json_raw_member(header, "msg_id"), &names);
-    crypto_shorthash((unsigned char *)&key, (unsigned char *)names.data, names.len, fixed_key);
-    return key;
+    return hash_bytes(buffer_bytes(&names));
 }

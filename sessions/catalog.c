@@ -1,0 +1,139 @@
+#include "sessions/catalog.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/buffer.h"
+#include "protocol/base/path.h"
+#include "sessions/layout.h"
+
+static void add_prefix(struct string_list *data_directories, const char *prefix)
+{
+    if (!prefix || prefix[0] != '/')
+        return;
+
+    AUTO_FREE char *data = path_resolve(prefix, "share/jupyter");
+    string_list_add(data_directories, data);
+}
+
+static void add_prefix_of(struct string_list *data_directories, const char *program)
+{
+    AUTO_STRINGS struct string_list search = {0};
+
+    string_list_split(&search, getenv("PATH"), ':');
+    for (size_t i = 0; i < search.count; i++) {
+        AUTO_FREE char *candidate = path_resolve(search.items[i], program);
+        AUTO_FREE char *prefix = path_parent(search.items[i]);
+
+        if (search.items[i][0] == '/' && access(candidate, X_OK) == 0) {
+            add_prefix(data_directories, prefix);
+            return;
+        }
+    }
+}
+
+static void list_data_directories(struct string_list *out)
+{
+    AUTO_FREE char *user = layout_jupyter_data();
+    AUTO_FREE char *bundled = layout_helper("kernel-env");
+
+    string_list_split(out, getenv("JUPYTER_PATH"), ':');
+    add_prefix(out, getenv("VIRTUAL_ENV"));
+    add_prefix(out, getenv("CONDA_PREFIX"));
+    string_list_add(out, user);
+    add_prefix(out, bundled);
+    add_prefix_of(out, "jupyter");
+    add_prefix_of(out, "python3");
+    add_prefix(out, "/usr/local");
+    add_prefix(out, "/usr");
+}
+
+static bool is_wrapper(const char *name, const char *directory)
+{
+    struct error ignored;
+    struct kernelspec *spec = kernelspec_load(name, directory, &ignored);
+    bool wraps = spec && kernelspec_is_wrapper(spec);
+
+    kernelspec_free(spec);
+    return wraps;
+}
+
+static char *lower_case(const char *name)
+{
+    char *lower = alloc_string(name);
+
+    for (char *letter = lower; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return lower;
+}
+
+static void consider(const char *kernels, const char *entry, struct string_list *names,
+                     struct string_list *directories)
+{
+    AUTO_FREE char *name = lower_case(entry);
+    AUTO_FREE char *directory = path_resolve(kernels, entry);
+    AUTO_FREE char *file = path_resolve(directory, "kernel.json");
+
+    if (!kernelspec_name_is_valid(name) || string_list_has(names, name) || access(file, R_OK) < 0 ||
+        is_wrapper(name, directory))
+        return;
+    string_list_add(names, name);
+    string_list_add(directories, directory);
+}
+
+/* Fills two lists that run in step. */
+static void scan(struct string_list *names, struct string_list *directories)
+{
+    AUTO_STRINGS struct string_list data_directories = {0};
+
+    list_data_directories(&data_directories);
+    for (size_t i = 0; i < data_directories.count; i++) {
+        AUTO_FREE char *named = alloc_format("%s/kernels", data_directories.items[i]);
+        AUTO_FREE char *kernels = realpath(named, NULL);
+        AUTO_FREE struct dirent **entries = NULL;
+        int count = kernels ? scandir(kernels, &entries, NULL, alphasort) : 0;
+
+        for (int j = 0; j < count; j++) {
+            consider(kernels, entries[j]->d_name, names, directories);
+            free(entries[j]);
+        }
+    }
+}
+
+void catalog_list(struct string_list *names)
+{
+    AUTO_STRINGS struct string_list directories = {0};
+
+    scan(names, &directories);
+}
+
+struct kernelspec *catalog_load(const char *name, struct error *err)
+{
+    AUTO_STRINGS struct string_list names = {0};
+    AUTO_STRINGS struct string_list directories = {0};
+    AUTO_BUFFER struct buffer known = {0};
+
+    scan(&names, &directories);
+    for (size_t i = 0; i < names.count; i++) {
+        if (strcasecmp(names.items[i], name) == 0)
+            return kernelspec_load(names.items[i], directories.items[i], err);
+        buffer_format(&known, "%s%s", i > 0 ? ", " : "", names.items[i]);
+    }
+    error_set(err, ERROR_NOT_FOUND, "there is no kernelspec \"%.128s\" (installed: %s)", name,
+              names.count > 0 ? known.data : "none; is JUPYTER_PATH set?");
+    return NULL;
+}
+
+char *catalog_default(const char *preferred)
+{
+    AUTO_STRINGS struct string_list names = {0};
+
+    if (preferred)
+        return lower_case(preferred);
+    catalog_list(&names);
+    return alloc_string(names.count == 0 || string_list_has(&names, "python3") ? "python3"
+                                                                               : names.items[0]);
+}

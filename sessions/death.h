@@ -1,0 +1,18 @@
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "protocol/base/macros.h"
+
+/* Why a kernel ended. */
+struct death {
+    const char *reason; /* a stable word: exit, signal, timeout, protocol, start or sandbox */
+    char text[1024];    /* completes "The kernel died: " */
+};
+
+void death_set(struct death *death, const char *reason, const char *format, ...) PRINTF_LIKE(3);
+
+/* From the body of EVENT_KERNEL_EXITED. A kernel that was still starting has nothing else to
+ * explain itself with, so its last output is then included. */
+void death_read(struct death *death, const json_t *outcome, bool was_starting);

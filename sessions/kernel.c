@@ -1,0 +1,491 @@
+#include "sessions/kernel.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/json_check.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/json_raw.h"
+#include "protocol/base/log.h"
+#include "protocol/base/timer.h"
+#include "sessions/activity.h"
+#include "sessions/launch.h"
+#include "sessions/session_internal.h"
+
+enum {
+    MAX_CRASHES = 5,
+    /* A kernel that has lasted this long was not caught in a loop of crashes. */
+    STABLE_MS = 10 * 1000,
+    /* The shim kills a kernel well within this, so past it the shim itself is stuck. */
+    STOP_TIMEOUT_MS = 15 * 1000,
+};
+
+enum phase {
+    PHASE_PREPARING, /* waiting for its turn, and for the jail */
+    PHASE_STARTING,
+    PHASE_RUNNING,
+    PHASE_STOPPING, /* waiting for EVENT_KERNEL_ENDED, and then for `goal` */
+    PHASE_DEAD,
+    PHASE_GONE, /* waiting to be freed */
+};
+
+enum goal {
+    GOAL_RUN,
+    GOAL_DIE,
+    GOAL_LEAVE,
+};
+
+struct kernel {
+    struct session *session;
+    struct services *services;
+    char *id;
+    uint32_t number;
+    struct kernelspec *spec;
+    struct launch launch;
+    struct observers observers;
+
+    enum phase phase;
+    enum goal goal;
+    struct ticket ticket;
+    struct preparation preparation;
+    struct timer *timer;
+    bool has_run; /* it has been ready at least once */
+    int64_t ready_at_ms;
+    unsigned crashes;
+
+    struct death death;
+    bool is_dying;     /* `death` explains the requests now being abandoned */
+    bool death_untold; /* no client has been shown `death` yet */
+
+    struct author author;
+    struct activity activity;
+    int64_t last_activity_us;
+    bool silent;
+};
+
+static void publish(struct kernel *kernel, struct message *message)
+{
+    observers_tell_message(&kernel->observers, message, 0);
+    message_release(message);
+}
+
+static void publish_state(struct kernel *kernel, const char *state)
+{
+    AUTO_BUFFER struct buffer content = {0};
+
+    buffer_format(&content, "{\"execution_state\":\"%s\"", state);
+    if (kernel->is_dying) {
+        buffer_add(&content, ",\"cause\":");
+        json_raw_add_string(&content, bytes_of(kernel->death.text));
+    }
+    buffer_add(&content, "}");
+    publish(kernel, compose_message(&kernel->author, CHANNEL_IOPUB, "status", BYTES("{}"),
+                                    buffer_bytes(&content)));
+}
+
+static void touch(struct kernel *kernel)
+{
+    kernel->last_activity_us = clock_wall_us();
+    session_touch(kernel->session);
+}
+
+static void enter_phase(struct kernel *kernel, enum phase phase)
+{
+    kernel->phase = phase;
+    timer_stop(kernel->timer);
+    sandbox_cancel(&kernel->preparation);
+    if (phase != PHASE_STARTING)
+        gate_leave(kernel->services->gate, &kernel->ticket);
+
+    if (phase == PHASE_PREPARING)
+        gate_enter(kernel->services->gate, &kernel->ticket);
+    else if (phase == PHASE_STARTING)
+        timer_start(kernel->timer, kernel->services->start_timeout_ms);
+    else if (phase == PHASE_STOPPING)
+        timer_start(kernel->timer, STOP_TIMEOUT_MS);
+    else if (phase == PHASE_GONE)
+        timer_start(kernel->timer, 0);
+}
+
+/* The shim holds nothing of the kernel any longer, unless a restart is to follow. */
+static void pursue_goal(struct kernel *kernel)
+{
+    kernel->activity = (struct activity){0};
+    kernel->silent = false;
+    if (kernel->goal == GOAL_LEAVE) {
+        enter_phase(kernel, PHASE_GONE);
+    } else if (kernel->goal == GOAL_DIE) {
+        enter_phase(kernel, PHASE_DEAD);
+        publish_state(kernel, "dead");
+        observers_tell_change(&kernel->observers, KERNEL_DEAD);
+    } else {
+        enter_phase(kernel, PHASE_PREPARING);
+        if (kernel->is_dying)
+            publish_state(kernel, "restarting");
+    }
+    kernel->is_dying = false;
+}
+
+static void stop(struct kernel *kernel, enum goal goal)
+{
+    struct shim *shim = session_running_shim(kernel->session);
+
+    kernel->goal = goal;
+    if (!shim) {
+        pursue_goal(kernel);
+        return;
+    }
+    shim_send_json(shim, REQUEST_STOP_KERNEL, kernel->number,
+                   json_pack("{sb}", "restart", goal == GOAL_RUN));
+    if (kernel->phase != PHASE_STOPPING)
+        enter_phase(kernel, PHASE_STOPPING);
+}
+
+static void note_death(struct kernel *kernel, const struct death *death)
+{
+    if (kernel->phase == PHASE_RUNNING && clock_now_ms() - kernel->ready_at_ms > STABLE_MS)
+        kernel->crashes = 0;
+    kernel->crashes++;
+    kernel->death = *death;
+    kernel->is_dying = kernel->death_untold = true;
+    log_warning(session_id(kernel->session), "kernel %s died: %s", kernel->id, death->text);
+}
+
+static void fail_to_start(struct kernel *kernel, const char *why)
+{
+    struct death death;
+
+    death_set(&death, "start", "%s", why);
+    note_death(kernel, &death);
+    stop(kernel, GOAL_DIE);
+}
+
+/* The process has ended, whether or not anyone asked. */
+static void carry_on(struct kernel *kernel)
+{
+    bool hopeless = !kernel->has_run || kernel->crashes >= MAX_CRASHES;
+
+    if (kernel->phase != PHASE_STOPPING && hopeless)
+        stop(kernel, GOAL_DIE);
+    else
+        pursue_goal(kernel);
+    observers_tell_change(&kernel->observers, KERNEL_EXITED);
+}
+
+static void on_prepared(const struct error *err, void *context)
+{
+    struct kernel *kernel = context;
+
+    if (err) {
+        fail_to_start(kernel, err->message);
+        return;
+    }
+    shim_send_json(session_running_shim(kernel->session), REQUEST_START_KERNEL, kernel->number,
+                   json_incref(kernel->launch.request));
+    enter_phase(kernel, PHASE_STARTING);
+}
+
+static void on_admitted(void *context)
+{
+    struct kernel *kernel = context;
+    struct error err;
+    struct sandbox *sandbox = session_sandbox(kernel->session, &err);
+
+    if (!sandbox) {
+        fail_to_start(kernel, err.message);
+        return;
+    }
+    sandbox_prepare(sandbox, &kernel->preparation);
+    timer_start(kernel->timer, kernel->services->start_timeout_ms);
+}
+
+static void kernel_free(struct kernel *kernel)
+{
+    observers_tell_change(&kernel->observers, KERNEL_GONE);
+    observers_clear(&kernel->observers);
+    session_forget_kernel(kernel->session, kernel);
+    timer_free(kernel->timer);
+    launch_clear(&kernel->launch);
+    kernelspec_free(kernel->spec);
+    free(kernel->id);
+    free(kernel);
+}
+
+static void on_timer(void *context)
+{
+    struct kernel *kernel = context;
+
+    if (kernel->phase == PHASE_GONE) {
+        kernel_free(kernel);
+    } else if (kernel->phase == PHASE_STOPPING) {
+        session_drop_sandbox(kernel->session, "the session's shim stopped answering");
+    } else {
+        AUTO_FREE char *why = alloc_format("it did not answer within %g s (start_timeout_s)",
+                                           (double)kernel->services->start_timeout_ms / 1000);
+        fail_to_start(kernel, why);
+    }
+}
+
+static void take_ready(struct kernel *kernel)
+{
+    if (kernel->phase != PHASE_STARTING)
+        return;
+    enter_phase(kernel, PHASE_RUNNING);
+    kernel->has_run = true;
+    kernel->ready_at_ms = clock_now_ms();
+    touch(kernel);
+    publish_state(kernel, "idle");
+    observers_tell_change(&kernel->observers, KERNEL_READY);
+}
+
+static bool take_exit(struct kernel *kernel, const struct frame *event, struct error *err)
+{
+    AUTO_JSON json_t *outcome = control_decode(event, err);
+    struct death death;
+
+    if (outcome && (kernel->phase == PHASE_STARTING || kernel->phase == PHASE_RUNNING)) {
+        death_read(&death, outcome, kernel->phase == PHASE_STARTING);
+        note_death(kernel, &death);
+    }
+    return outcome != NULL;
+}
+
+struct addressee {
+    struct kernel *kernel;
+    uint64_t client;
+};
+
+static void tell_client(struct message *message, void *context)
+{
+    const struct addressee *addressee = context;
+
+    observers_tell_message(&addressee->kernel->observers, message, addressee->client);
+}
+
+static bool take_abandoned(struct kernel *kernel, const struct frame *event, struct error *err)
+{
+    struct bytes header = blob_bytes(event->body);
+
+    if (event->header.argument >= CHANNEL_IOPUB || header.len > MESSAGE_MAX_HEADER_BYTES ||
+        !json_check_object(header))
+        return error_set(err, ERROR_INVALID, "an abandoned request is malformed");
+
+    /* One cell shows the cause; those queued behind it were never run. */
+    bool is_code = json_raw_says(json_raw_member(header, "msg_type"), "execute_request");
+    bool shows_cause = kernel->is_dying && (kernel->death_untold || !is_code);
+
+    kernel->death_untold &= !(shows_cause && is_code);
+    compose_failure(&kernel->author, (enum channel)event->header.argument, header,
+                    shows_cause ? "KernelDied" : NULL, kernel->death.text, tell_client,
+                    &(struct addressee){kernel, event->header.client});
+    return true;
+}
+
+static bool take_message(struct kernel *kernel, const struct frame *event, struct error *err)
+{
+    AUTO_MESSAGE struct message *message = message_unpack(event->body, err);
+
+    if (!message)
+        return false;
+    if (message_is(message, "status"))
+        author_follow(&kernel->author, message);
+    if (activity_counts(message->parts[PART_PARENT])) {
+        activity_follow(&kernel->activity, message);
+        touch(kernel);
+    }
+    observers_tell_message(&kernel->observers, message, event->header.client);
+
+    /* A kernel that died between cells is explained under the next one. */
+    if (kernel->death_untold && kernel->phase == PHASE_RUNNING &&
+        message_is(message, "execute_input") && !kernel->is_dying) {
+        kernel->death_untold = false;
+        publish(kernel, compose_notice(&kernel->author, message->parts[PART_PARENT],
+                                       "The kernel was restarted, and its variables are gone: %s.",
+                                       kernel->death.text));
+    }
+    return true;
+}
+
+bool kernel_take_event(struct kernel *kernel, const struct frame *event, struct error *err)
+{
+    switch (event->header.type) {
+    case EVENT_MESSAGE:
+        return take_message(kernel, event, err);
+    case EVENT_KERNEL_EXITED:
+        return take_exit(kernel, event, err);
+    case EVENT_REQUEST_ABANDONED:
+        return take_abandoned(kernel, event, err);
+    case EVENT_KERNEL_READY:
+        take_ready(kernel);
+        return true;
+    case EVENT_KERNEL_ENDED:
+        if (kernel->phase == PHASE_STOPPING || (kernel->is_dying && kernel->phase < PHASE_STOPPING))
+            carry_on(kernel);
+        return true;
+    case EVENT_HEARTBEAT:
+        kernel->silent = event->header.argument == 0;
+        return true;
+    default:
+        return true;
+    }
+}
+
+void kernel_lose_sandbox(struct kernel *kernel, const struct death *cause)
+{
+    if (kernel->phase > PHASE_STOPPING)
+        return;
+    if (kernel->phase != PHASE_STOPPING)
+        note_death(kernel, cause);
+    carry_on(kernel);
+}
+
+bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client, double timeout_s,
+                 struct error *err)
+{
+    int64_t limit = session_limits(kernel->session)->message_bytes;
+
+    if (message->channel == CHANNEL_IOPUB)
+        return error_set(err, ERROR_INVALID, "only a kernel sends on the iopub channel");
+    if (message_size(message) > (size_t)limit) {
+        return error_set(err, ERROR_TOO_LARGE,
+                         "a message of %zu bytes is over the limit of %zu (message_bytes)",
+                         message_size(message), (size_t)limit);
+    }
+    if (kernel->goal == GOAL_DIE)
+        return error_set(err, ERROR_CONFLICT, "the kernel is dead: %s", kernel->death.text);
+    if (kernel->goal == GOAL_LEAVE)
+        return error_set(err, ERROR_CONFLICT, "the kernel is shutting down");
+
+    struct sandbox *sandbox = session_sandbox(kernel->session, err);
+    if (!sandbox)
+        return false;
+    if (!shim_has_room(sandbox_shim(sandbox)))
+        return error_set(err, ERROR_UNAVAILABLE,
+                         "too many messages are on their way to the kernel");
+
+    struct frame_header header = {.type = REQUEST_MESSAGE,
+                                  .target = kernel->number,
+                                  .argument = (uint32_t)ceil(timeout_s * 1000),
+                                  .client = client};
+    shim_send(sandbox_shim(sandbox), (struct frame){header, message->packed}, NULL);
+    if (activity_counts(message->parts[PART_HEADER]))
+        touch(kernel);
+    if (message_is(message, "execute_request") && kernel->phase == PHASE_RUNNING)
+        kernel->crashes = 0;
+    return true;
+}
+
+void kernel_interrupt(struct kernel *kernel)
+{
+    if (kernel->phase == PHASE_RUNNING)
+        shim_send_json(session_running_shim(kernel->session), REQUEST_INTERRUPT_KERNEL,
+                       kernel->number, NULL);
+}
+
+void kernel_restart(struct kernel *kernel)
+{
+    if (kernel->goal == GOAL_LEAVE)
+        return;
+    kernel->crashes = 0;
+    kernel->death_untold = false;
+    kernel->goal = GOAL_RUN;
+    touch(kernel);
+    if (kernel->phase == PHASE_DEAD)
+        pursue_goal(kernel);
+    else if (kernel->phase == PHASE_STARTING || kernel->phase == PHASE_RUNNING)
+        stop(kernel, GOAL_RUN);
+}
+
+void kernel_stop(struct kernel *kernel)
+{
+    if (kernel->goal != GOAL_LEAVE)
+        stop(kernel, GOAL_LEAVE);
+}
+
+struct kernel *kernel_new(struct session *session, const char *id, uint32_t number,
+                          struct kernelspec *spec, struct launch *launch)
+{
+    struct kernel *kernel = alloc_zeroed(sizeof(*kernel));
+
+    kernel->session = session;
+    kernel->services = session_services(session);
+    kernel->id = alloc_string(id);
+    kernel->number = number;
+    kernel->spec = spec;
+    kernel->launch = *launch;
+    *launch = (struct launch){0};
+    observers_init(&kernel->observers);
+    kernel->ticket = (struct ticket){.admitted = on_admitted, .context = kernel};
+    kernel->preparation = (struct preparation){
+        .mounts = &kernel->launch.mounts, .done = on_prepared, .context = kernel};
+    kernel->timer = timer_new(kernel->services->loop, on_timer, kernel);
+    touch(kernel);
+    enter_phase(kernel, PHASE_PREPARING);
+    return kernel;
+}
+
+const char *kernel_state(const struct kernel *kernel)
+{
+    if (kernel->goal != GOAL_RUN)
+        return "dead";
+    if (kernel->phase != PHASE_RUNNING)
+        return kernel->has_run ? "restarting" : "starting";
+    return kernel_is_busy(kernel) ? "busy" : "idle";
+}
+
+const char *kernel_id(const struct kernel *kernel)
+{
+    return kernel->id;
+}
+
+uint32_t kernel_number(const struct kernel *kernel)
+{
+    return kernel->number;
+}
+
+const struct kernelspec *kernel_spec(const struct kernel *kernel)
+{
+    return kernel->spec;
+}
+
+struct session *kernel_session(const struct kernel *kernel)
+{
+    return kernel->session;
+}
+
+int64_t kernel_last_activity_us(const struct kernel *kernel)
+{
+    return kernel->last_activity_us;
+}
+
+bool kernel_is_busy(const struct kernel *kernel)
+{
+    return kernel->phase < PHASE_RUNNING || activity_is_busy(&kernel->activity);
+}
+
+bool kernel_is_leaving(const struct kernel *kernel)
+{
+    return kernel->goal == GOAL_LEAVE;
+}
+
+bool kernel_is_responsive(const struct kernel *kernel)
+{
+    return !kernel->silent;
+}
+
+const struct death *kernel_death(const struct kernel *kernel)
+{
+    return kernel->death.reason ? &kernel->death : NULL;
+}
+
+const struct author *kernel_author(const struct kernel *kernel)
+{
+    return &kernel->author;
+}
+
+void kernel_observe(struct kernel *kernel, struct observer *observer)
+{
+    observers_add(&kernel->observers, observer);
+}

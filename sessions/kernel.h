@@ -1,0 +1,65 @@
+#pragma once
+
+#include "protocol/compose.h"
+#include "protocol/control.h"
+#include "protocol/kernelspec.h"
+#include "sessions/death.h"
+#include "sessions/observers.h"
+
+/* One interpreter in a session, across restarts. A kernel that crashes starts again by itself,
+ * unless it keeps doing so with no cell to blame. No function here calls KERNEL_GONE or frees the
+ * kernel: that happens from the loop. */
+struct kernel;
+struct session;
+
+const char *kernel_id(const struct kernel *kernel);
+const struct kernelspec *kernel_spec(const struct kernel *kernel);
+struct session *kernel_session(const struct kernel *kernel);
+int64_t kernel_last_activity_us(const struct kernel *kernel);
+
+/* Jupyter's word: starting, idle, busy, restarting or dead. */
+const char *kernel_state(const struct kernel *kernel);
+
+bool kernel_is_busy(const struct kernel *kernel);
+
+/* Whether it has been told to stop for good. */
+bool kernel_is_leaving(const struct kernel *kernel);
+
+/* False while its heartbeat goes unanswered. */
+bool kernel_is_responsive(const struct kernel *kernel);
+
+/* Its latest death that nobody asked for, or NULL. */
+const struct death *kernel_death(const struct kernel *kernel);
+
+/* The name under which to write to its clients. */
+const struct author *kernel_author(const struct kernel *kernel);
+
+void kernel_observe(struct kernel *kernel, struct observer *observer);
+
+/* Passes on a message, which waits if the kernel is not ready. Replies will name `client`, which
+ * is not 0. Code is interrupted after `timeout_s`, unless that is 0. */
+bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client, double timeout_s,
+                 struct error *err);
+
+void kernel_interrupt(struct kernel *kernel);
+
+/* KERNEL_READY or KERNEL_DEAD follows, unless the kernel is stopped first. */
+void kernel_restart(struct kernel *kernel);
+
+/* Asks it to shut down, and kills it if it will not. KERNEL_GONE follows. */
+void kernel_stop(struct kernel *kernel);
+
+/* The rest is for the session that owns the kernel. */
+
+struct launch;
+
+/* Takes over `spec` and what is in `launch`, and starts. */
+struct kernel *kernel_new(struct session *session, const char *id, uint32_t number,
+                          struct kernelspec *spec, struct launch *launch);
+uint32_t kernel_number(const struct kernel *kernel);
+
+/* Returns false if the event breaks the protocol. */
+bool kernel_take_event(struct kernel *kernel, const struct frame *event, struct error *err);
+
+/* The shim has gone, and with it the process and all that was sent. */
+void kernel_lose_sandbox(struct kernel *kernel, const struct death *cause);

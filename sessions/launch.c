@@ -1,0 +1,73 @@
+#include "sessions/launch.h"
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/buffer.h"
+#include "protocol/base/json_field.h"
+#include "sessions/installation.h"
+
+/* Leaves room in init's packet for the connection file. */
+#define MAX_REQUEST_BYTES (96 * KIB)
+
+static const char *const base_variables[] = {
+    "PATH=" JAIL_HOME "/.local/bin:/usr/local/bin:/usr/bin:/bin",
+    "HOME=" JAIL_HOME,
+    "USER=" JAIL_USER,
+    "LOGNAME=" JAIL_USER,
+    "SHELL=/bin/bash",
+    "LANG=C.UTF-8",
+    /* These would otherwise litter the workspace. */
+    "IPYTHONDIR=/tmp/.ipython",
+    "MPLCONFIGDIR=/tmp/.matplotlib",
+};
+
+void launch_base_env(const struct profile *profile, struct string_list *env)
+{
+    for (size_t i = 0; i < ARRAY_LEN(base_variables); i++)
+        string_list_add(env, base_variables[i]);
+    string_list_merge_variables(env, &profile->env);
+}
+
+static void activate(const struct installation *installation, struct string_list *env)
+{
+    AUTO_BUFFER struct buffer path = {0};
+
+    for (size_t i = 0; i < installation->path.count; i++)
+        buffer_format(&path, "%s:", installation->path.items[i]);
+    buffer_add(&path, string_list_variable(env, "PATH"));
+    string_list_set_variable(env, "PATH", path.data);
+    string_list_merge_variables(env, &installation->env);
+}
+
+bool launch_plan(struct launch *launch, const struct kernelspec *spec,
+                 const struct string_list *base_env, const struct string_list *own_env,
+                 const char *cwd, struct error *err)
+{
+    CLEANUP(installation_clear) struct installation installation = {0};
+    AUTO_STRINGS struct string_list env = {0};
+
+    if (!installation_find(spec->directory, &spec->argv, &installation, err))
+        return error_wrap(err, "kernelspec \"%s\"", spec->name);
+    jail_mounts_extend(&launch->mounts, &installation.mounts);
+
+    string_list_extend(&env, base_env);
+    activate(&installation, &env);
+    kernelspec_apply_env(spec, &env);
+    string_list_merge_variables(&env, own_env);
+
+    launch->request = json_pack("{so so ss sb}", "argv", string_list_to_json(&installation.argv),
+                                "env", string_list_to_json(&env), "cwd", cwd,
+                                "interrupt_by_message", spec->interrupt_by_message);
+    if (!launch->request)
+        return error_set(err, ERROR_INVALID, "a path of kernel \"%s\" is not UTF-8", spec->name);
+    if (json_dumpb(launch->request, NULL, 0, JSON_COMPACT) > MAX_REQUEST_BYTES) {
+        return error_set(err, ERROR_TOO_LARGE, "the kernel's variables are over %zu bytes",
+                         MAX_REQUEST_BYTES);
+    }
+    return true;
+}
+
+void launch_clear(struct launch *launch)
+{
+    json_decref(TAKE(launch->request));
+    jail_mounts_clear(&launch->mounts);
+}

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "protocol/base/string_list.h"
+#include "protocol/jail_plan.h"
+#include "sessions/session_limits.h"
+
+/* The operator's named policy for sessions. Sessions share it, and it does not change once they
+ * do. */
+struct profile {
+    size_t references;
+    char *name;
+    struct limits limits;     /* for a session that asks for nothing */
+    struct limits ceilings;   /* the most that one may ask for */
+    double jupyter_timeout_s; /* in place of timeout_s for Jupyter clients' cells; 0 for none */
+    struct jail_mounts mounts;
+    struct string_list env;
+};
+
+struct profile *profile_retain(struct profile *profile);
+void profile_release(struct profile *profile);
+
+/* Adds HOST:JAIL[:ro|rw]. A relative HOST lies under `base`. */
+bool profile_add_mount(struct profile *profile, const char *text, const char *base,
+                       struct error *err);
+
+/* Where the jail sees the directory that a client calls `path`, or NULL if it is in no mount.
+ * That is a path on this host, one in the jail, or one relative to a mount. The caller frees it. */
+char *profile_locate(const struct profile *profile, const char *path);
+
+/* The built-in "default" and "strict", and the operator's own. */
+struct profiles {
+    struct profile **items;
+    size_t count;
+};
+
+/* `json` is the config's "profiles", or NULL. Clear `profiles` afterwards, whatever the result. */
+bool profiles_read(struct profiles *profiles, json_t *json, const char *base, struct error *err);
+void profiles_clear(struct profiles *profiles);
+
+struct profile *profiles_find(const struct profiles *profiles, const char *name, struct error *err);

@@ -1,0 +1,187 @@
+#include "sessions/sandbox.h"
+
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
+#include "protocol/base/timer.h"
+#include "sessions/child.h"
+#include "sessions/jail_call.h"
+
+struct sandbox {
+    struct event_base *loop;
+    const struct jail_plan *jail;
+    const struct sandbox_handlers *handlers;
+    void *context;
+    struct shim *shim;
+    bool shim_is_up;
+    int init_pidfd;
+
+    TAILQ_HEAD(, preparation) queue;
+    struct timer *next_step;
+    struct jail_call *call;
+    struct preparation *served; /* whom `call` is for; NULL if cancelled meanwhile */
+    int init_socket;            /* for the shim, once the jail is built */
+};
+
+/* The last thing that a step does, because `done` may free the sandbox. */
+static void conclude(struct sandbox *sandbox, const struct error *err)
+{
+    struct preparation *served = sandbox->served;
+
+    jail_call_free(TAKE(sandbox->call));
+    fd_close(&sandbox->init_socket);
+    timer_start(sandbox->next_step, 0);
+    if (served) {
+        sandbox_cancel(served);
+        served->done(err, served->context);
+    }
+}
+
+static void on_attached(const json_t *answer, struct rights *rights, const struct error *err,
+                        void *context)
+{
+    conclude(context, err);
+}
+
+static void on_built(const json_t *answer, struct rights *rights, const struct error *err,
+                     void *context)
+{
+    struct sandbox *sandbox = context;
+
+    if (answer) {
+        struct rights socket = {{fd_take(&sandbox->init_socket)}, 1};
+
+        sandbox->init_pidfd = rights->count > 0 ? fd_take(&rights->fds[0]) : -1;
+        shim_send(sandbox->shim, (struct frame){.header.type = REQUEST_USE_JAIL}, &socket);
+        sandbox->served = NULL; /* it stays in the queue, for its mounts */
+    }
+    conclude(sandbox, err);
+}
+
+static bool build(struct sandbox *sandbox, struct error *err)
+{
+    int pair[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_errno(err, "make a socket pair");
+    sandbox->init_socket = pair[0];
+
+    AUTO_CLOSE int theirs = pair[1];
+    struct rights rights = {{shim_pidfd(sandbox->shim), theirs}, 2};
+    sandbox->call = jail_call_start(sandbox->loop, sandbox->jail, &rights, on_built, sandbox, err);
+    return sandbox->call != NULL;
+}
+
+static bool attach(struct sandbox *sandbox, const struct jail_mounts *mounts, struct error *err)
+{
+    struct jail_plan plan = {
+        .action = JAIL_ATTACH, .host_id = sandbox->jail->host_id, .mounts = *mounts};
+    struct rights rights = {{sandbox->init_pidfd}, 1};
+
+    sandbox->call = jail_call_start(sandbox->loop, &plan, &rights, on_attached, sandbox, err);
+    return sandbox->call != NULL;
+}
+
+static void take_next_step(void *context)
+{
+    struct sandbox *sandbox = context;
+    struct preparation *first = TAILQ_FIRST(&sandbox->queue);
+    struct error err;
+
+    if (!first || !sandbox->shim_is_up || sandbox->call)
+        return;
+    sandbox->served = first;
+    if (sandbox->init_pidfd >= 0 && first->mounts->count == 0)
+        conclude(sandbox, NULL);
+    else if (!(sandbox->init_pidfd < 0 ? build(sandbox, &err)
+                                       : attach(sandbox, first->mounts, &err)))
+        conclude(sandbox, &err);
+}
+
+void sandbox_prepare(struct sandbox *sandbox, struct preparation *preparation)
+{
+    preparation->sandbox = sandbox;
+    TAILQ_INSERT_TAIL(&sandbox->queue, preparation, entry);
+    timer_start(sandbox->next_step, 0);
+}
+
+void sandbox_cancel(struct preparation *preparation)
+{
+    struct sandbox *sandbox = TAKE(preparation->sandbox);
+
+    if (!sandbox)
+        return;
+    TAILQ_REMOVE(&sandbox->queue, preparation, entry);
+    if (sandbox->served == preparation)
+        sandbox->served = NULL;
+}
+
+static void on_hello(void *context)
+{
+    struct sandbox *sandbox = context;
+
+    sandbox->shim_is_up = true;
+    take_next_step(sandbox);
+}
+
+static void on_event(const struct frame *event, struct rights *rights, void *context)
+{
+    struct sandbox *sandbox = context;
+
+    if (event->header.type == EVENT_JAIL_ENDED) {
+        child_kill(sandbox->init_pidfd);
+        fd_close(&sandbox->init_pidfd);
+    }
+    sandbox->handlers->on_event(event, rights, sandbox->context);
+}
+
+static void on_lost(const char *why, void *context)
+{
+    struct sandbox *sandbox = context;
+
+    sandbox->handlers->on_lost(why, sandbox->context);
+}
+
+struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *plan,
+                            const struct sandbox_handlers *handlers, void *context,
+                            struct error *err)
+{
+    static const struct shim_handlers shim_handlers = {on_hello, on_event, on_lost};
+    AUTO_FREE struct sandbox *sandbox = alloc_zeroed(sizeof(*sandbox));
+
+    sandbox->shim = shim_start(loop, &plan->shim, &shim_handlers, sandbox, err);
+    if (!sandbox->shim)
+        return NULL;
+    sandbox->loop = loop;
+    sandbox->jail = plan->jail;
+    sandbox->handlers = handlers;
+    sandbox->context = context;
+    sandbox->init_pidfd = sandbox->init_socket = -1;
+    TAILQ_INIT(&sandbox->queue);
+    sandbox->next_step = timer_new(loop, take_next_step, sandbox);
+    return TAKE(sandbox);
+}
+
+int sandbox_free(struct sandbox *sandbox)
+{
+    if (!sandbox)
+        return -1;
+
+    int init_pidfd = sandbox->init_pidfd;
+    child_kill(init_pidfd);
+    while (!TAILQ_EMPTY(&sandbox->queue))
+        sandbox_cancel(TAILQ_FIRST(&sandbox->queue));
+    jail_call_free(sandbox->call);
+    fd_close(&sandbox->init_socket);
+    timer_free(sandbox->next_step);
+    shim_free(sandbox->shim);
+    free(sandbox);
+    return init_pidfd;
+}
+
+struct shim *sandbox_shim(struct sandbox *sandbox)
+{
+    return sandbox->shim;
+}

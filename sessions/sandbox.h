@@ -1,0 +1,49 @@
+#pragma once
+
+#include <sys/queue.h>
+
+#include "protocol/jail_plan.h"
+#include "sessions/shim.h"
+
+/* A session's shim and jail. The jail is built empty when first needed, and again if it ends;
+ * each kernel's installation is attached to it afterwards. */
+struct sandbox;
+
+struct sandbox_plan {
+    struct shim_plan shim;
+    const struct jail_plan *jail; /* must outlive the sandbox */
+};
+
+/* Each may free the sandbox. */
+struct sandbox_handlers {
+    void (*on_event)(const struct frame *event, struct rights *rights, void *context);
+
+    /* The shim has gone, and the jail with it. Free the sandbox. */
+    void (*on_lost)(const char *why, void *context);
+};
+
+struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *plan,
+                            const struct sandbox_handlers *handlers, void *context,
+                            struct error *err);
+
+/* Kills everything, and drops preparations without calling them. Returns a pidfd of the jail's
+ * init, or -1: until that has ended, something may still be writing to the workspace. */
+int sandbox_free(struct sandbox *sandbox);
+
+struct shim *sandbox_shim(struct sandbox *sandbox);
+
+/* A wish for a running jail that holds some mounts. It lives in whatever waits: set the first
+ * three members, and zero the rest. */
+struct preparation {
+    const struct jail_mounts *mounts;
+    void (*done)(const struct error *err, void *context); /* `err` is NULL on success */
+    void *context;
+    TAILQ_ENTRY(preparation) entry;
+    struct sandbox *sandbox; /* while it waits */
+};
+
+/* `done` runs from the loop, and may free the sandbox. */
+void sandbox_prepare(struct sandbox *sandbox, struct preparation *preparation);
+
+/* Accepts one that is not waiting. */
+void sandbox_cancel(struct preparation *preparation);

@@ -1,0 +1,41 @@
+#include "sessions/secrets.h"
+
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
+
+void secrets_add(struct string_list *secrets, const char *path)
+{
+    AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
+
+    if (real)
+        string_list_add(secrets, real);
+}
+
+static bool check_path(const struct string_list *secrets, const char *path, struct error *err)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+
+    for (size_t i = 0; real && i < secrets->count; i++) {
+        const char *secret = secrets->items[i];
+
+        if (path_beneath(real, secret) || path_beneath(secret, real)) {
+            return error_set(err, ERROR_FORBIDDEN,
+                             "a jail that holds %s would expose %s, which is cellblock's own; "
+                             "move one of them",
+                             path, secret);
+        }
+    }
+    return true;
+}
+
+bool secrets_check(const struct string_list *secrets, const struct jail_mounts *mounts,
+                   struct error *err)
+{
+    for (size_t i = 0; i < mounts->count; i++) {
+        if (!check_path(secrets, mounts->items[i].host, err))
+            return false;
+    }
+    return check_path(secrets, "/usr", err);
+}

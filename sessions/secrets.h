@@ -1,0 +1,14 @@
+#pragma once
+
+#include "protocol/base/string_list.h"
+#include "protocol/jail_plan.h"
+
+/* Paths that no jail may hold: the state directory, the config, a TLS key. */
+
+/* Adds the real form of `path`, if it exists. */
+void secrets_add(struct string_list *secrets, const char *path);
+
+/* Fails if a mount holds a secret or lies within one, or if a secret lies in the system
+ * directories, which every jail holds. */
+bool secrets_check(const struct string_list *secrets, const struct jail_mounts *mounts,
+                   struct error *err);

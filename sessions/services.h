@@ -1,0 +1,20 @@
+#pragma once
+
+#include "protocol/base/string_list.h"
+#include "protocol/base/worker.h"
+#include "sessions/gate.h"
+#include "sessions/host_ids.h"
+#include "sessions/state_dir.h"
+
+/* What all the sessions of one gateway share. */
+struct services {
+    struct event_base *loop;
+    struct state_dir *state;
+    struct workers *janitor; /* removes what ended sessions leave behind */
+    struct gate *gate;
+    struct host_ids host_ids;
+    struct string_list secrets; /* real paths that no jail may hold */
+    size_t max_crowd;           /* kernels that may be starting or waiting to */
+    int64_t start_timeout_ms;
+    bool cull_connected;
+};

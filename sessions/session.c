@@ -1,0 +1,285 @@
+#include "sessions/session_internal.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/fd.h"
+#include "protocol/base/log.h"
+#include "protocol/base/timer.h"
+#include "protocol/base/uuid.h"
+#include "sessions/catalog.h"
+#include "sessions/janitor.h"
+#include "sessions/launch.h"
+#include "sessions/secrets.h"
+
+struct session {
+    struct services *services;
+    struct uuid id;
+    struct profile *profile;
+    struct limits limits;
+    void (*on_end)(struct session *session, void *context);
+    void *context;
+
+    struct jail_plan jail;
+    struct sandbox *sandbox;
+    struct kernel *kernels[CONTROL_MAX_KERNELS];
+    size_t kernel_count;
+    uint32_t last_kernel_number;
+
+    struct timer *timer; /* for idleness, and at the end for freeing */
+    int64_t active_at_ms;
+    size_t holders;
+    bool ending;
+};
+
+static void session_free(struct session *session)
+{
+    session->on_end(session, session->context);
+    janitor_clear_session(session->services, session->id.text, sandbox_free(session->sandbox));
+    timer_free(session->timer);
+    jail_mounts_clear(&session->jail.mounts);
+    profile_release(session->profile);
+    free(session);
+}
+
+static bool is_in_use(const struct session *session)
+{
+    for (size_t i = 0; i < session->kernel_count; i++) {
+        if (kernel_is_busy(session->kernels[i]))
+            return true;
+    }
+    return session->holders > 0 && !session->services->cull_connected;
+}
+
+static void on_timer(void *context)
+{
+    struct session *session = context;
+
+    if (session->ending) {
+        session_free(session);
+        return;
+    }
+    if (is_in_use(session))
+        session_touch(session);
+
+    int64_t left_ms =
+        session->active_at_ms + (int64_t)(session->limits.idle_s * 1000) - clock_now_ms();
+    if (left_ms > 0)
+        timer_start(session->timer, left_ms);
+    else
+        session_end(session, "it was idle for too long (idle_s)");
+}
+
+static void free_when_empty(struct session *session)
+{
+    if (session->ending && session->kernel_count == 0)
+        timer_start(session->timer, 0);
+}
+
+void session_end(struct session *session, const char *why)
+{
+    if (session->ending)
+        return;
+    log_info(session->id.text, "ending: %s", why);
+    session->ending = true;
+    timer_stop(session->timer);
+    for (size_t i = 0; i < session->kernel_count; i++)
+        kernel_stop(session->kernels[i]);
+    free_when_empty(session);
+}
+
+void session_forget_kernel(struct session *session, struct kernel *kernel)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < session->kernel_count; i++) {
+        if (session->kernels[i] != kernel)
+            session->kernels[kept++] = session->kernels[i];
+    }
+    session->kernel_count = kept;
+    free_when_empty(session);
+}
+
+void session_drop_sandbox(struct session *session, const char *why)
+{
+    AUTO_CLOSE int init_pidfd = -1;
+    struct death cause;
+
+    death_set(&cause, "sandbox", "%s", why);
+    init_pidfd = sandbox_free(TAKE(session->sandbox));
+    for (size_t i = 0; i < session->kernel_count; i++)
+        kernel_lose_sandbox(session->kernels[i], &cause);
+}
+
+static void on_sandbox_lost(const char *why, void *context)
+{
+    session_drop_sandbox(context, why);
+}
+
+static void on_event(const struct frame *event, struct rights *rights, void *context)
+{
+    struct session *session = context;
+    struct error err;
+
+    for (size_t i = 0; i < session->kernel_count; i++) {
+        if (kernel_number(session->kernels[i]) != event->header.target)
+            continue;
+        if (!kernel_take_event(session->kernels[i], event, &err)) {
+            error_wrap(&err, "the session's shim broke the protocol");
+            session_drop_sandbox(session, err.message);
+        }
+        return;
+    }
+}
+
+struct sandbox *session_sandbox(struct session *session, struct error *err)
+{
+    static const struct sandbox_handlers handlers = {on_event, on_sandbox_lost};
+    struct sandbox_plan plan = {.shim = {.session_id = session->id.text,
+                                         .run_fd = session->services->state->run_fd,
+                                         .host_id = session->jail.host_id,
+                                         .limits = &session->limits},
+                                .jail = &session->jail};
+
+    if (!session->sandbox)
+        session->sandbox = sandbox_new(session->services->loop, &plan, &handlers, session, err);
+    return session->sandbox;
+}
+
+struct shim *session_running_shim(const struct session *session)
+{
+    return session->sandbox ? sandbox_shim(session->sandbox) : NULL;
+}
+
+static bool has_room_for_kernel(const struct session *session, struct error *err)
+{
+    if (session->ending)
+        return error_set(err, ERROR_CONFLICT, "the session is ending");
+    if (session->kernel_count == CONTROL_MAX_KERNELS)
+        return error_set(err, ERROR_CONFLICT, "a session has at most %d kernels",
+                         CONTROL_MAX_KERNELS);
+    if (gate_crowd(session->services->gate) >= session->services->max_crowd)
+        return error_set(err, ERROR_UNAVAILABLE, "too many kernels are starting (max_waiting)");
+    return true;
+}
+
+static bool plan_launch(const struct session *session, const struct kernelspec *spec,
+                        const char *id, const struct kernel_request *request, struct launch *launch,
+                        struct error *err)
+{
+    AUTO_STRINGS struct string_list base_env = {0};
+    AUTO_STRINGS struct string_list own_env = {0};
+
+    launch_base_env(session->profile, &base_env);
+    if (request->env)
+        string_list_extend(&own_env, request->env);
+    string_list_set_variable(&own_env, "KERNEL_ID", id);
+    return launch_plan(launch, spec, &base_env, &own_env, request->cwd ? request->cwd : JAIL_HOME,
+                       err) &&
+           secrets_check(&session->services->secrets, &launch->mounts, err);
+}
+
+struct kernel *session_add_kernel(struct session *session, const struct kernel_request *request,
+                                  struct error *err)
+{
+    CLEANUP(launch_clear) struct launch launch = {0};
+    struct uuid id = uuid_new();
+    struct kernelspec *spec =
+        has_room_for_kernel(session, err) ? catalog_load(request->spec_name, err) : NULL;
+
+    if (!spec || !plan_launch(session, spec, id.text, request, &launch, err)) {
+        kernelspec_free(spec);
+        return NULL;
+    }
+    log_info(session->id.text, "starting kernel %s (%s)", id.text, spec->name);
+    return session->kernels[session->kernel_count++] =
+               kernel_new(session, id.text, ++session->last_kernel_number, spec, &launch);
+}
+
+static void plan_jail(struct session *session)
+{
+    AUTO_FREE char *workspace =
+        alloc_format("%s/workspaces/%s", session->services->state->path, session->id.text);
+
+    session->jail.action = JAIL_BUILD;
+    session->jail.host_id = host_ids_take(&session->services->host_ids);
+    session->jail.tmp_bytes = session->limits.memory_mb * (int64_t)MIB / 2;
+    jail_mounts_add(&session->jail.mounts, JAIL_MOUNT_WORKSPACE, workspace, JAIL_HOME);
+    jail_mounts_extend(&session->jail.mounts, &session->profile->mounts);
+}
+
+struct session *session_new(struct services *services, struct profile *profile,
+                            const struct limits *limits,
+                            void (*on_end)(struct session *session, void *context), void *context,
+                            struct error *err)
+{
+    struct uuid id = uuid_new();
+
+    if (mkdirat(services->state->workspaces_fd, id.text, 0700) < 0) {
+        error_errno(err, "create a workspace");
+        return NULL;
+    }
+
+    struct session *session = alloc_zeroed(sizeof(*session));
+    session->services = services;
+    session->id = id;
+    session->profile = profile_retain(profile);
+    session->limits = *limits;
+    session->on_end = on_end;
+    session->context = context;
+    plan_jail(session);
+    session->timer = timer_new(services->loop, on_timer, session);
+    session_touch(session);
+    timer_start(session->timer, (int64_t)(limits->idle_s * 1000));
+    return session;
+}
+
+void session_touch(struct session *session)
+{
+    session->active_at_ms = clock_now_ms();
+}
+
+void session_hold(struct session *session)
+{
+    session->holders++;
+}
+
+void session_let_go(struct session *session)
+{
+    /* A client that is only reconnecting must find its session still there. */
+    if (!session->services->cull_connected)
+        session_touch(session);
+    session->holders--;
+}
+
+struct kernel *session_kernel_at(const struct session *session, size_t index)
+{
+    return index < session->kernel_count ? session->kernels[index] : NULL;
+}
+
+const char *session_id(const struct session *session)
+{
+    return session->id.text;
+}
+
+const struct profile *session_profile(const struct session *session)
+{
+    return session->profile;
+}
+
+const struct limits *session_limits(const struct session *session)
+{
+    return &session->limits;
+}
+
+struct services *session_services(const struct session *session)
+{
+    return session->services;
+}
+
+bool session_is_ending(const struct session *session)
+{
+    return session->ending;
+}

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "sessions/kernel.h"
+#include "sessions/profile.h"
+
+/* One jail, one workspace, and the kernels that share them. */
+struct session;
+
+const char *session_id(const struct session *session);
+const struct profile *session_profile(const struct session *session);
+const struct limits *session_limits(const struct session *session);
+
+struct kernel_request {
+    const char *spec_name;
+    const char *cwd;               /* in the jail; NULL for the workspace */
+    const struct string_list *env; /* NAME=VALUE; may be NULL */
+};
+
+/* Begins to start a kernel. KERNEL_READY or KERNEL_DEAD follows. */
+struct kernel *session_add_kernel(struct session *session, const struct kernel_request *request,
+                                  struct error *err);
+
+/* In order of creation; NULL past the last. */
+struct kernel *session_kernel_at(const struct session *session, size_t index);
+
+/* Each connected client holds the session, which by default spares it from idle culling. */
+void session_hold(struct session *session);
+void session_let_go(struct session *session);
+
+/* Stops the kernels, and then, from the loop, frees the session and removes its files. */
+void session_end(struct session *session, const char *why);
+bool session_is_ending(const struct session *session);

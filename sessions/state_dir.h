@@ -1,0 +1,20 @@
+#pragma once
+
+#include "protocol/base/error.h"
+
+/* The directory in which one gateway keeps its sessions:
+ *
+ *   lock            held for as long as the gateway runs
+ *   run/ID.sock     where a session's shim listens
+ *   workspaces/ID/  a session's files
+ */
+struct state_dir {
+    char *path; /* with links resolved */
+    int lock_fd;
+    int run_fd;
+    int workspaces_fd;
+};
+
+/* Creates it if need be. Fails if another gateway has it. */
+struct state_dir *state_dir_open(const char *path, struct error *err);
+void state_dir_close(struct state_dir *state);
