@@ -1,5 +1,6 @@
 #include "kernel-shim/confine/identity.h"
 
+#include <errno.h>
 #include <grp.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -21,10 +22,16 @@ bool identity_check(uid_t host_id, struct error *err)
 
 static bool leave_root(uid_t host_id, struct error *err)
 {
-    if (setgroups(0, NULL) < 0 || setresgid(host_id, host_id, host_id) < 0 ||
-        setresuid(host_id, host_id, host_id) < 0)
-        return error_errno(err, "become host user %u", host_id);
-    return true;
+    if (setgroups(0, NULL) == 0 && setresgid(host_id, host_id, host_id) == 0 &&
+        setresuid(host_id, host_id, host_id) == 0)
+        return true;
+    if (errno == EINVAL) {
+        return error_set(err, ERROR_FAILED,
+                         "host id %u does not exist in this container: choose one that "
+                         "/proc/self/uid_map covers, or run cellblock as an ordinary user",
+                         host_id);
+    }
+    return error_errno(err, "become host user %u", host_id);
 }
 
 /* With CAP_SYS_ADMIN in hand, a ban on unprivileged user namespaces does not apply. */

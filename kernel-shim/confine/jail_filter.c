@@ -124,17 +124,27 @@ static const struct filter_rule exceptions[] = {
     {"socket", EPROTONOSUPPORT, {ARG_IS(0, AF_NETLINK), ARG_IS_NOT(2, NETLINK_ROUTE)}},
     {"socket", EPROTONOSUPPORT, {ARG_IS(0, AF_INET), ARG_ABOVE(2, IPPROTO_UDP)}},
     {"socket", EPROTONOSUPPORT, {ARG_IS(0, AF_INET6), ARG_ABOVE(2, IPPROTO_UDP)}},
-    {"socket", EPROTONOSUPPORT, {ARG_IS(0, AF_INET), ARG_BITS(1, 0xc, 4)}}, /* types 4 to 7 */
-    {"socket", EPROTONOSUPPORT, {ARG_IS(0, AF_INET6), ARG_BITS(1, 0xc, 4)}},
+    /* Types from 4 up, which follow stream, datagram and raw. */
+    {"socket", EPROTONOSUPPORT, {ARG_IS(0, AF_INET), ARG_HAS(1, 4)}},
+    {"socket", EPROTONOSUPPORT, {ARG_IS(0, AF_INET), ARG_HAS(1, 8)}},
+    {"socket", EPROTONOSUPPORT, {ARG_IS(0, AF_INET6), ARG_HAS(1, 4)}},
+    {"socket", EPROTONOSUPPORT, {ARG_IS(0, AF_INET6), ARG_HAS(1, 8)}},
+};
 
-    /* Last, so that it can be left off. glibc's posix_fallocate then writes the blocks itself. */
+/* glibc's posix_fallocate answers this errno by writing the blocks itself. The ioctls are
+ * FS_IOC_RESVSP, FS_IOC_RESVSP64 and FS_IOC_ZERO_RANGE, which reach fallocate on any file system
+ * and have no public header. */
+static const struct filter_rule preallocation[] = {
     {.calls = "fallocate", .answer = EOPNOTSUPP},
+    {"ioctl", EOPNOTSUPP, {ARG_INT_IS(1, _IOW('X', 40, char[48]))}},
+    {"ioctl", EOPNOTSUPP, {ARG_INT_IS(1, _IOW('X', 42, char[48]))}},
+    {"ioctl", EOPNOTSUPP, {ARG_INT_IS(1, _IOW('X', 57, char[48]))}},
 };
 
 bool jail_filter_load(bool forbid_fallocate, struct error *err)
 {
-    size_t exception_count = ARRAY_LEN(exceptions) - (forbid_fallocate ? 0 : 1);
-
-    return filter_load(exceptions, exception_count, FILTER_ALLOW, err) &&
+    return (!forbid_fallocate ||
+            filter_load(preallocation, ARRAY_LEN(preallocation), FILTER_ALLOW, err)) &&
+           filter_load(exceptions, ARRAY_LEN(exceptions), FILTER_ALLOW, err) &&
            filter_load(calls, ARRAY_LEN(calls), ENOSYS, err);
 }
