@@ -1,5 +1,7 @@
 #include "protocol/kernelspec.h"
 
+#include <dirent.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
@@ -100,6 +102,26 @@ void kernelspec_free(struct kernelspec *spec)
 bool kernelspec_is_wrapper(const struct kernelspec *spec)
 {
     return json_object_get(json_object_get(spec->json, "metadata"), "cellblock") != NULL;
+}
+
+static int is_resource(const struct dirent *entry)
+{
+    const char *name = entry->d_name;
+
+    return kernelspec_name_is_valid(name) &&
+           (fnmatch("logo-*.*", name, 0) == 0 || strcmp(name, "kernel.js") == 0 ||
+            strcmp(name, "kernel.css") == 0);
+}
+
+void kernelspec_list_resources(const struct kernelspec *spec, struct string_list *files)
+{
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = scandir(spec->directory, &entries, is_resource, alphasort);
+
+    for (int i = 0; i < count; i++) {
+        string_list_add(files, entries[i]->d_name);
+        free(entries[i]);
+    }
 }
 
 /* As Python's string.Template: $NAME, ${NAME} and $$. An unknown name is left as it stands. */

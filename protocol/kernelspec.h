@@ -27,5 +27,8 @@ void kernelspec_free(struct kernelspec *spec);
 /* Whether it is one that `cellblock install-kernelspec` wrote, and so only wraps another. */
 bool kernelspec_is_wrapper(const struct kernelspec *spec);
 
+/* Adds the names of the files that clients may fetch: logos, kernel.js and kernel.css. */
+void kernelspec_list_resources(const struct kernelspec *spec, struct string_list *files);
+
 /* Sets the spec's variables in `env`. References are filled from `env`, never from the host. */
 void kernelspec_apply_env(const struct kernelspec *spec, struct string_list *env);

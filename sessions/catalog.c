@@ -21,18 +21,10 @@ static void add_prefix(struct string_list *data_directories, const char *prefix)
 
 static void add_prefix_of(struct string_list *data_directories, const char *program)
 {
-    AUTO_STRINGS struct string_list search = {0};
+    AUTO_FREE char *found = layout_find_on_path(program);
+    AUTO_FREE char *prefix = found ? path_resolve(found, "../..") : NULL;
 
-    string_list_split(&search, getenv("PATH"), ':');
-    for (size_t i = 0; i < search.count; i++) {
-        AUTO_FREE char *candidate = path_resolve(search.items[i], program);
-        AUTO_FREE char *prefix = path_parent(search.items[i]);
-
-        if (search.items[i][0] == '/' && access(candidate, X_OK) == 0) {
-            add_prefix(data_directories, prefix);
-            return;
-        }
-    }
+    add_prefix(data_directories, prefix);
 }
 
 static void list_data_directories(struct string_list *out)

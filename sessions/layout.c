@@ -8,6 +8,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/file.h"
 #include "protocol/base/path.h"
+#include "protocol/base/string_list.h"
 
 char *layout_program(void)
 {
@@ -56,6 +57,20 @@ char *layout_jupyter_data(void)
     if (setting("JUPYTER_DATA_DIR"))
         return layout_absolute(setting("JUPYTER_DATA_DIR"));
     return path_resolve(data, "jupyter");
+}
+
+char *layout_find_on_path(const char *program)
+{
+    AUTO_STRINGS struct string_list search = {0};
+
+    string_list_split(&search, getenv("PATH"), ':');
+    for (size_t i = 0; i < search.count; i++) {
+        AUTO_FREE char *candidate = path_resolve(search.items[i], program);
+
+        if (search.items[i][0] == '/' && access(candidate, X_OK) == 0)
+            return TAKE(candidate);
+    }
+    return NULL;
 }
 
 char *layout_absolute(const char *path)

@@ -15,5 +15,8 @@ char *layout_user_directory(const char *variable, const char *fallback);
 /* Where Jupyter keeps the user's own kernelspecs, among other data. */
 char *layout_jupyter_data(void);
 
+/* The first program of that name in an absolute directory of PATH, or NULL. */
+char *layout_find_on_path(const char *program);
+
 /* An absolute form of `path`. */
 char *layout_absolute(const char *path);

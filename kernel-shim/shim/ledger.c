@@ -11,6 +11,8 @@ enum {
     GRACE_MS = 3000,
     /* How long after its reply an idle status is given up for lost. */
     LOST_IDLE_MS = 250,
+    /* And the other way round: ipykernel answers a malformed request with its status alone. */
+    LOST_REPLY_MS = 5000,
 };
 
 struct request {
@@ -72,6 +74,10 @@ static void on_timer(void *context)
     if (request->replied) {
         announce_idle(request);
         forget(ledger, request);
+    } else if (request->idle) {
+        outbox_fail(ledger->outbox, request->channel, blob_bytes(request->header), request->client,
+                    "ReplyLost", "the kernel sent no reply; is the request's content complete?");
+        forget(ledger, request);
     } else if (request->overdue) {
         ledger->on_overrun(OVERRUN_GRACE, ledger->context);
     } else {
@@ -96,14 +102,16 @@ static void start_timer(struct request *request, int64_t delay_ms)
 /* Code is done once both its reply and its idle status have come, in either order. */
 static void settle(struct ledger *ledger, struct request *request)
 {
-    if (!request->replied)
-        return;
-    if (request->idle || !request->is_code)
+    if (!request->replied) {
+        if (request->idle && request->is_code)
+            start_timer(request, LOST_REPLY_MS);
+    } else if (request->idle || !request->is_code) {
         forget(ledger, request);
-    else if (request->may_lack_idle)
+    } else if (request->may_lack_idle) {
         start_timer(request, LOST_IDLE_MS);
-    else if (request->timer)
+    } else if (request->timer) {
         timer_stop(request->timer);
+    }
 }
 
 bool ledger_has_room(struct ledger *ledger)

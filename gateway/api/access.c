@@ -1,0 +1,117 @@
+#include "gateway/api/access.h"
+
+#include <arpa/inet.h>
+#include <sodium.h>
+
+#include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
+
+static bool is_listed(const struct string_list *list, const char *text)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (strcmp(list->items[i], "*") == 0 || strcasecmp(list->items[i], text) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_loopback_name(const char *name)
+{
+    struct in_addr address;
+
+    if (inet_pton(AF_INET, name, &address) == 1)
+        return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return strcasecmp(name, "localhost") == 0 || strcmp(name, "[::1]") == 0;
+}
+
+static bool host_is_allowed(const struct access_options *options, const char *host)
+{
+    size_t len = host[0] == '[' && strchr(host, ']') ? strcspn(host, "]") + 1 : strcspn(host, ":");
+    AUTO_FREE char *name = alloc_substring(host, len);
+
+    /* Elsewhere the gateway cannot know its names, unless it is told them. */
+    if (!options->loopback && options->hosts.count == 0)
+        return true;
+    return is_loopback_name(name) || is_listed(&options->hosts, name) ||
+           is_listed(&options->hosts, host);
+}
+
+static bool is_own_origin(const char *origin, const char *host)
+{
+    const char *authority = strstr(origin, "://");
+
+    return authority && strcasecmp(authority + strlen("://"), host) == 0;
+}
+
+static bool admit_foreign_origin(struct http_request *request, const char *origin)
+{
+    const char *headers = http_request_header(request, "Access-Control-Request-Headers");
+
+    http_response_header(request, "Access-Control-Allow-Origin", origin);
+    http_response_header(request, "Vary", "Origin");
+    if (strcmp(http_request_method(request), "OPTIONS") != 0)
+        return true;
+    http_response_header(request, "Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE");
+    http_response_header(request, "Access-Control-Allow-Headers", headers ? headers : "");
+    http_response_header(request, "Access-Control-Max-Age", "600");
+    http_respond_empty(request, 204);
+    return false;
+}
+
+bool access_check_source(const struct access_options *options, struct http_request *request)
+{
+    const char *host = http_request_header(request, "Host");
+    const char *origin = http_request_header(request, "Origin");
+
+    if (host && !host_is_allowed(options, host)) {
+        http_respond_problem(request, 403, "bad_host",
+                             "the host \"%.256s\" is not in \"allow_hosts\"", host);
+        return false;
+    }
+    if (!origin || (host && is_own_origin(origin, host)))
+        return true;
+    if (is_listed(&options->origins, origin))
+        return admit_foreign_origin(request, origin);
+    http_respond_problem(request, 403, "bad_origin",
+                         "the origin \"%.256s\" is not in \"allow_origins\"", origin);
+    return false;
+}
+
+static const char *presented_token(const struct http_request *request)
+{
+    static const char *const schemes[] = {"token ", "bearer "};
+    const char *header = http_request_header(request, "Authorization");
+
+    for (size_t i = 0; header && i < ARRAY_LEN(schemes); i++) {
+        size_t len = strlen(schemes[i]);
+
+        if (strncasecmp(header, schemes[i], len) == 0)
+            return header + len + strspn(header + len, " ");
+    }
+    return http_request_query(request, "token");
+}
+
+/* Compares digests, so that the time taken shows neither the token nor its length. */
+static bool tokens_match(const char *a, const char *b)
+{
+    unsigned char digests[2][crypto_generichash_BYTES];
+
+    crypto_generichash(digests[0], sizeof(digests[0]), (const unsigned char *)a, strlen(a), NULL,
+                       0);
+    crypto_generichash(digests[1], sizeof(digests[1]), (const unsigned char *)b, strlen(b), NULL,
+                       0);
+    return sodium_memcmp(digests[0], digests[1], sizeof(digests[0])) == 0;
+}
+
+bool access_check_token(const struct access_options *options, struct http_request *request)
+{
+    const char *token = presented_token(request);
+
+    if (options->allow_anonymous || (token && tokens_match(token, options->token)))
+        return true;
+    http_response_header(request, "WWW-Authenticate", "Bearer realm=\"cellblock\"");
+    http_respond_problem(request, 401, "unauthorized", "%s",
+                         token ? "the token is wrong"
+                               : "a token is needed: send \"Authorization: token TOKEN\"");
+    return false;
+}

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <jansson.h>
+
+#include "gateway/api/access.h"
+#include "protocol/base/error.h"
+
+/* Finds the handler for a request, once its source and token have been checked. */
+struct router;
+
+enum {
+    ROUTE_MAX_PARAMS = 3
+};
+
+/* What a handler is given. It lasts only for the call; the request lasts until it is answered. */
+struct call {
+    struct http_request *request;
+    const char *params[ROUTE_MAX_PARAMS]; /* for each {name} in the pattern; owned by `request` */
+    json_t *body;                         /* for ROUTE_JSON; {} if none was sent */
+    void *front;
+};
+
+enum route_flags {
+    ROUTE_PUBLIC = 1, /* needs no token */
+    ROUTE_JSON = 2,   /* takes a JSON object, whatever its Content-Type */
+};
+
+struct route {
+    const char *method;
+    const char *pattern; /* as "/api/kernels/{id}" */
+    unsigned flags;
+
+    /* Answers, now or later, and returns true; or returns false, to have `err` sent. */
+    bool (*handle)(const struct call *call, struct error *err);
+};
+
+/* `access` must outlive the router. */
+struct router *router_new(const char *base_url, const struct access_options *access,
+                          struct error *err);
+void router_free(struct router *router);
+
+/* `routes` is static, and ends with a zeroed entry. */
+void router_add(struct router *router, const struct route *routes, void *front);
+
+/* The base URL with no slash at its end: "" or "/a/b". */
+const char *router_base(const struct router *router);
+
+/* For struct http_server_options. */
+void router_dispatch(struct http_request *request, void *router);

@@ -1,0 +1,74 @@
+#include "gateway/api/token.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/file.h"
+
+enum {
+    RANDOM_BYTES = 24,
+    MAX_TOKEN_BYTES = 1024
+};
+
+static bool create(const char *path, struct error *err)
+{
+    unsigned char random[RANDOM_BYTES];
+    char hex[2 * RANDOM_BYTES + 1];
+
+    randombytes_buf(random, sizeof(random));
+    sodium_bin2hex(hex, sizeof(hex), random, sizeof(random));
+
+    AUTO_FREE char *line = alloc_format("%s\n", hex);
+    return file_replace(path, bytes_of(line), 0600, err);
+}
+
+static bool load(struct token *token, struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct stat info = {0};
+
+    if (stat(token->file, &info) < 0 && errno == ENOENT && !create(token->file, err))
+        return false;
+    if (info.st_mode & (S_IRWXG | S_IRWXO))
+        return error_set(err, ERROR_INVALID, "others can read %s: chmod it to 600", token->file);
+    if (!file_read(token->file, MAX_TOKEN_BYTES, &text, err))
+        return false;
+    token->text = alloc_substring(text.data, strcspn(buffer_bytes(&text).data, "\r\n"));
+    return true;
+}
+
+static bool is_usable(const char *text)
+{
+    for (const char *letter = text; *letter; letter++) {
+        if (*letter <= ' ' || *letter > '~')
+            return false;
+    }
+    return text[0] != '\0' && strlen(text) <= MAX_TOKEN_BYTES;
+}
+
+bool token_obtain(struct token *token, const char *configured, const char *state_dir,
+                  struct error *err)
+{
+    const char *variable = getenv("CELLBLOCK_TOKEN");
+
+    token->text = alloc_string(variable && variable[0] ? variable : configured);
+    if (!token->text) {
+        token->file = alloc_format("%s/token", state_dir);
+        if (!load(token, err))
+            return false;
+    }
+    return is_usable(token->text) ||
+           error_set(err, ERROR_INVALID,
+                     "the token must be 1 to %d printable ASCII characters, without spaces",
+                     MAX_TOKEN_BYTES);
+}
+
+void token_clear(struct token *token)
+{
+    free(token->text);
+    free(token->file);
+    *token = (struct token){0};
+}

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "protocol/base/error.h"
+#include "protocol/base/string_list.h"
+
+/* What the commands share: flags, help, and reporting a failure. */
+
+enum {
+    EXIT_USAGE = 2
+};
+
+/* Set one of the last three. */
+struct flag {
+    const char *name;
+    char letter;       /* 0 for none */
+    const char *takes; /* what the help calls its value; NULL for a switch */
+    const char *help;
+    const char **value;
+    struct string_list *values; /* for a flag that may be repeated */
+    bool *is_on;
+};
+
+struct usage {
+    const char *synopsis; /* after "cellblock " */
+    const char *description;
+    const struct flag *flags;     /* ends with a zeroed entry */
+    struct string_list *operands; /* NULL if it takes none */
+};
+
+/* Returns false when the command should not go on, because it was asked for help or was given
+ * bad arguments; `*status` is then its exit status. */
+bool cli_parse(const struct usage *usage, int argc, char **argv, int *status);
+
+/* Each prints to standard error, and returns the exit status. */
+int cli_fail(const struct error *err);
+int cli_misuse(const char *command, const char *format, ...) PRINTF_LIKE(2);
+
+/* `text` as one word for a POSIX shell. The caller frees it. */
+char *cli_quote(const char *text);

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "gateway/config.h"
+
+/* What every command that runs sessions stands on: a loop, a manager, and an orderly stop. */
+struct runtime {
+    struct event_base *loop;
+    struct config *config;
+    struct manager *manager;
+    char *own_state_dir; /* set if it is this process's alone, and goes with it */
+    struct watch *signals[3];
+    bool stopping;
+};
+
+enum runtime_state {
+    RUNTIME_SHARED_STATE,  /* the configured state directory */
+    RUNTIME_PRIVATE_STATE, /* a new one, removed at the end */
+};
+
+/* Fills a zeroed runtime. Close it afterwards, whatever the result. SIGTERM and SIGHUP stop it. */
+bool runtime_open(struct runtime *runtime, const struct config_sources *sources,
+                  enum runtime_state state, struct error *err);
+
+/* Sets what SIGINT does. */
+void runtime_on_interrupt(struct runtime *runtime, void (*interrupted)(void *context),
+                          void *context);
+
+/* Runs the loop until the runtime is stopped and its last session has ended. */
+void runtime_run(struct runtime *runtime);
+
+/* Takes the runtime. It suits any callback. */
+void runtime_stop(void *runtime);
+
+/* Ends any sessions that are left. */
+void runtime_close(struct runtime *runtime);

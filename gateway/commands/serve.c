@@ -1,0 +1,123 @@
+#include <stdlib.h>
+
+#include "gateway/commands/banner.h"
+#include "gateway/commands/cli.h"
+#include "gateway/commands/commands.h"
+#include "gateway/commands/runtime.h"
+#include "gateway/jupyter/front.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/log.h"
+
+struct gateway {
+    struct runtime runtime;
+    struct token token;
+    struct router *router;
+    struct registry *jupyter;
+    struct http_server *server;
+};
+
+static void warn_of_exposure(const struct gateway *gateway)
+{
+    const struct config *config = gateway->runtime.config;
+
+    if (config->access.allow_anonymous)
+        log_warning(NULL, "anyone who can connect can run code (allow_anonymous)");
+    else if (!http_server_is_local(gateway->server) && !config->http.tls_cert)
+        log_warning(NULL, "without TLS, tokens and code cross the network in the clear");
+}
+
+static bool open_gateway(struct gateway *gateway, const struct config_sources *sources,
+                         struct error *err)
+{
+    struct runtime *runtime = &gateway->runtime;
+
+    if (!runtime_open(runtime, sources, RUNTIME_SHARED_STATE, err))
+        return false;
+
+    struct config *config = runtime->config;
+    if (!token_obtain(&gateway->token, config->token, config->manager.state_dir, err))
+        return false;
+    config->access.token = gateway->token.text;
+    gateway->router = router_new(config->base_url, &config->access, err);
+    if (!gateway->router)
+        return false;
+    gateway->jupyter =
+        jupyter_front_new(runtime->loop, runtime->manager, &config->jupyter, gateway->router);
+
+    config->http.on_request = router_dispatch;
+    config->http.context = gateway->router;
+    gateway->server = http_server_new(runtime->loop, &config->http, err);
+    if (!gateway->server)
+        return false;
+
+    const char *address = http_server_address(gateway->server);
+    config->access.loopback =
+        http_server_is_local(gateway->server) && !bytes_starts_with(bytes_of(address), "unix:");
+    warn_of_exposure(gateway);
+    banner_print(config, address, router_base(gateway->router), &gateway->token);
+    return true;
+}
+
+static void close_gateway(struct gateway *gateway)
+{
+    http_server_free(gateway->server);
+    jupyter_front_free(gateway->jupyter);
+    router_free(gateway->router);
+    token_clear(&gateway->token);
+    runtime_close(&gateway->runtime);
+}
+
+static int serve(const struct config_sources *sources)
+{
+    CLEANUP(close_gateway) struct gateway gateway = {0};
+    struct error err;
+
+    if (!open_gateway(&gateway, sources, &err))
+        return cli_fail(&err);
+    runtime_run(&gateway.runtime);
+    return EXIT_SUCCESS;
+}
+
+int command_serve(int argc, char **argv)
+{
+    AUTO_STRINGS struct string_list mounts = {0};
+    struct config_sources sources = {.mounts = &mounts};
+    struct {
+        const char *listen, *state_dir, *base_url, *tls_cert, *tls_key, *log_level;
+    } given = {0};
+    const struct flag flags[] = {
+        {"listen", 0, "ADDRESS", "HOST:PORT or unix:PATH (127.0.0.1:9888)", .value = &given.listen},
+        {"state-dir", 0, "DIR", "Keep the token and workspaces here (~/.local/state/cellblock)",
+         .value = &given.state_dir},
+        {"config", 0, "FILE", "Read settings from this JSON file", .value = &sources.file},
+        {"mount", 0, "HOST:JAIL[:ro|rw]", "Share a folder with every kernel; may be repeated",
+         .values = &mounts},
+        {"base-url", 0, "PATH", "Serve everything under this path", .value = &given.base_url},
+        {"tls-cert", 0, "FILE", "Serve HTTPS with this PEM certificate", .value = &given.tls_cert},
+        {"tls-key", 0, "FILE", "And this PEM key", .value = &given.tls_key},
+        {"log-level", 0, "LEVEL", "debug, info, warning or error (info)",
+         .value = &given.log_level},
+        {0},
+    };
+    const struct usage usage = {
+        "serve [OPTION]...",
+        "Serve jailed kernels over HTTP and WebSocket.\n\n"
+        "Clients need the token: $CELLBLOCK_TOKEN, the config's \"token\", or else the file\n"
+        "\"token\" that is made in the state directory.",
+        flags, NULL};
+    int status;
+
+    if (!cli_parse(&usage, argc, argv, &status))
+        return status;
+
+    json_t *tls = given.tls_cert || given.tls_key
+                      ? json_pack("{ss* ss*}", "cert", given.tls_cert, "key", given.tls_key)
+                      : NULL;
+    AUTO_JSON json_t *overrides =
+        json_pack("{ss* ss* ss* ss* so*}", "listen", given.listen, "state_dir", given.state_dir,
+                  "base_url", given.base_url, "log_level", given.log_level, "tls", tls);
+    if (!overrides)
+        return cli_misuse(argv[0], "an option's value is not UTF-8");
+    sources.overrides = overrides;
+    return serve(&sources);
+}

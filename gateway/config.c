@@ -1,0 +1,260 @@
+#include "gateway/config.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/log.h"
+#include "protocol/base/path.h"
+#include "sessions/layout.h"
+
+#define MAX_FILE_BYTES MIB
+
+enum {
+    DAY_S = 86400,
+    MAX_COUNT = 1000000
+};
+
+static const char *const keys[] = {
+    "allow_anonymous",
+    "allow_hosts",
+    "allow_origins",
+    "base_url",
+    "client_backlog_bytes",
+    "cull_connected",
+    "default_kernel",
+    "listen",
+    "log_level",
+    "max_connections",
+    "max_sessions",
+    "max_starting",
+    "max_waiting",
+    "ping_interval_s",
+    "profiles",
+    "replay_s",
+    "request_timeout_s",
+    "start_timeout_s",
+    "state_dir",
+    "tls",
+    "token",
+    "uid_range",
+    NULL,
+};
+
+char *config_default_state_dir(void)
+{
+    AUTO_FREE char *parent = layout_user_directory("XDG_STATE_HOME", ".local/state");
+
+    return path_resolve(parent, "cellblock");
+}
+
+static void anchor_path(json_t *object, const char *key, const char *base)
+{
+    const char *path = json_string_value(json_object_get(object, key));
+
+    if (path && path[0]) {
+        AUTO_FREE char *absolute = path_resolve(base, path);
+        json_object_set_new(object, key, json_string_nocheck(absolute));
+    }
+}
+
+/* Relative paths lie beside the file that names them, or under the working directory for flags. */
+static void anchor_paths(json_t *json, const char *base)
+{
+    anchor_path(json, "state_dir", base);
+    anchor_path(json_object_get(json, "tls"), "cert", base);
+    anchor_path(json_object_get(json, "tls"), "key", base);
+}
+
+static bool read_tls(struct config *config, struct error *err)
+{
+    static const char *const tls_keys[] = {"cert", "key", NULL};
+    json_t *tls = NULL;
+
+    if (!json_field_object(config->json, "tls", &tls, err))
+        return false;
+    if (!tls)
+        return true;
+    if (!json_field_only(tls, tls_keys, err) || !json_field_require(tls, "cert", err) ||
+        !json_field_require(tls, "key", err) ||
+        !json_field_string(tls, "cert", &config->http.tls_cert, err) ||
+        !json_field_string(tls, "key", &config->http.tls_key, err))
+        return error_wrap(err, "\"tls\"");
+    string_list_add(&config->secrets, config->http.tls_key);
+    return true;
+}
+
+static bool read_http(struct config *config, struct error *err)
+{
+    const json_t *json = config->json;
+    int64_t max_connections = 4096;
+    double timeout_s = 30;
+
+    config->http.listen = "127.0.0.1:9888";
+    config->base_url = "/";
+    if (!json_field_string(json, "listen", &config->http.listen, err) ||
+        !json_field_string(json, "base_url", &config->base_url, err) ||
+        !json_field_integer(json, "max_connections", 1, MAX_COUNT, &max_connections, err) ||
+        !json_field_number(json, "request_timeout_s", 0.1, DAY_S, &timeout_s, err))
+        return false;
+    config->http.max_connections = (size_t)max_connections;
+    config->http.request_timeout_ms = (int64_t)(timeout_s * 1000);
+    return read_tls(config, err);
+}
+
+static bool read_access(struct config *config, struct error *err)
+{
+    const json_t *json = config->json;
+
+    return json_field_string(json, "token", &config->token, err) &&
+           json_field_bool(json, "allow_anonymous", &config->access.allow_anonymous, err) &&
+           json_field_strings(json, "allow_hosts", &config->access.hosts, err) &&
+           json_field_strings(json, "allow_origins", &config->access.origins, err);
+}
+
+static bool read_uid_range(struct config *config, struct error *err)
+{
+    static const char *const range_keys[] = {"first", "count", NULL};
+    json_t *range = NULL;
+    int64_t first = 0;
+    int64_t count = 0;
+
+    if (!json_field_object(config->json, "uid_range", &range, err))
+        return false;
+    if (range &&
+        (!json_field_only(range, range_keys, err) || !json_field_require(range, "first", err) ||
+         !json_field_require(range, "count", err) ||
+         !json_field_integer(range, "first", 1, INT32_MAX, &first, err) ||
+         !json_field_integer(range, "count", 1, INT32_MAX, &count, err)))
+        return error_wrap(err, "\"uid_range\"");
+    config->manager.host_ids = (struct host_ids){(uint32_t)first, (uint32_t)count, 0};
+    return true;
+}
+
+static int64_t count_cores(void)
+{
+    cpu_set_t cores;
+
+    return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+static bool read_manager(struct config *config, struct error *err)
+{
+    struct manager_options *options = &config->manager;
+    const json_t *json = config->json;
+
+    options->profiles = &config->profiles;
+    options->secrets = &config->secrets;
+    options->max_sessions = 1000;
+    options->max_starting = 2 * count_cores();
+    options->max_waiting = 16 * count_cores();
+    options->start_timeout_s = 60;
+    return json_field_string(json, "state_dir", &options->state_dir, err) &&
+           json_field_integer(json, "max_sessions", 1, MAX_COUNT, &options->max_sessions, err) &&
+           json_field_integer(json, "max_starting", 1, MAX_COUNT, &options->max_starting, err) &&
+           json_field_integer(json, "max_waiting", 0, MAX_COUNT, &options->max_waiting, err) &&
+           json_field_number(json, "start_timeout_s", 0.1, DAY_S, &options->start_timeout_s, err) &&
+           json_field_bool(json, "cull_connected", &options->cull_connected, err) &&
+           json_field_string(json, "default_kernel", &config->default_kernel, err) &&
+           read_uid_range(config, err);
+}
+
+static bool read_jupyter(struct config *config, struct error *err)
+{
+    struct jupyter_options *options = &config->jupyter;
+    const json_t *json = config->json;
+
+    *options = (struct jupyter_options){.profiles = &config->profiles,
+                                        .default_kernel = config->default_kernel,
+                                        .ping_interval_s = 20,
+                                        .replay_s = 3600,
+                                        .backlog_bytes = 32 * MIB};
+    return json_field_number(json, "ping_interval_s", 0.01, DAY_S, &options->ping_interval_s,
+                             err) &&
+           json_field_number(json, "replay_s", 0, 30 * DAY_S, &options->replay_s, err) &&
+           json_field_integer(json, "client_backlog_bytes", 64 * KIB, INT32_MAX,
+                              &options->backlog_bytes, err);
+}
+
+static bool read_logging(struct config *config, struct error *err)
+{
+    const char *name = NULL;
+    enum log_level level;
+
+    if (!json_field_string(config->json, "log_level", &name, err))
+        return false;
+    if (name && !log_level_parse(name, &level))
+        return error_set(err, ERROR_INVALID, "\"log_level\" must be debug, info, warning or error");
+    if (name)
+        log_set_level(level);
+    return true;
+}
+
+static bool read_sections(struct config *config, const char *base, struct error *err)
+{
+    json_t *profiles = NULL;
+
+    return json_field_only(config->json, keys, err) && read_logging(config, err) &&
+           read_http(config, err) && read_access(config, err) && read_manager(config, err) &&
+           read_jupyter(config, err) &&
+           json_field_object(config->json, "profiles", &profiles, err) &&
+           profiles_read(&config->profiles, profiles, base, err);
+}
+
+static bool add_mounts(struct config *config, const struct string_list *mounts, const char *base,
+                       struct error *err)
+{
+    for (size_t i = 0; mounts && i < mounts->count; i++) {
+        for (size_t j = 0; j < config->profiles.count; j++) {
+            if (!profile_add_mount(config->profiles.items[j], mounts->items[i], base, err))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool load(struct config *config, const struct config_sources *sources, struct error *err)
+{
+    AUTO_FREE char *working = layout_absolute(".");
+    AUTO_FREE char *file = sources->file ? layout_absolute(sources->file) : NULL;
+    AUTO_FREE char *base = file ? path_parent(file) : alloc_string(working);
+    AUTO_FREE char *state_dir = config_default_state_dir();
+
+    config->json = file ? json_read_object(file, MAX_FILE_BYTES, err) : json_object();
+    if (!config->json)
+        return false;
+    anchor_paths(config->json, base);
+    anchor_paths(sources->overrides, working);
+    json_object_update_recursive(config->json, sources->overrides);
+    if (!json_field_require(config->json, "state_dir", err))
+        json_object_set_new(config->json, "state_dir", json_string_nocheck(state_dir));
+
+    if (!read_sections(config, base, err))
+        return file ? error_wrap(err, "%s", file) : false;
+    if (file && config->token)
+        string_list_add(&config->secrets, file);
+    return add_mounts(config, sources->mounts, working, err);
+}
+
+struct config *config_load(const struct config_sources *sources, struct error *err)
+{
+    struct config *config = alloc_zeroed(sizeof(*config));
+
+    if (load(config, sources, err))
+        return config;
+    config_free(config);
+    return NULL;
+}
+
+void config_free(struct config *config)
+{
+    if (!config)
+        return;
+    profiles_clear(&config->profiles);
+    string_list_clear(&config->secrets);
+    string_list_clear(&config->access.hosts);
+    string_list_clear(&config->access.origins);
+    json_decref(config->json);
+    free(config);
+}

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "gateway/api/access.h"
+#include "gateway/http/server.h"
+#include "gateway/jupyter/options.h"
+#include "sessions/manager.h"
+
+/* The config file with the command line's flags laid over it, checked and with defaults filled
+ * in. docs/configuration.md describes each key. */
+struct config {
+    json_t *json; /* owns the strings below */
+    const char *token;
+    const char *base_url;
+    const char *default_kernel;
+    struct profiles profiles;
+    struct string_list secrets;
+    struct access_options access;
+    struct http_server_options http;
+    struct manager_options manager;
+    struct jupyter_options jupyter;
+};
+
+struct config_sources {
+    const char *file;                 /* may be NULL */
+    json_t *overrides;                /* in the file's form; may be NULL */
+    const struct string_list *mounts; /* for every profile; may be NULL */
+};
+
+/* Also sets the log level. */
+struct config *config_load(const struct config_sources *sources, struct error *err);
+void config_free(struct config *config);
+
+/* $XDG_STATE_HOME/cellblock. The caller frees it. */
+char *config_default_state_dir(void);

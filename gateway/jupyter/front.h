@@ -1,0 +1,15 @@
+#pragma once
+
+#include "gateway/api/router.h"
+#include "gateway/jupyter/options.h"
+#include "sessions/manager.h"
+
+/* The Jupyter API: kernelspecs, kernels, their channels, and sessions. */
+struct registry;
+
+/* Adds its routes. Everything given must outlive it. */
+struct registry *jupyter_front_new(struct event_base *loop, struct manager *manager,
+                                   const struct jupyter_options *options, struct router *router);
+
+/* Only once every session has ended. */
+void jupyter_front_free(struct registry *registry);

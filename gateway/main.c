@@ -1,0 +1,55 @@
+#include <signal.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "gateway/commands/cli.h"
+#include "gateway/commands/commands.h"
+#include "gateway/version.h"
+
+static const struct command {
+    const char *name;
+    const char *summary;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"serve", "Serve jailed kernels over HTTP and WebSocket", command_serve},
+    {"kernel", "Run one jailed kernel behind a connection file", command_kernel},
+    {"install-kernelspec", "Register a jailed kernel with Jupyter", command_install_kernelspec},
+};
+
+static void print_usage(FILE *out)
+{
+    fputs("Usage: cellblock COMMAND [OPTION]...\n\nRun Jupyter kernels in jails.\n\nCommands:\n",
+          out);
+    for (size_t i = 0; i < ARRAY_LEN(commands); i++)
+        fprintf(out, "  %-20s%s\n", commands[i].name, commands[i].summary);
+    fputs("\n'cellblock COMMAND --help' describes one. 'cellblock --version' prints the version.\n",
+          out);
+}
+
+int main(int argc, char **argv)
+{
+    const char *word = argc > 1 ? argv[1] : "";
+
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        print_usage(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(word, "--version") == 0) {
+        puts("cellblock " CELLBLOCK_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (sodium_init() < 0) {
+        fputs("cellblock: libsodium could not start\n", stderr);
+        return EXIT_FAILURE;
+    }
+    signal(SIGPIPE, SIG_IGN);
+    for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
+        if (strcmp(word, commands[i].name) == 0)
+            return commands[i].run(argc - 1, argv + 1);
+    }
+    if (argc > 1)
+        fprintf(stderr, "cellblock: there is no command \"%s\"\n\n", word);
+    print_usage(stderr);
+    return EXIT_USAGE;
+}
