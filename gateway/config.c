@@ -21,9 +21,11 @@ static const char *const keys[] = {
     "allow_hosts",
     "allow_origins",
     "base_url",
+    "cgroups",
     "client_backlog_bytes",
     "cull_connected",
     "default_kernel",
+    "disk_reserve_mb",
     "listen",
     "log_level",
     "max_connections",
@@ -157,7 +159,7 @@ static bool read_manager(struct config *config, struct error *err)
            json_field_number(json, "start_timeout_s", 0.1, DAY_S, &options->start_timeout_s, err) &&
            json_field_bool(json, "cull_connected", &options->cull_connected, err) &&
            json_field_string(json, "default_kernel", &config->default_kernel, err) &&
-           read_uid_range(config, err);
+           budget_options_read(&options->budget, json, err) && read_uid_range(config, err);
 }
 
 static bool read_jupyter(struct config *config, struct error *err)

@@ -7,8 +7,9 @@
 
 /* Why a kernel ended. */
 struct death {
-    const char *reason; /* a stable word: exit, signal, timeout, protocol, start or sandbox */
-    char text[1024];    /* completes "The kernel died: " */
+    /* A stable word: exit, signal, timeout, memory, disk, pids, protocol, start or sandbox. */
+    const char *reason;
+    char text[1024]; /* completes "The kernel died: " */
 };
 
 void death_set(struct death *death, const char *reason, const char *format, ...) PRINTF_LIKE(3);

@@ -17,6 +17,7 @@ enum {
 
 struct chore {
     const struct state_dir *state;
+    struct budgets *budgets;
     char *id;
     int init_pidfd;
 };
@@ -28,7 +29,10 @@ static void perform(void *context)
     struct error err;
 
     unlinkat(chore->state->run_fd, socket_name, 0);
-    if (!child_await(chore->init_pidfd, JAIL_END_TIMEOUT_MS))
+
+    bool has_ended = child_await(chore->init_pidfd, JAIL_END_TIMEOUT_MS);
+    budgets_clear_session(chore->budgets, chore->id);
+    if (!has_ended)
         log_warning(chore->id, "the jail will not end, so its workspace is left in place");
     else if (!tree_remove(chore->state->workspaces_fd, chore->id, &err))
         log_warning(chore->id, "%s", err.message);
@@ -41,7 +45,7 @@ void janitor_clear_session(struct services *services, const char *id, int init_p
 {
     struct chore *chore = alloc_zeroed(sizeof(*chore));
 
-    *chore = (struct chore){services->state, alloc_string(id), init_pidfd};
+    *chore = (struct chore){services->state, services->budgets, alloc_string(id), init_pidfd};
     workers_run(services->janitor, perform, NULL, chore);
 }
 

@@ -247,6 +247,8 @@ static bool take_exit(struct kernel *kernel, const struct frame *event, struct e
 
     if (outcome && (kernel->phase == PHASE_STARTING || kernel->phase == PHASE_RUNNING)) {
         death_read(&death, outcome, kernel->phase == PHASE_STARTING);
+        budget_explain(session_budget(kernel->session), outcome,
+                       kernel->phase == PHASE_STARTING && kernel->has_run, &death);
         note_death(kernel, &death);
     }
     return outcome != NULL;

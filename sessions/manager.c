@@ -49,7 +49,7 @@ static bool has_room(const struct manager *manager, struct error *err)
         return error_set(err, ERROR_UNAVAILABLE,
                          "the gateway already has %zu sessions (max_sessions)", manager->count);
     }
-    return true;
+    return budgets_have_room(manager->services.budgets, err);
 }
 
 struct session *manager_create_session(struct manager *manager,
@@ -140,7 +140,9 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
     };
     services->state = state_dir_open(options->state_dir, err);
     services->janitor = services->state ? workers_new(loop, JANITOR_THREADS, err) : NULL;
-    if (!services->janitor || !guard_secrets(services, options, err) ||
+    if (services->janitor)
+        services->budgets = budgets_new(loop, services->state, &options->budget, err);
+    if (!services->budgets || !guard_secrets(services, options, err) ||
         !settle_ids(services, err) || !child_adopt_orphans(err)) {
         manager_free(manager);
         return NULL;
@@ -156,6 +158,7 @@ void manager_free(struct manager *manager)
     if (!manager)
         return;
     workers_free(manager->services.janitor);
+    budgets_free(manager->services.budgets);
     child_reap();
     watch_free(manager->reaper);
     gate_free(manager->services.gate);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sessions/budget/budgets.h"
 #include "sessions/host_ids.h"
 #include "sessions/session.h"
 
@@ -11,6 +12,7 @@ struct manager_options {
     const struct profiles *profiles;   /* checked here, not kept */
     const struct string_list *secrets; /* files that no jail may hold, beside the state */
     struct host_ids host_ids;
+    struct budget_options budget;
     int64_t max_sessions;
     int64_t max_starting;
     int64_t max_waiting;

@@ -12,6 +12,7 @@
 struct sandbox {
     struct event_base *loop;
     const struct jail_plan *jail;
+    struct budget *budget;
     const struct sandbox_handlers *handlers;
     void *context;
     struct shim *shim;
@@ -54,6 +55,7 @@ static void on_built(const json_t *answer, struct rights *rights, const struct e
         struct rights socket = {{fd_take(&sandbox->init_socket)}, 1};
 
         sandbox->init_pidfd = rights->count > 0 ? fd_take(&rights->fds[0]) : -1;
+        budget_follow(sandbox->budget, shim_pidfd(sandbox->shim), sandbox->init_pidfd);
         shim_send(sandbox->shim, (struct frame){.header.type = REQUEST_USE_JAIL}, &socket);
         sandbox->served = NULL; /* it stays in the queue, for its mounts */
     }
@@ -62,14 +64,19 @@ static void on_built(const json_t *answer, struct rights *rights, const struct e
 
 static bool build(struct sandbox *sandbox, struct error *err)
 {
+    CLEANUP(rights_close) struct rights cgroups = {0};
     int pair[2];
 
+    if (!budget_open_cgroups(sandbox->budget, &cgroups, err))
+        return false;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return error_errno(err, "make a socket pair");
     sandbox->init_socket = pair[0];
 
     AUTO_CLOSE int theirs = pair[1];
     struct rights rights = {{shim_pidfd(sandbox->shim), theirs}, 2};
+    for (size_t i = 0; i < cgroups.count; i++)
+        rights.fds[rights.count++] = cgroups.fds[i];
     sandbox->call = jail_call_start(sandbox->loop, sandbox->jail, &rights, on_built, sandbox, err);
     return sandbox->call != NULL;
 }
@@ -90,7 +97,8 @@ static void take_next_step(void *context)
     struct preparation *first = TAILQ_FIRST(&sandbox->queue);
     struct error err;
 
-    if (!first || !sandbox->shim_is_up || sandbox->call)
+    if (!first || !sandbox->shim_is_up || sandbox->call ||
+        !budget_is_ready(sandbox->budget, sandbox->next_step))
         return;
     sandbox->served = first;
     if (sandbox->init_pidfd >= 0 && first->mounts->count == 0)
@@ -156,6 +164,7 @@ struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *
         return NULL;
     sandbox->loop = loop;
     sandbox->jail = plan->jail;
+    sandbox->budget = plan->budget;
     sandbox->handlers = handlers;
     sandbox->context = context;
     sandbox->init_pidfd = sandbox->init_socket = -1;
@@ -175,6 +184,7 @@ int sandbox_free(struct sandbox *sandbox)
         sandbox_cancel(TAILQ_FIRST(&sandbox->queue));
     jail_call_free(sandbox->call);
     fd_close(&sandbox->init_socket);
+    budget_is_ready(sandbox->budget, NULL);
     timer_free(sandbox->next_step);
     shim_free(sandbox->shim);
     free(sandbox);

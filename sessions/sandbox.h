@@ -3,6 +3,7 @@
 #include <sys/queue.h>
 
 #include "protocol/jail_plan.h"
+#include "sessions/budget/budget.h"
 #include "sessions/shim.h"
 
 /* A session's shim and jail. The jail is built empty when first needed, and again if it ends;
@@ -12,6 +13,7 @@ struct sandbox;
 struct sandbox_plan {
     struct shim_plan shim;
     const struct jail_plan *jail; /* must outlive the sandbox */
+    struct budget *budget;        /* likewise */
 };
 
 /* Each may free the sandbox. */

@@ -2,6 +2,7 @@
 
 #include "protocol/base/string_list.h"
 #include "protocol/base/worker.h"
+#include "sessions/budget/budgets.h"
 #include "sessions/gate.h"
 #include "sessions/host_ids.h"
 #include "sessions/state_dir.h"
@@ -12,6 +13,7 @@ struct services {
     struct state_dir *state;
     struct workers *janitor; /* removes what ended sessions leave behind */
     struct gate *gate;
+    struct budgets *budgets;
     struct host_ids host_ids;
     struct string_list secrets; /* real paths that no jail may hold */
     size_t max_crowd;           /* kernels that may be starting or waiting to */

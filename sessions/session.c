@@ -23,6 +23,7 @@ struct session {
     void *context;
 
     struct jail_plan jail;
+    struct budget *budget;
     struct sandbox *sandbox;
     struct kernel *kernels[CONTROL_MAX_KERNELS];
     size_t kernel_count;
@@ -37,7 +38,10 @@ struct session {
 static void session_free(struct session *session)
 {
     session->on_end(session, session->context);
-    janitor_clear_session(session->services, session->id.text, sandbox_free(session->sandbox));
+
+    int init_pidfd = sandbox_free(session->sandbox);
+    budget_free(session->budget);
+    janitor_clear_session(session->services, session->id.text, init_pidfd);
     timer_free(session->timer);
     jail_mounts_clear(&session->jail.mounts);
     profile_release(session->profile);
@@ -141,7 +145,8 @@ struct sandbox *session_sandbox(struct session *session, struct error *err)
                                          .run_fd = session->services->state->run_fd,
                                          .host_id = session->jail.host_id,
                                          .limits = &session->limits},
-                                .jail = &session->jail};
+                                .jail = &session->jail,
+                                .budget = session->budget};
 
     if (!session->sandbox)
         session->sandbox = sandbox_new(session->services->loop, &plan, &handlers, session, err);
@@ -172,6 +177,7 @@ static bool plan_launch(const struct session *session, const struct kernelspec *
     AUTO_STRINGS struct string_list base_env = {0};
     AUTO_STRINGS struct string_list own_env = {0};
 
+    budget_add_env(session->budget, &base_env);
     launch_base_env(session->profile, &base_env);
     if (request->env)
         string_list_extend(&own_env, request->env);
@@ -205,7 +211,6 @@ static void plan_jail(struct session *session)
 
     session->jail.action = JAIL_BUILD;
     session->jail.host_id = host_ids_take(&session->services->host_ids);
-    session->jail.tmp_bytes = session->limits.memory_mb * (int64_t)MIB / 2;
     jail_mounts_add(&session->jail.mounts, JAIL_MOUNT_WORKSPACE, workspace, JAIL_HOME);
     jail_mounts_extend(&session->jail.mounts, &session->profile->mounts);
 }
@@ -230,6 +235,7 @@ struct session *session_new(struct services *services, struct profile *profile,
     session->on_end = on_end;
     session->context = context;
     plan_jail(session);
+    session->budget = budget_new(services->budgets, session, &session->jail);
     session->timer = timer_new(services->loop, on_timer, session);
     session_touch(session);
     timer_start(session->timer, (int64_t)(limits->idle_s * 1000));
@@ -239,6 +245,7 @@ struct session *session_new(struct services *services, struct profile *profile,
 void session_touch(struct session *session)
 {
     session->active_at_ms = clock_now_ms();
+    budget_touch(session->budget);
 }
 
 void session_hold(struct session *session)
@@ -272,6 +279,21 @@ const struct profile *session_profile(const struct session *session)
 const struct limits *session_limits(const struct session *session)
 {
     return &session->limits;
+}
+
+json_t *session_usage(const struct session *session)
+{
+    return budget_usage(session->budget);
+}
+
+json_t *session_enforcement(const struct session *session)
+{
+    return budget_enforcement(session->budget);
+}
+
+struct budget *session_budget(const struct session *session)
+{
+    return session->budget;
 }
 
 struct services *session_services(const struct session *session)

@@ -10,6 +10,11 @@ const char *session_id(const struct session *session);
 const struct profile *session_profile(const struct session *session);
 const struct limits *session_limits(const struct session *session);
 
+/* New objects, made from memory alone. Usage is {"cpu_s", "memory_mb", "disk_mb", "pids"} as last
+ * measured; enforcement says "hard", "soft" or "none" for memory_mb, cpus, pids and disk_mb. */
+json_t *session_usage(const struct session *session);
+json_t *session_enforcement(const struct session *session);
+
 struct kernel_request {
     const char *spec_name;
     const char *cwd;               /* in the jail; NULL for the workspace */

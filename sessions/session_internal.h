@@ -13,6 +13,7 @@ struct session *session_new(struct services *services, struct profile *profile,
                             struct error *err);
 
 struct services *session_services(const struct session *session);
+struct budget *session_budget(const struct session *session);
 
 /* Starts a shim if there is none. */
 struct sandbox *session_sandbox(struct session *session, struct error *err);

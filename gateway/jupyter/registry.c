@@ -145,9 +145,11 @@ static json_t *own_fields(const struct kernel *kernel)
     const struct death *death = kernel_death(kernel);
 
     return json_pack(
-        "{ss ss sb so?}", "session_id", session_id(session), "profile",
+        "{ss ss sb so? so so so}", "session_id", session_id(session), "profile",
         session_profile(session)->name, "responsive", kernel_is_responsive(kernel), "last_death",
-        death ? json_pack("{ss ss}", "reason", death->reason, "message", death->text) : NULL);
+        death ? json_pack("{ss ss}", "reason", death->reason, "message", death->text) : NULL,
+        "limits", limits_to_json(session_limits(session)), "usage", session_usage(session),
+        "enforcement", session_enforcement(session));
 }
 
 json_t *served_model(const struct served *served)

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "protocol/base/rights.h"
+#include "protocol/base/timer.h"
+#include "protocol/jail_plan.h"
+#include "sessions/budget/budgets.h"
+#include "sessions/death.h"
+#include "sessions/session_limits.h"
+
+/* Holds one session to its memory_mb, cpus, pids and disk_mb, and measures what it uses. Nothing
+ * here blocks. From the loop, a budget may kill the session's processes, drop its sandbox, or end
+ * it. See docs/limits.md. */
+struct budget;
+struct session;
+
+/* The session has its id, its limits and an empty workspace. Adds the limits to `jail`. */
+struct budget *budget_new(struct budgets *budgets, struct session *session, struct jail_plan *jail);
+
+/* Follow it with budgets_clear_session. */
+void budget_free(struct budget *budget);
+
+/* Adds the variables that size thread pools. */
+void budget_add_env(const struct budget *budget, struct string_list *env);
+
+/* Whether a jail may be built. If not, `waiter` is started when one may; NULL withdraws it. */
+bool budget_is_ready(struct budget *budget, struct timer *waiter);
+
+/* Adds the descriptors of the cgroups for JAIL_BUILD. The caller closes them, even on failure. */
+bool budget_open_cgroups(struct budget *budget, struct rights *rights, struct error *err);
+
+/* Watches a new jail in place of the last. Borrows the descriptors. */
+void budget_follow(struct budget *budget, int shim_pidfd, int init_pidfd);
+
+/* The session is in use. One that is not is looked at less often. */
+void budget_touch(struct budget *budget);
+
+/* Rewrites `death` if a limit caused it. `outcome` is the body of EVENT_KERNEL_EXITED. */
+void budget_explain(struct budget *budget, const json_t *outcome, bool was_restarting,
+                    struct death *death);
+
+/* See session_usage and session_enforcement. */
+json_t *budget_usage(const struct budget *budget);
+json_t *budget_enforcement(const struct budget *budget);

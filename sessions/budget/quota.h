@@ -1,0 +1,20 @@
+#pragma once
+
+#include <stdint.h>
+
+#include "protocol/base/error.h"
+
+/* Project quotas, as on XFS and ext4: a limit on a directory and all that is made beneath it. Only
+ * the host's root may set one, and no process in a jail can leave one. These may block. */
+
+/* Fails, saying why, unless we can set a quota that the file system under `fd` will enforce. */
+bool quota_is_available(int fd, struct error *err);
+
+/* Makes the empty directory `name` a project of its own, and gives that project's number. */
+bool quota_impose(int directory_fd, const char *name, int64_t bytes, uint32_t *project,
+                  struct error *err);
+
+/* Forgets the limit of `name`, if quota_impose gave it one. */
+void quota_lift(int directory_fd, const char *name);
+
+int64_t quota_used_bytes(int fd, uint32_t project);
