@@ -47,7 +47,6 @@ class KernelClient(AsyncKernelClient):
         self._kernel_id = kernel_id
         self._socket: websocket.WebSocket | None = None
         self._reader: threading.Thread | None = None
-        self._kernel_died = False
         self._channels = {
             name: Channel(name, self._send) for name in ("shell", "iopub", "stdin", "control")
         }
@@ -76,18 +75,14 @@ class KernelClient(AsyncKernelClient):
             self._socket = None
 
     async def _async_is_alive(self) -> bool:
-        """False once no reply can come: the socket has closed, or the kernel has crashed.
-
-        The gateway restarts a crashed kernel, so this is true again from the next request on.
-        """
-        return self.channels_running and not self._kernel_died
+        """The gateway restarts a crashed kernel, and closes the socket of one that has gone."""
+        return self.channels_running
 
     is_alive = _async_is_alive
 
     def _send(self, message: Message) -> None:
         if self._socket is None:
             raise RuntimeError("the channels are not running: call start_channels first")
-        self._kernel_died = False
         if message.get("buffers"):
             self._socket.send_bytes(serialize_binary_message(message))
         else:
@@ -106,6 +101,4 @@ class KernelClient(AsyncKernelClient):
         header = message["header"]
         message.update(msg_id=header["msg_id"], msg_type=header["msg_type"])
         message.setdefault("buffers", [])
-        if header["msg_type"] == "status":
-            self._kernel_died |= message["content"]["execution_state"] in ("restarting", "dead")
         self._channels[message["channel"]].deliver(message)

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from jupyter_server.gateway.managers import GatewayKernelManager
+from tornado import web
 
 from ._upgrade import gateway_settings
 from .client import KernelClient
@@ -24,7 +25,12 @@ class KernelManager(GatewayKernelManager):
         await super().start_kernel(**kwargs)
 
     async def is_alive(self) -> bool:  # type: ignore[override]
-        return self.has_kernel and bool(await self.refresh_model())  # type: ignore[no-untyped-call]
+        try:
+            return self.has_kernel and bool(await self.refresh_model())  # type: ignore[no-untyped-call]
+        except web.HTTPError as error:
+            # nbclient asks while it cleans up, where raising would hide the first error.
+            self.log.warning("Cannot ask the gateway about kernel %s: %s", self.kernel_id, error)
+            return False
 
     def client(self, **kwargs: Any) -> KernelClient:  # type: ignore[override]
         if self.kernel_id is None:

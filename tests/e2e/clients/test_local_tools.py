@@ -1,0 +1,81 @@
+"""Tools that know nothing of gateways, given a jail by `cellblock install-kernelspec`."""
+
+import io
+import re
+import sys
+from pathlib import Path
+
+import pexpect
+import pytest
+
+from support.host import TIMEOUT_S, TOOLS
+from support.notebook import notebook_stdout, write_notebook
+from support.process import SANITIZER_REPORT
+
+KERNEL = "cellblock-python3"
+
+
+@pytest.fixture
+def install(scratch):
+    return lambda *flags: scratch.run(scratch.cellblock, "install-kernelspec", *flags)
+
+
+def test_the_probe_can_tell_the_host_from_a_jail(scratch, jail_probe):
+    assert scratch.run(sys.executable, "-c", jail_probe).stdout == "EXPOSED\n"
+
+
+def test_jupyter_kernel_test_passes(scratch, install):
+    install()
+    log = scratch.run(sys.executable, Path(__file__).with_name("kernel_conformance.py")).log
+    assert int(re.search(r"^Ran (\d+) tests", log, re.MULTILINE)[1]) >= 12
+    assert re.search(r"^OK \(skipped=1\)$", log, re.MULTILINE), "only history ranges are skipped"
+
+
+def test_papermill_runs_in_a_jail_that_holds_its_folder(scratch, install, jail_probe):
+    install("--mount", ".:/project:rw")
+    project = scratch.write("project/in.txt", "ab").parent
+    code = "from pathlib import Path; Path('out.txt').write_text(Path('in.txt').read_text() * n)"
+    write_notebook(project / "in.ipynb", jail_probe, code)
+    arguments = ["in.ipynb", "out.ipynb", "--kernel", KERNEL, "-p", "n", "3"]
+    scratch.run(TOOLS / "papermill", *arguments, cwd=project)
+    assert notebook_stdout(project / "out.ipynb") == "JAILED\n"
+    assert (project / "out.txt").read_text() == "ababab"
+
+
+def test_papermill_fails_when_the_kernel_dies(scratch, install):
+    install()
+    notebook = write_notebook(scratch.home / "n.ipynb", "import os; os._exit(3)", kernel=KERNEL)
+    log = scratch.run(TOOLS / "papermill", notebook, "out.ipynb", status=None).log
+    assert "Kernel died" in log
+
+
+def test_jupyter_execute_runs_in_a_jail(scratch, install, jail_probe):
+    install()
+    notebook = write_notebook(scratch.home / "n.ipynb", jail_probe, kernel=KERNEL)
+    scratch.run(TOOLS / "jupyter", "execute", "--inplace", notebook)
+    assert notebook_stdout(notebook) == "JAILED\n"
+
+
+@pytest.mark.filterwarnings("ignore:.*forkpty:DeprecationWarning")
+def test_jupyter_console_runs_in_a_jail_and_takes_input_and_ctrl_c(scratch, install, jail_probe):
+    install()
+    arguments = ["console", "--simple-prompt", "--kernel", KERNEL]
+    options = {"env": scratch.env, "cwd": scratch.home, "timeout": TIMEOUT_S, "encoding": "utf-8"}
+    with pexpect.spawn(str(TOOLS / "jupyter"), arguments, **options) as console:
+        console.logfile_read = transcript = io.StringIO()
+
+        def enter(number, code, expected):
+            console.expect_exact(f"In [{number}]")
+            console.sendline(code)
+            console.expect_exact(expected)
+
+        enter(1, jail_probe, "JAILED")
+        enter(2, "input('name'.upper()).upper()", "NAME")
+        console.sendline("ada")
+        console.expect_exact("ADA")
+        enter(3, "import time; print('asleep'.upper(), flush=True); time.sleep(1000)", "ASLEEP")
+        console.sendintr()
+        console.expect_exact("KeyboardInterrupt")
+        enter(4, "exit", pexpect.EOF)
+    assert console.exitstatus == 0
+    assert not SANITIZER_REPORT.search(transcript.getvalue())
