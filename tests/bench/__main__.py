@@ -1,0 +1,85 @@
+import argparse
+import math
+import os
+import platform
+import re
+from pathlib import Path
+
+from support import Gateway, Scratch
+from support.host import TOOLS
+from support.jupyter_server import JupyterServer
+
+from .measures import MEASURES
+from .routes import KERNEL, Direct, Served
+
+ROUTES = ["direct", "cellblock", "jupyter_server"]
+COLUMNS = ["Measure", *ROUTES, "cellblock / direct", "cellblock / jupyter_server", "Target"]
+WIDTHS = [36, *(max(len(column), 8) for column in COLUMNS[1:])]
+
+# At its default of 1,000 messages a second, jupyter_server would drop the results.
+NO_RATE_LIMIT = "--ZMQChannelsWebsocketConnection.limit_rate=False"
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="make bench ARGS=")
+    parser.add_argument("--only", choices=MEASURES, action="append", help="run this measure")
+    parser.add_argument("--scale", type=float, default=1, help="multiply the sample counts")
+    return parser.parse_args()
+
+
+def describe_machine():
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor = model[1] if model else platform.machine()
+    cores = len(os.sched_getaffinity(0))
+    return f"{cores} cores of {processor}, Linux {platform.release()}"
+
+
+def verdict(row):
+    ours = row.values["cellblock"]
+    if row.max_ratio_to_direct:
+        target = f"at most {row.max_ratio_to_direct} x direct"
+        holds = ours <= row.max_ratio_to_direct * row.values["direct"]
+    elif row.max_value:
+        target, holds = f"under {row.max_value}", ours < row.max_value
+    else:
+        return ""
+    return f"{target}: {'holds' if holds else 'MISSED'}"
+
+
+def cells(row):
+    values = row.values
+    figures = [f"{values[name]:.2f}" if name in values else "" for name in ROUTES]
+    ratios = [
+        f"{values['cellblock'] / values[peer]:.2f}" if values.get(peer) else ""
+        for peer in ("direct", "jupyter_server")
+    ]
+    return [row.title, *figures, *ratios, verdict(row)]
+
+
+def print_line(texts):
+    padded = (text.ljust(width) for text, width in zip(texts, WIDTHS, strict=True))
+    print("|", " | ".join(padded), "|", flush=True)
+
+
+def main():
+    arguments = parse_arguments()
+    print(f"{describe_machine()}; load average {os.getloadavg()[0]:.2f}\n")
+    print_line(COLUMNS)
+    print_line(["-" * width for width in WIDTHS])
+    with Scratch() as scratch:
+        scratch.kernelspec(KERNEL)
+        with (
+            Gateway(scratch) as gateway,
+            JupyterServer(scratch, TOOLS / "jupyter-server", NO_RATE_LIMIT) as peer,
+        ):
+            routes = [
+                Direct(scratch),
+                Served("cellblock", gateway),
+                Served("jupyter_server", peer, quick_ack=True),
+            ]
+            for name in arguments.only or MEASURES:
+                for row in MEASURES[name](routes, lambda count: math.ceil(count * arguments.scale)):
+                    print_line(cells(row))
+
+
+main()

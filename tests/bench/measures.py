@@ -1,0 +1,103 @@
+"""Each measure takes the routes and a scale for its sample counts, and yields rows."""
+
+import statistics
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import psutil
+
+from .routes import Served
+
+KERNELS_PER_ROUTE = 3
+CELLS_PER_TURN = 20
+
+
+@dataclass
+class Row:
+    """One figure for each route that has one, and perhaps a target for cellblock's."""
+
+    title: str
+    values: dict[str, float]
+    max_ratio_to_direct: float | None = None
+    max_value: float | None = None
+
+
+def turns(items, rounds):
+    """Every item once a round, starting one further on each time, so that drift hits all alike."""
+    for start in range(rounds):
+        for index in range(len(items)):
+            yield items[(start + index) % len(items)]
+
+
+def elapsed_ms(start):
+    return (time.perf_counter() - start) * 1000
+
+
+def summary(samples, statistic):
+    return {name: statistic(values) for name, values in samples.items()}
+
+
+def p99(values):
+    return statistics.quantiles(values, n=100, method="inclusive")[-1]
+
+
+def servers(routes):
+    return {route.name: route.server.process for route in routes if isinstance(route, Served)}
+
+
+def round_trip(routes, scale):
+    samples = {route.name: [] for route in routes}
+    with ExitStack() as stack:
+        count = min(KERNELS_PER_ROUTE, scale(KERNELS_PER_ROUTE))
+        kernels = [(r.name, stack.enter_context(r.kernel())) for r in routes * count]
+        for _, client in turns(kernels, CELLS_PER_TURN):
+            client.execute("1 + 1")
+
+        for name, client in turns(kernels, scale(20)):
+            for _ in range(CELLS_PER_TURN):
+                start = time.perf_counter()
+                value = client.execute("1 + 1")
+                samples[name].append(elapsed_ms(start))
+                assert value == "2"
+
+    medians = summary(samples, statistics.median)
+    yield Row("Cell round trip, median (ms)", medians, max_ratio_to_direct=1.15)
+    yield Row("Cell round trip, p99 (ms)", summary(samples, p99))
+
+
+def start(routes, scale):
+    samples = {route.name: [] for route in routes}
+    for route in turns(routes, scale(9)):
+        began = time.perf_counter()
+        with route.kernel() as client:
+            value = client.execute("1 + 1")
+            samples[route.name].append(elapsed_ms(began))
+            assert value == "2"
+    yield Row("Start to first result, median (ms)", summary(samples, statistics.median))
+
+
+def memory(routes, _):
+    """Comes last, so that the servers are measured after work, not fresh."""
+    helpers = {}
+    for route in routes:
+        if isinstance(route, Served):
+            with route.kernel() as client:
+                client.execute("1 + 1")
+                helpers[route.name] = helper_megabytes(route.server.process)
+    resident = {
+        name: psutil.Process(process.pid).memory_info().rss / 1e6
+        for name, process in servers(routes).items()
+    }
+    yield Row("Idle server, resident (MB)", resident, max_value=15)
+    yield Row("Helpers of one kernel, private (MB)", helpers)
+
+
+def helper_megabytes(server):
+    """What a kernel costs beyond the server and the interpreter."""
+    others = [member for member in server.family() if member.pid != server.pid]
+    helpers = [member for member in others if "ipykernel_launcher" not in member.cmdline()]
+    return sum(member.memory_full_info().uss for member in helpers) / 1e6
+
+
+MEASURES = {"round-trip": round_trip, "start": start, "memory": memory}

@@ -1,0 +1,15 @@
+import re
+import sys
+
+from support import BUILD, ROOT, Scratch
+
+
+def test_the_benchmark_reports_every_route_and_target():
+    """Whether a target holds depends on the machine, so that is not asserted."""
+    env = {"PYTHONPATH": ROOT / "tests", "CELLBLOCK_BUILD": BUILD}
+    with Scratch() as scratch:
+        table = scratch.run(
+            sys.executable, "-m", "bench", "--scale=0.01", env=env, timeout=170
+        ).stdout
+    assert re.search(r"round trip, median.*?(\| [\d.]+ +){5}\| at most", table)
+    assert re.search(r"Idle server.*under 15: (holds|MISSED)", table)
