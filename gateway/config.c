@@ -29,6 +29,7 @@ static const char *const keys[] = {
     "listen",
     "log_level",
     "max_connections",
+    "max_memory_mb",
     "max_sessions",
     "max_starting",
     "max_waiting",
@@ -40,6 +41,7 @@ static const char *const keys[] = {
     "state_dir",
     "tls",
     "token",
+    "tokens",
     "uid_range",
     NULL,
 };
@@ -115,6 +117,21 @@ static bool read_access(struct config *config, struct error *err)
            json_field_strings(json, "allow_origins", &config->access.origins, err);
 }
 
+static bool read_tokens(struct config *config, const char *file, const char *base,
+                        struct error *err)
+{
+    struct keyring_source source = {.file = file, .base = base, .profiles = &config->profiles};
+
+    if (!json_field_array(config->json, "tokens", &source.tokens, err))
+        return false;
+    if (json_array_size(source.tokens) > 0 && config->access.allow_anonymous) {
+        return error_set(
+            err, ERROR_INVALID,
+            "\"allow_anonymous\" makes everyone the admin, so it rules out \"tokens\"");
+    }
+    return keyring_read(&config->access.keyring, &source, &config->secrets, err);
+}
+
 static bool read_uid_range(struct config *config, struct error *err)
 {
     static const char *const range_keys[] = {"first", "count", NULL};
@@ -154,6 +171,7 @@ static bool read_manager(struct config *config, struct error *err)
     options->start_timeout_s = 60;
     return json_field_string(json, "state_dir", &options->state_dir, err) &&
            json_field_integer(json, "max_sessions", 1, MAX_COUNT, &options->max_sessions, err) &&
+           json_field_integer(json, "max_memory_mb", 1, INT32_MAX, &options->max_memory_mb, err) &&
            json_field_integer(json, "max_starting", 1, MAX_COUNT, &options->max_starting, err) &&
            json_field_integer(json, "max_waiting", 0, MAX_COUNT, &options->max_waiting, err) &&
            json_field_number(json, "start_timeout_s", 0.1, DAY_S, &options->start_timeout_s, err) &&
@@ -232,7 +250,7 @@ static bool load(struct config *config, const struct config_sources *sources, st
     if (!json_field_require(config->json, "state_dir", err))
         json_object_set_new(config->json, "state_dir", json_string_nocheck(state_dir));
 
-    if (!read_sections(config, base, err))
+    if (!read_sections(config, base, err) || !read_tokens(config, file, base, err))
         return file ? error_wrap(err, "%s", file) : false;
     if (file && config->token)
         string_list_add(&config->secrets, file);
@@ -255,6 +273,7 @@ void config_free(struct config *config)
         return;
     profiles_clear(&config->profiles);
     string_list_clear(&config->secrets);
+    keyring_clear(&config->access.keyring);
     string_list_clear(&config->access.hosts);
     string_list_clear(&config->access.origins);
     json_decref(config->json);

@@ -8,6 +8,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/file.h"
 #include "protocol/base/watch.h"
+#include "sessions/admission.h"
 #include "sessions/child.h"
 #include "sessions/janitor.h"
 #include "sessions/secrets.h"
@@ -22,7 +23,7 @@ struct manager {
     struct watch *reaper;
     struct session **sessions; /* oldest first */
     size_t count;
-    size_t max_sessions;
+    struct admission caps;
     void (*on_shut_down)(void *context);
     void *context;
 };
@@ -41,15 +42,14 @@ static void on_session_end(struct session *session, void *context)
         manager->on_shut_down(manager->context);
 }
 
-static bool has_room(const struct manager *manager, struct error *err)
+static bool has_room(const struct manager *manager, const struct owner *owner,
+                     const struct limits *limits, struct error *err)
 {
     if (manager->on_shut_down)
         return error_set(err, ERROR_UNAVAILABLE, "the gateway is shutting down");
-    if (manager->count >= manager->max_sessions) {
-        return error_set(err, ERROR_UNAVAILABLE,
-                         "the gateway already has %zu sessions (max_sessions)", manager->count);
-    }
-    return budgets_have_room(manager->services.budgets, err);
+    return admission_check(&manager->caps, manager->sessions, manager->count, owner,
+                           limits->memory_mb, err) &&
+           budgets_have_room(manager->services.budgets, err);
 }
 
 struct session *manager_create_session(struct manager *manager,
@@ -62,17 +62,26 @@ struct session *manager_create_session(struct manager *manager,
         error_wrap(err, "\"limits\"");
         return NULL;
     }
-    if (!has_room(manager, err))
+    if (!has_room(manager, request->owner, &limits, err))
         return NULL;
 
     struct session *session =
-        session_new(&manager->services, request->profile, &limits, on_session_end, manager, err);
+        session_new(&manager->services, request, &limits, on_session_end, manager, err);
     if (session) {
         manager->sessions =
             alloc_resize(manager->sessions, manager->count + 1, sizeof(struct session *));
         manager->sessions[manager->count++] = session;
     }
     return session;
+}
+
+struct session *manager_find_session(const struct manager *manager, const char *id)
+{
+    for (size_t i = 0; i < manager->count; i++) {
+        if (strcmp(session_id(manager->sessions[i]), id) == 0)
+            return manager->sessions[i];
+    }
+    return NULL;
 }
 
 void manager_shut_down(struct manager *manager, void (*done)(void *context), void *context)
@@ -129,7 +138,7 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
     struct manager *manager = alloc_zeroed(sizeof(*manager));
     struct services *services = &manager->services;
 
-    manager->max_sessions = (size_t)options->max_sessions;
+    manager->caps = (struct admission){options->max_sessions, options->max_memory_mb};
     *services = (struct services){
         .loop = loop,
         .gate = gate_new(loop, (size_t)options->max_starting),

@@ -2,6 +2,7 @@
 
 #include "sessions/budget/budgets.h"
 #include "sessions/host_ids.h"
+#include "sessions/owner.h"
 #include "sessions/session.h"
 
 /* All the sessions of one gateway. It reaps every child of the process, so have only one. */
@@ -14,6 +15,7 @@ struct manager_options {
     struct host_ids host_ids;
     struct budget_options budget;
     int64_t max_sessions;
+    int64_t max_memory_mb; /* over all sessions' limits; 0 for no cap */
     int64_t max_starting;
     int64_t max_waiting;
     double start_timeout_s;
@@ -28,12 +30,16 @@ void manager_free(struct manager *manager);
 
 struct session_request {
     struct profile *profile;
-    json_t *limits; /* changes to the profile's; may be NULL */
+    json_t *limits;      /* changes to the profile's; may be NULL */
+    struct owner *owner; /* NULL for local commands, which act as the admin */
 };
 
 /* A session with no kernels yet. */
 struct session *manager_create_session(struct manager *manager,
                                        const struct session_request *request, struct error *err);
+
+/* NULL if there is none. It may be ending, and anyone's: see owner_may_see. */
+struct session *manager_find_session(const struct manager *manager, const char *id);
 
 /* Ends every session and refuses new ones. `done` runs when the last has gone, which may be
  * before this returns. */

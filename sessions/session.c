@@ -17,6 +17,7 @@
 struct session {
     struct services *services;
     struct uuid id;
+    struct owner *owner;
     struct profile *profile;
     struct limits limits;
     void (*on_end)(struct session *session, void *context);
@@ -45,6 +46,7 @@ static void session_free(struct session *session)
     timer_free(session->timer);
     jail_mounts_clear(&session->jail.mounts);
     profile_release(session->profile);
+    owner_release(session->owner);
     free(session);
 }
 
@@ -215,7 +217,7 @@ static void plan_jail(struct session *session)
     jail_mounts_extend(&session->jail.mounts, &session->profile->mounts);
 }
 
-struct session *session_new(struct services *services, struct profile *profile,
+struct session *session_new(struct services *services, const struct session_request *request,
                             const struct limits *limits,
                             void (*on_end)(struct session *session, void *context), void *context,
                             struct error *err)
@@ -230,7 +232,8 @@ struct session *session_new(struct services *services, struct profile *profile,
     struct session *session = alloc_zeroed(sizeof(*session));
     session->services = services;
     session->id = id;
-    session->profile = profile_retain(profile);
+    session->profile = profile_retain(request->profile);
+    session->owner = owner_retain(request->owner);
     session->limits = *limits;
     session->on_end = on_end;
     session->context = context;
@@ -269,6 +272,11 @@ struct kernel *session_kernel_at(const struct session *session, size_t index)
 const char *session_id(const struct session *session)
 {
     return session->id.text;
+}
+
+const char *session_owner(const struct session *session)
+{
+    return owner_name(session->owner);
 }
 
 const struct profile *session_profile(const struct session *session)

@@ -7,6 +7,7 @@
 struct session;
 
 const char *session_id(const struct session *session);
+const char *session_owner(const struct session *session);
 const struct profile *session_profile(const struct session *session);
 const struct limits *session_limits(const struct session *session);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sessions/manager.h"
 #include "sessions/sandbox.h"
 #include "sessions/services.h"
 #include "sessions/session.h"
@@ -7,7 +8,7 @@
 /* What the manager and a session's own parts need of it. Fronts use session.h. */
 
 /* `on_end` runs just before the session is freed. */
-struct session *session_new(struct services *services, struct profile *profile,
+struct session *session_new(struct services *services, const struct session_request *request,
                             const struct limits *limits,
                             void (*on_end)(struct session *session, void *context), void *context,
                             struct error *err);

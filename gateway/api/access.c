@@ -1,7 +1,6 @@
 #include "gateway/api/access.h"
 
 #include <arpa/inet.h>
-#include <sodium.h>
 
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
@@ -91,27 +90,18 @@ static const char *presented_token(const struct http_request *request)
     return http_request_query(request, "token");
 }
 
-/* Compares digests, so that the time taken shows neither the token nor its length. */
-static bool tokens_match(const char *a, const char *b)
-{
-    unsigned char digests[2][crypto_generichash_BYTES];
-
-    crypto_generichash(digests[0], sizeof(digests[0]), (const unsigned char *)a, strlen(a), NULL,
-                       0);
-    crypto_generichash(digests[1], sizeof(digests[1]), (const unsigned char *)b, strlen(b), NULL,
-                       0);
-    return sodium_memcmp(digests[0], digests[1], sizeof(digests[0])) == 0;
-}
-
-bool access_check_token(const struct access_options *options, struct http_request *request)
+struct owner *access_check_token(const struct access_options *options, struct http_request *request)
 {
     const char *token = presented_token(request);
+    struct owner *owner = token ? keyring_find(&options->keyring, token) : NULL;
 
-    if (options->allow_anonymous || (token && tokens_match(token, options->token)))
-        return true;
+    if (options->allow_anonymous)
+        return keyring_find_by_name(&options->keyring, OWNER_ADMIN);
+    if (owner)
+        return owner;
     http_response_header(request, "WWW-Authenticate", "Bearer realm=\"cellblock\"");
     http_respond_problem(request, 401, "unauthorized", "%s",
                          token ? "the token is wrong"
                                : "a token is needed: send \"Authorization: token TOKEN\"");
-    return false;
+    return NULL;
 }

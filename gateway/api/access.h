@@ -1,22 +1,25 @@
 #pragma once
 
+#include "gateway/api/keyring.h"
 #include "gateway/http/request.h"
 #include "protocol/base/string_list.h"
 
 /* Who may call, and from where. */
 struct access_options {
-    const char *token;
+    struct keyring keyring;
     bool allow_anonymous;
     bool loopback;              /* the gateway listens on a loopback address */
     struct string_list hosts;   /* beside the loopback's own names */
     struct string_list origins; /* beside the gateway's own */
 };
 
-/* Each answers the request itself when it returns false. */
+/* Each answers the request itself when it returns false or NULL. */
 
 /* Refuses what a web page elsewhere makes a browser send: a foreign Origin, or a Host that was
  * pointed at the loopback. Answers CORS preflights, and adds CORS headers for allowed origins. */
 bool access_check_source(const struct access_options *options, struct http_request *request);
 
-/* Takes the token from "Authorization: token T" (or Bearer), or from "?token=T". */
-bool access_check_token(const struct access_options *options, struct http_request *request);
+/* Takes the token from "Authorization: token T" (or Bearer), or from "?token=T". The owner is
+ * borrowed. */
+struct owner *access_check_token(const struct access_options *options,
+                                 struct http_request *request);

@@ -122,10 +122,13 @@ static void on_body(struct http_request *request, struct bytes body, void *conte
     run(pending->route, &pending->call);
 }
 
-static void enter(const struct router *router, const struct route *route, const struct call *call)
+static void enter(const struct router *router, const struct route *route, struct call *call)
 {
-    if (!(route->flags & ROUTE_PUBLIC) && !access_check_token(router->access, call->request))
-        return;
+    if (!(route->flags & ROUTE_PUBLIC)) {
+        call->caller = access_check_token(router->access, call->request);
+        if (!call->caller)
+            return;
+    }
     if (!(route->flags & ROUTE_JSON)) {
         run(route, call);
         return;

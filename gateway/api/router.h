@@ -18,6 +18,7 @@ struct call {
     const char *params[ROUTE_MAX_PARAMS]; /* for each {name} in the pattern; owned by `request` */
     json_t *body;                         /* for ROUTE_JSON; {} if none was sent */
     void *front;
+    struct owner *caller; /* NULL on public routes; retain it to keep it */
 };
 
 enum route_flags {

@@ -4,6 +4,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/file.h"
@@ -30,8 +31,8 @@ static bool load(struct token *token, struct error *err)
     AUTO_BUFFER struct buffer text = {0};
     struct stat info = {0};
 
-    if (stat(token->file, &info) < 0 && errno == ENOENT && !create(token->file, err))
-        return false;
+    if (stat(token->file, &info) < 0)
+        return error_errno(err, "%s", token->file);
     if (info.st_mode & (S_IRWXG | S_IRWXO))
         return error_set(err, ERROR_INVALID, "others can read %s: chmod it to 600", token->file);
     if (!file_read(token->file, MAX_TOKEN_BYTES, &text, err))
@@ -57,9 +58,16 @@ bool token_obtain(struct token *token, const char *configured, const char *state
     token->text = alloc_string(variable && variable[0] ? variable : configured);
     if (!token->text) {
         token->file = alloc_format("%s/token", state_dir);
-        if (!load(token, err))
+        if (access(token->file, F_OK) < 0 && errno == ENOENT && !create(token->file, err))
             return false;
     }
+    return token_complete(token, err);
+}
+
+bool token_complete(struct token *token, struct error *err)
+{
+    if (!token->text && !load(token, err))
+        return false;
     return is_usable(token->text) ||
            error_set(err, ERROR_INVALID,
                      "the token must be 1 to %d printable ASCII characters, without spaces",

@@ -35,9 +35,9 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
         return false;
 
     struct config *config = runtime->config;
-    if (!token_obtain(&gateway->token, config->token, config->manager.state_dir, err))
+    if (!token_obtain(&gateway->token, config->token, config->manager.state_dir, err) ||
+        !keyring_add_admin(&config->access.keyring, gateway->token.text, err))
         return false;
-    config->access.token = gateway->token.text;
     gateway->router = router_new(config->base_url, &config->access, err);
     if (!gateway->router)
         return false;

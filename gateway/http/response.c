@@ -16,7 +16,7 @@ static const struct {
     [ERROR_FAILED] = {500, "internal_error"},   [ERROR_INVALID] = {400, "invalid_request"},
     [ERROR_NOT_FOUND] = {404, "not_found"},     [ERROR_FORBIDDEN] = {403, "forbidden"},
     [ERROR_CONFLICT] = {409, "conflict"},       [ERROR_TOO_LARGE] = {413, "too_large"},
-    [ERROR_UNAVAILABLE] = {503, "unavailable"},
+    [ERROR_UNAVAILABLE] = {503, "unavailable"}, [ERROR_OVER_QUOTA] = {429, "over_quota"},
 };
 
 void http_response_header(struct http_request *request, const char *name, const char *value)
@@ -66,7 +66,7 @@ void http_respond_problem(struct http_request *request, int status, const char *
 
 void http_respond_error(struct http_request *request, const struct error *err)
 {
-    if (err->kind == ERROR_UNAVAILABLE)
+    if (err->kind == ERROR_UNAVAILABLE || err->kind == ERROR_OVER_QUOTA)
         http_response_header(request, "Retry-After", "1");
     http_respond_problem(request, problems[err->kind].status, problems[err->kind].reason, "%s",
                          err->message);

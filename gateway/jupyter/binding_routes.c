@@ -5,7 +5,7 @@
 #include "protocol/base/json_field.h"
 
 enum {
-    MAX_BINDINGS = 4096,
+    MAX_BINDINGS = 4096, /* for each owner */
     MAX_TEXT_BYTES = 4096
 };
 
@@ -52,16 +52,16 @@ static void grant(struct binding *binding, const struct wish *wish)
     alloc_replace(&binding->type, wish->type ? wish->type : binding->type);
 }
 
-static struct served *start_beside(struct registry *registry, const char *spec_name,
-                                   const char *path, struct error *err)
+static struct served *start_beside(const struct call *call, const char *spec_name, const char *path,
+                                   struct error *err)
 {
     /* Jupyter's paths are relative to the server's root, even with a slash in front. */
     const char *relative = path + strspn(path, "/");
     const char *slash = strrchr(relative, '/');
     AUTO_FREE char *directory = alloc_substring(relative, slash ? (size_t)(slash - relative) : 0);
-    struct start_request request = {spec_name, &(struct string_list){0}, directory};
+    struct start_request request = {spec_name, &(struct string_list){0}, directory, call->caller};
 
-    return registry_start(registry, &request, err);
+    return registry_start(call->front, &request, err);
 }
 
 static void answer_created(struct http_request *request, const struct binding *binding)
@@ -77,7 +77,7 @@ static void on_created(const struct wait *wait)
 {
     struct error err;
     struct binding *binding =
-        registry_find_binding(wait->served->registry, wait->binding_id.text, &err);
+        registry_find_binding(wait->served->registry, NULL, wait->binding_id.text, &err);
 
     if (binding)
         answer_created(wait->request, binding);
@@ -85,12 +85,30 @@ static void on_created(const struct wait *wait)
         http_respond_error(wait->request, &err);
 }
 
-static struct binding *find_by_path(struct registry *registry, const char *path)
+/* Front ends match notebooks to kernels by path, so even an admin's must not be offered another
+ * owner's "Untitled.ipynb". */
+static bool is_own(const struct binding *binding, const struct owner *caller)
+{
+    return binding->owner == caller && binding_is_visible(binding, caller);
+}
+
+static size_t count_bindings(const struct registry *registry, const struct owner *caller)
+{
+    const struct binding *binding;
+    size_t count = 0;
+
+    TAILQ_FOREACH (binding, &registry->bindings, entry)
+        count += binding->owner == caller;
+    return count;
+}
+
+static struct binding *find_by_path(struct registry *registry, const struct owner *caller,
+                                    const char *path)
 {
     struct binding *binding;
 
     TAILQ_FOREACH (binding, &registry->bindings, entry) {
-        if (strcmp(binding->path, path) == 0 && !kernel_is_leaving(binding->served->kernel))
+        if (strcmp(binding->path, path) == 0 && is_own(binding, caller))
             return binding;
     }
     return NULL;
@@ -106,19 +124,20 @@ static bool create_binding(const struct call *call, struct error *err)
     if (!wish.path || !wish.type)
         return error_set(err, ERROR_INVALID, "\"%s\" is missing", wish.path ? "type" : "path");
 
-    struct binding *binding = find_by_path(registry, wish.path);
+    struct binding *binding = find_by_path(registry, call->caller, wish.path);
     if (binding) {
         answer_created(call->request, binding);
         return true;
     }
-    if (registry->binding_count >= MAX_BINDINGS)
-        return error_set(err, ERROR_UNAVAILABLE, "there are already %d sessions", MAX_BINDINGS);
+    if (count_bindings(registry, call->caller) >= MAX_BINDINGS)
+        return error_set(err, ERROR_OVER_QUOTA, "this token already has %d sessions", MAX_BINDINGS);
 
-    struct served *served = wish.kernel_id ? registry_find_kernel(registry, wish.kernel_id, err)
-                                           : start_beside(registry, wish.spec_name, wish.path, err);
+    struct served *served = wish.kernel_id
+                                ? registry_find_kernel(registry, call->caller, wish.kernel_id, err)
+                                : start_beside(call, wish.spec_name, wish.path, err);
     if (!served)
         return false;
-    binding = registry_bind(registry, served);
+    binding = registry_bind(registry, call->caller, served);
     grant(binding, &wish);
     if (wish.kernel_id)
         answer_created(call->request, binding);
@@ -144,7 +163,7 @@ static void on_replacement_ready(const struct wait *wait)
 {
     struct error err;
     struct binding *binding =
-        registry_find_binding(wait->served->registry, wait->binding_id.text, &err);
+        registry_find_binding(wait->served->registry, NULL, wait->binding_id.text, &err);
 
     if (!binding) {
         served_delete(wait->served, "its notebook was closed");
@@ -158,7 +177,7 @@ static void on_replacement_ready(const struct wait *wait)
 static bool change_binding(const struct call *call, struct error *err)
 {
     struct registry *registry = call->front;
-    struct binding *binding = registry_find_binding(registry, call->params[0], err);
+    struct binding *binding = registry_find_binding(registry, call->caller, call->params[0], err);
     struct wish wish;
 
     if (!binding || !read_wish(call->body, &wish, err))
@@ -167,9 +186,9 @@ static bool change_binding(const struct call *call, struct error *err)
     bool starts = wish.spec_name && !wish.kernel_id;
     struct served *served = binding->served;
     if (starts)
-        served = start_beside(registry, wish.spec_name, wish.path ? wish.path : binding->path, err);
+        served = start_beside(call, wish.spec_name, wish.path ? wish.path : binding->path, err);
     else if (wish.kernel_id)
-        served = registry_find_kernel(registry, wish.kernel_id, err);
+        served = registry_find_kernel(registry, call->caller, wish.kernel_id, err);
     if (!served)
         return false;
 
@@ -191,7 +210,7 @@ static bool list_bindings(const struct call *call, struct error *err)
     json_t *models = json_array();
 
     TAILQ_FOREACH (binding, &registry->bindings, entry) {
-        if (!kernel_is_leaving(binding->served->kernel))
+        if (is_own(binding, call->caller))
             json_array_append_new(models, binding_model(binding));
     }
     http_respond_json(call->request, 200, models);
@@ -200,7 +219,8 @@ static bool list_bindings(const struct call *call, struct error *err)
 
 static bool get_binding(const struct call *call, struct error *err)
 {
-    const struct binding *binding = registry_find_binding(call->front, call->params[0], err);
+    const struct binding *binding =
+        registry_find_binding(call->front, call->caller, call->params[0], err);
 
     if (!binding)
         return false;
@@ -210,7 +230,8 @@ static bool get_binding(const struct call *call, struct error *err)
 
 static bool delete_binding(const struct call *call, struct error *err)
 {
-    const struct binding *binding = registry_find_binding(call->front, call->params[0], err);
+    const struct binding *binding =
+        registry_find_binding(call->front, call->caller, call->params[0], err);
 
     if (!binding)
         return false;

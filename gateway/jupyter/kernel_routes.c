@@ -26,9 +26,11 @@ static bool get_status(const struct call *call, struct error *err)
     json_int_t connections = 0;
 
     TAILQ_FOREACH (served, &registry->kernels, entry) {
+        if (!served_is_visible(served, call->caller))
+            continue;
         if (kernel_last_activity_us(served->kernel) > last_activity_us)
             last_activity_us = kernel_last_activity_us(served->kernel);
-        kernels += !kernel_is_leaving(served->kernel);
+        kernels++;
         connections += (json_int_t)audience_connections(served->audience);
     }
     http_respond_json(call->request, 200,
@@ -45,7 +47,7 @@ static bool list_kernels(const struct call *call, struct error *err)
     json_t *models = json_array();
 
     TAILQ_FOREACH (served, &registry->kernels, entry) {
-        if (!kernel_is_leaving(served->kernel))
+        if (served_is_visible(served, call->caller))
             json_array_append_new(models, served_model(served));
     }
     http_respond_json(call->request, 200, models);
@@ -79,7 +81,7 @@ static void answer_created(const struct wait *wait)
 static bool create_kernel(const struct call *call, struct error *err)
 {
     AUTO_STRINGS struct string_list env = {0};
-    struct start_request request = {.env = &env};
+    struct start_request request = {.env = &env, .owner = call->caller};
 
     if (!json_field_string(call->body, "name", &request.spec_name, err) ||
         !json_field_string(call->body, "path", &request.directory, err) ||
@@ -98,7 +100,7 @@ static bool create_kernel(const struct call *call, struct error *err)
 
 static bool get_kernel(const struct call *call, struct error *err)
 {
-    struct served *served = registry_find_kernel(call->front, call->params[0], err);
+    struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
 
     if (!served)
         return false;
@@ -108,7 +110,7 @@ static bool get_kernel(const struct call *call, struct error *err)
 
 static bool delete_kernel(const struct call *call, struct error *err)
 {
-    struct served *served = registry_find_kernel(call->front, call->params[0], err);
+    struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
 
     if (!served)
         return false;
@@ -119,7 +121,7 @@ static bool delete_kernel(const struct call *call, struct error *err)
 
 static bool interrupt_kernel(const struct call *call, struct error *err)
 {
-    struct served *served = registry_find_kernel(call->front, call->params[0], err);
+    struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
 
     if (!served)
         return false;
@@ -135,7 +137,7 @@ static void answer_restarted(const struct wait *wait)
 
 static bool restart_kernel(const struct call *call, struct error *err)
 {
-    struct served *served = registry_find_kernel(call->front, call->params[0], err);
+    struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
 
     if (!served)
         return false;
@@ -147,7 +149,7 @@ static bool restart_kernel(const struct call *call, struct error *err)
 
 static bool open_channels(const struct call *call, struct error *err)
 {
-    struct served *served = registry_find_kernel(call->front, call->params[0], err);
+    struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
 
     return served && audience_admit(served->audience, call->request, err);
 }

@@ -6,24 +6,24 @@
 #include "protocol/base/clock.h"
 #include "sessions/catalog.h"
 
-struct binding *registry_bind(struct registry *registry, struct served *served)
+struct binding *registry_bind(struct registry *registry, struct owner *owner, struct served *served)
 {
     struct binding *binding = alloc_zeroed(sizeof(*binding));
 
     binding->id = uuid_new();
+    binding->owner = owner_retain(owner);
     binding->path = alloc_string("");
     binding->name = alloc_string("");
     binding->type = alloc_string("");
     binding->served = served;
     TAILQ_INSERT_TAIL(&registry->bindings, binding, entry);
-    registry->binding_count++;
     return binding;
 }
 
 void registry_unbind(struct registry *registry, struct binding *binding)
 {
     TAILQ_REMOVE(&registry->bindings, binding, entry);
-    registry->binding_count--;
+    owner_release(binding->owner);
     free(binding->path);
     free(binding->name);
     free(binding->type);
@@ -92,8 +92,9 @@ struct served *registry_start(struct registry *registry, const struct start_requ
 {
     const char *profile_name = string_list_variable(request->env, "KERNEL_PROFILE");
     struct session_request wanted = {
-        .profile = profiles_find(registry->options->profiles,
-                                 profile_name ? profile_name : "default", err)};
+        .profile =
+            owner_choose_profile(request->owner, registry->options->profiles, profile_name, err),
+        .owner = request->owner};
     struct session *session =
         wanted.profile ? manager_create_session(registry->manager, &wanted, err) : NULL;
 
@@ -115,24 +116,38 @@ struct served *registry_start(struct registry *registry, const struct start_requ
     return serve(registry, kernel);
 }
 
-struct served *registry_find_kernel(struct registry *registry, const char *id, struct error *err)
+bool served_is_visible(const struct served *served, const struct owner *caller)
+{
+    return !kernel_is_leaving(served->kernel) &&
+           owner_may_see(caller, session_owner(kernel_session(served->kernel)));
+}
+
+bool binding_is_visible(const struct binding *binding, const struct owner *caller)
+{
+    return owner_may_see(caller, owner_name(binding->owner)) &&
+           served_is_visible(binding->served, caller);
+}
+
+struct served *registry_find_kernel(struct registry *registry, const struct owner *caller,
+                                    const char *id, struct error *err)
 {
     struct served *served;
 
     TAILQ_FOREACH (served, &registry->kernels, entry) {
-        if (strcmp(kernel_id(served->kernel), id) == 0 && !kernel_is_leaving(served->kernel))
+        if (strcmp(kernel_id(served->kernel), id) == 0 && served_is_visible(served, caller))
             return served;
     }
     error_set(err, ERROR_NOT_FOUND, "there is no kernel %.64s", id);
     return NULL;
 }
 
-struct binding *registry_find_binding(struct registry *registry, const char *id, struct error *err)
+struct binding *registry_find_binding(struct registry *registry, const struct owner *caller,
+                                      const char *id, struct error *err)
 {
     struct binding *binding;
 
     TAILQ_FOREACH (binding, &registry->bindings, entry) {
-        if (strcmp(binding->id.text, id) == 0 && !kernel_is_leaving(binding->served->kernel))
+        if (strcmp(binding->id.text, id) == 0 && binding_is_visible(binding, caller))
             return binding;
     }
     error_set(err, ERROR_NOT_FOUND, "there is no session %.64s", id);
@@ -144,12 +159,13 @@ static json_t *own_fields(const struct kernel *kernel)
     const struct session *session = kernel_session(kernel);
     const struct death *death = kernel_death(kernel);
 
-    return json_pack(
-        "{ss ss sb so? so so so}", "session_id", session_id(session), "profile",
-        session_profile(session)->name, "responsive", kernel_is_responsive(kernel), "last_death",
-        death ? json_pack("{ss ss}", "reason", death->reason, "message", death->text) : NULL,
-        "limits", limits_to_json(session_limits(session)), "usage", session_usage(session),
-        "enforcement", session_enforcement(session));
+    return json_pack("{ss ss ss sb so? so so so}", "session_id", session_id(session), "owner",
+                     session_owner(session), "profile", session_profile(session)->name,
+                     "responsive", kernel_is_responsive(kernel), "last_death",
+                     death ? json_pack("{ss ss}", "reason", death->reason, "message", death->text)
+                           : NULL,
+                     "limits", limits_to_json(session_limits(session)), "usage",
+                     session_usage(session), "enforcement", session_enforcement(session));
 }
 
 json_t *served_model(const struct served *served)

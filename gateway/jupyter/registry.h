@@ -13,7 +13,6 @@ struct registry {
     int64_t started_us;
     TAILQ_HEAD(, served) kernels;
     TAILQ_HEAD(, binding) bindings;
-    size_t binding_count;
 };
 
 /* A kernel, for as long as it exists. */
@@ -29,6 +28,7 @@ struct served {
 struct binding {
     TAILQ_ENTRY(binding) entry;
     struct uuid id;
+    struct owner *owner; /* who made it; each owner has its own paths */
     char *path;
     char *name;
     char *type;
@@ -39,18 +39,26 @@ struct start_request {
     const char *spec_name;         /* NULL for the default */
     const struct string_list *env; /* the client's KERNEL_* variables */
     const char *directory;         /* the notebook's, as the client knows it; may be NULL */
+    struct owner *owner;
 };
 
 /* Starts a kernel in a session of its own. */
 struct served *registry_start(struct registry *registry, const struct start_request *request,
                               struct error *err);
 
-/* Neither finds what is on its way out. */
-struct served *registry_find_kernel(struct registry *registry, const char *id, struct error *err);
-struct binding *registry_find_binding(struct registry *registry, const char *id, struct error *err);
+/* What is on its way out is visible to nobody. */
+bool served_is_visible(const struct served *served, const struct owner *caller);
+bool binding_is_visible(const struct binding *binding, const struct owner *caller);
+
+/* Each finds only what is visible to `caller`. */
+struct served *registry_find_kernel(struct registry *registry, const struct owner *caller,
+                                    const char *id, struct error *err);
+struct binding *registry_find_binding(struct registry *registry, const struct owner *caller,
+                                      const char *id, struct error *err);
 
 /* With empty strings. */
-struct binding *registry_bind(struct registry *registry, struct served *served);
+struct binding *registry_bind(struct registry *registry, struct owner *owner,
+                              struct served *served);
 void registry_unbind(struct registry *registry, struct binding *binding);
 
 /* KERNEL_GONE follows. */

@@ -13,6 +13,7 @@ enum error_kind {
     ERROR_CONFLICT,    /* it does not suit the present state */
     ERROR_TOO_LARGE,   /* it is past a stated limit */
     ERROR_UNAVAILABLE, /* it may succeed later */
+    ERROR_OVER_QUOTA,  /* it may succeed once the caller holds less */
 };
 
 /* Lives on the caller's stack. Long messages are cut, and always stay valid UTF-8. */

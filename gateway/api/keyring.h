@@ -1,0 +1,31 @@
+#pragma once
+
+#include "sessions/owner.h"
+
+/* The tokens that the gateway accepts, and who holds each. It keeps only their digests. Starts
+ * as {0}. */
+struct keyring {
+    struct key *keys;
+    size_t count;
+};
+
+struct keyring_source {
+    json_t *tokens;   /* the config's "tokens"; may be NULL */
+    const char *file; /* the config's own path; may be NULL */
+    const char *base; /* where a relative "token_file" lies */
+    const struct profiles *profiles;
+};
+
+/* Adds each file that holds a token to `secrets`. Clear the ring afterwards, whatever the
+ * result. */
+bool keyring_read(struct keyring *ring, const struct keyring_source *source,
+                  struct string_list *secrets, struct error *err);
+
+/* Adds the gateway's own token. */
+bool keyring_add_admin(struct keyring *ring, const char *token, struct error *err);
+
+void keyring_clear(struct keyring *ring);
+
+/* Each result is borrowed, and NULL if there is none. */
+struct owner *keyring_find(const struct keyring *ring, const char *token);
+struct owner *keyring_find_by_name(const struct keyring *ring, const char *name);
