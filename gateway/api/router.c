@@ -9,12 +9,16 @@
 #include "protocol/base/log.h"
 #include "protocol/base/path.h"
 
-/* jansson may need eighty times the size of what it parses. */
+/* jansson may need eighty times the size of what it parses, if that is all brackets and commas.
+ * Strings cost little more than their size, so a large body may hold only so much else. */
 #define MAX_JSON_BYTES MIB
+#define MAX_LARGE_JSON_BYTES (16 * MIB)
+#define MAX_JSON_PUNCTUATION (512 * KIB)
 
 struct entry {
     const struct route *route;
     struct string_list segments; /* the base's, then the pattern's */
+    bool takes_path;             /* `segments` leaves out a last {name...} */
     void *front;
 };
 
@@ -28,7 +32,7 @@ struct router {
 /* A call that waits for its body. */
 struct pending {
     struct call call;
-    const struct route *route;
+    const struct entry *entry;
 };
 
 struct router *router_new(const char *base_url, const struct access_options *access,
@@ -68,6 +72,9 @@ void router_add(struct router *router, const struct route *routes, void *front)
 
         string_list_split(&entry.segments, router->base, '/');
         string_list_split(&entry.segments, route->pattern, '/');
+        entry.takes_path = bytes_ends_with(bytes_of(route->pattern), "...}");
+        if (entry.takes_path)
+            alloc_replace(&entry.segments.items[--entry.segments.count], NULL);
         router->entries = alloc_resize(router->entries, router->count + 1, sizeof(entry));
         router->entries[router->count++] = entry;
     }
@@ -81,8 +88,9 @@ const char *router_base(const struct router *router)
 static bool match(const struct entry *entry, struct call *call)
 {
     size_t param_count = 0;
+    size_t count = http_request_segment_count(call->request);
 
-    if (http_request_segment_count(call->request) != entry->segments.count)
+    if (entry->takes_path ? count < entry->segments.count : count != entry->segments.count)
         return false;
     for (size_t i = 0; i < entry->segments.count; i++) {
         const char *segment = http_request_segment(call->request, i);
@@ -95,22 +103,68 @@ static bool match(const struct entry *entry, struct call *call)
     return true;
 }
 
-static void run(const struct route *route, const struct call *call)
+static bool join_path(const struct entry *entry, const struct http_request *request,
+                      struct buffer *path, struct error *err)
 {
+    for (size_t i = entry->segments.count; i < http_request_segment_count(request); i++) {
+        const char *segment = http_request_segment(request, i);
+
+        if (strchr(segment, '/'))
+            return error_set(err, ERROR_INVALID,
+                             "a name cannot hold a slash: send / between names, not %%2F");
+        buffer_format(path, "%s%s", path->len > 0 ? "/" : "", segment);
+    }
+    return true;
+}
+
+static void run(const struct entry *entry, struct call *call)
+{
+    const struct route *route = entry->route;
+    AUTO_BUFFER struct buffer path = {0};
     struct error err;
 
-    if (route->handle(call, &err))
-        return;
+    if (join_path(entry, call->request, &path, &err)) {
+        call->path = buffer_bytes(&path).data;
+        if (route->handle(call, &err))
+            return;
+    }
     if (err.kind == ERROR_FAILED)
         log_error(NULL, "%s %s: %s", route->method, route->pattern, err.message);
     http_respond_error(call->request, &err);
+}
+
+static size_t count_punctuation(struct bytes json)
+{
+    size_t count = 0;
+    bool in_string = false;
+
+    for (size_t i = 0; i < json.len; i++) {
+        char byte = json.data[i];
+
+        if (byte == '"')
+            in_string = !in_string;
+        else if (in_string)
+            i += byte == '\\';
+        else
+            count += byte == '{' || byte == '[' || byte == ',' || byte == ':';
+    }
+    return count;
+}
+
+static json_t *parse_body(struct bytes body, struct error *err)
+{
+    if (body.len > MAX_JSON_BYTES && count_punctuation(body) > MAX_JSON_PUNCTUATION) {
+        error_set(err, ERROR_TOO_LARGE, "it holds over %zu keys and values", MAX_JSON_PUNCTUATION);
+        return NULL;
+    }
+    return body.len > 0 ? json_parse_object(body, err) : json_object();
 }
 
 static void on_body(struct http_request *request, struct bytes body, void *context)
 {
     AUTO_FREE struct pending *pending = context;
     struct error err;
-    AUTO_JSON json_t *json = body.len > 0 ? json_parse_object(body, &err) : json_object();
+    AUTO_JSON json_t *json = parse_body(body, &err);
 
     http_request_on_cancel(request, NULL, NULL);
     if (!json) {
@@ -119,25 +173,29 @@ static void on_body(struct http_request *request, struct bytes body, void *conte
         return;
     }
     pending->call.body = json;
-    run(pending->route, &pending->call);
+    run(pending->entry, &pending->call);
 }
 
-static void enter(const struct router *router, const struct route *route, struct call *call)
+static void enter(const struct router *router, const struct entry *entry, struct call *call)
 {
-    if (!(route->flags & ROUTE_PUBLIC)) {
+    unsigned flags = entry->route->flags;
+
+    if (!(flags & ROUTE_PUBLIC)) {
         call->caller = access_check_token(router->access, call->request);
         if (!call->caller)
             return;
     }
-    if (!(route->flags & ROUTE_JSON)) {
-        run(route, call);
+    if (!(flags & (ROUTE_JSON | ROUTE_LARGE_JSON))) {
+        run(entry, call);
         return;
     }
 
     struct pending *pending = alloc_zeroed(sizeof(*pending));
-    *pending = (struct pending){*call, route};
+    *pending = (struct pending){*call, entry};
     http_request_on_cancel(call->request, free, pending);
-    http_request_read_body(call->request, MAX_JSON_BYTES, on_body, pending);
+    http_request_read_body(call->request,
+                           flags & ROUTE_LARGE_JSON ? MAX_LARGE_JSON_BYTES : MAX_JSON_BYTES,
+                           on_body, pending);
 }
 
 void router_dispatch(struct http_request *request, void *context)
@@ -156,7 +214,7 @@ void router_dispatch(struct http_request *request, void *context)
         if (!match(entry, &call))
             continue;
         if (strcmp(entry->route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0) {
-            enter(router, entry->route, &call);
+            enter(router, entry, &call);
             return;
         }
         buffer_format(&allowed, "%s%s", allowed.len > 0 ? ", " : "", entry->route->method);

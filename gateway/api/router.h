@@ -19,16 +19,22 @@ struct call {
     json_t *body;                         /* for ROUTE_JSON; {} if none was sent */
     void *front;
     struct owner *caller; /* NULL on public routes; retain it to keep it */
+
+    /* What a last {name...} matched: decoded segments, joined by slashes; "" for none. */
+    const char *path;
 };
 
 enum route_flags {
     ROUTE_PUBLIC = 1, /* needs no token */
     ROUTE_JSON = 2,   /* takes a JSON object, whatever its Content-Type */
+
+    /* The same, with a body of up to 16 MiB in place of 1 MiB. */
+    ROUTE_LARGE_JSON = 4,
 };
 
 struct route {
     const char *method;
-    const char *pattern; /* as "/api/kernels/{id}" */
+    const char *pattern; /* as "/api/kernels/{id}" or "/files/{path...}" */
     unsigned flags;
 
     /* Answers, now or later, and returns true; or returns false, to have `err` sent. */

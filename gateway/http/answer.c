@@ -96,7 +96,7 @@ void http_answer_format_head(struct buffer *out, const struct http_answer *answe
     http_answer_add_header(out, "X-Content-Type-Options", "nosniff");
     if (answer->content_type)
         http_answer_add_header(out, "Content-Type", answer->content_type);
-    if (http_status_has_body(answer->status))
+    if (http_status_has_body(answer->status) && !answer->is_streamed)
         buffer_format(out, "Content-Length: %zu\r\n", answer->body.len);
     buffer_append(out, lines);
     buffer_add(out, "\r\n");

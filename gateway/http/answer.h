@@ -9,6 +9,7 @@ struct http_answer {
     int status;
     const char *content_type; /* or NULL */
     struct bytes body;
+    bool is_streamed; /* the body follows, framed as the caller's header lines say */
 };
 
 /* Appends a header line, with spaces in place of control characters. */

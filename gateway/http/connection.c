@@ -14,16 +14,17 @@ enum {
 };
 
 enum state {
-    STATE_HEAD,     /* waiting for a request, or for the rest of its head */
-    STATE_HANDLING, /* the handler has the request; input waits */
-    STATE_BODY,     /* reading the body for the handler */
-    STATE_SKIPPING, /* the request is answered; dropping what is left of it */
+    STATE_HEAD,      /* waiting for a request, or for the rest of its head */
+    STATE_HANDLING,  /* the handler has the request; input waits */
+    STATE_BODY,      /* reading the body for the handler */
+    STATE_STREAMING, /* the request is answered, and a writer is sending the body */
+    STATE_SKIPPING,  /* the request is answered; dropping what is left of it */
     STATE_CLOSED,
 };
 
 struct http_connection {
     const struct http_server_options *options;
-    struct stream *stream;
+    struct socket *socket;
     struct http_parser *parser;
     struct http_request *request;
     struct event *timer;
@@ -34,6 +35,10 @@ struct http_connection {
     bool has_ended;    /* the parser is past the end of the request */
     bool owes_continue;
     size_t sent_ahead_bytes; /* see probe_peer */
+
+    const struct socket_handlers *writer; /* while streaming */
+    void *writer_context;
+    bool keeps_alive; /* after the answer that is being sent */
 };
 
 static void request_free(struct http_request *request)
@@ -58,12 +63,12 @@ static void start_timer(struct http_connection *connection, int64_t duration_ms)
     evtimer_add(connection->timer, &duration);
 }
 
-/* For when the stream is no longer ours. The connection may be gone afterwards. */
+/* For when the socket is no longer ours. The connection may be gone afterwards. */
 static void retire(struct http_connection *connection)
 {
     struct http_request *request = TAKE(connection->request);
 
-    connection->stream = NULL;
+    connection->socket = NULL;
     connection->state = STATE_CLOSED;
     if (!connection->is_advancing)
         connection_free(connection);
@@ -77,13 +82,13 @@ static void retire(struct http_connection *connection)
 
 static void close_connection(struct http_connection *connection)
 {
-    stream_finish(connection->stream, 0);
+    socket_finish(connection->socket, 0);
     retire(connection);
 }
 
 static void write_head(struct http_connection *connection, struct bytes head)
 {
-    stream_write(connection->stream, bytes_slice(head, connection->sent_ahead_bytes, head.len));
+    socket_write(connection->socket, bytes_slice(head, connection->sent_ahead_bytes, head.len));
     connection->sent_ahead_bytes = 0;
 }
 
@@ -96,8 +101,8 @@ static void write_answer(struct http_connection *connection, const struct http_a
     http_answer_format_head(&head, answer, headers);
     write_head(connection, buffer_bytes(&head));
     if (!only_head && http_status_has_body(answer->status))
-        stream_write(connection->stream, answer->body);
-    stream_flush(connection->stream);
+        socket_write(connection->socket, answer->body);
+    socket_flush(connection->socket);
 }
 
 /* Closes the connection with an error of the server's own, cancelling any request. */
@@ -114,7 +119,8 @@ static void refuse(struct http_connection *connection, int status, const char *r
         http_answer_add_header(&headers, "Retry-After", "1");
     http_answer_add_header(&headers, "Connection", "close");
     if (connection->state != STATE_SKIPPING)
-        write_answer(connection, &(struct http_answer){status, HTTP_JSON_TYPE, bytes_of(text)},
+        write_answer(connection,
+                     &(struct http_answer){status, HTTP_JSON_TYPE, bytes_of(text), false},
                      buffer_bytes(&headers));
     close_connection(connection);
 }
@@ -123,10 +129,10 @@ static void refuse(struct http_connection *connection, int status, const char *r
  * something and resets the connection. Every answer starts with this byte, so it can go early. */
 static void probe_peer(struct http_connection *connection)
 {
-    if (connection->sent_ahead_bytes > 0 || !stream_has_hung_up(connection->stream))
+    if (connection->sent_ahead_bytes > 0 || !socket_has_hung_up(connection->socket))
         return;
-    stream_write(connection->stream, BYTES("H"));
-    stream_flush(connection->stream);
+    socket_write(connection->socket, BYTES("H"));
+    socket_flush(connection->socket);
     connection->sent_ahead_bytes = 1;
 }
 
@@ -142,16 +148,16 @@ static enum http_parse_step parse(struct http_connection *connection, struct buf
 {
     size_t used = 0;
     enum http_parse_step step =
-        http_parser_feed(connection->parser, stream_peek(connection->stream), &used, body);
+        http_parser_feed(connection->parser, socket_peek(connection->socket), &used, body);
 
-    stream_consume(connection->stream, used);
+    socket_consume(connection->socket, used);
     if (step == HTTP_PARSE_FAILED) {
         const struct http_fault *fault = http_parser_fault(connection->parser);
 
         refuse(connection, fault->status, fault->reason, fault->message);
         return step;
     }
-    if (step == HTTP_PARSE_MORE && stream_is_exhausted(connection->stream)) {
+    if (step == HTTP_PARSE_MORE && socket_is_exhausted(connection->socket)) {
         if (http_parser_is_busy(connection->parser))
             refuse(connection, 400, "malformed_request", "the client hung up within a request");
         else
@@ -165,7 +171,7 @@ static enum http_parse_step parse(struct http_connection *connection, struct buf
 
 static bool has_input(const struct http_connection *connection)
 {
-    return stream_peek(connection->stream).len > 0;
+    return socket_peek(connection->socket).len > 0;
 }
 
 static void dispatch(struct http_connection *connection)
@@ -186,12 +192,12 @@ static void dispatch(struct http_connection *connection)
 
 static bool step_head(struct http_connection *connection)
 {
-    if (stream_lacks_tls(connection->stream)) {
+    if (socket_lacks_tls(connection->socket)) {
         refuse(connection, 400, "tls_required", "this port speaks TLS: use https:// or wss://");
         return false;
     }
-    if (!stream_is_writable(connection->stream)) {
-        /* The stream's own time-out ends a client that never reads. */
+    if (!socket_is_writable(connection->socket)) {
+        /* The socket's own time-out ends a client that never reads. */
         evtimer_del(connection->timer);
         return false;
     }
@@ -227,6 +233,47 @@ static bool check_body_size(struct http_connection *connection)
     return false;
 }
 
+static void invite_body(struct http_connection *connection)
+{
+    if (!connection->owes_continue)
+        return;
+    connection->owes_continue = false;
+    write_head(connection, BYTES("HTTP/1.1 100 Continue\r\n\r\n"));
+    socket_flush(connection->socket);
+}
+
+static void await_handler(struct http_connection *connection)
+{
+    connection->state = STATE_HANDLING;
+    evtimer_del(connection->timer);
+}
+
+/* One handler a step, since each may pause or end the request. */
+static bool step_streamed_body(struct http_connection *connection)
+{
+    struct http_request *request = connection->request;
+    AUTO_BUFFER struct buffer piece = {0};
+
+    if (connection->has_ended) {
+        await_handler(connection);
+        TAKE(request->body_handlers)->on_end(request->body_context);
+        return true;
+    }
+
+    enum http_parse_step step = parse(connection, &piece);
+
+    if (step == HTTP_PARSE_FAILED)
+        return false;
+    if (step == HTTP_PARSE_END)
+        connection->has_ended = true;
+    else
+        invite_body(connection);
+    if (piece.len == 0)
+        return connection->has_ended || has_input(connection);
+    request->body_handlers->on_data(request->body_context, buffer_bytes(&piece));
+    return true;
+}
+
 static bool step_body(struct http_connection *connection)
 {
     struct http_request *request = connection->request;
@@ -239,17 +286,12 @@ static bool step_body(struct http_connection *connection)
     if (step == HTTP_PARSE_FAILED || !check_body_size(connection))
         return false;
     if (step == HTTP_PARSE_END) {
-        connection->state = STATE_HANDLING;
         connection->has_ended = true;
-        evtimer_del(connection->timer);
+        await_handler(connection);
         request->on_body(request, buffer_bytes(&request->body), request->body_context);
         return true;
     }
-    if (connection->owes_continue) {
-        connection->owes_continue = false;
-        write_head(connection, BYTES("HTTP/1.1 100 Continue\r\n\r\n"));
-        stream_flush(connection->stream);
-    }
+    invite_body(connection);
     return has_input(connection);
 }
 
@@ -273,7 +315,11 @@ static bool take_step(struct http_connection *connection)
         probe_peer(connection);
         return false;
     case STATE_BODY:
-        return step_body(connection);
+        return connection->request->on_body ? step_body(connection)
+                                            : step_streamed_body(connection);
+    case STATE_STREAMING:
+        connection->writer->on_change(connection->writer_context);
+        return connection->state != STATE_STREAMING;
     case STATE_SKIPPING:
         return step_skipping(connection);
     case STATE_CLOSED:
@@ -296,7 +342,7 @@ static void advance(void *context)
     if (connection->state == STATE_CLOSED)
         connection_free(connection);
     else if (steps == STEPS_PER_TURN)
-        stream_wake(connection->stream);
+        socket_wake(connection->socket);
 }
 
 static void resume(struct http_connection *connection, enum state state)
@@ -304,12 +350,18 @@ static void resume(struct http_connection *connection, enum state state)
     connection->state = state;
     start_timer(connection, connection->options->request_timeout_ms);
     if (!connection->is_advancing)
-        stream_wake(connection->stream);
+        socket_wake(connection->socket);
 }
 
 static void on_gone(void *context)
 {
-    retire(context);
+    struct http_connection *connection = context;
+    const struct socket_handlers *writer = connection->writer;
+    void *writer_context = connection->writer_context;
+
+    retire(connection);
+    if (writer)
+        writer->on_gone(writer_context);
 }
 
 static void on_timeout(evutil_socket_t unused, short what, void *context)
@@ -330,38 +382,44 @@ static void on_timeout(evutil_socket_t unused, short what, void *context)
     refuse(connection, 408, "request_timeout", message);
 }
 
-static struct http_connection *connection_new(struct stream *stream,
+static struct http_connection *connection_new(struct socket *socket,
                                               const struct http_server_options *options)
 {
-    static const struct stream_handlers handlers = {advance, on_gone};
+    static const struct socket_handlers handlers = {advance, on_gone};
     struct http_connection *connection = alloc_zeroed(sizeof(*connection));
 
     connection->options = options;
-    connection->stream = stream;
+    connection->socket = socket;
     connection->parser = http_parser_new();
-    connection->timer = alloc_check(evtimer_new(stream_loop(stream), on_timeout, connection));
-    stream_set_handlers(stream, &handlers, connection);
-    stream_set_stall_timeout(stream, options->idle_timeout_ms);
+    connection->timer = alloc_check(evtimer_new(socket_loop(socket), on_timeout, connection));
+    socket_set_handlers(socket, &handlers, connection);
+    socket_set_stall_timeout(socket, options->idle_timeout_ms);
     return connection;
 }
 
-void http_connection_serve(struct stream *stream, const struct http_server_options *options)
+void http_connection_serve(struct socket *socket, const struct http_server_options *options)
 {
-    start_timer(connection_new(stream, options), options->request_timeout_ms);
+    start_timer(connection_new(socket, options), options->request_timeout_ms);
 }
 
-void http_connection_turn_away(struct stream *stream, const struct http_server_options *options)
+void http_connection_turn_away(struct socket *socket, const struct http_server_options *options)
 {
     AUTO_FREE char *message =
         alloc_format("the server is at its limit of %zu connections", options->max_connections);
 
-    refuse(connection_new(stream, options), 503, "too_many_connections", message);
+    refuse(connection_new(socket, options), 503, "too_many_connections", message);
 }
 
 void http_connection_read_body(struct http_request *request)
 {
-    if (request->connection)
+    if (request->connection && request->connection->state == STATE_HANDLING)
         resume(request->connection, STATE_BODY);
+}
+
+void http_connection_pause_body(struct http_request *request)
+{
+    if (request->connection)
+        await_handler(request->connection);
 }
 
 /* A client that was never told to continue may or may not send its body. */
@@ -375,34 +433,59 @@ static bool can_serve_another(const struct http_connection *connection)
            head->content_length <= MAX_SKIPPED_BODY_BYTES;
 }
 
+static void start_answer(struct http_connection *connection, const struct http_answer *answer)
+{
+    struct http_request *request = connection->request;
+
+    connection->keeps_alive = can_serve_another(connection);
+    if (!connection->keeps_alive || request->head.is_http_1_0)
+        http_answer_add_header(&request->answer_headers, "Connection",
+                               connection->keeps_alive ? "keep-alive" : "close");
+    write_answer(connection, answer, buffer_bytes(&request->answer_headers));
+    request_free(TAKE(connection->request));
+}
+
+void http_connection_end_stream(struct http_connection *connection, bool is_complete)
+{
+    connection->writer = NULL;
+    if (is_complete && connection->keeps_alive)
+        resume(connection, STATE_SKIPPING);
+    else
+        close_connection(connection);
+}
+
 void http_connection_answer(struct http_request *request, const struct http_answer *answer)
 {
     struct http_connection *connection = request->connection;
 
     if (!connection)
         return;
-
-    bool keep = can_serve_another(connection);
-
-    if (!keep || request->head.is_http_1_0)
-        http_answer_add_header(&request->answer_headers, "Connection",
-                               keep ? "keep-alive" : "close");
-    write_answer(connection, answer, buffer_bytes(&request->answer_headers));
-    request_free(TAKE(connection->request));
-    if (keep)
-        resume(connection, STATE_SKIPPING);
-    else
-        close_connection(connection);
+    start_answer(connection, answer);
+    http_connection_end_stream(connection, true);
 }
 
-struct stream *http_connection_upgrade(struct http_request *request)
+struct socket *http_connection_start_stream(struct http_request *request,
+                                            const struct http_answer *answer,
+                                            const struct socket_handlers *writer, void *context)
 {
     struct http_connection *connection = request->connection;
-    struct stream *stream = connection->stream;
+
+    start_answer(connection, answer);
+    evtimer_del(connection->timer);
+    connection->state = STATE_STREAMING;
+    connection->writer = writer;
+    connection->writer_context = context;
+    return connection->socket;
+}
+
+struct socket *http_connection_upgrade(struct http_request *request)
+{
+    struct http_connection *connection = request->connection;
+    struct socket *socket = connection->socket;
 
     write_answer(connection, &(struct http_answer){.status = 101},
                  buffer_bytes(&request->answer_headers));
     request_free(TAKE(connection->request));
     retire(connection);
-    return stream;
+    return socket;
 }

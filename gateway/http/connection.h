@@ -2,10 +2,11 @@
 
 #include "gateway/http/answer.h"
 #include "gateway/http/head.h"
+#include "gateway/http/request.h"
 #include "gateway/http/server.h"
-#include "gateway/http/stream.h"
+#include "gateway/http/socket.h"
 
-/* Takes a stream's requests to the handler one at a time, and their answers back. It frees itself.
+/* Takes a socket's requests to the handler one at a time, and their answers back. It frees itself.
  * For this folder only: the rest of the program uses request.h and response.h. */
 struct http_connection;
 
@@ -17,23 +18,32 @@ struct http_request {
     struct buffer body;
     size_t max_body_bytes;
     void (*on_body)(struct http_request *request, struct bytes body, void *context);
+    const struct http_body_handlers *body_handlers; /* instead, until the body has ended */
     void *body_context;
 
     void (*on_cancel)(void *context);
     void *cancel_context;
 };
 
-/* Takes over `stream`. `options` must last until the stream's group is closed. */
-void http_connection_serve(struct stream *stream, const struct http_server_options *options);
+/* Takes over `socket`. `options` must last until the socket's group is closed. */
+void http_connection_serve(struct socket *socket, const struct http_server_options *options);
 
-/* Takes over `stream`, only to answer 503. */
-void http_connection_turn_away(struct stream *stream, const struct http_server_options *options);
+/* Takes over `socket`, only to answer 503. */
+void http_connection_turn_away(struct socket *socket, const struct http_server_options *options);
 
-/* Starts reading the body for request->on_body. */
+/* Starts or resumes reading the body, for request->on_body or request->body_handlers. */
 void http_connection_read_body(struct http_request *request);
+void http_connection_pause_body(struct http_request *request);
 
 /* Sends the answer and frees the request. */
 void http_connection_answer(struct http_request *request, const struct http_answer *answer);
 
-/* Answers 101 to a request without a body, frees it, and hands the stream to the caller. */
-struct stream *http_connection_upgrade(struct http_request *request);
+/* Sends the answer's head, frees the request, and lends the socket to the writer of the body, who
+ * gets its events until it calls http_connection_end_stream or is told that the socket is gone. */
+struct socket *http_connection_start_stream(struct http_request *request,
+                                            const struct http_answer *answer,
+                                            const struct socket_handlers *writer, void *context);
+void http_connection_end_stream(struct http_connection *connection, bool is_complete);
+
+/* Answers 101 to a request without a body, frees it, and hands the socket to the caller. */
+struct socket *http_connection_upgrade(struct http_request *request);

@@ -41,11 +41,36 @@ void http_request_read_body(struct http_request *request, size_t max_bytes,
                                          void *context),
                             void *context)
 {
-    assert(!request->on_body);
+    assert(!request->on_body && !request->body_handlers);
     request->max_body_bytes = max_bytes;
     request->on_body = done;
     request->body_context = context;
     http_connection_read_body(request);
+}
+
+void http_request_stream_body(struct http_request *request,
+                              const struct http_body_handlers *handlers, void *context)
+{
+    assert(!request->on_body && !request->body_handlers);
+    request->body_handlers = handlers;
+    request->body_context = context;
+    http_connection_read_body(request);
+}
+
+void http_request_pause_body(struct http_request *request)
+{
+    http_connection_pause_body(request);
+}
+
+void http_request_resume_body(struct http_request *request)
+{
+    if (request->body_handlers)
+        http_connection_read_body(request);
+}
+
+uint64_t http_request_content_length(const struct http_request *request)
+{
+    return request->head.content_length;
 }
 
 void http_request_on_cancel(struct http_request *request, void (*cancelled)(void *context),

@@ -2,6 +2,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "protocol/base/bytes.h"
 
@@ -33,6 +34,25 @@ void http_request_read_body(struct http_request *request, size_t max_bytes,
                             void (*done)(struct http_request *request, struct bytes body,
                                          void *context),
                             void *context);
+
+struct http_body_handlers {
+    /* The next piece, which is never empty and lasts only for the call. */
+    void (*on_data)(void *context, struct bytes piece);
+    void (*on_end)(void *context);
+};
+
+/* In place of http_request_read_body: passes on a body of any size as it arrives, never before
+ * this returns. `handlers` is static, and may answer at any point. A body that is cut short or
+ * stalls cancels the request. */
+void http_request_stream_body(struct http_request *request,
+                              const struct http_body_handlers *handlers, void *context);
+
+/* While paused, neither handler runs, the client is slowed down and no time-out applies. */
+void http_request_pause_body(struct http_request *request);
+void http_request_resume_body(struct http_request *request);
+
+/* What the client says that it will send; 0 if it does not say. */
+uint64_t http_request_content_length(const struct http_request *request);
 
 /* `cancelled` runs if the request ends without the handler's answer, as when the client leaves.
  * The request is gone once it returns. A later call replaces an earlier one; NULL removes it. */

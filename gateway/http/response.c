@@ -27,7 +27,7 @@ void http_response_header(struct http_request *request, const char *name, const 
 void http_respond(struct http_request *request, int status, const char *content_type,
                   struct bytes body)
 {
-    http_connection_answer(request, &(struct http_answer){status, content_type, body});
+    http_connection_answer(request, &(struct http_answer){status, content_type, body, false});
 }
 
 void http_respond_empty(struct http_request *request, int status)
@@ -70,4 +70,9 @@ void http_respond_error(struct http_request *request, const struct error *err)
         http_response_header(request, "Retry-After", "1");
     http_respond_problem(request, problems[err->kind].status, problems[err->kind].reason, "%s",
                          err->message);
+}
+
+const char *http_error_reason(const struct error *err)
+{
+    return problems[err->kind].reason;
 }

@@ -21,8 +21,8 @@ struct http_server {
     struct http_server_options options;
     struct listener *listener;
     SSL_CTX *tls;
-    struct stream_group served;
-    struct stream_group turned_away;
+    struct socket_group served;
+    struct socket_group turned_away;
 };
 
 static void on_accept(int fd, void *context)
@@ -30,13 +30,13 @@ static void on_accept(int fd, void *context)
     struct http_server *server = context;
 
     if (server->served.count < server->options.max_connections) {
-        http_connection_serve(stream_new(server->loop, &server->served, fd, server->tls),
+        http_connection_serve(socket_new(server->loop, &server->served, fd, server->tls),
                               &server->options);
         return;
     }
     if (server->turned_away.count == MAX_TURNED_AWAY)
-        stream_group_close_oldest(&server->turned_away);
-    http_connection_turn_away(stream_new(server->loop, &server->turned_away, fd, server->tls),
+        socket_group_close_oldest(&server->turned_away);
+    http_connection_turn_away(socket_new(server->loop, &server->turned_away, fd, server->tls),
                               &server->options);
 }
 
@@ -65,8 +65,8 @@ struct http_server *http_server_new(struct event_base *loop,
         .on_request = options->on_request,
         .context = options->context,
     };
-    stream_group_init(&server->served);
-    stream_group_init(&server->turned_away);
+    socket_group_init(&server->served);
+    socket_group_init(&server->turned_away);
     if (!start(server, options, err)) {
         http_server_free(server);
         return NULL;
@@ -80,8 +80,8 @@ void http_server_free(struct http_server *server)
 {
     if (!server)
         return;
-    stream_group_close(&server->served);
-    stream_group_close(&server->turned_away);
+    socket_group_close(&server->served);
+    socket_group_close(&server->turned_away);
     listener_free(server->listener);
     SSL_CTX_free(server->tls);
     free(server);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "gateway/http/stream.h"
+#include "gateway/http/socket.h"
 #include "gateway/http/websocket_codec.h"
 #include "gateway/http/websocket_handshake.h"
 #include "protocol/base/alloc.h"
@@ -17,7 +17,7 @@ enum {
 };
 
 struct websocket {
-    struct stream *stream; /* NULL once closed */
+    struct socket *socket; /* NULL once closed */
     struct websocket_codec *codec;
     struct event *ping_timer;
     const struct websocket_handlers *handlers;
@@ -29,38 +29,38 @@ struct websocket {
     bool owes_writable;
 };
 
-static void free_if_unused(struct websocket *socket)
+static void free_if_unused(struct websocket *websocket)
 {
-    if (socket->stream || socket->running_callbacks > 0)
+    if (websocket->socket || websocket->running_callbacks > 0)
         return;
-    websocket_codec_free(socket->codec);
-    event_free(socket->ping_timer);
-    free(socket);
+    websocket_codec_free(websocket->codec);
+    event_free(websocket->ping_timer);
+    free(websocket);
 }
 
-static void write_frame_head(struct websocket *socket, enum websocket_opcode opcode, size_t len)
+static void write_frame_head(struct websocket *websocket, enum websocket_opcode opcode, size_t len)
 {
-    struct websocket_frame_head head = websocket_codec_head(socket->codec, opcode, len);
+    struct websocket_frame_head head = websocket_codec_head(websocket->codec, opcode, len);
 
-    stream_write(socket->stream, (struct bytes){head.data, head.len});
+    socket_write(websocket->socket, (struct bytes){head.data, head.len});
 }
 
-static void flush(struct websocket *socket)
+static void flush(struct websocket *websocket)
 {
-    stream_flush(socket->stream);
-    if (!stream_is_writable(socket->stream))
-        socket->owes_writable = true;
+    socket_flush(websocket->socket);
+    if (!socket_is_writable(websocket->socket))
+        websocket->owes_writable = true;
 }
 
-static void write_control(struct websocket *socket, enum websocket_opcode opcode,
+static void write_control(struct websocket *websocket, enum websocket_opcode opcode,
                           struct bytes payload)
 {
-    write_frame_head(socket, opcode, payload.len);
-    stream_write(socket->stream, payload);
+    write_frame_head(websocket, opcode, payload.len);
+    socket_write(websocket->socket, payload);
 }
 
 /* Browsers reject a reason that is not UTF-8, so it is cut between characters. */
-static void write_close(struct websocket *socket, uint16_t code, struct bytes reason)
+static void write_close(struct websocket *websocket, uint16_t code, struct bytes reason)
 {
     AUTO_BUFFER struct buffer payload = {0};
 
@@ -75,24 +75,24 @@ static void write_close(struct websocket *socket, uint16_t code, struct bytes re
         buffer_append(&payload, character);
         reason = bytes_slice(reason, character.len, reason.len);
     }
-    write_control(socket, WEBSOCKET_CLOSE, buffer_bytes(&payload));
+    write_control(websocket, WEBSOCKET_CLOSE, buffer_bytes(&payload));
 }
 
-static void finish_stream(struct websocket *socket)
+static void finish_stream(struct websocket *websocket)
 {
-    stream_finish(TAKE(socket->stream), CLOSE_DEADLINE_MS);
+    socket_finish(TAKE(websocket->socket), CLOSE_DEADLINE_MS);
 }
 
-static void handle_event(struct websocket *socket, const struct websocket_event *event)
+static void handle_event(struct websocket *websocket, const struct websocket_event *event)
 {
     switch (event->opcode) {
     case WEBSOCKET_TEXT:
     case WEBSOCKET_BINARY:
-        socket->handlers->on_message(event->payload, event->opcode == WEBSOCKET_BINARY,
-                                     socket->context);
+        websocket->handlers->on_message(event->payload, event->opcode == WEBSOCKET_BINARY,
+                                        websocket->context);
         break;
     case WEBSOCKET_PING:
-        write_control(socket, WEBSOCKET_PONG, event->payload);
+        write_control(websocket, WEBSOCKET_PONG, event->payload);
         break;
     case WEBSOCKET_PONG:
         break;
@@ -100,76 +100,76 @@ static void handle_event(struct websocket *socket, const struct websocket_event 
         if (event->payload.len > 0)
             log_info(NULL, "closed a WebSocket with %d: %s", event->close_code,
                      event->payload.data);
-        write_close(socket, event->close_code, event->payload);
-        finish_stream(socket);
-        socket->handlers->on_close(socket->context);
+        write_close(websocket, event->close_code, event->payload);
+        finish_stream(websocket);
+        websocket->handlers->on_close(websocket->context);
         break;
     }
 }
 
-static bool next_event(struct websocket *socket, struct websocket_event *event)
+static bool next_event(struct websocket *websocket, struct websocket_event *event)
 {
     for (;;) {
-        struct bytes input = stream_peek(socket->stream);
+        struct bytes input = socket_peek(websocket->socket);
         size_t len = input.len;
-        bool found = websocket_codec_read(socket->codec, &input, socket->is_paused, event);
+        bool found = websocket_codec_read(websocket->codec, &input, websocket->is_paused, event);
 
-        stream_consume(socket->stream, len - input.len);
+        socket_consume(websocket->socket, len - input.len);
         if (found || input.len == len)
             return found;
     }
 }
 
 /* Nothing is read while output is backed up, since pings and requests would add to it. */
-static void read_events(struct websocket *socket)
+static void read_events(struct websocket *websocket)
 {
     struct websocket_event event;
 
     for (int i = 0; i < EVENTS_PER_TURN; i++) {
-        if (!stream_is_writable(socket->stream))
+        if (!socket_is_writable(websocket->socket))
             return;
-        if (!next_event(socket, &event)) {
-            if (socket->is_paused ? stream_has_hung_up(socket->stream)
-                                  : stream_is_exhausted(socket->stream)) {
-                finish_stream(socket);
-                socket->handlers->on_close(socket->context);
+        if (!next_event(websocket, &event)) {
+            if (websocket->is_paused ? socket_has_hung_up(websocket->socket)
+                                     : socket_is_exhausted(websocket->socket)) {
+                finish_stream(websocket);
+                websocket->handlers->on_close(websocket->context);
             }
             return;
         }
-        handle_event(socket, &event);
-        if (!socket->stream)
+        handle_event(websocket, &event);
+        if (!websocket->socket)
             return;
     }
-    stream_wake(socket->stream);
+    socket_wake(websocket->socket);
 }
 
 static void on_change(void *context)
 {
-    struct websocket *socket = context;
+    struct websocket *websocket = context;
 
-    socket->running_callbacks++;
+    websocket->running_callbacks++;
     /* Input goes first, or a sender that always has more would keep it from ever being read. */
-    read_events(socket);
-    if (socket->stream)
-        flush(socket); /* this turn's pongs */
-    if (socket->owes_writable && websocket_is_writable(socket)) {
-        socket->owes_writable = false;
-        if (socket->handlers->on_writable)
-            socket->handlers->on_writable(socket->context);
+    read_events(websocket);
+    if (websocket->socket)
+        flush(websocket); /* this turn's pongs */
+    if (websocket->owes_writable && websocket_is_writable(websocket)) {
+        websocket->owes_writable = false;
+        if (websocket->handlers->on_writable)
+            websocket->handlers->on_writable(websocket->context);
     }
-    socket->running_callbacks--;
-    free_if_unused(socket);
+    websocket->running_callbacks--;
+    free_if_unused(websocket);
 }
 
 static void on_gone(void *context)
 {
-    struct websocket *socket = context;
+    struct websocket *websocket = context;
 
-    socket->stream = NULL;
-    socket->running_callbacks++;
-    socket->handlers->on_close(socket->context);
-    socket->running_callbacks--;
-    free_if_unused(socket);
+    websocket->socket = NULL;
+    websocket->running_callbacks++;
+    websocket->handlers->on_close(websocket->context);
+    websocket->running_callbacks--;
+    free_if_unused(websocket);
 }
 
 static void on_ping_due(evutil_socket_t unused, short what, void *context)
@@ -184,78 +184,78 @@ static void on_ping_due(evutil_socket_t unused, short what, void *context)
 struct websocket *websocket_accept(struct http_request *request,
                                    const struct websocket_options *options)
 {
-    static const struct stream_handlers stream_handlers = {on_change, on_gone};
+    static const struct socket_handlers socket_handlers = {on_change, on_gone};
     bool has_protocol = websocket_handshake_offers(request, options->protocol);
-    struct stream *stream = websocket_handshake(request, has_protocol ? options->protocol : NULL);
+    struct socket *socket = websocket_handshake(request, has_protocol ? options->protocol : NULL);
 
-    if (!stream)
+    if (!socket)
         return NULL;
 
-    struct websocket *socket = alloc_zeroed(sizeof(*socket));
+    struct websocket *websocket = alloc_zeroed(sizeof(*websocket));
     struct timeval interval = clock_timeval(options->ping_interval_ms);
 
-    *socket = (struct websocket){
-        .stream = stream,
+    *websocket = (struct websocket){
+        .socket = socket,
         .codec = websocket_codec_new(options->max_message_bytes),
         .ping_timer =
-            alloc_check(event_new(stream_loop(stream), -1, EV_PERSIST, on_ping_due, socket)),
+            alloc_check(event_new(socket_loop(socket), -1, EV_PERSIST, on_ping_due, websocket)),
         .handlers = options->handlers,
         .context = options->context,
         .has_protocol = has_protocol,
-        .owes_writable = !stream_is_writable(stream),
+        .owes_writable = !socket_is_writable(socket),
     };
     if (options->ping_interval_ms > 0)
-        evtimer_add(socket->ping_timer, &interval);
-    stream_set_handlers(stream, &stream_handlers, socket);
-    stream_set_stall_timeout(stream, 0);
-    stream_wake(stream); /* frames may have come with the request */
-    return socket;
+        evtimer_add(websocket->ping_timer, &interval);
+    socket_set_handlers(socket, &socket_handlers, websocket);
+    socket_set_stall_timeout(socket, 0);
+    socket_wake(socket); /* frames may have come with the request */
+    return websocket;
 }
 
-bool websocket_has_protocol(const struct websocket *socket)
+bool websocket_has_protocol(const struct websocket *websocket)
 {
-    return socket->has_protocol;
+    return websocket->has_protocol;
 }
 
-bool websocket_is_writable(const struct websocket *socket)
+bool websocket_is_writable(const struct websocket *websocket)
 {
-    return socket->stream && stream_is_writable(socket->stream);
+    return websocket->socket && socket_is_writable(websocket->socket);
 }
 
-void websocket_send(struct websocket *socket, bool binary, const struct bytes *parts,
+void websocket_send(struct websocket *websocket, bool binary, const struct bytes *parts,
                     size_t part_count, void (*release)(void *owner), void *owner)
 {
     size_t len = 0;
 
-    if (!socket->stream) {
+    if (!websocket->socket) {
         if (release)
             release(owner);
         return;
     }
     for (size_t i = 0; i < part_count; i++)
         len += parts[i].len;
-    write_frame_head(socket, binary ? WEBSOCKET_BINARY : WEBSOCKET_TEXT, len);
-    stream_lend(socket->stream, parts, part_count, release, owner);
-    flush(socket);
+    write_frame_head(websocket, binary ? WEBSOCKET_BINARY : WEBSOCKET_TEXT, len);
+    socket_lend(websocket->socket, parts, part_count, release, owner);
+    flush(websocket);
 }
 
-void websocket_pause(struct websocket *socket)
+void websocket_pause(struct websocket *websocket)
 {
-    socket->is_paused = true;
+    websocket->is_paused = true;
 }
 
-void websocket_resume(struct websocket *socket)
+void websocket_resume(struct websocket *websocket)
 {
-    if (socket->is_paused && socket->stream)
-        stream_wake(socket->stream);
-    socket->is_paused = false;
+    if (websocket->is_paused && websocket->socket)
+        socket_wake(websocket->socket);
+    websocket->is_paused = false;
 }
 
-void websocket_close(struct websocket *socket, uint16_t code, const char *reason)
+void websocket_close(struct websocket *websocket, uint16_t code, const char *reason)
 {
-    if (!socket || !socket->stream)
+    if (!websocket || !websocket->socket)
         return;
-    write_close(socket, code, bytes_of(reason ?: ""));
-    finish_stream(socket);
-    free_if_unused(socket);
+    write_close(websocket, code, bytes_of(reason ?: ""));
+    finish_stream(websocket);
+    free_if_unused(websocket);
 }

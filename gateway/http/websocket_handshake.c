@@ -63,7 +63,7 @@ bool websocket_handshake_offers(const struct http_request *request, const char *
     return protocol && http_head_lists(&request->head, "Sec-WebSocket-Protocol", protocol, strncmp);
 }
 
-struct stream *websocket_handshake(struct http_request *request, const char *protocol)
+struct socket *websocket_handshake(struct http_request *request, const char *protocol)
 {
     const char *fault = request_fault(&request->head);
     const char *version = http_head_header(&request->head, "Sec-WebSocket-Version");

@@ -1,0 +1,128 @@
+#include "gateway/api/event_stream.h"
+
+#include <stdlib.h>
+
+#include "gateway/http/request.h"
+#include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/buffer.h"
+#include "protocol/base/timer.h"
+
+enum {
+    MAX_CURSOR_DIGITS = 18
+};
+
+struct event_stream {
+    struct http_stream *body;
+    struct timer *keepalive;
+    int64_t keepalive_ms;
+    const struct http_stream_handlers *handlers;
+    void *context;
+};
+
+static void on_writable(void *context)
+{
+    struct event_stream *stream = context;
+
+    if (stream->handlers->on_writable)
+        stream->handlers->on_writable(stream->context);
+}
+
+static void on_close(void *context)
+{
+    AUTO_FREE struct event_stream *stream = context;
+
+    timer_free(stream->keepalive);
+    stream->handlers->on_close(stream->context);
+}
+
+static void on_silence(void *context)
+{
+    struct event_stream *stream = context;
+
+    if (http_stream_is_writable(stream->body))
+        http_stream_write(stream->body, BYTES(": keep-alive\n\n"));
+    timer_start(stream->keepalive, stream->keepalive_ms);
+}
+
+struct event_stream *event_stream_open(struct event_base *loop, struct http_request *request,
+                                       int64_t keepalive_ms,
+                                       const struct http_stream_handlers *handlers, void *context)
+{
+    static const struct http_stream_handlers own_handlers = {on_writable, on_close};
+    struct event_stream *stream = alloc_zeroed(sizeof(*stream));
+
+    http_response_header(request, "Cache-Control", "no-store");
+    http_response_header(request, "X-Accel-Buffering", "no"); /* or nginx holds events back */
+    *stream = (struct event_stream){
+        .body = http_respond_stream(request, 200, "text/event-stream; charset=utf-8", -1,
+                                    &own_handlers, stream),
+        .keepalive = timer_new(loop, on_silence, stream),
+        .keepalive_ms = keepalive_ms,
+        .handlers = handlers,
+        .context = context,
+    };
+    timer_start(stream->keepalive, keepalive_ms);
+    return stream;
+}
+
+bool event_stream_is_writable(const struct event_stream *stream)
+{
+    return http_stream_is_writable(stream->body);
+}
+
+static void add_data(struct buffer *text, struct bytes data)
+{
+    size_t start = 0;
+
+    buffer_add(text, "data: ");
+    for (size_t at = 0; at < data.len; at++) {
+        if (data.data[at] != '\n' && data.data[at] != '\r')
+            continue;
+        buffer_append(text, bytes_slice(data, start, at));
+        buffer_add(text, "\ndata: ");
+        at += bytes_starts_with(bytes_slice(data, at, data.len), "\r\n");
+        start = at + 1;
+    }
+    if (start < data.len)
+        buffer_append(text, bytes_slice(data, start, data.len));
+    buffer_add(text, "\n\n");
+}
+
+void event_stream_send(struct event_stream *stream, const char *event, int64_t id,
+                       struct bytes data)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (event)
+        buffer_format(&text, "event: %s\n", event);
+    if (id != 0)
+        buffer_format(&text, "id: %lld\n", (long long)id);
+    add_data(&text, data);
+    http_stream_write(stream->body, buffer_bytes(&text));
+    timer_start(stream->keepalive, stream->keepalive_ms);
+}
+
+void event_stream_end(struct event_stream *stream)
+{
+    if (!stream)
+        return;
+    http_stream_end(stream->body);
+    timer_free(stream->keepalive);
+    free(stream);
+}
+
+bool event_stream_cursor(const struct http_request *request, int64_t *after, struct error *err)
+{
+    /* A browser that reconnects repeats the URL, so the header is the newer of the two. */
+    const char *header = http_request_header(request, "Last-Event-ID");
+    bool has_header = header && *header;
+    const char *text = has_header ? header : http_request_query(request, "after") ?: "0";
+    size_t digits = strspn(text, "0123456789");
+
+    if (digits == 0 || digits > MAX_CURSOR_DIGITS || text[digits] != '\0')
+        return error_set(err, ERROR_INVALID, "%s must be the id of an event, a whole number",
+                         has_header ? "Last-Event-ID" : "\"after\"");
+    *after = strtoll(text, NULL, 10);
+    return true;
+}

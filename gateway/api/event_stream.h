@@ -1,0 +1,29 @@
+#pragma once
+
+#include <event2/event.h>
+
+#include "gateway/http/stream.h"
+#include "protocol/base/error.h"
+
+/* Server-sent events. The handlers are those of an http_stream, and follow its rules. */
+struct event_stream;
+
+/* Answers 200 and ends the request. After `keepalive_ms` of silence a comment is sent, so that
+ * proxies keep the connection. */
+struct event_stream *event_stream_open(struct event_base *loop, struct http_request *request,
+                                       int64_t keepalive_ms,
+                                       const struct http_stream_handlers *handlers, void *context);
+
+bool event_stream_is_writable(const struct event_stream *stream);
+
+/* `event` is a word of ours, or NULL; an `id` of 0 is left out. The client gets each line ending in
+ * `data`, whether LF, CR or CR LF, as LF. */
+void event_stream_send(struct event_stream *stream, const char *event, int64_t id,
+                       struct bytes data);
+
+/* Frees the stream. Accepts NULL. */
+void event_stream_end(struct event_stream *stream);
+
+/* The id of the last event that the client has, from Last-Event-ID or else ?after=; 0 if it names
+ * none. */
+bool event_stream_cursor(const struct http_request *request, int64_t *after, struct error *err);

@@ -1,0 +1,90 @@
+#include "gateway/api/slow_reply.h"
+
+#include <stdlib.h>
+
+#include "gateway/http/answer.h"
+#include "gateway/http/response.h"
+#include "gateway/http/stream.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/timer.h"
+
+struct slow_reply {
+    struct http_request *request; /* until the answer is committed */
+    struct http_stream *body;     /* from then on */
+    struct timer *keepalive;
+    int64_t keepalive_ms;
+    void (*on_cancel)(void *context);
+    void *context;
+};
+
+static void reply_free(struct slow_reply *reply)
+{
+    timer_free(reply->keepalive);
+    free(reply);
+}
+
+static void on_client_left(void *context)
+{
+    struct slow_reply gone = *(struct slow_reply *)context;
+
+    reply_free(context);
+    if (gone.on_cancel)
+        gone.on_cancel(gone.context);
+}
+
+static void on_silence(void *context)
+{
+    static const struct http_stream_handlers handlers = {.on_close = on_client_left};
+    struct slow_reply *reply = context;
+
+    if (reply->request) {
+        http_response_header(reply->request, "X-Accel-Buffering", "no");
+        reply->body =
+            http_respond_stream(TAKE(reply->request), 200, HTTP_JSON_TYPE, -1, &handlers, reply);
+    }
+    if (http_stream_is_writable(reply->body))
+        http_stream_write(reply->body, BYTES("\n"));
+    timer_start(reply->keepalive, reply->keepalive_ms);
+}
+
+struct slow_reply *slow_reply_new(struct event_base *loop, struct http_request *request,
+                                  int64_t keepalive_ms, void (*on_cancel)(void *context),
+                                  void *context)
+{
+    struct slow_reply *reply = alloc_zeroed(sizeof(*reply));
+
+    *reply = (struct slow_reply){
+        .request = request,
+        .keepalive = timer_new(loop, on_silence, reply),
+        .keepalive_ms = keepalive_ms,
+        .on_cancel = on_cancel,
+        .context = context,
+    };
+    http_request_on_cancel(request, on_client_left, reply);
+    timer_start(reply->keepalive, keepalive_ms);
+    return reply;
+}
+
+void slow_reply_finish(struct slow_reply *reply, int status, struct bytes json)
+{
+    if (reply->request) {
+        http_respond(reply->request, status, HTTP_JSON_TYPE, json);
+    } else {
+        http_stream_write(reply->body, json);
+        http_stream_end(reply->body);
+    }
+    reply_free(reply);
+}
+
+void slow_reply_fail(struct slow_reply *reply, const struct error *err)
+{
+    if (reply->request) {
+        http_respond_error(reply->request, err);
+        reply_free(reply);
+        return;
+    }
+
+    AUTO_FREE char *text = http_problem_text(http_error_reason(err), err->message);
+
+    slow_reply_finish(reply, 200, bytes_of(text));
+}
