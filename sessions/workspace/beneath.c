@@ -1,0 +1,32 @@
+#include "sessions/workspace/beneath.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "protocol/base/alloc.h"
+
+int beneath_open(int directory_fd, const char *path, int flags)
+{
+    struct open_how how = {
+        .flags = (unsigned)(flags | O_CLOEXEC),
+        .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV,
+    };
+
+    return (int)syscall(SYS_openat2, directory_fd, *path ? path : ".", &how, sizeof(how));
+}
+
+struct fd_name beneath_name_of(int fd)
+{
+    struct fd_name name;
+
+    snprintf(name.text, sizeof(name.text), "/proc/self/fd/%d", fd);
+    return name;
+}
+
+char *beneath_join(const char *directory, const char *name)
+{
+    return alloc_format("%s%s%s", directory, *directory ? "/" : "", name);
+}

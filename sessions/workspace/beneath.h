@@ -1,0 +1,15 @@
+#pragma once
+
+/* As openat, but close-on-exec, following no link and never leaving the directory or its mount.
+ * "" names the directory itself. Returns -1 and sets errno on failure. */
+int beneath_open(int directory_fd, const char *path, int flags);
+
+/* The name under which this process can reach what a descriptor refers to. */
+struct fd_name {
+    char text[32];
+};
+
+struct fd_name beneath_name_of(int fd);
+
+/* `directory` may be "". The caller frees the result. */
+char *beneath_join(const char *directory, const char *name);
