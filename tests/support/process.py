@@ -23,9 +23,9 @@ class Process:
         self._stdout = Path(f"{logs}.out")
         self._stderr = Path(f"{logs}.log")
         # A resource limit survives daemonising, a cleared environment and new namespaces,
-        # so a unique value of a harmless one marks the whole family.
+        # so a unique soft value of a harmless one marks the whole family.
         self._mark = str(10**15 + secrets.randbelow(10**15))
-        command = ["prlimit", f"--rttime={self._mark}", "--", *map(str, argv)]
+        command = ["prlimit", f"--rttime={self._mark}:", "--", *map(str, argv)]
         with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
             popen = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr} | popen
             self.popen = subprocess.Popen(command, start_new_session=True, **popen)

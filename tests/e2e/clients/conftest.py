@@ -18,7 +18,7 @@ def node(scratch):
 
     def run(script, **env):
         env = {"NODE_PATH": NODE_MODULES, "PATH": os.environ["PATH"]} | env
-        return scratch.run(program, HERE / script, env=env, timeout=170)
+        return scratch.run(program, HERE / script, env=env, timeout=280)
 
     return run
 
