@@ -23,9 +23,11 @@ enum {
     CONTROL_LISTENER_FD = 3,
     CONTROL_MAX_KERNELS = 16,
     CONTROL_MAX_JSON_BYTES = 256 * 1024,
+    CONTROL_MAX_COMMANDS = 64,                 /* running at once */
+    CONTROL_MAX_INPUT_BYTES = 2 * 1024 * 1024, /* sent to a command, and not yet taken */
 };
 
-/* From the gateway. `target` is a kernel's number, which the gateway chooses. */
+/* From the gateway. `target` is the number of a kernel or a command, which the gateway chooses. */
 enum control_request {
     /* {"through": N}: events up to N are dealt with. The first one starts the flow of events. */
     REQUEST_ACKNOWLEDGE = 1,
@@ -44,6 +46,18 @@ enum control_request {
     /* A packed message from `client`, held until the kernel is ready. For code, `argument` is its
      * time limit in milliseconds, or 0. */
     REQUEST_MESSAGE = 6,
+
+    /* {"argv", "env", "cwd", "timeout_ms" (0 for none), "terminal"?: {"rows", "columns"}} */
+    REQUEST_START_COMMAND = 20,
+
+    /* Bytes for its standard input. With `argument` 1, the end of the input follows them. */
+    REQUEST_COMMAND_INPUT = 21,
+
+    /* `argument` is the signal, for its process group. */
+    REQUEST_SIGNAL_COMMAND = 22,
+
+    /* `argument` is the terminal's rows times 65536, plus its columns. */
+    REQUEST_RESIZE_COMMAND = 23,
 };
 
 /* From the shim. */
@@ -72,6 +86,19 @@ enum control_event {
 
     /* `argument` is 0 when the kernel stops answering its heartbeat, and 1 when it resumes. */
     EVENT_HEARTBEAT = 8,
+
+    /* `argument` is its process id in the jail. */
+    EVENT_COMMAND_STARTED = 20,
+
+    /* Bytes that it wrote. `argument` is 0 for standard output or a terminal, and 1 for standard
+     * error. While too many are unacknowledged, the shim reads no more and the command waits. */
+    EVENT_COMMAND_OUTPUT = 21,
+
+    /* `argument` more bytes of input have been passed on, or dropped for want of a reader. */
+    EVENT_COMMAND_INPUT_TAKEN = 22,
+
+    /* {"code"}, {"signal"} or {"error"}, with "timed_out" if the shim ended it. Nothing follows. */
+    EVENT_COMMAND_ENDED = 23,
 };
 
 /* The largest body that a link between them must carry. */

@@ -96,6 +96,7 @@ static bool load_filter(struct error *err)
         {"fcntl", FILTER_ALLOW, {ARG_IS(1, F_SETPIPE_SZ)}},
         {"ioctl", FILTER_ALLOW, {ARG_IS(1, FIONREAD)}},
         {"ioctl", FILTER_ALLOW, {ARG_IS(1, FIONBIO)}},
+        {"ioctl", FILTER_ALLOW, {ARG_IS(1, TIOCSWINSZ)}}, /* for commands' terminals */
 
         /* No unix socket that can be pointed at an abstract address, as a datagram pair can. */
         {"socket", FILTER_ALLOW, {ARG_IS(0, AF_INET)}},

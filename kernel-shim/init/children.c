@@ -1,13 +1,16 @@
 #include "kernel-shim/init/children.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "kernel-shim/init/terminal.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
 #include "protocol/jail_plan.h"
@@ -23,6 +26,8 @@ struct command {
     struct string_list env;
     const char *cwd;
     json_t *files;
+    json_t *terminal;
+    bool is_command;
 };
 
 static void command_clear(struct command *command)
@@ -36,7 +41,9 @@ static bool command_read(const json_t *request, struct command *command, struct 
     if (!json_field_strings(request, "argv", &command->argv, err) ||
         !json_field_strings(request, "env", &command->env, err) ||
         !json_field_string(request, "cwd", &command->cwd, err) ||
-        !json_field_object(request, "files", &command->files, err))
+        !json_field_object(request, "files", &command->files, err) ||
+        !json_field_object(request, "terminal", &command->terminal, err) ||
+        !json_field_bool(request, "command", &command->is_command, err))
         return false;
     return command->argv.count > 0 || error_set(err, ERROR_INVALID, "\"argv\" is empty");
 }
@@ -73,6 +80,7 @@ static void release(struct child *child)
         unlink(child->files.items[i]);
     string_list_clear(&child->files);
     fd_close(&child->report);
+    fd_close(&child->master);
     child->pid = 0;
 }
 
@@ -89,8 +97,10 @@ static bool execute(const struct command *command, const struct rights *stdio, s
         if (dup2(stdio->fds[fd], fd) < 0)
             return error_errno(err, "set up standard input and output");
     }
-    if (chdir(command->cwd) < 0 && chdir(JAIL_HOME) < 0)
-        return error_errno(err, "enter %s", JAIL_HOME);
+    if (command->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
+        return error_errno(err, "take the terminal");
+    if (chdir(command->cwd) < 0 && (command->is_command || chdir(JAIL_HOME) < 0))
+        return error_errno(err, "enter %s", command->is_command ? command->cwd : JAIL_HOME);
     environ = command->env.items ? command->env.items : no_variables;
     execvp(command->argv.items[0], command->argv.items);
     return error_errno(err, "run %s", command->argv.items[0]);
@@ -135,6 +145,15 @@ static bool start(const struct children *children, struct child *child,
     return child->pid > 0 || error_errno(err, "start a process");
 }
 
+static bool start_on_terminal(const struct children *children, struct child *child,
+                              const struct command *command, struct error *err)
+{
+    AUTO_CLOSE int slave = terminal_open(command->terminal, &child->master, err);
+
+    return slave >= 0 &&
+           start(children, child, command, &(struct rights){{slave, slave, slave}, 3}, err);
+}
+
 static struct child *find_by_pid(struct children *children, pid_t pid)
 {
     for (size_t i = 0; i < ARRAY_LEN(children->slots); i++) {
@@ -155,25 +174,35 @@ bool children_prepare(struct children *children)
     return true;
 }
 
-bool children_spawn(struct children *children, int64_t id, const json_t *request,
-                    const struct rights *stdio, struct error *err)
+static bool spawn(const struct children *children, struct child *child, const json_t *request,
+                  const struct rights *stdio, struct error *err)
 {
     CLEANUP(command_clear) struct command command = {.cwd = JAIL_HOME};
-    struct child *child = find_by_pid(children, 0);
 
     if (!command_read(request, &command, err))
         return false;
-    if (stdio->count != STDIO_COUNT)
+    if (!command.terminal && stdio->count != STDIO_COUNT)
         return error_set(err, ERROR_INVALID, "a process needs three descriptors");
-    if (!child)
-        return error_set(err, ERROR_UNAVAILABLE, "a jail runs at most %d programs",
-                         INIT_MAX_PROCESSES);
+    child->is_command = command.is_command;
+    return write_files(child, command.files, err) &&
+           (command.terminal ? start_on_terminal(children, child, &command, err)
+                             : start(children, child, &command, stdio, err));
+}
 
-    *child = (struct child){.id = id, .report = -1};
-    if (write_files(child, command.files, err) && start(children, child, &command, stdio, err))
-        return true;
+struct child *children_spawn(struct children *children, int64_t id, const json_t *request,
+                             const struct rights *stdio, struct error *err)
+{
+    struct child *child = find_by_pid(children, 0);
+
+    if (!child) {
+        error_set(err, ERROR_UNAVAILABLE, "a jail runs at most %d programs", INIT_MAX_PROCESSES);
+        return NULL;
+    }
+    *child = (struct child){.id = id, .report = -1, .master = -1};
+    if (spawn(children, child, request, stdio, err))
+        return child;
     release(child);
-    return false;
+    return NULL;
 }
 
 void children_signal(const struct children *children, int64_t id, int number)
@@ -185,6 +214,24 @@ void children_signal(const struct children *children, int64_t id, int number)
         if (child->pid > 0 && child->id == id && kill(-child->pid, number) < 0)
             kill(child->pid, number);
     }
+}
+
+/* A shell's jobs and programs such as timeout(1) make groups of their own. Linux has no call that
+ * signals a session. */
+static void kill_session(pid_t leader)
+{
+    DIR *processes = opendir("/proc");
+
+    if (!processes)
+        return;
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        pid_t group = pid > 1 && getsid(pid) == leader ? getpgid(pid) : -1;
+
+        if (group > 1)
+            kill(-group, SIGKILL);
+    }
+    closedir(processes);
 }
 
 bool children_reap(struct children *children, struct child_ending *ending)
@@ -199,6 +246,8 @@ bool children_reap(struct children *children, struct child_ending *ending)
         struct child *child = find_by_pid(children, info.si_pid);
         if (child)
             kill(-child->pid, SIGKILL);
+        if (child && child->is_command)
+            kill_session(child->pid);
         waitpid(info.si_pid, NULL, 0);
         if (!child)
             continue;

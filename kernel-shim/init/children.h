@@ -15,6 +15,8 @@ struct child {
     int64_t id;
     int report; /* holds a struct error if the program could not be run */
     struct string_list files;
+    bool is_command;
+    int master; /* of its terminal, until the caller of children_spawn takes it; else -1 */
 };
 
 struct children {
@@ -35,8 +37,8 @@ struct child_ending {
 bool children_prepare(struct children *children);
 
 /* Carries out a "spawn" request. The caller keeps `stdio`. */
-bool children_spawn(struct children *children, int64_t id, const json_t *request,
-                    const struct rights *stdio, struct error *err);
+struct child *children_spawn(struct children *children, int64_t id, const json_t *request,
+                             const struct rights *stdio, struct error *err);
 
 void children_signal(const struct children *children, int64_t id, int number);
 

@@ -14,6 +14,7 @@
 
 #include "kernel-shim/init/children.h"
 #include "kernel-shim/init/requests.h"
+#include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/packet.h"
 
@@ -43,6 +44,22 @@ static bool send_ending(const struct child_ending *ending)
     return send_event(event);
 }
 
+static bool serve_spawn(struct children *children, int64_t id, const json_t *request,
+                        const struct rights *stdio)
+{
+    struct error err;
+    struct child *child = children_spawn(children, id, request, stdio, &err);
+
+    if (!child)
+        return send_failure(id, err.message);
+
+    AUTO_CLOSE int master = fd_take(&child->master);
+    struct rights terminal = {{master}, master >= 0};
+    AUTO_JSON json_t *event =
+        json_pack("{ss sI si}", "event", "started", "id", (json_int_t)id, "pid", child->pid);
+    return !child->is_command || packet_send(INIT_SOCKET_FD, event, &terminal, &err);
+}
+
 /* False once the shim has gone. A request that makes no sense is dropped. */
 static bool serve_request(struct children *children)
 {
@@ -58,8 +75,8 @@ static bool serve_request(struct children *children)
     if (!json_field_string(request, "op", &op, &err) ||
         !json_field_integer(request, "id", 1, INT64_MAX, &id, &err) || id == 0)
         return true;
-    if (strcmp(op, "spawn") == 0 && !children_spawn(children, id, request, &rights, &err))
-        return send_failure(id, err.message);
+    if (strcmp(op, "spawn") == 0)
+        return serve_spawn(children, id, request, &rights);
     if (strcmp(op, "signal") == 0 &&
         json_field_integer(request, "signal", 1, NSIG - 1, &number, &err))
         children_signal(children, id, (int)number);

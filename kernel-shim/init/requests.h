@@ -8,13 +8,20 @@
  *       with three descriptors: standard input, output and error. Writes `files` with mode 0600,
  *       then runs argv (searching the PATH in `env`) as the leader of a new session. It starts in
  *       the home directory if it cannot enter `cwd`.
+ *       With "command": true it reports "started", and a `cwd` that it cannot enter is a failure.
+ *       With "terminal": {"rows", "columns"} as well, it takes no descriptors: it runs on a new
+ *       pseudo-terminal, which controls its session.
  *   {"op": "signal", "id", "signal": N}
  *       Signals the process's group. An id that has ended is ignored.
  *
- * From init, exactly one of these per spawn:
+ * From init, for a command whose process exists:
+ *   {"event": "started", "id", "pid"}, with the master of its terminal if it has one.
+ *
+ * And then exactly one of these per spawn:
  *   {"event": "failed", "id", "error": TEXT}
  *   {"event": "exited", "id", "code": N} or {"event": "exited", "id", "signal": N}
  *       By then the rest of its process group has been killed, and its `files` removed.
+ *       For a command, so have the other groups of its session, such as a shell's jobs.
  *
  * Init exits when the socket closes, which ends everything in the jail. */
 

@@ -1,22 +1,17 @@
 #include "kernel-shim/shim/kernel_process.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
 
-#include "kernel-shim/shim/tail.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/timer.h"
-#include "protocol/base/watch.h"
 #include "protocol/jail_plan.h"
 
 enum {
     PATIENCE_MS = 2500, /* before each of SIGTERM and SIGKILL, as in jupyter_client */
     LAST_MESSAGES_MS = 10,
-    KEPT_OUTPUT_BYTES = 2000,
 };
 
 struct kernel_process {
@@ -24,33 +19,19 @@ struct kernel_process {
     void (*on_exit)(json_t *outcome, void *context);
     void *context;
     int64_t id;
-    int output_fd;
-    struct watch *output_watch;
-    struct tail output;
+    struct console *console;
     struct timer *timer;
     int next_signal;
     const char *killed_for;
     json_t *outcome; /* set once it has ended */
 };
 
-static void read_output(void *context)
-{
-    struct kernel_process *process = context;
-    char chunk[65536];
-    ssize_t len = read(process->output_fd, chunk, sizeof(chunk));
-
-    if (len > 0)
-        tail_add(&process->output, (struct bytes){chunk, (size_t)len});
-    else if (len == 0 || errno != EAGAIN)
-        watch_free(TAKE(process->output_watch));
-}
-
 static void report_exit(struct kernel_process *process)
 {
     json_t *outcome = TAKE(process->outcome);
 
-    read_output(process);
-    json_object_set_new(outcome, "output", json_lossy_string(tail_bytes(&process->output).data));
+    console_drain(process->console);
+    json_object_set_new(outcome, "output", json_lossy_string(console_last_words(process->console)));
     if (process->killed_for)
         json_object_set_new(outcome, "killed_for", json_string(process->killed_for));
     process->on_exit(outcome, process->context);
@@ -97,34 +78,25 @@ static json_t *spawn_request(const json_t *launch, const struct connection_file 
     return request;
 }
 
-static bool spawn(struct kernel_process *process, struct event_base *loop, json_t *request,
-                  struct error *err)
+static bool spawn(struct kernel_process *process, json_t *request, struct error *err)
 {
+    static const struct spawn_handlers handlers = {.on_end = on_end};
     int input[2];
-    int output[2];
 
     /* Standard input is a pipe that has already ended. */
     if (pipe2(input, O_CLOEXEC) < 0)
         return error_errno(err, "make a pipe");
     close(input[1]);
 
-    AUTO_CLOSE int child_input = input[0];
-    if (pipe2(output, O_CLOEXEC) < 0)
-        return error_errno(err, "make a pipe");
-
-    AUTO_CLOSE int child_output = output[1];
-    process->output_fd = output[0];
-    if (!fd_set_nonblocking(process->output_fd, err))
+    CLEANUP(rights_close) struct rights standard_fds = {{input[0]}, 1};
+    if (!console_connect(process->console, &standard_fds, err))
         return false;
-    process->output_watch = watch_readable(loop, process->output_fd, read_output, process);
-
-    struct rights standard_fds = {{child_input, child_output, child_output}, 3};
-    process->id = spawner_start(process->spawner, request, &standard_fds, on_end, process, err);
+    process->id = spawner_start(process->spawner, request, &standard_fds, &handlers, process, err);
     return process->id != 0;
 }
 
 struct kernel_process *kernel_process_start(struct event_base *loop, struct spawner *spawner,
-                                            const json_t *launch,
+                                            struct console *console, const json_t *launch,
                                             const struct connection_file *connection,
                                             void (*on_exit)(json_t *outcome, void *context),
                                             void *context)
@@ -136,11 +108,10 @@ struct kernel_process *kernel_process_start(struct event_base *loop, struct spaw
     process->spawner = spawner;
     process->on_exit = on_exit;
     process->context = context;
-    process->output_fd = -1;
-    process->output.limit = KEPT_OUTPUT_BYTES;
+    process->console = console;
     process->timer = timer_new(loop, on_timer, process);
     process->next_signal = SIGTERM;
-    if (!request || !spawn(process, loop, request, &err))
+    if (!request || !spawn(process, request, &err))
         on_end(json_pack("{ss}", "error", err.message), process);
     return process;
 }
@@ -149,9 +120,6 @@ void kernel_process_free(struct kernel_process *process)
 {
     if (!process)
         return;
-    watch_free(process->output_watch);
-    fd_close(&process->output_fd);
-    buffer_clear(&process->output.kept);
     timer_free(process->timer);
     json_decref(process->outcome);
     free(process);

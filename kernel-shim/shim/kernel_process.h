@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernel-shim/shim/console.h"
 #include "kernel-shim/shim/spawner.h"
 #include "protocol/connection_file.h"
 
@@ -8,9 +9,10 @@ struct kernel_process;
 
 /* `launch` is the body of REQUEST_START_KERNEL. `on_exit` runs once, a moment after the process
  * has ended so that its last messages can arrive, with a new body for EVENT_KERNEL_EXITED. It
- * should free the process. A failure to start is reported in the same way. */
+ * should free the process. A failure to start is reported in the same way. `console` must
+ * outlive the process. */
 struct kernel_process *kernel_process_start(struct event_base *loop, struct spawner *spawner,
-                                            const json_t *launch,
+                                            struct console *console, const json_t *launch,
                                             const struct connection_file *connection,
                                             void (*on_exit)(json_t *outcome, void *context),
                                             void *context);

@@ -220,6 +220,18 @@ static struct request *oldest_waiting_on(const struct ledger *ledger, enum chann
     return NULL;
 }
 
+void ledger_relay_text(struct ledger *ledger, const char *stream, struct bytes text)
+{
+    struct request *request = oldest_waiting_on(ledger, CHANNEL_IOPUB);
+
+    if (!request)
+        return;
+
+    AUTO_MESSAGE struct message *message =
+        compose_stream(&ledger->outbox->author, blob_bytes(request->header), stream, text);
+    output_limit_pass(&request->output, ledger->output_bytes, message, &ledger->sink);
+}
+
 void ledger_report_fault(struct ledger *ledger, enum channel channel, const struct message *headers,
                          const char *fault)
 {

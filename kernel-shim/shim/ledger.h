@@ -28,6 +28,9 @@ void ledger_enter(struct ledger *ledger, const struct message *message, uint64_t
 /* Passes a kernel's message to the outbox. */
 void ledger_relay(struct ledger *ledger, struct message *message);
 
+/* Shows text as a stream of the code that is running, if there is any. */
+void ledger_relay_text(struct ledger *ledger, const char *stream, struct bytes text);
+
 /* Tells the client most likely to be waiting for it that a message could not be relayed.
  * `headers` may be NULL. */
 void ledger_report_fault(struct ledger *ledger, enum channel channel, const struct message *headers,

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "kernel-shim/confine/bulkhead.h"
+#include "kernel-shim/shim/jobs.h"
 #include "kernel-shim/shim/slot.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
@@ -27,6 +28,7 @@ struct settings {
 struct shim {
     struct slot_services services;
     struct slot *slots[CONTROL_MAX_KERNELS];
+    struct jobs *jobs;
 };
 
 static struct slot **find_slot(struct shim *shim, uint32_t number)
@@ -88,6 +90,12 @@ static void on_request(const struct frame *frame, struct rights *rights, void *c
     case REQUEST_MESSAGE:
         pass_to_slot(shim, frame);
         break;
+    case REQUEST_START_COMMAND:
+    case REQUEST_COMMAND_INPUT:
+    case REQUEST_SIGNAL_COMMAND:
+    case REQUEST_RESIZE_COMMAND:
+        jobs_take_request(shim->jobs, frame);
+        break;
     default:
         break;
     }
@@ -109,6 +117,13 @@ static void on_abandoned(void *context)
     struct shim *shim = context;
 
     event_base_loopbreak(shim->services.loop);
+}
+
+static void on_output_room(void *context)
+{
+    struct shim *shim = context;
+
+    jobs_resume(shim->jobs);
 }
 
 static void on_jail_end(void *context)
@@ -144,7 +159,8 @@ static bool confine(const struct settings *settings, struct error *err)
 
 static void serve(const struct settings *settings)
 {
-    static const struct uplink_handlers handlers = {on_request, on_pressure, on_abandoned};
+    static const struct uplink_handlers handlers = {on_request, on_pressure, on_abandoned,
+                                                    on_output_room};
     struct event_base *loop = alloc_check(event_base_new());
     struct shim shim = {.services = {.loop = loop,
                                      .message_bytes = (size_t)settings->message_bytes,
@@ -157,6 +173,7 @@ static void serve(const struct settings *settings)
     shim.services.uplink =
         uplink_new(loop, CONTROL_LISTENER_FD, control_max_body_bytes(shim.services.message_bytes),
                    settings->linger_ms, &handlers, &shim);
+    shim.jobs = jobs_new(loop, shim.services.uplink, shim.services.spawner);
     event_base_dispatch(loop);
 }
 

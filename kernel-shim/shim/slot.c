@@ -26,6 +26,7 @@ struct slot {
 
     /* The present run, if `process` is set. */
     struct kernel_process *process;
+    struct console *console;
     struct wiring *wiring;
     bool interrupt_by_message;
     bool ready;
@@ -102,6 +103,7 @@ static void on_ready(const struct message *info, void *context)
     struct slot *slot = context;
 
     slot->ready = true;
+    console_meet_kernel(slot->console, info);
     author_follow(&slot->outbox.author, info);
     emit(slot, EVENT_KERNEL_READY, NULL);
 }
@@ -110,7 +112,16 @@ static void on_message(struct message *message, void *context)
 {
     struct slot *slot = context;
 
+    if (message_is_status(message, "idle"))
+        console_end_cell(slot->console);
     ledger_relay(slot->ledger, message);
+}
+
+static void on_console_text(const char *stream, struct bytes text, void *context)
+{
+    struct slot *slot = context;
+
+    ledger_relay_text(slot->ledger, stream, text);
 }
 
 static void on_reject(enum channel channel, struct message *headers, const struct error *err,
@@ -175,6 +186,7 @@ static void on_process_exit(json_t *outcome, void *context)
     wiring_drain(slot->wiring);
     wiring_free(TAKE(slot->wiring));
     kernel_process_free(TAKE(slot->process));
+    console_free(TAKE(slot->console));
 
     /* What waited for a kernel that crashed was written for its variables, which are gone. */
     if (slot->ready && !slot->stopping)
@@ -198,8 +210,9 @@ void slot_start(struct slot *slot, const json_t *launch)
 
     slot->interrupt_by_message = json_is_true(json_object_get(launch, "interrupt_by_message"));
     slot->bad_messages = 0;
-    slot->process = kernel_process_start(services->loop, services->spawner, launch, &connection,
-                                         on_process_exit, slot);
+    slot->console = console_new(services->loop, on_console_text, slot);
+    slot->process = kernel_process_start(services->loop, services->spawner, slot->console, launch,
+                                         &connection, on_process_exit, slot);
     slot->wiring =
         wiring_new(services->loop, &connection, services->message_bytes, &handlers, slot);
     slot_review_pause(slot);
@@ -237,8 +250,10 @@ void slot_stop(struct slot *slot, bool restart)
 
 void slot_review_pause(struct slot *slot)
 {
-    if (slot->wiring)
-        wiring_set_paused(slot->wiring, slot->services->paused);
+    if (!slot->process)
+        return;
+    wiring_set_paused(slot->wiring, slot->services->paused);
+    console_set_paused(slot->console, slot->services->paused);
 }
 
 struct slot *slot_new(struct slot_services *services, uint32_t number)

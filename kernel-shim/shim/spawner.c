@@ -14,7 +14,8 @@
 struct process {
     LIST_ENTRY(process) entry;
     int64_t id;
-    void (*on_end)(json_t *outcome, void *context);
+    bool started;
+    const struct spawn_handlers *handlers;
     void *context;
 };
 
@@ -30,7 +31,7 @@ struct spawner {
 
 static void report(struct process *process, json_t *outcome)
 {
-    process->on_end(outcome, process->context);
+    process->handlers->on_end(outcome, process->context);
     free(process);
 }
 
@@ -61,11 +62,25 @@ static json_t *read_outcome(const json_t *event)
     return json_pack("{sI}", key, json_integer_value(json_object_get(event, key)));
 }
 
+static void take_event(struct process *process, const json_t *event, struct rights *rights)
+{
+    const json_t *pid = json_object_get(event, "pid");
+
+    if (!pid) {
+        LIST_REMOVE(process, entry);
+        report(process, read_outcome(event));
+    } else if (process->handlers->on_start && !process->started) {
+        process->started = true;
+        process->handlers->on_start((uint32_t)json_integer_value(pid), rights, process->context);
+    }
+}
+
 static void on_readable(void *context)
 {
     struct spawner *spawner = context;
     struct error err;
-    AUTO_JSON json_t *event = packet_receive(spawner->socket, NULL, &err);
+    CLEANUP(rights_close) struct rights rights = {0};
+    AUTO_JSON json_t *event = packet_receive(spawner->socket, &rights, &err);
     struct process *process;
 
     if (!event && err.errnum != EAGAIN) {
@@ -75,8 +90,7 @@ static void on_readable(void *context)
     }
     LIST_FOREACH (process, &spawner->processes, entry) {
         if (process->id == json_integer_value(json_object_get(event, "id"))) {
-            LIST_REMOVE(process, entry);
-            report(process, read_outcome(event));
+            take_event(process, event, &rights);
             return;
         }
     }
@@ -106,8 +120,7 @@ void spawner_use_jail(struct spawner *spawner, int socket)
 }
 
 int64_t spawner_start(struct spawner *spawner, json_t *request, const struct rights *standard_fds,
-                      void (*on_end)(json_t *outcome, void *context), void *context,
-                      struct error *err)
+                      const struct spawn_handlers *handlers, void *context, struct error *err)
 {
     if (spawner->socket < 0) {
         error_set(err, ERROR_CONFLICT, "the jail has ended");
@@ -120,7 +133,7 @@ int64_t spawner_start(struct spawner *spawner, json_t *request, const struct rig
         return 0;
 
     struct process *process = alloc_zeroed(sizeof(*process));
-    *process = (struct process){.id = id, .on_end = on_end, .context = context};
+    *process = (struct process){.id = id, .handlers = handlers, .context = context};
     LIST_INSERT_HEAD(&spawner->processes, process, entry);
     return id;
 }

@@ -16,11 +16,18 @@ struct spawner *spawner_new(struct event_base *loop, void (*on_jail_end)(void *c
 /* Takes over the socket of a jail's init. An earlier jail ends. */
 void spawner_use_jail(struct spawner *spawner, int socket);
 
+struct spawn_handlers {
+    /* For commands, at most once. `terminal` holds its master, if any, for the taking. */
+    void (*on_start)(uint32_t pid, struct rights *terminal, void *context);
+
+    /* Exactly once, with a new {"code"}, {"signal"} or {"error"}. */
+    void (*on_end)(json_t *outcome, void *context);
+};
+
 /* `request` is a spawn request (see init/requests.h) without "op" and "id". Returns the id, or 0
- * on failure. `on_end` then runs exactly once, with a new {"code"}, {"signal"} or {"error"}. */
+ * on failure, in which case no handler runs. */
 int64_t spawner_start(struct spawner *spawner, json_t *request, const struct rights *standard_fds,
-                      void (*on_end)(json_t *outcome, void *context), void *context,
-                      struct error *err);
+                      const struct spawn_handlers *handlers, void *context, struct error *err);
 
 /* Signals the process's group. */
 void spawner_signal(struct spawner *spawner, int64_t id, int signal);

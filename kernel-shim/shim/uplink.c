@@ -10,6 +10,7 @@
 #include "protocol/base/watch.h"
 
 #define JOURNAL_BYTES (32 * MIB)
+#define OUTPUT_SHARE_BYTES (4 * MIB)
 
 enum {
     ENTRY_OVERHEAD_BYTES = 128,
@@ -37,6 +38,7 @@ struct uplink {
 
     STAILQ_HEAD(, entry) journal;
     size_t journal_bytes;
+    size_t output_bytes; /* the part of it that commands wrote */
     uint64_t last_event;
 
     struct timer *stall;
@@ -47,6 +49,11 @@ struct uplink {
 static size_t entry_bytes(const struct entry *entry)
 {
     return ENTRY_OVERHEAD_BYTES + blob_bytes(entry->event.body).len;
+}
+
+static size_t entry_output_bytes(const struct entry *entry)
+{
+    return entry->event.header.type == EVENT_COMMAND_OUTPUT ? entry_bytes(entry) : 0;
 }
 
 static void review_pressure(struct uplink *uplink)
@@ -78,6 +85,11 @@ bool uplink_has_room(const struct uplink *uplink, bool expendable)
     return uplink->waiting || uplink->journal_bytes < JOURNAL_BYTES + reserve;
 }
 
+bool uplink_takes_output(const struct uplink *uplink)
+{
+    return uplink->output_bytes < OUTPUT_SHARE_BYTES;
+}
+
 void uplink_emit(struct uplink *uplink, struct frame event)
 {
     struct entry *entry = alloc_zeroed(sizeof(*entry));
@@ -87,6 +99,7 @@ void uplink_emit(struct uplink *uplink, struct frame event)
     entry->event = event;
     STAILQ_INSERT_TAIL(&uplink->journal, entry, next);
     uplink->journal_bytes += entry_bytes(entry);
+    uplink->output_bytes += entry_output_bytes(entry);
     if (uplink->flowing)
         link_send(uplink->link, &entry->event, NULL);
     review_pressure(uplink);
@@ -102,14 +115,18 @@ void uplink_emit_json(struct uplink *uplink, enum control_event type, uint32_t t
 
 static void forget_through(struct uplink *uplink, uint64_t number)
 {
+    bool took_output = uplink_takes_output(uplink);
     struct entry *entry;
 
     while ((entry = STAILQ_FIRST(&uplink->journal)) && entry->event.header.number <= number) {
         STAILQ_REMOVE_HEAD(&uplink->journal, next);
         uplink->journal_bytes -= entry_bytes(entry);
+        uplink->output_bytes -= entry_output_bytes(entry);
         blob_release(entry->event.body);
         free(entry);
     }
+    if (!took_output && uplink_takes_output(uplink))
+        uplink->handlers->on_output_room(uplink->context);
 }
 
 static void acknowledge(struct uplink *uplink, const struct frame *frame)

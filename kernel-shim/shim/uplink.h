@@ -16,6 +16,9 @@ struct uplink_handlers {
 
     /* No gateway has come back within `linger_ms`. */
     void (*on_abandoned)(void *context);
+
+    /* uplink_takes_output has turned true. */
+    void (*on_output_room)(void *context);
 };
 
 struct uplink *uplink_new(struct event_base *loop, int listener, size_t max_body_bytes,
@@ -23,6 +26,10 @@ struct uplink *uplink_new(struct event_base *loop, int listener, size_t max_body
 
 /* Whether a kernel's message may be emitted. Those that are not expendable have a reserve. */
 bool uplink_has_room(const struct uplink *uplink, bool expendable);
+
+/* Whether to read more of what commands write. That has a small share of the journal, so that it
+ * never crowds out kernels' messages, and is never dropped. */
+bool uplink_takes_output(const struct uplink *uplink);
 
 /* Numbers the event and retains its body. */
 void uplink_emit(struct uplink *uplink, struct frame event);

@@ -55,3 +55,15 @@ size_t utf8_boundary(struct bytes text, size_t at)
         at--;
     return at;
 }
+
+size_t utf8_unfinished_len(struct bytes text)
+{
+    if (text.len == 0)
+        return 0;
+
+    size_t start = utf8_boundary(text, text.len - 1);
+    unsigned char lead = (unsigned char)text.data[start];
+    size_t needed = lead < 0xc2 || lead > 0xf4 ? 0 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+
+    return text.len - start < needed ? text.len - start : 0;
+}

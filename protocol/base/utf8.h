@@ -15,3 +15,6 @@ void utf8_mask_invalid(char *text);
 
 /* The nearest offset at or before `at` that does not split a character. */
 size_t utf8_boundary(struct bytes text, size_t at);
+
+/* How many bytes at the end of `text` begin a character that more bytes could finish: 0 to 3. */
+size_t utf8_unfinished_len(struct bytes text);

@@ -34,6 +34,12 @@ struct watch *watch_readable(struct event_base *loop, int fd, void (*ready)(void
     return watch_new(loop, fd, EV_READ, ready, context);
 }
 
+struct watch *watch_writable(struct event_base *loop, int fd, void (*ready)(void *context),
+                             void *context)
+{
+    return watch_new(loop, fd, EV_WRITE, ready, context);
+}
+
 struct watch *watch_signal(struct event_base *loop, int signal, void (*ready)(void *context),
                            void *context)
 {

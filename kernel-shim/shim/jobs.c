@@ -1,0 +1,232 @@
+#include "kernel-shim/shim/jobs.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "kernel-shim/shim/feed.h"
+#include "kernel-shim/shim/tap.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/timer.h"
+
+enum {
+    STREAM_COUNT = 2,
+    /* A signal is lost if init's socket is full. */
+    KILL_AGAIN_MS = 1000,
+};
+
+struct job {
+    LIST_ENTRY(job) entry;
+    struct jobs *jobs;
+    uint32_t number;
+    int64_t spawn_id;
+    bool on_terminal;
+    struct winsize window; /* zeros until the first resize */
+    struct feed *input;
+    struct tap outputs[STREAM_COUNT]; /* a terminal's master is the first */
+    struct timer *deadline;
+    bool timed_out;
+};
+
+struct jobs {
+    struct event_base *loop;
+    struct uplink *uplink;
+    struct spawner *spawner;
+    LIST_HEAD(, job) running;
+    size_t count;
+};
+
+static void emit(struct job *job, enum control_event type, uint32_t argument, struct blob *body)
+{
+    struct frame_header header = {
+        .type = (uint16_t)type, .target = job->number, .argument = argument};
+
+    uplink_emit(job->jobs->uplink, (struct frame){header, body});
+    blob_release(body);
+}
+
+static void on_output(struct tap *tap, struct bytes bytes)
+{
+    struct job *job = tap->context;
+
+    if (bytes.len > 0)
+        emit(job, EVENT_COMMAND_OUTPUT, tap->stream, blob_copy(bytes));
+    else if (job->on_terminal)
+        feed_abandon(job->input); /* a terminal with no slave is always ready, and takes nothing */
+    if (!uplink_takes_output(job->jobs->uplink))
+        tap_set_paused(tap, true);
+}
+
+static void on_input_taken(size_t len, void *job)
+{
+    emit(job, EVENT_COMMAND_INPUT_TAKEN, (uint32_t)len, NULL);
+}
+
+static void on_deadline(void *context)
+{
+    struct job *job = context;
+
+    job->timed_out = true;
+    spawner_signal(job->jobs->spawner, job->spawn_id, SIGKILL);
+    timer_start(job->deadline, KILL_AGAIN_MS);
+}
+
+static void apply_window(const struct job *job)
+{
+    if (job->on_terminal && job->outputs[0].watch && job->window.ws_row > 0)
+        ioctl(job->outputs[0].fd, TIOCSWINSZ, &job->window);
+}
+
+static bool use_terminal(struct job *job, struct rights *terminal)
+{
+    struct error err;
+
+    if (terminal->count != 1 || !fd_set_nonblocking(terminal->fds[0], &err))
+        return false;
+
+    int copy = fcntl(terminal->fds[0], F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
+        return false;
+    feed_open(job->input, copy);
+    tap_open(&job->outputs[0], job->jobs->loop, fd_take(&terminal->fds[0]));
+    apply_window(job);
+    return true;
+}
+
+static void on_start(uint32_t pid, struct rights *terminal, void *context)
+{
+    struct job *job = context;
+
+    if (job->on_terminal && !use_terminal(job, terminal))
+        spawner_signal(job->jobs->spawner, job->spawn_id, SIGKILL);
+    emit(job, EVENT_COMMAND_STARTED, pid, NULL);
+}
+
+/* A process that left the command's session may still hold the pipes, so their end is not awaited.
+ */
+static void on_end(json_t *outcome, void *context)
+{
+    struct job *job = context;
+
+    for (unsigned i = 0; i < STREAM_COUNT; i++) {
+        tap_drain(&job->outputs[i]);
+        tap_close(&job->outputs[i]);
+    }
+    if (job->timed_out && json_object_get(outcome, "signal"))
+        json_object_set_new(outcome, "timed_out", json_true());
+    emit(job, EVENT_COMMAND_ENDED, 0, control_encode(outcome));
+
+    LIST_REMOVE(job, entry);
+    job->jobs->count--;
+    feed_free(job->input);
+    timer_free(job->deadline);
+    free(job);
+}
+
+static bool open_pipes(struct job *job, struct rights *child_fds, struct error *err)
+{
+    int input[2];
+
+    if (pipe2(input, O_CLOEXEC) < 0)
+        return error_errno(err, "make a pipe");
+    child_fds->fds[child_fds->count++] = input[0];
+    feed_open(job->input, input[1]);
+    return fd_set_nonblocking(input[1], err) &&
+           tap_open_pipe(&job->outputs[0], job->jobs->loop, child_fds, err) &&
+           tap_open_pipe(&job->outputs[1], job->jobs->loop, child_fds, err);
+}
+
+static bool launch(struct job *job, const struct frame *request, struct error *err)
+{
+    static const struct spawn_handlers handlers = {on_start, on_end};
+    CLEANUP(rights_close) struct rights child_fds = {0};
+    AUTO_JSON json_t *plan = control_decode(request, err);
+    int64_t timeout_ms = 0;
+
+    if (!plan || !json_field_integer(plan, "timeout_ms", 0, INT64_MAX, &timeout_ms, err))
+        return false;
+    if (job->jobs->count > CONTROL_MAX_COMMANDS)
+        return error_set(err, ERROR_UNAVAILABLE, "%d commands are running already",
+                         CONTROL_MAX_COMMANDS);
+    job->on_terminal = json_is_object(json_object_get(plan, "terminal"));
+    if (!job->on_terminal && !open_pipes(job, &child_fds, err))
+        return false;
+    if (timeout_ms > 0)
+        timer_start(job->deadline, timeout_ms);
+    json_object_set_new(plan, "command", json_true());
+    job->spawn_id = spawner_start(job->jobs->spawner, plan, &child_fds, &handlers, job, err);
+    return job->spawn_id != 0;
+}
+
+static void start(struct jobs *jobs, const struct frame *request)
+{
+    struct job *job = alloc_zeroed(sizeof(*job));
+    struct error err;
+
+    job->jobs = jobs;
+    job->number = request->header.target;
+    job->input = feed_new(jobs->loop, on_input_taken, job);
+    job->deadline = timer_new(jobs->loop, on_deadline, job);
+    for (unsigned i = 0; i < STREAM_COUNT; i++)
+        job->outputs[i] = (struct tap){.on_bytes = on_output, .context = job, .stream = i};
+    LIST_INSERT_HEAD(&jobs->running, job, entry);
+    jobs->count++;
+    if (!launch(job, request, &err))
+        on_end(json_pack("{ss}", "error", err.message), job);
+}
+
+static void steer(struct job *job, const struct frame *request)
+{
+    uint32_t argument = request->header.argument;
+
+    if (request->header.type == REQUEST_COMMAND_INPUT) {
+        feed_add(job->input, blob_bytes(request->body));
+        if (argument == 1)
+            feed_finish(job->input);
+    } else if (request->header.type == REQUEST_SIGNAL_COMMAND) {
+        spawner_signal(job->jobs->spawner, job->spawn_id, (int)argument);
+    } else if (request->header.type == REQUEST_RESIZE_COMMAND) {
+        job->window.ws_row = (uint16_t)(argument >> 16);
+        job->window.ws_col = (uint16_t)argument;
+        apply_window(job);
+    }
+}
+
+void jobs_take_request(struct jobs *jobs, const struct frame *request)
+{
+    struct job *job;
+
+    LIST_FOREACH (job, &jobs->running, entry) {
+        if (job->number == request->header.target) {
+            steer(job, request);
+            return;
+        }
+    }
+    if (request->header.type == REQUEST_START_COMMAND)
+        start(jobs, request);
+}
+
+void jobs_resume(struct jobs *jobs)
+{
+    struct job *job;
+
+    LIST_FOREACH (job, &jobs->running, entry) {
+        for (unsigned i = 0; i < STREAM_COUNT; i++)
+            tap_set_paused(&job->outputs[i], false);
+    }
+}
+
+struct jobs *jobs_new(struct event_base *loop, struct uplink *uplink, struct spawner *spawner)
+{
+    struct jobs *jobs = alloc_zeroed(sizeof(*jobs));
+
+    jobs->loop = loop;
+    jobs->uplink = uplink;
+    jobs->spawner = spawner;
+    LIST_INIT(&jobs->running);
+    return jobs;
+}
