@@ -61,13 +61,15 @@ bool bundle_is_text(struct bytes value)
     return true;
 }
 
-void bundle_add_escaped(struct bytes text, struct buffer *out)
+void bundle_add_joined(struct bytes text, struct buffer *out)
 {
     struct json_raw_cursor lines = {.container = text};
 
+    buffer_add(out, "\"");
     buffer_append(out, json_raw_inside(text));
     while (json_raw_is_array(text) && json_raw_next(&lines))
         buffer_append(out, json_raw_inside(lines.value));
+    buffer_add(out, "\"");
 }
 
 static void write_item(const char *type, struct bytes value, struct buffer *out)
@@ -75,9 +77,7 @@ static void write_item(const char *type, struct bytes value, struct buffer *out)
     if (bundle_type_is_json(type)) {
         buffer_append(out, value);
     } else if (bundle_is_text(value)) {
-        buffer_add(out, "\"");
-        bundle_add_escaped(value, out);
-        buffer_add(out, "\"");
+        bundle_add_joined(value, out);
     } else {
         json_raw_add_string(out, value);
     }

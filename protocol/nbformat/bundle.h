@@ -24,8 +24,8 @@ bool bundle_type_is_json(const char *type);
 /* Whether `value` is text as nbformat keeps it: a string, or a list of strings to be joined. */
 bool bundle_is_text(struct bytes value);
 
-/* Appends such text as it would stand between the quotes of one string. */
-void bundle_add_escaped(struct bytes text, struct buffer *out);
+/* Appends such text as one string. */
+void bundle_add_joined(struct bytes text, struct buffer *out);
 
 /* Appends a valid bundle, with each text as one string. Where text is due, another value becomes
  * its JSON text. Items with an unreadable type, or nested too deeply, are left out. */

@@ -1,5 +1,7 @@
 #include "protocol/nbformat/members.h"
 
+#include "protocol/base/utf8.h"
+
 void members_pick(struct bytes object, const char *const *keys, size_t count, struct bytes *values)
 {
     struct json_raw_cursor cursor = {.container = object};
@@ -78,4 +80,13 @@ bool members_nest_deeper(struct bytes value, size_t max_depth)
             depth--;
     }
     return depth > max_depth;
+}
+
+int members_quote_len(struct bytes value)
+{
+    enum {
+        MAX_QUOTED = 80
+    };
+
+    return (int)(value.len > MAX_QUOTED ? utf8_boundary(value, MAX_QUOTED) : value.len);
 }

@@ -21,3 +21,6 @@ void members_replace(struct bytes object, const char *key, struct bytes value, s
 
 /* Whether `value` has more than `max_depth` levels of objects and arrays. */
 bool members_nest_deeper(struct bytes value, size_t max_depth);
+
+/* How much of `value` an error message should show, for "%.*s". */
+int members_quote_len(struct bytes value);

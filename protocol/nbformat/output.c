@@ -8,9 +8,7 @@
 static void add_as_string(struct bytes value, struct buffer *out)
 {
     if (bundle_is_text(value)) {
-        buffer_add(out, "\"");
-        bundle_add_escaped(value, out);
-        buffer_add(out, "\"");
+        bundle_add_joined(value, out);
     } else {
         json_raw_add_string(out, bytes_is(value, "null") ? BYTES("") : value);
     }
