@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
+#include "gateway/config_audit.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
@@ -20,6 +21,7 @@ static const char *const keys[] = {
     "allow_anonymous",
     "allow_hosts",
     "allow_origins",
+    "audit",
     "base_url",
     "cgroups",
     "client_backlog_bytes",
@@ -217,7 +219,7 @@ static bool read_sections(struct config *config, const char *base, struct error 
 
     return json_field_only(config->json, keys, err) && read_logging(config, err) &&
            read_http(config, err) && read_access(config, err) && read_manager(config, err) &&
-           read_jupyter(config, err) &&
+           read_jupyter(config, err) && config_audit_read(config, base, err) &&
            json_field_object(config->json, "profiles", &profiles, err) &&
            profiles_read(&config->profiles, profiles, base, err);
 }
@@ -276,6 +278,7 @@ void config_free(struct config *config)
     keyring_clear(&config->access.keyring);
     string_list_clear(&config->access.hosts);
     string_list_clear(&config->access.origins);
+    free(config->audit_path);
     json_decref(config->json);
     free(config);
 }

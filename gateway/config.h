@@ -3,6 +3,7 @@
 #include "gateway/api/access.h"
 #include "gateway/http/server.h"
 #include "gateway/jupyter/options.h"
+#include "sessions/audit/journal.h"
 #include "sessions/manager.h"
 
 /* The config file with the command line's flags laid over it, checked and with defaults filled
@@ -18,6 +19,8 @@ struct config {
     struct http_server_options http;
     struct manager_options manager;
     struct jupyter_options jupyter;
+    struct journal_options audit; /* with no path if there is to be no audit log */
+    char *audit_path;
 };
 
 struct config_sources {

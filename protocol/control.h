@@ -62,8 +62,8 @@ enum control_request {
 
 /* From the shim. */
 enum control_event {
-    /* {"version", "last_request"}. A shim that cannot confine itself says why on standard error,
-     * and exits. */
+    /* {"version", "last_request"}, with the proxy's listener (see egress/control.h). A shim that
+     * cannot confine itself says why on standard error, and exits. */
     EVENT_HELLO = 1,
 
     EVENT_JAIL_ENDED = 2,

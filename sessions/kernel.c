@@ -11,6 +11,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "sessions/activity.h"
+#include "sessions/audit/audit.h"
 #include "sessions/launch.h"
 #include "sessions/session_internal.h"
 
@@ -344,7 +345,7 @@ void kernel_lose_sandbox(struct kernel *kernel, const struct death *cause)
 }
 
 bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client, double timeout_s,
-                 struct error *err)
+                 const char *actor, struct error *err)
 {
     int64_t limit = session_limits(kernel->session)->message_bytes;
 
@@ -372,6 +373,8 @@ bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client
                                   .argument = (uint32_t)ceil(timeout_s * 1000),
                                   .client = client};
     shim_send(sandbox_shim(sandbox), (struct frame){header, message->packed}, NULL);
+    if (actor)
+        audit_message(kernel, actor, message);
     if (activity_counts(message->parts[PART_HEADER]))
         touch(kernel);
     if (message_is(message, "execute_request") && kernel->phase == PHASE_RUNNING)
@@ -424,6 +427,7 @@ struct kernel *kernel_new(struct session *session, const char *id, uint32_t numb
         .mounts = &kernel->launch.mounts, .done = on_prepared, .context = kernel};
     kernel->timer = timer_new(kernel->services->loop, on_timer, kernel);
     touch(kernel);
+    audit_kernel(kernel, NULL, "kernel_start");
     enter_phase(kernel, PHASE_PREPARING);
     return kernel;
 }

@@ -37,9 +37,10 @@ const struct author *kernel_author(const struct kernel *kernel);
 void kernel_observe(struct kernel *kernel, struct observer *observer);
 
 /* Passes on a message, which waits if the kernel is not ready. Replies will name `client`, which
- * is not 0. Code is interrupted after `timeout_s`, unless that is 0. */
+ * is not 0. Code is interrupted after `timeout_s`, unless that is 0, and goes into the audit log
+ * under `actor`: the name of the token that sent it, or NULL for cellblock's own code. */
 bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client, double timeout_s,
-                 struct error *err);
+                 const char *actor, struct error *err);
 
 void kernel_interrupt(struct kernel *kernel);
 

@@ -8,6 +8,8 @@
 /* Leaves room in init's packet for the connection file. */
 #define MAX_REQUEST_BYTES (96 * KIB)
 
+#define OWN_HOSTS "localhost,127.0.0.1,::1,127.0.1.1,cellblock"
+
 static const char *const base_variables[] = {
     "PATH=" JAIL_HOME "/.local/bin:/usr/local/bin:/usr/bin:/bin",
     "HOME=" JAIL_HOME,
@@ -18,6 +20,14 @@ static const char *const base_variables[] = {
     /* These would otherwise litter the workspace. */
     "IPYTHONDIR=/tmp/.ipython",
     "MPLCONFIGDIR=/tmp/.matplotlib",
+    /* Even with no network, so that a refusal can say which host to allow. */
+    "http_proxy=" EGRESS_PROXY_URL,
+    "https_proxy=" EGRESS_PROXY_URL,
+    "no_proxy=" OWN_HOSTS,
+    "HTTP_PROXY=" EGRESS_PROXY_URL,
+    "HTTPS_PROXY=" EGRESS_PROXY_URL,
+    "NO_PROXY=" OWN_HOSTS,
+    "NODE_USE_ENV_PROXY=1",
 };
 
 void launch_base_env(const struct profile *profile, struct string_list *env)

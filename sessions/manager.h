@@ -32,6 +32,7 @@ struct session_request {
     struct profile *profile;
     json_t *limits;      /* changes to the profile's; may be NULL */
     struct owner *owner; /* NULL for local commands, which act as the admin */
+    json_t *network;     /* {"allow": [...]} in place of the profile's; may be NULL */
 };
 
 /* A session with no kernels yet. */

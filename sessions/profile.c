@@ -46,6 +46,7 @@ void profile_release(struct profile *profile)
     free(profile->name);
     jail_mounts_clear(&profile->mounts);
     string_list_clear(&profile->env);
+    network_policy_clear(&profile->network);
     free(profile);
 }
 
@@ -160,9 +161,10 @@ static bool read_limits(struct profile *profile, const json_t *json, struct erro
 static bool read_profile(struct profile *profile, json_t *json, const char *base, struct error *err)
 {
     static const char *const keys[] = {"extends", "limits", "ceilings", "jupyter_timeout_s",
-                                       "mounts",  "env",    NULL};
+                                       "mounts",  "env",    "network",  NULL};
     const char *extends = strcmp(profile->name, "strict") == 0 ? "strict" : "default";
     AUTO_STRINGS struct string_list mounts = {0};
+    json_t *network = NULL;
 
     if (!json_field_only(json, keys, err) || !json_field_string(json, "extends", &extends, err))
         return false;
@@ -177,6 +179,8 @@ static bool read_profile(struct profile *profile, json_t *json, const char *base
         !json_field_number(json, "jupyter_timeout_s", 0, LONGEST_TIMEOUT_S,
                            &profile->jupyter_timeout_s, err) ||
         !json_field_variables(json, "env", &profile->env, err) ||
+        !json_field_object(json, "network", &network, err) ||
+        !network_policy_read(&profile->network, network, err) ||
         !json_field_strings(json, "mounts", &mounts, err))
         return false;
     for (size_t i = 0; i < mounts.count; i++) {

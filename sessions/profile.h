@@ -2,6 +2,7 @@
 
 #include "protocol/base/string_list.h"
 #include "protocol/jail_plan.h"
+#include "sessions/network/policy.h"
 #include "sessions/session_limits.h"
 
 /* The operator's named policy for sessions. Sessions share it, and it does not change once they
@@ -14,6 +15,7 @@ struct profile {
     double jupyter_timeout_s; /* in place of timeout_s for Jupyter clients' cells; 0 for none */
     struct jail_mounts mounts;
     struct string_list env;
+    struct network_policy network;
 };
 
 struct profile *profile_retain(struct profile *profile);

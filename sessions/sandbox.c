@@ -13,6 +13,7 @@ struct sandbox {
     struct event_base *loop;
     const struct jail_plan *jail;
     struct budget *budget;
+    struct network *network;
     const struct sandbox_handlers *handlers;
     void *context;
     struct shim *shim;
@@ -126,11 +127,12 @@ void sandbox_cancel(struct preparation *preparation)
         sandbox->served = NULL;
 }
 
-static void on_hello(void *context)
+static void on_hello(int proxy_port, void *context)
 {
     struct sandbox *sandbox = context;
 
     sandbox->shim_is_up = true;
+    network_use_listener(sandbox->network, proxy_port);
     take_next_step(sandbox);
 }
 
@@ -165,6 +167,7 @@ struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *
     sandbox->loop = loop;
     sandbox->jail = plan->jail;
     sandbox->budget = plan->budget;
+    sandbox->network = plan->network;
     sandbox->handlers = handlers;
     sandbox->context = context;
     sandbox->init_pidfd = sandbox->init_socket = -1;
@@ -186,6 +189,7 @@ int sandbox_free(struct sandbox *sandbox)
     fd_close(&sandbox->init_socket);
     budget_is_ready(sandbox->budget, NULL);
     timer_free(sandbox->next_step);
+    network_use_listener(sandbox->network, -1);
     shim_free(sandbox->shim);
     free(sandbox);
     return init_pidfd;

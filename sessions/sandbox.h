@@ -4,6 +4,7 @@
 
 #include "protocol/jail_plan.h"
 #include "sessions/budget/budget.h"
+#include "sessions/network/network.h"
 #include "sessions/shim.h"
 
 /* A session's shim and jail. The jail is built empty when first needed, and again if it ends;
@@ -14,6 +15,7 @@ struct sandbox_plan {
     struct shim_plan shim;
     const struct jail_plan *jail; /* must outlive the sandbox */
     struct budget *budget;        /* likewise */
+    struct network *network;      /* must outlive the sandbox */
 };
 
 /* Each may free the sandbox. */

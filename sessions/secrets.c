@@ -1,13 +1,27 @@
 #include "sessions/secrets.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
 
+/* A file that has yet to be made is placed by its directory. */
+static char *real_place(const char *path)
+{
+    char *real = realpath(path, NULL);
+
+    if (real || path[0] != '/')
+        return real;
+
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *real_parent = realpath(parent, NULL);
+    return real_parent ? path_resolve(real_parent, strrchr(path, '/') + 1) : NULL;
+}
+
 void secrets_add(struct string_list *secrets, const char *path)
 {
-    AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
+    AUTO_FREE char *real = path ? real_place(path) : NULL;
 
     if (real)
         string_list_add(secrets, real);

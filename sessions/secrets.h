@@ -3,9 +3,9 @@
 #include "protocol/base/string_list.h"
 #include "protocol/jail_plan.h"
 
-/* Paths that no jail may hold: the state directory, the config, a TLS key. */
+/* Paths that no jail may hold: the state directory, tokens, a TLS key, the audit log. */
 
-/* Adds the real form of `path`, if it exists. */
+/* Adds the real form of `path`, if it or its directory exists. */
 void secrets_add(struct string_list *secrets, const char *path);
 
 /* Fails if a mount holds a secret or lies within one, or if a secret lies in the system

@@ -9,6 +9,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "protocol/base/uuid.h"
+#include "sessions/audit/audit.h"
 #include "sessions/catalog.h"
 #include "sessions/janitor.h"
 #include "sessions/launch.h"
@@ -25,6 +26,7 @@ struct session {
 
     struct jail_plan jail;
     struct budget *budget;
+    struct network *network;
     struct sandbox *sandbox;
     struct kernel *kernels[CONTROL_MAX_KERNELS];
     size_t kernel_count;
@@ -41,6 +43,7 @@ static void session_free(struct session *session)
     session->on_end(session, session->context);
 
     int init_pidfd = sandbox_free(session->sandbox);
+    network_free(session->network);
     budget_free(session->budget);
     janitor_clear_session(session->services, session->id.text, init_pidfd);
     timer_free(session->timer);
@@ -89,6 +92,8 @@ void session_end(struct session *session, const char *why)
     if (session->ending)
         return;
     log_info(session->id.text, "ending: %s", why);
+    audit_record(audit_on(session, NULL), "session_end",
+                 json_pack("{so}", "reason", audit_text(why)));
     session->ending = true;
     timer_stop(session->timer);
     for (size_t i = 0; i < session->kernel_count; i++)
@@ -148,7 +153,8 @@ struct sandbox *session_sandbox(struct session *session, struct error *err)
                                          .host_id = session->jail.host_id,
                                          .limits = &session->limits},
                                 .jail = &session->jail,
-                                .budget = session->budget};
+                                .budget = session->budget,
+                                .network = session->network};
 
     if (!session->sandbox)
         session->sandbox = sandbox_new(session->services->loop, &plan, &handlers, session, err);
@@ -222,8 +228,13 @@ struct session *session_new(struct services *services, const struct session_requ
                             void (*on_end)(struct session *session, void *context), void *context,
                             struct error *err)
 {
+    AUTO_EGRESS_RULES struct egress_rules allow = {0};
     struct uuid id = uuid_new();
 
+    if (!network_policy_grant(&request->profile->network, request->network, &allow, err)) {
+        error_wrap(err, "\"network\"");
+        return NULL;
+    }
     if (mkdirat(services->state->workspaces_fd, id.text, 0700) < 0) {
         error_errno(err, "create a workspace");
         return NULL;
@@ -239,6 +250,8 @@ struct session *session_new(struct services *services, const struct session_requ
     session->context = context;
     plan_jail(session);
     session->budget = budget_new(services->budgets, session, &session->jail);
+    session->network = network_new(services->loop, session, session->jail.host_id, &allow);
+    audit_session_start(session);
     session->timer = timer_new(services->loop, on_timer, session);
     session_touch(session);
     timer_start(session->timer, (int64_t)(limits->idle_s * 1000));
@@ -302,6 +315,17 @@ json_t *session_enforcement(const struct session *session)
 struct budget *session_budget(const struct session *session)
 {
     return session->budget;
+}
+
+json_t *session_network(const struct session *session)
+{
+    return network_to_json(session->network);
+}
+
+bool session_set_network(struct session *session, json_t *wish, const char *actor,
+                         struct network_change *change, struct error *err)
+{
+    return network_set(session->network, wish, actor, change, err);
 }
 
 struct services *session_services(const struct session *session)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sessions/kernel.h"
+#include "sessions/network/network.h"
 #include "sessions/profile.h"
 
 /* One jail, one workspace, and the kernels that share them. */
@@ -15,6 +16,15 @@ const struct limits *session_limits(const struct session *session);
  * measured; enforcement says "hard", "soft" or "none" for memory_mb, cpus, pids and disk_mb. */
 json_t *session_usage(const struct session *session);
 json_t *session_enforcement(const struct session *session);
+
+/* A new {"allow": [...]}. */
+json_t *session_network(const struct session *session);
+
+/* Replaces the rules with those of `wish`, an {"allow": [...]}, for the token named `actor`.
+ * `change`, which may be NULL, is done once they are in force and the connections that they refuse
+ * are closed; never from within this call. */
+bool session_set_network(struct session *session, json_t *wish, const char *actor,
+                         struct network_change *change, struct error *err);
 
 struct kernel_request {
     const char *spec_name;

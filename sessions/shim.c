@@ -84,7 +84,7 @@ static void on_close(const char *problem, void *context)
     shim->handlers->on_lost(why, shim->context);
 }
 
-static void greet(struct shim *shim, const struct frame *hello)
+static void greet(struct shim *shim, const struct frame *hello, struct rights *rights)
 {
     struct error err;
     AUTO_JSON json_t *json = control_decode(hello, &err);
@@ -94,7 +94,7 @@ static void greet(struct shim *shim, const struct frame *hello)
         return;
     }
     shim->greeted = true;
-    shim->handlers->on_hello(shim->context);
+    shim->handlers->on_hello(rights->count > 0 ? fd_take(&rights->fds[0]) : -1, shim->context);
 }
 
 static void on_frame(const struct frame *frame, struct rights *rights, void *context)
@@ -102,7 +102,7 @@ static void on_frame(const struct frame *frame, struct rights *rights, void *con
     struct shim *shim = context;
 
     if (frame->header.type == EVENT_HELLO && !shim->greeted) {
-        greet(shim, frame);
+        greet(shim, frame, rights);
         return;
     }
     if (frame->header.number <= shim->last_event)

@@ -16,8 +16,8 @@ struct shim_plan {
 
 /* Each may free the shim. */
 struct shim_handlers {
-    /* The shim is confined, and its namespaces exist. */
-    void (*on_hello)(void *context);
+    /* The shim is confined, and its namespaces exist. Takes over the proxy's listener, or -1. */
+    void (*on_hello)(int proxy_port, void *context);
 
     /* A numbered event, once. */
     void (*on_event)(const struct frame *event, struct rights *rights, void *context);

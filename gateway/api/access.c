@@ -4,6 +4,7 @@
 
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
+#include "sessions/audit/audit.h"
 
 static bool is_listed(const struct string_list *list, const char *text)
 {
@@ -90,6 +91,16 @@ static const char *presented_token(const struct http_request *request)
     return http_request_query(request, "token");
 }
 
+/* Neither the token, which may be one letter away from a real one, nor the path, where a confused
+ * client may have put it. */
+static void record_failure(const struct http_request *request, bool had_token)
+{
+    AUTO_FREE char *peer = http_request_peer(request);
+
+    audit_failed_authentication(
+        json_pack("{ss* ss}", "peer", peer, "reason", had_token ? "wrong_token" : "no_token"));
+}
+
 struct owner *access_check_token(const struct access_options *options, struct http_request *request)
 {
     const char *token = presented_token(request);
@@ -99,6 +110,7 @@ struct owner *access_check_token(const struct access_options *options, struct ht
         return keyring_find_by_name(&options->keyring, OWNER_ADMIN);
     if (owner)
         return owner;
+    record_failure(request, token != NULL);
     http_response_header(request, "WWW-Authenticate", "Bearer realm=\"cellblock\"");
     http_respond_problem(request, 401, "unauthorized", "%s",
                          token ? "the token is wrong"

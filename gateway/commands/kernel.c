@@ -9,6 +9,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/file.h"
+#include "protocol/base/json_field.h"
 #include "protocol/base/watch.h"
 #include "sessions/catalog.h"
 #include "sessions/layout.h"
@@ -68,8 +69,17 @@ static void follow_parent(struct stand_in *stand_in)
 static struct kernel *start_kernel(struct runtime *runtime, const struct choices *choices,
                                    struct error *err)
 {
+    AUTO_STRINGS struct string_list env = {0};
+
+    for (char **entry = environ; *entry; entry++) {
+        if (bytes_starts_with(bytes_of(*entry), "KERNEL_") && strchr(*entry, '='))
+            string_list_add(&env, *entry);
+    }
+
+    AUTO_JSON json_t *network = network_policy_wish_of(&env);
     struct session_request wanted = {
-        .profile = profiles_find(&runtime->config->profiles, choices->profile, err)};
+        .profile = profiles_find(&runtime->config->profiles, choices->profile, err),
+        .network = network};
     struct session *session =
         wanted.profile ? manager_create_session(runtime->manager, &wanted, err) : NULL;
 
@@ -80,12 +90,7 @@ static struct kernel *start_kernel(struct runtime *runtime, const struct choices
         catalog_default(choices->spec_name ? choices->spec_name : runtime->config->default_kernel);
     AUTO_FREE char *working = layout_absolute(".");
     AUTO_FREE char *cwd = profile_locate(wanted.profile, working);
-    AUTO_STRINGS struct string_list env = {0};
 
-    for (char **entry = environ; *entry; entry++) {
-        if (bytes_starts_with(bytes_of(*entry), "KERNEL_") && strchr(*entry, '='))
-            string_list_add(&env, *entry);
-    }
     return session_add_kernel(session, &(struct kernel_request){name, cwd, &env}, err);
 }
 

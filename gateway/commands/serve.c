@@ -7,6 +7,7 @@
 #include "gateway/jupyter/front.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
+#include "sessions/audit/audit.h"
 
 struct gateway {
     struct runtime runtime;
@@ -38,6 +39,8 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
     if (!token_obtain(&gateway->token, config->token, config->manager.state_dir, err) ||
         !keyring_add_admin(&config->access.keyring, gateway->token.text, err))
         return false;
+    if (config->audit.path && !audit_open(runtime->loop, &config->audit, err))
+        return false;
     gateway->router = router_new(config->base_url, &config->access, err);
     if (!gateway->router)
         return false;
@@ -64,6 +67,7 @@ static void close_gateway(struct gateway *gateway)
     jupyter_front_free(gateway->jupyter);
     router_free(gateway->router);
     token_clear(&gateway->token);
+    audit_close();
     runtime_close(&gateway->runtime);
 }
 

@@ -489,3 +489,8 @@ struct socket *http_connection_upgrade(struct http_request *request)
     retire(connection);
     return socket;
 }
+
+int http_connection_fd(const struct http_connection *connection)
+{
+    return socket_fd(connection->socket);
+}

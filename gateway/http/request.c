@@ -3,6 +3,8 @@
 #include <assert.h>
 
 #include "gateway/http/connection.h"
+#include "protocol/base/alloc.h"
+#include "protocol/egress/address.h"
 
 const char *http_request_method(const struct http_request *request)
 {
@@ -34,6 +36,18 @@ const char *http_request_query(const struct http_request *request, const char *n
 const char *http_request_header(const struct http_request *request, const char *name)
 {
     return http_head_header(&request->head, name);
+}
+
+char *http_request_peer(const struct http_request *request)
+{
+    union egress_sockaddr peer;
+    socklen_t len = sizeof(peer);
+    struct egress_address address;
+
+    if (getpeername(http_connection_fd(request->connection), &peer.any, &len) < 0 ||
+        !egress_address_from_sockaddr(&peer.any, &address))
+        return NULL;
+    return alloc_string(egress_address_format(&address).text);
 }
 
 void http_request_read_body(struct http_request *request, size_t max_bytes,

@@ -27,6 +27,9 @@ const char *http_request_query(const struct http_request *request, const char *n
 /* The first value of a header, whatever the case of its name, or NULL. */
 const char *http_request_header(const struct http_request *request, const char *name);
 
+/* The client's IP address, which the caller frees; NULL on a unix socket. */
+char *http_request_peer(const struct http_request *request);
+
 /* Reads the whole body and passes it to `done`, which must answer in time. The bytes last as long
  * as the request. A body past `max_bytes` is answered with 413 and the request is cancelled.
  * Neither happens before this returns. Call it once at most. */

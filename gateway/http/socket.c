@@ -498,3 +498,8 @@ void socket_finish(struct socket *socket, int64_t deadline_ms)
         start_timer(socket->deadline, deadline_ms);
     continue_closing(socket);
 }
+
+int socket_fd(const struct socket *socket)
+{
+    return bufferevent_getfd(socket->channel);
+}

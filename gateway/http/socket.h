@@ -76,3 +76,6 @@ bool socket_is_writable(const struct socket *socket);
 /* Gives the socket up: no handler runs again. It sends what is queued, within `deadline_ms` unless
  * that is 0, and closes without resetting a peer that is still sending. */
 void socket_finish(struct socket *socket, int64_t deadline_ms);
+
+/* For asking about the socket, never for reading or writing. */
+int socket_fd(const struct socket *socket);

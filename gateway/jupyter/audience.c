@@ -30,6 +30,7 @@ enum {
 struct client {
     TAILQ_ENTRY(client) entry;
     struct audience *audience;
+    struct owner *owner;
     uint64_t tag;
     bool can_return; /* it gave a session_id */
     struct backlog *backlog;
@@ -73,6 +74,7 @@ static void client_free(void *context)
     client->audience->count--;
     backlog_free(client->backlog);
     timer_free(client->expiry);
+    owner_release(client->owner);
     free(client);
 }
 
@@ -186,7 +188,7 @@ static void on_frame(struct bytes frame, bool binary, void *context)
     }
     client->is_stock |= client->may_be_stock && !named_channel;
     if (!kernel_send(kernel, message, client->tag, session_profile(session)->jupyter_timeout_s,
-                     &err)) {
+                     owner_name(client->owner), &err)) {
         compose_failure(kernel_author(kernel), message->channel, message->parts[PART_HEADER],
                         "RequestRefused", err.message, enqueue, client);
     }
@@ -241,7 +243,8 @@ static void welcome(struct client *client)
     }
 }
 
-bool audience_admit(struct audience *audience, struct http_request *upgrade, struct error *err)
+bool audience_admit(struct audience *audience, struct http_request *upgrade, struct owner *caller,
+                    struct error *err)
 {
     static const struct websocket_handlers handlers = {on_frame, pump, on_close};
 
@@ -266,6 +269,8 @@ bool audience_admit(struct audience *audience, struct http_request *upgrade, str
     if (!socket)
         return true;
     hang_up(client, CLOSE_NORMAL, "a newer connection has the same session_id");
+    owner_release(client->owner);
+    client->owner = owner_retain(caller);
     client->socket = socket;
     client->framing = websocket_has_protocol(socket) ? FRAMING_V1 : FRAMING_LEGACY;
     client->may_be_stock = client->framing == FRAMING_LEGACY && !ruled_out;

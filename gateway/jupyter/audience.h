@@ -3,6 +3,7 @@
 #include "gateway/http/request.h"
 #include "gateway/jupyter/options.h"
 #include "sessions/kernel.h"
+#include "sessions/owner.h"
 
 /* The WebSocket clients of one kernel. A client is known by its session_id; one that disconnects
  * is remembered for a while, and is sent what it missed when it returns. */
@@ -16,7 +17,8 @@ struct audience *audience_new(struct event_base *loop, struct kernel *kernel,
 void audience_free(struct audience *audience);
 
 /* Takes the upgrade request, unless it fails. */
-bool audience_admit(struct audience *audience, struct http_request *upgrade, struct error *err);
+bool audience_admit(struct audience *audience, struct http_request *upgrade, struct owner *caller,
+                    struct error *err);
 
 /* Except on IOPub, a message is for `client` alone. */
 void audience_deliver(struct audience *audience, struct message *message, uint64_t client);

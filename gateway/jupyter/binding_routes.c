@@ -3,6 +3,7 @@
 #include "gateway/jupyter/waiter.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
+#include "sessions/audit/audit.h"
 
 enum {
     MAX_BINDINGS = 4096, /* for each owner */
@@ -146,7 +147,7 @@ static bool create_binding(const struct call *call, struct error *err)
     return true;
 }
 
-static void swap_kernel(struct binding *binding, struct served *served)
+static void swap_kernel(struct binding *binding, struct served *served, const char *actor)
 {
     struct served *old = binding->served;
     const struct binding *other;
@@ -156,6 +157,7 @@ static void swap_kernel(struct binding *binding, struct served *served)
         if (other->served == old)
             return;
     }
+    audit_kernel(old->kernel, actor, "session_stop");
     served_delete(old, "its notebook changed to another kernel");
 }
 
@@ -170,7 +172,8 @@ static void on_replacement_ready(const struct wait *wait)
         http_respond_error(wait->request, &err);
         return;
     }
-    swap_kernel(binding, wait->served);
+    /* The new kernel belongs to whoever asked for it. */
+    swap_kernel(binding, wait->served, session_owner(kernel_session(wait->served->kernel)));
     http_respond_json(wait->request, 200, binding_model(binding));
 }
 
@@ -198,7 +201,7 @@ static bool change_binding(const struct call *call, struct error *err)
             &(struct wait){call->request, served, binding->id, true, on_replacement_ready});
         return true;
     }
-    swap_kernel(binding, served);
+    swap_kernel(binding, served, call->caller->name);
     http_respond_json(call->request, 200, binding_model(binding));
     return true;
 }
@@ -235,6 +238,7 @@ static bool delete_binding(const struct call *call, struct error *err)
 
     if (!binding)
         return false;
+    audit_kernel(binding->served->kernel, call->caller->name, "session_stop");
     served_delete(binding->served, "a client closed its notebook");
     waiter_await_gone(call->request, binding->served);
     return true;

@@ -5,6 +5,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
+#include "sessions/audit/audit.h"
 
 /* Clients choose their behaviour by jupyter_server's version; this is the API that we follow. */
 #define JUPYTER_SERVER_VERSION "2.17.0"
@@ -114,6 +115,7 @@ static bool delete_kernel(const struct call *call, struct error *err)
 
     if (!served)
         return false;
+    audit_kernel(served->kernel, call->caller->name, "session_stop");
     served_delete(served, "a client deleted its kernel");
     waiter_await_gone(call->request, served);
     return true;
@@ -125,6 +127,7 @@ static bool interrupt_kernel(const struct call *call, struct error *err)
 
     if (!served)
         return false;
+    audit_kernel(served->kernel, call->caller->name, "kernel_interrupt");
     kernel_interrupt(served->kernel);
     http_respond_empty(call->request, 204);
     return true;
@@ -141,6 +144,7 @@ static bool restart_kernel(const struct call *call, struct error *err)
 
     if (!served)
         return false;
+    audit_kernel(served->kernel, call->caller->name, "kernel_restart");
     kernel_restart(served->kernel);
     waiter_await_ready(
         &(struct wait){.request = call->request, .served = served, .on_ready = answer_restarted});
@@ -151,7 +155,7 @@ static bool open_channels(const struct call *call, struct error *err)
 {
     struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
 
-    return served && audience_admit(served->audience, call->request, err);
+    return served && audience_admit(served->audience, call->request, call->caller, err);
 }
 
 const struct route kernel_routes[] = {

@@ -4,6 +4,7 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
+#include "protocol/base/json_field.h"
 #include "sessions/catalog.h"
 
 struct binding *registry_bind(struct registry *registry, struct owner *owner, struct served *served)
@@ -91,10 +92,12 @@ struct served *registry_start(struct registry *registry, const struct start_requ
                               struct error *err)
 {
     const char *profile_name = string_list_variable(request->env, "KERNEL_PROFILE");
+    AUTO_JSON json_t *network = network_policy_wish_of(request->env);
     struct session_request wanted = {
         .profile =
             owner_choose_profile(request->owner, registry->options->profiles, profile_name, err),
-        .owner = request->owner};
+        .owner = request->owner,
+        .network = network};
     struct session *session =
         wanted.profile ? manager_create_session(registry->manager, &wanted, err) : NULL;
 
@@ -159,13 +162,13 @@ static json_t *own_fields(const struct kernel *kernel)
     const struct session *session = kernel_session(kernel);
     const struct death *death = kernel_death(kernel);
 
-    return json_pack("{ss ss ss sb so? so so so}", "session_id", session_id(session), "owner",
-                     session_owner(session), "profile", session_profile(session)->name,
-                     "responsive", kernel_is_responsive(kernel), "last_death",
-                     death ? json_pack("{ss ss}", "reason", death->reason, "message", death->text)
-                           : NULL,
-                     "limits", limits_to_json(session_limits(session)), "usage",
-                     session_usage(session), "enforcement", session_enforcement(session));
+    return json_pack(
+        "{ss ss ss sb so? so so so so}", "session_id", session_id(session), "owner",
+        session_owner(session), "profile", session_profile(session)->name, "responsive",
+        kernel_is_responsive(kernel), "last_death",
+        death ? json_pack("{ss ss}", "reason", death->reason, "message", death->text) : NULL,
+        "limits", limits_to_json(session_limits(session)), "usage", session_usage(session),
+        "enforcement", session_enforcement(session), "network", session_network(session));
 }
 
 json_t *served_model(const struct served *served)

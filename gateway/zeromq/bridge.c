@@ -6,6 +6,7 @@
 #include "protocol/base/log.h"
 #include "protocol/port.h"
 #include "protocol/wire.h"
+#include "sessions/owner.h"
 #include "sessions/session.h"
 
 enum {
@@ -133,7 +134,7 @@ static void take_request(struct bridge *bridge, enum channel channel, zmsg_t *fr
         kernel_interrupt(bridge->kernel);
         send_new(&asker, channel, "interrupt_reply", message->parts[PART_HEADER],
                  BYTES("{\"status\":\"ok\"}"));
-    } else if (!kernel_send(bridge->kernel, message, asker.tag, timeout_s, &err)) {
+    } else if (!kernel_send(bridge->kernel, message, asker.tag, timeout_s, OWNER_ADMIN, &err)) {
         compose_failure(kernel_author(bridge->kernel), channel, message->parts[PART_HEADER],
                         "RequestRefused", err.message, send_out, &asker);
     }

@@ -7,6 +7,7 @@
 
 #include "kernel-shim/confine/bulkhead.h"
 #include "kernel-shim/shim/jobs.h"
+#include "kernel-shim/shim/proxy_port.h"
 #include "kernel-shim/shim/slot.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
@@ -157,7 +158,7 @@ static bool confine(const struct settings *settings, struct error *err)
     return fd_set_nonblocking(CONTROL_LISTENER_FD, err) && bulkhead_enter(&bulkhead, err);
 }
 
-static void serve(const struct settings *settings)
+static void serve(const struct settings *settings, int proxy_port)
 {
     static const struct uplink_handlers handlers = {on_request, on_pressure, on_abandoned,
                                                     on_output_room};
@@ -170,9 +171,9 @@ static void serve(const struct settings *settings)
 
     port_init_library();
     shim.services.spawner = spawner_new(loop, on_jail_end, &shim);
-    shim.services.uplink =
-        uplink_new(loop, CONTROL_LISTENER_FD, control_max_body_bytes(shim.services.message_bytes),
-                   settings->linger_ms, &handlers, &shim);
+    shim.services.uplink = uplink_new(loop, CONTROL_LISTENER_FD, proxy_port,
+                                      control_max_body_bytes(shim.services.message_bytes),
+                                      settings->linger_ms, &handlers, &shim);
     shim.jobs = jobs_new(loop, shim.services.uplink, shim.services.spawner);
     event_base_dispatch(loop);
 }
@@ -187,11 +188,15 @@ int main(int argc, char **argv)
         return 2;
     }
     signal(SIGPIPE, SIG_IGN);
-    if (!read_settings(argv[2], &settings, &err) || !confine(&settings, &err)) {
+
+    bool confined = read_settings(argv[2], &settings, &err) && confine(&settings, &err);
+    int proxy_port = confined ? proxy_port_open(&err) : -1;
+
+    if (proxy_port < 0) {
         fprintf(stderr, "%s\n", err.message);
         _exit(1);
     }
-    serve(&settings);
+    serve(&settings, proxy_port);
 
     /* Exiting closes init's socket, which ends the jail. czmq's exit handler would only wait. */
     _exit(0);

@@ -1,5 +1,6 @@
 #include "kernel-shim/shim/uplink.h"
 
+#include <fcntl.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 
@@ -25,6 +26,7 @@ struct entry {
 struct uplink {
     struct event_base *loop;
     int listener;
+    int proxy_port;
     size_t max_body_bytes;
     int64_t linger_ms;
     const struct uplink_handlers *handlers;
@@ -191,17 +193,20 @@ static void on_arrival(void *context)
     json_t *json = json_pack("{si sI}", "version", CONTROL_VERSION, "last_request",
                              (json_int_t)uplink->last_request);
     struct frame hello = {{.type = EVENT_HELLO}, control_encode(json)};
-    link_send(uplink->link, &hello, NULL);
+    int port = fcntl(uplink->proxy_port, F_DUPFD_CLOEXEC, 0);
+    link_send(uplink->link, &hello, port >= 0 ? &(struct rights){{port}, 1} : NULL);
     blob_release(hello.body);
 }
 
-struct uplink *uplink_new(struct event_base *loop, int listener, size_t max_body_bytes,
-                          int64_t linger_ms, const struct uplink_handlers *handlers, void *context)
+struct uplink *uplink_new(struct event_base *loop, int listener, int proxy_port,
+                          size_t max_body_bytes, int64_t linger_ms,
+                          const struct uplink_handlers *handlers, void *context)
 {
     struct uplink *uplink = alloc_zeroed(sizeof(*uplink));
 
     uplink->loop = loop;
     uplink->listener = listener;
+    uplink->proxy_port = proxy_port;
     uplink->max_body_bytes = max_body_bytes;
     uplink->linger_ms = linger_ms;
     uplink->handlers = handlers;

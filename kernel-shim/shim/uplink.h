@@ -21,8 +21,10 @@ struct uplink_handlers {
     void (*on_output_room)(void *context);
 };
 
-struct uplink *uplink_new(struct event_base *loop, int listener, size_t max_body_bytes,
-                          int64_t linger_ms, const struct uplink_handlers *handlers, void *context);
+/* Each hello carries `proxy_port`. */
+struct uplink *uplink_new(struct event_base *loop, int listener, int proxy_port,
+                          size_t max_body_bytes, int64_t linger_ms,
+                          const struct uplink_handlers *handlers, void *context);
 
 /* Whether a kernel's message may be emitted. Those that are not expendable have a reserve. */
 bool uplink_has_room(const struct uplink *uplink, bool expendable);

@@ -1,0 +1,40 @@
+#include "gateway/config_audit.h"
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/path.h"
+
+enum {
+    MAX_KEPT_FILES = 1000
+};
+
+static bool read_settings(json_t *json, struct journal_options *options, struct error *err)
+{
+    static const char *const keys[] = {"path", "max_bytes", "keep", NULL};
+
+    if (!json || json_is_true(json) || json_is_null(json))
+        return true;
+    if (!json_is_object(json))
+        return error_set(err, ERROR_INVALID, "expected false or an object");
+    return json_field_only(json, keys, err) &&
+           json_field_string(json, "path", &options->path, err) &&
+           json_field_integer(json, "max_bytes", 4 * KIB, INT64_MAX, &options->max_bytes, err) &&
+           json_field_integer(json, "keep", 1, MAX_KEPT_FILES, &options->keep, err);
+}
+
+bool config_audit_read(struct config *config, const char *base, struct error *err)
+{
+    json_t *json = json_object_get(config->json, "audit");
+    struct journal_options options = {.max_bytes = 64 * MIB, .keep = 4};
+
+    if (json_is_false(json))
+        return true;
+    if (!read_settings(json, &options, err))
+        return error_wrap(err, "\"audit\"");
+    config->audit_path = options.path ? path_resolve(base, options.path)
+                                      : path_resolve(config->manager.state_dir, "audit.log");
+    config->audit = options;
+    config->audit.path = config->audit_path;
+    string_list_add(&config->secrets, config->audit_path);
+    return true;
+}
