@@ -13,7 +13,7 @@ __attribute__((format(printf, 3, 0))) static void compose(struct error *err, con
     char text[sizeof(err->message)];
 
     vsnprintf(text, sizeof(text), format, args);
-    if (cause) {
+    if (*cause) {
         size_t len = strlen(text);
         snprintf(text + len, sizeof(text) - len, ": %s", cause);
     }
@@ -26,7 +26,7 @@ bool error_set(struct error *err, enum error_kind kind, const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    compose(err, NULL, format, args);
+    compose(err, "", format, args);
     va_end(args);
     err->kind = kind;
     err->errnum = 0;
