@@ -129,3 +129,67 @@ char *catalog_default(const char *preferred)
     return alloc_string(names.count == 0 || string_list_has(&names, "python3") ? "python3"
                                                                                : names.items[0]);
 }
+
+void catalog_list_aliases(const struct kernelspec *spec, struct string_list *aliases)
+{
+    static const struct {
+        const char *language, *aliases;
+    } known[] = {
+        {"python", "py"},
+        {"javascript", "js"},
+        {"typescript", "ts javascript js"},
+        {"bash", "sh shell"},
+    };
+    const char *stated = json_string_value(json_object_get(spec->json, "language"));
+    AUTO_FREE char *language = lower_case(stated ? stated : "");
+
+    if (language[0])
+        string_list_add(aliases, language);
+    for (size_t i = 0; i < ARRAY_LEN(known); i++) {
+        if (strcmp(language, known[i].language) == 0)
+            string_list_split(aliases, known[i].aliases, ' ');
+    }
+}
+
+bool catalog_speaks(const struct kernelspec *spec, const char *language)
+{
+    AUTO_STRINGS struct string_list aliases = {0};
+    AUTO_FREE char *wanted = lower_case(language);
+
+    catalog_list_aliases(spec, &aliases);
+    return string_list_has(&aliases, wanted);
+}
+
+char *catalog_resolve(const char *name_or_language, const char *preferred_default,
+                      struct error *err)
+{
+    if (!name_or_language)
+        return catalog_default(preferred_default);
+
+    AUTO_STRINGS struct string_list names = {0};
+    AUTO_STRINGS struct string_list directories = {0};
+    AUTO_BUFFER struct buffer known = {0};
+    AUTO_FREE char *wanted = lower_case(name_or_language);
+    const char *favourite = preferred_default ? preferred_default : "python3";
+    const char *best = NULL;
+
+    scan(&names, &directories);
+    if (string_list_has(&names, wanted))
+        return TAKE(wanted);
+    for (size_t i = 0; i < names.count; i++) {
+        struct error ignored;
+        struct kernelspec *spec = kernelspec_load(names.items[i], directories.items[i], &ignored);
+
+        if (spec && catalog_speaks(spec, wanted) &&
+            (!best || strcasecmp(names.items[i], favourite) == 0))
+            best = names.items[i];
+        kernelspec_free(spec);
+        buffer_format(&known, "%s%s", i > 0 ? ", " : "", names.items[i]);
+    }
+    if (!best) {
+        error_set(err, ERROR_NOT_FOUND,
+                  "no kernelspec has the name or language \"%.128s\" (installed: %s)",
+                  name_or_language, names.count > 0 ? known.data : "none; is JUPYTER_PATH set?");
+    }
+    return alloc_string(best);
+}

@@ -20,3 +20,15 @@ struct kernelspec *catalog_load(const char *name, struct error *err);
 /* `preferred` if it is not NULL; else "python3" if that is installed; else the first name. The
  * caller frees it. */
 char *catalog_default(const char *preferred);
+
+/* The name of the kernelspec that `name_or_language` stands for, which the caller frees. A
+ * kernelspec's own name comes first. A language, or an alias such as "js", gives the default kernel
+ * if that speaks it, and else the first that does. NULL gives the default. Case does not matter. */
+char *catalog_resolve(const char *name_or_language, const char *preferred_default,
+                      struct error *err);
+
+/* Adds the words, in lower case, that ask for the language of `spec`. */
+void catalog_list_aliases(const struct kernelspec *spec, struct string_list *aliases);
+
+/* Whether `language` is one of those words. */
+bool catalog_speaks(const struct kernelspec *spec, const char *language);

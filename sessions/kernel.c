@@ -11,6 +11,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "sessions/activity.h"
+#include "sessions/asides.h"
 #include "sessions/audit/audit.h"
 #include "sessions/launch.h"
 #include "sessions/session_internal.h"
@@ -46,6 +47,7 @@ struct kernel {
     struct kernelspec *spec;
     struct launch launch;
     struct observers observers;
+    struct asides asides;
 
     enum phase phase;
     enum goal goal;
@@ -206,6 +208,7 @@ static void kernel_free(struct kernel *kernel)
 {
     observers_tell_change(&kernel->observers, KERNEL_GONE);
     observers_clear(&kernel->observers);
+    asides_clear(&kernel->asides);
     session_forget_kernel(kernel->session, kernel);
     timer_free(kernel->timer);
     launch_clear(&kernel->launch);
@@ -274,6 +277,8 @@ static bool take_abandoned(struct kernel *kernel, const struct frame *event, str
     if (event->header.argument >= CHANNEL_IOPUB || header.len > MESSAGE_MAX_HEADER_BYTES ||
         !json_check_object(header))
         return error_set(err, ERROR_INVALID, "an abandoned request is malformed");
+    if (asides_include(header))
+        return true; /* its asker learns of the exit as an observer */
 
     /* One cell shows the cause; those queued behind it were never run. */
     bool is_code = json_raw_says(json_raw_member(header, "msg_type"), "execute_request");
@@ -292,6 +297,8 @@ static bool take_message(struct kernel *kernel, const struct frame *event, struc
 
     if (!message)
         return false;
+    if (asides_take(&kernel->asides, message, &kernel->observers))
+        return true;
     if (message_is(message, "status"))
         author_follow(&kernel->author, message);
     if (activity_counts(message->parts[PART_PARENT])) {
@@ -422,6 +429,7 @@ struct kernel *kernel_new(struct session *session, const char *id, uint32_t numb
     kernel->launch = *launch;
     *launch = (struct launch){0};
     observers_init(&kernel->observers);
+    asides_init(&kernel->asides);
     kernel->ticket = (struct ticket){.admitted = on_admitted, .context = kernel};
     kernel->preparation = (struct preparation){
         .mounts = &kernel->launch.mounts, .done = on_prepared, .context = kernel};
@@ -494,4 +502,9 @@ const struct author *kernel_author(const struct kernel *kernel)
 void kernel_observe(struct kernel *kernel, struct observer *observer)
 {
     observers_add(&kernel->observers, observer);
+}
+
+struct asides *kernel_asides(struct kernel *kernel)
+{
+    return &kernel->asides;
 }

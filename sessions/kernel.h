@@ -36,6 +36,9 @@ const struct author *kernel_author(const struct kernel *kernel);
 
 void kernel_observe(struct kernel *kernel, struct observer *observer);
 
+/* For sessions/introspection/query.h. */
+struct asides *kernel_asides(struct kernel *kernel);
+
 /* Passes on a message, which waits if the kernel is not ready. Replies will name `client`, which
  * is not 0. Code is interrupted after `timeout_s`, unless that is 0, and goes into the audit log
  * under `actor`: the name of the token that sent it, or NULL for cellblock's own code. */

@@ -72,6 +72,10 @@ $(filter $(BUILD)/tests/test_jail%,$(UNIT_TESTS)): $(BUILD)/obj/tests/unit/jail_
 
 $(BUILD)/tests/test_proxy: | $(BUILD)/libexec/cellblock-proxy
 
+# The assembler includes these files, so the compiler cannot list them.
+$(BUILD)/obj/sessions/introspection/scripts.o: \
+    $(wildcard kernel-shim/python/_cellblock/*.py kernel-shim/languages/*)
+
 $(LAYERS):
 	@mkdir -p $(@D)
 	@rm -f $@

@@ -1,0 +1,104 @@
+#include "sessions/introspection/table.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_check.h"
+#include "protocol/base/json_raw.h"
+#include "sessions/catalog.h"
+#include "sessions/introspection/python.h"
+
+enum {
+    TIMEOUT_S = 10
+};
+
+struct fetch {
+    void (*done)(struct bytes table, void *context);
+    void *context;
+};
+
+static bool mentions(struct bytes value, const char *text)
+{
+    return value.len > 0 && memmem(value.data, value.len, text, strlen(text));
+}
+
+bool table_is_likely(const struct kernel *kernel, const struct message *execute_result)
+{
+    /* A pandas Series, anything of Polars, and a DuckDB relation, whether escaped or not. */
+    static const char *const marks[] = {"dtype: ", "shape: (", "┌─", "\\u250c\\u2500"};
+    struct bytes data = message_field(execute_result, PART_CONTENT, "data");
+    struct bytes text = json_raw_member(data, "text/plain");
+    bool likely = mentions(json_raw_member(data, "text/html"), "<table");
+
+    for (size_t i = 0; i < ARRAY_LEN(marks) && !likely; i++)
+        likely = mentions(text, marks[i]);
+    return likely && catalog_speaks(kernel_spec(kernel), "python");
+}
+
+static size_t count_members(struct bytes container)
+{
+    struct json_raw_cursor cursor = {.container = container};
+    size_t count = 0;
+
+    while (json_raw_next(&cursor))
+        count++;
+    return count;
+}
+
+static bool is_table(struct bytes text)
+{
+    if (text.len > TABLE_MAX_BYTES || !json_check_object(text) || count_members(text) != 3)
+        return false;
+
+    struct json_raw_cursor columns = {.container = json_raw_member(text, "columns")};
+    struct json_raw_cursor rows = {.container = json_raw_member(text, "rows")};
+    struct bytes row_count = json_raw_member(text, "row_count");
+    size_t width = 0;
+    int64_t count;
+
+    if (!json_raw_is_array(columns.container) || !json_raw_is_array(rows.container))
+        return false;
+    for (; json_raw_next(&columns); width++) {
+        if (!json_raw_is_string(json_raw_member(columns.value, "name")) ||
+            !json_raw_is_string(json_raw_member(columns.value, "type")) ||
+            count_members(columns.value) != 2)
+            return false;
+    }
+    while (json_raw_next(&rows)) {
+        if (!json_raw_is_array(rows.value) || count_members(rows.value) != width)
+            return false;
+    }
+    return bytes_is(row_count, "null") || (json_raw_integer(row_count, &count) && count >= 0);
+}
+
+static void on_reply(const struct message *reply, const struct error *err, void *context)
+{
+    const struct fetch *fetch = context;
+    AUTO_BUFFER struct buffer text = {0};
+    struct error ignored;
+
+    if (!reply || !python_read_answer(reply, &text, &ignored) || !is_table(buffer_bytes(&text)))
+        buffer_clear(&text);
+    fetch->done(buffer_bytes(&text), fetch->context);
+}
+
+struct query *table_fetch(struct kernel *kernel, int64_t execution_count, int64_t max_rows,
+                          void (*done)(struct bytes table, void *context), void *context)
+{
+    AUTO_FREE char *call = alloc_format("describe(%" PRId64 ", %" PRId64 ", %d)", execution_count,
+                                        MIN(max_rows, TABLE_MAX_ROWS), TABLE_MAX_BYTES);
+    struct fetch *fetch = alloc_zeroed(sizeof(*fetch));
+    struct error ignored;
+
+    *fetch = (struct fetch){done, context};
+
+    struct query *query =
+        python_ask(kernel, PYTHON_TABLE, call, TIMEOUT_S, on_reply, fetch, &ignored);
+    if (query)
+        query_own_context(query);
+    else
+        free(fetch);
+    return query;
+}
