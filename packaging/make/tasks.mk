@@ -9,7 +9,7 @@ JOBS ?= $(shell nproc)
 SUBMAKE = --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
 
 .PHONY: run test test-unit test-e2e test-sanitize bench lint lint-c lint-python format fuzz
-.PHONY: programs test-programs kernel-env tools-env tidy run-fuzzers
+.PHONY: programs test-programs kernel-env languages-env tools-env tidy run-fuzzers
 
 # Plain `make` installs nothing, but names what is missing before the compiler trips over it.
 $(SOURCES:%.c=$(BUILD)/obj/%.o) $(INIT_SOURCES:%.c=$(BUILD)/obj/static/%.o) $(LLHTTP_OBJECTS): \
@@ -32,6 +32,9 @@ kernel-env:
 	@mkdir -p $(BUILD)/libexec
 	@ln -sfn $(abspath $(ENVS))/kernel $(BUILD)/libexec/kernel-env
 
+languages-env:
+	@$(SETUP) python languages $(ENVS)/languages
+
 tools-env:
 	@$(SETUP) python tools $(ENVS)/tools
 
@@ -45,7 +48,7 @@ test: test-unit test-e2e
 test-unit: test-programs
 	@set -e; for program in $(UNIT_TESTS); do echo "$$program"; $$program; done
 
-test-e2e: test-programs kernel-env tools-env
+test-e2e: test-programs kernel-env languages-env tools-env
 	@$(SETUP) node $(ENVS)/node
 	CELLBLOCK_BUILD=$(abspath $(BUILD)) $(TOOLS)/python -m pytest --numprocesses $(JOBS) $(ARGS)
 

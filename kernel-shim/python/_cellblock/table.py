@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import _thread
 import re
-import threading
+import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -135,13 +134,21 @@ def _iso(match: re.Match[str]) -> str:
 
 def _briefly(query: Callable[[], Any]) -> Any:
     """What `query` returns, or None if it has to be interrupted."""
-    alarm = threading.Timer(RELATION_PATIENCE_S, _thread.interrupt_main)
+    is_running = True
+
+    def interrupt(*_: object) -> None:
+        if is_running:
+            raise TimeoutError
+
+    # The alarm repeats, because DuckDB may swallow an exception and carry on.
+    users_handler = signal.signal(signal.SIGALRM, interrupt)
+    users_timer = signal.setitimer(signal.ITIMER_REAL, RELATION_PATIENCE_S, 0.1)
     try:
-        try:
-            alarm.start()
-            return query()
-        finally:
-            alarm.cancel()
-            alarm.join()
-    except (KeyboardInterrupt, RuntimeError):
+        return query()
+    except (TimeoutError, RuntimeError):
         return None
+    finally:
+        is_running = False
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, users_handler or signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_REAL, *users_timer)
