@@ -28,6 +28,7 @@ static const char *const keys[] = {
     "cull_connected",
     "default_kernel",
     "disk_reserve_mb",
+    "keepalive_s",
     "listen",
     "log_level",
     "max_connections",
@@ -39,6 +40,7 @@ static const char *const keys[] = {
     "profiles",
     "replay_s",
     "request_timeout_s",
+    "retention_s",
     "start_timeout_s",
     "state_dir",
     "tls",
@@ -171,12 +173,14 @@ static bool read_manager(struct config *config, struct error *err)
     options->max_starting = 2 * count_cores();
     options->max_waiting = 16 * count_cores();
     options->start_timeout_s = 60;
+    options->retention_s = 7 * DAY_S;
     return json_field_string(json, "state_dir", &options->state_dir, err) &&
            json_field_integer(json, "max_sessions", 1, MAX_COUNT, &options->max_sessions, err) &&
            json_field_integer(json, "max_memory_mb", 1, INT32_MAX, &options->max_memory_mb, err) &&
            json_field_integer(json, "max_starting", 1, MAX_COUNT, &options->max_starting, err) &&
            json_field_integer(json, "max_waiting", 0, MAX_COUNT, &options->max_waiting, err) &&
            json_field_number(json, "start_timeout_s", 0.1, DAY_S, &options->start_timeout_s, err) &&
+           json_field_number(json, "retention_s", 0, 3650.0 * DAY_S, &options->retention_s, err) &&
            json_field_bool(json, "cull_connected", &options->cull_connected, err) &&
            json_field_string(json, "default_kernel", &config->default_kernel, err) &&
            budget_options_read(&options->budget, json, err) && read_uid_range(config, err);
@@ -199,6 +203,14 @@ static bool read_jupyter(struct config *config, struct error *err)
                               &options->backlog_bytes, err);
 }
 
+static bool read_v1(struct config *config, struct error *err)
+{
+    config->v1 = (struct v1_options){
+        .profiles = &config->profiles, .default_kernel = config->default_kernel, .keepalive_s = 15};
+    return json_field_number(config->json, "keepalive_s", 0.01, DAY_S, &config->v1.keepalive_s,
+                             err);
+}
+
 static bool read_logging(struct config *config, struct error *err)
 {
     const char *name = NULL;
@@ -219,7 +231,8 @@ static bool read_sections(struct config *config, const char *base, struct error 
 
     return json_field_only(config->json, keys, err) && read_logging(config, err) &&
            read_http(config, err) && read_access(config, err) && read_manager(config, err) &&
-           read_jupyter(config, err) && config_audit_read(config, base, err) &&
+           read_jupyter(config, err) && read_v1(config, err) &&
+           config_audit_read(config, base, err) &&
            json_field_object(config->json, "profiles", &profiles, err) &&
            profiles_read(&config->profiles, profiles, base, err);
 }

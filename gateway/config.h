@@ -3,6 +3,7 @@
 #include "gateway/api/access.h"
 #include "gateway/http/server.h"
 #include "gateway/jupyter/options.h"
+#include "gateway/v1/options.h"
 #include "sessions/audit/journal.h"
 #include "sessions/manager.h"
 
@@ -21,6 +22,7 @@ struct config {
     struct jupyter_options jupyter;
     struct journal_options audit; /* with no path if there is to be no audit log */
     char *audit_path;
+    struct v1_options v1;
 };
 
 struct config_sources {

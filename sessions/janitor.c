@@ -8,55 +8,133 @@
 #include "protocol/base/fd.h"
 #include "protocol/base/log.h"
 #include "protocol/base/tree.h"
-#include "protocol/base/uuid.h"
+#include "protocol/base/worker.h"
 #include "sessions/child.h"
+#include "sessions/record.h"
+#include "sessions/services.h"
 
 enum {
+    THREADS = 2,
     JAIL_END_TIMEOUT_MS = 30 * 1000
 };
 
 struct chore {
-    const struct state_dir *state;
-    struct budgets *budgets;
+    LIST_ENTRY(chore) entry;
+    const struct services *services;
     char *id;
     int init_pidfd;
+    bool with_workspace;
+};
+
+struct janitor {
+    struct services *services;
+    struct workers *workers;
+    LIST_HEAD(, chore) chores;
 };
 
 static void perform(void *context)
 {
-    struct chore *chore = context;
-    AUTO_FREE char *socket_name = alloc_format("%s.sock", chore->id);
+    const struct chore *chore = context;
+    bool has_ended = child_await(chore->init_pidfd, JAIL_END_TIMEOUT_MS);
     struct error err;
 
-    unlinkat(chore->state->run_fd, socket_name, 0);
-
-    bool has_ended = child_await(chore->init_pidfd, JAIL_END_TIMEOUT_MS);
-    budgets_clear_session(chore->budgets, chore->id);
+    budgets_clear_session(chore->services->budgets, chore->id);
+    if (!chore->with_workspace)
+        return;
     if (!has_ended)
         log_warning(chore->id, "the jail will not end, so its workspace is left in place");
-    else if (!tree_remove(chore->state->workspaces_fd, chore->id, &err))
+    else if (!tree_remove(chore->services->state->workspaces_fd, chore->id, &err))
         log_warning(chore->id, "%s", err.message);
+}
+
+static void on_done(void *context)
+{
+    struct chore *chore = context;
+
+    LIST_REMOVE(chore, entry);
     fd_close(&chore->init_pidfd);
     free(chore->id);
     free(chore);
 }
 
-void janitor_clear_session(struct services *services, const char *id, int init_pidfd)
+void janitor_clear_session(struct janitor *janitor, const char *id, int init_pidfd,
+                           bool with_workspace)
 {
     struct chore *chore = alloc_zeroed(sizeof(*chore));
 
-    *chore = (struct chore){services->state, services->budgets, alloc_string(id), init_pidfd};
-    workers_run(services->janitor, perform, NULL, chore);
+    chore->services = janitor->services;
+    chore->id = alloc_string(id);
+    chore->init_pidfd = init_pidfd;
+    chore->with_workspace = with_workspace;
+    LIST_INSERT_HEAD(&janitor->chores, chore, entry);
+    workers_run(janitor->workers, perform, on_done, chore);
 }
 
-void janitor_clear_leftovers(struct services *services)
+bool janitor_is_clearing(const struct janitor *janitor, const char *id)
+{
+    const struct chore *chore;
+
+    LIST_FOREACH (chore, &janitor->chores, entry) {
+        if (strcmp(chore->id, id) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A socket is what shows that a session was running. */
+static void clear_socket(struct janitor *janitor, const char *name)
+{
+    AUTO_FREE char *id = alloc_substring(name, strcspn(name, "."));
+
+    if (!uuid_is_valid(id))
+        return;
+    unlinkat(janitor->services->state->run_fd, name, 0);
+    janitor_clear_session(janitor, id, -1, false);
+}
+
+/* A workspace goes only if the store says that its session was deleted. One that the store has
+ * never heard of may be all that is left after the store was lost. */
+static void clear_workspace(struct janitor *janitor, const char *name)
+{
+    AUTO_ROWS struct rows rows =
+        store_read(janitor->services->store,
+                   SQL("SELECT 1 FROM sessions WHERE id = ? AND deleted", SQL_TEXT(name)));
+
+    if (rows_next(&rows))
+        janitor_clear_session(janitor, name, -1, true);
+}
+
+static void clear_each(struct janitor *janitor, int directory_fd,
+                       void (*clear)(struct janitor *janitor, const char *name))
 {
     AUTO_FREE struct dirent **entries = NULL;
-    int count = scandirat(services->state->workspaces_fd, ".", &entries, NULL, NULL);
+    int count = scandirat(directory_fd, ".", &entries, NULL, NULL);
 
     for (int i = 0; i < count; i++) {
-        if (uuid_is_valid(entries[i]->d_name))
-            janitor_clear_session(services, entries[i]->d_name, -1);
+        clear(janitor, entries[i]->d_name);
         free(entries[i]);
     }
+}
+
+struct janitor *janitor_new(struct services *services, struct error *err)
+{
+    struct workers *workers = workers_new(services->loop, THREADS, err);
+
+    if (!workers)
+        return NULL;
+
+    struct janitor *janitor = alloc_zeroed(sizeof(*janitor));
+    janitor->services = services;
+    janitor->workers = workers;
+    clear_each(janitor, services->state->run_fd, clear_socket);
+    clear_each(janitor, services->state->workspaces_fd, clear_workspace);
+    return janitor;
+}
+
+void janitor_free(struct janitor *janitor)
+{
+    if (!janitor)
+        return;
+    workers_free(janitor->workers);
+    free(janitor);
 }

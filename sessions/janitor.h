@@ -1,11 +1,21 @@
 #pragma once
 
-#include "sessions/services.h"
+#include "protocol/base/error.h"
 
-/* Removes what sessions leave in the state directory, off the loop. */
+/* Removes what sessions leave behind, off the loop. */
+struct janitor;
+struct services;
 
-/* Takes over `init_pidfd`, which may be -1, and waits for that jail to empty first. */
-void janitor_clear_session(struct services *services, const char *id, int init_pidfd);
+/* Begins by clearing after a gateway that did not stop cleanly. */
+struct janitor *janitor_new(struct services *services, struct error *err);
 
-/* Clears after a gateway that did not stop cleanly. Call it before the first session. */
-void janitor_clear_leftovers(struct services *services);
+/* Waits for the work in hand. */
+void janitor_free(struct janitor *janitor);
+
+/* Takes over `init_pidfd`, which may be -1, and waits for that jail to empty. Then it removes the
+ * session's cgroups and, if `with_workspace`, its own workspace. */
+void janitor_clear_session(struct janitor *janitor, const char *id, int init_pidfd,
+                           bool with_workspace);
+
+/* Whether it has yet to finish with that session, which cannot run again until then. */
+bool janitor_is_clearing(const struct janitor *janitor, const char *id);

@@ -7,16 +7,14 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/file.h"
+#include "protocol/base/log.h"
 #include "protocol/base/watch.h"
 #include "sessions/admission.h"
 #include "sessions/child.h"
-#include "sessions/janitor.h"
 #include "sessions/secrets.h"
 #include "sessions/session_internal.h"
 
-enum {
-    JANITOR_THREADS = 2
-};
+#define MAX_METADATA_BYTES (64 * KIB)
 
 struct manager {
     struct services services;
@@ -52,27 +50,122 @@ static bool has_room(const struct manager *manager, const struct owner *owner,
            budgets_have_room(manager->services.budgets, err);
 }
 
-struct session *manager_create_session(struct manager *manager,
-                                       const struct session_request *request, struct error *err)
+static bool admit(const struct manager *manager, const struct session_request *request,
+                  struct limits *limits, struct error *err)
 {
-    struct limits limits = request->profile->limits;
+    *limits = request->profile->limits;
+    if (!limits_read(limits, request->limits, err) ||
+        !limits_check(limits, &request->profile->ceilings, err))
+        return error_wrap(err, "\"limits\"");
+    return has_room(manager, request->owner, limits, err);
+}
 
-    if (!limits_read(&limits, request->limits, err) ||
-        !limits_check(&limits, &request->profile->ceilings, err)) {
-        error_wrap(err, "\"limits\"");
-        return NULL;
-    }
-    if (!has_room(manager, request->owner, &limits, err))
-        return NULL;
-
+/* Takes over what is in `record`, if it succeeds. */
+static struct session *run(struct manager *manager, const struct session_request *request,
+                           const struct limits *limits, struct record *record, struct error *err)
+{
     struct session *session =
-        session_new(&manager->services, request, &limits, on_session_end, manager, err);
+        session_new(&manager->services, request, limits, record, on_session_end, manager, err);
+
     if (session) {
         manager->sessions =
             alloc_resize(manager->sessions, manager->count + 1, sizeof(struct session *));
         manager->sessions[manager->count++] = session;
     }
     return session;
+}
+
+static bool check_labels(const struct session_request *request, struct error *err)
+{
+    if (request->workspace && !kernelspec_name_is_valid(request->workspace)) {
+        return error_set(err, ERROR_INVALID,
+                         "\"workspace\" must be 1 to 128 letters, digits, '.', '_' and '-'");
+    }
+    if (request->metadata &&
+        json_dumpb(request->metadata, NULL, 0, JSON_COMPACT) > MAX_METADATA_BYTES)
+        return error_set(err, ERROR_INVALID, "\"metadata\" is over %zu bytes", MAX_METADATA_BYTES);
+    return true;
+}
+
+struct session *manager_create_session(struct manager *manager,
+                                       const struct session_request *request, struct error *err)
+{
+    struct limits limits;
+
+    if (!check_labels(request, err) || !admit(manager, request, &limits, err))
+        return NULL;
+
+    AUTO_RECORD struct record record = {
+        .id = uuid_new(),
+        .owner = alloc_string(owner_name(request->owner)),
+        .workspace = alloc_string(request->workspace),
+        .settings = json_pack("{ss* ss so sO* sO*}", "kernel", request->kernel, "profile",
+                              request->profile->name, "limits", limits_to_json(&limits), "env",
+                              request->env, "metadata", request->metadata),
+    };
+    if (!record_insert(manager->services.store, &record, &request->idempotency, err))
+        return NULL;
+
+    struct session *session = run(manager, request, &limits, &record, err);
+    if (!session) {
+        store_write(manager->services.store,
+                    SQL("DELETE FROM sessions WHERE key = ?", SQL_INT(record.key)),
+                    &(struct error){0});
+    }
+    return session;
+}
+
+struct session *manager_resume_session(struct manager *manager, const struct record *record,
+                                       struct owner *caller, const struct profiles *profiles,
+                                       struct error *err)
+{
+    if (manager_find_session(manager, record->id.text) ||
+        janitor_is_clearing(manager->services.janitor, record->id.text)) {
+        error_set(err, ERROR_UNAVAILABLE, "the session is still stopping");
+        return NULL;
+    }
+
+    /* An admin who revives another's session leaves it theirs. */
+    bool is_own = strcmp(owner_name(caller), record->owner) == 0;
+    struct owner *owner = is_own ? owner_retain(caller) : owner_new(record->owner, false);
+    struct session_request request = {
+        .profile = owner_choose_profile(owner, profiles, record_setting(record, "profile"), err),
+        .limits = json_object_get(record->settings, "limits"),
+        .network = json_object_get(record->settings, "network"),
+        .owner = owner};
+    AUTO_RECORD struct record own = {0};
+    struct session *session = NULL;
+    struct limits limits;
+
+    if (request.profile && admit(manager, &request, &limits, err) &&
+        record_load(manager->services.store, record->id.text, &own, err))
+        session = run(manager, &request, &limits, &own, err);
+    owner_release(owner);
+    return session;
+}
+
+bool manager_delete_session(struct manager *manager, const struct record *record, const char *why,
+                            struct error *err)
+{
+    struct session *session = manager_find_session(manager, record->id.text);
+
+    if (session)
+        return session_delete(session, why, err);
+    if (!archive_delete(manager->services.archive, record, err))
+        return false;
+    log_info(record->id.text, "deleting: %s", why);
+    janitor_clear_session(manager->services.janitor, record->id.text, -1, true);
+    return true;
+}
+
+struct store *manager_store(const struct manager *manager)
+{
+    return manager->services.store;
+}
+
+const struct state_dir *manager_state_dir(const struct manager *manager)
+{
+    return manager->services.state;
 }
 
 struct session *manager_find_session(const struct manager *manager, const char *id)
@@ -132,6 +225,22 @@ static bool guard_secrets(struct services *services, const struct manager_option
     return true;
 }
 
+static bool open_services(struct services *services, const struct manager_options *options,
+                          struct error *err)
+{
+    services->state = state_dir_open(options->state_dir, err);
+    if (!services->state || !guard_secrets(services, options, err) || !settle_ids(services, err) ||
+        !child_adopt_orphans(err))
+        return false;
+
+    AUTO_FREE char *store_path = alloc_format("%s/store.db", services->state->path);
+    return (services->budgets =
+                budgets_new(services->loop, services->state, &options->budget, err)) &&
+           (services->store = store_open(services->loop, store_path, err)) &&
+           (services->janitor = janitor_new(services, err)) &&
+           (services->archive = archive_new(services, options->retention_s, err));
+}
+
 struct manager *manager_new(struct event_base *loop, const struct manager_options *options,
                             struct error *err)
 {
@@ -147,18 +256,12 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
         .start_timeout_ms = (int64_t)(options->start_timeout_s * 1000),
         .cull_connected = options->cull_connected,
     };
-    services->state = state_dir_open(options->state_dir, err);
-    services->janitor = services->state ? workers_new(loop, JANITOR_THREADS, err) : NULL;
-    if (services->janitor)
-        services->budgets = budgets_new(loop, services->state, &options->budget, err);
-    if (!services->budgets || !guard_secrets(services, options, err) ||
-        !settle_ids(services, err) || !child_adopt_orphans(err)) {
+    if (!open_services(services, options, err)) {
         manager_free(manager);
         return NULL;
     }
     manager->reaper = watch_signal(loop, SIGCHLD, on_child_signal, NULL);
     raise_descriptor_limit();
-    janitor_clear_leftovers(services);
     return manager;
 }
 
@@ -166,7 +269,9 @@ void manager_free(struct manager *manager)
 {
     if (!manager)
         return;
-    workers_free(manager->services.janitor);
+    archive_free(manager->services.archive);
+    janitor_free(manager->services.janitor);
+    store_close(manager->services.store);
     budgets_free(manager->services.budgets);
     child_reap();
     watch_free(manager->reaper);

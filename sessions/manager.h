@@ -19,6 +19,7 @@ struct manager_options {
     int64_t max_starting;
     int64_t max_waiting;
     double start_timeout_s;
+    double retention_s;
     bool cull_connected;
 };
 
@@ -33,11 +34,31 @@ struct session_request {
     json_t *limits;      /* changes to the profile's; may be NULL */
     struct owner *owner; /* NULL for local commands, which act as the admin */
     json_t *network;     /* {"allow": [...]} in place of the profile's; may be NULL */
+
+    /* Each of these may be NULL. */
+    const char *kernel;    /* the kernelspec for code that names none */
+    const char *workspace; /* the name of one that outlives the session */
+    json_t *env;           /* an object of strings, for everything that runs in it */
+    json_t *metadata;
+    struct idempotency idempotency;
 };
 
 /* A session with no kernels yet. */
 struct session *manager_create_session(struct manager *manager,
                                        const struct session_request *request, struct error *err);
+
+/* Runs a stopped session again, with its files and notebook and no kernels yet. `caller` may see
+ * it, and `profiles` are the present ones. */
+struct session *manager_resume_session(struct manager *manager, const struct record *record,
+                                       struct owner *caller, const struct profiles *profiles,
+                                       struct error *err);
+
+/* Deletes a session, running or stopped, with its record and its own workspace. */
+bool manager_delete_session(struct manager *manager, const struct record *record, const char *why,
+                            struct error *err);
+
+struct store *manager_store(const struct manager *manager);
+const struct state_dir *manager_state_dir(const struct manager *manager);
 
 /* NULL if there is none. It may be ending, and anyone's: see owner_may_see. */
 struct session *manager_find_session(const struct manager *manager, const char *id);

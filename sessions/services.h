@@ -1,17 +1,20 @@
 #pragma once
 
 #include "protocol/base/string_list.h"
-#include "protocol/base/worker.h"
+#include "sessions/archive.h"
 #include "sessions/budget/budgets.h"
 #include "sessions/gate.h"
 #include "sessions/host_ids.h"
+#include "sessions/janitor.h"
 #include "sessions/state_dir.h"
 
 /* What all the sessions of one gateway share. */
 struct services {
     struct event_base *loop;
     struct state_dir *state;
-    struct workers *janitor; /* removes what ended sessions leave behind */
+    struct store *store;
+    struct archive *archive;
+    struct janitor *janitor;
     struct gate *gate;
     struct budgets *budgets;
     struct host_ids host_ids;

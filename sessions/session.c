@@ -1,23 +1,23 @@
 #include "sessions/session_internal.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/fd.h"
+#include "protocol/base/file.h"
+#include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "protocol/base/uuid.h"
 #include "sessions/audit/audit.h"
 #include "sessions/catalog.h"
-#include "sessions/janitor.h"
 #include "sessions/launch.h"
 #include "sessions/secrets.h"
 
 struct session {
     struct services *services;
-    struct uuid id;
+    struct record record;
     struct owner *owner;
     struct profile *profile;
     struct limits limits;
@@ -36,16 +36,25 @@ struct session {
     int64_t active_at_ms;
     size_t holders;
     bool ending;
+    bool is_deleted;
 };
 
 static void session_free(struct session *session)
 {
+    struct error err;
+
+    json_object_set_new(session->record.settings, "network", session_network(session));
+    if (!record_save(session->services->store, &session->record, &err))
+        log_warning(session->record.id.text, "note that it has stopped: %s", err.message);
     session->on_end(session, session->context);
 
     int init_pidfd = sandbox_free(session->sandbox);
     network_free(session->network);
     budget_free(session->budget);
-    janitor_clear_session(session->services, session->id.text, init_pidfd);
+    janitor_clear_session(session->services->janitor, session->record.id.text, init_pidfd,
+                          session->is_deleted);
+    archive_review(session->services->archive);
+    record_clear(&session->record);
     timer_free(session->timer);
     jail_mounts_clear(&session->jail.mounts);
     profile_release(session->profile);
@@ -91,14 +100,22 @@ void session_end(struct session *session, const char *why)
 {
     if (session->ending)
         return;
-    log_info(session->id.text, "ending: %s", why);
+    log_info(session->record.id.text, "ending: %s", why);
     audit_record(audit_on(session, NULL), "session_end",
                  json_pack("{so}", "reason", audit_text(why)));
     session->ending = true;
+    session->record.stop_reason = alloc_string(why);
     timer_stop(session->timer);
     for (size_t i = 0; i < session->kernel_count; i++)
         kernel_stop(session->kernels[i]);
     free_when_empty(session);
+}
+
+bool session_delete(struct session *session, const char *why, struct error *err)
+{
+    session->is_deleted = archive_delete(session->services->archive, &session->record, err);
+    session_end(session, why);
+    return session->is_deleted;
 }
 
 void session_forget_kernel(struct session *session, struct kernel *kernel)
@@ -148,7 +165,7 @@ static void on_event(const struct frame *event, struct rights *rights, void *con
 struct sandbox *session_sandbox(struct session *session, struct error *err)
 {
     static const struct sandbox_handlers handlers = {on_event, on_sandbox_lost};
-    struct sandbox_plan plan = {.shim = {.session_id = session->id.text,
+    struct sandbox_plan plan = {.shim = {.session_id = session->record.id.text,
                                          .run_fd = session->services->state->run_fd,
                                          .host_id = session->jail.host_id,
                                          .limits = &session->limits},
@@ -187,8 +204,10 @@ static bool plan_launch(const struct session *session, const struct kernelspec *
 
     budget_add_env(session->budget, &base_env);
     launch_base_env(session->profile, &base_env);
+    if (!json_field_variables(session->record.settings, "env", &own_env, err))
+        return false;
     if (request->env)
-        string_list_extend(&own_env, request->env);
+        string_list_merge_variables(&own_env, request->env);
     string_list_set_variable(&own_env, "KERNEL_ID", id);
     return launch_plan(launch, spec, &base_env, &own_env, request->cwd ? request->cwd : JAIL_HOME,
                        err) &&
@@ -207,16 +226,13 @@ struct kernel *session_add_kernel(struct session *session, const struct kernel_r
         kernelspec_free(spec);
         return NULL;
     }
-    log_info(session->id.text, "starting kernel %s (%s)", id.text, spec->name);
+    log_info(session->record.id.text, "starting kernel %s (%s)", id.text, spec->name);
     return session->kernels[session->kernel_count++] =
                kernel_new(session, id.text, ++session->last_kernel_number, spec, &launch);
 }
 
-static void plan_jail(struct session *session)
+static void plan_jail(struct session *session, const char *workspace)
 {
-    AUTO_FREE char *workspace =
-        alloc_format("%s/workspaces/%s", session->services->state->path, session->id.text);
-
     session->jail.action = JAIL_BUILD;
     session->jail.host_id = host_ids_take(&session->services->host_ids);
     jail_mounts_add(&session->jail.mounts, JAIL_MOUNT_WORKSPACE, workspace, JAIL_HOME);
@@ -224,31 +240,33 @@ static void plan_jail(struct session *session)
 }
 
 struct session *session_new(struct services *services, const struct session_request *request,
-                            const struct limits *limits,
+                            const struct limits *limits, struct record *record,
                             void (*on_end)(struct session *session, void *context), void *context,
                             struct error *err)
 {
     AUTO_EGRESS_RULES struct egress_rules allow = {0};
-    struct uuid id = uuid_new();
+    AUTO_FREE char *workspace = record_workspace_path(record, services->state);
+    bool was_stopped = record->stop_reason != NULL;
 
     if (!network_policy_grant(&request->profile->network, request->network, &allow, err)) {
         error_wrap(err, "\"network\"");
         return NULL;
     }
-    if (mkdirat(services->state->workspaces_fd, id.text, 0700) < 0) {
-        error_errno(err, "create a workspace");
+    free(TAKE(record->stop_reason));
+    if (!file_make_directories(workspace, 0700, err) ||
+        (was_stopped && !record_save(services->store, record, err)))
         return NULL;
-    }
 
     struct session *session = alloc_zeroed(sizeof(*session));
     session->services = services;
-    session->id = id;
+    session->record = *record;
+    *record = (struct record){0};
     session->profile = profile_retain(request->profile);
     session->owner = owner_retain(request->owner);
     session->limits = *limits;
     session->on_end = on_end;
     session->context = context;
-    plan_jail(session);
+    plan_jail(session, workspace);
     session->budget = budget_new(services->budgets, session, &session->jail);
     session->network = network_new(services->loop, session, session->jail.host_id, &allow);
     audit_session_start(session);
@@ -261,6 +279,7 @@ struct session *session_new(struct services *services, const struct session_requ
 void session_touch(struct session *session)
 {
     session->active_at_ms = clock_now_ms();
+    session->record.last_activity_us = clock_wall_us();
     budget_touch(session->budget);
 }
 
@@ -284,12 +303,17 @@ struct kernel *session_kernel_at(const struct session *session, size_t index)
 
 const char *session_id(const struct session *session)
 {
-    return session->id.text;
+    return session->record.id.text;
 }
 
 const char *session_owner(const struct session *session)
 {
     return owner_name(session->owner);
+}
+
+const struct record *session_record(const struct session *session)
+{
+    return &session->record;
 }
 
 const struct profile *session_profile(const struct session *session)

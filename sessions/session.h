@@ -3,12 +3,14 @@
 #include "sessions/kernel.h"
 #include "sessions/network/network.h"
 #include "sessions/profile.h"
+#include "sessions/record.h"
 
 /* One jail, one workspace, and the kernels that share them. */
 struct session;
 
 const char *session_id(const struct session *session);
 const char *session_owner(const struct session *session);
+const struct record *session_record(const struct session *session);
 const struct profile *session_profile(const struct session *session);
 const struct limits *session_limits(const struct session *session);
 
@@ -36,6 +38,10 @@ struct kernel_request {
 struct kernel *session_add_kernel(struct session *session, const struct kernel_request *request,
                                   struct error *err);
 
+/* The session's kernel for a kernelspec's name, a language or "sql"; for NULL, its first. One that
+ * is not running yet is started. */
+struct kernel *session_choose_kernel(struct session *session, const char *name, struct error *err);
+
 /* In order of creation; NULL past the last. */
 struct kernel *session_kernel_at(const struct session *session, size_t index);
 
@@ -43,6 +49,11 @@ struct kernel *session_kernel_at(const struct session *session, size_t index);
 void session_hold(struct session *session);
 void session_let_go(struct session *session);
 
-/* Stops the kernels, and then, from the loop, frees the session and removes its files. */
+/* Stops the kernels, and then, from the loop, frees the session. Its record and its workspace stay,
+ * and say `why`. */
 void session_end(struct session *session, const char *why);
+
+/* The same, but the record goes at once, and the workspace too unless it is a named one. */
+bool session_delete(struct session *session, const char *why, struct error *err);
+
 bool session_is_ending(const struct session *session);

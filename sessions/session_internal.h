@@ -7,9 +7,10 @@
 
 /* What the manager and a session's own parts need of it. Fronts use session.h. */
 
-/* `on_end` runs just before the session is freed. */
+/* Takes over what is in `record`, if it succeeds. `on_end` runs just before the session is freed.
+ */
 struct session *session_new(struct services *services, const struct session_request *request,
-                            const struct limits *limits,
+                            const struct limits *limits, struct record *record,
                             void (*on_end)(struct session *session, void *context), void *context,
                             struct error *err);
 

@@ -5,8 +5,10 @@
 /* The directory in which one gateway keeps its sessions:
  *
  *   lock            held for as long as the gateway runs
+ *   store.db        sessions, cells and outputs; see store/schema.c
  *   run/ID.sock     where a session's shim listens
- *   workspaces/ID/  a session's files
+ *   workspaces/ID/  a session's own files
+ *   named/OWNER/    workspaces that outlive their sessions
  */
 struct state_dir {
     char *path; /* with links resolved */

@@ -5,6 +5,7 @@
 #include "gateway/commands/commands.h"
 #include "gateway/commands/runtime.h"
 #include "gateway/jupyter/front.h"
+#include "gateway/v1/front.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
 #include "sessions/audit/audit.h"
@@ -14,6 +15,7 @@ struct gateway {
     struct token token;
     struct router *router;
     struct registry *jupyter;
+    struct v1 *v1;
     struct http_server *server;
 };
 
@@ -46,6 +48,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
         return false;
     gateway->jupyter =
         jupyter_front_new(runtime->loop, runtime->manager, &config->jupyter, gateway->router);
+    gateway->v1 = v1_front_new(runtime->loop, runtime->manager, &config->v1, gateway->router);
 
     config->http.on_request = router_dispatch;
     config->http.context = gateway->router;
@@ -64,6 +67,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
 static void close_gateway(struct gateway *gateway)
 {
     http_server_free(gateway->server);
+    v1_front_free(gateway->v1);
     jupyter_front_free(gateway->jupyter);
     router_free(gateway->router);
     token_clear(&gateway->token);

@@ -1,6 +1,6 @@
 #include "gateway/http/response.h"
+#include "gateway/jupyter/registry.h"
 #include "gateway/jupyter/routes.h"
-#include "gateway/jupyter/waiter.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "sessions/audit/audit.h"
@@ -74,11 +74,12 @@ static void answer_created(struct http_request *request, const struct binding *b
     http_respond_json(request, 201, binding_model(binding));
 }
 
-static void on_created(const struct wait *wait)
+static void on_created(const struct kernel_wait *wait)
 {
+    struct served *served = wait->context;
     struct error err;
     struct binding *binding =
-        registry_find_binding(wait->served->registry, NULL, wait->binding_id.text, &err);
+        registry_find_binding(served->registry, NULL, wait->subject.text, &err);
 
     if (binding)
         answer_created(wait->request, binding);
@@ -143,7 +144,7 @@ static bool create_binding(const struct call *call, struct error *err)
     if (wish.kernel_id)
         answer_created(call->request, binding);
     else
-        waiter_await_ready(&(struct wait){call->request, served, binding->id, true, on_created});
+        served_await_start(served, call->request, binding, on_created);
     return true;
 }
 
@@ -161,19 +162,20 @@ static void swap_kernel(struct binding *binding, struct served *served, const ch
     served_delete(old, "its notebook changed to another kernel");
 }
 
-static void on_replacement_ready(const struct wait *wait)
+static void on_replacement_ready(const struct kernel_wait *wait)
 {
+    struct served *served = wait->context;
     struct error err;
     struct binding *binding =
-        registry_find_binding(wait->served->registry, NULL, wait->binding_id.text, &err);
+        registry_find_binding(served->registry, NULL, wait->subject.text, &err);
 
     if (!binding) {
-        served_delete(wait->served, "its notebook was closed");
+        served_delete(served, "its notebook was closed");
         http_respond_error(wait->request, &err);
         return;
     }
     /* The new kernel belongs to whoever asked for it. */
-    swap_kernel(binding, wait->served, session_owner(kernel_session(wait->served->kernel)));
+    swap_kernel(binding, served, session_owner(kernel_session(served->kernel)));
     http_respond_json(wait->request, 200, binding_model(binding));
 }
 
@@ -197,8 +199,7 @@ static bool change_binding(const struct call *call, struct error *err)
 
     grant(binding, &wish);
     if (starts) {
-        waiter_await_ready(
-            &(struct wait){call->request, served, binding->id, true, on_replacement_ready});
+        served_await_start(served, call->request, binding, on_replacement_ready);
         return true;
     }
     swap_kernel(binding, served, call->caller->name);
@@ -240,7 +241,7 @@ static bool delete_binding(const struct call *call, struct error *err)
         return false;
     audit_kernel(binding->served->kernel, call->caller->name, "session_stop");
     served_delete(binding->served, "a client closed its notebook");
-    waiter_await_gone(call->request, binding->served);
+    kernel_wait_until_gone(call->request, binding->served->kernel);
     return true;
 }
 

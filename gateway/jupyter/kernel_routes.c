@@ -1,6 +1,6 @@
 #include "gateway/http/response.h"
+#include "gateway/jupyter/registry.h"
 #include "gateway/jupyter/routes.h"
-#include "gateway/jupyter/waiter.h"
 #include "gateway/version.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
@@ -70,13 +70,14 @@ static bool read_kernel_variables(const json_t *body, struct string_list *env, s
     return true;
 }
 
-static void answer_created(const struct wait *wait)
+static void answer_created(const struct kernel_wait *wait)
 {
-    AUTO_FREE char *location = alloc_format("%s/api/kernels/%s", wait->served->registry->base_url,
-                                            kernel_id(wait->served->kernel));
+    const struct served *served = wait->context;
+    AUTO_FREE char *location =
+        alloc_format("%s/api/kernels/%s", served->registry->base_url, kernel_id(served->kernel));
 
     http_response_header(wait->request, "Location", location);
-    http_respond_json(wait->request, 201, served_model(wait->served));
+    http_respond_json(wait->request, 201, served_model(served));
 }
 
 static bool create_kernel(const struct call *call, struct error *err)
@@ -94,8 +95,7 @@ static bool create_kernel(const struct call *call, struct error *err)
     struct served *served = registry_start(call->front, &request, err);
     if (!served)
         return false;
-    waiter_await_ready(&(struct wait){
-        .request = call->request, .served = served, .is_new = true, .on_ready = answer_created});
+    served_await_start(served, call->request, NULL, answer_created);
     return true;
 }
 
@@ -117,7 +117,7 @@ static bool delete_kernel(const struct call *call, struct error *err)
         return false;
     audit_kernel(served->kernel, call->caller->name, "session_stop");
     served_delete(served, "a client deleted its kernel");
-    waiter_await_gone(call->request, served);
+    kernel_wait_until_gone(call->request, served->kernel);
     return true;
 }
 
@@ -133,9 +133,9 @@ static bool interrupt_kernel(const struct call *call, struct error *err)
     return true;
 }
 
-static void answer_restarted(const struct wait *wait)
+static void answer_restarted(const struct kernel_wait *wait)
 {
-    http_respond_json(wait->request, 200, served_model(wait->served));
+    http_respond_json(wait->request, 200, served_model(wait->context));
 }
 
 static bool restart_kernel(const struct call *call, struct error *err)
@@ -146,8 +146,11 @@ static bool restart_kernel(const struct call *call, struct error *err)
         return false;
     audit_kernel(served->kernel, call->caller->name, "kernel_restart");
     kernel_restart(served->kernel);
-    waiter_await_ready(
-        &(struct wait){.request = call->request, .served = served, .on_ready = answer_restarted});
+    kernel_wait_until_ready(served->registry->loop,
+                            &(struct kernel_wait){.request = call->request,
+                                                  .kernel = served->kernel,
+                                                  .context = served,
+                                                  .on_ready = answer_restarted});
     return true;
 }
 

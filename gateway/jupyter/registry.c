@@ -5,6 +5,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/log.h"
 #include "sessions/catalog.h"
 
 struct binding *registry_bind(struct registry *registry, struct owner *owner, struct served *served)
@@ -49,7 +50,30 @@ static void forget(struct served *served)
 
 void served_delete(struct served *served, const char *why)
 {
-    session_end(kernel_session(served->kernel), why);
+    struct session *session = kernel_session(served->kernel);
+    struct error err;
+
+    if (!session_delete(session, why, &err))
+        log_warning(session_id(session), "it is stopped, but not deleted: %s", err.message);
+}
+
+static void on_leave(const struct kernel_wait *wait, const char *why)
+{
+    served_delete(wait->context, why);
+}
+
+void served_await_start(struct served *served, struct http_request *request,
+                        const struct binding *binding,
+                        void (*on_ready)(const struct kernel_wait *wait))
+{
+    struct kernel_wait wait = {.request = request,
+                               .kernel = served->kernel,
+                               .context = served,
+                               .subject = binding ? binding->id : (struct uuid){""},
+                               .on_ready = on_ready,
+                               .on_leave = on_leave};
+
+    kernel_wait_until_ready(served->registry->loop, &wait);
 }
 
 static void on_message(struct message *message, uint64_t client, void *context)
@@ -113,7 +137,7 @@ struct served *registry_start(struct registry *registry, const struct start_requ
         session_add_kernel(session, &(struct kernel_request){name, cwd, request->env}, err);
 
     if (!kernel) {
-        session_end(session, err->message);
+        session_delete(session, err->message, &(struct error){0});
         return NULL;
     }
     return serve(registry, kernel);

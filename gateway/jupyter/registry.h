@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gateway/api/kernel_wait.h"
 #include "gateway/jupyter/audience.h"
 #include "protocol/base/uuid.h"
 #include "sessions/manager.h"
@@ -60,6 +61,12 @@ struct binding *registry_find_binding(struct registry *registry, const struct ow
 struct binding *registry_bind(struct registry *registry, struct owner *owner,
                               struct served *served);
 void registry_unbind(struct registry *registry, struct binding *binding);
+
+/* Waits for a kernel that was started for this request; it is deleted if the client leaves. The
+ * wait's context is `served`, and its subject the binding's id, if there is a binding. */
+void served_await_start(struct served *served, struct http_request *request,
+                        const struct binding *binding,
+                        void (*on_ready)(const struct kernel_wait *wait));
 
 /* KERNEL_GONE follows. */
 void served_delete(struct served *served, const char *why);

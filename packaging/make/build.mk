@@ -23,7 +23,7 @@ LANGUAGE := -std=gnu17 -D_GNU_SOURCE -I. $(LLHTTP_CFLAGS)
 COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) $(HARDEN) $(CFLAGS) -ffunction-sections -MMD -MP
 LINK = $(CC) $(CFLAGS) $(HARDEN_LINK) $(LDFLAGS)
 LIBS := -lczmq -lzmq -ljansson -lsodium -lseccomp -levent_openssl -levent_extra -levent_core \
-    -lssl -lcrypto -lwslay $(LLHTTP_LIBS) -lm -pthread
+    -lssl -lcrypto -lsqlite3 -lwslay $(LLHTTP_LIBS) -lm -pthread
 
 SOURCES := $(sort $(shell find protocol kernel-shim sessions gateway -name '*.c'))
 objects_in = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(filter $(1)/%,$(SOURCES))))

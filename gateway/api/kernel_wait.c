@@ -1,4 +1,4 @@
-#include "gateway/jupyter/waiter.h"
+#include "gateway/api/kernel_wait.h"
 
 #include <stdlib.h>
 
@@ -12,14 +12,14 @@ enum {
 };
 
 struct waiter {
-    struct wait wait;
+    struct kernel_wait wait;
     struct observer observer;
     struct timer *patience;
 };
 
-static struct wait finish(struct waiter *waiter)
+static struct kernel_wait finish(struct waiter *waiter)
 {
-    struct wait wait = waiter->wait;
+    struct kernel_wait wait = waiter->wait;
 
     observer_remove(&waiter->observer);
     timer_free(waiter->patience);
@@ -29,15 +29,15 @@ static struct wait finish(struct waiter *waiter)
 
 static void on_cancel(void *context)
 {
-    struct wait wait = finish(context);
+    struct kernel_wait wait = finish(context);
 
-    if (wait.is_new)
-        served_delete(wait.served, "its client left before the kernel was ready");
+    if (wait.on_leave)
+        wait.on_leave(&wait, "its client left before the kernel was ready");
 }
 
 static void answer_ready(void *context)
 {
-    struct wait wait = finish(context);
+    struct kernel_wait wait = finish(context);
 
     wait.on_ready(&wait);
 }
@@ -47,10 +47,12 @@ static void on_starting_change(enum kernel_change change, void *context)
     if (change == KERNEL_READY) {
         answer_ready(context);
     } else if (change == KERNEL_DEAD) {
-        struct wait wait = finish(context);
+        struct kernel_wait wait = finish(context);
 
         http_respond_problem(wait.request, 500, "start_failed", "the kernel could not start: %s",
-                             kernel_death(wait.served->kernel)->text);
+                             kernel_death(wait.kernel)->text);
+        if (wait.on_failure)
+            wait.on_failure(&wait, "its kernel could not start");
     } else if (change == KERNEL_GONE) {
         http_respond_problem(finish(context).request, 409, "conflict",
                              "the kernel was shut down before it was ready");
@@ -63,27 +65,27 @@ static void on_leaving_change(enum kernel_change change, void *context)
         http_respond_empty(finish(context).request, 204);
 }
 
-static struct waiter *begin(const struct wait *wait,
+static struct waiter *begin(const struct kernel_wait *wait,
                             void (*on_change)(enum kernel_change change, void *context))
 {
     struct waiter *waiter = alloc_zeroed(sizeof(*waiter));
 
     waiter->wait = *wait;
     waiter->observer = (struct observer){.on_change = on_change, .context = waiter};
-    kernel_observe(wait->served->kernel, &waiter->observer);
+    kernel_observe(wait->kernel, &waiter->observer);
     http_request_on_cancel(wait->request, on_cancel, waiter);
     return waiter;
 }
 
-void waiter_await_ready(const struct wait *wait)
+void kernel_wait_until_ready(struct event_base *loop, const struct kernel_wait *wait)
 {
     struct waiter *waiter = begin(wait, on_starting_change);
 
-    waiter->patience = timer_new(wait->served->registry->loop, answer_ready, waiter);
+    waiter->patience = timer_new(loop, answer_ready, waiter);
     timer_start(waiter->patience, PATIENCE_MS);
 }
 
-void waiter_await_gone(struct http_request *request, struct served *served)
+void kernel_wait_until_gone(struct http_request *request, struct kernel *kernel)
 {
-    begin(&(struct wait){.request = request, .served = served}, on_leaving_change);
+    begin(&(struct kernel_wait){.request = request, .kernel = kernel}, on_leaving_change);
 }

@@ -1,0 +1,147 @@
+#include "gateway/v1/front.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "gateway/v1/routes.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/hash.h"
+#include "protocol/base/json_field.h"
+
+enum {
+    MAX_IDEMPOTENCY_KEY_BYTES = 255
+};
+
+struct v1 *v1_front_new(struct event_base *loop, struct manager *manager,
+                        const struct v1_options *options, struct router *router)
+{
+    struct v1 *v1 = alloc_zeroed(sizeof(*v1));
+
+    v1->loop = loop;
+    v1->manager = manager;
+    v1->store = manager_store(manager);
+    v1->options = options;
+    v1->sessions_url = alloc_format("%s/v1/sessions", router_base(router));
+    v1->keepalive_ms = (int64_t)(options->keepalive_s * 1000);
+
+    router_add(router, v1_session_routes, v1);
+    return v1;
+}
+
+void v1_front_free(struct v1 *v1)
+{
+    if (!v1)
+        return;
+    free(v1->sessions_url);
+    free(v1);
+}
+
+bool v1_find(const struct call *call, struct found *found, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    const char *id = call->params[0];
+    struct session *session = manager_find_session(v1->manager, id);
+
+    if (session && !session_is_ending(session)) {
+        found->session = session;
+        found->record = session_record(session);
+    } else if (record_load(v1->store, id, &found->stored, err)) {
+        found->record = &found->stored;
+        if (session)
+            alloc_replace(&found->stored.stop_reason, session_record(session)->stop_reason);
+    } else if (err->kind != ERROR_NOT_FOUND) {
+        return false;
+    }
+    return (found->record && owner_may_see(call->caller, found->record->owner)) ||
+           error_set(err, ERROR_NOT_FOUND, "there is no session %.64s", id);
+}
+
+void found_clear(struct found *found)
+{
+    record_clear(&found->stored);
+}
+
+struct session *v1_find_running(const struct call *call, struct error *err)
+{
+    AUTO_FOUND struct found found = {0};
+
+    if (!v1_find(call, &found, err))
+        return NULL;
+    if (!found.session) {
+        error_set(err, ERROR_CONFLICT,
+                  "the session has stopped (%s) and its variables are gone; POST to its /restart "
+                  "to go on with its files and notebook",
+                  found.record->stop_reason ? found.record->stop_reason : "for no known reason");
+    }
+    return found.session;
+}
+
+bool v1_query_number(const struct call *call, const char *name, double lowest, double highest,
+                     double *out, struct error *err)
+{
+    const char *text = http_request_query(call->request, name);
+    char *end = NULL;
+    double value = text ? strtod(text, &end) : 0;
+
+    if (!text)
+        return true;
+    if (end == text || *end != '\0' || !(value >= lowest && value <= highest)) {
+        return error_set(err, ERROR_INVALID, "\"%s\" must be a number from %.15g to %.15g", name,
+                         lowest, highest);
+    }
+    *out = value;
+    return true;
+}
+
+bool v1_query_integer(const struct call *call, const char *name, int64_t lowest, int64_t highest,
+                      int64_t *out, struct error *err)
+{
+    double value = NAN;
+
+    if (!v1_query_number(call, name, (double)lowest, fmin((double)highest, 0x1p53), &value, err))
+        return false;
+    if (isnan(value))
+        return true;
+    *out = (int64_t)value;
+    return (double)*out == value ||
+           error_set(err, ERROR_INVALID, "\"%s\" must be a whole number", name);
+}
+
+bool v1_read_mode(const struct call *call, enum v1_mode *mode, struct error *err)
+{
+    static const char *const names[] = {"wait", "stream", "detach"};
+    const char *accept = http_request_header(call->request, "Accept");
+    const char *name = accept && strcasecmp(accept, "text/event-stream") == 0 ? "stream" : "wait";
+
+    if (!json_field_string(call->body, "mode", &name, err))
+        return false;
+    for (*mode = V1_WAIT; *mode <= V1_DETACH; (*mode)++) {
+        if (strcmp(name, names[*mode]) == 0)
+            return true;
+    }
+    return error_set(err, ERROR_INVALID, "\"mode\" must be \"wait\", \"stream\" or \"detach\"");
+}
+
+bool v1_read_idempotency(const struct call *call, struct idempotency *idempotency,
+                         struct error *err)
+{
+    const char *key = http_request_header(call->request, "Idempotency-Key");
+
+    *idempotency = (struct idempotency){.key = key};
+    if (!key)
+        return true;
+    if (key[0] == '\0' || strlen(key) > MAX_IDEMPOTENCY_KEY_BYTES) {
+        return error_set(err, ERROR_INVALID, "an Idempotency-Key has 1 to %d bytes",
+                         MAX_IDEMPOTENCY_KEY_BYTES);
+    }
+
+    /* A retry may ask for the same result in another way. */
+    AUTO_JSON json_t *essence = json_copy(call->body);
+    json_object_del(essence, "mode");
+    json_object_del(essence, "inline_bytes");
+
+    AUTO_FREE char *body = alloc_check(json_dumps(essence, JSON_COMPACT | JSON_SORT_KEYS));
+    idempotency->fingerprint =
+        hash_bytes(bytes_of(body)) ^ hash_bytes(bytes_of(http_request_path(call->request)));
+    return true;
+}

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "gateway/api/router.h"
+
+/* Each table's front is a struct v1. */
+
+extern const struct route v1_session_routes[];

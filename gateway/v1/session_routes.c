@@ -1,0 +1,239 @@
+#include "gateway/api/kernel_wait.h"
+#include "gateway/http/response.h"
+#include "gateway/v1/routes.h"
+#include "gateway/v1/session_model.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+#include "sessions/audit/audit.h"
+
+enum {
+    DEFAULT_PAGE = 100,
+    MAX_PAGE = 1000
+};
+
+static void answer_model(struct http_request *request, int status, const struct session *session)
+{
+    http_respond_json(request, status, v1_session_model(session_record(session), session));
+}
+
+static void set_location(const struct call *call, const struct record *record)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_FREE char *location = alloc_format("%s/%s", v1->sessions_url, record->id.text);
+
+    http_response_header(call->request, "Location", location);
+}
+
+static void on_created(const struct kernel_wait *wait)
+{
+    answer_model(wait->request, 201, kernel_session(wait->kernel));
+}
+
+/* Nobody knows of it, so nobody else would. */
+static void discard(const struct kernel_wait *wait, const char *why)
+{
+    session_delete(kernel_session(wait->kernel), why, &(struct error){0});
+}
+
+static void answer_repeated(const struct call *call, const struct record *record)
+{
+    const struct v1 *v1 = call->front;
+    struct session *session = manager_find_session(v1->manager, record->id.text);
+
+    set_location(call, record);
+    if (session && !session_is_ending(session))
+        answer_model(call->request, 201, session);
+    else
+        http_respond_json(call->request, 201, v1_session_model(record, NULL));
+}
+
+static bool create_session(const struct call *call, struct error *err)
+{
+    static const char *const keys[] = {V1_SESSION_KEYS, NULL};
+    const struct v1 *v1 = call->front;
+    AUTO_RECORD struct record earlier = {0};
+    struct idempotency idempotency;
+
+    if (!json_field_only(call->body, keys, err) || !v1_read_idempotency(call, &idempotency, err))
+        return false;
+    if (idempotency.key) {
+        if (record_load_repeated(v1->store, owner_name(call->caller), &idempotency, &earlier,
+                                 err)) {
+            answer_repeated(call, &earlier);
+            return true;
+        }
+        if (err->kind != ERROR_NOT_FOUND)
+            return false;
+    }
+
+    struct session *session = v1_create_session(call, &idempotency, err);
+    if (!session)
+        return false;
+    set_location(call, session_record(session));
+    kernel_wait_until_ready(v1->loop,
+                            &(struct kernel_wait){.request = call->request,
+                                                  .kernel = session_kernel_at(session, 0),
+                                                  .on_ready = on_created,
+                                                  .on_failure = discard,
+                                                  .on_leave = idempotency.key ? NULL : discard});
+    return true;
+}
+
+static json_t *model_of(const struct v1 *v1, const struct record *record)
+{
+    const struct session *session = manager_find_session(v1->manager, record->id.text);
+
+    if (!session)
+        return v1_session_model(record, NULL);
+    return v1_session_model(session_record(session), session_is_ending(session) ? NULL : session);
+}
+
+/* Adds up to `limit` models, and leaves `*after` at the last, or at 0 if no more follow. */
+static bool fill_page(const struct call *call, const char *state, int64_t limit, int64_t *after,
+                      json_t *models, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    struct record_filter filter = {.owner = call->caller->is_admin ? NULL : call->caller->name,
+                                   .only_running = strcmp(state, "running") == 0,
+                                   .only_stopped = strcmp(state, "stopped") == 0};
+
+    if (!filter.only_running && !filter.only_stopped && strcmp(state, "all") != 0)
+        return error_set(err, ERROR_INVALID, "\"state\" must be running, stopped or all");
+    for (;;) {
+        AUTO_RECORD struct record record = {0};
+
+        if (!record_load_next(v1->store, *after, &filter, &record, err)) {
+            *after = 0;
+            return err->kind == ERROR_NOT_FOUND;
+        }
+        if ((int64_t)json_array_size(models) == limit)
+            return true;
+        json_array_append_new(models, model_of(v1, &record));
+        *after = record.key;
+    }
+}
+
+static bool list_sessions(const struct call *call, struct error *err)
+{
+    const char *state = http_request_query(call->request, "state");
+    AUTO_JSON json_t *models = json_array();
+    int64_t limit = DEFAULT_PAGE;
+    int64_t after = 0;
+
+    if (!v1_query_integer(call, "limit", 1, MAX_PAGE, &limit, err) ||
+        !v1_query_integer(call, "after", 0, INT64_MAX, &after, err) ||
+        !fill_page(call, state ? state : "all", limit, &after, models, err))
+        return false;
+    http_respond_json(call->request, 200,
+                      json_pack("{sO so?}", "sessions", models, "next",
+                                after ? json_sprintf("%lld", (long long)after) : NULL));
+    return true;
+}
+
+static bool get_session(const struct call *call, struct error *err)
+{
+    AUTO_FOUND struct found found = {0};
+
+    if (!v1_find(call, &found, err))
+        return false;
+    http_respond_json(call->request, 200, v1_session_model(found.record, found.session));
+    return true;
+}
+
+static bool delete_session(const struct call *call, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_FOUND struct found found = {0};
+
+    if (!v1_find(call, &found, err) ||
+        !manager_delete_session(v1->manager, found.record, "a client deleted it", err))
+        return false;
+
+    audit_record(
+        (struct audit_subject){call->caller->name, found.record->owner, found.record->id.text},
+        "session_stop", NULL);
+
+    /* Its room under the caps is free by the time of the answer. */
+    struct kernel *first = found.session ? session_kernel_at(found.session, 0) : NULL;
+    if (first)
+        kernel_wait_until_gone(call->request, first);
+    else
+        http_respond_empty(call->request, 204);
+    return true;
+}
+
+static bool read_kernel_name(const struct call *call, const char **name, struct error *err)
+{
+    static const char *const keys[] = {"kernel", NULL};
+
+    return json_field_only(call->body, keys, err) &&
+           json_field_string(call->body, "kernel", name, err);
+}
+
+static bool interrupt_session(const struct call *call, struct error *err)
+{
+    struct session *session = v1_find_running(call, err);
+    const char *name = NULL;
+
+    if (!session || !read_kernel_name(call, &name, err))
+        return false;
+
+    struct kernel *chosen = name ? session_choose_kernel(session, name, err) : NULL;
+    if (name && !chosen)
+        return false;
+
+    struct kernel *kernel;
+    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+        if (chosen && kernel != chosen)
+            continue;
+        audit_kernel(kernel, call->caller->name, "kernel_interrupt");
+        kernel_interrupt(kernel);
+    }
+    http_respond_empty(call->request, 204);
+    return true;
+}
+
+static void on_restarted(const struct kernel_wait *wait)
+{
+    answer_model(wait->request, 200, kernel_session(wait->kernel));
+}
+
+static bool restart_session(const struct call *call, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_FOUND struct found found = {0};
+    const char *name = NULL;
+
+    if (!v1_find(call, &found, err) || !read_kernel_name(call, &name, err))
+        return false;
+
+    struct session *session = found.session
+                                  ? found.session
+                                  : manager_resume_session(v1->manager, found.record, call->caller,
+                                                           v1->options->profiles, err);
+    struct kernel *chosen = session ? session_choose_kernel(session, name, err) : NULL;
+    if (!chosen)
+        return false;
+
+    struct kernel *kernel;
+    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+        if (name && kernel != chosen)
+            continue;
+        audit_kernel(kernel, call->caller->name, "kernel_restart");
+        kernel_restart(kernel);
+    }
+    kernel_wait_until_ready(v1->loop, &(struct kernel_wait){.request = call->request,
+                                                            .kernel = chosen,
+                                                            .on_ready = on_restarted});
+    return true;
+}
+
+const struct route v1_session_routes[] = {
+    {"POST", "/v1/sessions", ROUTE_JSON, create_session},
+    {"GET", "/v1/sessions", 0, list_sessions},
+    {"GET", "/v1/sessions/{id}", 0, get_session},
+    {"DELETE", "/v1/sessions/{id}", 0, delete_session},
+    {"POST", "/v1/sessions/{id}/interrupt", ROUTE_JSON, interrupt_session},
+    {"POST", "/v1/sessions/{id}/restart", ROUTE_JSON, restart_session},
+    {0},
+};

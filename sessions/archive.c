@@ -1,0 +1,164 @@
+#include "sessions/archive.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/log.h"
+#include "protocol/base/timer.h"
+#include "sessions/janitor.h"
+#include "sessions/services.h"
+
+enum {
+    STEP_MS = 2,
+    JANITOR_POLL_MS = 200,
+    LONGEST_PAUSE_MS = 60 * 1000
+};
+
+struct archive {
+    struct services *services;
+    int64_t retention_ms;
+    struct timer *timer;
+    bool is_due;
+    bool awaits_janitor;
+};
+
+void archive_review(struct archive *archive)
+{
+    if (!archive->is_due)
+        timer_start(archive->timer, JANITOR_POLL_MS);
+    archive->is_due = true;
+}
+
+bool archive_delete(struct archive *archive, const struct record *record, struct error *err)
+{
+    archive_review(archive);
+    return store_write(archive->services->store,
+                       SQL("UPDATE sessions SET deleted = 1, idempotency_key = NULL WHERE key = ?",
+                           SQL_INT(record->key)),
+                       err);
+}
+
+/* Each step sets `*worked` if it found something to do. */
+
+static bool expire_one(struct archive *archive, bool *worked, struct error *err)
+{
+    struct store *store = archive->services->store;
+    AUTO_ROWS struct rows rows = store_read(
+        store, SQL("SELECT key, id FROM sessions WHERE stopped < ? AND NOT deleted LIMIT 1",
+                   SQL_INT(clock_wall_us() - archive->retention_ms * 1000)));
+
+    *worked = rows_next(&rows);
+    if (!*worked)
+        return rows_check(&rows, err);
+
+    struct record record = {.key = rows_int(&rows, 0)};
+    AUTO_FREE char *id = alloc_string(rows_text(&rows, 1));
+
+    rows_close(&rows);
+    if (!archive_delete(archive, &record, err))
+        return false;
+    log_info(id, "deleting: it has been stopped for too long (retention_s)");
+    janitor_clear_session(archive->services->janitor, id, -1, true);
+    return true;
+}
+
+/* The session's own row goes last, and only once its workspace has: should the gateway end first,
+ * that row tells the next one to finish the job. */
+static bool delete_rows_of(struct store *store, int64_t session, bool *worked, struct error *err)
+{
+#define OLDEST "(SELECT key FROM executions WHERE session = ? ORDER BY key LIMIT 64)"
+    const struct sql steps[] = {
+        SQL("DELETE FROM outputs WHERE rowid IN "
+            "(SELECT rowid FROM outputs WHERE execution IN " OLDEST " LIMIT 64)",
+            SQL_INT(session)),
+        SQL("DELETE FROM executions WHERE key IN " OLDEST, SQL_INT(session)),
+        SQL("DELETE FROM sessions WHERE key = ?", SQL_INT(session)),
+    };
+
+    for (size_t i = 0; i < ARRAY_LEN(steps) && !*worked; i++) {
+        if (!store_write(store, steps[i], err))
+            return false;
+        *worked = store_changed_rows(store) > 0;
+    }
+    return true;
+}
+
+static bool delete_some_rows(struct archive *archive, bool *worked, struct error *err)
+{
+    struct store *store = archive->services->store;
+    AUTO_ROWS struct rows rows = store_read(
+        store, SQL("SELECT key, id FROM sessions WHERE deleted AND stopped IS NOT NULL"));
+
+    while (rows_next(&rows)) {
+        int64_t session = rows_int(&rows, 0);
+
+        archive->awaits_janitor =
+            janitor_is_clearing(archive->services->janitor, rows_text(&rows, 1));
+        if (!archive->awaits_janitor) {
+            rows_close(&rows);
+            return delete_rows_of(store, session, worked, err);
+        }
+    }
+    return rows_check(&rows, err);
+}
+
+static void tidy(void *context)
+{
+    struct archive *archive = context;
+    bool worked = false;
+    struct error err;
+
+    archive->is_due = archive->awaits_janitor = false;
+    if (!delete_some_rows(archive, &worked, &err) ||
+        (!worked && !expire_one(archive, &worked, &err))) {
+        log_warning(NULL, "delete old sessions: %s", err.message);
+        worked = false;
+    }
+
+    int64_t pause_ms = MIN(LONGEST_PAUSE_MS, MAX(archive->retention_ms / 2, JANITOR_POLL_MS));
+    timer_start(archive->timer, worked                    ? STEP_MS
+                                : archive->awaits_janitor ? JANITOR_POLL_MS
+                                                          : pause_ms);
+}
+
+static bool stop_leftovers(struct store *store, struct error *err)
+{
+    return store_write(
+               store,
+               SQL("UPDATE executions SET state_lost = status = 'running', "
+                   "error = iif(status = 'running', CAST(? AS BLOB), NULL), "
+                   "status = iif(status = 'running', 'died', 'aborted') "
+                   "WHERE status IN ('queued', 'running') "
+                   "AND session IN (SELECT key FROM sessions WHERE stopped IS NULL)",
+                   SQL_TEXT("{\"ename\":\"KernelDied\",\"evalue\":\"the gateway ended abruptly\","
+                            "\"traceback\":[]}")),
+               err) &&
+           store_write(store,
+                       SQL("UPDATE sessions SET stopped = ?, stop_reason = 'the gateway ended "
+                           "abruptly' WHERE stopped IS NULL",
+                           SQL_INT(clock_wall_us())),
+                       err);
+}
+
+struct archive *archive_new(struct services *services, double retention_s, struct error *err)
+{
+    if (!stop_leftovers(services->store, err))
+        return NULL;
+
+    struct archive *archive = alloc_zeroed(sizeof(*archive));
+    archive->services = services;
+    archive->retention_ms = (int64_t)(retention_s * 1000);
+    archive->timer = timer_new(services->loop, tidy, archive);
+    timer_start(archive->timer, STEP_MS);
+    return archive;
+}
+
+void archive_free(struct archive *archive)
+{
+    if (!archive)
+        return;
+    timer_free(archive->timer);
+    free(archive);
+}

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "sessions/record.h"
+
+/* Looks after the records of sessions that are not running: it deletes them when asked, or when
+ * they have been stopped for too long. Rows go a few at a time, so the loop never stalls. */
+struct archive;
+struct services;
+
+/* Marks as stopped whatever an earlier gateway left running. */
+struct archive *archive_new(struct services *services, double retention_s, struct error *err);
+void archive_free(struct archive *archive);
+
+/* A session has stopped, so there may be work to do. */
+void archive_review(struct archive *archive);
+
+/* Nothing finds the record afterwards. The workspace is the caller's to give to the janitor. */
+bool archive_delete(struct archive *archive, const struct record *record, struct error *err);

@@ -1,0 +1,122 @@
+#include "sessions/store/schema.h"
+
+#include "protocol/base/alloc.h"
+
+/* "cblk" */
+#define APPLICATION_ID 0x63626c6b
+
+/* Step N leads to version N + 1, which is kept as the file's user_version. What users have stored
+ * must open in every later release: never edit a step that has been released, only add one.
+ *
+ * Times are microseconds since the epoch. Users' text and JSON are blobs, kept byte for byte. */
+static const char *const steps[] = {
+    "CREATE TABLE sessions ("
+    "  key INTEGER PRIMARY KEY AUTOINCREMENT,"
+    "  id TEXT NOT NULL UNIQUE,"
+    "  owner TEXT NOT NULL,"
+    "  workspace TEXT,"         /* a name; NULL for the session's own */
+    "  settings BLOB NOT NULL," /* JSON: kernel, profile, limits, env, network, metadata */
+    "  created INTEGER NOT NULL,"
+    "  last_activity INTEGER NOT NULL,"
+    "  stopped INTEGER," /* NULL while it runs */
+    "  stop_reason TEXT,"
+    "  deleted INTEGER NOT NULL DEFAULT 0," /* its rows are on their way out */
+    "  recorded_bytes INTEGER NOT NULL DEFAULT 0,"
+    "  idempotency_key TEXT,"
+    "  fingerprint INTEGER);" /* of the request that bore that key */
+    "CREATE UNIQUE INDEX sessions_by_idempotency_key ON sessions (owner, idempotency_key)"
+    "  WHERE idempotency_key IS NOT NULL;"
+    "CREATE INDEX sessions_by_stop ON sessions (stopped);"
+    "CREATE INDEX sessions_deleted ON sessions (key) WHERE deleted;"
+
+    "CREATE TABLE executions ("
+    "  key INTEGER PRIMARY KEY AUTOINCREMENT,"
+    "  id TEXT NOT NULL,"
+    "  session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,"
+    "  cell_id TEXT,"
+    "  kernel TEXT NOT NULL,"
+    "  status TEXT NOT NULL,"
+    "  message_key INTEGER NOT NULL," /* of its request, by which late output finds it */
+    "  last_output INTEGER NOT NULL DEFAULT 0,"
+    "  recorded_bytes INTEGER NOT NULL DEFAULT 0,"
+    "  execution_count INTEGER,"
+    "  created INTEGER NOT NULL,"
+    "  duration_us INTEGER NOT NULL DEFAULT 0,"
+    "  truncated INTEGER NOT NULL DEFAULT 0,"
+    "  state_lost INTEGER NOT NULL DEFAULT 0,"
+    "  idempotency_key TEXT,"
+    "  fingerprint INTEGER,"
+    "  error BLOB," /* these three are JSON, as the API shows them */
+    "  files BLOB,"
+    "  result_table BLOB,"
+    "  code BLOB NOT NULL);"
+    "CREATE INDEX executions_by_session ON executions (session);"
+    "CREATE INDEX executions_by_message ON executions (session, message_key);"
+    "CREATE UNIQUE INDEX executions_by_id ON executions (id);"
+    "CREATE UNIQUE INDEX executions_by_idempotency_key ON executions (session, idempotency_key)"
+    "  WHERE idempotency_key IS NOT NULL;"
+
+    /* An execution's IOPub messages in order. Those that a clear_output hides are deleted, and an
+     * update_display_data rewrites the rows of its display. */
+    "CREATE TABLE outputs ("
+    "  execution INTEGER NOT NULL REFERENCES executions ON DELETE CASCADE,"
+    "  number INTEGER NOT NULL,"
+    "  type TEXT NOT NULL,"
+    "  display TEXT," /* the session's key and a hash of the display_id */
+    "  content BLOB NOT NULL);"
+    "CREATE UNIQUE INDEX outputs_in_order ON outputs (execution, number);"
+    "CREATE INDEX outputs_by_display ON outputs (display) WHERE display IS NOT NULL;",
+};
+
+static bool fail(sqlite3 *db, struct error *err)
+{
+    return error_set(err, ERROR_FAILED, "the store: %s", sqlite3_errmsg(db));
+}
+
+static bool read_number(sqlite3 *db, const char *pragma, int *number, struct error *err)
+{
+    sqlite3_stmt *statement = NULL;
+    bool found = sqlite3_prepare_v2(db, pragma, -1, &statement, NULL) == SQLITE_OK &&
+                 sqlite3_step(statement) == SQLITE_ROW;
+
+    *number = found ? sqlite3_column_int(statement, 0) : 0;
+    if (!found)
+        fail(db, err);
+    sqlite3_finalize(statement);
+    return found;
+}
+
+bool schema_is_known(sqlite3 *db, struct error *err)
+{
+    int application;
+    int version;
+
+    if (!read_number(db, "PRAGMA application_id", &application, err) ||
+        !read_number(db, "PRAGMA user_version", &version, err))
+        return false;
+    if (application != APPLICATION_ID && (application != 0 || version != 0))
+        return error_set(err, ERROR_INVALID, "this database is not cellblock's");
+    if (version < 0 || version > (int)ARRAY_LEN(steps)) {
+        return error_set(err, ERROR_INVALID,
+                         "the store has format version %d, and this cellblock reads up to %zu",
+                         version, ARRAY_LEN(steps));
+    }
+    return true;
+}
+
+bool schema_migrate(sqlite3 *db, struct error *err)
+{
+    int version;
+
+    if (!read_number(db, "PRAGMA user_version", &version, err))
+        return false;
+    for (; version < (int)ARRAY_LEN(steps); version++) {
+        AUTO_FREE char *script =
+            alloc_format("BEGIN; %s PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT;",
+                         steps[version], APPLICATION_ID, version + 1);
+
+        if (sqlite3_exec(db, script, NULL, NULL, NULL) != SQLITE_OK)
+            return fail(db, err);
+    }
+    return true;
+}

@@ -1,0 +1,211 @@
+#include "sessions/store/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sqlite3.h>
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
+#include "sessions/store/flusher.h"
+#include "sessions/store/schema.h"
+
+/* Well above the number of statements in the program, and a power of two. */
+enum {
+    CACHE_SLOTS = 512
+};
+
+struct store {
+    sqlite3 *db;
+    struct flusher *flusher;
+    unsigned depth;
+    struct cached {
+        const char *text;
+        sqlite3_stmt *statement;
+    } cache[CACHE_SLOTS];
+};
+
+static bool fail(const struct store *store, int status, struct error *err)
+{
+    int errnum = sqlite3_system_errno(store->db);
+    bool is_full =
+        status == SQLITE_FULL || (status == SQLITE_IOERR && (errnum == ENOSPC || errnum == EDQUOT));
+
+    error_set(err, is_full ? ERROR_UNAVAILABLE : ERROR_FAILED, "the store: %s",
+              is_full ? "the disk is full" : sqlite3_errmsg(store->db));
+    err->errnum = is_full ? ENOSPC : 0;
+    return false;
+}
+
+static int bind_value(sqlite3_stmt *statement, int position, const struct sql_value *value,
+                      sqlite3_destructor_type lifetime)
+{
+    switch (value->kind) {
+    case SQL_IS_INT:
+        return sqlite3_bind_int64(statement, position, value->number);
+    case SQL_IS_TEXT:
+        return sqlite3_bind_text(statement, position, value->text, -1, lifetime);
+    case SQL_IS_BYTES:
+        return sqlite3_bind_blob64(statement, position, value->bytes.data ? value->bytes.data : "",
+                                   value->bytes.len, lifetime);
+    default:
+        return sqlite3_bind_null(statement, position);
+    }
+}
+
+static struct rows prepare(struct store *store, struct sql sql, sqlite3_destructor_type lifetime)
+{
+    size_t slot = (uintptr_t)sql.text % CACHE_SLOTS;
+    struct rows rows = {.store = store, .status = SQLITE_OK};
+
+    while (store->cache[slot].text && store->cache[slot].text != sql.text)
+        slot = (slot + 1) % CACHE_SLOTS;
+
+    struct cached *cached = &store->cache[slot];
+    cached->text = sql.text;
+    if (!cached->statement) {
+        rows.status = sqlite3_prepare_v3(store->db, sql.text, -1, SQLITE_PREPARE_PERSISTENT,
+                                         &cached->statement, NULL);
+    }
+    rows.statement = cached->statement;
+    for (int i = 0; rows.status == SQLITE_OK && i < sqlite3_bind_parameter_count(rows.statement);
+         i++)
+        rows.status = bind_value(rows.statement, i + 1, &sql.values[i], lifetime);
+    return rows;
+}
+
+struct rows store_read(struct store *store, struct sql sql)
+{
+    return prepare(store, sql, SQLITE_TRANSIENT); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+bool rows_next(struct rows *rows)
+{
+    if (rows->status == SQLITE_OK || rows->status == SQLITE_ROW)
+        rows->status = sqlite3_step(rows->statement);
+    return rows->status == SQLITE_ROW;
+}
+
+bool rows_check(const struct rows *rows, struct error *err)
+{
+    return rows->status == SQLITE_DONE || rows->status == SQLITE_ROW ||
+           fail(rows->store, rows->status, err);
+}
+
+void rows_close(struct rows *rows)
+{
+    if (!rows->statement)
+        return;
+    sqlite3_reset(rows->statement);
+    sqlite3_clear_bindings(TAKE(rows->statement));
+}
+
+bool rows_is_null(const struct rows *rows, int column)
+{
+    return sqlite3_column_type(rows->statement, column) == SQLITE_NULL;
+}
+
+int64_t rows_int(const struct rows *rows, int column)
+{
+    return sqlite3_column_int64(rows->statement, column);
+}
+
+const char *rows_text(const struct rows *rows, int column)
+{
+    return (const char *)sqlite3_column_text(rows->statement, column);
+}
+
+struct bytes rows_bytes(const struct rows *rows, int column)
+{
+    const char *data = sqlite3_column_blob(rows->statement, column);
+
+    return (struct bytes){data ? data : "", (size_t)sqlite3_column_bytes(rows->statement, column)};
+}
+
+bool store_write(struct store *store, struct sql sql, struct error *err)
+{
+    /* Some failures make SQLite undo the whole step, and what followed would be kept by itself. */
+    if (store->depth > 0 && sqlite3_get_autocommit(store->db))
+        return error_set(err, ERROR_FAILED, "the store: an earlier part of this write failed");
+
+    AUTO_ROWS struct rows rows = prepare(store, sql, SQLITE_STATIC);
+    while (rows_next(&rows)) {
+    }
+    return rows_check(&rows, err);
+}
+
+int64_t store_inserted_key(const struct store *store)
+{
+    return sqlite3_last_insert_rowid(store->db);
+}
+
+int64_t store_changed_rows(const struct store *store)
+{
+    return sqlite3_changes(store->db);
+}
+
+bool store_begin(struct store *store, struct error *err)
+{
+    if (!store_write(store, SQL("SAVEPOINT step"), err))
+        return false;
+    store->depth++;
+    return true;
+}
+
+bool store_finish(struct store *store, bool succeeded, struct error *err)
+{
+    bool kept = succeeded && store_write(store, SQL("RELEASE step"), err);
+
+    store->depth--;
+    if (!kept && !sqlite3_get_autocommit(store->db)) {
+        sqlite3_exec(store->db, store->depth > 0 ? "ROLLBACK TO step; RELEASE step" : "ROLLBACK",
+                     NULL, NULL, NULL);
+    }
+    return kept;
+}
+
+static bool connect_to(struct store *store, const char *path, struct error *err)
+{
+    /* With these settings a commit only writes to the log; the flusher does the syncing. */
+    static const char settings[] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                                   "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
+                                   "PRAGMA journal_size_limit = 8388608;";
+    /* SQLite would make it readable by all. */
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+    if (fd < 0)
+        return error_errno(err, "open it");
+    fd_close(&fd);
+
+    int status =
+        sqlite3_open_v2(path, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+    if (status == SQLITE_OK && !schema_is_known(store->db, err))
+        return false;
+    if (status == SQLITE_OK)
+        status = sqlite3_exec(store->db, settings, NULL, NULL, NULL);
+    return status == SQLITE_OK ? schema_migrate(store->db, err) : fail(store, status, err);
+}
+
+struct store *store_open(struct event_base *loop, const char *path, struct error *err)
+{
+    struct store *store = alloc_zeroed(sizeof(*store));
+
+    if (connect_to(store, path, err))
+        store->flusher = flusher_new(loop, store->db, err);
+    if (store->flusher)
+        return store;
+    error_wrap(err, "%s", path);
+    store_close(store);
+    return NULL;
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    flusher_free(store->flusher);
+    for (size_t i = 0; i < CACHE_SLOTS; i++)
+        sqlite3_finalize(store->cache[i].statement);
+    sqlite3_close(store->db);
+    free(store);
+}
