@@ -15,6 +15,7 @@ static const struct command {
     {"serve", "Serve jailed kernels over HTTP and WebSocket", command_serve},
     {"kernel", "Run one jailed kernel behind a connection file", command_kernel},
     {"install-kernelspec", "Register a jailed kernel with Jupyter", command_install_kernelspec},
+    {"doctor", "Start a jail, and report what protects it", command_doctor},
 };
 
 static void print_usage(FILE *out)

@@ -4,4 +4,5 @@
 
 int command_serve(int argc, char **argv);
 int command_kernel(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 int command_install_kernelspec(int argc, char **argv);

@@ -55,6 +55,13 @@ test-e2e: test-programs kernel-env languages-env tools-env
 test-sanitize:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize SANITIZE=1 test
 
+.PHONY: test-cgroup2
+test-cgroup2: programs kernel-env tools-env
+	@$(SETUP) packages guest
+	@$(SETUP) unpack guest-unpacked $(ENVS)/guest
+	@CELLBLOCK_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(TOOLS)/python tests/cgroup2/boot.py \
+	    $(abspath $(ENVS))/guest $(ARGS)
+
 bench: programs kernel-env tools-env
 	@CELLBLOCK_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(TOOLS)/python -m bench $(ARGS)
 

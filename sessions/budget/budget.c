@@ -13,7 +13,6 @@
 
 enum {
     OPEN_FILES = 16384,
-    SHIM_THREADS = 3, /* RLIMIT_NPROC counts them with the jail's */
 };
 
 static const char *const thread_variables[] = {

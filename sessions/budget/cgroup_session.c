@@ -9,7 +9,6 @@
 #include "sessions/budget/counter.h"
 
 enum {
-    CPU_PERIOD_US = 100000,
     MAX_LABELS = 3,
 };
 
@@ -57,10 +56,10 @@ static bool limit_memory(const struct cgroup_tree *tree, const char *leaf, int64
 static bool limit_cpu(const struct cgroup_tree *tree, const char *leaf, double cpus,
                       struct error *err)
 {
-    long quota_us = lround(cpus * CPU_PERIOD_US);
+    long quota_us = lround(cpus * CGROUP_CPU_PERIOD_US);
 
     if (tree->is_v2)
-        return cgroup_write(leaf, "cpu.max", err, "%ld %d", quota_us, CPU_PERIOD_US);
+        return cgroup_write(leaf, "cpu.max", err, "%ld %d", quota_us, CGROUP_CPU_PERIOD_US);
 
     /* The period is the default. v1 refuses a quota above an ancestor's, which then binds. */
     return cgroup_write(leaf, "cpu.cfs_quota_us", err, "%ld", quota_us) || err->errnum == EINVAL;

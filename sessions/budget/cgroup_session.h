@@ -7,6 +7,10 @@
 /* One session's cgroups, laid out as in cgroup_tree.h. Creating, moving and removing wait for a
  * lock that the whole host shares, so they belong on a worker. */
 
+enum {
+    CGROUP_CPU_PERIOD_US = 100000
+};
+
 bool cgroup_session_create(const struct cgroups *cgroups, const char *id,
                            const struct limits *limits, struct error *err);
 bool cgroup_session_remove(const struct cgroups *cgroups, const char *id, int patience_ms);

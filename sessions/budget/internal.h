@@ -14,7 +14,8 @@
  * only the members that never change, and gets a copy of whatever else it needs. */
 
 enum {
-    PULSE_MS = 100 /* between looks at a session that is at work */
+    PULSE_MS = 100,   /* between looks at a session that is at work */
+    SHIM_THREADS = 3, /* RLIMIT_NPROC counts them with the jail's */
 };
 
 struct budgets {

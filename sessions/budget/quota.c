@@ -76,14 +76,33 @@ bool quota_impose(int directory_fd, const char *name, int64_t bytes, uint32_t *p
     return true;
 }
 
-void quota_lift(int directory_fd, const char *name)
+static bool find_project(int directory_fd, const char *name, uint32_t *project)
 {
     AUTO_CLOSE int fd = openat(directory_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     struct fsxattr attributes;
 
-    if (fd >= 0 && ioctl(fd, FS_IOC_FSGETXATTR, &attributes) == 0 &&
-        attributes.fsx_projid - FIRST_PROJECT < PROJECT_COUNT)
-        set_limit(fd, attributes.fsx_projid, 0);
+    if (fd < 0 || ioctl(fd, FS_IOC_FSGETXATTR, &attributes) < 0)
+        return false;
+    *project = attributes.fsx_projid;
+    return *project - FIRST_PROJECT < PROJECT_COUNT;
+}
+
+void quota_lift(int directory_fd, const char *name)
+{
+    uint32_t project;
+
+    if (find_project(directory_fd, name, &project))
+        set_limit(directory_fd, project, 0);
+}
+
+int64_t quota_limit_bytes(int directory_fd, const char *name)
+{
+    struct if_dqblk known = {0};
+    uint32_t project;
+
+    if (find_project(directory_fd, name, &project))
+        control(directory_fd, Q_GETQUOTA, project, &known);
+    return (int64_t)known.dqb_bhardlimit * QIF_DQBLKSIZE;
 }
 
 int64_t quota_used_bytes(int fd, uint32_t project)

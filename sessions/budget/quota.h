@@ -17,4 +17,7 @@ bool quota_impose(int directory_fd, const char *name, int64_t bytes, uint32_t *p
 /* Forgets the limit of `name`, if quota_impose gave it one. */
 void quota_lift(int directory_fd, const char *name);
 
+/* 0 if quota_impose gave it none. */
+int64_t quota_limit_bytes(int directory_fd, const char *name);
+
 int64_t quota_used_bytes(int fd, uint32_t project);

@@ -14,7 +14,7 @@ TOOLS = Path(sys.prefix) / "bin"
 NODE_MODULES = Path(sys.prefix).parent / "node/node_modules"
 
 # Patience is for a loaded machine under sanitizers; no passing test waits this long.
-TIMEOUT_S = 60
+TIMEOUT_S = int(os.environ.get("CELLBLOCK_TIMEOUT_S", "60"))
 
 
 def wait_for(condition, what=None, timeout=TIMEOUT_S):
