@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from .neighbour import sample_alone_and_beside
 from .routes import Served
 
 KERNELS_PER_ROUTE = 3
@@ -77,6 +78,15 @@ def start(routes, scale):
     yield Row("Start to first result, median (ms)", summary(samples, statistics.median))
 
 
+def neighbour(routes, scale):
+    [route] = [route for route in routes if route.name == "cellblock"]
+    alone, beside = sample_alone_and_beside(route, scale)
+    median = statistics.median
+    yield Row("Beside a noisy session, median (ms)", {route.name: median(beside)})
+    yield Row("The same, times alone", {route.name: median(beside) / median(alone)}, max_value=3)
+    yield Row("The same at p99, times alone", {route.name: p99(beside) / p99(alone)})
+
+
 def memory(routes, _):
     """Comes last, so that the servers are measured after work, not fresh."""
     helpers = {}
@@ -100,4 +110,4 @@ def helper_megabytes(server):
     return sum(member.memory_full_info().uss for member in helpers) / 1e6
 
 
-MEASURES = {"round-trip": round_trip, "start": start, "memory": memory}
+MEASURES = {"round-trip": round_trip, "start": start, "neighbour": neighbour, "memory": memory}

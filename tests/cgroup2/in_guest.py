@@ -76,7 +76,9 @@ def test_limits_in_a_delegated_group(unit, serve):
     kernel.execute("1").ok()
     [jail] = cgroups_of(member(gateway, "cellblock-init").pid)
     assert jail.parents[1] == home
-    assert [own(kernel, "enforcement")[key] for key in ("memory_mb", "cpus", "pids")] == ["hard"] * 3
+    assert [own(kernel, "enforcement")[key] for key in ("memory_mb", "cpus", "pids")] == [
+        "hard"
+    ] * 3
 
     spin = """
 import time

@@ -1,12 +1,11 @@
 """`cellblock doctor`, on this host and on awkward ones made of mount namespaces."""
 
-import os
 import re
 import subprocess
 
 import pytest
 
-from support import ROOT
+from support import BUILD, ROOT
 from support.limits import findings, on_altered_host, own
 
 ISOLATION = [
@@ -79,18 +78,21 @@ def test_a_container_that_masks_proc_is_told_its_flags(scratch):
 
 @as_root
 def test_apparmors_restriction_is_named_with_the_profile_that_lifts_it(scratch):
-    """The setting is a stand-in: it is the mount over it that makes Linux refuse the jail."""
-    setting = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+    """The setting is a stand-in: it is the chroot that makes Linux refuse a user namespace."""
+    root = scratch.path / "root"
+    shown = f"/usr /bin /lib /lib64 /dev /proc {scratch.path}/home {BUILD}"
     on_altered_host(
         scratch,
-        f"mount -t tmpfs kernel /proc/sys/kernel && echo 1 > {setting}",
-        through="setpriv --bounding-set=-sys_admin",
+        f"mkdir -p {root}/tmp && for place in {shown}; do [ ! -e $place ] || "
+        f"(mkdir -p {root}$place && mount --rbind $place {root}$place); done && "
+        f"mount -t tmpfs kernel {root}/proc/sys/kernel && "
+        f"echo 1 > {root}/proc/sys/kernel/apparmor_restrict_unprivileged_userns",
+        through=f"setpriv --bounding-set=-sys_admin unshare --root={root}",
     )
 
     report, _ = findings(scratch, status=1)
 
-    assert "AppArmor" in report
-    if "container" not in report:
-        command = re.search(r"(sed .*) \|\n", report)[1]
-        profile = subprocess.check_output(command, shell=True, cwd=ROOT, text=True)
-        assert os.path.isfile(re.search(r'@{helpers} = "(.*)"', profile)[1] + "/cellblock-shim")
+    assert "AppArmor restricts user namespaces" in report
+    command = re.search(r"(sed .*) \|\n", report)[1]
+    profile = subprocess.check_output(command, shell=True, cwd=ROOT, text=True)
+    assert f'@{{helpers}} = "{BUILD}/libexec"\n' in profile

@@ -6,7 +6,16 @@ import os
 import pytest
 
 from support import wait_for
-from support.limits import START_THREADS, cgroups_of, death, limited, member, own, require_cgroups, roomy_kernel
+from support.limits import (
+    START_THREADS,
+    cgroups_of,
+    death,
+    limited,
+    member,
+    own,
+    require_cgroups,
+    roomy_kernel,
+)
 
 WAYS = [("root", True), ("root", False), ("ordinary", False)]
 each_way = pytest.mark.parametrize(
