@@ -13,6 +13,7 @@
 #include "sessions/child.h"
 #include "sessions/secrets.h"
 #include "sessions/session_internal.h"
+#include "sessions/workspace/named.h"
 
 #define MAX_METADATA_BYTES (64 * KIB)
 
@@ -77,10 +78,8 @@ static struct session *run(struct manager *manager, const struct session_request
 
 static bool check_labels(const struct session_request *request, struct error *err)
 {
-    if (request->workspace && !kernelspec_name_is_valid(request->workspace)) {
-        return error_set(err, ERROR_INVALID,
-                         "\"workspace\" must be 1 to 128 letters, digits, '.', '_' and '-'");
-    }
+    if (request->workspace && !named_check(request->workspace, err))
+        return false;
     if (request->metadata &&
         json_dumpb(request->metadata, NULL, 0, JSON_COMPACT) > MAX_METADATA_BYTES)
         return error_set(err, ERROR_INVALID, "\"metadata\" is over %zu bytes", MAX_METADATA_BYTES);
@@ -93,6 +92,10 @@ struct session *manager_create_session(struct manager *manager,
     struct limits limits;
 
     if (!check_labels(request, err) || !admit(manager, request, &limits, err))
+        return NULL;
+    if (request->workspace &&
+        !named_create(manager->services.workspaces, owner_name(request->owner), request->workspace,
+                      &(bool){false}, err))
         return NULL;
 
     AUTO_RECORD struct record record = {
@@ -156,6 +159,23 @@ bool manager_delete_session(struct manager *manager, const struct record *record
     log_info(record->id.text, "deleting: %s", why);
     janitor_clear_session(manager->services.janitor, record->id.text, -1, true);
     return true;
+}
+
+bool manager_uses_workspace(const struct manager *manager, const char *owner, const char *name)
+{
+    for (size_t i = 0; i < manager->count; i++) {
+        const struct record *record = session_record(manager->sessions[i]);
+
+        if (record->workspace && strcmp(record->workspace, name) == 0 &&
+            strcmp(record->owner, owner) == 0 && !session_is_ending(manager->sessions[i]))
+            return true;
+    }
+    return false;
+}
+
+struct workspaces *manager_workspaces(const struct manager *manager)
+{
+    return manager->services.workspaces;
 }
 
 struct store *manager_store(const struct manager *manager)
@@ -236,6 +256,8 @@ static bool open_services(struct services *services, const struct manager_option
     AUTO_FREE char *store_path = alloc_format("%s/store.db", services->state->path);
     return (services->budgets =
                 budgets_new(services->loop, services->state, &options->budget, err)) &&
+           (services->workspaces = workspaces_new(services->loop, services->state,
+                                                  budgets_reserve_bytes(services->budgets), err)) &&
            (services->store = store_open(services->loop, store_path, err)) &&
            (services->janitor = janitor_new(services, err)) &&
            (services->archive = archive_new(services, options->retention_s, err));
@@ -269,6 +291,7 @@ void manager_free(struct manager *manager)
 {
     if (!manager)
         return;
+    workspaces_free(manager->services.workspaces);
     archive_free(manager->services.archive);
     janitor_free(manager->services.janitor);
     store_close(manager->services.store);

@@ -57,6 +57,10 @@ struct session *manager_resume_session(struct manager *manager, const struct rec
 bool manager_delete_session(struct manager *manager, const struct record *record, const char *why,
                             struct error *err);
 
+/* Whether a running session has the owner's named workspace. */
+bool manager_uses_workspace(const struct manager *manager, const char *owner, const char *name);
+
+struct workspaces *manager_workspaces(const struct manager *manager);
 struct store *manager_store(const struct manager *manager);
 const struct state_dir *manager_state_dir(const struct manager *manager);
 

@@ -17,6 +17,7 @@ struct services {
     struct janitor *janitor;
     struct gate *gate;
     struct budgets *budgets;
+    struct workspaces *workspaces;
     struct host_ids host_ids;
     struct string_list secrets; /* real paths that no jail may hold */
     size_t max_crowd;           /* kernels that may be starting or waiting to */

@@ -17,6 +17,7 @@ static const struct {
     [ERROR_NOT_FOUND] = {404, "not_found"},     [ERROR_FORBIDDEN] = {403, "forbidden"},
     [ERROR_CONFLICT] = {409, "conflict"},       [ERROR_TOO_LARGE] = {413, "too_large"},
     [ERROR_UNAVAILABLE] = {503, "unavailable"}, [ERROR_OVER_QUOTA] = {429, "over_quota"},
+    [ERROR_NO_SPACE] = {507, "disk_full"},
 };
 
 void http_response_header(struct http_request *request, const char *name, const char *value)

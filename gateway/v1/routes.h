@@ -5,3 +5,5 @@
 /* Each table's front is a struct v1. */
 
 extern const struct route v1_session_routes[];
+extern const struct route v1_file_routes[];
+extern const struct route v1_workspace_routes[];

@@ -14,6 +14,7 @@ enum error_kind {
     ERROR_TOO_LARGE,   /* it is past a stated limit */
     ERROR_UNAVAILABLE, /* it may succeed later */
     ERROR_OVER_QUOTA,  /* it may succeed once the caller holds less */
+    ERROR_NO_SPACE,    /* the disk, or a share of it, is full */
 };
 
 /* Lives on the caller's stack. Long messages are cut, and always stay valid UTF-8. */

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "protocol/base/clock.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/uuid.h"
 
@@ -53,13 +54,21 @@ static bool remove_file(int parent_fd, const char *name)
     return unlinkat(parent_fd, name, 0) == 0 || errno == ENOENT;
 }
 
-static bool dissolve(int top_fd, const char *name)
+static bool is_in_time(int64_t deadline_ms)
+{
+    errno = ETIMEDOUT;
+    return clock_now_ms() <= deadline_ms;
+}
+
+static bool dissolve(int top_fd, const char *name, int64_t deadline_ms)
 {
     CLEANUP(close_listing) DIR *listing = open_listing(top_fd, name);
 
     if (!listing)
         return false;
     for (const char *child; (child = next_name(listing));) {
+        if (!is_in_time(deadline_ms))
+            return false;
         if (remove_file(dirfd(listing), child))
             continue;
         if (errno != EISDIR)
@@ -71,12 +80,15 @@ static bool dissolve(int top_fd, const char *name)
     return unlinkat(top_fd, name, AT_REMOVEDIR) == 0;
 }
 
-static bool empty(DIR *top)
+static bool empty(DIR *top, int64_t deadline_ms)
 {
     for (bool found = true; found; rewinddir(top)) {
         found = false;
         for (const char *name; (name = next_name(top)); found = true) {
-            if (!remove_file(dirfd(top), name) && (errno != EISDIR || !dissolve(dirfd(top), name)))
+            if (!is_in_time(deadline_ms))
+                return false;
+            if (!remove_file(dirfd(top), name) &&
+                (errno != EISDIR || !dissolve(dirfd(top), name, deadline_ms)))
                 return false;
         }
     }
@@ -85,11 +97,16 @@ static bool empty(DIR *top)
 
 bool tree_remove(int directory_fd, const char *name, struct error *err)
 {
+    return tree_remove_until(directory_fd, name, INT64_MAX, err);
+}
+
+bool tree_remove_until(int directory_fd, const char *name, int64_t deadline_ms, struct error *err)
+{
     if (remove_file(directory_fd, name))
         return true;
 
     CLEANUP(close_listing) DIR *top = errno == EISDIR ? open_listing(directory_fd, name) : NULL;
-    if (!top || !empty(top) || unlinkat(directory_fd, name, AT_REMOVEDIR) < 0)
+    if (!top || !empty(top, deadline_ms) || unlinkat(directory_fd, name, AT_REMOVEDIR) < 0)
         return error_errno(err, "remove %s", name);
     return true;
 }

@@ -93,6 +93,11 @@ int64_t budgets_free_bytes(const struct budgets *budgets)
     return (int64_t)(disk.f_bavail * disk.f_frsize);
 }
 
+int64_t budgets_reserve_bytes(const struct budgets *budgets)
+{
+    return budgets->reserve_bytes;
+}
+
 bool budgets_have_room(const struct budgets *budgets, struct error *err)
 {
     return budgets_free_bytes(budgets) >= budgets->reserve_bytes ||

@@ -30,6 +30,8 @@ void budgets_free(struct budgets *budgets);
 /* Fails with ERROR_UNAVAILABLE while the state directory's free space is below the reserve. */
 bool budgets_have_room(const struct budgets *budgets, struct error *err);
 
+int64_t budgets_reserve_bytes(const struct budgets *budgets);
+
 /* Removes the cgroups and the quota of a session that has no budget any longer, and that may be a
  * crashed gateway's. It blocks; call it on any thread, before the workspace is removed. */
 void budgets_clear_session(struct budgets *budgets, const char *id);

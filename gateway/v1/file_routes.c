@@ -1,0 +1,201 @@
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "gateway/http/response.h"
+#include "gateway/v1/files.h"
+#include "gateway/v1/front.h"
+#include "gateway/v1/routes.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/log.h"
+
+enum {
+    DEFAULT_PAGE = 1000,
+    MAX_PAGE = 5000,
+};
+
+/* A request that waits for its task. */
+struct pending {
+    struct http_request *request;
+    enum file_action action;
+    struct file_task *task;
+};
+
+json_t *v1_files_entry(const struct file_entry *entry)
+{
+    json_int_t size = S_ISREG(entry->status.st_mode) ? entry->status.st_size : 0;
+
+    return json_pack("{so so ss sI ss}", "name", json_lossy_string(file_entry_name(entry)), "path",
+                     json_lossy_string(entry->path), "type", file_entry_type(entry), "size", size,
+                     "modified_at", clock_format(file_entry_modified_us(entry)).text);
+}
+
+/* In hexadecimal, because a name need not be UTF-8. */
+json_t *v1_files_cursor(const struct file_result *result)
+{
+    char hex[2 * NAME_MAX + 1];
+
+    if (!result->next)
+        return json_null();
+    return json_string(sodium_bin2hex(hex, sizeof(hex), (const unsigned char *)result->next,
+                                      strlen(result->next)));
+}
+
+bool v1_files_read_page(const struct call *call, struct v1_page *page, struct error *err)
+{
+    const char *cursor = http_request_query(call->request, "after") ?: "";
+    int64_t limit = DEFAULT_PAGE;
+
+    *page = (struct v1_page){0};
+    if (!v1_query_integer(call, "limit", 1, MAX_PAGE, &limit, err))
+        return false;
+    if (sodium_hex2bin((unsigned char *)page->after, NAME_MAX, cursor, strlen(cursor), NULL, NULL,
+                       NULL) < 0)
+        return error_set(err, ERROR_INVALID, "\"after\" must be the \"next\" of an earlier page");
+    page->request = (struct file_request){
+        .action = FILE_LIST, .path = call->path, .after = page->after, .limit = (size_t)limit};
+    return true;
+}
+
+void v1_files_fail(struct http_request *request, const struct error *err)
+{
+    if (err->kind == ERROR_FAILED)
+        log_error(NULL, "%s of a file: %s", http_request_method(request), err->message);
+    http_respond_error(request, err);
+}
+
+static json_t *listing_model(const struct file_result *result)
+{
+    json_t *files = json_array();
+
+    for (size_t i = 0; i < result->count; i++)
+        json_array_append_new(files, v1_files_entry(&result->entries[i]));
+    return json_pack("{so so}", "files", files, "next", v1_files_cursor(result));
+}
+
+static void on_done(void *context, const struct file_result *result, const struct error *err)
+{
+    AUTO_FREE struct pending *pending = context;
+    struct http_request *request = pending->request;
+
+    if (err)
+        v1_files_fail(request, err);
+    else if (pending->action == FILE_DELETE)
+        http_respond_empty(request, 204);
+    else if (pending->action == FILE_LIST)
+        http_respond_json(request, 200, listing_model(result));
+    else
+        http_respond_json(request, result->is_new ? 201 : 200, v1_files_entry(result->entries));
+}
+
+static void on_cancel(void *context)
+{
+    AUTO_FREE struct pending *pending = context;
+
+    file_task_cancel(pending->task);
+}
+
+static bool start(const struct call *call, const struct workspace *workspace,
+                  const struct file_request *request, struct error *err)
+{
+    AUTO_FREE struct pending *pending = alloc_zeroed(sizeof(*pending));
+
+    pending->request = call->request;
+    pending->action = request->action;
+    pending->task = file_task_start(workspace, request, on_done, pending, err);
+    if (!pending->task)
+        return false;
+    http_request_on_cancel(call->request, on_cancel, TAKE(pending));
+    return true;
+}
+
+static bool read_switch(const struct call *call, const char *name, bool *is_on, struct error *err)
+{
+    const char *text = http_request_query(call->request, name) ?: "false";
+
+    *is_on = strcasecmp(text, "true") == 0;
+    return *is_on || strcasecmp(text, "false") == 0 ||
+           error_set(err, ERROR_INVALID, "\"%s\" must be true or false", name);
+}
+
+static bool list(const struct call *call, const struct workspace *workspace, struct error *err)
+{
+    struct v1_page page;
+
+    return v1_files_read_page(call, &page, err) && start(call, workspace, &page.request, err);
+}
+
+static bool get(const struct call *call, const struct workspace *workspace, struct error *err)
+{
+    struct file_request request = {.action = FILE_STAT, .path = call->path};
+    bool describes = false;
+
+    if (!read_switch(call, "stat", &describes, err))
+        return false;
+    return describes ? start(call, workspace, &request, err)
+                     : v1_files_download(call, workspace, list, err);
+}
+
+static bool read_action(json_t *body, struct file_request *request, struct error *err)
+{
+    static const char *const mkdir_keys[] = {"action", NULL};
+    static const char *const move_keys[] = {"action", "to", "overwrite", NULL};
+    const char *action = "";
+
+    if (!json_field_only(body, move_keys, err) || !json_field_string(body, "action", &action, err))
+        return false;
+    if (strcmp(action, "mkdir") == 0) {
+        request->action = FILE_MKDIR;
+        return json_field_only(body, mkdir_keys, err);
+    }
+    if (strcmp(action, "move") != 0)
+        return error_set(err, ERROR_INVALID,
+                         "\"action\" must be \"move\" or \"mkdir\"; to upload a file, use PUT");
+    request->action = FILE_MOVE;
+    return json_field_require(body, "to", err) &&
+           json_field_string(body, "to", &request->to, err) &&
+           json_field_bool(body, "overwrite", &request->overwrites, err);
+}
+
+bool v1_files_serve(const struct call *call, const struct workspace *workspace, struct error *err)
+{
+    const char *method = http_request_method(call->request);
+    struct file_request request = {.action = FILE_DELETE, .path = call->path};
+
+    if (strcmp(method, "PUT") == 0)
+        return v1_files_upload(call, workspace, err);
+    if (strcmp(method, "POST") == 0)
+        return read_action(call->body, &request, err) && start(call, workspace, &request, err);
+    if (strcmp(method, "DELETE") == 0)
+        return read_switch(call, "recursive", &request.is_recursive, err) &&
+               start(call, workspace, &request, err);
+    return get(call, workspace, err);
+}
+
+static bool serve_session_files(const struct call *call, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_FOUND struct found found = {0};
+
+    if (!v1_find(call, &found, err))
+        return false;
+
+    AUTO_WORKSPACE struct workspace workspace =
+        workspace_of(manager_workspaces(v1->manager), found.record);
+
+    /* Work on its files keeps a session from being culled. */
+    if (found.session) {
+        session_hold(found.session);
+        session_let_go(found.session);
+    }
+    return v1_files_serve(call, &workspace, err);
+}
+
+const struct route v1_file_routes[] = {
+    {"GET", "/v1/sessions/{id}/files/{path...}", 0, serve_session_files},
+    {"PUT", "/v1/sessions/{id}/files/{path...}", 0, serve_session_files},
+    {"POST", "/v1/sessions/{id}/files/{path...}", ROUTE_JSON, serve_session_files},
+    {"DELETE", "/v1/sessions/{id}/files/{path...}", 0, serve_session_files},
+    {0},
+};

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <limits.h>
+
+#include "gateway/api/router.h"
+#include "sessions/workspace/files.h"
+
+/* The file routes, which are the same for a session's workspace and for a named one. Each function
+ * that takes a call acts on `call->path`, as a route's handler would. */
+
+bool v1_files_serve(const struct call *call, const struct workspace *workspace, struct error *err);
+bool v1_files_upload(const struct call *call, const struct workspace *workspace, struct error *err);
+
+/* `on_directory` takes over the request if the path turns out to lead to a directory. Its call has
+ * only the request and the path. */
+bool v1_files_download(const struct call *call, const struct workspace *workspace,
+                       bool (*on_directory)(const struct call *call,
+                                            const struct workspace *workspace, struct error *err),
+                       struct error *err);
+
+/* A FILE_LIST for the page that ?limit= and ?after= ask for. */
+struct v1_page {
+    struct file_request request;
+    char after[NAME_MAX + 1];
+};
+
+bool v1_files_read_page(const struct call *call, struct v1_page *page, struct error *err);
+
+/* Each makes a new value. */
+json_t *v1_files_cursor(const struct file_result *result);
+json_t *v1_files_entry(const struct file_entry *entry);
+
+/* Sends an error that arose after the route's handler had returned. */
+void v1_files_fail(struct http_request *request, const struct error *err);

@@ -1,0 +1,232 @@
+#include "sessions/workspace/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/fd.h"
+#include "protocol/base/tree.h"
+#include "sessions/workspace/job.h"
+#include "sessions/workspace/listing.h"
+#include "sessions/workspace/place.h"
+
+enum {
+    MAX_REMOVAL_MS = 30000,
+    MAX_REMOVAL_ATTEMPTS = 16,
+};
+
+struct file_task {
+    struct job job;
+    struct file_request request; /* its strings are the job's path and the next two */
+    char *after;
+    char *to;
+    struct file_result result;
+    void (*done)(void *context, const struct file_result *result, const struct error *err);
+    void *context;
+};
+
+static void clear(struct job *job)
+{
+    struct file_task *task = (struct file_task *)job;
+
+    for (size_t i = 0; i < task->result.count; i++)
+        free(task->result.entries[i].path);
+    free(task->result.entries);
+    free(task->result.next);
+    free(task->after);
+    free(task->to);
+}
+
+static void report(struct file_task *task, const char *path, const struct stat *status)
+{
+    task->result.entries = alloc_zeroed(sizeof(*task->result.entries));
+    task->result.entries[task->result.count++] = (struct file_entry){alloc_string(path), *status};
+}
+
+static bool find_existing(const struct job *job, struct place *place, struct stat *status,
+                          struct error *err)
+{
+    return place_find(job->root_fd, job->path, 0, place, err) &&
+           (fstatat(place->parent_fd, place->name, status, AT_SYMLINK_NOFOLLOW) == 0 ||
+            place_explain(err, job->path));
+}
+
+static bool describe(struct file_task *task, struct error *err)
+{
+    AUTO_PLACE(place);
+    struct stat status;
+
+    if (!find_existing(&task->job, &place, &status, err))
+        return false;
+    report(task, task->job.path, &status);
+    return true;
+}
+
+static bool make_directory(struct file_task *task, struct error *err)
+{
+    const struct job *job = &task->job;
+    AUTO_PLACE(place);
+    struct stat status;
+
+    if (!place_find(job->root_fd, job->path, PLACE_FOLLOW | PLACE_MAKE_PARENTS, &place, err))
+        return false;
+    task->result.is_new = place_make_directory(job->root_fd, &place);
+    if ((!task->result.is_new && errno != EEXIST) ||
+        fstatat(place.parent_fd, place.name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return place_explain(err, job->path);
+    if (!S_ISDIR(status.st_mode))
+        return error_set(err, ERROR_CONFLICT, "\"%.512s\" exists, and is no directory", job->path);
+    place_sync(&place);
+    report(task, job->path, &status);
+    return true;
+}
+
+static bool rename_place(const struct place *from, const struct place *to, bool overwrites)
+{
+    struct stat status;
+
+    if (!overwrites) {
+        if (renameat2(from->parent_fd, from->name, to->parent_fd, to->name, RENAME_NOREPLACE) == 0)
+            return true;
+        if (errno != EINVAL)
+            return false;
+
+        /* Network file systems lack the flag. */
+        if (fstatat(to->parent_fd, to->name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+            errno = EEXIST;
+            return false;
+        }
+    }
+    return renameat(from->parent_fd, from->name, to->parent_fd, to->name) == 0;
+}
+
+static bool move(struct file_task *task, struct error *err)
+{
+    const struct job *job = &task->job;
+    size_t len = strlen(job->path);
+    AUTO_PLACE(from);
+    AUTO_PLACE(to);
+    struct stat status;
+
+    if (len == 0 || task->to[0] == '\0')
+        return error_set(err, ERROR_INVALID, "the workspace itself cannot be moved or replaced");
+    if (!find_existing(job, &from, &status, err))
+        return false;
+
+    /* Linux would say so too, but only after the parents had been made. */
+    bool is_inside = strncmp(task->to, job->path, len) == 0 && task->to[len] == '/';
+
+    if (!is_inside && !place_find(job->root_fd, task->to, PLACE_MAKE_PARENTS, &to, err))
+        return false;
+    if (is_inside || !rename_place(&from, &to, task->request.overwrites)) {
+        if (is_inside || errno == EINVAL)
+            return error_set(err, ERROR_INVALID, "\"%.512s\" cannot move into itself", job->path);
+        return place_explain(err, task->to);
+    }
+    place_sync(&to);
+    report(task, task->to, &status);
+    return true;
+}
+
+/* A kernel may be adding to the tree or rearranging it. That can spoil an attempt, but it cannot
+ * lead one elsewhere or keep it going for ever. */
+static bool remove_tree(const struct place *place, const char *path, struct error *err)
+{
+    static const int races[] = {ENOTEMPTY, EEXIST, ENOENT, ENOTDIR, ELOOP, ETIMEDOUT};
+    int64_t deadline_ms = clock_now_ms() + MAX_REMOVAL_MS;
+
+    for (int i = 0; i < MAX_REMOVAL_ATTEMPTS; i++) {
+        bool was_race = false;
+
+        if (tree_remove_until(place->parent_fd, place->name, deadline_ms, err))
+            return true;
+        for (size_t j = 0; j < ARRAY_LEN(races); j++)
+            was_race |= err->errnum == races[j];
+        if (!was_race) {
+            errno = err->errnum;
+            return place_explain(err, path);
+        }
+    }
+    return error_set(err, ERROR_CONFLICT,
+                     "\"%.512s\" is only partly deleted: it is very large, or is being written to",
+                     path);
+}
+
+static bool delete_entry(struct file_task *task, struct error *err)
+{
+    const struct job *job = &task->job;
+    AUTO_PLACE(place);
+    struct stat status;
+
+    if (job->path[0] == '\0')
+        return error_set(err, ERROR_INVALID, "name what to delete: the workspace itself stays");
+    if (!find_existing(job, &place, &status, err))
+        return false;
+    if (task->request.is_recursive) {
+        if (!remove_tree(&place, job->path, err))
+            return false;
+    } else if (unlinkat(place.parent_fd, place.name, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0)) {
+        return place_explain(err, job->path);
+    }
+    place_sync(&place);
+    return true;
+}
+
+static bool perform(struct job *job, struct error *err)
+{
+    struct file_task *task = (struct file_task *)job;
+
+    switch (task->request.action) {
+    case FILE_LIST:
+        return listing_read(job->root_fd, job->path, &task->request, &task->result, err);
+    case FILE_MKDIR:
+        return make_directory(task, err);
+    case FILE_MOVE:
+        return move(task, err);
+    case FILE_DELETE:
+        return delete_entry(task, err);
+    case FILE_STAT:
+        break;
+    }
+    return describe(task, err);
+}
+
+static void conclude(struct job *job, const struct error *err)
+{
+    struct file_task *task = (struct file_task *)job;
+
+    task->done(task->context, err ? NULL : &task->result, err);
+    job_drop(job);
+}
+
+struct file_task *file_task_start(const struct workspace *workspace,
+                                  const struct file_request *request,
+                                  void (*done)(void *context, const struct file_result *result,
+                                               const struct error *err),
+                                  void *context, struct error *err)
+{
+    AUTO_FREE char *to = place_clean_path(request->to ?: "", err);
+    struct file_task *task =
+        to ? job_new(sizeof(*task), workspace, request->path, clear, err) : NULL;
+
+    if (!task)
+        return NULL;
+    task->request = *request;
+    task->request.path = task->job.path;
+    task->request.after = task->after = alloc_string(request->after);
+    task->request.to = task->to = TAKE(to);
+    task->done = done;
+    task->context = context;
+    job_run(&task->job, perform, conclude);
+    return task;
+}
+
+void file_task_cancel(struct file_task *task)
+{
+    if (task)
+        job_drop(&task->job);
+}

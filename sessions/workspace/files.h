@@ -1,0 +1,47 @@
+#pragma once
+
+#include "sessions/workspace/workspace.h"
+
+/* What can be done to a workspace's names. Links that stay inside are followed, except at the end
+ * of a path that is described, moved or deleted. */
+struct file_task;
+
+enum file_action {
+    FILE_STAT,
+    FILE_LIST,
+    FILE_MKDIR, /* with its parents; a directory that exists is no error */
+    FILE_MOVE,  /* making the parents of `to` */
+    FILE_DELETE,
+};
+
+struct file_request {
+    enum file_action action;
+    const char *path;
+
+    const char *after; /* FILE_LIST: a name, or NULL for the first page */
+    size_t limit;      /* at least 1 */
+    bool skips_hidden;
+
+    const char *to; /* FILE_MOVE */
+    bool overwrites;
+
+    bool is_recursive; /* FILE_DELETE */
+};
+
+/* A page in the order of the names' bytes; nothing for FILE_DELETE; otherwise one entry. */
+struct file_result {
+    struct file_entry *entries;
+    size_t count;
+    char *next;  /* the `after` of the next page, or NULL */
+    bool is_new; /* FILE_MKDIR */
+};
+
+/* `done` gets a result or an error, which last only for the call, and that ends the task. */
+struct file_task *file_task_start(const struct workspace *workspace,
+                                  const struct file_request *request,
+                                  void (*done)(void *context, const struct file_result *result,
+                                               const struct error *err),
+                                  void *context, struct error *err);
+
+/* `done` will not run, but the action may still take place. Accepts NULL. */
+void file_task_cancel(struct file_task *task);

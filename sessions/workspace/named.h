@@ -1,0 +1,20 @@
+#pragma once
+
+#include "sessions/workspace/workspace.h"
+
+/* Workspaces that have a name, and outlive the sessions that use them. Each owner has names of its
+ * own. */
+
+bool named_check(const char *name, struct error *err);
+
+/* Fills a zeroed `workspace`, without asking whether it exists. With no `name` it is the directory
+ * of all the owner's, whose entries, except hidden ones, are their names. */
+bool named_locate(struct workspaces *host, const char *owner, const char *name,
+                  struct workspace *workspace, struct error *err);
+
+/* One that exists is no error. */
+bool named_create(struct workspaces *host, const char *owner, const char *name, bool *is_new,
+                  struct error *err);
+
+/* The name is free at once; the files are removed from a thread. No session may be using it. */
+bool named_delete(struct workspaces *host, const char *owner, const char *name, struct error *err);

@@ -1,0 +1,84 @@
+#include "sessions/workspace/workspace.h"
+
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "sessions/workspace/job.h"
+#include "sessions/workspace/space.h"
+#include "sessions/workspace/transit.h"
+
+enum {
+    MAX_THREADS = 8
+};
+
+struct workspaces *workspaces_new(struct event_base *loop, const struct state_dir *state,
+                                  int64_t reserve_bytes, struct error *err)
+{
+    struct workers *workers = workers_new(loop, MAX_THREADS, err);
+
+    if (!workers)
+        return NULL;
+
+    struct workspaces *workspaces = alloc_zeroed(sizeof(*workspaces));
+
+    *workspaces =
+        (struct workspaces){.state = state, .workers = workers, .reserve_bytes = reserve_bytes};
+    transit_remove_leftovers(workspaces);
+    return workspaces;
+}
+
+void workspaces_free(struct workspaces *workspaces)
+{
+    if (!workspaces)
+        return;
+    workers_free(workspaces->workers);
+    space_forget_unused(workspaces, 0);
+    free(workspaces);
+}
+
+struct workspace workspace_of(struct workspaces *host, const struct record *record)
+{
+    const json_t *limits = json_object_get(record->settings, "limits");
+
+    return (struct workspace){host, record_workspace_path(record, host->state),
+                              json_integer_value(json_object_get(limits, "disk_mb")) *
+                                  (int64_t)MIB};
+}
+
+void workspace_clear(struct workspace *workspace)
+{
+    alloc_release(&workspace->directory);
+}
+
+const char *file_entry_name(const struct file_entry *entry)
+{
+    const char *slash = strrchr(entry->path, '/');
+
+    return slash ? slash + 1 : entry->path;
+}
+
+const char *file_entry_type(const struct file_entry *entry)
+{
+    switch (entry->status.st_mode & S_IFMT) {
+    case S_IFREG:
+        return "file";
+    case S_IFDIR:
+        return "directory";
+    case S_IFLNK:
+        return "symlink";
+    default:
+        return "other";
+    }
+}
+
+int64_t file_entry_modified_us(const struct file_entry *entry)
+{
+    /* A kernel may set any time at all, but a timestamp has four digits for its year. */
+    const int64_t end_of_9999_s = 253402300799;
+    struct timespec time = entry->status.st_mtim;
+
+    if (time.tv_sec < 0)
+        return 0;
+    return (time.tv_sec < end_of_9999_s ? time.tv_sec : end_of_9999_s) * 1000000 +
+           time.tv_nsec / 1000;
+}

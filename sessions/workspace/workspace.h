@@ -1,0 +1,46 @@
+#pragma once
+
+#include <event2/event.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "protocol/base/error.h"
+#include "sessions/record.h"
+#include "sessions/state_dir.h"
+
+/* Clients' access to workspaces: see files.h, upload.h, download.h and named.h. The disk is used
+ * from threads, and every handler is called from the loop, never by a function of this folder. */
+struct workspaces;
+
+/* Uploads leave `reserve_bytes` of the disk free. `state` must outlive the result. */
+struct workspaces *workspaces_new(struct event_base *loop, const struct state_dir *state,
+                                  int64_t reserve_bytes, struct error *err);
+
+/* Every operation must have ended or been cancelled. It waits for the threads. */
+void workspaces_free(struct workspaces *workspaces);
+
+/* Names one workspace for an operation, which copies what it needs. */
+struct workspace {
+    struct workspaces *host;
+    char *directory;
+    int64_t limit_bytes; /* for uploads; 0 for none */
+};
+
+/* That of a session, running or stopped, with its disk_mb. */
+struct workspace workspace_of(struct workspaces *host, const struct record *record);
+
+void workspace_clear(struct workspace *workspace);
+#define AUTO_WORKSPACE CLEANUP(workspace_clear)
+
+/* Paths need not be UTF-8. */
+struct file_entry {
+    char *path;
+    struct stat status;
+};
+
+/* The last part of the path. */
+const char *file_entry_name(const struct file_entry *entry);
+
+/* "file", "directory", "symlink" or "other". */
+const char *file_entry_type(const struct file_entry *entry);
+int64_t file_entry_modified_us(const struct file_entry *entry);
