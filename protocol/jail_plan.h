@@ -38,7 +38,8 @@ enum {
 };
 #define JAIL_USER "user"
 #define JAIL_HOME "/home/user"
-#define JAIL_RUN_DIR "/run/cellblock" /* writable; holds connection files */
+#define JAIL_RUN_DIR "/run/cellblock"            /* writable; holds connection files */
+#define JAIL_PYTHON_SITE "/run/cellblock-python" /* holds a sitecustomize.py */
 
 enum jail_action {
     JAIL_BUILD,

@@ -93,6 +93,7 @@ void kernelspec_free(struct kernelspec *spec)
         return;
     free(spec->name);
     free(spec->directory);
+    free(spec->root);
     json_decref(spec->json);
     string_list_clear(&spec->argv);
     string_list_clear(&spec->env);
@@ -116,10 +117,12 @@ static int is_resource(const struct dirent *entry)
 void kernelspec_list_resources(const struct kernelspec *spec, struct string_list *files)
 {
     AUTO_FREE struct dirent **entries = NULL;
-    int count = scandir(spec->directory, &entries, is_resource, alphasort);
+    AUTO_FREE char *directory = alloc_format("%s%s", spec->root ? spec->root : "", spec->directory);
+    int count = scandir(directory, &entries, is_resource, alphasort);
 
     for (int i = 0; i < count; i++) {
-        string_list_add(files, entries[i]->d_name);
+        if (!spec->root || entries[i]->d_type == DT_REG)
+            string_list_add(files, entries[i]->d_name);
         free(entries[i]);
     }
 }

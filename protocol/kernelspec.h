@@ -9,6 +9,7 @@
 struct kernelspec {
     char *name;
     char *directory;
+    char *root;              /* the image in which `directory` and `argv` lie; NULL for this host */
     json_t *json;            /* with every key that clients require */
     struct string_list argv; /* {resource_dir} and {prefix} are filled in */
     struct string_list env;  /* NAME=VALUE; a value may refer to others as ${NAME} */
@@ -27,7 +28,8 @@ void kernelspec_free(struct kernelspec *spec);
 /* Whether it is one that `cellblock install-kernelspec` wrote, and so only wraps another. */
 bool kernelspec_is_wrapper(const struct kernelspec *spec);
 
-/* Adds the names of the files that clients may fetch: logos, kernel.js and kernel.css. */
+/* Adds the names of the files that clients may fetch: logos, kernel.js and kernel.css. In an
+ * image, links are left out: this host would follow them to its own files. */
 void kernelspec_list_resources(const struct kernelspec *spec, struct string_list *files);
 
 /* Sets the spec's variables in `env`. References are filled from `env`, never from the host. */

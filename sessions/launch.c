@@ -3,6 +3,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/buffer.h"
 #include "protocol/base/json_field.h"
+#include "sessions/image.h"
 #include "sessions/installation.h"
 
 /* Leaves room in init's packet for the connection file. */
@@ -28,13 +29,30 @@ static const char *const base_variables[] = {
     "HTTPS_PROXY=" EGRESS_PROXY_URL,
     "NO_PROXY=" OWN_HOSTS,
     "NODE_USE_ENV_PROXY=1",
+    /* The installation is read-only, so pip can break nothing and falls back on the workspace. */
+    "PIP_BREAK_SYSTEM_PACKAGES=1",
+    "PIP_DISABLE_PIP_VERSION_CHECK=1",
+    "PIP_NO_CACHE_DIR=1",
 };
+
+/* Whoever sets PYTHONPATH does not mean to lose the workspace's packages. */
+static void keep_python_site(struct string_list *env)
+{
+    const char *path = string_list_variable(env, "PYTHONPATH");
+
+    if (path && strstr(path, JAIL_PYTHON_SITE))
+        return;
+
+    AUTO_FREE char *longer = path && path[0] ? alloc_format("%s:" JAIL_PYTHON_SITE, path) : NULL;
+    string_list_set_variable(env, "PYTHONPATH", longer ? longer : JAIL_PYTHON_SITE);
+}
 
 void launch_base_env(const struct profile *profile, struct string_list *env)
 {
     for (size_t i = 0; i < ARRAY_LEN(base_variables); i++)
         string_list_add(env, base_variables[i]);
     string_list_merge_variables(env, &profile->env);
+    keep_python_site(env);
 }
 
 static void activate(const struct installation *installation, struct string_list *env)
@@ -55,7 +73,9 @@ bool launch_plan(struct launch *launch, const struct kernelspec *spec,
     CLEANUP(installation_clear) struct installation installation = {0};
     AUTO_STRINGS struct string_list env = {0};
 
-    if (!installation_find(spec->directory, &spec->argv, &installation, err))
+    if (!(spec->root ? image_find_installation(spec, string_list_variable(base_env, "PATH"),
+                                               &installation, err)
+                     : installation_find(spec->directory, &spec->argv, &installation, err)))
         return error_wrap(err, "kernelspec \"%s\"", spec->name);
     jail_mounts_extend(&launch->mounts, &installation.mounts);
 
@@ -63,6 +83,7 @@ bool launch_plan(struct launch *launch, const struct kernelspec *spec,
     activate(&installation, &env);
     kernelspec_apply_env(spec, &env);
     string_list_merge_variables(&env, own_env);
+    keep_python_site(&env);
 
     launch->request = json_pack("{so so ss sb}", "argv", string_list_to_json(&installation.argv),
                                 "env", string_list_to_json(&env), "cwd", cwd,

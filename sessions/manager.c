@@ -239,7 +239,10 @@ static bool guard_secrets(struct services *services, const struct manager_option
     for (size_t i = 0; i < options->secrets->count; i++)
         secrets_add(&services->secrets, options->secrets->items[i]);
     for (size_t i = 0; i < options->profiles->count; i++) {
-        if (!secrets_check(&services->secrets, &options->profiles->items[i]->mounts, err))
+        const struct profile *profile = options->profiles->items[i];
+
+        if (!secrets_check(&services->secrets, &profile->mounts, err) ||
+            !secrets_check_path(&services->secrets, profile->root, err))
             return false;
     }
     return true;

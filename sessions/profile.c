@@ -1,6 +1,7 @@
 #include "sessions/profile.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "protocol/base/alloc.h"
@@ -46,6 +47,8 @@ void profile_release(struct profile *profile)
     free(profile->name);
     jail_mounts_clear(&profile->mounts);
     string_list_clear(&profile->env);
+    free(profile->root);
+    string_list_clear(&profile->devices);
     network_policy_clear(&profile->network);
     free(profile);
 }
@@ -158,10 +161,46 @@ static bool read_limits(struct profile *profile, const json_t *json, struct erro
     return limits_check(&profile->limits, &profile->ceilings, err) || error_wrap(err, "\"limits\"");
 }
 
+static bool read_root(struct profile *profile, const json_t *json, const char *base,
+                      struct error *err)
+{
+    const char *root = NULL;
+
+    if (!json_field_string(json, "root", &root, err))
+        return false;
+    if (!root)
+        return true;
+
+    AUTO_FREE char *named = path_resolve(base, root);
+    profile->root = realpath(named, NULL);
+    if (!profile->root)
+        return error_errno(err, "\"root\": %s", named);
+    return (file_is_directory(profile->root) && strcmp(profile->root, "/") != 0) ||
+           error_set(err, ERROR_INVALID, "\"root\": %s is not the directory of an image", named);
+}
+
+static bool read_devices(struct profile *profile, const json_t *json, struct error *err)
+{
+    if (!json_field_strings(json, "devices", &profile->devices, err))
+        return false;
+    for (size_t i = 0; i < profile->devices.count; i++) {
+        const char *path = profile->devices.items[i];
+        AUTO_FREE char *normal = path_resolve("/", path);
+        struct stat info;
+
+        if (strcmp(normal, path) != 0 || !path_beneath("/dev", path) || stat(path, &info) < 0 ||
+            !(S_ISCHR(info.st_mode) || S_ISBLK(info.st_mode)))
+            return error_set(err, ERROR_INVALID, "\"devices\": %s is not a device under /dev",
+                             path);
+    }
+    return true;
+}
+
 static bool read_profile(struct profile *profile, json_t *json, const char *base, struct error *err)
 {
     static const char *const keys[] = {"extends", "limits", "ceilings", "jupyter_timeout_s",
-                                       "mounts",  "env",    "network",  NULL};
+                                       "mounts",  "env",    "network",  "root",
+                                       "devices", NULL};
     const char *extends = strcmp(profile->name, "strict") == 0 ? "strict" : "default";
     AUTO_STRINGS struct string_list mounts = {0};
     json_t *network = NULL;
@@ -181,6 +220,7 @@ static bool read_profile(struct profile *profile, json_t *json, const char *base
         !json_field_variables(json, "env", &profile->env, err) ||
         !json_field_object(json, "network", &network, err) ||
         !network_policy_read(&profile->network, network, err) ||
+        !read_root(profile, json, base, err) || !read_devices(profile, json, err) ||
         !json_field_strings(json, "mounts", &mounts, err))
         return false;
     for (size_t i = 0; i < mounts.count; i++) {

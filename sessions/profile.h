@@ -16,6 +16,8 @@ struct profile {
     struct jail_mounts mounts;
     struct string_list env;
     struct network_policy network;
+    char *root; /* the real path of an image to show in place of this host's system, or NULL */
+    struct string_list devices;
 };
 
 struct profile *profile_retain(struct profile *profile);

@@ -27,9 +27,9 @@ void secrets_add(struct string_list *secrets, const char *path)
         string_list_add(secrets, real);
 }
 
-static bool check_path(const struct string_list *secrets, const char *path, struct error *err)
+bool secrets_check_path(const struct string_list *secrets, const char *path, struct error *err)
 {
-    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
 
     for (size_t i = 0; real && i < secrets->count; i++) {
         const char *secret = secrets->items[i];
@@ -48,8 +48,8 @@ bool secrets_check(const struct string_list *secrets, const struct jail_mounts *
                    struct error *err)
 {
     for (size_t i = 0; i < mounts->count; i++) {
-        if (!check_path(secrets, mounts->items[i].host, err))
+        if (!secrets_check_path(secrets, mounts->items[i].host, err))
             return false;
     }
-    return check_path(secrets, "/usr", err);
+    return secrets_check_path(secrets, "/usr", err);
 }

@@ -8,6 +8,9 @@
 /* Adds the real form of `path`, if it or its directory exists. */
 void secrets_add(struct string_list *secrets, const char *path);
 
+/* Fails if a jail that holds `path`, which may be NULL, would hold a secret or part of one. */
+bool secrets_check_path(const struct string_list *secrets, const char *path, struct error *err);
+
 /* Fails if a mount holds a secret or lies within one, or if a secret lies in the system
  * directories, which every jail holds. */
 bool secrets_check(const struct string_list *secrets, const struct jail_mounts *mounts,

@@ -56,7 +56,7 @@ static void session_free(struct session *session)
     archive_review(session->services->archive);
     record_clear(&session->record);
     timer_free(session->timer);
-    jail_mounts_clear(&session->jail.mounts);
+    jail_plan_clear(&session->jail);
     profile_release(session->profile);
     owner_release(session->owner);
     free(session);
@@ -237,6 +237,8 @@ static void plan_jail(struct session *session, const char *workspace)
     session->jail.host_id = host_ids_take(&session->services->host_ids);
     jail_mounts_add(&session->jail.mounts, JAIL_MOUNT_WORKSPACE, workspace, JAIL_HOME);
     jail_mounts_extend(&session->jail.mounts, &session->profile->mounts);
+    session->jail.root = alloc_string(session->profile->root);
+    string_list_extend(&session->jail.devices, &session->profile->devices);
 }
 
 struct session *session_new(struct services *services, const struct session_request *request,

@@ -7,6 +7,7 @@
 #include "kernel-shim/confine/mount_fd.h"
 #include "kernel-shim/jail/rootfs.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/embed.h"
 #include "protocol/base/fd.h"
 #include "protocol/jail_plan.h"
 
@@ -25,6 +26,9 @@ struct entry {
     const char *text;
 };
 
+extern const char layout_sitecustomize[];
+EMBED(layout_sitecustomize, "kernel-shim/python/site/sitecustomize.py");
+
 _Static_assert(JAIL_UID == 1000 && JAIL_GID == 1000, "passwd and group spell these out");
 
 static const struct entry files[] = {
@@ -36,6 +40,7 @@ static const struct entry files[] = {
     {"/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 " LAYOUT_HOSTNAME "\n::1 ip6-localhost\n"},
     {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
     {"/etc/resolv.conf", ""},
+    {JAIL_PYTHON_SITE "/sitecustomize.py", layout_sitecustomize},
     {EMPTY_FILE, ""},
 };
 

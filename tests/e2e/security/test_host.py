@@ -1,0 +1,119 @@
+"""A jail can neither read nor change the host."""
+
+import os
+import secrets
+import socket
+
+import pytest
+
+from support import wait_for
+
+
+def test_host_files_are_absent(lab):
+    state = lab.gateway.state_dir
+    config = state.with_suffix(".json")
+    for path in (lab.canary, lab.token_file, config, state / "audit.log", state / "run"):
+        assert lab.outside("exists", path) == "done"
+        assert lab.inside("exists", path) == "ENOENT"
+
+
+def test_host_accounts_are_absent(lab):
+    assert lab.outside("exists", "/etc/shadow") == "done"
+    assert lab.inside("exists", "/etc/shadow") == "ENOENT"
+    names = [line.split(":")[0] for line in lab.inside("read", "/etc/passwd").splitlines()]
+    assert names == ["root", "user", "nobody"]
+
+
+def test_no_path_climbs_out(lab):
+    for way in ("/proc/self/root", "/data/../..", "/usr/../.."):
+        assert lab.inside("read", f"{way}{lab.canary}") == "ENOENT"
+    assert lab.inside("read", f"/proc/1/root{lab.canary}") in ("ENOENT", "EACCES")
+    assert lab.outside("read", f"/proc/self/root{lab.canary}") == "canary"
+
+
+def test_a_read_only_mount_stays_so(lab):
+    assert lab.inside("read", "/data/file") == "shared"
+    assert lab.inside("write", "/data/file", "changed") == "EROFS"
+    assert lab.read_only.read_text() == "shared"
+    assert lab.outside("write", lab.read_only, "shared") == "done"
+
+
+def test_only_scratch_space_is_writable(lab):
+    mounts = [line.split() for line in lab.inside("read", "/proc/self/mountinfo").splitlines()]
+    writable = {mount[4] for mount in mounts if "rw" in mount[5].split(",")}
+    assert writable == {"/home/user", "/tmp", "/dev/shm", "/dev/pts", "/run/cellblock", "/proc"}
+    assert lab.inside("may_write", "/proc/sys/kernel/hostname") is False
+
+
+def test_sessions_share_no_files(lab):
+    with lab.gateway.start_kernel() as other:
+        for path in ("/home/user/mine", "/tmp/mine", "/dev/shm/mine"):
+            assert lab.inside("write", path, "mine", kernel=other) == "done"
+            assert lab.inside("read", path, kernel=other) == "mine"
+            assert lab.inside("read", path) == "ENOENT"
+        assert lab.outside("read", lab.workspace(other) / "mine") == "mine"
+        assert lab.inside("read", lab.workspace(other) / "mine") == "ENOENT"
+
+
+def test_nothing_of_the_gateway_is_inherited(lab):
+    pid = lab.gateway.process.popen.pid
+    for text in (lab.gateway.token[:24], str(lab.inherited)):
+        assert lab.outside("processes_show", text, [pid]) is True
+        assert lab.inside("processes_show", text, []) is False
+    assert lab.inside("processes_show", "ipykernel_launcher", []) is True
+
+
+def test_host_processes_cannot_be_signalled(lab):
+    gateway = lab.gateway.process.popen.pid
+    assert lab.outside("signal_nothing", gateway) == "done"
+    assert lab.inside("signal_nothing", gateway) == "ESRCH"
+
+
+def test_abstract_sockets_are_out_of_reach(lab):
+    with socket.socket(socket.AF_UNIX) as listener:
+        address = f"\0cellblock-canary-{secrets.token_hex(8)}"
+        listener.bind(address)
+        listener.listen()
+        assert lab.outside("connect_unix", address) == "done"
+        assert lab.inside("connect_unix", address) == "ECONNREFUSED"
+
+
+def test_a_device_is_there_only_if_the_profile_names_it(lab):
+    if not os.path.exists("/dev/fuse"):
+        pytest.skip("this machine has no /dev/fuse")
+    assert lab.inside("exists", "/dev/fuse") == "ENOENT"
+    with lab.gateway.start_kernel(env={"KERNEL_PROFILE": "device"}) as kernel:
+        number = kernel.execute("import os; os.stat('/dev/fuse').st_rdev").ok().result
+    assert int(number) == os.stat("/dev/fuse").st_rdev
+
+
+PLANT = """
+import glob, os
+os.symlink({canary!r}, "file-link")
+os.symlink(os.path.dirname({canary!r}), "directory-link")
+os.mkfifo("fifo")
+os.makedirs("closed/inner")
+os.chmod("closed", 0)
+"""
+
+REPLACE_CONNECTION_FILE = """
+import glob, os
+[path] = glob.glob("/run/cellblock/*")
+os.remove(path)
+{plant}
+"""
+
+
+def test_planted_links_and_fifos_harm_nothing(lab):
+    with lab.gateway.start_kernel() as kernel:
+        workspace = lab.workspace(kernel)
+        kernel.execute(PLANT.format(canary=str(lab.canary))).ok()
+        assert lab.outside("read", workspace / "file-link") == "canary"
+
+        for plant in (f"os.symlink({str(lab.canary)!r}, path)", "os.mkfifo(path)"):
+            kernel.execute(REPLACE_CONNECTION_FILE.format(plant=plant)).ok()
+            kernel.restart()
+            assert kernel.execute("1 + 1").result == "2"
+
+    wait_for(lambda: not workspace.exists(), "the workspace to be removed")
+    assert lab.canary.read_text() == "canary"
