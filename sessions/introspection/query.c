@@ -133,7 +133,7 @@ query_send(struct kernel *kernel, const char *msg_type, struct bytes content, do
     AUTO_MESSAGE struct message *request =
         compose_message(&asides_author, CHANNEL_SHELL, msg_type, BYTES("{}"), content);
 
-    if (!has_room(kernel, err) || !kernel_send(kernel, request, CLIENT, 0, err))
+    if (!has_room(kernel, err) || !kernel_send(kernel, request, CLIENT, 0, NULL, err))
         return NULL;
 
     struct query *query = alloc_zeroed(sizeof(*query));

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "protocol/nbformat/outputs.h"
+#include "sessions/executions/status.h"
+#include "sessions/record.h"
+
+/* Reads executions back from the store. It works as well for a session that has stopped. */
+
+/* Each sets `*key`, or fails with ERROR_NOT_FOUND. */
+bool history_find(struct store *store, const struct record *session, const char *id, int64_t *key,
+                  struct error *err);
+bool history_find_repeated(struct store *store, const struct record *session,
+                           const struct idempotency *idempotency, int64_t *key, struct error *err);
+
+/* The session's oldest execution after `*key`; start from 0. */
+bool history_find_next(struct store *store, const struct record *session, int64_t *key,
+                       struct error *err);
+
+struct execution_summary {
+    struct uuid id;
+    enum execution_status status;
+};
+
+bool history_summarize(struct store *store, int64_t key, struct execution_summary *summary,
+                       struct error *err);
+
+/* Adds an execution's outputs, as a notebook would now show them. */
+bool record_fold_outputs(struct store *store, int64_t key, struct outputs *outputs,
+                         struct error *err);
+
+/* How to show items that are too large to go inline: as links under `sessions_url`. */
+struct execution_view {
+    size_t inline_bytes; /* 0 for no limit */
+    const char *sessions_url;
+};
+
+/* Appends the execution as the API's JSON object. */
+bool history_write(struct store *store, int64_t key, const struct execution_view *view,
+                   struct buffer *out, struct error *err);
+
+/* One stored IOPub message. The bytes last for the call. */
+struct output_event {
+    int64_t number; /* rises, with gaps where output was cleared or replaced */
+    struct bytes type;
+    struct bytes content;
+};
+
+/* Appends the event as JSON, and returns what the API calls it: "output", with an nbformat output;
+ * "update_display", with a display_data output; or "clear_output". A display has its display_id
+ * under "transient". */
+const char *history_write_event(const struct output_event *event, struct buffer *out);
+
+/* Passes `take` the events after number `after`, until it returns false or none is left. */
+bool history_replay(struct store *store, int64_t key, int64_t after,
+                    bool (*take)(const struct output_event *event, void *context), void *context,
+                    struct error *err);
