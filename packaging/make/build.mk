@@ -20,7 +20,8 @@ LLHTTP_OBJECTS := $(patsubst %,$(BUILD)/obj/llhttp/%.o,api http llhttp)
 endif
 
 LANGUAGE := -std=gnu17 -D_GNU_SOURCE -I. $(LLHTTP_CFLAGS)
-COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) $(HARDEN) $(CFLAGS) -ffunction-sections -MMD -MP
+CCACHE := $(shell command -v ccache)
+COMPILE = $(CCACHE) $(CC) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) $(HARDEN) $(CFLAGS) -ffunction-sections -MMD -MP
 LINK = $(CC) $(CFLAGS) $(HARDEN_LINK) $(LDFLAGS)
 LIBS := -lczmq -lzmq -ljansson -lsodium -lseccomp -levent_openssl -levent_extra -levent_core \
     -lssl -lcrypto -lsqlite3 -lwslay $(LLHTTP_LIBS) -lm -pthread
