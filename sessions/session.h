@@ -45,6 +45,9 @@ struct kernel *session_choose_kernel(struct session *session, const char *name, 
 /* In order of creation; NULL past the last. */
 struct kernel *session_kernel_at(const struct session *session, size_t index);
 
+/* The session is in use, which puts off its idle culling. */
+void session_touch(struct session *session);
+
 /* Each connected client holds the session, which by default spares it from idle culling. */
 void session_hold(struct session *session);
 void session_let_go(struct session *session);

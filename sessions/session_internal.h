@@ -25,6 +25,4 @@ struct shim *session_running_shim(const struct session *session);
 
 /* Kills the shim and the jail. The kernels die of `why`, and may start again in new ones. */
 void session_drop_sandbox(struct session *session, const char *why);
-
-void session_touch(struct session *session);
 void session_forget_kernel(struct session *session, struct kernel *kernel);

@@ -184,11 +184,8 @@ static bool serve_session_files(const struct call *call, struct error *err)
     AUTO_WORKSPACE struct workspace workspace =
         workspace_of(manager_workspaces(v1->manager), found.record);
 
-    /* Work on its files keeps a session from being culled. */
-    if (found.session) {
-        session_hold(found.session);
-        session_let_go(found.session);
-    }
+    if (found.session)
+        session_touch(found.session);
     return v1_files_serve(call, &workspace, err);
 }
 
