@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "protocol/base/uuid.h"
 #include "protocol/nbformat/bundle.h"
 #include "protocol/nbformat/members.h"
 #include "protocol/nbformat/metadata.h"
@@ -28,6 +29,13 @@ void cell_clear(struct cell *cell)
 const char *cell_type_name(enum cell_type type)
 {
     return types[type].name;
+}
+
+void cell_make_id(char id[CELL_ID_SIZE])
+{
+    struct uuid uuid = uuid_new();
+
+    memcpy(id, uuid.text, sizeof(uuid.text));
 }
 
 bool cell_id_is_valid(struct bytes id)

@@ -30,6 +30,7 @@ void cell_clear(struct cell *cell);
 
 const char *cell_type_name(enum cell_type type);
 
+void cell_make_id(char id[CELL_ID_SIZE]);
 bool cell_id_is_valid(struct bytes id);
 
 /* Fails, leaving `id` empty, unless `value` is a JSON string that holds a valid id. */

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
-#include "protocol/base/uuid.h"
 #include "protocol/nbformat/layout.h"
 
 void ipynb_clear(struct ipynb *notebook)
@@ -17,8 +16,6 @@ void ipynb_clear(struct ipynb *notebook)
 
 struct cell *ipynb_insert(struct ipynb *notebook, size_t index)
 {
-    struct uuid id = uuid_new();
-
     if (notebook->count == notebook->capacity) {
         notebook->capacity = 2 * notebook->capacity + 16;
         notebook->cells = alloc_resize(notebook->cells, notebook->capacity, sizeof(struct cell));
@@ -27,7 +24,7 @@ struct cell *ipynb_insert(struct ipynb *notebook, size_t index)
     struct cell *cell = &notebook->cells[index];
     memmove(cell + 1, cell, (notebook->count++ - index) * sizeof(*cell));
     *cell = (struct cell){0};
-    memcpy(cell->id, id.text, sizeof(id.text));
+    cell_make_id(cell->id);
     return cell;
 }
 

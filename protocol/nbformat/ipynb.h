@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stdint.h>
+
 #include "protocol/nbformat/cell.h"
 
 #define IPYNB_MAX_BYTES (64 * MIB)
@@ -19,6 +21,9 @@ struct ipynb {
 
 void ipynb_clear(struct ipynb *notebook);
 #define AUTO_IPYNB CLEANUP(ipynb_clear)
+
+/* An ERROR_TOO_LARGE past IPYNB_MAX_BYTES. */
+bool ipynb_check_size(uint64_t file_bytes, struct error *err);
 
 /* Reads a file of nbformat 3 or 4 into an empty notebook; docs/notebooks.md lists what is mended.
  * Cells without an id of their own get one that depends only on the file. Fails with ERROR_INVALID

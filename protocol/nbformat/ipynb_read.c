@@ -170,14 +170,20 @@ static void make_ids_unique(struct ipynb *notebook)
     }
 }
 
+bool ipynb_check_size(uint64_t file_bytes, struct error *err)
+{
+    return file_bytes <= IPYNB_MAX_BYTES ||
+           error_set(err, ERROR_TOO_LARGE, "the notebook is larger than %zu MiB",
+                     IPYNB_MAX_BYTES / MIB);
+}
+
 bool ipynb_read(struct bytes file, struct ipynb *notebook, struct error *err)
 {
     AUTO_BUFFER struct buffer mended = {0};
     struct bytes object;
 
-    if (file.len > IPYNB_MAX_BYTES)
-        return error_set(err, ERROR_TOO_LARGE, "the notebook is larger than %zu MiB",
-                         IPYNB_MAX_BYTES / MIB);
+    if (!ipynb_check_size(file.len, err))
+        return false;
     if (!syntax_find_object(file, &mended, &object, err) || !read_object(object, notebook, err)) {
         ipynb_clear(notebook);
         return false;
