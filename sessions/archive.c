@@ -74,6 +74,9 @@ static bool delete_rows_of(struct store *store, int64_t session, bool *worked, s
             "(SELECT rowid FROM outputs WHERE execution IN " OLDEST " LIMIT 64)",
             SQL_INT(session)),
         SQL("DELETE FROM executions WHERE key IN " OLDEST, SQL_INT(session)),
+        SQL("DELETE FROM cells WHERE key IN (SELECT key FROM cells WHERE notebook = "
+            "(SELECT key FROM notebooks WHERE session = ?) LIMIT 64)",
+            SQL_INT(session)),
         SQL("DELETE FROM sessions WHERE key = ?", SQL_INT(session)),
     };
 

@@ -178,6 +178,11 @@ struct workspaces *manager_workspaces(const struct manager *manager)
     return manager->services.workspaces;
 }
 
+struct importer *manager_importer(const struct manager *manager)
+{
+    return manager->services.importer;
+}
+
 struct store *manager_store(const struct manager *manager)
 {
     return manager->services.store;
@@ -262,6 +267,7 @@ static bool open_services(struct services *services, const struct manager_option
            (services->workspaces = workspaces_new(services->loop, services->state,
                                                   budgets_reserve_bytes(services->budgets), err)) &&
            (services->store = store_open(services->loop, store_path, err)) &&
+           (services->importer = importer_new(services->loop, services->store, err)) &&
            (services->janitor = janitor_new(services, err)) &&
            (services->archive = archive_new(services, options->retention_s, err));
 }
@@ -297,6 +303,7 @@ void manager_free(struct manager *manager)
     workspaces_free(manager->services.workspaces);
     archive_free(manager->services.archive);
     janitor_free(manager->services.janitor);
+    importer_free(manager->services.importer);
     store_close(manager->services.store);
     budgets_free(manager->services.budgets);
     child_reap();

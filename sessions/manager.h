@@ -61,6 +61,7 @@ bool manager_delete_session(struct manager *manager, const struct record *record
 bool manager_uses_workspace(const struct manager *manager, const char *owner, const char *name);
 
 struct workspaces *manager_workspaces(const struct manager *manager);
+struct importer *manager_importer(const struct manager *manager);
 struct store *manager_store(const struct manager *manager);
 const struct state_dir *manager_state_dir(const struct manager *manager);
 

@@ -6,6 +6,7 @@
 #include "sessions/gate.h"
 #include "sessions/host_ids.h"
 #include "sessions/janitor.h"
+#include "sessions/notebook/import.h"
 #include "sessions/state_dir.h"
 
 /* What all the sessions of one gateway share. */
@@ -14,6 +15,7 @@ struct services {
     struct state_dir *state;
     struct store *store;
     struct archive *archive;
+    struct importer *importer;
     struct janitor *janitor;
     struct gate *gate;
     struct budgets *budgets;

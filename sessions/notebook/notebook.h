@@ -18,7 +18,8 @@ struct notebook_run {
 };
 
 /* Makes that cell a code cell with this source, appending it if there is none, and has it show
- * the execution's outputs. Its cost does not grow with the notebook. */
+ * the execution's outputs. Its cost does not grow with the notebook, and a full notebook does not
+ * stop it. */
 bool notebook_note_run(struct store *store, int64_t session_key, const struct notebook_run *run,
                        char cell_id[65], struct error *err);
 

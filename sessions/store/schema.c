@@ -65,7 +65,41 @@ static const char *const steps[] = {
     "  display TEXT," /* the session's key and a hash of the display_id */
     "  content BLOB NOT NULL);"
     "CREATE UNIQUE INDEX outputs_in_order ON outputs (execution, number);"
-    "CREATE INDEX outputs_by_display ON outputs (display) WHERE display IS NOT NULL;",
+    "CREATE INDEX outputs_by_display ON outputs (display) WHERE display IS NOT NULL;"
+
+    /* One with no session is an import's draft, or has been replaced and is on its way out. */
+    "CREATE TABLE notebooks ("
+    "  key INTEGER PRIMARY KEY AUTOINCREMENT,"
+    "  session INTEGER UNIQUE REFERENCES sessions ON DELETE CASCADE,"
+    "  cell_count INTEGER NOT NULL DEFAULT 0,"
+    "  bytes INTEGER NOT NULL DEFAULT 0);"
+
+    /* Apart, because it can hold megabytes of widget state and each new cell rewrites the above. */
+    "CREATE TABLE notebook_metadata ("
+    "  notebook INTEGER PRIMARY KEY REFERENCES notebooks ON DELETE CASCADE,"
+    "  json BLOB NOT NULL);"
+
+    "CREATE TABLE cells ("
+    "  key INTEGER PRIMARY KEY AUTOINCREMENT,"
+    "  notebook INTEGER NOT NULL REFERENCES notebooks ON DELETE CASCADE,"
+    "  id TEXT NOT NULL,"
+    "  position INTEGER NOT NULL,"
+    "  execution INTEGER,"      /* the key of its latest, whose outputs it shows */
+    "  type INTEGER NOT NULL,"  /* enum cell_type */
+    "  bytes INTEGER NOT NULL," /* of the rest, which are as in struct cell */
+    "  execution_count BLOB NOT NULL,"
+    "  metadata BLOB NOT NULL,"
+    "  source BLOB NOT NULL,"
+    "  attachments BLOB NOT NULL,"
+    "  outputs BLOB NOT NULL);"
+    "CREATE UNIQUE INDEX cells_by_id ON cells (notebook, id);"
+    "CREATE INDEX cells_in_order ON cells (notebook, position);"
+    "CREATE TRIGGER cell_added AFTER INSERT ON cells BEGIN UPDATE notebooks"
+    "  SET cell_count = cell_count + 1, bytes = bytes + new.bytes WHERE key = new.notebook; END;"
+    "CREATE TRIGGER cell_changed AFTER UPDATE OF bytes ON cells BEGIN UPDATE notebooks"
+    "  SET bytes = bytes + new.bytes - old.bytes WHERE key = new.notebook; END;"
+    "CREATE TRIGGER cell_deleted AFTER DELETE ON cells BEGIN UPDATE notebooks"
+    "  SET cell_count = cell_count - 1, bytes = bytes - old.bytes WHERE key = old.notebook; END;",
 };
 
 static bool fail(sqlite3 *db, struct error *err)
