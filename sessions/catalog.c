@@ -8,6 +8,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/buffer.h"
 #include "protocol/base/path.h"
+#include "sessions/image.h"
 #include "sessions/layout.h"
 
 static void add_prefix(struct string_list *data_directories, const char *prefix)
@@ -43,10 +44,36 @@ static void list_data_directories(struct string_list *out)
     add_prefix(out, "/usr");
 }
 
-static bool is_wrapper(const char *name, const char *directory)
+static const char *root_of(const struct profile *profile)
+{
+    return profile ? profile->root : NULL;
+}
+
+/* With its links resolved, or NULL. */
+static char *resolve(const struct profile *profile, const char *path)
+{
+    return root_of(profile) ? image_resolve(profile->root, path) : realpath(path, NULL);
+}
+
+static struct kernelspec *load(const struct profile *profile, const char *name,
+                               const char *directory, struct error *err)
+{
+    return root_of(profile) ? image_load_spec(profile->root, name, directory, err)
+                            : kernelspec_load(name, directory, err);
+}
+
+static bool has_spec(const struct profile *profile, const char *directory)
+{
+    AUTO_FREE char *file = path_resolve(directory, "kernel.json");
+    AUTO_FREE char *real = root_of(profile) ? resolve(profile, file) : NULL;
+
+    return root_of(profile) ? real != NULL : access(file, R_OK) == 0;
+}
+
+static bool is_wrapper(const struct profile *profile, const char *name, const char *directory)
 {
     struct error ignored;
-    struct kernelspec *spec = kernelspec_load(name, directory, &ignored);
+    struct kernelspec *spec = load(profile, name, directory, &ignored);
     bool wraps = spec && kernelspec_is_wrapper(spec);
 
     kernelspec_free(spec);
@@ -62,56 +89,62 @@ static char *lower_case(const char *name)
     return lower;
 }
 
-static void consider(const char *kernels, const char *entry, struct string_list *names,
-                     struct string_list *directories)
+static void consider(const struct profile *profile, const char *kernels, const char *entry,
+                     struct string_list *names, struct string_list *directories)
 {
     AUTO_FREE char *name = lower_case(entry);
     AUTO_FREE char *directory = path_resolve(kernels, entry);
-    AUTO_FREE char *file = path_resolve(directory, "kernel.json");
 
-    if (!kernelspec_name_is_valid(name) || string_list_has(names, name) || access(file, R_OK) < 0 ||
-        is_wrapper(name, directory))
+    if (!kernelspec_name_is_valid(name) || string_list_has(names, name) ||
+        !has_spec(profile, directory) || is_wrapper(profile, name, directory))
         return;
     string_list_add(names, name);
     string_list_add(directories, directory);
 }
 
 /* Fills two lists that run in step. */
-static void scan(struct string_list *names, struct string_list *directories)
+static void scan(const struct profile *profile, struct string_list *names,
+                 struct string_list *directories)
 {
     AUTO_STRINGS struct string_list data_directories = {0};
 
-    list_data_directories(&data_directories);
+    if (root_of(profile))
+        image_list_data_directories(&profile->env, &data_directories);
+    else
+        list_data_directories(&data_directories);
     for (size_t i = 0; i < data_directories.count; i++) {
         AUTO_FREE char *named = alloc_format("%s/kernels", data_directories.items[i]);
-        AUTO_FREE char *kernels = realpath(named, NULL);
+        AUTO_FREE char *kernels = resolve(profile, named);
+        AUTO_FREE char *on_host = kernels && root_of(profile)
+                                      ? alloc_format("%s%s", profile->root, kernels)
+                                      : alloc_string(kernels);
         AUTO_FREE struct dirent **entries = NULL;
-        int count = kernels ? scandir(kernels, &entries, NULL, alphasort) : 0;
+        int count = on_host ? scandir(on_host, &entries, NULL, alphasort) : 0;
 
         for (int j = 0; j < count; j++) {
-            consider(kernels, entries[j]->d_name, names, directories);
+            consider(profile, kernels, entries[j]->d_name, names, directories);
             free(entries[j]);
         }
     }
 }
 
-void catalog_list(struct string_list *names)
+void catalog_list(const struct profile *profile, struct string_list *names)
 {
     AUTO_STRINGS struct string_list directories = {0};
 
-    scan(names, &directories);
+    scan(profile, names, &directories);
 }
 
-struct kernelspec *catalog_load(const char *name, struct error *err)
+struct kernelspec *catalog_load(const struct profile *profile, const char *name, struct error *err)
 {
     AUTO_STRINGS struct string_list names = {0};
     AUTO_STRINGS struct string_list directories = {0};
     AUTO_BUFFER struct buffer known = {0};
 
-    scan(&names, &directories);
+    scan(profile, &names, &directories);
     for (size_t i = 0; i < names.count; i++) {
         if (strcasecmp(names.items[i], name) == 0)
-            return kernelspec_load(names.items[i], directories.items[i], err);
+            return load(profile, names.items[i], directories.items[i], err);
         buffer_format(&known, "%s%s", i > 0 ? ", " : "", names.items[i]);
     }
     error_set(err, ERROR_NOT_FOUND, "there is no kernelspec \"%.128s\" (installed: %s)", name,
@@ -119,13 +152,13 @@ struct kernelspec *catalog_load(const char *name, struct error *err)
     return NULL;
 }
 
-char *catalog_default(const char *preferred)
+char *catalog_default(const struct profile *profile, const char *preferred)
 {
     AUTO_STRINGS struct string_list names = {0};
 
     if (preferred)
         return lower_case(preferred);
-    catalog_list(&names);
+    catalog_list(profile, &names);
     return alloc_string(names.count == 0 || string_list_has(&names, "python3") ? "python3"
                                                                                : names.items[0]);
 }
@@ -160,11 +193,11 @@ bool catalog_speaks(const struct kernelspec *spec, const char *language)
     return string_list_has(&aliases, wanted);
 }
 
-char *catalog_resolve(const char *name_or_language, const char *preferred_default,
-                      struct error *err)
+char *catalog_resolve(const struct profile *profile, const char *name_or_language,
+                      const char *preferred_default, struct error *err)
 {
     if (!name_or_language)
-        return catalog_default(preferred_default);
+        return catalog_default(profile, preferred_default);
 
     AUTO_STRINGS struct string_list names = {0};
     AUTO_STRINGS struct string_list directories = {0};
@@ -173,12 +206,12 @@ char *catalog_resolve(const char *name_or_language, const char *preferred_defaul
     const char *favourite = preferred_default ? preferred_default : "python3";
     const char *best = NULL;
 
-    scan(&names, &directories);
+    scan(profile, &names, &directories);
     if (string_list_has(&names, wanted))
         return TAKE(wanted);
     for (size_t i = 0; i < names.count; i++) {
         struct error ignored;
-        struct kernelspec *spec = kernelspec_load(names.items[i], directories.items[i], &ignored);
+        struct kernelspec *spec = load(profile, names.items[i], directories.items[i], &ignored);
 
         if (spec && catalog_speaks(spec, wanted) &&
             (!best || strcasecmp(names.items[i], favourite) == 0))

@@ -62,14 +62,15 @@ struct kernelspec *image_load_spec(const char *root, const char *name, const cha
 {
     AUTO_FREE char *named = path_resolve(directory, "kernel.json");
     AUTO_FREE char *file = on_host(root, named);
+    AUTO_FREE char *real = image_resolve(root, directory);
 
-    if (!file) {
+    if (!file || !real) {
         error_set(err, ERROR_NOT_FOUND, "the image has no %s", named);
         return NULL;
     }
 
     json_t *json = json_read_object(file, MAX_SPEC_BYTES, err);
-    struct kernelspec *spec = json ? kernelspec_new(name, directory, json, err) : NULL;
+    struct kernelspec *spec = json ? kernelspec_new(name, real, json, err) : NULL;
     if (spec)
         spec->root = alloc_string(root);
     return spec;

@@ -14,7 +14,6 @@ char *image_resolve(const char *root, const char *path);
  * and then the usual places. */
 void image_list_data_directories(const struct string_list *env, struct string_list *out);
 
-/* `directory` has its links resolved. */
 struct kernelspec *image_load_spec(const char *root, const char *name, const char *directory,
                                    struct error *err);
 

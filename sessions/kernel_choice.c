@@ -35,8 +35,9 @@ struct kernel *session_choose_kernel(struct session *session, const char *name, 
     if (kernel)
         return kernel;
 
-    AUTO_FREE char *spec_name =
-        wanted ? catalog_resolve(wanted, usual, err) : catalog_default(NULL);
+    AUTO_FREE char *spec_name = wanted
+                                    ? catalog_resolve(session_profile(session), wanted, usual, err)
+                                    : catalog_default(session_profile(session), NULL);
     if (!spec_name)
         return NULL;
     kernel = find_running(session, spec_name);

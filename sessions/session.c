@@ -219,8 +219,9 @@ struct kernel *session_add_kernel(struct session *session, const struct kernel_r
 {
     CLEANUP(launch_clear) struct launch launch = {0};
     struct uuid id = uuid_new();
-    struct kernelspec *spec =
-        has_room_for_kernel(session, err) ? catalog_load(request->spec_name, err) : NULL;
+    struct kernelspec *spec = has_room_for_kernel(session, err)
+                                  ? catalog_load(session->profile, request->spec_name, err)
+                                  : NULL;
 
     if (!spec || !plan_launch(session, spec, id.text, request, &launch, err)) {
         kernelspec_free(spec);
@@ -351,7 +352,14 @@ json_t *session_network(const struct session *session)
 bool session_set_network(struct session *session, json_t *wish, const char *actor,
                          struct network_change *change, struct error *err)
 {
-    return network_set(session->network, wish, actor, change, err);
+    if (!network_set(session->network, wish, actor, change, err))
+        return false;
+
+    /* Or a crash of the gateway would bring back rules that were withdrawn. */
+    json_object_set_new(session->record.settings, "network", session_network(session));
+    if (!record_save(session->services->store, &session->record, err))
+        log_warning(session_id(session), "note its network: %s", err->message);
+    return true;
 }
 
 struct services *session_services(const struct session *session)

@@ -123,11 +123,13 @@ static struct kernelspec *choose_spec(const struct choices *choices, struct erro
     struct config *config = config_load(
         &(struct config_sources){.file = choices->config, .mounts = &choices->mounts}, err);
     struct kernelspec *spec = NULL;
+    const struct profile *profile =
+        config ? owner_choose_profile(NULL, &config->profiles, choices->profile, err) : NULL;
 
-    if (config && (!choices->profile || profiles_find(&config->profiles, choices->profile, err))) {
-        AUTO_FREE char *name =
-            catalog_default(choices->spec_name ? choices->spec_name : config->default_kernel);
-        spec = catalog_load(name, err);
+    if (profile) {
+        AUTO_FREE char *name = catalog_default(
+            profile, choices->spec_name ? choices->spec_name : config->default_kernel);
+        spec = catalog_load(profile, name, err);
     }
     config_free(config);
     return spec;

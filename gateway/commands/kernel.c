@@ -86,8 +86,8 @@ static struct kernel *start_kernel(struct runtime *runtime, const struct choices
     if (!session)
         return NULL;
 
-    AUTO_FREE char *name =
-        catalog_default(choices->spec_name ? choices->spec_name : runtime->config->default_kernel);
+    AUTO_FREE char *name = catalog_default(
+        wanted.profile, choices->spec_name ? choices->spec_name : runtime->config->default_kernel);
     AUTO_FREE char *working = layout_absolute(".");
     AUTO_FREE char *cwd = profile_locate(wanted.profile, working);
 

@@ -130,7 +130,7 @@ struct served *registry_start(struct registry *registry, const struct start_requ
 
     AUTO_FREE char *name = request->spec_name && request->spec_name[0]
                                ? alloc_string(request->spec_name)
-                               : catalog_default(registry->options->default_kernel);
+                               : catalog_default(wanted.profile, registry->options->default_kernel);
     AUTO_FREE char *cwd =
         request->directory ? profile_locate(wanted.profile, request->directory) : NULL;
     struct kernel *kernel =

@@ -30,9 +30,18 @@ static json_t *spec_model(const struct registry *registry, const struct kernelsp
     return json_pack("{ss sO so}", "name", spec->name, "spec", spec->json, "resources", resources);
 }
 
+/* Clients ask for kernelspecs before they name a profile, so they see those of their usual one. */
+static const struct profile *profile_of(const struct call *call)
+{
+    const struct registry *registry = call->front;
+
+    return owner_choose_profile(call->caller, registry->options->profiles, NULL,
+                                &(struct error){0});
+}
+
 static bool answer_spec(const struct call *call, const char *name, struct error *err)
 {
-    struct kernelspec *spec = catalog_load(name, err);
+    struct kernelspec *spec = catalog_load(profile_of(call), name, err);
 
     if (!spec)
         return false;
@@ -56,12 +65,13 @@ static bool list_specs(const struct call *call, struct error *err)
         return answer_spec(call, strrchr(user, '/') + 1, err);
 
     AUTO_STRINGS struct string_list names = {0};
-    AUTO_FREE char *default_name = catalog_default(registry->options->default_kernel);
+    AUTO_FREE char *default_name =
+        catalog_default(profile_of(call), registry->options->default_kernel);
     json_t *specs = json_object();
 
-    catalog_list(&names);
+    catalog_list(profile_of(call), &names);
     for (size_t i = 0; i < names.count; i++) {
-        struct kernelspec *spec = catalog_load(names.items[i], err);
+        struct kernelspec *spec = catalog_load(profile_of(call), names.items[i], err);
 
         if (spec)
             json_object_set_new(specs, spec->name, spec_model(registry, spec));
@@ -74,15 +84,18 @@ static bool list_specs(const struct call *call, struct error *err)
     return true;
 }
 
-static bool read_resource(const char *name, const char *file, struct buffer *out, struct error *err)
+static bool read_resource(const struct call *call, struct buffer *out, struct error *err)
 {
-    struct kernelspec *spec = catalog_load(name, err);
+    const char *name = call->params[0];
+    const char *file = call->params[1];
+    struct kernelspec *spec = catalog_load(profile_of(call), name, err);
     AUTO_STRINGS struct string_list files = {0};
 
     if (!spec)
         return false;
 
-    AUTO_FREE char *path = alloc_format("%s/%s", spec->directory, file);
+    AUTO_FREE char *path =
+        alloc_format("%s%s/%s", spec->root ? spec->root : "", spec->directory, file);
     kernelspec_list_resources(spec, &files);
     kernelspec_free(spec);
     if (!string_list_has(&files, file))
@@ -94,7 +107,7 @@ static bool get_resource(const struct call *call, struct error *err)
 {
     AUTO_BUFFER struct buffer bytes = {0};
 
-    if (!read_resource(call->params[0], call->params[1], &bytes, err))
+    if (!read_resource(call, &bytes, err))
         return false;
 
     /* An SVG may carry a script, which must not run as this origin. */

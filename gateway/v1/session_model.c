@@ -68,7 +68,7 @@ json_t *v1_session_model(const struct record *record, const struct session *sess
     return model;
 }
 
-static char *choose_spec(const struct call *call, struct error *err)
+static char *choose_spec(const struct call *call, const struct profile *profile, struct error *err)
 {
     const struct v1 *v1 = call->front;
     const char *name = NULL;
@@ -76,10 +76,10 @@ static char *choose_spec(const struct call *call, struct error *err)
     if (!json_field_string(call->body, "kernel", &name, err))
         return NULL;
     if (!name)
-        return catalog_default(v1->options->default_kernel);
+        return catalog_default(profile, v1->options->default_kernel);
     if (strcasecmp(name, "sql") == 0)
         return alloc_string("sql");
-    return catalog_resolve(name, v1->options->default_kernel, err);
+    return catalog_resolve(profile, name, v1->options->default_kernel, err);
 }
 
 static bool read_request(const struct call *call, struct session_request *request,
@@ -105,12 +105,13 @@ struct session *v1_create_session(const struct call *call, const struct idempote
                                   struct error *err)
 {
     const struct v1 *v1 = call->front;
-    AUTO_FREE char *kernel = choose_spec(call, err);
-    struct session_request request = {
-        .owner = call->caller, .kernel = kernel, .idempotency = *idempotency};
+    struct session_request request = {.owner = call->caller, .idempotency = *idempotency};
+    AUTO_FREE char *kernel =
+        read_request(call, &request, err) ? choose_spec(call, request.profile, err) : NULL;
     struct session *session = NULL;
 
-    if (kernel && read_request(call, &request, err))
+    request.kernel = kernel;
+    if (kernel)
         session = manager_create_session(v1->manager, &request, err);
     if (session && !session_choose_kernel(session, NULL, err))
         session_delete(TAKE(session), err->message, &(struct error){0});

@@ -86,3 +86,39 @@ def test_the_proxy_starts_on_demand_and_again_if_it_dies(one_lab):
         [proxy] = proxies() - others
         os.kill(proxy, signal.SIGKILL)
         assert one_lab.inside("fetch", f"http://{host}/", kernel=kernel)[0] == 200
+
+
+TUNNEL = """
+import http.client
+tunnel = http.client.HTTPConnection("127.0.0.1", 3128)
+tunnel.set_tunnel({host!r})
+def ask():
+    tunnel.request("GET", "/")
+    return tunnel.getresponse().read()
+"""
+
+
+def test_new_rules_are_in_force_by_the_time_of_the_answer(lab):
+    host = f"a.example.test:{lab.origin.port}"
+    with start(lab, "asking") as kernel:
+        path = f"/v1/sessions/{session_of(kernel)}/network"
+        assert lab.gateway.get(path).expect(200).json == {"allow": []}
+        assert lab.inside("fetch", f"http://{host}/", kernel=kernel)[0] == 403
+
+        answer = lab.gateway.request("PUT", path, {"allow": [host.upper()]}).expect(200)
+        assert answer.json == lab.gateway.get(path).json == {"allow": [host]}
+        assert kernel.execute(TUNNEL.format(host=host) + "ask()").result == "b'hello'"
+
+        lab.gateway.request("PUT", path, {"allow": []}).expect(200)
+        assert kernel.execute("tunnel.sock.recv(1)").result in ("b''", None)
+        assert lab.inside("fetch", f"http://{host}/", kernel=kernel)[0] == 403
+        assert lab.audit(event="network_change", session=session_of(kernel), allow=[host])
+
+
+def test_bad_rules_and_strangers_change_nothing(one_lab):
+    path = f"/v1/sessions/{session_of(one_lab.kernel)}/network"
+    for body, status in (({}, 400), ({"allow": [], "deny": []}, 400), ({"allow": ["*"]}, 403)):
+        one_lab.gateway.request("PUT", path, body).expect(status)
+    one_lab.client("alice").get(path).expect(404)
+    one_lab.client("alice").request("PUT", path, {"allow": []}).expect(404)
+    assert one_lab.gateway.request("PUT", path, {"allow": []}).expect(200).json == {"allow": []}
