@@ -15,6 +15,7 @@
 #include "sessions/audit/audit.h"
 #include "sessions/launch.h"
 #include "sessions/session_internal.h"
+#include "sessions/unanswered.h"
 
 enum {
     MAX_CRASHES = 5,
@@ -64,6 +65,7 @@ struct kernel {
 
     struct author author;
     struct activity activity;
+    struct unanswered unanswered;
     int64_t last_activity_us;
     bool silent;
 };
@@ -209,6 +211,7 @@ static void kernel_free(struct kernel *kernel)
     observers_tell_change(&kernel->observers, KERNEL_GONE);
     observers_clear(&kernel->observers);
     asides_clear(&kernel->asides);
+    unanswered_clear(&kernel->unanswered, NULL, NULL);
     session_forget_kernel(kernel->session, kernel);
     timer_free(kernel->timer);
     launch_clear(&kernel->launch);
@@ -270,6 +273,22 @@ static void tell_client(struct message *message, void *context)
     observers_tell_message(&addressee->kernel->observers, message, addressee->client);
 }
 
+static void abandon(enum channel channel, struct bytes header, uint64_t client, void *context)
+{
+    struct kernel *kernel = context;
+
+    if (asides_include(header))
+        return; /* its asker learns of the exit as an observer */
+
+    /* One cell shows the cause; those queued behind it were never run. */
+    bool is_code = json_raw_says(json_raw_member(header, "msg_type"), "execute_request");
+    bool shows_cause = kernel->is_dying && (kernel->death_untold || !is_code);
+
+    kernel->death_untold &= !(shows_cause && is_code);
+    compose_failure(&kernel->author, channel, header, shows_cause ? "KernelDied" : NULL,
+                    kernel->death.text, tell_client, &(struct addressee){kernel, client});
+}
+
 static bool take_abandoned(struct kernel *kernel, const struct frame *event, struct error *err)
 {
     struct bytes header = blob_bytes(event->body);
@@ -277,17 +296,8 @@ static bool take_abandoned(struct kernel *kernel, const struct frame *event, str
     if (event->header.argument >= CHANNEL_IOPUB || header.len > MESSAGE_MAX_HEADER_BYTES ||
         !json_check_object(header))
         return error_set(err, ERROR_INVALID, "an abandoned request is malformed");
-    if (asides_include(header))
-        return true; /* its asker learns of the exit as an observer */
-
-    /* One cell shows the cause; those queued behind it were never run. */
-    bool is_code = json_raw_says(json_raw_member(header, "msg_type"), "execute_request");
-    bool shows_cause = kernel->is_dying && (kernel->death_untold || !is_code);
-
-    kernel->death_untold &= !(shows_cause && is_code);
-    compose_failure(&kernel->author, (enum channel)event->header.argument, header,
-                    shows_cause ? "KernelDied" : NULL, kernel->death.text, tell_client,
-                    &(struct addressee){kernel, event->header.client});
+    unanswered_remove(&kernel->unanswered, header);
+    abandon((enum channel)event->header.argument, header, event->header.client, kernel);
     return true;
 }
 
@@ -297,6 +307,8 @@ static bool take_message(struct kernel *kernel, const struct frame *event, struc
 
     if (!message)
         return false;
+    if (message_is(message, "execute_reply"))
+        unanswered_remove(&kernel->unanswered, message->parts[PART_PARENT]);
     if (asides_take(&kernel->asides, message, &kernel->observers))
         return true;
     if (message_is(message, "status"))
@@ -348,6 +360,7 @@ void kernel_lose_sandbox(struct kernel *kernel, const struct death *cause)
         return;
     if (kernel->phase != PHASE_STOPPING)
         note_death(kernel, cause);
+    unanswered_clear(&kernel->unanswered, abandon, kernel);
     carry_on(kernel);
 }
 
@@ -380,6 +393,7 @@ bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client
                                   .argument = (uint32_t)ceil(timeout_s * 1000),
                                   .client = client};
     shim_send(sandbox_shim(sandbox), (struct frame){header, message->packed}, NULL);
+    unanswered_add(&kernel->unanswered, message, client);
     if (actor)
         audit_message(kernel, actor, message);
     if (activity_counts(message->parts[PART_HEADER]))
@@ -430,6 +444,7 @@ struct kernel *kernel_new(struct session *session, const char *id, uint32_t numb
     *launch = (struct launch){0};
     observers_init(&kernel->observers);
     asides_init(&kernel->asides);
+    unanswered_init(&kernel->unanswered);
     kernel->ticket = (struct ticket){.admitted = on_admitted, .context = kernel};
     kernel->preparation = (struct preparation){
         .mounts = &kernel->launch.mounts, .done = on_prepared, .context = kernel};
