@@ -52,6 +52,8 @@ static bool read_fields(struct kernelspec *spec, struct error *err)
         !json_field_object(spec->json, "metadata", &metadata, err))
         return false;
 
+    if (display_name[0] == '\0')
+        display_name = spec->name;
     spec->interrupt_by_message = strcasecmp(mode, "message") == 0;
     if (!spec->interrupt_by_message && strcasecmp(mode, "signal") != 0)
         return error_set(err, ERROR_INVALID,

@@ -93,20 +93,33 @@ bool json_field_bool(const json_t *object, const char *key, bool *out, struct er
     return true;
 }
 
+/* Many encoders write 20 as 20.0. Past 2^53 such a number may already have been rounded. */
+static bool read_whole(const json_t *value, int64_t *out)
+{
+    double real = json_real_value(value);
+
+    if (json_is_real(value) && real > -0x1p53 && real < 0x1p53) {
+        *out = (int64_t)real;
+        return (double)*out == real;
+    }
+    *out = json_integer_value(value);
+    return json_is_integer(value);
+}
+
 bool json_field_integer(const json_t *object, const char *key, int64_t lowest, int64_t highest,
                         int64_t *out, struct error *err)
 {
     json_t *value = present(object, key);
+    int64_t number = 0;
 
     if (!value)
         return true;
-    if (!json_is_integer(value) || json_integer_value(value) < lowest ||
-        json_integer_value(value) > highest) {
+    if (!read_whole(value, &number) || number < lowest || number > highest) {
         return error_set(err, ERROR_INVALID,
                          "\"%s\" must be a whole number from %" PRId64 " to %" PRId64, key, lowest,
                          highest);
     }
-    *out = json_integer_value(value);
+    *out = number;
     return true;
 }
 

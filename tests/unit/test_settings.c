@@ -28,10 +28,22 @@ static void assert_mentions(const struct error *err, const char *cause)
         fail_msg("\"%s\" lacks \"%s\"", err->message, cause);
 }
 
+static void a_whole_number_may_have_a_point(void **state)
+{
+    AUTO_JSON json_t *json = parse("{'a': 20.0, 'b': 20.5, 'c': 1e300, 'd': '20'}");
+    int64_t number = 0;
+    struct error err;
+
+    assert_true(json_field_integer(json, "a", 0, 20, &number, &err) && number == 20);
+    assert_false(json_field_integer(json, "a", 0, 19, &number, &err));
+    for (char key[] = "b"; key[0] <= 'd'; key[0]++)
+        assert_false(json_field_integer(json, key, INT64_MIN, INT64_MAX, &number, &err));
+}
+
 static void a_spec_is_filled_in(void **state)
 {
     json_t *json = parse("{'argv': ['{prefix}/k', '{resource_dir}', '{connection_file}'],"
-                         " 'interrupt_mode': 'Message',"
+                         " 'interrupt_mode': 'Message', 'display_name': '',"
                          " 'env': {'PATH': '/a:${PATH}', 'B': '$PATH $$PATH $NONE ${PATH $'}}");
     AUTO_STRINGS struct string_list env = {0};
     struct error err;
@@ -176,6 +188,7 @@ static void root_lends_only_ids_that_are_mapped(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_whole_number_may_have_a_point),
         cmocka_unit_test(a_spec_is_filled_in),
         cmocka_unit_test(a_bad_spec_names_its_fault),
         cmocka_unit_test(a_name_is_never_a_path),
