@@ -8,3 +8,4 @@ extern const struct route v1_session_routes[];
 extern const struct route v1_file_routes[];
 extern const struct route v1_workspace_routes[];
 extern const struct route v1_network_routes[];
+extern const struct route v1_introspection_routes[];

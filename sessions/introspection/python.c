@@ -38,14 +38,17 @@ void python_add_module(struct buffer *out, enum python_module module)
     python_add_literal(out, bytes_of(script_python_loader));
     buffer_add(out, ", scope) or scope['load'])({})(");
     add_source(out, "values", script_python_values);
-    add_source(out, "table", script_python_table);
+    if (module == PYTHON_VARIABLES)
+        add_source(out, "variables", script_python_variables);
+    else
+        add_source(out, "table", script_python_table);
     if (module == PYTHON_SQL)
         add_source(out, "sql", script_python_sql);
     buffer_add(out, ")");
 }
 
-/* An empty, silent cell leaves the history and the count alone, and its user_expressions are
- * answered in the reply, where no other client sees them. */
+/* The cell is empty. Its user_expressions are answered in the reply, so they touch neither `_`
+ * nor the last traceback. */
 struct query *
 python_ask(struct kernel *kernel, enum python_module module, const char *call, double timeout_s,
            void (*done)(const struct message *reply, const struct error *err, void *context),
@@ -56,9 +59,7 @@ python_ask(struct kernel *kernel, enum python_module module, const char *call, d
 
     python_add_module(&expression, module);
     buffer_format(&expression, ".%s", call);
-    buffer_add(&content, "{\"code\":\"\",\"silent\":true,\"store_history\":false,"
-                         "\"allow_stdin\":false,\"stop_on_error\":false,"
-                         "\"user_expressions\":{\"answer\":");
+    buffer_add(&content, "{" QUERY_SILENTLY ",\"code\":\"\",\"user_expressions\":{\"answer\":");
     json_raw_add_string(&content, buffer_bytes(&expression));
     buffer_add(&content, "}}");
     return query_send(kernel, "execute_request", buffer_bytes(&content), timeout_s, done, context,

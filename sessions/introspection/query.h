@@ -10,6 +10,10 @@ enum {
     QUERY_MAX_WAITING = 64 /* per kernel */
 };
 
+/* Members for an execute_request that leaves the history, the count and the queue alone. */
+#define QUERY_SILENTLY \
+    "\"silent\":true,\"store_history\":false,\"allow_stdin\":false,\"stop_on_error\":false"
+
 /* `content` is a JSON object. `done` runs once, from the loop, after which the query is gone. It
  * gets either a reply whose status is "ok", or an error: ERROR_UNAVAILABLE if `timeout_s` passed,
  * and ERROR_CONFLICT if the kernel failed the request, exited or went. A time-out only stops the

@@ -6,3 +6,5 @@ extern const char script_python_loader[];
 extern const char script_python_sql[];
 extern const char script_python_table[];
 extern const char script_python_values[];
+extern const char script_python_variables[];
+extern const char script_r_variables[];

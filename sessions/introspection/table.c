@@ -5,8 +5,10 @@
 #include <sys/param.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
 #include "protocol/base/json_check.h"
 #include "protocol/base/json_raw.h"
+#include "sessions/asides.h"
 #include "sessions/catalog.h"
 #include "sessions/introspection/python.h"
 
@@ -87,8 +89,10 @@ static void on_reply(const struct message *reply, const struct error *err, void 
 struct query *table_fetch(struct kernel *kernel, int64_t execution_count, int64_t max_rows,
                           void (*done)(struct bytes table, void *context), void *context)
 {
-    AUTO_FREE char *call = alloc_format("describe(%" PRId64 ", %" PRId64 ", %d)", execution_count,
-                                        MIN(max_rows, TABLE_MAX_ROWS), TABLE_MAX_BYTES);
+    int64_t cell_ms = clock_now_ms() - kernel_asides(kernel)->last_cell_at_ms;
+    AUTO_FREE char *call =
+        alloc_format("describe(%" PRId64 ", %" PRId64 ", %d, %" PRId64 ")", execution_count,
+                     MIN(max_rows, TABLE_MAX_ROWS), TABLE_MAX_BYTES, cell_ms);
     struct fetch *fetch = alloc_zeroed(sizeof(*fetch));
     struct error ignored;
 

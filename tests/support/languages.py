@@ -25,7 +25,7 @@ def require_kernel(name):
 
 
 def languages_path(directory):
-    """A JUPYTER_PATH with all of them, where python3 has Polars. Writes kernelspecs in `directory`."""
+    """A JUPYTER_PATH with all of them, in which python3 has Polars. It writes in `directory`."""
     write_kernelspec(directory, "debian", ["/usr/bin/python3", *IPYKERNEL[1:]])
     if EVIDENCE["deno"].exists():
         argv = [EVIDENCE["deno"], "jupyter", "--kernel", "--conn", "{connection_file}"]

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from .table import Table, fetchable_columns, in_iso_form, relation_columns
+from .table import Table, read_relation
 from .values import as_text, cut, loaded
 
 SHOWN_ROWS = 40
@@ -61,7 +61,7 @@ def run(sql: bytes, max_rows: int, max_bytes: int) -> Result | None:
             if relation.columns == ["explain_key", "explain_value"]:
                 print(*(plan for _, plan in relation.fetchall()), sep="\n")
                 return None
-            return _fetch(relation, max_rows, max_bytes)
+            return Result(*read_relation(relation, max_rows), max_bytes)
     except BaseException as error:
         # IPython shows these lines in place of the frames, which are ours and not the user's.
         lines = [f"{type(error).__name__}: {error}" if str(error) else type(error).__name__]
@@ -109,19 +109,3 @@ def _as_the_user(function: Any, sql: str) -> Any:
     """DuckDB finds DataFrames among the variables of whoever calls it."""
     variables = loaded("IPython", "get_ipython")().user_global_ns
     return eval("_cellblock[0](_cellblock[1])", variables, {"_cellblock": (function, sql)})
-
-
-def _fetch(relation: Any, max_rows: int, max_bytes: int) -> Result:
-    """Gets the first rows and the count in one pass and little memory: each of the first rows is a
-    group of its own, and all the others make one more."""
-    columns = fetchable_columns(relation)
-    renamed = "".join(f", {column} AS c{i}" for i, column in enumerate(columns))
-    firsts = "".join(f", first(c{i})" for i in range(len(columns)))
-    groups = (
-        relation.project(f"least(row_number() OVER (), {max_rows + 1}) AS place{renamed}")
-        .aggregate(f"place, count(*){firsts}", "place")
-        .order("place")
-        .fetchall()
-    )
-    rows = in_iso_form(relation, (group[2:] for group in groups[:max_rows]))
-    return Result(relation_columns(relation), rows, sum(group[1] for group in groups), max_bytes)

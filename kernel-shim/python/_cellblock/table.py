@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-import signal
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -12,9 +12,14 @@ from .values import Answer, as_text, cut, encode, is_a, loaded, to_json
 
 MAX_COLUMNS = 1000
 MAX_NAME_CHARACTERS = 200
-# A relation is a query that has to be run again. After 2 s DuckDB would draw a progress bar.
-RELATION_PATIENCE_S = 1.5
 ZONED = "TIMESTAMP WITH TIME ZONE"
+
+# A relation is a query that has to run again, which is not worth it after a cell as slow as this.
+SLOW_CELL_MS = 5000
+FIRST_COUNT_BOUND = 100_000
+COUNT_STEP_S = 0.25
+
+Column = tuple[object, object]
 
 
 class Table:
@@ -22,7 +27,7 @@ class Table:
 
     def __init__(
         self,
-        columns: Iterable[tuple[object, object]],
+        columns: Iterable[Column],
         rows: Iterable[Sequence[object]],
         row_count: int | None,
         max_bytes: int,
@@ -45,8 +50,10 @@ class Table:
         return {"columns": self.columns, "rows": self.rows[:count], "row_count": self.row_count}
 
 
-def describe(execution_count: int, max_rows: int, max_bytes: int) -> Answer:
+def describe(execution_count: int, max_rows: int, max_bytes: int, cell_ms: int) -> Answer:
     result = loaded("IPython", "get_ipython")().history_manager.output_hist.get(execution_count)
+    if cell_ms > SLOW_CELL_MS and is_a(result, "duckdb", "DuckDBPyRelation"):
+        return Answer(None)
     table = _tabulate(result, max_rows, max_bytes)
     return Answer(table.first(max_rows) if table else None)
 
@@ -85,7 +92,7 @@ def _from_pandas(result: Any, max_rows: int, max_bytes: int) -> Table:
             (unnamed.format(i) if name is None else name, head.index.get_level_values(i))
             for i, name in enumerate(index.names)
         ]
-    rows = zip(*(values for _, values in named))  # noqa: B905 (`strict` needs Python 3.10)
+    rows = zip(*(values for _, values in named))
     return Table(((name, values.dtype) for name, values in named), rows, len(result), max_bytes)
 
 
@@ -96,59 +103,40 @@ def _from_polars(result: Any, max_rows: int, max_bytes: int) -> Table:
     return Table(head.schema.items(), head.iter_rows(), len(result), max_bytes)
 
 
-def _from_relation(relation: Any, max_rows: int, max_bytes: int) -> Table | None:
-    head = relation.limit(max_rows).project(", ".join(fetchable_columns(relation)))
-    rows = _briefly(head.fetchall)
-    if rows is None:
-        return None
-    row_count = len(rows) if len(rows) < max_rows else _briefly(relation.__len__)
-    return Table(relation_columns(relation), in_iso_form(relation, rows), row_count, max_bytes)
+def _from_relation(relation: Any, max_rows: int, max_bytes: int) -> Table:
+    """Counts ever further while that is quick. A timer could not stop the count: DuckDB works on
+    until its connection is interrupted, and a relation does not say which that is."""
+    bound = FIRST_COUNT_BOUND
+    started = time.monotonic()
+    columns, rows, count = read_relation(relation.limit(bound), max_rows)
+    while count == bound and time.monotonic() - started < COUNT_STEP_S:
+        bound *= 10
+        started = time.monotonic()
+        count = len(relation.limit(bound))
+    return Table(columns, rows, count if count < bound else None, max_bytes)
 
 
-def relation_columns(relation: Any) -> list[tuple[str, str]]:
-    return [(name, str(kind)) for name, kind in zip(relation.columns, relation.types)]  # noqa: B905
+def read_relation(relation: Any, max_rows: int) -> tuple[list[Column], Iterator[list[Any]], int]:
+    """The columns, the first rows and the count, in one pass and little memory: each of the first
+    rows is a group of its own, and all the others make one more."""
+    kinds = [str(kind) for kind in relation.types[:MAX_COLUMNS]]
+    renamed = "".join(f", {_fetchable(i + 1, kind)} AS c{i}" for i, kind in enumerate(kinds))
+    firsts = "".join(f", first(c{i})" for i in range(len(kinds)))
+    groups = (
+        relation.project(f"least(row_number() OVER (), {max_rows + 1}) AS place{renamed}")
+        .aggregate(f"place, count(*){firsts}", "place")
+        .order("place")
+        .fetchall()
+    )
+    rows = (list(map(_restored, group[2:], kinds)) for group in groups[:max_rows])
+    return list(zip(relation.columns, kinds)), rows, sum(group[1] for group in groups)
 
 
-def fetchable_columns(relation: Any) -> list[str]:
-    """SQL for each column. DuckDB needs pytz to hand over a zoned time, so those come as text."""
-    return [
-        f"CAST(#{number} AS {kind.replace(ZONED, 'VARCHAR')})" if ZONED in kind else f"#{number}"
-        for number, (_, kind) in enumerate(relation_columns(relation)[:MAX_COLUMNS], 1)
-    ]
+def _fetchable(number: int, kind: str) -> str:
+    """DuckDB needs pytz to hand over a zoned time, so those come as text."""
+    return f"CAST(#{number} AS {kind.replace(ZONED, 'VARCHAR')})" if ZONED in kind else f"#{number}"
 
 
-def in_iso_form(relation: Any, rows: Iterable[Sequence[Any]]) -> Iterator[list[Any]]:
-    kinds = [kind for _, kind in relation_columns(relation)]
-    for row in rows:
-        yield [
-            re.sub(r"^(\S+) (.+[+-]\d\d)(:\d\d)?$", _iso, value)
-            if value and kinds[i] == ZONED
-            else value
-            for i, value in enumerate(row)
-        ]
-
-
-def _iso(match: re.Match[str]) -> str:
-    return f"{match[1]}T{match[2]}{match[3] or ':00'}"
-
-
-def _briefly(query: Callable[[], Any]) -> Any:
-    """What `query` returns, or None if it has to be interrupted."""
-    is_running = True
-
-    def interrupt(*_: object) -> None:
-        if is_running:
-            raise TimeoutError
-
-    # The alarm repeats, because DuckDB may swallow an exception and carry on.
-    users_handler = signal.signal(signal.SIGALRM, interrupt)
-    users_timer = signal.setitimer(signal.ITIMER_REAL, RELATION_PATIENCE_S, 0.1)
-    try:
-        return query()
-    except (TimeoutError, RuntimeError):
-        return None
-    finally:
-        is_running = False
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, users_handler or signal.SIG_DFL)
-        signal.setitimer(signal.ITIMER_REAL, *users_timer)
+def _restored(value: Any, kind: str) -> Any:
+    match = value and kind == ZONED and re.fullmatch(r"(\S+) (.+[+-]\d\d)(:\d\d)?", value)
+    return f"{match[1]}T{match[2]}{match[3] or ':00'}" if match else value

@@ -100,7 +100,7 @@ class _Converter:
             return self._object(dict.items(value), depth)
         for container in (list, tuple, set, frozenset):
             if issubclass(kind, container):
-                return self._array(container.__iter__(value), depth)  # type: ignore[arg-type]
+                return self._array(container.__iter__(value), depth)
         return self._from_library(value, depth)
 
     def _from_library(self, value: Any, depth: int) -> Any:
@@ -128,7 +128,7 @@ class _Converter:
         return text
 
     def _array(self, items: Any, depth: int) -> list[Any]:
-        array = []
+        array: list[Any] = []
         for item in islice(items, MAX_ITEMS + 1):
             self._items_left -= 1
             if self._items_left < 0 or depth == 0:
