@@ -3,6 +3,7 @@
 #include "protocol/base/string_list.h"
 #include "sessions/archive.h"
 #include "sessions/budget/budgets.h"
+#include "sessions/commands/roster.h"
 #include "sessions/gate.h"
 #include "sessions/host_ids.h"
 #include "sessions/janitor.h"
@@ -20,6 +21,7 @@ struct services {
     struct gate *gate;
     struct budgets *budgets;
     struct workspaces *workspaces;
+    struct rosters rosters;
     struct host_ids host_ids;
     struct string_list secrets; /* real paths that no jail may hold */
     size_t max_crowd;           /* kernels that may be starting or waiting to */

@@ -28,6 +28,7 @@ struct session {
     struct budget *budget;
     struct network *network;
     struct sandbox *sandbox;
+    struct roster *roster;
     struct kernel *kernels[CONTROL_MAX_KERNELS];
     size_t kernel_count;
     uint32_t last_kernel_number;
@@ -47,6 +48,7 @@ static void session_free(struct session *session)
     if (!record_save(session->services->store, &session->record, &err))
         log_warning(session->record.id.text, "note that it has stopped: %s", err.message);
     session->on_end(session, session->context);
+    roster_free(session->roster);
 
     int init_pidfd = sandbox_free(session->sandbox);
     network_free(session->network);
@@ -68,7 +70,8 @@ static bool is_in_use(const struct session *session)
         if (kernel_is_busy(session->kernels[i]))
             return true;
     }
-    return session->holders > 0 && !session->services->cull_connected;
+    return (session->holders > 0 && !session->services->cull_connected) ||
+           roster_is_awaited(session->roster);
 }
 
 static void on_timer(void *context)
@@ -108,6 +111,7 @@ void session_end(struct session *session, const char *why)
     timer_stop(session->timer);
     for (size_t i = 0; i < session->kernel_count; i++)
         kernel_stop(session->kernels[i]);
+    roster_close(session->roster, why);
     free_when_empty(session);
 }
 
@@ -137,6 +141,7 @@ void session_drop_sandbox(struct session *session, const char *why)
 
     death_set(&cause, "sandbox", "%s", why);
     init_pidfd = sandbox_free(TAKE(session->sandbox));
+    roster_lose_jail(session->roster, why);
     for (size_t i = 0; i < session->kernel_count; i++)
         kernel_lose_sandbox(session->kernels[i], &cause);
 }
@@ -146,19 +151,23 @@ static void on_sandbox_lost(const char *why, void *context)
     session_drop_sandbox(context, why);
 }
 
+static bool pass_to_kernel(struct session *session, const struct frame *event, struct error *err)
+{
+    for (size_t i = 0; i < session->kernel_count; i++) {
+        if (kernel_number(session->kernels[i]) == event->header.target)
+            return kernel_take_event(session->kernels[i], event, err);
+    }
+    return true;
+}
+
 static void on_event(const struct frame *event, struct rights *rights, void *context)
 {
     struct session *session = context;
     struct error err;
 
-    for (size_t i = 0; i < session->kernel_count; i++) {
-        if (kernel_number(session->kernels[i]) != event->header.target)
-            continue;
-        if (!kernel_take_event(session->kernels[i], event, &err)) {
-            error_wrap(&err, "the session's shim broke the protocol");
-            session_drop_sandbox(session, err.message);
-        }
-        return;
+    if (!roster_take_event(session->roster, event, &err) || !pass_to_kernel(session, event, &err)) {
+        error_wrap(&err, "the session's shim broke the protocol");
+        session_drop_sandbox(session, err.message);
     }
 }
 
@@ -228,6 +237,7 @@ struct kernel *session_add_kernel(struct session *session, const struct kernel_r
         return NULL;
     }
     log_info(session->record.id.text, "starting kernel %s (%s)", id.text, spec->name);
+    roster_meet_kernel(session->roster, &launch);
     return session->kernels[session->kernel_count++] =
                kernel_new(session, id.text, ++session->last_kernel_number, spec, &launch);
 }
@@ -273,6 +283,7 @@ struct session *session_new(struct services *services, const struct session_requ
     session->budget = budget_new(services->budgets, session, &session->jail);
     session->network = network_new(services->loop, session, session->jail.host_id, &allow);
     audit_session_start(session);
+    session->roster = roster_new(session);
     session->timer = timer_new(services->loop, on_timer, session);
     session_touch(session);
     timer_start(session->timer, (int64_t)(limits->idle_s * 1000));
@@ -360,6 +371,11 @@ bool session_set_network(struct session *session, json_t *wish, const char *acto
     if (!record_save(session->services->store, &session->record, err))
         log_warning(session_id(session), "note its network: %s", err->message);
     return true;
+}
+
+struct roster *session_roster(const struct session *session)
+{
+    return session->roster;
 }
 
 struct services *session_services(const struct session *session)

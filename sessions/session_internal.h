@@ -15,6 +15,7 @@ struct session *session_new(struct services *services, const struct session_requ
                             struct error *err);
 
 struct services *session_services(const struct session *session);
+struct roster *session_roster(const struct session *session);
 struct budget *session_budget(const struct session *session);
 
 /* Starts a shim if there is none. */

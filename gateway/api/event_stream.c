@@ -92,12 +92,20 @@ static void add_data(struct buffer *text, struct bytes data)
 void event_stream_send(struct event_stream *stream, const char *event, int64_t id,
                        struct bytes data)
 {
+    AUTO_FREE char *text = id != 0 ? alloc_format("%lld", (long long)id) : NULL;
+
+    event_stream_send_at(stream, event, text, data);
+}
+
+void event_stream_send_at(struct event_stream *stream, const char *event, const char *id,
+                          struct bytes data)
+{
     AUTO_BUFFER struct buffer text = {0};
 
     if (event)
         buffer_format(&text, "event: %s\n", event);
-    if (id != 0)
-        buffer_format(&text, "id: %lld\n", (long long)id);
+    if (id)
+        buffer_format(&text, "id: %s\n", id);
     add_data(&text, data);
     http_stream_write(stream->body, buffer_bytes(&text));
     timer_start(stream->keepalive, stream->keepalive_ms);

@@ -21,6 +21,10 @@ bool event_stream_is_writable(const struct event_stream *stream);
 void event_stream_send(struct event_stream *stream, const char *event, int64_t id,
                        struct bytes data);
 
+/* The same, for a stream whose ids are not numbers. `id` is text of ours, or NULL. */
+void event_stream_send_at(struct event_stream *stream, const char *event, const char *id,
+                          struct bytes data);
+
 /* Frees the stream. Accepts NULL. */
 void event_stream_end(struct event_stream *stream);
 

@@ -24,6 +24,7 @@ struct v1 *v1_front_new(struct event_base *loop, struct manager *manager,
     v1->sessions_url = alloc_format("%s/v1/sessions", router_base(router));
     v1->keepalive_ms = (int64_t)(options->keepalive_s * 1000);
 
+    router_add(router, v1_command_routes, v1);
     router_add(router, v1_session_routes, v1);
     router_add(router, v1_network_routes, v1);
     router_add(router, v1_file_routes, v1);

@@ -4,6 +4,7 @@
 
 /* Each table's front is a struct v1. */
 
+extern const struct route v1_command_routes[];
 extern const struct route v1_session_routes[];
 extern const struct route v1_file_routes[];
 extern const struct route v1_notebook_routes[];

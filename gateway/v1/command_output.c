@@ -1,0 +1,153 @@
+/* Clients that wait for a command's result, or follow its output as events. */
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "gateway/api/event_stream.h"
+#include "gateway/api/slow_reply.h"
+#include "gateway/v1/command_clients.h"
+#include "gateway/v1/command_model.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_raw.h"
+#include "protocol/base/timer.h"
+
+struct waiter {
+    struct follower follower;
+    struct slow_reply *reply;
+    struct timer *patience;
+};
+
+static void waiter_free(void *context)
+{
+    struct waiter *waiter = context;
+
+    command_unfollow(&waiter->follower);
+    timer_free(waiter->patience);
+    free(waiter);
+}
+
+static void answer(const struct command *command, void *context)
+{
+    struct waiter *waiter = context;
+    AUTO_BUFFER struct buffer model = {0};
+
+    v1_command_model(&model, command);
+    slow_reply_finish(waiter->reply, 200, buffer_bytes(&model));
+    waiter_free(waiter);
+}
+
+static void answer_now(void *context)
+{
+    struct waiter *waiter = context;
+
+    answer(waiter->follower.command, waiter);
+}
+
+static void answer_if_ended(void *context)
+{
+    struct waiter *waiter = context;
+
+    if (!command_is_running(waiter->follower.command))
+        answer_now(waiter);
+}
+
+void v1_command_await(const struct call *call, struct command *command, double wait_s)
+{
+    const struct v1 *v1 = call->front;
+    struct waiter *waiter = alloc_zeroed(sizeof(*waiter));
+
+    waiter->follower =
+        (struct follower){.on_change = answer_if_ended, .on_gone = answer, .context = waiter};
+    waiter->reply = slow_reply_new(v1->loop, call->request, v1->keepalive_ms, waiter_free, waiter);
+    waiter->patience = timer_new(v1->loop, answer_now, waiter);
+    if (wait_s > 0)
+        timer_start(waiter->patience, (int64_t)ceil(wait_s * 1000));
+    command_follow(command, &waiter->follower);
+}
+
+struct listener {
+    struct follower follower;
+    struct event_stream *events;
+    struct cursor cursor;
+};
+
+static void listener_free(void *context)
+{
+    struct listener *listener = context;
+
+    command_unfollow(&listener->follower);
+    free(listener);
+}
+
+static void send_piece(struct listener *listener, const struct piece *piece)
+{
+    const char *stream = piece->stream == COMMAND_STDOUT ? "stdout" : "stderr";
+    const uint64_t *offsets = listener->cursor.offsets;
+    AUTO_FREE char *id = alloc_format("%" PRIu64 "-%" PRIu64, offsets[0], offsets[1]);
+    AUTO_BUFFER struct buffer data = {0};
+
+    if (piece->skipped > 0) {
+        buffer_format(&data, "{\"stream\":\"%s\",\"bytes\":%" PRIu64, stream, piece->skipped);
+    } else {
+        buffer_add(&data, "{\"text\":");
+        json_raw_add_string(&data, buffer_bytes(&piece->bytes));
+    }
+    buffer_add(&data, "}");
+    event_stream_send_at(listener->events, piece->skipped > 0 ? "gap" : stream, id,
+                         buffer_bytes(&data));
+}
+
+static void send_summary(struct listener *listener, const char *event,
+                         const struct command *command)
+{
+    AUTO_BUFFER struct buffer summary = {0};
+
+    v1_command_summary(&summary, command);
+    event_stream_send(listener->events, event, 0, buffer_bytes(&summary));
+}
+
+/* Also ends the stream of a client that was behind when the command was forgotten. */
+static void send_done(const struct command *command, void *context)
+{
+    struct listener *listener = context;
+    struct piece gap = {0};
+
+    while (transcript_skip(command_transcript(command), &listener->cursor, &gap))
+        send_piece(listener, &gap);
+    send_summary(listener, "done", command);
+    event_stream_end(listener->events);
+    listener_free(listener);
+}
+
+static void send_news(void *context)
+{
+    struct listener *listener = context;
+    const struct command *command = listener->follower.command;
+    struct piece piece = {0};
+    bool has_more = true;
+
+    while (has_more && event_stream_is_writable(listener->events)) {
+        has_more =
+            transcript_read(command_transcript(command), &listener->cursor, READ_TEXT, &piece);
+        if (has_more)
+            send_piece(listener, &piece);
+    }
+    buffer_clear(&piece.bytes);
+    if (!has_more && !command_is_running(command))
+        send_done(command, listener);
+}
+
+void v1_command_stream(const struct call *call, struct command *command, struct cursor cursor)
+{
+    static const struct http_stream_handlers handlers = {send_news, listener_free};
+    const struct v1 *v1 = call->front;
+    struct listener *listener = alloc_zeroed(sizeof(*listener));
+
+    listener->follower =
+        (struct follower){.on_change = send_news, .on_gone = send_done, .context = listener};
+    listener->cursor = cursor;
+    listener->events =
+        event_stream_open(v1->loop, call->request, v1->keepalive_ms, &handlers, listener);
+    send_summary(listener, "accepted", command);
+    command_follow(command, &listener->follower);
+}

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <sys/queue.h>
+
+#include "protocol/control.h"
+
+/* One session's commands. This is what the session needs of them; fronts use command.h. */
+struct roster;
+struct launch;
+struct session;
+
+/* All the rosters of a gateway, which share a limit on memory. Starts as {0}. */
+struct rosters {
+    LIST_HEAD(, roster) all;
+    size_t memory_bytes;
+};
+
+struct roster *roster_new(struct session *session);
+
+/* Follow roster_close with it. */
+void roster_free(struct roster *roster);
+
+/* Commands get the variables and mounts of the first kernel that is shown here. */
+void roster_meet_kernel(struct roster *roster, const struct launch *launch);
+
+/* Acts on an event that concerns commands, and ignores any other. Returns false if it breaks the
+ * protocol. */
+bool roster_take_event(struct roster *roster, const struct frame *event, struct error *err);
+
+/* The jail has gone, and every command with it. */
+void roster_lose_jail(struct roster *roster, const char *why);
+
+/* The session is ending. Kills every command. */
+void roster_close(struct roster *roster, const char *why);
+
+/* Whether a client waits on a running command. */
+bool roster_is_awaited(const struct roster *roster);

@@ -1,0 +1,156 @@
+/* From a client's request to a command and REQUEST_START_COMMAND. */
+
+#include <math.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+#include "sessions/audit/audit.h"
+#include "sessions/commands/memory.h"
+#include "sessions/session_internal.h"
+
+#define SHELL "/bin/bash"
+
+/* It must fit in one packet to init. */
+#define MAX_PLAN_BYTES (120 * KIB)
+
+static bool choose_argv(const struct command_request *request, struct string_list *argv,
+                        struct error *err)
+{
+    if (request->shell_text && request->argv)
+        return error_set(err, ERROR_INVALID, "give \"command\" or \"argv\", not both");
+    if (request->argv) {
+        string_list_extend(argv, request->argv);
+        return argv->count > 0 || error_set(err, ERROR_INVALID, "\"argv\" is empty");
+    }
+    if (!request->shell_text && request->terminal.rows == 0)
+        return error_set(err, ERROR_INVALID, "\"command\" or \"argv\" is required");
+
+    /* Not a login shell: /etc/profile would take the kernel's prefix off PATH. */
+    string_list_add(argv, SHELL);
+    if (request->shell_text) {
+        string_list_add(argv, "-c");
+        string_list_add(argv, request->shell_text);
+    }
+    return true;
+}
+
+static bool choose_timeout(const struct session *session, const struct command_request *request,
+                           double *timeout_s, struct error *err)
+{
+    const struct profile *profile = session_profile(session);
+    double ceiling = profile->ceilings.timeout_s;
+
+    if (request->timeout_s > ceiling) {
+        return error_set(err, ERROR_INVALID, "\"timeout_s\" is %.15g, above the ceiling of %.15g",
+                         request->timeout_s, ceiling);
+    }
+    if (request->timeout_s > 0)
+        *timeout_s = request->timeout_s;
+    else if (request->in_background || request->terminal.rows > 0)
+        *timeout_s = profile->jupyter_timeout_s;
+    else
+        *timeout_s = session_limits(session)->timeout_s;
+    return true;
+}
+
+static json_t *write_plan(const struct roster *roster, const struct command_request *request,
+                          const struct command_state *state, struct error *err)
+{
+    const char *given = request->cwd ? request->cwd : JAIL_HOME;
+    AUTO_FREE char *cwd = alloc_format("%s%s", given[0] == '/' ? "" : JAIL_HOME "/", given);
+    AUTO_STRINGS struct string_list env = {0};
+
+    string_list_extend(&env, &roster->env);
+    if (state->on_terminal)
+        string_list_set_variable(&env, "TERM", "xterm-256color");
+    if (request->env)
+        string_list_merge_variables(&env, request->env);
+
+    json_t *terminal = state->on_terminal ? json_pack("{si si}", "rows", request->terminal.rows,
+                                                      "columns", request->terminal.columns)
+                                          : NULL;
+    AUTO_JSON json_t *plan =
+        json_pack("{so so ss sI so*}", "argv", string_list_to_json(&state->argv), "env",
+                  string_list_to_json(&env), "cwd", cwd, "timeout_ms",
+                  (json_int_t)ceil(state->timeout_s * 1000), "terminal", terminal);
+    if (!plan) {
+        error_set(err, ERROR_INVALID, "an argument, a variable or \"cwd\" is not UTF-8");
+        return NULL;
+    }
+    if (json_dumpb(plan, NULL, 0, JSON_COMPACT) > MAX_PLAN_BYTES) {
+        error_set(err, ERROR_TOO_LARGE,
+                  "the command and its variables are over %zu bytes; put the text in a file",
+                  MAX_PLAN_BYTES);
+        return NULL;
+    }
+    return TAKE(plan);
+}
+
+static bool make_room(struct roster *roster, struct error *err)
+{
+    const struct command *command;
+    size_t running = 0;
+    size_t remembered = 0;
+
+    if (session_is_ending(roster->session))
+        return error_set(err, ERROR_CONFLICT, "the session is ending");
+    TAILQ_FOREACH (command, &roster->commands, entry) {
+        running += command_is_running(command);
+        remembered += !command->forgotten;
+    }
+    if (running >= CONTROL_MAX_COMMANDS)
+        return error_set(err, ERROR_CONFLICT, "a session runs at most %d commands at once",
+                         CONTROL_MAX_COMMANDS);
+    return remembered < COMMAND_MAX_REMEMBERED || roster_forget_oldest(roster) ||
+           error_set(err, ERROR_UNAVAILABLE, "clients are still reading %d commands' output",
+                     COMMAND_MAX_REMEMBERED);
+}
+
+/* Input may be a script for a shell, so it belongs in the record. Variables may be secrets. */
+static void record(const struct command *command, const struct command_request *request,
+                   const json_t *plan)
+{
+    const struct command_state *state = &command->state;
+    AUTO_BUFFER struct buffer input = {0};
+
+    buffer_append(&input, request->input);
+    audit_record(audit_on(command->roster->session, request->actor), "command",
+                 json_pack("{ss sO sO sb so*}", "command", state->id.text, "argv",
+                           json_object_get(plan, "argv"), "cwd", json_object_get(plan, "cwd"),
+                           "terminal", state->on_terminal, "stdin",
+                           input.len > 0 ? audit_text(input.data) : NULL));
+}
+
+static void state_clear(struct command_state *state)
+{
+    string_list_clear(&state->argv);
+}
+
+struct command *command_start(struct session *session, const struct command_request *request,
+                              struct error *err)
+{
+    struct roster *roster = session_roster(session);
+    CLEANUP(state_clear) struct command_state state = {.on_terminal = request->terminal.rows > 0};
+
+    if (request->input.len > COMMAND_MAX_WRITE_BYTES) {
+        error_set(err, ERROR_TOO_LARGE, "\"stdin\" is over %d bytes", COMMAND_MAX_WRITE_BYTES);
+        return NULL;
+    }
+    if (!choose_argv(request, &state.argv, err) ||
+        !choose_timeout(session, request, &state.timeout_s, err))
+        return NULL;
+
+    AUTO_JSON json_t *plan = write_plan(roster, request, &state, err);
+    if (!plan || !make_room(roster, err) || !courier_open(roster->courier, err))
+        return NULL;
+
+    struct command *command = command_new(roster, &state);
+    record(command, request, plan);
+    courier_send(roster->courier, REQUEST_START_COMMAND, command->state.number, 0,
+                 control_encode(TAKE(plan)));
+    command_send_input(command, request->input,
+                       !request->keep_input_open && !command->state.on_terminal);
+    memory_enforce(roster);
+    session_touch(session);
+    return command;
+}

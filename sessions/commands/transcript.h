@@ -1,0 +1,66 @@
+#pragma once
+
+#include "sessions/commands/spool.h"
+
+/* What a command wrote, byte for byte. Each stream's result is held to a limit: its head and its
+ * tail. Readers that follow along get more, as long as they stay within a window of the end. */
+struct transcript;
+
+enum command_stream {
+    COMMAND_STDOUT,
+    COMMAND_STDERR,
+    COMMAND_STREAM_COUNT,
+};
+
+/* How much of each stream a reader has had. Starts as {0}. */
+struct cursor {
+    uint64_t offsets[COMMAND_STREAM_COUNT];
+};
+
+/* Some bytes of one stream, or else a gap in it. Starts as {0}; clear `bytes` in the end. */
+struct piece {
+    enum command_stream stream;
+    uint64_t skipped;
+    struct buffer bytes;
+};
+
+enum reading {
+    READ_BYTES,
+    READ_TEXT, /* never splits a character, and waits for the rest of an unfinished one */
+};
+
+/* Fills `piece` with what comes next and moves the cursor on, or returns false if nothing does yet.
+ * The streams alternate in the order that they arrived, for the last few thousand turns. */
+bool transcript_read(const struct transcript *transcript, struct cursor *cursor,
+                     enum reading reading, struct piece *piece);
+
+/* As transcript_read, for a reader that has to stop: all that it has not had becomes gaps. */
+bool transcript_skip(const struct transcript *transcript, struct cursor *cursor, struct piece *gap);
+
+/* Whether the cursor lies within what has been written. */
+bool transcript_has(const struct transcript *transcript, const struct cursor *cursor);
+
+/* Appends a stream's result, with a line in place of what was left out. It may not be UTF-8. */
+void transcript_result(const struct transcript *transcript, enum command_stream stream,
+                       struct buffer *out);
+
+/* Whether a result leaves something out. */
+bool transcript_is_truncated(const struct transcript *transcript);
+
+/* Appends the line that stands for a gap. */
+void transcript_mark_gap(struct buffer *out, uint64_t skipped, const char *newline);
+
+/* The rest is for the command that owns it. */
+
+struct transcript *transcript_new(size_t limit_bytes, size_t window_bytes);
+void transcript_free(struct transcript *transcript);
+
+void transcript_add(struct transcript *transcript, enum command_stream stream, struct bytes bytes);
+
+/* Nothing more will be added. */
+void transcript_end(struct transcript *transcript);
+
+/* Lowers the limit and the window to these at most. `limit_bytes` is not 0. */
+void transcript_shrink(struct transcript *transcript, size_t limit_bytes, size_t window_bytes);
+
+size_t transcript_memory_bytes(const struct transcript *transcript);
