@@ -68,6 +68,20 @@ struct message *compose_notice(const struct author *author, struct bytes parent,
     return compose_stream(author, parent, "stderr", bytes_of(line));
 }
 
+struct message *compose_mark(struct message *notice, const char *mark)
+{
+    AUTO_MESSAGE struct message *unmarked = notice;
+    AUTO_FREE char *metadata = alloc_format("{\"cellblock\":\"%s\"}", mark);
+    struct error err;
+
+    return alloc_check(message_with_part(unmarked, PART_METADATA, bytes_of(metadata), &err));
+}
+
+bool compose_has_mark(const struct message *message, const char *mark)
+{
+    return json_raw_says(message_field(message, PART_METADATA, "cellblock"), mark);
+}
+
 static void add_error_members(struct buffer *out, const char *ename, const char *evalue)
 {
     AUTO_FREE char *line = alloc_format("%s: %s", ename, evalue);

@@ -25,6 +25,14 @@ struct message *compose_stream(const struct author *author, struct bytes parent,
 struct message *compose_notice(const struct author *author, struct bytes parent, const char *format,
                                ...) PRINTF_LIKE(3);
 
+/* What a notice is about, for whoever records it. It travels in the metadata. */
+#define MARK_LEFT_OUT "left_out"
+#define MARK_DEADLINE "deadline"
+
+/* Consumes `notice`. */
+struct message *compose_mark(struct message *notice, const char *mark);
+bool compose_has_mark(const struct message *message, const char *mark);
+
 /* Everything that a client waits for after a request that the kernel will never answer. Passes
  * `deliver` an error output (for code), a reply (if one is due) and an idle status, in that order.
  * With NULL for `ename` the reply says "aborted", and there is no error. */

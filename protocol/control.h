@@ -68,7 +68,8 @@ enum control_event {
 
     EVENT_JAIL_ENDED = 2,
 
-    /* The kernel answers, and IOPub is known to deliver. */
+    /* The kernel answers, and IOPub is known to deliver. Its kernel_info_reply has just come, as a
+     * message for client 0. */
     EVENT_KERNEL_READY = 3,
 
     /* The kernel's process is gone: {"code"}, {"signal"} or {"error"}, with "output", the last

@@ -67,6 +67,8 @@ struct kernel {
     struct activity activity;
     struct unanswered unanswered;
     int64_t last_activity_us;
+    unsigned interrupts;
+    bool is_abandoning;
     bool silent;
 };
 
@@ -285,8 +287,10 @@ static void abandon(enum channel channel, struct bytes header, uint64_t client, 
     bool shows_cause = kernel->is_dying && (kernel->death_untold || !is_code);
 
     kernel->death_untold &= !(shows_cause && is_code);
+    kernel->is_abandoning = true;
     compose_failure(&kernel->author, channel, header, shows_cause ? "KernelDied" : NULL,
                     kernel->death.text, tell_client, &(struct addressee){kernel, client});
+    kernel->is_abandoning = false;
 }
 
 static bool take_abandoned(struct kernel *kernel, const struct frame *event, struct error *err)
@@ -405,6 +409,7 @@ bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client
 
 void kernel_interrupt(struct kernel *kernel)
 {
+    kernel->interrupts++;
     if (kernel->phase == PHASE_RUNNING)
         shim_send_json(session_running_shim(kernel->session), REQUEST_INTERRUPT_KERNEL,
                        kernel->number, NULL);
@@ -497,6 +502,16 @@ bool kernel_is_busy(const struct kernel *kernel)
 bool kernel_is_leaving(const struct kernel *kernel)
 {
     return kernel->goal == GOAL_LEAVE;
+}
+
+unsigned kernel_interrupts(const struct kernel *kernel)
+{
+    return kernel->interrupts;
+}
+
+bool kernel_is_abandoning(const struct kernel *kernel)
+{
+    return kernel->is_abandoning;
 }
 
 bool kernel_is_responsive(const struct kernel *kernel)

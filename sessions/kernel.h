@@ -25,6 +25,12 @@ bool kernel_is_busy(const struct kernel *kernel);
 /* Whether it has been told to stop for good. */
 bool kernel_is_leaving(const struct kernel *kernel);
 
+/* How often it has been interrupted. */
+unsigned kernel_interrupts(const struct kernel *kernel);
+
+/* True while observers are told of a reply that was written in its stead, because it has exited. */
+bool kernel_is_abandoning(const struct kernel *kernel);
+
 /* False while its heartbeat goes unanswered. */
 bool kernel_is_responsive(const struct kernel *kernel);
 

@@ -11,13 +11,12 @@ static struct kernel *find_running(const struct session *session, const char *na
 
     for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
         const struct kernelspec *spec = kernel_spec(kernel);
-        const char *language = json_string_value(json_object_get(spec->json, "language"));
 
         if (kernel_is_leaving(kernel))
             continue;
         if (!name || strcasecmp(spec->name, name) == 0)
             return kernel;
-        if (!by_language && strcasecmp(language, name) == 0)
+        if (!by_language && catalog_speaks(spec, name))
             by_language = kernel;
     }
     return by_language;
@@ -35,11 +34,14 @@ struct kernel *session_choose_kernel(struct session *session, const char *name, 
     if (kernel)
         return kernel;
 
-    AUTO_FREE char *spec_name = wanted
-                                    ? catalog_resolve(session_profile(session), wanted, usual, err)
-                                    : catalog_default(session_profile(session), NULL);
-    if (!spec_name)
+    const struct profile *profile = session_profile(session);
+    AUTO_FREE char *spec_name =
+        wanted ? catalog_resolve(profile, wanted, usual, err) : catalog_default(profile, NULL);
+    if (!spec_name) {
+        /* It is a field that is wrong, not the thing asked about. */
+        err->kind = err->kind == ERROR_NOT_FOUND ? ERROR_INVALID : err->kind;
         return NULL;
+    }
     kernel = find_running(session, spec_name);
     return kernel
                ? kernel

@@ -183,6 +183,14 @@ struct importer *manager_importer(const struct manager *manager)
     return manager->services.importer;
 }
 
+void manager_announce_kernels(struct manager *manager,
+                              void (*on_kernel)(struct kernel *kernel, void *context),
+                              void *context)
+{
+    manager->services.on_kernel = on_kernel;
+    manager->services.on_kernel_context = context;
+}
+
 struct store *manager_store(const struct manager *manager)
 {
     return manager->services.store;
@@ -268,6 +276,7 @@ static bool open_services(struct services *services, const struct manager_option
                                                   budgets_reserve_bytes(services->budgets), err)) &&
            (services->store = store_open(services->loop, store_path, err)) &&
            (services->importer = importer_new(services->loop, services->store, err)) &&
+           (services->changes = change_hub_new(services->loop, err)) &&
            (services->janitor = janitor_new(services, err)) &&
            (services->archive = archive_new(services, options->retention_s, err));
 }
@@ -304,6 +313,7 @@ void manager_free(struct manager *manager)
     archive_free(manager->services.archive);
     janitor_free(manager->services.janitor);
     importer_free(manager->services.importer);
+    change_hub_free(manager->services.changes);
     store_close(manager->services.store);
     budgets_free(manager->services.budgets);
     child_reap();

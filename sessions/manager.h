@@ -62,6 +62,12 @@ bool manager_uses_workspace(const struct manager *manager, const char *owner, co
 
 struct workspaces *manager_workspaces(const struct manager *manager);
 struct importer *manager_importer(const struct manager *manager);
+
+/* `on_kernel` runs for each new kernel, whichever front asked for it. */
+void manager_announce_kernels(struct manager *manager,
+                              void (*on_kernel)(struct kernel *kernel, void *context),
+                              void *context);
+
 struct store *manager_store(const struct manager *manager);
 const struct state_dir *manager_state_dir(const struct manager *manager);
 

@@ -9,6 +9,9 @@
 #include "sessions/janitor.h"
 #include "sessions/notebook/import.h"
 #include "sessions/state_dir.h"
+#include "sessions/workspace/changes.h"
+
+struct kernel;
 
 /* What all the sessions of one gateway share. */
 struct services {
@@ -18,6 +21,7 @@ struct services {
     struct archive *archive;
     struct importer *importer;
     struct janitor *janitor;
+    struct change_hub *changes;
     struct gate *gate;
     struct budgets *budgets;
     struct workspaces *workspaces;
@@ -27,4 +31,8 @@ struct services {
     size_t max_crowd;           /* kernels that may be starting or waiting to */
     int64_t start_timeout_ms;
     bool cull_connected;
+
+    /* Optional; see manager_announce_kernels. */
+    void (*on_kernel)(struct kernel *kernel, void *context);
+    void *on_kernel_context;
 };

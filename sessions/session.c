@@ -12,6 +12,7 @@
 #include "protocol/base/uuid.h"
 #include "sessions/audit/audit.h"
 #include "sessions/catalog.h"
+#include "sessions/executions/runner.h"
 #include "sessions/launch.h"
 #include "sessions/secrets.h"
 
@@ -26,6 +27,7 @@ struct session {
 
     struct jail_plan jail;
     struct budget *budget;
+    struct runner *runner;
     struct network *network;
     struct sandbox *sandbox;
     struct roster *roster;
@@ -53,6 +55,7 @@ static void session_free(struct session *session)
     int init_pidfd = sandbox_free(session->sandbox);
     network_free(session->network);
     budget_free(session->budget);
+    runner_free(session->runner);
     janitor_clear_session(session->services->janitor, session->record.id.text, init_pidfd,
                           session->is_deleted);
     archive_review(session->services->archive);
@@ -238,8 +241,14 @@ struct kernel *session_add_kernel(struct session *session, const struct kernel_r
     }
     log_info(session->record.id.text, "starting kernel %s (%s)", id.text, spec->name);
     roster_meet_kernel(session->roster, &launch);
-    return session->kernels[session->kernel_count++] =
-               kernel_new(session, id.text, ++session->last_kernel_number, spec, &launch);
+
+    struct kernel *kernel =
+        kernel_new(session, id.text, ++session->last_kernel_number, spec, &launch);
+    session->kernels[session->kernel_count++] = kernel;
+    runner_follow_kernel(session->runner, kernel);
+    if (session->services->on_kernel)
+        session->services->on_kernel(kernel, session->services->on_kernel_context);
+    return kernel;
 }
 
 static void plan_jail(struct session *session, const char *workspace)
@@ -280,6 +289,7 @@ struct session *session_new(struct services *services, const struct session_requ
     session->on_end = on_end;
     session->context = context;
     plan_jail(session, workspace);
+    session->runner = runner_new(session, workspace);
     session->budget = budget_new(services->budgets, session, &session->jail);
     session->network = network_new(services->loop, session, session->jail.host_id, &allow);
     audit_session_start(session);
@@ -323,6 +333,11 @@ const char *session_id(const struct session *session)
 const char *session_owner(const struct session *session)
 {
     return owner_name(session->owner);
+}
+
+struct runner *session_runner(const struct session *session)
+{
+    return session->runner;
 }
 
 const struct record *session_record(const struct session *session)

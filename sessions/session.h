@@ -11,6 +11,7 @@ struct session;
 const char *session_id(const struct session *session);
 const char *session_owner(const struct session *session);
 const struct record *session_record(const struct session *session);
+struct runner *session_runner(const struct session *session); /* see executions/runner.h */
 const struct profile *session_profile(const struct session *session);
 const struct limits *session_limits(const struct session *session);
 

@@ -11,7 +11,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "protocol/base/uuid.h"
-#include "sessions/session.h"
+#include "sessions/executions/runner.h"
 
 /* A frame's envelope comes on top of the message in it. */
 #define ENVELOPE_BYTES (64 * KIB)
@@ -187,8 +187,10 @@ static void on_frame(struct bytes frame, bool binary, void *context)
         return;
     }
     client->is_stock |= client->may_be_stock && !named_channel;
-    if (!kernel_send(kernel, message, client->tag, session_profile(session)->jupyter_timeout_s,
-                     owner_name(client->owner), &err)) {
+    if (kernel_send(kernel, message, client->tag, session_profile(session)->jupyter_timeout_s,
+                    owner_name(client->owner), &err)) {
+        runner_note_request(session_runner(session), kernel, message);
+    } else {
         compose_failure(kernel_author(kernel), message->channel, message->parts[PART_HEADER],
                         "RequestRefused", err.message, enqueue, client);
     }

@@ -159,7 +159,7 @@ static void swap_kernel(struct binding *binding, struct served *served, const ch
             return;
     }
     audit_kernel(old->kernel, actor, "session_stop");
-    served_delete(old, "its notebook changed to another kernel");
+    served_delete(old, "its notebook changed to another kernel", NULL);
 }
 
 static void on_replacement_ready(const struct kernel_wait *wait)
@@ -170,7 +170,7 @@ static void on_replacement_ready(const struct kernel_wait *wait)
         registry_find_binding(served->registry, NULL, wait->subject.text, &err);
 
     if (!binding) {
-        served_delete(served, "its notebook was closed");
+        served_delete(served, "its notebook was closed", NULL);
         http_respond_error(wait->request, &err);
         return;
     }
@@ -240,8 +240,7 @@ static bool delete_binding(const struct call *call, struct error *err)
     if (!binding)
         return false;
     audit_kernel(binding->served->kernel, call->caller->name, "session_stop");
-    served_delete(binding->served, "a client closed its notebook");
-    kernel_wait_until_gone(call->request, binding->served->kernel);
+    served_delete(binding->served, "a client closed its notebook", call->request);
     return true;
 }
 

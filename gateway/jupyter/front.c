@@ -20,6 +20,7 @@ struct registry *jupyter_front_new(struct event_base *loop, struct manager *mana
     TAILQ_INIT(&registry->kernels);
     TAILQ_INIT(&registry->bindings);
 
+    manager_announce_kernels(manager, registry_serve, registry);
     router_add(router, spec_routes, registry);
     router_add(router, kernel_routes, registry);
     router_add(router, binding_routes, registry);

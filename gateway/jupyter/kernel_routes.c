@@ -74,7 +74,7 @@ static void answer_created(const struct kernel_wait *wait)
 {
     const struct served *served = wait->context;
     AUTO_FREE char *location =
-        alloc_format("%s/api/kernels/%s", served->registry->base_url, kernel_id(served->kernel));
+        alloc_format("%s/api/kernels/%s", served->registry->base_url, served->id);
 
     http_response_header(wait->request, "Location", location);
     http_respond_json(wait->request, 201, served_model(served));
@@ -116,8 +116,7 @@ static bool delete_kernel(const struct call *call, struct error *err)
     if (!served)
         return false;
     audit_kernel(served->kernel, call->caller->name, "session_stop");
-    served_delete(served, "a client deleted its kernel");
-    kernel_wait_until_gone(call->request, served->kernel);
+    served_delete(served, "a client deleted its kernel", call->request);
     return true;
 }
 
@@ -135,7 +134,13 @@ static bool interrupt_kernel(const struct call *call, struct error *err)
 
 static void answer_restarted(const struct kernel_wait *wait)
 {
-    http_respond_json(wait->request, 200, served_model(wait->context));
+    struct error err;
+    struct served *served = registry_find_kernel(wait->context, NULL, wait->subject.text, &err);
+
+    if (served)
+        http_respond_json(wait->request, 200, served_model(served));
+    else
+        http_respond_error(wait->request, &err);
 }
 
 static bool restart_kernel(const struct call *call, struct error *err)
@@ -146,11 +151,13 @@ static bool restart_kernel(const struct call *call, struct error *err)
         return false;
     audit_kernel(served->kernel, call->caller->name, "kernel_restart");
     kernel_restart(served->kernel);
-    kernel_wait_until_ready(served->registry->loop,
-                            &(struct kernel_wait){.request = call->request,
-                                                  .kernel = served->kernel,
-                                                  .context = served,
-                                                  .on_ready = answer_restarted});
+
+    struct kernel_wait wait = {.request = call->request,
+                               .kernel = served->kernel,
+                               .context = served->registry,
+                               .on_ready = answer_restarted};
+    memcpy(wait.subject.text, served->id, sizeof(wait.subject.text));
+    kernel_wait_until_ready(served->registry->loop, &wait);
     return true;
 }
 

@@ -2,11 +2,17 @@
 
 #include <stdlib.h>
 
+#include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
+#include "protocol/base/path.h"
 #include "sessions/catalog.h"
+
+enum {
+    MAX_NAMES = 64
+};
 
 struct binding *registry_bind(struct registry *registry, struct owner *owner, struct served *served)
 {
@@ -45,21 +51,32 @@ static void forget(struct served *served)
     TAILQ_REMOVE(&registry->kernels, served, entry);
     observer_remove(&served->observer);
     audience_free(served->audience);
+    free(served->id);
     free(served);
 }
 
-void served_delete(struct served *served, const char *why)
+void served_delete(struct served *served, const char *why, struct http_request *request)
 {
     struct session *session = kernel_session(served->kernel);
     struct error err;
 
-    if (!session_delete(session, why, &err))
+    if (served->stake == STAKE_NONE) {
+        forget(served);
+        if (request)
+            http_respond_empty(request, 204);
+        return;
+    }
+    if (served->stake == STAKE_KERNEL)
+        kernel_stop(served->kernel);
+    else if (!session_delete(session, why, &err))
         log_warning(session_id(session), "it is stopped, but not deleted: %s", err.message);
+    if (request)
+        kernel_wait_until_gone(request, served->kernel);
 }
 
 static void on_leave(const struct kernel_wait *wait, const char *why)
 {
-    served_delete(wait->context, why);
+    served_delete(wait->context, why, NULL);
 }
 
 void served_await_start(struct served *served, struct http_request *request,
@@ -71,9 +88,14 @@ void served_await_start(struct served *served, struct http_request *request,
                                .context = served,
                                .subject = binding ? binding->id : (struct uuid){""},
                                .on_ready = on_ready,
+                               .on_failure = on_leave,
                                .on_leave = on_leave};
 
-    kernel_wait_until_ready(served->registry->loop, &wait);
+    /* A second name may be deleted at any moment, so nothing waits on it. */
+    if (served->stake == STAKE_NONE)
+        on_ready(&wait);
+    else
+        kernel_wait_until_ready(served->registry->loop, &wait);
 }
 
 static void on_message(struct message *message, uint64_t client, void *context)
@@ -87,8 +109,8 @@ static void on_change(enum kernel_change change, void *context)
 {
     struct served *served = context;
 
-    if (change == KERNEL_DEAD) {
-        served_delete(served, "its kernel is dead");
+    if (change == KERNEL_DEAD && served->stake == STAKE_SESSION) {
+        session_end(kernel_session(served->kernel), "its kernel is dead");
     } else if (change == KERNEL_GONE) {
         AUTO_MESSAGE struct message *status =
             compose_status(kernel_author(served->kernel), BYTES("{}"), "dead");
@@ -98,11 +120,14 @@ static void on_change(enum kernel_change change, void *context)
     }
 }
 
-static struct served *serve(struct registry *registry, struct kernel *kernel)
+static struct served *serve(struct registry *registry, struct kernel *kernel, const char *id,
+                            enum stake stake)
 {
     struct served *served = alloc_zeroed(sizeof(*served));
 
     served->registry = registry;
+    served->id = alloc_string(id);
+    served->stake = stake;
     served->kernel = kernel;
     served->audience = audience_new(registry->loop, kernel, registry->options);
     served->observer =
@@ -112,27 +137,82 @@ static struct served *serve(struct registry *registry, struct kernel *kernel)
     return served;
 }
 
-struct served *registry_start(struct registry *registry, const struct start_request *request,
-                              struct error *err)
+void registry_serve(struct kernel *kernel, void *registry)
+{
+    serve(registry, kernel, kernel_id(kernel), STAKE_KERNEL);
+}
+
+static size_t count_names(const struct registry *registry, const struct kernel *kernel)
+{
+    const struct served *served;
+    size_t count = 0;
+
+    TAILQ_FOREACH (served, &registry->kernels, entry)
+        count += served->kernel == kernel;
+    return count;
+}
+
+static struct served *join(struct registry *registry, const struct start_request *request,
+                           const char *id, struct error *err)
+{
+    struct session *session = manager_find_session(registry->manager, id);
+
+    if (!session || session_is_ending(session) ||
+        !owner_may_see(request->owner, session_owner(session))) {
+        error_set(err, ERROR_NOT_FOUND, "there is no running session %.64s (KERNEL_SESSION_ID)",
+                  id);
+        return NULL;
+    }
+
+    bool is_named = request->spec_name && request->spec_name[0];
+    struct kernel *kernel =
+        session_choose_kernel(session, is_named ? request->spec_name : NULL, err);
+    if (kernel && count_names(registry, kernel) >= MAX_NAMES) {
+        error_set(err, ERROR_UNAVAILABLE, "the session's kernel has been joined %d times",
+                  MAX_NAMES);
+        return NULL;
+    }
+    return kernel ? serve(registry, kernel, uuid_new().text, STAKE_NONE) : NULL;
+}
+
+/* The notebook's folder, if it lies in a mount or in the workspace. */
+static char *locate(const struct profile *profile, const char *directory)
+{
+    char *mounted = directory ? profile_locate(profile, directory) : NULL;
+
+    if (mounted || !directory)
+        return mounted;
+
+    AUTO_FREE char *in_jail = path_resolve(JAIL_HOME, directory);
+    return path_beneath(JAIL_HOME, in_jail) ? TAKE(in_jail) : NULL;
+}
+
+static struct served *start_session(struct registry *registry, const struct start_request *request,
+                                    struct error *err)
 {
     const char *profile_name = string_list_variable(request->env, "KERNEL_PROFILE");
     AUTO_JSON json_t *network = network_policy_wish_of(request->env);
-    struct session_request wanted = {
-        .profile =
-            owner_choose_profile(request->owner, registry->options->profiles, profile_name, err),
-        .owner = request->owner,
-        .network = network};
-    struct session *session =
-        wanted.profile ? manager_create_session(registry->manager, &wanted, err) : NULL;
+    struct profile *profile =
+        owner_choose_profile(request->owner, registry->options->profiles, profile_name, err);
 
-    if (!session)
+    if (!profile)
         return NULL;
 
     AUTO_FREE char *name = request->spec_name && request->spec_name[0]
                                ? alloc_string(request->spec_name)
-                               : catalog_default(wanted.profile, registry->options->default_kernel);
-    AUTO_FREE char *cwd =
-        request->directory ? profile_locate(wanted.profile, request->directory) : NULL;
+                               : catalog_default(profile, registry->options->default_kernel);
+    struct session_request wanted = {.profile = profile,
+                                     .owner = request->owner,
+                                     .network = network,
+                                     .kernel = kernelspec_name_is_valid(name) ? name : NULL,
+                                     .workspace =
+                                         string_list_variable(request->env, "KERNEL_WORKSPACE")};
+    struct session *session = manager_create_session(registry->manager, &wanted, err);
+
+    if (!session)
+        return NULL;
+
+    AUTO_FREE char *cwd = locate(wanted.profile, request->directory);
     struct kernel *kernel =
         session_add_kernel(session, &(struct kernel_request){name, cwd, request->env}, err);
 
@@ -140,7 +220,18 @@ struct served *registry_start(struct registry *registry, const struct start_requ
         session_delete(session, err->message, &(struct error){0});
         return NULL;
     }
-    return serve(registry, kernel);
+
+    struct served *served = registry_find_kernel(registry, NULL, kernel_id(kernel), err);
+    served->stake = STAKE_SESSION;
+    return served;
+}
+
+struct served *registry_start(struct registry *registry, const struct start_request *request,
+                              struct error *err)
+{
+    const char *id = string_list_variable(request->env, "KERNEL_SESSION_ID");
+
+    return id ? join(registry, request, id, err) : start_session(registry, request, err);
 }
 
 bool served_is_visible(const struct served *served, const struct owner *caller)
@@ -161,7 +252,7 @@ struct served *registry_find_kernel(struct registry *registry, const struct owne
     struct served *served;
 
     TAILQ_FOREACH (served, &registry->kernels, entry) {
-        if (strcmp(kernel_id(served->kernel), id) == 0 && served_is_visible(served, caller))
+        if (strcmp(served->id, id) == 0 && served_is_visible(served, caller))
             return served;
     }
     error_set(err, ERROR_NOT_FOUND, "there is no kernel %.64s", id);
@@ -199,11 +290,11 @@ json_t *served_model(const struct served *served)
 {
     const struct kernel *kernel = served->kernel;
 
-    return json_pack(
-        "{ss ss ss ss sI so}", "id", kernel_id(kernel), "name", kernel_spec(kernel)->name,
-        "last_activity", clock_format(kernel_last_activity_us(kernel)).text, "execution_state",
-        kernel_state(kernel), "connections", (json_int_t)audience_connections(served->audience),
-        "cellblock", own_fields(kernel));
+    return json_pack("{ss ss ss ss sI so}", "id", served->id, "name", kernel_spec(kernel)->name,
+                     "last_activity", clock_format(kernel_last_activity_us(kernel)).text,
+                     "execution_state", kernel_state(kernel), "connections",
+                     (json_int_t)audience_connections(served->audience), "cellblock",
+                     own_fields(kernel));
 }
 
 json_t *binding_model(const struct binding *binding)

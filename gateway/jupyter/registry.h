@@ -16,10 +16,19 @@ struct registry {
     TAILQ_HEAD(, binding) bindings;
 };
 
+/* What deleting a kernel through the Jupyter API takes with it. */
+enum stake {
+    STAKE_SESSION, /* a Jupyter client made the session for it */
+    STAKE_KERNEL,  /* another front did, and the session goes on */
+    STAKE_NONE,    /* it is a second name, for a client that joined by KERNEL_SESSION_ID */
+};
+
 /* A kernel, for as long as it exists. */
 struct served {
     TAILQ_ENTRY(served) entry;
     struct registry *registry;
+    char *id;
+    enum stake stake;
     struct kernel *kernel;
     struct audience *audience;
     struct observer observer;
@@ -43,7 +52,10 @@ struct start_request {
     struct owner *owner;
 };
 
-/* Starts a kernel in a session of its own. */
+/* For manager_announce_kernels. */
+void registry_serve(struct kernel *kernel, void *registry);
+
+/* Starts a kernel in a session of its own, or joins the session that KERNEL_SESSION_ID names. */
 struct served *registry_start(struct registry *registry, const struct start_request *request,
                               struct error *err);
 
@@ -68,8 +80,8 @@ void served_await_start(struct served *served, struct http_request *request,
                         const struct binding *binding,
                         void (*on_ready)(const struct kernel_wait *wait));
 
-/* KERNEL_GONE follows. */
-void served_delete(struct served *served, const char *why);
+/* `served` may be freed at once. Answers `request`, unless that is NULL, when it has gone. */
+void served_delete(struct served *served, const char *why, struct http_request *request);
 
 json_t *served_model(const struct served *served);
 json_t *binding_model(const struct binding *binding);

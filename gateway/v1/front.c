@@ -31,6 +31,8 @@ struct v1 *v1_front_new(struct event_base *loop, struct manager *manager,
     router_add(router, v1_notebook_routes, v1);
     router_add(router, v1_workspace_routes, v1);
     router_add(router, v1_introspection_routes, v1);
+    router_add(router, v1_execute_routes, v1);
+    router_add(router, v1_execution_routes, v1);
     return v1;
 }
 

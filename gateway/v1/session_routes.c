@@ -5,6 +5,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "sessions/audit/audit.h"
+#include "sessions/executions/runner.h"
 
 enum {
     DEFAULT_PAGE = 100,
@@ -220,6 +221,7 @@ static bool restart_session(const struct call *call, struct error *err)
         if (name && kernel != chosen)
             continue;
         audit_kernel(kernel, call->caller->name, "kernel_restart");
+        runner_abort_waiting(session_runner(session), kernel, 0);
         kernel_restart(kernel);
     }
     kernel_wait_until_ready(v1->loop, &(struct kernel_wait){.request = call->request,

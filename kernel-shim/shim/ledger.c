@@ -83,11 +83,13 @@ static void on_timer(void *context)
     } else {
         request->overdue = true;
         timer_start(request->timer, GRACE_MS);
-        outbox_publish(ledger->outbox,
-                       compose_notice(&ledger->outbox->author, blob_bytes(request->header),
-                                      "This cell has reached its time limit of %g s (timeout_s), "
-                                      "and is being interrupted.",
-                                      request->timeout_ms / 1000.0));
+        outbox_publish(
+            ledger->outbox,
+            compose_mark(compose_notice(&ledger->outbox->author, blob_bytes(request->header),
+                                        "This cell has reached its time limit of %g s (timeout_s), "
+                                        "and is being interrupted.",
+                                        request->timeout_ms / 1000.0),
+                         MARK_DEADLINE));
         ledger->on_overrun(OVERRUN_DEADLINE, ledger->context);
     }
 }
@@ -246,8 +248,9 @@ void ledger_report_fault(struct ledger *ledger, enum channel channel, const stru
         forget(ledger, request);
         return;
     }
-    outbox_publish(ledger->outbox, compose_notice(&ledger->outbox->author, parent,
-                                                  "Output was left out: %s.", fault));
+    outbox_publish(ledger->outbox, compose_mark(compose_notice(&ledger->outbox->author, parent,
+                                                               "Output was left out: %s.", fault),
+                                                MARK_LEFT_OUT));
 }
 
 void ledger_expect_no_idle(struct ledger *ledger)

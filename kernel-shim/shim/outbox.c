@@ -18,9 +18,11 @@ void outbox_send(struct outbox *outbox, struct message *message, uint64_t client
         return;
     }
     if (outbox->dropped > 0) {
-        AUTO_MESSAGE struct message *notice = compose_notice(
-            &outbox->author, blob_bytes(outbox->dropped_parent),
-            "%zu messages were left out while the gateway was not reading.", outbox->dropped);
+        AUTO_MESSAGE struct message *notice = compose_mark(
+            compose_notice(&outbox->author, blob_bytes(outbox->dropped_parent),
+                           "%zu messages were left out while the gateway was not reading.",
+                           outbox->dropped),
+            MARK_LEFT_OUT);
 
         emit(outbox, notice, 0);
         outbox_clear(outbox);

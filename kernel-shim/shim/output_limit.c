@@ -57,9 +57,10 @@ void output_limit_finish(struct output_limit *limit, struct bytes request_header
         struct bytes end = tail_bytes(held);
 
         if (held->total > end.len) {
-            deliver_new(sink, compose_notice(sink->author, request_header,
-                                             "%zu bytes of %s were left out.",
-                                             held->total - end.len, stream_names[i]));
+            deliver_new(sink, compose_mark(compose_notice(sink->author, request_header,
+                                                          "%zu bytes of %s were left out.",
+                                                          held->total - end.len, stream_names[i]),
+                                           MARK_LEFT_OUT));
         }
         if (end.len > 0)
             deliver_new(sink, compose_stream(sink->author, request_header, stream_names[i], end));

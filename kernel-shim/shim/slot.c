@@ -98,13 +98,14 @@ void slot_send(struct slot *slot, const struct frame *request)
         refuse(slot, &letter, err.message);
 }
 
-static void on_ready(const struct message *info, void *context)
+static void on_ready(struct message *info, void *context)
 {
     struct slot *slot = context;
 
     slot->ready = true;
     console_meet_kernel(slot->console, info);
     author_follow(&slot->outbox.author, info);
+    outbox_send(&slot->outbox, info, 0);
     emit(slot, EVENT_KERNEL_READY, NULL);
 }
 

@@ -12,7 +12,7 @@ struct wiring;
 /* None may free the wiring. */
 struct wiring_handlers {
     /* Once. `info` is the kernel_info_reply. */
-    void (*on_ready)(const struct message *info, void *context);
+    void (*on_ready)(struct message *info, void *context);
 
     /* wiring_send may now succeed. */
     void (*on_writable)(void *context);

@@ -1,0 +1,169 @@
+/* The routes that read executions back. */
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "gateway/api/event_stream.h"
+#include "gateway/http/response.h"
+#include "gateway/v1/execution_reply.h"
+#include "gateway/v1/routes.h"
+#include "sessions/audit/audit.h"
+#include "sessions/executions/history.h"
+#include "sessions/executions/runner.h"
+
+/* A page ends early once it is this long. */
+#define PAGE_BYTES (16 * MIB)
+
+enum {
+    DEFAULT_PAGE = 100,
+    MAX_PAGE = 1000,
+    MAX_WAIT_S = 3600
+};
+
+static bool read_inline_bytes(const struct call *call, size_t *inline_bytes, struct error *err)
+{
+    int64_t bytes = 0;
+
+    if (!v1_query_integer(call, "inline_bytes", 1, INT32_MAX, &bytes, err))
+        return false;
+    *inline_bytes = (size_t)bytes;
+    return true;
+}
+
+static bool write_page(const struct v1 *v1, const struct record *session, int64_t key,
+                       int64_t limit, const struct execution_view *view, struct buffer *out,
+                       struct error *err)
+{
+    buffer_add(out, "{\"executions\":[");
+    for (int64_t count = 0;; count++) {
+        int64_t last = key;
+
+        if (!history_find_next(v1->store, session, &key, err)) {
+            buffer_add(out, "],\"next\":null}");
+            return err->kind == ERROR_NOT_FOUND;
+        }
+        if (count == limit || out->len > PAGE_BYTES) {
+            buffer_format(out, "],\"next\":\"%" PRId64 "\"}", last);
+            return true;
+        }
+        buffer_add(out, count > 0 ? "," : "");
+        if (!history_write(v1->store, key, view, out, err))
+            return false;
+    }
+}
+
+static bool list_executions(const struct call *call, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    struct execution_view view = {.sessions_url = v1->sessions_url};
+    AUTO_FOUND struct found found = {0};
+    AUTO_BUFFER struct buffer json = {0};
+    int64_t limit = DEFAULT_PAGE;
+    int64_t after = 0;
+
+    if (!v1_find(call, &found, err) || !read_inline_bytes(call, &view.inline_bytes, err) ||
+        !v1_query_integer(call, "limit", 1, MAX_PAGE, &limit, err) ||
+        !v1_query_integer(call, "after", 0, INT64_MAX, &after, err) ||
+        !write_page(v1, found.record, after, limit, &view, &json, err))
+        return false;
+    http_respond(call->request, 200, "application/json", buffer_bytes(&json));
+    return true;
+}
+
+/* Fills `reply` for the execution that a call's second parameter names. */
+static bool find_execution(const struct call *call, int64_t *key, struct execution_reply *reply,
+                           struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_FOUND struct found found = {0};
+
+    *reply = (struct execution_reply){.v1 = v1, .request = call->request, .keys = key, .count = 1};
+    if (!v1_find(call, &found, err))
+        return false;
+
+    /* A session that is stopping still has executions to finish. */
+    reply->session = manager_find_session(v1->manager, found.record->id.text);
+    return history_find(v1->store, found.record, call->params[1], key, err) &&
+           read_inline_bytes(call, &reply->inline_bytes, err);
+}
+
+static bool get_execution(const struct call *call, struct error *err)
+{
+    struct execution_reply reply;
+    double wait_s = 0;
+    int64_t key;
+
+    if (!find_execution(call, &key, &reply, err) ||
+        !v1_query_number(call, "wait_s", 0, MAX_WAIT_S, &wait_s, err))
+        return false;
+    if (wait_s > 0)
+        execution_reply_when_done(&reply, 1 + (int64_t)(wait_s * 1000));
+    else
+        execution_reply_now(&reply, 200);
+    return true;
+}
+
+static bool get_events(const struct call *call, struct error *err)
+{
+    struct execution_reply reply;
+    int64_t after = 0;
+    int64_t key;
+
+    if (!find_execution(call, &key, &reply, err) ||
+        !event_stream_cursor(call->request, &after, err))
+        return false;
+    execution_reply_stream(&reply, after);
+    return true;
+}
+
+static bool cancel_execution(const struct call *call, struct error *err)
+{
+    struct execution_reply reply;
+    int64_t key;
+
+    if (!find_execution(call, &key, &reply, err))
+        return false;
+    if (reply.session) {
+        audit_record(audit_on(reply.session, call->caller->name), "execution_cancel",
+                     json_pack("{ss}", "execution", call->params[1]));
+        runner_cancel(session_runner(reply.session), key);
+    }
+    http_respond_empty(call->request, 204);
+    return true;
+}
+
+static bool get_output(const struct call *call, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_BUFFER struct buffer bytes = {0};
+    struct execution_reply reply;
+    const char *type = NULL;
+    char *end = NULL;
+    size_t index = strtoul(call->params[2], &end, 10);
+    int64_t key;
+
+    if (!find_execution(call, &key, &reply, err))
+        return false;
+    if (*end != '\0')
+        return error_set(err, ERROR_NOT_FOUND, "an output is named by its number, from 0");
+
+    AUTO_OUTPUTS struct outputs *outputs = outputs_new();
+    if (!record_fold_outputs(v1->store, key, outputs, err) ||
+        !outputs_item(outputs, index, http_request_query(call->request, "type"), &bytes, &type,
+                      err))
+        return false;
+
+    /* A kernel's HTML must not run as this origin. */
+    http_response_header(call->request, "Content-Security-Policy", "sandbox");
+    http_respond(call->request, 200, type, buffer_bytes(&bytes));
+    return true;
+}
+
+const struct route v1_execution_routes[] = {
+    {"GET", "/v1/sessions/{id}/executions", 0, list_executions},
+    {"GET", "/v1/sessions/{id}/executions/{execution}", 0, get_execution},
+    {"GET", "/v1/sessions/{id}/executions/{execution}/events", 0, get_events},
+    {"GET", "/v1/sessions/{id}/executions/{execution}/outputs/{index}", 0, get_output},
+    {"POST", "/v1/sessions/{id}/executions/{execution}/cancel", 0, cancel_execution},
+    {0},
+};

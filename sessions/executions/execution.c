@@ -1,0 +1,303 @@
+#include "sessions/executions/execution.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/json_raw.h"
+#include "protocol/compose.h"
+#include "sessions/notebook/notebook.h"
+
+/* The whole of a long traceback is in the outputs; the summary need not repeat it. */
+#define MAX_ERROR_MEMBER_BYTES (256 * KIB)
+
+static struct execution *execution_new(int64_t key, const struct record *session,
+                                       const struct limits *limits, uint64_t message_key)
+{
+    struct execution *execution = alloc_zeroed(sizeof(*execution));
+
+    execution->key = key;
+    execution->message_key = message_key;
+    execution->count = -1;
+    execution->transcript = (struct transcript){
+        .session_key = session->key,
+        .execution_key = key,
+        /* Room for one message of the largest size, and for two full streams, escaped. */
+        .max_bytes = limits->message_bytes + 4 * limits->output_bytes,
+        .max_session_bytes = limits->disk_mb * (int64_t)MIB,
+    };
+    transcript_init(&execution->transcript);
+    return execution;
+}
+
+static bool insert(struct store *store, struct uuid id, const struct execution_origin *origin,
+                   int64_t *key, struct error *err)
+{
+    int64_t session = origin->session->key;
+    char cell_id[65];
+
+    if (!store_write(
+            store,
+            SQL("INSERT INTO executions (id, session, kernel, status, message_key, created, "
+                "idempotency_key, fingerprint, code) VALUES (?, ?, ?, 'queued', ?, ?, ?, ?, ?)",
+                SQL_TEXT(id.text), SQL_INT(session), SQL_TEXT(origin->kernel),
+                SQL_INT(origin->message_key), SQL_INT(clock_wall_us()),
+                SQL_TEXT(origin->idempotency.key), SQL_INT(origin->idempotency.fingerprint),
+                SQL_BYTES(origin->code)),
+            err))
+        return false;
+    *key = store_inserted_key(store);
+
+    struct notebook_run run = {.cell_id = origin->cell_id,
+                               .source = origin->code,
+                               .kernel = origin->cell_kernel,
+                               .execution_key = *key};
+    return notebook_note_run(store, session, &run, cell_id, err) &&
+           store_write(store,
+                       SQL("UPDATE executions SET cell_id = ? WHERE key = ?", SQL_TEXT(cell_id),
+                           SQL_INT(*key)),
+                       err);
+}
+
+/* Code counts towards the session's record as output does, but is refused rather than cut. */
+static bool count_code(struct store *store, const struct execution_origin *origin,
+                       struct error *err)
+{
+    enum {
+        ROWS_OVERHEAD_BYTES = 512
+    };
+
+    if (!store_write(store,
+                     SQL("UPDATE sessions SET recorded_bytes = recorded_bytes + ? "
+                         "WHERE key = ? AND recorded_bytes < ?",
+                         SQL_INT(2 * origin->code.len + ROWS_OVERHEAD_BYTES),
+                         SQL_INT(origin->session->key),
+                         SQL_INT(2 * origin->limits->disk_mb * (int64_t)MIB)),
+                     err))
+        return false;
+    return store_changed_rows(store) > 0 ||
+           error_set(err, ERROR_TOO_LARGE, "the session's record of executions is full (disk_mb)");
+}
+
+struct execution *execution_create(struct store *store, struct uuid id,
+                                   const struct execution_origin *origin, struct error *err)
+{
+    int64_t key = 0;
+
+    if (!store_begin(store, err) ||
+        !store_finish(store, count_code(store, origin, err) && insert(store, id, origin, &key, err),
+                      err))
+        return NULL;
+
+    struct execution *execution =
+        execution_new(key, origin->session, origin->limits, origin->message_key);
+    execution->id = id;
+    return execution;
+}
+
+struct execution *execution_revive(struct store *store, const struct record *session,
+                                   const struct limits *limits, uint64_t message_key)
+{
+    AUTO_ROWS struct rows row = store_read(
+        store, SQL("SELECT key, status, last_output, recorded_bytes, truncated FROM executions "
+                   "WHERE session = ? AND message_key = ? ORDER BY key DESC LIMIT 1",
+                   SQL_INT(session->key), SQL_INT(message_key)));
+
+    if (!rows_next(&row) || !execution_status_is_final(execution_status_parse(rows_text(&row, 1))))
+        return NULL;
+
+    struct execution *execution = execution_new(rows_int(&row, 0), session, limits, message_key);
+    execution->status = execution_status_parse(rows_text(&row, 1));
+    execution->transcript.last_number = rows_int(&row, 2);
+    execution->transcript.recorded_bytes = rows_int(&row, 3);
+    execution->transcript.truncated = rows_int(&row, 4);
+    return execution;
+}
+
+void execution_free(struct execution *execution)
+{
+    if (!execution)
+        return;
+    transcript_clear(&execution->transcript);
+    message_release(execution->request);
+    string_list_clear(&execution->inputs);
+    buffer_clear(&execution->error);
+    buffer_clear(&execution->files);
+    buffer_clear(&execution->table);
+    free(execution->actor);
+    free(execution);
+}
+
+void execution_set_error(struct execution *execution, const char *ename, const char *format, ...)
+{
+    struct bytes old = json_raw_member(buffer_bytes(&execution->error), "traceback");
+    struct buffer error = {0};
+    char evalue[2048];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(evalue, sizeof(evalue), format, args);
+    va_end(args);
+    buffer_format(&error, "{\"ename\":\"%s\",\"evalue\":", ename);
+    json_raw_add_string(&error, bytes_of(evalue));
+    buffer_add(&error, ",\"traceback\":");
+    buffer_append(&error, old.len > 0 ? old : BYTES("[]"));
+    buffer_add(&error, "}");
+    buffer_clear(&execution->error);
+    execution->error = error;
+}
+
+static void add_string_member(struct buffer *out, const struct message *message, const char *key)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    json_raw_decode(message_field(message, PART_CONTENT, key), &text);
+    buffer_format(out, "\"%s\":", key);
+    json_raw_add_string(
+        out, (struct bytes){buffer_bytes(&text).data,
+                            text.len < MAX_ERROR_MEMBER_BYTES ? text.len : MAX_ERROR_MEMBER_BYTES});
+}
+
+/* From an error output or a failed reply, whichever says something. Both are hostile. */
+static void copy_error(struct execution *execution, const struct message *message)
+{
+    struct json_raw_cursor lines = {.container = message_field(message, PART_CONTENT, "traceback")};
+    struct buffer *out = &execution->error;
+
+    if (message_field(message, PART_CONTENT, "ename").len == 0)
+        return;
+    buffer_clear(out);
+    buffer_add(out, "{");
+    add_string_member(out, message, "ename");
+    buffer_add(out, ",");
+    add_string_member(out, message, "evalue");
+    buffer_add(out, ",\"traceback\":[");
+    for (size_t start = out->len; json_raw_next(&lines);) {
+        if (!json_raw_is_string(lines.value) ||
+            out->len - start + lines.value.len > MAX_ERROR_MEMBER_BYTES)
+            continue;
+        buffer_add(out, out->len > start ? "," : "");
+        buffer_append(out, lines.value);
+    }
+    buffer_add(out, "]}");
+}
+
+static void take_reply(struct execution *execution, const struct message *reply)
+{
+    struct bytes status = message_field(reply, PART_CONTENT, "status");
+
+    execution->reply = json_raw_says(status, "ok")      ? EXECUTION_OK
+                       : json_raw_says(status, "error") ? EXECUTION_ERROR
+                                                        : EXECUTION_ABORTED;
+    if (execution->reply == EXECUTION_ERROR && execution->error.len == 0)
+        copy_error(execution, reply);
+}
+
+static void take_count(struct execution *execution, const struct message *message)
+{
+    int64_t count;
+
+    if (json_raw_integer(message_field(message, PART_CONTENT, "execution_count"), &count) &&
+        count >= 0)
+        execution->count = count;
+}
+
+void execution_follow(struct execution *execution, struct message *message)
+{
+    execution->is_dirty = true;
+    execution->transcript.truncated |= compose_has_mark(message, MARK_LEFT_OUT);
+    if (compose_has_mark(message, MARK_DEADLINE)) {
+        execution->timed_out = true;
+        if (execution->is_ours)
+            return; /* its status says as much */
+    }
+    if (transcript_add(&execution->transcript, message)) {
+        if (message_is(message, "error"))
+            copy_error(execution, message);
+    } else if (message_is(message, "execute_reply")) {
+        take_reply(execution, message);
+        take_count(execution, message);
+    } else if (message_is(message, "execute_input")) {
+        execution->has_input_echo = true;
+        take_count(execution, message);
+    } else if (message_is_status(message, "idle")) {
+        execution->is_idle = true;
+    } else if (message_is_status(message, "busy") && execution->status == EXECUTION_QUEUED) {
+        execution->status = EXECUTION_RUNNING;
+        execution->started_us = clock_wall_us();
+    }
+}
+
+void execution_judge(struct execution *execution, bool was_interrupted)
+{
+    struct bytes ename = json_raw_member(buffer_bytes(&execution->error), "ename");
+    bool failed = execution->reply != EXECUTION_OK;
+
+    execution->status = execution->reply;
+    if (execution->timed_out) {
+        execution->status = EXECUTION_TIMEOUT;
+        execution_set_error(execution, "Timeout",
+                            "the cell passed its limit of %g s (timeout_s); %s",
+                            execution->timeout_s,
+                            execution->state_lost
+                                ? "the kernel did not survive the interrupt, so its state was lost"
+                                : "it was interrupted, and its variables are kept");
+    } else if (execution->reply == EXECUTION_DIED) {
+        return;
+    } else if (execution->lacked_input && failed) {
+        execution->status = EXECUTION_ERROR;
+        execution_set_error(execution, "InputRequired",
+                            "the cell asked for more input than \"inputs\" supplied");
+    } else if (failed && execution->has_input_echo && !execution->state_lost &&
+               (was_interrupted || json_raw_says(ename, "KeyboardInterrupt"))) {
+        execution->status = EXECUTION_INTERRUPTED;
+    } else if (!failed) {
+        buffer_clear(&execution->error); /* code may display an error and carry on */
+    } else if (execution->reply == EXECUTION_ERROR && execution->error.len == 0) {
+        execution_set_error(execution, "Error", "the kernel did not say what failed");
+    }
+}
+
+static struct sql_value json_or_null(const struct buffer *json)
+{
+    return json->len > 0 ? SQL_BYTES(buffer_bytes(json)) : SQL_NULL;
+}
+
+/* A revived execution knows nothing but its output, so what it lacks stays as it is. */
+static bool write_row(const struct execution *execution, struct store *store, struct error *err)
+{
+    const struct transcript *transcript = &execution->transcript;
+    bool is_judged = execution_status_is_final(execution->status) && execution->id.text[0];
+
+    return store_write(
+        store,
+        SQL("UPDATE executions SET status = ?, last_output = ?, recorded_bytes = ?, truncated = ?, "
+            "execution_count = coalesce(?, execution_count), duration_us = max(?, duration_us), "
+            "state_lost = max(?, state_lost), error = coalesce(?, error), files = coalesce(?, "
+            "files), "
+            "result_table = coalesce(?, result_table) WHERE key = ?",
+            SQL_TEXT(execution_status_name(execution->status)), SQL_INT(transcript->last_number),
+            SQL_INT(transcript->recorded_bytes), SQL_INT(transcript->truncated),
+            execution->count >= 0 ? SQL_INT(execution->count) : SQL_NULL,
+            SQL_INT(execution->duration_us), SQL_INT(execution->state_lost),
+            is_judged ? json_or_null(&execution->error) : SQL_NULL, json_or_null(&execution->files),
+            json_or_null(&execution->table), SQL_INT(execution->key)),
+        err);
+}
+
+bool execution_save(struct execution *execution, struct store *store, struct error *err)
+{
+    bool had_output = transcript_has_pending(&execution->transcript);
+    bool saved = store_begin(store, err) &&
+                 store_finish(store,
+                              transcript_write(&execution->transcript, store, err) &&
+                                  write_row(execution, store, err),
+                              err);
+
+    if (!saved && had_output)
+        transcript_note_loss(&execution->transcript);
+    execution->is_dirty = !saved;
+    return saved;
+}

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "protocol/base/buffer.h"
+#include "protocol/base/string_list.h"
+#include "sessions/executions/status.h"
+#include "sessions/executions/transcript.h"
+#include "sessions/record.h"
+#include "sessions/session_limits.h"
+
+/* An execution while it is in memory: what the kernel has said of it so far, and its row in the
+ * store. Only the runner and its lanes use this; history.h reads what it writes. */
+struct execution {
+    TAILQ_ENTRY(execution) entry;
+    int64_t key;
+    struct uuid id;
+    uint64_t message_key;
+    enum execution_status status;
+    struct transcript transcript;
+    bool is_dirty; /* the row is behind */
+    size_t code_bytes;
+
+    /* How to run it. `request` is NULL for a Jupyter client's, and once it has been sent. */
+    bool is_ours;
+    struct message *request;
+    double timeout_s;
+    struct string_list inputs;
+    size_t inputs_used;
+    int64_t table_rows;
+    uint64_t batch;
+    bool stops_batch;
+    char *actor;
+
+    /* What has happened. */
+    int64_t started_us;
+    int64_t duration_us;
+    int64_t count;               /* -1 until the kernel gives one */
+    enum execution_status reply; /* QUEUED until one has come */
+    unsigned interrupts_at_start;
+    bool is_idle;
+    bool has_input_echo;
+    bool timed_out;
+    bool is_cancelled;
+    bool lacked_input;
+    bool state_lost;
+    bool may_be_table;
+    struct buffer error; /* these three are JSON, or empty */
+    struct buffer files;
+    struct buffer table;
+
+    LIST_HEAD(, watcher) watchers;
+};
+
+struct execution_origin {
+    const struct record *session;
+    const struct limits *limits;
+    struct bytes code;
+    const char *kernel;      /* as the API names it */
+    const char *cell_kernel; /* the same, or NULL if it is the notebook's own */
+    const char *cell_id;     /* NULL for a new cell */
+    uint64_t message_key;
+    struct idempotency idempotency;
+};
+
+/* Stores a queued execution, and ties its cell to it. */
+struct execution *execution_create(struct store *store, struct uuid id,
+                                   const struct execution_origin *origin, struct error *err);
+
+/* Brings back the latest finished execution of that request, to take late output. NULL if there is
+ * none. */
+struct execution *execution_revive(struct store *store, const struct record *session,
+                                   const struct limits *limits, uint64_t message_key);
+
+void execution_free(struct execution *execution);
+
+/* Takes note of a message that it caused. */
+void execution_follow(struct execution *execution, struct message *message);
+
+void execution_set_error(struct execution *execution, const char *ename, const char *format, ...)
+    PRINTF_LIKE(3);
+
+/* Settles the status, once the reply and the idle status have both come. */
+void execution_judge(struct execution *execution, bool was_interrupted);
+
+/* Writes the row and the pending output in one step. */
+bool execution_save(struct execution *execution, struct store *store, struct error *err);

@@ -1,0 +1,333 @@
+#include "sessions/executions/lane.h"
+
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/json_raw.h"
+#include "protocol/base/log.h"
+#include "protocol/base/timer.h"
+#include "sessions/catalog.h"
+#include "sessions/introspection/table.h"
+#include "sessions/notebook/notebook.h"
+
+/* Output waits this long, or until there is this much, so that a flood makes few writes. */
+#define SAVE_BYTES (256 * KIB)
+
+enum {
+    SAVE_MS = 25,
+    /* Even, because Jupyter clients' numbers are odd. */
+    CLIENT = 2,
+};
+
+static bool save(struct lane *lane, struct execution *execution, struct error *err)
+{
+    if (execution_save(execution, lane->services->store, err))
+        return true;
+    log_error(session_id(lane->services->session), "record an execution: %s", err->message);
+    return false;
+}
+
+static void save_progress(struct lane *lane, struct execution *execution)
+{
+    struct watcher *next;
+    struct error err;
+
+    if (!execution->is_dirty || !save(lane, execution, &err))
+        return;
+    for (struct watcher *watcher = LIST_FIRST(&execution->watchers); watcher; watcher = next) {
+        next = LIST_NEXT(watcher, entry);
+        watcher->on_progress(false, NULL, watcher->context);
+    }
+}
+
+static void save_all(void *context)
+{
+    struct lane *lane = context;
+    struct execution *execution;
+
+    while ((execution = TAILQ_FIRST(&lane->late))) {
+        TAILQ_REMOVE(&lane->late, execution, entry);
+        save_progress(lane, execution);
+        execution_free(execution);
+    }
+    TAILQ_FOREACH (execution, &lane->sent, entry)
+        save_progress(lane, execution);
+}
+
+/* Stores the result of an execution that is on no list, and frees it. */
+static void conclude(struct lane *lane, struct execution *execution)
+{
+    struct watcher *watcher;
+    struct error err;
+    bool saved = save(lane, execution, &err);
+
+    while ((watcher = LIST_FIRST(&execution->watchers))) {
+        watcher_remove(watcher);
+        watcher->on_progress(true, saved ? NULL : &err, watcher->context);
+    }
+    lane->services->on_finish(execution, lane->services->context);
+    execution_free(execution);
+}
+
+void lane_abort(struct lane *lane, struct execution *execution)
+{
+    TAILQ_REMOVE(&lane->waiting, execution, entry);
+    execution->status = EXECUTION_ABORTED;
+    conclude(lane, execution);
+}
+
+static void list_files(struct lane *lane, struct execution *execution)
+{
+    AUTO_STRINGS struct string_list paths = {0};
+
+    if (execution->started_us != 0)
+        changes_since(lane->services->changes, lane->files_mark, &paths);
+    lane->files_mark = changes_mark(lane->services->changes);
+    for (size_t i = 0; i < paths.count; i++) {
+        buffer_add(&execution->files, i == 0 ? "[" : ",");
+        json_raw_add_string(&execution->files, bytes_of(paths.items[i]));
+    }
+    if (paths.count > 0)
+        buffer_add(&execution->files, "]");
+}
+
+static void finish(struct lane *lane, struct execution *execution)
+{
+    TAILQ_REMOVE(&lane->sent, execution, entry);
+    if (lane->current == execution) {
+        lane->current = NULL;
+        query_cancel(TAKE(lane->table_query));
+    }
+
+    /* A display that this cell updates may be among what has yet to be stored. */
+    if (!TAILQ_EMPTY(&lane->late))
+        save_all(lane);
+    list_files(lane, execution);
+    execution_judge(execution, kernel_interrupts(lane->kernel) != execution->interrupts_at_start);
+    conclude(lane, execution);
+}
+
+static void on_table(struct bytes table, void *context)
+{
+    struct lane *lane = context;
+
+    lane->table_query = NULL;
+    buffer_append(&lane->current->table, table);
+    finish(lane, lane->current);
+}
+
+static void finish_or_fetch_table(struct lane *lane, struct execution *execution)
+{
+    if (execution->started_us != 0)
+        execution->duration_us = clock_wall_us() - execution->started_us;
+    if (execution->may_be_table && execution->reply == EXECUTION_OK && execution->table_rows > 0)
+        lane->table_query =
+            table_fetch(lane->kernel, execution->count, execution->table_rows, on_table, lane);
+    if (execution != lane->current || !lane->table_query)
+        finish(lane, execution);
+}
+
+static void answer_prompt(struct lane *lane, struct execution *execution,
+                          const struct message *prompt)
+{
+    bool has_answer = execution->inputs_used < execution->inputs.count;
+    AUTO_BUFFER struct buffer content = {0};
+    struct error err;
+
+    /* ipykernel takes Ctrl-D for the end of input. Others are interrupted as well. */
+    buffer_add(&content, "{\"status\":\"ok\",\"value\":");
+    json_raw_add_string(
+        &content,
+        bytes_of(has_answer ? execution->inputs.items[execution->inputs_used++] : "\x04"));
+    buffer_add(&content, "}");
+
+    AUTO_MESSAGE struct message *reply =
+        compose_message(&(struct author){0}, CHANNEL_STDIN, "input_reply",
+                        prompt->parts[PART_HEADER], buffer_bytes(&content));
+    bool asked_before = execution->lacked_input;
+
+    execution->lacked_input |= !has_answer;
+    if (!has_answer && (asked_before || !catalog_speaks(kernel_spec(lane->kernel), "python")))
+        kernel_interrupt(lane->kernel);
+    if (!kernel_send(lane->kernel, reply, CLIENT, 0, NULL, &err))
+        kernel_interrupt(lane->kernel);
+}
+
+/* The kernel will never answer: the reply in hand was written in its stead. */
+static void note_abandonment(struct execution *execution)
+{
+    bool shows_death = execution->reply == EXECUTION_ERROR;
+
+    execution->state_lost = shows_death || execution->status == EXECUTION_RUNNING;
+    if (shows_death)
+        execution->reply = EXECUTION_DIED;
+}
+
+static void follow(struct lane *lane, struct execution *execution, struct message *message)
+{
+    bool was_queued = execution->status == EXECUTION_QUEUED;
+
+    execution_follow(execution, message);
+    if (was_queued && execution->status == EXECUTION_RUNNING)
+        execution->interrupts_at_start = kernel_interrupts(lane->kernel);
+    if (message_is(message, "execute_reply") && kernel_is_abandoning(lane->kernel))
+        note_abandonment(execution);
+    else if (message_is(message, "execute_input") && execution->is_cancelled)
+        kernel_interrupt(lane->kernel);
+    else if (message_is(message, "execute_result") && execution->is_ours)
+        execution->may_be_table = table_is_likely(lane->kernel, message);
+    else if (message_is(message, "input_request") && execution->is_ours)
+        answer_prompt(lane, execution, message);
+}
+
+static struct execution *find_in(const struct executions *list, uint64_t message_key)
+{
+    struct execution *execution;
+
+    TAILQ_FOREACH (execution, list, entry) {
+        if (execution->message_key == message_key)
+            return execution;
+    }
+    return NULL;
+}
+
+/* A thread may print long after its cell has finished. */
+static struct execution *find_finished(struct lane *lane, uint64_t message_key)
+{
+    const struct session *session = lane->services->session;
+    struct execution *execution = find_in(&lane->late, message_key);
+
+    if (execution)
+        return execution;
+    execution = execution_revive(lane->services->store, session_record(session),
+                                 session_limits(session), message_key);
+    if (execution)
+        TAILQ_INSERT_TAIL(&lane->late, execution, entry);
+    return execution;
+}
+
+static void schedule_save(struct lane *lane, struct execution *execution)
+{
+    if (execution->transcript.pending_bytes >= SAVE_BYTES)
+        save_progress(lane, execution);
+    if (!timer_is_running(lane->save_timer))
+        timer_start(lane->save_timer, SAVE_MS);
+}
+
+static void take_output(struct lane *lane, struct message *message)
+{
+    uint64_t key = message_key(message->parts[PART_PARENT]);
+    struct execution *execution = find_in(&lane->sent, key);
+
+    if (execution) {
+        bool was_over = execution->is_idle && execution->reply != EXECUTION_QUEUED;
+
+        follow(lane, execution, message);
+        if (!was_over && execution->is_idle && execution->reply != EXECUTION_QUEUED) {
+            finish_or_fetch_table(lane, execution);
+            return;
+        }
+    } else if (message_is_expendable(message) && (execution = find_finished(lane, key))) {
+        execution->is_dirty |= transcript_add(&execution->transcript, message);
+    }
+    if (execution)
+        schedule_save(lane, execution);
+}
+
+static void on_message(struct message *message, uint64_t client, void *context)
+{
+    struct lane *lane = context;
+    struct session *session = lane->services->session;
+
+    if (json_raw_says(message_field(message, PART_PARENT, "msg_type"), "execute_request")) {
+        take_output(lane, message);
+    } else if (client == 0 && message_is(message, "kernel_info_reply") &&
+               lane->kernel == session_kernel_at(session, 0)) {
+        notebook_note_kernel(lane->services->store, session_record(session)->key,
+                             kernel_spec(lane->kernel),
+                             message_field(message, PART_CONTENT, "language_info"));
+    }
+}
+
+/* Nothing more will come for what was sent. */
+static void write_off_sent(struct lane *lane)
+{
+    struct execution *execution;
+
+    while ((execution = TAILQ_FIRST(&lane->sent))) {
+        if (execution->reply == EXECUTION_QUEUED) {
+            execution->reply = EXECUTION_ABORTED;
+            execution->state_lost = true;
+        }
+        finish(lane, execution);
+    }
+}
+
+static void on_change(enum kernel_change change, void *context)
+{
+    struct lane *lane = context;
+
+    if (change != KERNEL_DEAD && change != KERNEL_GONE)
+        return;
+    write_off_sent(lane);
+    while (!TAILQ_EMPTY(&lane->waiting))
+        lane_abort(lane, TAILQ_FIRST(&lane->waiting));
+    if (change == KERNEL_GONE)
+        lane->services->on_gone(lane, lane->services->context);
+}
+
+void lane_adopt(struct lane *lane, struct execution *execution)
+{
+    if (TAILQ_EMPTY(&lane->sent))
+        lane->files_mark = changes_mark(lane->services->changes);
+    TAILQ_INSERT_TAIL(&lane->sent, execution, entry);
+}
+
+void lane_send_next(struct lane *lane)
+{
+    struct execution *execution = TAILQ_FIRST(&lane->waiting);
+    AUTO_MESSAGE struct message *request = TAKE(execution->request);
+    struct error err;
+
+    TAILQ_REMOVE(&lane->waiting, execution, entry);
+    if (!kernel_send(lane->kernel, request, CLIENT, execution->timeout_s, execution->actor, &err)) {
+        execution->status = EXECUTION_ABORTED;
+        execution_set_error(execution, "RequestRefused", "%s", err.message);
+        conclude(lane, execution);
+        return;
+    }
+    lane_adopt(lane, execution);
+    lane->current = execution;
+}
+
+void lane_cancel(struct lane *lane, struct execution *execution)
+{
+    execution->is_cancelled = true;
+    if (execution->status == EXECUTION_RUNNING && execution->reply == EXECUTION_QUEUED)
+        kernel_interrupt(lane->kernel);
+}
+
+struct lane *lane_new(const struct lane_services *services, struct kernel *kernel)
+{
+    struct lane *lane = alloc_zeroed(sizeof(*lane));
+
+    lane->services = services;
+    lane->kernel = kernel;
+    lane->observer =
+        (struct observer){.on_message = on_message, .on_change = on_change, .context = lane};
+    kernel_observe(kernel, &lane->observer);
+    TAILQ_INIT(&lane->waiting);
+    TAILQ_INIT(&lane->sent);
+    TAILQ_INIT(&lane->late);
+    lane->save_timer = timer_new(services->loop, save_all, lane);
+    return lane;
+}
+
+void lane_free(struct lane *lane)
+{
+    save_all(lane);
+    observer_remove(&lane->observer);
+    timer_free(lane->save_timer);
+    free(lane);
+}

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "sessions/executions/execution.h"
+#include "sessions/executions/runner.h"
+#include "sessions/workspace/changes.h"
+
+/* The executions of one kernel, from the moment that each is sent until it is in the store. The
+ * runner decides what is sent when. */
+
+struct lane;
+
+TAILQ_HEAD(executions, execution);
+
+struct lane_services {
+    struct event_base *loop;
+    struct session *session;
+    struct store *store;
+    struct changes *changes;
+
+    /* An execution has finished, and is about to be freed. */
+    void (*on_finish)(const struct execution *execution, void *context);
+
+    /* The kernel has gone. Free the lane. */
+    void (*on_gone)(struct lane *lane, void *context);
+    void *context;
+};
+
+struct lane {
+    LIST_ENTRY(lane) entry;
+    const struct lane_services *services;
+    struct kernel *kernel;
+    struct observer observer;
+    struct executions waiting; /* ours, not yet sent */
+    struct executions sent;    /* ours and Jupyter clients' */
+    struct executions late;    /* finished, with more output to store */
+    struct execution *current; /* the one of ours among `sent` */
+    struct query *table_query; /* for `current` */
+    uint64_t files_mark;
+    struct timer *save_timer;
+};
+
+struct lane *lane_new(const struct lane_services *services, struct kernel *kernel);
+void lane_free(struct lane *lane);
+
+/* Sends the first that waits. The lane has no `current`. */
+void lane_send_next(struct lane *lane);
+
+/* Follows an execution that someone else has sent. */
+void lane_adopt(struct lane *lane, struct execution *execution);
+
+/* Finishes one that waits, without running it. */
+void lane_abort(struct lane *lane, struct execution *execution);
+
+/* Interrupts one that was sent, as soon as it runs. */
+void lane_cancel(struct lane *lane, struct execution *execution);

@@ -1,0 +1,365 @@
+#include "sessions/executions/runner.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
+#include "protocol/base/json_raw.h"
+#include "protocol/base/log.h"
+#include "protocol/base/timer.h"
+#include "sessions/executions/history.h"
+#include "sessions/executions/lane.h"
+#include "sessions/introspection/sql.h"
+#include "sessions/session_internal.h"
+
+#define MAX_UNFINISHED_BYTES (64 * MIB)
+
+enum {
+    MAX_UNFINISHED = 20000
+};
+
+struct runner {
+    struct lane_services services;
+    LIST_HEAD(, lane) lanes;
+    size_t unfinished;
+    size_t unfinished_bytes;
+    uint64_t last_batch;
+
+    /* Batches that have failed, whose remaining executions the next dispatch aborts. */
+    uint64_t failed_batches[CONTROL_MAX_KERNELS];
+    size_t failed_count;
+    struct timer *dispatch;
+};
+
+static struct lane *lane_of(const struct runner *runner, const struct kernel *kernel)
+{
+    struct lane *lane;
+
+    LIST_FOREACH (lane, &runner->lanes, entry) {
+        if (lane->kernel == kernel)
+            break;
+    }
+    return lane;
+}
+
+static bool has_earlier(const struct executions *list, const struct execution *execution)
+{
+    const struct execution *other;
+
+    TAILQ_FOREACH (other, list, entry) {
+        if (other->key >= execution->key)
+            return false;
+        if (other->batch == execution->batch)
+            return true;
+    }
+    return false;
+}
+
+static bool may_send(const struct runner *runner, const struct lane *own)
+{
+    const struct execution *next = TAILQ_FIRST(&own->waiting);
+    const struct lane *lane;
+
+    if (!next || own->current)
+        return false;
+    LIST_FOREACH (lane, &runner->lanes, entry) {
+        if (next->batch != 0 && ((lane->current && lane->current->batch == next->batch) ||
+                                 has_earlier(&lane->waiting, next)))
+            return false;
+    }
+    return true;
+}
+
+/* Always from the loop or from a submission, never from within a lane. */
+static void dispatch(void *context)
+{
+    struct runner *runner = context;
+    struct lane *lane;
+
+    while (runner->failed_count > 0)
+        runner_abort_waiting(runner, NULL, runner->failed_batches[--runner->failed_count]);
+    LIST_FOREACH (lane, &runner->lanes, entry) {
+        if (runner->failed_count == 0 && may_send(runner, lane))
+            lane_send_next(lane);
+    }
+}
+
+static void note_failed_batch(struct runner *runner, uint64_t batch)
+{
+    for (size_t i = 0; i < runner->failed_count; i++) {
+        if (runner->failed_batches[i] == batch)
+            return;
+    }
+    if (runner->failed_count < ARRAY_LEN(runner->failed_batches))
+        runner->failed_batches[runner->failed_count++] = batch;
+}
+
+static void on_finish(const struct execution *execution, void *context)
+{
+    struct runner *runner = context;
+
+    runner->unfinished--;
+    runner->unfinished_bytes -= execution->code_bytes;
+    if (execution->stops_batch && execution->status != EXECUTION_OK)
+        note_failed_batch(runner, execution->batch);
+    if (runner->unfinished > 0)
+        timer_start(runner->dispatch, 0);
+}
+
+void runner_abort_waiting(struct runner *runner, const struct kernel *kernel, uint64_t batch)
+{
+    struct lane *lane;
+    struct execution *next;
+
+    LIST_FOREACH (lane, &runner->lanes, entry) {
+        for (struct execution *each = TAILQ_FIRST(&lane->waiting); each; each = next) {
+            next = TAILQ_NEXT(each, entry);
+            if (lane->kernel == kernel || (batch != 0 && each->batch == batch))
+                lane_abort(lane, each);
+        }
+    }
+}
+
+static struct message *compose_request(const struct execution_request *request, bool is_sql)
+{
+    AUTO_FREE char *python = is_sql ? sql_to_python(request->code) : NULL;
+    AUTO_BUFFER struct buffer content = {0};
+
+    buffer_add(&content, "{\"code\":");
+    json_raw_add_string(&content, python ? bytes_of(python) : request->code);
+    buffer_add(&content, ",\"silent\":false,\"store_history\":true,\"user_expressions\":{},"
+                         "\"allow_stdin\":true,\"stop_on_error\":false}");
+    return compose_message(&(struct author){0}, CHANNEL_SHELL, "execute_request", BYTES("{}"),
+                           buffer_bytes(&content));
+}
+
+static struct execution *create(struct runner *runner, struct execution_origin *origin,
+                                struct error *err)
+{
+    if (runner->unfinished >= MAX_UNFINISHED ||
+        runner->unfinished_bytes + origin->code.len > MAX_UNFINISHED_BYTES) {
+        error_set(err, ERROR_UNAVAILABLE,
+                  "a session queues at most %d executions or %zu MiB of code", MAX_UNFINISHED,
+                  MAX_UNFINISHED_BYTES / MIB);
+        return NULL;
+    }
+    origin->session = session_record(runner->services.session);
+    origin->limits = session_limits(runner->services.session);
+
+    struct execution *execution = execution_create(runner->services.store, uuid_new(), origin, err);
+    if (execution) {
+        execution->code_bytes = origin->code.len;
+        runner->unfinished_bytes += origin->code.len;
+        runner->unfinished++;
+    }
+    return execution;
+}
+
+static bool choose_timeout(const struct session *session, double asked_s, double *timeout_s,
+                           struct error *err)
+{
+    double ceiling_s = session_profile(session)->ceilings.timeout_s;
+
+    *timeout_s = asked_s > 0 ? asked_s : session_limits(session)->timeout_s;
+    return *timeout_s <= ceiling_s ||
+           error_set(err, ERROR_INVALID, "\"timeout_s\" is %g, above the ceiling of %g", asked_s,
+                     ceiling_s);
+}
+
+static bool enqueue(struct runner *runner, struct kernel *kernel,
+                    const struct execution_request *request, double timeout_s, int64_t *key,
+                    struct error *err)
+{
+    const struct session *session = runner->services.session;
+    const char *named =
+        request->kernel ? request->kernel : record_setting(session_record(session), "kernel");
+    bool is_sql = named && strcasecmp(named, SQL_KERNEL) == 0;
+    bool is_usual =
+        request->kernel_is_notebooks || (!is_sql && kernel == session_kernel_at(session, 0));
+    const char *name = is_sql ? SQL_KERNEL : kernel_spec(kernel)->name;
+    AUTO_MESSAGE struct message *message = compose_request(request, is_sql);
+    struct execution_origin origin = {.code = request->code,
+                                      .kernel = name,
+                                      .cell_kernel = is_usual ? NULL : name,
+                                      .cell_id = request->cell_id,
+                                      .message_key = message_key(message->parts[PART_HEADER]),
+                                      .idempotency = request->idempotency};
+    struct execution *execution = create(runner, &origin, err);
+
+    if (!execution)
+        return false;
+    execution->is_ours = true;
+    execution->request = TAKE(message);
+    execution->timeout_s = timeout_s;
+    execution->table_rows = request->table_rows;
+    execution->actor = alloc_string(request->actor);
+    execution->batch = request->batch;
+    execution->stops_batch = request->stops_batch && request->batch != 0;
+    if (request->inputs)
+        string_list_extend(&execution->inputs, request->inputs);
+    TAILQ_INSERT_TAIL(&lane_of(runner, kernel)->waiting, execution, entry);
+    *key = execution->key;
+    return true;
+}
+
+bool runner_submit(struct runner *runner, const struct execution_request *request, int64_t *key,
+                   struct error *err)
+{
+    struct session *session = runner->services.session;
+    double timeout_s;
+
+    if (request->idempotency.key) {
+        if (history_find_repeated(runner->services.store, session_record(session),
+                                  &request->idempotency, key, err))
+            return true;
+        if (err->kind != ERROR_NOT_FOUND)
+            return false;
+    }
+    if (!choose_timeout(session, request->timeout_s, &timeout_s, err))
+        return false;
+
+    struct kernel *kernel = session_choose_kernel(session, request->kernel, err);
+    if (!kernel || !enqueue(runner, kernel, request, timeout_s, key, err))
+        return false;
+    if (strcmp(kernel_state(kernel), "dead") == 0)
+        kernel_restart(kernel);
+
+    /* A batch starts only once its submitter has queued all of it. */
+    if (request->batch != 0)
+        timer_start(runner->dispatch, 0);
+    else
+        dispatch(runner);
+    return true;
+}
+
+uint64_t runner_new_batch(struct runner *runner)
+{
+    return ++runner->last_batch;
+}
+
+void runner_note_request(struct runner *runner, struct kernel *kernel,
+                         const struct message *message)
+{
+    if (!message_is(message, "execute_request") ||
+        bytes_is(message_field(message, PART_CONTENT, "silent"), "true") ||
+        bytes_is(message_field(message, PART_CONTENT, "store_history"), "false"))
+        return;
+
+    struct session *session = runner->services.session;
+    AUTO_BUFFER struct buffer code = {0};
+    AUTO_BUFFER struct buffer cell_id = {0};
+    struct error err;
+
+    json_raw_decode(message_field(message, PART_CONTENT, "code"), &code);
+    json_raw_decode(message_field(message, PART_METADATA, "cellId"), &cell_id);
+
+    const char *name = kernel_spec(kernel)->name;
+    struct execution_origin origin = {.code = buffer_bytes(&code),
+                                      .kernel = name,
+                                      .cell_kernel =
+                                          kernel == session_kernel_at(session, 0) ? NULL : name,
+                                      .cell_id = cell_id.data,
+                                      .message_key = message_key(message->parts[PART_HEADER])};
+    struct execution *execution = create(runner, &origin, &err);
+
+    if (!execution) {
+        log_warning(session_id(session), "a cell runs without being recorded: %s", err.message);
+        return;
+    }
+    execution->timeout_s = session_profile(session)->jupyter_timeout_s;
+    lane_adopt(lane_of(runner, kernel), execution);
+}
+
+static struct execution *find_in(const struct executions *list, int64_t key)
+{
+    struct execution *execution;
+
+    /* The one asked for is most often the newest. */
+    TAILQ_FOREACH_REVERSE(execution, list, executions, entry)
+    {
+        if (execution->key == key)
+            break;
+    }
+    return execution;
+}
+
+static struct execution *find(const struct runner *runner, int64_t key, struct lane **lane)
+{
+    LIST_FOREACH (*lane, &runner->lanes, entry) {
+        struct execution *execution = find_in(&(*lane)->sent, key);
+
+        if (execution || (execution = find_in(&(*lane)->waiting, key)))
+            return execution;
+    }
+    return NULL;
+}
+
+void runner_cancel(struct runner *runner, int64_t key)
+{
+    struct lane *lane;
+    struct execution *execution = find(runner, key, &lane);
+
+    if (execution && execution->request)
+        lane_abort(lane, execution);
+    else if (execution)
+        lane_cancel(lane, execution);
+}
+
+bool runner_watch(struct runner *runner, int64_t key, struct watcher *watcher)
+{
+    struct lane *lane;
+    struct execution *execution = find(runner, key, &lane);
+
+    if (execution)
+        LIST_INSERT_HEAD(&execution->watchers, watcher, entry);
+    watcher->is_watching = execution != NULL;
+    return watcher->is_watching;
+}
+
+void watcher_remove(struct watcher *watcher)
+{
+    if (watcher->is_watching)
+        LIST_REMOVE(watcher, entry);
+    watcher->is_watching = false;
+}
+
+static void on_gone(struct lane *lane, void *context)
+{
+    LIST_REMOVE(lane, entry);
+    lane_free(lane);
+}
+
+void runner_follow_kernel(struct runner *runner, struct kernel *kernel)
+{
+    struct lane *lane = lane_new(&runner->services, kernel);
+
+    LIST_INSERT_HEAD(&runner->lanes, lane, entry);
+}
+
+struct runner *runner_new(struct session *session, const char *workspace)
+{
+    const struct services *services = session_services(session);
+    struct runner *runner = alloc_zeroed(sizeof(*runner));
+    AUTO_CLOSE int workspace_fd = open(workspace, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    runner->services =
+        (struct lane_services){.loop = services->loop,
+                               .session = session,
+                               .store = services->store,
+                               .changes = changes_new(services->changes, workspace_fd),
+                               .on_finish = on_finish,
+                               .on_gone = on_gone,
+                               .context = runner};
+    runner->dispatch = timer_new(services->loop, dispatch, runner);
+    return runner;
+}
+
+void runner_free(struct runner *runner)
+{
+    if (!runner)
+        return;
+    changes_free(runner->services.changes);
+    timer_free(runner->dispatch);
+    free(runner);
+}

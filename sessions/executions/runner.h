@@ -1,0 +1,64 @@
+#pragma once
+
+#include <sys/queue.h>
+
+#include "sessions/session.h"
+
+/* Runs a session's executions, and records them with those of its Jupyter clients. Each kernel
+ * takes one of ours at a time, in order, so that the rest can still be cancelled and a failure in
+ * one never aborts another. history.h reads the results. */
+struct runner;
+
+struct execution_request {
+    struct bytes code;
+    const char *kernel;       /* as for session_choose_kernel */
+    const char *cell_id;      /* NULL to append a cell */
+    bool kernel_is_notebooks; /* `kernel` is not the cell's own choice, so it is not noted there */
+    double timeout_s;         /* 0 for the session's limit */
+    const struct string_list *inputs; /* answers to prompts, in order; may be NULL */
+    int64_t table_rows;               /* 0 for no table */
+    struct idempotency idempotency;
+    const char *actor; /* for the audit log */
+
+    /* Executions of one batch run one after another, whatever their kernels. 0 for none. */
+    uint64_t batch;
+    bool stops_batch; /* if it fails, the rest are aborted */
+};
+
+/* Stores and queues an execution, and sets `*key`. A repeated idempotency key gives the key of the
+ * first execution instead. */
+bool runner_submit(struct runner *runner, const struct execution_request *request, int64_t *key,
+                   struct error *err);
+
+uint64_t runner_new_batch(struct runner *runner);
+
+/* Aborts an execution that is waiting, and interrupts one that is running. */
+void runner_cancel(struct runner *runner, int64_t key);
+
+/* Aborts all that wait for `kernel`, or that belong to `batch`. Either may be 0. */
+void runner_abort_waiting(struct runner *runner, const struct kernel *kernel, uint64_t batch);
+
+/* Lives in whatever waits for an execution. Set the first two members, and zero the rest. */
+struct watcher {
+    /* More of it is in the store. Once `finished`, the watcher has been removed, and `err` is set
+     * if the result could not be stored. Before that it may remove itself, but no other. */
+    void (*on_progress)(bool finished, const struct error *err, void *context);
+    void *context;
+    LIST_ENTRY(watcher) entry;
+    bool is_watching;
+};
+
+/* Returns false if that execution has finished. */
+bool runner_watch(struct runner *runner, int64_t key, struct watcher *watcher);
+
+/* Accepts one that is not watching. */
+void watcher_remove(struct watcher *watcher);
+
+/* Records a message that a Jupyter client has sent to `kernel`, if it runs a cell. */
+void runner_note_request(struct runner *runner, struct kernel *kernel,
+                         const struct message *message);
+
+/* For the session. A runner is freed only after the session's kernels. */
+struct runner *runner_new(struct session *session, const char *workspace);
+void runner_follow_kernel(struct runner *runner, struct kernel *kernel);
+void runner_free(struct runner *runner);
