@@ -7,6 +7,7 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/nbformat/terminal.h"
 #include "sessions/introspection/introspect.h"
+#include "sessions/introspection/table.h"
 
 static bool is_shape(struct bytes value)
 {
@@ -103,4 +104,40 @@ void answers_inspection(struct bytes content, struct buffer *out)
     buffer_add(out, ",\"data\":");
     buffer_append(out, json_raw_is_object(data) ? data : BYTES("{}"));
     buffer_add(out, "}");
+}
+
+static size_t count_members(struct bytes container)
+{
+    struct json_raw_cursor cursor = {.container = container};
+    size_t count = 0;
+
+    while (json_raw_next(&cursor))
+        count++;
+    return count;
+}
+
+bool answers_is_table(struct bytes text)
+{
+    if (text.len > TABLE_MAX_BYTES || !json_check_object(text) || count_members(text) != 3)
+        return false;
+
+    struct json_raw_cursor columns = {.container = json_raw_member(text, "columns")};
+    struct json_raw_cursor rows = {.container = json_raw_member(text, "rows")};
+    struct bytes row_count = json_raw_member(text, "row_count");
+    size_t width = 0;
+    int64_t count;
+
+    if (!json_raw_is_array(columns.container) || !json_raw_is_array(rows.container))
+        return false;
+    for (; json_raw_next(&columns); width++) {
+        if (!json_raw_is_string(json_raw_member(columns.value, "name")) ||
+            !json_raw_is_string(json_raw_member(columns.value, "type")) ||
+            count_members(columns.value) != 2)
+            return false;
+    }
+    while (json_raw_next(&rows)) {
+        if (!json_raw_is_array(rows.value) || count_members(rows.value) != width)
+            return false;
+    }
+    return bytes_is(row_count, "null") || (json_raw_integer(row_count, &count) && count >= 0);
 }

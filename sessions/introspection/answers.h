@@ -16,3 +16,6 @@ bool answers_variables(struct bytes text, struct buffer *out, struct error *err)
 void answers_completion(struct bytes content, int64_t position, int64_t length, struct buffer *out);
 
 void answers_inspection(struct bytes content, struct buffer *out);
+
+/* Whether `text` is just what table.h promises. It is passed on as it is, or not at all. */
+bool answers_is_table(struct bytes text);

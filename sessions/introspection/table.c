@@ -6,10 +6,10 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
-#include "protocol/base/json_check.h"
 #include "protocol/base/json_raw.h"
 #include "sessions/asides.h"
 #include "sessions/catalog.h"
+#include "sessions/introspection/answers.h"
 #include "sessions/introspection/python.h"
 
 enum {
@@ -39,49 +39,14 @@ bool table_is_likely(const struct kernel *kernel, const struct message *execute_
     return likely && catalog_speaks(kernel_spec(kernel), "python");
 }
 
-static size_t count_members(struct bytes container)
-{
-    struct json_raw_cursor cursor = {.container = container};
-    size_t count = 0;
-
-    while (json_raw_next(&cursor))
-        count++;
-    return count;
-}
-
-static bool is_table(struct bytes text)
-{
-    if (text.len > TABLE_MAX_BYTES || !json_check_object(text) || count_members(text) != 3)
-        return false;
-
-    struct json_raw_cursor columns = {.container = json_raw_member(text, "columns")};
-    struct json_raw_cursor rows = {.container = json_raw_member(text, "rows")};
-    struct bytes row_count = json_raw_member(text, "row_count");
-    size_t width = 0;
-    int64_t count;
-
-    if (!json_raw_is_array(columns.container) || !json_raw_is_array(rows.container))
-        return false;
-    for (; json_raw_next(&columns); width++) {
-        if (!json_raw_is_string(json_raw_member(columns.value, "name")) ||
-            !json_raw_is_string(json_raw_member(columns.value, "type")) ||
-            count_members(columns.value) != 2)
-            return false;
-    }
-    while (json_raw_next(&rows)) {
-        if (!json_raw_is_array(rows.value) || count_members(rows.value) != width)
-            return false;
-    }
-    return bytes_is(row_count, "null") || (json_raw_integer(row_count, &count) && count >= 0);
-}
-
 static void on_reply(const struct message *reply, const struct error *err, void *context)
 {
     const struct fetch *fetch = context;
     AUTO_BUFFER struct buffer text = {0};
     struct error ignored;
 
-    if (!reply || !python_read_answer(reply, &text, &ignored) || !is_table(buffer_bytes(&text)))
+    if (!reply || !python_read_answer(reply, &text, &ignored) ||
+        !answers_is_table(buffer_bytes(&text)))
         buffer_clear(&text);
     fetch->done(buffer_bytes(&text), fetch->context);
 }

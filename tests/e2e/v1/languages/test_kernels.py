@@ -1,0 +1,125 @@
+from dataclasses import dataclass
+
+import pytest
+
+from support.languages import require_kernel
+
+
+@dataclass
+class Language:
+    assign: str = "answer_value = 42"
+    show: str = "print(answer_value)"
+    html: str = "from IPython.display import HTML, display; display(HTML('<b>bold</b>'))"
+    fail: str = "raise ValueError('no good')"
+    spin: str = "import time\nwhile True: time.sleep(0.01)"
+    prefix: str = "answer_v"
+    lists_variables: bool = True
+
+
+LANGUAGES = {
+    "python3": Language(),
+    "debian": Language(),
+    "xpython": Language(),
+    "ir": Language(
+        assign="answer_value <- 42",
+        show="cat(answer_value, fill = TRUE)",
+        html="IRdisplay::display_html('<b>bold</b>')",
+        fail="stop('no good')",
+        spin="repeat Sys.sleep(0.01)",
+    ),
+    "deno": Language(
+        assign="const answer_value: number = 42",
+        show="console.log(`${answer_value}`)",
+        html="await Deno.jupyter.display({'text/html': '<b>bold</b>'}, {raw: true})",
+        fail="throw new Error('no good')",
+        spin="while (true) {}",
+        lists_variables=False,
+    ),
+    "bash": Language(
+        assign="answer_value=42",
+        show="echo ${answer_value:?}",
+        html="echo -n '<b>bold</b>' | displayHTML",
+        fail="echo no good; false",
+        spin="sleep 1000",
+        prefix="echo $answer_v",
+        lists_variables=False,
+    ),
+}
+
+
+@pytest.mark.parametrize("kernel", LANGUAGES)
+def test_the_life_of_a_kernel(notebook_in, kernel):
+    language = LANGUAGES[kernel]
+    with notebook_in(kernel) as notebook:
+        first = notebook.run(language.assign)["execution_count"]
+
+        matches = notebook.post("complete", code=language.prefix).expect(200).json["matches"]
+        assert any("answer_value" in match for match in matches)
+        if language.lists_variables:
+            assert notebook.variables()["answer_value"]["preview"] == "42"
+        else:
+            refusal = notebook.gateway.get(f"{notebook.path}/variables").expect(400)
+            assert "only for Python and R" in refusal.json["message"]
+
+        shown = notebook.run(language.show)
+        assert (shown["stdout"], shown["execution_count"]) == ("42\n", first + 1)
+
+        outputs = notebook.run(language.html)["outputs"]
+        assert "<b>bold</b>" in [output.get("data", {}).get("text/html") for output in outputs]
+
+        failed = notebook.execute(language.fail)
+        assert failed["status"] == "error"
+        assert "no good" in failed["text"]
+
+        stopped = notebook.execute(language.spin, timeout_s=0.5)
+        assert (stopped["status"], stopped["state_lost"]) == ("timeout", False)
+        assert notebook.run(language.show)["stdout"] == "42\n"
+
+        notebook.post("restart").expect(200)
+        assert notebook.execute(language.show)["status"] == "error"
+
+
+def test_languages_share_a_sessions_files(notebook_in):
+    for kernel in ("ir", "deno", "bash"):
+        require_kernel(kernel)
+    with notebook_in("python3") as notebook:
+        notebook.run("open('n.csv', 'w').write('n\\n1\\n')")
+        notebook.run("cat('2\\n', file = 'n.csv', append = TRUE)", kernel="R")
+        notebook.run(
+            "var add = (n) => Deno.writeTextFileSync('n.csv', `${n}\\n`, {append: true})",
+            kernel="js",
+        )
+        notebook.run("add(3 as number)", kernel="typescript")
+        notebook.run("echo 4 >> n.csv", kernel="sh")
+        assert notebook.run("SELECT sum(n) FROM 'n.csv'", kernel="sql")["table"]["rows"] == [[10]]
+
+        kernels = notebook.gateway.get(notebook.path).json["kernels"]
+        assert [kernel["name"] for kernel in kernels] == ["python3", "ir", "deno", "bash"]
+        listing = notebook.gateway.get(f"{notebook.path}/files").json["files"]
+        assert [file["name"] for file in listing] == ["n.csv"]
+
+
+def test_r_draws_plots_and_lists_variables_without_running_the_users_code(notebook_in):
+    with notebook_in("ir") as notebook:
+        (output,) = notebook.run("plot(1:3)")["outputs"]
+        assert "image/png" in output["data"]
+
+        notebook.run(
+            """frame <- data.frame(a = 1:3, b = 0); words <- c('é', NA); many <- seq_len(1e9)
+            spin <- function(...) repeat {}
+            odd <- structure(1, class = 'odd'); as.character.odd <- length <- spin
+            makeActiveBinding('active', spin, globalenv())"""
+        )
+        variables = {name: tuple(each.values()) for name, each in notebook.variables().items()}
+        assert variables["frame"] == ("data.frame", [3, 2], "columns: a, b")
+        assert variables["words"] == ("character", [2], '"é", NA')
+        assert variables["many"] == ("integer", [10**9], "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, …")
+        assert variables["odd"] == ("odd", [1], "<odd>")
+        assert variables["active"] == ("active binding", None, "")
+
+
+def test_xeus_python_has_tables_and_sql(notebook_in):
+    with notebook_in("xpython") as notebook:
+        code = "import polars as pl; frame = pl.DataFrame({'a': [1]}); frame"
+        assert notebook.run(code)["table"]["rows"] == [[1]]
+        assert notebook.run("SELECT a + 1 FROM frame", kernel="sql")["table"]["rows"] == [[2]]

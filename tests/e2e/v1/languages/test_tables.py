@@ -1,0 +1,130 @@
+import json
+
+import pytest
+
+from support import Kernel, wait_for
+
+
+def names(table):
+    return [column["name"] for column in table["columns"]]
+
+
+@pytest.mark.parametrize(
+    ("code", "types"),
+    [
+        ("pd.DataFrame({'n': range(500), 'x': 0.5})", ["int64", "float64"]),
+        ("pl.DataFrame({'n': range(500), 'x': 0.5})", ["Int64", "Float64"]),
+        ("duckdb.sql('SELECT range n, 0.5::DOUBLE x FROM range(500)')", ["BIGINT", "DOUBLE"]),
+    ],
+)
+def test_a_table_has_columns_first_rows_and_a_count(python, code, types):
+    execution = python.run(code, table_rows=2)
+    assert execution["table"] == {
+        "columns": [{"name": "n", "type": types[0]}, {"name": "x", "type": types[1]}],
+        "rows": [[0, 0.5], [1, 0.5]],
+        "row_count": 500,
+    }
+    (output,) = execution["outputs"]
+    assert set(output["data"]) <= {"text/plain", "text/html"}
+
+
+@pytest.mark.parametrize(
+    ("code", "columns", "rows"),
+    [
+        ("pd.Series([1, 2])", ["value"], [[1], [2]]),
+        ("pl.Series('s', [1, None])", ["s"], [[1], [None]]),
+        ("pd.Series([7, 7, 9], name='v').value_counts()", ["v", "count"], [[7, 2], [9, 1]]),
+        ("pd.DataFrame({'a': [3, 1, 2]}).sort_values('a')", ["a"], [[1], [2], [3]]),
+        ("pd.DataFrame({'a': [1]}, index=['k'])", ["index", "a"], [["k", 1]]),
+        (
+            "pd.DataFrame({'j': [1], 'k': 'x', 'v': 2}).groupby(['j', 'k']).agg(['min', 'max'])",
+            ["j", "k", "v.min", "v.max"],
+            [[1, "x", 2, 2]],
+        ),
+        (
+            "pd.DataFrame([[1, 2, 3, 4]], columns=['a', 'a', 0, None])",
+            ["a", "a", "0", "null"],
+            [[1, 2, 3, 4]],
+        ),
+        ("duckdb.sql('SELECT 1 a, 2 a')", ["a", "a"], [[1, 2]]),
+        ("pd.DataFrame({'a': []})", ["a"], []),
+    ],
+)
+def test_indexes_and_odd_names(python, code, columns, rows):
+    table = python.run(code)["table"]
+    assert (names(table), table["rows"]) == (columns, rows)
+
+
+def test_values_that_json_lacks(python):
+    values = {
+        "float('nan')": None,
+        "pd.NaT": None,
+        "pd.NA": None,
+        "-np.inf": "-Infinity",
+        "np.float32(0.5)": 0.5,
+        "np.bool_(True)": True,
+        "2**53 - 1": 2**53 - 1,
+        "np.uint64(2**64 - 1)": str(2**64 - 1),
+        "decimal.Decimal('1.10')": "1.10",
+        "b'\\xff\\x00'": "/wA=",
+        "pd.Timestamp('2024-02-29 12:00', tz='UTC')": "2024-02-29T12:00:00+00:00",
+        "dt.date(2024, 2, 29)": "2024-02-29",
+        "{1: [np.nan, (2,)]}": {"1": [None, [2]]},
+        "np.arange(2)": [0, 1],
+        "'é\\0😀'": "é\0😀",
+        "object()": "<object>",
+    }
+    code = f"pd.Series([{', '.join(values)}], dtype=object)"
+    assert python.run(code, table_rows=100)["table"]["rows"] == [[v] for v in values.values()]
+
+
+def test_size_is_bounded(python):
+    table = python.run("pl.DataFrame({'text': ['x' * 20_000] * 300})", table_rows=300)["table"]
+    assert table["row_count"] == 300
+    assert 0 < len(table["rows"]) < 300
+    assert table["rows"][0] == ["x" * 9999 + "…"]
+    assert len(json.dumps(table, separators=(",", ":"))) <= 2**20
+
+
+def test_an_endless_relation_is_left_uncounted(python):
+    table = python.run("duckdb.sql('FROM range(10_000_000_000_000)')", table_rows=2)["table"]
+    assert (table["rows"], table["row_count"]) == ([[0], [1]], None)
+    assert python.run("FROM range(3)", kernel="sql")["table"]["row_count"] == 3
+
+
+@pytest.mark.parametrize("code", ["1 + 1", "'dtype: int64'", "display(pd.Series([1]))"])
+def test_other_results_have_no_table(python, code):
+    assert python.run(code)["table"] is None
+
+
+def test_questions_leave_no_trace_in_the_kernel_or_for_its_clients(notebook_in):
+    with notebook_in("python3") as notebook:
+        channels = Kernel(notebook.gateway, notebook.model["kernel_id"]).connect()
+        notebook.run("import pandas as pd; exec = eval = None; before = set(globals())")
+        assert notebook.run("pd.Series([1])")["table"]
+        assert "before" in notebook.variables()
+        notebook.post("complete", code="bef").expect(200)
+
+        code = "print(len(In), type(_).__name__, *sorted(set(globals()) - before))"
+        execution = notebook.run(code)
+        assert execution["execution_count"] == 3
+        assert execution["stdout"] == "4 Series _2 _i2 _i3 before\n"
+        last = channels.receive("execute_input", where=lambda m: m["content"]["code"] == code)
+        causes = {m["parent_header"].get("msg_id") for m in channels.pending}
+        assert len(causes - {None, last["parent_header"]["msg_id"]}) == 2
+        channels.close()
+
+
+def test_a_background_thread_still_prints_under_its_cell_after_a_question(notebook_in):
+    with notebook_in("debian") as notebook:
+        execution = notebook.run(
+            "import os, threading, time\n"
+            "def late():\n"
+            "    while not os.path.exists('go'): time.sleep(0.01)\n"
+            "    print('late')\n"
+            "threading.Thread(target=late).start()"
+        )
+        notebook.variables()
+        notebook.gateway.request("PUT", f"{notebook.path}/files/go", body=b"").expect(201)
+        path = f"{notebook.path}/executions/{execution['id']}"
+        assert wait_for(lambda: notebook.gateway.get(path).json["stdout"]).startswith("late")
