@@ -109,18 +109,24 @@ static json_t *describe_spec(const struct kernelspec *spec, struct string_list *
 static bool list_kernels(const struct call *call, struct error *err)
 {
     const struct v1 *v1 = call->front;
-    AUTO_FREE char *usual = catalog_default(v1->options->default_kernel);
+    const struct profile *profile = owner_choose_profile(
+        call->caller, v1->options->profiles, http_request_query(call->request, "profile"), err);
+
+    if (!profile)
+        return false;
+
+    AUTO_FREE char *usual = catalog_default(profile, v1->options->default_kernel);
     AUTO_STRINGS struct string_list names = {0};
     AUTO_STRINGS struct string_list claimed = {0};
     json_t *kernels = json_array();
 
     /* The default goes first, because it has the first claim to its language. */
     string_list_add(&names, usual);
-    catalog_list(&claimed);
+    catalog_list(profile, &claimed);
     string_list_extend(&names, &claimed);
     for (size_t i = 0; i < names.count; i++) {
         bool is_repeated = i > 0 && strcmp(names.items[i], usual) == 0;
-        struct kernelspec *spec = is_repeated ? NULL : catalog_load(names.items[i], err);
+        struct kernelspec *spec = is_repeated ? NULL : catalog_load(profile, names.items[i], err);
 
         if (spec)
             json_array_append_new(kernels, describe_spec(spec, &claimed));
