@@ -21,14 +21,14 @@ static struct execution *execution_new(int64_t key, const struct record *session
     execution->key = key;
     execution->message_key = message_key;
     execution->count = -1;
-    execution->transcript = (struct transcript){
+    execution->recording = (struct recording){
         .session_key = session->key,
         .execution_key = key,
         /* Room for one message of the largest size, and for two full streams, escaped. */
         .max_bytes = limits->message_bytes + 4 * limits->output_bytes,
         .max_session_bytes = limits->disk_mb * (int64_t)MIB,
     };
-    transcript_init(&execution->transcript);
+    recording_init(&execution->recording);
     return execution;
 }
 
@@ -110,9 +110,9 @@ struct execution *execution_revive(struct store *store, const struct record *ses
 
     struct execution *execution = execution_new(rows_int(&row, 0), session, limits, message_key);
     execution->status = execution_status_parse(rows_text(&row, 1));
-    execution->transcript.last_number = rows_int(&row, 2);
-    execution->transcript.recorded_bytes = rows_int(&row, 3);
-    execution->transcript.truncated = rows_int(&row, 4);
+    execution->recording.last_number = rows_int(&row, 2);
+    execution->recording.recorded_bytes = rows_int(&row, 3);
+    execution->recording.truncated = rows_int(&row, 4);
     return execution;
 }
 
@@ -120,7 +120,7 @@ void execution_free(struct execution *execution)
 {
     if (!execution)
         return;
-    transcript_clear(&execution->transcript);
+    recording_clear(&execution->recording);
     message_release(execution->request);
     string_list_clear(&execution->inputs);
     buffer_clear(&execution->error);
@@ -207,13 +207,13 @@ static void take_count(struct execution *execution, const struct message *messag
 void execution_follow(struct execution *execution, struct message *message)
 {
     execution->is_dirty = true;
-    execution->transcript.truncated |= compose_has_mark(message, MARK_LEFT_OUT);
+    execution->recording.truncated |= compose_has_mark(message, MARK_LEFT_OUT);
     if (compose_has_mark(message, MARK_DEADLINE)) {
         execution->timed_out = true;
         if (execution->is_ours)
             return; /* its status says as much */
     }
-    if (transcript_add(&execution->transcript, message)) {
+    if (recording_add(&execution->recording, message)) {
         if (message_is(message, "error"))
             copy_error(execution, message);
     } else if (message_is(message, "execute_reply")) {
@@ -268,7 +268,7 @@ static struct sql_value json_or_null(const struct buffer *json)
 /* A revived execution knows nothing but its output, so what it lacks stays as it is. */
 static bool write_row(const struct execution *execution, struct store *store, struct error *err)
 {
-    const struct transcript *transcript = &execution->transcript;
+    const struct recording *recording = &execution->recording;
     bool is_judged = execution_status_is_final(execution->status) && execution->id.text[0];
 
     return store_write(
@@ -278,8 +278,8 @@ static bool write_row(const struct execution *execution, struct store *store, st
             "state_lost = max(?, state_lost), error = coalesce(?, error), files = coalesce(?, "
             "files), "
             "result_table = coalesce(?, result_table) WHERE key = ?",
-            SQL_TEXT(execution_status_name(execution->status)), SQL_INT(transcript->last_number),
-            SQL_INT(transcript->recorded_bytes), SQL_INT(transcript->truncated),
+            SQL_TEXT(execution_status_name(execution->status)), SQL_INT(recording->last_number),
+            SQL_INT(recording->recorded_bytes), SQL_INT(recording->truncated),
             execution->count >= 0 ? SQL_INT(execution->count) : SQL_NULL,
             SQL_INT(execution->duration_us), SQL_INT(execution->state_lost),
             is_judged ? json_or_null(&execution->error) : SQL_NULL, json_or_null(&execution->files),
@@ -289,15 +289,15 @@ static bool write_row(const struct execution *execution, struct store *store, st
 
 bool execution_save(struct execution *execution, struct store *store, struct error *err)
 {
-    bool had_output = transcript_has_pending(&execution->transcript);
+    bool had_output = recording_has_pending(&execution->recording);
     bool saved = store_begin(store, err) &&
                  store_finish(store,
-                              transcript_write(&execution->transcript, store, err) &&
+                              recording_write(&execution->recording, store, err) &&
                                   write_row(execution, store, err),
                               err);
 
     if (!saved && had_output)
-        transcript_note_loss(&execution->transcript);
+        recording_note_loss(&execution->recording);
     execution->is_dirty = !saved;
     return saved;
 }

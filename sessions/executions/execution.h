@@ -2,8 +2,8 @@
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/string_list.h"
+#include "sessions/executions/recording.h"
 #include "sessions/executions/status.h"
-#include "sessions/executions/transcript.h"
 #include "sessions/record.h"
 #include "sessions/session_limits.h"
 
@@ -15,7 +15,7 @@ struct execution {
     struct uuid id;
     uint64_t message_key;
     enum execution_status status;
-    struct transcript transcript;
+    struct recording recording;
     bool is_dirty; /* the row is behind */
     size_t code_bytes;
 

@@ -209,7 +209,7 @@ static struct execution *find_finished(struct lane *lane, uint64_t message_key)
 
 static void schedule_save(struct lane *lane, struct execution *execution)
 {
-    if (execution->transcript.pending_bytes >= SAVE_BYTES)
+    if (execution->recording.pending_bytes >= SAVE_BYTES)
         save_progress(lane, execution);
     if (!timer_is_running(lane->save_timer))
         timer_start(lane->save_timer, SAVE_MS);
@@ -229,7 +229,7 @@ static void take_output(struct lane *lane, struct message *message)
             return;
         }
     } else if (message_is_expendable(message) && (execution = find_finished(lane, key))) {
-        execution->is_dirty |= transcript_add(&execution->transcript, message);
+        execution->is_dirty |= recording_add(&execution->recording, message);
     }
     if (execution)
         schedule_save(lane, execution);

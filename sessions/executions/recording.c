@@ -1,4 +1,4 @@
-#include "sessions/executions/transcript.h"
+#include "sessions/executions/recording.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -36,47 +36,47 @@ struct piece {
     struct buffer text; /* a stream's, still escaped */
 };
 
-void transcript_init(struct transcript *transcript)
+void recording_init(struct recording *recording)
 {
-    TAILQ_INIT(&transcript->pending);
+    TAILQ_INIT(&recording->pending);
 }
 
-void transcript_clear(struct transcript *transcript)
+void recording_clear(struct recording *recording)
 {
-    for (struct piece *piece; (piece = TAILQ_FIRST(&transcript->pending)); free(piece)) {
-        TAILQ_REMOVE(&transcript->pending, piece, entry);
+    for (struct piece *piece; (piece = TAILQ_FIRST(&recording->pending)); free(piece)) {
+        TAILQ_REMOVE(&recording->pending, piece, entry);
         message_release(piece->message);
         buffer_clear(&piece->text);
     }
-    transcript->pending_bytes = 0;
+    recording->pending_bytes = 0;
 }
 
-bool transcript_has_pending(const struct transcript *transcript)
+bool recording_has_pending(const struct recording *recording)
 {
-    return !TAILQ_EMPTY(&transcript->pending);
+    return !TAILQ_EMPTY(&recording->pending);
 }
 
-static struct piece *add_piece(struct transcript *transcript, enum kind kind)
+static struct piece *add_piece(struct recording *recording, enum kind kind)
 {
     struct piece *piece = alloc_zeroed(sizeof(*piece));
 
     piece->kind = kind;
-    TAILQ_INSERT_TAIL(&transcript->pending, piece, entry);
+    TAILQ_INSERT_TAIL(&recording->pending, piece, entry);
     return piece;
 }
 
-static void add_stream(struct transcript *transcript, const struct message *message)
+static void add_stream(struct recording *recording, const struct message *message)
 {
-    struct piece *last = TAILQ_LAST(&transcript->pending, pieces);
+    struct piece *last = TAILQ_LAST(&recording->pending, pieces);
     bool is_stderr = json_raw_says(message_field(message, PART_CONTENT, "name"), "stderr");
 
     if (!last || last->kind != KIND_STREAM || last->is_stderr != is_stderr)
-        last = add_piece(transcript, KIND_STREAM);
+        last = add_piece(recording, KIND_STREAM);
     last->is_stderr = is_stderr;
     buffer_append(&last->text, json_raw_inside(message_field(message, PART_CONTENT, "text")));
 }
 
-bool transcript_add(struct transcript *transcript, struct message *message)
+bool recording_add(struct recording *recording, struct message *message)
 {
     enum kind kind = KIND_STREAM;
 
@@ -85,24 +85,24 @@ bool transcript_add(struct transcript *transcript, struct message *message)
     if (message->channel != CHANNEL_IOPUB || kind > KIND_CLEAR)
         return false;
     if (kind == KIND_CLEAR && bytes_is(message_field(message, PART_CONTENT, "wait"), "true")) {
-        transcript->clears_at_next = true;
+        recording->clears_at_next = true;
         return true;
     }
-    if (kind == KIND_CLEAR || (transcript->clears_at_next && kind != KIND_UPDATE)) {
-        transcript->clears_at_next = false;
-        add_piece(transcript, KIND_CLEAR);
+    if (kind == KIND_CLEAR || (recording->clears_at_next && kind != KIND_UPDATE)) {
+        recording->clears_at_next = false;
+        add_piece(recording, KIND_CLEAR);
     }
     if (kind == KIND_STREAM)
-        add_stream(transcript, message);
+        add_stream(recording, message);
     else if (kind != KIND_CLEAR)
-        add_piece(transcript, kind)->message = message_retain(message);
-    transcript->pending_bytes += ROW_OVERHEAD_BYTES + message->parts[PART_CONTENT].len;
+        add_piece(recording, kind)->message = message_retain(message);
+    recording->pending_bytes += ROW_OVERHEAD_BYTES + message->parts[PART_CONTENT].len;
     return true;
 }
 
-/* One run of transcript_write. */
+/* One run of recording_write. */
 struct writer {
-    struct transcript *transcript;
+    struct recording *recording;
     struct store *store;
     int64_t session_bytes;
     struct error *err;
@@ -110,39 +110,39 @@ struct writer {
 
 static void count(struct writer *writer, int64_t bytes)
 {
-    writer->transcript->recorded_bytes += bytes;
+    writer->recording->recorded_bytes += bytes;
     writer->session_bytes += bytes;
 }
 
 static bool insert(struct writer *writer, enum kind kind, const char *display, struct bytes content)
 {
-    struct transcript *transcript = writer->transcript;
+    struct recording *recording = writer->recording;
 
     count(writer, ROW_OVERHEAD_BYTES + (int64_t)content.len);
     return store_write(writer->store,
                        SQL("INSERT INTO outputs VALUES (?, ?, ?, ?, ?)",
-                           SQL_INT(transcript->execution_key), SQL_INT(++transcript->last_number),
+                           SQL_INT(recording->execution_key), SQL_INT(++recording->last_number),
                            SQL_TEXT(type_names[kind]), SQL_TEXT(display), SQL_BYTES(content)),
                        writer->err);
 }
 
 static bool has_room(const struct writer *writer, int64_t bytes)
 {
-    return writer->transcript->recorded_bytes + bytes <= writer->transcript->max_bytes &&
-           writer->session_bytes + bytes <= writer->transcript->max_session_bytes;
+    return writer->recording->recorded_bytes + bytes <= writer->recording->max_bytes &&
+           writer->session_bytes + bytes <= writer->recording->max_session_bytes;
 }
 
 /* The notice overfills the record for good, so it is written only once. */
 static bool note_full(struct writer *writer)
 {
-    struct transcript *transcript = writer->transcript;
+    struct recording *recording = writer->recording;
 
-    transcript->truncated = true;
-    if (transcript->recorded_bytes > transcript->max_bytes)
+    recording->truncated = true;
+    if (recording->recorded_bytes > recording->max_bytes)
         return true;
 
     bool written = insert(writer, KIND_STREAM, NULL, BYTES(FULL_NOTICE));
-    transcript->recorded_bytes += transcript->max_bytes;
+    recording->recorded_bytes += recording->max_bytes;
     return written;
 }
 
@@ -158,13 +158,13 @@ static bool delete_rows(struct writer *writer, struct sql sql)
 
 static bool write_clear(struct writer *writer)
 {
-    struct transcript *transcript = writer->transcript;
+    struct recording *recording = writer->recording;
 
     if (!delete_rows(writer,
                      SQL("DELETE FROM outputs WHERE execution = ? RETURNING length(content)",
-                         SQL_INT(transcript->execution_key))))
+                         SQL_INT(recording->execution_key))))
         return false;
-    transcript->recorded_bytes = 0;
+    recording->recorded_bytes = 0;
     return insert(writer, KIND_CLEAR, NULL, BYTES("{}"));
 }
 
@@ -190,14 +190,14 @@ static bool update_display(struct writer *writer, const char *display, struct by
         writer->err);
 }
 
-static char *display_of(const struct transcript *transcript, const struct message *message)
+static char *display_of(const struct recording *recording, const struct message *message)
 {
     struct bytes id =
         json_raw_member(message_field(message, PART_CONTENT, "transient"), "display_id");
 
     if (!json_raw_is_string(id))
         return NULL;
-    return alloc_format("%" PRId64 ":%" PRIx64, transcript->session_key, hash_bytes(id));
+    return alloc_format("%" PRId64 ":%" PRIx64, recording->session_key, hash_bytes(id));
 }
 
 static bool write_piece(struct writer *writer, const struct piece *piece)
@@ -213,14 +213,14 @@ static bool write_piece(struct writer *writer, const struct piece *piece)
         buffer_append(&stream, buffer_bytes(&piece->text));
         buffer_add(&stream, "\"}");
     } else if (piece->kind == KIND_DISPLAY || piece->kind == KIND_UPDATE) {
-        display = display_of(writer->transcript, piece->message);
+        display = display_of(writer->recording, piece->message);
     }
 
     /* An update is kept only for those who follow the execution, and only the latest matters. */
     if (piece->kind == KIND_UPDATE &&
         !delete_rows(writer, SQL("DELETE FROM outputs WHERE display = ? AND execution = ? AND "
                                  "type = 'update_display_data' RETURNING length(content)",
-                                 SQL_TEXT(display), SQL_INT(writer->transcript->execution_key))))
+                                 SQL_TEXT(display), SQL_INT(writer->recording->execution_key))))
         return false;
 
     struct bytes content =
@@ -231,36 +231,36 @@ static bool write_piece(struct writer *writer, const struct piece *piece)
            insert(writer, piece->kind, display, content);
 }
 
-static bool write_pieces(struct transcript *transcript, struct store *store, struct error *err)
+static bool write_pieces(struct recording *recording, struct store *store, struct error *err)
 {
     AUTO_ROWS struct rows rows =
         store_read(store, SQL("SELECT recorded_bytes FROM sessions WHERE key = ?",
-                              SQL_INT(transcript->session_key)));
-    struct writer writer = {transcript, store, rows_next(&rows) ? rows_int(&rows, 0) : 0, err};
+                              SQL_INT(recording->session_key)));
+    struct writer writer = {recording, store, rows_next(&rows) ? rows_int(&rows, 0) : 0, err};
     const struct piece *piece;
 
     if (!rows_check(&rows, err))
         return false;
     rows_close(&rows);
-    TAILQ_FOREACH (piece, &transcript->pending, entry) {
+    TAILQ_FOREACH (piece, &recording->pending, entry) {
         if (!write_piece(&writer, piece))
             return false;
     }
     return store_write(store,
                        SQL("UPDATE sessions SET recorded_bytes = ? WHERE key = ?",
-                           SQL_INT(writer.session_bytes), SQL_INT(transcript->session_key)),
+                           SQL_INT(writer.session_bytes), SQL_INT(recording->session_key)),
                        err);
 }
 
-bool transcript_write(struct transcript *transcript, struct store *store, struct error *err)
+bool recording_write(struct recording *recording, struct store *store, struct error *err)
 {
-    bool written = !transcript_has_pending(transcript) || write_pieces(transcript, store, err);
+    bool written = !recording_has_pending(recording) || write_pieces(recording, store, err);
 
-    transcript_clear(transcript);
+    recording_clear(recording);
     return written;
 }
 
-void transcript_note_loss(struct transcript *transcript)
+void recording_note_loss(struct recording *recording)
 {
-    transcript->truncated = true;
+    recording->truncated = true;
 }

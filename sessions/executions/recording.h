@@ -8,7 +8,7 @@
 /* One execution's output on its way into the store. Messages gather here, with the pieces of a
  * stream joined, until they are written in one step. nbformat's rules for clear_output and for
  * display updates are applied then, so the stored rows are always what a notebook would show. */
-struct transcript {
+struct recording {
     int64_t session_key;
     int64_t execution_key;
     int64_t last_number;    /* of the rows written so far */
@@ -22,15 +22,15 @@ struct transcript {
 };
 
 /* Call once the members above `truncated` are set. */
-void transcript_init(struct transcript *transcript);
-void transcript_clear(struct transcript *transcript);
+void recording_init(struct recording *recording);
+void recording_clear(struct recording *recording);
 
 /* Takes note of a message if it is output, and returns whether it was. */
-bool transcript_add(struct transcript *transcript, struct message *message);
+bool recording_add(struct recording *recording, struct message *message);
 
-bool transcript_has_pending(const struct transcript *transcript);
+bool recording_has_pending(const struct recording *recording);
 
 /* Writes what has gathered, within the caller's step. It is dropped whatever the result; call
- * transcript_note_loss if the step was not kept. */
-bool transcript_write(struct transcript *transcript, struct store *store, struct error *err);
-void transcript_note_loss(struct transcript *transcript);
+ * recording_note_loss if the step was not kept. */
+bool recording_write(struct recording *recording, struct store *store, struct error *err);
+void recording_note_loss(struct recording *recording);
