@@ -34,6 +34,7 @@ void budget_release(struct budget *budget)
     fd_close(&budget->init);
     fd_close(&budget->shim);
     free(budget->pulse.stopped.pids);
+    free(budget->workspace);
     free(budget);
 }
 
@@ -42,7 +43,7 @@ static bool impose(struct budget *budget, struct error *err)
     const struct budgets *host = budget->host;
 
     return cgroup_session_create(&host->cgroups, budget->id.text, &budget->limits, err) &&
-           (!host->has_quotas ||
+           (!budget->has_quota ||
             quota_impose(host->workspaces_fd, budget->id.text,
                          budget->limits.disk_mb * (int64_t)MIB, &budget->project, err));
 }
@@ -74,10 +75,10 @@ static void plan_jail(const struct budget *budget, struct jail_plan *jail)
 
     jail->tmp_bytes = limits->memory_mb * (int64_t)MIB / 2;
     jail->limits = (struct jail_limits){
-        .file_bytes = host->has_quotas ? 0 : limits->disk_mb * (int64_t)MIB,
+        .file_bytes = budget->has_quota ? 0 : limits->disk_mb * (int64_t)MIB,
         .processes = counts_processes ? limits->pids + SHIM_THREADS : 0,
         .open_files = OPEN_FILES,
-        .forbid_fallocate = !host->has_quotas,
+        .forbid_fallocate = !budget->has_quota,
         .memory_bytes = limits->memory_mb * (int64_t)MIB,
         .cpus = limits->cpus,
     };
@@ -99,6 +100,10 @@ struct budget *budget_new(struct budgets *budgets, struct session *session, stru
     budget->host = budgets;
     memcpy(budget->id.text, session_id(session), sizeof(budget->id.text));
     budget->limits = *session_limits(session);
+    budget->workspace =
+        record_workspace_path(session_record(session), session_services(session)->state);
+    /* A quota covers only what is made after it, and a named workspace may be older and shared. */
+    budget->has_quota = budgets->has_quotas && !session_record(session)->workspace;
     budget->references = 1;
     budget->session = session;
     budget->init = budget->shim = -1;
@@ -108,7 +113,7 @@ struct budget *budget_new(struct budgets *budgets, struct session *session, stru
     budgets->count++;
     plan_jail(budget, jail);
 
-    budget->is_ready = budgets->cgroups.count == 0 && !budgets->has_quotas;
+    budget->is_ready = budgets->cgroups.count == 0 && !budget->has_quota;
     if (!budget->is_ready)
         workers_run(budgets->setup, set_up, on_set_up, budget_retain(budget));
     return budget;
@@ -202,6 +207,8 @@ json_t *budget_enforcement(const struct budget *budget)
 
         if (firmness == FIRMNESS_SOFT && resource != RESOURCE_DISK && budget->is_blind)
             firmness = FIRMNESS_NONE;
+        if (resource == RESOURCE_DISK && !budget->has_quota)
+            firmness = FIRMNESS_SOFT;
         json_object_set_new(json, resource_key(resource), json_string(firmness_word(firmness)));
     }
     return json;

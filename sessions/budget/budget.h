@@ -13,7 +13,7 @@
 struct budget;
 struct session;
 
-/* The session has its id, its limits and an empty workspace. Adds the limits to `jail`. */
+/* The session has its id, its limits and its workspace. Adds the limits to `jail`. */
 struct budget *budget_new(struct budgets *budgets, struct session *session, struct jail_plan *jail);
 
 /* Follow it with budgets_clear_session. */

@@ -46,14 +46,14 @@ static void measure(struct survey *survey)
     struct budget *budget = survey->budget;
     const struct budgets *host = budget->host;
 
-    if (host->has_quotas) {
+    if (budget->has_quota) {
         survey->used_bytes = quota_used_bytes(host->workspaces_fd, budget->project);
         return;
     }
     survey->files = census_files(survey->init, host->device);
     survey->used_bytes =
         survey->files.unlinked_bytes +
-        disk_walk(host->workspaces_fd, budget->id.text, survey->enough_bytes, &budget->is_freed);
+        disk_walk(AT_FDCWD, budget->workspace, survey->enough_bytes, &budget->is_freed);
 }
 
 static int64_t thread_cpu_ms(void)
@@ -101,7 +101,7 @@ static bool eats_reserve(const struct budget *budget, const struct survey *surve
 static struct survey *survey_new(struct budget *budget, bool follows_kill)
 {
     struct survey *survey = alloc_zeroed(sizeof(*survey));
-    bool is_exempt = follows_kill || budget->host->has_quotas;
+    bool is_exempt = follows_kill || budget->has_quota;
 
     *survey = (struct survey){
         .budget = budget_retain(budget),

@@ -88,7 +88,7 @@ void budget_explain(struct budget *budget, const json_t *outcome, bool was_resta
         /* It fitted before, so the memory is held by something that outlives kernels. */
         if (was_restarting)
             timer_start(budget->renewal, 0);
-    } else if (signal == SIGXFSZ && !budget->host->has_quotas) {
+    } else if (signal == SIGXFSZ && !budget->has_quota) {
         death_set(death, "disk", "it wrote a file past the disk limit of %" PRId64 " MiB (disk_mb)",
                   budget->limits.disk_mb);
     } else if (signal != SIGKILL && claim(&budget->refused_forks)) {

@@ -83,6 +83,8 @@ struct budget {
     struct budgets *host;
     struct uuid id;
     struct limits limits;
+    char *workspace;
+    bool has_quota;
     atomic_bool is_freed;
     size_t references;
     struct session *session;

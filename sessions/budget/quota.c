@@ -67,7 +67,8 @@ bool quota_impose(int directory_fd, const char *name, int64_t bytes, uint32_t *p
 
     if (fd < 0 || ioctl(fd, FS_IOC_FSGETXATTR, &attributes) < 0)
         return error_errno(err, "read the workspace's project");
-    if (!choose_project(fd, project, err))
+    *project = attributes.fsx_projid;
+    if (*project - FIRST_PROJECT >= PROJECT_COUNT && !choose_project(fd, project, err))
         return false;
     attributes.fsx_projid = *project;
     attributes.fsx_xflags |= FS_XFLAG_PROJINHERIT;

@@ -10,7 +10,8 @@
 /* Fails, saying why, unless we can set a quota that the file system under `fd` will enforce. */
 bool quota_is_available(int fd, struct error *err);
 
-/* Makes the empty directory `name` a project of its own, and gives that project's number. */
+/* Makes the directory `name` a project of its own, unless an earlier call has, and gives that
+ * project's number. The first time, it must be empty. */
 bool quota_impose(int directory_fd, const char *name, int64_t bytes, uint32_t *project,
                   struct error *err);
 

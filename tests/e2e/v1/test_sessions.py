@@ -121,3 +121,11 @@ def test_a_jupyter_client_picks_its_workspace_and_profile(gateway):
     session.get("").expect(404)
     with gateway.start_kernel(env=env | {"KERNEL_WORKING_DIR": "sub"}) as kernel:
         assert kernel.execute("open('a.csv').read()").result == "'1,2'"
+
+
+def test_a_named_workspace_counts_towards_the_disk_limit(gateway):
+    with Session.create(gateway, workspace="counted") as first:
+        first.execute("open('big', 'wb').write(b'x' * 20 * 2**20)")
+    with Session.create(gateway, workspace="counted") as second:
+        wait_for(lambda: second.model["usage"]["disk_mb"] == 20)
+    gateway.delete("/v1/workspaces/counted").expect(204)
