@@ -67,12 +67,16 @@ class Lab:
 
     def inside(self, *probe, kernel=None):
         """Runs one of probes.py in a jail, and returns the outcome."""
-        code = f"{PROBES}\nprint(json.dumps(attempt(*{json.loads(json.dumps(probe, default=str))})))"
+        code = (
+            f"{PROBES}\nprint(json.dumps(attempt(*{json.loads(json.dumps(probe, default=str))})))"
+        )
         return json.loads((kernel or self.kernel).execute(code).ok().stdout)
 
     def outside(self, *probe):
         """Runs it as the gateway's user, with no jail."""
-        code = "import json, sys, probes; print(json.dumps(probes.attempt(*json.loads(sys.argv[1]))))"
+        code = (
+            "import json, sys, probes; print(json.dumps(probes.attempt(*json.loads(sys.argv[1]))))"
+        )
         argv = ["/usr/bin/python3", "-B", "-c", code, json.dumps(probe, default=str)]
         return json.loads(self.scratch.run(*argv, cwd=self.probes.parent).stdout)
 

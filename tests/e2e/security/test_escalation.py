@@ -62,7 +62,9 @@ def test_the_filter_refuses_with_an_errno(lab, name):
 
 
 def test_a_kernel_has_no_privileges(lab):
-    status = dict(line.split(":", 1) for line in lab.inside("read", "/proc/self/status").splitlines())
+    status = dict(
+        line.split(":", 1) for line in lab.inside("read", "/proc/self/status").splitlines()
+    )
     for name in ("CapEff", "CapPrm", "CapInh", "CapBnd", "CapAmb"):
         assert int(status[name], 16) == 0
     assert status["NoNewPrivs"].strip() == "1"
@@ -102,7 +104,9 @@ def test_ordinary_work_is_allowed(lab, name):
 
 def test_a_compiler_works(lab):
     require(shutil.which("cc", path="/usr/bin"), "/usr/bin/cc")
-    cell = "!echo 'int main(void) { return 42; }' | /usr/bin/cc -xc -o answer - && ./answer; echo $?"
+    cell = (
+        "!echo 'int main(void) { return 42; }' | /usr/bin/cc -xc -o answer - && ./answer; echo $?"
+    )
     assert lab.kernel.execute(cell).ok().stdout.strip() == "42"
 
 
@@ -123,7 +127,9 @@ def test_the_debugger_stops_at_a_breakpoint(lab):
         ask("setBreakpoints", source={"path": path}, breakpoints=[{"line": 2}])
         ask("configurationDone")
         running = kernel.channels.submit(code)
-        stop = kernel.channels.receive("debug_event", where=lambda m: m.content["event"] == "stopped")
+        stop = kernel.channels.receive(
+            "debug_event", where=lambda m: m.content["event"] == "stopped"
+        )
         thread = stop.content["body"]["threadId"]
         frame = ask("stackTrace", threadId=thread)["stackFrames"][0]
         assert ask("evaluate", expression="answer + 1", frameId=frame["id"])["result"] == "43"

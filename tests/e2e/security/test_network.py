@@ -43,7 +43,10 @@ def test_a_refusal_names_the_host_and_is_logged(lab):
 def test_a_session_reaches_the_hosts_that_it_asked_for(lab):
     port = lab.origin.port
     with start(lab, "asking", f"a.example.test:{port}, b.example.test:{port}") as kernel:
-        assert lab.inside("fetch", f"http://b.example.test:{port}/", kernel=kernel) == [200, "hello"]
+        assert lab.inside("fetch", f"http://b.example.test:{port}/", kernel=kernel) == [
+            200,
+            "hello",
+        ]
         for host in (f"c.example.test:{port}", f"{ADDRESS}:{port}"):
             assert lab.inside("fetch", f"http://{host}/", kernel=kernel)[0] == 403
         assert lab.inside("fetch", f"http://b.example.test:{port}/")[0] == 403
