@@ -292,7 +292,7 @@ struct session *session_new(struct services *services, const struct session_requ
     session->runner = runner_new(session, workspace);
     session->budget = budget_new(services->budgets, session, &session->jail);
     session->network = network_new(services->loop, session, session->jail.host_id, &allow);
-    audit_session_start(session);
+    audit_session_start(session, was_stopped);
     session->roster = roster_new(session);
     session->timer = timer_new(services->loop, on_timer, session);
     session_touch(session);

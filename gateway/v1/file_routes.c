@@ -158,11 +158,24 @@ static bool read_action(json_t *body, struct file_request *request, struct error
            json_field_bool(body, "overwrite", &request->overwrites, err);
 }
 
-bool v1_files_serve(const struct call *call, const struct workspace *workspace, struct error *err)
+static void record_change(const struct call *call, struct audit_subject subject, const char *name)
+{
+    const char *to = json_string_value(json_object_get(call->body, "to"));
+
+    audit_record(subject, "file_change",
+                 json_pack("{ss so so* ss*}", "method", http_request_method(call->request), "path",
+                           audit_text(call->path), "to", to ? audit_text(to) : NULL, "workspace",
+                           name));
+}
+
+bool v1_files_serve(const struct call *call, const struct workspace *workspace,
+                    struct audit_subject subject, const char *name, struct error *err)
 {
     const char *method = http_request_method(call->request);
     struct file_request request = {.action = FILE_DELETE, .path = call->path};
 
+    if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
+        record_change(call, subject, name);
     if (strcmp(method, "PUT") == 0)
         return v1_files_upload(call, workspace, err);
     if (strcmp(method, "POST") == 0)
@@ -186,7 +199,9 @@ static bool serve_session_files(const struct call *call, struct error *err)
 
     if (found.session)
         session_touch(found.session);
-    return v1_files_serve(call, &workspace, err);
+
+    struct audit_subject subject = {call->caller->name, found.record->owner, found.record->id.text};
+    return v1_files_serve(call, &workspace, subject, found.record->workspace, err);
 }
 
 const struct route v1_file_routes[] = {

@@ -3,12 +3,16 @@
 #include <limits.h>
 
 #include "gateway/api/router.h"
+#include "sessions/audit/audit.h"
 #include "sessions/workspace/files.h"
 
 /* The file routes, which are the same for a session's workspace and for a named one. Each function
  * that takes a call acts on `call->path`, as a route's handler would. */
 
-bool v1_files_serve(const struct call *call, const struct workspace *workspace, struct error *err);
+/* A change goes into the audit log under `subject`, with the workspace's `name` if it has one. */
+bool v1_files_serve(const struct call *call, const struct workspace *workspace,
+                    struct audit_subject subject, const char *name, struct error *err);
+
 bool v1_files_upload(const struct call *call, const struct workspace *workspace, struct error *err);
 
 /* `on_directory` takes over the request if the path turns out to lead to a directory. Its call has

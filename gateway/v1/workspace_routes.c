@@ -74,6 +74,12 @@ static struct workspaces *host_of(const struct call *call)
     return manager_workspaces(v1->manager);
 }
 
+/* Even an admin's names are its own. */
+static struct audit_subject subject_of(const struct call *call)
+{
+    return (struct audit_subject){.actor = call->caller->name, .owner = call->caller->name};
+}
+
 static bool inquire(const struct call *call, const char *name, const struct file_request *request,
                     int status, struct error *err)
 {
@@ -142,6 +148,8 @@ static bool delete_workspace(const struct call *call, struct error *err)
                          "a running session uses the workspace: delete the session first");
     if (!named_delete(host_of(call), owner, call->params[0], err))
         return false;
+    audit_record(subject_of(call), "workspace_delete",
+                 json_pack("{ss}", "workspace", call->params[0]));
     http_respond_empty(call->request, 204);
     return true;
 }
@@ -158,7 +166,7 @@ static bool serve_files(const struct call *call, struct error *err)
         !named_locate(host_of(call), owner_name(call->caller), call->params[0], &workspace, err))
         return false;
     workspace.limit_bytes = profile->limits.disk_mb * (int64_t)MIB;
-    return v1_files_serve(call, &workspace, err);
+    return v1_files_serve(call, &workspace, subject_of(call), call->params[0], err);
 }
 
 const struct route v1_workspace_routes[] = {

@@ -56,6 +56,19 @@ test-e2e: test-programs kernel-env languages-env tools-env
 test-long:
 	@$(MAKE) --no-print-directory test-e2e ARGS="-m long $(ARGS)"
 
+# As root. The image lies outside the checkout, which may be closed to the tests' ordinary user.
+IMAGE ?= /var/tmp/cellblock-test-image
+
+.PHONY: test-image
+test-image: $(IMAGE).complete
+	@CELLBLOCK_TEST_IMAGE=$(IMAGE) $(MAKE) --no-print-directory test-e2e \
+	    ARGS="tests/e2e/security/test_image.py $(ARGS)"
+
+$(IMAGE).complete:
+	@$(SETUP) packages image
+	debootstrap --variant=minbase --include=python3-ipykernel bookworm $(IMAGE)
+	@touch $@
+
 test-sanitize:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize SANITIZE=1 test
 

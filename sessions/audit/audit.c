@@ -60,9 +60,10 @@ struct audit_subject audit_on(const struct session *session, const char *actor)
     return (struct audit_subject){actor, session_owner(session), session_id(session)};
 }
 
-void audit_session_start(const struct session *session)
+void audit_session_start(const struct session *session, bool resumes)
 {
-    audit_record(audit_on(session, session_owner(session)), "session_start",
+    audit_record(audit_on(session, resumes ? NULL : session_owner(session)),
+                 resumes ? "session_resume" : "session_start",
                  json_pack("{ss so so}", "profile", session_profile(session)->name, "limits",
                            limits_to_json(session_limits(session)), "network",
                            session_network(session)));

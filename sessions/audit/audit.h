@@ -37,7 +37,8 @@ void audit_record(struct audit_subject subject, const char *event, json_t *detai
 /* A string for a record, from a user's text of any size and encoding. */
 json_t *audit_text(const char *text);
 
-void audit_session_start(const struct session *session);
+/* A session that resumes has no actor: an admin may have asked, as the records after it say. */
+void audit_session_start(const struct session *session, bool resumes);
 
 /* Records an event that has no details but the kernel that it befell. `actor` may be NULL. */
 void audit_kernel(const struct kernel *kernel, const char *actor, const char *event);

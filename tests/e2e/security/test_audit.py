@@ -17,6 +17,7 @@ def test_a_session_is_followed_from_start_to_end(one_lab):
             borrowed.execute("", user_expressions={"hidden": "6 * 7"}).ok()
             borrowed.execute("#" * 100_000).ok()
             borrowed.interrupt()
+            one_lab.gateway.request("PUT", f"/v1/sessions/{session}/files/a", body=b"").expect(201)
 
     one_lab.audit(session=session, event="session_end")
     records = one_lab.audit(session=session)
@@ -27,6 +28,7 @@ def test_a_session_is_followed_from_start_to_end(one_lab):
         ("execute", "deputy"),
         ("execute", "deputy"),
         ("kernel_interrupt", "deputy"),
+        ("file_change", "admin"),
         ("session_stop", "deputy"),
         ("session_end", None),
     ]

@@ -21,6 +21,7 @@ def test_a_stranger_cannot_tell_that_a_kernel_exists(lab):
     alice, bob = lab.client("alice"), lab.client("bob")
     with Kernel.start(alice) as kernel:
         binding = bind(alice, "shared.ipynb", id=kernel.id).expect(201).json["id"]
+        session = f"/v1/sessions/{kernel.model['cellblock']['session_id']}"
         requests = [
             ("GET", kernel.path, None),
             ("POST", f"{kernel.path}/interrupt", None),
@@ -28,11 +29,16 @@ def test_a_stranger_cannot_tell_that_a_kernel_exists(lab):
             ("GET", f"/api/sessions/{binding}", None),
             ("PATCH", f"/api/sessions/{binding}", {"name": "renamed"}),
             ("POST", "/api/sessions", {"path": "b", "type": "file", "kernel": {"id": kernel.id}}),
+            ("GET", session, None),
+            ("PUT", f"{session}/files/a", {}),
+            ("GET", f"{session}/files/a", None),
         ]
         for request in requests:
             bob.request(*request).expect(404)
             assert alice.request(*request).status < 300
         bob.delete(kernel.path).expect(404)
+        bob.delete(session).expect(404)
+        assert session.split("/")[-1].encode() not in bob.get("/v1/sessions").expect(200).body
         bob.delete(f"/api/sessions/{binding}").expect(404)
         with pytest.raises(WebSocketBadStatusException, match="404"):
             Kernel(bob, kernel.id).connect()

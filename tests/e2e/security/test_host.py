@@ -88,7 +88,7 @@ def test_a_device_is_there_only_if_the_profile_names_it(lab):
 
 
 PLANT = """
-import glob, os
+import os
 os.symlink({canary!r}, "file-link")
 os.symlink(os.path.dirname({canary!r}), "directory-link")
 os.mkfifo("fifo")
@@ -109,6 +109,11 @@ def test_planted_links_and_fifos_harm_nothing(lab):
         workspace = lab.workspace(kernel)
         kernel.execute(PLANT.format(canary=str(lab.canary))).ok()
         assert lab.outside("read", workspace / "file-link") == "canary"
+
+        files = f"/v1/sessions/{kernel.model['cellblock']['session_id']}/files"
+        for path in ("file-link", "directory-link/canary", "fifo"):
+            assert 400 <= lab.gateway.get(f"{files}/{path}").status < 500
+            assert lab.gateway.request("PUT", f"{files}/{path}", body=b"changed").status < 500
 
         for plant in (f"os.symlink({str(lab.canary)!r}, path)", "os.mkfifo(path)"):
             kernel.execute(REPLACE_CONNECTION_FILE.format(plant=plant)).ok()

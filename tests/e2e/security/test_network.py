@@ -92,7 +92,7 @@ def test_the_proxy_starts_on_demand_and_again_if_it_dies(one_lab):
 
 
 TUNNEL = """
-import http.client
+import http.client, select
 tunnel = http.client.HTTPConnection("127.0.0.1", 3128)
 tunnel.set_tunnel({host!r})
 def ask():
@@ -111,9 +111,11 @@ def test_new_rules_are_in_force_by_the_time_of_the_answer(lab):
         answer = lab.gateway.request("PUT", path, {"allow": [host.upper()]}).expect(200)
         assert answer.json == lab.gateway.get(path).json == {"allow": [host]}
         assert kernel.execute(TUNNEL.format(host=host) + "ask()").result == "b'hello'"
+        assert kernel.execute("ask()").result == "b'hello'"
 
         lab.gateway.request("PUT", path, {"allow": []}).expect(200)
-        assert kernel.execute("tunnel.sock.recv(1)").result in ("b''", None)
+        assert kernel.execute("select.select([tunnel.sock], [], [], 0)[0] != []").result == "True"
+        assert kernel.execute("ask()").status == "error"
         assert lab.inside("fetch", f"http://{host}/", kernel=kernel)[0] == 403
         assert lab.audit(event="network_change", session=session_of(kernel), allow=[host])
 
