@@ -25,13 +25,11 @@
 
 enum {
     MAX_PATH_BYTES = 1024,
-    MAX_WATCHES = 8192, /* for one workspace, as is the next */
-    MAX_VISITS = 8192,
+    MAX_VISITS = 8192,            /* for one workspace */
     MAX_EVENTS_PER_SECOND = 4096, /* for one directory */
     MAX_READS_PER_DRAIN = 256,    /* enough for a full queue of the usual length */
     SLICE_MS = 2,
     REST_MS = 5,
-    CATCH_UP_MS = 100,
 };
 
 static const char *const caches[] = {
@@ -146,7 +144,7 @@ static struct directory *watch_directory(struct changes *changes, int fd)
 
     if (watch_id < 0 || directory)
         return directory && directory->changes == changes ? directory : NULL;
-    if (changes->directory_count == MAX_WATCHES) {
+    if (changes->directory_count == CHANGES_MAX_WATCHES) {
         inotify_rm_watch(hub->inotify, watch_id);
         return NULL;
     }
@@ -231,10 +229,8 @@ static void examine(struct changes *changes, const struct visit *visit, const ch
         journal_note(&changes->journal, path, stamp(changes->hub), 0);
 }
 
-static void pay_visits(struct changes *changes, int64_t budget_ms)
+static void pay_visits(struct changes *changes, int64_t deadline_ms)
 {
-    int64_t deadline_ms = clock_now_ms() + budget_ms;
-
     while (changes->visit_count > 0 && clock_now_ms() < deadline_ms) {
         struct visit *visit = STAILQ_FIRST(&changes->visits);
         const struct dirent *entry = NULL;
@@ -352,20 +348,22 @@ static void on_rested(void *context)
     }
     TAILQ_REMOVE(&hub->followed, changes, link);
     TAILQ_INSERT_TAIL(&hub->followed, changes, link);
-    pay_visits(changes, SLICE_MS);
+    pay_visits(changes, clock_now_ms() + SLICE_MS);
     on_events(hub);
 }
 
+/* A survey waits for earlier visits, or surveys would pile up where each takes several calls. */
 static void catch_up(struct changes *changes)
 {
-    drain(changes->hub);
-    if (changes->blind_since_us != 0 && !changes->is_busy) {
-        int64_t since_us = changes->blind_since_us;
+    int64_t deadline_ms = clock_now_ms() + CHANGES_CATCH_UP_MS;
 
+    drain(changes->hub);
+    pay_visits(changes, deadline_ms);
+    if (changes->blind_since_us != 0 && !changes->is_busy) {
+        plan_visit(changes, "", VISIT_SURVEY, changes->blind_since_us);
         changes->blind_since_us = 0;
-        plan_visit(changes, "", VISIT_SURVEY, since_us);
+        pay_visits(changes, deadline_ms);
     }
-    pay_visits(changes, CATCH_UP_MS);
     if (changes->is_busy)
         rest(changes->hub);
 }

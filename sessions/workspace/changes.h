@@ -14,7 +14,9 @@ struct changes;
 struct change_hub;
 
 enum {
-    CHANGES_MAX_PATHS = 1000
+    CHANGES_MAX_PATHS = 1000,
+    CHANGES_MAX_WATCHES = 4096, /* directories of one workspace */
+    CHANGES_CATCH_UP_MS = 100,
 };
 
 struct change_hub *change_hub_new(struct event_base *loop, struct error *err);
@@ -32,5 +34,5 @@ uint64_t changes_mark(struct changes *changes);
  * CHANGES_MAX_PATHS.
  *
  * Directories that are new, flooded with events or beyond the watches to be had are read instead.
- * A call spends a bounded time on that, and misses what it does not reach. */
+ * A call spends at most CHANGES_CATCH_UP_MS on that, and misses what it does not reach. */
 void changes_since(struct changes *changes, uint64_t mark, struct string_list *paths);

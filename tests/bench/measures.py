@@ -9,6 +9,7 @@ import psutil
 
 from .neighbour import sample_alone_and_beside
 from .routes import Served
+from .transfer import move_file
 
 KERNELS_PER_ROUTE = 3
 CELLS_PER_TURN = 20
@@ -87,6 +88,14 @@ def neighbour(routes, scale):
     yield Row("The same at p99, times alone", {route.name: p99(beside) / p99(alone)})
 
 
+def transfer(routes, scale):
+    gateway = next(route.server for route in routes if route.name == "cellblock")
+    moved = move_file(gateway, scale(2000))
+    yield Row("Upload of a large file (MB/s)", {"cellblock": moved.upload_mb_s})
+    yield Row("Download of it (MB/s)", {"cellblock": moved.download_mb_s})
+    yield Row("Memory that both added (MB)", {"cellblock": moved.added_mb}, max_value=20)
+
+
 def memory(routes, _):
     """Comes last, so that the servers are measured after work, not fresh."""
     helpers = {}
@@ -110,4 +119,4 @@ def helper_megabytes(server):
     return sum(member.memory_full_info().uss for member in helpers) / 1e6
 
 
-MEASURES = {"round-trip": round_trip, "start": start, "neighbour": neighbour, "memory": memory}
+MEASURES = {"round-trip": round_trip, "start": start, "neighbour": neighbour, "transfer": transfer, "memory": memory}

@@ -1,0 +1,284 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/buffer.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/fd.h"
+#include "protocol/base/file.h"
+#include "protocol/base/tree.h"
+#include "sessions/workspace/changes.h"
+
+enum {
+    PATIENCE_MS = 30000,
+    FILE_CLOCK_LAG_US = 20000,
+};
+
+/* The tests run in `directory`/home, which is the workspace. */
+static struct {
+    char directory[40];
+    struct event_base *loop;
+    struct change_hub *hub;
+    struct changes *changes;
+    uint64_t mark;
+} rig;
+
+static struct changes *follow(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_PATH);
+
+    return changes_new(rig.hub, fd);
+}
+
+static int set_up(void **state)
+{
+    struct error err;
+
+    snprintf(rig.directory, sizeof(rig.directory), "/tmp/cellblock-changes-XXXXXX");
+    assert_int_equal(chdir(mkdtemp(rig.directory)) | mkdir("home", 0700) | chdir("home"), 0);
+    rig.loop = event_base_new();
+    rig.hub = change_hub_new(rig.loop, &err);
+    assert_non_null(rig.hub);
+    rig.changes = follow(".");
+    rig.mark = changes_mark(rig.changes);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    changes_free(rig.changes);
+    change_hub_free(rig.hub);
+    event_base_free(rig.loop);
+    return chdir("/") || !tree_remove(AT_FDCWD, rig.directory, &(struct error){0});
+}
+
+static void append(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_APPEND, 0600);
+
+    assert_int_equal(write(fd, "x", 1), 1);
+}
+
+static void make(const char *directory)
+{
+    assert_true(file_make_directories(directory, 0700, &(struct error){0}));
+}
+
+/* Until the times of existing files can be told from those of new ones. */
+static void let_files_age(void)
+{
+    usleep(FILE_CLOCK_LAG_US);
+}
+
+static char *changed(void)
+{
+    AUTO_STRINGS struct string_list paths = {0};
+    AUTO_BUFFER struct buffer text = {0};
+
+    changes_since(rig.changes, rig.mark, &paths);
+    for (size_t i = 0; i < paths.count; i++)
+        buffer_format(&text, "%s%s", i > 0 ? " " : "", paths.items[i]);
+    return alloc_string(buffer_bytes(&text).data);
+}
+
+/* Where directories must be read, one call may run out of time on a busy machine. */
+static void expect(const char *paths)
+{
+    int64_t give_up_ms = clock_now_ms() + PATIENCE_MS;
+    AUTO_FREE char *text = NULL;
+
+    for (bool was_slow = true; was_slow && clock_now_ms() < give_up_ms;) {
+        int64_t start_ms = clock_now_ms();
+
+        free(text);
+        text = changed();
+        was_slow = clock_now_ms() - start_ms >= CHANGES_CATCH_UP_MS && strcmp(text, paths) != 0;
+    }
+    assert_string_equal(text, paths);
+    rig.mark = changes_mark(rig.changes);
+}
+
+static void test_each_write_belongs_to_one_interval(void **state)
+{
+    append("b");
+    append("a");
+    append("b");
+    append("\xff");
+    expect("? a b");
+    expect("");
+
+    AUTO_CLOSE int fd = open("a", O_WRONLY);
+
+    expect("");
+    assert_int_equal(write(fd, "y", 1), 1);
+    expect("a");
+    let_files_age();
+    expect("");
+    fd_close(&fd);
+    expect("");
+}
+
+static void test_only_regular_files_that_remain_count(void **state)
+{
+    append("gone");
+    append("draft");
+    append("../outside");
+    make("empty");
+    make("pkg/__pycache__");
+    append("pkg/__pycache__/a.pyc");
+    assert_int_equal(unlink("gone") | rename("draft", "final") | mkfifo("fifo", 0600) |
+                         symlink("final", "link") | symlink("..", "up"),
+                     0);
+    expect("final");
+    append("../outside");
+    append("pkg/__pycache__/a.pyc");
+    expect("");
+}
+
+static void test_directories_are_followed_as_they_come_and_move(void **state)
+{
+    make("a/b/c");
+    append("a/b/c/file");
+    expect("a/b/c/file");
+    let_files_age();
+    expect("");
+    assert_int_equal(rename("a/b", "moved"), 0);
+    expect("moved/c/file");
+    append("moved/c/later");
+    expect("moved/c/later");
+    assert_true(tree_remove(AT_FDCWD, "moved", &(struct error){0}));
+    make("moved/c");
+    append("moved/c/again");
+    expect("moved/c/again");
+}
+
+static void test_files_from_before_are_not_changes(void **state)
+{
+    changes_free(rig.changes);
+    make("old/deep");
+    append("old/deep/kept");
+    append("old/deep/touched");
+    let_files_age();
+    rig.changes = follow(".");
+    rig.mark = changes_mark(rig.changes);
+    append("old/deep/touched");
+    expect("old/deep/touched");
+}
+
+static void test_two_followers_share_a_workspace(void **state)
+{
+    struct changes *first = rig.changes;
+
+    append("early");
+    rig.changes = follow(".");
+    expect("early");
+    changes_free(first);
+    append("late");
+    expect("late");
+}
+
+static void flood(const char *one, const char *other, int count)
+{
+    AUTO_CLOSE int first = open(one, O_WRONLY | O_CREAT, 0600);
+    AUTO_CLOSE int second = open(other, O_WRONLY | O_CREAT, 0600);
+
+    /* In turns, or Linux would merge the events. */
+    for (int i = 0; i < count; i++)
+        assert_int_equal(pwrite(i % 2 ? first : second, "x", 1, 0), 1);
+}
+
+static void test_nothing_is_lost_to_a_flood(void **state)
+{
+    make("known");
+    append("known/quiet");
+    append("quiet");
+    expect("known/quiet quiet");
+    let_files_age();
+    expect("");
+
+    flood("a", "b", 10000);
+    make("new");
+    append("new/file");
+    append("last");
+    expect("a b last new/file");
+    append("new/more");
+    append("after");
+    expect("after new/more");
+}
+
+static void test_nothing_is_lost_to_a_neighbour_that_overflows_the_queue(void **state)
+{
+    make("../neighbour");
+
+    struct changes *neighbour = follow("../neighbour");
+
+    changes_mark(neighbour);
+    flood("../neighbour/a", "../neighbour/b", 40000);
+    make("unseen");
+    append("unseen/file");
+    expect("unseen/file");
+    changes_free(neighbour);
+}
+
+static void test_the_list_is_bounded(void **state)
+{
+    AUTO_STRINGS struct string_list paths = {0};
+
+    for (int i = 0; i < CHANGES_MAX_PATHS + 10; i++) {
+        AUTO_FREE char *name = alloc_format("%04d", i);
+
+        append(name);
+    }
+    changes_since(rig.changes, rig.mark, &paths);
+    assert_int_equal(paths.count, CHANGES_MAX_PATHS);
+    assert_string_equal(paths.items[0], "0010");
+}
+
+static void test_directories_beyond_the_watches_are_read(void **state)
+{
+    AUTO_BUFFER struct buffer all = {0};
+
+    for (int i = 0; i < CHANGES_MAX_WATCHES + 10; i++) {
+        AUTO_FREE char *name = alloc_format("%02d/%02d", i / 100, i % 100);
+
+        make(name);
+        if (i % 100 == 0)
+            changes_mark(rig.changes);
+    }
+    expect("");
+    for (int i = CHANGES_MAX_WATCHES; i < CHANGES_MAX_WATCHES + 10; i++) {
+        AUTO_FREE char *name = alloc_format("%02d/%02d/file", i / 100, i % 100);
+
+        append(name);
+        buffer_format(&all, "%s%s", all.len > 0 ? " " : "", name);
+    }
+    expect(all.data);
+}
+
+#define CHANGES_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CHANGES_TEST(test_each_write_belongs_to_one_interval),
+        CHANGES_TEST(test_only_regular_files_that_remain_count),
+        CHANGES_TEST(test_directories_are_followed_as_they_come_and_move),
+        CHANGES_TEST(test_files_from_before_are_not_changes),
+        CHANGES_TEST(test_two_followers_share_a_workspace),
+        CHANGES_TEST(test_nothing_is_lost_to_a_flood),
+        CHANGES_TEST(test_nothing_is_lost_to_a_neighbour_that_overflows_the_queue),
+        CHANGES_TEST(test_the_list_is_bounded),
+        CHANGES_TEST(test_directories_beyond_the_watches_are_read),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
