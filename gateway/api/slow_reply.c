@@ -14,6 +14,7 @@ struct slow_reply {
     struct timer *keepalive;
     int64_t keepalive_ms;
     void (*on_cancel)(void *context);
+    void (*on_writable)(void *context);
     void *context;
 };
 
@@ -32,16 +33,30 @@ static void on_client_left(void *context)
         gone.on_cancel(gone.context);
 }
 
-static void on_silence(void *context)
+static void on_room(void *context)
 {
-    static const struct http_stream_handlers handlers = {.on_close = on_client_left};
     struct slow_reply *reply = context;
+
+    if (reply->on_writable)
+        reply->on_writable(reply->context);
+}
+
+static void commit(struct slow_reply *reply)
+{
+    static const struct http_stream_handlers handlers = {on_room, on_client_left};
 
     if (reply->request) {
         http_response_header(reply->request, "X-Accel-Buffering", "no");
         reply->body =
             http_respond_stream(TAKE(reply->request), 200, HTTP_JSON_TYPE, -1, &handlers, reply);
     }
+}
+
+static void on_silence(void *context)
+{
+    struct slow_reply *reply = context;
+
+    commit(reply);
     if (http_stream_is_writable(reply->body))
         http_stream_write(reply->body, BYTES("\n"));
     timer_start(reply->keepalive, reply->keepalive_ms);
@@ -63,6 +78,14 @@ struct slow_reply *slow_reply_new(struct event_base *loop, struct http_request *
     http_request_on_cancel(request, on_client_left, reply);
     timer_start(reply->keepalive, keepalive_ms);
     return reply;
+}
+
+struct http_stream *slow_reply_begin(struct slow_reply *reply, void (*on_writable)(void *context))
+{
+    commit(reply);
+    timer_stop(reply->keepalive);
+    reply->on_writable = on_writable;
+    return reply->body;
 }
 
 void slow_reply_finish(struct slow_reply *reply, int status, struct bytes json)

@@ -16,6 +16,10 @@ struct slow_reply *slow_reply_new(struct event_base *loop, struct http_request *
                                   int64_t keepalive_ms, void (*on_cancel)(void *context),
                                   void *context);
 
+/* For an answer too large to hold at once: commits it, and lends the stream to write it to, as far
+ * as that is writable. The last piece goes to slow_reply_finish. */
+struct http_stream *slow_reply_begin(struct slow_reply *reply, void (*on_writable)(void *context));
+
 /* Each frees the reply, and neither calls `on_cancel`. Once committed, the status stays 200, and a
  * failure shows only in the body: {"message": ..., "reason": ...}. */
 void slow_reply_finish(struct slow_reply *reply, int status, struct bytes json);

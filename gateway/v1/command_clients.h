@@ -6,7 +6,7 @@
 /* The ways in which a client stays with a command. Each takes over the call's request, and frees
  * itself when it is done or the client leaves. The command runs on either way. */
 
-/* Answers with the command once it has ended, or after `wait_s` unless that is 0. */
+/* Answers with the command once it has ended, or after `wait_s`, which may be INFINITY. */
 void v1_command_await(const struct call *call, struct command *command, double wait_s);
 
 /* Sends its output from `cursor` on as server-sent events. */

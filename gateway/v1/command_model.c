@@ -36,12 +36,11 @@ static void add_members(struct buffer *out, const struct command *command)
 {
     const struct command_state *state = command_state(command);
     AUTO_JSON json_t *json = json_pack(
-        "{ss ss so? so? so? sb sI so so? sb ss}", "id", state->id.text, "status",
+        "{ss ss so? so? so? sI so so? sb ss}", "id", state->id.text, "status",
         command_status_name(state->status), "exit_code",
         state->status == COMMAND_EXITED ? json_integer(state->exit_code) : NULL, "signal",
         state->signal ? signal_name(state->signal) : NULL, "error",
-        state->error ? json_lossy_string(state->error) : NULL, "truncated",
-        transcript_is_truncated(command_transcript(command)), "duration_ms",
+        state->error ? json_lossy_string(state->error) : NULL, "duration_ms",
         (json_int_t)command_duration_ms(command), "argv", string_list_to_json(&state->argv), "pid",
         state->pid ? json_integer(state->pid) : NULL, "terminal", state->on_terminal, "created_at",
         clock_format(state->created_us).text);
@@ -50,26 +49,42 @@ static void add_members(struct buffer *out, const struct command *command)
     buffer_append(out, (struct bytes){text, strlen(text) - 1});
 }
 
-static void add_stream(struct buffer *out, const struct command *command, const char *name,
-                       enum command_stream stream)
+/* Only at the end is it known whether output was cut while it was being sent. */
+static void close_object(struct buffer *out, const struct command *command)
 {
-    AUTO_BUFFER struct buffer text = {0};
-
-    transcript_result(command_transcript(command), stream, &text);
-    buffer_format(out, ",\"%s\":", name);
-    json_raw_add_string(out, buffer_bytes(&text));
-}
-
-void v1_command_model(struct buffer *out, const struct command *command)
-{
-    add_members(out, command);
-    add_stream(out, command, "stdout", COMMAND_STDOUT);
-    add_stream(out, command, "stderr", COMMAND_STDERR);
-    buffer_add(out, "}");
+    buffer_format(out, ",\"truncated\":%s}",
+                  transcript_is_truncated(command_transcript(command)) ? "true" : "false");
 }
 
 void v1_command_summary(struct buffer *out, const struct command *command)
 {
     add_members(out, command);
-    buffer_add(out, "}");
+    close_object(out, command);
+}
+
+bool v1_command_write(struct command_writer *writer, const struct command *command,
+                      struct buffer *out)
+{
+    const struct transcript *transcript = command_transcript(command);
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER struct buffer quoted = {0};
+
+    if (!writer->has_begun) {
+        writer->has_begun = true;
+        for (enum command_stream i = 0; i < COMMAND_STREAM_COUNT; i++)
+            writer->excerpts[i] = transcript_excerpt(transcript, i);
+        add_members(out, command);
+        buffer_add(out, ",\"stdout\":\"");
+    } else if (transcript_read_excerpt(transcript, &writer->excerpts[writer->stream], &text)) {
+        json_raw_add_string(&quoted, buffer_bytes(&text));
+        buffer_append(out, json_raw_inside(buffer_bytes(&quoted)));
+    } else if (writer->stream == COMMAND_STDOUT) {
+        writer->stream = COMMAND_STDERR;
+        buffer_add(out, "\",\"stderr\":\"");
+    } else {
+        buffer_add(out, "\"");
+        close_object(out, command);
+        return false;
+    }
+    return true;
 }

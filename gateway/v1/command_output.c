@@ -11,10 +11,13 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/timer.h"
 
+#define BATCH_BYTES (256 * KIB)
+
 struct waiter {
     struct follower follower;
     struct slow_reply *reply;
     struct timer *patience;
+    struct command_writer writer;
 };
 
 static void waiter_free(void *context)
@@ -26,29 +29,47 @@ static void waiter_free(void *context)
     free(waiter);
 }
 
-static void answer(const struct command *command, void *context)
-{
-    struct waiter *waiter = context;
-    AUTO_BUFFER struct buffer model = {0};
+static void send_result(void *context);
 
-    v1_command_model(&model, command);
-    slow_reply_finish(waiter->reply, 200, buffer_bytes(&model));
+/* Returns whether to send another now. If not, the waiter may have been freed. */
+static bool send_batch(struct waiter *waiter, const struct command *command, bool hurry)
+{
+    AUTO_BUFFER struct buffer batch = {0};
+
+    while (v1_command_write(&waiter->writer, command, &batch)) {
+        if (batch.len >= BATCH_BYTES) {
+            struct http_stream *body = slow_reply_begin(waiter->reply, send_result);
+
+            http_stream_write(body, buffer_bytes(&batch));
+            return hurry || http_stream_is_writable(body);
+        }
+    }
+    slow_reply_finish(waiter->reply, 200, buffer_bytes(&batch));
     waiter_free(waiter);
+    return false;
 }
 
-static void answer_now(void *context)
+static void send_result(void *context)
 {
     struct waiter *waiter = context;
 
-    answer(waiter->follower.command, waiter);
+    timer_stop(waiter->patience);
+    while (send_batch(waiter, waiter->follower.command, false))
+        continue;
 }
 
-static void answer_if_ended(void *context)
+static void send_rest_at_once(const struct command *command, void *waiter)
+{
+    while (send_batch(waiter, command, true))
+        continue;
+}
+
+static void send_if_ended(void *context)
 {
     struct waiter *waiter = context;
 
-    if (!command_is_running(waiter->follower.command))
-        answer_now(waiter);
+    if (!waiter->writer.has_begun && !command_is_running(waiter->follower.command))
+        send_result(waiter);
 }
 
 void v1_command_await(const struct call *call, struct command *command, double wait_s)
@@ -56,11 +77,11 @@ void v1_command_await(const struct call *call, struct command *command, double w
     const struct v1 *v1 = call->front;
     struct waiter *waiter = alloc_zeroed(sizeof(*waiter));
 
-    waiter->follower =
-        (struct follower){.on_change = answer_if_ended, .on_gone = answer, .context = waiter};
+    waiter->follower = (struct follower){
+        .on_change = send_if_ended, .on_gone = send_rest_at_once, .context = waiter};
     waiter->reply = slow_reply_new(v1->loop, call->request, v1->keepalive_ms, waiter_free, waiter);
-    waiter->patience = timer_new(v1->loop, answer_now, waiter);
-    if (wait_s > 0)
+    waiter->patience = timer_new(v1->loop, send_result, waiter);
+    if (isfinite(wait_s))
         timer_start(waiter->patience, (int64_t)ceil(wait_s * 1000));
     command_follow(command, &waiter->follower);
 }

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <math.h>
 
 #include "gateway/http/response.h"
 #include "gateway/v1/command_clients.h"
@@ -67,12 +68,14 @@ static bool read_request(json_t *body, struct string_list *argv, struct string_l
     return true;
 }
 
-static void answer_model(const struct call *call, int status, const struct command *command)
+static void answer_accepted(const struct call *call, const struct command *command)
 {
     AUTO_BUFFER struct buffer model = {0};
+    struct command_writer writer = {0};
 
-    v1_command_model(&model, command);
-    http_respond(call->request, status, "application/json", buffer_bytes(&model));
+    while (v1_command_write(&writer, command, &model))
+        continue;
+    http_respond(call->request, 202, "application/json", buffer_bytes(&model));
 }
 
 static void set_location(const struct call *call, const struct command *command)
@@ -107,11 +110,11 @@ static bool start_command(const struct call *call, struct error *err)
         return false;
     set_location(call, command);
     if (mode == V1_WAIT)
-        v1_command_await(call, command, 0);
+        v1_command_await(call, command, INFINITY);
     else if (mode == V1_STREAM)
         v1_command_stream(call, command, (struct cursor){0});
     else
-        answer_model(call, 202, command);
+        answer_accepted(call, command);
     return true;
 }
 
@@ -156,10 +159,7 @@ static bool get_command(const struct call *call, struct error *err)
 
     if (!command || !v1_query_number(call, "wait_s", 0, LONGEST_S, &wait_s, err))
         return false;
-    if (wait_s > 0)
-        v1_command_await(call, command, wait_s);
-    else
-        answer_model(call, 200, command);
+    v1_command_await(call, command, wait_s);
     return true;
 }
 

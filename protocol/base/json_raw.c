@@ -205,13 +205,15 @@ bool json_raw_integer(struct bytes value, int64_t *out)
 
 static void add_escape(struct buffer *out, unsigned char byte)
 {
+    static const char hex[] = "0123456789abcdef";
     const char *known = byte ? strchr(escaped_bytes, byte) : NULL;
 
     if (known)
         buffer_append(out,
                       (struct bytes){(char[]){'\\', escape_letters[known - escaped_bytes]}, 2});
     else if (byte < ' ')
-        buffer_format(out, "\\u%04x", byte);
+        buffer_append(
+            out, (struct bytes){(char[]){'\\', 'u', '0', '0', hex[byte / 16], hex[byte % 16]}, 6});
     else
         buffer_add(out, UTF8_REPLACEMENT);
 }

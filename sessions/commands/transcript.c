@@ -215,21 +215,39 @@ static uint64_t skip_broken_character(const struct spool *spool, uint64_t offset
     return offset + rest.len;
 }
 
-void transcript_result(const struct transcript *transcript, enum command_stream stream,
-                       struct buffer *out)
+struct excerpt transcript_excerpt(const struct transcript *transcript, enum command_stream stream)
 {
     const struct spool *spool = &transcript->spools[stream];
-    uint64_t from = 0;
+    struct excerpt excerpt = {.stream = stream, .end = end_of_text(transcript, stream)};
 
     if (spool->total > transcript->limit_bytes) {
-        struct bytes head = {spool->head.len > 0 ? spool->head.data : "", spool->head.len};
+        struct bytes head = {spool->head.data, spool->head.len};
 
-        head.len -= utf8_unfinished_len(head);
-        from = skip_broken_character(spool, spool->total - tail_bytes(transcript));
-        buffer_append(out, head);
-        transcript_mark_gap(out, from - head.len, "\n");
+        excerpt.head_end = head.len - utf8_unfinished_len(head);
+        excerpt.tail_start = skip_broken_character(spool, spool->total - tail_bytes(transcript));
     }
-    spool_copy(spool, from, end_of_text(transcript, stream), out);
+    return excerpt;
+}
+
+bool transcript_read_excerpt(const struct transcript *transcript, struct excerpt *excerpt,
+                             struct buffer *out)
+{
+    const struct spool *spool = &transcript->spools[excerpt->stream];
+    bool in_head = excerpt->at < excerpt->head_end;
+    uint64_t wanted = in_head ? excerpt->at : MAX(excerpt->at, excerpt->tail_start);
+    uint64_t from = MIN(spool_seek(spool, wanted), excerpt->end);
+    uint64_t end = in_head ? excerpt->head_end : excerpt->end;
+    AUTO_BUFFER struct buffer part = {0};
+
+    if (excerpt->at >= excerpt->end)
+        return false;
+    if (from > excerpt->at)
+        transcript_mark_gap(out, from - excerpt->at, "\n");
+    spool_copy(spool, from, MIN(end, from + MAX_PIECE_BYTES), &part);
+    finish_character(spool, from, end, &part);
+    buffer_append(out, buffer_bytes(&part));
+    excerpt->at = from + part.len;
+    return true;
 }
 
 bool transcript_is_truncated(const struct transcript *transcript)

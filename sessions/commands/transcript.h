@@ -40,9 +40,21 @@ bool transcript_skip(const struct transcript *transcript, struct cursor *cursor,
 /* Whether the cursor lies within what has been written. */
 bool transcript_has(const struct transcript *transcript, const struct cursor *cursor);
 
-/* Appends a stream's result, with a line in place of what was left out. It may not be UTF-8. */
-void transcript_result(const struct transcript *transcript, enum command_stream stream,
-                       struct buffer *out);
+/* A stream's result as it stood at one moment, and how much of it has been read. */
+struct excerpt {
+    enum command_stream stream;
+    uint64_t at;
+    uint64_t head_end;
+    uint64_t tail_start;
+    uint64_t end;
+};
+
+struct excerpt transcript_excerpt(const struct transcript *transcript, enum command_stream stream);
+
+/* Appends the next part, or returns false after the last. Parts end on whole characters, but may
+ * not be UTF-8. A line stands in place of what was left out, or has gone since. */
+bool transcript_read_excerpt(const struct transcript *transcript, struct excerpt *excerpt,
+                             struct buffer *out);
 
 /* Whether a result leaves something out. */
 bool transcript_is_truncated(const struct transcript *transcript);

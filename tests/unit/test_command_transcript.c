@@ -10,8 +10,10 @@
 static void assert_result(const struct transcript *transcript, const char *expected)
 {
     AUTO_BUFFER struct buffer result = {0};
+    struct excerpt excerpt = transcript_excerpt(transcript, COMMAND_STDOUT);
 
-    transcript_result(transcript, COMMAND_STDOUT, &result);
+    while (transcript_read_excerpt(transcript, &excerpt, &result))
+        continue;
     assert_string_equal(buffer_bytes(&result).data, expected);
 }
 
@@ -57,6 +59,21 @@ static void a_result_is_the_head_and_the_tail(void **state)
         assert_result(transcript, cases[i].result);
         transcript_free(transcript);
     }
+}
+
+static void a_result_marks_what_went_while_it_was_being_read(void **state)
+{
+    struct transcript *transcript = transcript_new(4, 0);
+    AUTO_BUFFER struct buffer result = {0};
+
+    transcript_add(transcript, COMMAND_STDOUT, BYTES("abcd"));
+
+    struct excerpt excerpt = transcript_excerpt(transcript, COMMAND_STDOUT);
+    transcript_add(transcript, COMMAND_STDOUT, BYTES("e"));
+    while (transcript_read_excerpt(transcript, &excerpt, &result))
+        continue;
+    assert_string_equal(result.data, "ab\n[cellblock] 1 bytes were left out.\nd");
+    transcript_free(transcript);
 }
 
 static void a_reader_within_the_window_misses_nothing(void **state)
@@ -156,6 +173,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_result_is_the_head_and_the_tail),
+        cmocka_unit_test(a_result_marks_what_went_while_it_was_being_read),
         cmocka_unit_test(a_reader_within_the_window_misses_nothing),
         cmocka_unit_test(streams_alternate_and_characters_stay_whole),
         cmocka_unit_test(every_byte_keeps_its_offset_through_wraps_and_cuts),

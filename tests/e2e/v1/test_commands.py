@@ -84,6 +84,11 @@ def test_output_is_valid_text_whatever_was_written(commands):
     assert commands.output(r"printf 'a\0\377b\303'") == "a\0\ufffdb\ufffd"
 
 
+def test_a_large_result_is_exact(commands):
+    result = commands.run("yes €€€ | head -n 200000; head -c 1000000 /dev/zero >&2")
+    assert (result["stdout"], result["stderr"]) == ("€€€\n" * 200_000, "\0" * 1_000_000)
+
+
 def test_a_character_split_across_reads_arrives_whole(commands):
     path = commands.start(r"printf 'a\342\202'; read; printf '\254'", open_stdin=True)
     with commands.events(f"{path}/events") as events:
@@ -238,7 +243,7 @@ def test_old_results_are_cut_when_a_session_keeps_too_much(gateway):
     with Commands(gateway) as commands:
         paths = []
         for _ in range(5):
-            paths.append(commands.start("yes | head -c 9000000 | tee /dev/stderr"))
+            paths.append(commands.start("yes $(seq 30) | head -c 9000000 | tee /dev/stderr"))
             wait_for(lambda: commands.get(commands.path)["commands"][-1]["exit_code"] == 0)
         oldest, newest = commands.get(paths[0]), commands.get(paths[-1])
     assert oldest["truncated"]
@@ -350,7 +355,7 @@ int main(void) { long a, b; return scanf("%ld %ld", &a, &b) != 2 || printf("%ld"
 GO_PROGRAM = """
 package main
 import "fmt"
-func main() { var a, b int; fmt.Scan(&a, &b); c := make(chan int); go func() { c <- a * b }(); fmt.Print(<-c) }
+func main() { var a, b int; fmt.Scan(&a, &b); fmt.Print(a * b) }
 """
 
 
