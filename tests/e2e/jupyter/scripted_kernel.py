@@ -102,6 +102,8 @@ def answer(target, to, header, content, *buffers):
 def serve_control():
     while True:
         to, header, content, buffers = receive(control)
+        if header["msg_type"] == "ignored_request":
+            continue
         if header["msg_type"] == "shutdown_request" and obeys_shutdown:
             os._exit(0)
         if header["msg_type"] == "interrupt_request":

@@ -110,6 +110,15 @@ def test_a_flood_to_a_client_that_does_not_read_is_bounded(lab, start):
     assert len(run.of_type("display_data")) < 100
 
 
+def test_requests_that_the_kernel_ignores_do_not_shut_out_cells(start):
+    client = start().channels
+    ignored = [client.send("ignored_request", channel="control") for _ in range(16384)]
+    client.request("ping_request", channel="control")
+
+    assert client.execute("say(1)").ok().stdout == "1"
+    assert client.receive("ignored_reply", parent=ignored[0]).content["ename"] == "ReplyLost"
+
+
 def test_a_cell_past_its_time_is_interrupted_and_then_killed(start):
     kernel = start(profile="hurried")
 
