@@ -74,8 +74,9 @@ def write_initramfs(work, unpacked, pytest_arguments):
 
     mount = "mkdir -p {0} && mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 share{1} {0}"
     places = (shlex.quote(f"/new{path}") for path in shared_directories())
-    pytest = [sys.executable, "-m", "pytest", "tests/cgroup2/in_guest.py", "-v", "--timeout=0"]
-    pytest += ["-p", "no:cacheprovider", "--tb=short", "--color=no", *pytest_arguments]
+    pytest = [sys.executable, "-m", "pytest", "tests/cgroup2/in_guest.py", "-v", "--tb=short"]
+    pytest += ["--disable-plugin-autoload", "-oaddopts=--import-mode=importlib"]
+    pytest += ["-p", "no:cacheprovider", "--color=no", *pytest_arguments]
     command = (
         f"cd {shlex.quote(str(ROOT))}; export CI=1 PATH=/usr/bin:/usr/sbin CELLBLOCK_TIMEOUT_S=600 "
         f"CELLBLOCK_BUILD={shlex.quote(str(BUILD))}; uname -sr; {shlex.join(pytest)}; "
