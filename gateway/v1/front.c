@@ -47,26 +47,8 @@ void v1_front_free(struct v1 *v1)
 bool v1_find(const struct call *call, struct found *found, struct error *err)
 {
     const struct v1 *v1 = call->front;
-    const char *id = call->params[0];
-    struct session *session = manager_find_session(v1->manager, id);
 
-    if (session && !session_is_ending(session)) {
-        found->session = session;
-        found->record = session_record(session);
-    } else if (record_load(v1->store, id, &found->stored, err)) {
-        found->record = &found->stored;
-        if (session)
-            alloc_replace(&found->stored.stop_reason, session_record(session)->stop_reason);
-    } else if (err->kind != ERROR_NOT_FOUND) {
-        return false;
-    }
-    return (found->record && owner_may_see(call->caller, found->record->owner)) ||
-           error_set(err, ERROR_NOT_FOUND, "there is no session %.64s", id);
-}
-
-void found_clear(struct found *found)
-{
-    record_clear(&found->stored);
+    return found_look_up(found, v1->manager, call->caller, call->params[0], err);
 }
 
 struct session *v1_find_running(const struct call *call, struct error *err)

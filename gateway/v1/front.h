@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gateway/api/found.h"
 #include "gateway/api/router.h"
 #include "gateway/v1/options.h"
 #include "sessions/manager.h"
@@ -19,16 +20,8 @@ struct v1 *v1_front_new(struct event_base *loop, struct manager *manager,
                         const struct v1_options *options, struct router *router);
 void v1_front_free(struct v1 *v1);
 
-/* The session that a call's first parameter names, if the caller may see it. Starts as {0}. */
-struct found {
-    const struct record *record;
-    struct session *session; /* NULL if it has stopped, or is stopping */
-    struct record stored;    /* behind `record`, unless the session holds that */
-};
-
+/* The session that a call's first parameter names, if the caller may see it. */
 bool v1_find(const struct call *call, struct found *found, struct error *err);
-void found_clear(struct found *found);
-#define AUTO_FOUND CLEANUP(found_clear)
 
 /* A session that has stopped is an ERROR_CONFLICT that says how to run it again. */
 struct session *v1_find_running(const struct call *call, struct error *err);

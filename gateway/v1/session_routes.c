@@ -5,7 +5,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "sessions/audit/audit.h"
-#include "sessions/executions/runner.h"
+#include "sessions/steering.h"
 
 enum {
     DEFAULT_PAGE = 100,
@@ -182,14 +182,7 @@ static bool interrupt_session(const struct call *call, struct error *err)
     struct kernel *chosen = name ? session_choose_kernel(session, name, err) : NULL;
     if (name && !chosen)
         return false;
-
-    struct kernel *kernel;
-    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
-        if (chosen && kernel != chosen)
-            continue;
-        audit_kernel(kernel, call->caller->name, "kernel_interrupt");
-        kernel_interrupt(kernel);
-    }
+    session_interrupt(session, chosen, call->caller->name);
     http_respond_empty(call->request, 204);
     return true;
 }
@@ -215,15 +208,7 @@ static bool restart_session(const struct call *call, struct error *err)
     struct kernel *chosen = session ? session_choose_kernel(session, name, err) : NULL;
     if (!chosen)
         return false;
-
-    struct kernel *kernel;
-    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
-        if (name && kernel != chosen)
-            continue;
-        audit_kernel(kernel, call->caller->name, "kernel_restart");
-        runner_abort_waiting(session_runner(session), kernel, 0);
-        kernel_restart(kernel);
-    }
+    session_restart(session, name ? chosen : NULL, call->caller->name);
     kernel_wait_until_ready(v1->loop, &(struct kernel_wait){.request = call->request,
                                                             .kernel = chosen,
                                                             .on_ready = on_restarted});

@@ -1,0 +1,27 @@
+#include "gateway/api/found.h"
+
+#include "protocol/base/alloc.h"
+
+bool found_look_up(struct found *found, const struct manager *manager, const struct owner *caller,
+                   const char *id, struct error *err)
+{
+    struct session *session = manager_find_session(manager, id);
+
+    if (session && !session_is_ending(session)) {
+        found->session = session;
+        found->record = session_record(session);
+    } else if (record_load(manager_store(manager), id, &found->stored, err)) {
+        found->record = &found->stored;
+        if (session)
+            alloc_replace(&found->stored.stop_reason, session_record(session)->stop_reason);
+    } else if (err->kind != ERROR_NOT_FOUND) {
+        return false;
+    }
+    return (found->record && owner_may_see(caller, found->record->owner)) ||
+           error_set(err, ERROR_NOT_FOUND, "there is no session %.64s", id);
+}
+
+void found_clear(struct found *found)
+{
+    record_clear(&found->stored);
+}

@@ -1,0 +1,29 @@
+#include "sessions/steering.h"
+
+#include "sessions/audit/audit.h"
+#include "sessions/executions/runner.h"
+
+void session_interrupt(struct session *session, const struct kernel *only, const char *actor)
+{
+    struct kernel *kernel;
+
+    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+        if (only && kernel != only)
+            continue;
+        audit_kernel(kernel, actor, "kernel_interrupt");
+        kernel_interrupt(kernel);
+    }
+}
+
+void session_restart(struct session *session, const struct kernel *only, const char *actor)
+{
+    struct kernel *kernel;
+
+    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+        if (only && kernel != only)
+            continue;
+        audit_kernel(kernel, actor, "kernel_restart");
+        runner_abort_waiting(session_runner(session), kernel, 0);
+        kernel_restart(kernel);
+    }
+}
