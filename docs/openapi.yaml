@@ -1,0 +1,1629 @@
+openapi: 3.1.0
+info:
+  title: cellblock
+  version: "1"
+  summary: Sessions of jailed Jupyter kernels, over HTTP and JSON.
+  description: |
+    `api.md` is the guide. These rules hold for every route:
+
+    - A JSON body is read whatever its `Content-Type`. No body is `{}`, `null` for an optional key
+      is its default, and an unknown key gets a 400 that names it.
+    - The schemas of replies are exact for this release. A later one may add members, events and
+      words, so a client should pass over those that it does not know.
+    - `HEAD` works wherever `GET` does.
+    - Each `text/event-stream` lists its events under `x-events`. An event's data is JSON.
+servers:
+  - url: http://127.0.0.1:9888
+security:
+  - bearer: []
+  - query: []
+tags:
+  - {name: sessions, externalDocs: {url: api.md}}
+  - {name: executions, externalDocs: {url: api.md}}
+  - {name: notebooks, externalDocs: {url: notebooks.md}}
+  - {name: languages, externalDocs: {url: languages.md}}
+  - {name: files, externalDocs: {url: files.md}}
+  - {name: commands, externalDocs: {url: commands.md}}
+
+paths:
+  /v1/sessions:
+    post:
+      operationId: createSession
+      tags: [sessions]
+      summary: Start a session
+      description: Answers when its kernel is ready, or after 30 s with the state `starting`.
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                kernel: {$ref: "#/components/schemas/KernelName"}
+                profile: {$ref: "#/components/schemas/ProfileName"}
+                limits: {$ref: "#/components/schemas/Limits"}
+                env: {$ref: "#/components/schemas/Env"}
+                metadata: {$ref: "#/components/schemas/Metadata"}
+                workspace: {$ref: "#/components/schemas/WorkspaceName"}
+                network: {$ref: "#/components/schemas/Network"}
+      responses:
+        "201": {$ref: "#/components/responses/NewSession"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/OverQuota"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: listSessions
+      tags: [sessions]
+      summary: List sessions, oldest first
+      description: An admin's token sees those of every owner.
+      parameters:
+        - {name: state, in: query, schema: {enum: [running, stopped, all], default: all}}
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: A page.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [sessions, next]
+                properties:
+                  sessions: {type: array, items: {$ref: "#/components/schemas/Session"}}
+                  next: {$ref: "#/components/schemas/Next"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: getSession
+      tags: [sessions]
+      summary: Describe a session
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteSession
+      tags: [sessions]
+      summary: End a session, and delete its notebook, its executions and its own workspace
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/interrupt:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: interruptSession
+      tags: [sessions]
+      summary: Interrupt what is running; queued executions go on
+      requestBody: {$ref: "#/components/requestBodies/OneKernelOrAll"}
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/restart:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: restartSession
+      tags: [sessions]
+      summary: Restart kernels, or run a stopped session again
+      description: Variables and queued executions are lost. Files and the notebook stay.
+      requestBody: {$ref: "#/components/requestBodies/OneKernelOrAll"}
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/OverQuota"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/network:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: getNetwork
+      tags: [sessions]
+      summary: List the hosts that a session may reach
+      responses: &networkResponses
+        "200":
+          description: The rules that are in force.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Network"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: setNetwork
+      tags: [sessions]
+      summary: Replace those hosts, within the profile's `may_allow`
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Network"}
+      responses: *networkResponses
+
+  /v1/execute:
+    post:
+      operationId: executeOnce
+      tags: [executions]
+      summary: Run code in a session that lasts one call
+      description: >-
+        The session is deleted when the answer is complete or the client leaves. With an
+        `Idempotency-Key` it is stopped instead, and kept for a retry.
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [code]
+              properties:
+                code: {type: string}
+                kernel: {$ref: "#/components/schemas/KernelName"}
+                timeout_s: {$ref: "#/components/schemas/Timeout"}
+                inputs: {$ref: "#/components/schemas/Inputs"}
+                table_rows: {$ref: "#/components/schemas/TableRows"}
+                mode: {enum: [wait, stream], default: wait}
+                profile: {$ref: "#/components/schemas/ProfileName"}
+                limits: {$ref: "#/components/schemas/Limits"}
+                env: {$ref: "#/components/schemas/Env"}
+                metadata: {$ref: "#/components/schemas/Metadata"}
+                workspace: {$ref: "#/components/schemas/WorkspaceName"}
+                network: {$ref: "#/components/schemas/Network"}
+      responses:
+        "200":
+          description: The finished execution, or its events. Failed code is a 200.
+          content: &executionOrEvents
+            application/json: &slowExecution
+              schema:
+                anyOf:
+                  - $ref: "#/components/schemas/Execution"
+                  - $ref: "#/components/schemas/LateProblem"
+            text/event-stream: &executionEvents
+              schema: {type: string}
+              x-events:
+                accepted:
+                  description: Comes first on every connection.
+                  type: object
+                  additionalProperties: false
+                  required: [id, status]
+                  properties:
+                    id: {$ref: "#/components/schemas/Id"}
+                    status: {$ref: "#/components/schemas/ExecutionStatus"}
+                output: {$ref: "#/components/schemas/Output"}
+                update_display: {$ref: "#/components/schemas/DisplayOutput"}
+                clear_output: {type: object, additionalProperties: false}
+                done: {$ref: "#/components/schemas/Execution"}
+                problem: {$ref: "#/components/schemas/LateProblem"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/OverQuota"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/execute:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: execute
+      tags: [executions]
+      summary: Run code as a new cell at the end of the notebook
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [code]
+              properties:
+                code: {type: string}
+                kernel: {$ref: "#/components/schemas/KernelName"}
+                timeout_s: {$ref: "#/components/schemas/Timeout"}
+                inputs: {$ref: "#/components/schemas/Inputs"}
+                table_rows: {$ref: "#/components/schemas/TableRows"}
+                inline_bytes: {$ref: "#/components/schemas/InlineBytes"}
+                mode: {$ref: "#/components/schemas/Mode"}
+      responses: &executeResponses
+        "200":
+          description: The finished execution, or its events. Failed code is a 200.
+          headers:
+            Location: {$ref: "#/components/headers/Location"}
+          content: *executionOrEvents
+        "202":
+          description: For `detach`, the execution so far.
+          headers:
+            Location: {$ref: "#/components/headers/Location"}
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Execution"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/executions:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: listExecutions
+      tags: [executions]
+      summary: List executions, oldest first
+      description: Those of Jupyter clients are among them. A page ends early once it has 16 MiB.
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/inlineBytes"
+      responses:
+        "200":
+          description: A page.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [executions, next]
+                properties:
+                  executions: {type: array, items: {$ref: "#/components/schemas/Execution"}}
+                  next: {$ref: "#/components/schemas/Next"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/executions/{execution}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/execution"
+    get:
+      operationId: getExecution
+      tags: [executions]
+      summary: Get an execution, or wait for it
+      parameters:
+        - $ref: "#/components/parameters/wait"
+        - $ref: "#/components/parameters/inlineBytes"
+      responses:
+        "200":
+          description: The execution so far.
+          content:
+            application/json: *slowExecution
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/executions/{execution}/events:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/execution"
+    get:
+      operationId: followExecution
+      tags: [executions]
+      summary: Stream an execution, from its start or from a cursor
+      parameters:
+        - $ref: "#/components/parameters/lastEventId"
+        - $ref: "#/components/parameters/afterEvent"
+        - $ref: "#/components/parameters/inlineBytes"
+      responses:
+        "200":
+          description: Events, up to `done` or `problem`.
+          content:
+            text/event-stream: *executionEvents
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/executions/{execution}/outputs/{index}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/execution"
+      - {name: index, in: path, required: true, schema: {type: integer, minimum: 0}}
+    get:
+      operationId: getOutput
+      tags: [executions]
+      summary: Fetch one item of one output
+      parameters:
+        - name: type
+          in: query
+          description: Its media type. By default, the first image or else the largest item.
+          schema: {type: string}
+      responses:
+        "200":
+          description: Its bytes, decoded from base64. A stream or an error is `text/plain`.
+          content:
+            "*/*": {}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/executions/{execution}/cancel:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/execution"
+    post:
+      operationId: cancelExecution
+      tags: [executions]
+      summary: Abort an execution that is queued, or interrupt one that is running
+      description: One that has finished is left as it is.
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/notebook:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: exportNotebook
+      tags: [notebooks]
+      summary: Export the notebook
+      responses:
+        "200":
+          description: An `.ipynb` file.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Notebook"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: importNotebook
+      tags: [notebooks]
+      summary: Replace the notebook with an `.ipynb` file of nbformat 3 or 4
+      requestBody:
+        required: true
+        content:
+          application/x-ipynb+json: {}
+      responses:
+        "200":
+          description: The cells, with their ids.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [cells]
+                properties:
+                  cells: {type: array, items: {$ref: "#/components/schemas/Cell"}}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/notebook/run:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: runNotebook
+      tags: [notebooks]
+      summary: Run all the code cells, a range, or a list, in order
+      description: "`timeout_s` and `inputs` apply to each cell afresh."
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                cells:
+                  description: Rules out `from` and `to`.
+                  type: array
+                  items: {$ref: "#/components/schemas/CellId"}
+                from: {$ref: "#/components/schemas/CellId"}
+                to: {$ref: "#/components/schemas/CellId"}
+                stop_on_error:
+                  description: Whether a cell that fails aborts the rest.
+                  type: boolean
+                  default: true
+                timeout_s: {$ref: "#/components/schemas/Timeout"}
+                inputs: {$ref: "#/components/schemas/Inputs"}
+                table_rows: {$ref: "#/components/schemas/TableRows"}
+                inline_bytes: {$ref: "#/components/schemas/InlineBytes"}
+                mode: {enum: [wait, detach], default: wait}
+      responses:
+        "200":
+          description: The finished executions.
+          content:
+            application/json:
+              schema:
+                anyOf:
+                  - $ref: "#/components/schemas/Run"
+                  - $ref: "#/components/schemas/LateProblem"
+        "202":
+          description: For `detach`, the executions so far.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Run"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/cells:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: listCells
+      tags: [notebooks]
+      summary: List cells, in order
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: A page.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [cells, next]
+                properties:
+                  cells: {type: array, items: {$ref: "#/components/schemas/Cell"}}
+                  next: {$ref: "#/components/schemas/Next"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: addCell
+      tags: [notebooks]
+      summary: Add a cell, by default a code cell at the end
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [source]
+              properties:
+                id: {$ref: "#/components/schemas/CellId"}
+                cell_type: {$ref: "#/components/schemas/CellType"}
+                source: {$ref: "#/components/schemas/Lines"}
+                metadata: {type: object}
+                attachments: {$ref: "#/components/schemas/Attachments"}
+                index: {$ref: "#/components/schemas/CellIndex"}
+                after: {$ref: "#/components/schemas/CellId"}
+      responses:
+        "201": {$ref: "#/components/responses/Cell"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/cells/{cell}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/cell"
+    get:
+      operationId: getCell
+      tags: [notebooks]
+      summary: Get a cell
+      responses:
+        "200": {$ref: "#/components/responses/Cell"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+    patch:
+      operationId: changeCell
+      tags: [notebooks]
+      summary: Edit or move a cell
+      description: "`metadata` and `attachments` replace the old ones. Here `null` empties them."
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                cell_type: {$ref: "#/components/schemas/CellType"}
+                source: {$ref: "#/components/schemas/Lines"}
+                metadata: {type: [object, "null"]}
+                attachments: {anyOf: [$ref: "#/components/schemas/Attachments", type: "null"]}
+                index: {$ref: "#/components/schemas/CellIndex"}
+                after: {$ref: "#/components/schemas/CellId"}
+      responses:
+        "200": {$ref: "#/components/responses/Cell"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteCell
+      tags: [notebooks]
+      summary: Delete a cell; its executions stay
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/cells/{cell}/run:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/cell"
+    post:
+      operationId: runCell
+      tags: [notebooks]
+      summary: Run one code cell
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                kernel: {$ref: "#/components/schemas/KernelName"}
+                timeout_s: {$ref: "#/components/schemas/Timeout"}
+                inputs: {$ref: "#/components/schemas/Inputs"}
+                table_rows: {$ref: "#/components/schemas/TableRows"}
+                inline_bytes: {$ref: "#/components/schemas/InlineBytes"}
+                mode: {$ref: "#/components/schemas/Mode"}
+      responses: *executeResponses
+
+  /v1/kernels:
+    get:
+      operationId: listKernels
+      tags: [languages]
+      summary: List what `kernel` may name
+      parameters:
+        - {name: profile, in: query, schema: {$ref: "#/components/schemas/ProfileName"}}
+      responses:
+        "200":
+          description: The profile's kernelspecs, and `sql`.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [kernels, default]
+                properties:
+                  kernels: {type: array, items: {$ref: "#/components/schemas/KernelSpec"}}
+                  default: {type: string}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/variables:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: listVariables
+      tags: [languages]
+      summary: List a Python or R kernel's variables
+      parameters:
+        - {name: kernel, in: query, schema: {$ref: "#/components/schemas/KernelName"}}
+      responses:
+        "200":
+          description: The first 1,000 by name.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [variables, truncated]
+                properties:
+                  variables: {type: array, items: {$ref: "#/components/schemas/Variable"}}
+                  truncated: {type: boolean}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/complete:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: complete
+      tags: [languages]
+      summary: Complete code at a cursor
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [code]
+              properties:
+                code: {type: string}
+                cursor_pos: {$ref: "#/components/schemas/Position"}
+                kernel: {$ref: "#/components/schemas/KernelName"}
+      responses:
+        "200":
+          description: What may replace the code between the two positions.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [matches, cursor_start, cursor_end]
+                properties:
+                  matches: {type: array, items: {type: string}}
+                  cursor_start: {$ref: "#/components/schemas/Position"}
+                  cursor_end: {$ref: "#/components/schemas/Position"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/inspect:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: inspect
+      tags: [languages]
+      summary: Describe the name at a cursor
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [code]
+              properties:
+                code: {type: string}
+                cursor_pos: {$ref: "#/components/schemas/Position"}
+                detail_level: {type: integer, minimum: 0, maximum: 1, default: 0}
+                kernel: {$ref: "#/components/schemas/KernelName"}
+      responses:
+        "200":
+          description: The kernel's answer.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [found, text, data]
+                properties:
+                  found: {type: boolean}
+                  text: {type: string, description: Its plain text without colours.}
+                  data: {type: object, description: Its items by media type.}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/files/{path}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/path"
+    get:
+      operationId: getFile
+      tags: [files]
+      summary: Download a file, list a directory, or describe either
+      parameters: &getFileParameters
+        - name: stat
+          in: query
+          description: Asks for the entry instead of the content.
+          schema: {type: boolean, default: false}
+        - name: limit
+          in: query
+          schema: {type: integer, minimum: 1, maximum: 5000, default: 1000}
+        - $ref: "#/components/parameters/after"
+        - {name: Range, in: header, description: One range of bytes., schema: {type: string}}
+        - {name: If-Range, in: header, description: An earlier ETag., schema: {type: string}}
+      responses: &getFileResponses
+        "200":
+          description: A file's bytes, with an `ETag`; a page of a directory; or an entry.
+          content:
+            application/octet-stream: {}
+            application/json:
+              schema:
+                anyOf:
+                  - $ref: "#/components/schemas/Listing"
+                  - $ref: "#/components/schemas/FileEntry"
+        "206":
+          description: The range.
+          headers:
+            Content-Range: {required: true, schema: {type: string}}
+            ETag: {required: true, schema: {type: string}}
+          content:
+            application/octet-stream: {}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "416": {$ref: "#/components/responses/InvalidRange"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: putFile
+      tags: [files]
+      summary: Upload a file, whole or not at all, and make its parents
+      requestBody: {$ref: "#/components/requestBodies/Bytes"}
+      responses: &writeFileResponses
+        "200": {$ref: "#/components/responses/FileEntry"}
+        "201": {$ref: "#/components/responses/FileEntry"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "507": {$ref: "#/components/responses/DiskFull"}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: changeFile
+      tags: [files]
+      summary: Move a file or a directory, or make a directory
+      requestBody: {$ref: "#/components/requestBodies/FileAction"}
+      responses: *writeFileResponses
+    delete:
+      operationId: deleteFile
+      tags: [files]
+      summary: Delete a file or a directory
+      parameters: &deleteFileParameters
+        - {name: recursive, in: query, schema: {type: boolean, default: false}}
+      responses: &deleteFileResponses
+        "204": {$ref: "#/components/responses/Done"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/workspaces:
+    get:
+      operationId: listWorkspaces
+      tags: [files]
+      summary: List the caller's named workspaces
+      parameters:
+        - name: limit
+          in: query
+          schema: {type: integer, minimum: 1, maximum: 5000, default: 1000}
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: A page.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [workspaces, next]
+                properties:
+                  workspaces: {type: array, items: {$ref: "#/components/schemas/Workspace"}}
+                  next: {$ref: "#/components/schemas/Next"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/workspaces/{name}:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: getWorkspace
+      tags: [files]
+      summary: Describe a named workspace
+      responses:
+        "200": {$ref: "#/components/responses/Workspace"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: createWorkspace
+      tags: [files]
+      summary: Make a named workspace, unless it is there
+      responses:
+        "200": {$ref: "#/components/responses/Workspace"}
+        "201": {$ref: "#/components/responses/Workspace"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/OverQuota"}
+        "507": {$ref: "#/components/responses/DiskFull"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteWorkspace
+      tags: [files]
+      summary: Delete a named workspace that no running session uses
+      responses: *deleteFileResponses
+
+  /v1/workspaces/{name}/files/{path}:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - $ref: "#/components/parameters/path"
+    get:
+      operationId: getWorkspaceFile
+      tags: [files]
+      summary: Download a file, list a directory, or describe either
+      parameters: *getFileParameters
+      responses: *getFileResponses
+    put:
+      operationId: putWorkspaceFile
+      tags: [files]
+      summary: Upload a file, whole or not at all, and make its parents
+      requestBody: {$ref: "#/components/requestBodies/Bytes"}
+      responses: *writeFileResponses
+    post:
+      operationId: changeWorkspaceFile
+      tags: [files]
+      summary: Move a file or a directory, or make a directory
+      requestBody: {$ref: "#/components/requestBodies/FileAction"}
+      responses: *writeFileResponses
+    delete:
+      operationId: deleteWorkspaceFile
+      tags: [files]
+      summary: Delete a file or a directory
+      parameters: *deleteFileParameters
+      responses: *deleteFileResponses
+
+  /v1/sessions/{id}/commands:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: startCommand
+      tags: [commands]
+      summary: Run a program in the session's jail
+      description: It needs `command` or `argv`, unless it has a terminal.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                command: {type: string, description: Text for `/bin/bash -c`.}
+                argv: {type: array, minItems: 1, items: {type: string}}
+                cwd: {type: string, default: /home/user}
+                env: {$ref: "#/components/schemas/Env"}
+                stdin: {type: string}
+                open_stdin: {type: boolean, default: false}
+                timeout_s: {$ref: "#/components/schemas/Timeout"}
+                terminal:
+                  description: Gives it a terminal, and makes `detach` the default mode.
+                  type: object
+                  additionalProperties: false
+                  properties:
+                    rows: {type: integer, minimum: 1, maximum: 65535, default: 24}
+                    columns: {type: integer, minimum: 1, maximum: 65535, default: 80}
+                mode: {$ref: "#/components/schemas/Mode"}
+      responses:
+        "200":
+          description: The command once it has ended, or its events. A non-zero code is a 200.
+          headers:
+            Location: {$ref: "#/components/headers/Location"}
+          content:
+            application/json: &command
+              schema: {$ref: "#/components/schemas/Command"}
+            text/event-stream: &commandEvents
+              schema: {type: string}
+              x-events:
+                accepted: {$ref: "#/components/schemas/CommandSummary"}
+                stdout: {$ref: "#/components/schemas/CommandText"}
+                stderr: {$ref: "#/components/schemas/CommandText"}
+                gap:
+                  description: This much is no longer kept.
+                  type: object
+                  additionalProperties: false
+                  required: [stream, bytes]
+                  properties:
+                    stream: {enum: [stdout, stderr]}
+                    bytes: {type: integer, minimum: 1}
+                done: {$ref: "#/components/schemas/CommandSummary"}
+        "202":
+          description: For `detach`, the command so far.
+          headers:
+            Location: {$ref: "#/components/headers/Location"}
+          content:
+            application/json: *command
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: listCommands
+      tags: [commands]
+      summary: List commands, oldest first, without their output
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: A page.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [commands, next]
+                properties:
+                  commands: {type: array, items: {$ref: "#/components/schemas/CommandSummary"}}
+                  next: {$ref: "#/components/schemas/Next"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/commands/{command}:
+    parameters: &commandParameters
+      - $ref: "#/components/parameters/id"
+      - {name: command, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    get:
+      operationId: getCommand
+      tags: [commands]
+      summary: Get a command, or wait for it
+      parameters:
+        - $ref: "#/components/parameters/wait"
+      responses:
+        "200":
+          description: The command so far.
+          content:
+            application/json: *command
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteCommand
+      tags: [commands]
+      summary: Kill and forget a command
+      responses: &commandDone
+        "204": {$ref: "#/components/responses/Done"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/commands/{command}/events:
+    parameters: *commandParameters
+    get:
+      operationId: followCommand
+      tags: [commands]
+      summary: Stream a command's output, from its start or from a cursor
+      parameters:
+        - $ref: "#/components/parameters/lastEventId"
+        - $ref: "#/components/parameters/afterEvent"
+      responses:
+        "200":
+          description: Events, up to `done`.
+          content:
+            text/event-stream: *commandEvents
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/commands/{command}/stdin:
+    parameters: *commandParameters
+    post:
+      operationId: writeToCommand
+      tags: [commands]
+      summary: Pass bytes to a command's input
+      parameters:
+        - name: close
+          in: query
+          description: Ends the input afterwards.
+          schema: {type: boolean, default: false}
+      requestBody: {$ref: "#/components/requestBodies/Bytes"}
+      responses: *commandDone
+
+  /v1/sessions/{id}/commands/{command}/signal:
+    parameters: *commandParameters
+    post:
+      operationId: signalCommand
+      tags: [commands]
+      summary: Send a signal to a command's process group
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [signal]
+              properties:
+                signal: {type: [string, integer], examples: [SIGTERM, 9]}
+      responses: *commandDone
+
+  /v1/sessions/{id}/commands/{command}/resize:
+    parameters: *commandParameters
+    post:
+      operationId: resizeTerminal
+      tags: [commands]
+      summary: Set the size of a command's terminal
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [rows, columns]
+              properties:
+                rows: {type: integer, minimum: 1, maximum: 65535}
+                columns: {type: integer, minimum: 1, maximum: 65535}
+      responses: *commandDone
+
+  /v1/sessions/{id}/commands/{command}/terminal:
+    parameters: *commandParameters
+    get:
+      operationId: attachTerminal
+      tags: [commands]
+      summary: Join a command's terminal
+      responses:
+        "101":
+          description: A WebSocket that carries the terminal's bytes both ways.
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer, description: "`Authorization: token TOKEN` works too."}
+    query: {type: apiKey, in: query, name: token, description: For clients that cannot set headers.}
+
+  parameters:
+    id: {name: id, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    execution:
+      {name: execution, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    cell: {name: cell, in: path, required: true, schema: {$ref: "#/components/schemas/CellId"}}
+    name:
+      {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/WorkspaceName"}}
+    path:
+      name: path
+      in: path
+      required: true
+      description: >-
+        The rest of the URL's path. Percent-encode each name, but not the slashes between them. It
+        is empty for the top of the workspace.
+      schema: {type: string}
+    limit:
+      {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+    after:
+      {name: after, in: query, description: The `next` of the page before., schema: {type: string}}
+    wait:
+      name: wait_s
+      in: query
+      description: How long to wait for its end before answering with what there is.
+      schema: {type: number, minimum: 0, maximum: 2592000, default: 0}
+    inlineBytes:
+      {name: inline_bytes, in: query, schema: {$ref: "#/components/schemas/InlineBytes"}}
+    lastEventId:
+      name: Last-Event-ID
+      in: header
+      description: The id of the last event received.
+      schema: {type: string}
+    afterEvent:
+      {name: after, in: query, description: In place of `Last-Event-ID`., schema: {type: string}}
+    idempotencyKey:
+      name: Idempotency-Key
+      in: header
+      description: A retry with the same key gets the first request's result, and runs nothing.
+      schema: {type: string, minLength: 1, maxLength: 255}
+
+  headers:
+    Location: {description: The path of what was made., required: true, schema: {type: string}}
+
+  requestBodies:
+    OneKernelOrAll:
+      description: Without `kernel`, all the session's kernels.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            properties:
+              kernel: {$ref: "#/components/schemas/KernelName"}
+    Bytes:
+      content:
+        application/octet-stream: {}
+    FileAction:
+      required: true
+      content:
+        application/json:
+          schema:
+            anyOf:
+              - type: object
+                additionalProperties: false
+                required: [action]
+                properties:
+                  action: {const: mkdir}
+              - type: object
+                additionalProperties: false
+                required: [action, to]
+                properties:
+                  action: {const: move}
+                  to: {type: string, description: A path from the top of the workspace.}
+                  overwrite: {type: boolean, default: false}
+
+  responses:
+    Done:
+      description: Done.
+    Session:
+      description: The session.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Session"}
+    NewSession:
+      description: The new session.
+      headers:
+        Location: {$ref: "#/components/headers/Location"}
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Session"}
+    Cell:
+      description: The cell.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Cell"}
+    FileEntry:
+      description: The entry. The status is 201 if an upload or `mkdir` made a new one.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/FileEntry"}
+    Workspace:
+      description: The workspace. The status is 201 if it is new.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Workspace"}
+    NotFound:
+      description: What the URL names is not there, or is another owner's.
+      content:
+        application/json:
+          schema:
+            allOf: [$ref: "#/components/schemas/Problem", properties: {reason: {const: not_found}}]
+    Conflict:
+      description: >-
+        The state of things forbids it: the session has stopped, a name is taken, or the
+        `Idempotency-Key` came with a different request.
+      content:
+        application/json:
+          schema:
+            allOf: [$ref: "#/components/schemas/Problem", properties: {reason: {const: conflict}}]
+    InvalidRange:
+      description: The range starts past the end of the file.
+      content:
+        application/json:
+          schema:
+            allOf:
+              - $ref: "#/components/schemas/Problem"
+              - properties: {reason: {const: invalid_range}}
+    OverQuota:
+      description: The token has as much as it may.
+      headers:
+        Retry-After: {required: true, schema: {type: integer}}
+      content:
+        application/json:
+          schema:
+            allOf: [$ref: "#/components/schemas/Problem", properties: {reason: {const: over_quota}}]
+    DiskFull:
+      description: There is no room within `disk_mb`, or on the disk.
+      content:
+        application/json:
+          schema:
+            allOf: [$ref: "#/components/schemas/Problem", properties: {reason: {const: disk_full}}]
+    Problem:
+      description: An error that any route may give.
+      headers:
+        Retry-After: {description: Comes with a 503., schema: {type: integer}}
+      content:
+        application/json:
+          schema:
+            allOf:
+              - $ref: "#/components/schemas/Problem"
+              - properties:
+                  reason:
+                    enum:
+                      - invalid_request # 400
+                      - invalid_url # 400
+                      - malformed_request # 400
+                      - tls_required # 400
+                      - invalid_upgrade # 400, 426
+                      - unauthorized # 401
+                      - forbidden # 403
+                      - bad_host # 403
+                      - bad_origin # 403
+                      - request_timeout # 408
+                      - too_large # 413
+                      - url_too_long # 414
+                      - unsupported_expectation # 417
+                      - headers_too_large # 431
+                      - internal_error # 500
+                      - start_failed # 500
+                      - unsupported_encoding # 501
+                      - unsupported_method # 501
+                      - unavailable # 503
+                      - too_many_connections # 503
+                      - unsupported_version # 505
+
+  schemas:
+    Problem:
+      type: object
+      additionalProperties: false
+      required: [message, reason]
+      properties:
+        message: {type: string, minLength: 1, description: For people. Its wording may change.}
+        reason: {type: string, pattern: "^[a-z_]+$", description: A stable word.}
+    LateProblem:
+      description: An error that arose after keep-alives or events had fixed the status at 200.
+      allOf:
+        - $ref: "#/components/schemas/Problem"
+        - properties: {reason: {enum: [not_found, too_large, internal_error, unavailable]}}
+    Id:
+      type: string
+      pattern: "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
+    Time:
+      type: string
+      format: date-time
+    Next:
+      description: Pass it as `after` for the next page. It is null on the last.
+      type: [string, "null"]
+    Mode:
+      description: "How to answer. `Accept: text/event-stream` makes `stream` the default."
+      enum: [wait, stream, detach]
+      default: wait
+    Timeout:
+      description: Seconds, up to the profile's ceiling. By default, the session's `timeout_s`.
+      type: number
+      minimum: 0.001
+      maximum: 2592000
+    Env:
+      type: object
+      additionalProperties: {type: string}
+
+    KernelName:
+      description: A kernelspec's name, a language, or `sql`.
+      type: string
+    ProfileName:
+      type: string
+    Metadata:
+      description: The client's own notes on the session.
+      type: object
+    Network:
+      type: object
+      additionalProperties: false
+      required: [allow]
+      properties:
+        allow: {type: array, items: {type: string}, examples: [[example.com, "*.example.org:443"]]}
+    Limits:
+      description: A request may set any of them up to the profile's ceilings. A reply has all.
+      type: object
+      additionalProperties: false
+      properties:
+        memory_mb: {type: integer, minimum: 16}
+        cpus: {type: number, minimum: 0.01}
+        pids: {type: integer, minimum: 8}
+        disk_mb: {type: integer, minimum: 1}
+        timeout_s: {type: number, minimum: 0.001}
+        output_bytes: {type: integer, minimum: 1}
+        message_bytes: {type: integer, minimum: 65536}
+        idle_s: {type: number, minimum: 0.1}
+    Session:
+      description: "`kernel_id`, `usage`, `enforcement` and `network` are null once it has stopped."
+      type: object
+      additionalProperties: false
+      required:
+        [id, state, kernel, kernel_id, kernels, profile, owner, workspace, limits, usage,
+         enforcement, network, metadata, created_at, last_activity_at, stop_reason]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        state: {enum: [starting, idle, busy, dead, stopped]}
+        kernel: {type: [string, "null"], description: What runs code that names no kernel.}
+        kernel_id: {type: [string, "null"], description: The first kernel's id in the Jupyter API.}
+        kernels: {type: array, items: {$ref: "#/components/schemas/Kernel"}}
+        profile: {$ref: "#/components/schemas/ProfileName"}
+        owner: {type: string, description: The name of the token that made it.}
+        workspace: {type: [string, "null"], description: Null for a workspace of its own.}
+        limits:
+          allOf:
+            - $ref: "#/components/schemas/Limits"
+            - required:
+                [memory_mb, cpus, pids, disk_mb, timeout_s, output_bytes, message_bytes, idle_s]
+        usage:
+          type: [object, "null"]
+          additionalProperties: false
+          required: [cpu_s, memory_mb, disk_mb, pids]
+          properties:
+            cpu_s: {type: number, minimum: 0}
+            memory_mb: {type: integer, minimum: 0}
+            disk_mb: {type: integer, minimum: 0}
+            pids: {type: integer, minimum: 0}
+        enforcement:
+          type: [object, "null"]
+          additionalProperties: false
+          required: [memory_mb, cpus, pids, disk_mb]
+          properties:
+            memory_mb: &firmness {enum: [hard, soft, none]}
+            cpus: *firmness
+            pids: *firmness
+            disk_mb: *firmness
+        network: {anyOf: [$ref: "#/components/schemas/Network", type: "null"]}
+        metadata: {$ref: "#/components/schemas/Metadata"}
+        created_at: {$ref: "#/components/schemas/Time"}
+        last_activity_at: {$ref: "#/components/schemas/Time"}
+        stop_reason: {type: [string, "null"]}
+    Kernel:
+      type: object
+      additionalProperties: false
+      required: [id, name, state, last_death]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        name: {type: string}
+        state: {enum: [starting, idle, busy, restarting, dead]}
+        last_death:
+          type: [object, "null"]
+          additionalProperties: false
+          required: [reason, message]
+          properties:
+            reason: {enum: [exit, signal, timeout, memory, disk, pids, protocol, start, sandbox]}
+            message: {type: string}
+    KernelSpec:
+      type: object
+      additionalProperties: false
+      required: [name, display_name, language, aliases]
+      properties:
+        name: {type: string}
+        display_name: {type: string}
+        language: {type: string}
+        aliases: {type: array, items: {type: string}}
+
+    Inputs:
+      description: Answers to the code's prompts, in order.
+      type: array
+      items: {type: string}
+    TableRows:
+      description: The most rows to put in `table`. With 0 there is none.
+      type: integer
+      minimum: 0
+      maximum: 10000
+      default: 20
+    InlineBytes:
+      description: An item of a result or a display that is larger than this becomes a reference.
+      type: integer
+      minimum: 1
+      maximum: 2147483647
+    ExecutionStatus:
+      enum: [queued, running, ok, error, interrupted, timeout, aborted, died]
+    ExecutionCount:
+      type: [integer, "null"]
+      minimum: 0
+    Execution:
+      type: object
+      additionalProperties: false
+      required:
+        [id, status, execution_count, outputs, stdout, stderr, text, error, table, files,
+         session_id, cell_id, kernel, code, truncated, state_lost, duration_ms, created_at]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        status: {$ref: "#/components/schemas/ExecutionStatus"}
+        execution_count: {$ref: "#/components/schemas/ExecutionCount"}
+        outputs: {type: array, items: {$ref: "#/components/schemas/Output"}}
+        stdout: {type: string}
+        stderr: {type: string}
+        text: {type: string, description: All the outputs as plain text for a model to read.}
+        error:
+          type: [object, "null"]
+          additionalProperties: false
+          required: [ename, evalue, traceback]
+          properties:
+            ename: {type: string}
+            evalue: {type: string}
+            traceback: {type: array, items: {type: string}}
+        table: {anyOf: [type: "null", $ref: "#/components/schemas/Table"]}
+        files: {type: array, items: {type: string}, description: The workspace files that it wrote.}
+        session_id: {$ref: "#/components/schemas/Id"}
+        cell_id: {$ref: "#/components/schemas/CellId"}
+        kernel: {type: string}
+        code: {type: string}
+        truncated: {type: boolean, description: Whether a limit left some output out.}
+        state_lost: {type: boolean, description: Whether the kernel's variables went with it.}
+        duration_ms: {type: number, minimum: 0, description: Time spent running; 0 until it ends.}
+        created_at: {$ref: "#/components/schemas/Time"}
+    Run:
+      type: object
+      additionalProperties: false
+      required: [executions]
+      properties:
+        executions: {type: array, items: {$ref: "#/components/schemas/Execution"}}
+    Table:
+      type: object
+      additionalProperties: false
+      required: [columns, rows, row_count]
+      properties:
+        columns:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [name, type]
+            properties:
+              name: {type: string}
+              type: {type: string}
+        rows: {type: array, items: {type: array}}
+        row_count: {type: [integer, "null"], minimum: 0, description: Of the whole result.}
+    Variable:
+      type: object
+      additionalProperties: false
+      required: [name, type, shape, preview]
+      properties:
+        name: {type: string}
+        type: {type: string}
+        shape: {type: [array, "null"], items: {type: integer, minimum: 0}}
+        preview: {type: string}
+    Position:
+      description: In code points. A request's default is the end of the code.
+      type: integer
+      minimum: 0
+
+    Lines:
+      description: Text, whole or as lines to be joined. Only an exported file has lines.
+      type: [string, array]
+      items: {type: string}
+    Bundle:
+      description: Items by media type. A binary one is in base64.
+      type: object
+      patternProperties:
+        "^application/(.*\\+)?json$": {}
+      additionalProperties: {$ref: "#/components/schemas/Lines"}
+    Output:
+      anyOf:
+        - $ref: "#/components/schemas/StreamOutput"
+        - $ref: "#/components/schemas/ResultOutput"
+        - $ref: "#/components/schemas/DisplayOutput"
+        - $ref: "#/components/schemas/ErrorOutput"
+    StreamOutput:
+      type: object
+      additionalProperties: false
+      required: [output_type, name, text]
+      properties:
+        output_type: {const: stream}
+        name: {type: string}
+        text: {$ref: "#/components/schemas/Lines"}
+    ResultOutput:
+      type: object
+      additionalProperties: false
+      required: [output_type, execution_count, data, metadata]
+      properties:
+        output_type: {const: execute_result}
+        execution_count: {$ref: "#/components/schemas/ExecutionCount"}
+        data: {$ref: "#/components/schemas/Bundle"}
+        metadata: {$ref: "#/components/schemas/OutputMetadata"}
+        transient: {$ref: "#/components/schemas/Transient"}
+    DisplayOutput:
+      type: object
+      additionalProperties: false
+      required: [output_type, data, metadata]
+      properties:
+        output_type: {const: display_data}
+        data: {$ref: "#/components/schemas/Bundle"}
+        metadata: {$ref: "#/components/schemas/OutputMetadata"}
+        transient: {$ref: "#/components/schemas/Transient"}
+    ErrorOutput:
+      type: object
+      additionalProperties: false
+      required: [output_type, ename, evalue, traceback]
+      properties:
+        output_type: {const: error}
+        ename: {type: string}
+        evalue: {type: string}
+        traceback: {type: array, items: {type: string}}
+    Transient:
+      description: Only in events.
+      type: object
+      additionalProperties: false
+      required: [display_id]
+      properties:
+        display_id: {type: string}
+    OutputMetadata:
+      type: object
+      properties:
+        cellblock:
+          properties:
+            references:
+              description: By media type, the items that `inline_bytes` kept out of `data`.
+              type: object
+              additionalProperties:
+                type: object
+                additionalProperties: false
+                required: [url, bytes]
+                properties:
+                  url: {type: string}
+                  bytes: {type: integer, minimum: 0}
+
+    CellId:
+      type: string
+      pattern: "^[A-Za-z0-9_-]{1,64}$"
+    CellType:
+      enum: [code, markdown, raw]
+    CellIndex:
+      description: Its place in the notebook, from 0.
+      type: integer
+      minimum: 0
+    Attachments:
+      description: By file name. A code cell has none.
+      type: object
+      additionalProperties: {$ref: "#/components/schemas/Bundle"}
+    Cell:
+      description: A code cell, and no other, has `execution_count` and `outputs`.
+      type: object
+      additionalProperties: false
+      required: [id, cell_type, source, metadata, index, execution_id]
+      properties:
+        id: {$ref: "#/components/schemas/CellId"}
+        cell_type: {$ref: "#/components/schemas/CellType"}
+        source: {type: string}
+        metadata: {type: object}
+        attachments: {$ref: "#/components/schemas/Attachments"}
+        execution_count: {$ref: "#/components/schemas/ExecutionCount"}
+        outputs: {type: array, items: {$ref: "#/components/schemas/Output"}}
+        index: {$ref: "#/components/schemas/CellIndex"}
+        execution_id: {type: [string, "null"], description: Its latest execution.}
+    Notebook:
+      description: nbformat 4.5, whose own schema has the details.
+      type: object
+      additionalProperties: false
+      required: [cells, metadata, nbformat, nbformat_minor]
+      properties:
+        cells:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [id, cell_type, source, metadata]
+            properties:
+              id: {$ref: "#/components/schemas/CellId"}
+              cell_type: {$ref: "#/components/schemas/CellType"}
+              source: {$ref: "#/components/schemas/Lines"}
+              metadata: {type: object}
+              attachments: {$ref: "#/components/schemas/Attachments"}
+              execution_count: {$ref: "#/components/schemas/ExecutionCount"}
+              outputs: {type: array, items: {$ref: "#/components/schemas/Output"}}
+        metadata: {type: object}
+        nbformat: {const: 4}
+        nbformat_minor: {const: 5}
+
+    WorkspaceName:
+      type: string
+      pattern: "^[A-Za-z0-9_-][A-Za-z0-9._-]{0,127}$"
+    Workspace:
+      type: object
+      additionalProperties: false
+      required: [name, in_use, modified_at]
+      properties:
+        name: {$ref: "#/components/schemas/WorkspaceName"}
+        in_use: {type: boolean}
+        modified_at: {$ref: "#/components/schemas/Time"}
+    FileEntry:
+      type: object
+      additionalProperties: false
+      required: [name, path, type, size, modified_at]
+      properties:
+        name: {type: string}
+        path: {type: string, description: From the top of the workspace.}
+        type: {enum: [file, directory, symlink, other]}
+        size: {type: integer, minimum: 0, description: In bytes; 0 for all but a file.}
+        modified_at: {$ref: "#/components/schemas/Time"}
+    Listing:
+      type: object
+      additionalProperties: false
+      required: [files, next]
+      properties:
+        files: {type: array, items: {$ref: "#/components/schemas/FileEntry"}}
+        next: {$ref: "#/components/schemas/Next"}
+
+    CommandSummary:
+      type: object
+      additionalProperties: false
+      required:
+        [id, status, exit_code, signal, error, duration_ms, argv, pid, terminal, created_at,
+         truncated]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        status: &commandStatus {enum: [running, exited, killed, timeout, failed]}
+        exit_code: &exitCode {type: [integer, "null"], description: Set for `exited`.}
+        signal: &signal {type: [string, "null"], examples: [SIGKILL]}
+        error: &commandError {type: [string, "null"], description: Why it failed or was ended.}
+        duration_ms: {type: integer, minimum: 0}
+        argv: {type: array, items: {type: string}}
+        pid: &pid {type: [integer, "null"], description: Within the jail; null until it starts.}
+        terminal: {type: boolean}
+        created_at: {$ref: "#/components/schemas/Time"}
+        truncated: {type: boolean}
+    Command:
+      type: object
+      additionalProperties: false
+      required:
+        [id, status, exit_code, signal, error, duration_ms, argv, pid, terminal, created_at,
+         stdout, stderr, truncated]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        status: *commandStatus
+        exit_code: *exitCode
+        signal: *signal
+        error: *commandError
+        duration_ms: {type: integer, minimum: 0}
+        argv: {type: array, items: {type: string}}
+        pid: *pid
+        terminal: {type: boolean}
+        created_at: {$ref: "#/components/schemas/Time"}
+        stdout: {type: string}
+        stderr: {type: string}
+        truncated: {type: boolean}
+    CommandText:
+      type: object
+      additionalProperties: false
+      required: [text]
+      properties:
+        text: {type: string}
