@@ -1,31 +1,11 @@
 """A client for the commands of a /v1 session."""
 
-import http.client
-import json
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import websocket
 
 from .host import TIMEOUT_S, wait_for
-
-
-@dataclass
-class Event:
-    name: str
-    id: str | None
-    data: dict
-
-
-def read_events(response):
-    fields = {}
-    for line in response:
-        if line != b"\n":
-            name, _, value = line.decode().rstrip("\n").partition(": ")
-            fields[name] = value
-        elif "event" in fields:
-            yield Event(fields["event"], fields.get("id"), json.loads(fields["data"]))
-            fields = {}
+from .v1 import open_response, read_events
 
 
 class Commands:
@@ -72,16 +52,10 @@ class Commands:
     @contextmanager
     def events(self, path, body=None, headers=None):
         """The events of a GET or, with `body`, of a POST."""
-        connection = http.client.HTTPConnection(self.gateway.host)
-        connection.sock = self.gateway.socket()
-        try:
-            method, text = ("POST", json.dumps(body)) if body else ("GET", None)
-            connection.request(method, path, text, self.gateway.headers(headers))
-            response = connection.getresponse()
+        method = "POST" if body else "GET"
+        with open_response(self.gateway, method, path, body, headers) as response:
             assert response.status == 200, response.read()
-            yield read_events(response)
-        finally:
-            connection.close()
+            yield (event for event in read_events(response) if event.name)
 
     def __enter__(self):
         return self

@@ -1,6 +1,5 @@
 """What the tests of workspaces share."""
 
-import http.client
 from contextlib import contextmanager
 from urllib.parse import quote
 
@@ -37,8 +36,7 @@ class Files:
 
     def begin(self, method, path, headers=None):
         """Sends a request's head, and returns the connection for its body and its answer."""
-        connection = http.client.HTTPConnection(self.server.host)
-        connection.sock = self.server.socket()
+        connection = self.server.connection()
         connection.putrequest(method, self.server.base + self.url(path))
         for name, value in self.server.headers(headers).items():
             connection.putheader(name, value)

@@ -4,11 +4,13 @@ import http.client
 import json as jsonlib
 import socket
 import ssl
+from contextlib import closing
 from dataclasses import dataclass
 from email.message import Message
 from urllib.parse import urlsplit
 
 from .host import TIMEOUT_S
+from .openapi import Exchange
 
 
 @dataclass
@@ -24,6 +26,27 @@ class Response:
     def expect(self, status):
         assert self.status == status, f"expected {status}, got {self.status}: {self.body[:1000]}"
         return self
+
+
+class Connection(http.client.HTTPConnection):
+    """Gives a reply from /v1 an `exchange`, which has checked its head and can check the rest."""
+
+    def __init__(self, server, timeout):
+        super().__init__(server.host)
+        self.sock = server.socket(timeout)
+        self._base = server.base
+
+    def putrequest(self, method, url, *args, **options):
+        self._asked = method, url.removeprefix(self._base)
+        super().putrequest(method, url, *args, **options)
+
+    def getresponse(self):
+        response = super().getresponse()
+        method, target = self._asked
+        response.exchange = None
+        if target.startswith("/v1/") and method != "OPTIONS":
+            response.exchange = Exchange(method, target, response.status, response.headers)
+        return response
 
 
 class Http:
@@ -53,6 +76,9 @@ class Http:
             return context.wrap_socket(connection, server_hostname=self._parts.hostname)
         return connection
 
+    def connection(self, timeout=TIMEOUT_S):
+        return Connection(self, timeout)
+
     def headers(self, overrides=None):
         """The token's header plus `overrides`, in which a value of None removes a header."""
         token = {"Authorization": f"token {self.token}"} if self.token else {}
@@ -64,14 +90,15 @@ class Http:
         if json is not None:
             body = jsonlib.dumps(json)
             headers = {"Content-Type": "application/json"} | (headers or {})
-        connection = http.client.HTTPConnection(self.host)
-        connection.sock = self.socket(timeout)
-        try:
+        with closing(self.connection(timeout)) as connection:
             connection.request(method, self.base + path, body, self.headers(headers))
             response = connection.getresponse()
-            return Response(response.status, response.headers, response.read())
-        finally:
-            connection.close()
+            content = response.read()
+        if response.exchange:
+            response.exchange.check_body(content)
+            if json is not None:
+                response.exchange.check_request(jsonlib.loads(body))
+        return Response(response.status, response.headers, content)
 
     def get(self, path, **options):
         return self.request("GET", path, **options)

@@ -1,6 +1,5 @@
 """A thin client for the /v1 API that hides no status."""
 
-import http.client
 import json
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 @dataclass
 class Event:
     name: str
-    id: int | None
+    id: str | None
     data: object
 
 
@@ -25,20 +24,22 @@ def read_events(response):
             value = value.removeprefix(" ")
             fields[key] = f"{fields[key]}\n{value}" if key in fields else value
         elif fields:
-            number = int(fields["id"]) if "id" in fields else None
-            yield Event(fields["event"], number, json.loads(fields["data"]))
+            if response.exchange:
+                response.exchange.check_event(fields["event"], fields["data"])
+            yield Event(fields["event"], fields.get("id"), json.loads(fields["data"]))
             fields = {}
 
 
 @contextmanager
 def open_response(gateway, method, path, body=None, headers=None):
     """A response whose body has not been read. Leaving the block closes the connection."""
-    connection = http.client.HTTPConnection(gateway.host)
-    connection.sock = gateway.socket()
+    connection = gateway.connection()
     text = None if body is None else json.dumps(body)
     connection.request(method, gateway.base + path, text, gateway.headers(headers))
     response = connection.getresponse()
     try:
+        if response.exchange and body is not None:
+            response.exchange.check_request(body)
         yield response
     finally:
         response.close()

@@ -225,7 +225,7 @@ def test_a_stream_can_be_resumed_by_cursor(shared):
 
     go(shared)
     path = f"/executions/{accepted.data['id']}/events"
-    with shared.events("GET", path, headers={"Last-Event-ID": str(first.id)}) as events:
+    with shared.events("GET", path, headers={"Last-Event-ID": first.id}) as events:
         _, second, value, done = events
     assert (second.data["text"], value.data["output_type"]) == ("two\n", "execute_result")
     assert (done.name, done.data["stdout"]) == ("done", "one\ntwo\n")
