@@ -93,7 +93,7 @@ static const char *presented_token(const struct http_request *request)
 
 /* Neither the token, which may be one letter away from a real one, nor the path, where a confused
  * client may have put it. */
-static void record_failure(const struct http_request *request, bool had_token)
+void access_record_failure(const struct http_request *request, bool had_token)
 {
     AUTO_FREE char *peer = http_request_peer(request);
 
@@ -101,16 +101,21 @@ static void record_failure(const struct http_request *request, bool had_token)
         json_pack("{ss* ss}", "peer", peer, "reason", had_token ? "wrong_token" : "no_token"));
 }
 
+struct owner *access_find_owner(const struct access_options *options, const char *token)
+{
+    if (options->allow_anonymous)
+        return keyring_find_by_name(&options->keyring, OWNER_ADMIN);
+    return token ? keyring_find(&options->keyring, token) : NULL;
+}
+
 struct owner *access_check_token(const struct access_options *options, struct http_request *request)
 {
     const char *token = presented_token(request);
-    struct owner *owner = token ? keyring_find(&options->keyring, token) : NULL;
+    struct owner *owner = access_find_owner(options, token);
 
-    if (options->allow_anonymous)
-        return keyring_find_by_name(&options->keyring, OWNER_ADMIN);
     if (owner)
         return owner;
-    record_failure(request, token != NULL);
+    access_record_failure(request, token != NULL);
     http_response_header(request, "WWW-Authenticate", "Bearer realm=\"cellblock\"");
     http_respond_problem(request, 401, "unauthorized", "%s",
                          token ? "the token is wrong"

@@ -23,3 +23,8 @@ bool access_check_source(const struct access_options *options, struct http_reque
  * borrowed. */
 struct owner *access_check_token(const struct access_options *options,
                                  struct http_request *request);
+
+/* The two halves of that, for a protocol that carries tokens elsewhere. Neither answers. `token` is
+ * NULL if there was none. */
+struct owner *access_find_owner(const struct access_options *options, const char *token);
+void access_record_failure(const struct http_request *request, bool had_token);

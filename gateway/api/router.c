@@ -20,6 +20,7 @@ struct entry {
     struct string_list segments; /* the base's, then the pattern's */
     bool takes_path;             /* `segments` leaves out a last {name...} */
     void *front;
+    const struct dialect *dialect; /* or NULL */
 };
 
 struct router {
@@ -67,8 +68,14 @@ void router_free(struct router *router)
 
 void router_add(struct router *router, const struct route *routes, void *front)
 {
+    router_add_in_dialect(router, routes, front, NULL);
+}
+
+void router_add_in_dialect(struct router *router, const struct route *routes, void *front,
+                           const struct dialect *dialect)
+{
     for (const struct route *route = routes; route->method; route++) {
-        struct entry entry = {.route = route, .front = front};
+        struct entry entry = {.route = route, .front = front, .dialect = dialect};
 
         string_list_split(&entry.segments, router->base, '/');
         string_list_split(&entry.segments, route->pattern, '/');
@@ -151,8 +158,10 @@ static size_t count_punctuation(struct bytes json)
     return count;
 }
 
-static json_t *parse_body(struct bytes body, struct error *err)
+static json_t *parse_body(const struct dialect *dialect, struct bytes body, struct error *err)
 {
+    if (dialect && dialect->unwrap && !dialect->unwrap(&body, err))
+        return NULL;
     if (body.len > MAX_JSON_BYTES && count_punctuation(body) > MAX_JSON_PUNCTUATION) {
         error_set(err, ERROR_TOO_LARGE, "it holds over %zu keys and values", MAX_JSON_PUNCTUATION);
         return NULL;
@@ -163,8 +172,9 @@ static json_t *parse_body(struct bytes body, struct error *err)
 static void on_body(struct http_request *request, struct bytes body, void *context)
 {
     AUTO_FREE struct pending *pending = context;
+    const struct dialect *dialect = pending->entry->dialect;
     struct error err;
-    AUTO_JSON json_t *json = parse_body(body, &err);
+    AUTO_JSON json_t *json = parse_body(dialect, body, &err);
 
     http_request_on_cancel(request, NULL, NULL);
     if (!json) {
@@ -173,14 +183,18 @@ static void on_body(struct http_request *request, struct bytes body, void *conte
         return;
     }
     pending->call.body = json;
-    run(pending->entry, &pending->call);
+    if (!dialect || dialect->admit(&pending->call))
+        run(pending->entry, &pending->call);
 }
 
 static void enter(const struct router *router, const struct entry *entry, struct call *call)
 {
     unsigned flags = entry->route->flags;
 
-    if (!(flags & ROUTE_PUBLIC)) {
+    if (entry->dialect) {
+        if (!entry->dialect->admit(call))
+            return;
+    } else if (!(flags & ROUTE_PUBLIC)) {
         call->caller = access_check_token(router->access, call->request);
         if (!call->caller)
             return;

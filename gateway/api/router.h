@@ -18,6 +18,7 @@ struct call {
     const char *params[ROUTE_MAX_PARAMS]; /* for each {name} in the pattern; owned by `request` */
     json_t *body;                         /* for ROUTE_JSON; {} if none was sent */
     void *front;
+    void *subject;        /* whatever a dialect has found */
     struct owner *caller; /* NULL on public routes; retain it to keep it */
 
     /* What a last {name...} matched: decoded segments, joined by slashes; "" for none. */
@@ -41,6 +42,16 @@ struct route {
     bool (*handle)(const struct call *call, struct error *err);
 };
 
+/* The ways of routes that belong to someone else's protocol. */
+struct dialect {
+    /* In place of the check of the token. It sets the call's `caller`, or else answers and returns
+     * false. It runs again once a JSON body has come, since what it found may have gone. */
+    bool (*admit)(struct call *call);
+
+    /* Optional. Narrows a body to the JSON within it. */
+    bool (*unwrap)(struct bytes *body, struct error *err);
+};
+
 /* `access` must outlive the router. */
 struct router *router_new(const char *base_url, const struct access_options *access,
                           struct error *err);
@@ -48,6 +59,8 @@ void router_free(struct router *router);
 
 /* `routes` is static, and ends with a zeroed entry. */
 void router_add(struct router *router, const struct route *routes, void *front);
+void router_add_in_dialect(struct router *router, const struct route *routes, void *front,
+                           const struct dialect *dialect);
 
 /* The base URL with no slash at its end: "" or "/a/b". */
 const char *router_base(const struct router *router);

@@ -143,6 +143,14 @@ static void await_next_request(struct http_connection *connection)
     start_timer(connection, connection->options->idle_timeout_ms);
 }
 
+static int64_t allowed_silence_ms(const struct http_connection *connection)
+{
+    bool may_idle = connection->request && connection->request->may_idle;
+
+    return may_idle ? connection->options->idle_timeout_ms
+                    : connection->options->request_timeout_ms;
+}
+
 /* Returns HTTP_PARSE_FAILED if that closed the connection. */
 static enum http_parse_step parse(struct http_connection *connection, struct buffer *body)
 {
@@ -165,7 +173,7 @@ static enum http_parse_step parse(struct http_connection *connection, struct buf
         return HTTP_PARSE_FAILED;
     }
     if (used > 0 && connection->state != STATE_HEAD)
-        start_timer(connection, connection->options->request_timeout_ms);
+        start_timer(connection, allowed_silence_ms(connection));
     return step;
 }
 
@@ -348,7 +356,7 @@ static void advance(void *context)
 static void resume(struct http_connection *connection, enum state state)
 {
     connection->state = state;
-    start_timer(connection, connection->options->request_timeout_ms);
+    start_timer(connection, allowed_silence_ms(connection));
     if (!connection->is_advancing)
         socket_wake(connection->socket);
 }

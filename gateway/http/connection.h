@@ -3,6 +3,7 @@
 #include "gateway/http/answer.h"
 #include "gateway/http/head.h"
 #include "gateway/http/request.h"
+#include "gateway/http/response.h"
 #include "gateway/http/server.h"
 #include "gateway/http/socket.h"
 
@@ -14,12 +15,14 @@ struct http_request {
     struct http_connection *connection; /* NULL while the request is being cancelled */
     struct http_head head;
     struct buffer answer_headers;
+    http_problem_form *answer_problem; /* NULL for the usual one */
 
     struct buffer body;
     size_t max_body_bytes;
     void (*on_body)(struct http_request *request, struct bytes body, void *context);
     const struct http_body_handlers *body_handlers; /* instead, until the body has ended */
     void *body_context;
+    bool may_idle; /* within its body */
 
     void (*on_cancel)(void *context);
     void *cancel_context;

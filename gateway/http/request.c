@@ -71,6 +71,11 @@ void http_request_stream_body(struct http_request *request,
     http_connection_read_body(request);
 }
 
+void http_request_let_body_idle(struct http_request *request)
+{
+    request->may_idle = true;
+}
+
 void http_request_pause_body(struct http_request *request)
 {
     http_connection_pause_body(request);

@@ -50,6 +50,9 @@ struct http_body_handlers {
 void http_request_stream_body(struct http_request *request,
                               const struct http_body_handlers *handlers, void *context);
 
+/* Lets the body be silent for as long as a connection may be between requests. */
+void http_request_let_body_idle(struct http_request *request);
+
 /* While paused, neither handler runs, the client is slowed down and no time-out applies. */
 void http_request_pause_body(struct http_request *request);
 void http_request_resume_body(struct http_request *request);

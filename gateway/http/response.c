@@ -17,7 +17,7 @@ static const struct {
     [ERROR_NOT_FOUND] = {404, "not_found"},     [ERROR_FORBIDDEN] = {403, "forbidden"},
     [ERROR_CONFLICT] = {409, "conflict"},       [ERROR_TOO_LARGE] = {413, "too_large"},
     [ERROR_UNAVAILABLE] = {503, "unavailable"}, [ERROR_OVER_QUOTA] = {429, "over_quota"},
-    [ERROR_NO_SPACE] = {507, "disk_full"},
+    [ERROR_NO_SPACE] = {507, "disk_full"},      [ERROR_UNSUPPORTED] = {501, "not_supported"},
 };
 
 void http_response_header(struct http_request *request, const char *name, const char *value)
@@ -60,9 +60,19 @@ void http_respond_problem(struct http_request *request, int status, const char *
     vsnprintf(message, sizeof(message), format, args);
     va_end(args);
 
+    if (request->answer_problem) {
+        request->answer_problem(request, status, reason, message);
+        return;
+    }
+
     AUTO_FREE char *text = http_problem_text(reason, message);
 
     http_respond(request, status, HTTP_JSON_TYPE, bytes_of(text));
+}
+
+void http_response_problem_form(struct http_request *request, http_problem_form *answer)
+{
+    request->answer_problem = answer;
 }
 
 void http_respond_error(struct http_request *request, const struct error *err)

@@ -25,6 +25,12 @@ void http_respond_problem(struct http_request *request, int status, const char *
 
 /* The same, with the status and reason that belong to the error's kind:
  * 500 internal_error, 400 invalid_request, 404 not_found, 403 forbidden, 409 conflict,
- * 413 too_large, 507 disk_full, and 503 unavailable with a Retry-After. */
+ * 413 too_large, 507 disk_full, 501 not_supported, and 503 unavailable with a Retry-After. */
 void http_respond_error(struct http_request *request, const struct error *err);
 const char *http_error_reason(const struct error *err);
+
+/* For a protocol that words its errors in its own way: `answer` sends this request's problems in
+ * place of the two functions above. `message` need not be UTF-8. */
+typedef void http_problem_form(struct http_request *request, int status, const char *reason,
+                               const char *message);
+void http_response_problem_form(struct http_request *request, http_problem_form *answer);

@@ -8,7 +8,6 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
-#include "protocol/base/log.h"
 
 enum {
     DEFAULT_PAGE = 1000,
@@ -58,13 +57,6 @@ bool v1_files_read_page(const struct call *call, struct v1_page *page, struct er
     return true;
 }
 
-void v1_files_fail(struct http_request *request, const struct error *err)
-{
-    if (err->kind == ERROR_FAILED)
-        log_error(NULL, "%s of a file: %s", http_request_method(request), err->message);
-    http_respond_error(request, err);
-}
-
 static json_t *listing_model(const struct file_result *result)
 {
     json_t *files = json_array();
@@ -80,7 +72,7 @@ static void on_done(void *context, const struct file_result *result, const struc
     struct http_request *request = pending->request;
 
     if (err)
-        v1_files_fail(request, err);
+        file_answer_failure(request, err);
     else if (pending->action == FILE_DELETE)
         http_respond_empty(request, 204);
     else if (pending->action == FILE_LIST)
@@ -134,7 +126,7 @@ static bool get(const struct call *call, const struct workspace *workspace, stru
     if (!read_switch(call, "stat", &describes, err))
         return false;
     return describes ? start(call, workspace, &request, err)
-                     : v1_files_download(call, workspace, list, err);
+                     : file_download_answer(call, workspace, list, err);
 }
 
 static bool read_action(json_t *body, struct file_request *request, struct error *err)

@@ -51,7 +51,7 @@ static void on_failed(void *context, const struct error *err)
 {
     AUTO_FREE struct intake *intake = context;
 
-    v1_files_fail(intake->request, err);
+    file_answer_failure(intake->request, err);
 }
 
 static void on_cancel(void *context)

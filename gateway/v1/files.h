@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "gateway/api/router.h"
+#include "gateway/api/file_download.h"
 #include "sessions/audit/audit.h"
 #include "sessions/workspace/files.h"
 
@@ -15,13 +15,6 @@ bool v1_files_serve(const struct call *call, const struct workspace *workspace,
 
 bool v1_files_upload(const struct call *call, const struct workspace *workspace, struct error *err);
 
-/* `on_directory` takes over the request if the path turns out to lead to a directory. Its call has
- * only the request and the path. */
-bool v1_files_download(const struct call *call, const struct workspace *workspace,
-                       bool (*on_directory)(const struct call *call,
-                                            const struct workspace *workspace, struct error *err),
-                       struct error *err);
-
 /* A FILE_LIST for the page that ?limit= and ?after= ask for. */
 struct v1_page {
     struct file_request request;
@@ -33,6 +26,3 @@ bool v1_files_read_page(const struct call *call, struct v1_page *page, struct er
 /* Each makes a new value. */
 json_t *v1_files_cursor(const struct file_result *result);
 json_t *v1_files_entry(const struct file_entry *entry);
-
-/* Sends an error that arose after the route's handler had returned. */
-void v1_files_fail(struct http_request *request, const struct error *err);

@@ -3,14 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "gateway/api/idempotency.h"
 #include "gateway/v1/routes.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/hash.h"
 #include "protocol/base/json_field.h"
-
-enum {
-    MAX_IDEMPOTENCY_KEY_BYTES = 255
-};
 
 struct v1 *v1_front_new(struct event_base *loop, struct manager *manager,
                         const struct v1_options *options, struct router *router)
@@ -115,23 +111,9 @@ bool v1_read_mode(const struct call *call, enum v1_mode *mode, struct error *err
 bool v1_read_idempotency(const struct call *call, struct idempotency *idempotency,
                          struct error *err)
 {
-    const char *key = http_request_header(call->request, "Idempotency-Key");
-
-    *idempotency = (struct idempotency){.key = key};
-    if (!key)
-        return true;
-    if (key[0] == '\0' || strlen(key) > MAX_IDEMPOTENCY_KEY_BYTES) {
-        return error_set(err, ERROR_INVALID, "an Idempotency-Key has 1 to %d bytes",
-                         MAX_IDEMPOTENCY_KEY_BYTES);
-    }
-
     /* A retry may ask for the same result in another way. */
     AUTO_JSON json_t *essence = json_copy(call->body);
     json_object_del(essence, "mode");
     json_object_del(essence, "inline_bytes");
-
-    AUTO_FREE char *body = alloc_check(json_dumps(essence, JSON_COMPACT | JSON_SORT_KEYS));
-    idempotency->fingerprint =
-        hash_bytes(bytes_of(body)) ^ hash_bytes(bytes_of(http_request_path(call->request)));
-    return true;
+    return idempotency_read(call->request, essence, idempotency, err);
 }

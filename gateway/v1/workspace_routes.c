@@ -51,7 +51,7 @@ static void on_done(void *context, const struct file_result *result, const struc
     if (err && !inquiry->name && err->kind == ERROR_NOT_FOUND)
         http_respond_json(inquiry->request, 200, page_model(inquiry, &(struct file_result){0}));
     else if (err)
-        v1_files_fail(inquiry->request, err);
+        file_answer_failure(inquiry->request, err);
     else if (inquiry->name)
         http_respond_json(inquiry->request, inquiry->status, model(inquiry, result->entries));
     else

@@ -15,6 +15,7 @@ enum error_kind {
     ERROR_UNAVAILABLE, /* it may succeed later */
     ERROR_OVER_QUOTA,  /* it may succeed once the caller holds less */
     ERROR_NO_SPACE,    /* the disk, or a share of it, is full */
+    ERROR_UNSUPPORTED, /* it is well formed, and asks for what cellblock does not do */
 };
 
 /* Lives on the caller's stack. Long messages are cut, and always stay valid UTF-8. */

@@ -1,11 +1,13 @@
+#include "gateway/api/file_download.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
 #include "gateway/http/range.h"
 #include "gateway/http/response.h"
 #include "gateway/http/stream.h"
-#include "gateway/v1/files.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/log.h"
 #include "sessions/workspace/download.h"
 
 /* Joins a download to an answer's body, and lets the client set the pace. */
@@ -110,17 +112,18 @@ static void on_failed(void *context, const struct error *err)
 
     if (delivery->body)
         http_stream_abort(delivery->body);
-    else if (err->errnum != EISDIR)
-        v1_files_fail(call.request, err);
+    else if (err->errnum != EISDIR || !delivery->on_directory)
+        file_answer_failure(call.request, err);
     else if (!delivery->on_directory(&call, &delivery->workspace, &refusal))
-        v1_files_fail(call.request, &refusal);
+        file_answer_failure(call.request, &refusal);
     delivery_free(delivery);
 }
 
-bool v1_files_download(const struct call *call, const struct workspace *workspace,
-                       bool (*on_directory)(const struct call *call,
-                                            const struct workspace *workspace, struct error *err),
-                       struct error *err)
+bool file_download_answer(const struct call *call, const struct workspace *workspace,
+                          bool (*on_directory)(const struct call *call,
+                                               const struct workspace *workspace,
+                                               struct error *err),
+                          struct error *err)
 {
     static const struct download_handlers handlers = {on_open, on_piece, on_failed};
     struct delivery *delivery = alloc_zeroed(sizeof(*delivery));
@@ -138,4 +141,11 @@ bool v1_files_download(const struct call *call, const struct workspace *workspac
     }
     http_request_on_cancel(call->request, delivery_free, delivery);
     return true;
+}
+
+void file_answer_failure(struct http_request *request, const struct error *err)
+{
+    if (err->kind == ERROR_FAILED)
+        log_error(NULL, "%s of a file: %s", http_request_method(request), err->message);
+    http_respond_error(request, err);
 }
