@@ -38,11 +38,17 @@ static bool read_argv(struct kernelspec *spec, struct error *err)
     return true;
 }
 
+/* Deno's own kernelspec names no mode, yet SIGINT ends it and only a message stops a cell. */
+static const char *usual_interrupt_mode(const struct kernelspec *spec)
+{
+    return strcmp(basename(spec->argv.items[0]), "deno") == 0 ? "message" : "signal";
+}
+
 static bool read_fields(struct kernelspec *spec, struct error *err)
 {
     const char *display_name = spec->name;
     const char *language = "";
-    const char *mode = "signal";
+    const char *mode = NULL;
     json_t *metadata = NULL;
 
     if (!read_argv(spec, err) || !json_field_variables(spec->json, "env", &spec->env, err) ||
@@ -54,6 +60,8 @@ static bool read_fields(struct kernelspec *spec, struct error *err)
 
     if (display_name[0] == '\0')
         display_name = spec->name;
+    if (!mode)
+        mode = usual_interrupt_mode(spec);
     spec->interrupt_by_message = strcasecmp(mode, "message") == 0;
     if (!spec->interrupt_by_message && strcasecmp(mode, "signal") != 0)
         return error_set(err, ERROR_INVALID,

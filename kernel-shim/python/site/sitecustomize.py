@@ -3,6 +3,8 @@
 An installation is read-only, and pip then falls back on the user's site directory, which lies in
 the workspace. This makes that hold for a venv too, and makes the directory importable before it
 exists. A venv that the user made in the workspace is left as it is.
+
+It also lets a cell of xeus-python be interrupted.
 """
 
 import os
@@ -51,6 +53,13 @@ def _hide_venv() -> None:
     sys.base_prefix = sys.prefix
 
 
+def _survive_interrupts() -> None:
+    """xeus-python exits on SIGINT, so all its variables would go with one slow cell."""
+    import signal
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 def _run_shadowed() -> None:
     """The installation may have a sitecustomize of its own."""
     others = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
@@ -66,4 +75,6 @@ if not sys.flags.no_user_site and not os.access(sys.prefix, os.W_OK):
     _add_user_site()
     if sys.prefix != sys.base_prefix and _is_pip():
         _hide_venv()
+if os.path.basename(os.path.realpath("/proc/self/exe")) == "xpython":
+    _survive_interrupts()
 _run_shadowed()

@@ -13,7 +13,7 @@ def test_variables_have_a_type_a_shape_and_a_preview(python):
         "np.zeros((1, 2))": ("ndarray", [1, 2], "float64: 0.0, 0.0"),
         "pd.DataFrame({'a': [1, 2, 3]})": ("DataFrame", [3, 1], "columns: 'a'"),
         "pl.Series([1, 2])": ("Series", [2], "Int64: 1, 2"),
-        "duckdb.sql('SELECT error(1) e')": ("DuckDBPyRelation", None, "columns: 'e'"),
+        "duckdb.sql('SELECT error($$ran$$) e')": ("DuckDBPyRelation", None, "columns: 'e'"),
         "1 << 100_000": ("int", None, "<int of 100001 bits>"),
         "'\\ud800'": ("str", [1], "'\\ud800'"),
     }
@@ -73,7 +73,7 @@ def test_inspection_gives_text_without_colours(python):
         ("complete", {"code": "", "detail_level": 0}, 400, "detail_level"),
         ("inspect", {"code": "", "detail_level": 2}, 400, "detail_level"),
         ("inspect", {"code": "", "kernel": "sql"}, 400, "SQL"),
-        ("inspect", {"code": "", "kernel": "cobol"}, 404, "cobol"),
+        ("inspect", {"code": "", "kernel": "cobol"}, 400, "cobol"),
     ],
 )
 def test_a_bad_question_is_named(python, route, body, status, cause):

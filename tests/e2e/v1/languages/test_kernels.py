@@ -96,7 +96,7 @@ def test_languages_share_a_sessions_files(notebook_in):
         kernels = notebook.gateway.get(notebook.path).json["kernels"]
         assert [kernel["name"] for kernel in kernels] == ["python3", "ir", "deno", "bash"]
         listing = notebook.gateway.get(f"{notebook.path}/files").json["files"]
-        assert [file["name"] for file in listing] == ["n.csv"]
+        assert {file["name"] for file in listing} - {".cache"} == {"n.csv"}  # Deno's
 
 
 def test_r_draws_plots_and_lists_variables_without_running_the_users_code(notebook_in):
