@@ -96,8 +96,16 @@ lint-c:
 
 .PHONY: $(TIDY_TARGETS)
 tidy: $(TIDY_TARGETS)
-$(TIDY_TARGETS): tidy/%:
-	@clang-tidy --quiet $* -- $(LANGUAGE) $(CPPFLAGS) -fno-caret-diagnostics
+$(TIDY_TARGETS): tidy/%: $(BUILD)/tidy/%.passed
+
+# A file is checked again only when it, a header that it includes, or the list of checks changes.
+$(BUILD)/tidy/%.passed: % .clang-tidy
+	@mkdir -p $(@D)
+	@$(CC) $(LANGUAGE) $(CPPFLAGS) -MM -MP -MT $@ -MF $(@:.passed=.d) $<
+	@clang-tidy --quiet $< -- $(LANGUAGE) $(CPPFLAGS) -fno-caret-diagnostics
+	@touch $@
+
+-include $(wildcard $(SOURCES:%=$(BUILD)/tidy/%.d))
 
 lint-python: tools-env
 	@$(TOOLS)/ruff check
