@@ -119,6 +119,7 @@ static void settle(struct ledger *ledger, struct request *request)
 bool ledger_has_room(struct ledger *ledger)
 {
     struct request *request;
+    struct request *oldest_other = NULL;
 
     if (ledger->count < MAX_REQUESTS)
         return true;
@@ -129,8 +130,17 @@ bool ledger_has_room(struct ledger *ledger)
             forget(ledger, request);
             return true;
         }
+        if (!oldest_other && !request->is_code)
+            oldest_other = request;
     }
-    return false;
+
+    /* Or it gets nothing at all, and must not keep code out for ever. */
+    if (oldest_other) {
+        outbox_fail(ledger->outbox, oldest_other->channel, blob_bytes(oldest_other->header),
+                    oldest_other->client, "ReplyLost", "too many requests wait for the kernel");
+        forget(ledger, oldest_other);
+    }
+    return oldest_other != NULL;
 }
 
 static bool expects_reply(const struct message *message)

@@ -18,7 +18,7 @@ struct ledger *ledger_new(struct event_base *loop, struct outbox *outbox, size_t
                           void (*on_overrun)(enum overrun overrun, void *context), void *context);
 void ledger_free(struct ledger *ledger);
 
-/* Whether another request can be entered. */
+/* Whether another request can be entered. To make room, it may fail the oldest that is not code. */
 bool ledger_has_room(struct ledger *ledger);
 
 /* Notes a message that has gone to the kernel. `timeout_ms` is 0 for no limit. */
