@@ -268,7 +268,7 @@ def test_connected_kernels_can_be_culled_too(serve, scripted_spec):
 
 
 @pytest.mark.parametrize("user", ["root", "ordinary"])
-def test_nothing_is_left_after_a_delete_or_a_stop(serve, scripted_spec):
+def test_a_delete_leaves_nothing_and_a_stop_only_the_workspace(serve, scripted_spec):
     scripted_spec()
     gateway = serve()
     litter = "os.makedirs('a/b'); os.chmod('a', 0); os.system('setsid sleep 600 &')"
@@ -282,10 +282,11 @@ def test_nothing_is_left_after_a_delete_or_a_stop(serve, scripted_spec):
     wait_for(lambda: not leftovers() and len(gateway.process.family()) == 1)
 
     kernel = gateway.start_kernel("scripted")
+    workspace = gateway.state_dir / "workspaces" / kernel.model["cellblock"]["session_id"]
     hang(kernel, litter)
     gateway.stop(signal.SIGINT)
     await_state(kernel.channels, "dead")
-    assert not leftovers()
+    assert leftovers() == [workspace]
 
 
 def test_a_killed_gateway_leaks_no_kernel(serve, scripted_spec):
@@ -297,4 +298,4 @@ def test_a_killed_gateway_leaks_no_kernel(serve, scripted_spec):
     second = serve("--state-dir", first.state_dir)
 
     assert second.get("/api/kernels").json == []
-    wait_for(lambda: not first.process.family() and not list(first.state_dir.glob("workspaces/*")))
+    wait_for(lambda: not first.process.family() and not list(first.state_dir.glob("run/*")))

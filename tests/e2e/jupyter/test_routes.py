@@ -31,6 +31,11 @@ def test_kernelspecs_and_their_logos(scratch, serve):
     assert gateway.get("/api/kernelspecs?user=ada/mine").json == mine
 
 
+def settled(model):
+    """A kernel's model without its usage, which changes by itself."""
+    return model | {"cellblock": model["cellblock"] | {"usage": None}}
+
+
 def test_the_life_of_a_kernel_model(serve, scripted_spec):
     scripted_spec()
     gateway = serve(config={"default_kernel": "scripted"})
@@ -42,10 +47,11 @@ def test_the_life_of_a_kernel_model(serve, scripted_spec):
     assert re.fullmatch(TIME, created.json["last_activity"])
 
     kernel.channels.collect(kernel.channels.send("kernel_info_request"))
-    assert kernel.model == created.json | {"connections": 1}
+    assert settled(kernel.model) == settled(created.json) | {"connections": 1}
     kernel.execute("").ok()
     assert kernel.model["last_activity"] > created.json["last_activity"]
-    assert gateway.get("/api/kernels?1798170012391").json == [kernel.model]
+    [listed] = gateway.get("/api/kernels?1798170012391").json
+    assert settled(listed) == settled(kernel.model)
 
     status = gateway.get("/api/status").json
     assert (status["kernels"], status["connections"]) == (1, 1)
