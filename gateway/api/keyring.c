@@ -110,8 +110,10 @@ static bool read_token(struct token *token, const json_t *json, const char *base
     if (!json_field_string(json, "token", &text, err) ||
         !json_field_string(json, "token_file", &file, err))
         return false;
-    if (!text == !file)
-        return error_set(err, ERROR_INVALID, "give either \"token\" or \"token_file\"");
+    if (!text == !file) {
+        error_set(err, ERROR_INVALID, "give either \"token\" or \"token_file\"");
+        return false;
+    }
     token->text = alloc_string(text);
     token->file = file ? path_resolve(base, file) : NULL;
     return token_complete(token, err);

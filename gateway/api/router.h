@@ -65,5 +65,5 @@ void router_add_in_dialect(struct router *router, const struct route *routes, vo
 /* The base URL with no slash at its end: "" or "/a/b". */
 const char *router_base(const struct router *router);
 
-/* For struct http_server_options. */
-void router_dispatch(struct http_request *request, void *router);
+/* For struct http_server_options. `context` is the router. */
+void router_dispatch(struct http_request *request, void *context);

@@ -26,19 +26,24 @@ static bool create(const char *path, struct error *err)
     return file_replace(path, bytes_of(line), 0600, err);
 }
 
-static bool load(struct token *token, struct error *err)
+static bool is_private(const char *path, struct error *err)
 {
-    AUTO_BUFFER struct buffer text = {0};
     struct stat info = {0};
 
-    if (stat(token->file, &info) < 0)
-        return error_errno(err, "%s", token->file);
+    if (stat(path, &info) < 0)
+        return error_errno(err, "%s", path);
     if (info.st_mode & (S_IRWXG | S_IRWXO))
-        return error_set(err, ERROR_INVALID, "others can read %s: chmod it to 600", token->file);
-    if (!file_read(token->file, MAX_TOKEN_BYTES, &text, err))
-        return false;
-    token->text = alloc_substring(text.data, strcspn(buffer_bytes(&text).data, "\r\n"));
+        return error_set(err, ERROR_INVALID, "others can read %s: chmod it to 600", path);
     return true;
+}
+
+static char *load(const char *path, struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (!is_private(path, err) || !file_read(path, MAX_TOKEN_BYTES, &text, err))
+        return NULL;
+    return alloc_substring(text.data, strcspn(buffer_bytes(&text).data, "\r\n"));
 }
 
 static bool is_usable(const char *text)
@@ -66,7 +71,9 @@ bool token_obtain(struct token *token, const char *configured, const char *state
 
 bool token_complete(struct token *token, struct error *err)
 {
-    if (!token->text && !load(token, err))
+    if (!token->text)
+        token->text = load(token->file, err);
+    if (!token->text)
         return false;
     return is_usable(token->text) ||
            error_set(err, ERROR_INVALID,

@@ -28,8 +28,8 @@ void runtime_on_interrupt(struct runtime *runtime, void (*interrupted)(void *con
 /* Runs the loop until the runtime is stopped and its last session has ended. */
 void runtime_run(struct runtime *runtime);
 
-/* Takes the runtime. It suits any callback. */
-void runtime_stop(void *runtime);
+/* `context` is the runtime. It suits any callback. */
+void runtime_stop(void *context);
 
 /* Ends any sessions that are left. */
 void runtime_close(struct runtime *runtime);

@@ -69,9 +69,11 @@ static void pump(void *context)
     if (!history_replay(follower->reply.v1->store, follower->key, follower->after, send_output,
                         follower, &err)) {
         fail(follower, &err);
-    } else if (follower->watcher.is_watching || !event_stream_is_writable(follower->stream)) {
         return;
-    } else if (send_execution(follower, "done", &err)) {
+    }
+    if (follower->watcher.is_watching || !event_stream_is_writable(follower->stream))
+        return;
+    if (send_execution(follower, "done", &err)) {
         event_stream_end(follower->stream);
         end(follower, true);
     } else {

@@ -1,5 +1,6 @@
 #include "sessions/commands/spool.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -26,6 +27,7 @@ static void add_to_tail(struct spool *spool, struct bytes bytes)
     for (bytes = fill(&spool->tail, bytes); bytes.len > 0;) {
         size_t len = MIN(bytes.len, spool->tail.len - spool->tail_first);
 
+        assert(spool->tail.data); /* its limit is not 0, and it is full */
         memcpy(spool->tail.data + spool->tail_first, bytes.data, len);
         spool->tail_first = (spool->tail_first + len) % spool->tail.len;
         bytes = bytes_slice(bytes, len, bytes.len);

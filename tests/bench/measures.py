@@ -119,4 +119,10 @@ def helper_megabytes(server):
     return sum(member.memory_full_info().uss for member in helpers) / 1e6
 
 
-MEASURES = {"round-trip": round_trip, "start": start, "neighbour": neighbour, "transfer": transfer, "memory": memory}
+MEASURES = {
+    "round-trip": round_trip,
+    "start": start,
+    "neighbour": neighbour,
+    "transfer": transfer,
+    "memory": memory,
+}
