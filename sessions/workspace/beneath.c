@@ -1,6 +1,7 @@
 #include "sessions/workspace/beneath.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -16,6 +17,14 @@ int beneath_open(int directory_fd, const char *path, int flags)
     };
 
     return (int)syscall(SYS_openat2, directory_fd, *path ? path : ".", &how, sizeof(how));
+}
+
+char *beneath_read_link(int directory_fd, const char *name)
+{
+    char target[PATH_MAX];
+    ssize_t len = readlinkat(directory_fd, name, target, sizeof(target));
+
+    return len > 0 ? alloc_substring(target, (size_t)len) : NULL;
 }
 
 struct fd_name beneath_name_of(int fd)

@@ -4,6 +4,9 @@
  * "" names the directory itself. Returns -1 and sets errno on failure. */
 int beneath_open(int directory_fd, const char *path, int flags);
 
+/* What a link says, which the caller frees; NULL if `name` is no link. */
+char *beneath_read_link(int directory_fd, const char *name);
+
 /* The name under which this process can reach what a descriptor refers to. */
 struct fd_name {
     char text[32];

@@ -10,6 +10,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/tree.h"
+#include "sessions/workspace/beneath.h"
 #include "sessions/workspace/job.h"
 #include "sessions/workspace/listing.h"
 #include "sessions/workspace/place.h"
@@ -33,8 +34,10 @@ static void clear(struct job *job)
 {
     struct file_task *task = (struct file_task *)job;
 
-    for (size_t i = 0; i < task->result.count; i++)
+    for (size_t i = 0; i < task->result.count; i++) {
         free(task->result.entries[i].path);
+        free(task->result.entries[i].link_target);
+    }
     free(task->result.entries);
     free(task->result.next);
     free(task->after);
@@ -44,7 +47,8 @@ static void clear(struct job *job)
 static void report(struct file_task *task, const char *path, const struct stat *status)
 {
     task->result.entries = alloc_zeroed(sizeof(*task->result.entries));
-    task->result.entries[task->result.count++] = (struct file_entry){alloc_string(path), *status};
+    task->result.entries[task->result.count++] =
+        (struct file_entry){.path = alloc_string(path), .status = *status};
 }
 
 static bool find_existing(const struct job *job, struct place *place, struct stat *status,
@@ -63,6 +67,7 @@ static bool describe(struct file_task *task, struct error *err)
     if (!find_existing(&task->job, &place, &status, err))
         return false;
     report(task, task->job.path, &status);
+    task->result.entries->link_target = beneath_read_link(place.parent_fd, place.name);
     return true;
 }
 

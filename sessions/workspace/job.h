@@ -8,10 +8,12 @@
 /* What the operations of this folder share. */
 
 struct workspaces {
+    struct event_base *loop;
     const struct state_dir *state;
     struct workers *workers;
     int64_t reserve_bytes;
     size_t job_count;
+    size_t lookout_count;
     LIST_HEAD(, space) spaces;
 };
 

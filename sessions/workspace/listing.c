@@ -68,6 +68,9 @@ static bool read_page(DIR *directory, const char *path, const struct file_reques
 
         if (fstatat(dirfd(directory), names.items[i], &entry->status, AT_SYMLINK_NOFOLLOW) == 0) {
             entry->path = beneath_join(path, names.items[i]);
+            entry->link_target = S_ISLNK(entry->status.st_mode)
+                                     ? beneath_read_link(dirfd(directory), names.items[i])
+                                     : NULL;
             result->count++;
         } else if (errno != ENOENT) {
             return place_explain(err, path);

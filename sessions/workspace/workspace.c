@@ -21,8 +21,8 @@ struct workspaces *workspaces_new(struct event_base *loop, const struct state_di
 
     struct workspaces *workspaces = alloc_zeroed(sizeof(*workspaces));
 
-    *workspaces =
-        (struct workspaces){.state = state, .workers = workers, .reserve_bytes = reserve_bytes};
+    *workspaces = (struct workspaces){
+        .loop = loop, .state = state, .workers = workers, .reserve_bytes = reserve_bytes};
     transit_remove_leftovers(workspaces);
     return workspaces;
 }

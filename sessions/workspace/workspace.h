@@ -8,8 +8,9 @@
 #include "sessions/record.h"
 #include "sessions/state_dir.h"
 
-/* Clients' access to workspaces: see files.h, upload.h, download.h and named.h. The disk is used
- * from threads, and every handler is called from the loop, never by a function of this folder. */
+/* Clients' access to workspaces: see files.h, upload.h, download.h, lookout.h and named.h. The disk
+ * is used from threads, and every handler is called from the loop, never by a function of this
+ * folder. */
 struct workspaces;
 
 /* Uploads leave `reserve_bytes` of the disk free. `state` must outlive the result. */
@@ -36,6 +37,7 @@ void workspace_clear(struct workspace *workspace);
 struct file_entry {
     char *path;
     struct stat status;
+    char *link_target; /* for a link that files.h describes or lists; otherwise NULL */
 };
 
 /* The last part of the path. */
