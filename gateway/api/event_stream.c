@@ -16,6 +16,7 @@ struct event_stream {
     struct http_stream *body;
     struct timer *keepalive;
     int64_t keepalive_ms;
+    struct bytes keepalive_text;
     const struct http_stream_handlers *handlers;
     void *context;
 };
@@ -41,7 +42,7 @@ static void on_silence(void *context)
     struct event_stream *stream = context;
 
     if (http_stream_is_writable(stream->body))
-        http_stream_write(stream->body, BYTES(": keep-alive\n\n"));
+        http_stream_write(stream->body, stream->keepalive_text);
     timer_start(stream->keepalive, stream->keepalive_ms);
 }
 
@@ -49,16 +50,26 @@ struct event_stream *event_stream_open(struct event_base *loop, struct http_requ
                                        int64_t keepalive_ms,
                                        const struct http_stream_handlers *handlers, void *context)
 {
+    struct event_framing framing = {"text/event-stream; charset=utf-8", BYTES(": keep-alive\n\n")};
+
+    return event_stream_open_framed(loop, request, framing, keepalive_ms, handlers, context);
+}
+
+struct event_stream *event_stream_open_framed(struct event_base *loop, struct http_request *request,
+                                              struct event_framing framing, int64_t keepalive_ms,
+                                              const struct http_stream_handlers *handlers,
+                                              void *context)
+{
     static const struct http_stream_handlers own_handlers = {on_writable, on_close};
     struct event_stream *stream = alloc_zeroed(sizeof(*stream));
 
     http_response_header(request, "Cache-Control", "no-store");
     http_response_header(request, "X-Accel-Buffering", "no"); /* or nginx holds events back */
     *stream = (struct event_stream){
-        .body = http_respond_stream(request, 200, "text/event-stream; charset=utf-8", -1,
-                                    &own_handlers, stream),
+        .body = http_respond_stream(request, 200, framing.content_type, -1, &own_handlers, stream),
         .keepalive = timer_new(loop, on_silence, stream),
         .keepalive_ms = keepalive_ms,
+        .keepalive_text = framing.keepalive,
         .handlers = handlers,
         .context = context,
     };
@@ -107,7 +118,12 @@ void event_stream_send_at(struct event_stream *stream, const char *event, const 
     if (id)
         buffer_format(&text, "id: %s\n", id);
     add_data(&text, data);
-    http_stream_write(stream->body, buffer_bytes(&text));
+    event_stream_write(stream, buffer_bytes(&text));
+}
+
+void event_stream_write(struct event_stream *stream, struct bytes events)
+{
+    http_stream_write(stream->body, events);
     timer_start(stream->keepalive, stream->keepalive_ms);
 }
 
@@ -118,6 +134,13 @@ void event_stream_end(struct event_stream *stream)
     http_stream_end(stream->body);
     timer_free(stream->keepalive);
     free(stream);
+}
+
+void event_stream_abort(struct event_stream *stream)
+{
+    if (stream)
+        http_stream_abort(TAKE(stream->body));
+    event_stream_end(stream);
 }
 
 bool event_stream_cursor(const struct http_request *request, int64_t *after, struct error *err)

@@ -14,6 +14,18 @@ struct event_stream *event_stream_open(struct event_base *loop, struct http_requ
                                        int64_t keepalive_ms,
                                        const struct http_stream_handlers *handlers, void *context);
 
+/* The same for events in another protocol's framing, which go to event_stream_write. */
+struct event_framing {
+    const char *content_type;
+    struct bytes keepalive; /* static */
+};
+
+struct event_stream *event_stream_open_framed(struct event_base *loop, struct http_request *request,
+                                              struct event_framing framing, int64_t keepalive_ms,
+                                              const struct http_stream_handlers *handlers,
+                                              void *context);
+void event_stream_write(struct event_stream *stream, struct bytes events);
+
 bool event_stream_is_writable(const struct event_stream *stream);
 
 /* `event` is a word of ours, or NULL; an `id` of 0 is left out. The client gets each line ending in
@@ -25,8 +37,9 @@ void event_stream_send(struct event_stream *stream, const char *event, int64_t i
 void event_stream_send_at(struct event_stream *stream, const char *event, const char *id,
                           struct bytes data);
 
-/* Frees the stream. Accepts NULL. */
+/* Each frees the stream, as its http_stream namesake does, and accepts NULL. */
 void event_stream_end(struct event_stream *stream);
+void event_stream_abort(struct event_stream *stream);
 
 /* The id of the last event that the client has, from Last-Event-ID or else ?after=; 0 if it names
  * none. */

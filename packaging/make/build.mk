@@ -24,7 +24,7 @@ CCACHE := $(shell command -v ccache)
 COMPILE = $(CCACHE) $(CC) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) $(HARDEN) $(CFLAGS) -ffunction-sections -MMD -MP
 LINK = $(CC) $(CFLAGS) $(HARDEN_LINK) $(LDFLAGS)
 LIBS := -lczmq -lzmq -ljansson -lsodium -lseccomp -levent_openssl -levent_extra -levent_core \
-    -lssl -lcrypto -lsqlite3 -lwslay $(LLHTTP_LIBS) -lm -pthread
+    -lssl -lcrypto -lsqlite3 -lwslay -lz $(LLHTTP_LIBS) -lm -pthread
 
 SOURCES := $(sort $(shell find protocol kernel-shim sessions gateway -name '*.c'))
 objects_in = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(filter $(1)/%,$(SOURCES))))
