@@ -14,7 +14,7 @@ static struct kernel *find_running(const struct session *session, const char *na
 
         if (kernel_is_leaving(kernel))
             continue;
-        if (!name || strcasecmp(spec->name, name) == 0)
+        if (!name || strcasecmp(spec->name, name) == 0 || strcmp(kernel_id(kernel), name) == 0)
             return kernel;
         if (!by_language && catalog_speaks(spec, name))
             by_language = kernel;

@@ -89,10 +89,13 @@ bool record_load_next(struct store *store, int64_t key, const struct record_filt
                       struct record *record, struct error *err)
 {
     AUTO_ROWS struct rows rows = store_read(
-        store, SQL(SELECT_RECORD "AND key > ? AND owner = coalesce(?, owner) "
-                                 "AND NOT iif(stopped IS NULL, ?, ?) ORDER BY key LIMIT 1",
+        store, SQL(SELECT_RECORD
+                   "AND key > ? AND owner = coalesce(?, owner) "
+                   "AND NOT iif(stopped IS NULL, ?, ?) "
+                   "AND (?5 IS NULL OR json_type(CAST(settings AS TEXT), '$.' || ?5) NOTNULL) "
+                   "ORDER BY key LIMIT 1",
                    SQL_INT(key), SQL_TEXT(filter->owner), SQL_INT(filter->only_stopped),
-                   SQL_INT(filter->only_running)));
+                   SQL_INT(filter->only_running), SQL_TEXT(filter->setting)));
 
     return read_row(&rows, record, err);
 }
@@ -114,6 +117,13 @@ bool record_save(struct store *store, const struct record *record, struct error 
 const char *record_setting(const struct record *record, const char *key)
 {
     return json_string_value(json_object_get(record->settings, key));
+}
+
+bool record_keep_setting(struct store *store, const struct record *record, const char *key,
+                         json_t *value, struct error *err)
+{
+    json_object_set_new(record->settings, key, value);
+    return record_save(store, record, err);
 }
 
 char *record_workspace_path(const struct record *record, const struct state_dir *state)

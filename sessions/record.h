@@ -41,7 +41,8 @@ bool record_load_repeated(struct store *store, const char *owner,
                           struct error *err);
 
 struct record_filter {
-    const char *owner; /* NULL for anyone */
+    const char *owner;   /* NULL for anyone */
+    const char *setting; /* a key that its settings must have, or NULL */
     bool only_running;
     bool only_stopped;
 };
@@ -55,6 +56,10 @@ bool record_save(struct store *store, const struct record *record, struct error 
 
 /* A string among the settings, or NULL. */
 const char *record_setting(const struct record *record, const char *key);
+
+/* Stores what a front has to remember of a session, among its settings. Takes over `value`. */
+bool record_keep_setting(struct store *store, const struct record *record, const char *key,
+                         json_t *value, struct error *err);
 
 /* The host directory that is the session's home. The caller frees it. */
 char *record_workspace_path(const struct record *record, const struct state_dir *state);

@@ -39,8 +39,8 @@ struct kernel_request {
 struct kernel *session_add_kernel(struct session *session, const struct kernel_request *request,
                                   struct error *err);
 
-/* The session's kernel for a kernelspec's name, a language or "sql"; for NULL, its first. One that
- * is not running yet is started. */
+/* The session's kernel for its id, a kernelspec's name, a language or "sql"; for NULL, its first.
+ * One that is not running yet is started. */
 struct kernel *session_choose_kernel(struct session *session, const char *name, struct error *err);
 
 /* In order of creation; NULL past the last. */

@@ -123,6 +123,7 @@ void execution_free(struct execution *execution)
     recording_clear(&execution->recording);
     message_release(execution->request);
     string_list_clear(&execution->inputs);
+    string_list_clear(&execution->env);
     buffer_clear(&execution->error);
     buffer_clear(&execution->files);
     buffer_clear(&execution->table);

@@ -25,6 +25,8 @@ struct execution {
     double timeout_s;
     struct string_list inputs;
     size_t inputs_used;
+    struct string_list env;
+    bool wants_json;
     int64_t table_rows;
     uint64_t batch;
     bool stops_batch;

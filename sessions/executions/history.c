@@ -64,6 +64,22 @@ bool history_summarize(struct store *store, int64_t key, struct execution_summar
     return true;
 }
 
+bool history_read_outcome(struct store *store, int64_t key, struct execution_outcome *outcome,
+                          struct error *err)
+{
+    AUTO_ROWS struct rows rows = store_read(
+        store,
+        SQL("SELECT status, coalesce(execution_count, -1), error FROM executions WHERE key = ?",
+            SQL_INT(key)));
+
+    if (!expect_row(&rows, err))
+        return false;
+    outcome->status = execution_status_parse(rows_text(&rows, 0));
+    outcome->count = rows_int(&rows, 1);
+    buffer_append(&outcome->error, rows_bytes(&rows, 2));
+    return true;
+}
+
 bool history_replay(struct store *store, int64_t key, int64_t after,
                     bool (*take)(const struct output_event *event, void *context), void *context,
                     struct error *err)

@@ -24,6 +24,16 @@ struct execution_summary {
 bool history_summarize(struct store *store, int64_t key, struct execution_summary *summary,
                        struct error *err);
 
+/* How an execution ended. Starts as {0}; clear `error` in the end. */
+struct execution_outcome {
+    enum execution_status status;
+    int64_t count;       /* -1 if the kernel gave none */
+    struct buffer error; /* {ename, evalue, traceback}, or empty */
+};
+
+bool history_read_outcome(struct store *store, int64_t key, struct execution_outcome *outcome,
+                          struct error *err);
+
 /* Adds an execution's outputs, as a notebook would now show them. */
 bool record_fold_outputs(struct store *store, int64_t key, struct outputs *outputs,
                          struct error *err);

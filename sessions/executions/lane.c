@@ -8,6 +8,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "sessions/catalog.h"
+#include "sessions/executions/staging.h"
 #include "sessions/introspection/table.h"
 #include "sessions/notebook/notebook.h"
 
@@ -92,12 +93,30 @@ static void list_files(struct lane *lane, struct execution *execution)
         buffer_add(&execution->files, "]");
 }
 
+static void set_stage(struct lane *lane, const struct execution *execution)
+{
+    bool is_next_process = strcmp(kernel_state(lane->kernel), "restarting") == 0;
+
+    if (execution->wants_json && (!lane->gives_json || is_next_process))
+        staging_ask_for_json(lane->kernel);
+    lane->gives_json |= execution->wants_json;
+    if (execution->env.count > 0)
+        staging_lend_variables(lane->kernel, &execution->env);
+}
+
+static void strike_stage(struct lane *lane, const struct execution *execution)
+{
+    if (execution->env.count > 0)
+        staging_restore_variables(lane->kernel);
+}
+
 static void finish(struct lane *lane, struct execution *execution)
 {
     TAILQ_REMOVE(&lane->sent, execution, entry);
     if (lane->current == execution) {
         lane->current = NULL;
         query_cancel(TAKE(lane->table_query));
+        strike_stage(lane, execution);
     }
 
     /* A display that this cell updates may be among what has yet to be stored. */
@@ -268,6 +287,7 @@ static void on_change(enum kernel_change change, void *context)
 {
     struct lane *lane = context;
 
+    lane->gives_json &= change == KERNEL_READY;
     if (change != KERNEL_DEAD && change != KERNEL_GONE)
         return;
     write_off_sent(lane);
@@ -291,7 +311,9 @@ void lane_send_next(struct lane *lane)
     struct error err;
 
     TAILQ_REMOVE(&lane->waiting, execution, entry);
+    set_stage(lane, execution);
     if (!kernel_send(lane->kernel, request, CLIENT, execution->timeout_s, execution->actor, &err)) {
+        strike_stage(lane, execution);
         execution->status = EXECUTION_ABORTED;
         execution_set_error(execution, "RequestRefused", "%s", err.message);
         conclude(lane, execution);

@@ -34,6 +34,7 @@ struct lane {
     struct executions sent;    /* ours and Jupyter clients' */
     struct executions late;    /* finished, with more output to store */
     struct execution *current; /* the one of ours among `sent` */
+    bool gives_json;           /* the present process has been asked to */
     struct query *table_query; /* for `current` */
     uint64_t files_mark;
     struct timer *save_timer;

@@ -10,6 +10,7 @@
 #include "protocol/base/timer.h"
 #include "sessions/executions/history.h"
 #include "sessions/executions/lane.h"
+#include "sessions/executions/staging.h"
 #include "sessions/introspection/sql.h"
 #include "sessions/session_internal.h"
 
@@ -196,6 +197,9 @@ static bool enqueue(struct runner *runner, struct kernel *kernel,
     execution->actor = alloc_string(request->actor);
     execution->batch = request->batch;
     execution->stops_batch = request->stops_batch && request->batch != 0;
+    execution->wants_json = request->wants_json;
+    if (request->env)
+        string_list_extend(&execution->env, request->env);
     if (request->inputs)
         string_list_extend(&execution->inputs, request->inputs);
     TAILQ_INSERT_TAIL(&lane_of(runner, kernel)->waiting, execution, entry);
@@ -220,7 +224,8 @@ bool runner_submit(struct runner *runner, const struct execution_request *reques
         return false;
 
     struct kernel *kernel = session_choose_kernel(session, request->kernel, err);
-    if (!kernel || !enqueue(runner, kernel, request, timeout_s, key, err))
+    if (!kernel || (request->env && !staging_check_variables(kernel, request->env, err)) ||
+        !enqueue(runner, kernel, request, timeout_s, key, err))
         return false;
     if (strcmp(kernel_state(kernel), "dead") == 0)
         kernel_restart(kernel);

@@ -17,6 +17,8 @@ struct execution_request {
     double timeout_s;         /* 0 for the session's limit */
     const struct string_list *inputs; /* answers to prompts, in order; may be NULL */
     int64_t table_rows;               /* 0 for no table */
+    const struct string_list *env;    /* NAME=VALUE, for this execution alone; may be NULL */
+    bool wants_json;                  /* see staging_ask_for_json */
     struct idempotency idempotency;
     const char *actor; /* for the audit log */
 

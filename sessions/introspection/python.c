@@ -38,10 +38,14 @@ void python_add_module(struct buffer *out, enum python_module module)
     python_add_literal(out, bytes_of(script_python_loader));
     buffer_add(out, ", scope) or scope['load'])({})(");
     add_source(out, "values", script_python_values);
-    if (module == PYTHON_VARIABLES)
+    if (module == PYTHON_VARIABLES) {
         add_source(out, "variables", script_python_variables);
-    else
+    } else if (module == PYTHON_FORMATS) {
+        add_source(out, "chart", script_python_chart);
+        add_source(out, "formats", script_python_formats);
+    } else {
         add_source(out, "table", script_python_table);
+    }
     if (module == PYTHON_SQL)
         add_source(out, "sql", script_python_sql);
     buffer_add(out, ")");

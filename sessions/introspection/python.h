@@ -10,6 +10,7 @@ enum python_module {
     PYTHON_TABLE,
     PYTHON_SQL,
     PYTHON_VARIABLES,
+    PYTHON_FORMATS,
 };
 
 /* Appends an expression, on one line of ASCII, whose value is the module. It binds no name. */

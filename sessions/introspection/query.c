@@ -153,6 +153,19 @@ query_send(struct kernel *kernel, const char *msg_type, struct bytes content, do
     return query;
 }
 
+void query_tell(struct kernel *kernel, struct bytes code)
+{
+    AUTO_BUFFER struct buffer content = {0};
+
+    buffer_add(&content, "{" QUERY_SILENTLY ",\"user_expressions\":{},\"code\":");
+    json_raw_add_string(&content, code);
+    buffer_add(&content, "}");
+
+    AUTO_MESSAGE struct message *request = compose_message(
+        &asides_author, CHANNEL_SHELL, "execute_request", BYTES("{}"), buffer_bytes(&content));
+    kernel_send(kernel, request, CLIENT, 0, NULL, &(struct error){0});
+}
+
 void query_expect_display(struct query *query)
 {
     query->expects_display = true;

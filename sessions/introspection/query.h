@@ -23,6 +23,10 @@ query_send(struct kernel *kernel, const char *msg_type, struct bytes content, do
            void (*done)(const struct message *reply, const struct error *err, void *context),
            void *context, struct error *err);
 
+/* Has code run silently, in its turn, and waits for no answer. A kernel that cannot take it cannot
+ * take what follows it either. */
+void query_tell(struct kernel *kernel, struct bytes code);
+
 /* Forgets a query whose `done` has not run yet, and will not now. Accepts NULL. */
 void query_cancel(struct query *query);
 

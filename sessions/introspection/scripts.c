@@ -2,6 +2,8 @@
 
 #include "protocol/base/embed.h"
 
+EMBED(script_python_chart, "kernel-shim/python/_cellblock/chart.py");
+EMBED(script_python_formats, "kernel-shim/python/_cellblock/formats.py");
 EMBED(script_python_loader, "kernel-shim/python/_cellblock/__init__.py");
 EMBED(script_python_sql, "kernel-shim/python/_cellblock/sql.py");
 EMBED(script_python_table, "kernel-shim/python/_cellblock/table.py");
