@@ -11,7 +11,7 @@
 
 #define PYTHON_SAVED "__import__('sys').__dict__.setdefault('_cellblock_env', {})"
 #define PYTHON_ENVIRON "__import__('os').environb"
-#define SCRIPT_SAVED "(globalThis[Symbol.for('cellblock.env')] ??= new Map())"
+#define SCRIPT_SAVED "(globalThis[Symbol.for('cellblock.env')] ||= new Map())"
 
 /* Each language keeps the former values where the user's own names cannot meet them. Restoring does
  * nothing in a kernel that has restarted since. */
