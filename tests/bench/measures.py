@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import psutil
 
+from .execute import age, fill_workspace, open_direct, open_session
 from .neighbour import sample_alone_and_beside
-from .routes import Served
+from .routes import Served, time_cells
 from .transfer import move_file
 
 KERNELS_PER_ROUTE = 3
@@ -57,15 +58,40 @@ def round_trip(routes, scale):
             client.execute("1 + 1")
 
         for name, client in turns(kernels, scale(20)):
-            for _ in range(CELLS_PER_TURN):
-                start = time.perf_counter()
-                value = client.execute("1 + 1")
-                samples[name].append(elapsed_ms(start))
-                assert value == "2"
+            samples[name] += time_cells(client, CELLS_PER_TURN)
 
     medians = summary(samples, statistics.median)
     yield Row("Cell round trip, median (ms)", medians, max_ratio_to_direct=1.15)
     yield Row("Cell round trip, p99 (ms)", summary(samples, p99))
+
+
+def compare_execute(title, clients, rounds):
+    samples = {name: [] for name, _ in clients}
+    for name, client in turns(clients, rounds):
+        samples[name] += time_cells(client, CELLS_PER_TURN)
+    return Row(title, summary(samples, statistics.median), max_ratio_to_direct=1.25)
+
+
+def execute(routes, scale):
+    by_name = {route.name: route for route in routes}
+    with ExitStack() as stack:
+        clients = []
+        for _ in range(min(KERNELS_PER_ROUTE, scale(KERNELS_PER_ROUTE))):
+            clients += [
+                ("direct", stack.enter_context(open_direct(by_name["direct"]))),
+                ("cellblock", stack.enter_context(open_session(by_name["cellblock"].server))),
+            ]
+        yield compare_execute("/execute, first cells (ms)", clients, scale(10))
+
+        files = scale(10_000)
+        for name, client in clients:
+            if name == "cellblock":
+                fill_workspace(client, files)
+        yield compare_execute(f"/execute, {files:,} files (ms)", clients, scale(10))
+
+        cells = scale(10_000)
+        age([client for _, client in clients[:2]], cells)
+        yield compare_execute(f"/execute, after {cells:,} cells (ms)", clients[:2], scale(30))
 
 
 def start(routes, scale):
@@ -121,6 +147,7 @@ def helper_megabytes(server):
 
 MEASURES = {
     "round-trip": round_trip,
+    "execute": execute,
     "start": start,
     "neighbour": neighbour,
     "transfer": transfer,

@@ -1,10 +1,8 @@
 """A quiet session's round trip, alone and beside one that takes all that `strict` allows."""
 
-import time
-
 from support import wait_for
 
-from .routes import KERNEL
+from .routes import KERNEL, time_cells
 
 CELLS = 300
 
@@ -24,16 +22,6 @@ finally:
         spinner.kill()
         spinner.wait()
 """
-
-
-def time_cells(client, count):
-    samples = []
-    for _ in range(count):
-        start = time.perf_counter()
-        value = client.execute("1 + 1")
-        samples.append((time.perf_counter() - start) * 1000)
-        assert value == "2"
-    return samples
 
 
 def time_beside_noise(gateway, client, count):

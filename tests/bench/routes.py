@@ -1,6 +1,7 @@
 """The three ways of reaching a kernel. All start the same kernelspec."""
 
 import json
+import time
 import uuid
 from contextlib import closing, contextmanager
 
@@ -14,8 +15,9 @@ KERNEL = "bench"
 class Client:
     """Runs cells over either wire."""
 
-    def __init__(self, wire):
+    def __init__(self, wire, store_history=False):
         self._wire = wire
+        self._options = {"silent": False, "store_history": store_history, "allow_stdin": False}
         self._header = {"session": uuid.uuid4().hex, "username": "bench", "version": "5.3"}
 
     def send(self, msg_type, content):
@@ -25,8 +27,7 @@ class Client:
 
     def execute(self, code):
         """Returns the cell's value as text, once both its reply and its idle status have come."""
-        request = {"code": code, "silent": False, "store_history": False, "allow_stdin": False}
-        msg_id = self.send("execute_request", request)
+        msg_id = self.send("execute_request", {"code": code} | self._options)
         awaited, value = {"execute_reply", "idle"}, None
         while awaited:
             header, parent, _, content = map(json.loads, self._wire.receive())
@@ -35,6 +36,17 @@ class Client:
                 if header["msg_type"] == "execute_result":
                     value = content["data"]["text/plain"]
         return value
+
+
+def time_cells(client, count):
+    """The milliseconds that each of `count` cells takes."""
+    samples = []
+    for _ in range(count):
+        start = time.perf_counter()
+        value = client.execute("1 + 1")
+        samples.append((time.perf_counter() - start) * 1000)
+        assert value == "2"
+    return samples
 
 
 class Direct:
@@ -46,13 +58,13 @@ class Direct:
         self._scratch = scratch
 
     @contextmanager
-    def kernel(self):
+    def kernel(self, env=None, store_history=False):
         path = str(self._scratch.path / f"{uuid.uuid4()}.json")
         _, connection = write_connection_file(path, ip="127.0.0.1", key=uuid.uuid4().hex.encode())
         argv = [word.replace("{connection_file}", path) for word in self._scratch.ipykernel]
-        process = self._scratch.spawn(*argv)
+        process = self._scratch.spawn(*argv, env=env)
         with closing(ZeroMqWire(connection)) as wire:
-            client = Client(wire)
+            client = Client(wire, store_history)
             client.send("kernel_info_request", {})
             while not wire.iopub_is_live(timeout_ms=1000):
                 assert process.popen.poll() is None, process.log

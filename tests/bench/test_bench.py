@@ -12,4 +12,5 @@ def test_the_benchmark_reports_every_route_and_target():
             sys.executable, "-m", "bench", "--scale=0.01", env=env, timeout=170
         ).stdout
     assert re.search(r"round trip, median.*?(\| [\d.]+ +){5}\| at most", table)
+    assert len(re.findall(r"/execute, .*at most 1.25 x direct", table)) == 3
     assert re.search(r"Idle server.*under 15: (holds|MISSED)", table)

@@ -1,0 +1,68 @@
+"""`POST /execute` of `1 + 1`, beside the same cell sent straight to a kernel."""
+
+import json
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from support.v1 import Session
+
+from .routes import KERNEL, time_cells
+
+FILL = """
+import os
+for n in range({count}):
+    os.makedirs(f'files/{{n // 100}}', exist_ok=True)
+    with open(f'files/{{n // 100}}/{{n}}.txt', 'w') as file:
+        file.write(str(n))
+sum(len(names) for _, _, names in os.walk('files'))
+"""
+
+
+class HttpClient:
+    """Keeps one connection, and does no more than it must: http.client's parsing is slow."""
+
+    def __init__(self, gateway, path, connection):
+        headers = gateway.headers({"Host": gateway.host})
+        lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        self._head = f"POST {path}/execute HTTP/1.1\r\n{lines}".encode()
+        self._connection = connection
+
+    def execute(self, code):
+        body = json.dumps({"code": code}).encode()
+        self._connection.write(b"%bContent-Length: %d\r\n\r\n%b" % (self._head, len(body), body))
+        self._connection.flush()
+        status = self._connection.readline()
+        headers = dict(line.split(b": ", 1) for line in iter(self._connection.readline, b"\r\n"))
+        reply = self._connection.read(int(headers[b"Content-Length"]))
+        assert status.startswith(b"HTTP/1.1 200"), reply
+        return json.loads(reply)["outputs"][-1]["data"]["text/plain"]
+
+
+@contextmanager
+def open_session(gateway):
+    with (
+        Session.create(gateway, kernel=KERNEL) as session,
+        gateway.socket() as socket,
+        socket.makefile("rwb") as connection,
+    ):
+        yield HttpClient(gateway, session.path, connection)
+
+
+@contextmanager
+def open_direct(route):
+    """Its cells go into IPython's history, which is in memory as a jail's is."""
+    with (
+        tempfile.TemporaryDirectory(dir="/dev/shm") as directory,
+        route.kernel(env={"IPYTHONDIR": directory}, store_history=True) as client,
+    ):
+        yield client
+
+
+def age(clients, cells):
+    with ThreadPoolExecutor(len(clients)) as pool:
+        list(pool.map(lambda client: time_cells(client, cells), clients))
+
+
+def fill_workspace(client, files):
+    assert client.execute(FILL.format(count=files)) == str(files)
