@@ -1,3 +1,81 @@
-"""Clients for cellblock. Only `cellblock.jupyter` needs Jupyter."""
+"""A client for cellblock's /v1 API. Only `cellblock.jupyter` needs more than Python itself."""
+
+from .client import Client
+from .commands import Commands, Process
+from .errors import (
+    APIError,
+    CommandFailed,
+    Conflict,
+    ConnectionFailed,
+    ConnectionLost,
+    DiskFull,
+    Error,
+    ExecutionFailed,
+    Forbidden,
+    InvalidRequest,
+    NotFound,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+from .files import Files, Workspace
+from .job import Job
+from .models import (
+    Cell,
+    CellError,
+    Column,
+    Command,
+    Completion,
+    Event,
+    Execution,
+    FileInfo,
+    Inspection,
+    KernelSpec,
+    SessionInfo,
+    Table,
+    Variable,
+    WorkspaceInfo,
+)
+from .notebook import Notebook
+from .session import Session
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "APIError",
+    "Cell",
+    "CellError",
+    "Client",
+    "Column",
+    "Command",
+    "CommandFailed",
+    "Commands",
+    "Completion",
+    "Conflict",
+    "ConnectionFailed",
+    "ConnectionLost",
+    "DiskFull",
+    "Error",
+    "Event",
+    "Execution",
+    "ExecutionFailed",
+    "FileInfo",
+    "Files",
+    "Forbidden",
+    "Inspection",
+    "InvalidRequest",
+    "Job",
+    "KernelSpec",
+    "NotFound",
+    "Notebook",
+    "Process",
+    "Session",
+    "SessionInfo",
+    "Table",
+    "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+    "Variable",
+    "Workspace",
+    "WorkspaceInfo",
+]

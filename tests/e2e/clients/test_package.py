@@ -4,7 +4,7 @@ import sys
 from support import ROOT
 
 
-def test_the_package_installs_and_imports_without_jupyter(scratch):
+def test_the_package_installs_and_works_without_jupyter(gateway, scratch):
     source = shutil.copytree(ROOT / "clients/python", scratch.path / "source")
     target = scratch.path / "site"
     flags = ["--no-index", "--no-build-isolation", "--target", target]
@@ -12,6 +12,8 @@ def test_the_package_installs_and_imports_without_jupyter(scratch):
     env = {"PYTHONPATH": target}
 
     # -S hides site-packages, and so Jupyter.
-    scratch.run(sys.executable, "-S", "-c", "import cellblock", env=env)
+    code = "import cellblock, sys; print(cellblock.Client(*sys.argv[1:]).kernels()[0].name)"
+    asked = scratch.run(sys.executable, "-S", "-c", code, gateway.url, gateway.token, env=env)
+    assert asked.stdout == "python3\n"
     scratch.run(sys.executable, "-c", "from cellblock.jupyter import KernelManager", env=env)
     assert (target / "cellblock/py.typed").exists()

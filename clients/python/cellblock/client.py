@@ -1,0 +1,145 @@
+"""The way in: a gateway's address and token."""
+
+import os
+import ssl
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ._connections import Pool
+from ._route import Route
+from .files import Workspace
+from .models import Execution, Json, KernelSpec, WorkspaceInfo
+from .session import Session
+
+DEFAULT_URL = "http://127.0.0.1:9888"
+
+
+def _local_token() -> str:
+    """The one that `cellblock serve` made for this user."""
+    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    try:
+        return Path(state, "cellblock/token").read_text()
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+
+
+def _authorization(url: str, token: str | None) -> dict[str, str]:
+    if token is None:
+        # The local gateway's token goes to no other address.
+        token = os.environ.get("CELLBLOCK_TOKEN") or (_local_token() if url == DEFAULT_URL else "")
+    token = token.strip()
+    if not (token.isascii() and token.isprintable()):
+        raise ValueError("a token holds only printable ASCII characters")
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+class Client:
+    """A gateway, at `http://HOST:PORT`, `https://HOST:PORT` or `unix:PATH`. Threads may share it.
+
+    `timeout_s` is the longest silence on a connection, and no limit on how long a cell runs.
+    `reconnect_s` is how long to try to get a lost connection back. `headers` go with each request.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        tls: ssl.SSLContext | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout_s: float = 120,
+        reconnect_s: float = 30,
+    ) -> None:
+        self.url = (url or os.environ.get("CELLBLOCK_URL") or DEFAULT_URL).rstrip("/")
+        self.headers = _authorization(self.url, token) | dict(headers or {})
+        self._pool = Pool(self.url, tls, timeout_s)
+        self._route = Route(self._pool, self.headers, reconnect_s, f"{self._pool.base}/v1")
+        self._sessions = self._route / "sessions"
+
+    def create_session(
+        self,
+        *,
+        kernel: str | None = None,
+        profile: str | None = None,
+        workspace: str | None = None,
+        limits: Json | None = None,
+        env: dict[str, str] | None = None,
+        allow_hosts: list[str] | None = None,
+        metadata: Json | None = None,
+        idempotency_key: str | None = None,
+    ) -> Session:
+        """A new session, ready to execute."""
+        body = {
+            "kernel": kernel,
+            "profile": profile,
+            "workspace": workspace,
+            "limits": limits,
+            "env": env,
+            "network": None if allow_hosts is None else {"allow": allow_hosts},
+            "metadata": metadata,
+        }
+        return Session(self._sessions, self._sessions.call("POST", body, idempotency_key))
+
+    def session(self, id: str) -> Session:
+        """An existing session, running or stopped."""
+        return Session(self._sessions, (self._sessions / id).get())
+
+    def sessions(self, *, state: str | None = None) -> Iterator[Session]:
+        """Oldest first, fetched a page at a time. `state` is "running" or "stopped"."""
+        for model in self._sessions.where(state=state).pages("sessions"):
+            yield Session(self._sessions, model)
+
+    def execute(
+        self,
+        code: str,
+        *,
+        kernel: str | None = None,
+        profile: str | None = None,
+        workspace: str | None = None,
+        limits: Json | None = None,
+        env: dict[str, str] | None = None,
+        allow_hosts: list[str] | None = None,
+        timeout_s: float | None = None,
+        inputs: list[str] | None = None,
+        table_rows: int | None = None,
+    ) -> Execution:
+        """Runs `code` in a session that lasts one call."""
+        execution = (self._route / "execute").post(
+            code=code,
+            kernel=kernel,
+            profile=profile,
+            workspace=workspace,
+            limits=limits,
+            env=env,
+            network=None if allow_hosts is None else {"allow": allow_hosts},
+            timeout_s=timeout_s,
+            inputs=inputs,
+            table_rows=table_rows,
+        )
+        return Execution.from_json(execution)
+
+    def kernels(self, *, profile: str | None = None) -> list[KernelSpec]:
+        """What `kernel` can name, with the default first."""
+        listing = (self._route / "kernels").where(profile=profile).get()
+        return [KernelSpec.from_json(spec) for spec in listing["kernels"]]
+
+    def workspace(self, name: str) -> Workspace:
+        """A named workspace, which need not exist yet."""
+        return Workspace(self._route / "workspaces", name)
+
+    def workspaces(self) -> list[WorkspaceInfo]:
+        pages = (self._route / "workspaces").pages("workspaces")
+        return [WorkspaceInfo.from_json(workspace) for workspace in pages]
+
+    def close(self) -> None:
+        """Closes the idle connections. Sessions run on."""
+        self._pool.close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Client {self.url}>"

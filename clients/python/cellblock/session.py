@@ -1,0 +1,133 @@
+"""One jail, with its kernels, notebook, files and commands."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ._route import Route
+from .commands import Commands
+from .errors import NotFound
+from .files import Files
+from .job import Job
+from .models import Completion, Execution, Inspection, Json, SessionInfo, Variable
+from .notebook import Notebook
+
+
+class Session:
+    """`info` is as of the last `refresh` or change of state. Leaving a `with` deletes it."""
+
+    def __init__(self, sessions: Route, model: Json) -> None:
+        self.info = SessionInfo.from_json(model)
+        self.id = self.info.id
+        self._sessions = sessions
+        self._route = sessions / self.id
+        self.notebook = Notebook(self._route)
+        self.files = Files(self._route / "files")
+        self.commands = Commands(self._route / "commands")
+
+    def execute(
+        self,
+        code: str,
+        *,
+        kernel: str | None = None,
+        timeout_s: float | None = None,
+        inputs: list[str] | None = None,
+        table_rows: int | None = None,
+        inline_bytes: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> Execution:
+        """Runs `code` as a new cell, and waits for it."""
+        execution = (self._route / "execute").post_once(
+            idempotency_key,
+            code=code,
+            kernel=kernel,
+            timeout_s=timeout_s,
+            inputs=inputs,
+            table_rows=table_rows,
+            inline_bytes=inline_bytes,
+        )
+        return Execution.from_json(execution)
+
+    def start(
+        self,
+        code: str,
+        *,
+        kernel: str | None = None,
+        timeout_s: float | None = None,
+        inputs: list[str] | None = None,
+        table_rows: int | None = None,
+        inline_bytes: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> Job:
+        """As `execute`, without waiting."""
+        execution = (self._route / "execute").post_once(
+            idempotency_key,
+            code=code,
+            kernel=kernel,
+            timeout_s=timeout_s,
+            inputs=inputs,
+            table_rows=table_rows,
+            mode="detach",
+        )
+        return self.job(execution["id"], inline_bytes=inline_bytes)
+
+    def job(self, execution_id: str, *, inline_bytes: int | None = None) -> Job:
+        return Job(self._route, execution_id, inline_bytes)
+
+    def executions(self, *, inline_bytes: int | None = None) -> Iterator[Execution]:
+        """Oldest first, fetched a page at a time."""
+        route = (self._route / "executions").where(inline_bytes=inline_bytes)
+        return map(Execution.from_json, route.pages("executions"))
+
+    def variables(self, *, kernel: str | None = None) -> dict[str, Variable]:
+        """The first 1,000, by name."""
+        listing = (self._route / "variables").where(kernel=kernel).get()
+        return {item["name"]: Variable.from_json(item) for item in listing["variables"]}
+
+    def complete(
+        self, code: str, cursor_pos: int | None = None, *, kernel: str | None = None
+    ) -> Completion:
+        route = self._route / "complete"
+        return Completion.from_json(route.post(code=code, cursor_pos=cursor_pos, kernel=kernel))
+
+    def inspect(
+        self,
+        code: str,
+        cursor_pos: int | None = None,
+        *,
+        detail_level: int | None = None,
+        kernel: str | None = None,
+    ) -> Inspection:
+        inspection = (self._route / "inspect").post(
+            code=code, cursor_pos=cursor_pos, detail_level=detail_level, kernel=kernel
+        )
+        return Inspection.from_json(inspection)
+
+    def allow_hosts(self, rules: list[str]) -> None:
+        """Replaces the hosts that it may reach, within what its profile permits."""
+        (self._route / "network").call("PUT", {"allow": rules})
+        self.refresh()
+
+    def interrupt(self, *, kernel: str | None = None) -> None:
+        (self._route / "interrupt").post(kernel=kernel)
+
+    def restart(self, *, kernel: str | None = None) -> None:
+        """Keeps the files and the notebook, and loses the variables. Revives a stopped session."""
+        self.info = SessionInfo.from_json((self._route / "restart").post(kernel=kernel))
+
+    def refresh(self) -> SessionInfo:
+        self.info = SessionInfo.from_json(self._route.get())
+        return self.info
+
+    def delete(self) -> None:
+        """Ends it, and deletes its notebook and, unless that is named, its workspace."""
+        self._route.delete()
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(NotFound):
+            self.delete()
+
+    def __repr__(self) -> str:
+        return f"<Session {self.id}>"
