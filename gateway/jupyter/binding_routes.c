@@ -3,7 +3,6 @@
 #include "gateway/jupyter/routes.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-#include "sessions/audit/audit.h"
 
 enum {
     MAX_BINDINGS = 4096, /* for each owner */
@@ -158,7 +157,7 @@ static void swap_kernel(struct binding *binding, struct served *served, const ch
         if (other->served == old)
             return;
     }
-    audit_kernel(old->kernel, actor, "session_stop");
+    served_audit_delete(old, actor);
     served_delete(old, "its notebook changed to another kernel", NULL);
 }
 
@@ -239,7 +238,7 @@ static bool delete_binding(const struct call *call, struct error *err)
 
     if (!binding)
         return false;
-    audit_kernel(binding->served->kernel, call->caller->name, "session_stop");
+    served_audit_delete(binding->served, call->caller->name);
     served_delete(binding->served, "a client closed its notebook", call->request);
     return true;
 }

@@ -115,7 +115,7 @@ static bool delete_kernel(const struct call *call, struct error *err)
 
     if (!served)
         return false;
-    audit_kernel(served->kernel, call->caller->name, "session_stop");
+    served_audit_delete(served, call->caller->name);
     served_delete(served, "a client deleted its kernel", call->request);
     return true;
 }

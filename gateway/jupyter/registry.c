@@ -8,6 +8,7 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
 #include "protocol/base/path.h"
+#include "sessions/audit/audit.h"
 #include "sessions/catalog.h"
 
 enum {
@@ -72,6 +73,12 @@ void served_delete(struct served *served, const char *why, struct http_request *
         log_warning(session_id(session), "it is stopped, but not deleted: %s", err.message);
     if (request)
         kernel_wait_until_gone(request, served->kernel);
+}
+
+void served_audit_delete(const struct served *served, const char *actor)
+{
+    if (served->stake != STAKE_NONE)
+        audit_kernel(served->kernel, actor, "session_stop");
 }
 
 static void on_leave(const struct kernel_wait *wait, const char *why)
@@ -152,6 +159,26 @@ static size_t count_names(const struct registry *registry, const struct kernel *
     return count;
 }
 
+/* A shell leaves a variable empty more easily than it unsets it. */
+static const char *choice(const struct start_request *request, const char *variable)
+{
+    const char *value = string_list_variable(request->env, variable);
+
+    return value && value[0] ? value : NULL;
+}
+
+/* A client that joins must not get other limits or files than it asked for. */
+static bool check_choice(const struct start_request *request, const char *variable,
+                         const char *actual, struct error *err)
+{
+    const char *wanted = choice(request, variable);
+
+    return !wanted || (actual && strcmp(wanted, actual) == 0) ||
+           error_set(err, ERROR_INVALID,
+                     "%s is \"%.128s\", but the session of KERNEL_SESSION_ID has %s", variable,
+                     wanted, actual ? actual : "none");
+}
+
 static struct served *join(struct registry *registry, const struct start_request *request,
                            const char *id, struct error *err)
 {
@@ -163,6 +190,9 @@ static struct served *join(struct registry *registry, const struct start_request
                   id);
         return NULL;
     }
+    if (!check_choice(request, "KERNEL_PROFILE", session_profile(session)->name, err) ||
+        !check_choice(request, "KERNEL_WORKSPACE", session_record(session)->workspace, err))
+        return NULL;
 
     bool is_named = request->spec_name && request->spec_name[0];
     struct kernel *kernel =
@@ -190,7 +220,7 @@ static char *locate(const struct profile *profile, const char *directory)
 static struct served *start_session(struct registry *registry, const struct start_request *request,
                                     struct error *err)
 {
-    const char *profile_name = string_list_variable(request->env, "KERNEL_PROFILE");
+    const char *profile_name = choice(request, "KERNEL_PROFILE");
     AUTO_JSON json_t *network = network_policy_wish_of(request->env);
     struct profile *profile =
         owner_choose_profile(request->owner, registry->options->profiles, profile_name, err);
@@ -205,8 +235,7 @@ static struct served *start_session(struct registry *registry, const struct star
                                      .owner = request->owner,
                                      .network = network,
                                      .kernel = kernelspec_name_is_valid(name) ? name : NULL,
-                                     .workspace =
-                                         string_list_variable(request->env, "KERNEL_WORKSPACE")};
+                                     .workspace = choice(request, "KERNEL_WORKSPACE")};
     struct session *session = manager_create_session(registry->manager, &wanted, err);
 
     if (!session)
@@ -229,7 +258,7 @@ static struct served *start_session(struct registry *registry, const struct star
 struct served *registry_start(struct registry *registry, const struct start_request *request,
                               struct error *err)
 {
-    const char *id = string_list_variable(request->env, "KERNEL_SESSION_ID");
+    const char *id = choice(request, "KERNEL_SESSION_ID");
 
     return id ? join(registry, request, id, err) : start_session(registry, request, err);
 }

@@ -83,5 +83,8 @@ void served_await_start(struct served *served, struct http_request *request,
 /* `served` may be freed at once. Answers `request`, unless that is NULL, when it has gone. */
 void served_delete(struct served *served, const char *why, struct http_request *request);
 
+/* Records that `actor` is deleting it, unless that stops nothing. */
+void served_audit_delete(const struct served *served, const char *actor);
+
 json_t *served_model(const struct served *served);
 json_t *binding_model(const struct binding *binding);
