@@ -7,6 +7,7 @@ from .http import Http
 from .kernel import Kernel
 
 OUR_CLASS = "--ServerApp.kernel_websocket_connection_class=cellblock.jupyter.WebSocketConnection"
+OUR_CONTENTS = "--ServerApp.contents_manager_class=cellblock.jupyter.ContentsManager"
 
 # Lets a program import the `cellblock` package from this checkout.
 WITH_CLIENT_PACKAGE = {"PYTHONPATH": ROOT / "clients/python"}

@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
+from cellblock import Client
 from support import ROOT, require
 from support.host import TOOLS
-from support.jupyter_server import OUR_CLASS, WITH_CLIENT_PACKAGE, JupyterServer
+from support.jupyter_server import OUR_CLASS, OUR_CONTENTS, WITH_CLIENT_PACKAGE, JupyterServer
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 NOTIFICATION_SETTINGS = "lab/@jupyterlab/apputils-extension/notification.jupyterlab-settings"
@@ -21,16 +22,19 @@ def test_the_tour_runs_then_interrupt_and_restart_work(
     """SCREENSHOT=docs/images/jupyterlab.png refreshes the picture in the README."""
     browser = require(next(filter(None, map(shutil.which, BROWSERS)), None), "Chromium")
     screenshot = ROOT / os.environ.get("SCREENSHOT", tmp_path / "jupyterlab.png")
-    shutil.copy(ROOT / "examples/tour.ipynb", scratch.home)
     scratch.write(NOTIFICATION_SETTINGS, '{"fetchNews": "false"}')
     flags = [f"--gateway-url={gateway.url}"]
     env = {
         "JUPYTER_GATEWAY_AUTH_TOKEN": gateway.token,
         "JUPYTERLAB_SETTINGS_DIR": scratch.path / "lab",
     }
-    if connection != "stock":
-        flags.append(OUR_CLASS)
-        env |= WITH_CLIENT_PACKAGE
+    if connection == "stock":
+        shutil.copy(ROOT / "examples/tour.ipynb", scratch.home)
+    else:
+        workspace = Client(gateway.url, gateway.token).workspace("tour").create()
+        workspace.files.upload(ROOT / "examples/tour.ipynb")
+        flags += [OUR_CLASS, OUR_CONTENTS]
+        env |= WITH_CLIENT_PACKAGE | {"KERNEL_WORKSPACE": workspace.name}
 
     with JupyterServer(scratch, TOOLS / "jupyter-lab", *flags, env=env) as lab:
         node(

@@ -1,9 +1,10 @@
-"""Replacements for the parts of jupyter_server's gateway client that lose messages.
+"""What jupyter_server's gateway client lacks: remote files, and a relay that loses nothing.
 
-Both take the gateway's URL and token from jupyter_server's `GatewayClient` settings.
+All take the gateway's URL and token from jupyter_server's `GatewayClient` settings.
 """
 
 from .connection import WebSocketConnection
+from .contents import ContentsManager
 from .manager import KernelManager
 
-__all__ = ["KernelManager", "WebSocketConnection"]
+__all__ = ["ContentsManager", "KernelManager", "WebSocketConnection"]

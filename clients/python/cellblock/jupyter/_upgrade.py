@@ -1,4 +1,4 @@
-"""What both classes put in the request that opens a kernel's WebSocket."""
+"""The gateway's settings, and what goes in the request that opens a kernel's WebSocket."""
 
 from typing import Any
 from urllib.parse import quote
