@@ -106,8 +106,8 @@ def _file_bytes(model: Model, path: str) -> bytes:
 class RemoteFilesHandler(FilesHandler):
     """Serves /files through the contents manager. The stock class also expects a local file."""
 
-    def initialize(self, path: str = "", default_filename: str | None = None) -> None:
-        super().initialize(path, default_filename)
+    def initialize(self, *_: Any, **__: Any) -> None:
+        super().initialize(path="")
 
     def compute_etag(self) -> None:
         return None
