@@ -37,7 +37,7 @@ struct sql {
 };
 
 #define SQL(text, ...) ((struct sql){"" text, (const struct sql_value[]){{0}, __VA_ARGS__} + 1})
-#define SQL_NULL ((struct sql_value){SQL_IS_NULL})
+#define SQL_NULL ((struct sql_value){.kind = SQL_IS_NULL})
 #define SQL_INT(value) ((struct sql_value){SQL_IS_INT, .number = (int64_t)(value)})
 #define SQL_TEXT(value) ((struct sql_value){SQL_IS_TEXT, .text = (value)}) /* NULL is NULL */
 #define SQL_BYTES(value) ((struct sql_value){SQL_IS_BYTES, .bytes = (value)})
