@@ -10,6 +10,7 @@
 #include "gateway/http/range.h"
 #include "gateway/http/response.h"
 #include "gateway/http/stream.h"
+#include "gateway/http/websocket_handshake.h"
 #include "protocol/base/fd.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -69,13 +70,25 @@ static void on_end(void *context)
     buffer_clear(&run->body);
 }
 
+static void shake_hands(struct http_request *request, struct buffer *record)
+{
+    bool is_offered = websocket_handshake_offers(request, "v1");
+    struct socket *socket = websocket_handshake(request, is_offered ? "v1" : NULL);
+
+    buffer_format(record, "upgrade %d %d\n", is_offered, socket != NULL);
+    if (socket)
+        socket_finish(socket, 0);
+}
+
 static void on_request(struct http_request *request, void *context)
 {
     static const struct http_body_handlers handlers = {on_data, on_end};
     struct run *run = context;
 
     run->request = request;
-    if (run->streams)
+    if (http_request_header(request, "Sec-WebSocket-Key"))
+        shake_hands(request, run->record);
+    else if (run->streams)
         http_request_stream_body(request, &handlers, run);
     else
         http_request_read_body(request, SIZE_MAX, on_body, run);
