@@ -22,6 +22,15 @@ static struct kernel *find_running(const struct session *session, const char *na
     return by_language;
 }
 
+/* Jupyter's variable, among the session's own. It counts only if it leads into a mount. */
+static char *locate_working_directory(const struct session *session)
+{
+    const json_t *env = json_object_get(session_record(session)->settings, "env");
+    const char *path = json_string_value(json_object_get(env, "KERNEL_WORKING_DIR"));
+
+    return path ? profile_locate(session_profile(session), path) : NULL;
+}
+
 struct kernel *session_choose_kernel(struct session *session, const char *name, struct error *err)
 {
     const char *usual = record_setting(session_record(session), "kernel");
@@ -43,7 +52,10 @@ struct kernel *session_choose_kernel(struct session *session, const char *name, 
         return NULL;
     }
     kernel = find_running(session, spec_name);
-    return kernel
-               ? kernel
-               : session_add_kernel(session, &(struct kernel_request){.spec_name = spec_name}, err);
+    if (kernel)
+        return kernel;
+
+    AUTO_FREE char *cwd = locate_working_directory(session);
+    return session_add_kernel(session, &(struct kernel_request){.spec_name = spec_name, .cwd = cwd},
+                              err);
 }
