@@ -276,7 +276,8 @@ struct config *config_load(const struct config_sources *sources, struct error *e
 {
     struct config *config = alloc_zeroed(sizeof(*config));
 
-    if (load(config, sources, err))
+    if (load(config, sources, err) &&
+        (!sources->amend || sources->amend(config, sources->context, err)))
         return config;
     config_free(config);
     return NULL;

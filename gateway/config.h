@@ -29,6 +29,10 @@ struct config_sources {
     const char *file;                 /* may be NULL */
     json_t *overrides;                /* in the file's form; may be NULL */
     const struct string_list *mounts; /* for every profile; may be NULL */
+
+    /* Has the last word on a config that is otherwise complete. May be NULL. */
+    bool (*amend)(struct config *config, void *context, struct error *err);
+    void *context;
 };
 
 /* Also sets the log level. */

@@ -9,10 +9,15 @@
 
 static const struct command {
     const char *name;
-    const char *summary;
+    const char *summary; /* NULL for one that only cellblock itself runs */
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"serve", "Serve jailed kernels over HTTP and WebSocket", command_serve},
+    {"run", "Run a notebook in a jail, and save it with its outputs", command_client},
+    {"exec", "Run a piece of code in a jail", command_client},
+    {"ps", "List a server's sessions", command_client},
+    {"stop", "End a server's sessions", command_client},
+    {"private-gateway", NULL, command_private_gateway},
     {"kernel", "Run one jailed kernel behind a connection file", command_kernel},
     {"install-kernelspec", "Register a jailed kernel with Jupyter", command_install_kernelspec},
     {"doctor", "Start a jail, and report what protects it", command_doctor},
@@ -22,8 +27,10 @@ static void print_usage(FILE *out)
 {
     fputs("Usage: cellblock COMMAND [OPTION]...\n\nRun Jupyter kernels in jails.\n\nCommands:\n",
           out);
-    for (size_t i = 0; i < ARRAY_LEN(commands); i++)
-        fprintf(out, "  %-20s%s\n", commands[i].name, commands[i].summary);
+    for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
+        if (commands[i].summary)
+            fprintf(out, "  %-20s%s\n", commands[i].name, commands[i].summary);
+    }
     fputs("\n'cellblock COMMAND --help' describes one. 'cellblock --version' prints the version.\n",
           out);
 }

@@ -9,7 +9,7 @@
 #include "protocol/base/buffer.h"
 
 enum {
-    MAX_FLAGS = 24,
+    MAX_FLAGS = 32,
     FIRST_LONG_ONLY = 256,
     HELP_COLUMN = 30
 };
@@ -49,20 +49,31 @@ static int code_of(const struct usage *usage, const struct flag *flag)
     return flag->letter ? flag->letter : FIRST_LONG_ONLY + (int)(flag - usage->flags);
 }
 
-static bool store(const struct usage *usage, int code, const char *value)
+static const struct flag *find(const struct usage *usage, int code)
 {
     for (const struct flag *flag = usage->flags; flag->name; flag++) {
-        if (code_of(usage, flag) != code)
-            continue;
-        if (flag->value)
-            *flag->value = value;
-        else if (flag->values)
-            string_list_add(flag->values, value);
-        else
-            *flag->is_on = true;
-        return true;
+        if (code_of(usage, flag) == code)
+            return flag;
     }
-    return false;
+    return NULL;
+}
+
+/* Takes the flag that getopt has just read. Fails if the second word of a pair is missing. */
+static bool store(const struct flag *flag, int argc, char **argv)
+{
+    if (flag->pairs) {
+        if (optind == argc)
+            return false;
+        string_list_add(flag->pairs, optarg);
+        string_list_add(flag->pairs, argv[optind++]);
+    } else if (flag->value) {
+        *flag->value = optarg;
+    } else if (flag->values) {
+        string_list_add(flag->values, optarg);
+    } else {
+        *flag->is_on = true;
+    }
+    return true;
 }
 
 bool cli_parse(const struct usage *usage, int argc, char **argv, int *status)
@@ -82,9 +93,13 @@ bool cli_parse(const struct usage *usage, int argc, char **argv, int *status)
 
     *status = EXIT_SUCCESS;
     for (int code; (code = getopt_long(argc, argv, letters.data, options, NULL)) != -1;) {
-        if (store(usage, code, optarg))
+        const struct flag *flag = find(usage, code);
+
+        if (flag && store(flag, argc, argv))
             continue;
-        if (code == 'h')
+        if (flag)
+            *status = cli_misuse(argv[0], "--%s takes %s", flag->name, flag->takes);
+        else if (code == 'h')
             print_help(usage);
         else
             *status =

@@ -9,7 +9,7 @@ enum {
     EXIT_USAGE = 2
 };
 
-/* Set one of the last three. */
+/* Set one of the last four. */
 struct flag {
     const char *name;
     char letter;       /* 0 for none */
@@ -18,6 +18,7 @@ struct flag {
     const char **value;
     struct string_list *values; /* for a flag that may be repeated */
     bool *is_on;
+    struct string_list *pairs; /* for one that takes two words, and may be repeated */
 };
 
 struct usage {

@@ -34,12 +34,14 @@ PROTOCOL := $(BUILD)/lib/protocol.a
 KERNEL_SHIM := $(BUILD)/lib/kernel-shim.a
 SESSIONS := $(BUILD)/lib/sessions.a
 GATEWAY := $(BUILD)/lib/gateway.a
-LAYERS := $(GATEWAY) $(SESSIONS) $(KERNEL_SHIM) $(PROTOCOL)
+CLIENT := $(BUILD)/lib/client.a
+LAYERS := $(CLIENT) $(GATEWAY) $(SESSIONS) $(KERNEL_SHIM) $(PROTOCOL)
 
 $(PROTOCOL): $(call objects_in,protocol) $(LLHTTP_OBJECTS)
 $(KERNEL_SHIM): $(call objects_in,kernel-shim)
 $(SESSIONS): $(call objects_in,sessions)
-$(GATEWAY): $(call objects_in,gateway)
+$(GATEWAY): $(filter-out $(call objects_in,gateway/client),$(call objects_in,gateway))
+$(CLIENT): $(call objects_in,gateway/client)
 
 HELPERS := $(addprefix $(BUILD)/libexec/cellblock-,shim jail proxy)
 INIT := $(BUILD)/libexec/cellblock-init
@@ -49,6 +51,12 @@ all: $(BUILD)/cellblock $(HELPERS) $(INIT)
 
 $(BUILD)/cellblock: $(BUILD)/obj/gateway/main.o $(GATEWAY) $(SESSIONS) $(PROTOCOL)
 	$(LINK) $(SANITIZERS) -pie -o $@ $^ $(LIBS)
+
+# A program of its own, so that a gateway never maps libcurl.
+all: $(BUILD)/libexec/cellblock-client
+$(BUILD)/libexec/cellblock-client: $(BUILD)/obj/gateway/client/main.o $(CLIENT) $(GATEWAY) $(SESSIONS) $(PROTOCOL)
+	@mkdir -p $(@D)
+	$(LINK) $(SANITIZERS) -pie -o $@ $^ -lcurl $(LIBS)
 
 $(HELPERS): $(BUILD)/libexec/cellblock-%: $(BUILD)/obj/kernel-shim/%/main.o $(KERNEL_SHIM) $(PROTOCOL)
 	@mkdir -p $(@D)

@@ -1,0 +1,9 @@
+#pragma once
+
+/* Each takes the path of cellblock itself and the arguments from its own name on, and returns the
+ * exit status. */
+
+int client_run(const char *program, int argc, char **argv);
+int client_exec(const char *program, int argc, char **argv);
+int client_ps(const char *program, int argc, char **argv);
+int client_stop(const char *program, int argc, char **argv);

@@ -1,0 +1,194 @@
+#include "gateway/client/follow.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "gateway/client/console.h"
+#include "gateway/client/interrupts.h"
+#include "gateway/client/sse.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/json_check.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/json_raw.h"
+
+enum {
+    CANCEL_PATIENCE_MS = 10000,
+    FIRST_RETRY_MS = 100,
+    LAST_RETRY_MS = 6400,
+    MAX_REASON_CHARACTERS = 400
+};
+
+struct follower {
+    struct job *job;
+    const struct follow_plan *plan;
+    struct buffer *result;
+    char *path;
+    char *cursor;
+    struct sse_parser parser;
+    int retry_ms;
+    int64_t cancelled_ms; /* 0 until then */
+};
+
+static void follower_clear(struct follower *follower)
+{
+    free(follower->path);
+    free(follower->cursor);
+    sse_clear(&follower->parser);
+}
+
+static bool take_event(const struct sse_event *event, void *context, struct error *err)
+{
+    struct follower *follower = context;
+    const struct follow_plan *plan = follower->plan;
+    AUTO_BUFFER struct buffer message = {0};
+
+    if (!json_check_object(event->data))
+        return error_set(err, ERROR_FAILED, "the server sent an event that is not JSON");
+    if (event->id.len > 0)
+        alloc_replace(&follower->cursor, event->id.data);
+    if (bytes_is(event->name, "problem")) {
+        json_raw_decode(json_raw_member(event->data, "message"), &message);
+        return error_set(err, ERROR_FAILED, "%s", buffer_bytes(&message).data);
+    }
+    if (bytes_is(event->name, "done") && follower->result->len == 0)
+        buffer_append(follower->result, event->data);
+
+    bool is_output = bytes_is(event->name, "output") || bytes_is(event->name, "update_display");
+    return !is_output || !plan->on_output || plan->on_output(event->data, plan->context, err);
+}
+
+static bool take_piece(struct bytes piece, void *context, struct error *err)
+{
+    struct follower *follower = context;
+
+    follower->retry_ms = FIRST_RETRY_MS;
+    return sse_feed(&follower->parser, piece, err);
+}
+
+static bool go_on(void *context)
+{
+    const struct follower *follower = context;
+
+    if (follower->plan->on_tick)
+        follower->plan->on_tick(follower->plan->context);
+    if (!follower->cancelled_ms)
+        return interrupts_count() == 0;
+    return interrupts_count() < 2 && clock_now_ms() - follower->cancelled_ms < CANCEL_PATIENCE_MS;
+}
+
+static bool submit(struct follower *follower, struct error *err)
+{
+    const struct job *job = follower->job;
+    AUTO_FREE char *path = alloc_format("%s%s", job->path, follower->plan->route);
+    AUTO_BUFFER struct buffer reply = {0};
+    AUTO_BUFFER struct buffer id = {0};
+
+    json_object_set_new(follower->plan->body, "mode", json_string("detach"));
+
+    AUTO_FREE char *body = json_to_text(follower->plan->body);
+    if (!api_call(job->server.api, "POST", path, bytes_of(body), &reply, err))
+        return false;
+    json_raw_decode(json_raw_member(buffer_bytes(&reply), "id"), &id);
+
+    AUTO_FREE char *segment = address_escape(buffer_bytes(&id).data);
+    follower->path = alloc_format("%s/executions/%s", job->path, segment);
+    return true;
+}
+
+static bool read_events(struct follower *follower, struct error *err)
+{
+    AUTO_FREE char *after = address_escape(follower->cursor ? follower->cursor : "0");
+    AUTO_FREE char *path = alloc_format("%s/events?after=%s%s", follower->path, after,
+                                        follower->plan->wants_items ? "" : "&inline_bytes=4096");
+    struct api_request request = {"GET", path, .take = take_piece, .go_on = go_on,
+                                  .context = follower};
+
+    sse_clear(&follower->parser);
+    if (api_send(follower->job->server.api, &request, err)) {
+        error_set(err, ERROR_UNAVAILABLE, "the server hung up before the code had finished");
+        err->errnum = ECONNRESET;
+    }
+    return follower->result->len > 0;
+}
+
+static bool cancel(struct follower *follower, struct error *err)
+{
+    AUTO_FREE char *path = alloc_format("%s/cancel", follower->path);
+    AUTO_JSON json_t *reply = api_json(follower->job->server.api, "POST", path, NULL, err);
+
+    follower->cancelled_ms = clock_now_ms();
+    return reply != NULL;
+}
+
+/* Deals with what ended the stream early, if that can be done. */
+static bool recover(struct follower *follower, struct error *err)
+{
+    if (err->errnum == ECANCELED)
+        return !follower->cancelled_ms && cancel(follower, err);
+    if (err->errnum != ECONNRESET) {
+        /* Nobody will read the rest, and the session may outlive this command. */
+        cancel(follower, &(struct error){0});
+        return false;
+    }
+    if (follower->job->server.pid > 0 || follower->retry_ms > LAST_RETRY_MS)
+        return false;
+    poll(NULL, 0, follower->retry_ms);
+    follower->retry_ms *= 2;
+    return true;
+}
+
+bool follow_execution(struct job *job, const struct follow_plan *plan, struct buffer *result,
+                      struct error *err)
+{
+    CLEANUP(follower_clear)
+    struct follower follower = {
+        .job = job,
+        .plan = plan,
+        .result = result,
+        .parser = {API_MAX_REPLY_BYTES, take_event, &follower},
+        .retry_ms = FIRST_RETRY_MS,
+    };
+
+    if (interrupts_count() > 0)
+        return error_set(err, ERROR_FAILED, "interrupted");
+    if (!submit(&follower, err))
+        return false;
+    while (!read_events(&follower, err)) {
+        if (!recover(&follower, err))
+            return false;
+    }
+    return true;
+}
+
+int follow_exit_status(struct bytes execution)
+{
+    struct bytes status = json_raw_member(execution, "status");
+
+    if (json_raw_says(status, "ok"))
+        return EXIT_SUCCESS;
+    if (json_raw_says(status, "timeout"))
+        return EXIT_TIMEOUT;
+    return json_raw_says(status, "died") ? EXIT_KERNEL_DIED : EXIT_CODE_FAILED;
+}
+
+char *follow_explain(struct bytes execution)
+{
+    struct bytes status = json_raw_member(execution, "status");
+    struct bytes name = json_raw_member(json_raw_member(execution, "error"), "ename");
+    AUTO_BUFFER struct buffer value = {0};
+    AUTO_BUFFER struct buffer reason = {0};
+
+    if (json_raw_says(name, "InputRequired"))
+        return alloc_string("the code asked for input; answer it with --input");
+    if (json_raw_says(status, "timeout"))
+        return alloc_string("the time limit passed; raise it with --timeout");
+    if (json_raw_says(status, "interrupted"))
+        return alloc_string("interrupted");
+    json_raw_decode(json_raw_member(json_raw_member(execution, "error"), "evalue"), &value);
+    json_raw_decode(name.len > 0 ? name : status, &reason);
+    buffer_add(&reason, value.len > 0 ? ": " : "");
+    buffer_append(&reason, buffer_bytes(&value));
+    return console_excerpt(buffer_bytes(&reason), MAX_REASON_CHARACTERS);
+}

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "gateway/client/server.h"
+
+/* What `run` and `exec` have in common: the flags that say where code runs, and within which
+ * limits. Starts as {0}. */
+struct job_options {
+    struct server_options server;
+    const char *kernel;
+    const char *profile;
+    const char *timeout;
+    struct string_list limits;
+    struct string_list env;
+    struct string_list hosts;
+    struct string_list inputs;
+
+    /* Only without a server. */
+    const char *config;
+    const char *files;
+    struct string_list mounts;
+
+    /* Only with one. */
+    const char *workspace;
+    bool keeps_session;
+    const char *session;
+
+    /* Not flags. */
+    const char *program;  /* the path of cellblock itself */
+    const char *folder;   /* the real path of the folder that --files speaks of; may be NULL */
+    const char *notebook; /* the real path of a file that the kernel must not change; the same */
+};
+
+/* clang-format off */
+#define JOB_FLAGS(options)                                                                        \
+    {"timeout", 't', "SECONDS", "Interrupt a cell after this long (the profile's: 300)",          \
+     .value = &(options).timeout},                                                                \
+    {"profile", 0, "NAME", "The policy to run under, such as strict (default)",                   \
+     .value = &(options).profile},                                                                \
+    {"limit", 0, "NAME=NUMBER", "Set a limit, such as memory_mb=4096; may be repeated",           \
+     .values = &(options).limits},                                                                \
+    {"env", 'e', "NAME[=VALUE]", "Set a variable in the jail, or pass one on; may be repeated",   \
+     .values = &(options).env},                                                                   \
+    {"allow-host", 0, "HOST", "Let the code reach this host; may be repeated",                    \
+     .values = &(options).hosts},                                                                 \
+    {"input", 0, "TEXT", "Answer a prompt, such as input()'s; may be repeated",                   \
+     .values = &(options).inputs},                                                                \
+    {"mount", 0, "HOST:JAIL[:ro|rw]", "Share another folder; may be repeated",                    \
+     .values = &(options).mounts},                                                                \
+    {"config", 0, "FILE", "Read profiles from this JSON file", .value = &(options).config},       \
+    SERVER_FLAGS((options).server, "Use this server, not a private one ($CELLBLOCK_URL)"),        \
+    {"workspace", 0, "NAME", "Work in this named workspace of the server",                        \
+     .value = &(options).workspace},                                                              \
+    {"keep-session", 0, NULL, "Leave the session on the server, and print its id",                \
+     .is_on = &(options).keeps_session}
+/* clang-format on */
+
+void job_options_clear(struct job_options *options);
+
+/* Finds bad values, and flags that do not go together. The rest assume that it has passed. */
+bool job_options_check(const struct job_options *options, struct error *err);
+
+bool job_options_use_server(const struct job_options *options);
+
+/* The command line of a private gateway. */
+void job_options_write_argv(const struct job_options *options, struct string_list *argv);
+
+/* The body that creates the session, but for its kernel; and that which runs a cell. */
+json_t *job_options_session_body(const struct job_options *options);
+json_t *job_options_execution_body(const struct job_options *options);

@@ -1,0 +1,160 @@
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "gateway/client/commands.h"
+#include "gateway/client/console.h"
+#include "gateway/client/listing.h"
+#include "gateway/client/server.h"
+#include "gateway/commands/cli.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+
+enum {
+    MAX_CELL_CHARACTERS = 60
+};
+
+static const char *const headings[] = {"SESSION", "STATE", "KERNEL", "PROFILE", "OWNER",
+                                       "MEMORY",  "CPU",   "AGE",    "IDLE",    "NAME"};
+
+#define COLUMNS ARRAY_LEN(headings)
+
+/* Takes `text`, which may be NULL. */
+static void add_cell(struct string_list *cells, char *text)
+{
+    AUTO_FREE char *owned = text;
+    AUTO_FREE char *shown = console_excerpt(bytes_of(owned ? owned : ""), MAX_CELL_CHARACTERS);
+
+    string_list_add(cells, shown[0] ? shown : "-");
+}
+
+static char *time_since(const char *timestamp)
+{
+    static const struct {
+        char letter;
+        long seconds;
+    } units[] = {{'d', 86400}, {'h', 3600}, {'m', 60}};
+    struct tm then = {0};
+
+    if (!strptime(timestamp, "%Y-%m-%dT%H:%M:%S", &then))
+        return NULL;
+
+    long seconds = time(NULL) - timegm(&then);
+    for (size_t i = 0; i < ARRAY_LEN(units); i++) {
+        if (seconds >= 2 * units[i].seconds)
+            return alloc_format("%ld%c", seconds / units[i].seconds, units[i].letter);
+    }
+    return alloc_format("%lds", seconds > 0 ? seconds : 0);
+}
+
+static char *usage_of(const json_t *model, const char *key, int decimals, const char *unit)
+{
+    const json_t *amount = json_object_get(json_object_get(model, "usage"), key);
+
+    return json_is_number(amount)
+               ? alloc_format("%.*f%s", decimals, json_number_value(amount), unit)
+               : NULL;
+}
+
+static char *kernels_of(const json_t *model)
+{
+    const json_t *kernels = json_object_get(model, "kernels");
+    AUTO_BUFFER struct buffer names = {0};
+
+    for (size_t i = 0; i < json_array_size(kernels); i++)
+        buffer_format(&names, "%s%s", i ? "," : "",
+                      listing_text(json_array_get(kernels, i), "name"));
+    return alloc_string(names.len > 0 ? names.data : listing_text(model, "kernel"));
+}
+
+static void add_row(struct string_list *cells, const json_t *model)
+{
+    add_cell(cells, alloc_string(listing_text(model, "id")));
+    add_cell(cells, alloc_string(listing_text(model, "state")));
+    add_cell(cells, kernels_of(model));
+    add_cell(cells, alloc_string(listing_text(model, "profile")));
+    add_cell(cells, alloc_string(listing_text(model, "owner")));
+    add_cell(cells, usage_of(model, "memory_mb", 0, "M"));
+    add_cell(cells, usage_of(model, "cpu_s", 1, "s"));
+    add_cell(cells, time_since(listing_text(model, "created_at")));
+    add_cell(cells, time_since(listing_text(model, "last_activity_at")));
+    add_cell(cells, alloc_string(listing_text(json_object_get(model, "metadata"), "name")));
+}
+
+static void write_table(const json_t *models, struct buffer *out)
+{
+    AUTO_STRINGS struct string_list cells = {0};
+    int widths[COLUMNS] = {0};
+
+    for (size_t i = 0; i < COLUMNS; i++)
+        string_list_add(&cells, headings[i]);
+    for (size_t i = 0; i < json_array_size(models); i++)
+        add_row(&cells, json_array_get(models, i));
+    for (size_t i = 0; i < cells.count; i++) {
+        if ((int)strlen(cells.items[i]) > widths[i % COLUMNS])
+            widths[i % COLUMNS] = (int)strlen(cells.items[i]);
+    }
+    for (size_t i = 0; i < cells.count; i++) {
+        if (i % COLUMNS == COLUMNS - 1)
+            buffer_format(out, "%s\n", cells.items[i]);
+        else
+            buffer_format(out, "%-*s  ", widths[i % COLUMNS], cells.items[i]);
+    }
+}
+
+static void write_ids(const json_t *models, struct buffer *out)
+{
+    for (size_t i = 0; i < json_array_size(models); i++)
+        buffer_format(out, "%s\n", listing_text(json_array_get(models, i), "id"));
+}
+
+static void write_json(const json_t *models, struct buffer *out)
+{
+    AUTO_FREE char *text = json_to_text(models);
+
+    buffer_format(out, "{\"sessions\":%s}\n", text);
+}
+
+static bool list(const struct server_options *options, const char *state,
+                 void (*write_all)(const json_t *, struct buffer *), struct error *err)
+{
+    AUTO_SERVER struct server server = {0};
+    AUTO_JSON json_t *models =
+        server_choose(&server, options, err) ? listing_fetch(server.api, state, err) : NULL;
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (!models)
+        return false;
+    write_all(models, &text);
+    return console_write(STDOUT_FILENO, buffer_bytes(&text), err);
+}
+
+int client_ps(const char *program, int argc, char **argv)
+{
+    struct server_options options = {0};
+    bool wants_all = false;
+    bool wants_ids = false;
+    bool wants_json = false;
+    const struct flag flags[] = {
+        {"all", 'a', NULL, "Include sessions that have stopped", .is_on = &wants_all},
+        {"quiet", 'q', NULL, "Print only their ids", .is_on = &wants_ids},
+        {"json", 0, NULL, "Print all that is known of them, as JSON", .is_on = &wants_json},
+        SERVER_FLAGS(options, SERVER_URL_HELP),
+        {0},
+    };
+    const struct usage usage = {"ps [OPTION]...",
+                                "List a server's sessions, oldest first.\n\n" SERVER_TOKEN_HELP,
+                                flags, NULL};
+    struct error err;
+    int status;
+
+    if (!cli_parse(&usage, argc, argv, &status))
+        return status;
+    if (wants_ids && wants_json)
+        return cli_misuse(argv[0], "--quiet rules out --json");
+    if (list(&options, wants_all ? "all" : "running",
+             wants_json ? write_json : (wants_ids ? write_ids : write_table), &err))
+        return EXIT_SUCCESS;
+    console_say("%s", err.message);
+    return EXIT_FAILURE;
+}
