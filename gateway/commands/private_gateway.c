@@ -43,6 +43,9 @@ static bool amend(struct config *config, void *context, struct error *err)
                                err))
             return false;
     }
+
+    /* Standard error is the code's, and most hosts would add the same lines to it at every run. */
+    config->manager.budget.accepts_soft = true;
     return shared_folder_mount(config, &wishes->folder, err);
 }
 

@@ -45,7 +45,8 @@ bool budget_options_read(struct budget_options *options, const json_t *config, s
     if (!json_field_bool(config, "cgroups", &use_cgroups, err) ||
         !json_field_integer(config, "disk_reserve_mb", 0, 1 << 30, &reserve_mb, err))
         return false;
-    *options = (struct budget_options){!use_cgroups, reserve_mb >= 0, reserve_mb};
+    *options = (struct budget_options){
+        .without_cgroups = !use_cgroups, .has_reserve = reserve_mb >= 0, .reserve_mb = reserve_mb};
     return true;
 }
 
@@ -69,13 +70,15 @@ struct enforcement budgets_enforcement(const struct budgets *budgets, enum resou
     return (struct enforcement){FIRMNESS_NONE, "nothing", obstacle};
 }
 
-static void announce(const struct budgets *budgets)
+static void announce(const struct budgets *budgets, bool accepts_soft)
 {
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         struct enforcement how = budgets_enforcement(budgets, resource);
+        bool is_fine =
+            how.firmness == FIRMNESS_HARD || (accepts_soft && how.firmness == FIRMNESS_SOFT);
 
         if (how.obstacle)
-            log_write(how.firmness == FIRMNESS_HARD ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, NULL,
+            log_write(is_fine ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, NULL,
                       "limit %s: %s, kept by %s (%s); see `cellblock doctor`",
                       resource_key(resource), firmness_word(how.firmness), how.means, how.obstacle);
         else
@@ -170,7 +173,7 @@ struct budgets *budgets_new(struct event_base *loop, const struct state_dir *sta
         open_cgroups(budgets, state->path, &info);
     if (budgets->cgroups.count > 0)
         workers_run(budgets->walks, sweep, NULL, &budgets->cgroups);
-    announce(budgets);
+    announce(budgets, options->accepts_soft);
     return budgets;
 }
 

@@ -12,6 +12,7 @@ struct budgets;
 /* All zero gives the defaults. */
 struct budget_options {
     bool without_cgroups;
+    bool accepts_soft; /* so only a limit that nothing keeps is worth a warning */
     bool has_reserve;
     int64_t reserve_mb;
 };
