@@ -139,6 +139,14 @@ def test_a_file_sent_in_pieces_appears_whole_or_not_at_all(front, files):
     assert files.read("large") == b"".join(pieces)
 
 
+def test_the_longest_silent_upload_makes_room(front, files):
+    for n in range(65):
+        save_piece(front, f"many/{n}", 1, b"a").expect(201)
+    save_piece(front, "many/0", -1, b"b").expect(400)
+    save_piece(front, "many/1", -1, b"b").expect(201)
+    assert [(entry.name, entry.size) for entry in files.list("many")] == [("1", 2)]
+
+
 def test_bad_requests_name_their_cause(front, files):
     files.write("bad/n.ipynb", "{")
     files.write("bad/binary", b"\xff")

@@ -9,6 +9,7 @@ import pytest
 import cellblock
 from cellblock import Client
 from support import wait_for
+from support.loopback import ADDRESS, Origin
 from support.relay import Relay
 
 
@@ -166,3 +167,19 @@ def test_a_wait_outlasts_keep_alives_and_a_restart_of_the_gateway(scratch, serve
     wait_for(lambda: session.refresh().state == "stopped")
     with pytest.raises(cellblock.Conflict, match="has stopped"):
         session.execute("1")
+
+
+def test_answers_that_are_200_but_not_results():
+    pages = {
+        "/v1/sessions/late": b'\n\n{"message": "no room", "reason": "disk_full"}',
+        "/v1/sessions/page": b"<html>Sign in</html>",
+        "/v1/sessions/other": b'{"hello": "world"}',
+    }
+    with Origin() as origin, Client(f"http://{ADDRESS}:{origin.port}", "token") as client:
+        origin.pages = pages
+        with pytest.raises(cellblock.DiskFull, match=r"no room \(507 disk_full\)"):
+            client.session("late")
+        with pytest.raises(cellblock.Error, match=r"not a cellblock gateway's.*Sign in"):
+            client.session("page")
+        with pytest.raises(cellblock.Error, match="not what was asked for"):
+            client.session("other")
