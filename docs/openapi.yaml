@@ -1240,6 +1240,9 @@ components:
       minimum: 0.001
       maximum: 2592000
     Env:
+      description: >-
+        Variables. In a session's, `KERNEL_WORKING_DIR` is where its kernels start, if that
+        directory lies in a mount.
       type: object
       additionalProperties: {type: string}
 

@@ -1,5 +1,5 @@
+#include <libgen.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "gateway/client/commands.h"
@@ -208,18 +208,21 @@ static int run_notebook(const struct choices *choices)
     return run.status;
 }
 
-/* A notebook that is piped in has no folder, unless --files offers the working directory. */
+/* For a link, this is the folder that holds the link. What is piped in has none. */
+static char *folder_of(const char *input)
+{
+    AUTO_FREE char *named = alloc_string(input);
+    AUTO_FREE char *folder = source_is_stdin(input) ? NULL : realpath(dirname(named), NULL);
+
+    return folder && !path_beneath("/proc", folder) ? TAKE(folder) : NULL;
+}
+
 static int locate_and_run(struct choices *choices)
 {
-    struct stat info;
-    bool is_file = !source_is_stdin(choices->input) && stat(choices->input, &info) == 0 &&
-                   S_ISREG(info.st_mode);
-    AUTO_FREE char *notebook = is_file ? realpath(choices->input, NULL) : NULL;
-    AUTO_FREE char *folder = NULL;
+    AUTO_FREE char *folder = folder_of(choices->input);
+    AUTO_FREE char *notebook = folder ? realpath(choices->input, NULL) : NULL;
 
-    if (notebook)
-        folder = path_parent(notebook);
-    else if (choices->job.files)
+    if (!folder && choices->job.files)
         folder = realpath(".", NULL);
     choices->job.notebook = notebook;
     choices->job.folder = folder;

@@ -12,9 +12,19 @@
 
 #define PLACE_IN_JAIL "/files"
 
-/* A home holds keys and start-up scripts, which nobody means to share by saving a notebook. */
-static bool check_prudent(const struct config *config, const char *path, struct error *err)
+static bool is_common_ground(const char *path)
 {
+    struct stat info;
+
+    return stat(path, &info) == 0 && (info.st_mode & S_ISVTX) && (info.st_mode & S_IWOTH);
+}
+
+/* A home holds keys and start-up scripts, and /tmp holds agents' sockets. Nobody means to share
+ * those by saving a notebook there. */
+static bool check_prudent(const struct config *config, const struct shared_folder *folder,
+                          struct error *err)
+{
+    const char *path = folder->path;
     AUTO_FREE char *named_home = layout_user_directory("HOME", ".");
     AUTO_FREE char *home = realpath(named_home, NULL);
     AUTO_STRINGS struct string_list secrets = {0};
@@ -23,6 +33,10 @@ static bool check_prudent(const struct config *config, const char *path, struct 
         return error_set(err, ERROR_INVALID, "the folder's name is not UTF-8");
     if (home && path_beneath(path, home))
         return error_set(err, ERROR_FORBIDDEN, "%s holds all of your home directory", path);
+    if (!folder->access && is_common_ground(path)) {
+        return error_set(err, ERROR_FORBIDDEN,
+                         "%s holds other programs' files too; --files rw shares it anyway", path);
+    }
     secrets_add(&secrets, config->manager.state_dir);
     for (size_t i = 0; i < config->secrets.count; i++)
         secrets_add(&secrets, config->secrets.items[i]);
@@ -69,7 +83,7 @@ static void share(struct profile *profile, const struct shared_folder *folder)
 bool shared_folder_mount(struct config *config, const struct shared_folder *folder,
                          struct error *err)
 {
-    bool is_shared = folder->path && check_prudent(config, folder->path, err);
+    bool is_shared = folder->path && check_prudent(config, folder, err);
 
     if (folder->path && !is_shared) {
         if (folder->access)
