@@ -1,8 +1,6 @@
 #include "protocol/nbformat/bundle.h"
 
-#include <openssl/evp.h>
-
-#include "protocol/base/alloc.h"
+#include "protocol/base/base64.h"
 #include "protocol/nbformat/members.h"
 
 bool bundle_type_read(struct bytes key, struct bundle_type *type)
@@ -101,32 +99,6 @@ void bundle_write(struct bytes bundle, struct buffer *out)
     buffer_add(out, "}");
 }
 
-/* OpenSSL's streaming decoder skips the line breaks that many kernels add. */
-static bool decode_base64(struct bytes text, struct buffer *out)
-{
-    enum {
-        CHUNK = 4096
-    };
-    EVP_ENCODE_CTX *decoder = alloc_check(EVP_ENCODE_CTX_new());
-    unsigned char decoded[CHUNK];
-    int len = 0;
-    bool ok = true;
-
-    EVP_DecodeInit(decoder);
-    for (size_t at = 0; ok && at < text.len; at += CHUNK) {
-        int step = text.len - at < CHUNK ? (int)(text.len - at) : CHUNK;
-
-        ok = EVP_DecodeUpdate(decoder, decoded, &len, (const unsigned char *)text.data + at,
-                              step) >= 0;
-        buffer_append(out, (struct bytes){(char *)decoded, (size_t)len});
-    }
-    ok = ok && EVP_DecodeFinal(decoder, decoded, &len) > 0;
-    if (ok)
-        buffer_append(out, (struct bytes){(char *)decoded, (size_t)len});
-    EVP_ENCODE_CTX_free(decoder);
-    return ok;
-}
-
 bool bundle_decode(const char *type, struct bytes item, struct buffer *out)
 {
     if (bundle_type_is_json(type)) {
@@ -143,9 +115,7 @@ bool bundle_decode(const char *type, struct bytes item, struct buffer *out)
 
     json_raw_decode(item, &text);
 
-    /* OpenSSL would take a hyphen for the end of a PEM block, and stop without complaint. */
-    bool ok =
-        !strchr(buffer_bytes(&text).data, '-') && decode_base64(buffer_bytes(&text), &decoded);
+    bool ok = base64_decode(buffer_bytes(&text), &decoded);
     buffer_append(out, buffer_bytes(ok ? &decoded : &text));
     return ok;
 }
