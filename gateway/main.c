@@ -18,6 +18,7 @@ static const struct command {
     {"ps", "List a server's sessions", command_client},
     {"stop", "End a server's sessions", command_client},
     {"private-gateway", NULL, command_private_gateway},
+    {"mcp", "Serve jailed kernels to an agent on standard input and output", command_mcp},
     {"kernel", "Run one jailed kernel behind a connection file", command_kernel},
     {"install-kernelspec", "Register a jailed kernel with Jupyter", command_install_kernelspec},
     {"doctor", "Start a jail, and report what protects it", command_doctor},

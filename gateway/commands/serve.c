@@ -5,6 +5,7 @@
 #include "gateway/commands/commands.h"
 #include "gateway/commands/runtime.h"
 #include "gateway/jupyter/front.h"
+#include "gateway/mcp/http.h"
 #include "gateway/v1/front.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
@@ -16,6 +17,7 @@ struct gateway {
     struct router *router;
     struct registry *jupyter;
     struct v1 *v1;
+    struct mcp *mcp;
     struct http_server *server;
 };
 
@@ -49,6 +51,11 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
     gateway->jupyter =
         jupyter_front_new(runtime->loop, runtime->manager, &config->jupyter, gateway->router);
     gateway->v1 = v1_front_new(runtime->loop, runtime->manager, &config->v1, gateway->router);
+    gateway->mcp = mcp_front_new(runtime->loop, runtime->manager,
+                                 &(struct mcp_options){.profiles = &config->profiles,
+                                                       .default_kernel = config->default_kernel,
+                                                       .keepalive_s = config->v1.keepalive_s});
+    mcp_http_add_routes(gateway->mcp, gateway->router);
 
     config->http.on_request = router_dispatch;
     config->http.context = gateway->router;
@@ -66,6 +73,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
 
 static void close_gateway(struct gateway *gateway)
 {
+    mcp_front_free(gateway->mcp);
     http_server_free(gateway->server);
     v1_front_free(gateway->v1);
     jupyter_front_free(gateway->jupyter);

@@ -84,6 +84,7 @@ $(BUILD)/tests/test_proxy: | $(BUILD)/libexec/cellblock-proxy
 # The assembler includes these files, so the compiler cannot list them.
 $(BUILD)/obj/sessions/introspection/scripts.o: \
     $(wildcard kernel-shim/python/_cellblock/*.py kernel-shim/r/*.R)
+$(BUILD)/obj/gateway/mcp/pictures.o: kernel-shim/python/shrink_image.py
 $(BUILD)/obj/kernel-shim/jail/layout.o: kernel-shim/python/site/sitecustomize.py
 
 $(LAYERS):

@@ -1,8 +1,11 @@
+import os
+import shutil
 from contextlib import ExitStack
 
 import pytest
 
-from support import Gateway, Scratch
+from support import Gateway, Scratch, require
+from support.host import NODE_MODULES
 
 LOG_TAIL_CHARACTERS = 6000
 
@@ -44,6 +47,19 @@ def kernel(gateway):
     """A new default kernel on the shared gateway."""
     with gateway.start_kernel() as kernel:
         yield kernel
+
+
+@pytest.fixture
+def node(request, scratch):
+    """`node(script, **env)` runs a script beside the test, which must exit with 0."""
+    program = require(shutil.which("node"), "Node.js")
+    require(NODE_MODULES.is_dir(), f"{NODE_MODULES}, which `make test` installs")
+
+    def run(script, **env):
+        env = {"NODE_PATH": NODE_MODULES, "PATH": os.environ["PATH"]} | env
+        return scratch.run(program, request.path.parent / script, env=env, timeout=280)
+
+    return run
 
 
 def processes_of(item):

@@ -1,26 +1,6 @@
 import os
-import shutil
-from pathlib import Path
 
 import pytest
-
-from support import require
-from support.host import NODE_MODULES
-
-HERE = Path(__file__).parent
-
-
-@pytest.fixture
-def node(scratch):
-    """`node(script, **env)` runs a script of this directory, which must exit with 0."""
-    program = require(shutil.which("node"), "Node.js")
-    require(NODE_MODULES.is_dir(), f"{NODE_MODULES}, which `make test` installs")
-
-    def run(script, **env):
-        env = {"NODE_PATH": NODE_MODULES, "PATH": os.environ["PATH"]} | env
-        return scratch.run(program, HERE / script, env=env, timeout=280)
-
-    return run
 
 
 @pytest.fixture

@@ -1,0 +1,196 @@
+#include "gateway/mcp/execution_answer.h"
+
+#include "gateway/mcp/pictures.h"
+#include "gateway/mcp/resources.h"
+#include "gateway/mcp/table_text.h"
+#include "gateway/mcp/waiting.h"
+#include "protocol/base/alloc.h"
+#include "protocol/nbformat/bundle.h"
+#include "protocol/nbformat/members.h"
+#include "sessions/executions/history.h"
+
+enum {
+    MAX_FILES_NOTE_BYTES = 1000,
+    MAX_FILES_BYTES = 8000,
+};
+
+/* The members of an execution that an answer is made from. */
+enum member {
+    ID,
+    STATUS,
+    CELL_ID,
+    TEXT,
+    OUTPUTS,
+    ERROR,
+    TABLE,
+    FILES,
+    STATE_LOST,
+    MEMBER_COUNT,
+};
+
+static const char *const member_keys[MEMBER_COUNT] = {
+    "id", "status", "cell_id", "text", "outputs", "error", "table", "files", "state_lost"};
+
+/* A table stands in for the cell's result, whose own text drops columns or draws boxes. */
+static void render(const struct bytes members[], struct buffer *text)
+{
+    struct json_raw_cursor each = {.container = members[OUTPUTS]};
+
+    if (!json_raw_is_object(members[TABLE])) {
+        json_raw_decode(members[TEXT], text);
+        return;
+    }
+
+    AUTO_OUTPUTS struct outputs *others = outputs_new();
+    while (json_raw_next(&each)) {
+        struct bytes type = json_raw_inside(json_raw_member(each.value, "output_type"));
+
+        if (!bytes_is(type, "execute_result"))
+            outputs_add(others, type, each.value);
+    }
+    outputs_text(others, text);
+    if (text->len > 0 && !bytes_ends_with(buffer_bytes(text), "\n"))
+        buffer_add(text, "\n");
+    table_write_text(members[TABLE], text);
+}
+
+/* Such as a missing answer to input(), which the kernel reports as the end of a file. */
+static void note_untold_error(struct answer *answer, struct bytes error, struct bytes text)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    AUTO_BUFFER struct buffer message = {0};
+
+    json_raw_decode(json_raw_member(error, "ename"), &name);
+    json_raw_decode(json_raw_member(error, "evalue"), &message);
+    if (name.len > 0 && !memmem(text.data, text.len, name.data, name.len) &&
+        !memmem(text.data, text.len, buffer_bytes(&message).data, message.len))
+        answer_note(answer, "%s: %s", name.data, message.data);
+}
+
+static void note_files(struct answer *answer, struct bytes files)
+{
+    struct json_raw_cursor each = {.container = files};
+    AUTO_BUFFER struct buffer names = {0};
+    size_t unnamed = 0;
+
+    while (json_raw_next(&each)) {
+        if (names.len + each.value.len > MAX_FILES_NOTE_BYTES) {
+            unnamed++;
+            continue;
+        }
+        buffer_add(&names, names.len > 0 ? ", " : "");
+        json_raw_decode(each.value, &names);
+    }
+    if (unnamed > 0)
+        buffer_format(&names, " and %zu more", unnamed);
+    if (names.len > 0)
+        answer_note(answer, "Files written: %s", names.data);
+}
+
+static void note_outcome(struct answer *answer, const struct execution_summary *summary,
+                         const struct bytes members[], struct bytes text)
+{
+    if (summary->status == EXECUTION_QUEUED)
+        answer_note(answer,
+                    "Waiting for the kernel to start, or for an earlier cell. " STILL_RUNNING,
+                    summary->id.text);
+    else if (summary->status == EXECUTION_RUNNING)
+        answer_note(answer, "Still running. " STILL_RUNNING, summary->id.text);
+    else if (summary->status == EXECUTION_ERROR)
+        note_untold_error(answer, members[ERROR], text);
+    else if (summary->status == EXECUTION_INTERRUPTED)
+        answer_note(answer, "Interrupted");
+    else if (text.len == 0)
+        answer_note(answer, "Done, with no output");
+    if (bytes_is(members[STATE_LOST], "true"))
+        answer_note(answer, "The kernel's variables are gone; the files are kept");
+    note_files(answer, members[FILES]);
+}
+
+static void describe(struct answer *answer, const struct bytes members[])
+{
+    struct buffer *out = &answer->structured;
+
+    buffer_add(out, "{");
+    members_add(out, "id", members[ID]);
+    buffer_format(out, ",\"session\":\"%s\"", answer->session.text);
+    members_add(out, "status", members[STATUS]);
+    members_add(out, "cell_id", members[CELL_ID]);
+    if (!bytes_is(members[FILES], "[]") && members[FILES].len <= MAX_FILES_BYTES)
+        members_add(out, "files", members[FILES]);
+    if (json_raw_is_object(members[TABLE])) {
+        members_add_key(out, "table");
+        table_write_json(members[TABLE], out);
+    }
+}
+
+static void add_picture(struct exchange *exchange, const char *type, struct bytes item,
+                        const char *id, size_t index)
+{
+    struct answer *answer = &exchange->answer;
+    struct picture *picture = &answer->pictures[answer->picture_count++];
+    const char *base_url = exchange->mcp->base_url;
+    struct buffer whereabouts = {0};
+
+    bundle_decode(type, item, &picture->bytes);
+    picture->type = alloc_string(type);
+    picture->original_bytes = picture->bytes.len;
+    picture->uri = resources_uri(answer->session.text, id, index);
+    buffer_format(&whereabouts, "the resource %s", picture->uri);
+    if (base_url) {
+        buffer_format(&whereabouts, " (or GET %s/v1/sessions/%s/executions/%s/outputs/%zu)",
+                      base_url, answer->session.text, id, index);
+    }
+    picture->whereabouts = buffer_take(&whereabouts);
+}
+
+static void add_pictures(struct exchange *exchange, struct bytes outputs, const char *id)
+{
+    struct answer *answer = &exchange->answer;
+    struct json_raw_cursor each = {.container = outputs};
+    size_t count = 0;
+
+    for (size_t index = 0; json_raw_next(&each); index++) {
+        struct bytes bundle = json_raw_member(each.value, "data");
+
+        for (const char *const *type = picture_types; *type; type++) {
+            struct bytes item = json_raw_member(bundle, *type);
+
+            if (item.len == 0)
+                continue;
+            if (++count <= ANSWER_MAX_PICTURES)
+                add_picture(exchange, *type, item, id, index);
+            break;
+        }
+    }
+    if (count > ANSWER_MAX_PICTURES)
+        answer_note(answer, "Only the first %d of %zu images are shown", ANSWER_MAX_PICTURES,
+                    count);
+}
+
+bool execution_answer(struct exchange *exchange, int64_t key, int64_t offset, struct error *err)
+{
+    struct store *store = exchange->mcp->store;
+    struct answer *answer = &exchange->answer;
+    AUTO_BUFFER struct buffer execution = {0};
+    AUTO_BUFFER struct buffer text = {0};
+    struct bytes members[MEMBER_COUNT];
+    struct execution_summary summary;
+
+    if (!history_summarize(store, key, &summary, err) ||
+        !history_write(store, key, &(struct execution_view){.sessions_url = ""}, &execution, err))
+        return false;
+    members_pick(buffer_bytes(&execution), member_keys, MEMBER_COUNT, members);
+    render(members, &text);
+    answer_add_output(answer, buffer_bytes(&text), summary.id.text, offset);
+    if (offset >= 0)
+        return true;
+    answer->is_error = summary.status > EXECUTION_OK;
+    note_outcome(answer, &summary, members, buffer_bytes(&text));
+    describe(answer, members);
+
+    /* Until the end, each look would show the model the same images again. */
+    if (execution_status_is_final(summary.status))
+        add_pictures(exchange, members[OUTPUTS], summary.id.text);
+    return true;
+}

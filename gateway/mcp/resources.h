@@ -1,0 +1,13 @@
+#pragma once
+
+#include "gateway/mcp/exchange.h"
+
+/* Each output of an execution is a resource, so that a client can fetch an image that was shrunk.
+ * None is listed: results link to them. */
+
+/* The caller frees it. */
+char *resources_uri(const char *session_id, const char *execution_id, size_t index);
+
+bool resources_list(const struct mcp_call *call, struct rpc_fault *fault);
+bool resources_list_templates(const struct mcp_call *call, struct rpc_fault *fault);
+bool resources_read(const struct mcp_call *call, struct rpc_fault *fault);

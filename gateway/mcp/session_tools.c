@@ -1,0 +1,201 @@
+/* The tools that look into, restart and close a session. */
+
+#include "gateway/mcp/session_choice.h"
+#include "gateway/mcp/table_text.h"
+#include "gateway/mcp/tools.h"
+#include "protocol/base/json_raw.h"
+#include "sessions/audit/audit.h"
+#include "sessions/introspection/introspect.h"
+#include "sessions/steering.h"
+
+enum {
+    KERNEL_WAIT_S = 45
+};
+
+static struct kernel *choose_kernel(const struct mcp_call *call, const char **name,
+                                    struct error *err)
+{
+    struct session *session =
+        tool_read_name(call, "kernel", name, err) ? choice_find_running(call, err) : NULL;
+
+    return session ? session_choose_kernel(session, *name, err) : NULL;
+}
+
+struct inquiry {
+    struct exchange *exchange;
+    struct query *query;
+};
+
+static void inquiry_clear(void *context)
+{
+    struct inquiry *inquiry = context;
+
+    query_cancel(inquiry->query);
+}
+
+static void show_variable(struct bytes variable, struct buffer *text)
+{
+    struct bytes shape = json_raw_member(variable, "shape");
+
+    table_write_cell(json_raw_member(variable, "name"), text);
+    buffer_add(text, ": ");
+    table_write_cell(json_raw_member(variable, "type"), text);
+    if (json_raw_is_array(shape))
+        table_write_cell(shape, text);
+    buffer_add(text, " = ");
+    table_write_cell(json_raw_member(variable, "preview"), text);
+    buffer_add(text, "\n");
+}
+
+static void on_variables(struct bytes listing, const struct error *err, void *context)
+{
+    struct inquiry *inquiry = context;
+    struct answer *answer = &inquiry->exchange->answer;
+
+    inquiry->query = NULL;
+    if (err) {
+        answer_fail(inquiry->exchange, err);
+        return;
+    }
+
+    struct json_raw_cursor each = {.container = json_raw_member(listing, "variables")};
+    size_t count = 0;
+
+    for (; answer->text.len < ANSWER_MAX_TEXT_BYTES && json_raw_next(&each); count++)
+        show_variable(each.value, &answer->text);
+    if (json_raw_next(&each) || bytes_is(json_raw_member(listing, "truncated"), "true"))
+        answer_note(answer, "Only the first %zu are listed", count);
+    else if (count == 0)
+        answer_note(answer, "No variables");
+    answer_send(inquiry->exchange);
+}
+
+static bool list_variables(const struct mcp_call *call, struct error *err)
+{
+    static const struct work_class class = {.clear = inquiry_clear};
+    struct inquiry *inquiry = exchange_begin_work(call->exchange, &class, sizeof(*inquiry));
+    struct kernel *kernel = choose_kernel(call, &(const char *){NULL}, err);
+
+    inquiry->exchange = call->exchange;
+    if (kernel)
+        inquiry->query =
+            introspect_variables(kernel, (struct listener){on_variables, inquiry}, err);
+    return inquiry->query != NULL;
+}
+
+const struct tool tool_list_variables = {
+    "list_variables",
+    "List the variables of a Python or R kernel, each with its type, shape and a short preview.",
+    TOOL_READS,
+    (const struct argument[]){
+        {"kernel", "string", OPTIONAL, "The language, if not the session's own."},
+        {0},
+    },
+    list_variables,
+};
+
+/* An answer that is sent when a kernel has changed. */
+struct vigil {
+    struct exchange *exchange;
+    struct kernel *kernel;
+    enum kernel_change awaited;
+    struct observer observer;
+};
+
+static void vigil_clear(void *context)
+{
+    struct vigil *vigil = context;
+
+    observer_remove(&vigil->observer);
+}
+
+static void vigil_end(void *context)
+{
+    struct vigil *vigil = context;
+
+    answer_send(vigil->exchange);
+}
+
+static void on_change(enum kernel_change change, void *context)
+{
+    struct vigil *vigil = context;
+    struct answer *answer = &vigil->exchange->answer;
+
+    if (change == vigil->awaited) {
+        vigil_end(vigil);
+    } else if (vigil->awaited == KERNEL_READY && change != KERNEL_EXITED) {
+        answer_note(answer, "But it could not start: %s",
+                    change == KERNEL_DEAD ? kernel_death(vigil->kernel)->text : "it was shut down");
+        answer->is_error = true;
+        vigil_end(vigil);
+    }
+}
+
+static void answer_after(struct exchange *exchange, struct kernel *kernel,
+                         enum kernel_change awaited)
+{
+    static const struct work_class class = {.expire = vigil_end, .clear = vigil_clear};
+    struct vigil *vigil = exchange_begin_work(exchange, &class, sizeof(*vigil));
+
+    *vigil = (struct vigil){exchange, kernel, awaited, {.on_change = on_change, .context = vigil}};
+    kernel_observe(kernel, &vigil->observer);
+    exchange_limit_wait(exchange, KERNEL_WAIT_S);
+}
+
+static bool restart(const struct mcp_call *call, struct error *err)
+{
+    const char *name = NULL;
+    struct kernel *kernel = choose_kernel(call, &name, err);
+
+    if (!kernel)
+        return false;
+    session_restart(kernel_session(kernel), name ? kernel : NULL, owner_name(call->client->caller));
+    buffer_add(&call->exchange->answer.text,
+               "The kernel was restarted. Its variables are gone; the files and cells are kept.");
+    answer_after(call->exchange, kernel, KERNEL_READY);
+    return true;
+}
+
+const struct tool tool_restart = {
+    "restart",
+    "Restart the session's kernels, stopping any running code and losing all variables. Files and "
+    "cells are kept.",
+    TOOL_CHANGES,
+    (const struct argument[]){
+        {"kernel", "string", OPTIONAL, "Restart only this language's kernel."},
+        {0},
+    },
+    restart,
+};
+
+static bool close_session(const struct mcp_call *call, struct error *err)
+{
+    AUTO_FOUND struct found found = {0};
+
+    if (!choice_find_existing(call, &found, err) ||
+        !manager_delete_session(call->mcp->manager, found.record, "a client deleted it", err))
+        return false;
+
+    const struct record *record = found.record;
+    audit_record(
+        (struct audit_subject){owner_name(call->client->caller), record->owner, record->id.text},
+        "session_stop", NULL);
+    buffer_format(&call->exchange->answer.text, "Closed session %s.", record->id.text);
+
+    /* Its room under the caps is free by the time of the answer. */
+    struct kernel *first = found.session ? session_kernel_at(found.session, 0) : NULL;
+    if (first)
+        answer_after(call->exchange, first, KERNEL_GONE);
+    else
+        answer_send(call->exchange);
+    return true;
+}
+
+const struct tool tool_close_session = {
+    "close_session",
+    "Delete a session with its variables, files and cells. After the default session is closed, "
+    "the next call starts an empty one.",
+    TOOL_CHANGES,
+    (const struct argument[]){{0}},
+    close_session,
+};

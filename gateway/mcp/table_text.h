@@ -1,0 +1,14 @@
+#pragma once
+
+#include "protocol/base/buffer.h"
+
+/* A result's table, which is raw JSON as introspection/table.h promises, for a model to read. */
+
+/* Appends it in Markdown with no padding, and then its size and types. */
+void table_write_text(struct bytes table, struct buffer *out);
+
+/* Appends it as JSON, with as many columns and rows as suit one result. */
+void table_write_json(struct bytes table, struct buffer *out);
+
+/* Appends one value of a row, shortened, on one line. */
+void table_write_cell(struct bytes value, struct buffer *out);

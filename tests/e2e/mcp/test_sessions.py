@@ -1,0 +1,102 @@
+"""Which session a call reaches, and who may reach it."""
+
+import json
+
+import pytest
+from mcp import McpError
+
+from support import wait_for
+from support.mcp import agent_over_http, agent_over_stdio, tool_call
+from support.v1 import Session
+
+
+def default_of(agent):
+    return agent.call("run_command", command="true").structuredContent["session"]
+
+
+def test_a_default_session_outlasts_connections_until_it_is_closed(gateway, agent_of):
+    first = agent_of(gateway, "?name=lasting")
+    first.run("n = 7")
+    session = Session(gateway, default_of(first))
+    assert session.model["metadata"] == {"mcp": "lasting"}
+    assert session.execute("n += 1")["status"] == "ok"
+
+    second = agent_of(gateway, "?name=lasting")
+    assert second.run("n") == "8"
+    assert "n += 1" in second.ok("read_cells")
+    assert "not been started" in agent_of(gateway, "?name=other").fails("close_session")
+
+    second.ok("close_session")
+    session.get("").expect(404)
+    assert "NameError" in first.fails("run_code", code="n")
+    first.ok("close_session")
+
+
+def test_tokens_have_their_own_sessions_and_profiles(serve, agent_of):
+    tokens = [
+        {"name": "ada", "token": "a" * 32, "profiles": ["strict"]},
+        {"name": "bob", "token": "b" * 32},
+    ]
+    gateway = serve(config={"tokens": tokens})
+    ada, bob = (agent_of(gateway, token=entry["token"]) for entry in tokens)
+    made = ada.call("run_code", code="'private'").structuredContent
+    assert Session(gateway, made["session"]).model["profile"] == "strict"
+
+    uri = f"cellblock://sessions/{made['session']}/executions/{made['id']}/outputs/0"
+    assert ada.read_resource(uri).contents[0].mimeType == "text/plain"
+    with pytest.raises(McpError, match="no session"):
+        bob.read_resource(uri)
+    fillers = {"code": "1", "command": "true", "id": made["id"], "path": "a", "content": ""}
+    for tool in bob.list_tools().tools:
+        arguments = {name: fillers[name] for name in tool.inputSchema["required"]}
+        assert "no session" in bob.fails(tool.name, session=made["session"], **arguments)
+    assert "not been started" in bob.fails("get_result", id=made["id"])
+
+    wider = agent_of(gateway, "?profile=default", token=tokens[0]["token"])
+    assert "default" in wider.fails("run_code", code="1")
+    assert len(gateway.get("/v1/sessions").json["sessions"]) == 1
+
+    call = tool_call("list_files")
+    gateway.post("/mcp", call, headers={"Authorization": None}).expect(401)
+    gateway.post("/mcp", call, headers={"Origin": "http://elsewhere.invalid"}).expect(403)
+
+    ada.ok("write_file", path="noted", content="")
+
+    def audited():
+        lines = (gateway.state_dir / "audit.log").read_text().split("\n")[:-1]
+        return {(record["event"], record.get("actor")) for record in map(json.loads, lines)}
+
+    wait_for(lambda: {("execute", "ada"), ("file_change", "ada")} <= audited())
+
+
+def test_a_default_session_comes_back_after_the_gateway_stops(scratch, serve):
+    flags = ["--state-dir", scratch.path / "state", "--base-url", "/base"]
+    with serve(*flags) as gateway, agent_over_http(gateway) as agent:
+        agent.run("n = 7; open('kept', 'w').close()")
+    with agent_over_http(serve(*flags)) as agent:
+        assert agent.ok("list_files", after="j") == "kept\t0\n"
+        text = agent.run("'n' in dir()")
+        assert "Its variables are gone" in text and text.endswith("]\nFalse")
+        assert agent.run("1") == "1"
+
+
+def test_stdio_shares_a_folder_and_keeps_an_idle_session(scratch):
+    project = scratch.write("project/a.txt", "hello").parent
+    config = {"profiles": {"brief": {"limits": {"idle_s": 1}}}}
+    flags = ["--config", scratch.write("config.json", json.dumps(config)), "--profile", "brief"]
+    with agent_over_stdio(scratch, *flags, "--mount", f"{project}:/home/user/project:rw") as agent:
+        assert agent.ok("run_command", command="cat project/a.txt; touch project/b") == "hello"
+        assert "use run_command" in agent.fails("write_file", path="project/c", content="")
+        assert "use run_command" in agent.fails("list_files", path="./project/")
+        assert sorted(file.name for file in project.iterdir()) == ["a.txt", "b"]
+
+        agent.run("n = 7")
+        agent.ok("run_command", command="sleep 1.5; touch project/later", wait_s=0)
+        wait_for((project / "later").exists)
+        assert agent.run("n") == "7"
+
+
+@pytest.mark.parametrize("flag", ["--profile", "--kernel"])
+def test_stdio_refuses_a_wrong_choice_at_once(scratch, flag):
+    process = scratch.run(scratch.cellblock, "mcp", flag, "nonesuch", status=1)
+    assert "nonesuch" in process.log and process.stdout == ""
