@@ -20,7 +20,7 @@ def encode(image: Any, kind: str, **options: int) -> bytes:
 def load(data: bytes, max_pixels: int) -> Any:
     """The image in RGB on white, turned upright, and at most SIDE each way."""
     try:
-        pillow = import_module("PIL.Image")
+        pillow: Any = import_module("PIL.Image")
     except ImportError:
         sys.exit("the package pillow is not installed")
     pillow.MAX_IMAGE_PIXELS = None
