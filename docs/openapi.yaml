@@ -209,7 +209,6 @@ paths:
                 clear_output: {type: object, additionalProperties: false}
                 done: {$ref: "#/components/schemas/Execution"}
                 problem: {$ref: "#/components/schemas/LateProblem"}
-        "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
         "429": {$ref: "#/components/responses/OverQuota"}
         default: {$ref: "#/components/responses/Problem"}
@@ -841,6 +840,8 @@ paths:
       tags: [commands]
       summary: Run a program in the session's jail
       description: It needs `command` or `argv`, unless it has a terminal.
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:

@@ -193,6 +193,11 @@ bool catalog_speaks(const struct kernelspec *spec, const char *language)
     return string_list_has(&aliases, wanted);
 }
 
+static int favour(const char *name, const char *preferred)
+{
+    return preferred && strcasecmp(name, preferred) == 0 ? 2 : strcmp(name, "python3") == 0;
+}
+
 char *catalog_resolve(const struct profile *profile, const char *name_or_language,
                       const char *preferred_default, struct error *err)
 {
@@ -203,7 +208,6 @@ char *catalog_resolve(const struct profile *profile, const char *name_or_languag
     AUTO_STRINGS struct string_list directories = {0};
     AUTO_BUFFER struct buffer known = {0};
     AUTO_FREE char *wanted = lower_case(name_or_language);
-    const char *favourite = preferred_default ? preferred_default : "python3";
     const char *best = NULL;
 
     scan(profile, &names, &directories);
@@ -214,7 +218,7 @@ char *catalog_resolve(const struct profile *profile, const char *name_or_languag
         struct kernelspec *spec = load(profile, names.items[i], directories.items[i], &ignored);
 
         if (spec && catalog_speaks(spec, wanted) &&
-            (!best || strcasecmp(names.items[i], favourite) == 0))
+            (!best || favour(names.items[i], preferred_default) > favour(best, preferred_default)))
             best = names.items[i];
         kernelspec_free(spec);
         buffer_format(&known, "%s%s", i > 0 ? ", " : "", names.items[i]);

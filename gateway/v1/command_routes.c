@@ -8,8 +8,6 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 
-#define LONGEST_S (30.0 * 86400)
-
 enum {
     DEFAULT_PAGE = 100,
     MAX_PAGE = 1000,
@@ -59,7 +57,7 @@ static bool read_request(json_t *body, struct string_list *argv, struct string_l
         !json_field_variables(body, "env", env, err) ||
         !json_field_string(body, "stdin", &input, err) ||
         !json_field_bool(body, "open_stdin", &request->keep_input_open, err) ||
-        !json_field_number(body, "timeout_s", 0.001, LONGEST_S, &request->timeout_s, err) ||
+        !json_field_number(body, "timeout_s", 0.001, V1_LONGEST_S, &request->timeout_s, err) ||
         !read_terminal(body, &request->terminal, err))
         return false;
     request->argv = json_is_array(json_object_get(body, "argv")) ? argv : NULL;
@@ -96,7 +94,7 @@ static bool start_command(const struct call *call, struct error *err)
     enum v1_mode mode;
 
     if (!session || !read_request(call->body, &argv, &env, &request, err) ||
-        !v1_read_mode(call, &mode, err))
+        !v1_read_mode(call, &mode, err) || !v1_read_idempotency(call, &request.idempotency, err))
         return false;
 
     /* Whoever asks for a terminal needs its id before it can end. */
@@ -157,7 +155,7 @@ static bool get_command(const struct call *call, struct error *err)
     struct command *command = find_command(call, err);
     double wait_s = 0;
 
-    if (!command || !v1_query_number(call, "wait_s", 0, LONGEST_S, &wait_s, err))
+    if (!command || !v1_query_number(call, "wait_s", 0, V1_LONGEST_S, &wait_s, err))
         return false;
     v1_command_await(call, command, wait_s);
     return true;
@@ -227,15 +225,12 @@ static bool attach_terminal(const struct call *call, struct error *err)
 static bool write_input(const struct call *call, struct error *err)
 {
     struct command *command = find_command(call, err);
-    const char *close = http_request_query(call->request, "close") ?: "false";
+    bool close = false;
 
-    if (!command)
+    if (!command || !v1_query_switch(call, "close", &close, err) ||
+        !command_check_input(command, err))
         return false;
-    if (strcmp(close, "true") != 0 && strcmp(close, "false") != 0)
-        return error_set(err, ERROR_INVALID, "\"close\" must be true or false");
-    if (!command_check_input(command, err))
-        return false;
-    v1_command_feed(call, command, strcmp(close, "true") == 0);
+    v1_command_feed(call, command, close);
     return true;
 }
 

@@ -45,7 +45,7 @@ static bool read_order(const struct call *call, const char *const keys[], struct
     return json_field_only(body, keys, err) && v1_read_mode(call, &order->mode, err) &&
            v1_read_idempotency(call, &request->idempotency, err) &&
            json_field_string(body, "kernel", &request->kernel, err) &&
-           json_field_number(body, "timeout_s", 0.001, INT32_MAX, &request->timeout_s, err) &&
+           json_field_number(body, "timeout_s", 0.001, V1_LONGEST_S, &request->timeout_s, err) &&
            json_field_strings(body, "inputs", &order->inputs, err) &&
            json_field_integer(body, "inline_bytes", 1, INT32_MAX, &order->inline_bytes, err) &&
            json_field_integer(body, "table_rows", 0, TABLE_MAX_ROWS, &request->table_rows, err);
@@ -100,22 +100,21 @@ static void answer_one(const struct call *call, const struct order *order,
     answer(&reply, order->mode);
 }
 
-/* A retry gets its answer even if the session has stopped since. */
+/* Finds the session, which must be running unless the call is a retry. `earlier` then gets the
+ * executions of the first call. */
 static bool find_or_repeat(const struct call *call, const struct order *order, struct found *found,
-                           bool *is_answered, struct error *err)
+                           struct batch *earlier, struct error *err)
 {
     const struct v1 *v1 = call->front;
-    int64_t key;
+    const struct idempotency *idempotency = &order->request.idempotency;
 
     if (!v1_find(call, found, err))
         return false;
-    if (order->request.idempotency.key) {
-        *is_answered =
-            history_find_repeated(v1->store, found->record, &order->request.idempotency, &key, err);
-        if (*is_answered)
-            answer_one(call, order, found, key);
-        if (*is_answered || err->kind != ERROR_NOT_FOUND)
-            return *is_answered;
+    if (idempotency->key) {
+        if (batch_find_repeated(v1->store, found->record, idempotency, earlier, err))
+            return true;
+        if (err->kind != ERROR_NOT_FOUND)
+            return false;
     }
     return found->session || v1_find_running(call, err);
 }
@@ -125,15 +124,15 @@ static bool execute(const struct call *call, struct error *err)
     static const char *const keys[] = {"code", "kernel", RUN_KEYS, NULL};
     AUTO_ORDER struct order order = {0};
     AUTO_FOUND struct found found = {0};
-    bool is_answered = false;
+    CLEANUP(batch_clear) struct batch earlier = {0};
     int64_t key;
 
     if (!read_order(call, keys, &order, err) || !read_code(call, &order, err) ||
-        !find_or_repeat(call, &order, &found, &is_answered, err))
+        !find_or_repeat(call, &order, &found, &earlier, err))
         return false;
-    if (is_answered)
-        return true;
-    if (!runner_submit(session_runner(found.session), &order.request, &key, err))
+    if (earlier.count > 0)
+        key = earlier.keys[0];
+    else if (!runner_submit(session_runner(found.session), &order.request, &key, err))
         return false;
     answer_one(call, &order, &found, key);
     return true;
@@ -144,16 +143,14 @@ static bool run_cell(const struct call *call, struct error *err)
     static const char *const keys[] = {"kernel", RUN_KEYS, NULL};
     AUTO_ORDER struct order order = {0};
     AUTO_FOUND struct found found = {0};
+    AUTO_STRINGS struct string_list ids = {0};
     CLEANUP(batch_clear) struct batch batch = {0};
-    struct cell_selection selection = {.from = call->params[1], .to = call->params[1]};
-    bool is_answered = false;
+    struct cell_selection selection = {.ids = &ids};
 
-    if (!read_order(call, keys, &order, err) ||
-        !find_or_repeat(call, &order, &found, &is_answered, err))
+    string_list_add(&ids, call->params[1]);
+    if (!read_order(call, keys, &order, err) || !find_or_repeat(call, &order, &found, &batch, err))
         return false;
-    if (is_answered)
-        return true;
-    if (!batch_submit(found.session, &selection, &order.request, &batch, err))
+    if (batch.count == 0 && !batch_submit(found.session, &selection, &order.request, &batch, err))
         return false;
     if (batch.count == 0)
         return error_set(err, ERROR_INVALID, "cell \"%s\" holds no code", call->params[1]);
@@ -161,28 +158,44 @@ static bool run_cell(const struct call *call, struct error *err)
     return true;
 }
 
+static bool submit_selection(const struct call *call, struct session *session, struct order *order,
+                             struct batch *batch, struct error *err)
+{
+    AUTO_STRINGS struct string_list ids = {0};
+    struct cell_selection selection = {
+        .ids = json_is_array(json_object_get(call->body, "cells")) ? &ids : NULL};
+
+    if (!json_field_strings(call->body, "cells", &ids, err) ||
+        !json_field_string(call->body, "from", &selection.from, err) ||
+        !json_field_string(call->body, "to", &selection.to, err) ||
+        !json_field_bool(call->body, "stop_on_error", &order->request.stops_batch, err))
+        return false;
+    if (batch_submit(session, &selection, &order->request, batch, err))
+        return true;
+
+    /* It is a field that is wrong, not the URL. */
+    if (err->kind == ERROR_NOT_FOUND) {
+        err->kind = ERROR_INVALID;
+        error_wrap(err, "%s", selection.ids ? "\"cells\"" : "\"from\" or \"to\"");
+    }
+    return false;
+}
+
 static bool run_notebook(const struct call *call, struct error *err)
 {
     static const char *const keys[] = {"cells", "from", "to", "stop_on_error", RUN_KEYS, NULL};
     AUTO_ORDER struct order order = {.request.stops_batch = true};
-    AUTO_STRINGS struct string_list ids = {0};
+    AUTO_FOUND struct found found = {0};
     CLEANUP(batch_clear) struct batch batch = {0};
-    struct cell_selection selection = {
-        .ids = json_is_array(json_object_get(call->body, "cells")) ? &ids : NULL};
-    struct session *session = v1_find_running(call, err);
 
-    if (!session || !read_order(call, keys, &order, err) ||
-        !json_field_strings(call->body, "cells", &ids, err) ||
-        !json_field_string(call->body, "from", &selection.from, err) ||
-        !json_field_string(call->body, "to", &selection.to, err) ||
-        !json_field_bool(call->body, "stop_on_error", &order.request.stops_batch, err))
+    if (!read_order(call, keys, &order, err) || !find_or_repeat(call, &order, &found, &batch, err))
         return false;
     if (order.mode == V1_STREAM)
         return error_set(err, ERROR_INVALID, "\"mode\": detach, and stream each execution");
-    if (!batch_submit(session, &selection, &order.request, &batch, err))
+    if (batch.count == 0 && !submit_selection(call, found.session, &order, &batch, err))
         return false;
 
-    struct execution_reply reply = plan_reply(call, &order, session, batch.keys);
+    struct execution_reply reply = plan_reply(call, &order, found.session, batch.keys);
     reply.count = batch.count;
     reply.is_list = true;
     answer(&reply, order.mode);

@@ -7,6 +7,7 @@
 #include "gateway/http/response.h"
 #include "gateway/v1/execution_reply.h"
 #include "gateway/v1/routes.h"
+#include "protocol/base/alloc.h"
 #include "sessions/audit/audit.h"
 #include "sessions/executions/history.h"
 #include "sessions/executions/runner.h"
@@ -16,8 +17,7 @@
 
 enum {
     DEFAULT_PAGE = 100,
-    MAX_PAGE = 1000,
-    MAX_WAIT_S = 3600
+    MAX_PAGE = 1000
 };
 
 static bool read_inline_bytes(const struct call *call, size_t *inline_bytes, struct error *err)
@@ -94,7 +94,7 @@ static bool get_execution(const struct call *call, struct error *err)
     int64_t key;
 
     if (!find_execution(call, &key, &reply, err) ||
-        !v1_query_number(call, "wait_s", 0, MAX_WAIT_S, &wait_s, err))
+        !v1_query_number(call, "wait_s", 0, V1_LONGEST_S, &wait_s, err))
         return false;
     if (wait_s > 0)
         execution_reply_when_done(&reply, 1 + (int64_t)(wait_s * 1000));
@@ -138,13 +138,13 @@ static bool get_output(const struct call *call, struct error *err)
     AUTO_BUFFER struct buffer bytes = {0};
     struct execution_reply reply;
     const char *type = NULL;
-    char *end = NULL;
-    size_t index = strtoul(call->params[2], &end, 10);
+    size_t digits = strspn(call->params[2], "0123456789");
+    size_t index = strtoul(call->params[2], NULL, 10);
     int64_t key;
 
     if (!find_execution(call, &key, &reply, err))
         return false;
-    if (*end != '\0')
+    if (call->params[2][digits] != '\0')
         return error_set(err, ERROR_NOT_FOUND, "an output is named by its number, from 0");
 
     AUTO_OUTPUTS struct outputs *outputs = outputs_new();
@@ -153,9 +153,13 @@ static bool get_output(const struct call *call, struct error *err)
                       err))
         return false;
 
+    /* Without a charset, many clients would read text as Latin-1. */
+    bool is_text = bytes_starts_with(bytes_of(type), "text/") && !strchr(type, ';');
+    AUTO_FREE char *label = alloc_format("%s%s", type, is_text ? "; charset=utf-8" : "");
+
     /* A kernel's HTML must not run as this origin. */
     http_response_header(call->request, "Content-Security-Policy", "sandbox");
-    http_respond(call->request, 200, type, buffer_bytes(&bytes));
+    http_respond(call->request, 200, label, buffer_bytes(&bytes));
     return true;
 }
 

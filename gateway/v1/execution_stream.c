@@ -4,9 +4,10 @@
 #include <stdlib.h>
 
 #include "gateway/api/event_stream.h"
+#include "gateway/http/answer.h"
+#include "gateway/http/response.h"
 #include "gateway/v1/execution_reply.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/json_field.h"
 #include "sessions/executions/history.h"
 #include "sessions/executions/runner.h"
 
@@ -28,8 +29,7 @@ static void end(struct follower *follower, bool is_complete)
 
 static void fail(struct follower *follower, const struct error *err)
 {
-    AUTO_JSON json_t *problem = json_pack("{ss ss}", "message", err->message, "reason", "failed");
-    AUTO_FREE char *text = json_to_text(problem);
+    AUTO_FREE char *text = http_problem_text(http_error_reason(err), err->message);
 
     event_stream_send(follower->stream, "problem", 0, bytes_of(text));
     event_stream_end(follower->stream);

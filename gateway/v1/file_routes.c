@@ -102,15 +102,6 @@ static bool start(const struct call *call, const struct workspace *workspace,
     return true;
 }
 
-static bool read_switch(const struct call *call, const char *name, bool *is_on, struct error *err)
-{
-    const char *text = http_request_query(call->request, name) ?: "false";
-
-    *is_on = strcasecmp(text, "true") == 0;
-    return *is_on || strcasecmp(text, "false") == 0 ||
-           error_set(err, ERROR_INVALID, "\"%s\" must be true or false", name);
-}
-
 static bool list(const struct call *call, const struct workspace *workspace, struct error *err)
 {
     struct v1_page page;
@@ -123,7 +114,7 @@ static bool get(const struct call *call, const struct workspace *workspace, stru
     struct file_request request = {.action = FILE_STAT, .path = call->path};
     bool describes = false;
 
-    if (!read_switch(call, "stat", &describes, err))
+    if (!v1_query_switch(call, "stat", &describes, err))
         return false;
     return describes ? start(call, workspace, &request, err)
                      : file_download_answer(call, workspace, list, err);
@@ -173,7 +164,7 @@ bool v1_files_serve(const struct call *call, const struct workspace *workspace,
     if (strcmp(method, "POST") == 0)
         return read_action(call->body, &request, err) && start(call, workspace, &request, err);
     if (strcmp(method, "DELETE") == 0)
-        return read_switch(call, "recursive", &request.is_recursive, err) &&
+        return v1_query_switch(call, "recursive", &request.is_recursive, err) &&
                start(call, workspace, &request, err);
     return get(call, workspace, err);
 }

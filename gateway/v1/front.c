@@ -93,11 +93,29 @@ bool v1_query_integer(const struct call *call, const char *name, int64_t lowest,
            error_set(err, ERROR_INVALID, "\"%s\" must be a whole number", name);
 }
 
+bool v1_query_switch(const struct call *call, const char *name, bool *is_on, struct error *err)
+{
+    const char *text = http_request_query(call->request, name) ?: "false";
+
+    *is_on = strcasecmp(text, "true") == 0;
+    return *is_on || strcasecmp(text, "false") == 0 ||
+           error_set(err, ERROR_INVALID, "\"%s\" must be true or false", name);
+}
+
+/* Clients often list fallbacks, or parameters, after the type that they want. */
+static bool prefers_events(const struct http_request *request)
+{
+    static const char events[] = "text/event-stream";
+    const char *accept = http_request_header(request, "Accept") ?: "";
+
+    return strcspn(accept, ",; ") == strlen(events) &&
+           strncasecmp(accept, events, strlen(events)) == 0;
+}
+
 bool v1_read_mode(const struct call *call, enum v1_mode *mode, struct error *err)
 {
     static const char *const names[] = {"wait", "stream", "detach"};
-    const char *accept = http_request_header(call->request, "Accept");
-    const char *name = accept && strcasecmp(accept, "text/event-stream") == 0 ? "stream" : "wait";
+    const char *name = prefers_events(call->request) ? "stream" : "wait";
 
     if (!json_field_string(call->body, "mode", &name, err))
         return false;

@@ -32,6 +32,12 @@ bool v1_query_integer(const struct call *call, const char *name, int64_t lowest,
 bool v1_query_number(const struct call *call, const char *name, double lowest, double highest,
                      double *out, struct error *err);
 
+/* true or false, in any case. An absent one is false. */
+bool v1_query_switch(const struct call *call, const char *name, bool *is_on, struct error *err);
+
+/* The most that any `timeout_s` or `wait_s` may be. */
+#define V1_LONGEST_S (30.0 * 86400)
+
 /* How a caller takes a result that is not there yet. */
 enum v1_mode {
     V1_WAIT,

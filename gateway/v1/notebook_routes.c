@@ -5,6 +5,7 @@
 #include "gateway/v1/routes.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_check.h"
+#include "protocol/base/utf8.h"
 #include "protocol/nbformat/ipynb.h"
 #include "protocol/nbformat/members.h"
 #include "sessions/notebook/cells.h"
@@ -169,8 +170,10 @@ static bool read_id(const char *key, struct bytes value, char id[CELL_ID_SIZE], 
 
 static bool read_index(struct bytes value, struct cell_body *body, struct error *err)
 {
+    struct bytes whole = bytes_slice(value, 0, value.len - (bytes_ends_with(value, ".0") ? 2 : 0));
+
     body->change.index = bytes_is(value, "null") ? NULL : &body->index;
-    return !body->change.index || json_raw_integer(value, &body->index) ||
+    return !body->change.index || json_raw_integer(whole, &body->index) ||
            error_set(err, ERROR_INVALID, "\"index\" must be a whole number");
 }
 
@@ -181,16 +184,18 @@ static bool read_member(const struct json_raw_cursor *member, bool is_new, struc
     const struct {
         const char *key;
         struct bytes *value;
+        bool null_empties; /* otherwise it is as good as absent */
     } raw[] = {
-        {"cell_type", &fields->cell_type},
-        {"source", &fields->source},
-        {"metadata", &fields->metadata},
-        {"attachments", &fields->attachments},
+        {"cell_type", &fields->cell_type, false},
+        {"source", &fields->source, false},
+        {"metadata", &fields->metadata, true},
+        {"attachments", &fields->attachments, true},
     };
 
     for (size_t i = 0; i < ARRAY_LEN(raw); i++) {
         if (json_raw_says(member->key, raw[i].key)) {
-            *raw[i].value = member->value;
+            if (raw[i].null_empties || !bytes_is(member->value, "null"))
+                *raw[i].value = member->value;
             return true;
         }
     }
@@ -209,6 +214,9 @@ static bool read_member(const struct json_raw_cursor *member, bool is_new, struc
 static bool read_cell_body(struct bytes text, bool is_new, struct cell_body *body,
                            struct error *err)
 {
+    if (bytes_starts_with(text, BYTE_ORDER_MARK))
+        text = bytes_slice(text, strlen(BYTE_ORDER_MARK), text.len);
+
     struct json_raw_cursor member = {.container = text};
 
     if (text.len > 0 && !json_check_object(text))

@@ -2,6 +2,8 @@
 
 #include "protocol/base/bytes.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 #define UTF8_REPLACEMENT "\xef\xbf\xbd"
 
 /* The length of the character that starts `text`, or 0 if none does. Overlong forms, surrogates

@@ -6,8 +6,6 @@
 #include "protocol/base/json_check.h"
 #include "protocol/base/utf8.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 /* jansson is asked only to locate a fault, but builds a tree many times the size of the text. */
 #define MAX_LOCATED_BYTES (2 * MIB)
 

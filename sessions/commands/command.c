@@ -79,6 +79,7 @@ void command_free(struct command *command)
     transcript_free(command->transcript);
     string_list_clear(&command->state.argv);
     free(command->state.error);
+    free(command->idempotency_key);
     free(command);
 }
 

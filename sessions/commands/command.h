@@ -6,6 +6,7 @@
 #include "protocol/base/string_list.h"
 #include "protocol/base/uuid.h"
 #include "sessions/commands/transcript.h"
+#include "sessions/record.h"
 
 /* A program that runs in a session's jail, and afterwards its result. Its session owns it, so a
  * pointer is good until the caller returns to the loop, or for as long as the caller follows it.
@@ -35,9 +36,11 @@ struct command_request {
     struct window terminal;         /* zeros for pipes */
     double timeout_s;               /* up to the profile's ceiling */
     bool in_background;             /* its default time limit is then jupyter_timeout_s */
+    struct idempotency idempotency;
 };
 
-/* Fails for a bad request or a full session. A program that cannot be run ends as "failed". */
+/* Fails for a bad request or a full session. A program that cannot be run ends as "failed". A
+ * repeated idempotency key gives the first command instead, for as long as that is remembered. */
 struct command *command_start(struct session *session, const struct command_request *request,
                               struct error *err);
 

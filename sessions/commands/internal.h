@@ -18,6 +18,8 @@ struct command {
     int64_t ended_ms;
     size_t argv_bytes;
     size_t memory_bytes; /* as last counted */
+    char *idempotency_key;
+    uint64_t fingerprint;
 
     size_t input_under_way;
     bool input_closed;

@@ -126,12 +126,29 @@ static void state_clear(struct command_state *state)
     string_list_clear(&state->argv);
 }
 
+static struct command *find_repeated(const struct roster *roster, const char *key)
+{
+    struct command *command;
+
+    TAILQ_FOREACH (command, &roster->commands, entry) {
+        if (key && command->idempotency_key && !command->forgotten &&
+            strcmp(command->idempotency_key, key) == 0)
+            break;
+    }
+    return command;
+}
+
 struct command *command_start(struct session *session, const struct command_request *request,
                               struct error *err)
 {
     struct roster *roster = session_roster(session);
     CLEANUP(state_clear) struct command_state state = {.on_terminal = request->terminal.rows > 0};
+    struct command *command = find_repeated(roster, request->idempotency.key);
 
+    if (command)
+        return idempotency_check(&request->idempotency, (int64_t)command->fingerprint, err)
+                   ? command
+                   : NULL;
     if (request->input.len > COMMAND_MAX_WRITE_BYTES) {
         error_set(err, ERROR_TOO_LARGE, "\"stdin\" is over %d bytes", COMMAND_MAX_WRITE_BYTES);
         return NULL;
@@ -144,7 +161,9 @@ struct command *command_start(struct session *session, const struct command_requ
     if (!plan || !make_room(roster, err) || !courier_open(roster->courier, err))
         return NULL;
 
-    struct command *command = command_new(roster, &state);
+    command = command_new(roster, &state);
+    command->idempotency_key = alloc_string(request->idempotency.key);
+    command->fingerprint = request->idempotency.fingerprint;
     record(command, request, plan);
     courier_send(roster->courier, REQUEST_START_COMMAND, command->state.number, 0,
                  control_encode(TAKE(plan)));

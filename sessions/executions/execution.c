@@ -8,6 +8,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/json_raw.h"
 #include "protocol/compose.h"
+#include "protocol/nbformat/members.h"
 #include "sessions/notebook/notebook.h"
 
 /* The whole of a long traceback is in the outputs; the summary need not repeat it. */
@@ -185,6 +186,28 @@ static void copy_error(struct execution *execution, const struct message *messag
     buffer_add(out, "]}");
 }
 
+/* IPython answers `len?` in its reply, and JupyterLab shows that among the outputs. */
+static void take_page(struct execution *execution, const struct message *reply)
+{
+    struct json_raw_cursor payloads = {.container = message_field(reply, PART_CONTENT, "payload")};
+    AUTO_BUFFER struct buffer content = {0};
+
+    while (content.len == 0 && json_raw_next(&payloads)) {
+        struct bytes data = json_raw_member(payloads.value, "data");
+
+        if (json_raw_says(json_raw_member(payloads.value, "source"), "page") &&
+            json_raw_is_object(data))
+            members_replace(BYTES("{}"), "data", data, &content);
+    }
+    if (content.len == 0)
+        return;
+
+    AUTO_MESSAGE struct message *display =
+        compose_message(&(struct author){0}, CHANNEL_IOPUB, "display_data",
+                        reply->parts[PART_PARENT], buffer_bytes(&content));
+    recording_add(&execution->recording, display);
+}
+
 static void take_reply(struct execution *execution, const struct message *reply)
 {
     struct bytes status = message_field(reply, PART_CONTENT, "status");
@@ -194,6 +217,10 @@ static void take_reply(struct execution *execution, const struct message *reply)
                                                         : EXECUTION_ABORTED;
     if (execution->reply == EXECUTION_ERROR && execution->error.len == 0)
         copy_error(execution, reply);
+
+    /* A stored cell's outputs are those that nbclient would give it. */
+    if (execution->batch == 0)
+        take_page(execution, reply);
 }
 
 static void take_count(struct execution *execution, const struct message *message)

@@ -30,6 +30,7 @@ struct execution {
     int64_t table_rows;
     uint64_t batch;
     bool stops_batch;
+    bool may_raise;
     char *actor;
 
     /* What has happened. */

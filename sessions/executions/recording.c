@@ -33,6 +33,7 @@ struct piece {
     enum kind kind;
     struct message *message;
     bool is_stderr;
+    uint64_t captor;
     struct buffer text; /* a stream's, still escaped */
 };
 
@@ -61,6 +62,7 @@ static struct piece *add_piece(struct recording *recording, enum kind kind)
     struct piece *piece = alloc_zeroed(sizeof(*piece));
 
     piece->kind = kind;
+    piece->captor = recording->captor;
     TAILQ_INSERT_TAIL(&recording->pending, piece, entry);
     return piece;
 }
@@ -70,26 +72,46 @@ static void add_stream(struct recording *recording, const struct message *messag
     struct piece *last = TAILQ_LAST(&recording->pending, pieces);
     bool is_stderr = json_raw_says(message_field(message, PART_CONTENT, "name"), "stderr");
 
-    if (!last || last->kind != KIND_STREAM || last->is_stderr != is_stderr)
+    if (!last || last->kind != KIND_STREAM || last->is_stderr != is_stderr ||
+        last->captor != recording->captor)
         last = add_piece(recording, KIND_STREAM);
     last->is_stderr = is_stderr;
     buffer_append(&last->text, json_raw_inside(message_field(message, PART_CONTENT, "text")));
 }
 
+/* Within `with output:`, an Output widget names the request whose output it takes. No widget is
+ * kept here, so that output stays in the cell, but the widget must not clear the rest. */
+static void follow_capture(struct recording *recording, const struct message *message)
+{
+    struct bytes state = json_raw_member(message_field(message, PART_CONTENT, "data"), "state");
+    struct bytes request = json_raw_member(state, "msg_id");
+
+    if (json_raw_inside(request).len > 0) {
+        recording->capture_depth++;
+        recording->captor = hash_bytes(message_field(message, PART_CONTENT, "comm_id")) | 1;
+    } else if (json_raw_is_string(request) && recording->capture_depth > 0) {
+        /* An outer widget is known only by its depth. */
+        recording->captor = --recording->capture_depth;
+    }
+}
+
 bool recording_add(struct recording *recording, struct message *message)
 {
+    bool *clears_at_next = &recording->clears_at_next[recording->captor != 0];
     enum kind kind = KIND_STREAM;
 
+    if (message_is(message, "comm_msg") && message->parts[PART_CONTENT].len < KIB)
+        follow_capture(recording, message);
     while (kind <= KIND_CLEAR && !message_is(message, type_names[kind]))
         kind++;
     if (message->channel != CHANNEL_IOPUB || kind > KIND_CLEAR)
         return false;
     if (kind == KIND_CLEAR && bytes_is(message_field(message, PART_CONTENT, "wait"), "true")) {
-        recording->clears_at_next = true;
+        *clears_at_next = true;
         return true;
     }
-    if (kind == KIND_CLEAR || (recording->clears_at_next && kind != KIND_UPDATE)) {
-        recording->clears_at_next = false;
+    if (kind == KIND_CLEAR || (*clears_at_next && kind != KIND_UPDATE)) {
+        *clears_at_next = false;
         add_piece(recording, KIND_CLEAR);
     }
     if (kind == KIND_STREAM)
@@ -168,6 +190,17 @@ static bool write_clear(struct writer *writer)
     return insert(writer, KIND_CLEAR, NULL, BYTES("{}"));
 }
 
+/* Followers are not told, as no event could say how much has gone. */
+static bool clear_captured(struct writer *writer)
+{
+    const struct recording *recording = writer->recording;
+
+    return delete_rows(
+        writer,
+        SQL("DELETE FROM outputs WHERE execution = ? AND number > ? RETURNING length(content)",
+            SQL_INT(recording->execution_key), SQL_INT(recording->captor_number)));
+}
+
 /* Gives every earlier output of a display, in any cell, its new content. */
 static bool update_display(struct writer *writer, const char *display, struct bytes content)
 {
@@ -206,7 +239,7 @@ static bool write_piece(struct writer *writer, const struct piece *piece)
     AUTO_FREE char *display = NULL;
 
     if (piece->kind == KIND_CLEAR)
-        return write_clear(writer);
+        return piece->captor ? clear_captured(writer) : write_clear(writer);
     if (piece->kind == KIND_STREAM) {
         buffer_format(&stream, "{\"name\":\"%s\",\"text\":\"",
                       piece->is_stderr ? "stderr" : "stdout");
@@ -243,6 +276,9 @@ static bool write_pieces(struct recording *recording, struct store *store, struc
         return false;
     rows_close(&rows);
     TAILQ_FOREACH (piece, &recording->pending, entry) {
+        if (piece->captor != recording->written_captor)
+            recording->captor_number = recording->last_number;
+        recording->written_captor = piece->captor;
         if (!write_piece(&writer, piece))
             return false;
     }

@@ -16,7 +16,14 @@ struct recording {
     int64_t max_bytes;
     int64_t max_session_bytes;
     bool truncated;
-    bool clears_at_next; /* a clear_output waits for the next output */
+    bool clears_at_next[2]; /* a clear_output waits for the next output: the cell's, a widget's */
+
+    /* A captor is an Output widget that takes the cell's output, or 0 for none. */
+    unsigned capture_depth;
+    uint64_t captor;
+    uint64_t written_captor; /* of the rows after `captor_number` */
+    int64_t captor_number;
+
     size_t pending_bytes;
     TAILQ_HEAD(pieces, piece) pending;
 };

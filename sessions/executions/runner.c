@@ -8,10 +8,12 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
+#include "sessions/catalog.h"
 #include "sessions/executions/history.h"
 #include "sessions/executions/lane.h"
 #include "sessions/executions/staging.h"
 #include "sessions/introspection/sql.h"
+#include "sessions/notebook/notebook.h"
 #include "sessions/session_internal.h"
 
 #define MAX_UNFINISHED_BYTES (64 * MIB)
@@ -26,6 +28,10 @@ struct runner {
     size_t unfinished;
     size_t unfinished_bytes;
     uint64_t last_batch;
+
+    /* What that edition of the notebook is written in; NULL if it does not say. */
+    char *language;
+    int64_t edition;
 
     /* Batches that have failed, whose remaining executions the next dispatch aborts. */
     uint64_t failed_batches[CONTROL_MAX_KERNELS];
@@ -99,10 +105,12 @@ static void note_failed_batch(struct runner *runner, uint64_t batch)
 static void on_finish(const struct execution *execution, void *context)
 {
     struct runner *runner = context;
+    bool is_as_meant = execution->status == EXECUTION_OK ||
+                       (execution->may_raise && execution->status == EXECUTION_ERROR);
 
     runner->unfinished--;
     runner->unfinished_bytes -= execution->code_bytes;
-    if (execution->stops_batch && execution->status != EXECUTION_OK)
+    if (execution->stops_batch && !is_as_meant)
         note_failed_batch(runner, execution->batch);
     if (runner->unfinished > 0)
         timer_start(runner->dispatch, 0);
@@ -135,16 +143,39 @@ static struct message *compose_request(const struct execution_request *request, 
                            buffer_bytes(&content));
 }
 
+bool runner_check_room(const struct runner *runner, size_t count, size_t code_bytes,
+                       struct error *err)
+{
+    bool could_fit = count <= MAX_UNFINISHED && code_bytes <= MAX_UNFINISHED_BYTES;
+
+    return (runner->unfinished + count <= MAX_UNFINISHED &&
+            runner->unfinished_bytes + code_bytes <= MAX_UNFINISHED_BYTES) ||
+           error_set(err, could_fit ? ERROR_UNAVAILABLE : ERROR_TOO_LARGE,
+                     "a session queues at most %d executions or %zu MiB of code", MAX_UNFINISHED,
+                     MAX_UNFINISHED_BYTES / MIB);
+}
+
+/* Whether a cell that names no kernel would be run by this one. */
+static bool is_notebooks_kernel(struct runner *runner, const struct kernel *kernel)
+{
+    const struct session *session = runner->services.session;
+    int64_t session_key = session_record(session)->key;
+    int64_t edition = notebook_edition(runner->services.store, session_key);
+
+    if (edition != runner->edition) {
+        free(runner->language);
+        runner->language = notebook_language(runner->services.store, session_key);
+        runner->edition = edition;
+    }
+    return kernel == session_kernel_at(session, 0) &&
+           (!runner->language || catalog_speaks(kernel_spec(kernel), runner->language));
+}
+
 static struct execution *create(struct runner *runner, struct execution_origin *origin,
                                 struct error *err)
 {
-    if (runner->unfinished >= MAX_UNFINISHED ||
-        runner->unfinished_bytes + origin->code.len > MAX_UNFINISHED_BYTES) {
-        error_set(err, ERROR_UNAVAILABLE,
-                  "a session queues at most %d executions or %zu MiB of code", MAX_UNFINISHED,
-                  MAX_UNFINISHED_BYTES / MIB);
+    if (!runner_check_room(runner, 1, origin->code.len, err))
         return NULL;
-    }
     origin->session = session_record(runner->services.session);
     origin->limits = session_limits(runner->services.session);
 
@@ -177,7 +208,7 @@ static bool enqueue(struct runner *runner, struct kernel *kernel,
         request->kernel ? request->kernel : record_setting(session_record(session), "kernel");
     bool is_sql = named && strcasecmp(named, SQL_KERNEL) == 0;
     bool is_usual =
-        request->kernel_is_notebooks || (!is_sql && kernel == session_kernel_at(session, 0));
+        request->kernel_is_notebooks || (!is_sql && is_notebooks_kernel(runner, kernel));
     const char *name = is_sql ? SQL_KERNEL : kernel_spec(kernel)->name;
     AUTO_MESSAGE struct message *message = compose_request(request, is_sql);
     struct execution_origin origin = {.code = request->code,
@@ -197,6 +228,7 @@ static bool enqueue(struct runner *runner, struct kernel *kernel,
     execution->actor = alloc_string(request->actor);
     execution->batch = request->batch;
     execution->stops_batch = request->stops_batch && request->batch != 0;
+    execution->may_raise = request->may_raise;
     execution->wants_json = request->wants_json;
     if (request->env)
         string_list_extend(&execution->env, request->env);
@@ -263,7 +295,7 @@ void runner_note_request(struct runner *runner, struct kernel *kernel,
     struct execution_origin origin = {.code = buffer_bytes(&code),
                                       .kernel = name,
                                       .cell_kernel =
-                                          kernel == session_kernel_at(session, 0) ? NULL : name,
+                                          is_notebooks_kernel(runner, kernel) ? NULL : name,
                                       .cell_id = cell_id.data,
                                       .message_key = message_key(message->parts[PART_HEADER])};
     struct execution *execution = create(runner, &origin, &err);
@@ -366,5 +398,6 @@ void runner_free(struct runner *runner)
         return;
     changes_free(runner->services.changes);
     timer_free(runner->dispatch);
+    free(runner->language);
     free(runner);
 }

@@ -25,12 +25,17 @@ struct execution_request {
     /* Executions of one batch run one after another, whatever their kernels. 0 for none. */
     uint64_t batch;
     bool stops_batch; /* if it fails, the rest are aborted */
+    bool may_raise;   /* the status "error" does not count as failing */
 };
 
 /* Stores and queues an execution, and sets `*key`. A repeated idempotency key gives the key of the
  * first execution instead. */
 bool runner_submit(struct runner *runner, const struct execution_request *request, int64_t *key,
                    struct error *err);
+
+/* Whether the queue has room for `count` more executions, with that much code between them. */
+bool runner_check_room(const struct runner *runner, size_t count, size_t code_bytes,
+                       struct error *err);
 
 uint64_t runner_new_batch(struct runner *runner);
 

@@ -93,7 +93,11 @@ static bool select_range(struct store *store, int64_t notebook_key, int64_t firs
         if (!cell_is_runnable(&cell))
             continue;
 
-        struct runnable_cell runnable = {.kernel = metadata_cell_kernel(rows_bytes(&rows, 2))};
+        struct bytes metadata = rows_bytes(&rows, 2);
+        struct runnable_cell runnable = {.kernel = metadata_cell_kernel(metadata),
+                                         .is_skipped = metadata_has_tag(metadata, "skip-execution"),
+                                         .may_raise =
+                                             metadata_has_tag(metadata, "raises-exception")};
         snprintf(runnable.id, sizeof(runnable.id), "%s", rows_text(&rows, 0));
         runnable.source.len = cell.source.len;
         runnable.source.data = buffer_take(&cell.source);
@@ -145,6 +149,14 @@ bool notebook_select(struct store *store, int64_t session_key,
         return error_set(err, ERROR_INVALID, "\"from\" (%s) comes after \"to\" (%s)",
                          selection->from, selection->to);
     return select_range(store, notebook.key, first.position, last.position, out, err);
+}
+
+int64_t notebook_edition(struct store *store, int64_t session_key)
+{
+    struct notebook_row notebook;
+
+    table_find_notebook(store, session_key, &notebook, &(struct error){0});
+    return notebook.key;
 }
 
 static char *ask_metadata(struct store *store, int64_t session_key, char *(*ask)(struct bytes))

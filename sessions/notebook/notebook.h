@@ -35,6 +35,8 @@ struct runnable_cell {
     char id[65];
     struct bytes source; /* text, followed by a NUL */
     char *kernel;        /* metadata.cellblock.kernel, or NULL */
+    bool is_skipped;     /* tagged skip-execution */
+    bool may_raise;      /* tagged raises-exception */
 };
 
 /* Starts as {0}, and owns its sources and kernel names. */
@@ -51,6 +53,9 @@ void runnable_cells_clear(struct runnable_cells *cells);
 bool notebook_select(struct store *store, int64_t session_key,
                      const struct cell_selection *selection, struct runnable_cells *out,
                      struct error *err);
+
+/* Changes whenever the notebook is replaced, and is cheaper to ask for than its metadata. */
+int64_t notebook_edition(struct store *store, int64_t session_key);
 
 /* From the notebook's metadata; NULL if it does not say. The caller frees them. */
 char *notebook_kernel_name(struct store *store, int64_t session_key);

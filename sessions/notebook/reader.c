@@ -99,8 +99,11 @@ static bool start(struct notebook_reader *reader, const char *after, int64_t lim
 
     if (!table_find_notebook(reader->store, reader->session_key, &notebook, err))
         return false;
-    if (after && !table_find_cell(reader->store, notebook.key, after, &before, err))
-        return false;
+    if (after && !table_find_cell(reader->store, notebook.key, after, &before, err)) {
+        if (err->kind == ERROR_NOT_FOUND)
+            err->kind = ERROR_INVALID;
+        return error_wrap(err, "\"after\"");
+    }
     if (limit < 0 || limit > notebook.cell_count)
         limit = notebook.cell_count;
     reader->notebook_key = notebook.key;

@@ -151,6 +151,18 @@ def test_input_waits_for_its_reader_and_arrives_exactly(commands):
     assert commands.result(path)["stdout"].split()[0] == hashlib.sha256(data).hexdigest()
 
 
+def test_an_idempotency_key_makes_a_retry_safe(commands):
+    def post(**body):
+        return commands.gateway.post(commands.path, body, headers={"Idempotency-Key": "append"})
+
+    command = "echo run >> runs; cat - runs"
+    first = post(command=command, open_stdin=True, mode="detach").expect(202)
+    commands.gateway.post(first.headers["Location"] + "/stdin?close=True").expect(204)
+    again = post(command=command, open_stdin=True).expect(200).json
+    assert (again["id"], again["stdout"]) == (first.json["id"], "run\n")
+    assert "different request" in post(command="true").expect(409).json["message"]
+
+
 def test_a_signal_reaches_the_command(commands):
     path = commands.start("trap 'exit 7' USR1; echo ready; sleep 600 & wait")
     commands.wait_for_output(path, "ready")

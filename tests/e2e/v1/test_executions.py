@@ -98,6 +98,28 @@ def test_clear_output(shared, code, stdout):
     assert shared.execute(f"from IPython.display import clear_output\n{code}")["stdout"] == stdout
 
 
+def test_an_output_widget_clears_only_what_it_took(shared):
+    result = shared.execute(
+        "import ipywidgets\n"
+        "print('own')\n"
+        "log, frame = ipywidgets.Output(), ipywidgets.Output()\n"
+        "with log: print('logged')\n"
+        "for n in range(3):\n"
+        "    frame.clear_output(wait=n > 0)\n"
+        "    with frame: print('frame', n)\n"
+        "frame.clear_output(wait=True)\n"
+        "print('end')"
+    )
+    assert result["stdout"] == "own\nlogged\nframe 2\nend\n"
+
+
+def test_help_is_an_output_except_in_a_stored_cell(shared):
+    asked = shared.execute("len?")
+    assert [output["output_type"] for output in asked["outputs"]] == ["display_data"]
+    assert "Return the number of items" in asked["text"]
+    assert shared.post(f"/cells/{asked['cell_id']}/run").expect(200).json["outputs"] == []
+
+
 def test_a_display_update_reaches_an_earlier_cell(shared):
     first = shared.execute("handle = display('old', display_id=True)")
     assert shared.execute("handle.update('new')")["outputs"] == []
@@ -127,6 +149,14 @@ def test_a_large_item_is_fetched_by_reference(shared):
     assert (item.body, item.headers["Content-Type"]) == (bytes(range(256)) * 100, "image/png")
     (whole,) = shared.execution(result["id"])["outputs"]
     assert base64.b64decode(whole["data"]["image/png"]) == item.body
+
+
+def test_text_is_fetched_with_its_charset(shared):
+    outputs = f"/executions/{shared.execute('print(chr(233))')['id']}/outputs"
+    item = shared.get(f"{outputs}/0").expect(200)
+    assert item.body.decode(item.headers.get_content_charset()) == "é\n"
+    for index in ("1", "-1", "+0", "x"):
+        shared.get(f"{outputs}/{index}").expect(404)
 
 
 def test_files_lists_what_the_cell_wrote(fresh):
@@ -231,6 +261,19 @@ def test_a_stream_can_be_resumed_by_cursor(shared):
     assert (done.name, done.data["stdout"]) == ("done", "one\ntwo\n")
 
 
+@pytest.mark.parametrize(
+    ("accept", "media_type"),
+    [
+        ("text/event-stream", "text/event-stream"),
+        ("Text/Event-Stream; charset=utf-8, */*", "text/event-stream"),
+        ("application/json, text/event-stream", "application/json"),
+    ],
+)
+def test_the_first_accepted_type_chooses_the_mode(shared, accept, media_type):
+    reply = shared.post("/execute", {"code": "1"}, headers={"Accept": accept}).expect(200)
+    assert reply.headers.get_content_type() == media_type
+
+
 def test_a_stream_shows_updates_and_clearing(shared):
     code = (
         f"from IPython.display import clear_output\nh = display('a', display_id='d')\n{WAIT_FOR_GO}"
@@ -281,26 +324,6 @@ def test_executions_are_paged_oldest_first(fresh):
     rest = fresh.get(f"/executions?limit=3&after={page['next']}").json
     assert [each["id"] for each in page["executions"] + rest["executions"]] == ids
     assert rest["next"] is None
-
-
-def test_a_notebook_runs_whole_or_in_part(fresh):
-    sources = {"a": "log = ['a']", "b": "log.append('b')", "c": "1/0", "d": "log.append('d'); log"}
-    for cell, source in sources.items():
-        fresh.post("/cells", {"id": cell, "source": source}).expect(201)
-    fresh.post("/cells", {"id": "m", "cell_type": "markdown", "source": "# m"}).expect(201)
-
-    def run(**body):
-        executions = fresh.post("/notebook/run", body).expect(200).json["executions"]
-        return {each["cell_id"]: each["status"] for each in executions}
-
-    assert run() == {"a": "ok", "b": "ok", "c": "error", "d": "aborted"}
-    assert run(**{"from": "c", "stop_on_error": False}) == {"c": "error", "d": "ok"}
-    assert run(cells=["b"]) == {"b": "ok"}
-    result = fresh.post("/cells/d/run").expect(200).json
-    assert result["text"].strip() == "['a', 'b', 'd', 'b', 'd']"
-    assert fresh.get("/cells/d").json["outputs"] == result["outputs"]
-    fresh.post("/cells/m/run").expect(400)
-    fresh.post("/cells/nowhere/run").expect(404)
 
 
 def test_a_jupyter_client_s_cells_are_recorded_whole(gateway):

@@ -259,7 +259,8 @@ def test_a_cell_is_added_edited_and_deleted(notebook):
     [
         ({}, 400, '"source" is required'),
         ([], 400, "JSON object"),
-        ({"source": None}, 400, "source must be"),
+        ({"source": None}, 400, '"source" is required'),
+        ({"source": 1}, 400, "source must be"),
         ({"source": "", "outputs": []}, 400, '"outputs"'),
         ({"source": "", "id": "a b"}, 400, '"id"'),
         ({"source": "", "id": "first"}, 409, "already"),
@@ -276,6 +277,14 @@ def test_a_wrong_field_is_named(notebook, body, status, message):
     notebook.add(id="first").expect(201)
     assert message in notebook.call("POST", "/cells", body).expect(status).json["message"]
     assert notebook.ids() == ["first"]
+
+
+def test_a_cell_s_body_is_read_as_other_bodies_are(notebook):
+    notebook.add(id="first").expect(201)
+    body = '\ufeff{"source": "1", "id": null, "cell_type": null, "index": 0.0}'.encode()
+    cell = notebook.call("POST", "/cells", body=body).expect(201).json
+    assert (cell["cell_type"], cell["index"]) == ("code", 0)
+    assert notebook.call("PATCH", f"/cells/{cell['id']}", {"source": None}).json == cell
 
 
 def test_cells_keep_the_order_that_a_list_would(notebook):
@@ -302,6 +311,7 @@ def test_cells_are_listed_in_pages(notebook):
     second = notebook.call("GET", f"/cells?limit=2&after={first['next']}").expect(200).json
     assert first["cells"] + second["cells"] == cells
     assert second["next"] is None
+    assert '"after"' in notebook.call("GET", "/cells?after=gone").expect(400).json["message"]
 
 
 def test_a_notebook_outlives_a_crash_and_goes_with_its_session(serve, scratch):

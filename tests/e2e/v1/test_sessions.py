@@ -97,6 +97,20 @@ def test_what_was_acknowledged_outlives_the_gateway(serve, ending):
     assert session.get("/files/file").body == b"bytes"
 
 
+def test_what_a_crash_cut_short_says_so(serve):
+    first = serve()
+    session = Session.create(first)
+    running = session.detach("print('so far', flush=True); import time; time.sleep(60)")
+    waiting = session.detach("1")
+    wait_for(lambda: session.execution(running)["stdout"])
+    first.crash()
+
+    session = Session(serve("--state-dir", first.state_dir), session.id)
+    cut = session.execution(running)
+    assert (cut["status"], cut["state_lost"], cut["stdout"]) == ("died", True, "so far\n")
+    assert session.execution(waiting)["status"] == "aborted"
+
+
 def test_a_store_from_a_later_version_is_refused_untouched(serve, scratch):
     gateway = serve()
     gateway.stop()

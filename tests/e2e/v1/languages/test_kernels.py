@@ -99,6 +99,24 @@ def test_languages_share_a_sessions_files(notebook_in):
         assert {file["name"] for file in listing} - {".cache"} == {"n.csv"}  # Deno's
 
 
+def test_a_language_means_its_usual_kernel_whatever_the_session_began_with(notebook_in):
+    require_kernel("debian")  # which is found before python3
+    with notebook_in("bash") as notebook:
+        assert notebook.run("1", kernel="python")["kernel"] == "python3"
+
+
+def test_a_cell_keeps_its_kernel_in_a_notebook_of_another_language(notebook_in):
+    spec = {"name": require_kernel("bash"), "display_name": "Bash", "language": "bash"}
+    file = {"metadata": {"kernelspec": spec}, "cells": [{"cell_type": "code", "source": "true"}]}
+    with notebook_in("python3") as notebook:
+        notebook.run("0")
+        notebook.gateway.request("PUT", f"{notebook.path}/notebook", file).expect(200)
+        notebook.run("len('python')")
+        executions = notebook.post("notebook/run").expect(200).json["executions"]
+        ran = [(each["kernel"], each["status"]) for each in executions]
+        assert ran == [("bash", "ok"), ("python3", "ok")]
+
+
 def test_r_draws_plots_and_lists_variables_without_running_the_users_code(notebook_in):
     with notebook_in("ir") as notebook:
         (output,) = notebook.run("plot(1:3)")["outputs"]
