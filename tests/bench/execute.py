@@ -22,21 +22,24 @@ sum(len(names) for _, _, names in os.walk('files'))
 class HttpClient:
     """Keeps one connection, and does no more than it must: http.client's parsing is slow."""
 
-    def __init__(self, gateway, path, connection):
-        headers = gateway.headers({"Host": gateway.host})
+    def __init__(self, gateway, path, connection, headers=None):
+        headers = gateway.headers({"Host": gateway.host} | (headers or {}))
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        self._head = f"POST {path}/execute HTTP/1.1\r\n{lines}".encode()
+        self._head = f"POST {path} HTTP/1.1\r\n{lines}".encode()
         self._connection = connection
 
-    def execute(self, code):
-        body = json.dumps({"code": code}).encode()
+    def post(self, message):
+        body = json.dumps(message).encode()
         self._connection.write(b"%bContent-Length: %d\r\n\r\n%b" % (self._head, len(body), body))
         self._connection.flush()
         status = self._connection.readline()
         headers = dict(line.split(b": ", 1) for line in iter(self._connection.readline, b"\r\n"))
         reply = self._connection.read(int(headers[b"Content-Length"]))
         assert status.startswith(b"HTTP/1.1 200"), reply
-        return json.loads(reply)["outputs"][-1]["data"]["text/plain"]
+        return json.loads(reply)
+
+    def execute(self, code):
+        return self.post({"code": code})["outputs"][-1]["data"]["text/plain"]
 
 
 @contextmanager
@@ -46,7 +49,7 @@ def open_session(gateway):
         gateway.socket() as socket,
         socket.makefile("rwb") as connection,
     ):
-        yield HttpClient(gateway, session.path, connection)
+        yield HttpClient(gateway, f"{session.path}/execute", connection)
 
 
 @contextmanager

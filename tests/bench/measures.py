@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import psutil
 
 from .execute import age, fill_workspace, open_direct, open_session
+from .mcp_call import open_both_fronts
 from .neighbour import sample_alone_and_beside
 from .routes import Served, time_cells
 from .transfer import move_file
@@ -94,6 +95,20 @@ def execute(routes, scale):
         yield compare_execute(f"/execute, after {cells:,} cells (ms)", clients[:2], scale(30))
 
 
+def mcp(routes, scale):
+    gateway = next(route.server for route in routes if route.name == "cellblock")
+    with open_both_fronts(gateway) as clients:
+        samples = {name: [] for name in clients}
+        time_cells(clients["mcp"], CELLS_PER_TURN)
+        for name, client in turns(list(clients.items()), scale(60)):
+            samples[name] += time_cells(client, CELLS_PER_TURN)
+    median = summary(samples, statistics.median)
+    yield Row("MCP run_code, median (ms)", {"cellblock": median["mcp"]})
+    yield Row(
+        "MCP run_code, times /v1", {"cellblock": median["mcp"] / median["v1"]}, max_value=1.25
+    )
+
+
 def start(routes, scale):
     samples = {route.name: [] for route in routes}
     for route in turns(routes, scale(9)):
@@ -148,6 +163,7 @@ def helper_megabytes(server):
 MEASURES = {
     "round-trip": round_trip,
     "execute": execute,
+    "mcp": mcp,
     "start": start,
     "neighbour": neighbour,
     "transfer": transfer,

@@ -13,4 +13,5 @@ def test_the_benchmark_reports_every_route_and_target():
         ).stdout
     assert re.search(r"round trip, median.*?(\| [\d.]+ +){5}\| at most", table)
     assert len(re.findall(r"/execute, .*at most 1.25 x direct", table)) == 3
+    assert re.search(r"MCP run_code, times /v1.*under 1.25: (holds|MISSED)", table)
     assert re.search(r"Idle server.*under 15: (holds|MISSED)", table)
