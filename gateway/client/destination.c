@@ -31,7 +31,7 @@ static char *usual_name(const char *input)
 static char *choose_path(const char *input, const char *output)
 {
     if (!output)
-        return source_is_stdin(input) ? alloc_string("-") : usual_name(input);
+        return usual_name(input);
 
     bool has_slash = bytes_ends_with(bytes_of(output), "/");
     if (strcmp(output, "-") == 0 || (!has_slash && !file_is_directory(output)))

@@ -124,9 +124,9 @@ static int conclude(const struct choices *choices, int folder_fd, struct bytes e
         buffer_add(&json, "\n");
         if (!console_write(STDOUT_FILENO, buffer_bytes(&json), &err))
             return job_fail(&err);
-    } else if (status > EXIT_CODE_FAILED ||
+    } else if (status == EXIT_TIMEOUT ||
                json_raw_says(json_raw_member(error, "ename"), "InputRequired") ||
-               (status == EXIT_CODE_FAILED && !has_error_output(execution))) {
+               (status != EXIT_SUCCESS && !has_error_output(execution))) {
         AUTO_FREE char *reason = follow_explain(execution);
         console_say("%s", reason);
     }
@@ -142,7 +142,7 @@ static int execute(const struct choices *choices)
     AUTO_JSON json_t *body = job_options_execution_body(&choices->job);
     AUTO_BUFFER struct buffer execution = {0};
     AUTO_JOB struct job job = {0};
-    struct follow_plan plan = {"/execute", body, .wants_items = true,
+    struct follow_plan plan = {"/execute", body,
                                .on_output = choices->wants_json ? NULL : show_output};
     struct error err;
 

@@ -100,8 +100,7 @@ static bool submit(struct follower *follower, struct error *err)
 static bool read_events(struct follower *follower, struct error *err)
 {
     AUTO_FREE char *after = address_escape(follower->cursor ? follower->cursor : "0");
-    AUTO_FREE char *path = alloc_format("%s/events?after=%s%s", follower->path, after,
-                                        follower->plan->wants_items ? "" : "&inline_bytes=4096");
+    AUTO_FREE char *path = alloc_format("%s/events?after=%s", follower->path, after);
     struct api_request request = {"GET", path, .take = take_piece, .go_on = go_on,
                                   .context = follower};
 

@@ -7,7 +7,6 @@
 struct follow_plan {
     const char *route; /* below the session's path, as "/execute" */
     json_t *body;      /* gets its "mode" here */
-    bool wants_items;  /* the result is to hold large outputs, such as images, too */
 
     /* Either may be NULL. `on_output` takes one of nbformat's outputs, as raw JSON. */
     bool (*on_output)(struct bytes output, void *context, struct error *err);

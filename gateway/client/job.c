@@ -38,6 +38,16 @@ static char *create_session(struct job *job, const char *kernel, const char *lab
     return alloc_string(id);
 }
 
+/* The user may not know that a folder is being mounted. */
+static bool advise_on_folder(const struct job *job, struct error *err)
+{
+    const struct error cause = *err;
+
+    if (job->server.pid > 0 && job->options->folder && strstr(cause.message, job->options->folder))
+        error_set(err, cause.kind, "%s; try --files ro, or --files none", cause.message);
+    return false;
+}
+
 bool job_open_session(struct job *job, const char *kernel, const char *label, struct error *err)
 {
     const char *named = job->options->session;
@@ -45,7 +55,7 @@ bool job_open_session(struct job *job, const char *kernel, const char *label, st
     job->id = named ? listing_resolve(job->server.api, named, err)
                     : create_session(job, kernel, label, err);
     if (!job->id)
-        return false;
+        return advise_on_folder(job, err);
     job->path = listing_path(job->id);
     if (job->options->keeps_session && !named)
         console_say("session %s", job->id);

@@ -24,7 +24,7 @@ bool job_options_use_server(const struct job_options *options)
 static json_t *positive_number(const char *text)
 {
     char *end = NULL;
-    double value = text ? strtod(text, &end) : 0;
+    double value = strtod(text ? text : "", &end);
 
     return value > 0 && isfinite(value) && *end == '\0' ? json_real(value) : NULL;
 }

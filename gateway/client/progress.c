@@ -51,10 +51,8 @@ void progress_begin(struct progress *progress, struct bytes doing)
         draw(progress);
 }
 
-void progress_tick(void *context)
+void progress_tick(struct progress *progress)
 {
-    struct progress *progress = context;
-
     if (progress->is_shown && clock_now_ms() - progress->drawn_ms >= REDRAW_MS)
         draw(progress);
 }

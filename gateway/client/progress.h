@@ -17,8 +17,8 @@ struct progress {
 /* Begins a step. Only the first line of `doing` shows. */
 void progress_begin(struct progress *progress, struct bytes doing);
 
-/* Keeps the step's clock going. Takes the progress, and suits any callback. */
-void progress_tick(void *progress);
+/* Keeps the step's clock going. */
+void progress_tick(struct progress *progress);
 
 /* Takes the line away, so that something else can be printed. */
 void progress_erase(struct progress *progress);

@@ -17,7 +17,7 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/path.h"
 #include "protocol/nbformat/metadata.h"
-#include "protocol/nbformat/output.h"
+#include "protocol/nbformat/outputs.h"
 
 struct choices {
     struct job_options job;
@@ -35,8 +35,7 @@ struct run {
     struct destination destination;
     struct job job;
     struct progress progress;
-    bool is_saved; /* at least once */
-    int status;    /* of the first cell that failed */
+    int status; /* of the first cell that failed */
 };
 
 static void run_clear(struct run *run)
@@ -55,17 +54,22 @@ static bool read_notebook(const char *path, struct ipynb *notebook, struct error
             error_wrap(err, "%s", source_name(path)));
 }
 
-/* The whole notebook is fetched, because a cell can update a display that an earlier one made. */
-static bool save(struct run *run, struct error *err)
+static void note_result(struct cell *cell, struct bytes execution)
 {
-    AUTO_FREE char *path = alloc_format("%s/notebook", run->job.path);
+    AUTO_OUTPUTS struct outputs *outputs = outputs_new();
+
+    outputs_add_list(outputs, json_raw_member(execution, "outputs"));
+    outputs_write(outputs, &cell->outputs, NULL);
+    output_add_count(json_raw_member(execution, "execution_count"), &cell->execution_count);
+}
+
+/* Saves each cell as it was when it finished. */
+static bool save_own_copy(const struct run *run, struct error *err)
+{
     AUTO_BUFFER struct buffer file = {0};
 
-    if (!api_call(run->job.server.api, "GET", path, BYTES(""), &file, err) ||
-        !destination_save(&run->destination, buffer_bytes(&file), err))
-        return false;
-    run->is_saved = true;
-    return true;
+    ipynb_write(&run->notebook, &file);
+    return destination_save(&run->destination, buffer_bytes(&file), err);
 }
 
 static bool show_output(struct bytes output, void *context, struct error *err)
@@ -98,7 +102,7 @@ static void report_failure(struct run *run, const struct cell *cell, struct byte
 }
 
 /* Sets `*goes_on` to whether the next cell is to run. */
-static bool run_cell(struct run *run, const struct cell *cell, bool *goes_on, struct error *err)
+static bool run_cell(struct run *run, struct cell *cell, bool *goes_on, struct error *err)
 {
     AUTO_FREE char *route = alloc_format("/cells/%s/run", cell->id);
     AUTO_JSON json_t *body = job_options_execution_body(&run->choices->job);
@@ -117,6 +121,7 @@ static bool run_cell(struct run *run, const struct cell *cell, bool *goes_on, st
     bool has_raised = json_raw_says(json_raw_member(execution, "status"), "error");
     int status = follow_exit_status(execution);
 
+    note_result(cell, execution);
     if (status == EXIT_SUCCESS ||
         (has_raised && metadata_has_tag(buffer_bytes(&cell->metadata), "raises-exception")))
         return true;
@@ -135,7 +140,8 @@ static bool run_cells(struct run *run, struct error *err)
     for (size_t i = 0; goes_on && i < notebook->count; i++) {
         if (!preparation_includes(&notebook->cells[i]))
             continue;
-        if (run->progress.done > 0 && run->destination.kind == DESTINATION_FILE && !save(run, err))
+        if (run->progress.done > 0 && run->destination.kind == DESTINATION_FILE &&
+            !save_own_copy(run, err))
             return false;
         if (!run_cell(run, &notebook->cells[i], &goes_on, err))
             return false;
@@ -168,23 +174,29 @@ static bool prepare(struct run *run, struct error *err)
     return true;
 }
 
-/* Saves what there is, however the cells ended, and says where it is. */
+/* Saves what there is, however the cells ended. The server's copy is the better one: it has output
+ * that came late, displays that later cells updated, and what a cell that was abandoned printed. */
 static void conclude(struct run *run, int64_t duration_ms)
 {
-    const char *name = run->destination.name;
+    const struct destination *destination = &run->destination;
+    AUTO_FREE char *path = alloc_format("%s/notebook", run->job.path);
+    AUTO_BUFFER struct buffer file = {0};
     struct error err;
+    bool is_fetched = api_call(run->job.server.api, "GET", path, BYTES(""), &file, &err);
 
-    if (run->status != EXIT_SUCCESS && run->destination.kind == DESTINATION_INPUT) {
-        console_say("%s is left as it was", name);
-    } else if (!save(run, &err)) {
+    if (!is_fetched && run->status != EXIT_NOT_RUN)
         run->status = job_fail(&err);
-        if (run->is_saved)
-            console_say("%s holds the earlier cells' outputs", name);
-    } else if (run->status != EXIT_SUCCESS && run->destination.kind == DESTINATION_FILE) {
-        console_say("saved %s", name);
+    if (run->status != EXIT_SUCCESS && destination->kind == DESTINATION_INPUT) {
+        console_say("%s is left as it was", destination->name);
+    } else if (is_fetched ? !destination_save(destination, buffer_bytes(&file), &err)
+                          : !save_own_copy(run, &err)) {
+        run->status = job_fail(&err);
+    } else if (run->status != EXIT_SUCCESS && destination->kind == DESTINATION_FILE) {
+        console_say("saved %s", destination->name);
     } else if (run->status == EXIT_SUCCESS && run->progress.is_shown) {
         console_say("ran %zu %s in %.1f s, and saved %s", run->progress.done,
-                    run->progress.done == 1 ? "cell" : "cells", (double)duration_ms / 1000, name);
+                    run->progress.done == 1 ? "cell" : "cells", (double)duration_ms / 1000,
+                    destination->name);
     }
 }
 
@@ -222,6 +234,8 @@ static int locate_and_run(struct choices *choices)
     AUTO_FREE char *folder = folder_of(choices->input);
     AUTO_FREE char *notebook = folder ? realpath(choices->input, NULL) : NULL;
 
+    if (!folder && !choices->output)
+        choices->output = "-";
     if (!folder && choices->job.files)
         folder = realpath(".", NULL);
     choices->job.notebook = notebook;

@@ -11,6 +11,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/log.h"
 #include "protocol/base/packet.h"
 #include "protocol/base/uuid.h"
 #include "protocol/base/watch.h"
@@ -115,6 +116,10 @@ static int serve(const struct config_sources *sources)
 
     if (!packet_send(PRIVATE_GATEWAY_FD, news, is_open ? &directory : NULL, &err) || !is_open)
         return EXIT_FAILURE;
+
+    /* What befalls the session from now on reaches the command through the API. */
+    if (!json_object_get(gateway.runtime.config->json, "log_level"))
+        log_set_level(LOG_LEVEL_ERROR);
     runtime_run(&gateway.runtime);
     return EXIT_SUCCESS;
 }

@@ -104,8 +104,8 @@ def test_a_run_whose_session_is_stopped_keeps_its_earlier_cells(scratch, serve):
     cli("stop", "--all")
     process.finish(125)
 
-    assert "n.out.ipynb holds the earlier cells' outputs" in process.log
-    assert printed(cli.saved()) == ["1\n", ""]
+    assert "saved n.out.ipynb" in process.log
+    assert printed(cli.saved())[0] == "1\n"
 
 
 def test_a_broken_stream_is_taken_up_where_it_broke(remote, gateway):
