@@ -31,13 +31,36 @@ enum member {
 static const char *const member_keys[MEMBER_COUNT] = {
     "id", "status", "cell_id", "text", "outputs", "error", "table", "files", "state_lost"};
 
+/* IPython heads a traceback with a rule, and a line that pads the error's name to its width. */
+static void tidy_traceback(struct buffer *text)
+{
+    static const char rule[] =
+        "---------------------------------------------------------------------------\n";
+    static const char heading[] = "Traceback (most recent call last)\n";
+    struct bytes whole = buffer_bytes(text);
+    const char *found = memmem(whole.data, whole.len, heading, strlen(heading));
+    const char *newline = found ? memrchr(whole.data, '\n', (size_t)(found - whole.data)) : NULL;
+    struct bytes before = bytes_slice(whole, 0, newline ? (size_t)(newline - whole.data) + 1 : 0);
+    struct buffer tidy = {0};
+
+    if (!found || !bytes_ends_with(before, rule))
+        return;
+    buffer_append(&tidy, bytes_slice(before, 0, before.len - strlen(rule)));
+    buffer_append(&tidy, bytes_slice(whole, (size_t)(found - whole.data), whole.len));
+    buffer_clear(text);
+    *text = tidy;
+}
+
 /* A table stands in for the cell's result, whose own text drops columns or draws boxes. */
 static void render(const struct bytes members[], struct buffer *text)
 {
     struct json_raw_cursor each = {.container = members[OUTPUTS]};
+    struct json_raw_cursor columns = {.container = json_raw_member(members[TABLE], "columns")};
 
-    if (!json_raw_is_object(members[TABLE])) {
+    if (!json_raw_next(&columns)) {
         json_raw_decode(members[TEXT], text);
+        if (json_raw_is_object(members[ERROR]))
+            tidy_traceback(text);
         return;
     }
 

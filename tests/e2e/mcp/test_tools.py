@@ -35,7 +35,7 @@ def test_the_default_session_keeps_its_state(agent):
 
 def test_failed_code_is_an_error_with_a_plain_traceback(agent):
     text = agent.fails("run_code", code="print('before')\n1 / 0")
-    assert text.startswith("before\n")
+    assert text.startswith("before\nTraceback (most recent call last)\nCell In[")
     assert "----> 2 1 / 0" in text
     assert text.endswith("ZeroDivisionError: division by zero\n")
     assert "\x1b" not in text
@@ -70,6 +70,7 @@ def test_a_table_is_compact_text_and_structured_content(agent):
     table = result.structuredContent["table"]
     assert (table["rows"], table["row_count"]) == ([[0, "x\ny"], [1, "x\ny"]], 50)
     assert "|1225|" in agent.run("SELECT sum(n) AS total FROM frame", kernel="sql")
+    assert agent.run("pandas.DataFrame()").startswith("Empty DataFrame")
 
 
 def test_a_large_table_is_cut_to_size(agent):
