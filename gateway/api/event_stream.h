@@ -17,7 +17,7 @@ struct event_stream *event_stream_open(struct event_base *loop, struct http_requ
 /* The same for events in another protocol's framing, which go to event_stream_write. */
 struct event_framing {
     const char *content_type;
-    struct bytes keepalive; /* static */
+    struct bytes keepalive; /* must outlive the stream */
 };
 
 struct event_stream *event_stream_open_framed(struct event_base *loop, struct http_request *request,

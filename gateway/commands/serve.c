@@ -4,6 +4,7 @@
 #include "gateway/commands/cli.h"
 #include "gateway/commands/commands.h"
 #include "gateway/commands/runtime.h"
+#include "gateway/e2b/front.h"
 #include "gateway/jupyter/front.h"
 #include "gateway/mcp/http.h"
 #include "gateway/v1/front.h"
@@ -17,6 +18,7 @@ struct gateway {
     struct router *router;
     struct registry *jupyter;
     struct v1 *v1;
+    struct e2b *e2b;
     struct mcp *mcp;
     struct http_server *server;
 };
@@ -51,6 +53,11 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
     gateway->jupyter =
         jupyter_front_new(runtime->loop, runtime->manager, &config->jupyter, gateway->router);
     gateway->v1 = v1_front_new(runtime->loop, runtime->manager, &config->v1, gateway->router);
+    gateway->e2b =
+        e2b_front_new(runtime->loop, runtime->manager,
+                      (struct e2b_options){&config->access, &config->profiles,
+                                           config->default_kernel, config->v1.keepalive_s},
+                      gateway->router);
     gateway->mcp = mcp_front_new(runtime->loop, runtime->manager,
                                  &(struct mcp_options){.profiles = &config->profiles,
                                                        .default_kernel = config->default_kernel,
@@ -75,6 +82,7 @@ static void close_gateway(struct gateway *gateway)
 {
     mcp_front_free(gateway->mcp);
     http_server_free(gateway->server);
+    e2b_front_free(gateway->e2b);
     v1_front_free(gateway->v1);
     jupyter_front_free(gateway->jupyter);
     router_free(gateway->router);

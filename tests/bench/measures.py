@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from .e2b_call import open_sandbox
 from .execute import age, fill_workspace, open_direct, open_session
 from .mcp_call import open_both_fronts
 from .neighbour import sample_alone_and_beside
@@ -109,6 +110,23 @@ def mcp(routes, scale):
     )
 
 
+def e2b(routes, scale):
+    """A sandbox's kernel also formats results for E2B, so /v1 does not share it."""
+    gateway = next(route.server for route in routes if route.name == "cellblock")
+    fronts = [("e2b", open_sandbox), ("v1", open_session)]
+    samples = {name: [] for name, _ in fronts}
+    with ExitStack() as stack:
+        count = min(KERNELS_PER_ROUTE, scale(KERNELS_PER_ROUTE))
+        clients = [(name, stack.enter_context(opener(gateway))) for name, opener in fronts * count]
+        for _, client in clients:
+            time_cells(client, CELLS_PER_TURN)
+        for name, client in turns(clients, scale(20)):
+            samples[name] += time_cells(client, CELLS_PER_TURN)
+    median = summary(samples, statistics.median)
+    yield Row("E2B runCode, median (ms)", {"cellblock": median["e2b"]})
+    yield Row("E2B runCode, times /v1", {"cellblock": median["e2b"] / median["v1"]}, max_value=1.25)
+
+
 def start(routes, scale):
     samples = {route.name: [] for route in routes}
     for route in turns(routes, scale(9)):
@@ -164,6 +182,7 @@ MEASURES = {
     "round-trip": round_trip,
     "execute": execute,
     "mcp": mcp,
+    "e2b": e2b,
     "start": start,
     "neighbour": neighbour,
     "transfer": transfer,

@@ -1,0 +1,144 @@
+/* Pausing a sandbox, and connecting to one, which resumes it. */
+
+#include <stdlib.h>
+
+#include "gateway/api/kernel_wait.h"
+#include "gateway/e2b/routes.h"
+#include "gateway/e2b/sandbox_model.h"
+#include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/json_field.h"
+#include "sessions/audit/audit.h"
+
+enum {
+    RETRY_MS = 20,
+    PATIENCE_MS = 10 * 1000,
+};
+
+/* A request for a shelved sandbox, whose last jail may still be on its way out. */
+struct revival {
+    struct e2b *e2b;
+    struct http_request *request;
+    struct uuid id;
+    double timeout_s;
+    struct timer *retry;
+    int64_t deadline_ms;
+};
+
+static bool pause_sandbox(const struct call *call, struct error *err)
+{
+    struct lease *lease = lease_of_call(call, err);
+    bool keeps_memory = true;
+
+    if (!lease || !json_field_bool(call->body, "memory", &keeps_memory, err))
+        return false;
+
+    struct session *session = lease_session(lease);
+    if (!session)
+        return error_set(err, ERROR_CONFLICT, "the sandbox is already paused");
+    if (keeps_memory)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "pausing with memory is not supported by cellblock");
+    audit_record(audit_on(session, call->caller->name), "session_stop", NULL);
+    lease_shelve(lease);
+    if (session_kernel_at(session, 0))
+        kernel_wait_until_gone(call->request, session_kernel_at(session, 0));
+    else
+        http_respond_empty(call->request, 204);
+    return true;
+}
+
+static void revival_free(void *context)
+{
+    struct revival *revival = context;
+
+    timer_free(revival->retry);
+    free(revival);
+}
+
+/* Connecting never shortens a sandbox's time. */
+static void answer_running(struct http_request *request, struct lease *lease, double timeout_s)
+{
+    if (clock_wall_us() + (int64_t)(timeout_s * 1e6) > lease->ends_us)
+        lease_renew(lease, timeout_s);
+    http_respond_json(request, 200, sandbox_model(lease));
+}
+
+static bool unshelve(const struct revival *revival, struct lease *lease, struct error *err)
+{
+    struct e2b *e2b = revival->e2b;
+    AUTO_FOUND struct found found = {0};
+
+    if (!lease_look_up(lease, &found, err))
+        return false;
+
+    /* /v1 may have started it again. */
+    struct session *session =
+        found.session
+            ?: manager_resume_session(e2b->manager, found.record, lease->owner,
+                                      e2b->options.profiles, err);
+    if (!session)
+        return false;
+    lease_unshelve(lease, session);
+    lease->terms.timeout_s = revival->timeout_s;
+    lease_renew(lease, LEASE_DEFAULT_TIMEOUT_S);
+    if (found.session) {
+        http_respond_json(revival->request, 200, sandbox_model(lease));
+        return true;
+    }
+
+    struct kernel *kernel = session_choose_kernel(session, NULL, err);
+    if (kernel)
+        sandbox_answer_resumed(e2b, revival->request, kernel);
+    else
+        lease_shelve(lease);
+    return kernel != NULL;
+}
+
+static void try_revival(void *context)
+{
+    struct revival *revival = context;
+    struct lease *lease = lease_find(revival->e2b, revival->id.text);
+    struct error err;
+
+    if (!lease) {
+        http_respond_problem(revival->request, 404, "not_found", "the sandbox has been killed");
+    } else if (!lease->is_shelved) {
+        answer_running(revival->request, lease, revival->timeout_s);
+    } else if (!unshelve(revival, lease, &err)) {
+        if (err.kind == ERROR_UNAVAILABLE && clock_now_ms() < revival->deadline_ms) {
+            timer_start(revival->retry, RETRY_MS);
+            return;
+        }
+        http_respond_error(revival->request, &err);
+    }
+    revival_free(revival);
+}
+
+static bool connect_sandbox(const struct call *call, struct error *err)
+{
+    const struct lease *lease = lease_of_call(call, err);
+    double timeout_s = LEASE_DEFAULT_TIMEOUT_S;
+
+    if (!lease || !sandbox_read_timeout(call->body, &timeout_s, err))
+        return false;
+
+    struct revival *revival = alloc_zeroed(sizeof(*revival));
+    *revival = (struct revival){.e2b = lease->e2b,
+                                .request = call->request,
+                                .id = lease->id,
+                                .timeout_s = timeout_s,
+                                .retry = timer_new(lease->e2b->loop, try_revival, revival),
+                                .deadline_ms = clock_now_ms() + PATIENCE_MS};
+    http_request_on_cancel(call->request, revival_free, revival);
+    try_revival(revival);
+    return true;
+}
+
+const struct route e2b_pause_routes[] = {
+    {"POST", "/sandboxes/{id}/pause", ROUTE_JSON, pause_sandbox},
+    {"POST", "/sandboxes/{id}/connect", ROUTE_JSON, connect_sandbox},
+    {"POST", "/v2/sandboxes/{id}/connect", ROUTE_JSON, connect_sandbox},
+    {0},
+};

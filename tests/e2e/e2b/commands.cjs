@@ -1,0 +1,63 @@
+const { createHash, randomBytes } = require("node:crypto");
+const { assert, run, until } = require("./sdk.cjs");
+
+run({
+  async foreground(sandbox) {
+    const { commands } = sandbox;
+    const python = (await sandbox.runCode("import sys; sys.prefix")).text;
+    const done = await commands.run("python -c 'import sys; print(sys.prefix)'; pwd; echo $A >&2; cat", {
+      cwd: "/tmp",
+      envs: { A: "é" },
+    });
+    assert.deepEqual([done.stdout, done.stderr, done.exitCode], [`${python}\n/tmp\n`, "é\n", 0]);
+    assert.equal((await commands.run("seq 300000")).stdout.split("\n").length, 300_001);
+
+    await assert.rejects(commands.run("echo no; exit 3"), { exitCode: 3, stdout: "no\n" });
+    await assert.rejects(commands.run("true", { cwd: "absent" }), { name: "InvalidArgumentError" });
+    await assert.rejects(commands.run("sleep 600", { timeoutMs: 300 }), { name: "TimeoutError" });
+    await until(async () => (await commands.list()).length === 0);
+  },
+
+  async background({ commands }) {
+    const cat = await commands.run("cat", { background: true, stdin: true, envs: { A: "1" } });
+    const config = { cmd: "/bin/bash", args: ["-l", "-c", "cat"], envs: { A: "1" } };
+    assert.deepEqual(await commands.list(), [{ pid: cat.pid, ...config }]);
+    await commands.sendStdin(cat.pid, "one\n");
+    await until(() => cat.stdout === "one\n");
+    await cat.disconnect();
+
+    const again = await commands.connect(cat.pid);
+    await commands.sendStdin(cat.pid, "two\n");
+    await commands.closeStdin(cat.pid);
+    assert.equal((await again.wait()).stdout, "two\n");
+    await assert.rejects(commands.connect(cat.pid), { name: "NotFoundError" });
+
+    const data = randomBytes(5_000_000);
+    const sum = await commands.run("sha256sum", { background: true, stdin: true });
+    await commands.sendStdin(sum.pid, data);
+    await commands.closeStdin(sum.pid);
+    assert.equal((await sum.wait()).stdout, `${createHash("sha256").update(data).digest("hex")}  -\n`);
+
+    const sleep = await commands.run("sleep 600", { background: true, timeoutMs: 0 });
+    await assert.rejects(commands.sendStdin(sleep.pid, "a"), /input is closed/);
+    assert.equal(await sleep.kill(), true);
+    await assert.rejects(sleep.wait(), { exitCode: -1 });
+    assert.equal(await sleep.kill(), false);
+  },
+
+  async terminal({ pty }) {
+    let screen = "";
+    const onData = (data) => (screen += Buffer.from(data));
+    const shell = await pty.create({ cols: 100, rows: 30, onData });
+    const type = (text) => pty.sendInput(shell.pid, Buffer.from(text));
+    await type("stty size\n");
+    await until(() => screen.includes("30 100"));
+    await pty.resize(shell.pid, { cols: 50, rows: 10 });
+    await shell.disconnect();
+
+    const again = await pty.connect(shell.pid, { onData });
+    await type("stty size; exit\n");
+    assert.equal((await again.wait()).exitCode, 0);
+    assert.match(screen, /10 50/);
+  },
+});

@@ -1,0 +1,115 @@
+const { Sandbox, Secret, Template, Volume, assert, run, until } = require("./sdk.cjs");
+
+const ids = async (options) => (await Sandbox.list(options).nextItems()).map((s) => s.sandboxId);
+const secondsLeft = async (sandbox) => ((await sandbox.getInfo()).endAt - Date.now()) / 1000;
+
+run({
+  async lifecycle() {
+    const metadata = { suite: "lifecycle", "a&b=c": "50% + é" };
+    const first = await Sandbox.create({ metadata, envs: { COLOUR: "red" }, timeoutMs: 900_000 });
+    const second = await Sandbox.create("small", { metadata: { suite: "lifecycle" } });
+    const info = await first.getInfo();
+    assert.deepEqual([info.state, info.templateId], ["running", "code-interpreter-v1"]);
+    assert.deepEqual([info.metadata, info.memoryMB], [metadata, 2048]);
+    assert.equal((await second.getInfo()).memoryMB, 700);
+    assert.match(first.getHost(80), /\.invalid$/);
+
+    const query = { metadata: { suite: "lifecycle" } };
+    assert.deepEqual(await ids({ query }), [second.sandboxId, first.sandboxId]);
+    assert.deepEqual(await ids({ query: { metadata } }), [first.sandboxId]);
+    assert.deepEqual(await ids({ query: { ...query, state: ["paused"] } }), []);
+    assert.deepEqual(await ids({ query: { ...query, template: "small" } }), [second.sandboxId]);
+    const startedAfter = new Date(info.startedAt.getTime() + 1);
+    assert.deepEqual(await ids({ query: { ...query, startedAfter } }), [second.sandboxId]);
+    const pages = Sandbox.list({ query, limit: 1, order: "asc" });
+    assert.equal((await pages.nextItems())[0].sandboxId, first.sandboxId);
+    assert.equal((await pages.nextItems())[0].sandboxId, second.sandboxId);
+    assert.equal(pages.hasNext, false);
+
+    await first.runCode("import os; colour = os.environ['COLOUR']");
+    const again = await Sandbox.connect(first.sandboxId);
+    assert.equal((await again.runCode("colour")).text, "red");
+    assert.equal((await again.commands.run("echo $COLOUR")).stdout, "red\n");
+    assert.ok((await secondsLeft(first)) > 600, "connecting does not shorten its time");
+
+    await until(async () => (await first.getMetrics()).at(-1).memUsed > 10e6);
+    const sample = (await first.getMetrics()).at(-1);
+    assert.deepEqual([sample.memTotal, sample.cpuCount], [2048 * 2 ** 20, 2]);
+    assert.deepEqual(await first.getMetrics({ end: new Date(1000) }), []);
+
+    let killing;
+    const onStdout = () => (killing = first.kill());
+    const command = await first.commands.run("sleep 600", { background: true });
+    const sleep = "print('asleep', flush=True); import time; time.sleep(600)";
+    await assert.rejects(first.runCode(sleep, { onStdout }), /sandbox was killed/);
+    await assert.rejects(command.wait(), { name: "TimeoutError" });
+    assert.deepEqual([await killing, await first.kill()], [true, false]);
+    assert.equal(await first.isRunning(), false);
+    await assert.rejects(Sandbox.connect(first.sandboxId), { name: "SandboxNotFoundError" });
+
+    assert.equal(await second.isRunning(), true);
+    await second.setTimeout(1000);
+    await until(async () => !(await second.isRunning()));
+    assert.deepEqual(await ids({ query }), []);
+  },
+
+  async pausingFiles() {
+    const lifecycle = { onTimeout: { action: "pause", keepMemory: false } };
+    const sandbox = await Sandbox.create({ lifecycle, envs: { COLOUR: "red" } });
+    await sandbox.runCode("n = 7; open('kept', 'w').write('yes')");
+    assert.equal(await sandbox.pause({ keepMemory: false }), true);
+    assert.equal(await sandbox.pause({ keepMemory: false }), false);
+    assert.equal((await sandbox.getInfo()).state, "paused");
+    await assert.rejects(sandbox.runCode("n"), /is paused/);
+
+    await sandbox.connect();
+    assert.equal((await sandbox.runCode("n")).error.name, "NameError");
+    assert.equal((await sandbox.commands.run("cat kept; echo $COLOUR")).stdout, "yesred\n");
+    await sandbox.setTimeout(1000);
+    await until(async () => (await sandbox.getInfo()).state === "paused");
+    assert.equal(await sandbox.kill(), true);
+  },
+
+  async network() {
+    const reach = async (sandbox) => (await sandbox.getInfo()).network.allowOut;
+    const closed = await Sandbox.create({ allowInternetAccess: true });
+    assert.deepEqual(await reach(closed), []);
+    assert.equal((await closed.getInfo()).allowInternetAccess, false);
+    await assert.rejects(closed.updateNetwork({ allowOut: ["a.invalid"] }), /403.*may_allow/);
+
+    const open = await Sandbox.create("online", { allowInternetAccess: false });
+    assert.deepEqual(await reach(open), []);
+    await open.updateNetwork({ allowInternetAccess: true });
+    assert.deepEqual(await reach(open), ["a.invalid"]);
+    await open.updateNetwork({ allowOut: ["b.invalid"], denyOut: ["0.0.0.0/0"] });
+    assert.deepEqual(await reach(open), ["b.invalid"]);
+    const network = { allowOut: ["c.invalid"] };
+    await assert.rejects(Sandbox.create("online", { network }), /403.*may_allow/);
+    await Promise.all([open.kill(), closed.kill()]);
+  },
+
+  async unsupported(sandbox) {
+    const attempts = [
+      () => sandbox.createSnapshot(),
+      () => Sandbox.listSnapshots().nextItems(),
+      () => Template.exists("small"),
+      () => Volume.list(),
+      () => Secret.exists("key"),
+      () => Sandbox.create({ volumeMounts: { "/data": "volume" } }),
+      () => Sandbox.create({ template: "small", mcp: { search: {} } }),
+      () => Sandbox.create({ network: { denyOut: ["a.invalid"] } }),
+      () => sandbox.runCode("1", { language: "cobol" }),
+      () => sandbox.commands.run("true", { user: "root" }),
+      () => sandbox.files.read("a", { user: "root" }),
+      () => sandbox.files.write("/tmp/a", "text"),
+      () => sandbox.files.list("../.."),
+    ];
+    for (const attempt of attempts) await assert.rejects(attempt, /not supported/, `${attempt}`);
+    await assert.rejects(Sandbox.create("absent"), /404.*no profile "absent"/);
+    await assert.rejects(Sandbox.create({ apiKey: "e2b_00" }), { name: "AuthenticationError" });
+  },
+
+  async elsewhere() {
+    await Sandbox.create({ apiUrl: process.env.OTHER_URL });
+  },
+});

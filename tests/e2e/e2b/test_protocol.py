@@ -1,0 +1,273 @@
+"""What the JavaScript SDK does not send: others' tokens, malformed bodies and Python's calls."""
+
+import base64
+import gzip
+import io
+import json
+import struct
+import time
+from contextlib import closing
+
+import pytest
+
+from support import wait_for
+from support.e2b import STREAM, Client, Sandbox, control, frame, read_frame
+from support.v1 import Session, open_response
+
+START = "/process.Process/Start"
+TRUE = {"process": {"cmd": "true"}}
+FORM = "multipart/form-data; boundary=B"
+PART = b'--B\r\nContent-Disposition: form-data; name="file"; filename="%b"\r\n\r\n%b\r\n'
+
+
+def rpc(sandbox, method, **message):
+    return sandbox.post(f"/filesystem.Filesystem/{method}", message)
+
+
+def stream_error(sandbox, path, body, headers=None):
+    """The code of a stream that has nothing but its last frame."""
+    response = sandbox.post(path, body=body, headers={"Content-Type": STREAM} | (headers or {}))
+    assert (response.status, response.headers["Content-Type"]) == (200, STREAM)
+    flags, message = read_frame(io.BytesIO(response.body))
+    assert flags == 2
+    assert message["error"]["message"]
+    return message["error"]["code"]
+
+
+def test_a_token_opens_its_own_sandbox_and_nothing_else(e2b, sandbox):
+    with Sandbox.create(e2b, key="guest-token") as other:
+        assert other.execute("1 + 1")[0]["text"] == "2"
+        for token in (other.access_token, e2b.token, "", None):
+            intruder = Client(e2b, sandbox.credentials | {"X-Access-Token": token})
+            intruder.post("/execute", {"code": "1"}).expect(401)
+            intruder.get("/contexts").expect(401)
+            intruder.post("/files?path=a", body=b"").expect(401)
+            assert rpc(intruder, "Stat").expect(401).json["code"] == "unauthenticated"
+            assert stream_error(intruder, START, frame(TRUE)) == "unauthenticated"
+        control(e2b, other.access_token).get(f"/sandboxes/{other.id}").expect(401)
+        e2b.get("/v1/sessions", headers={"Authorization": f"token {other.access_token}"}).expect(
+            401
+        )
+
+        path = f"/sandboxes/{sandbox.id}"
+        assert other.control.get(path).expect(404).json["code"] == 404
+        other.control.post(f"{path}/connect", {}).expect(404)
+        other.control.delete(path).expect(404)
+        assert [each["sandboxID"] for each in other.control.get("/v2/sandboxes").json] == [other.id]
+        assert other.control.get(f"/sandboxes/{other.id}").json["memoryMB"] == 700
+        other.control.post("/sandboxes", {"templateID": "online"}).expect(403)
+
+
+def test_a_sandbox_is_a_session(e2b):
+    client = control(e2b, f"e2b_{e2b.token}")
+    asked = {"json": {"metadata": {"a": "b"}}, "headers": {"Idempotency-Key": "once"}}
+    model = client.post("/v2/sandboxes", **asked).expect(201).json
+    assert client.post("/v2/sandboxes", **asked).expect(201).json == model
+
+    sandbox = Sandbox(e2b, model)
+    with Session(e2b, sandbox.id) as session:
+        sandbox.execute("n = 7")
+        assert session.execute("print(n)")["stdout"] == "7\n"
+        assert session.model["metadata"] == {"a": "b"}
+        assert sandbox.access_token not in json.dumps(session.model)
+    sandbox.get("/health").expect(502)
+    client.get(f"/sandboxes/{sandbox.id}").expect(404)
+
+
+def test_replies_have_what_the_python_sdk_requires(sandbox):
+    identity = {"sandboxID", "templateID", "clientID", "envdVersion"}
+    info = identity | {"startedAt", "endAt", "cpuCount", "memoryMB", "diskSizeMB", "state"}
+    path = f"/sandboxes/{sandbox.id}"
+    assert sandbox.control.post(f"{path}/connect", {}).expect(200).json.keys() >= identity
+    assert sandbox.control.get(path).expect(200).json.keys() >= info
+    assert sandbox.control.get("/v2/sandboxes").expect(200).json[0].keys() >= info
+
+    nulls = {"context_id": None, "language": None, "env_vars": None}
+    [printed, *_] = sandbox.execute("print('\\u2028\\x85😀')", **nulls)
+    assert printed["text"] == "\u2028\x85😀\n"
+    assert printed["timestamp"] == pytest.approx(time.time_ns(), abs=600e9)
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/sandboxes", b"{"),
+        ("/sandboxes", b'{"timeout": 86401}'),
+        ("/sandboxes", b'{"metadata": {"a": 1}}'),
+        ("/sandboxes", b'{"envVars": {"A": 1}}'),
+        ("/v2/sandboxes?metadata=%25zz", None),
+        ("/v2/sandboxes?state=asleep", None),
+        ("/v2/sandboxes?startedAfter=today", None),
+        ("/v2/sandboxes?nextToken=x", None),
+    ],
+)
+def test_bad_control_requests(e2b, path, body):
+    response = control(e2b).request("POST" if body else "GET", path, body=body)
+    assert response.expect(400).json["code"] == 400
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        (b"\0\0", "invalid_argument"),
+        (frame(TRUE)[:-1], "invalid_argument"),
+        (frame(TRUE) + frame(TRUE), "invalid_argument"),
+        (frame(TRUE, flags=1), "invalid_argument"),
+        (frame(TRUE, flags=2), "invalid_argument"),
+        (frame(b"{"), "invalid_argument"),
+        (frame({"process": {"cmd": 1}}), "invalid_argument"),
+        (frame({"data": {"input": {"stdin": "AA=="}}}), "invalid_argument"),
+        (struct.pack(">BI", 0, 2**32 - 1), "resource_exhausted"),
+    ],
+)
+@pytest.mark.parametrize("path", [START, "/process.Process/StreamInput"])
+def test_malformed_frames(sandbox, path, body, code):
+    assert stream_error(sandbox, path, body) == code
+
+
+def test_other_faults_of_a_call(sandbox):
+    body = frame(TRUE)
+    assert stream_error(sandbox, START, b"") == "invalid_argument"
+    assert stream_error(sandbox, START, body, {"Connect-Timeout-Ms": "x"}) == "invalid_argument"
+    assert stream_error(sandbox, START, body, {"Connect-Content-Encoding": "br"}) == "unimplemented"
+    assert stream_error(sandbox, START, body, {"E2b-Sandbox-Id": "gone"}) == "unavailable"
+    sandbox.post(START, body=body, headers={"Content-Type": "application/connect+proto"}).expect(
+        415
+    )
+    sandbox.post(START, TRUE).expect(415)
+
+    headers = {"Content-Type": "application/json"}
+    broken = sandbox.post("/process.Process/List", body=b"[", headers=headers)
+    assert broken.expect(400).json["code"] == "invalid_argument"
+    assert rpc(sandbox, "Stat", path=1).expect(400).json["code"] == "invalid_argument"
+
+
+@pytest.mark.parametrize(
+    ("content_type", "encoding", "body", "complaint"),
+    [
+        ("multipart/form-data", None, b"", "needs a boundary"),
+        (FORM, None, b"", "closing boundary"),
+        (FORM, None, b"--B--", 'no part named "file"'),
+        (FORM, None, PART % (b"kept", b"half"), "closing boundary"),
+        (FORM, None, PART % (b"", b"new") + b"--B--", "filename"),
+        (FORM, None, PART % (b"kept\\", b"new") + b"--B--", "closing quote"),
+        (FORM, None, PART % (b"kept\0", b"new") + b"--B--", "NUL"),
+        (FORM, None, b"--B\r\nA: b\r\n\r\n\r\n--B--", "no Content-Disposition"),
+        (FORM, None, b"--Bad\r\n\r\n", "follows a boundary"),
+        (FORM, None, b"--B\r\n" + b"a" * 20_000, "too long"),
+        ("application/octet-stream", "gzip", b"plain text", "not gzip"),
+        (
+            "application/octet-stream",
+            "gzip",
+            gzip.compress(b"new", mtime=0)[:-1],
+            "within its gzip",
+        ),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_malformed_upload_changes_nothing(sandbox, content_type, encoding, body, complaint):
+    sandbox.post("/files?path=kept", body=b"old").expect(200)
+    headers = {"Content-Type": content_type, "Content-Encoding": encoding}
+    path = "/files?path=kept" if encoding else "/files"
+    error = sandbox.post(path, body=body, headers=headers).expect(400).json
+    assert (error["code"], complaint in error["message"]) == (400, True), error
+    assert sandbox.get("/files?path=kept").body == b"old"
+
+
+def test_a_form_as_python_escapes_it(sandbox):
+    field = b'--B \r\ncontent-disposition: form-data; name="note"\r\n\r\nignored\r\n'
+    body = b"preamble\r\n" + field + PART % (rb"a\\b%22", b"\r\n--") + b"--B--\r\nepilogue"
+    [entry] = sandbox.post("/files", body=body, headers={"Content-Type": FORM}).expect(200).json
+    assert entry["name"] == 'a\\b"'
+    assert sandbox.get("/files?path=a%5Cb%22").body == b"\r\n--"
+
+
+def test_a_polled_watcher(sandbox):
+    rpc(sandbox, "MakeDir", path="polled").expect(200)
+    watcher = rpc(sandbox, "CreateWatcher", path="polled").expect(200).json
+    sandbox.execute("import os; os.mkdir('polled/a'); os.rmdir('polled/a')")
+    assert rpc(sandbox, "GetWatcherEvents", **watcher).expect(200).json["events"] == [
+        {"name": "a", "type": "EVENT_TYPE_CREATE"},
+        {"name": "a", "type": "EVENT_TYPE_REMOVE"},
+    ]
+    assert rpc(sandbox, "GetWatcherEvents", **watcher).expect(200).json["events"] == []
+
+    more = [rpc(sandbox, "CreateWatcher", path="polled").expect(200).json for _ in range(15)]
+    assert rpc(sandbox, "CreateWatcher").expect(429).json["code"] == "resource_exhausted"
+    for each in [watcher, *more]:
+        rpc(sandbox, "RemoveWatcher", **each).expect(200)
+    rpc(sandbox, "GetWatcherEvents", **watcher).expect(404)
+
+
+def test_a_watch_follows_no_link_out_of_the_workspace(sandbox, scratch):
+    outside = scratch.write("outside/canary").parent
+    sandbox.execute(f"import os; os.mkdir('linked'); os.symlink({str(outside)!r}, 'linked/out')")
+    assert rpc(sandbox, "CreateWatcher", path="linked/out").json["code"] == "permission_denied"
+    watcher = rpc(sandbox, "CreateWatcher", path="linked", recursive=True).expect(200).json
+    scratch.write("outside/another")
+    assert rpc(sandbox, "GetWatcherEvents", **watcher).expect(200).json["events"] == []
+    rpc(sandbox, "RemoveWatcher", **watcher).expect(200)
+    assert len(rpc(sandbox, "ListDir", path="linked", depth=5).json["entries"]) == 1
+
+
+def open_stream(sandbox, path, message, headers=None):
+    connection = sandbox.connection()
+    headers = sandbox.headers({"Content-Type": STREAM} | (headers or {}))
+    connection.request("POST", path, frame(message), headers)
+    return closing(connection)
+
+
+def test_streamed_input_and_tags(sandbox):
+    lines = [b"%d\n" % number * 50_000 for number in range(20)]
+    with open_stream(sandbox, START, {"process": {"cmd": "wc"}, "tag": "count"}) as connection:
+        output = connection.getresponse()
+        assert read_frame(output)[1]["event"]["start"]["pid"] > 0
+
+        selector = {"process": {"tag": "count"}}
+        data = [{"data": {"input": {"stdin": base64.b64encode(line).decode()}}} for line in lines]
+        frames = map(frame, [{"start": selector}, {"keepalive": {}}, *data])
+        fed = sandbox.post(
+            "/process.Process/StreamInput", body=frames, headers={"Content-Type": STREAM}
+        )
+        assert fed.expect(200).body == frame(b"{}") + frame(b"{}", flags=2)
+        sandbox.post("/process.Process/CloseStdin", selector).expect(200)
+
+        events = [message["event"] for _, message in iter(lambda: read_frame(output), (2, {}))]
+    [counts] = [base64.b64decode(event["data"]["stdout"]) for event in events if "data" in event]
+    assert counts.split() == [b"1000000", b"1000000", b"2500000"]
+    assert events[-1] == {"end": {"exitCode": 0, "exited": True, "status": "exit status 0"}}
+
+
+def test_silence_restarts_and_the_audit_log(serve, scratch):
+    log = scratch.path / "audit.jsonl"
+    config = {"keepalive_s": 0.02, "state_dir": "state", "audit": {"path": log}}
+    gateway = serve(config=config)
+    sandbox = Sandbox.create(gateway)
+    with open_response(
+        sandbox, "POST", "/execute", {"code": "import time; time.sleep(600)"}
+    ) as run:
+        assert json.loads(run.readline()) == {"type": "keepalive"}
+    watch = "/filesystem.Filesystem/WatchDir"
+    with open_stream(sandbox, watch, {}, {"Connect-Timeout-Ms": "1000"}) as connection:
+        response = connection.getresponse()
+        assert read_frame(response) == (0, {"start": {}})
+        keepalives = 0
+        while (last := read_frame(response)) == (0, {"keepalive": {}}):
+            keepalives += 1
+        assert (keepalives > 0, last[1]["error"]["code"]) == (True, "deadline_exceeded")
+
+    sandbox.post("/files?path=kept", body=b"yes").expect(200)
+    sandbox.control.post(f"/sandboxes/{sandbox.id}/pause", {"memory": False}).expect(204)
+    running = Sandbox.create(gateway)
+    rpc(running, "CreateWatcher").expect(200)
+    gateway.stop()
+    events = {json.loads(line)["event"] for line in log.read_text().splitlines()}
+    assert events >= {"session_start", "execute", "file_change"}
+
+    gateway = serve(config=config)
+    client = control(gateway)
+    listed = client.get("/v2/sandboxes").expect(200).json
+    assert [(each["sandboxID"], each["state"]) for each in listed] == [(sandbox.id, "paused")]
+    model = client.post(f"/sandboxes/{sandbox.id}/connect", {"timeout": 1}).expect(200).json
+    assert model["envdAccessToken"] == sandbox.access_token
+    wait_for(lambda: gateway.get(f"/v1/sessions/{sandbox.id}").status == 404)

@@ -1,0 +1,48 @@
+"""E2B's JavaScript SDK against real kernels. sdk.cjs keeps it from reaching anything else."""
+
+import socket
+
+import pytest
+
+from support.languages import require_kernel
+
+SCENARIOS = {
+    "sandboxes": ["lifecycle", "pausingFiles", "network", "unsupported"],
+    "code": ["running", "contexts", "formats", "charts"],
+    "files": ["transfers", "names", "signedUrls", "watching"],
+    "commands": ["foreground", "background", "terminal"],
+}
+
+
+@pytest.fixture
+def sdk(e2b, node):
+    def run(script, scenario, **env):
+        env |= {"E2B_API_URL": e2b.url, "E2B_SANDBOX_URL": e2b.url, "E2B_API_KEY": e2b.token}
+        assert f"passed {scenario}" in node(f"{script}.cjs", SCENARIO=scenario, **env).stdout
+
+    return run
+
+
+def test_the_sdk_can_reach_only_the_gateway(sdk):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        port = other.getsockname()[1]
+        with pytest.raises(AssertionError, match=f"refused a connection to 127.0.0.1:{port}"):
+            sdk("sandboxes", "elsewhere", OTHER_URL=f"http://127.0.0.1:{port}")
+        other.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            other.accept()
+
+
+@pytest.mark.parametrize(
+    ("script", "scenario"), [(script, name) for script in SCENARIOS for name in SCENARIOS[script]]
+)
+def test_sdk(sdk, script, scenario):
+    sdk(script, scenario)
+
+
+@pytest.mark.parametrize(
+    ("language", "kernel_name"), [("r", "ir"), ("js", "deno"), ("bash", "bash")]
+)
+def test_languages(sdk, language, kernel_name):
+    require_kernel(kernel_name)
+    sdk("code", "language", CODE_LANGUAGE=language)
