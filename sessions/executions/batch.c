@@ -55,7 +55,7 @@ static const char *kernel_of(const struct plan *plan, const struct runnable_cell
     return plan->common.kernel ?: cell->kernel ?: plan->notebook_kernel;
 }
 
-/* Queueing a cell clears its outputs, so what can be foreseen is refused before the first. */
+/* Starts the kernels too, which must not be part of a step of the store that may be undone. */
 static bool check_cells(const struct plan *plan, const struct runnable_cells *cells,
                         struct error *err)
 {
@@ -94,26 +94,37 @@ static bool submit_cell(const struct plan *plan, const struct runnable_cell *cel
     return true;
 }
 
+static bool submit_cells(const struct plan *plan, const struct runnable_cells *cells,
+                         struct batch *batch, struct error *err)
+{
+    for (size_t i = 0; i < cells->count; i++) {
+        if (includes(plan, &cells->items[i]) && !submit_cell(plan, &cells->items[i], batch, err))
+            return false;
+    }
+    return true;
+}
+
 bool batch_submit(struct session *session, const struct cell_selection *selection,
                   const struct execution_request *common, struct batch *batch, struct error *err)
 {
     struct runner *runner = session_runner(session);
+    struct store *store = session_services(session)->store;
     AUTO_RUNNABLE_CELLS struct runnable_cells cells = {0};
     AUTO_FREE char *notebook_kernel = choose_notebook_kernel(session);
     struct plan plan = {session, *common, notebook_kernel, selection->ids == NULL};
 
-    if (!notebook_select(session_services(session)->store, session_record(session)->key, selection,
-                         &cells, err) ||
+    if (!notebook_select(store, session_record(session)->key, selection, &cells, err) ||
         !check_cells(&plan, &cells, err))
         return false;
     plan.common.batch = runner_new_batch(runner);
-    for (size_t i = 0; i < cells.count; i++) {
-        if (includes(&plan, &cells.items[i]) && !submit_cell(&plan, &cells.items[i], batch, err)) {
-            runner_abort_waiting(runner, NULL, plan.common.batch);
-            return false;
-        }
-    }
-    return true;
+
+    /* One step of the store is all or nothing, and far cheaper than one for each cell. */
+    if (!store_begin(store, err))
+        return false;
+    if (store_finish(store, submit_cells(&plan, &cells, batch, err), err))
+        return true;
+    runner_abort_waiting(runner, NULL, plan.common.batch);
+    return false;
 }
 
 bool batch_find_repeated(struct store *store, const struct record *session,

@@ -118,8 +118,13 @@ static void on_finish(const struct execution *execution, void *context)
 
 void runner_abort_waiting(struct runner *runner, const struct kernel *kernel, uint64_t batch)
 {
+    struct store *store = runner->services.store;
     struct lane *lane;
     struct execution *next;
+    struct error err;
+
+    /* There may be thousands, and a commit for each would hold up the loop. */
+    bool is_one_step = store_begin(store, &err);
 
     LIST_FOREACH (lane, &runner->lanes, entry) {
         for (struct execution *each = TAILQ_FIRST(&lane->waiting); each; each = next) {
@@ -128,6 +133,8 @@ void runner_abort_waiting(struct runner *runner, const struct kernel *kernel, ui
                 lane_abort(lane, each);
         }
     }
+    if (is_one_step && !store_finish(store, true, &err))
+        log_error(session_id(runner->services.session), "record aborted cells: %s", err.message);
 }
 
 static struct message *compose_request(const struct execution_request *request, bool is_sql)
@@ -310,9 +317,11 @@ void runner_note_request(struct runner *runner, struct kernel *kernel,
 
 static struct execution *find_in(const struct executions *list, int64_t key)
 {
-    struct execution *execution;
+    struct execution *execution = TAILQ_FIRST(list);
 
-    /* The one asked for is most often the newest. */
+    /* The one asked for is most often the next to run, or else the newest. */
+    if (execution && execution->key == key)
+        return execution;
     TAILQ_FOREACH_REVERSE(execution, list, executions, entry)
     {
         if (execution->key == key)

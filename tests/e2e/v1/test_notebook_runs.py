@@ -82,6 +82,16 @@ def test_a_refused_run_leaves_the_outputs_alone(session, body, status, message):
     assert session.get("/cells/first").json["outputs"] == OLD
 
 
+def test_a_run_that_fills_the_record_halfway_is_undone(gateway):
+    with Session.create(gateway, limits={"disk_mb": 1}) as session:
+        large = [new_code_cell("#" * 600_000) for _ in range(3)]
+        load(session, new_code_cell("ran = 1", id="first", outputs=OLD), *large)
+        assert "disk_mb" in session.post("/notebook/run").expect(413).json["message"]
+        assert session.get("/cells/first").json["outputs"] == OLD
+        assert session.get("/executions").json["executions"] == []
+        assert session.execute("'ran' in dir()")["text"] == "False"
+
+
 def test_a_retry_runs_nothing_though_the_notebook_has_grown_or_the_session_stopped(gateway):
     key = {"Idempotency-Key": "whole"}
     with Session.create(gateway, limits={"idle_s": 2}) as session:
