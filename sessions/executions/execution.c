@@ -274,7 +274,7 @@ void execution_judge(struct execution *execution, bool was_interrupted)
                                 : "it was interrupted, and its variables are kept");
     } else if (execution->reply == EXECUTION_DIED) {
         return;
-    } else if (execution->lacked_input && failed) {
+    } else if (execution->lacked_input && (failed || was_interrupted)) {
         execution->status = EXECUTION_ERROR;
         execution_set_error(execution, "InputRequired",
                             "the cell asked for more input than \"inputs\" supplied");

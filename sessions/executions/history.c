@@ -164,14 +164,16 @@ static void add_raw(struct buffer *out, const char *key, struct bytes json, cons
     buffer_add(out, ",");
 }
 
-/* A cell that died, ran out of time or was never run may have no output that says so. */
+/* A cell that died, ran out of time, lacked input or was never run may have no output that says so.
+ */
 static void add_verdict(struct buffer *text, const struct rows *row)
 {
     enum execution_status status = execution_status_parse(rows_text(row, COLUMN_STATUS));
+    struct bytes ename = json_raw_member(rows_bytes(row, COLUMN_ERROR), "ename");
     struct bytes evalue = json_raw_member(rows_bytes(row, COLUMN_ERROR), "evalue");
     bool is_told = status == EXECUTION_DIED && strstr(buffer_bytes(text).data, "KernelDied");
 
-    if (status < EXECUTION_TIMEOUT || is_told)
+    if ((status < EXECUTION_TIMEOUT && !json_raw_says(ename, "InputRequired")) || is_told)
         return;
     if (text->len > 0 && text->data[text->len - 1] != '\n')
         buffer_add(text, "\n");

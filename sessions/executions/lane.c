@@ -7,7 +7,7 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
-#include "sessions/catalog.h"
+#include "sessions/executions/prompter.h"
 #include "sessions/executions/staging.h"
 #include "sessions/introspection/table.h"
 #include "sessions/notebook/notebook.h"
@@ -115,6 +115,7 @@ static void finish(struct lane *lane, struct execution *execution)
     TAILQ_REMOVE(&lane->sent, execution, entry);
     if (lane->current == execution) {
         lane->current = NULL;
+        prompter_reset(lane->prompter);
         query_cancel(TAKE(lane->table_query));
         strike_stage(lane, execution);
     }
@@ -147,32 +148,6 @@ static void finish_or_fetch_table(struct lane *lane, struct execution *execution
         finish(lane, execution);
 }
 
-static void answer_prompt(struct lane *lane, struct execution *execution,
-                          const struct message *prompt)
-{
-    bool has_answer = execution->inputs_used < execution->inputs.count;
-    AUTO_BUFFER struct buffer content = {0};
-    struct error err;
-
-    /* ipykernel takes Ctrl-D for the end of input. Others are interrupted as well. */
-    buffer_add(&content, "{\"status\":\"ok\",\"value\":");
-    json_raw_add_string(
-        &content,
-        bytes_of(has_answer ? execution->inputs.items[execution->inputs_used++] : "\x04"));
-    buffer_add(&content, "}");
-
-    AUTO_MESSAGE struct message *reply =
-        compose_message(&(struct author){0}, CHANNEL_STDIN, "input_reply",
-                        prompt->parts[PART_HEADER], buffer_bytes(&content));
-    bool asked_before = execution->lacked_input;
-
-    execution->lacked_input |= !has_answer;
-    if (!has_answer && (asked_before || !catalog_speaks(kernel_spec(lane->kernel), "python")))
-        kernel_interrupt(lane->kernel);
-    if (!kernel_send(lane->kernel, reply, CLIENT, 0, NULL, &err))
-        kernel_interrupt(lane->kernel);
-}
-
 /* The kernel will never answer: the reply in hand was written in its stead. */
 static void note_abandonment(struct execution *execution)
 {
@@ -197,7 +172,7 @@ static void follow(struct lane *lane, struct execution *execution, struct messag
     else if (message_is(message, "execute_result") && execution->is_ours)
         execution->may_be_table = table_is_likely(lane->kernel, message);
     else if (message_is(message, "input_request") && execution->is_ours)
-        answer_prompt(lane, execution, message);
+        prompter_answer(lane->prompter, execution, message);
 }
 
 static struct execution *find_in(const struct executions *list, uint64_t message_key)
@@ -254,18 +229,26 @@ static void take_output(struct lane *lane, struct message *message)
         schedule_save(lane, execution);
 }
 
+static void meet_kernel(struct lane *lane, const struct message *info)
+{
+    struct session *session = lane->services->session;
+
+    prompter_meet_kernel(lane->prompter, info);
+    if (lane->kernel == session_kernel_at(session, 0)) {
+        notebook_note_kernel(lane->services->store, session_record(session)->key,
+                             kernel_spec(lane->kernel),
+                             message_field(info, PART_CONTENT, "language_info"));
+    }
+}
+
 static void on_message(struct message *message, uint64_t client, void *context)
 {
     struct lane *lane = context;
-    struct session *session = lane->services->session;
 
     if (json_raw_says(message_field(message, PART_PARENT, "msg_type"), "execute_request")) {
         take_output(lane, message);
-    } else if (client == 0 && message_is(message, "kernel_info_reply") &&
-               lane->kernel == session_kernel_at(session, 0)) {
-        notebook_note_kernel(lane->services->store, session_record(session)->key,
-                             kernel_spec(lane->kernel),
-                             message_field(message, PART_CONTENT, "language_info"));
+    } else if (client == 0 && message_is(message, "kernel_info_reply")) {
+        meet_kernel(lane, message);
     }
 }
 
@@ -342,6 +325,7 @@ struct lane *lane_new(const struct lane_services *services, struct kernel *kerne
     TAILQ_INIT(&lane->waiting);
     TAILQ_INIT(&lane->sent);
     TAILQ_INIT(&lane->late);
+    lane->prompter = prompter_new(services->loop, kernel, CLIENT);
     lane->save_timer = timer_new(services->loop, save_all, lane);
     return lane;
 }
@@ -351,5 +335,6 @@ void lane_free(struct lane *lane)
     save_all(lane);
     observer_remove(&lane->observer);
     timer_free(lane->save_timer);
+    prompter_free(lane->prompter);
     free(lane);
 }

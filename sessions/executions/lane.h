@@ -36,6 +36,7 @@ struct lane {
     struct execution *current; /* the one of ours among `sent` */
     bool gives_json;           /* the present process has been asked to */
     struct query *table_query; /* for `current` */
+    struct prompter *prompter;
     uint64_t files_mark;
     struct timer *save_timer;
 };

@@ -12,6 +12,7 @@ class Language:
     html: str = "from IPython.display import HTML, display; display(HTML('<b>bold</b>'))"
     fail: str = "raise ValueError('no good')"
     spin: str = "import time\nwhile True: time.sleep(0.01)"
+    ask: str | None = "print(input('name?'))"
     prefix: str = "answer_v"
     lists_variables: bool = True
 
@@ -26,6 +27,7 @@ LANGUAGES = {
         html="IRdisplay::display_html('<b>bold</b>')",
         fail="stop('no good')",
         spin="repeat Sys.sleep(0.01)",
+        ask="cat(readline('name?'), fill = TRUE)",
     ),
     "deno": Language(
         assign="const answer_value: number = 42",
@@ -33,6 +35,7 @@ LANGUAGES = {
         html="await Deno.jupyter.display({'text/html': '<b>bold</b>'}, {raw: true})",
         fail="throw new Error('no good')",
         spin="while (true) {}",
+        ask="console.log(prompt('name?'))",
         lists_variables=False,
     ),
     "bash": Language(
@@ -41,6 +44,7 @@ LANGUAGES = {
         html="echo -n '<b>bold</b>' | displayHTML",
         fail="echo no good; false",
         spin="sleep 1000",
+        ask=None,
         prefix="echo $answer_v",
         lists_variables=False,
     ),
@@ -70,6 +74,13 @@ def test_the_life_of_a_kernel(notebook_in, kernel):
         failed = notebook.execute(language.fail)
         assert failed["status"] == "error"
         assert "no good" in failed["text"]
+
+        # Taking turns shows that an unanswered prompt leaves no answer behind for the next.
+        for name in ("Ada", "Bo", "Cy") if language.ask else ():
+            unanswered = notebook.execute(language.ask)
+            assert (unanswered["status"], unanswered["state_lost"]) == ("error", False)
+            assert 'more input than "inputs"' in unanswered["text"]
+            assert notebook.run(language.ask, inputs=[name])["stdout"] == f"{name}\n"
 
         stopped = notebook.execute(language.spin, timeout_s=0.5)
         assert (stopped["status"], stopped["state_lost"]) == ("timeout", False)
@@ -121,6 +132,7 @@ def test_r_draws_plots_and_lists_variables_without_running_the_users_code(notebo
     with notebook_in("ir") as notebook:
         (output,) = notebook.run("plot(1:3)")["outputs"]
         assert "image/png" in output["data"]
+        assert notebook.run("system('echo child')")["stdout"] == "child\n"
 
         notebook.run(
             """frame <- data.frame(a = 1:3, b = 0); words <- c('é', NA); many <- seq_len(1e9)
