@@ -1,4 +1,6 @@
+import os
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -26,22 +28,28 @@ def scripted_spec(scratch):
 
 
 @pytest.fixture(scope="session")
-def shared_lab():
-    with Scratch() as scratch:
-        add_scripted_kernel(scratch)
-        add_scripted_kernel(scratch, "by-message", interrupt_mode="message")
-        scratch.write("project/sub/a.csv", "in sub")
-        scratch.write("project/a.csv", "at the top")
-        flags = ["--mount", f"{scratch.path}/project:/project:ro"]
-        with Gateway(scratch, *flags, config={"profiles": PROFILES}) as gateway:
-            yield gateway
+def lab_of():
+    """`lab_of(user)` is that user's shared gateway, started when it is first needed."""
+    with ExitStack() as stack:
+
+        @cache
+        def open_lab(user):
+            scratch = stack.enter_context(Scratch(user))
+            add_scripted_kernel(scratch)
+            add_scripted_kernel(scratch, "by-message", interrupt_mode="message")
+            scratch.write("project/sub/a.csv", "in sub")
+            scratch.write("project/a.csv", "at the top")
+            flags = ["--mount", f"{scratch.path}/project:/project:ro"]
+            return stack.enter_context(Gateway(scratch, *flags, config={"profiles": PROFILES}))
+
+        yield lambda user=None: open_lab(user or ("root" if os.geteuid() == 0 else "ordinary"))
 
 
 @pytest.fixture
-def lab(shared_lab):
+def lab(lab_of, user):
     """A shared gateway with scripted kernels, `PROFILES`, and a project mounted at /project."""
-    yield shared_lab
-    shared_lab.check()
+    yield lab_of(user)
+    lab_of(user).check()
 
 
 @pytest.fixture
@@ -57,9 +65,9 @@ def start(lab):
 
 
 @pytest.fixture(scope="session")
-def python(shared_lab):
+def python(lab_of):
     """One ipykernel for all the tests that do it no harm."""
-    with shared_lab.start_kernel("python3") as kernel:
+    with lab_of().start_kernel("python3") as kernel:
         yield kernel
 
 

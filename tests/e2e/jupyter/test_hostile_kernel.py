@@ -7,6 +7,8 @@ import pytest
 
 from support import BUILD, wait_for
 
+pytestmark = pytest.mark.parametrize("user", ["root", "ordinary"])
+
 DEAF = """
 obeys_shutdown = False
 for number in (signal.SIGINT, signal.SIGTERM): signal.signal(number, signal.SIG_IGN)
@@ -14,11 +16,11 @@ for number in (signal.SIGINT, signal.SIGTERM): signal.signal(number, signal.SIG_
 
 
 @pytest.fixture(autouse=True)
-def bystander(python):
+def bystander(start):
+    kernel = start()
     yield
-    with python.connect() as client:
-        assert client.execute("6 * 7").result == "42"
-    assert python.model["cellblock"]["last_death"] is None
+    assert kernel.execute("say(6 * 7)").stdout == "42"
+    assert kernel.model["cellblock"]["last_death"] is None
 
 
 def test_a_bad_message_is_replaced_by_a_notice(start):

@@ -85,10 +85,11 @@ def test_a_tokens_caps_answer_429(one_lab):
             assert_capped(carol, "strict", 429, "max_sessions")
 
 
-def test_the_overall_memory_cap_answers_503(serve):
-    gateway = serve(config={"max_memory_mb": 1000})
+@pytest.mark.parametrize(("cap", "value"), [("max_memory_mb", 1000), ("max_sessions", 1)])
+def test_an_overall_cap_answers_503(serve, cap, value):
+    gateway = serve(config={cap: value})
     with gateway.start_kernel(env={"KERNEL_PROFILE": "strict"}):
-        assert_capped(gateway, "strict", 503, "max_memory_mb")
+        assert_capped(gateway, "strict", 503, cap)
 
 
 def test_no_token_reaches_a_log_or_a_command_line(lab):
