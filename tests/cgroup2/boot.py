@@ -76,11 +76,12 @@ def write_initramfs(work, unpacked, pytest_arguments):
     places = (shlex.quote(f"/new{path}") for path in shared_directories())
     pytest = [sys.executable, "-m", "pytest", "tests/cgroup2/in_guest.py", "-v", "--tb=short"]
     pytest += ["--disable-plugin-autoload", "-oaddopts=--import-mode=importlib"]
+    pytest += ["-Wignore:Unknown config option"]  # the timeout, whose plugin is left out
     pytest += ["-p", "no:cacheprovider", "--color=no", *pytest_arguments]
     command = (
         f"cd {shlex.quote(str(ROOT))}; export CI=1 PATH=/usr/bin:/usr/sbin CELLBLOCK_TIMEOUT_S=600 "
         f"CELLBLOCK_BUILD={shlex.quote(str(BUILD))}; uname -sr; {shlex.join(pytest)}; "
-        "echo guest status $?; echo o > /proc/sysrq-trigger; sleep 60"
+        "echo guest status $?; echo o > /proc/sysrq-trigger; read -r never"
     )
     mounts = "\n".join(mount.format(place, index) for index, place in enumerate(places))
     (tree / "init").write_text(INIT.format(mounts=mounts, command=shlex.quote(command)))
