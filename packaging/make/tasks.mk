@@ -60,14 +60,17 @@ test-long:
 IMAGE ?= /var/tmp/cellblock-test-image
 
 .PHONY: test-image
-test-image: $(IMAGE).complete
+test-image: | $(IMAGE)
 	@CELLBLOCK_TEST_IMAGE=$(IMAGE) $(MAKE) --no-print-directory test-e2e \
 	    ARGS="tests/e2e/security/test_image.py $(ARGS)"
 
-$(IMAGE).complete:
+# debootstrap does not follow a dependency on a virtual package, so two providers are named.
+$(IMAGE):
 	@$(SETUP) packages image
-	debootstrap --variant=minbase --include=python3-ipykernel bookworm $(IMAGE)
-	@touch $@
+	@rm -rf --one-file-system $@.partial
+	debootstrap --variant=minbase \
+	    --include=python3-ipykernel,python3-cffi-backend,libboost-regex1.74.0 bookworm $@.partial
+	@mv $@.partial $@
 
 test-sanitize:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize SANITIZE=1 test
