@@ -147,7 +147,8 @@ def _box(axes: Any, corners: Any, across: int) -> Chart | None:
     left, right = corners[:, across].min(), corners[:, across].max()
     low, high = corners[:, along].min(), corners[:, along].max()
     middle, slack = (left + right) / 2, (right - left) / 1000
-    medians, whiskers, outliers = [], [], []
+    medians, whiskers = [], []
+    outliers: list[float] = []
     for line in axes.lines:
         points = line.get_xydata()
         places, values = points[:, across], points[:, along].tolist()

@@ -16,7 +16,7 @@ const PRINT_VARIABLE = {
   python: "import os; print(os.environ.get('A', 'unset'))",
   r: "cat(Sys.getenv('A', 'unset'))",
   js: "console.log(process.env.A ?? 'unset')",
-  bash: 'printenv A || echo unset',
+  bash: "printenv A || echo unset",
 };
 
 async function checkVariables(sandbox, language) {
@@ -31,7 +31,10 @@ async function checkVariables(sandbox, language) {
 
 run({
   async running(sandbox) {
-    const first = await succeed(sandbox, "import os, sys, time; x = 6; print('é😀\\u2028'); 'a' * x");
+    const first = await succeed(
+      sandbox,
+      "import os, sys, time; x = 6; print('é😀\\u2028'); 'a' * x",
+    );
     assert.deepEqual([first.text, first.executionCount], ["aaaaaa", 1]);
     assert.deepEqual(first.logs, { stdout: ["é😀\u2028\n"], stderr: [] });
 
@@ -99,7 +102,10 @@ print('gone'); 1 / 0`;
     const all = JSON.stringify({ ...bundle, "text/csv": "a,b" });
     const shown = await result(sandbox, `display(${all}, raw=True)`);
     const names = "text html markdown latex svg png jpeg pdf json javascript".split(" ");
-    assert.deepEqual(names.map((name) => shown[name]), Object.values(bundle));
+    assert.deepEqual(
+      names.map((name) => shown[name]),
+      Object.values(bundle),
+    );
     assert.deepEqual([shown.isMainResult, shown.raw.extra], [false, { "text/csv": "a,b" }]);
 
     await succeed(sandbox, "import numpy as np, pandas as pd");
@@ -138,22 +144,48 @@ plt.axhline(7); plt.yscale('log'); plt.title('T'); plt.xlabel('Time (s)'); plt.y
     );
     assert.equal(line.x_ticks.length, line.x_tick_labels.length);
     assert.deepEqual(line.elements, [
-      { label: "up", points: [[1, 10], [2, 100]] },
-      { label: "Line 1", points: [[1, 5], [2, 5]] },
+      {
+        label: "up",
+        points: [
+          [1, 10],
+          [2, 100],
+        ],
+      },
+      {
+        label: "Line 1",
+        points: [
+          [1, 5],
+          [2, 5],
+        ],
+      },
     ]);
 
-    const scatter = await chart("plt.scatter([datetime.date(2026, 1, 2)], ['a'], c=[1]); plt.colorbar()");
-    assert.deepEqual([scatter.type, scatter.x_scale, scatter.y_scale], ["scatter", "datetime", "categorical"]);
+    const scatter = await chart(
+      "plt.scatter([datetime.date(2026, 1, 2)], ['a'], c=[1]); plt.colorbar()",
+    );
+    assert.deepEqual(
+      [scatter.type, scatter.x_scale, scatter.y_scale],
+      ["scatter", "datetime", "categorical"],
+    );
     assert.deepEqual(scatter.elements[0].points, [["2026-01-02T00:00:00+00:00", "a"]]);
-    const months = await chart("pd.Series([1, 2, 3], pd.date_range('2026', periods=3, freq='MS')).plot()");
+    const months = await chart(
+      "pd.Series([1, 2, 3], pd.date_range('2026', periods=3, freq='MS')).plot()",
+    );
     assert.deepEqual(months.elements[0].points[1], ["2026-02-01T00:00:00", 2]);
 
     const bar = (label, value, group) => ({ label, value, group });
-    const lying = await chart("plt.barh(['a', 'b'], [3, 3]); plt.xlabel('Books'); plt.ylabel('Who')");
+    const lying = await chart(
+      "plt.barh(['a', 'b'], [3, 3]); plt.xlabel('Books'); plt.ylabel('Who')",
+    );
     assert.deepEqual([lying.type, lying.x_label, lying.y_label], ["bar", "Who", "Books"]);
     assert.deepEqual(lying.elements, [bar("a", 3, "Group 0"), bar("b", 3, "Group 0")]);
     const grouped = await chart("pd.DataFrame({'p': [1, 1], 'q': [3, 4]}, ['a', 'b']).plot.bar()");
-    assert.deepEqual(grouped.elements, [bar("a", 1, "p"), bar("b", 1, "p"), bar("a", 3, "q"), bar("b", 4, "q")]);
+    assert.deepEqual(grouped.elements, [
+      bar("a", 1, "p"),
+      bar("b", 1, "p"),
+      bar("a", 3, "q"),
+      bar("b", 4, "q"),
+    ]);
 
     assert.deepEqual((await chart("plt.pie([90, 10], labels=['no', 'yes'])")).elements, [
       { label: "no", angle: 324, radius: 1 },
@@ -162,15 +194,22 @@ plt.axhline(7); plt.yscale('log'); plt.title('T'); plt.xlabel('Time (s)'); plt.y
 
     const quartiles = { min: 1, first_quartile: 2, median: 3, third_quartile: 4, max: 4 };
     for (const style of ["", "patch_artist=True, showmeans=True", "orientation='horizontal'"]) {
-      const boxes = await chart(`plt.boxplot([[1, 2, 3, 4, 50], [7, 8, 9]], tick_labels=['a', 'b'], ${style})`);
+      const boxes = await chart(
+        `plt.boxplot([[1, 2, 3, 4, 50], [7, 8, 9]], tick_labels=['a', 'b'], ${style})`,
+      );
       assert.equal(boxes.type, "box_and_whisker", style);
       assert.deepEqual(boxes.elements[0], { label: "a", ...quartiles, outliers: [50] });
       assert.deepEqual([boxes.elements[1].label, boxes.elements[1].median], ["b", 8]);
     }
 
-    const pair = await chart("_, (a, b) = plt.subplots(2); a.plot([1]); b.imshow([[1]]); plt.suptitle('S')");
+    const pair = await chart(
+      "_, (a, b) = plt.subplots(2); a.plot([1]); b.imshow([[1]]); plt.suptitle('S')",
+    );
     assert.deepEqual([pair.type, pair.title], ["superchart", "S"]);
-    assert.deepEqual(pair.elements.map(({ type }) => type), ["line", "unknown"]);
+    assert.deepEqual(
+      pair.elements.map(({ type }) => type),
+      ["line", "unknown"],
+    );
   },
 
   async language(sandbox) {

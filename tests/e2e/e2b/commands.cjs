@@ -5,10 +5,13 @@ run({
   async foreground(sandbox) {
     const { commands } = sandbox;
     const python = (await sandbox.runCode("import sys; sys.prefix")).text;
-    const done = await commands.run("python -c 'import sys; print(sys.prefix)'; pwd; echo $A >&2; cat", {
-      cwd: "/tmp",
-      envs: { A: "é" },
-    });
+    const done = await commands.run(
+      "python -c 'import sys; print(sys.prefix)'; pwd; echo $A >&2; cat",
+      {
+        cwd: "/tmp",
+        envs: { A: "é" },
+      },
+    );
     assert.deepEqual([done.stdout, done.stderr, done.exitCode], [`${python}\n/tmp\n`, "é\n", 0]);
     assert.equal((await commands.run("seq 300000")).stdout.split("\n").length, 300_001);
 
@@ -36,7 +39,10 @@ run({
     const sum = await commands.run("sha256sum", { background: true, stdin: true });
     await commands.sendStdin(sum.pid, data);
     await commands.closeStdin(sum.pid);
-    assert.equal((await sum.wait()).stdout, `${createHash("sha256").update(data).digest("hex")}  -\n`);
+    assert.equal(
+      (await sum.wait()).stdout,
+      `${createHash("sha256").update(data).digest("hex")}  -\n`,
+    );
 
     const sleep = await commands.run("sleep 600", { background: true, timeoutMs: 0 });
     await assert.rejects(commands.sendStdin(sleep.pid, "a"), /input is closed/);

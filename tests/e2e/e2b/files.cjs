@@ -6,7 +6,10 @@ const names = (entries) => entries.map(({ path }) => path.replace("/home/user/",
 run({
   async transfers({ files, commands }) {
     const written = await files.write("sub/a b.txt", "é\r\n--");
-    assert.deepEqual([written.name, written.path, written.type], ["a b.txt", "/home/user/sub/a b.txt", "file"]);
+    assert.deepEqual(
+      [written.name, written.path, written.type],
+      ["a b.txt", "/home/user/sub/a b.txt", "file"],
+    );
     assert.equal((await commands.run("cat sub/*")).stdout, "é\r\n--");
     assert.equal(await files.read("~/sub/../sub/a b.txt"), "é\r\n--");
     await assert.rejects(files.read("absent"), { name: "FileNotFoundError" });
@@ -14,13 +17,21 @@ run({
 
     const data = randomBytes(3_000_000);
     const blob = new Blob([data]);
-    const ways = { form: [blob], gzip: [blob, { gzip: true }], stream: [blob.stream(), { useOctetStream: true }] };
+    const ways = {
+      form: [blob],
+      gzip: [blob, { gzip: true }],
+      stream: [blob.stream(), { useOctetStream: true }],
+    };
     for (const [name, [content, options]] of Object.entries(ways)) {
       await files.write(name, content, options);
       assert.ok(data.equals(await files.read(name, { format: "bytes" })), name);
     }
 
-    const several = [["empty", ""], ['say "é";.txt', "1"], ["/home/user/x/y\\z", blob]];
+    const several = [
+      ["empty", ""],
+      ['say "é";.txt', "1"],
+      ["/home/user/x/y\\z", blob],
+    ];
     const entries = await files.write(several.map(([path, data]) => ({ path, data })));
     assert.deepEqual(names(entries), ["empty", 'say "é";.txt', "x/y\\z"]);
     assert.equal(await files.read("empty"), "");
@@ -71,7 +82,11 @@ run({
     const { files, commands } = sandbox;
     const watch = async (options) => {
       const seen = [];
-      const handle = await files.watchDir(".", ({ type, name }) => seen.push(`${type} ${name}`), options);
+      const handle = await files.watchDir(
+        ".",
+        ({ type, name }) => seen.push(`${type} ${name}`),
+        options,
+      );
       return { seen, handle };
     };
     const exits = [];
@@ -80,7 +95,9 @@ run({
     const deep = await watch({ recursive: true, onExit: (error) => exits.push(error) });
 
     await files.write("a", "text");
-    await commands.run("chmod 600 a; mv a b; rm b; mkdir -p new/deep; echo > new/deep/c; touch end");
+    await commands.run(
+      "chmod 600 a; mv a b; rm b; mkdir -p new/deep; echo > new/deep/c; touch end",
+    );
     await until(() => flat.seen.includes("chmod end") && deep.seen.includes("write new/deep/c"));
     assert.deepEqual(flat.seen, [
       ...["create a", "write a", "chmod a", "rename a", "create b", "remove b"],
@@ -93,7 +110,10 @@ run({
     await commands.run("echo > new/moved/d");
     await until(() => deep.seen.includes("write new/moved/d"));
 
-    await assert.rejects(files.watchDir("absent", () => {}), { name: "FileNotFoundError" });
+    await assert.rejects(
+      files.watchDir("absent", () => {}),
+      { name: "FileNotFoundError" },
+    );
     await sandbox.kill();
     await until(() => exits.length > 0);
     assert.match(exits[0].message, /sandbox has ended/);

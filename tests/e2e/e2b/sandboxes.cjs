@@ -42,7 +42,7 @@ run({
     const command = await first.commands.run("sleep 600", { background: true });
     const sleep = "print('asleep', flush=True); import time; time.sleep(600)";
     await assert.rejects(first.runCode(sleep, { onStdout }), /sandbox was killed/);
-    await assert.rejects(command.wait(), { name: "TimeoutError" });
+    await assert.rejects(command.wait(), /sandbox has ended/);
     assert.deepEqual([await killing, await first.kill()], [true, false]);
     assert.equal(await first.isRunning(), false);
     await assert.rejects(Sandbox.connect(first.sandboxId), { name: "SandboxNotFoundError" });
