@@ -101,7 +101,10 @@ static bool select_range(struct store *store, int64_t notebook_key, int64_t firs
         snprintf(runnable.id, sizeof(runnable.id), "%s", rows_text(&rows, 0));
         runnable.source.len = cell.source.len;
         runnable.source.data = buffer_take(&cell.source);
-        out->items = alloc_resize(out->items, out->count + 1, sizeof(runnable));
+        if (out->count == out->capacity) {
+            out->capacity = 2 * out->capacity + 4;
+            out->items = alloc_resize(out->items, out->capacity, sizeof(runnable));
+        }
         out->items[out->count++] = runnable;
     }
     return rows_check(&rows, err);

@@ -43,6 +43,7 @@ struct runnable_cell {
 struct runnable_cells {
     struct runnable_cell *items;
     size_t count;
+    size_t capacity;
 };
 
 void runnable_cells_clear(struct runnable_cells *cells);

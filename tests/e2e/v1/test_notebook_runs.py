@@ -49,6 +49,13 @@ def test_a_notebook_runs_whole_or_in_part(session):
     session.post("/cells/nowhere/run").expect(404)
 
 
+def test_a_run_can_be_detached(session):
+    load(session, new_code_cell("1", id="a"), new_code_cell("2", id="b"))
+    whole = session.post("/notebook/run", {"mode": "detach"}).expect(202).json["executions"]
+    one = session.post("/cells/a/run", {"mode": "detach"}).expect(202).json
+    assert [session.finished(each["id"])["text"] for each in (*whole, one)] == ["1", "2", "1"]
+
+
 def test_tags_skip_a_cell_or_let_it_raise(session):
     raises = {"tags": ["raises-exception"]}
     load(
