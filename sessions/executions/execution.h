@@ -26,10 +26,10 @@ struct execution {
     struct string_list inputs;
     size_t inputs_used;
     struct string_list env;
-    bool wants_json;
     int64_t table_rows;
     uint64_t batch;
     bool stops_batch;
+    bool wants_json;
     bool may_raise;
     char *actor;
 

@@ -1,6 +1,7 @@
 /* Frames that are taken apart must go back together as they were. */
 
 #include <assert.h>
+#include <stdint.h>
 
 #include "gateway/e2b/frames.h"
 

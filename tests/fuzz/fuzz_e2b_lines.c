@@ -1,6 +1,7 @@
 /* Whatever a kernel says, its client must get lines of ASCII that are each a JSON object. */
 
 #include <assert.h>
+#include <stdint.h>
 
 #include "gateway/e2b/code_lines.h"
 #include "protocol/base/json_check.h"

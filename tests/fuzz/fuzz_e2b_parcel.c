@@ -2,6 +2,7 @@
  * Content-Type, or "gzip". */
 
 #include <assert.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
