@@ -196,11 +196,6 @@ struct store *manager_store(const struct manager *manager)
     return manager->services.store;
 }
 
-const struct state_dir *manager_state_dir(const struct manager *manager)
-{
-    return manager->services.state;
-}
-
 struct session *manager_find_session(const struct manager *manager, const char *id)
 {
     for (size_t i = 0; i < manager->count; i++) {

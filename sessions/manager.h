@@ -69,7 +69,6 @@ void manager_announce_kernels(struct manager *manager,
                               void *context);
 
 struct store *manager_store(const struct manager *manager);
-const struct state_dir *manager_state_dir(const struct manager *manager);
 
 /* NULL if there is none. It may be ending, and anyone's: see owner_may_see. */
 struct session *manager_find_session(const struct manager *manager, const char *id);

@@ -29,7 +29,7 @@ struct binding *registry_bind(struct registry *registry, struct owner *owner, st
     return binding;
 }
 
-void registry_unbind(struct registry *registry, struct binding *binding)
+static void registry_unbind(struct registry *registry, struct binding *binding)
 {
     TAILQ_REMOVE(&registry->bindings, binding, entry);
     owner_release(binding->owner);

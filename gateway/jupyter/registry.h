@@ -72,7 +72,6 @@ struct binding *registry_find_binding(struct registry *registry, const struct ow
 /* With empty strings. */
 struct binding *registry_bind(struct registry *registry, struct owner *owner,
                               struct served *served);
-void registry_unbind(struct registry *registry, struct binding *binding);
 
 /* Waits for a kernel that was started for this request; it is deleted if the client leaves. The
  * wait's context is `served`, and its subject the binding's id, if there is a binding. */

@@ -100,11 +100,6 @@ void rows_close(struct rows *rows)
     sqlite3_clear_bindings(TAKE(rows->statement));
 }
 
-bool rows_is_null(const struct rows *rows, int column)
-{
-    return sqlite3_column_type(rows->statement, column) == SQLITE_NULL;
-}
-
 int64_t rows_int(const struct rows *rows, int column)
 {
     return sqlite3_column_int64(rows->statement, column);

@@ -80,7 +80,6 @@ void rows_close(struct rows *rows);
 #define AUTO_ROWS CLEANUP(rows_close)
 
 /* Columns of the present row, valid until the next. NULL reads as 0, NULL and no bytes. */
-bool rows_is_null(const struct rows *rows, int column);
 int64_t rows_int(const struct rows *rows, int column);
 const char *rows_text(const struct rows *rows, int column);
 struct bytes rows_bytes(const struct rows *rows, int column);
