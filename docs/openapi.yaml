@@ -24,6 +24,7 @@ tags:
   - {name: languages, externalDocs: {url: languages.md}}
   - {name: files, externalDocs: {url: files.md}}
   - {name: commands, externalDocs: {url: commands.md}}
+  - {name: operations, externalDocs: {url: operations.md}}
 
 paths:
   /v1/sessions:
@@ -1029,6 +1030,48 @@ paths:
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
         default: {$ref: "#/components/responses/Problem"}
+
+  /v1/drain:
+    get:
+      operationId: getDrain
+      tags: [operations]
+      summary: Say whether the gateway is draining
+      description: This and the two below take an admin's token.
+      responses: &drainResponses
+        "200":
+          description: The present state.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [draining, exit, sessions]
+                properties:
+                  draining: {type: boolean}
+                  exit: {type: boolean}
+                  sessions: {type: integer, description: How many are still running.}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: beginDrain
+      tags: [operations]
+      summary: Start no more sessions, and go on serving those that run
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                exit:
+                  description: Whether the gateway exits once its last session has ended.
+                  type: [boolean, "null"]
+                  default: false
+      responses: *drainResponses
+    delete:
+      operationId: endDrain
+      tags: [operations]
+      summary: Take sessions again
+      responses: *drainResponses
 
 components:
   securitySchemes:

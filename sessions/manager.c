@@ -23,6 +23,7 @@ struct manager {
     struct session **sessions; /* oldest first */
     size_t count;
     struct admission caps;
+    bool is_draining;
     void (*on_shut_down)(void *context);
     void *context;
 };
@@ -46,6 +47,8 @@ static bool has_room(const struct manager *manager, const struct owner *owner,
 {
     if (manager->on_shut_down)
         return error_set(err, ERROR_UNAVAILABLE, "the gateway is shutting down");
+    if (manager->is_draining)
+        return error_set(err, ERROR_UNAVAILABLE, "the gateway is draining, and starts no session");
     return admission_check(&manager->caps, manager->sessions, manager->count, owner,
                            limits->memory_mb, err) &&
            budgets_have_room(manager->services.budgets, err);
@@ -203,6 +206,31 @@ struct session *manager_find_session(const struct manager *manager, const char *
             return manager->sessions[i];
     }
     return NULL;
+}
+
+size_t manager_session_count(const struct manager *manager)
+{
+    return manager->count;
+}
+
+struct session *manager_session_at(const struct manager *manager, size_t index)
+{
+    return manager->sessions[index];
+}
+
+bool manager_is_ready(const struct manager *manager, struct error *err)
+{
+    return has_room(manager, NULL, &(struct limits){.memory_mb = 1}, err);
+}
+
+void manager_set_draining(struct manager *manager, bool is_draining)
+{
+    manager->is_draining = is_draining;
+}
+
+bool manager_is_draining(const struct manager *manager)
+{
+    return manager->is_draining;
 }
 
 void manager_shut_down(struct manager *manager, void (*done)(void *context), void *context)

@@ -73,6 +73,17 @@ struct store *manager_store(const struct manager *manager);
 /* NULL if there is none. It may be ending, and anyone's: see owner_may_see. */
 struct session *manager_find_session(const struct manager *manager, const char *id);
 
+/* The running sessions, oldest first. Some may be ending. */
+size_t manager_session_count(const struct manager *manager);
+struct session *manager_session_at(const struct manager *manager, size_t index);
+
+/* Whether it has room for the smallest of sessions, and if not, why. */
+bool manager_is_ready(const struct manager *manager, struct error *err);
+
+/* While draining, it refuses to start sessions, and to run stopped ones again. */
+void manager_set_draining(struct manager *manager, bool is_draining);
+bool manager_is_draining(const struct manager *manager);
+
 /* Ends every session and refuses new ones. `done` runs when the last has gone, which may be
  * before this returns. */
 void manager_shut_down(struct manager *manager, void (*done)(void *context), void *context);

@@ -198,6 +198,10 @@ static void enter(const struct router *router, const struct entry *entry, struct
         call->caller = access_check_token(router->access, call->request);
         if (!call->caller)
             return;
+        if (flags & ROUTE_ADMIN && !call->caller->is_admin) {
+            http_respond_problem(call->request, 403, "forbidden", "this takes an admin's token");
+            return;
+        }
     }
     if (!(flags & (ROUTE_JSON | ROUTE_LARGE_JSON))) {
         run(entry, call);
@@ -219,8 +223,6 @@ void router_dispatch(struct http_request *request, void *context)
     AUTO_BUFFER struct buffer allowed = {0};
 
     log_debug(NULL, "%s %s", method, http_request_path(request));
-    if (!access_check_source(router->access, request))
-        return;
     for (const struct entry *entry = router->entries; entry < router->entries + router->count;
          entry++) {
         struct call call = {.request = request, .front = entry->front};
@@ -228,11 +230,15 @@ void router_dispatch(struct http_request *request, void *context)
         if (!match(entry, &call))
             continue;
         if (strcmp(entry->route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0) {
-            enter(router, entry, &call);
+            if (entry->route->flags & ROUTE_ANY_HOST ||
+                access_check_source(router->access, request))
+                enter(router, entry, &call);
             return;
         }
         buffer_format(&allowed, "%s%s", allowed.len > 0 ? ", " : "", entry->route->method);
     }
+    if (!access_check_source(router->access, request))
+        return;
     if (allowed.len == 0) {
         http_respond_problem(request, 404, "not_found", "there is no route %.256s",
                              http_request_path(request));

@@ -7,6 +7,7 @@
 #include "gateway/e2b/front.h"
 #include "gateway/jupyter/front.h"
 #include "gateway/mcp/http.h"
+#include "gateway/operations/front.h"
 #include "gateway/v1/front.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
@@ -20,6 +21,7 @@ struct gateway {
     struct v1 *v1;
     struct e2b *e2b;
     struct mcp *mcp;
+    struct operations *operations;
     struct http_server *server;
 };
 
@@ -63,6 +65,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
                                                        .default_kernel = config->default_kernel,
                                                        .keepalive_s = config->v1.keepalive_s});
     mcp_http_add_routes(gateway->mcp, gateway->router);
+    gateway->operations = operations_front_new(runtime, gateway->router);
 
     config->http.on_request = router_dispatch;
     config->http.context = gateway->router;
@@ -80,6 +83,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
 
 static void close_gateway(struct gateway *gateway)
 {
+    operations_front_free(gateway->operations);
     mcp_front_free(gateway->mcp);
     http_server_free(gateway->server);
     e2b_front_free(gateway->e2b);
