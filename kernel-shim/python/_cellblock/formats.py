@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Callable
 from typing import Any
 
@@ -30,9 +31,13 @@ class _Plain:
         if isinstance(value, dict):
             pairs = ((self.convert(key, depth + 1), item) for key, item in value.items())
             return {as_text(key): self.convert(item, depth + 1) for key, item in pairs}
-        if isinstance(value, (list, tuple)) or (_is_array(value) and value.ndim > 0):
+        if isinstance(value, (list, tuple, set, frozenset)) or (
+            _is_array(value) and value.ndim > 0
+        ):
             return [self.convert(item, depth + 1) for item in value]
 
+        if isinstance(value, (bytes, bytearray)):
+            value = base64.b64encode(value[:MAX_CHARACTERS]).decode()
         plain = value if isinstance(value, str) else to_json(value)
         if isinstance(plain, str):
             self._characters_left -= len(plain)
@@ -60,7 +65,7 @@ def _chart(result: Any) -> object:
 
 
 def _value(result: Any) -> object:
-    return result if isinstance(result, (list, dict)) else None
+    return result if isinstance(result, (list, dict)) and len(result) <= MAX_VALUES else None
 
 
 def _attempt(extract: Callable[[Any], object], result: object) -> Any:

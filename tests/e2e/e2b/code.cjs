@@ -111,6 +111,8 @@ print('gone'); 1 / 0`;
     await succeed(sandbox, "import numpy as np, pandas as pd");
     const value = await result(sandbox, "{'a': np.arange(2), 3: (float('nan'), 'x' * 20_000)}");
     assert.deepEqual(value.json, { a: [0, 1], 3: [null, "x".repeat(20_000)] });
+    const [members, bytes] = (await result(sandbox, "[set(range(2000)), bytes(30_000)]")).json;
+    assert.deepEqual([members.length, bytes], [2000, "A".repeat(40_000)]);
     const frame = await result(
       sandbox,
       "pd.DataFrame({'n': [1, 2], 'x': [0.5, None], 'day': pd.to_datetime(['2026-01-02', None])})",

@@ -7,6 +7,7 @@ import json
 import struct
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -197,6 +198,16 @@ def test_a_polled_watcher(sandbox):
     for each in [watcher, *more]:
         rpc(sandbox, "RemoveWatcher", **each).expect(200)
     rpc(sandbox, "GetWatcherEvents", **watcher).expect(404)
+
+
+def test_a_watcher_that_falls_behind_says_so(sandbox):
+    queue = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    sandbox.execute("import os; os.makedirs('flood/0'); os.mkdir('flood/1')")
+    watcher = rpc(sandbox, "CreateWatcher", path="flood").expect(200).json
+    sandbox.execute(f"for n in range({queue + 1}): os.utime(f'flood/{{n % 2}}')")
+    while (response := rpc(sandbox, "GetWatcherEvents", **watcher)).status == 200:
+        assert response.json["events"]
+    assert response.expect(429).json["code"] == "resource_exhausted"
 
 
 def test_a_watch_follows_no_link_out_of_the_workspace(sandbox, scratch):
