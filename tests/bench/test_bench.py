@@ -1,3 +1,5 @@
+"""Whether a target holds depends on the machine, so that is not asserted."""
+
 import re
 import sys
 
@@ -6,22 +8,21 @@ import pytest
 from support import BUILD, ROOT, Scratch
 
 
-@pytest.mark.parametrize(
-    "choice",
-    [
-        ["--only=round-trip", "--only=execute", "--only=memory"],
-        pytest.param([], marks=pytest.mark.long),
-    ],
-    ids=["targets", "everything"],
-)
-def test_the_benchmark_reports_every_route_and_target(choice):
-    """Whether a target holds depends on the machine, so that is not asserted."""
+def bench(*flags):
     env = {"PYTHONPATH": ROOT / "tests", "CELLBLOCK_BUILD": BUILD}
     with Scratch() as scratch:
-        table = scratch.run(
-            sys.executable, "-m", "bench", "--scale=0.01", *choice, env=env, timeout=170
-        ).stdout
+        argv = [sys.executable, "-m", "bench", "--scale=0.01", *flags]
+        return scratch.run(*argv, env=env, timeout=170).stdout
+
+
+def test_the_benchmark_reports_every_route():
+    table = bench("--only=round-trip", "--only=memory")
     assert re.search(r"round trip, median.*?(\| [\d.]+ +){5}\| at most", table)
+    assert re.search(r"Idle server.*under 15: (holds|MISSED)", table)
+
+
+@pytest.mark.long
+def test_every_measure_runs():
+    table = bench()
     assert len(re.findall(r"/execute, .*at most 1.25 x direct", table)) == 3
     assert re.search(r"MCP run_code, times /v1.*under 1.25: (holds|MISSED)", table)
-    assert re.search(r"Idle server.*under 15: (holds|MISSED)", table)
