@@ -30,6 +30,7 @@ static const char *const keys[] = {
     "disk_reserve_mb",
     "keepalive_s",
     "listen",
+    "log_format",
     "log_level",
     "max_connections",
     "max_memory_mb",
@@ -213,16 +214,27 @@ static bool read_v1(struct config *config, struct error *err)
 
 static bool read_logging(struct config *config, struct error *err)
 {
-    const char *name = NULL;
+    const char *format = "text";
     enum log_level level;
 
-    if (!json_field_string(config->json, "log_level", &name, err))
+    if (!json_field_string(config->json, "log_level", &config->log_level, err) ||
+        !json_field_string(config->json, "log_format", &format, err))
         return false;
-    if (name && !log_level_parse(name, &level))
+    if (config->log_level && !log_level_parse(config->log_level, &level))
         return error_set(err, ERROR_INVALID, "\"log_level\" must be debug, info, warning or error");
-    if (name)
-        log_set_level(level);
-    return true;
+    config->logs_json = strcmp(format, "json") == 0;
+    return config->logs_json || strcmp(format, "text") == 0 ||
+           error_set(err, ERROR_INVALID, "\"log_format\" must be text or json");
+}
+
+void config_set_up_log(const struct config *config, enum log_level usual)
+{
+    enum log_level level = usual;
+
+    if (config->log_level)
+        log_level_parse(config->log_level, &level);
+    log_set_level(level);
+    log_set_json(config->logs_json);
 }
 
 static bool read_sections(struct config *config, const char *base, struct error *err)

@@ -4,6 +4,7 @@
 #include "gateway/http/server.h"
 #include "gateway/jupyter/options.h"
 #include "gateway/v1/options.h"
+#include "protocol/base/log.h"
 #include "sessions/audit/journal.h"
 #include "sessions/manager.h"
 
@@ -13,6 +14,8 @@ struct config {
     json_t *json; /* owns the strings below */
     const char *token;
     const char *base_url;
+    const char *log_level; /* or NULL */
+    bool logs_json;
     const char *default_kernel;
     struct profiles profiles;
     struct string_list secrets;
@@ -35,9 +38,11 @@ struct config_sources {
     void *context;
 };
 
-/* Also sets the log level. */
 struct config *config_load(const struct config_sources *sources, struct error *err);
 void config_free(struct config *config);
+
+/* Sets the log's format and level; the level is `usual` unless the config names one. */
+void config_set_up_log(const struct config *config, enum log_level usual);
 
 /* $XDG_STATE_HOME/cellblock. The caller frees it. */
 char *config_default_state_dir(void);

@@ -155,6 +155,7 @@ static void note_death(struct kernel *kernel, const struct death *death)
     if (kernel->phase == PHASE_RUNNING && clock_now_ms() - kernel->ready_at_ms > STABLE_MS)
         kernel->crashes = 0;
     kernel->crashes++;
+    meters_count_death(&session_services(kernel->session)->meters, death->reason);
     kernel->death = *death;
     kernel->is_dying = kernel->death_untold = true;
     log_warning(session_id(kernel->session), "kernel %s died: %s", kernel->id, death->text);

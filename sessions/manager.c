@@ -75,6 +75,7 @@ static struct session *run(struct manager *manager, const struct session_request
         manager->sessions =
             alloc_resize(manager->sessions, manager->count + 1, sizeof(struct session *));
         manager->sessions[manager->count++] = session;
+        manager->services.meters.sessions_started++;
     }
     return session;
 }
@@ -199,6 +200,11 @@ struct store *manager_store(const struct manager *manager)
     return manager->services.store;
 }
 
+const struct state_dir *manager_state_dir(const struct manager *manager)
+{
+    return manager->services.state;
+}
+
 struct session *manager_find_session(const struct manager *manager, const char *id)
 {
     for (size_t i = 0; i < manager->count; i++) {
@@ -221,6 +227,11 @@ struct session *manager_session_at(const struct manager *manager, size_t index)
 bool manager_is_ready(const struct manager *manager, struct error *err)
 {
     return has_room(manager, NULL, &(struct limits){.memory_mb = 1}, err);
+}
+
+const struct meters *manager_meters(const struct manager *manager)
+{
+    return &manager->services.meters;
 }
 
 void manager_set_draining(struct manager *manager, bool is_draining)
@@ -268,20 +279,38 @@ static bool settle_ids(struct services *services, struct error *err)
     return host_ids_settle(&services->host_ids, geteuid(), buffer_bytes(&map).data, err);
 }
 
+static void add_secrets(struct string_list *secrets, const struct string_list *paths)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        secrets_add(secrets, paths->items[i]);
+}
+
 static bool guard_secrets(struct services *services, const struct manager_options *options,
                           struct error *err)
 {
     secrets_add(&services->secrets, services->state->path);
-    for (size_t i = 0; i < options->secrets->count; i++)
-        secrets_add(&services->secrets, options->secrets->items[i]);
-    for (size_t i = 0; i < options->profiles->count; i++) {
-        const struct profile *profile = options->profiles->items[i];
+    add_secrets(&services->secrets, options->secrets);
+    return secrets_check_profiles(&services->secrets, options->profiles, err);
+}
 
-        if (!secrets_check(&services->secrets, &profile->mounts, err) ||
-            !secrets_check_path(&services->secrets, profile->root, err))
-            return false;
+bool manager_check_profiles(const struct manager *manager, const struct profiles *profiles,
+                            const struct string_list *secrets, struct error *err)
+{
+    AUTO_STRINGS struct string_list all = {0};
+
+    string_list_extend(&all, &manager->services.secrets);
+    add_secrets(&all, secrets);
+    for (size_t i = 0; i < manager->count; i++) {
+        if (!secrets_check_profile(&all, session_profile(manager->sessions[i]), err))
+            return error_wrap(err, "session %s is running", session_id(manager->sessions[i]));
     }
-    return true;
+    return secrets_check_profiles(&all, profiles, err);
+}
+
+void manager_take_profiles(struct manager *manager, const struct profiles *profiles,
+                           const struct string_list *secrets)
+{
+    add_secrets(&manager->services.secrets, secrets);
 }
 
 static bool open_services(struct services *services, const struct manager_options *options,

@@ -2,6 +2,7 @@
 
 #include "sessions/budget/budgets.h"
 #include "sessions/host_ids.h"
+#include "sessions/meters.h"
 #include "sessions/owner.h"
 #include "sessions/session.h"
 
@@ -69,6 +70,7 @@ void manager_announce_kernels(struct manager *manager,
                               void *context);
 
 struct store *manager_store(const struct manager *manager);
+const struct state_dir *manager_state_dir(const struct manager *manager);
 
 /* NULL if there is none. It may be ending, and anyone's: see owner_may_see. */
 struct session *manager_find_session(const struct manager *manager, const char *id);
@@ -79,6 +81,15 @@ struct session *manager_session_at(const struct manager *manager, size_t index);
 
 /* Whether it has room for the smallest of sessions, and if not, why. */
 bool manager_is_ready(const struct manager *manager, struct error *err);
+
+const struct meters *manager_meters(const struct manager *manager);
+
+/* For a new config. The first fails if a jail, new or running, would hold one of the secrets, new
+ * or old. Sessions that are running keep the profile that they started with. */
+bool manager_check_profiles(const struct manager *manager, const struct profiles *profiles,
+                            const struct string_list *secrets, struct error *err);
+void manager_take_profiles(struct manager *manager, const struct profiles *profiles,
+                           const struct string_list *secrets);
 
 /* While draining, it refuses to start sessions, and to run stopped ones again. */
 void manager_set_draining(struct manager *manager, bool is_draining);

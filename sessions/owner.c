@@ -15,6 +15,18 @@ struct owner *owner_new(const char *name, bool is_admin)
     return owner;
 }
 
+void owner_update(struct owner *owner, const struct owner *model)
+{
+    struct owner updated = *model;
+
+    updated.references = owner->references;
+    updated.name = owner->name;
+    updated.profiles = (struct string_list){0};
+    string_list_extend(&updated.profiles, &model->profiles);
+    string_list_clear(&owner->profiles);
+    *owner = updated;
+}
+
 struct owner *owner_retain(struct owner *owner)
 {
     if (owner)

@@ -5,12 +5,14 @@
 /* The gateway's own token, and local commands, go by this name. */
 #define OWNER_ADMIN "admin"
 
-/* Whoever holds one token. It does not change once it is shared. Wherever a function takes an
+/* Whoever holds one token. A reload of the config changes it in place. Wherever a function takes an
  * owner, NULL stands for the admin. */
 struct owner {
     size_t references;
     char *name;
     bool is_admin;               /* sees everyone's sessions */
+    bool is_monitor;             /* reads the metrics, and nothing else */
+    bool is_revoked;             /* its token has left the config */
     struct string_list profiles; /* those it may use; empty for all */
     int64_t max_sessions;        /* 0 for no cap of its own */
     int64_t max_memory_mb;       /* over its sessions' limits; 0 for no cap of its own */
@@ -18,6 +20,9 @@ struct owner {
 
 /* With one reference, every profile and no caps. */
 struct owner *owner_new(const char *name, bool is_admin);
+
+/* Gives `owner` the rights and caps of `model`. */
+void owner_update(struct owner *owner, const struct owner *model);
 
 /* Both accept NULL. */
 struct owner *owner_retain(struct owner *owner);

@@ -23,7 +23,7 @@ void secrets_add(struct string_list *secrets, const char *path)
 {
     AUTO_FREE char *real = path ? real_place(path) : NULL;
 
-    if (real)
+    if (real && !string_list_has(secrets, real))
         string_list_add(secrets, real);
 }
 
@@ -52,4 +52,21 @@ bool secrets_check(const struct string_list *secrets, const struct jail_mounts *
             return false;
     }
     return secrets_check_path(secrets, "/usr", err);
+}
+
+bool secrets_check_profile(const struct string_list *secrets, const struct profile *profile,
+                           struct error *err)
+{
+    return secrets_check(secrets, &profile->mounts, err) &&
+           secrets_check_path(secrets, profile->root, err);
+}
+
+bool secrets_check_profiles(const struct string_list *secrets, const struct profiles *profiles,
+                            struct error *err)
+{
+    for (size_t i = 0; i < profiles->count; i++) {
+        if (!secrets_check_profile(secrets, profiles->items[i], err))
+            return false;
+    }
+    return true;
 }

@@ -2,6 +2,7 @@
 
 #include "protocol/base/string_list.h"
 #include "protocol/jail_plan.h"
+#include "sessions/profile.h"
 
 /* Paths that no jail may hold: the state directory, tokens, a TLS key, the audit log. */
 
@@ -15,3 +16,9 @@ bool secrets_check_path(const struct string_list *secrets, const char *path, str
  * directories, which every jail holds. */
 bool secrets_check(const struct string_list *secrets, const struct jail_mounts *mounts,
                    struct error *err);
+
+/* Both of those, for a profile's mounts and root. */
+bool secrets_check_profile(const struct string_list *secrets, const struct profile *profile,
+                           struct error *err);
+bool secrets_check_profiles(const struct string_list *secrets, const struct profiles *profiles,
+                            struct error *err);

@@ -7,6 +7,7 @@
 #include "sessions/gate.h"
 #include "sessions/host_ids.h"
 #include "sessions/janitor.h"
+#include "sessions/meters.h"
 #include "sessions/notebook/import.h"
 #include "sessions/state_dir.h"
 #include "sessions/workspace/changes.h"
@@ -26,6 +27,7 @@ struct services {
     struct budgets *budgets;
     struct workspaces *workspaces;
     struct rosters rosters;
+    struct meters meters;
     struct host_ids host_ids;
     struct string_list secrets; /* real paths that no jail may hold */
     size_t max_crowd;           /* kernels that may be starting or waiting to */

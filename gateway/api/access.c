@@ -105,7 +105,16 @@ struct owner *access_find_owner(const struct access_options *options, const char
 {
     if (options->allow_anonymous)
         return keyring_find_by_name(&options->keyring, OWNER_ADMIN);
-    return token ? keyring_find(&options->keyring, token) : NULL;
+
+    struct owner *owner = token ? keyring_find(&options->keyring, token) : NULL;
+    return owner && !owner->is_monitor ? owner : NULL;
+}
+
+static bool is_monitors(const struct access_options *options, const char *token)
+{
+    const struct owner *owner = token ? keyring_find(&options->keyring, token) : NULL;
+
+    return owner && owner->is_monitor;
 }
 
 struct owner *access_check_token(const struct access_options *options, struct http_request *request)
@@ -115,10 +124,29 @@ struct owner *access_check_token(const struct access_options *options, struct ht
 
     if (owner)
         return owner;
+    if (is_monitors(options, token)) {
+        http_respond_problem(request, 403, "forbidden", "this token reads only /metrics");
+        return NULL;
+    }
     access_record_failure(request, token != NULL);
     http_response_header(request, "WWW-Authenticate", "Bearer realm=\"cellblock\"");
     http_respond_problem(request, 401, "unauthorized", "%s",
                          token ? "the token is wrong"
                                : "a token is needed: send \"Authorization: token TOKEN\"");
     return NULL;
+}
+
+bool access_check_monitor(const struct access_options *options, struct http_request *request)
+{
+    /* A token proves that no web page sent this, so only without one does its source matter. */
+    if (options->allow_anonymous)
+        return access_check_source(options, request);
+    if (is_monitors(options, presented_token(request)))
+        return true;
+
+    const struct owner *owner = access_check_token(options, request);
+    if (owner && !owner->is_admin)
+        http_respond_problem(request, 403, "forbidden",
+                             "this takes an admin's token, or one with \"metrics_only\"");
+    return owner && owner->is_admin;
 }

@@ -24,7 +24,10 @@ bool access_check_source(const struct access_options *options, struct http_reque
 struct owner *access_check_token(const struct access_options *options,
                                  struct http_request *request);
 
-/* The two halves of that, for a protocol that carries tokens elsewhere. Neither answers. `token` is
- * NULL if there was none. */
+/* Admits an admin's token, or one that is only for the metrics. */
+bool access_check_monitor(const struct access_options *options, struct http_request *request);
+
+/* The two halves of access_check_token, for a protocol that carries tokens elsewhere. Neither
+ * answers. `token` is NULL if there was none. */
 struct owner *access_find_owner(const struct access_options *options, const char *token);
 void access_record_failure(const struct http_request *request, bool had_token);

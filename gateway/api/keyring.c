@@ -28,24 +28,43 @@ static struct key cut_key(const char *token, struct owner *owner)
 }
 
 /* Compares digests, so that the time taken shows neither a token nor its length. */
+static bool are_alike(const struct key *one, const struct key *other)
+{
+    return sodium_memcmp(one->digest, other->digest, sizeof(one->digest)) == 0;
+}
+
 struct owner *keyring_find(const struct keyring *ring, const char *token)
 {
     struct key presented = cut_key(token, NULL);
 
     for (size_t i = 0; i < ring->count; i++) {
-        if (sodium_memcmp(ring->keys[i].digest, presented.digest, sizeof(presented.digest)) == 0)
+        if (are_alike(&ring->keys[i], &presented) && !ring->keys[i].owner->is_revoked)
             return ring->keys[i].owner;
+    }
+    return NULL;
+}
+
+static const struct key *find_key(const struct keyring *ring, const char *name)
+{
+    for (size_t i = 0; i < ring->count; i++) {
+        if (strcmp(ring->keys[i].owner->name, name) == 0)
+            return &ring->keys[i];
     }
     return NULL;
 }
 
 struct owner *keyring_find_by_name(const struct keyring *ring, const char *name)
 {
-    for (size_t i = 0; i < ring->count; i++) {
-        if (strcmp(ring->keys[i].owner->name, name) == 0)
-            return ring->keys[i].owner;
-    }
-    return NULL;
+    const struct key *key = find_key(ring, name);
+
+    return key ? key->owner : NULL;
+}
+
+static void append(struct keyring *ring, struct key key)
+{
+    owner_retain(key.owner);
+    ring->keys = alloc_resize(ring->keys, ring->count + 1, sizeof(key));
+    ring->keys[ring->count++] = key;
 }
 
 static bool add(struct keyring *ring, const char *token, struct owner *owner, struct error *err)
@@ -56,8 +75,7 @@ static bool add(struct keyring *ring, const char *token, struct owner *owner, st
         return error_set(err, ERROR_INVALID, "\"%s\" and \"%s\" have the same token", holder->name,
                          owner->name);
     }
-    ring->keys = alloc_resize(ring->keys, ring->count + 1, sizeof(*ring->keys));
-    ring->keys[ring->count++] = cut_key(token, owner_retain(owner));
+    append(ring, cut_key(token, owner));
     return true;
 }
 
@@ -89,10 +107,13 @@ static bool read_rights(struct owner *owner, const json_t *json, const struct pr
                         struct error *err)
 {
     if (!json_field_bool(json, "admin", &owner->is_admin, err) ||
+        !json_field_bool(json, "metrics_only", &owner->is_monitor, err) ||
         !json_field_integer(json, "max_sessions", 1, INT32_MAX, &owner->max_sessions, err) ||
         !json_field_integer(json, "max_memory_mb", 1, INT32_MAX, &owner->max_memory_mb, err) ||
         !json_field_strings(json, "profiles", &owner->profiles, err))
         return false;
+    if (owner->is_admin && owner->is_monitor)
+        return error_set(err, ERROR_INVALID, "\"metrics_only\" rules out \"admin\"");
     if (json_is_array(json_object_get(json, "profiles")) && owner->profiles.count == 0)
         return error_set(err, ERROR_INVALID, "\"profiles\" is empty: leave it out to allow all");
     for (size_t i = 0; i < owner->profiles.count; i++) {
@@ -122,8 +143,9 @@ static bool read_token(struct token *token, const json_t *json, const char *base
 static bool read_entry(struct keyring *ring, json_t *json, const struct keyring_source *source,
                        struct string_list *secrets, struct error *err)
 {
-    static const char *const keys[] = {"name",     "token",        "token_file",    "admin",
-                                       "profiles", "max_sessions", "max_memory_mb", NULL};
+    static const char *const keys[] = {"name",          "token",        "token_file",
+                                       "admin",         "profiles",     "max_sessions",
+                                       "max_memory_mb", "metrics_only", NULL};
     CLEANUP(token_clear) struct token token = {0};
     const char *name = NULL;
 
@@ -155,6 +177,35 @@ bool keyring_read(struct keyring *ring, const struct keyring_source *source,
             return error_wrap(err, "\"tokens\"[%zu]", index);
     }
     return true;
+}
+
+/* Returns whether its holder has lost anything. `fresh` is NULL if the name has gone. */
+static bool update_key(struct key *key, const struct key *fresh)
+{
+    struct owner *owner = key->owner;
+    bool loses = !owner->is_revoked &&
+                 (!fresh || !are_alike(key, fresh) || owner->is_admin > fresh->owner->is_admin ||
+                  owner->is_monitor < fresh->owner->is_monitor);
+
+    owner->is_revoked = true;
+    if (fresh) {
+        memcpy(key->digest, fresh->digest, sizeof(key->digest));
+        owner_update(owner, fresh->owner);
+    }
+    return loses;
+}
+
+void keyring_update(struct keyring *ring, const struct keyring *fresh,
+                    void (*on_loss)(const struct owner *owner, void *context), void *context)
+{
+    for (struct key *key = ring->keys; key < ring->keys + ring->count; key++) {
+        if (update_key(key, find_key(fresh, key->owner->name)))
+            on_loss(key->owner, context);
+    }
+    for (size_t i = 0; i < fresh->count; i++) {
+        if (!find_key(ring, fresh->keys[i].owner->name))
+            append(ring, fresh->keys[i]);
+    }
 }
 
 void keyring_clear(struct keyring *ring)

@@ -24,8 +24,14 @@ bool keyring_read(struct keyring *ring, const struct keyring_source *source,
 /* Adds the gateway's own token. */
 bool keyring_add_admin(struct keyring *ring, const char *token, struct error *err);
 
+/* Makes `ring` accept what `fresh` does. An owner stays the same object for as long as the ring
+ * lasts, even once it is revoked. `on_loss` is told of each whose token no longer opens all that it
+ * did. */
+void keyring_update(struct keyring *ring, const struct keyring *fresh,
+                    void (*on_loss)(const struct owner *owner, void *context), void *context);
+
 void keyring_clear(struct keyring *ring);
 
-/* Each result is borrowed, and NULL if there is none. */
+/* Each result is borrowed, and NULL if there is none. Only the second finds a revoked owner. */
 struct owner *keyring_find(const struct keyring *ring, const char *token);
 struct owner *keyring_find_by_name(const struct keyring *ring, const char *name);

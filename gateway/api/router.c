@@ -8,6 +8,7 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
 #include "protocol/base/path.h"
+#include "protocol/base/uuid.h"
 
 /* jansson may need eighty times the size of what it parses, if that is all brackets and commas.
  * Strings cost little more than their size, so a large body may hold only so much else. */
@@ -124,6 +125,14 @@ static bool join_path(const struct entry *entry, const struct http_request *requ
     return true;
 }
 
+/* For the log. */
+static const char *session_named(const struct route *route, const char *const *params)
+{
+    bool names_one = bytes_starts_with(bytes_of(route->pattern), "/v1/sessions/{");
+
+    return names_one && uuid_is_valid(params[0]) ? params[0] : NULL;
+}
+
 static void run(const struct entry *entry, struct call *call)
 {
     const struct route *route = entry->route;
@@ -136,7 +145,8 @@ static void run(const struct entry *entry, struct call *call)
             return;
     }
     if (err.kind == ERROR_FAILED)
-        log_error(NULL, "%s %s: %s", route->method, route->pattern, err.message);
+        log_error(session_named(route, call->params), "%s %s: %s", route->method, route->pattern,
+                  err.message);
     http_respond_error(call->request, &err);
 }
 
@@ -203,6 +213,7 @@ static void enter(const struct router *router, const struct entry *entry, struct
             return;
         }
     }
+    http_request_tag_connection(call->request, call->caller);
     if (!(flags & (ROUTE_JSON | ROUTE_LARGE_JSON))) {
         run(entry, call);
         return;

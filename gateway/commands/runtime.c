@@ -71,11 +71,11 @@ static char *choose_private_state(struct config *config)
 bool runtime_open(struct runtime *runtime, const struct config_sources *sources,
                   enum runtime_state state, struct error *err)
 {
-    if (state == RUNTIME_PRIVATE_STATE)
-        log_set_level(LOG_LEVEL_WARNING);
     runtime->config = config_load(sources, err);
     if (!runtime->config)
         return false;
+    config_set_up_log(runtime->config,
+                      state == RUNTIME_PRIVATE_STATE ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO);
 
     struct manager_options options = runtime->config->manager;
     if (state == RUNTIME_PRIVATE_STATE) {
@@ -96,6 +96,14 @@ void runtime_on_interrupt(struct runtime *runtime, void (*interrupted)(void *con
     struct watch *previous = runtime->signals[0];
 
     runtime->signals[0] = watch_signal(runtime->loop, SIGINT, interrupted, context);
+    watch_free(previous);
+}
+
+void runtime_on_hangup(struct runtime *runtime, void (*hung_up)(void *context), void *context)
+{
+    struct watch *previous = runtime->signals[2];
+
+    runtime->signals[2] = watch_signal(runtime->loop, SIGHUP, hung_up, context);
     watch_free(previous);
 }
 

@@ -25,6 +25,9 @@ bool runtime_open(struct runtime *runtime, const struct config_sources *sources,
 void runtime_on_interrupt(struct runtime *runtime, void (*interrupted)(void *context),
                           void *context);
 
+/* And SIGHUP. */
+void runtime_on_hangup(struct runtime *runtime, void (*hung_up)(void *context), void *context);
+
 /* Runs the loop until the runtime is stopped and its last session has ended. */
 void runtime_run(struct runtime *runtime);
 

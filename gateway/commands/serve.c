@@ -65,13 +65,13 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
                                                        .default_kernel = config->default_kernel,
                                                        .keepalive_s = config->v1.keepalive_s});
     mcp_http_add_routes(gateway->mcp, gateway->router);
-    gateway->operations = operations_front_new(runtime, gateway->router);
 
     config->http.on_request = router_dispatch;
     config->http.context = gateway->router;
     gateway->server = http_server_new(runtime->loop, &config->http, err);
     if (!gateway->server)
         return false;
+    gateway->operations = operations_front_new(runtime, sources, gateway->server, gateway->router);
 
     const char *address = http_server_address(gateway->server);
     config->access.loopback =
@@ -111,7 +111,7 @@ int command_serve(int argc, char **argv)
     AUTO_STRINGS struct string_list mounts = {0};
     struct config_sources sources = {.mounts = &mounts};
     struct {
-        const char *listen, *state_dir, *base_url, *tls_cert, *tls_key, *log_level;
+        const char *listen, *state_dir, *base_url, *tls_cert, *tls_key, *log_level, *log_format;
     } given = {0};
     const struct flag flags[] = {
         {"listen", 0, "ADDRESS", "HOST:PORT or unix:PATH (127.0.0.1:9888)", .value = &given.listen},
@@ -125,6 +125,7 @@ int command_serve(int argc, char **argv)
         {"tls-key", 0, "FILE", "And this PEM key", .value = &given.tls_key},
         {"log-level", 0, "LEVEL", "debug, info, warning or error (info)",
          .value = &given.log_level},
+        {"log-format", 0, "FORMAT", "text or json (text)", .value = &given.log_format},
         {0},
     };
     const struct usage usage = {
@@ -142,8 +143,9 @@ int command_serve(int argc, char **argv)
                       ? json_pack("{ss* ss*}", "cert", given.tls_cert, "key", given.tls_key)
                       : NULL;
     AUTO_JSON json_t *overrides =
-        json_pack("{ss* ss* ss* ss* so*}", "listen", given.listen, "state_dir", given.state_dir,
-                  "base_url", given.base_url, "log_level", given.log_level, "tls", tls);
+        json_pack("{ss* ss* ss* ss* ss* so*}", "listen", given.listen, "state_dir", given.state_dir,
+                  "base_url", given.base_url, "log_level", given.log_level, "log_format",
+                  given.log_format, "tls", tls);
     if (!overrides)
         return cli_misuse(argv[0], "an option's value is not UTF-8");
     sources.overrides = overrides;

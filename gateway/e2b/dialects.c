@@ -80,6 +80,8 @@ static bool enter(struct call *call, struct lease *lease)
 {
     struct error err;
 
+    if (lease && (lease->owner->is_revoked || lease->owner->is_monitor))
+        return turn_away(call, true, "the key that made this sandbox has been revoked");
     if (!lease || !lease_session(lease)) {
         http_respond_problem(call->request, 502, "not_running", "the sandbox %s",
                              lease ? "is paused" : "was not found");

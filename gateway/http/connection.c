@@ -98,6 +98,8 @@ static void write_answer(struct http_connection *connection, const struct http_a
     AUTO_BUFFER struct buffer head = {0};
     bool only_head = connection->request && strcmp(connection->request->head.method, "HEAD") == 0;
 
+    if (connection->options->answer_counts)
+        connection->options->answer_counts[answer->status / 100 % (HTTP_STATUS_CLASSES + 1)]++;
     http_answer_format_head(&head, answer, headers);
     write_head(connection, buffer_bytes(&head));
     if (!only_head && http_status_has_body(answer->status))
@@ -498,7 +500,7 @@ struct socket *http_connection_upgrade(struct http_request *request)
     return socket;
 }
 
-int http_connection_fd(const struct http_connection *connection)
+struct socket *http_connection_socket(const struct http_connection *connection)
 {
-    return socket_fd(connection->socket);
+    return connection->socket;
 }

@@ -51,5 +51,5 @@ void http_connection_end_stream(struct http_connection *connection, bool is_comp
 /* Answers 101 to a request without a body, frees it, and hands the socket to the caller. */
 struct socket *http_connection_upgrade(struct http_request *request);
 
-/* As socket_fd. */
-int http_connection_fd(const struct http_connection *connection);
+/* Borrowed. */
+struct socket *http_connection_socket(const struct http_connection *connection);

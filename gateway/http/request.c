@@ -44,7 +44,7 @@ char *http_request_peer(const struct http_request *request)
     socklen_t len = sizeof(peer);
     struct egress_address address;
 
-    if (getpeername(http_connection_fd(request->connection), &peer.any, &len) < 0 ||
+    if (getpeername(socket_fd(http_connection_socket(request->connection)), &peer.any, &len) < 0 ||
         !egress_address_from_sockaddr(&peer.any, &address))
         return NULL;
     return alloc_string(egress_address_format(&address).text);
@@ -97,4 +97,9 @@ void http_request_on_cancel(struct http_request *request, void (*cancelled)(void
 {
     request->on_cancel = cancelled;
     request->cancel_context = context;
+}
+
+void http_request_tag_connection(struct http_request *request, const void *tag)
+{
+    socket_set_tag(http_connection_socket(request->connection), tag);
 }

@@ -30,6 +30,9 @@ const char *http_request_header(const struct http_request *request, const char *
 /* The client's IP address, which the caller frees; NULL on a unix socket. */
 char *http_request_peer(const struct http_request *request);
 
+/* For http_server_close_tagged. The tag lasts, through streams and upgrades, until the next. */
+void http_request_tag_connection(struct http_request *request, const void *tag);
+
 /* Reads the whole body and passes it to `done`, which must answer in time. The bytes last as long
  * as the request. A body past `max_bytes` is answered with 413 and the request is cancelled.
  * Neither happens before this returns. Call it once at most. */

@@ -23,6 +23,7 @@ struct http_server {
     SSL_CTX *tls;
     struct socket_group served;
     struct socket_group turned_away;
+    uint64_t answer_counts[HTTP_STATUS_CLASSES + 1];
 };
 
 static void on_accept(int fd, void *context)
@@ -64,6 +65,7 @@ struct http_server *http_server_new(struct event_base *loop,
         .idle_timeout_ms = options->idle_timeout_ms ?: DEFAULT_IDLE_TIMEOUT_MS,
         .on_request = options->on_request,
         .context = options->context,
+        .answer_counts = server->answer_counts,
     };
     socket_group_init(&server->served);
     socket_group_init(&server->turned_away);
@@ -95,4 +97,36 @@ const char *http_server_address(const struct http_server *server)
 bool http_server_is_local(const struct http_server *server)
 {
     return listener_is_local(server->listener);
+}
+
+bool http_server_renew_tls(struct http_server *server, const char *cert, const char *key,
+                           struct error *err)
+{
+    if (!server->tls != !cert)
+        return error_set(err, ERROR_INVALID, "turning TLS %s takes a restart", cert ? "on" : "off");
+    if (!cert)
+        return true;
+
+    SSL_CTX *tls = tls_context_new(cert, key, err);
+    if (!tls)
+        return false;
+    /* Each open connection holds a reference of its own. */
+    SSL_CTX_free(server->tls);
+    server->tls = tls;
+    return true;
+}
+
+void http_server_close_tagged(struct http_server *server, const void *tag)
+{
+    socket_group_close_tagged(&server->served, tag);
+}
+
+size_t http_server_connection_count(const struct http_server *server)
+{
+    return server->served.count;
+}
+
+uint64_t http_server_answer_count(const struct http_server *server, int hundreds)
+{
+    return server->answer_counts[hundreds];
 }

@@ -10,6 +10,10 @@
 struct http_server;
 struct http_request;
 
+enum {
+    HTTP_STATUS_CLASSES = 5
+};
+
 /* A limit left at 0 takes its default: 4096 connections, 30 s a request, 75 s idle. */
 struct http_server_options {
     const char *listen;   /* HOST:PORT, [IPV6]:PORT or unix:PATH; port 0 picks a free one */
@@ -22,6 +26,8 @@ struct http_server_options {
     /* Called once a request's head is in, before any of its body is read. */
     void (*on_request)(struct http_request *request, void *context);
     void *context;
+
+    uint64_t *answer_counts; /* by status / 100; the server sets this for its connections */
 };
 
 /* Listening when it returns. Makes the process ignore SIGPIPE, which child processes inherit. */
@@ -37,3 +43,15 @@ const char *http_server_address(const struct http_server *server);
 
 /* Whether only this machine can connect: a loopback address or a unix socket. */
 bool http_server_is_local(const struct http_server *server);
+
+/* New connections get this certificate. It cannot turn TLS on or off; a failure changes nothing. */
+bool http_server_renew_tls(struct http_server *server, const char *cert, const char *key,
+                           struct error *err);
+
+/* Cuts the connections that bear this tag; see http_request_tag_connection. Not from a handler. */
+void http_server_close_tagged(struct http_server *server, const void *tag);
+
+size_t http_server_connection_count(const struct http_server *server);
+
+/* How many answers have had a status in those hundreds, from 1 to HTTP_STATUS_CLASSES. */
+uint64_t http_server_answer_count(const struct http_server *server, int hundreds);

@@ -39,6 +39,7 @@ struct socket {
     struct socket_group *group;
     const struct socket_handlers *handlers;
     void *context;
+    const void *tag;
 
     struct bufferevent *channel;
     SSL *tls;               /* owned by the channel */
@@ -326,6 +327,23 @@ void socket_group_close(struct socket_group *group)
 {
     while (group->count > 0)
         socket_group_close_oldest(group);
+}
+
+void socket_group_close_tagged(struct socket_group *group, const void *tag)
+{
+    /* One's handler may close others, so the search starts over after each. */
+    for (struct socket *socket = TAILQ_FIRST(&group->sockets); socket;) {
+        bool matches = socket->tag == tag;
+
+        if (matches)
+            fail(socket);
+        socket = matches ? TAILQ_FIRST(&group->sockets) : TAILQ_NEXT(socket, link);
+    }
+}
+
+void socket_set_tag(struct socket *socket, const void *tag)
+{
+    socket->tag = tag;
 }
 
 struct socket *socket_new(struct event_base *loop, struct socket_group *group, int fd, SSL_CTX *tls)

@@ -30,6 +30,10 @@ void socket_group_init(struct socket_group *group);
 void socket_group_close_oldest(struct socket_group *group);
 void socket_group_close(struct socket_group *group);
 
+/* Closes those whose latest tag is `tag`, dropping what they have yet to send. */
+void socket_group_close_tagged(struct socket_group *group, const void *tag);
+void socket_set_tag(struct socket *socket, const void *tag);
+
 /* Takes over `fd`, which must not block. `tls` is NULL for a plain socket. The caller must set
  * handlers or finish the socket before it returns to the loop. */
 struct socket *socket_new(struct event_base *loop, struct socket_group *group, int fd,

@@ -4,7 +4,9 @@
 
 #include "gateway/http/response.h"
 #include "gateway/operations/drain.h"
+#include "gateway/operations/metrics.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 
 static bool answer_probe(const struct call *call, const char *status)
@@ -30,6 +32,18 @@ static bool check_readiness(const struct call *call, struct error *err)
     http_respond_problem(call->request, 503,
                          manager_is_draining(manager) ? "draining" : "unavailable", "%s",
                          err->message);
+    return true;
+}
+
+static bool get_metrics(const struct call *call, struct error *err)
+{
+    const struct operations *operations = call->front;
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (access_check_monitor(&operations->runtime->config->access, call->request)) {
+        metrics_write(operations, &text);
+        http_respond(call->request, 200, METRICS_TYPE, buffer_bytes(&text));
+    }
     return true;
 }
 
@@ -65,18 +79,25 @@ static bool end_drain(const struct call *call, struct error *err)
 static const struct route routes[] = {
     {"GET", "/healthz", ROUTE_PUBLIC | ROUTE_ANY_HOST, check_health},
     {"GET", "/readyz", ROUTE_PUBLIC | ROUTE_ANY_HOST, check_readiness},
+    {"GET", "/metrics", ROUTE_PUBLIC | ROUTE_ANY_HOST, get_metrics},
     {"GET", "/v1/drain", ROUTE_ADMIN, get_drain},
     {"PUT", "/v1/drain", ROUTE_ADMIN | ROUTE_JSON, begin_drain},
     {"DELETE", "/v1/drain", ROUTE_ADMIN, end_drain},
     {0},
 };
 
-struct operations *operations_front_new(struct runtime *runtime, struct router *router)
+struct operations *operations_front_new(struct runtime *runtime,
+                                        const struct config_sources *sources,
+                                        struct http_server *server, struct router *router)
 {
     struct operations *operations = alloc_zeroed(sizeof(*operations));
 
     operations->runtime = runtime;
     operations->drain = drain_new(runtime);
+    operations->reloader =
+        (struct reloader){.runtime = runtime, .sources = sources, .server = server};
+    operations->started_us = clock_wall_us();
+    runtime_on_hangup(runtime, reload, &operations->reloader);
     router_add(router, routes, operations);
     return operations;
 }
@@ -85,6 +106,7 @@ void operations_front_free(struct operations *operations)
 {
     if (!operations)
         return;
+    runtime_on_hangup(operations->runtime, runtime_stop, operations->runtime);
     drain_free(operations->drain);
     free(operations);
 }

@@ -2,14 +2,19 @@
 
 #include "gateway/api/router.h"
 #include "gateway/commands/runtime.h"
+#include "gateway/operations/reload.h"
 
 /* What operators and their tools call. docs/operations.md describes it. This is the `front` of
  * each of its calls. */
 struct operations {
     struct runtime *runtime;
     struct drain *drain;
+    struct reloader reloader;
+    int64_t started_us;
 };
 
-/* Adds its routes, and takes SIGUSR1 and SIGUSR2. Everything given must outlive it. */
-struct operations *operations_front_new(struct runtime *runtime, struct router *router);
+/* Adds its routes, and takes SIGHUP, SIGUSR1 and SIGUSR2. Everything given must outlive it. */
+struct operations *operations_front_new(struct runtime *runtime,
+                                        const struct config_sources *sources,
+                                        struct http_server *server, struct router *router);
 void operations_front_free(struct operations *operations);

@@ -5,6 +5,7 @@
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/clock.h"
+#include "protocol/base/json_raw.h"
 #include "protocol/base/utf8.h"
 
 enum {
@@ -13,6 +14,7 @@ enum {
 
 static const char *const level_names[] = {"debug", "info", "warning", "error"};
 static enum log_level threshold = LOG_LEVEL_INFO;
+static bool writes_json;
 
 bool log_level_parse(const char *name, enum log_level *level)
 {
@@ -28,6 +30,11 @@ bool log_level_parse(const char *name, enum log_level *level)
 void log_set_level(enum log_level level)
 {
     threshold = level;
+}
+
+void log_set_json(bool is_on)
+{
+    writes_json = is_on;
 }
 
 static bool is_control(struct bytes character)
@@ -54,6 +61,31 @@ static void add_escaped(struct buffer *line, struct bytes text)
     }
 }
 
+static void compose_text(struct buffer *line, enum log_level level, const char *session,
+                         const char *text)
+{
+    buffer_format(line, "%s %s ", clock_format(clock_wall_us()).text, level_names[level]);
+    if (session)
+        buffer_format(line, "[%s] ", session);
+    add_escaped(line, bytes_of(text));
+    buffer_add(line, "\n");
+}
+
+static void compose_json(struct buffer *line, enum log_level level, const char *session,
+                         const char *text)
+{
+    buffer_format(line, "{\"time\":\"%s\",\"level\":\"%s\",", clock_format(clock_wall_us()).text,
+                  level_names[level]);
+    if (session) {
+        buffer_add(line, "\"session\":");
+        json_raw_add_string(line, bytes_of(session));
+        buffer_add(line, ",");
+    }
+    buffer_add(line, "\"message\":");
+    json_raw_add_string(line, bytes_of(text));
+    buffer_add(line, "}\n");
+}
+
 void log_write(enum log_level level, const char *session, const char *format, ...)
 {
     if (level < threshold)
@@ -67,10 +99,6 @@ void log_write(enum log_level level, const char *session, const char *format, ..
     vsnprintf(text, sizeof(text), format, args);
     va_end(args);
 
-    buffer_format(&line, "%s %s ", clock_format(clock_wall_us()).text, level_names[level]);
-    if (session)
-        buffer_format(&line, "[%s] ", session);
-    add_escaped(&line, bytes_of(text));
-    buffer_add(&line, "\n");
+    (writes_json ? compose_json : compose_text)(&line, level, session, text);
     fputs(line.data, stderr);
 }

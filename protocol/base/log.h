@@ -15,6 +15,9 @@ enum log_level {
 bool log_level_parse(const char *name, enum log_level *level);
 void log_set_level(enum log_level level);
 
+/* Makes each line {"time", "level", "session"?, "message"}. */
+void log_set_json(bool is_on);
+
 /* Writes one line to standard error. `session` is the id that it concerns, or NULL. Control
  * characters are escaped, so a peer's text cannot forge a line or drive a terminal. */
 void log_write(enum log_level level, const char *session, const char *format, ...) PRINTF_LIKE(3);

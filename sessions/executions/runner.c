@@ -108,6 +108,8 @@ static void on_finish(const struct execution *execution, void *context)
     bool is_as_meant = execution->status == EXECUTION_OK ||
                        (execution->may_raise && execution->status == EXECUTION_ERROR);
 
+    meters_count_execution(&session_services(runner->services.session)->meters, execution->status,
+                           execution->duration_us);
     runner->unfinished--;
     runner->unfinished_bytes -= execution->code_bytes;
     if (execution->stops_batch && !is_as_meant)

@@ -35,9 +35,9 @@ class Gateway(Http):
         if "--listen" not in flags and "listen" not in settings:
             flags += ["--listen", "127.0.0.1:0"]
         if config is not None:
-            file = scratch.write(f"{name}.json", json.dumps(config, default=str))
-            file.chmod(0o600)
-            flags += ["--config", file]
+            self.config_file = scratch.write(f"{name}.json", json.dumps(config, default=str))
+            self.config_file.chmod(0o600)
+            flags += ["--config", self.config_file]
         if "token" not in settings and not settings.get("allow_anonymous"):
             env = {"CELLBLOCK_TOKEN": secrets.token_hex(24)} | (env or {})
 
@@ -60,6 +60,14 @@ class Gateway(Http):
 
     def start_kernel(self, name=None, env=None):
         return Kernel.start(self, name, env)
+
+    def reload(self, config):
+        """Rewrites the config file and sends SIGHUP. Returns what the log then says."""
+        seen = len(self.log)
+        self.config_file.write_text(json.dumps(config, default=str))
+        self.process.popen.send_signal(signal.SIGHUP)
+        self.process.wait_until(lambda: "reloaded" in self.log[seen:], "the reload")
+        return self.log[seen:]
 
     def check(self):
         """Fails if the gateway has exited, or if it or a helper has made a sanitizer report."""
