@@ -23,6 +23,7 @@ static const char *const keys[] = {
     "allow_origins",
     "audit",
     "base_url",
+    "cgroup_parent",
     "cgroups",
     "client_backlog_bytes",
     "cull_connected",

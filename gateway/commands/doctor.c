@@ -90,7 +90,16 @@ static void advise_on_apparmor(void)
     AUTO_FREE char *helpers = path_parent(shim);
     AUTO_FREE char *edit = alloc_format("s|^@{helpers} = .*|@{helpers} = \"%s\"|", helpers);
     AUTO_FREE char *quoted = cli_quote(edit);
+    AUTO_FREE char *installed = path_resolve(helpers, "../../share/cellblock/apparmor/cellblock");
+    AUTO_FREE char *quoted_installed = cli_quote(installed);
 
+    if (access(installed, R_OK) == 0) {
+        printf("\nTo install the AppArmor profile, run:\n"
+               "    sudo cp %s /etc/apparmor.d/cellblock\n"
+               "    sudo apparmor_parser -r /etc/apparmor.d/cellblock\n",
+               quoted_installed);
+        return;
+    }
     printf("\nTo install the AppArmor profile, run this in cellblock's source directory:\n"
            "    sed %s packaging/apparmor/cellblock |\n"
            "        sudo tee /etc/apparmor.d/cellblock\n"

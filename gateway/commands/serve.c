@@ -111,7 +111,8 @@ int command_serve(int argc, char **argv)
     AUTO_STRINGS struct string_list mounts = {0};
     struct config_sources sources = {.mounts = &mounts};
     struct {
-        const char *listen, *state_dir, *base_url, *tls_cert, *tls_key, *log_level, *log_format;
+        const char *listen, *state_dir, *base_url, *tls_cert, *tls_key, *log_level, *cgroup_parent,
+            *log_format;
     } given = {0};
     const struct flag flags[] = {
         {"listen", 0, "ADDRESS", "HOST:PORT or unix:PATH (127.0.0.1:9888)", .value = &given.listen},
@@ -126,6 +127,8 @@ int command_serve(int argc, char **argv)
         {"log-level", 0, "LEVEL", "debug, info, warning or error (info)",
          .value = &given.log_level},
         {"log-format", 0, "FORMAT", "text or json (text)", .value = &given.log_format},
+        {"cgroup-parent", 0, "CGROUP", "On cgroup v2, move to this one and keep sessions there",
+         .value = &given.cgroup_parent},
         {0},
     };
     const struct usage usage = {
@@ -143,9 +146,9 @@ int command_serve(int argc, char **argv)
                       ? json_pack("{ss* ss*}", "cert", given.tls_cert, "key", given.tls_key)
                       : NULL;
     AUTO_JSON json_t *overrides =
-        json_pack("{ss* ss* ss* ss* ss* so*}", "listen", given.listen, "state_dir", given.state_dir,
-                  "base_url", given.base_url, "log_level", given.log_level, "log_format",
-                  given.log_format, "tls", tls);
+        json_pack("{ss* ss* ss* ss* ss* ss* so*}", "listen", given.listen, "state_dir",
+                  given.state_dir, "base_url", given.base_url, "log_level", given.log_level,
+                  "cgroup_parent", given.cgroup_parent, "log_format", given.log_format, "tls", tls);
     if (!overrides)
         return cli_misuse(argv[0], "an option's value is not UTF-8");
     sources.overrides = overrides;

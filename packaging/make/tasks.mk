@@ -78,6 +78,7 @@ test-sanitize:
 .PHONY: test-cgroup2
 test-cgroup2: programs kernel-env tools-env
 	@$(SETUP) packages guest
+	@$(MAKE) -s $(SUBMAKE) $(BUILD)/cellblock.1
 	@$(SETUP) unpack guest-unpacked $(ENVS)/guest
 	@CELLBLOCK_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(TOOLS)/python tests/cgroup2/boot.py \
 	    $(abspath $(ENVS))/guest $(ARGS)
@@ -94,7 +95,7 @@ lint: lint-c lint-python
 lint-c:
 	@$(SETUP) packages build lint
 	@clang-format --dry-run --Werror $(C_FILES)
-	@shellcheck $(SETUP) .ci/run
+	@shellcheck $(SETUP) .ci/run $(PACKAGING_SCRIPTS)
 	@$(MAKE) $(SUBMAKE) --keep-going --output-sync tidy
 
 .PHONY: $(TIDY_TARGETS)

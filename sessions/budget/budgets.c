@@ -40,13 +40,20 @@ const char *firmness_word(enum firmness firmness)
 bool budget_options_read(struct budget_options *options, const json_t *config, struct error *err)
 {
     bool use_cgroups = true;
+    const char *parent = NULL;
     int64_t reserve_mb = -1;
 
     if (!json_field_bool(config, "cgroups", &use_cgroups, err) ||
+        !json_field_string(config, "cgroup_parent", &parent, err) ||
         !json_field_integer(config, "disk_reserve_mb", 0, 1 << 30, &reserve_mb, err))
         return false;
-    *options = (struct budget_options){
-        .without_cgroups = !use_cgroups, .has_reserve = reserve_mb >= 0, .reserve_mb = reserve_mb};
+    if (parent && parent[0] != '/')
+        return error_set(err, ERROR_INVALID,
+                         "\"cgroup_parent\" must start with /, as in /proc/self/cgroup");
+    *options = (struct budget_options){.without_cgroups = !use_cgroups,
+                                       .cgroup_parent = parent,
+                                       .has_reserve = reserve_mb >= 0,
+                                       .reserve_mb = reserve_mb};
     return true;
 }
 
@@ -129,12 +136,13 @@ static bool process_rlimit_is_per_session(void)
 }
 
 /* The name follows the state directory, so that a gateway finds what its predecessor left. */
-static void open_cgroups(struct budgets *budgets, const char *state_path, const struct stat *info)
+static void open_cgroups(struct budgets *budgets, const char *state_path, const struct stat *info,
+                         const char *parent)
 {
     AUTO_FREE char *identity = alloc_format("%ju %s", (uintmax_t)info->st_ino, state_path);
     AUTO_FREE char *name = alloc_format("%016" PRIx64, hash_bytes(bytes_of(identity)));
 
-    cgroups_open(&budgets->cgroups, name);
+    cgroups_open(&budgets->cgroups, name, parent);
 }
 
 static void sweep(void *context)
@@ -170,7 +178,7 @@ struct budgets *budgets_new(struct event_base *loop, const struct state_dir *sta
     for (size_t i = 0; i < CGROUP_CONTROLLERS; i++)
         error_set(&budgets->cgroups.obstacles[i], ERROR_FORBIDDEN, "the config turns cgroups off");
     if (!options->without_cgroups)
-        open_cgroups(budgets, state->path, &info);
+        open_cgroups(budgets, state->path, &info, options->cgroup_parent);
     if (budgets->cgroups.count > 0)
         workers_run(budgets->walks, sweep, NULL, &budgets->cgroups);
     announce(budgets, options->accepts_soft);

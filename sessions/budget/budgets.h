@@ -12,12 +12,13 @@ struct budgets;
 /* All zero gives the defaults. */
 struct budget_options {
     bool without_cgroups;
-    bool accepts_soft; /* so only a limit that nothing keeps is worth a warning */
+    const char *cgroup_parent; /* borrowed from the config; see cgroups_open */
+    bool accepts_soft;         /* so only a limit that nothing keeps is worth a warning */
     bool has_reserve;
     int64_t reserve_mb;
 };
 
-/* Reads "cgroups" and "disk_reserve_mb" from the config. */
+/* Reads "cgroups", "cgroup_parent" and "disk_reserve_mb" from the config. */
 bool budget_options_read(struct budget_options *options, const json_t *config, struct error *err);
 
 /* Logs each limit that will not be hard. On cgroup v2 it may move this process to a leaf of its

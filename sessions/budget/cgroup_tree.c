@@ -253,8 +253,8 @@ static void open_v2(struct cgroups *cgroups, const char *parent, const char *nam
         if (string_list_has(&offered, controllers[i].name))
             buffer_format(&enable, "+%s ", controllers[i].name);
         else if (!cgroups->host_is_v1)
-            error_set(&cgroups->obstacles[i], ERROR_FORBIDDEN, "%s has no %s controller", parent,
-                      controllers[i].name);
+            error_set(&cgroups->obstacles[i], ERROR_FORBIDDEN, "%s has no %s controller%s", parent,
+                      controllers[i].name, cgroup_has(parent, ".") ? "" : ", as it does not exist");
     }
     if (enable.len == 0)
         return;
@@ -286,7 +286,7 @@ static void open_v1(struct cgroups *cgroups, size_t index, const char *parent, c
                      V1_PROCESS_SHARES * sysconf(_SC_NPROCESSORS_ONLN));
 }
 
-void cgroups_open(struct cgroups *cgroups, const char *name)
+void cgroups_open(struct cgroups *cgroups, const char *name, const char *v2_parent)
 {
     AUTO_BUFFER struct buffer own = {0};
     AUTO_BUFFER struct buffer mounts = {0};
@@ -303,7 +303,8 @@ void cgroups_open(struct cgroups *cgroups, const char *name)
             open_v1(cgroups, i, parent, name);
     }
 
-    AUTO_FREE char *unified = cgroup_place(NULL, own.data, mounts.data);
+    AUTO_FREE char *chosen = v2_parent ? alloc_format("0::%s", v2_parent) : NULL;
+    AUTO_FREE char *unified = cgroup_place(NULL, chosen ? chosen : own.data, mounts.data);
     if (unified)
         open_v2(cgroups, unified, name);
 }

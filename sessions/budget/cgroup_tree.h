@@ -40,8 +40,9 @@ struct cgroups {
     bool host_is_v1;
 };
 
-/* Fills a zeroed `cgroups` with what this host allows. `name` is this gateway's alone. */
-void cgroups_open(struct cgroups *cgroups, const char *name);
+/* Fills a zeroed `cgroups` with what this host allows. `name` is this gateway's alone.
+ * `v2_parent`, unless NULL, stands in for the v2 cgroup in which the gateway was started. */
+void cgroups_open(struct cgroups *cgroups, const char *name, const char *v2_parent);
 void cgroups_close(struct cgroups *cgroups);
 
 /* Removes the empty cgroups of gateways that have crashed. */

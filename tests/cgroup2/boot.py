@@ -1,4 +1,4 @@
-"""Boots Debian's kernel in QEMU, and runs in_guest.py there: `boot.py UNPACKED [PYTEST-ARG]...`.
+"""Boots Debian's kernel in QEMU, and runs TESTS there: `boot.py UNPACKED [PYTEST-ARG]...`.
 
 The guest has no network, and sees only the system, the checkout and the environments, read-only.
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 
 from support import BUILD, KERNEL_ENV, ROOT
 
+TESTS = ["tests/cgroup2/in_guest.py", "tests/cgroup2/under_systemd.py"]
 MODULES = "virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic quota_v2 ext4 xfs"
 DISK_BYTES = 320 << 20  # the least that mkfs.xfs accepts is 300 MiB
 TIMEOUT_S = 3600
@@ -74,7 +75,7 @@ def write_initramfs(work, unpacked, pytest_arguments):
 
     mount = "mkdir -p {0} && mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 share{1} {0}"
     places = (shlex.quote(f"/new{path}") for path in shared_directories())
-    pytest = [sys.executable, "-m", "pytest", "tests/cgroup2/in_guest.py", "-v", "--tb=short"]
+    pytest = [sys.executable, "-m", "pytest", *TESTS, "-v", "--tb=short"]
     pytest += ["--disable-plugin-autoload", "-oaddopts=--import-mode=importlib"]
     pytest += ["-Wignore:Unknown config option"]  # the timeout, whose plugin is left out
     pytest += ["-p", "no:cacheprovider", "--color=no", *pytest_arguments]
