@@ -61,7 +61,7 @@ class Machine:
 
     def install(self):
         # Some systems, such as container images, tell dpkg to leave documentation out.
-        self.run("dpkg", "--path-include=*", "--install", self.package)
+        self.run("dpkg", "--no-triggers", "--path-include=*", "--install", self.package)
 
     def read(self, path):
         return self.run("cat", path).stdout

@@ -41,7 +41,9 @@ def installed(scratch, prefix):
 
     def make(*words, **options):
         jobs = f"-j{os.cpu_count()}"
-        return scratch.run("make", "-s", jobs, *words, cwd=clone, timeout=BUILD_TIMEOUT_S, **options)
+        return scratch.run(
+            "make", "-s", jobs, *words, cwd=clone, timeout=BUILD_TIMEOUT_S, **options
+        )
 
     make("install", f"PREFIX={prefix}")
     assert "PREFIX must start with /" in make("install", "PREFIX=~/x", status=2).log
