@@ -25,6 +25,7 @@ tags:
   - {name: files, externalDocs: {url: files.md}}
   - {name: commands, externalDocs: {url: commands.md}}
   - {name: operations, externalDocs: {url: operations.md}}
+  - {name: forks, externalDocs: {url: forks.md}}
 
 paths:
   /v1/sessions:
@@ -127,6 +128,141 @@ paths:
         "429": {$ref: "#/components/responses/OverQuota"}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/sessions/{id}/fork:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: forkSession
+      tags: [forks]
+      summary: Make a new session with this one's variables, files and notebook
+      description: The reply has `not_carried`. Past 16 levels of forks, the answer is 409.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                limits: {$ref: "#/components/schemas/Limits"}
+                metadata: {$ref: "#/components/schemas/Metadata"}
+                variables:
+                  description: With `false`, the fork's kernel starts empty. That suits any language.
+                  type: boolean
+                  default: true
+                timeout_s: {$ref: "#/components/schemas/TurnTimeout"}
+      responses:
+        "201": {$ref: "#/components/responses/NewSession"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/OverQuota"}
+        "507": {$ref: "#/components/responses/DiskFull"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/checkpoints:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: listCheckpoints
+      tags: [forks]
+      summary: List checkpoints, oldest first
+      responses:
+        "200":
+          description: The checkpoints. A session that has stopped has none.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [checkpoints]
+                properties:
+                  checkpoints: {type: array, items: {$ref: "#/components/schemas/Checkpoint"}}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: takeCheckpoint
+      tags: [forks]
+      summary: Keep the variables and files under a name
+      description: It replaces a checkpoint of the same name.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: {$ref: "#/components/schemas/CheckpointName"}
+                timeout_s: {$ref: "#/components/schemas/TurnTimeout"}
+      responses:
+        "201":
+          description: The checkpoint.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Checkpoint"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "507": {$ref: "#/components/responses/DiskFull"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/checkpoints/{name}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/CheckpointName"}}
+    delete:
+      operationId: deleteCheckpoint
+      tags: [forks]
+      summary: Delete a checkpoint
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/checkpoints/{name}/rollback:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/CheckpointName"}}
+    post:
+      operationId: rollBack
+      tags: [forks]
+      summary: Return the variables and files to a checkpoint
+      description: >-
+        The first kernel's running and queued executions are aborted. The checkpoint and the
+        notebook stay. The reply has `not_carried`.
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "507": {$ref: "#/components/responses/DiskFull"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/pause:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: pauseSession
+      tags: [forks]
+      summary: Stop every process of the session, and its deadlines
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/resume:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: resumeSession
+      tags: [forks]
+      summary: Let a paused session go on
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/sessions/{id}/network:
     parameters:
       - $ref: "#/components/parameters/id"
@@ -178,6 +314,7 @@ paths:
                 timeout_s: {$ref: "#/components/schemas/Timeout"}
                 inputs: {$ref: "#/components/schemas/Inputs"}
                 table_rows: {$ref: "#/components/schemas/TableRows"}
+                restore_on_failure: {$ref: "#/components/schemas/RestoreOnFailure"}
                 mode: {enum: [wait, stream], default: wait}
                 profile: {$ref: "#/components/schemas/ProfileName"}
                 limits: {$ref: "#/components/schemas/Limits"}
@@ -237,6 +374,7 @@ paths:
                 timeout_s: {$ref: "#/components/schemas/Timeout"}
                 inputs: {$ref: "#/components/schemas/Inputs"}
                 table_rows: {$ref: "#/components/schemas/TableRows"}
+                restore_on_failure: {$ref: "#/components/schemas/RestoreOnFailure"}
                 inline_bytes: {$ref: "#/components/schemas/InlineBytes"}
                 mode: {$ref: "#/components/schemas/Mode"}
       responses: &executeResponses
@@ -425,6 +563,7 @@ paths:
                 timeout_s: {$ref: "#/components/schemas/Timeout"}
                 inputs: {$ref: "#/components/schemas/Inputs"}
                 table_rows: {$ref: "#/components/schemas/TableRows"}
+                restore_on_failure: {$ref: "#/components/schemas/RestoreOnFailure"}
                 inline_bytes: {$ref: "#/components/schemas/InlineBytes"}
                 mode: {enum: [wait, detach], default: wait}
       responses:
@@ -559,6 +698,7 @@ paths:
                 timeout_s: {$ref: "#/components/schemas/Timeout"}
                 inputs: {$ref: "#/components/schemas/Inputs"}
                 table_rows: {$ref: "#/components/schemas/TableRows"}
+                restore_on_failure: {$ref: "#/components/schemas/RestoreOnFailure"}
                 inline_bytes: {$ref: "#/components/schemas/InlineBytes"}
                 mode: {$ref: "#/components/schemas/Mode"}
       responses: *executeResponses
@@ -1323,10 +1463,10 @@ components:
       additionalProperties: false
       required:
         [id, state, kernel, kernel_id, kernels, profile, owner, workspace, limits, usage,
-         enforcement, network, metadata, created_at, last_activity_at, stop_reason]
+         enforcement, network, metadata, created_at, last_activity_at, stop_reason, forked_from]
       properties:
         id: {$ref: "#/components/schemas/Id"}
-        state: {enum: [starting, idle, busy, dead, stopped]}
+        state: {enum: [starting, idle, busy, paused, dead, stopped]}
         kernel: {type: [string, "null"], description: What runs code that names no kernel.}
         kernel_id: {type: [string, "null"], description: The first kernel's id in the Jupyter API.}
         kernels: {type: array, items: {$ref: "#/components/schemas/Kernel"}}
@@ -1361,14 +1501,51 @@ components:
         created_at: {$ref: "#/components/schemas/Time"}
         last_activity_at: {$ref: "#/components/schemas/Time"}
         stop_reason: {type: [string, "null"]}
+        forked_from: {type: [string, "null"], description: The id of its parent.}
+        not_carried: {$ref: "#/components/schemas/NotCarried"}
+    NotCarried:
+      description: What a fork or a checkpoint lacks. It lists up to 100 things of the first kernel.
+      type: array
+      items:
+        type: object
+        additionalProperties: false
+        required: [kind, name]
+        properties:
+          kind: {enum: [thread, task, process, socket, file, variables]}
+          name: {type: string}
+    CheckpointName:
+      type: string
+      pattern: "^[A-Za-z0-9._-]{1,64}$"
+    Checkpoint:
+      type: object
+      additionalProperties: false
+      required: [name, created_at, not_carried]
+      properties:
+        name: {$ref: "#/components/schemas/CheckpointName"}
+        created_at: {$ref: "#/components/schemas/Time"}
+        not_carried: {$ref: "#/components/schemas/NotCarried"}
+    TurnTimeout:
+      description: Seconds to wait for the executions that came earlier. Past that, the answer is 409.
+      type: number
+      minimum: 0.001
+      maximum: 3600
+      default: 60
+    RestoreOnFailure:
+      description: If the code fails, times out or kills the kernel, bring back the variables.
+      type: boolean
+      default: false
     Kernel:
       type: object
       additionalProperties: false
-      required: [id, name, state, last_death]
+      required: [id, name, state, started_from, cold_reason, last_death]
       properties:
         id: {$ref: "#/components/schemas/Id"}
         name: {type: string}
         state: {enum: [starting, idle, busy, restarting, dead]}
+        started_from:
+          description: Where its process came from; null before it has one.
+          enum: [pool, template, cold, fork, checkpoint, null]
+        cold_reason: {type: [string, "null"], description: Why it came from no template.}
         last_death:
           type: [object, "null"]
           additionalProperties: false
@@ -1411,7 +1588,7 @@ components:
       additionalProperties: false
       required:
         [id, status, execution_count, outputs, stdout, stderr, text, error, table, files,
-         session_id, cell_id, kernel, code, truncated, state_lost, duration_ms, created_at]
+         session_id, cell_id, kernel, code, truncated, state_lost, restored, duration_ms, created_at]
       properties:
         id: {$ref: "#/components/schemas/Id"}
         status: {$ref: "#/components/schemas/ExecutionStatus"}
@@ -1436,6 +1613,7 @@ components:
         code: {type: string}
         truncated: {type: boolean, description: Whether a limit left some output out.}
         state_lost: {type: boolean, description: Whether the kernel's variables went with it.}
+        restored: {type: boolean, description: Whether `restore_on_failure` took effect.}
         duration_ms: {type: number, minimum: 0, description: Time spent running; 0 until it ends.}
         created_at: {$ref: "#/components/schemas/Time"}
     Run:

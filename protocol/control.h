@@ -9,6 +9,8 @@
  *
  * A shim starts as `cellblock-shim SESSION SETTINGS`, with a listening unix socket on
  * CONTROL_LISTENER_FD. SETTINGS is {"host_id", "message_bytes", "output_bytes", "linger_ms"}.
+ * With "inner_id" and "owner_id" too, CONTROL_NEST_FD is a user namespace for the session's to nest
+ * in (see confine/identity.h).
  * The newest connection is the gateway; without one for `linger_ms`, the shim ends the session.
  *
  * Both sides number their frames from 1. The shim ignores a request whose number it has seen, and
@@ -21,6 +23,7 @@
 enum {
     CONTROL_VERSION = 1,
     CONTROL_LISTENER_FD = 3,
+    CONTROL_NEST_FD = 4,
     CONTROL_MAX_KERNELS = 16,
     CONTROL_MAX_JSON_BYTES = 256 * 1024,
     CONTROL_MAX_COMMANDS = 64,                 /* running at once */
@@ -35,10 +38,11 @@ enum control_request {
     /* With the socket of a new jail's init. */
     REQUEST_USE_JAIL = 2,
 
-    /* {"argv", "env", "cwd", "interrupt_by_message"}; {connection_file} in argv is filled in. */
+    /* {"argv", "env", "cwd", "interrupt_by_message"}; {connection_file} in argv is filled in.
+     * With a cord, and perhaps "or_cold", a seed's child is adopted: see init/requests.h. */
     REQUEST_START_KERNEL = 3,
 
-    /* {"restart": BOOL}. Unless a restart follows, the number is forgotten. */
+    /* {"restart": BOOL, "kill"?: BOOL}. Unless a restart follows, the number is forgotten. */
     REQUEST_STOP_KERNEL = 4,
 
     REQUEST_INTERRUPT_KERNEL = 5,
@@ -46,6 +50,12 @@ enum control_request {
     /* A packed message from `client`, held until the kernel is ready. For code, `argument` is its
      * time limit in milliseconds, or 0. */
     REQUEST_MESSAGE = 6,
+
+    /* {"seed", "order"}, with descriptors: init's "call". */
+    REQUEST_CALL_SEED = 7,
+
+    /* `argument` is 1 while the jail's processes are stopped, and then 0. Deadlines stand still. */
+    REQUEST_PAUSE = 8,
 
     /* {"argv", "env", "cwd", "timeout_ms" (0 for none), "terminal"?: {"rows", "columns"}} */
     REQUEST_START_COMMAND = 20,
@@ -69,7 +79,7 @@ enum control_event {
     EVENT_JAIL_ENDED = 2,
 
     /* The kernel answers, and IOPub is known to deliver. Its kernel_info_reply has just come, as a
-     * message for client 0. */
+     * message for client 0. {"cold": TEXT} says why a seed's child was not adopted. */
     EVENT_KERNEL_READY = 3,
 
     /* The kernel's process is gone: {"code"}, {"signal"} or {"error"}, with "output", the last

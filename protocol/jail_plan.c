@@ -48,10 +48,11 @@ void jail_mounts_clear(struct jail_mounts *mounts)
 
 static json_t *limits_to_json(const struct jail_limits *limits)
 {
-    return json_pack("{sI sI sI sb sI sf}", "file_bytes", (json_int_t)limits->file_bytes,
+    return json_pack("{sI sI sI sb sb sI sf}", "file_bytes", (json_int_t)limits->file_bytes,
                      "processes", (json_int_t)limits->processes, "open_files",
                      (json_int_t)limits->open_files, "forbid_fallocate", limits->forbid_fallocate,
-                     "memory_bytes", (json_int_t)limits->memory_bytes, "cpus", limits->cpus);
+                     "allow_fork", limits->allow_fork, "memory_bytes",
+                     (json_int_t)limits->memory_bytes, "cpus", limits->cpus);
 }
 
 json_t *jail_plan_to_json(const struct jail_plan *plan)
@@ -69,9 +70,12 @@ json_t *jail_plan_to_json(const struct jail_plan *plan)
         if (json_array_append_new(mounts, item) < 0)
             return NULL;
     }
-    return json_pack("{si sI sI sO sO sO sO}", "action", (int)plan->action, "host_id",
-                     (json_int_t)plan->host_id, "tmp_bytes", (json_int_t)plan->tmp_bytes, "mounts",
-                     mounts, "root", root, "devices", devices, "limits", limits);
+    return json_pack("{si sI sI sI sb sI sO sO sO sO so so}", "action", (int)plan->action,
+                     "host_id", (json_int_t)plan->host_id, "host_id_count",
+                     (json_int_t)plan->host_id_count, "owner_id", (json_int_t)plan->owner_id,
+                     "is_nested", plan->is_nested, "tmp_bytes", (json_int_t)plan->tmp_bytes,
+                     "mounts", mounts, "root", root, "devices", devices, "limits", limits, "argv",
+                     string_list_to_json(&plan->argv), "env", string_list_to_json(&plan->env));
 }
 
 static bool is_normalized(const char *path)
@@ -135,25 +139,38 @@ static bool read_limits(const json_t *plan, struct jail_limits *limits, struct e
            json_field_integer(json, "processes", 0, INT64_MAX, &limits->processes, err) &&
            json_field_integer(json, "open_files", 0, INT64_MAX, &limits->open_files, err) &&
            json_field_bool(json, "forbid_fallocate", &limits->forbid_fallocate, err) &&
+           json_field_bool(json, "allow_fork", &limits->allow_fork, err) &&
            json_field_integer(json, "memory_bytes", 0, INT64_MAX, &limits->memory_bytes, err) &&
            json_field_number(json, "cpus", 0, MAX_CPUS, &limits->cpus, err);
+}
+
+static bool read_id(const json_t *json, const char *key, uid_t *out, struct error *err)
+{
+    int64_t id = 0;
+    bool is_valid = json_field_integer(json, key, 0, UINT32_MAX - 1, &id, err);
+
+    *out = (uid_t)id;
+    return is_valid;
 }
 
 bool jail_plan_from_json(const json_t *json, struct jail_plan *plan, struct error *err)
 {
     int64_t action = JAIL_BUILD;
-    int64_t host_id = 0;
     json_t *mounts = NULL;
     json_t *mount;
     size_t i;
 
-    if (!json_field_integer(json, "action", 0, JAIL_ATTACH, &action, err) ||
-        !json_field_integer(json, "host_id", 0, UINT32_MAX - 1, &host_id, err) ||
+    if (!json_field_integer(json, "action", 0, JAIL_TEMPLATE, &action, err) ||
+        !read_id(json, "host_id", &plan->host_id, err) ||
+        !read_id(json, "host_id_count", &plan->host_id_count, err) ||
+        !read_id(json, "owner_id", &plan->owner_id, err) ||
+        !json_field_bool(json, "is_nested", &plan->is_nested, err) ||
+        !json_field_strings(json, "argv", &plan->argv, err) ||
+        !json_field_strings(json, "env", &plan->env, err) ||
         !json_field_integer(json, "tmp_bytes", 0, INT64_MAX, &plan->tmp_bytes, err) ||
         !json_field_array(json, "mounts", &mounts, err))
         return false;
     plan->action = (enum jail_action)action;
-    plan->host_id = (uid_t)host_id;
     json_array_foreach (mounts, i, mount) {
         if (!read_mount(mount, &plan->mounts, err))
             return false;
@@ -166,5 +183,7 @@ void jail_plan_clear(struct jail_plan *plan)
 {
     jail_mounts_clear(&plan->mounts);
     string_list_clear(&plan->devices);
+    string_list_clear(&plan->argv);
+    string_list_clear(&plan->env);
     alloc_replace(&plan->root, NULL);
 }

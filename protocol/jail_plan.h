@@ -19,8 +19,16 @@
  *                Answers with {"pid": N} and a pidfd of init, which outlives the helper.
  *                Up to JAIL_MAX_CGROUPS more descriptors are open cgroup.procs or tasks files:
  *                init, and so everything in the jail, starts in those cgroups.
+ *                With `is_nested`, a pidfd of another jail's init comes before them: the new PID
+ *                namespace lies within that one's, so that a fork of its kernel can join.
  *   JAIL_ATTACH  Takes a pidfd of init, and adds `mounts` to its running jail. It reads nothing
- *                else of the plan but `host_id`. A prefix that the jail already shows is skipped.
+ *                else of the plan but the ids. A prefix that the jail already shows is skipped.
+ *   JAIL_OUTER   Answers with the outer user namespace, in which templates run and those of
+ *                sessions nest. It maps `host_id_count` ids, from `host_id`, onto those from
+ *                JAIL_UID. A process there may join the namespaces of its own id.
+ *   JAIL_TEMPLATE  Takes the outer namespace. Becomes `argv`, with `env`, among a jail's files and
+ *                under its common filter, but with no workspace and no PID namespace. It answers
+ *                only if that fails: the program has JAIL_PLAN_FD, and answers for itself.
  *
  * A mount's path in the jail may not pass through a symbolic link. Missing directories are made,
  * so a mount inside the workspace leaves an empty one there. */
@@ -39,11 +47,13 @@ enum {
 #define JAIL_USER "user"
 #define JAIL_HOME "/home/user"
 #define JAIL_RUN_DIR "/run/cellblock"            /* writable; holds connection files */
-#define JAIL_PYTHON_SITE "/run/cellblock-python" /* holds a sitecustomize.py */
+#define JAIL_PYTHON_SITE "/run/cellblock-python" /* holds kernel-shim/python/site */
 
 enum jail_action {
     JAIL_BUILD,
     JAIL_ATTACH,
+    JAIL_OUTER,
+    JAIL_TEMPLATE,
 };
 
 enum jail_mount_kind {
@@ -76,6 +86,7 @@ struct jail_limits {
     int64_t processes;  /* threads count, and so do the shim's */
     int64_t open_files; /* per process */
     bool forbid_fallocate;
+    bool allow_fork; /* see confine/jail_filter.h */
 
     /* Shown in /proc and /sys, where libraries look to size themselves, but not enforced. */
     int64_t memory_bytes;
@@ -84,12 +95,17 @@ struct jail_limits {
 
 struct jail_plan {
     enum jail_action action;
-    uid_t host_id;     /* the uid and gid behind JAIL_UID when the gateway is root, else 0 */
+    uid_t host_id; /* the uid and gid behind JAIL_UID when the gateway is root, else 0 */
+    uid_t host_id_count;
+    uid_t owner_id; /* who owns the outermost user namespace; 0 means `host_id` */
+    bool is_nested;
     int64_t tmp_bytes; /* the size of /tmp, and of /dev/shm; 0 gives 64 MiB */
     struct jail_mounts mounts;
     char *root; /* an unpacked image to show in place of the host's system directories, or NULL */
     struct string_list devices; /* device nodes beneath /dev to share; their modes still apply */
     struct jail_limits limits;
+    struct string_list argv;
+    struct string_list env;
 };
 
 /* NULL if a path is not UTF-8. */
@@ -98,7 +114,7 @@ json_t *jail_plan_to_json(const struct jail_plan *plan);
 /* Fills a zeroed plan. Clear it afterwards, whatever the result. */
 bool jail_plan_from_json(const json_t *json, struct jail_plan *plan, struct error *err);
 
-/* Frees `mounts`, `root` and `devices`. */
+/* Frees the strings and lists. */
 void jail_plan_clear(struct jail_plan *plan);
 
 /* Whether every jail shows this normalized host path, without a mount of its own. */

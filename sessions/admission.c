@@ -8,9 +8,10 @@ struct tally {
 };
 
 /* `name` is NULL for everyone's. */
-static struct tally add_up(struct session *const *sessions, size_t count, const char *name)
+static struct tally add_up(struct session *const *sessions, size_t count,
+                           const struct lineages *lineages, const char *name)
 {
-    struct tally tally = {0};
+    struct tally tally = {.memory_mb = lineages_lingering_mb(lineages, name)};
 
     for (size_t i = 0; i < count; i++) {
         /* Its client has been told that it is gone, and may already ask for the next. */
@@ -41,12 +42,13 @@ static bool fits(const struct admission *caps, struct tally held, int64_t memory
 }
 
 bool admission_check(const struct admission *overall, struct session *const *sessions, size_t count,
-                     const struct owner *owner, int64_t memory_mb, struct error *err)
+                     const struct lineages *lineages, const struct owner *owner, int64_t memory_mb,
+                     struct error *err)
 {
-    if (owner &&
-        !fits(&(struct admission){owner->max_sessions, owner->max_memory_mb},
-              add_up(sessions, count, owner->name), memory_mb, ERROR_OVER_QUOTA, "this token", err))
+    if (owner && !fits(&(struct admission){owner->max_sessions, owner->max_memory_mb},
+                       add_up(sessions, count, lineages, owner->name), memory_mb, ERROR_OVER_QUOTA,
+                       "this token", err))
         return false;
-    return fits(overall, add_up(sessions, count, NULL), memory_mb, ERROR_UNAVAILABLE, "the gateway",
-                err);
+    return fits(overall, add_up(sessions, count, lineages, NULL), memory_mb, ERROR_UNAVAILABLE,
+                "the gateway", err);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sessions/fork/lineage.h"
 #include "sessions/owner.h"
 #include "sessions/session.h"
 
@@ -12,4 +13,5 @@ struct admission {
 /* Whether one more session of `memory_mb` fits beside `sessions`. The owner's caps fail with
  * ERROR_OVER_QUOTA, and the overall ones with ERROR_UNAVAILABLE. */
 bool admission_check(const struct admission *overall, struct session *const *sessions, size_t count,
-                     const struct owner *owner, int64_t memory_mb, struct error *err);
+                     const struct lineages *lineages, const struct owner *owner, int64_t memory_mb,
+                     struct error *err);

@@ -3,6 +3,8 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "protocol/jail_plan.h"
+
 /* Both are unused in systemd's table of uid ranges. The second fits a 16-bit container. */
 static const struct host_ids unused_ranges[] = {{.first = 0x70000000, .count = 1 << 20},
                                                 {.first = 60706, .count = 478}};
@@ -57,4 +59,9 @@ uid_t host_ids_take(struct host_ids *ids)
         return 0;
     ids->next = (ids->next + 1) % ids->count;
     return ids->first + ids->next;
+}
+
+uid_t host_ids_outer_name(const struct host_ids *ids, uid_t id)
+{
+    return JAIL_UID + (id - ids->first);
 }

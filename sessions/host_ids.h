@@ -18,3 +18,6 @@ bool host_ids_settle(struct host_ids *ids, uid_t own, const char *uid_map, struc
 
 /* The next id in turn, or 0. Isolation does not rest on ids being distinct; per-user quotas do. */
 uid_t host_ids_take(struct host_ids *ids);
+
+/* What an id, or 0, is called in the outer user namespace (see JAIL_OUTER). */
+uid_t host_ids_outer_name(const struct host_ids *ids, uid_t id);

@@ -19,45 +19,47 @@ struct jail_call {
     void *context;
 };
 
+json_t *jail_call_read_answer(int socket, struct rights *rights, struct error *err)
+{
+    AUTO_JSON json_t *answer = packet_receive(socket, rights, err);
+    const char *refusal = json_string_value(json_object_get(answer, "error"));
+
+    if (refusal)
+        error_set(err, ERROR_FAILED, "%s", refusal);
+    else if (!answer)
+        error_wrap(err, "cellblock-jail gave no answer");
+    return refusal ? NULL : TAKE(answer);
+}
+
 static void on_answer(void *context)
 {
     struct jail_call *call = context;
     CLEANUP(rights_close) struct rights rights = {0};
     struct error err;
-    AUTO_JSON json_t *answer = packet_receive(call->socket, &rights, &err);
-    const char *refusal = json_string_value(json_object_get(answer, "error"));
+    AUTO_JSON json_t *answer = jail_call_read_answer(call->socket, &rights, &err);
 
     if (answer)
         fd_close(&call->pidfd);
-    if (answer && !refusal) {
-        call->done(answer, &rights, NULL, call->context);
-        return;
-    }
-    if (refusal)
-        error_set(&err, ERROR_FAILED, "%s", refusal);
-    else
-        error_wrap(&err, "cellblock-jail gave no answer");
-    call->done(NULL, NULL, &err, call->context);
+    call->done(answer, answer ? &rights : NULL, answer ? NULL : &err, call->context);
 }
 
-static bool spawn(struct jail_call *call, const struct jail_plan *plan, const struct rights *rights,
-                  struct error *err)
+int jail_call_spawn(const struct jail_plan *plan, const struct rights *rights, int *ours,
+                    struct error *err)
 {
     AUTO_JSON json_t *packet = jail_plan_to_json(plan);
     int pair[2];
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(err, "make a socket pair");
-    call->socket = pair[0];
+    *ours = -1;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0) {
+        error_errno(err, "make a socket pair");
+        return -1;
+    }
+    *ours = pair[0];
 
     AUTO_CLOSE int theirs = pair[1];
-    if (!packet_send(call->socket, packet, rights, err))
-        return false;
-
     struct child_plan child = {
         .helper = "cellblock-jail", .error_fd = -1, .fds = {theirs}, .fd_count = 1};
-    call->pidfd = child_spawn(&child, err);
-    return call->pidfd >= 0;
+    return packet_send(*ours, packet, rights, err) ? child_spawn(&child, err) : -1;
 }
 
 struct jail_call *jail_call_start(struct event_base *loop, const struct jail_plan *plan,
@@ -69,7 +71,8 @@ struct jail_call *jail_call_start(struct event_base *loop, const struct jail_pla
     struct jail_call *call = alloc_zeroed(sizeof(*call));
 
     *call = (struct jail_call){.pidfd = -1, .socket = -1, .done = done, .context = context};
-    if (!spawn(call, plan, rights, err)) {
+    call->pidfd = jail_call_spawn(plan, rights, &call->socket, err);
+    if (call->pidfd < 0) {
         jail_call_free(call);
         return NULL;
     }

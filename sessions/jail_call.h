@@ -18,3 +18,9 @@ struct jail_call *jail_call_start(struct event_base *loop, const struct jail_pla
 
 /* Kills a helper that is still at work. */
 void jail_call_free(struct jail_call *call);
+
+/* The two halves, for a caller that waits in its own way. The first returns the helper's pidfd, or
+ * -1, and sets `*ours` to its socket, which the caller closes whatever the result. */
+int jail_call_spawn(const struct jail_plan *plan, const struct rights *rights, int *ours,
+                    struct error *err);
+json_t *jail_call_read_answer(int socket, struct rights *rights, struct error *err);

@@ -1,6 +1,7 @@
 #include "sessions/janitor.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -23,6 +24,7 @@ struct chore {
     const struct services *services;
     char *id;
     int init_pidfd;
+    bool with_cgroups;
     bool with_workspace;
 };
 
@@ -38,7 +40,8 @@ static void perform(void *context)
     bool has_ended = child_await(chore->init_pidfd, JAIL_END_TIMEOUT_MS);
     struct error err;
 
-    budgets_clear_session(chore->services->budgets, chore->id);
+    if (chore->with_cgroups)
+        budgets_clear_session(chore->services->budgets, chore->id);
     if (!chore->with_workspace)
         return;
     if (!has_ended)
@@ -57,17 +60,28 @@ static void on_done(void *context)
     free(chore);
 }
 
-void janitor_clear_session(struct janitor *janitor, const char *id, int init_pidfd,
-                           bool with_workspace)
+static void begin(struct janitor *janitor, const char *id, struct chore plan)
 {
     struct chore *chore = alloc_zeroed(sizeof(*chore));
 
+    *chore = plan;
     chore->services = janitor->services;
     chore->id = alloc_string(id);
-    chore->init_pidfd = init_pidfd;
-    chore->with_workspace = with_workspace;
     LIST_INSERT_HEAD(&janitor->chores, chore, entry);
     workers_run(janitor->workers, perform, on_done, chore);
+}
+
+void janitor_clear_session(struct janitor *janitor, const char *id, int init_pidfd,
+                           bool with_workspace)
+{
+    begin(janitor, id,
+          (struct chore){
+              .init_pidfd = init_pidfd, .with_cgroups = true, .with_workspace = with_workspace});
+}
+
+void janitor_clear_workspace(struct janitor *janitor, const char *id)
+{
+    begin(janitor, id, (struct chore){.init_pidfd = -1, .with_workspace = true});
 }
 
 bool janitor_is_clearing(const struct janitor *janitor, const char *id)
@@ -93,15 +107,18 @@ static void clear_socket(struct janitor *janitor, const char *name)
 }
 
 /* A workspace goes only if the store says that its session was deleted. One that the store has
- * never heard of may be all that is left after the store was lost. */
+ * never heard of may be all that is left after the store was lost; if it is empty, it was a
+ * spare's. */
 static void clear_workspace(struct janitor *janitor, const char *name)
 {
-    AUTO_ROWS struct rows rows =
-        store_read(janitor->services->store,
-                   SQL("SELECT 1 FROM sessions WHERE id = ? AND deleted", SQL_TEXT(name)));
+    AUTO_ROWS struct rows rows = store_read(
+        janitor->services->store, SQL("SELECT deleted FROM sessions WHERE id = ?", SQL_TEXT(name)));
+    bool is_known = rows_next(&rows);
 
-    if (rows_next(&rows))
+    if (is_known && rows_int(&rows, 0))
         janitor_clear_session(janitor, name, -1, true);
+    else if (!is_known && uuid_is_valid(name))
+        unlinkat(janitor->services->state->workspaces_fd, name, AT_REMOVEDIR);
 }
 
 static void clear_each(struct janitor *janitor, int directory_fd,

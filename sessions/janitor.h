@@ -17,5 +17,8 @@ void janitor_free(struct janitor *janitor);
 void janitor_clear_session(struct janitor *janitor, const char *id, int init_pidfd,
                            bool with_workspace);
 
+/* Removes only the workspace, at once. */
+void janitor_clear_workspace(struct janitor *janitor, const char *id);
+
 /* Whether it has yet to finish with that session, which cannot run again until then. */
 bool janitor_is_clearing(const struct janitor *janitor, const char *id);

@@ -13,8 +13,8 @@
 #include "sessions/activity.h"
 #include "sessions/asides.h"
 #include "sessions/audit/audit.h"
-#include "sessions/launch.h"
 #include "sessions/session_internal.h"
+#include "sessions/starter.h"
 #include "sessions/unanswered.h"
 
 enum {
@@ -52,8 +52,9 @@ struct kernel {
 
     enum phase phase;
     enum goal goal;
-    struct ticket ticket;
-    struct preparation preparation;
+    struct starter starter;
+    struct message *info; /* its first kernel_info_reply, until it is adopted or restarts */
+    bool is_adopted;      /* and that has yet to be told */
     struct timer *timer;
     bool has_run; /* it has been ready at least once */
     int64_t ready_at_ms;
@@ -102,12 +103,12 @@ static void enter_phase(struct kernel *kernel, enum phase phase)
 {
     kernel->phase = phase;
     timer_stop(kernel->timer);
-    sandbox_cancel(&kernel->preparation);
+    kernel->is_adopted = false;
     if (phase != PHASE_STARTING)
-        gate_leave(kernel->services->gate, &kernel->ticket);
+        starter_stop(&kernel->starter);
 
     if (phase == PHASE_PREPARING)
-        gate_enter(kernel->services->gate, &kernel->ticket);
+        starter_begin(&kernel->starter);
     else if (phase == PHASE_STARTING)
         timer_start(kernel->timer, kernel->services->start_timeout_ms);
     else if (phase == PHASE_STOPPING)
@@ -135,19 +136,25 @@ static void pursue_goal(struct kernel *kernel)
     kernel->is_dying = false;
 }
 
-static void stop(struct kernel *kernel, enum goal goal)
+static void end_process(struct kernel *kernel, enum goal goal, bool kill)
 {
     struct shim *shim = session_running_shim(kernel->session);
 
+    session_wake(kernel->session);
     kernel->goal = goal;
     if (!shim) {
         pursue_goal(kernel);
         return;
     }
     shim_send_json(shim, REQUEST_STOP_KERNEL, kernel->number,
-                   json_pack("{sb}", "restart", goal == GOAL_RUN));
+                   json_pack("{sb sb}", "restart", goal == GOAL_RUN, "kill", kill));
     if (kernel->phase != PHASE_STOPPING)
         enter_phase(kernel, PHASE_STOPPING);
+}
+
+static void stop(struct kernel *kernel, enum goal goal)
+{
+    end_process(kernel, goal, false);
 }
 
 static void note_death(struct kernel *kernel, const struct death *death)
@@ -182,31 +189,30 @@ static void carry_on(struct kernel *kernel)
     observers_tell_change(&kernel->observers, KERNEL_EXITED);
 }
 
-static void on_prepared(const struct error *err, void *context)
+static void on_started(const struct error *err, void *context)
 {
-    struct kernel *kernel = context;
-
-    if (err) {
-        fail_to_start(kernel, err->message);
-        return;
-    }
-    shim_send_json(session_running_shim(kernel->session), REQUEST_START_KERNEL, kernel->number,
-                   json_incref(kernel->launch.request));
-    enter_phase(kernel, PHASE_STARTING);
+    if (err)
+        fail_to_start(context, err->message);
+    else
+        enter_phase(context, PHASE_STARTING);
 }
 
 static void on_admitted(void *context)
 {
     struct kernel *kernel = context;
-    struct error err;
-    struct sandbox *sandbox = session_sandbox(kernel->session, &err);
 
-    if (!sandbox) {
-        fail_to_start(kernel, err.message);
-        return;
-    }
-    sandbox_prepare(sandbox, &kernel->preparation);
+    session_wake(kernel->session);
     timer_start(kernel->timer, kernel->services->start_timeout_ms);
+}
+
+static void become_ready(struct kernel *kernel)
+{
+    enter_phase(kernel, PHASE_RUNNING);
+    kernel->has_run = true;
+    kernel->ready_at_ms = clock_now_ms();
+    touch(kernel);
+    publish_state(kernel, "idle");
+    observers_tell_change(&kernel->observers, KERNEL_READY);
 }
 
 static void kernel_free(struct kernel *kernel)
@@ -217,6 +223,8 @@ static void kernel_free(struct kernel *kernel)
     unanswered_clear(&kernel->unanswered, NULL, NULL);
     session_forget_kernel(kernel->session, kernel);
     timer_free(kernel->timer);
+    starter_clear(&kernel->starter);
+    message_release(kernel->info);
     launch_clear(&kernel->launch);
     kernelspec_free(kernel->spec);
     free(kernel->id);
@@ -229,6 +237,10 @@ static void on_timer(void *context)
 
     if (kernel->phase == PHASE_GONE) {
         kernel_free(kernel);
+    } else if (kernel->is_adopted) {
+        if (kernel->info)
+            publish(kernel, TAKE(kernel->info));
+        become_ready(kernel);
     } else if (kernel->phase == PHASE_STOPPING) {
         session_drop_sandbox(kernel->session, "the session's shim stopped answering");
     } else {
@@ -238,16 +250,19 @@ static void on_timer(void *context)
     }
 }
 
-static void take_ready(struct kernel *kernel)
+static void take_ready(struct kernel *kernel, const struct frame *event)
 {
+    AUTO_JSON json_t *json = control_decode(event, &(struct error){0});
+    const char *cold = json_string_value(json_object_get(json, "cold"));
+
     if (kernel->phase != PHASE_STARTING)
         return;
-    enter_phase(kernel, PHASE_RUNNING);
-    kernel->has_run = true;
-    kernel->ready_at_ms = clock_now_ms();
-    touch(kernel);
-    publish_state(kernel, "idle");
-    observers_tell_change(&kernel->observers, KERNEL_READY);
+    if (cold)
+        starter_note_cold(&kernel->starter, cold);
+    if (kernel->starter.why_cold)
+        log_debug(session_id(kernel->session), "kernel %s started cold: %s", kernel->id,
+                  kernel->starter.why_cold);
+    become_ready(kernel);
 }
 
 static bool take_exit(struct kernel *kernel, const struct frame *event, struct error *err)
@@ -314,6 +329,8 @@ static bool take_message(struct kernel *kernel, const struct frame *event, struc
         return false;
     if (message_is(message, "execute_reply"))
         unanswered_remove(&kernel->unanswered, message->parts[PART_PARENT]);
+    if (!kernel->has_run && !kernel->info && message_is(message, "kernel_info_reply"))
+        kernel->info = message_retain(message);
     if (asides_take(&kernel->asides, message, &kernel->observers))
         return true;
     if (message_is(message, "status"))
@@ -345,7 +362,7 @@ bool kernel_take_event(struct kernel *kernel, const struct frame *event, struct 
     case EVENT_REQUEST_ABANDONED:
         return take_abandoned(kernel, event, err);
     case EVENT_KERNEL_READY:
-        take_ready(kernel);
+        take_ready(kernel, event);
         return true;
     case EVENT_KERNEL_ENDED:
         if (kernel->phase == PHASE_STOPPING || (kernel->is_dying && kernel->phase < PHASE_STOPPING))
@@ -416,7 +433,7 @@ void kernel_interrupt(struct kernel *kernel)
                        kernel->number, NULL);
 }
 
-void kernel_restart(struct kernel *kernel)
+static void restart(struct kernel *kernel, bool kill)
 {
     if (kernel->goal == GOAL_LEAVE)
         return;
@@ -427,7 +444,17 @@ void kernel_restart(struct kernel *kernel)
     if (kernel->phase == PHASE_DEAD)
         pursue_goal(kernel);
     else if (kernel->phase == PHASE_STARTING || kernel->phase == PHASE_RUNNING)
-        stop(kernel, GOAL_RUN);
+        end_process(kernel, GOAL_RUN, kill);
+}
+
+void kernel_restart(struct kernel *kernel)
+{
+    restart(kernel, false);
+}
+
+void kernel_replace(struct kernel *kernel)
+{
+    restart(kernel, true);
 }
 
 void kernel_stop(struct kernel *kernel)
@@ -436,9 +463,31 @@ void kernel_stop(struct kernel *kernel)
         stop(kernel, GOAL_LEAVE);
 }
 
+void kernel_discard(struct kernel *kernel)
+{
+    if (kernel->goal != GOAL_LEAVE)
+        end_process(kernel, GOAL_LEAVE, true);
+}
+
+void kernel_adopt(struct kernel *kernel, struct launch *launch)
+{
+    /* Its own may be in the middle of being mounted. */
+    json_decref(kernel->launch.request);
+    kernel->launch.request = TAKE(launch->request);
+    touch(kernel);
+    if (kernel->phase != PHASE_RUNNING)
+        return;
+    kernel->starter.source = "pool";
+    kernel->has_run = false;
+    kernel->phase = PHASE_STARTING;
+    kernel->is_adopted = true;
+    timer_start(kernel->timer, 0);
+}
+
 struct kernel *kernel_new(struct session *session, const char *id, uint32_t number,
                           struct kernelspec *spec, struct launch *launch)
 {
+    static const struct starter_handlers handlers = {on_admitted, on_started};
     struct kernel *kernel = alloc_zeroed(sizeof(*kernel));
 
     kernel->session = session;
@@ -451,12 +500,9 @@ struct kernel *kernel_new(struct session *session, const char *id, uint32_t numb
     observers_init(&kernel->observers);
     asides_init(&kernel->asides);
     unanswered_init(&kernel->unanswered);
-    kernel->ticket = (struct ticket){.admitted = on_admitted, .context = kernel};
-    kernel->preparation = (struct preparation){
-        .mounts = &kernel->launch.mounts, .done = on_prepared, .context = kernel};
+    starter_init(&kernel->starter, session, number, &kernel->launch, &handlers, kernel);
     kernel->timer = timer_new(kernel->services->loop, on_timer, kernel);
     touch(kernel);
-    audit_kernel(kernel, NULL, "kernel_start");
     enter_phase(kernel, PHASE_PREPARING);
     return kernel;
 }
@@ -498,6 +544,16 @@ int64_t kernel_last_activity_us(const struct kernel *kernel)
 bool kernel_is_busy(const struct kernel *kernel)
 {
     return kernel->phase < PHASE_RUNNING || activity_is_busy(&kernel->activity);
+}
+
+bool kernel_is_starting(const struct kernel *kernel)
+{
+    return kernel->goal == GOAL_RUN && kernel->phase != PHASE_RUNNING;
+}
+
+struct starter *kernel_starter(struct kernel *kernel)
+{
+    return &kernel->starter;
 }
 
 bool kernel_is_leaving(const struct kernel *kernel)

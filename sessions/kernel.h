@@ -21,6 +21,7 @@ int64_t kernel_last_activity_us(const struct kernel *kernel);
 const char *kernel_state(const struct kernel *kernel);
 
 bool kernel_is_busy(const struct kernel *kernel);
+bool kernel_is_starting(const struct kernel *kernel);
 
 /* Whether it has been told to stop for good. */
 bool kernel_is_leaving(const struct kernel *kernel);
@@ -42,6 +43,9 @@ const struct author *kernel_author(const struct kernel *kernel);
 
 void kernel_observe(struct kernel *kernel, struct observer *observer);
 
+/* See starter.h. */
+struct starter *kernel_starter(struct kernel *kernel);
+
 /* For sessions/introspection/query.h. */
 struct asides *kernel_asides(struct kernel *kernel);
 
@@ -56,6 +60,9 @@ void kernel_interrupt(struct kernel *kernel);
 /* KERNEL_READY or KERNEL_DEAD follows, unless the kernel is stopped first. */
 void kernel_restart(struct kernel *kernel);
 
+/* As kernel_restart, but the process is killed, and so runs no more of the user's code. */
+void kernel_replace(struct kernel *kernel);
+
 /* Asks it to shut down, and kills it if it will not. KERNEL_GONE follows. */
 void kernel_stop(struct kernel *kernel);
 
@@ -66,6 +73,14 @@ struct launch;
 /* Takes over `spec` and what is in `launch`, and starts. */
 struct kernel *kernel_new(struct session *session, const char *id, uint32_t number,
                           struct kernelspec *spec, struct launch *launch);
+
+/* Makes a spare the session's own, with what is in `launch` for its restarts. Its observers hear of
+ * its start as if that were still to come. */
+void kernel_adopt(struct kernel *kernel, struct launch *launch);
+
+/* As kernel_stop, but the process is killed. */
+void kernel_discard(struct kernel *kernel);
+
 uint32_t kernel_number(const struct kernel *kernel);
 
 /* Returns false if the event breaks the protocol. */

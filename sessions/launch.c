@@ -1,8 +1,11 @@
 #include "sessions/launch.h"
 
+#include <stdlib.h>
+
 #include "protocol/base/alloc.h"
 #include "protocol/base/buffer.h"
 #include "protocol/base/json_field.h"
+#include "sessions/budget/budget.h"
 #include "sessions/image.h"
 #include "sessions/installation.h"
 
@@ -66,22 +69,35 @@ static void activate(const struct installation *installation, struct string_list
     string_list_merge_variables(env, &installation->env);
 }
 
+static void compose_env(const struct kernelspec *spec, const struct installation *installation,
+                        const struct profile *profile, const struct limits *limits,
+                        struct string_list *env)
+{
+    budget_add_env(limits, env);
+    launch_base_env(profile, env);
+    activate(installation, env);
+    kernelspec_apply_env(spec, env);
+    keep_python_site(env);
+}
+
 bool launch_plan(struct launch *launch, const struct kernelspec *spec,
-                 const struct string_list *base_env, const struct string_list *own_env,
-                 const char *cwd, struct error *err)
+                 const struct profile *profile, const struct limits *limits,
+                 const struct string_list *own_env, const char *cwd, struct error *err)
 {
     CLEANUP(installation_clear) struct installation installation = {0};
+    AUTO_STRINGS struct string_list base_env = {0};
     AUTO_STRINGS struct string_list env = {0};
 
-    if (!(spec->root ? image_find_installation(spec, string_list_variable(base_env, "PATH"),
+    launch_base_env(profile, &base_env);
+    if (!(spec->root ? image_find_installation(spec, string_list_variable(&base_env, "PATH"),
                                                &installation, err)
                      : installation_find(spec->directory, &spec->argv, &installation, err)))
         return error_wrap(err, "kernelspec \"%s\"", spec->name);
     jail_mounts_extend(&launch->mounts, &installation.mounts);
+    launch->spec_name = alloc_string(spec->name);
 
-    string_list_extend(&env, base_env);
-    activate(&installation, &env);
-    kernelspec_apply_env(spec, &env);
+    compose_env(spec, &installation, profile, &profile->limits, &launch->common_env);
+    compose_env(spec, &installation, profile, limits, &env);
     string_list_merge_variables(&env, own_env);
     keep_python_site(&env);
 
@@ -101,4 +117,11 @@ void launch_clear(struct launch *launch)
 {
     json_decref(TAKE(launch->request));
     jail_mounts_clear(&launch->mounts);
+    free(TAKE(launch->spec_name));
+    string_list_clear(&launch->common_env);
+}
+
+const char *launch_cwd(const struct launch *launch)
+{
+    return json_string_value(json_object_get(launch->request, "cwd"));
 }

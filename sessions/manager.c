@@ -9,13 +9,21 @@
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
 #include "protocol/base/watch.h"
+#include "protocol/base/worker.h"
 #include "sessions/admission.h"
+#include "sessions/catalog.h"
 #include "sessions/child.h"
+#include "sessions/fork/checkpoints.h"
 #include "sessions/secrets.h"
 #include "sessions/session_internal.h"
+#include "sessions/warm/pool.h"
 #include "sessions/workspace/named.h"
 
 #define MAX_METADATA_BYTES (64 * KIB)
+
+enum {
+    COPIER_THREADS = 2
+};
 
 struct manager {
     struct services services;
@@ -28,6 +36,14 @@ struct manager {
     void *context;
 };
 
+static void finish_if_empty(void *context)
+{
+    struct manager *manager = context;
+
+    if (manager->on_shut_down && manager->count == 0 && pool_is_empty(manager->services.pool))
+        manager->on_shut_down(manager->context);
+}
+
 static void on_session_end(struct session *session, void *context)
 {
     struct manager *manager = context;
@@ -38,8 +54,7 @@ static void on_session_end(struct session *session, void *context)
             manager->sessions[kept++] = manager->sessions[i];
     }
     manager->count = kept;
-    if (manager->on_shut_down && manager->count == 0)
-        manager->on_shut_down(manager->context);
+    finish_if_empty(manager);
 }
 
 static bool has_room(const struct manager *manager, const struct owner *owner,
@@ -49,8 +64,8 @@ static bool has_room(const struct manager *manager, const struct owner *owner,
         return error_set(err, ERROR_UNAVAILABLE, "the gateway is shutting down");
     if (manager->is_draining)
         return error_set(err, ERROR_UNAVAILABLE, "the gateway is draining, and starts no session");
-    return admission_check(&manager->caps, manager->sessions, manager->count, owner,
-                           limits->memory_mb, err) &&
+    return admission_check(&manager->caps, manager->sessions, manager->count,
+                           &manager->services.lineages, owner, limits->memory_mb, err) &&
            budgets_have_room(manager->services.budgets, err);
 }
 
@@ -64,20 +79,28 @@ static bool admit(const struct manager *manager, const struct session_request *r
     return has_room(manager, request->owner, limits, err);
 }
 
-/* Takes over what is in `record`, if it succeeds. */
-static struct session *run(struct manager *manager, const struct session_request *request,
-                           const struct limits *limits, struct record *record, struct error *err)
+bool manager_would_admit(const struct manager *manager, const struct session_request *request,
+                         struct error *err)
 {
-    struct session *session =
-        session_new(&manager->services, request, limits, record, on_session_end, manager, err);
+    return admit(manager, request, &(struct limits){0}, err);
+}
 
-    if (session) {
-        manager->sessions =
-            alloc_resize(manager->sessions, manager->count + 1, sizeof(struct session *));
-        manager->sessions[manager->count++] = session;
-        manager->services.meters.sessions_started++;
-    }
-    return session;
+/* Takes over what is in `record`, if it succeeds. `spare` may be NULL. */
+static struct session *run(struct manager *manager, struct session *spare,
+                           const struct session_request *request, const struct limits *limits,
+                           struct record *record, struct error *err)
+{
+    struct session_keeper keeper = {on_session_end, manager};
+    struct session *session =
+        spare ? spare : session_new(&manager->services, request, limits, record, keeper, err);
+
+    if (!session)
+        return NULL;
+    session_open(session, request->owner, limits, record, keeper);
+    manager->sessions =
+        alloc_resize(manager->sessions, manager->count + 1, sizeof(struct session *));
+    manager->sessions[manager->count++] = session;
+return session;
 }
 
 static bool check_labels(const struct session_request *request, struct error *err)
@@ -102,18 +125,23 @@ struct session *manager_create_session(struct manager *manager,
                       &(bool){false}, err))
         return NULL;
 
+    struct session *spare = pool_offer(manager->services.pool, request, &limits);
     AUTO_RECORD struct record record = {
-        .id = uuid_new(),
+        .id = spare ? session_record(spare)->id : uuid_new(),
         .owner = alloc_string(owner_name(request->owner)),
         .workspace = alloc_string(request->workspace),
-        .settings = json_pack("{ss* ss so sO* sO*}", "kernel", request->kernel, "profile",
+        .settings = json_pack("{ss* ss so sO* sO* ss*}", "kernel", request->kernel, "profile",
                               request->profile->name, "limits", limits_to_json(&limits), "env",
-                              request->env, "metadata", request->metadata),
+                              request->env, "metadata", request->metadata, "forked_from",
+                              request->parent ? session_id(request->parent) : NULL),
     };
     if (!record_insert(manager->services.store, &record, &request->idempotency, err))
         return NULL;
 
-    struct session *session = run(manager, request, &limits, &record, err);
+    if (spare)
+        pool_take(manager->services.pool, spare);
+
+    struct session *session = run(manager, spare, request, &limits, &record, err);
     if (!session) {
         store_write(manager->services.store,
                     SQL("DELETE FROM sessions WHERE key = ?", SQL_INT(record.key)),
@@ -146,7 +174,7 @@ struct session *manager_resume_session(struct manager *manager, const struct rec
 
     if (request.profile && admit(manager, &request, &limits, err) &&
         record_load(manager->services.store, record->id.text, &own, err))
-        session = run(manager, &request, &limits, &own, err);
+        session = run(manager, NULL, &request, &limits, &own, err);
     owner_release(owner);
     return session;
 }
@@ -165,16 +193,24 @@ bool manager_delete_session(struct manager *manager, const struct record *record
     return true;
 }
 
-bool manager_uses_workspace(const struct manager *manager, const char *owner, const char *name)
+size_t manager_count_users(const struct manager *manager, const char *owner, const char *name)
 {
+    size_t count = 0;
+
     for (size_t i = 0; i < manager->count; i++) {
         const struct record *record = session_record(manager->sessions[i]);
 
-        if (record->workspace && strcmp(record->workspace, name) == 0 &&
-            strcmp(record->owner, owner) == 0 && !session_is_ending(manager->sessions[i]))
-            return true;
+        count += record->workspace && strcmp(record->workspace, name) == 0 &&
+                 strcmp(record->owner, owner) == 0 && !session_is_ending(manager->sessions[i]);
     }
-    return false;
+    return count;
+}
+
+void manager_warm_up(struct manager *manager, struct profile *profile, const char *spec_name)
+{
+    AUTO_FREE char *name = catalog_default(profile, spec_name);
+
+    pool_stock(manager->services.pool, profile, name);
 }
 
 struct workspaces *manager_workspaces(const struct manager *manager)
@@ -250,8 +286,8 @@ void manager_shut_down(struct manager *manager, void (*done)(void *context), voi
     manager->context = context;
     for (size_t i = 0; i < manager->count; i++)
         session_end(manager->sessions[i], "the gateway is shutting down");
-    if (manager->count == 0)
-        done(context);
+    pool_close(manager->services.pool);
+    finish_if_empty(manager);
 }
 
 static void on_child_signal(void *context)
@@ -329,6 +365,7 @@ static bool open_services(struct services *services, const struct manager_option
            (services->store = store_open(services->loop, store_path, err)) &&
            (services->importer = importer_new(services->loop, services->store, err)) &&
            (services->changes = change_hub_new(services->loop, err)) &&
+           (services->copiers = workers_new(services->loop, COPIER_THREADS, err)) &&
            (services->janitor = janitor_new(services, err)) &&
            (services->archive = archive_new(services, options->retention_s, err));
 }
@@ -347,11 +384,15 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
         .max_crowd = (size_t)(options->max_starting + options->max_waiting),
         .start_timeout_ms = (int64_t)(options->start_timeout_s * 1000),
         .cull_connected = options->cull_connected,
+        .is_brief = options->is_brief,
     };
     if (!open_services(services, options, err)) {
         manager_free(manager);
         return NULL;
     }
+    services->pool = pool_new(services, finish_if_empty, manager);
+    services->templates = templates_new(services, options->profiles, pool_renew, services->pool);
+    checkpoints_sweep(services);
     manager->reaper = watch_signal(loop, SIGCHLD, on_child_signal, NULL);
     raise_descriptor_limit();
     return manager;
@@ -361,6 +402,9 @@ void manager_free(struct manager *manager)
 {
     if (!manager)
         return;
+    templates_free(manager->services.templates);
+    pool_free(manager->services.pool);
+    workers_free(manager->services.copiers);
     workspaces_free(manager->services.workspaces);
     archive_free(manager->services.archive);
     janitor_free(manager->services.janitor);

@@ -22,6 +22,7 @@ struct manager_options {
     double start_timeout_s;
     double retention_s;
     bool cull_connected;
+    bool is_brief; /* it will start about one kernel, so it makes no templates and no spares */
 };
 
 struct manager *manager_new(struct event_base *loop, const struct manager_options *options,
@@ -42,7 +43,18 @@ struct session_request {
     json_t *env;           /* an object of strings, for everything that runs in it */
     json_t *metadata;
     struct idempotency idempotency;
+
+    /* For a fork. With `is_nested`, its jail is built within the parent's. */
+    struct session *parent;
+    bool is_nested;
 };
+
+/* Fails as manager_create_session would for the request's limits and the caps. */
+bool manager_would_admit(const struct manager *manager, const struct session_request *request,
+                         struct error *err);
+
+/* Begins to fill the pool for a profile. `spec_name` is as for catalog_default. */
+void manager_warm_up(struct manager *manager, struct profile *profile, const char *spec_name);
 
 /* A session with no kernels yet. */
 struct session *manager_create_session(struct manager *manager,
@@ -58,8 +70,8 @@ struct session *manager_resume_session(struct manager *manager, const struct rec
 bool manager_delete_session(struct manager *manager, const struct record *record, const char *why,
                             struct error *err);
 
-/* Whether a running session has the owner's named workspace. */
-bool manager_uses_workspace(const struct manager *manager, const char *owner, const char *name);
+/* How many running sessions have the owner's named workspace. */
+size_t manager_count_users(const struct manager *manager, const char *owner, const char *name);
 
 struct workspaces *manager_workspaces(const struct manager *manager);
 struct importer *manager_importer(const struct manager *manager);

@@ -12,6 +12,14 @@
 
 #define LONGEST_TIMEOUT_S (30 * 86400)
 
+#define DEFAULT_PRELOAD "numpy numpy.random pandas matplotlib.pyplot"
+#define MODULE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_."
+
+enum {
+    DEFAULT_POOL = 2,
+    MAX_POOL = 1000,
+};
+
 static const struct limits default_limits = {
     .memory_mb = 2048,
     .cpus = 2,
@@ -49,6 +57,7 @@ void profile_release(struct profile *profile)
     string_list_clear(&profile->env);
     free(profile->root);
     string_list_clear(&profile->devices);
+    string_list_clear(&profile->preload);
     network_policy_clear(&profile->network);
     free(profile);
 }
@@ -135,6 +144,7 @@ static void begin_as_default(struct profile *profile)
     if (host_mb > default_limits.memory_mb)
         profile->ceilings.memory_mb = host_mb;
     profile->ceilings.timeout_s = LONGEST_TIMEOUT_S;
+    profile->allows_fork = true;
 }
 
 static void begin_as_strict(struct profile *profile)
@@ -196,11 +206,31 @@ static bool read_devices(struct profile *profile, const json_t *json, struct err
     return true;
 }
 
+static bool read_starts(struct profile *profile, const json_t *json, struct error *err)
+{
+    profile->is_warm = true;
+    if (!json_field_bool(json, "fork", &profile->allows_fork, err) ||
+        !json_field_bool(json, "warm", &profile->is_warm, err) ||
+        !json_field_strings(json, "preload", &profile->preload, err))
+        return false;
+    if (!json_is_array(json_object_get(json, "preload")))
+        string_list_split(&profile->preload, DEFAULT_PRELOAD, ' ');
+    for (size_t i = 0; i < profile->preload.count; i++) {
+        const char *name = profile->preload.items[i];
+
+        if (!name[0] || name[strspn(name, MODULE_CHARACTERS)])
+            return error_set(err, ERROR_INVALID, "\"preload\": \"%s\" is not a module's name",
+                             name);
+    }
+    profile->pool = profile->is_warm ? DEFAULT_POOL : 0;
+    return json_field_integer(json, "pool", 0, MAX_POOL, &profile->pool, err);
+}
+
 static bool read_profile(struct profile *profile, json_t *json, const char *base, struct error *err)
 {
-    static const char *const keys[] = {"extends", "limits", "ceilings", "jupyter_timeout_s",
-                                       "mounts",  "env",    "network",  "root",
-                                       "devices", NULL};
+    static const char *const keys[] = {
+        "extends", "limits", "ceilings", "jupyter_timeout_s", "mounts", "env", "network", "root",
+        "devices", "fork",   "warm",     "preload",           "pool",   NULL};
     const char *extends = strcmp(profile->name, "strict") == 0 ? "strict" : "default";
     AUTO_STRINGS struct string_list mounts = {0};
     json_t *network = NULL;
@@ -221,7 +251,7 @@ static bool read_profile(struct profile *profile, json_t *json, const char *base
         !json_field_object(json, "network", &network, err) ||
         !network_policy_read(&profile->network, network, err) ||
         !read_root(profile, json, base, err) || !read_devices(profile, json, err) ||
-        !json_field_strings(json, "mounts", &mounts, err))
+        !read_starts(profile, json, err) || !json_field_strings(json, "mounts", &mounts, err))
         return false;
     for (size_t i = 0; i < mounts.count; i++) {
         if (!profile_add_mount(profile, mounts.items[i], base, err))

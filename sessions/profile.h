@@ -18,6 +18,10 @@ struct profile {
     struct network_policy network;
     char *root; /* the real path of an image to show in place of this host's system, or NULL */
     struct string_list devices;
+    bool allows_fork;
+    bool is_warm;               /* Python kernels are forked from a template */
+    struct string_list preload; /* modules that it imports, where they are installed */
+    int64_t pool;               /* spare sessions for each kernelspec in use */
 };
 
 struct profile *profile_retain(struct profile *profile);

@@ -1,5 +1,6 @@
 #include "sessions/sandbox.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
@@ -19,6 +20,8 @@ struct sandbox {
     struct shim *shim;
     bool shim_is_up;
     int init_pidfd;
+    const struct lineage *lineage;
+    int parent_init; /* a pidfd, until the first jail is built */
 
     TAILQ_HEAD(, preparation) queue;
     struct timer *next_step;
@@ -76,16 +79,24 @@ static bool build(struct sandbox *sandbox, struct error *err)
 
     AUTO_CLOSE int theirs = pair[1];
     struct rights rights = {{shim_pidfd(sandbox->shim), theirs}, 2};
+    AUTO_CLOSE int parent_init = fd_take(&sandbox->parent_init);
+    struct jail_plan plan = *sandbox->jail;
+
+    plan.is_nested = parent_init >= 0;
+    if (plan.is_nested)
+        rights.fds[rights.count++] = parent_init;
     for (size_t i = 0; i < cgroups.count; i++)
         rights.fds[rights.count++] = cgroups.fds[i];
-    sandbox->call = jail_call_start(sandbox->loop, sandbox->jail, &rights, on_built, sandbox, err);
+    sandbox->call = jail_call_start(sandbox->loop, &plan, &rights, on_built, sandbox, err);
     return sandbox->call != NULL;
 }
 
 static bool attach(struct sandbox *sandbox, const struct jail_mounts *mounts, struct error *err)
 {
-    struct jail_plan plan = {
-        .action = JAIL_ATTACH, .host_id = sandbox->jail->host_id, .mounts = *mounts};
+    struct jail_plan plan = {.action = JAIL_ATTACH,
+                             .host_id = sandbox->jail->host_id,
+                             .owner_id = sandbox->jail->owner_id,
+                             .mounts = *mounts};
     struct rights rights = {{sandbox->init_pidfd}, 1};
 
     sandbox->call = jail_call_start(sandbox->loop, &plan, &rights, on_attached, sandbox, err);
@@ -160,10 +171,17 @@ struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *
 {
     static const struct shim_handlers shim_handlers = {on_hello, on_event, on_lost};
     AUTO_FREE struct sandbox *sandbox = alloc_zeroed(sizeof(*sandbox));
+    struct shim_plan shim = plan->shim;
 
-    sandbox->shim = shim_start(loop, &plan->shim, &shim_handlers, sandbox, err);
+    if (plan->parent) {
+        shim.nest_fd = shim_pidfd(plan->parent->shim);
+        shim.inner_id = JAIL_UID;
+    }
+    sandbox->shim = shim_start(loop, &shim, &shim_handlers, sandbox, err);
     if (!sandbox->shim)
         return NULL;
+    sandbox->lineage = plan->lineage;
+    sandbox->parent_init = plan->parent ? fcntl(plan->parent->init_pidfd, F_DUPFD_CLOEXEC, 0) : -1;
     sandbox->loop = loop;
     sandbox->jail = plan->jail;
     sandbox->budget = plan->budget;
@@ -182,7 +200,9 @@ int sandbox_free(struct sandbox *sandbox)
         return -1;
 
     int init_pidfd = sandbox->init_pidfd;
-    child_kill(init_pidfd);
+    if (sandbox->lineage->forks == 0)
+        child_kill(init_pidfd);
+    fd_close(&sandbox->parent_init);
     while (!TAILQ_EMPTY(&sandbox->queue))
         sandbox_cancel(TAILQ_FIRST(&sandbox->queue));
     jail_call_free(sandbox->call);
@@ -198,4 +218,27 @@ int sandbox_free(struct sandbox *sandbox)
 struct shim *sandbox_shim(struct sandbox *sandbox)
 {
     return sandbox->shim;
+}
+
+int sandbox_make_cord(struct sandbox *sandbox, struct rights *rights, struct error *err)
+{
+    int pair[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0) {
+        error_errno(err, "make a socket pair");
+        return -1;
+    }
+
+    AUTO_CLOSE int cord = pair[0];
+    rights->fds[rights->count++] = pair[1];
+    if (!sandbox)
+        return fd_take(&cord);
+
+    int init = fcntl(sandbox->init_pidfd, F_DUPFD_CLOEXEC, 0);
+    if (init < 0) {
+        error_errno(err, "open the jail");
+        return -1;
+    }
+    rights->fds[rights->count++] = init;
+    return budget_open_cgroups(sandbox->budget, rights, err) ? fd_take(&cord) : -1;
 }

@@ -4,6 +4,7 @@
 
 #include "protocol/jail_plan.h"
 #include "sessions/budget/budget.h"
+#include "sessions/fork/lineage.h"
 #include "sessions/network/network.h"
 #include "sessions/shim.h"
 
@@ -13,9 +14,11 @@ struct sandbox;
 
 struct sandbox_plan {
     struct shim_plan shim;
-    const struct jail_plan *jail; /* must outlive the sandbox */
-    struct budget *budget;        /* likewise */
-    struct network *network;      /* must outlive the sandbox */
+    const struct jail_plan *jail;  /* must outlive the sandbox */
+    struct budget *budget;         /* likewise */
+    struct network *network;       /* likewise */
+    const struct lineage *lineage; /* likewise */
+    const struct sandbox *parent;  /* for its namespaces and its first jail to nest in, or NULL */
 };
 
 /* Each may free the sandbox. */
@@ -31,10 +34,16 @@ struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *
                             struct error *err);
 
 /* Kills everything, and drops preparations without calling them. Returns a pidfd of the jail's
- * init, or -1: until that has ended, something may still be writing to the workspace. */
+ * init, or -1: until that has ended, something may still be writing to the workspace. While the
+ * session has forks, init is spared: it empties its own jail, and waits for theirs to end. */
 int sandbox_free(struct sandbox *sandbox);
 
 struct shim *sandbox_shim(struct sandbox *sandbox);
+
+/* Returns one end of a new cord, or -1. Adds to `rights` the other end, and then, unless `sandbox`
+ * is NULL, what a seed's child needs to join its jail. The caller closes them, whatever the result.
+ */
+int sandbox_make_cord(struct sandbox *sandbox, struct rights *rights, struct error *err);
 
 /* A wish for a running jail that holds some mounts. It lives in whatever waits: set the first
  * three members, and zero the rest. */

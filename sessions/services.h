@@ -4,12 +4,14 @@
 #include "sessions/archive.h"
 #include "sessions/budget/budgets.h"
 #include "sessions/commands/roster.h"
+#include "sessions/fork/lineage.h"
 #include "sessions/gate.h"
 #include "sessions/host_ids.h"
 #include "sessions/janitor.h"
 #include "sessions/meters.h"
 #include "sessions/notebook/import.h"
 #include "sessions/state_dir.h"
+#include "sessions/warm/template.h"
 #include "sessions/workspace/changes.h"
 
 struct kernel;
@@ -26,6 +28,10 @@ struct services {
     struct gate *gate;
     struct budgets *budgets;
     struct workspaces *workspaces;
+    struct templates *templates;
+    struct pool *pool;
+    struct workers *copiers; /* of files, for forks and checkpoints */
+    struct lineages lineages;
     struct rosters rosters;
     struct meters meters;
     struct host_ids host_ids;
@@ -33,6 +39,7 @@ struct services {
     size_t max_crowd;           /* kernels that may be starting or waiting to */
     int64_t start_timeout_ms;
     bool cull_connected;
+    bool is_brief; /* see struct manager_options */
 
     /* Optional; see manager_announce_kernels. */
     void (*on_kernel)(struct kernel *kernel, void *context);

@@ -1,4 +1,4 @@
-#include "sessions/session_internal.h"
+#include "sessions/session_state.h"
 
 #include <stdlib.h>
 
@@ -6,58 +6,35 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/file.h"
-#include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "protocol/base/uuid.h"
 #include "sessions/audit/audit.h"
-#include "sessions/catalog.h"
 #include "sessions/executions/runner.h"
-#include "sessions/launch.h"
-#include "sessions/secrets.h"
+#include "sessions/fork/checkpoints.h"
 
-struct session {
-    struct services *services;
-    struct record record;
-    struct owner *owner;
-    struct profile *profile;
-    struct limits limits;
-    void (*on_end)(struct session *session, void *context);
-    void *context;
-
-    struct jail_plan jail;
-    struct budget *budget;
-    struct runner *runner;
-    struct network *network;
-    struct sandbox *sandbox;
-    struct roster *roster;
-    struct kernel *kernels[CONTROL_MAX_KERNELS];
-    size_t kernel_count;
-    uint32_t last_kernel_number;
-
-    struct timer *timer; /* for idleness, and at the end for freeing */
-    int64_t active_at_ms;
-    size_t holders;
-    bool ending;
-    bool is_deleted;
-};
+static bool is_spare(const struct session *session)
+{
+    return session->record.key == 0;
+}
 
 static void session_free(struct session *session)
 {
     struct error err;
 
     json_object_set_new(session->record.settings, "network", session_network(session));
-    if (!record_save(session->services->store, &session->record, &err))
+    if (!is_spare(session) && !record_save(session->services->store, &session->record, &err))
         log_warning(session->record.id.text, "note that it has stopped: %s", err.message);
-    session->on_end(session, session->context);
+    session->keeper.on_end(session, session->keeper.context);
     roster_free(session->roster);
+    checkpoints_free(session->checkpoints);
 
     int init_pidfd = sandbox_free(session->sandbox);
     network_free(session->network);
     budget_free(session->budget);
+    lineage_leave(session->lineage, session->services->janitor, init_pidfd,
+                  session->is_deleted || is_spare(session));
     runner_free(session->runner);
-    janitor_clear_session(session->services->janitor, session->record.id.text, init_pidfd,
-                          session->is_deleted);
     archive_review(session->services->archive);
     record_clear(&session->record);
     timer_free(session->timer);
@@ -69,7 +46,7 @@ static void session_free(struct session *session)
 
 static bool is_in_use(const struct session *session)
 {
-    for (size_t i = 0; i < session->kernel_count; i++) {
+    for (size_t i = 0; i < session->kernel_count && !session->is_paused; i++) {
         if (kernel_is_busy(session->kernels[i]))
             return true;
     }
@@ -96,9 +73,9 @@ static void on_timer(void *context)
         session_end(session, "it was idle for too long (idle_s)");
 }
 
-static void free_when_empty(struct session *session)
+void session_free_when_empty(struct session *session)
 {
-    if (session->ending && session->kernel_count == 0)
+    if (session->ending && session->kernel_count == 0 && !session->spare)
         timer_start(session->timer, 0);
 }
 
@@ -106,16 +83,20 @@ void session_end(struct session *session, const char *why)
 {
     if (session->ending)
         return;
-    log_info(session->record.id.text, "ending: %s", why);
-    audit_record(audit_on(session, NULL), "session_end",
-                 json_pack("{so}", "reason", audit_text(why)));
+    if (!is_spare(session)) {
+        log_info(session->record.id.text, "ending: %s", why);
+        audit_record(audit_on(session, NULL), "session_end",
+                     json_pack("{so}", "reason", audit_text(why)));
+    }
     session->ending = true;
     session->record.stop_reason = alloc_string(why);
     timer_stop(session->timer);
     for (size_t i = 0; i < session->kernel_count; i++)
         kernel_stop(session->kernels[i]);
+    if (session->spare)
+        kernel_discard(session->spare);
     roster_close(session->roster, why);
-    free_when_empty(session);
+    session_free_when_empty(session);
 }
 
 bool session_delete(struct session *session, const char *why, struct error *err)
@@ -123,18 +104,6 @@ bool session_delete(struct session *session, const char *why, struct error *err)
     session->is_deleted = archive_delete(session->services->archive, &session->record, err);
     session_end(session, why);
     return session->is_deleted;
-}
-
-void session_forget_kernel(struct session *session, struct kernel *kernel)
-{
-    size_t kept = 0;
-
-    for (size_t i = 0; i < session->kernel_count; i++) {
-        if (session->kernels[i] != kernel)
-            session->kernels[kept++] = session->kernels[i];
-    }
-    session->kernel_count = kept;
-    free_when_empty(session);
 }
 
 void session_drop_sandbox(struct session *session, const char *why)
@@ -147,6 +116,8 @@ void session_drop_sandbox(struct session *session, const char *why)
     roster_lose_jail(session->roster, why);
     for (size_t i = 0; i < session->kernel_count; i++)
         kernel_lose_sandbox(session->kernels[i], &cause);
+    if (session->spare)
+        kernel_lose_sandbox(session->spare, &cause);
 }
 
 static void on_sandbox_lost(const char *why, void *context)
@@ -156,6 +127,8 @@ static void on_sandbox_lost(const char *why, void *context)
 
 static bool pass_to_kernel(struct session *session, const struct frame *event, struct error *err)
 {
+    if (session->spare && kernel_number(session->spare) == event->header.target)
+        return kernel_take_event(session->spare, event, err);
     for (size_t i = 0; i < session->kernel_count; i++) {
         if (kernel_number(session->kernels[i]) == event->header.target)
             return kernel_take_event(session->kernels[i], event, err);
@@ -174,19 +147,34 @@ static void on_event(const struct frame *event, struct rights *rights, void *con
     }
 }
 
-struct sandbox *session_sandbox(struct session *session, struct error *err)
+static void open_sandbox(struct session *session, const struct sandbox *parent, struct error *err)
 {
     static const struct sandbox_handlers handlers = {on_event, on_sandbox_lost};
-    struct sandbox_plan plan = {.shim = {.session_id = session->record.id.text,
-                                         .run_fd = session->services->state->run_fd,
-                                         .host_id = session->jail.host_id,
-                                         .limits = &session->limits},
-                                .jail = &session->jail,
-                                .budget = session->budget,
-                                .network = session->network};
+    const struct services *services = session->services;
+    const struct jail_plan *jail = &session->jail;
+    int outer = templates_namespace(services->templates, session->profile);
+    struct sandbox_plan plan = {
+        .shim = {.session_id = session->record.id.text,
+                 .run_fd = services->state->run_fd,
+                 .host_id = jail->host_id,
+                 .limits = &session->limits,
+                 .nest_fd = outer,
+                 .owner_id = jail->owner_id,
+                 .inner_id =
+                     outer < 0 ? 0 : host_ids_outer_name(&services->host_ids, jail->host_id)},
+        .jail = jail,
+        .budget = session->budget,
+        .network = session->network,
+        .lineage = session->lineage,
+        .parent = parent};
 
+    session->sandbox = sandbox_new(services->loop, &plan, &handlers, session, err);
+}
+
+struct sandbox *session_sandbox(struct session *session, struct error *err)
+{
     if (!session->sandbox)
-        session->sandbox = sandbox_new(session->services->loop, &plan, &handlers, session, err);
+        open_sandbox(session, NULL, err);
     return session->sandbox;
 }
 
@@ -195,109 +183,113 @@ struct shim *session_running_shim(const struct session *session)
     return session->sandbox ? sandbox_shim(session->sandbox) : NULL;
 }
 
-static bool has_room_for_kernel(const struct session *session, struct error *err)
+static void plan_jail(struct session *session, const char *workspace, const struct session *parent)
 {
-    if (session->ending)
-        return error_set(err, ERROR_CONFLICT, "the session is ending");
-    if (session->kernel_count == CONTROL_MAX_KERNELS)
-        return error_set(err, ERROR_CONFLICT, "a session has at most %d kernels",
-                         CONTROL_MAX_KERNELS);
-    if (gate_crowd(session->services->gate) >= session->services->max_crowd)
-        return error_set(err, ERROR_UNAVAILABLE, "too many kernels are starting (max_waiting)");
-    return true;
-}
+    struct services *services = session->services;
+    struct jail_plan *jail = &session->jail;
 
-static bool plan_launch(const struct session *session, const struct kernelspec *spec,
-                        const char *id, const struct kernel_request *request, struct launch *launch,
-                        struct error *err)
-{
-    AUTO_STRINGS struct string_list base_env = {0};
-    AUTO_STRINGS struct string_list own_env = {0};
-
-    budget_add_env(session->budget, &base_env);
-    launch_base_env(session->profile, &base_env);
-    if (!json_field_variables(session->record.settings, "env", &own_env, err))
-        return false;
-    if (request->env)
-        string_list_merge_variables(&own_env, request->env);
-    string_list_set_variable(&own_env, "KERNEL_ID", id);
-    return launch_plan(launch, spec, &base_env, &own_env, request->cwd ? request->cwd : JAIL_HOME,
-                       err) &&
-           secrets_check(&session->services->secrets, &launch->mounts, err);
-}
-
-struct kernel *session_add_kernel(struct session *session, const struct kernel_request *request,
-                                  struct error *err)
-{
-    CLEANUP(launch_clear) struct launch launch = {0};
-    struct uuid id = uuid_new();
-    struct kernelspec *spec = has_room_for_kernel(session, err)
-                                  ? catalog_load(session->profile, request->spec_name, err)
-                                  : NULL;
-
-    if (!spec || !plan_launch(session, spec, id.text, request, &launch, err)) {
-        kernelspec_free(spec);
-        return NULL;
-    }
-    log_info(session->record.id.text, "starting kernel %s (%s)", id.text, spec->name);
-    roster_meet_kernel(session->roster, &launch);
-
-    struct kernel *kernel =
-        kernel_new(session, id.text, ++session->last_kernel_number, spec, &launch);
-    session->kernels[session->kernel_count++] = kernel;
-    runner_follow_kernel(session->runner, kernel);
-    if (session->services->on_kernel)
-        session->services->on_kernel(kernel, session->services->on_kernel_context);
-    return kernel;
-}
-
-static void plan_jail(struct session *session, const char *workspace)
-{
-    session->jail.action = JAIL_BUILD;
-    session->jail.host_id = host_ids_take(&session->services->host_ids);
-    jail_mounts_add(&session->jail.mounts, JAIL_MOUNT_WORKSPACE, workspace, JAIL_HOME);
-    jail_mounts_extend(&session->jail.mounts, &session->profile->mounts);
-    session->jail.root = alloc_string(session->profile->root);
-    string_list_extend(&session->jail.devices, &session->profile->devices);
+    /* A process may join only the namespaces of its own id. */
+    jail->action = JAIL_BUILD;
+    jail->host_id = parent ? parent->jail.host_id : host_ids_take(&services->host_ids);
+    jail->owner_id = templates_namespace(services->templates, session->profile) >= 0
+                         ? services->host_ids.first
+                         : jail->host_id;
+    jail_mounts_add(&jail->mounts, JAIL_MOUNT_WORKSPACE, workspace, JAIL_HOME);
+    jail_mounts_extend(&jail->mounts, &session->profile->mounts);
+    jail->root = alloc_string(session->profile->root);
+    string_list_extend(&jail->devices, &session->profile->devices);
 }
 
 struct session *session_new(struct services *services, const struct session_request *request,
-                            const struct limits *limits, struct record *record,
-                            void (*on_end)(struct session *session, void *context), void *context,
-                            struct error *err)
+                            const struct limits *limits, const struct record *record,
+                            struct session_keeper keeper, struct error *err)
 {
     AUTO_EGRESS_RULES struct egress_rules allow = {0};
     AUTO_FREE char *workspace = record_workspace_path(record, services->state);
-    bool was_stopped = record->stop_reason != NULL;
+    struct session *parent = request->is_nested ? request->parent : NULL;
 
     if (!network_policy_grant(&request->profile->network, request->network, &allow, err)) {
         error_wrap(err, "\"network\"");
         return NULL;
     }
-    free(TAKE(record->stop_reason));
-    if (!file_make_directories(workspace, 0700, err) ||
-        (was_stopped && !record_save(services->store, record, err)))
+    if (!file_make_directories(workspace, 0700, err))
         return NULL;
 
     struct session *session = alloc_zeroed(sizeof(*session));
     session->services = services;
-    session->record = *record;
-    *record = (struct record){0};
+    session->record.id = record->id;
+    session->record.workspace = alloc_string(record->workspace);
+    session->record.owner = alloc_string(record->owner);
     session->profile = profile_retain(request->profile);
-    session->owner = owner_retain(request->owner);
     session->limits = *limits;
-    session->on_end = on_end;
-    session->context = context;
-    plan_jail(session, workspace);
-    session->runner = runner_new(session, workspace);
+    session->keeper = keeper;
+    plan_jail(session, workspace, parent);
     session->budget = budget_new(services->budgets, session, &session->jail);
     session->network = network_new(services->loop, session, session->jail.host_id, &allow);
-    audit_session_start(session, was_stopped);
     session->roster = roster_new(session);
+    session->checkpoints = checkpoints_new();
+    session->lineage =
+        lineage_enter(&services->lineages, record->id, parent ? parent->lineage : NULL);
     session->timer = timer_new(services->loop, on_timer, session);
+    if (parent) {
+        /* If this fails, so does the fork when it asks for the sandbox or the seed. */
+        session->fork_depth = parent->fork_depth + 1;
+        open_sandbox(session, parent->sandbox, err);
+    }
+    return session;
+}
+
+void session_open(struct session *session, struct owner *owner, const struct limits *limits,
+                  struct record *record, struct session_keeper keeper)
+{
+    AUTO_FREE char *workspace = record_workspace_path(record, session->services->state);
+    bool was_stopped = record->stop_reason != NULL;
+    struct error err;
+
+    record_clear(&session->record);
+    session->record = *record;
+    *record = (struct record){0};
+    free(TAKE(session->record.stop_reason));
+    if (was_stopped && !record_save(session->services->store, &session->record, &err))
+        log_warning(session_id(session), "note that it runs again: %s", err.message);
+    session->owner = owner_retain(owner);
+    session->limits = *limits;
+    session->keeper = keeper;
+    alloc_replace(&session->lineage->owner, session->record.owner);
+    session->lineage->memory_mb = limits->memory_mb;
+    session->runner = runner_new(session, workspace);
+    audit_session_start(session, was_stopped);
     session_touch(session);
     timer_start(session->timer, (int64_t)(limits->idle_s * 1000));
-    return session;
+}
+
+void session_set_paused(struct session *session, bool paused, void (*done)(void *context),
+                        void *context)
+{
+    struct shim *shim = session_running_shim(session);
+
+    session->is_paused = paused;
+    if (shim)
+        shim_send(shim, (struct frame){.header = {.type = REQUEST_PAUSE, .argument = paused}},
+                  NULL);
+    budget_set_paused(session->budget, paused, done, context);
+}
+
+void session_wake(struct session *session)
+{
+    if (session->is_paused)
+        session_set_paused(session, false, NULL, NULL);
+}
+
+bool session_is_paused(const struct session *session)
+{
+    return session->is_paused;
+}
+
+bool session_check_awake(const struct session *session, struct error *err)
+{
+    return !session->is_paused ||
+           error_set(err, ERROR_CONFLICT, "the session is paused: resume it first");
 }
 
 void session_touch(struct session *session)
@@ -318,11 +310,6 @@ void session_let_go(struct session *session)
     if (!session->services->cull_connected)
         session_touch(session);
     session->holders--;
-}
-
-struct kernel *session_kernel_at(const struct session *session, size_t index)
-{
-    return index < session->kernel_count ? session->kernels[index] : NULL;
 }
 
 const char *session_id(const struct session *session)
@@ -401,4 +388,29 @@ struct services *session_services(const struct session *session)
 bool session_is_ending(const struct session *session)
 {
     return session->ending;
+}
+
+struct profile *session_share_profile(const struct session *session)
+{
+    return session->profile;
+}
+
+struct owner *session_share_owner(const struct session *session)
+{
+    return session->owner;
+}
+
+struct checkpoints *session_checkpoints(const struct session *session)
+{
+    return session->checkpoints;
+}
+
+uid_t session_host_id(const struct session *session)
+{
+    return session->jail.host_id;
+}
+
+int session_fork_depth(const struct session *session)
+{
+    return session->fork_depth;
 }

@@ -61,3 +61,7 @@ void session_end(struct session *session, const char *why);
 bool session_delete(struct session *session, const char *why, struct error *err);
 
 bool session_is_ending(const struct session *session);
+
+/* See fork/pause.h. The second is an ERROR_CONFLICT for one that is paused. */
+bool session_is_paused(const struct session *session);
+bool session_check_awake(const struct session *session, struct error *err);

@@ -7,13 +7,43 @@
 
 /* What the manager and a session's own parts need of it. Fronts use session.h. */
 
-/* Takes over what is in `record`, if it succeeds. `on_end` runs just before the session is freed.
- */
-struct session *session_new(struct services *services, const struct session_request *request,
-                            const struct limits *limits, struct record *record,
-                            void (*on_end)(struct session *session, void *context), void *context,
-                            struct error *err);
+/* Who is told just before a session is freed. */
+struct session_keeper {
+    void (*on_end)(struct session *session, void *context);
+    void *context;
+};
 
+/* A spare: a session that is nobody's yet. Of `record` it needs the id, and the owner and name of a
+ * named workspace. If it ends as a spare, the workspace of that id goes with it. */
+struct session *session_new(struct services *services, const struct session_request *request,
+                            const struct limits *limits, const struct record *record,
+                            struct session_keeper keeper, struct error *err);
+
+/* Starts a kernel in a spare, for session_add_kernel to use if it suits. */
+struct kernel *session_add_spare(struct session *session, const char *spec_name, struct error *err);
+
+/* Gives a spare to an owner, and takes over what is in `record`, which is stored. `limits` may
+ * differ from the spare's only in time. */
+void session_open(struct session *session, struct owner *owner, const struct limits *limits,
+                  struct record *record, struct session_keeper keeper);
+
+/* `done` may be NULL; otherwise it always runs, from the loop. */
+void session_set_paused(struct session *session, bool paused, void (*done)(void *context),
+                        void *context);
+
+/* Resumes it if it is paused: a kernel can neither start nor stop otherwise. */
+void session_wake(struct session *session);
+
+/* For whoever will retain them. */
+struct profile *session_share_profile(const struct session *session);
+struct owner *session_share_owner(const struct session *session);
+
+uid_t session_host_id(const struct session *session);
+
+/* How many jails its own nests in. */
+int session_fork_depth(const struct session *session);
+
+struct checkpoints *session_checkpoints(const struct session *session);
 struct services *session_services(const struct session *session);
 struct roster *session_roster(const struct session *session);
 struct budget *session_budget(const struct session *session);

@@ -140,9 +140,10 @@ static bool open_sockets(const struct shim *shim, int *listener, int *connection
 static bool spawn(struct shim *shim, const struct shim_plan *plan, int listener, struct error *err)
 {
     AUTO_JSON json_t *json =
-        json_pack("{sI sI sI si}", "host_id", (json_int_t)plan->host_id, "message_bytes",
+        json_pack("{sI sI sI si sI sI}", "host_id", (json_int_t)plan->host_id, "message_bytes",
                   (json_int_t)plan->limits->message_bytes, "output_bytes",
-                  (json_int_t)plan->limits->output_bytes, "linger_ms", 0);
+                  (json_int_t)plan->limits->output_bytes, "linger_ms", 0, "owner_id",
+                  (json_int_t)plan->owner_id, "inner_id", (json_int_t)plan->inner_id);
     AUTO_FREE char *settings = json_to_text(json);
     int errors[2];
 
@@ -154,8 +155,8 @@ static bool spawn(struct shim *shim, const struct shim_plan *plan, int listener,
     struct child_plan child = {.helper = "cellblock-shim",
                                .args = (const char *[]){plan->session_id, settings, NULL},
                                .error_fd = child_errors,
-                               .fds = {listener},
-                               .fd_count = 1};
+                               .fds = {listener, plan->nest_fd},
+                               .fd_count = plan->inner_id != 0 ? 2 : 1};
     shim->pidfd = child_spawn(&child, err);
     return shim->pidfd >= 0;
 }

@@ -12,6 +12,11 @@ struct shim_plan {
     int run_fd; /* the directory for its socket */
     uid_t host_id;
     const struct limits *limits;
+
+    /* A user namespace for the session's to nest in, as struct nest; `inner_id` is 0 for none. */
+    int nest_fd;
+    uid_t owner_id;
+    uid_t inner_id;
 };
 
 /* Each may free the shim. */

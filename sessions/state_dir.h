@@ -8,6 +8,7 @@
  *   store.db        sessions, cells and outputs; see store/schema.c
  *   run/ID.sock     where a session's shim listens
  *   workspaces/ID/  a session's own files
+ *   checkpoints/    a copy of the files for each checkpoint of a running session
  *   named/OWNER/    workspaces that outlive their sessions
  */
 struct state_dir {

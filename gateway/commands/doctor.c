@@ -209,7 +209,7 @@ int command_doctor(int argc, char **argv)
     struct config_sources sources = {.file = visit.config_file, .overrides = quiet};
 
     visit.status = EXIT_FAILURE;
-    if (runtime_open(&visit.runtime, &sources, RUNTIME_PRIVATE_STATE, &err) &&
+    if (runtime_open(&visit.runtime, &sources, RUNTIME_BRIEF_STATE, &err) &&
         start_probe(&visit, profile, &err))
         runtime_run(&visit.runtime);
     else

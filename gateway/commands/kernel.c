@@ -105,7 +105,7 @@ static bool open_stand_in(struct stand_in *stand_in, const struct choices *choic
         return false;
     if (!connection_file_parse(buffer_bytes(&text), &connection, err))
         return error_wrap(err, "%s", choices->connection_file);
-    if (!runtime_open(runtime, &choices->sources, RUNTIME_PRIVATE_STATE, err))
+    if (!runtime_open(runtime, &choices->sources, RUNTIME_BRIEF_STATE, err))
         return false;
 
     struct kernel *kernel = start_kernel(runtime, choices, err);

@@ -42,6 +42,8 @@ static bool open_server(struct server *server, const struct config_sources *sour
                                   .holds_sessions = true};
     server->mcp = mcp_front_new(runtime->loop, runtime->manager, &options);
     server->stdio = mcp_stdio_new(server->mcp, client, runtime_stop, runtime);
+    if (!client->profile && !client->kernel)
+        runtime_warm_up(runtime);
     return true;
 }
 

@@ -82,7 +82,7 @@ static bool open_gateway(struct private_gateway *gateway, const struct config_so
     struct runtime *runtime = &gateway->runtime;
 
     gateway->token = uuid_new();
-    if (!runtime_open(runtime, sources, RUNTIME_PRIVATE_STATE, err) ||
+    if (!runtime_open(runtime, sources, RUNTIME_BRIEF_STATE, err) ||
         !keyring_add_admin(&gateway->access.keyring, gateway->token.text, err))
         return false;
     gateway->router = router_new("/", &gateway->access, err);

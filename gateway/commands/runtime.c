@@ -75,12 +75,13 @@ bool runtime_open(struct runtime *runtime, const struct config_sources *sources,
     if (!runtime->config)
         return false;
     config_set_up_log(runtime->config,
-                      state == RUNTIME_PRIVATE_STATE ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO);
+                      state == RUNTIME_SHARED_STATE ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING);
 
     struct manager_options options = runtime->config->manager;
-    if (state == RUNTIME_PRIVATE_STATE) {
+    if (state != RUNTIME_SHARED_STATE) {
         options.state_dir = runtime->own_state_dir = choose_private_state(runtime->config);
         options.cull_connected = false;
+        options.is_brief = state == RUNTIME_BRIEF_STATE;
     }
     runtime->loop = alloc_check(event_base_new());
     runtime->signals[0] = watch_signal(runtime->loop, SIGINT, runtime_stop, runtime);
@@ -145,4 +146,13 @@ void runtime_close(struct runtime *runtime)
     if (runtime->loop)
         event_base_free(runtime->loop);
     config_free(runtime->config);
+}
+
+void runtime_warm_up(struct runtime *runtime)
+{
+    const struct config *config = runtime->config;
+
+    manager_warm_up(runtime->manager,
+                    profiles_find(&config->profiles, "default", &(struct error){0}),
+                    config->default_kernel);
 }

@@ -15,6 +15,7 @@ struct runtime {
 enum runtime_state {
     RUNTIME_SHARED_STATE,  /* the configured state directory */
     RUNTIME_PRIVATE_STATE, /* a new one, removed at the end */
+    RUNTIME_BRIEF_STATE,   /* the same, for about one kernel: see struct manager_options */
 };
 
 /* Fills a zeroed runtime. Close it afterwards, whatever the result. SIGTERM and SIGHUP stop it. */
@@ -36,3 +37,6 @@ void runtime_stop(void *context);
 
 /* Ends any sessions that are left. */
 void runtime_close(struct runtime *runtime);
+
+/* Begins to start spares of the default kernel, in the default profile. */
+void runtime_warm_up(struct runtime *runtime);

@@ -76,6 +76,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
     const char *address = http_server_address(gateway->server);
     config->access.loopback =
         http_server_is_local(gateway->server) && !bytes_starts_with(bytes_of(address), "unix:");
+    runtime_warm_up(runtime);
     warn_of_exposure(gateway);
     banner_print(config, address, router_base(gateway->router), &gateway->token);
     return true;

@@ -12,7 +12,7 @@
 #include "sessions/executions/history.h"
 #include "sessions/introspection/table.h"
 
-#define RUN_KEYS "timeout_s", "inputs", "mode", "inline_bytes", "table_rows"
+#define RUN_KEYS "timeout_s", "inputs", "mode", "inline_bytes", "table_rows", "restore_on_failure"
 
 enum {
     DEFAULT_TABLE_ROWS = 20
@@ -46,6 +46,7 @@ static bool read_order(const struct call *call, const char *const keys[], struct
            v1_read_idempotency(call, &request->idempotency, err) &&
            json_field_string(body, "kernel", &request->kernel, err) &&
            json_field_number(body, "timeout_s", 0.001, V1_LONGEST_S, &request->timeout_s, err) &&
+           json_field_bool(body, "restore_on_failure", &request->restores, err) &&
            json_field_strings(body, "inputs", &order->inputs, err) &&
            json_field_integer(body, "inline_bytes", 1, INT32_MAX, &order->inline_bytes, err) &&
            json_field_integer(body, "table_rows", 0, TABLE_MAX_ROWS, &request->table_rows, err);

@@ -22,6 +22,7 @@ struct v1 *v1_front_new(struct event_base *loop, struct manager *manager,
 
     router_add(router, v1_command_routes, v1);
     router_add(router, v1_session_routes, v1);
+    router_add(router, v1_fork_routes, v1);
     router_add(router, v1_network_routes, v1);
     router_add(router, v1_file_routes, v1);
     router_add(router, v1_notebook_routes, v1);

@@ -4,15 +4,18 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 #include "sessions/catalog.h"
+#include "sessions/starter.h"
 
-static json_t *kernel_model(const struct kernel *kernel)
+static json_t *kernel_model(struct kernel *kernel)
 {
+    const struct starter *start = kernel_starter(kernel);
     const struct death *death = kernel_death(kernel);
 
-    return json_pack("{ss ss ss so?}", "id", kernel_id(kernel), "name", kernel_spec(kernel)->name,
-                     "state", kernel_state(kernel), "last_death",
-                     death ? json_pack("{ss ss}", "reason", death->reason, "message", death->text)
-                           : NULL);
+    return json_pack(
+        "{ss ss ss ss? so? so?}", "id", kernel_id(kernel), "name", kernel_spec(kernel)->name,
+        "state", kernel_state(kernel), "started_from", start->source, "cold_reason",
+        start->why_cold ? json_lossy_string(start->why_cold) : NULL, "last_death",
+        death ? json_pack("{ss ss}", "reason", death->reason, "message", death->text) : NULL);
 }
 
 static const char *state_of(const struct session *session)
@@ -21,6 +24,8 @@ static const char *state_of(const struct session *session)
     const char *state = first ? kernel_state(first) : "idle";
     const struct kernel *kernel;
 
+    if (session_is_paused(session))
+        return "paused";
     if (strcmp(state, "restarting") == 0)
         return "starting";
     for (size_t i = 1; strcmp(state, "idle") == 0 && (kernel = session_kernel_at(session, i));
@@ -34,7 +39,7 @@ static const char *state_of(const struct session *session)
 static json_t *live_members(const struct session *session)
 {
     const struct kernel *first = session_kernel_at(session, 0);
-    const struct kernel *kernel;
+    struct kernel *kernel;
     json_t *kernels = json_array();
 
     for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++)
@@ -55,13 +60,15 @@ static json_t *setting_or_empty(const struct record *record, const char *key)
 json_t *v1_session_model(const struct record *record, const struct session *session)
 {
     json_t *model = json_pack(
-        "{ss ss ss? sn s[] ss? ss ss? so sn sn sn so ss ss so?}", "id", record->id.text, "state",
-        "stopped", "kernel", record_setting(record, "kernel"), "kernel_id", "kernels", "profile",
-        record_setting(record, "profile"), "owner", record->owner, "workspace", record->workspace,
-        "limits", setting_or_empty(record, "limits"), "usage", "enforcement", "network", "metadata",
-        setting_or_empty(record, "metadata"), "created_at", clock_format(record->created_us).text,
-        "last_activity_at", clock_format(record->last_activity_us).text, "stop_reason",
-        record->stop_reason ? json_lossy_string(record->stop_reason) : NULL);
+        "{ss ss ss? sn s[] ss? ss ss? so sn sn sn so ss ss so? ss?}", "id", record->id.text,
+        "state", "stopped", "kernel", record_setting(record, "kernel"), "kernel_id", "kernels",
+        "profile", record_setting(record, "profile"), "owner", record->owner, "workspace",
+        record->workspace, "limits", setting_or_empty(record, "limits"), "usage", "enforcement",
+        "network", "metadata", setting_or_empty(record, "metadata"), "created_at",
+        clock_format(record->created_us).text, "last_activity_at",
+        clock_format(record->last_activity_us).text, "stop_reason",
+        record->stop_reason ? json_lossy_string(record->stop_reason) : NULL, "forked_from",
+        record_setting(record, "forked_from"));
 
     if (session)
         json_object_update_new(model, live_members(session));

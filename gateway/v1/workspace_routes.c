@@ -28,7 +28,7 @@ static void inquiry_free(struct inquiry *inquiry)
 static json_t *model(const struct inquiry *inquiry, const struct file_entry *entry)
 {
     const char *name = inquiry->name ?: file_entry_name(entry);
-    bool in_use = manager_uses_workspace(inquiry->v1->manager, owner_name(inquiry->owner), name);
+    bool in_use = manager_count_users(inquiry->v1->manager, owner_name(inquiry->owner), name) > 0;
 
     return json_pack("{ss sb ss}", "name", name, "in_use", in_use, "modified_at",
                      clock_format(file_entry_modified_us(entry)).text);
@@ -143,7 +143,7 @@ static bool delete_workspace(const struct call *call, struct error *err)
     const struct v1 *v1 = call->front;
     const char *owner = owner_name(call->caller);
 
-    if (manager_uses_workspace(v1->manager, owner, call->params[0]))
+    if (manager_count_users(v1->manager, owner, call->params[0]) > 0)
         return error_set(err, ERROR_CONFLICT,
                          "a running session uses the workspace: delete the session first");
     if (!named_delete(host_of(call), owner, call->params[0], err))

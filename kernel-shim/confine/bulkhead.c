@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <net/if.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -11,7 +10,7 @@
 #include <unistd.h>
 
 #include "kernel-shim/confine/filter.h"
-#include "kernel-shim/confine/identity.h"
+#include "kernel-shim/confine/loopback.h"
 #include "kernel-shim/confine/mount_fd.h"
 #include "kernel-shim/confine/privileges.h"
 #include "protocol/base/fd.h"
@@ -47,16 +46,6 @@ static bool cap_memory(size_t max_bytes, struct error *err)
     return privileges_limit(RLIMIT_DATA, max_bytes, err);
 }
 #endif
-
-static bool raise_loopback(struct error *err)
-{
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP};
-
-    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
-        return error_errno(err, "bring up the loopback interface");
-    return true;
-}
 
 static bool leave_host_files(struct error *err)
 {
@@ -121,9 +110,9 @@ static bool enter_namespaces(const struct bulkhead *bulkhead, struct error *err)
 {
     bool new_network = bulkhead->network == BULKHEAD_NEW_NETWORK;
 
-    return identity_create(bulkhead->host_id, CLONE_NEWNS | (new_network ? CLONE_NEWNET : 0),
-                           err) &&
-           (!new_network || raise_loopback(err)) && leave_host_files(err);
+    return identity_create(bulkhead->host_id, bulkhead->nest,
+                           CLONE_NEWNS | (new_network ? CLONE_NEWNET : 0), err) &&
+           (!new_network || loopback_raise(err)) && leave_host_files(err);
 }
 
 bool bulkhead_enter(const struct bulkhead *bulkhead, struct error *err)

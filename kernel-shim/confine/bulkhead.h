@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-#include "protocol/base/error.h"
+#include "kernel-shim/confine/identity.h"
 
 /* Under AddressSanitizer a bulkhead has no memory cap and no leak check. */
 #if defined(__SANITIZE_ADDRESS__)
@@ -23,6 +23,7 @@ struct bulkhead {
     uid_t host_id;           /* as in struct jail_plan */
     size_t max_memory_bytes; /* private writable memory, thread stacks included; 0 is no limit */
     enum bulkhead_network network;
+    const struct nest *nest; /* for its user namespace, or NULL */
 };
 
 /* Confines a process that is about to read from a jail. Call it once, with one thread; exit if it

@@ -1,7 +1,13 @@
 #include "kernel-shim/confine/filter.h"
 
 #include <errno.h>
+#include <linux/filter.h>
+#include <sodium.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
+#include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
 #include "protocol/base/string_list.h"
 
 enum {
@@ -50,10 +56,9 @@ static bool add_rule(scmp_filter_ctx filter, const struct filter_rule *rule, str
     return true;
 }
 
-bool filter_load(const struct filter_rule *rules, size_t count, int otherwise, struct error *err)
+static bool fill(scmp_filter_ctx filter, const struct filter_rule *rules, size_t count,
+                 struct error *err)
 {
-    CLEANUP(release) scmp_filter_ctx filter = seccomp_init(action_for(otherwise));
-
     if (!filter)
         return error_set(err, ERROR_FAILED, "this host does not support seccomp filters");
     if (!check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, action_for(ENOSYS)),
@@ -65,5 +70,32 @@ bool filter_load(const struct filter_rule *rules, size_t count, int otherwise, s
         if (!add_rule(filter, &rules[i], err))
             return false;
     }
-    return check(seccomp_load(filter), "load the filter", err);
+    return true;
+}
+
+bool filter_load(const struct filter_rule *rules, size_t count, int otherwise, struct error *err)
+{
+    CLEANUP(release) scmp_filter_ctx filter = seccomp_init(action_for(otherwise));
+
+    return fill(filter, rules, count, err) && check(seccomp_load(filter), "load the filter", err);
+}
+
+char *filter_export(const struct filter_rule *rules, size_t count, int otherwise, struct error *err)
+{
+    CLEANUP(release) scmp_filter_ctx filter = seccomp_init(action_for(otherwise));
+    AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
+    unsigned char program[BPF_MAXINSNS * sizeof(struct sock_filter)];
+
+    if (!fill(filter, rules, count, err) ||
+        !check(seccomp_export_bpf(filter, fd), "export the filter", err))
+        return NULL;
+
+    ssize_t len = pread(fd, program, sizeof(program), 0);
+    if (len <= 0) {
+        error_errno(err, "read the filter");
+        return NULL;
+    }
+
+    size_t size = 2 * (size_t)len + 1;
+    return sodium_bin2hex(alloc_zeroed(size), size, program, (size_t)len);
 }

@@ -34,3 +34,8 @@ struct filter_rule {
 /* Adds a filter to this thread for good. `otherwise` answers calls that match no rule; calls of a
  * foreign ABI get ENOSYS. */
 bool filter_load(const struct filter_rule *rules, size_t count, int otherwise, struct error *err);
+
+/* The same filter as BPF instructions in hexadecimal, for another process to load. The caller frees
+ * it. */
+char *filter_export(const struct filter_rule *rules, size_t count, int otherwise,
+                    struct error *err);

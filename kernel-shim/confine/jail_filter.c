@@ -3,8 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <linux/sockios.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -13,6 +16,10 @@
 
 enum {
     TEMPORARY_FILE = O_TMPFILE & ~O_DIRECTORY,
+    JAIL_NAMESPACES = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC |
+                      CLONE_NEWUTS | CLONE_NEWCGROUP,
+    SOCKET_TYPE_BITS = 0xf,
+    FIREWALL_OPTIONS = 64, /* and above them, those of multicast routing and load balancing */
 };
 
 /* clone3 and openat2 are left out because their arguments lie in memory, which a filter cannot
@@ -69,8 +76,9 @@ static const struct filter_rule calls[] = {
     /* The system, and confining oneself further */
     {.calls = "uname sysinfo getrandom seccomp landlock_create_ruleset landlock_add_rule "
               "landlock_restrict_self"},
+    {.calls = "setns"}, /* see `joining` */
 
-    {.calls = "unshare setns mount umount2 pivot_root chroot fsopen fsconfig fsmount fspick "
+    {.calls = "unshare mount umount2 pivot_root chroot fsopen fsconfig fsmount fspick "
               "open_tree move_mount mount_setattr bpf io_uring_setup io_uring_enter "
               "io_uring_register add_key request_key keyctl ptrace process_vm_readv "
               "process_vm_writev pidfd_getfd kcmp perf_event_open userfaultfd open_by_handle_at "
@@ -88,6 +96,9 @@ static const struct filter_rule exceptions[] = {
     {"clone", EPERM, {ARG_HAS(0, CLONE_NEWIPC)}},
     {"clone", EPERM, {ARG_HAS(0, CLONE_NEWUTS)}},
     {"clone", EPERM, {ARG_HAS(0, CLONE_NEWCGROUP)}},
+
+    /* A seed's child joins a whole jail at once. */
+    {"setns", EPERM, {ARG_IS_NOT(1, JAIL_NAMESPACES)}},
 
     /* Typing into a terminal, and loading a line discipline. */
     {"ioctl", EPERM, {ARG_INT_IS(1, TIOCSTI)}},
@@ -141,10 +152,80 @@ static const struct filter_rule preallocation[] = {
     {"ioctl", EOPNOTSUPP, {ARG_INT_IS(1, _IOW('X', 57, char[48]))}},
 };
 
-bool jail_filter_load(bool forbid_fallocate, struct error *err)
+static const struct filter_rule joining[] = {{.calls = "setns", .answer = EPERM}};
+
+#define SOCKET_OPTIONS "getsockopt setsockopt"
+
+/* What CAP_NET_ADMIN and CAP_NET_RAW would open up. A filter cannot tell a netlink message that
+ * lists interfaces from one that adds a queueing discipline. libzmq accepts that errno. */
+static const struct filter_rule network_setup[] = {
+    {"socket", EOPNOTSUPP, {ARG_IS(0, AF_NETLINK), ARG_IS(2, NETLINK_ROUTE)}},
+    {"socket", EPERM, {ARG_IS(0, AF_INET), ARG_BITS(1, SOCKET_TYPE_BITS, SOCK_RAW)}},
+    {"socket", EPERM, {ARG_IS(0, AF_INET6), ARG_BITS(1, SOCKET_TYPE_BITS, SOCK_RAW)}},
+
+    {SOCKET_OPTIONS, EPERM, {ARG_INT_IS(1, SOL_IP), ARG_ABOVE(2, FIREWALL_OPTIONS - 1)}},
+    {SOCKET_OPTIONS, EPERM, {ARG_INT_IS(1, SOL_IP), ARG_IS(2, IP_IPSEC_POLICY)}},
+    {SOCKET_OPTIONS, EPERM, {ARG_INT_IS(1, SOL_IP), ARG_IS(2, IP_XFRM_POLICY)}},
+    {SOCKET_OPTIONS, EPERM, {ARG_INT_IS(1, SOL_IPV6), ARG_ABOVE(2, IPV6_TCLASS)}},
+    {SOCKET_OPTIONS, EPERM, {ARG_INT_IS(1, SOL_IPV6), ARG_IS(2, FIREWALL_OPTIONS)}},
+    {SOCKET_OPTIONS, EPERM, {ARG_INT_IS(1, SOL_IPV6), ARG_IS(2, FIREWALL_OPTIONS + 1)}},
+    {SOCKET_OPTIONS, EPERM, {ARG_INT_IS(1, SOL_IPV6), ARG_IS(2, IPV6_IPSEC_POLICY)}},
+    {SOCKET_OPTIONS, EPERM, {ARG_INT_IS(1, SOL_IPV6), ARG_IS(2, IPV6_XFRM_POLICY)}},
+    {SOCKET_OPTIONS, EPERM, {ARG_INT_IS(1, SOL_TCP), ARG_INT_IS(2, TCP_REPAIR)}},
+
+    /* The ioctls that change routes and interfaces lie between those that read them. */
+    {"ioctl", EPERM, {ARG_BITS(1, 0xfffffff8, 0x8908)}},         /* routes */
+    {"ioctl", EPERM, {ARG_BITS(1, 0xfffffff5, SIOCSIFFLAGS)}},   /* 14, 16, 1c and 1e */
+    {"ioctl", EPERM, {ARG_BITS(1, 0xfffffffd, SIOCSIFDSTADDR)}}, /* 18 and 1a */
+    {"ioctl", EPERM, {ARG_BITS(1, 0xfffffff9, SIOCSIFMEM)}},     /* 20, 22, 24 and 26 */
+    {"ioctl", EPERM, {ARG_INT_IS(1, SIOCSIFNAME)}},
+    {"ioctl", EPERM, {ARG_INT_IS(1, SIOCADDMULTI)}},
+    {"ioctl", EPERM, {ARG_INT_IS(1, SIOCDELMULTI)}},
+    {"ioctl", EPERM, {ARG_BITS(1, 0xfffffffc, SIOCSIFPFLAGS)}}, /* 34 to 37 */
+    {"ioctl", EPERM, {ARG_BITS(1, 0xffffffc0, SIOCGIFBR)}},     /* 40 to 7f */
+    {"ioctl", EPERM, {ARG_BITS(1, 0xffffff80, SIOCADDDLCI)}},   /* 80 to ff */
+};
+
+struct particular {
+    struct filter_rule rules[ARRAY_LEN(preallocation) + ARRAY_LEN(network_setup)];
+    size_t count;
+};
+
+static void include(struct particular *part, const struct filter_rule *rules, size_t count)
 {
-    return (!forbid_fallocate ||
-            filter_load(preallocation, ARRAY_LEN(preallocation), FILTER_ALLOW, err)) &&
-           filter_load(exceptions, ARRAY_LEN(exceptions), FILTER_ALLOW, err) &&
+    memcpy(part->rules + part->count, rules, count * sizeof(*rules));
+    part->count += count;
+}
+
+static struct particular choose(const struct jail_limits *limits)
+{
+    struct particular part = {.count = 0};
+
+    if (limits->forbid_fallocate)
+        include(&part, preallocation, ARRAY_LEN(preallocation));
+    if (limits->allow_fork)
+        include(&part, network_setup, ARRAY_LEN(network_setup));
+    else
+        include(&part, joining, ARRAY_LEN(joining));
+    return part;
+}
+
+char *jail_filter_export_particular(const struct jail_limits *limits, struct error *err)
+{
+    struct particular part = choose(limits);
+
+    return filter_export(part.rules, part.count, FILTER_ALLOW, err);
+}
+
+bool jail_filter_load_common(struct error *err)
+{
+    return filter_load(exceptions, ARRAY_LEN(exceptions), FILTER_ALLOW, err) &&
            filter_load(calls, ARRAY_LEN(calls), ENOSYS, err);
+}
+
+bool jail_filter_load(const struct jail_limits *limits, struct error *err)
+{
+    struct particular part = choose(limits);
+
+    return filter_load(part.rules, part.count, FILTER_ALLOW, err) && jail_filter_load_common(err);
 }

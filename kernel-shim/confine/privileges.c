@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* `mask` covers the first 32 capabilities. Emptying the inheritable set empties the ambient. */
-static bool keep_capabilities(uint32_t mask, struct error *err)
+static bool keep_capabilities(uint32_t mask, uint32_t inheritable, struct error *err)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {0};
@@ -18,14 +18,14 @@ static bool keep_capabilities(uint32_t mask, struct error *err)
 
     uint32_t kept = held[0].permitted & mask;
     struct __user_cap_data_struct wanted[_LINUX_CAPABILITY_U32S_3] = {
-        {.effective = kept, .permitted = kept}};
+        {.effective = kept, .permitted = kept, .inheritable = inheritable}};
 
     return syscall(SYS_capset, &header, wanted) == 0 || error_errno(err, "set capabilities");
 }
 
 bool privileges_keep_only_admin(struct error *err)
 {
-    return keep_capabilities(1U << CAP_SYS_ADMIN, err);
+    return keep_capabilities(1U << CAP_SYS_ADMIN, 0, err);
 }
 
 bool privileges_limit(int resource, uint64_t value, struct error *err)
@@ -43,7 +43,7 @@ bool privileges_limit(int resource, uint64_t value, struct error *err)
            error_errno(err, "set a resource limit");
 }
 
-bool privileges_drop(struct error *err)
+static bool drop_all_but(uint32_t mask, struct error *err)
 {
     unsigned long capability = 0;
 
@@ -55,5 +55,23 @@ bool privileges_drop(struct error *err)
         return error_errno(err, "forbid new privileges");
     /* One byte is too little for a core file and, unlike zero, also stops the host's crash
      * handler from being run. */
-    return keep_capabilities(0, err) && privileges_limit(RLIMIT_CORE, 1, err);
+    return keep_capabilities(mask, mask, err) && privileges_limit(RLIMIT_CORE, 1, err);
+}
+
+bool privileges_drop(struct error *err)
+{
+    return drop_all_but(0, err);
+}
+
+bool privileges_drop_all_but_ids(struct error *err)
+{
+    uint32_t ids = 1U << CAP_SETUID | 1U << CAP_SETGID;
+
+    /* A capability becomes inheritable only while the bounding set still has it. */
+    if (!keep_capabilities(UINT32_MAX, ids, err) || !drop_all_but(ids, err))
+        return false;
+    if (prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SETUID, 0, 0) < 0 ||
+        prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SETGID, 0, 0) < 0)
+        return error_errno(err, "keep capabilities");
+    return true;
 }

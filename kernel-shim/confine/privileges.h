@@ -13,3 +13,6 @@ bool privileges_keep_only_admin(struct error *err);
 
 /* Lowers an RLIMIT_* for good. Zero leaves it alone, and so does a lower limit. */
 bool privileges_limit(int resource, uint64_t value, struct error *err);
+
+/* The same, but the next program may still take any id of its user namespace. */
+bool privileges_drop_all_but_ids(struct error *err);

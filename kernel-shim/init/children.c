@@ -1,6 +1,7 @@
 #include "kernel-shim/init/children.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -11,8 +12,10 @@
 #include <unistd.h>
 
 #include "kernel-shim/init/terminal.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/packet.h"
 #include "protocol/jail_plan.h"
 
 enum {
@@ -74,6 +77,13 @@ static bool write_files(struct child *child, json_t *files, struct error *err)
     return true;
 }
 
+static void stop_awaiting(struct child *child)
+{
+    fd_close(&child->cord);
+    json_decref(TAKE(child->request));
+    rights_close(&child->stdio);
+}
+
 static void release(struct child *child)
 {
     for (size_t i = 0; i < child->files.count; i++)
@@ -81,6 +91,7 @@ static void release(struct child *child)
     string_list_clear(&child->files);
     fd_close(&child->report);
     fd_close(&child->master);
+    stop_awaiting(child);
     child->pid = 0;
 }
 
@@ -174,13 +185,71 @@ bool children_prepare(struct children *children)
     return true;
 }
 
-static bool spawn(const struct children *children, struct child *child, const json_t *request,
-                  const struct rights *stdio, struct error *err)
+/* A seed that has gone already fails the sending, and the cord then tells. */
+static bool await(const struct children *children, struct child *child, json_t *request,
+                  struct rights *rights, struct error *err)
+{
+    long oom_score = MIN(children->oom_score + OOM_SCORE_STEP, OOM_SCORE_MAX);
+
+    child->pid = CHILD_AWAITED;
+    child->cord = fd_take(&rights->fds[--rights->count]);
+    child->request = json_incref(request);
+    child->stdio = *rights;
+    rights->count = 0;
+    json_object_update_new(
+        request, json_pack("{ss sI}", "home", JAIL_HOME, "oom_score", (json_int_t)oom_score));
+    if (!fd_set_nonblocking(child->cord, err))
+        return false;
+    packet_send(child->cord, request, &child->stdio, err);
+    return true;
+}
+
+/* The number is only the process's word, but one that lies harms its own session alone. */
+static bool read_cord(struct children *children, struct child *child, struct error *err)
+{
+    AUTO_JSON json_t *answer = packet_receive(child->cord, NULL, err);
+
+    /* A process that left our request unread resets the cord, ahead of its own last words. */
+    if (!answer && err->errnum != EAGAIN)
+        answer = packet_receive(child->cord, NULL, err);
+
+    const char *refusal = json_string_value(json_object_get(answer, "error"));
+    pid_t pid = (pid_t)json_integer_value(json_object_get(answer, "pid"));
+
+    if (refusal)
+        return error_set(err, ERROR_FAILED, "%s", refusal);
+    if (pid <= 1 || find_by_pid(children, pid) || kill(pid, 0) < 0)
+        return error_set(err, ERROR_FAILED, "the process to fork it from has gone");
+    child->pid = pid;
+    return true;
+}
+
+bool children_adopt(struct children *children, struct child *child, bool *is_cold,
+                    struct error *err)
+{
+    CLEANUP(command_clear) struct command command = {.cwd = JAIL_HOME};
+
+    *is_cold = !read_cord(children, child, err);
+    if (*is_cold && !(json_is_true(json_object_get(child->request, "or_cold")) &&
+                      command_read(child->request, &command, err) &&
+                      start(children, child, &command, &child->stdio, err))) {
+        release(child);
+        return false;
+    }
+    stop_awaiting(child);
+    return true;
+}
+
+static bool spawn(const struct children *children, struct child *child, json_t *request,
+                  struct rights *stdio, struct error *err)
 {
     CLEANUP(command_clear) struct command command = {.cwd = JAIL_HOME};
 
     if (!command_read(request, &command, err))
         return false;
+    if (stdio->count == STDIO_COUNT + 1)
+        return write_files(child, command.files, err) &&
+               await(children, child, request, stdio, err);
     if (!command.terminal && stdio->count != STDIO_COUNT)
         return error_set(err, ERROR_INVALID, "a process needs three descriptors");
     child->is_command = command.is_command;
@@ -189,8 +258,8 @@ static bool spawn(const struct children *children, struct child *child, const js
                              : start(children, child, &command, stdio, err));
 }
 
-struct child *children_spawn(struct children *children, int64_t id, const json_t *request,
-                             const struct rights *stdio, struct error *err)
+struct child *children_spawn(struct children *children, int64_t id, json_t *request,
+                             struct rights *rights, struct error *err)
 {
     struct child *child = find_by_pid(children, 0);
 
@@ -198,22 +267,28 @@ struct child *children_spawn(struct children *children, int64_t id, const json_t
         error_set(err, ERROR_UNAVAILABLE, "a jail runs at most %d programs", INIT_MAX_PROCESSES);
         return NULL;
     }
-    *child = (struct child){.id = id, .report = -1, .master = -1};
-    if (spawn(children, child, request, stdio, err))
+    *child = (struct child){.id = id, .report = -1, .master = -1, .cord = -1};
+    if (spawn(children, child, request, rights, err))
         return child;
     release(child);
     return NULL;
 }
 
-void children_signal(const struct children *children, int64_t id, int number)
+bool children_signal(struct children *children, int64_t id, int number)
 {
     for (size_t i = 0; i < ARRAY_LEN(children->slots); i++) {
-        const struct child *child = &children->slots[i];
+        struct child *child = &children->slots[i];
+
+        if (child->pid == CHILD_AWAITED && child->id == id) {
+            release(child);
+            return true;
+        }
 
         /* A child that has only just started leads no group yet. */
         if (child->pid > 0 && child->id == id && kill(-child->pid, number) < 0)
             kill(child->pid, number);
     }
+    return false;
 }
 
 /* A shell's jobs and programs such as timeout(1) make groups of their own. Linux has no call that
@@ -254,8 +329,9 @@ bool children_reap(struct children *children, struct child_ending *ending)
 
         *ending = (struct child_ending){
             .id = child->id, .signalled = info.si_code != CLD_EXITED, .status = info.si_status};
-        ending->failed = read(child->report, &ending->failure, sizeof(ending->failure)) ==
-                         sizeof(ending->failure);
+        ending->failed =
+            child->report >= 0 && read(child->report, &ending->failure, sizeof(ending->failure)) ==
+                                      sizeof(ending->failure);
         release(child);
         return true;
     }

@@ -10,13 +10,22 @@
 /* The processes that init was asked to start. Nothing here waits for one of them, because the
  * jail can stop any of them at any moment. */
 
+enum {
+    CHILD_AWAITED = -1
+};
+
 struct child {
-    pid_t pid; /* 0 marks a free slot */
+    pid_t pid; /* 0 marks a free slot, and CHILD_AWAITED one whose cord has yet to answer */
     int64_t id;
     int report; /* holds a struct error if the program could not be run */
     struct string_list files;
     bool is_command;
     int master; /* of its terminal, until the caller of children_spawn takes it; else -1 */
+
+    /* While it is awaited. */
+    int cord;
+    json_t *request;
+    struct rights stdio;
 };
 
 struct children {
@@ -36,11 +45,17 @@ struct child_ending {
 /* Sets up a zeroed `children`, while init is still dumpable. */
 bool children_prepare(struct children *children);
 
-/* Carries out a "spawn" request. The caller keeps `stdio`. */
-struct child *children_spawn(struct children *children, int64_t id, const json_t *request,
-                             const struct rights *stdio, struct error *err);
+/* Carries out a "spawn" request. It may take descriptors from `rights`. */
+struct child *children_spawn(struct children *children, int64_t id, json_t *request,
+                             struct rights *rights, struct error *err);
 
-void children_signal(const struct children *children, int64_t id, int number);
+/* Reads an awaited child's cord. If no process came of it, `err` says why; then the child either
+ * runs cold, as `*is_cold` tells, or is forgotten, and the result is false. */
+bool children_adopt(struct children *children, struct child *child, bool *is_cold,
+                    struct error *err);
+
+/* Returns true if that has ended an awaited child, as any signal does. */
+bool children_signal(struct children *children, int64_t id, int number);
 
 /* Reaps ended processes, until one is a child of ours or none is left. */
 bool children_reap(struct children *children, struct child_ending *ending);

@@ -10,9 +10,12 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "kernel-shim/init/children.h"
+#include "kernel-shim/init/linger.h"
 #include "kernel-shim/init/requests.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
@@ -44,8 +47,8 @@ static bool send_ending(const struct child_ending *ending)
     return send_event(event);
 }
 
-static bool serve_spawn(struct children *children, int64_t id, const json_t *request,
-                        const struct rights *stdio)
+static bool serve_spawn(struct children *children, int64_t id, json_t *request,
+                        struct rights *stdio)
 {
     struct error err;
     struct child *child = children_spawn(children, id, request, stdio, &err);
@@ -58,6 +61,35 @@ static bool serve_spawn(struct children *children, int64_t id, const json_t *req
     AUTO_JSON json_t *event =
         json_pack("{ss sI si}", "event", "started", "id", (json_int_t)id, "pid", child->pid);
     return !child->is_command || packet_send(INIT_SOCKET_FD, event, &terminal, &err);
+}
+
+static bool serve_cord(struct children *children, struct child *child)
+{
+    struct error err;
+    bool is_cold;
+
+    if (!children_adopt(children, child, &is_cold, &err))
+        return send_failure(child->id, err.message);
+
+    AUTO_JSON json_t *event =
+        json_pack("{ss sI si so*}", "event", "started", "id", (json_int_t)child->id, "pid",
+                  child->pid, "cold", is_cold ? json_lossy_string(err.message) : NULL);
+    return send_event(event);
+}
+
+static void call_seed(const json_t *request, const struct rights *rights)
+{
+    AUTO_CLOSE int seed = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    const char *name = json_string_value(json_object_get(request, "seed"));
+    size_t len = name ? strnlen(name, sizeof(address.sun_path) - 1) : 0;
+    struct error err;
+
+    if (len == 0)
+        return;
+    memcpy(address.sun_path + 1, name, len);
+    if (connect(seed, &address, (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + len)) == 0)
+        packet_send(seed, json_object_get(request, "order"), rights, &err);
 }
 
 /* False once the shim has gone. A request that makes no sense is dropped. */
@@ -77,9 +109,13 @@ static bool serve_request(struct children *children)
         return true;
     if (strcmp(op, "spawn") == 0)
         return serve_spawn(children, id, request, &rights);
+    if (strcmp(op, "call") == 0)
+        call_seed(request, &rights);
     if (strcmp(op, "signal") == 0 &&
-        json_field_integer(request, "signal", 1, NSIG - 1, &number, &err))
-        children_signal(children, id, (int)number);
+        json_field_integer(request, "signal", 1, NSIG - 1, &number, &err) &&
+        children_signal(children, id, (int)number))
+        return send_ending(
+            &(struct child_ending){.id = id, .signalled = true, .status = (int)number});
     return true;
 }
 
@@ -118,6 +154,33 @@ static bool become_ready(void)
            close(INIT_READY_FD) == 0;
 }
 
+/* False once the shim has gone. */
+static bool serve_next(struct children *children, int signals)
+{
+    struct pollfd watched[2 + INIT_MAX_PROCESSES] = {{INIT_SOCKET_FD, POLLIN, 0},
+                                                     {signals, POLLIN, 0}};
+    struct child *awaited[ARRAY_LEN(watched)];
+    nfds_t count = 2;
+
+    for (struct child *each = children->slots; each < children->slots + INIT_MAX_PROCESSES;
+         each++) {
+        if (each->pid == CHILD_AWAITED) {
+            awaited[count] = each;
+            watched[count++] = (struct pollfd){each->cord, POLLIN, 0};
+        }
+    }
+    if (TEMP_FAILURE_RETRY(poll(watched, count, -1)) < 0)
+        return false;
+
+    /* Cords first, so that a process is known by the time that it is reaped. */
+    for (nfds_t i = 2; i < count; i++) {
+        if (watched[i].revents && !serve_cord(children, awaited[i]))
+            return false;
+    }
+    return (!watched[1].revents || serve_endings(children, signals)) &&
+           (!watched[0].revents || serve_request(children));
+}
+
 int main(void)
 {
     static struct children children;
@@ -131,13 +194,8 @@ int main(void)
     if (signals < 0 || !children_prepare(&children) || !become_ready())
         return EXIT_FAILURE;
 
-    for (;;) {
-        struct pollfd watched[] = {{INIT_SOCKET_FD, POLLIN, 0}, {signals, POLLIN, 0}};
-
-        if (TEMP_FAILURE_RETRY(poll(watched, ARRAY_LEN(watched), -1)) < 0)
-            return EXIT_FAILURE;
-        if ((watched[1].revents && !serve_endings(&children, signals)) ||
-            (watched[0].revents && !serve_request(&children)))
-            return EXIT_SUCCESS;
+    while (serve_next(&children, signals)) {
     }
+    linger_for_forks();
+    return EXIT_SUCCESS;
 }

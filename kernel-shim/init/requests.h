@@ -11,11 +11,19 @@
  *       With "command": true it reports "started", and a `cwd` that it cannot enter is a failure.
  *       With "terminal": {"rows", "columns"} as well, it takes no descriptors: it runs on a new
  *       pseudo-terminal, which controls its session.
+ *       With a fourth descriptor, the cord, it adopts a process in place of starting one. A seed's
+ *       child holds the other end. Init sends it the request, with "home", "oom_score" and the
+ *       three descriptors; the child answers {"pid"} or {"error"}. If it fails, and the request has
+ *       "or_cold": true, init runs argv after all. Either way it reports "started".
+ *   {"op": "call", "id", "seed": NAME, "order": {...}}
+ *       Passes `order`, with the descriptors, to the seed on that abstract socket. No answer comes:
+ *       a seed that has gone lets the cord close.
  *   {"op": "signal", "id", "signal": N}
  *       Signals the process's group. An id that has ended is ignored.
  *
- * From init, for a command whose process exists:
- *   {"event": "started", "id", "pid"}, with the master of its terminal if it has one.
+ * From init, for a command or an adoption whose process exists:
+ *   {"event": "started", "id", "pid"}, with the master of its terminal if it has one, and with
+ *   "cold": TEXT if it ran argv after all.
  *
  * And then exactly one of these per spawn:
  *   {"event": "failed", "id", "error": TEXT}
@@ -23,7 +31,8 @@
  *       By then the rest of its process group has been killed, and its `files` removed.
  *       For a command, so have the other groups of its session, such as a shell's jobs.
  *
- * Init exits when the socket closes, which ends everything in the jail. */
+ * When the socket closes, init kills everything in the jail. It exits as soon as the jails of the
+ * session's forks, which nest in its own, have ended too. */
 
 enum {
     INIT_SOCKET_FD = 3,

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,19 +15,47 @@
 #include "protocol/base/fd.h"
 #include "protocol/host_diagnosis.h"
 
+static bool join(const struct jail_plan *plan, int fd, int namespaces, int parent_init,
+                 struct error *err)
+{
+    struct nest nest = {fd, plan->owner_id ? plan->owner_id : plan->host_id, JAIL_UID};
+
+    /* From the fork's user namespace, the parent's PID namespace is out of reach. */
+    if (plan->is_nested) {
+        if (!identity_join(&(struct nest){parent_init, nest.owner_id, JAIL_UID}, CLONE_NEWPID, err))
+            return error_wrap(err, "enter the parent's jail");
+        nest.owner_id = 0;
+    }
+    return identity_join(&nest, namespaces, err);
+}
+
 /* Root can copy the host's mounts only while it is root. An ordinary user can do so only from a
  * mount namespace of its own, which it can make only in the session's user namespace. */
-static bool gather_and_join(const struct jail_plan *plan, int pidfd, int namespaces,
+static bool gather_and_join(const struct jail_plan *plan, int fd, int namespaces, int parent_init,
                             struct sources *sources, struct error *err)
 {
     if (plan->host_id != 0)
-        return sources_gather(sources, plan, err) &&
-               identity_join(plan->host_id, pidfd, namespaces, err);
-    if (!identity_join(0, pidfd, namespaces, err))
+        return sources_gather(sources, plan, err) && join(plan, fd, namespaces, parent_init, err);
+    if (!join(plan, fd, namespaces, parent_init, err))
         return false;
     if (unshare(CLONE_NEWNS) < 0)
         return error_errno(err, "create a mount namespace");
     return sources_gather(sources, plan, err);
+}
+
+/* Only a process within the parent's PID namespace can nest one in it, so a child carries on from
+ * here. The parent's jail sees that child and the new init while they still hold the host's files.
+ * They are undumpable, which closes /proc/PID/root and fd to all in the session's namespaces. */
+static bool descend(struct error *err)
+{
+    pid_t child = prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ? -1 : fork();
+    int status;
+
+    if (child < 0)
+        return error_errno(err, "enter the parent's PID namespace");
+    if (child > 0)
+        _exit(waitpid(child, &status, 0) == child && status == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+    return prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0 || error_errno(err, "follow the helper");
 }
 
 /* `report` carries one byte from a ready init, or an error from a step that failed. */
@@ -34,6 +63,7 @@ static bool await_init(int report, struct error *err)
 {
     ssize_t len = TEMP_FAILURE_RETRY(read(report, err, sizeof(*err)));
 
+    err->message[sizeof(err->message) - 1] = '\0';
     if (len != 1 && len != sizeof(*err))
         error_set(err, ERROR_FAILED, "the jail's init ended as it started");
     return len == 1;
@@ -76,7 +106,8 @@ pid_t jail_build(const struct jail_plan *plan, const struct jail_handles *handle
     struct site site = {.plan = plan, .handles = handles, .sources = &sources, .root = -1};
     pid_t pid = -1;
 
-    if (gather_and_join(plan, handles->shim, CLONE_NEWNET, &sources, err))
+    if (gather_and_join(plan, handles->shim, CLONE_NEWNET, handles->parent_init, &sources, err) &&
+        (!plan->is_nested || descend(err)))
         pid = start_init(&site, init_pidfd, err);
     /* The shim has its namespaces already, so other errors are the plan's and not the host's. */
     if (pid < 0 && (err->errnum == EPERM || err->errnum == ENOSYS)) {
@@ -93,7 +124,7 @@ bool jail_attach(const struct jail_plan *plan, int init_pidfd, struct error *err
 {
     CLEANUP(sources_clear) struct sources sources = {.init = -1};
 
-    if (!gather_and_join(plan, init_pidfd, 0, &sources, err))
+    if (!gather_and_join(plan, init_pidfd, 0, -1, &sources, err))
         return false;
     if (setns(init_pidfd, CLONE_NEWNS) < 0)
         return error_errno(err, "enter the jail");
@@ -102,4 +133,14 @@ bool jail_attach(const struct jail_plan *plan, int init_pidfd, struct error *err
     if (root < 0)
         return error_errno(err, "open the jail's root");
     return grafts_place(&sources.mounts, root, err);
+}
+
+bool jail_become_template(const struct jail_plan *plan, int outer, struct error *err)
+{
+    CLEANUP(sources_clear) struct sources sources = {.init = -1};
+
+    if (plan->argv.count == 0 || plan->env.count == 0)
+        return error_set(err, ERROR_INVALID, "a template needs a program and its variables");
+    return gather_and_join(plan, outer, 0, -1, &sources, err) &&
+           steps_run_template(&(struct site){.plan = plan, .sources = &sources, .root = -1}, err);
 }

@@ -2,13 +2,14 @@
 
 #include "protocol/jail_plan.h"
 
-/* The two actions of cellblock-jail. Each moves the calling process into the session's
+/* The actions of cellblock-jail. Each moves the calling process into the session's
  * namespaces, so a process can take one of them, once. */
 
 /* All borrowed. */
 struct jail_handles {
     int shim; /* a pidfd */
     int init_socket;
+    int parent_init; /* a pidfd, if the plan is nested */
     const int *cgroups;
     size_t cgroup_count;
 };
@@ -18,3 +19,6 @@ pid_t jail_build(const struct jail_plan *plan, const struct jail_handles *handle
                  struct error *err);
 
 bool jail_attach(const struct jail_plan *plan, int init_pidfd, struct error *err);
+
+/* Returns only on failure. */
+bool jail_become_template(const struct jail_plan *plan, int outer, struct error *err);

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "kernel-shim/confine/mount_fd.h"
+#include "kernel-shim/jail/python_site.h"
 #include "kernel-shim/jail/rootfs.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/embed.h"
 #include "protocol/base/fd.h"
 #include "protocol/jail_plan.h"
 
@@ -26,9 +26,6 @@ struct entry {
     const char *text;
 };
 
-extern const char layout_sitecustomize[];
-EMBED(layout_sitecustomize, "kernel-shim/python/site/sitecustomize.py");
-
 _Static_assert(JAIL_UID == 1000 && JAIL_GID == 1000, "passwd and group spell these out");
 
 static const struct entry files[] = {
@@ -40,7 +37,6 @@ static const struct entry files[] = {
     {"/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 " LAYOUT_HOSTNAME "\n::1 ip6-localhost\n"},
     {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
     {"/etc/resolv.conf", ""},
-    {JAIL_PYTHON_SITE "/sitecustomize.py", layout_sitecustomize},
     {EMPTY_FILE, ""},
 };
 
@@ -109,7 +105,7 @@ bool layout_fill(int root, int64_t tmp_bytes, struct error *err)
         if (!rootfs_add_link(root, links[i].path, links[i].text, err))
             return false;
     }
-    return rootfs_add_directory(root, JAIL_HOME, err) &&
+    return python_site_fill(root, err) && rootfs_add_directory(root, JAIL_HOME, err) &&
            rootfs_add_directory(root, EMPTY_DIRECTORY, err) &&
            add_scratch(root, "/tmp", 01777, bytes, err) &&
            add_scratch(root, "/dev/shm", 01777, bytes, err) &&

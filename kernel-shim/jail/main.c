@@ -14,13 +14,19 @@
 static json_t *build(const struct jail_plan *plan, const struct rights *given,
                      struct rights *returned, struct error *err)
 {
-    if (given->count < 2 || given->count > 2 + JAIL_MAX_CGROUPS) {
+    size_t first_cgroup = plan->is_nested ? 3 : 2;
+
+    if (given->count < first_cgroup || given->count > first_cgroup + JAIL_MAX_CGROUPS) {
         error_set(err, ERROR_INVALID,
                   "building a jail takes a pidfd, a socket and up to %d cgroups", JAIL_MAX_CGROUPS);
         return NULL;
     }
 
-    struct jail_handles handles = {given->fds[0], given->fds[1], given->fds + 2, given->count - 2};
+    struct jail_handles handles = {.shim = given->fds[0],
+                                   .init_socket = given->fds[1],
+                                   .parent_init = plan->is_nested ? given->fds[2] : -1,
+                                   .cgroups = given->fds + first_cgroup,
+                                   .cgroup_count = given->count - first_cgroup};
     pid_t pid = jail_build(plan, &handles, &returned->fds[0], err);
 
     if (pid < 0)
@@ -29,13 +35,24 @@ static json_t *build(const struct jail_plan *plan, const struct rights *given,
     return json_pack("{si}", "pid", pid);
 }
 
-static json_t *attach(const struct jail_plan *plan, const struct rights *given, struct error *err)
+static json_t *act(const struct jail_plan *plan, const struct rights *given,
+                   struct rights *returned, struct error *err)
 {
-    if (given->count != 1) {
-        error_set(err, ERROR_INVALID, "attaching to a jail takes one pidfd");
-        return NULL;
+    bool done;
+
+    if (plan->action == JAIL_BUILD)
+        return build(plan, given, returned, err);
+    if (plan->action == JAIL_OUTER) {
+        returned->fds[0] = identity_create_outer(plan->host_id, plan->host_id_count, err);
+        returned->count = done = returned->fds[0] >= 0;
+    } else if (given->count != 1) {
+        done = error_set(err, ERROR_INVALID, "that action takes one pidfd or namespace");
+    } else if (plan->action == JAIL_ATTACH) {
+        done = jail_attach(plan, given->fds[0], err);
+    } else {
+        done = jail_become_template(plan, given->fds[0], err);
     }
-    return jail_attach(plan, given->fds[0], err) ? json_object() : NULL;
+    return done ? json_object() : NULL;
 }
 
 static bool serve(void)
@@ -48,8 +65,7 @@ static bool serve(void)
     AUTO_JSON json_t *answer = NULL;
 
     if (request && jail_plan_from_json(request, &plan, &err) && identity_check(plan.host_id, &err))
-        answer = plan.action == JAIL_BUILD ? build(&plan, &given, &returned, &err)
-                                           : attach(&plan, &given, &err);
+        answer = act(&plan, &given, &returned, &err);
 
     bool done = answer != NULL;
     if (!done)

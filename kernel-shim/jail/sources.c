@@ -218,6 +218,14 @@ static bool open_init(struct sources *sources, struct error *err)
     return sources->init >= 0 || error_wrap(err, "%s", path);
 }
 
+/* The loader finds a program's libraries by way of /proc/self/exe. */
+static bool add_own_proc(struct grafts *grafts, struct error *err)
+{
+    return add_system_entry(grafts, "/proc/self", "/proc/self", 0, err) &&
+           add_system_entry(grafts, "/proc/cpuinfo", "/proc/cpuinfo", 0, err) &&
+           add_system_entry(grafts, "/proc/stat", "/proc/stat", 0, err);
+}
+
 static bool add_mount(struct grafts *grafts, const struct jail_mount *wanted,
                       struct ownership *ownership, struct error *err)
 {
@@ -251,7 +259,9 @@ bool sources_gather(struct sources *sources, const struct jail_plan *plan, struc
         return true;
     return (plan->root ? add_image(&sources->system, plan->root, err)
                        : add_host_system(&sources->system, err)) &&
-           add_devices(&sources->system, &plan->devices, err) && open_init(sources, err);
+           add_devices(&sources->system, &plan->devices, err) &&
+           (plan->action == JAIL_TEMPLATE ? add_own_proc(&sources->system, err)
+                                          : open_init(sources, err));
 }
 
 void sources_clear(struct sources *sources)

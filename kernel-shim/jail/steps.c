@@ -11,11 +11,14 @@
 #include <unistd.h>
 
 #include "kernel-shim/confine/jail_filter.h"
+#include "kernel-shim/confine/loopback.h"
 #include "kernel-shim/confine/mount_fd.h"
 #include "kernel-shim/confine/privileges.h"
 #include "kernel-shim/init/requests.h"
 #include "kernel-shim/jail/layout.h"
 #include "kernel-shim/jail/limits_view.h"
+#include "kernel-shim/jail/rootfs.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 
 static bool join_cgroups(struct site *site, struct error *err)
@@ -54,6 +57,13 @@ static bool show_limits(struct site *site, struct error *err)
     return limits_view_fill(site->root, &site->plan->limits, err);
 }
 
+static bool leave_filter(struct site *site, struct error *err)
+{
+    AUTO_FREE char *filter = jail_filter_export_particular(&site->plan->limits, err);
+
+    return filter && rootfs_add_file(site->root, JAIL_PYTHON_SITE "/filter", filter, err);
+}
+
 static bool add_mounts(struct site *site, struct error *err)
 {
     return grafts_place(&site->sources->mounts, site->root, err);
@@ -64,7 +74,7 @@ static bool enter_root(struct site *site, struct error *err)
     return mount_fd_enter_root(site->root, err);
 }
 
-static bool leave_session(struct site *site, struct error *err)
+static bool reset_signals(struct site *site, struct error *err)
 {
     /* Zeros mean SIG_DFL. glibc's sigaction refuses its own two signals, which posix_spawn
      * leaves ignored. */
@@ -75,9 +85,12 @@ static bool leave_session(struct site *site, struct error *err)
     for (int number = 1; number < NSIG; number++)
         syscall(SYS_rt_sigaction, number, default_action, NULL, NSIG / 8);
     sigemptyset(&none);
-    if (sigprocmask(SIG_SETMASK, &none, NULL) < 0 || setsid() < 0)
-        return error_errno(err, "start a session");
-    return true;
+    return sigprocmask(SIG_SETMASK, &none, NULL) == 0 || error_errno(err, "unblock signals");
+}
+
+static bool leave_session(struct site *site, struct error *err)
+{
+    return reset_signals(site, err) && (setsid() >= 0 || error_errno(err, "start a session"));
 }
 
 static bool lift(int *fd)
@@ -122,7 +135,7 @@ static bool drop_privileges(struct site *site, struct error *err)
 
 static bool load_filter(struct site *site, struct error *err)
 {
-    return jail_filter_load(site->plan->limits.forbid_fallocate, err);
+    return jail_filter_load(&site->plan->limits, err);
 }
 
 static bool become_init(struct site *site, struct error *err)
@@ -134,15 +147,45 @@ static bool become_init(struct site *site, struct error *err)
     return error_errno(err, errno == EACCES ? "it must be executable by every user" : "execveat");
 }
 
-static const struct step {
+static bool make_network(struct site *site, struct error *err)
+{
+    return (unshare(CLONE_NEWNET) == 0 || error_errno(err, "unshare")) && loopback_raise(err);
+}
+
+/* A /proc cannot be mounted without a PID namespace; the sources hold what imports read of one. */
+static bool imitate_proc(struct site *site, struct error *err)
+{
+    return rootfs_add_file(site->root, "/proc/meminfo", "", err);
+}
+
+static bool confine_template(struct site *site, struct error *err)
+{
+    if (syscall(SYS_close_range, JAIL_PLAN_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ||
+        dup2(STDOUT_FILENO, STDERR_FILENO) < 0 || chdir(JAIL_HOME) < 0)
+        return error_errno(err, "leave the gateway");
+    return (site->plan->host_id != 0 ? privileges_drop_all_but_ids(err) : privileges_drop(err)) &&
+           jail_filter_load_common(err);
+}
+
+static bool become_template(struct site *site, struct error *err)
+{
+    environ = site->plan->env.items;
+    execvp(site->plan->argv.items[0], site->plan->argv.items);
+    return error_errno(err, "%s", site->plan->argv.items[0]);
+}
+
+struct step {
     const char *name;
     bool (*run)(struct site *site, struct error *err);
-} steps[] = {
+};
+
+static const struct step jail_steps[] = {
     {"join cgroups", join_cgroups}, /* first: they become the root of the cgroup namespace */
     {"make namespaces", make_namespaces},
     {"make the root", make_root},
     {"mount /proc", mount_proc}, /* allowed only while the host's /proc is still in view */
     {"show limits", show_limits},
+    {"leave the filter for forks", leave_filter},
     {"add mounts", add_mounts},
     {"enter the root", enter_root},
     {"leave the gateway's session", leave_session},
@@ -153,16 +196,38 @@ static const struct step {
     {"run cellblock-init", become_init},
 };
 
+static const struct step template_steps[] = {
+    {"make namespaces", make_namespaces},
+    {"make a network", make_network},
+    {"make the root", make_root},
+    {"imitate /proc", imitate_proc},
+    {"show limits", show_limits},
+    {"add mounts", add_mounts},
+    {"enter the root", enter_root},
+    {"leave the gateway's signals", reset_signals},
+    {"confine the template", confine_template},
+    {"run the template", become_template},
+};
+
+static bool run(const struct step *steps, size_t count, struct site *site, struct error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!steps[i].run(site, err))
+            return error_wrap(err, "%s", steps[i].name);
+    }
+    return true;
+}
+
+bool steps_run_template(struct site *site, struct error *err)
+{
+    return run(template_steps, ARRAY_LEN(template_steps), site, err);
+}
+
 void steps_run(struct site *site)
 {
     struct error err = {0};
 
-    for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
-        if (!steps[i].run(site, &err)) {
-            error_wrap(&err, "%s", steps[i].name);
-            break;
-        }
-    }
+    run(jail_steps, ARRAY_LEN(jail_steps), site, &err);
     fd_write_all(site->report, (struct bytes){(const char *)&err, sizeof(err)}, &(struct error){0});
     _exit(EXIT_FAILURE);
 }

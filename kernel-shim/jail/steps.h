@@ -15,3 +15,6 @@ struct site {
 
 /* Runs as PID 1 of a new PID namespace: builds the jail around itself and becomes its init. */
 _Noreturn void steps_run(struct site *site);
+
+/* Builds a template's surroundings around this process, and becomes it. Returns only on failure. */
+bool steps_run_template(struct site *site, struct error *err);

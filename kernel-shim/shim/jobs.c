@@ -11,7 +11,6 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
-#include "protocol/base/timer.h"
 
 enum {
     STREAM_COUNT = 2,
@@ -28,12 +27,13 @@ struct job {
     struct winsize window; /* zeros until the first resize */
     struct feed *input;
     struct tap outputs[STREAM_COUNT]; /* a terminal's master is the first */
-    struct timer *deadline;
+    struct deadline *deadline;
     bool timed_out;
 };
 
 struct jobs {
     struct event_base *loop;
+    struct deadlines *clock;
     struct uplink *uplink;
     struct spawner *spawner;
     LIST_HEAD(, job) running;
@@ -72,7 +72,7 @@ static void on_deadline(void *context)
 
     job->timed_out = true;
     spawner_signal(job->jobs->spawner, job->spawn_id, SIGKILL);
-    timer_start(job->deadline, KILL_AGAIN_MS);
+    deadline_start(job->deadline, KILL_AGAIN_MS);
 }
 
 static void apply_window(const struct job *job)
@@ -123,7 +123,7 @@ static void on_end(json_t *outcome, void *context)
     LIST_REMOVE(job, entry);
     job->jobs->count--;
     feed_free(job->input);
-    timer_free(job->deadline);
+    deadline_free(job->deadline);
     free(job);
 }
 
@@ -142,7 +142,7 @@ static bool open_pipes(struct job *job, struct rights *child_fds, struct error *
 
 static bool launch(struct job *job, const struct frame *request, struct error *err)
 {
-    static const struct spawn_handlers handlers = {on_start, on_end};
+    static const struct spawn_handlers handlers = {.on_start = on_start, .on_end = on_end};
     CLEANUP(rights_close) struct rights child_fds = {0};
     AUTO_JSON json_t *plan = control_decode(request, err);
     int64_t timeout_ms = 0;
@@ -156,7 +156,7 @@ static bool launch(struct job *job, const struct frame *request, struct error *e
     if (!job->on_terminal && !open_pipes(job, &child_fds, err))
         return false;
     if (timeout_ms > 0)
-        timer_start(job->deadline, timeout_ms);
+        deadline_start(job->deadline, timeout_ms);
     json_object_set_new(plan, "command", json_true());
     job->spawn_id = spawner_start(job->jobs->spawner, plan, &child_fds, &handlers, job, err);
     return job->spawn_id != 0;
@@ -170,7 +170,7 @@ static void start(struct jobs *jobs, const struct frame *request)
     job->jobs = jobs;
     job->number = request->header.target;
     job->input = feed_new(jobs->loop, on_input_taken, job);
-    job->deadline = timer_new(jobs->loop, on_deadline, job);
+    job->deadline = deadline_new(jobs->clock, on_deadline, job);
     for (unsigned i = 0; i < STREAM_COUNT; i++)
         job->outputs[i] = (struct tap){.on_bytes = on_output, .context = job, .stream = i};
     LIST_INSERT_HEAD(&jobs->running, job, entry);
@@ -220,11 +220,13 @@ void jobs_resume(struct jobs *jobs)
     }
 }
 
-struct jobs *jobs_new(struct event_base *loop, struct uplink *uplink, struct spawner *spawner)
+struct jobs *jobs_new(struct event_base *loop, struct deadlines *clock, struct uplink *uplink,
+                      struct spawner *spawner)
 {
     struct jobs *jobs = alloc_zeroed(sizeof(*jobs));
 
     jobs->loop = loop;
+    jobs->clock = clock;
     jobs->uplink = uplink;
     jobs->spawner = spawner;
     LIST_INIT(&jobs->running);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernel-shim/shim/deadline.h"
 #include "kernel-shim/shim/spawner.h"
 #include "kernel-shim/shim/uplink.h"
 
@@ -7,7 +8,8 @@
  * on while no gateway is connected. */
 struct jobs;
 
-struct jobs *jobs_new(struct event_base *loop, struct uplink *uplink, struct spawner *spawner);
+struct jobs *jobs_new(struct event_base *loop, struct deadlines *clock, struct uplink *uplink,
+                      struct spawner *spawner);
 
 /* Acts on one of the requests for commands. One for a command that has ended is ignored. */
 void jobs_take_request(struct jobs *jobs, const struct frame *request);

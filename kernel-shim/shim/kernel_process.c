@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/timer.h"
 #include "protocol/jail_plan.h"
@@ -23,6 +24,7 @@ struct kernel_process {
     struct timer *timer;
     int next_signal;
     const char *killed_for;
+    char *why_cold;
     json_t *outcome; /* set once it has ended */
 };
 
@@ -59,6 +61,13 @@ static void on_end(json_t *outcome, void *context)
     timer_start(process->timer, LAST_MESSAGES_MS);
 }
 
+static void on_cold(const char *why, void *context)
+{
+    struct kernel_process *process = context;
+
+    alloc_replace(&process->why_cold, why);
+}
+
 static json_t *spawn_request(const json_t *launch, const struct connection_file *connection,
                              struct error *err)
 {
@@ -70,17 +79,18 @@ static json_t *spawn_request(const json_t *launch, const struct connection_file 
         return NULL;
     string_list_substitute(&argv, "{connection_file}", path);
 
-    json_t *request = json_pack("{so sO sO s{ss}}", "argv", string_list_to_json(&argv), "env",
-                                json_object_get(launch, "env"), "cwd",
-                                json_object_get(launch, "cwd"), "files", path, text);
+    json_t *request =
+        json_pack("{so sO sO s{ss} sO*}", "argv", string_list_to_json(&argv), "env",
+                  json_object_get(launch, "env"), "cwd", json_object_get(launch, "cwd"), "files",
+                  path, text, "or_cold", json_object_get(launch, "or_cold"));
     if (!request)
         error_set(err, ERROR_INVALID, "the launch request is incomplete");
     return request;
 }
 
-static bool spawn(struct kernel_process *process, json_t *request, struct error *err)
+static bool spawn(struct kernel_process *process, json_t *request, int *cord, struct error *err)
 {
-    static const struct spawn_handlers handlers = {.on_end = on_end};
+    static const struct spawn_handlers handlers = {.on_cold = on_cold, .on_end = on_end};
     int input[2];
 
     /* Standard input is a pipe that has already ended. */
@@ -91,12 +101,14 @@ static bool spawn(struct kernel_process *process, json_t *request, struct error 
     CLEANUP(rights_close) struct rights standard_fds = {{input[0]}, 1};
     if (!console_connect(process->console, &standard_fds, err))
         return false;
+    if (*cord >= 0)
+        standard_fds.fds[standard_fds.count++] = fd_take(cord);
     process->id = spawner_start(process->spawner, request, &standard_fds, &handlers, process, err);
     return process->id != 0;
 }
 
 struct kernel_process *kernel_process_start(struct event_base *loop, struct spawner *spawner,
-                                            struct console *console, const json_t *launch,
+                                            struct console *console, const json_t *launch, int cord,
                                             const struct connection_file *connection,
                                             void (*on_exit)(json_t *outcome, void *context),
                                             void *context)
@@ -111,8 +123,9 @@ struct kernel_process *kernel_process_start(struct event_base *loop, struct spaw
     process->console = console;
     process->timer = timer_new(loop, on_timer, process);
     process->next_signal = SIGTERM;
-    if (!request || !spawn(process, request, &err))
+    if (!request || !spawn(process, request, &cord, &err))
         on_end(json_pack("{ss}", "error", err.message), process);
+    fd_close(&cord);
     return process;
 }
 
@@ -122,7 +135,13 @@ void kernel_process_free(struct kernel_process *process)
         return;
     timer_free(process->timer);
     json_decref(process->outcome);
+    free(process->why_cold);
     free(process);
+}
+
+const char *kernel_process_why_cold(const struct kernel_process *process)
+{
+    return process->why_cold;
 }
 
 bool kernel_process_is_alive(const struct kernel_process *process)

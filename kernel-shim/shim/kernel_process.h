@@ -10,13 +10,16 @@ struct kernel_process;
 /* `launch` is the body of REQUEST_START_KERNEL. `on_exit` runs once, a moment after the process
  * has ended so that its last messages can arrive, with a new body for EVENT_KERNEL_EXITED. It
  * should free the process. A failure to start is reported in the same way. `console` must
- * outlive the process. */
+ * outlive the process. It takes over `cord`, which may be -1. */
 struct kernel_process *kernel_process_start(struct event_base *loop, struct spawner *spawner,
-                                            struct console *console, const json_t *launch,
+                                            struct console *console, const json_t *launch, int cord,
                                             const struct connection_file *connection,
                                             void (*on_exit)(json_t *outcome, void *context),
                                             void *context);
 void kernel_process_free(struct kernel_process *process);
+
+/* Why a seed's child could not be adopted, or NULL. */
+const char *kernel_process_why_cold(const struct kernel_process *process);
 
 bool kernel_process_is_alive(const struct kernel_process *process);
 void kernel_process_signal(struct kernel_process *process, int signal);

@@ -4,7 +4,6 @@
 
 #include "kernel-shim/shim/output_limit.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/timer.h"
 
 enum {
     MAX_REQUESTS = 16384,
@@ -27,12 +26,12 @@ struct request {
     bool started, replied, idle;
     bool overdue;
     bool may_lack_idle;
-    struct timer *timer;
+    struct deadline *timer;
     struct output_limit output;
 };
 
 struct ledger {
-    struct event_base *loop;
+    struct deadlines *clock;
     struct outbox *outbox;
     size_t output_bytes;
     struct output_sink sink;
@@ -47,7 +46,7 @@ static void forget(struct ledger *ledger, struct request *request)
 {
     TAILQ_REMOVE(&ledger->requests, request, entry);
     ledger->count--;
-    timer_free(request->timer);
+    deadline_free(request->timer);
     output_limit_clear(&request->output);
     blob_release(request->header);
     free(request);
@@ -82,7 +81,7 @@ static void on_timer(void *context)
         ledger->on_overrun(OVERRUN_GRACE, ledger->context);
     } else {
         request->overdue = true;
-        timer_start(request->timer, GRACE_MS);
+        deadline_start(request->timer, GRACE_MS);
         outbox_publish(
             ledger->outbox,
             compose_mark(compose_notice(&ledger->outbox->author, blob_bytes(request->header),
@@ -97,8 +96,8 @@ static void on_timer(void *context)
 static void start_timer(struct request *request, int64_t delay_ms)
 {
     if (!request->timer)
-        request->timer = timer_new(request->ledger->loop, on_timer, request);
-    timer_start(request->timer, delay_ms);
+        request->timer = deadline_new(request->ledger->clock, on_timer, request);
+    deadline_start(request->timer, delay_ms);
 }
 
 /* Code is done once both its reply and its idle status have come, in either order. */
@@ -112,7 +111,7 @@ static void settle(struct ledger *ledger, struct request *request)
     } else if (request->may_lack_idle) {
         start_timer(request, LOST_IDLE_MS);
     } else if (request->timer) {
-        timer_stop(request->timer);
+        deadline_stop(request->timer);
     }
 }
 
@@ -308,12 +307,12 @@ static void publish(struct message *message, void *outbox)
     outbox_send(outbox, message, 0);
 }
 
-struct ledger *ledger_new(struct event_base *loop, struct outbox *outbox, size_t output_bytes,
+struct ledger *ledger_new(struct deadlines *clock, struct outbox *outbox, size_t output_bytes,
                           void (*on_overrun)(enum overrun overrun, void *context), void *context)
 {
     struct ledger *ledger = alloc_zeroed(sizeof(*ledger));
 
-    ledger->loop = loop;
+    ledger->clock = clock;
     ledger->outbox = outbox;
     ledger->output_bytes = output_bytes;
     ledger->sink = (struct output_sink){&outbox->author, publish, outbox};

@@ -2,6 +2,7 @@
 
 #include <event2/event.h>
 
+#include "kernel-shim/shim/deadline.h"
 #include "kernel-shim/shim/outbox.h"
 
 /* The requests that a kernel has been sent and has not finished. It routes each reply to the
@@ -14,7 +15,7 @@ enum overrun {
     OVERRUN_GRACE,    /* and has still not stopped */
 };
 
-struct ledger *ledger_new(struct event_base *loop, struct outbox *outbox, size_t output_bytes,
+struct ledger *ledger_new(struct deadlines *clock, struct outbox *outbox, size_t output_bytes,
                           void (*on_overrun)(enum overrun overrun, void *context), void *context);
 void ledger_free(struct ledger *ledger);
 

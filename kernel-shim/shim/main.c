@@ -24,6 +24,8 @@ struct settings {
     int64_t message_bytes;
     int64_t output_bytes;
     int64_t linger_ms;
+    int64_t owner_id;
+    int64_t inner_id; /* 0 if there is no nest */
 };
 
 struct shim {
@@ -51,7 +53,7 @@ static void on_slot_finished(struct slot *slot, void *context)
     slot_free(slot);
 }
 
-static void pass_to_slot(struct shim *shim, const struct frame *frame)
+static void pass_to_slot(struct shim *shim, const struct frame *frame, struct rights *rights)
 {
     struct slot **slot = find_slot(shim, frame->header.target);
     AUTO_JSON json_t *json = NULL;
@@ -71,9 +73,19 @@ static void pass_to_slot(struct shim *shim, const struct frame *frame)
     else if (!(json = control_decode(frame, &err)))
         log_warning(NULL, "the gateway sent a bad request: %s", err.message);
     else if (frame->header.type == REQUEST_START_KERNEL)
-        slot_start(*slot, json);
+        slot_start(*slot, json, rights);
     else
-        slot_stop(*slot, json_is_true(json_object_get(json, "restart")));
+        slot_stop(*slot, json_is_true(json_object_get(json, "restart")),
+                  json_is_true(json_object_get(json, "kill")));
+}
+
+static void call_seed(struct shim *shim, const struct frame *frame, const struct rights *rights)
+{
+    struct error err;
+    AUTO_JSON json_t *json = control_decode(frame, &err);
+
+    if (json)
+        spawner_call_seed(shim->services.spawner, json, rights);
 }
 
 static void on_request(const struct frame *frame, struct rights *rights, void *context)
@@ -89,7 +101,13 @@ static void on_request(const struct frame *frame, struct rights *rights, void *c
     case REQUEST_STOP_KERNEL:
     case REQUEST_INTERRUPT_KERNEL:
     case REQUEST_MESSAGE:
-        pass_to_slot(shim, frame);
+        pass_to_slot(shim, frame, rights);
+        break;
+    case REQUEST_CALL_SEED:
+        call_seed(shim, frame, rights);
+        break;
+    case REQUEST_PAUSE:
+        deadlines_set_paused(shim->services.clock, frame->header.argument != 0);
         break;
     case REQUEST_START_COMMAND:
     case REQUEST_COMMAND_INPUT:
@@ -141,16 +159,21 @@ static bool read_settings(const char *text, struct settings *out, struct error *
     return json && json_field_integer(json, "host_id", 0, UINT32_MAX, &out->host_id, err) &&
            json_field_integer(json, "message_bytes", 1, INT32_MAX, &out->message_bytes, err) &&
            json_field_integer(json, "output_bytes", 1, INT64_MAX, &out->output_bytes, err) &&
+           json_field_integer(json, "owner_id", 0, UINT32_MAX, &out->owner_id, err) &&
+           json_field_integer(json, "inner_id", 0, UINT32_MAX, &out->inner_id, err) &&
            json_field_integer(json, "linger_ms", 0, INT32_MAX, &out->linger_ms, err);
 }
 
 static bool confine(const struct settings *settings, struct error *err)
 {
+    struct nest nest = {CONTROL_NEST_FD, (uid_t)settings->owner_id, (uid_t)settings->inner_id};
+    AUTO_CLOSE int nest_fd = settings->inner_id != 0 ? nest.fd : -1;
     struct bulkhead bulkhead = {
         .host_id = (uid_t)settings->host_id,
         .max_memory_bytes =
             BASE_MEMORY_BYTES + MEMORY_IN_MESSAGES * (size_t)settings->message_bytes,
         .network = BULKHEAD_NEW_NETWORK,
+        .nest = nest_fd >= 0 ? &nest : NULL,
     };
 
     if (sodium_init() < 0)
@@ -164,6 +187,7 @@ static void serve(const struct settings *settings, int proxy_port)
                                                     on_output_room};
     struct event_base *loop = alloc_check(event_base_new());
     struct shim shim = {.services = {.loop = loop,
+                                     .clock = deadlines_new(loop),
                                      .message_bytes = (size_t)settings->message_bytes,
                                      .output_bytes = (size_t)settings->output_bytes,
                                      .on_finished = on_slot_finished,
@@ -174,7 +198,7 @@ static void serve(const struct settings *settings, int proxy_port)
     shim.services.uplink = uplink_new(loop, CONTROL_LISTENER_FD, proxy_port,
                                       control_max_body_bytes(shim.services.message_bytes),
                                       settings->linger_ms, &handlers, &shim);
-    shim.jobs = jobs_new(loop, shim.services.uplink, shim.services.spawner);
+    shim.jobs = jobs_new(loop, shim.services.clock, shim.services.uplink, shim.services.spawner);
     event_base_dispatch(loop);
 }
 

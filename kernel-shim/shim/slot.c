@@ -7,6 +7,7 @@
 #include "kernel-shim/shim/ledger.h"
 #include "kernel-shim/shim/wiring.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
 #include "protocol/base/log.h"
 
 enum {
@@ -106,7 +107,8 @@ static void on_ready(struct message *info, void *context)
     console_meet_kernel(slot->console, info);
     author_follow(&slot->outbox.author, info);
     outbox_send(&slot->outbox, info, 0);
-    emit(slot, EVENT_KERNEL_READY, NULL);
+    emit(slot, EVENT_KERNEL_READY,
+         json_pack("{ss*}", "cold", kernel_process_why_cold(slot->process)));
 }
 
 static void on_message(struct message *message, void *context)
@@ -197,7 +199,7 @@ static void on_process_exit(json_t *outcome, void *context)
     conclude(slot);
 }
 
-void slot_start(struct slot *slot, const json_t *launch)
+void slot_start(struct slot *slot, const json_t *launch, struct rights *cord)
 {
     static const struct wiring_handlers handlers = {on_ready,  send_waiting, on_message,
                                                     on_reject, on_loss,      on_heartbeat};
@@ -213,7 +215,8 @@ void slot_start(struct slot *slot, const json_t *launch)
     slot->bad_messages = 0;
     slot->console = console_new(services->loop, on_console_text, slot);
     slot->process = kernel_process_start(services->loop, services->spawner, slot->console, launch,
-                                         &connection, on_process_exit, slot);
+                                         cord->count > 0 ? fd_take(&cord->fds[0]) : -1, &connection,
+                                         on_process_exit, slot);
     slot->wiring =
         wiring_new(services->loop, &connection, services->message_bytes, &handlers, slot);
     slot_review_pause(slot);
@@ -230,7 +233,7 @@ void slot_interrupt(struct slot *slot)
         kernel_process_signal(slot->process, SIGINT);
 }
 
-void slot_stop(struct slot *slot, bool restart)
+void slot_stop(struct slot *slot, bool restart, bool kill)
 {
     slot->is_final |= !restart;
     if (!slot->process && slot->is_final)
@@ -239,10 +242,10 @@ void slot_stop(struct slot *slot, bool restart)
         struct bytes content = restart ? BYTES("{\"restart\":true}") : BYTES("{\"restart\":false}");
 
         slot->stopping = true;
-        if (ledger_is_running_code(slot->ledger))
+        if (!kill && ledger_is_running_code(slot->ledger))
             slot_interrupt(slot);
         inbox_offer(&slot->inbox, write_off, slot);
-        if (wiring_command(slot->wiring, "shutdown_request", content))
+        if (!kill && wiring_command(slot->wiring, "shutdown_request", content))
             kernel_process_expect_exit(slot->process);
         else
             kernel_process_kill(slot->process, NULL);
@@ -265,7 +268,7 @@ struct slot *slot_new(struct slot_services *services, uint32_t number)
     inbox_init(&slot->inbox);
     slot->outbox = (struct outbox){.uplink = services->uplink, .kernel_number = number};
     slot->ledger =
-        ledger_new(services->loop, &slot->outbox, services->output_bytes, on_overrun, slot);
+        ledger_new(services->clock, &slot->outbox, services->output_bytes, on_overrun, slot);
     return slot;
 }
 

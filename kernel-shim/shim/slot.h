@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernel-shim/shim/deadline.h"
 #include "kernel-shim/shim/spawner.h"
 #include "kernel-shim/shim/uplink.h"
 
@@ -10,6 +11,7 @@ struct slot;
 /* What all of a shim's slots share. */
 struct slot_services {
     struct event_base *loop;
+    struct deadlines *clock;
     struct uplink *uplink;
     struct spawner *spawner;
     size_t message_bytes;
@@ -25,8 +27,8 @@ void slot_free(struct slot *slot);
 
 uint32_t slot_number(const struct slot *slot);
 
-void slot_start(struct slot *slot, const json_t *launch);
-void slot_stop(struct slot *slot, bool restart);
+void slot_start(struct slot *slot, const json_t *launch, struct rights *cord);
+void slot_stop(struct slot *slot, bool restart, bool kill);
 void slot_interrupt(struct slot *slot);
 void slot_send(struct slot *slot, const struct frame *request);
 

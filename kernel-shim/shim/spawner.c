@@ -65,7 +65,10 @@ static json_t *read_outcome(const json_t *event)
 static void take_event(struct process *process, const json_t *event, struct rights *rights)
 {
     const json_t *pid = json_object_get(event, "pid");
+    const char *cold = json_string_value(json_object_get(event, "cold"));
 
+    if (cold && process->handlers->on_cold)
+        process->handlers->on_cold(cold, process->context);
     if (!pid) {
         LIST_REMOVE(process, entry);
         report(process, read_outcome(event));
@@ -136,6 +139,16 @@ int64_t spawner_start(struct spawner *spawner, json_t *request, const struct rig
     *process = (struct process){.id = id, .handlers = handlers, .context = context};
     LIST_INSERT_HEAD(&spawner->processes, process, entry);
     return id;
+}
+
+void spawner_call_seed(struct spawner *spawner, json_t *request, const struct rights *rights)
+{
+    struct error err;
+
+    json_object_update_new(
+        request, json_pack("{ss sI}", "op", "call", "id", (json_int_t)++spawner->last_id));
+    if (spawner->socket >= 0 && !packet_send(spawner->socket, request, rights, &err))
+        log_warning(NULL, "call a seed: %s", err.message);
 }
 
 void spawner_signal(struct spawner *spawner, int64_t id, int signal)

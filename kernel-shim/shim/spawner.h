@@ -20,6 +20,9 @@ struct spawn_handlers {
     /* For commands, at most once. `terminal` holds its master, if any, for the taking. */
     void (*on_start)(uint32_t pid, struct rights *terminal, void *context);
 
+    /* Optional. The program was run because no process could be adopted. */
+    void (*on_cold)(const char *why, void *context);
+
     /* Exactly once, with a new {"code"}, {"signal"} or {"error"}. */
     void (*on_end)(json_t *outcome, void *context);
 };
@@ -28,6 +31,9 @@ struct spawn_handlers {
  * on failure, in which case no handler runs. */
 int64_t spawner_start(struct spawner *spawner, json_t *request, const struct rights *standard_fds,
                       const struct spawn_handlers *handlers, void *context, struct error *err);
+
+/* `request` is a call (see init/requests.h) without "op" and "id". */
+void spawner_call_seed(struct spawner *spawner, json_t *request, const struct rights *rights);
 
 /* Signals the process's group. */
 void spawner_signal(struct spawner *spawner, int64_t id, int signal);

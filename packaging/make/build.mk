@@ -63,7 +63,7 @@ $(HELPERS): $(BUILD)/libexec/cellblock-%: $(BUILD)/obj/kernel-shim/%/main.o $(KE
 	$(LINK) $(SANITIZERS) -pie -o $@ $^ $(LIBS)
 
 # Init is static, so that it runs in any root. That rules out ASan; UBSan can still trap.
-INIT_SOURCES := $(filter kernel-shim/init/%,$(SOURCES)) \
+INIT_SOURCES := $(filter kernel-shim/init/%,$(SOURCES)) protocol/process_level.c \
     $(patsubst %,protocol/base/%.c,alloc buffer error fd file json_field packet rights \
         string_list utf8)
 
@@ -85,7 +85,7 @@ $(BUILD)/tests/test_proxy: | $(BUILD)/libexec/cellblock-proxy
 $(BUILD)/obj/sessions/introspection/scripts.o: \
     $(wildcard kernel-shim/python/_cellblock/*.py kernel-shim/r/*.R)
 $(BUILD)/obj/gateway/mcp/pictures.o: kernel-shim/python/shrink_image.py
-$(BUILD)/obj/kernel-shim/jail/layout.o: kernel-shim/python/site/sitecustomize.py
+$(BUILD)/obj/kernel-shim/jail/python_site.o: $(shell find kernel-shim/python/site -name '*.py')
 
 $(LAYERS):
 	@mkdir -p $(@D)

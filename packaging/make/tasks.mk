@@ -52,6 +52,10 @@ test-e2e: test-programs kernel-env languages-env tools-env
 	@$(SETUP) node $(ENVS)/node
 	CELLBLOCK_BUILD=$(abspath $(BUILD)) $(TOOLS)/python -m pytest --numprocesses $(JOBS) $(ARGS)
 
+.PHONY: test-cold
+test-cold:
+	@CELLBLOCK_START=cold $(MAKE) --no-print-directory test-e2e
+
 .PHONY: test-long
 test-long:
 	@$(MAKE) --no-print-directory test-e2e ARGS="-m long $(ARGS)"

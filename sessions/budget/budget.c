@@ -34,6 +34,7 @@ void budget_release(struct budget *budget)
     fd_close(&budget->init);
     fd_close(&budget->shim);
     free(budget->pulse.stopped.pids);
+    free(budget->pause.stopped.pids);
     free(budget->workspace);
     free(budget);
 }
@@ -79,6 +80,7 @@ static void plan_jail(const struct budget *budget, struct jail_plan *jail)
         .processes = counts_processes ? limits->pids + SHIM_THREADS : 0,
         .open_files = OPEN_FILES,
         .forbid_fallocate = !budget->has_quota,
+        .allow_fork = session_profile(budget->session)->allows_fork,
         .memory_bytes = limits->memory_mb * (int64_t)MIB,
         .cpus = limits->cpus,
     };
@@ -132,9 +134,9 @@ void budget_free(struct budget *budget)
     budget_release(budget);
 }
 
-void budget_add_env(const struct budget *budget, struct string_list *env)
+void budget_add_env(const struct limits *limits, struct string_list *env)
 {
-    long threads = MIN(lround(ceil(budget->limits.cpus)), sysconf(_SC_NPROCESSORS_ONLN));
+    long threads = MIN(lround(ceil(limits->cpus)), sysconf(_SC_NPROCESSORS_ONLN));
     AUTO_FREE char *value = alloc_format("%ld", threads);
 
     for (size_t i = 0; i < ARRAY_LEN(thread_variables); i++)
@@ -171,6 +173,11 @@ void budget_follow(struct budget *budget, int shim_pidfd, int init_pidfd)
         log_warning(budget->id.text, "the watchdog cannot see into the jail: as root, cellblock "
                                      "needs CAP_SYS_PTRACE for that");
     budget_touch(budget);
+}
+
+bool budget_holds_all(const struct budget *budget)
+{
+    return census_shares_cgroups(budget->init);
 }
 
 void budget_touch(struct budget *budget)

@@ -20,7 +20,7 @@ struct budget *budget_new(struct budgets *budgets, struct session *session, stru
 void budget_free(struct budget *budget);
 
 /* Adds the variables that size thread pools. */
-void budget_add_env(const struct budget *budget, struct string_list *env);
+void budget_add_env(const struct limits *limits, struct string_list *env);
 
 /* Whether a jail may be built. If not, `waiter` is started when one may; NULL withdraws it. */
 bool budget_is_ready(struct budget *budget, struct timer *waiter);
@@ -30,6 +30,15 @@ bool budget_open_cgroups(struct budget *budget, struct rights *rights, struct er
 
 /* Watches a new jail in place of the last. Borrows the descriptors. */
 void budget_follow(struct budget *budget, int shim_pidfd, int init_pidfd);
+
+/* Whether every process in the jail is in the jail's cgroups. One that joined may have lied. */
+bool budget_holds_all(const struct budget *budget);
+
+/* Stops the jail's processes and keeps them stopped, or lets them go on. `done`, which may be NULL,
+ * always runs, from the loop. */
+bool budget_can_pause(const struct budget *budget, struct error *err);
+void budget_set_paused(struct budget *budget, bool paused, void (*done)(void *context),
+                       void *context);
 
 /* The session is in use. One that is not is looked at less often. */
 void budget_touch(struct budget *budget);

@@ -16,6 +16,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/buffer.h"
 #include "protocol/base/fd.h"
+#include "protocol/process_level.h"
 #include "sessions/budget/counter.h"
 
 enum {
@@ -23,9 +24,12 @@ enum {
 
     /* Fields of /proc/PID/stat, numbered as in proc(5). */
     STAT_STATE = 3,
+    STAT_FLAGS = 9,
     STAT_UTIME = 14,
     STAT_CSTIME = 17,
     STAT_THREADS = 20,
+
+    FLAG_EXITING = 4,
 };
 
 /* Goes through a jail's processes, in order of their numbers. */
@@ -63,7 +67,7 @@ static bool roll_next(struct roll *roll)
     fd_close(&roll->process);
     for (const struct dirent *entry; roll->listing && (entry = readdir(roll->listing));) {
         roll->pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (roll->pid > 0)
+        if (roll->pid > 0 && !process_is_nested(dirfd(roll->listing), entry->d_name))
             roll->process = openat(dirfd(roll->listing), entry->d_name, O_RDONLY | O_CLOEXEC);
         if (roll->process >= 0)
             return true;
@@ -80,9 +84,13 @@ int census_open(int pidfd, pid_t *pid)
     counters_read(&info, AT_FDCWD, path);
     *pid = (pid_t)counters_get(&info, "Pid:");
 
-    /* The number is still that process's: only this thread reaps. */
     snprintf(path, sizeof(path), "/proc/%d", *pid);
-    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    /* If the process is still there afterwards, the number was still its own. */
+    AUTO_CLOSE int process = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return syscall(SYS_pidfd_send_signal, pidfd, 0, NULL, 0) < 0 && errno == ESRCH
+               ? -1
+               : fd_take(&process);
 }
 
 bool census_is_possible(int init)
@@ -99,6 +107,13 @@ static const char *read_stat(int process, struct counters *stat)
 
     const char *name_end = strrchr(stat->text, ')');
     return name_end && name_end[1] ? name_end + 2 : "";
+}
+
+static bool is_exiting(const char *stat)
+{
+    for (int field = STAT_STATE; *stat && field < STAT_FLAGS; field++)
+        stat = strchrnul(stat + 1, ' ');
+    return !*stat || (strtoul(stat, NULL, 10) & FLAG_EXITING);
 }
 
 struct census_load census_load_of(int process)
@@ -265,6 +280,42 @@ bool census_signal(int init, pid_t pid, int signal)
     return process >= 0 && send_signal(process, signal);
 }
 
+static void note_stopped(struct census_stopped *stopped, pid_t pid)
+{
+    for (size_t i = 0; i < stopped->count; i++) {
+        if (stopped->pids[i] == pid)
+            return;
+    }
+    stopped->pids = alloc_resize(stopped->pids, stopped->count + 1, sizeof(pid_t));
+    stopped->pids[stopped->count++] = pid;
+}
+
+void census_move(struct census_stopped *from, struct census_stopped *to)
+{
+    for (size_t i = 0; i < from->count; i++)
+        note_stopped(to, from->pids[i]);
+    free(TAKE(from->pids));
+    from->count = 0;
+}
+
+bool census_shares_cgroups(int init)
+{
+    AUTO_ROLL struct roll roll = roll_open(init);
+    struct counters expected;
+    struct counters found;
+
+    counters_read(&expected, init, "cgroup");
+    while (roll_next(&roll)) {
+        struct counters stat;
+
+        /* On cgroup v1, a process that is exiting shows none. */
+        if (counters_read(&found, roll.process, "cgroup") &&
+            strcmp(found.text, expected.text) != 0 && !is_exiting(read_stat(roll.process, &stat)))
+            return false;
+    }
+    return true;
+}
+
 void census_stop(int init, struct census_stopped *stopped)
 {
     AUTO_ROLL struct roll roll = roll_open(init);
@@ -274,8 +325,7 @@ void census_stop(int init, struct census_stopped *stopped)
         if (roll.pid == 1 || read_stat(roll.process, &stat)[0] == 'T' ||
             !send_signal(roll.process, SIGSTOP))
             continue;
-        stopped->pids = alloc_resize(stopped->pids, stopped->count + 1, sizeof(pid_t));
-        stopped->pids[stopped->count++] = roll.pid;
+        note_stopped(stopped, roll.pid);
     }
 }
 

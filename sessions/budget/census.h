@@ -5,8 +5,9 @@
 #include <sys/types.h>
 
 /* What the processes of a jail use, going by the jail's own /proc. `init` is the directory of the
- * jail's init in the host's /proc, and a jail that has ended has no processes. A process may hold
- * up whoever reads about it, so census_* belongs on a worker unless it says otherwise. */
+ * jail's init in the host's /proc, and a jail that has ended has no processes. Those of forks,
+ * whose jails nest in it, are left out. A process may hold up whoever reads about it, so census_*
+ * belongs on a worker unless it says otherwise. */
 
 /* Opens a process's directory in /proc, which never comes to mean another process. Does not block.
  * Returns -1 if the process has ended. */
@@ -49,6 +50,11 @@ struct census_stopped {
 /* Each spares init. Stopping passes over those that are stopped already. */
 void census_stop(int init, struct census_stopped *stopped);
 void census_continue(int init, struct census_stopped *stopped);
+
+void census_move(struct census_stopped *from, struct census_stopped *to);
+
+/* Whether all are in the same cgroups as init. Does not block. */
+bool census_shares_cgroups(int init);
 
 /* Kills init instead if the jail cannot be looked into. */
 void census_kill_all(int init);

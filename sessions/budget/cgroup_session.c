@@ -4,9 +4,16 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
+#include "protocol/base/file.h"
+#include "protocol/base/string_list.h"
 #include "sessions/budget/counter.h"
+#include "sessions/child.h"
 
 enum {
     MAX_LABELS = 3,
@@ -94,13 +101,40 @@ bool cgroup_session_create(const struct cgroups *cgroups, const char *id,
     return true;
 }
 
+static void list_residents(const char *leaf, struct string_list *pids)
+{
+    AUTO_FREE char *path = alloc_format("%s/cgroup.procs", leaf);
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (file_read(path, MIB, &text, &(struct error){0}))
+        string_list_split(pids, text.data, '\n');
+}
+
+/* A pidfd is used only if its number is still listed after it was opened. */
+static void evict(const char *leaf)
+{
+    AUTO_STRINGS struct string_list listed = {0};
+
+    list_residents(leaf, &listed);
+    for (size_t i = 0; i < listed.count; i++) {
+        AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, strtol(listed.items[i], NULL, 10), 0);
+        AUTO_STRINGS struct string_list still = {0};
+
+        list_residents(leaf, &still);
+        if (string_list_has(&still, listed.items[i]))
+            child_kill(pidfd);
+    }
+}
+
 bool cgroup_session_remove(const struct cgroups *cgroups, const char *id, int patience_ms)
 {
     bool removed = true;
 
     for (size_t i = 0; i < cgroups->count; i++) {
         AUTO_FREE char *group = alloc_format("%s/%s", cgroups->trees[i].path, id);
+        AUTO_FREE char *leaf = alloc_format("%s/jail", group);
 
+        evict(leaf);
         removed &= cgroup_remove(group, removed ? patience_ms : 0);
     }
     return removed;

@@ -13,6 +13,8 @@ enum {
 
 bool cgroup_session_create(const struct cgroups *cgroups, const char *id,
                            const struct limits *limits, struct error *err);
+
+/* Kills whatever is left in them: a fork's parent may have put its own processes there. */
 bool cgroup_session_remove(const struct cgroups *cgroups, const char *id, int patience_ms);
 
 /* Adds a descriptor per hierarchy. A process with one thread joins the jail's cgroups by writing

@@ -66,6 +66,12 @@ struct pulse_state {
     bool shim_is_capped;
 };
 
+/* It belongs to the thread of `pulses`. */
+struct pause_state {
+    bool is_paused;
+    struct census_stopped stopped;
+};
+
 struct disk_state {
     bool is_stale;
     bool is_walking;
@@ -105,6 +111,7 @@ struct budget {
 
     struct usage usage;
     struct pulse_state pulse;
+    struct pause_state pause;
     struct disk_state disk;
     struct evidence memory_kills;
     struct evidence refused_forks;

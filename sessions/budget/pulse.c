@@ -72,11 +72,17 @@ static void take_look(struct look *look)
 {
     const struct cgroups *cgroups = &look->budget->host->cgroups;
     const char *id = look->budget->id.text;
+    struct pause_state *pause = &look->budget->pause;
 
-    if (look->should_stop)
+    if (pause->is_paused) {
+        census_move(&look->stopped, &pause->stopped);
+        if (look->is_thorough)
+            census_stop(look->init, &pause->stopped);
+    } else if (look->should_stop) {
         census_stop(look->init, &look->stopped);
-    else
+    } else {
         census_continue(look->init, &look->stopped);
+    }
 
     look->at_ms = clock_now_ms();
     if (!cgroups->of[CGROUP_CPUACCT] || (look->is_thorough && !cgroups->of[CGROUP_PIDS]))

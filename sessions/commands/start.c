@@ -153,7 +153,7 @@ struct command *command_start(struct session *session, const struct command_requ
         error_set(err, ERROR_TOO_LARGE, "\"stdin\" is over %d bytes", COMMAND_MAX_WRITE_BYTES);
         return NULL;
     }
-    if (!choose_argv(request, &state.argv, err) ||
+    if (!session_check_awake(session, err) || !choose_argv(request, &state.argv, err) ||
         !choose_timeout(session, request, &state.timeout_s, err))
         return NULL;
 

@@ -269,7 +269,8 @@ void execution_judge(struct execution *execution, bool was_interrupted)
         execution_set_error(execution, "Timeout",
                             "the cell passed its limit of %g s (timeout_s); %s",
                             execution->timeout_s,
-                            execution->state_lost
+                            execution->is_restored ? "its variables were restored"
+                            : execution->state_lost
                                 ? "the kernel did not survive the interrupt, so its state was lost"
                                 : "it was interrupted, and its variables are kept");
     } else if (execution->reply == EXECUTION_DIED) {
@@ -303,15 +304,17 @@ static bool write_row(const struct execution *execution, struct store *store, st
         store,
         SQL("UPDATE executions SET status = ?, last_output = ?, recorded_bytes = ?, truncated = ?, "
             "execution_count = coalesce(?, execution_count), duration_us = max(?, duration_us), "
-            "state_lost = max(?, state_lost), error = coalesce(?, error), files = coalesce(?, "
+            "state_lost = max(?, state_lost), restored = max(?, restored), error = coalesce(?, "
+            "error), files = coalesce(?, "
             "files), "
             "result_table = coalesce(?, result_table) WHERE key = ?",
             SQL_TEXT(execution_status_name(execution->status)), SQL_INT(recording->last_number),
             SQL_INT(recording->recorded_bytes), SQL_INT(recording->truncated),
             execution->count >= 0 ? SQL_INT(execution->count) : SQL_NULL,
             SQL_INT(execution->duration_us), SQL_INT(execution->state_lost),
-            is_judged ? json_or_null(&execution->error) : SQL_NULL, json_or_null(&execution->files),
-            json_or_null(&execution->table), SQL_INT(execution->key)),
+            SQL_INT(execution->is_restored), is_judged ? json_or_null(&execution->error) : SQL_NULL,
+            json_or_null(&execution->files), json_or_null(&execution->table),
+            SQL_INT(execution->key)),
         err);
 }
 

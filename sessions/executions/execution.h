@@ -31,6 +31,8 @@ struct execution {
     bool stops_batch;
     bool wants_json;
     bool may_raise;
+    bool restores;
+    struct uuid seed; /* to restore from, once there is one */
     char *actor;
 
     /* What has happened. */
@@ -45,6 +47,7 @@ struct execution {
     bool is_cancelled;
     bool lacked_input;
     bool state_lost;
+    bool is_restored;
     bool may_be_table;
     struct buffer error; /* these three are JSON, or empty */
     struct buffer files;

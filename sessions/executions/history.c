@@ -145,6 +145,7 @@ enum column {
     COLUMN_TABLE,
     COLUMN_TRUNCATED,
     COLUMN_STATE_LOST,
+    COLUMN_RESTORED,
     COLUMN_DURATION,
     COLUMN_CREATED,
 };
@@ -219,9 +220,11 @@ static void add_members(struct buffer *out, const struct rows *row, struct outpu
     add_string(out, "kernel", rows_bytes(row, COLUMN_KERNEL));
     add_string(out, "code", rows_bytes(row, COLUMN_CODE));
     buffer_format(out,
-                  "\"truncated\":%s,\"state_lost\":%s,\"duration_ms\":%.3f,\"created_at\":\"%s\"",
+                  "\"truncated\":%s,\"state_lost\":%s,\"restored\":%s,\"duration_ms\":%.3f,"
+                  "\"created_at\":\"%s\"",
                   rows_int(row, COLUMN_TRUNCATED) ? "true" : "false",
                   rows_int(row, COLUMN_STATE_LOST) ? "true" : "false",
+                  rows_int(row, COLUMN_RESTORED) ? "true" : "false",
                   (double)rows_int(row, COLUMN_DURATION) / 1000,
                   clock_format(rows_int(row, COLUMN_CREATED)).text);
 }
@@ -232,7 +235,7 @@ bool history_write(struct store *store, int64_t key, const struct execution_view
     AUTO_ROWS struct rows row = store_read(
         store,
         SQL("SELECT e.id, s.id, cell_id, kernel, code, status, execution_count, error, files, "
-            "result_table, truncated, state_lost, duration_us, e.created "
+            "result_table, truncated, state_lost, restored, duration_us, e.created "
             "FROM executions e JOIN sessions s ON s.key = e.session WHERE e.key = ?",
             SQL_INT(key)));
 

@@ -9,14 +9,17 @@
 #include "protocol/base/timer.h"
 #include "sessions/executions/prompter.h"
 #include "sessions/executions/staging.h"
+#include "sessions/fork/seed.h"
 #include "sessions/introspection/table.h"
 #include "sessions/notebook/notebook.h"
+#include "sessions/starter.h"
 
 /* Output waits this long, or until there is this much, so that a flood makes few writes. */
 #define SAVE_BYTES (256 * KIB)
 
 enum {
     SAVE_MS = 25,
+    SEED_TIMEOUT_S = 86400, /* it waits behind Jupyter clients' cells */
     /* Even, because Jupyter clients' numbers are odd. */
     CLIENT = 2,
 };
@@ -73,6 +76,10 @@ static void conclude(struct lane *lane, struct execution *execution)
 
 void lane_abort(struct lane *lane, struct execution *execution)
 {
+    if (lane->seed_query && execution == TAILQ_FIRST(&lane->waiting)) {
+        execution->is_cancelled = true; /* once the seed is there to be ended */
+        return;
+    }
     TAILQ_REMOVE(&lane->waiting, execution, entry);
     execution->status = EXECUTION_ABORTED;
     conclude(lane, execution);
@@ -110,6 +117,28 @@ static void strike_stage(struct lane *lane, const struct execution *execution)
         staging_restore_variables(lane->kernel);
 }
 
+/* A seed is kept for the execution's duration only. */
+static void use_seed(struct lane *lane, struct execution *execution)
+{
+    struct session *session = lane->services->session;
+    struct starter *starter = kernel_starter(lane->kernel);
+    bool has_failed = execution->reply == EXECUTION_ERROR || execution->reply == EXECUTION_DIED ||
+                      execution->timed_out;
+    bool is_needed =
+        has_failed && !kernel_is_starting(lane->kernel) && !kernel_is_leaving(lane->kernel);
+    int cord =
+        is_needed ? seed_order(session, execution->seed, NULL, true, &(struct error){0}) : -1;
+
+    if (cord < 0) {
+        seed_end(session, execution->seed);
+        return;
+    }
+    starter_release(starter, cord, "checkpoint");
+    kernel_replace(lane->kernel);
+    execution->is_restored = true;
+    execution->state_lost = false;
+}
+
 static void finish(struct lane *lane, struct execution *execution)
 {
     TAILQ_REMOVE(&lane->sent, execution, entry);
@@ -124,6 +153,8 @@ static void finish(struct lane *lane, struct execution *execution)
     if (!TAILQ_EMPTY(&lane->late))
         save_all(lane);
     list_files(lane, execution);
+    if (execution->seed.text[0])
+        use_seed(lane, execution);
     execution_judge(execution, kernel_interrupts(lane->kernel) != execution->interrupts_at_start);
     conclude(lane, execution);
 }
@@ -274,6 +305,7 @@ static void on_change(enum kernel_change change, void *context)
     if (change != KERNEL_DEAD && change != KERNEL_GONE)
         return;
     write_off_sent(lane);
+    query_cancel(TAKE(lane->seed_query));
     while (!TAILQ_EMPTY(&lane->waiting))
         lane_abort(lane, TAILQ_FIRST(&lane->waiting));
     if (change == KERNEL_GONE)
@@ -287,7 +319,7 @@ void lane_adopt(struct lane *lane, struct execution *execution)
     TAILQ_INSERT_TAIL(&lane->sent, execution, entry);
 }
 
-void lane_send_next(struct lane *lane)
+static void send_first(struct lane *lane)
 {
     struct execution *execution = TAILQ_FIRST(&lane->waiting);
     AUTO_MESSAGE struct message *request = TAKE(execution->request);
@@ -304,6 +336,38 @@ void lane_send_next(struct lane *lane)
     }
     lane_adopt(lane, execution);
     lane->current = execution;
+}
+
+static void on_sown(const struct message *reply, const struct error *err, void *context)
+{
+    struct lane *lane = context;
+    struct execution *execution = TAILQ_FIRST(&lane->waiting);
+
+    lane->seed_query = NULL;
+    if (!err && !execution->is_cancelled) {
+        send_first(lane);
+        return;
+    }
+    if (err)
+        execution_set_error(execution, "RequestRefused", "its variables could not be saved: %s",
+                            err->message);
+    seed_end(lane->services->session, execution->seed);
+    lane_abort(lane, execution);
+}
+
+void lane_send_next(struct lane *lane)
+{
+    struct execution *execution = TAILQ_FIRST(&lane->waiting);
+    struct error err;
+
+    if (!execution->restores) {
+        send_first(lane);
+        return;
+    }
+    execution->seed = uuid_new();
+    lane->seed_query = seed_sow(lane->kernel, execution->seed, SEED_TIMEOUT_S, on_sown, lane, &err);
+    if (!lane->seed_query)
+        on_sown(NULL, &err, lane);
 }
 
 void lane_cancel(struct lane *lane, struct execution *execution)

@@ -12,6 +12,7 @@
 #include "sessions/executions/history.h"
 #include "sessions/executions/lane.h"
 #include "sessions/executions/staging.h"
+#include "sessions/fork/seed.h"
 #include "sessions/introspection/sql.h"
 #include "sessions/notebook/notebook.h"
 #include "sessions/session_internal.h"
@@ -19,7 +20,8 @@
 #define MAX_UNFINISHED_BYTES (64 * MIB)
 
 enum {
-    MAX_UNFINISHED = 20000
+    MAX_UNFINISHED = 20000,
+    MAX_BARRIERS = 256,
 };
 
 struct runner {
@@ -28,6 +30,9 @@ struct runner {
     size_t unfinished;
     size_t unfinished_bytes;
     uint64_t last_batch;
+    int64_t last_key;
+    TAILQ_HEAD(, barrier) barriers;
+    size_t barrier_count;
 
     /* What that edition of the notebook is written in; NULL if it does not say. */
     char *language;
@@ -37,6 +42,7 @@ struct runner {
     uint64_t failed_batches[CONTROL_MAX_KERNELS];
     size_t failed_count;
     struct timer *dispatch;
+    struct timer *barrier_review;
 };
 
 static struct lane *lane_of(const struct runner *runner, const struct kernel *kernel)
@@ -66,9 +72,10 @@ static bool has_earlier(const struct executions *list, const struct execution *e
 static bool may_send(const struct runner *runner, const struct lane *own)
 {
     const struct execution *next = TAILQ_FIRST(&own->waiting);
+    const struct barrier *barrier = TAILQ_FIRST(&runner->barriers);
     const struct lane *lane;
 
-    if (!next || own->current)
+    if (!next || own->current || own->seed_query || (barrier && next->key > barrier->after_key))
         return false;
     LIST_FOREACH (lane, &runner->lanes, entry) {
         if (next->batch != 0 && ((lane->current && lane->current->batch == next->batch) ||
@@ -76,6 +83,59 @@ static bool may_send(const struct runner *runner, const struct lane *own)
             return false;
     }
     return true;
+}
+
+static bool has_any_until(const struct executions *list, int64_t key)
+{
+    const struct execution *execution;
+
+    TAILQ_FOREACH (execution, list, entry) {
+        if (execution->key <= key)
+            return true;
+    }
+    return false;
+}
+
+static void review_barrier(void *context)
+{
+    struct runner *runner = context;
+    struct barrier *barrier = TAILQ_FIRST(&runner->barriers);
+    const struct lane *lane;
+
+    if (!barrier || barrier->is_reached)
+        return;
+    LIST_FOREACH (lane, &runner->lanes, entry) {
+        if (!barrier->is_impatient && (has_any_until(&lane->sent, barrier->after_key) ||
+                                       has_any_until(&lane->waiting, barrier->after_key)))
+            return;
+    }
+    barrier->is_reached = true;
+    barrier->reached(barrier->context);
+}
+
+bool runner_raise(struct runner *runner, struct barrier *barrier, struct error *err)
+{
+    if (runner->barrier_count == MAX_BARRIERS)
+        return error_set(err, ERROR_UNAVAILABLE,
+                         "%d forks and checkpoints already wait for the session", MAX_BARRIERS);
+    barrier->runner = runner;
+    barrier->after_key = runner->last_key;
+    TAILQ_INSERT_TAIL(&runner->barriers, barrier, entry);
+    runner->barrier_count++;
+    timer_start(runner->barrier_review, 0);
+    return true;
+}
+
+void barrier_lower(struct barrier *barrier)
+{
+    struct runner *runner = TAKE(barrier->runner);
+
+    if (!runner)
+        return;
+    TAILQ_REMOVE(&runner->barriers, barrier, entry);
+    runner->barrier_count--;
+    timer_start(runner->barrier_review, 0);
+    timer_start(runner->dispatch, 0);
 }
 
 /* Always from the loop or from a submission, never from within a lane. */
@@ -114,6 +174,8 @@ static void on_finish(const struct execution *execution, void *context)
     runner->unfinished_bytes -= execution->code_bytes;
     if (execution->stops_batch && !is_as_meant)
         note_failed_batch(runner, execution->batch);
+    if (runner->barrier_count > 0)
+        timer_start(runner->barrier_review, 0);
     if (runner->unfinished > 0)
         timer_start(runner->dispatch, 0);
 }
@@ -193,6 +255,7 @@ static struct execution *create(struct runner *runner, struct execution_origin *
         execution->code_bytes = origin->code.len;
         runner->unfinished_bytes += origin->code.len;
         runner->unfinished++;
+        runner->last_key = execution->key;
     }
     return execution;
 }
@@ -237,6 +300,7 @@ static bool enqueue(struct runner *runner, struct kernel *kernel,
     execution->actor = alloc_string(request->actor);
     execution->batch = request->batch;
     execution->stops_batch = request->stops_batch && request->batch != 0;
+    execution->restores = request->restores;
     execution->may_raise = request->may_raise;
     execution->wants_json = request->wants_json;
     if (request->env)
@@ -261,11 +325,13 @@ bool runner_submit(struct runner *runner, const struct execution_request *reques
         if (err->kind != ERROR_NOT_FOUND)
             return false;
     }
-    if (!choose_timeout(session, request->timeout_s, &timeout_s, err))
+    if (!session_check_awake(session, err) ||
+        !choose_timeout(session, request->timeout_s, &timeout_s, err))
         return false;
 
     struct kernel *kernel = session_choose_kernel(session, request->kernel, err);
     if (!kernel || (request->env && !staging_check_variables(kernel, request->env, err)) ||
+        (request->restores && !seed_is_possible(kernel, err)) ||
         !enqueue(runner, kernel, request, timeout_s, key, err))
         return false;
     if (strcmp(kernel_state(kernel), "dead") == 0)
@@ -400,6 +466,8 @@ struct runner *runner_new(struct session *session, const char *workspace)
                                .on_gone = on_gone,
                                .context = runner};
     runner->dispatch = timer_new(services->loop, dispatch, runner);
+    runner->barrier_review = timer_new(services->loop, review_barrier, runner);
+    TAILQ_INIT(&runner->barriers);
     return runner;
 }
 
@@ -409,6 +477,7 @@ void runner_free(struct runner *runner)
         return;
     changes_free(runner->services.changes);
     timer_free(runner->dispatch);
+    timer_free(runner->barrier_review);
     free(runner->language);
     free(runner);
 }

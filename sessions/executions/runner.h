@@ -19,6 +19,7 @@ struct execution_request {
     int64_t table_rows;               /* 0 for no table */
     const struct string_list *env;    /* NAME=VALUE, for this execution alone; may be NULL */
     bool wants_json;                  /* see staging_ask_for_json */
+    bool restores; /* if it fails, the kernel goes back to the variables that it had before */
     struct idempotency idempotency;
     const char *actor; /* for the audit log */
 
@@ -60,6 +61,24 @@ bool runner_watch(struct runner *runner, int64_t key, struct watcher *watcher);
 
 /* Accepts one that is not watching. */
 void watcher_remove(struct watcher *watcher);
+
+/* A place in the session's queue for something that needs the kernels to itself. Executions after
+ * it wait until it is lowered. Set the first three members, and zero the rest. */
+struct barrier {
+    /* Runs from the loop, once the barriers and the executions before it are gone. */
+    void (*reached)(void *context);
+    void *context;
+    bool is_impatient; /* it waits for no execution */
+    TAILQ_ENTRY(barrier) entry;
+    struct runner *runner;
+    int64_t after_key;
+    bool is_reached;
+};
+
+bool runner_raise(struct runner *runner, struct barrier *barrier, struct error *err);
+
+/* Accepts one that is not raised. */
+void barrier_lower(struct barrier *barrier);
 
 /* Records a message that a Jupyter client has sent to `kernel`, if it runs a cell. */
 void runner_note_request(struct runner *runner, struct kernel *kernel,

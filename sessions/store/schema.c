@@ -44,6 +44,7 @@ static const char *const steps[] = {
     "  duration_us INTEGER NOT NULL DEFAULT 0,"
     "  truncated INTEGER NOT NULL DEFAULT 0,"
     "  state_lost INTEGER NOT NULL DEFAULT 0,"
+    "  restored INTEGER NOT NULL DEFAULT 0,"
     "  idempotency_key TEXT,"
     "  fingerprint INTEGER,"
     "  error BLOB," /* these three are JSON, as the API shows them */

@@ -14,10 +14,19 @@ from .routes import KERNEL, Direct, Served
 
 ROUTES = ["direct", "cellblock", "jupyter_server"]
 COLUMNS = ["Measure", *ROUTES, "cellblock / direct", "cellblock / jupyter_server", "Target"]
-WIDTHS = [36, *(max(len(column), 8) for column in COLUMNS[1:])]
+WIDTHS = [40, *(max(len(column), 8) for column in COLUMNS[1:])]
 
 # At its default of 1,000 messages a second, jupyter_server would drop the results.
 NO_RATE_LIMIT = "--ZMQChannelsWebsocketConnection.limit_rate=False"
+
+CONFIG = {
+    "default_kernel": KERNEL,
+    "max_sessions": 1000,
+    "profiles": {
+        "unpooled": {"pool": 0},
+        "verbose": {"pool": 0, "preload": [], "limits": {"output_bytes": 10**8}},
+    },
+}
 
 
 def parse_arguments():
@@ -39,6 +48,10 @@ def verdict(row):
     if row.max_ratio_to_direct:
         target = f"at most {row.max_ratio_to_direct} x direct"
         holds = ours <= row.max_ratio_to_direct * row.values["direct"]
+    elif row.min_gain_on_peer:
+        gain = row.values["jupyter_server"] / ours
+        target = f"gain of {row.min_gain_on_peer}, is {gain:.1f}"
+        holds = gain >= row.min_gain_on_peer
     elif row.max_value:
         target, holds = f"under {row.max_value}", ours < row.max_value
     else:
@@ -69,7 +82,7 @@ def main():
     with Scratch() as scratch:
         scratch.kernelspec(KERNEL)
         with (
-            Gateway(scratch) as gateway,
+            Gateway(scratch, config=CONFIG, as_shipped=True) as gateway,
             JupyterServer(scratch, TOOLS / "jupyter-server", NO_RATE_LIMIT) as peer,
         ):
             routes = [

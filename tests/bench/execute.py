@@ -35,7 +35,7 @@ class HttpClient:
         status = self._connection.readline()
         headers = dict(line.split(b": ", 1) for line in iter(self._connection.readline, b"\r\n"))
         reply = self._connection.read(int(headers[b"Content-Length"]))
-        assert status.startswith(b"HTTP/1.1 200"), reply
+        assert status.startswith(b"HTTP/1.1 20"), reply
         return json.loads(reply)
 
     def execute(self, code):

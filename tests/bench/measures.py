@@ -1,9 +1,7 @@
 """Each measure takes the routes and a scale for its sample counts, and yields rows."""
 
 import statistics
-import time
 from contextlib import ExitStack
-from dataclasses import dataclass
 
 import psutil
 
@@ -11,40 +9,14 @@ from .e2b_call import open_sandbox
 from .execute import age, fill_workspace, open_direct, open_session
 from .mcp_call import open_both_fronts
 from .neighbour import sample_alone_and_beside
+from .relay import relaying
 from .routes import Served, time_cells
+from .rows import Row, p99, summary, turns
+from .starts import crowd, fork, session_memory, start
 from .transfer import move_file
 
 KERNELS_PER_ROUTE = 3
 CELLS_PER_TURN = 20
-
-
-@dataclass
-class Row:
-    """One figure for each route that has one, and perhaps a target for cellblock's."""
-
-    title: str
-    values: dict[str, float]
-    max_ratio_to_direct: float | None = None
-    max_value: float | None = None
-
-
-def turns(items, rounds):
-    """Every item once a round, starting one further on each time, so that drift hits all alike."""
-    for start in range(rounds):
-        for index in range(len(items)):
-            yield items[(start + index) % len(items)]
-
-
-def elapsed_ms(start):
-    return (time.perf_counter() - start) * 1000
-
-
-def summary(samples, statistic):
-    return {name: statistic(values) for name, values in samples.items()}
-
-
-def p99(values):
-    return statistics.quantiles(values, n=100, method="inclusive")[-1]
 
 
 def servers(routes):
@@ -127,17 +99,6 @@ def e2b(routes, scale):
     yield Row("E2B runCode, times /v1", {"cellblock": median["e2b"] / median["v1"]}, max_value=1.25)
 
 
-def start(routes, scale):
-    samples = {route.name: [] for route in routes}
-    for route in turns(routes, scale(9)):
-        began = time.perf_counter()
-        with route.kernel() as client:
-            value = client.execute("1 + 1")
-            samples[route.name].append(elapsed_ms(began))
-            assert value == "2"
-    yield Row("Start to first result, median (ms)", summary(samples, statistics.median))
-
-
 def neighbour(routes, scale):
     [route] = [route for route in routes if route.name == "cellblock"]
     alone, beside = sample_alone_and_beside(route, scale)
@@ -156,26 +117,12 @@ def transfer(routes, scale):
 
 
 def memory(routes, _):
-    """Comes last, so that the servers are measured after work, not fresh."""
-    helpers = {}
-    for route in routes:
-        if isinstance(route, Served):
-            with route.kernel() as client:
-                client.execute("1 + 1")
-                helpers[route.name] = helper_megabytes(route.server.process)
+    """Comes late, so that the servers are measured after work, not fresh."""
     resident = {
         name: psutil.Process(process.pid).memory_info().rss / 1e6
         for name, process in servers(routes).items()
     }
     yield Row("Idle server, resident (MB)", resident, max_value=15)
-    yield Row("Helpers of one kernel, private (MB)", helpers)
-
-
-def helper_megabytes(server):
-    """What a kernel costs beyond the server and the interpreter."""
-    others = [member for member in server.family() if member.pid != server.pid]
-    helpers = [member for member in others if "ipykernel_launcher" not in member.cmdline()]
-    return sum(member.memory_full_info().uss for member in helpers) / 1e6
 
 
 MEASURES = {
@@ -184,7 +131,11 @@ MEASURES = {
     "mcp": mcp,
     "e2b": e2b,
     "start": start,
+    "session-memory": session_memory,
+    "fork": fork,
+    "relay": relaying,
     "neighbour": neighbour,
     "transfer": transfer,
     "memory": memory,
+    "crowd": crowd,
 }

@@ -37,6 +37,18 @@ class Client:
                     value = content["data"]["text/plain"]
         return value
 
+    def outputs_of(self, code):
+        """The contents of the cell's streams and displays, unparsed."""
+        msg_id = self.send("execute_request", {"code": code} | self._options).encode()
+        contents = []
+        while True:
+            header, parent, _, content = self._wire.receive()
+            msg_type = json.loads(header)["msg_type"]
+            if msg_id in parent and msg_type in ("stream", "display_data"):
+                contents.append(content)
+            elif msg_id in parent and msg_type == "status" and b"idle" in content:
+                return contents
+
 
 def time_cells(client, count):
     """The milliseconds that each of `count` cells takes."""
@@ -85,9 +97,9 @@ class Served:
         self.server = server
 
     @contextmanager
-    def kernel(self):
+    def kernel(self, env=None):
         with (
-            self.server.start_kernel(KERNEL) as kernel,
+            self.server.start_kernel(KERNEL, env) as kernel,
             closing(WebSocketWire(self.server, kernel.id, self._quick_ack)) as wire,
         ):
             yield Client(wire)

@@ -31,7 +31,7 @@ def serve(scratch):
 
 @pytest.fixture(scope="session")
 def shared_gateway():
-    with Scratch() as scratch, Gateway(scratch) as gateway:
+    with Scratch() as scratch, Gateway(scratch, as_shipped=True) as gateway:
         yield gateway
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import secrets
 import signal
@@ -8,6 +9,17 @@ from .kernel import Kernel
 from .process import SANITIZER_REPORT
 
 READY = re.compile(r"\Acellblock is listening on (.+)\n")
+
+
+# With CELLBLOCK_START=cold no kernel comes from a template. Otherwise all do, but only a gateway
+# that is `as_shipped` spends seconds on preloads and a pool.
+STARTS_COLD = os.environ.get("CELLBLOCK_START") == "cold"
+
+
+def with_starts(config, as_shipped):
+    starts = {"warm": False} if STARTS_COLD else {} if as_shipped else {"preload": [], "pool": 0}
+    profiles = {"default": {}, "strict": {}} | (config or {}).get("profiles", {})
+    return (config or {}) | {"profiles": {name: starts | each for name, each in profiles.items()}}
 
 
 def flag_value(flags, name):
@@ -21,7 +33,7 @@ class Gateway(Http):
     state directory and a random CELLBLOCK_TOKEN. Pass `env={"CELLBLOCK_TOKEN": None}` for none.
     """
 
-    def __init__(self, scratch, *flags, config=None, env=None):
+    def __init__(self, scratch, *flags, config=None, env=None, as_shipped=False):
         self.scratch = scratch
         self._stopped = False
         flags = [str(flag) for flag in flags]
@@ -34,10 +46,18 @@ class Gateway(Http):
             flags += ["--state-dir", self.state_dir]
         if "--listen" not in flags and "listen" not in settings:
             flags += ["--listen", "127.0.0.1:0"]
+<<<<<<< HEAD
         if config is not None:
             self.config_file = scratch.write(f"{name}.json", json.dumps(config, default=str))
             self.config_file.chmod(0o600)
             flags += ["--config", self.config_file]
+=======
+        if "--config" not in flags:
+            config = with_starts(config, as_shipped)
+            file = scratch.write(f"{name}.json", json.dumps(config, default=str))
+            file.chmod(0o600)
+            flags += ["--config", file]
+>>>>>>> 00d7f6f (Start kernels from templates and a pool; fork, checkpoint and pause sessions)
         if "token" not in settings and not settings.get("allow_anonymous"):
             env = {"CELLBLOCK_TOKEN": secrets.token_hex(24)} | (env or {})
 

@@ -1,8 +1,11 @@
 """A thin client for the /v1 API that hides no status."""
 
+import ast
 import json
 from contextlib import contextmanager
 from dataclasses import dataclass
+
+from .files import Files
 
 
 @dataclass
@@ -51,6 +54,7 @@ class Session:
         self.gateway = gateway
         self.id = session_id
         self.path = f"/v1/sessions/{session_id}"
+        self.files = Files(gateway, self.path)
 
     @classmethod
     def create(cls, gateway, **body):
@@ -68,6 +72,19 @@ class Session:
 
     def execute(self, code, **body):
         return self.post("/execute", {"code": code} | body).expect(200).json
+
+    def value(self, code, **body):
+        """Runs code that must succeed, and returns the value of its last line."""
+        execution = self.execute(code, **body)
+        assert execution["status"] == "ok", execution["text"]
+        results = [each for each in execution["outputs"] if each["output_type"] == "execute_result"]
+        return ast.literal_eval(results[0]["data"]["text/plain"]) if results else None
+
+    def fork(self, **body):
+        model = self.post("/fork", body).expect(201).json
+        fork = Session(self.gateway, model["id"])
+        fork.not_carried = model["not_carried"]
+        return fork
 
     def detach(self, code, **body):
         return self.post("/execute", {"code": code, "mode": "detach"} | body).expect(202).json["id"]

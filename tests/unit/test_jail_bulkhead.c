@@ -34,7 +34,7 @@ static pid_t start_confined(enum bulkhead_network network, void (*body)(int), in
     if (pid != 0)
         return pid;
     signal(SIGSEGV, SIG_DFL);
-    if (!bulkhead_enter(&(struct bulkhead){rig_host_id(), MEMORY_CAP_BYTES, network}, &err)) {
+    if (!bulkhead_enter(&(struct bulkhead){rig_host_id(), MEMORY_CAP_BYTES, network, NULL}, &err)) {
         fprintf(stderr, "%s\n", err.message);
         _exit(EXIT_FAILURE);
     }

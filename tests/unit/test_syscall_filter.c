@@ -37,9 +37,11 @@ struct call {
     long args[4];
 };
 
+#define WHOLE_JAIL 0x7e020000
+
 static const struct call refused[] = {
     CALL(unshare, EPERM, -1),
-    CALL(setns, EPERM, -1),
+    CALL(setns, EPERM, -1, WHOLE_JAIL),
     CALL(clone3, ENOSYS, 0),
     CALL(clone, EPERM, CLONE_SIGHAND | CLONE_NEWUSER),
     CALL(clone, EPERM, CLONE_SIGHAND | CLONE_NEWNET | HIGH_BIT),
@@ -82,7 +84,9 @@ static const struct call allowed[] = {
     CALL(socket, 0, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE),
 };
 
-static int errno_of(const struct call *call, bool forbid_fallocate)
+static const struct jail_limits usual;
+
+static int errno_of(const struct call *call, const struct jail_limits *limits)
 {
     struct error err;
     int status;
@@ -91,7 +95,7 @@ static int errno_of(const struct call *call, bool forbid_fallocate)
     if (pid == 0) {
         const long *args = call->args;
 
-        if (!jail_filter_load(forbid_fallocate, &err))
+        if (!jail_filter_load(limits, &err))
             _exit(255);
         _exit(syscall(call->number, args[0], args[1], args[2], args[3], 0, 0) < 0 ? errno : 0);
     }
@@ -100,10 +104,10 @@ static int errno_of(const struct call *call, bool forbid_fallocate)
     return WEXITSTATUS(status);
 }
 
-static void check(const struct call *calls, size_t count, bool forbid_fallocate)
+static void check(const struct call *calls, size_t count, const struct jail_limits *limits)
 {
     for (size_t i = 0; i < count; i++) {
-        int errnum = errno_of(&calls[i], forbid_fallocate);
+        int errnum = errno_of(&calls[i], limits);
 
         if (errnum != calls[i].errnum)
             fail_msg("%s gave errno %d, not %d", calls[i].text, errnum, calls[i].errnum);
@@ -113,24 +117,24 @@ static void check(const struct call *calls, size_t count, bool forbid_fallocate)
 static void dangerous_calls_get_an_errno(void **state)
 {
     (void)state;
-    check(refused, ARRAY_LEN(refused), false);
+    check(refused, ARRAY_LEN(refused), &usual);
 }
 
 static void their_harmless_forms_reach_linux(void **state)
 {
     (void)state;
-    check(allowed, ARRAY_LEN(allowed), false);
+    check(allowed, ARRAY_LEN(allowed), &usual);
 }
 
 static void four_socket_families_remain(void **state)
 {
     (void)state;
     for (long family = 1; family < AF_MAX; family++) {
-        bool usual =
+        bool remains =
             family == AF_UNIX || family == AF_INET || family == AF_INET6 || family == AF_NETLINK;
         struct call call = CALL(socket, 0, family, 0x100);
 
-        assert_int_equal(errno_of(&call, false), usual ? EINVAL : EAFNOSUPPORT);
+        assert_int_equal(errno_of(&call, &usual), remains ? EINVAL : EAFNOSUPPORT);
     }
 }
 
@@ -142,7 +146,37 @@ static void preallocation_can_be_forbidden(void **state)
     };
 
     (void)state;
-    check(calls, ARRAY_LEN(calls), true);
+    check(calls, ARRAY_LEN(calls), &(struct jail_limits){.forbid_fallocate = true});
+}
+
+static void a_jail_that_may_fork_cannot_configure_a_network(void **state)
+{
+    static const struct call calls[] = {
+        CALL(setns, EBADF, -1, WHOLE_JAIL),
+        CALL(setns, EPERM, -1, CLONE_NEWUSER),
+        CALL(unshare, EPERM, -1),
+        CALL(mount, EPERM, 0),
+        CALL(socket, EOPNOTSUPP, AF_NETLINK, SOCK_RAW, NETLINK_ROUTE),
+        CALL(socket, EPERM, AF_INET, 0x100 | SOCK_RAW, IPPROTO_ICMP),
+        CALL(socket, 0, AF_INET, SOCK_STREAM),
+        CALL(setsockopt, EPERM, -1, SOL_IP, 64), /* IPT_SO_SET_REPLACE */
+        CALL(setsockopt, EPERM, -1, SOL_IP, IP_XFRM_POLICY | HIGH_BIT),
+        CALL(setsockopt, EPERM, -1, SOL_IPV6 | HIGH_BIT, 64),
+        CALL(setsockopt, EBADF, -1, SOL_IP, IP_TOS),
+        CALL(setsockopt, EBADF, -1, SOL_IPV6, IPV6_TCLASS),
+        CALL(ioctl, EPERM, -1, SIOCSIFFLAGS),
+        CALL(ioctl, EPERM, -1, SIOCSIFADDR | HIGH_BIT),
+        CALL(ioctl, EPERM, -1, SIOCSIFMTU),
+        CALL(ioctl, EPERM, -1, SIOCADDRT),
+        CALL(ioctl, EPERM, -1, SIOCSARP),
+        CALL(ioctl, EBADF, -1, SIOCGIFCONF),
+        CALL(ioctl, EBADF, -1, SIOCGIFFLAGS),
+        CALL(ioctl, EBADF, -1, SIOCGIFADDR),
+        CALL(ioctl, EBADF, -1, SIOCGIFINDEX),
+    };
+
+    (void)state;
+    check(calls, ARRAY_LEN(calls), &(struct jail_limits){.allow_fork = true});
 }
 
 #ifdef __x86_64__
@@ -157,7 +191,7 @@ static void the_32_bit_abi_is_refused(void **state)
         int result = 20; /* getpid */
 
         signal(SIGSEGV, SIG_DFL);
-        if (!jail_filter_load(false, &err))
+        if (!jail_filter_load(&usual, &err))
             _exit(255);
         __asm__ volatile("int $0x80" : "+a"(result) : : "r8", "r9", "r10", "r11", "memory");
         _exit(result != -ENOSYS);
@@ -175,6 +209,7 @@ int main(void)
         cmocka_unit_test(their_harmless_forms_reach_linux),
         cmocka_unit_test(four_socket_families_remain),
         cmocka_unit_test(preallocation_can_be_forbidden),
+        cmocka_unit_test(a_jail_that_may_fork_cannot_configure_a_network),
 #ifdef __x86_64__
         cmocka_unit_test(the_32_bit_abi_is_refused),
 #endif

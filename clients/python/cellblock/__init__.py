@@ -23,6 +23,7 @@ from .job import Job
 from .models import (
     Cell,
     CellError,
+    Checkpoint,
     Column,
     Command,
     Completion,
@@ -45,6 +46,7 @@ __all__ = [
     "APIError",
     "Cell",
     "CellError",
+    "Checkpoint",
     "Client",
     "Column",
     "Command",

@@ -48,6 +48,15 @@ class SessionInfo(Model):
     created_at: str
     last_activity_at: str
     stop_reason: str | None
+    forked_from: str | None
+    not_carried: list[Json] | None = None  # only as a fork or a roll-back left it
+
+
+@dataclass(frozen=True)
+class Checkpoint(Model):
+    name: str
+    created_at: str
+    not_carried: list[Json]
 
 
 @dataclass(frozen=True)
@@ -100,6 +109,7 @@ class Execution(Model):
     code: str = field(repr=False)
     truncated: bool = field(repr=False)
     state_lost: bool = field(repr=False)
+    restored: bool = field(repr=False)
     duration_ms: float
     created_at: str = field(repr=False)
 

@@ -8,7 +8,7 @@ from .commands import Commands
 from .errors import NotFound
 from .files import Files
 from .job import Job
-from .models import Completion, Execution, Inspection, Json, SessionInfo, Variable
+from .models import Checkpoint, Completion, Execution, Inspection, Json, SessionInfo, Variable
 from .notebook import Notebook
 
 
@@ -34,6 +34,7 @@ class Session:
         table_rows: int | None = None,
         inline_bytes: int | None = None,
         idempotency_key: str | None = None,
+        restore_on_failure: bool | None = None,
     ) -> Execution:
         """Runs `code` as a new cell, and waits for it."""
         execution = (self._route / "execute").post_once(
@@ -43,6 +44,7 @@ class Session:
             timeout_s=timeout_s,
             inputs=inputs,
             table_rows=table_rows,
+            restore_on_failure=restore_on_failure,
             inline_bytes=inline_bytes,
         )
         return Execution.from_json(execution)
@@ -57,6 +59,7 @@ class Session:
         table_rows: int | None = None,
         inline_bytes: int | None = None,
         idempotency_key: str | None = None,
+        restore_on_failure: bool | None = None,
     ) -> Job:
         """As `execute`, without waiting."""
         execution = (self._route / "execute").post_once(
@@ -66,6 +69,7 @@ class Session:
             timeout_s=timeout_s,
             inputs=inputs,
             table_rows=table_rows,
+            restore_on_failure=restore_on_failure,
             mode="detach",
         )
         return self.job(execution["id"], inline_bytes=inline_bytes)
@@ -113,6 +117,41 @@ class Session:
     def restart(self, *, kernel: str | None = None) -> None:
         """Keeps the files and the notebook, and loses the variables. Revives a stopped session."""
         self.info = SessionInfo.from_json((self._route / "restart").post(kernel=kernel))
+
+    def fork(
+        self,
+        *,
+        limits: Json | None = None,
+        metadata: Json | None = None,
+        variables: bool | None = None,
+        timeout_s: float | None = None,
+    ) -> "Session":
+        """A new session with its variables, files and notebook, less `info.not_carried`."""
+        model = (self._route / "fork").post(
+            limits=limits, metadata=metadata, variables=variables, timeout_s=timeout_s
+        )
+        return Session(self._sessions, model)
+
+    def checkpoint(self, name: str, *, timeout_s: float | None = None) -> Checkpoint:
+        """Keeps the variables and files, in place of any that had that name."""
+        route = self._route / "checkpoints"
+        return Checkpoint.from_json(route.post(name=name, timeout_s=timeout_s))
+
+    def checkpoints(self) -> list[Checkpoint]:
+        listing = (self._route / "checkpoints").get()
+        return [Checkpoint.from_json(each) for each in listing["checkpoints"]]
+
+    def roll_back(self, name: str) -> None:
+        self.info = SessionInfo.from_json((self._route / "checkpoints" / name / "rollback").post())
+
+    def delete_checkpoint(self, name: str) -> None:
+        (self._route / "checkpoints" / name).delete()
+
+    def pause(self) -> None:
+        self.info = SessionInfo.from_json((self._route / "pause").post())
+
+    def resume(self) -> None:
+        self.info = SessionInfo.from_json((self._route / "resume").post())
 
     def refresh(self) -> SessionInfo:
         self.info = SessionInfo.from_json(self._route.get())

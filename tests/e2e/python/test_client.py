@@ -276,3 +276,20 @@ def test_commands_in_the_background(session):
     assert shell.wait().signal == "SIGKILL"
     shell.delete()
     assert session.commands.list()[-1].id == process.id
+
+
+def test_checkpoints_and_pauses(session):
+    session.execute("n = 7")
+    assert session.checkpoint("seven").not_carried == []
+    assert session.execute("n = 8; 1 / 0", restore_on_failure=True).restored
+    session.execute("n += 2")
+    session.roll_back("seven")
+    assert session.execute("print(n)").stdout == "7\n"
+    assert [each.name for each in session.checkpoints()] == ["seven"]
+    session.delete_checkpoint("seven")
+    assert session.checkpoints() == []
+
+    session.pause()
+    assert session.info.state == "paused"
+    session.resume()
+    assert session.info.state == "idle"

@@ -46,6 +46,15 @@ def test_analysis(gateway, scratch, run):
     assert "image/png" in notebook.cells[2].outputs[0].data
 
 
+def test_hypotheses(gateway, run):
+    assert run(gateway, EXAMPLES / "hypotheses.py", EXAMPLES / "orders.csv") == [
+        "If the largest order is a mistake: South leads, of 621 in all",
+        "If March is incomplete: South leads, of 569 in all",
+        "If tea should cost double: South leads, of 1062 in all",
+        "As loaded: South leads, of 756 in all",
+    ]
+
+
 def test_agent_loop(gateway, run):
     lines = run(gateway, EXAMPLES / "agent_loop.py")
     assert lines[:3] == [

@@ -1,0 +1,43 @@
+#include "kernel-shim/jail/python_site.h"
+
+#include "kernel-shim/jail/rootfs.h"
+#include "protocol/base/embed.h"
+#include "protocol/jail_plan.h"
+
+#define SEED(X, module) X(seed_##module, "cellblock_seed/" #module ".py")
+#define EACH_FILE(X)                     \
+    X(sitecustomize, "sitecustomize.py") \
+    SEED(X, __init__)                    \
+    SEED(X, __main__)                    \
+    SEED(X, environment)                 \
+    SEED(X, handles)                     \
+    SEED(X, kernel)                      \
+    SEED(X, linux)                       \
+    SEED(X, live)                        \
+    SEED(X, packets)                     \
+    SEED(X, pooled)                      \
+    SEED(X, pools)                       \
+    SEED(X, preloads)                    \
+    SEED(X, sprout)                      \
+    SEED(X, template)
+
+#define DEFINE(name, path)             \
+    extern const char python_##name[]; \
+    EMBED(python_##name, "kernel-shim/python/site/" path);
+#define LIST(name, path) {JAIL_PYTHON_SITE "/" path, python_##name},
+
+EACH_FILE(DEFINE)
+
+static const struct {
+    const char *path;
+    const char *text;
+} files[] = {EACH_FILE(LIST)};
+
+bool python_site_fill(int root, struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_LEN(files); i++) {
+        if (!rootfs_add_file(root, files[i].path, files[i].text, err))
+            return false;
+    }
+    return true;
+}

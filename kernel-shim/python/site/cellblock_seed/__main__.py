@@ -1,0 +1,3 @@
+from cellblock_seed import template
+
+template.main()

@@ -1,0 +1,74 @@
+"""What a template took for granted, and whether it still holds for a kernel."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from typing import Any
+
+from cellblock_seed import preloads
+
+# Read by the loader, the interpreter or C libraries, where no one can watch.
+_READ_IN_C = re.compile(
+    r"(LD|LC|MALLOC|GLIBC|OMP|GOMP|KMP|MKL|OPENBLAS|BLIS|NPY|ARROW|MIMALLOC|OPENSSL)_.*"
+    r"|PYTHON.*|.*_THREADS|LANG|TZ|HOME"
+)
+
+
+def _stamp(directories: list[str]) -> list[int]:
+    return [os.stat(path).st_mtime_ns if os.path.exists(path) else 0 for path in directories]
+
+
+def parse(variables: list[str]) -> dict[str, str]:
+    return {name: value for name, _, value in (each.partition("=") for each in variables)}
+
+
+class Assumptions:
+    """Notes each variable that Python code reads, from its creation until `settle`."""
+
+    def __init__(self) -> None:
+        self._variables = dict(os.environ)
+        self._installed = [path for path in sys.path if os.path.exists(path)]
+        self._stamp = _stamp(self._installed)
+        self._plain_environ = type(os.environ)
+        self._read: set[str] = set()
+        note = self._read.add
+
+        class Watched(self._plain_environ):  # type: ignore[misc,name-defined]
+            def __getitem__(self, name: str) -> Any:
+                note(name)
+                return super().__getitem__(name)
+
+        os.environ.__class__ = Watched
+
+    def settle(self) -> None:
+        os.environ.__class__ = self._plain_environ
+
+    def are_stale(self) -> bool:
+        """Whether a package has been installed, upgraded or removed."""
+        return _stamp(self._installed) != self._stamp
+
+    def adopt_variables(self, wanted: dict[str, str]) -> None:
+        """Fails, changing nothing, if the template has acted on one that differs."""
+        changed = sorted({name for name, _ in wanted.items() ^ self._variables.items()})
+        for name in changed:
+            if name in self._read or _READ_IN_C.fullmatch(name):
+                raise LookupError(f"the request changes {name}, which the template has read")
+        for name in changed:
+            if name in wanted:
+                os.environ[name] = wanted[name]
+            else:
+                del os.environ[name]
+
+    def check_files(self, preloaded: set[str]) -> None:
+        """Fails if a cold kernel would have found something in the session's own directories."""
+        own = [path for path in sys.path if path and path not in self._installed]
+        loaded = {*map(preloads.package_of, sys.modules), *preloaded, "usercustomize"}
+        shadow = preloads.find_shadow(loaded, own) or preloads.find_shadow(preloaded, [""])
+        if shadow:
+            raise LookupError(f"{shadow} shadows a preloaded module")
+        for directory in filter(os.path.isdir, own):
+            for name in os.listdir(directory):
+                if name.endswith(".pth"):
+                    raise LookupError(f"{directory}/{name} must be read as Python starts")

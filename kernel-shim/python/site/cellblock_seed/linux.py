@@ -1,0 +1,76 @@
+"""The system calls that Python's library lacks, or that some builds of it leave out."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import signal
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
+_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+_libc.mmap.restype = ctypes.c_ssize_t
+_libc.msync.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_DUMPABLE = 4
+_PR_SET_SECCOMP = 22
+_PR_CAPBSET_DROP = 24
+_SECCOMP_MODE_FILTER = 2
+_CAPABILITY_VERSION_3 = 0x20080522
+_INSTRUCTION_BYTES = 8
+_MAP_FIXED = 0x10
+_MS_SYNC = 4
+_MFD_CLOEXEC = 1
+
+
+class _Program(ctypes.Structure):
+    _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
+
+
+def _check(result: int, what: str) -> None:
+    if result == -1:
+        number = ctypes.get_errno()
+        raise OSError(number, f"{what}: {os.strerror(number)}")
+
+
+def setns(pidfd: int, namespaces: int) -> None:
+    _check(_libc.setns(pidfd, namespaces), "join the jail")
+
+
+def drop_capabilities() -> None:
+    capability = 0
+    while _libc.prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0) == 0:
+        capability += 1
+    if capability == 0:
+        _check(-1, "empty the bounding set")
+    header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)
+    _check(_libc.capset(header, (ctypes.c_uint32 * 6)()), "drop capabilities")
+
+
+def load_filter(instructions: bytes) -> None:
+    program = _Program(len(instructions) // _INSTRUCTION_BYTES, instructions)
+    result = _libc.prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.addressof(program), 0, 0)
+    _check(result, "load the seccomp filter")
+
+
+def become_dumpable() -> None:
+    _check(_libc.prctl(_PR_SET_DUMPABLE, 1, 0, 0, 0), "become dumpable")
+
+
+def die_with_parent() -> None:
+    _check(_libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0), "follow the parent")
+
+
+def map_over(address: int, length: int, protection: int, flags: int, fd: int, offset: int) -> None:
+    _check(_libc.mmap(address, length, protection, flags | _MAP_FIXED, fd, offset), "mmap")
+
+
+def write_back(address: int, length: int) -> None:
+    _check(_libc.msync(address, length, _MS_SYNC), "msync")
+
+
+def memory_file() -> int:
+    fd: int = _libc.memfd_create(b"copy", _MFD_CLOEXEC)
+    _check(fd, "memfd_create")
+    return fd

@@ -1,0 +1,109 @@
+"""Takes a seed's child into a jail, where init adopts it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import socket
+import threading
+from collections.abc import Iterator
+
+from cellblock_seed import linux, packets
+
+# Mount, cgroup, UTS, IPC, user, PID and network.
+_NAMESPACES = 0x7E020000
+_JAIL_FILTER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "filter")
+_JAIL_LIMITS = (resource.RLIMIT_FSIZE, resource.RLIMIT_NPROC, resource.RLIMIT_NOFILE)
+_OOM_SCORE = "/proc/self/oom_score_adj"
+
+# Libraries notice a fork by a change of pid, and each jail numbers its processes afresh.
+_former_pids: set[int] = set()
+
+
+def note_pid() -> None:
+    _former_pids.add(os.getpid())
+
+
+def set_oom_score(score: int) -> None:
+    """Linux refuses a score below the one that the gateway was given."""
+    with contextlib.suppress(OSError), open(_OOM_SCORE, "w") as file:
+        file.write(str(score))
+
+
+def _leave_parent() -> None:
+    if os.fork():
+        os._exit(0)
+
+
+def _enter(jail: int, cgroups: list[int], user: int | None) -> None:
+    for cgroup in cgroups:
+        os.write(cgroup, b"0")
+        os.close(cgroup)
+    if user is not None:
+        # The jail's owner needs no capability to enter it.
+        os.setresgid(user, user, user)
+        os.setresuid(user, user, user)
+    linux.setns(jail, _NAMESPACES)
+    os.close(jail)
+    linux.drop_capabilities()
+    with open(_JAIL_FILTER) as file:
+        linux.load_filter(bytes.fromhex(file.read()))
+    linux.become_dumpable()
+
+
+def _take_limits_of_init() -> None:
+    for limit in _JAIL_LIMITS:
+        with contextlib.suppress(ValueError):  # a fork cannot raise its parent's
+            resource.setrlimit(limit, resource.prlimit(1, limit))
+
+
+def _skip_former_pids() -> None:
+    last = os.getpid()
+    while last + 1 in _former_pids:
+        thread = threading.Thread(target=int)
+        thread.start()
+        thread.join()
+        last = thread.native_id or 0
+
+
+class Sprout:
+    """What an order for one kernel brings. The caller is a process with one thread."""
+
+    def __init__(self, order: packets.Packet, fds: list[int]) -> None:
+        self._cord = socket.socket(fileno=fds[0])
+        self._jail = fds[1:]
+        self._user = order.get("user")
+        self.launch: packets.Packet = {}
+
+    @contextlib.contextmanager
+    def taking_root(self) -> Iterator[None]:
+        """The caller exits. Its descendant runs the block in the jail, with `launch` filled in."""
+        try:
+            if self._jail:
+                # All of this comes before the first fork, which is what the jail can see.
+                _enter(self._jail[0], self._jail[1:], self._user)
+                _leave_parent()
+                _take_limits_of_init()
+                _skip_former_pids()
+            _leave_parent()
+            os.setsid()
+            self.launch, stdio = packets.receive(self._cord)
+            for number, fd in enumerate(stdio):
+                os.dup2(fd, number)
+                os.close(fd)
+            set_oom_score(self.launch["oom_score"])
+            try:
+                os.chdir(self.launch["cwd"])
+            except OSError:
+                os.chdir(self.launch["home"])
+            yield
+            packets.send(self._cord, {"pid": os.getpid()})
+        except BaseException as error:
+            self.give_up(str(error) or repr(error))
+        self._cord.close()
+
+    def give_up(self, why: str) -> None:
+        with contextlib.suppress(OSError):
+            packets.send(self._cord, {"error": why[:500]})
+        os._exit(0)

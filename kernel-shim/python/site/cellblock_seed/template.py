@@ -1,0 +1,135 @@
+"""A template: `python -m cellblock_seed LAUNCHER PRELOAD...`, as protocol/jail_plan.h starts it.
+
+It starts a kernel that nobody connects to, which imports all that a kernel needs, and keeps a fork
+of that. It answers {} or {"error"}, and then takes orders until its socket closes.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import gc
+import importlib.util
+import os
+import resource
+import select
+import socket
+import sys
+import warnings
+from typing import Any, NoReturn
+
+from cellblock_seed import environment, linux, packets, preloads, sprout
+
+_SOCKET_FD = 3
+_STALE_CHECK_S = 2
+_NO_MORE = 1  # an exit code
+
+
+def _rehearse(names: list[str], stash: preloads.Stash) -> None:
+    from ipykernel.kernelapp import IPKernelApp
+
+    app = IPKernelApp.instance()
+    app.init_extensions = app.init_code = lambda: None  # each kernel runs these for itself
+    app.initialize(["-f", "/tmp/rehearsal.json", "--ip=127.0.0.1"])
+    app.shell.run_cell("import IPython.extensions.storemagic as _; del _", silent=True)
+    app.shell.display_formatter.format(0)
+
+    # pandas looks for get_ipython among the builtins, to choose its display options.
+    with app.shell.builtin_trap:
+        for name in names:
+            try:
+                stash.preload(name)
+            except Exception as error:
+                raise ImportError(f"preload {name}: {error!r}") from error
+
+
+def _become_seed(channel: socket.socket) -> None:
+    """The rehearsal's process stays behind, with its threads, to be the gateway's handle."""
+    from cellblock_seed import kernel
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        child = os.fork()
+    if child:
+        channel.close()
+        os.waitpid(child, 0)
+        os._exit(0)
+    linux.die_with_parent()
+    kernel.abandon()
+    os.dup2(0, 1)
+    os.dup2(0, 2)
+    os.closerange(_SOCKET_FD + 1, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+
+
+def _await_order(
+    channel: socket.socket, assumptions: environment.Assumptions
+) -> sprout.Sprout | None:
+    """Returns in a child. It is forked before the order comes, to be the sooner ready."""
+    while True:
+        child = os.fork()
+        if child == 0:
+            break
+        if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == _NO_MORE:
+            return None
+    try:
+        linux.die_with_parent()
+        while not assumptions.are_stale():
+            if select.select([channel], [], [], _STALE_CHECK_S)[0] and not assumptions.are_stale():
+                return sprout.Sprout(*packets.receive(channel))
+    except (EOFError, OSError):
+        pass
+    os._exit(_NO_MORE)
+
+
+def _reseed(modules: dict[str, Any]) -> None:
+    """Python reseeds only its own generator after a fork."""
+    if "numpy.random" in modules:
+        modules["numpy.random"].seed()
+    if "torch" in modules:
+        modules["torch"].seed()
+    if "tempfile" in modules:
+        modules["tempfile"]._name_sequence = modules["tempfile"].tempdir = None
+
+
+def _forget_missing_directories() -> None:
+    for path, finder in list(sys.path_importer_cache.items()):
+        if finder is None or path == os.getcwd():
+            del sys.path_importer_cache[path]
+
+
+def main() -> NoReturn:
+    channel = socket.socket(fileno=_SOCKET_FD)
+    channel.set_inheritable(False)
+    launcher, *names = sys.argv[1:]
+    if sys.path[0] == os.getcwd():
+        del sys.path[0]  # as ipykernel's launcher does
+    assumptions = environment.Assumptions()
+    stash = preloads.Stash()
+    try:
+        _rehearse(names, stash)
+        spec = importlib.util.find_spec(launcher)
+        assumptions.settle()
+        _become_seed(channel)
+    except BaseException as error:
+        packets.send(channel, {"error": str(error)[:500] or repr(error)})
+        os._exit(1)
+
+    from cellblock_seed import kernel
+
+    preloaded = dict(sys.modules)
+    stash.hide()
+    _forget_missing_directories()
+    gc.collect()
+    gc.freeze()  # or the collector would write to, and so copy, every page
+    packets.send(channel, {})
+
+    order = _await_order(channel, assumptions)
+    if not order:
+        os._exit(0)
+    channel.close()
+    with order.taking_root():
+        assumptions.adopt_variables(environment.parse(order.launch["env"]))
+        assumptions.check_files(stash.packages())
+    _reseed(preloaded)
+    del preloaded
+    sys.argv = [(spec and spec.origin) or launcher, *order.launch["argv"][-2:]]
+    kernel.serve(sys.argv[-1], True, contextvars.copy_context())

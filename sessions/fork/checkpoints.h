@@ -1,0 +1,38 @@
+#pragma once
+
+#include "sessions/fork/operation.h"
+
+/* A running session's checkpoints. Each is a seed of its first kernel and a copy of its files, and
+ * lasts until it is deleted or the session stops. */
+struct checkpoints;
+struct manager;
+struct services;
+
+enum {
+    CHECKPOINTS_MAX = 16,
+    CHECKPOINT_MAX_NAME_BYTES = 64,
+};
+
+/* Replaces one of the same name. `wait_s` is as in struct fork_request. */
+struct operation *checkpoint_take(struct session *session, const char *name, double wait_s,
+                                  const struct operation_caller *caller, struct error *err);
+
+/* Ends the first kernel's work, and returns its variables and the files to the checkpoint. */
+struct operation *checkpoint_roll_back(struct manager *manager, struct session *session,
+                                       const char *name, const struct operation_caller *caller,
+                                       struct error *err);
+
+bool checkpoint_delete(struct session *session, const char *name, struct error *err);
+
+/* A new {"name", "created_at", "not_carried"}, or NULL if there is none. */
+json_t *checkpoint_describe(const struct session *session, const char *name);
+
+/* A new array of those, oldest first. */
+json_t *checkpoints_list(const struct session *session);
+
+/* For the session. */
+struct checkpoints *checkpoints_new(void);
+void checkpoints_free(struct checkpoints *checkpoints);
+
+/* Removes the files that an earlier gateway's checkpoints left. */
+void checkpoints_sweep(struct services *services);

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+#include "protocol/base/uuid.h"
+
+/* A session's place among forks. A fork's jail nests in its parent's, and pages that they share
+ * stay charged to the parent's cgroup. So a parent that ends leaves its init and its cgroups, and
+ * still counts towards the caps on memory, until its last fork has ended too. */
+struct lineage {
+    LIST_ENTRY(lineage) entry;
+    struct uuid id;
+    char *owner;
+    int64_t memory_mb;
+    bool is_running;
+    size_t forks;
+    struct lineage *parent;
+
+    /* Once it has stopped running. */
+    int init_pidfd;
+    bool is_deleted;
+};
+
+LIST_HEAD(lineages, lineage);
+
+struct janitor;
+
+/* A session that runs again takes up the lineage that it left. `parent` may be NULL. */
+struct lineage *lineage_enter(struct lineages *all, struct uuid id, struct lineage *parent);
+
+/* Takes over `init_pidfd`, and has the janitor clear after the session when the time comes. */
+void lineage_leave(struct lineage *lineage, struct janitor *janitor, int init_pidfd,
+                   bool is_deleted);
+
+/* The memory limits of ended sessions that have forks. `owner` is NULL for everyone's. */
+int64_t lineages_lingering_mb(const struct lineages *all, const char *owner);

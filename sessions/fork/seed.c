@@ -1,0 +1,97 @@
+#include "sessions/fork/seed.h"
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+#include "sessions/catalog.h"
+#include "sessions/introspection/python.h"
+#include "sessions/session_internal.h"
+
+#define MODULE "__import__('cellblock_seed').load('live')"
+#define MAX_REPORT_BYTES (128 * KIB)
+
+enum {
+    MAX_LOSSES = 100
+};
+
+static const char *const loss_kinds[] = {"thread", "task", "process", "socket", "file"};
+
+bool seed_is_possible(const struct kernel *kernel, struct error *err)
+{
+    return catalog_speaks(kernel_spec(kernel), "python") ||
+           error_set(err, ERROR_CONFLICT,
+                     "only ipykernel's variables can be copied, and this kernel is \"%s\"",
+                     kernel_spec(kernel)->name);
+}
+
+struct query *seed_sow(struct kernel *kernel, struct uuid name, double timeout_s,
+                       void (*done)(const struct message *reply, const struct error *err,
+                                    void *context),
+                       void *context, struct error *err)
+{
+    AUTO_FREE char *content =
+        alloc_format("{" QUERY_SILENTLY ",\"code\":\"await " MODULE ".sow('%s')\","
+                     "\"user_expressions\":{\"answer\":\"" MODULE ".report()\"}}",
+                     name.text);
+
+    return query_send(kernel, "execute_request", bytes_of(content), timeout_s, done, context, err);
+}
+
+static void add_loss(json_t *losses, const json_t *loss)
+{
+    const char *kind = json_string_value(json_object_get(loss, "kind"));
+    const char *name = json_string_value(json_object_get(loss, "name"));
+
+    for (size_t i = 0; kind && name && i < ARRAY_LEN(loss_kinds); i++) {
+        if (strcmp(kind, loss_kinds[i]) == 0)
+            json_array_append_new(losses, json_pack("{ss ss}", "kind", kind, "name", name));
+    }
+}
+
+void seed_read_losses(const struct message *reply, json_t *losses)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct error ignored;
+
+    if (!python_read_answer(reply, &text, &ignored) || text.len > MAX_REPORT_BYTES)
+        return;
+
+    AUTO_JSON json_t *report = json_parse_object(buffer_bytes(&text), &ignored);
+    const json_t *listed = json_object_get(report, "lost");
+    for (size_t i = 0; i < json_array_size(listed) && i < MAX_LOSSES; i++)
+        add_loss(losses, json_array_get(listed, i));
+}
+
+/* Consumes `order`, and takes over the descriptors. */
+static void call(struct shim *shim, struct uuid name, json_t *order, struct rights *rights)
+{
+    struct frame frame = {{.type = REQUEST_CALL_SEED},
+                          control_encode(json_pack("{ss so}", "seed", name.text, "order", order))};
+
+    shim_send(shim, frame, rights);
+    blob_release(frame.body);
+}
+
+int seed_order(struct session *session, struct uuid name, struct sandbox *elsewhere, bool is_last,
+               struct error *err)
+{
+    struct shim *shim = session_running_shim(session);
+    CLEANUP(rights_close) struct rights rights = {0};
+
+    if (!shim) {
+        error_set(err, ERROR_CONFLICT, "the session's jail has ended, and its variables with it");
+        return -1;
+    }
+
+    int cord = sandbox_make_cord(elsewhere, &rights, err);
+    if (cord >= 0)
+        call(shim, name, json_pack("{sb}", "last", is_last), &rights);
+    return cord;
+}
+
+void seed_end(struct session *session, struct uuid name)
+{
+    struct shim *shim = session_running_shim(session);
+
+    if (shim)
+        call(shim, name, json_pack("{sb}", "end", true), NULL);
+}

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "sessions/executions/runner.h"
+#include "sessions/fork/mirror.h"
+#include "sessions/fork/operation.h"
+
+/* What operations are made of. Each step calls `next` from the loop, or else fails the operation;
+ * so does the loss of the session's first kernel. One step runs at a time. */
+
+typedef void operation_step(struct operation *operation);
+
+/* The first member of each kind of operation, which is allocated whole. */
+struct operation {
+    struct session *session; /* these two are NULL once the kernel has gone */
+    struct kernel *kernel;
+    struct services *services;
+    struct operation_caller caller;
+    char *actor;
+    json_t *not_carried;
+    struct uuid seed;
+    bool has_seed; /* it is ended with the operation, unless this is cleared */
+    struct mirror mirror;
+
+    /* Optional. Undoes or frees what is the kind's own, before `done`. */
+    void (*conclude)(struct operation *operation, bool succeeded);
+
+    struct observer observer;
+    struct barrier barrier;
+    struct timer *timer;
+    struct query *query;
+    operation_step *next;
+    char *copy_from;
+    char *copy_to;
+    bool is_working; /* on a thread, so that it cannot be freed */
+    bool copy_failed;
+    struct error copy_error;
+    bool has_failed;
+    struct error failure;
+    struct session *product;
+};
+
+/* Allocates `size` zeroed bytes. Fails if the session is ending, or paused unless `even_if_paused`.
+ */
+struct operation *operation_new(size_t size, struct session *session, bool even_if_paused,
+                                const struct operation_caller *caller, struct error *err);
+
+/* Waits until the executions and operations before it are over, and holds back those after it. */
+void operation_await_turn(struct operation *operation, double timeout_s, operation_step *next);
+
+/* Leaves `seed`, and lists in `not_carried` what it lacks. */
+void operation_sow(struct operation *operation, operation_step *next);
+
+/* Lists the variables of the session's kernels in `not_carried`, from that index on. */
+void operation_leave_kernels(struct operation *operation, size_t first);
+
+/* Runs `mirror`, whose limit the caller has set. */
+void operation_copy(struct operation *operation, const char *from, const char *to,
+                    operation_step *next);
+
+/* For work on a thread that the caller starts: give it operation_worked as its `done`. */
+void operation_begin_work(struct operation *operation, operation_step *next);
+void operation_worked(void *operation);
+
+/* Lets the session's executions go on. */
+void operation_end_turn(struct operation *operation);
+
+void operation_succeed(struct operation *operation);
+
+/* Takes effect from the loop. Returns false. */
+bool operation_fail(struct operation *operation, const struct error *err);

@@ -1,0 +1,76 @@
+"""The CPU that a server spends to pass a kernel's output on. Every byte is checked."""
+
+import hashlib
+import json
+import statistics
+from contextlib import ExitStack
+from pathlib import Path
+
+import psutil
+
+from .routes import Served
+from .rows import Row, turns
+
+PRINT_MANY = "for number in range({count}): print(number, flush=True)"
+DISPLAY_LARGE = """
+import hashlib, random
+text = random.randbytes({size} // 2).hex()
+display({{'text/plain': text}}, raw=True)
+print(hashlib.sha256(text.encode()).hexdigest())
+"""
+
+
+def relays_of(route):
+    server = route.server.process
+    shims = [each for each in server.family() if each.name() == "cellblock-shim"]
+    return [psutil.Process(server.pid), *shims]
+
+
+def cpu_s(processes):
+    """From the scheduler, which counts nanoseconds where /proc/PID/stat counts ticks."""
+    files = [
+        file for each in processes for file in Path(f"/proc/{each.pid}/task").glob("*/schedstat")
+    ]
+    return sum(int(file.read_text().split()[0]) for file in files) / 1e9
+
+
+def relay(route, client, code):
+    """The CPU seconds, and the contents of the output messages."""
+    processes = relays_of(route)
+    before = cpu_s(processes)
+    contents = client.outputs_of(code)
+    return cpu_s(processes) - before, [json.loads(each) for each in contents]
+
+
+def cost_of_messages_us(route, client, count):
+    spent_s, outputs = relay(route, client, PRINT_MANY.format(count=count))
+    assert "".join(each["text"] for each in outputs) == "".join(f"{n}\n" for n in range(count))
+    return spent_s / len(outputs) * 1e6
+
+
+def cost_of_large_output_s(route, client, size):
+    spent_s, (shown, *printed) = relay(route, client, DISPLAY_LARGE.format(size=size))
+    text = shown["data"]["text/plain"]
+    assert len(text) == size
+    assert hashlib.sha256(text.encode()).hexdigest() == "".join(e["text"] for e in printed).strip()
+    return spent_s
+
+
+def relaying(routes, scale):
+    served = [route for route in routes if isinstance(route, Served)]
+    small = {route.name: [] for route in served}
+    large = {route.name: [] for route in served}
+    with ExitStack() as stack:
+        clients = [
+            (route, stack.enter_context(route.kernel({"KERNEL_PROFILE": "verbose"})))
+            for route in served
+        ]
+        for route, client in turns(clients, scale(5)):
+            small[route.name].append(cost_of_messages_us(route, client, scale(5000)))
+            large[route.name].append(cost_of_large_output_s(route, client, scale(50) * 10**6))
+    for title, samples, gain in [
+        ("CPU per relayed message (µs)", small, 8),
+        (f"CPU to relay {scale(50)} MB (s)", large, 2),
+    ]:
+        medians = {name: statistics.median(values) for name, values in samples.items()}
+        yield Row(title, medians, min_gain_on_peer=gain)

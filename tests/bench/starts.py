@@ -1,0 +1,177 @@
+"""Starting, forking and keeping sessions, beside jupyter_server's kernels."""
+
+import statistics
+import time
+from contextlib import ExitStack, contextmanager
+
+import psutil
+
+from support.v1 import Session
+
+from .execute import HttpClient
+from .routes import KERNEL, time_cells
+from .rows import Row, against_peer, elapsed_ms, turns
+
+PANDAS = "import pandas; int(pandas.DataFrame({'a': [1, 1]}).a.sum())"
+SETTLE_S = 0.25  # for the pool to refill, and the last session to go
+
+
+class Api:
+    """/v1 over one connection."""
+
+    def __init__(self, gateway, connection):
+        self.gateway = gateway
+        self._connection = connection
+
+    def post(self, path, **body):
+        return HttpClient(self.gateway, f"/v1/sessions{path}", self._connection).post(body)
+
+    def create(self, **body):
+        return self.post("", kernel=KERNEL, **body)
+
+    def client(self, model):
+        return HttpClient(self.gateway, f"/v1/sessions/{model['id']}/execute", self._connection)
+
+    def deleting(self, model):
+        return Session(self.gateway, model["id"])
+
+
+@contextmanager
+def open_api(routes):
+    gateway = next(route.server for route in routes if route.name == "cellblock")
+    with gateway.socket() as socket, socket.makefile("rwb") as connection:
+        yield Api(gateway, connection)
+
+
+def peer_of(routes):
+    return next(route for route in routes if route.name == "jupyter_server")
+
+
+def time_session(api, profile, source, code):
+    """Tries again if the kernel came from elsewhere, as it does while the pool is filling."""
+    for _ in range(100):
+        began = time.perf_counter()
+        model = api.create(profile=profile)
+        value = api.client(model).execute(code)
+        took_ms = elapsed_ms(began)
+        with api.deleting(model):
+            assert value == "2"
+        if model["kernels"][0]["started_from"] == source:
+            return took_ms
+        time.sleep(SETTLE_S)
+    raise AssertionError(f"no kernel came from the {source}: {model['kernels']}")
+
+
+def time_kernel(route, code):
+    began = time.perf_counter()
+    with route.kernel() as client:
+        value = client.execute(code)
+        took_ms = elapsed_ms(began)
+    assert value == "2"
+    return took_ms
+
+
+def start(routes, scale):
+    peer = peer_of(routes)
+    ours = next(route for route in routes if route.name == "cellblock")
+    with open_api(routes) as api:
+        trials = {
+            "pool": lambda: time_session(api, "default", "pool", "1 + 1"),
+            "jupyter": lambda: time_kernel(ours, "1 + 1"),
+            "template": lambda: time_session(api, "unpooled", "template", "1 + 1"),
+            "pandas": lambda: time_session(api, "unpooled", "template", PANDAS),
+            "peer": lambda: time_kernel(peer, "1 + 1"),
+            "peer's pandas": lambda: time_kernel(peer, PANDAS),
+        }
+        trials["template"]()
+        samples = {name: [] for name in trials}
+        for name, trial in turns(list(trials.items()), scale(30)):
+            time.sleep(SETTLE_S)
+            samples[name].append(trial())
+    yield from against_peer("Start, from the pool", samples["pool"], samples["peer"], 40)
+    yield from against_peer("Start, pool, Jupyter API", samples["jupyter"], samples["peer"], None)
+    yield from against_peer("Start, pool off", samples["template"], samples["peer"], 6)
+    yield from against_peer("To pandas, pool off", samples["pandas"], samples["peer's pandas"], 8)
+
+
+def private_megabytes(server, before):
+    members = [each for each in server.process.family() if each.pid not in before]
+    return sum(each.memory_full_info().uss for each in members) / 1e6
+
+
+def pids_of(server):
+    return {each.pid for each in server.process.family()}
+
+
+def session_memory(routes, scale):
+    """Several at once, so that neither side is charged for the libraries that its kernels share."""
+    peer, count = peer_of(routes), 1 + scale(7)
+    with open_api(routes) as api, ExitStack() as stack:
+        time_session(api, "unpooled", "template", PANDAS)
+        time.sleep(SETTLE_S)
+        before = pids_of(api.gateway) | pids_of(peer.server)
+        for _ in range(count):
+            model = api.create(profile="unpooled")
+            stack.enter_context(api.deleting(model))
+            assert api.client(model).execute(PANDAS) == "2"
+            assert stack.enter_context(peer.kernel()).execute(PANDAS) == "2"
+        used = {
+            "cellblock": private_megabytes(api.gateway, before) / count,
+            "jupyter_server": private_megabytes(peer.server, before) / count,
+        }
+    yield Row("Idle session with pandas, private (MB)", used, min_gain_on_peer=4)
+
+
+def fork(routes, scale):
+    """The peer cannot fork, so it pickles to a file in memory, starts a kernel and unpickles."""
+    peer, rows = peer_of(routes), scale(125) * 100_000
+    load = f"import numpy, pandas; frame = pandas.DataFrame(numpy.ones(({rows}, 10))); 2"
+    look = "int(frame.iat[-1, -1]) + 1"
+    file = f"/dev/shm/{peer.server.scratch.path.name}.pickle"
+    save = f"frame.to_pickle({file!r}); 2"
+    restore = f"import os, pandas; frame = pandas.read_pickle({file!r}); os.remove({file!r})"
+    forks, pickles = [], []
+    with open_api(routes) as api, peer.kernel() as original:
+        parent = api.create(profile="unpooled", limits={"memory_mb": 4096})
+        with api.deleting(parent):
+            assert api.client(parent).execute(load) == original.execute(load) == "2"
+            for _ in range(scale(15)):
+                time.sleep(SETTLE_S)
+                began = time.perf_counter()
+                child = api.post(f"/{parent['id']}/fork")
+                with api.deleting(child):
+                    assert api.client(child).execute(look) == "2"
+                    forks.append(elapsed_ms(began))
+                time.sleep(SETTLE_S)
+                began = time.perf_counter()
+                assert original.execute(save) == "2"
+                pickles.append(elapsed_ms(began) + time_kernel(peer, f"{restore}; {look}"))
+    yield from against_peer(f"Fork of {rows * 80 // 10**6:,} MB", forks, pickles, 25)
+
+
+def crowd(routes, scale):
+    count = scale(500)
+    with open_api(routes) as api, ExitStack() as stack:
+
+        def add():
+            model = api.create(profile="unpooled", limits={"memory_mb": 256})
+            stack.enter_context(api.deleting(model))
+            return api.client(model)
+
+        first = add()
+        time_cells(first, 20)
+        alone = statistics.median(time_cells(first, scale(1000)))
+        others = [add() for _ in range(count - 1)]
+        answers = sum(each.execute("1 + 1") == "2" for each in [first, *others])
+
+        time.sleep(scale(300) / 100)
+        gateway = psutil.Process(api.gateway.process.pid)
+        gateway.cpu_percent()
+        time.sleep(scale(2000) / 100)
+        idle_percent = gateway.cpu_percent()
+        beside = statistics.median(time_cells(first, scale(1000)))
+        resident_mb = gateway.memory_info().rss / 1e6
+    yield Row(f"Of {count} sessions, those that fail", {"cellblock": count - answers}, max_value=1)
+    yield Row("Round trip among them, times alone", {"cellblock": beside / alone}, max_value=1.2)
+    yield Row("Gateway's CPU while they idle (%)", {"cellblock": idle_percent}, max_value=1)
+    yield Row("Gateway's resident memory then (MB)", {"cellblock": resident_mb})
