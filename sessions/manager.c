@@ -100,7 +100,8 @@ static struct session *run(struct manager *manager, struct session *spare,
     manager->sessions =
         alloc_resize(manager->sessions, manager->count + 1, sizeof(struct session *));
     manager->sessions[manager->count++] = session;
-return session;
+    manager->services.meters.sessions_started++;
+    return session;
 }
 
 static bool check_labels(const struct session_request *request, struct error *err)

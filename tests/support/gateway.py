@@ -46,18 +46,11 @@ class Gateway(Http):
             flags += ["--state-dir", self.state_dir]
         if "--listen" not in flags and "listen" not in settings:
             flags += ["--listen", "127.0.0.1:0"]
-<<<<<<< HEAD
-        if config is not None:
+        if "--config" not in flags:
+            config = with_starts(config, as_shipped)
             self.config_file = scratch.write(f"{name}.json", json.dumps(config, default=str))
             self.config_file.chmod(0o600)
             flags += ["--config", self.config_file]
-=======
-        if "--config" not in flags:
-            config = with_starts(config, as_shipped)
-            file = scratch.write(f"{name}.json", json.dumps(config, default=str))
-            file.chmod(0o600)
-            flags += ["--config", file]
->>>>>>> 00d7f6f (Start kernels from templates and a pool; fork, checkpoint and pause sessions)
         if "token" not in settings and not settings.get("allow_anonymous"):
             env = {"CELLBLOCK_TOKEN": secrets.token_hex(24)} | (env or {})
 
