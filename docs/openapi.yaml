@@ -76,6 +76,7 @@ paths:
                 properties:
                   sessions: {type: array, items: {$ref: "#/components/schemas/Session"}}
                   next: {$ref: "#/components/schemas/Next"}
+                  silent_nodes: {$ref: "#/components/schemas/SilentNodes"}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/sessions/{id}:
@@ -914,6 +915,7 @@ paths:
                 properties:
                   workspaces: {type: array, items: {$ref: "#/components/schemas/Workspace"}}
                   next: {$ref: "#/components/schemas/Next"}
+                  silent_nodes: {$ref: "#/components/schemas/SilentNodes"}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/workspaces/{name}:
@@ -1389,6 +1391,7 @@ components:
                       - unsupported_encoding # 501
                       - unsupported_method # 501
                       - unavailable # 503
+                      - node_unavailable # 503
                       - too_many_connections # 503
                       - unsupported_version # 505
 
@@ -1404,13 +1407,18 @@ components:
       description: An error that arose after keep-alives or events had fixed the status at 200.
       allOf:
         - $ref: "#/components/schemas/Problem"
-        - properties: {reason: {enum: [not_found, too_large, internal_error, unavailable]}}
+        - properties:
+            reason: {enum: [not_found, too_large, internal_error, unavailable, node_unavailable]}
     Id:
       type: string
       pattern: "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
     Time:
       type: string
       format: date-time
+    SilentNodes:
+      description: Only in a cluster. The nodes that did not answer, whose items are missing.
+      type: array
+      items: {type: string}
     Next:
       description: Pass it as `after` for the next page. It is null on the last.
       type: [string, "null"]

@@ -38,6 +38,10 @@ static const char *const keys[] = {
     "max_sessions",
     "max_starting",
     "max_waiting",
+    "node",
+    "peer_forget_s",
+    "peer_timeout_s",
+    "peers",
     "ping_interval_s",
     "profiles",
     "replay_s",
@@ -245,6 +249,7 @@ static bool read_sections(struct config *config, const char *base, struct error 
     return json_field_only(config->json, keys, err) && read_logging(config, err) &&
            read_http(config, err) && read_access(config, err) && read_manager(config, err) &&
            read_jupyter(config, err) && read_v1(config, err) &&
+           cluster_options_read(&config->cluster, config->json, err) &&
            config_audit_read(config, base, err) &&
            json_field_object(config->json, "profiles", &profiles, err) &&
            profiles_read(&config->profiles, profiles, base, err);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gateway/api/access.h"
+#include "gateway/cluster/options.h"
 #include "gateway/http/server.h"
 #include "gateway/jupyter/options.h"
 #include "gateway/v1/options.h"
@@ -26,6 +27,7 @@ struct config {
     struct journal_options audit; /* with no path if there is to be no audit log */
     char *audit_path;
     struct v1_options v1;
+    struct cluster_options cluster;
 };
 
 struct config_sources {

@@ -227,28 +227,43 @@ static void enter(const struct router *router, const struct entry *entry, struct
                            on_body, pending);
 }
 
-void router_dispatch(struct http_request *request, void *context)
+static bool takes_method(const struct route *route, const struct http_request *request)
 {
-    const struct router *router = context;
     const char *method = http_request_method(request);
+
+    return strcmp(route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0 ||
+           strcmp(route->method, "*") == 0;
+}
+
+bool router_has(const struct router *router, struct http_request *request)
+{
+    for (size_t i = 0; i < router->count; i++) {
+        if (takes_method(router->entries[i].route, request) &&
+            match(&router->entries[i], &(struct call){.request = request}))
+            return true;
+    }
+    return false;
+}
+
+static void dispatch(const struct router *router, struct http_request *request, bool is_checked)
+{
     AUTO_BUFFER struct buffer allowed = {0};
 
-    log_debug(NULL, "%s %s", method, http_request_path(request));
     for (const struct entry *entry = router->entries; entry < router->entries + router->count;
          entry++) {
         struct call call = {.request = request, .front = entry->front};
 
         if (!match(entry, &call))
             continue;
-        if (strcmp(entry->route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0) {
-            if (entry->route->flags & ROUTE_ANY_HOST ||
+        if (takes_method(entry->route, request)) {
+            if (is_checked || entry->route->flags & ROUTE_ANY_HOST ||
                 access_check_source(router->access, request))
                 enter(router, entry, &call);
             return;
         }
         buffer_format(&allowed, "%s%s", allowed.len > 0 ? ", " : "", entry->route->method);
     }
-    if (!access_check_source(router->access, request))
+    if (!is_checked && !access_check_source(router->access, request))
         return;
     if (allowed.len == 0) {
         http_respond_problem(request, 404, "not_found", "there is no route %.256s",
@@ -257,4 +272,15 @@ void router_dispatch(struct http_request *request, void *context)
     }
     http_response_header(request, "Allow", allowed.data);
     http_respond_problem(request, 405, "method_not_allowed", "this route takes %s", allowed.data);
+}
+
+void router_dispatch(struct http_request *request, void *context)
+{
+    log_debug(NULL, "%s %s", http_request_method(request), http_request_path(request));
+    dispatch(context, request, false);
+}
+
+void router_pass(const struct router *router, struct http_request *request)
+{
+    dispatch(router, request, true);
 }

@@ -37,7 +37,7 @@ enum route_flags {
 };
 
 struct route {
-    const char *method;
+    const char *method;  /* "*" for any */
     const char *pattern; /* as "/api/kernels/{id}" or "/files/{path...}" */
     unsigned flags;
 
@@ -70,3 +70,9 @@ const char *router_base(const struct router *router);
 
 /* For struct http_server_options. `context` is the router. */
 void router_dispatch(struct http_request *request, void *context);
+
+/* The same, for a request that has been through access_check_source. */
+void router_pass(const struct router *router, struct http_request *request);
+
+/* Whether a route takes the request's method and path. */
+bool router_has(const struct router *router, struct http_request *request);

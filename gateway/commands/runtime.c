@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "gateway/cluster/tag.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/file.h"
@@ -76,6 +77,9 @@ bool runtime_open(struct runtime *runtime, const struct config_sources *sources,
         return false;
     config_set_up_log(runtime->config,
                       state == RUNTIME_SHARED_STATE ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING);
+
+    if (state == RUNTIME_SHARED_STATE && runtime->config->cluster.node)
+        uuid_set_tag(tag_of_name(runtime->config->cluster.node));
 
     struct manager_options options = runtime->config->manager;
     if (state != RUNTIME_SHARED_STATE) {

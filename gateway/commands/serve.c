@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "gateway/cluster/cluster.h"
 #include "gateway/commands/banner.h"
 #include "gateway/commands/cli.h"
 #include "gateway/commands/commands.h"
@@ -23,6 +24,7 @@ struct gateway {
     struct mcp *mcp;
     struct operations *operations;
     struct http_server *server;
+    struct cluster *cluster;
 };
 
 static void warn_of_exposure(const struct gateway *gateway)
@@ -33,6 +35,27 @@ static void warn_of_exposure(const struct gateway *gateway)
         log_warning(NULL, "anyone who can connect can run code (allow_anonymous)");
     else if (!http_server_is_local(gateway->server) && !config->http.tls_cert)
         log_warning(NULL, "without TLS, tokens and code cross the network in the clear");
+}
+
+static bool join_cluster(struct gateway *gateway, struct error *err)
+{
+    const struct config *config = gateway->runtime.config;
+
+    if (!config->cluster.has_peers)
+        return true;
+    gateway->cluster =
+        cluster_new(&(struct cluster_setting){.loop = gateway->runtime.loop,
+                                              .options = &config->cluster,
+                                              .access = &config->access,
+                                              .token = gateway->token.text,
+                                              .manager = gateway->runtime.manager,
+                                              .max_sessions = config->manager.max_sessions,
+                                              .server = gateway->server,
+                                              .router = gateway->router,
+                                              .jupyter = gateway->jupyter,
+                                              .e2b = gateway->e2b},
+                    err);
+    return gateway->cluster != NULL;
 }
 
 static bool open_gateway(struct gateway *gateway, const struct config_sources *sources,
@@ -69,7 +92,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
     config->http.on_request = router_dispatch;
     config->http.context = gateway->router;
     gateway->server = http_server_new(runtime->loop, &config->http, err);
-    if (!gateway->server)
+    if (!gateway->server || !join_cluster(gateway, err))
         return false;
     gateway->operations = operations_front_new(runtime, sources, gateway->server, gateway->router);
 
@@ -87,6 +110,7 @@ static void close_gateway(struct gateway *gateway)
     operations_front_free(gateway->operations);
     mcp_front_free(gateway->mcp);
     http_server_free(gateway->server);
+    cluster_free(gateway->cluster);
     e2b_front_free(gateway->e2b);
     v1_front_free(gateway->v1);
     jupyter_front_free(gateway->jupyter);
@@ -113,7 +137,7 @@ int command_serve(int argc, char **argv)
     struct config_sources sources = {.mounts = &mounts};
     struct {
         const char *listen, *state_dir, *base_url, *tls_cert, *tls_key, *log_level, *cgroup_parent,
-            *log_format;
+            *log_format, *node, *peers;
     } given = {0};
     const struct flag flags[] = {
         {"listen", 0, "ADDRESS", "HOST:PORT or unix:PATH (127.0.0.1:9888)", .value = &given.listen},
@@ -130,6 +154,10 @@ int command_serve(int argc, char **argv)
         {"log-format", 0, "FORMAT", "text or json (text)", .value = &given.log_format},
         {"cgroup-parent", 0, "CGROUP", "On cgroup v2, move to this one and keep sessions there",
          .value = &given.cgroup_parent},
+        {"node", 0, "NAME", "Tag ids with this name, as one node of a cluster",
+         .value = &given.node},
+        {"peers", 0, "SOURCE", "Find the other nodes in file:PATH or dns:NAME:PORT",
+         .value = &given.peers},
         {0},
     };
     const struct usage usage = {
@@ -147,9 +175,10 @@ int command_serve(int argc, char **argv)
                       ? json_pack("{ss* ss*}", "cert", given.tls_cert, "key", given.tls_key)
                       : NULL;
     AUTO_JSON json_t *overrides =
-        json_pack("{ss* ss* ss* ss* ss* ss* so*}", "listen", given.listen, "state_dir",
+        json_pack("{ss* ss* ss* ss* ss* ss* ss* ss* so*}", "listen", given.listen, "state_dir",
                   given.state_dir, "base_url", given.base_url, "log_level", given.log_level,
-                  "cgroup_parent", given.cgroup_parent, "log_format", given.log_format, "tls", tls);
+                  "cgroup_parent", given.cgroup_parent, "log_format", given.log_format, "node",
+                  given.node, "peers", given.peers, "tls", tls);
     if (!overrides)
         return cli_misuse(argv[0], "an option's value is not UTF-8");
     sources.overrides = overrides;

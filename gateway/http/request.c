@@ -38,6 +38,11 @@ const char *http_request_header(const struct http_request *request, const char *
     return http_head_header(&request->head, name);
 }
 
+const struct http_head *http_request_head(const struct http_request *request)
+{
+    return &request->head;
+}
+
 char *http_request_peer(const struct http_request *request)
 {
     union egress_sockaddr peer;

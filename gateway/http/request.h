@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "gateway/http/head.h"
 #include "protocol/base/bytes.h"
 
 /* One request. It stays valid until it is answered (see response.h), upgraded or cancelled, and
@@ -26,6 +27,9 @@ const char *http_request_query(const struct http_request *request, const char *n
 
 /* The first value of a header, whatever the case of its name, or NULL. */
 const char *http_request_header(const struct http_request *request, const char *name);
+
+/* All of the above, for passing the request on: see head.h. */
+const struct http_head *http_request_head(const struct http_request *request);
 
 /* The client's IP address, which the caller frees; NULL on a unix socket. */
 char *http_request_peer(const struct http_request *request);

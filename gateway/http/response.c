@@ -36,6 +36,11 @@ void http_respond_empty(struct http_request *request, int status)
     http_respond(request, status, NULL, BYTES(""));
 }
 
+struct socket *http_respond_upgrade(struct http_request *request)
+{
+    return http_connection_upgrade(request);
+}
+
 void http_respond_json(struct http_request *request, int status, json_t *body)
 {
     /* json_pack fails on text that is not UTF-8, which is no reason to end the process. */

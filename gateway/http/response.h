@@ -16,6 +16,9 @@ void http_respond(struct http_request *request, int status, const char *content_
                   struct bytes body);
 void http_respond_empty(struct http_request *request, int status);
 
+/* Answers 101 to a request without a body, and hands over its socket: see socket.h. */
+struct socket *http_respond_upgrade(struct http_request *request);
+
 /* Takes over the reference to `body`. */
 void http_respond_json(struct http_request *request, int status, json_t *body);
 

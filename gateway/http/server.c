@@ -130,3 +130,16 @@ uint64_t http_server_answer_count(const struct http_server *server, int hundreds
 {
     return server->answer_counts[hundreds];
 }
+
+void http_server_accept(struct http_server *server, int fd)
+{
+    on_accept(fd, server);
+}
+
+void http_server_divert(struct http_server *server,
+                        void (*on_request)(struct http_request *request, void *context),
+                        void *context)
+{
+    server->options.on_request = on_request;
+    server->options.context = context;
+}

@@ -55,3 +55,11 @@ size_t http_server_connection_count(const struct http_server *server);
 
 /* How many answers have had a status in those hundreds, from 1 to HTTP_STATUS_CLASSES. */
 uint64_t http_server_answer_count(const struct http_server *server, int hundreds);
+
+/* Serves a connection that was made some other way. Takes over `fd`, which must not block. */
+void http_server_accept(struct http_server *server, int fd);
+
+/* Replaces `on_request` and its context. */
+void http_server_divert(struct http_server *server,
+                        void (*on_request)(struct http_request *request, void *context),
+                        void *context);

@@ -86,7 +86,7 @@ static bool is_handshaking(const struct socket *socket)
     return socket->tls && !SSL_is_init_finished(socket->tls);
 }
 
-static void socket_free(struct socket *socket)
+void socket_abort(struct socket *socket)
 {
     struct evbuffer *output = bufferevent_get_output(socket->channel);
 
@@ -113,7 +113,7 @@ static void fail(struct socket *socket)
     const struct socket_handlers *handlers = socket->handlers;
     void *context = socket->context;
 
-    socket_free(socket);
+    socket_abort(socket);
     if (handlers)
         handlers->on_gone(context);
 }
@@ -135,7 +135,7 @@ static void continue_closing(struct socket *socket)
     int64_t left_ms = socket->linger_until_ms - clock_now_ms();
 
     if (socket->input_ended || left_ms <= 0)
-        socket_free(socket);
+        socket_abort(socket);
     else
         start_timer(socket->deadline, MIN(left_ms, LINGER_SILENCE_MS));
 }

@@ -81,5 +81,8 @@ bool socket_is_writable(const struct socket *socket);
  * that is 0, and closes without resetting a peer that is still sending. */
 void socket_finish(struct socket *socket, int64_t deadline_ms);
 
+/* Closes it at once, dropping what is queued. No handler runs again. */
+void socket_abort(struct socket *socket);
+
 /* For asking about the socket, never for reading or writing. */
 int socket_fd(const struct socket *socket);

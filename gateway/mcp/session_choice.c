@@ -7,7 +7,7 @@
 
 /* A default session is found again by an idempotency key, which belongs to its owner and outlives
  * the gateway. No header can hold a line break, so no other request can bear this one. */
-static char *default_key(const struct mcp_client *client)
+char *choice_default_key(const struct mcp_client *client)
 {
     return alloc_format("mcp\n%s\n%s\n%s", client->profile ?: "", client->kernel ?: "",
                         client->name ?: "");
@@ -26,7 +26,7 @@ static bool look_up(const struct mcp_call *call, const char *id, struct found *f
 
 bool choice_find_existing(const struct mcp_call *call, struct found *found, struct error *err)
 {
-    AUTO_FREE char *key = default_key(call->client);
+    AUTO_FREE char *key = choice_default_key(call->client);
     AUTO_RECORD struct record record = {0};
     const char *id = NULL;
 
@@ -52,7 +52,7 @@ static struct session *create_default(const struct mcp_call *call, struct error 
     if (!profile)
         return NULL;
 
-    AUTO_FREE char *key = default_key(client);
+    AUTO_FREE char *key = choice_default_key(client);
     AUTO_FREE char *kernel = catalog_default(profile, client->kernel ?: options->default_kernel);
     AUTO_JSON json_t *metadata = json_pack("{ss}", "mcp", client->name ?: "default");
     struct session_request request = {.profile = profile,

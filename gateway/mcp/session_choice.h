@@ -13,3 +13,6 @@ bool choice_find(const struct mcp_call *call, struct found *found, struct error 
 
 /* One that has stopped is run again, with a note in the answer that its variables are gone. */
 struct session *choice_find_running(const struct mcp_call *call, struct error *err);
+
+/* The idempotency key of the client's default session. The caller frees it. */
+char *choice_default_key(const struct mcp_client *client);

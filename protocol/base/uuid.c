@@ -1,10 +1,19 @@
 #include "protocol/base/uuid.h"
 
 #include <sodium.h>
+#include <stdio.h>
 #include <string.h>
 
 static const char shape[] = "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx";
 static const char digits[] = "0123456789abcdef";
+
+/* For the whole process, like the log's level, so that no id can be made without it. */
+static char first_group[9];
+
+void uuid_set_tag(uint32_t tag)
+{
+    snprintf(first_group, sizeof(first_group), "%08x", tag);
+}
 
 struct uuid uuid_new(void)
 {
@@ -19,6 +28,7 @@ struct uuid uuid_new(void)
         else if (shape[i] == 'y')
             uuid.text[i] = digits[8 + random[i] % 4];
     }
+    memcpy(uuid.text, first_group, strlen(first_group));
     return uuid;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 struct uuid {
     char text[37];
@@ -8,5 +9,9 @@ struct uuid {
 
 /* A random version 4 UUID in lower case. */
 struct uuid uuid_new(void);
+
+/* From now on, every UUID of this process has `tag` as its first group, which leaves 90 random
+ * bits. Call it before any thread starts. */
+void uuid_set_tag(uint32_t tag);
 
 bool uuid_is_valid(const char *text);

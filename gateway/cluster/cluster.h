@@ -1,0 +1,27 @@
+#pragma once
+
+#include "gateway/api/router.h"
+#include "gateway/cluster/options.h"
+#include "gateway/http/server.h"
+#include "sessions/manager.h"
+
+/* Makes this gateway one node of several: see docs/cluster.md. It stands between the server and
+ * the fronts, and sends each request to the node that should answer it. */
+struct cluster;
+
+/* All of it must outlive the cluster, except that `server` is freed just before it. */
+struct cluster_setting {
+    struct event_base *loop;
+    const struct cluster_options *options;
+    const struct access_options *access;
+    const char *token;
+    struct manager *manager;
+    int64_t max_sessions;
+    struct http_server *server;
+    struct router *router;
+    struct registry *jupyter;
+    struct e2b *e2b;
+};
+
+struct cluster *cluster_new(const struct cluster_setting *setting, struct error *err);
+void cluster_free(struct cluster *cluster);

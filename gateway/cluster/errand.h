@@ -1,0 +1,35 @@
+#pragma once
+
+#include "gateway/cluster/cluster.h"
+#include "gateway/cluster/members.h"
+
+struct cluster {
+    struct cluster_setting setting;
+    uint32_t tag;
+    struct uuid instance;
+    struct asker asker;
+    struct members *members;
+    struct router *routes; /* those that may belong elsewhere */
+};
+
+/* A client's request on its way to a node. Whoever is given one takes over the request, and its
+ * bytes last as long as the request. */
+struct errand {
+    struct cluster *cluster;
+    struct http_request *request;
+    bool has_body; /* it has been read, to find the way */
+    struct bytes body;
+    struct bytes rpc_id; /* for a request of MCP's, whose errors must be JSON-RPC */
+};
+
+#define ERRAND_AWAY_REASON "node_unavailable"
+
+/* Answers that a node is away. */
+void errand_refuse(const struct errand *errand, const char *format, ...) PRINTF_LIKE(2);
+void errand_refuse_for(const struct errand *errand, const char *node, const char *trouble);
+
+/* Runs `proceed` once the nodes have been asked afresh, unless the client leaves first. It is
+ * given a copy of the `size` bytes at `detail`. */
+void errand_await_members(const struct errand *errand,
+                          void (*proceed)(const struct errand *errand, const void *detail),
+                          const void *detail, size_t size);

@@ -1,0 +1,280 @@
+#include "gateway/cluster/listing.h"
+
+#include <stdlib.h>
+
+#include "gateway/cluster/outbound.h"
+#include "gateway/cluster/placement.h"
+#include "gateway/cluster/relay.h"
+#include "gateway/http/answer.h"
+#include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_check.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/json_raw.h"
+
+#define MAX_LISTING_BYTES \
+    (96 * MIB) /* a page of sessions, each with all the metadata it may have */
+
+enum {
+    DEFAULT_PAGE = 100, /* as on every front */
+    MAX_PAGE = 1000,
+    MAX_SILENT_BYTES = 4096,
+};
+
+struct listing {
+    struct errand errand;
+    const struct listing_form *form;
+    struct fetch *fetch;
+    int64_t tag; /* of the node being asked */
+    char *after; /* its own cursor; NULL for its first page */
+    int64_t room;
+    struct buffer items;
+    json_t *status;
+    struct string_list silent;
+};
+
+static void listing_free(void *context)
+{
+    struct listing *listing = context;
+
+    fetch_cancel(listing->fetch);
+    free(listing->after);
+    buffer_clear(&listing->items);
+    json_decref(listing->status);
+    string_list_clear(&listing->silent);
+    free(listing);
+}
+
+static void name_the_silent(const struct listing *listing)
+{
+    AUTO_BUFFER struct buffer names = {0};
+
+    for (size_t i = 0; i < listing->silent.count && names.len < MAX_SILENT_BYTES; i++)
+        buffer_format(&names, "%s%s", i > 0 ? ", " : "", listing->silent.items[i]);
+    if (names.len > 0)
+        http_response_header(listing->errand.request, LISTING_SILENT_HEADER, names.data);
+}
+
+static void write_page(const struct listing *listing, const char *next, struct buffer *out)
+{
+    AUTO_JSON json_t *silent = alloc_check(string_list_to_json(&listing->silent));
+    AUTO_FREE char *names = json_to_text(silent);
+
+    buffer_format(out, "{\"%s\":[%s],\"next\":", listing->form->items,
+                  buffer_bytes(&listing->items).data);
+    if (next)
+        json_raw_add_string(out, bytes_of(next));
+    else
+        buffer_add(out, "null");
+    buffer_format(out, ",\"silent_nodes\":%s}", names);
+}
+
+static void finish(struct listing *listing, const char *next)
+{
+    struct http_request *request = listing->errand.request;
+    AUTO_BUFFER struct buffer body = {0};
+
+    name_the_silent(listing);
+    if (listing->form->items)
+        write_page(listing, next, &body);
+    else
+        buffer_format(&body, "[%s]", buffer_bytes(&listing->items).data);
+    if (next && listing->form->next_header)
+        http_response_header(request, listing->form->next_header, next);
+
+    if (listing->form->is_status)
+        http_respond_json(request, 200, TAKE(listing->status));
+    else
+        http_respond(request, 200, HTTP_JSON_TYPE, buffer_bytes(&body));
+    listing_free(listing);
+}
+
+static void finish_at_cursor(struct listing *listing)
+{
+    AUTO_FREE char *next = alloc_format("%08x-%s", (uint32_t)listing->tag, listing->after ?: "");
+
+    finish(listing, next);
+}
+
+static void add_parameter(struct string_list *parameters, const char *name, const char *value)
+{
+    string_list_add(parameters, name);
+    string_list_add(parameters, value);
+}
+
+static void choose_parameters(const struct listing *listing, struct string_list *chosen)
+{
+    const struct string_list *given =
+        &http_request_head(listing->errand.request)->target.parameters;
+    const char *cursor = listing->form->cursor;
+    AUTO_FREE char *limit = alloc_format("%lld", (long long)listing->room);
+
+    for (size_t i = 0; i < given->count; i += 2) {
+        if (!cursor ||
+            (strcmp(given->items[i], "limit") != 0 && strcmp(given->items[i], cursor) != 0))
+            add_parameter(chosen, given->items[i], given->items[i + 1]);
+    }
+    if (cursor)
+        add_parameter(chosen, "limit", limit);
+    if (cursor && listing->after)
+        add_parameter(chosen, cursor, listing->after);
+}
+
+static void on_page(void *context, const struct fetch_result *result);
+
+/* Asks the node of `tag`, or else the next that answers. */
+static void advance(struct listing *listing)
+{
+    struct cluster *cluster = listing->errand.cluster;
+    const struct member *next = NULL;
+    AUTO_STRINGS struct string_list parameters = {0};
+    AUTO_BUFFER struct buffer text = {0};
+
+    for (const struct member *member = NULL; (member = members_next(cluster->members, member));) {
+        if (member->state == MEMBER_ANSWERING && member->tag >= listing->tag &&
+            (!next || member->tag < next->tag))
+            next = member;
+    }
+    if (!next) {
+        finish(listing, NULL);
+        return;
+    }
+    if (next->tag != listing->tag)
+        alloc_replace(&listing->after, NULL);
+    listing->tag = next->tag;
+    if (listing->room <= 0) {
+        finish_at_cursor(listing);
+        return;
+    }
+    choose_parameters(listing, &parameters);
+    outbound_write(&(struct outbound){listing->errand.request, next->tag, &parameters, &BYTES("")},
+                   &text);
+    listing->fetch = fetch_start(
+        &(struct fetch_plan){&cluster->asker.peering, next->peer, "GET", buffer_bytes(&text),
+                             MAX_LISTING_BYTES - listing->items.len, on_page, listing});
+}
+
+/* Counts add up, and the times, which sort as text, give the first start and the last activity. */
+static bool add_status(struct listing *listing, struct bytes body)
+{
+    AUTO_JSON json_t *more = json_parse_object(body, &(struct error){0});
+    const char *key;
+    json_t *value;
+
+    listing->status = listing->status ?: json_object();
+    json_object_foreach (more, key, value) {
+        json_t *held = json_object_get(listing->status, key);
+        int order = strcmp(json_string_value(value) ?: "", json_string_value(held) ?: "");
+        json_int_t sum;
+
+        if (json_is_integer(held) &&
+            !__builtin_add_overflow(json_integer_value(held), json_integer_value(value), &sum))
+            json_integer_set(held, sum);
+        else if (!held || (strcmp(key, "started") == 0 ? order < 0 : order > 0))
+            json_object_set(listing->status, key, value);
+    }
+    return more != NULL;
+}
+
+static bool add_items(struct listing *listing, const struct fetch_result *result)
+{
+    const struct listing_form *form = listing->form;
+    AUTO_BUFFER struct buffer page = {0};
+    AUTO_BUFFER struct buffer next = {0};
+
+    buffer_add(&page, form->items ? "" : "{\"items\":");
+    buffer_append(&page, result->body);
+    buffer_add(&page, form->items ? "" : "}");
+    if (!json_check_object(buffer_bytes(&page)))
+        return false;
+
+    struct json_raw_cursor each = {
+        .container = json_raw_member(buffer_bytes(&page), form->items ?: "items")};
+    if (!json_raw_is_array(each.container))
+        return false;
+    for (; json_raw_next(&each); listing->room--) {
+        buffer_add(&listing->items, listing->items.len > 0 ? "," : "");
+        buffer_append(&listing->items, each.value);
+    }
+    if (form->next_header)
+        buffer_add(&next, http_head_header(&result->reply->head, form->next_header) ?: "");
+    else
+        json_raw_decode(json_raw_member(buffer_bytes(&page), "next"), &next);
+    listing->after = next.len > 0 ? buffer_take(&next) : NULL;
+    return true;
+}
+
+static void on_page(void *context, const struct fetch_result *result)
+{
+    struct listing *listing = context;
+    int status = result->failure ? 0 : result->reply->status;
+
+    listing->fetch = NULL;
+    alloc_replace(&listing->after, NULL);
+    if (status == 400) {
+        relay_answer(listing->errand.request, result->reply, result->body);
+        listing_free(listing);
+        return;
+    }
+    if (status != 200 || !(listing->form->is_status ? add_status(listing, result->body)
+                                                    : add_items(listing, result))) {
+        const struct member *member =
+            members_find(listing->errand.cluster->members, (uint32_t)listing->tag);
+
+        string_list_add(&listing->silent, member ? member->label : "unknown");
+    }
+    if (listing->after) {
+        finish_at_cursor(listing);
+        return;
+    }
+    listing->tag++;
+    advance(listing);
+}
+
+static bool read_page(struct listing *listing, struct error *err)
+{
+    const struct http_request *request = listing->errand.request;
+    const char *cursor = http_request_query(request, listing->form->cursor) ?: "";
+    const char *limit = http_request_query(request, "limit");
+    char *end = NULL;
+    uint32_t tag = 0;
+
+    listing->room = limit ? strtoll(limit, &end, 10) : DEFAULT_PAGE;
+    if (listing->room < 1 || listing->room > MAX_PAGE || (end && *end))
+        return error_set(err, ERROR_INVALID, "\"limit\" must be a whole number from 1 to %d",
+                         MAX_PAGE);
+    if (!cursor[0] || strcmp(cursor, "0") == 0)
+        return true;
+    if (!tag_parse(cursor, &tag) || !cursor[TAG_DIGITS])
+        return error_set(err, ERROR_INVALID, "\"%s\" must come from an earlier page",
+                         listing->form->cursor);
+    listing->tag = tag;
+    listing->after = cursor[TAG_DIGITS + 1] ? alloc_string(cursor + TAG_DIGITS + 1) : NULL;
+    return true;
+}
+
+void listing_start(const struct errand *errand, const struct listing_form *form)
+{
+    const struct members *members = errand->cluster->members;
+    struct error err;
+
+    /* There is no list to merge. */
+    if (strcmp(http_request_method(errand->request), "HEAD") == 0) {
+        place_here(errand);
+        return;
+    }
+
+    struct listing *listing = alloc_zeroed(sizeof(*listing));
+    *listing = (struct listing){.errand = *errand, .form = form, .room = INT64_MAX};
+    if (form->cursor && !read_page(listing, &err)) {
+        http_respond_error(errand->request, &err);
+        listing_free(listing);
+        return;
+    }
+    for (const struct member *member = NULL; (member = members_next(members, member));) {
+        if (member->state != MEMBER_ANSWERING)
+            string_list_add(&listing->silent, member->label);
+    }
+    http_request_on_cancel(errand->request, listing_free, listing);
+    advance(listing);
+}

@@ -1,0 +1,283 @@
+#include "gateway/cluster/placement.h"
+
+#include <stdlib.h>
+
+#include "gateway/cluster/outbound.h"
+#include "gateway/cluster/relay.h"
+#include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
+
+#define MAX_IGNORED_BYTES (64 * KIB)
+
+/* A node's standing for one request. */
+struct candidate {
+    struct poll *poll;
+    uint32_t tag;
+    uint64_t preference;
+    bool is_listed;
+    bool has_room;
+    bool holds;
+    bool is_silent;
+    struct question *question;
+    struct fetch *notice;
+};
+
+/* A request that waits for every node's word. */
+struct poll {
+    struct errand errand;
+    const char *about;
+    enum doubt doubt;
+    char *silent; /* the name of a node that did not answer */
+    size_t waiting;
+    size_t count;
+    struct candidate candidates[];
+};
+
+void place_here(const struct errand *errand)
+{
+    if (errand->has_body)
+        relay_start(errand, &errand->cluster->tag, 1);
+    else
+        router_pass(errand->cluster->setting.router, errand->request);
+}
+
+static const struct member *find_unnamed(const struct members *members)
+{
+    const struct member *member = members_next(members, NULL);
+
+    while (member && member->is_named)
+        member = members_next(members, member);
+    return member;
+}
+
+static void place_by_tag(const struct errand *errand, const void *tag)
+{
+    const struct members *members = errand->cluster->members;
+    const struct member *member = members_find(members, *(const uint32_t *)tag);
+    const struct member *unnamed = member ? NULL : find_unnamed(members);
+
+    if (member && member->state == MEMBER_ANSWERING)
+        relay_start(errand, tag, 1);
+    else if (member)
+        errand_refuse_for(errand, member->label, member->trouble);
+    else if (unnamed)
+        errand_refuse(errand, "no node that answers has this id, and %s does not answer (%s)",
+                      unnamed->label, unnamed->trouble);
+    else
+        place_here(errand);
+}
+
+void place_by_id(const struct errand *errand, const char *id)
+{
+    uint32_t tag;
+
+    if (!tag_parse(id, &tag) || tag == errand->cluster->tag) {
+        place_here(errand);
+        return;
+    }
+
+    /* The node may have started, or come back, since it was last asked. */
+    const struct member *member = members_find(errand->cluster->members, tag);
+    if (!member || member->state == MEMBER_DOWN)
+        errand_await_members(errand, place_by_tag, &tag, sizeof(tag));
+    else
+        place_by_tag(errand, &tag);
+}
+
+static struct poll *poll_new(const struct errand *errand)
+{
+    const struct members *members = errand->cluster->members;
+    struct poll *poll =
+        alloc_zeroed(sizeof(*poll) + members_count(members) * sizeof(struct candidate));
+
+    poll->errand = *errand;
+    for (const struct member *member = NULL; (member = members_next(members, member));) {
+        if (member->state != MEMBER_ANSWERING)
+            alloc_replace(&poll->silent, member->label);
+        if (member->is_named)
+            poll->candidates[poll->count++] =
+                (struct candidate){.poll = poll,
+                                   .tag = member->tag,
+                                   .is_listed = member->is_listed,
+                                   .has_room = member->report.has_room,
+                                   .is_silent = member->state != MEMBER_ANSWERING};
+    }
+    return poll;
+}
+
+static void poll_free(void *context)
+{
+    struct poll *poll = context;
+
+    for (size_t i = 0; i < poll->count; i++) {
+        question_cancel(poll->candidates[i].question);
+        fetch_cancel(poll->candidates[i].notice);
+    }
+    free(poll->silent);
+    free(poll);
+}
+
+static struct member *member_of(const struct candidate *candidate)
+{
+    return members_find(candidate->poll->errand.cluster->members, candidate->tag);
+}
+
+/* A silent node is ranked as if it had room. One that said it had none is still tried, last. */
+static int standing(const struct candidate *candidate)
+{
+    if (candidate->holds)
+        return 3;
+    if (candidate->is_silent)
+        return 2;
+    return candidate->is_listed ? 1 + candidate->has_room : 0;
+}
+
+static int compare_candidates(const void *first, const void *second)
+{
+    const struct candidate *a = first;
+    const struct candidate *b = second;
+
+    if (standing(a) != standing(b))
+        return standing(b) - standing(a);
+    return (a->preference < b->preference) - (a->preference > b->preference);
+}
+
+static void relay_in_order(struct poll *poll)
+{
+    AUTO_FREE uint32_t *tags = alloc_resize(NULL, poll->count, sizeof(*tags));
+    size_t count = 0;
+
+    for (size_t i = 0; i < poll->count; i++) {
+        const struct candidate *candidate = &poll->candidates[i];
+
+        if (!candidate->is_silent && standing(candidate) > 0)
+            tags[count++] = candidate->tag;
+    }
+
+    /* Until its next report, so that a burst is spread. */
+    struct member *first = count > 0 ? members_find(poll->errand.cluster->members, tags[0]) : NULL;
+    if (first && !poll->about)
+        first->report.sessions++;
+    relay_start(&poll->errand, tags, poll->candidates[0].holds ? 1 : count);
+}
+
+void place_anywhere(const struct errand *errand)
+{
+    struct poll *poll = poll_new(errand);
+
+    for (size_t i = 0; i < poll->count; i++) {
+        const struct report *report = &member_of(&poll->candidates[i])->report;
+        uint64_t load = ((uint64_t)report->sessions << 30) / (uint64_t)report->max_sessions;
+
+        /* Among equals this node comes first, which saves a hop. */
+        poll->candidates[i].preference = UINT64_MAX - 2 * load - (i > 0);
+    }
+    qsort(poll->candidates, poll->count, sizeof(struct candidate), compare_candidates);
+    relay_in_order(poll);
+    poll_free(poll);
+}
+
+static void settle_claim(struct poll *poll)
+{
+    const struct candidate *first = &poll->candidates[0];
+
+    http_request_on_cancel(poll->errand.request, NULL, NULL);
+    qsort(poll->candidates, poll->count, sizeof(struct candidate), compare_candidates);
+
+    const struct member *likely = first->is_silent ? member_of(first) : NULL;
+    if (likely && poll->doubt == DOUBT_REFUSES_IF_LIKELY)
+        errand_refuse_for(&poll->errand, likely->label, likely->trouble);
+    else if (!first->holds && poll->silent && poll->doubt == DOUBT_REFUSES)
+        errand_refuse(&poll->errand, "no node that answers has this %s, and %s does not answer",
+                      poll->about, poll->silent);
+    else
+        relay_in_order(poll);
+    poll_free(poll);
+}
+
+static void on_report(void *context, const struct report *report, const struct fetch_result *result)
+{
+    struct candidate *candidate = context;
+    struct poll *poll = candidate->poll;
+    struct member *member = member_of(candidate);
+
+    candidate->question = NULL;
+    candidate->is_silent = !report || tag_of_name(report->name) != candidate->tag;
+    if (!candidate->is_silent) {
+        candidate->holds = report->holds;
+        candidate->has_room = report->has_room;
+    } else if (member) {
+        alloc_replace(&member->trouble, result->failure ?: "another node has its address");
+        alloc_replace(&poll->silent, member->label);
+    }
+    if (--poll->waiting == 0)
+        settle_claim(poll);
+}
+
+static void describe(const struct claim *claim, const struct http_request *request,
+                     struct string_list *subject)
+{
+    const char *const words[] = {"about", claim->about, "owner", claim->owner, "name", claim->name};
+
+    for (size_t i = 0; i < (claim->name ? ARRAY_LEN(words) : 2); i++)
+        string_list_add(subject, words[i]);
+    if (!claim->name)
+        string_list_extend(subject, &http_request_head(request)->target.parameters);
+}
+
+void place_by_claim(const struct errand *errand, const struct claim *claim)
+{
+    struct poll *poll = poll_new(errand);
+    bool is_post = strcmp(http_request_method(errand->request), "POST") == 0;
+    AUTO_FREE char *key = alloc_format("%s/%s", claim->owner ?: "", claim->name ?: "");
+    AUTO_STRINGS struct string_list subject = {0};
+
+    describe(claim, errand->request, &subject);
+    poll->about = claim->about;
+    poll->doubt = claim->doubt;
+    for (size_t i = 0; i < poll->count; i++) {
+        struct candidate *candidate = &poll->candidates[i];
+
+        candidate->preference = tag_affinity(candidate->tag, key);
+        if (candidate->is_silent)
+            continue;
+        poll->waiting++;
+        candidate->question =
+            question_ask(&errand->cluster->asker, member_of(candidate)->peer,
+                         is_post ? "POST" : "GET", &subject, on_report, candidate);
+    }
+    http_request_on_cancel(errand->request, poll_free, poll);
+}
+
+static void on_noticed(void *context, const struct fetch_result *result)
+{
+    struct candidate *candidate = context;
+    struct poll *poll = candidate->poll;
+
+    candidate->notice = NULL;
+    if (--poll->waiting > 0)
+        return;
+    http_respond_empty(poll->errand.request, 202);
+    poll_free(poll);
+}
+
+void place_everywhere(const struct errand *errand)
+{
+    struct poll *poll = poll_new(errand);
+
+    for (size_t i = 0; i < poll->count; i++) {
+        struct candidate *candidate = &poll->candidates[i];
+        AUTO_BUFFER struct buffer text = {0};
+
+        if (candidate->is_silent)
+            continue;
+        poll->waiting++;
+        outbound_write(&(struct outbound){errand->request, candidate->tag, NULL, &errand->body},
+                       &text);
+        candidate->notice = fetch_start(
+            &(struct fetch_plan){&errand->cluster->asker.peering, member_of(candidate)->peer,
+                                 http_request_method(errand->request), buffer_bytes(&text),
+                                 MAX_IGNORED_BYTES, on_noticed, candidate});
+    }
+    http_request_on_cancel(errand->request, poll_free, poll);
+}

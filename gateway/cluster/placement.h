@@ -1,0 +1,35 @@
+#pragma once
+
+#include "gateway/cluster/errand.h"
+
+/* The ways to choose a request's node. */
+
+void place_here(const struct errand *errand);
+
+/* On the node whose tag `id` starts with. What is not an id, or has no node, is left for this node
+ * to find or refuse. */
+void place_by_id(const struct errand *errand, const char *id);
+
+/* A new session: on the emptiest node that takes it. */
+void place_anywhere(const struct errand *errand);
+
+/* What to do when no node that answers holds a name, but one that does not answer might. */
+enum doubt {
+    DOUBT_IGNORED,
+    DOUBT_REFUSES_IF_LIKELY, /* if that node would have been the first choice */
+    DOUBT_REFUSES,
+};
+
+struct claim {
+    const char *about; /* static; see holdings.h */
+    const char *owner;
+    const char *name; /* NULL for a signature */
+    enum doubt doubt;
+};
+
+/* On the node that holds the name. If none does, on one with room that the name picks, so that
+ * requests which race to make it meet. */
+void place_by_claim(const struct errand *errand, const struct claim *claim);
+
+/* On every node that answers. The client gets 202 once they all have. */
+void place_everywhere(const struct errand *errand);

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "gateway/cluster/errand.h"
+
+/* Passes a request to a node, and its answer back, each no faster than it is taken.
+ *
+ * There is at least one tag. The next is tried when a node cannot be connected to or answers 503,
+ * but only if the request can be sent again: its body has been read, or it has none. */
+void relay_start(const struct errand *errand, const uint32_t *tags, size_t count);
+
+/* Ends a request with a node's whole answer. */
+void relay_answer(struct http_request *request, const struct reply *reply, struct bytes body);

@@ -1,0 +1,306 @@
+/* What in each front's requests says where they belong. Whatever is malformed goes to some node
+ * all the same, to be refused in the front's own words. */
+
+#include "gateway/cluster/routes.h"
+
+#include <stdlib.h>
+
+#include "gateway/cluster/holdings.h"
+#include "gateway/cluster/listing.h"
+#include "gateway/cluster/placement.h"
+#include "gateway/e2b/dialects.h"
+#include "gateway/mcp/session_choice.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_check.h"
+#include "protocol/base/json_raw.h"
+
+#define MAX_BODY_BYTES                                                                          \
+    (16 * MIB)                   /* the most that any front takes; each still has its own limit \
+                                  */
+#define MAX_NAME_BYTES (2 * KIB) /* so that a question about one fits in a URL */
+#define RESOURCE_PREFIX "cellblock://sessions/"
+
+/* A request whose body says where it belongs. */
+struct reading {
+    struct errand errand;
+    struct owner *caller;
+    struct bytes object; /* the body, if it is a JSON object */
+    void (*place)(struct reading *reading);
+};
+
+static struct errand errand_of(const struct call *call)
+{
+    return (struct errand){.cluster = call->front, .request = call->request};
+}
+
+static void reading_free(void *context)
+{
+    struct reading *reading = context;
+
+    owner_release(reading->caller);
+    free(reading);
+}
+
+static void on_body(struct http_request *request, struct bytes body, void *context)
+{
+    struct reading *reading = context;
+    struct bytes text =
+        bytes_starts_with(body, "\xef\xbb\xbf") ? bytes_slice(body, 3, body.len) : body;
+
+    http_request_on_cancel(request, NULL, NULL);
+    reading->errand.has_body = true;
+    reading->errand.body = body;
+    if (json_check_object(text))
+        reading->object = text;
+    reading->place(reading);
+    reading_free(reading);
+}
+
+static bool read_body(const struct call *call, void (*place)(struct reading *reading))
+{
+    struct reading *reading = alloc_zeroed(sizeof(*reading));
+
+    *reading = (struct reading){
+        .errand = errand_of(call), .caller = owner_retain(call->caller), .place = place};
+    http_request_on_cancel(call->request, reading_free, reading);
+    http_request_read_body(call->request, MAX_BODY_BYTES, on_body, reading);
+    return true;
+}
+
+/* NULL unless it is a string, and not an empty one. The caller frees it. */
+static char *text_of(struct bytes object, const char *key)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (json_raw_is_object(object))
+        json_raw_decode(json_raw_member(object, key), &text);
+    return text.len > 0 && text.data[0] ? buffer_take(&text) : NULL;
+}
+
+static void place_by_name(const struct errand *errand, const struct claim *claim)
+{
+    if (claim->name && strlen(claim->name) <= MAX_NAME_BYTES)
+        place_by_claim(errand, claim);
+    else
+        place_anywhere(errand);
+}
+
+/* A second workspace of the same name would split its owner's files for good. */
+static void place_by_workspace(const struct errand *errand, const struct owner *caller,
+                               const char *name)
+{
+    place_by_name(errand, &(struct claim){HOLDING_WORKSPACE, caller->name, name, DOUBT_REFUSES});
+}
+
+static void place_session(struct reading *reading)
+{
+    AUTO_FREE char *workspace = text_of(reading->object, "workspace");
+    const char *key = http_request_header(reading->errand.request, "Idempotency-Key");
+
+    if (workspace)
+        place_by_workspace(&reading->errand, reading->caller, workspace);
+    else
+        place_by_name(&reading->errand,
+                      &(struct claim){HOLDING_KEY, reading->caller->name, key, DOUBT_IGNORED});
+}
+
+static void place_kernel(struct reading *reading)
+{
+    struct bytes env = json_raw_member(reading->object, "env");
+    AUTO_FREE char *session = text_of(env, "KERNEL_SESSION_ID");
+    AUTO_FREE char *workspace = text_of(env, "KERNEL_WORKSPACE");
+
+    if (session)
+        place_by_id(&reading->errand, session);
+    else
+        place_by_workspace(&reading->errand, reading->caller, workspace);
+}
+
+static void place_binding(struct reading *reading)
+{
+    AUTO_FREE char *kernel = text_of(json_raw_member(reading->object, "kernel"), "id");
+    AUTO_FREE char *path = text_of(reading->object, "path")
+                               ?: text_of(json_raw_member(reading->object, "notebook"), "path");
+
+    if (kernel)
+        place_by_id(&reading->errand, kernel);
+    else
+        place_by_name(&reading->errand, &(struct claim){HOLDING_NOTEBOOK, reading->caller->name,
+                                                        path, DOUBT_IGNORED});
+}
+
+/* An agent must hear that its session is away, and not find itself in an empty one. */
+static void place_tool_call(const struct reading *reading, struct bytes params)
+{
+    const struct http_request *request = reading->errand.request;
+    AUTO_FREE char *session = text_of(json_raw_member(params, "arguments"), "session");
+    AUTO_FREE char *key =
+        choice_default_key(&(struct mcp_client){.name = http_request_query(request, "name"),
+                                                .profile = http_request_query(request, "profile"),
+                                                .kernel = http_request_query(request, "kernel")});
+
+    if (session)
+        place_by_id(&reading->errand, session);
+    else
+        place_by_name(&reading->errand, &(struct claim){HOLDING_KEY, reading->caller->name, key,
+                                                        DOUBT_REFUSES_IF_LIKELY});
+}
+
+static void place_message(struct reading *reading)
+{
+    struct errand *errand = &reading->errand;
+    struct rpc_message message;
+
+    if (!rpc_read(errand->body, &message, &(struct rpc_fault){0})) {
+        place_here(errand);
+        return;
+    }
+
+    AUTO_FREE char *uri = text_of(message.params, "uri");
+    if (message.kind == RPC_REQUEST)
+        errand->rpc_id = message.id;
+    if (rpc_is_request(&message, "tools/call"))
+        place_tool_call(reading, message.params);
+    else if (uri && bytes_starts_with(bytes_of(uri), RESOURCE_PREFIX))
+        place_by_id(errand, uri + strlen(RESOURCE_PREFIX));
+    else if (message.kind == RPC_NOTIFICATION &&
+             json_raw_says(message.method, "notifications/cancelled"))
+        place_everywhere(errand);
+    else
+        place_here(errand);
+}
+
+static bool new_session(const struct call *call, struct error *err)
+{
+    return read_body(call, place_session);
+}
+
+static bool new_kernel(const struct call *call, struct error *err)
+{
+    return read_body(call, place_kernel);
+}
+
+static bool new_binding(const struct call *call, struct error *err)
+{
+    return read_body(call, place_binding);
+}
+
+static bool mcp_message(const struct call *call, struct error *err)
+{
+    return read_body(call, place_message);
+}
+
+static bool by_id(const struct call *call, struct error *err)
+{
+    struct errand errand = errand_of(call);
+
+    place_by_id(&errand, call->params[0]);
+    return true;
+}
+
+static bool by_workspace(const struct call *call, struct error *err)
+{
+    struct errand errand = errand_of(call);
+
+    place_by_workspace(&errand, call->caller, call->params[0]);
+    return true;
+}
+
+static bool by_signature(const struct call *call, struct error *err)
+{
+    struct errand errand = errand_of(call);
+
+    if (http_request_query(call->request, "signature"))
+        place_by_claim(&errand,
+                       &(struct claim){.about = HOLDING_SIGNATURE, .doubt = DOUBT_REFUSES});
+    else
+        place_here(&errand);
+    return true;
+}
+
+static bool list(const struct call *call, const struct listing_form *form)
+{
+    struct errand errand = errand_of(call);
+
+    listing_start(&errand, form);
+    return true;
+}
+
+static bool list_all(const struct call *call, struct error *err)
+{
+    static const struct listing_form form = {0};
+
+    return list(call, &form);
+}
+
+static bool add_up_status(const struct call *call, struct error *err)
+{
+    static const struct listing_form form = {.is_status = true};
+
+    return list(call, &form);
+}
+
+static bool list_sessions(const struct call *call, struct error *err)
+{
+    static const struct listing_form form = {.items = "sessions", .cursor = "after"};
+
+    return list(call, &form);
+}
+
+static bool list_workspaces(const struct call *call, struct error *err)
+{
+    static const struct listing_form form = {.items = "workspaces", .cursor = "after"};
+
+    return list(call, &form);
+}
+
+static bool list_sandboxes(const struct call *call, struct error *err)
+{
+    static const struct listing_form form = {.cursor = "nextToken", .next_header = "X-Next-Token"};
+
+    return list(call, &form);
+}
+
+static const struct route routes[] = {
+    {"*", "/v1/sessions/{id}/{rest...}", 0, by_id},
+    {"*", "/v1/workspaces/{name}/{rest...}", 0, by_workspace},
+    {"POST", "/v1/sessions", 0, new_session},
+    {"POST", "/v1/execute", 0, new_session},
+    {"GET", "/v1/sessions", 0, list_sessions},
+    {"GET", "/v1/workspaces", 0, list_workspaces},
+    {"*", "/api/kernels/{id}/{rest...}", 0, by_id},
+    {"*", "/api/sessions/{id}", 0, by_id},
+    {"POST", "/api/kernels", 0, new_kernel},
+    {"POST", "/api/sessions", 0, new_binding},
+    {"GET", "/api/kernels", 0, list_all},
+    {"GET", "/api/sessions", 0, list_all},
+    {"GET", "/api/status", 0, add_up_status},
+    {"POST", "/mcp", 0, mcp_message},
+    {"*", "/files", ROUTE_PUBLIC, by_signature},
+    {0},
+};
+
+static const struct route e2b_routes[] = {
+    {"*", "/sandboxes/{id}/{rest...}", 0, by_id}, {"*", "/v2/sandboxes/{id}/{rest...}", 0, by_id},
+    {"POST", "/sandboxes", 0, new_session},       {"POST", "/v2/sandboxes", 0, new_session},
+    {"GET", "/v2/sandboxes", 0, list_sandboxes},  {0},
+};
+
+static bool admit_as_e2b(struct call *call)
+{
+    const struct cluster *cluster = call->front;
+    struct call own = {.request = call->request, .front = cluster->setting.e2b};
+
+    if (!e2b_control.admit(&own))
+        return false;
+    call->caller = own.caller;
+    return true;
+}
+
+void cluster_add_routes(struct cluster *cluster)
+{
+    static const struct dialect e2b = {.admit = admit_as_e2b};
+
+    router_add(cluster->routes, routes, cluster);
+    router_add_in_dialect(cluster->routes, e2b_routes, cluster, &e2b);
+}
