@@ -25,11 +25,13 @@ enum member {
     TABLE,
     FILES,
     STATE_LOST,
+    RESTORED,
     MEMBER_COUNT,
 };
 
-static const char *const member_keys[MEMBER_COUNT] = {
-    "id", "status", "cell_id", "text", "outputs", "error", "table", "files", "state_lost"};
+static const char *const member_keys[MEMBER_COUNT] = {"id",         "status",  "cell_id", "text",
+                                                      "outputs",    "error",   "table",   "files",
+                                                      "state_lost", "restored"};
 
 /* IPython heads a traceback with a rule, and a line that pads the error's name to its width. */
 static void tidy_traceback(struct buffer *text)
@@ -125,7 +127,9 @@ static void note_outcome(struct answer *answer, const struct execution_summary *
         answer_note(answer, "Interrupted");
     else if (text.len == 0)
         answer_note(answer, "Done, with no output");
-    if (bytes_is(members[STATE_LOST], "true"))
+    if (bytes_is(members[RESTORED], "true"))
+        answer_note(answer, "The variables are back as they were before this code; files are not");
+    else if (bytes_is(members[STATE_LOST], "true"))
         answer_note(answer, "The kernel's variables are gone; the files are kept");
     note_files(answer, members[FILES]);
 }

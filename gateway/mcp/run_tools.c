@@ -62,6 +62,7 @@ static bool run_code(const struct mcp_call *call, struct error *err)
         !tool_read_name(call, "cell_id", &request.cell_id, err) ||
         !json_field_strings(arguments, "inputs", &inputs, err) ||
         !json_field_integer(arguments, "table_rows", 0, MAX_TABLE_ROWS, &request.table_rows, err) ||
+        !json_field_bool(arguments, "restore_on_failure", &request.restores, err) ||
         !read_timeout(arguments, &request.timeout_s, err) ||
         !read_waiting(arguments, &waiting, err))
         return false;
@@ -92,6 +93,9 @@ const struct tool tool_run_code = {
          "Replace this cell's source and output, rather than adding a cell."},
         {"inputs", "array", OPTIONAL, "Answers to input() prompts, in order."},
         {"table_rows", "integer", OPTIONAL, "How many rows of a table to return (20), up to 1000."},
+        {"restore_on_failure", "boolean", OPTIONAL,
+         "If the code raises, times out or runs out of memory, put Python's variables back as they "
+         "were before it."},
         TIMEOUT_ARGUMENT,
         WAIT_ARGUMENT,
         {0},

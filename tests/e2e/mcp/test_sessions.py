@@ -52,6 +52,7 @@ def test_tokens_have_their_own_sessions_and_profiles(serve, agent_of):
         assert "no session" in bob.fails(tool.name, session=made["session"], **arguments)
     assert "not been started" in bob.fails("get_result", id=made["id"])
 
+    assert "strict" in ada.fails("fork")
     wider = agent_of(gateway, "?profile=default", token=tokens[0]["token"])
     assert "default" in wider.fails("run_code", code="1")
     assert len(gateway.get("/v1/sessions").json["sessions"]) == 1
