@@ -13,8 +13,8 @@ SERVER = "https://127.0.0.1:6443"
 
 ISOLATE = """
 ip link set lo up
-mount --bind "$0/hosts" /etc/hosts
-[ ! -e /etc/resolv.conf ] || mount --bind "$0/resolv.conf" /etc/resolv.conf
+mount --bind hosts /etc/hosts
+[ ! -e /etc/resolv.conf ] || mount --bind resolv.conf /etc/resolv.conf
 echo ready
 exec sleep infinity
 """
@@ -29,12 +29,13 @@ class ControlPlane:
         scratch.write("resolv.conf", "nameserver 127.0.0.1\n")
         holder = scratch.spawn(
             *("unshare", "--map-current-user", "--keep-caps", "--net", "--mount"),
-            *("sh", "-ec", ISOLATE, scratch.path),
+            *("sh", "-ec", ISOLATE),
+            cwd=scratch.path,
             env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
         )
         holder.wait_until(lambda: holder.stdout, "the network namespace")
         self._enter = ["nsenter", f"--target={holder.pid}", "--user", "--preserve-credentials"]
-        self._enter += ["--net", "--mount", f"--wd={scratch.path}"]
+        self._enter += ["--net", "--mount", "--wd"]
 
         # The environment may be closed to the user.
         for name in ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl"):
@@ -84,10 +85,11 @@ class ControlPlane:
             "--service-account-key-file=accounts.key",
             "--service-account-signing-key-file=accounts.key",
         )
-        server.wait_until(
-            lambda: self.kubectl("get", "--raw=/readyz", status=None).stdout == "ok",
-            "kube-apiserver",
-        )
+        retry = ["--retry", "300", "--retry-delay", "1", "--retry-all-errors"]
+        trust = ["--cacert", "certificates/apiserver.crt"]
+        server.wait_until(lambda: "Serving securely" in server.log, "kube-apiserver")
+        ready = self.run("curl", "-f", *retry, *trust, f"{SERVER}/readyz", status=None, timeout=400)
+        assert ready.stdout == "ok", ready.log + server.log
         self.spawn(
             "./kube-controller-manager",
             "--kubeconfig=kubeconfig",
