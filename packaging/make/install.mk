@@ -21,7 +21,7 @@ for_sed = $(subst &,\&,$(subst |,\|,$(1)))
 FILL_IN = sed -e 's|@PREFIX@|$(call for_sed,$(PREFIX))|g' \
     -e 's|@SYSCONFDIR@|$(call for_sed,$(SYSCONFDIR))|g' \
     -e 's|^@{helpers} = .*|@{helpers} = "$(call for_sed,$(PREFIX))/libexec/cellblock"|'
-fill_in = $(FILL_IN) $(1) | install -D -m 644 /dev/stdin '$(2)'
+fill_in = install -D -m 644 $(1) '$(2)' && $(FILL_IN) -i '$(2)'
 
 install: all $(BUILD)/cellblock.1
 	@case '$(PREFIX)' in /*) ;; *) echo 'PREFIX must start with /, unlike $(PREFIX)' >&2; exit 1;; esac
