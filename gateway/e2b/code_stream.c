@@ -13,6 +13,10 @@
 
 #define BATCH_BYTES (64 * KIB)
 
+#define LOSS_NOTICE                                                                              \
+    "{\"name\":\"stderr\",\"text\":\"[cellblock] The sandbox could not stay in memory while it " \
+    "was paused. Its files are kept, and its variables and processes are gone.\\n\"}"
+
 /* Lines are read from the store, so a slow client costs no memory. */
 struct reader {
     struct e2b *e2b;
@@ -114,7 +118,7 @@ static void on_progress(bool finished, const struct error *err, void *context)
 void code_stream_answer(const struct call *call, int64_t key)
 {
     static const struct http_stream_handlers handlers = {pump, reader_free};
-    const struct lease *lease = call->subject;
+    struct lease *lease = call->subject;
     struct event_framing framing = {"application/x-ndjson", BYTES(CODE_KEEPALIVE_LINE)};
     struct reader *reader = alloc_zeroed(sizeof(*reader));
 
@@ -127,6 +131,11 @@ void code_stream_answer(const struct call *call, int64_t key)
         .stream = event_stream_open_framed(lease->e2b->loop, call->request, framing,
                                            lease->e2b->keepalive_ms, &handlers, reader),
     };
+    if (lease->lost_memory) {
+        code_lines_add_output(&(struct output_event){0, BYTES("stream"), BYTES(LOSS_NOTICE)},
+                              clock_wall_us(), &reader->batch);
+        lease->lost_memory = false;
+    }
     if (!runner_watch(reader->runner, key, &reader->watcher))
         pump(reader);
 }

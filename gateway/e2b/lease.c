@@ -9,12 +9,14 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/log.h"
+#include "sessions/fork/pause.h"
 
 #define SETTING "e2b"
-#define SETTING_FORMAT "{ss ss ss sI si sb sb}"
+#define SETTING_FORMAT "{ss ss ss sI si sb si sb}"
 
 enum {
-    SHELF_TURNS = 256
+    SHELF_TURNS = 256,
+    RETRY_MS = 1000,
 };
 
 static void save(const struct lease *lease)
@@ -27,8 +29,8 @@ static void save(const struct lease *lease)
                              json_pack(SETTING_FORMAT, "id", lease->id.text, "template",
                                        lease->terms.template, "token", lease->token, "ends_us",
                                        (json_int_t)lease->ends_us, "ending", lease->terms.ending,
-                                       "resumes_itself", lease->terms.resumes_itself, "is_shelved",
-                                       lease->is_shelved),
+                                       "resumes_itself", lease->terms.resumes_itself, "state",
+                                       lease->state, "lost_memory", lease->lost_memory),
                              &err))
         log_warning(lease->id.text, "note its lease: %s", err.message);
 }
@@ -44,17 +46,121 @@ static void lease_free(struct lease *lease)
     free(lease);
 }
 
+static struct session *running_session(const struct lease *lease)
+{
+    struct session *session = manager_find_session(lease->e2b->manager, lease->id.text);
+
+    return session && !session_is_ending(session) ? session : NULL;
+}
+
+/* While it runs, the lease decides when the session ends, as a connected client would. */
+static void note_running(struct lease *lease, struct session *session, double timeout_s)
+{
+    lease->state = LEASE_RUNNING;
+    session_hold(session);
+    metrics_begin(&lease->metrics, session);
+    lease_renew(lease, timeout_s);
+}
+
+static void note_stopped(struct lease *lease, enum lease_state state)
+{
+    struct session *session = running_session(lease);
+
+    if (lease->state == LEASE_RUNNING) {
+        lease->ends_us = clock_wall_us();
+        timer_stop(lease->expiry);
+        if (session)
+            session_let_go(session);
+    }
+    lease->state = state;
+    save(lease);
+    if (state == LEASE_SHELVED) {
+        watches_end(lease);
+        json_object_clear(lease->contexts);
+        json_object_clear(lease->processes);
+    }
+}
+
+static void follow_session(struct lease *lease)
+{
+    struct session *session = running_session(lease);
+
+    if (session && !session_is_paused(session) && lease->state != LEASE_RUNNING) {
+        note_running(lease, session, lease->terms.timeout_s);
+    } else if (session && session_is_paused(session) && lease->state != LEASE_PAUSED) {
+        note_stopped(lease, LEASE_PAUSED);
+    } else if (!session && lease->state == LEASE_PAUSED) {
+        lease->lost_memory = true;
+        note_stopped(lease, LEASE_SHELVED);
+    }
+}
+
+/* It takes effect for requests at once, so nothing waits for the processes. */
+static bool set_paused(struct session *session, bool paused, const char *actor, struct error *err)
+{
+    struct operation *operation =
+        pause_session(session, paused, &(struct operation_caller){.actor = actor}, err);
+
+    if (operation)
+        operation_abandon(operation);
+    return operation != NULL;
+}
+
+static bool has_starting_kernel(const struct session *session)
+{
+    const struct kernel *kernel;
+
+    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+        if (kernel_is_starting(kernel))
+            return true;
+    }
+    return false;
+}
+
+static void pause_at_expiry(struct lease *lease, struct session *session)
+{
+    struct error err;
+
+    if (set_paused(session, true, NULL, &err)) {
+        follow_session(lease);
+    } else if (has_starting_kernel(session)) {
+        timer_start(lease->expiry, RETRY_MS);
+    } else {
+        log_warning(lease->id.text, "keeping only the sandbox's files: %s", err.message);
+        lease->lost_memory = true;
+        lease_shelve(lease);
+    }
+}
+
 static void on_expiry(void *context)
 {
     struct lease *lease = context;
     struct error err;
 
-    if (!lease_session(lease))
+    follow_session(lease);
+
+    struct session *session = lease_session(lease);
+    if (!session)
         return;
-    if (lease->terms.ending == LEASE_SHELVES)
+    if (lease->terms.ending == LEASE_PAUSES)
+        pause_at_expiry(lease, session);
+    else if (lease->terms.ending == LEASE_SHELVES)
         lease_shelve(lease);
     else if (!lease_kill(lease, "its time as a sandbox ran out", &err))
         log_warning(lease->id.text, "end the sandbox: %s", err.message);
+}
+
+/* A fork gets its lease some time after its key. */
+static void insert_by_key(struct leases *leases, struct lease *lease)
+{
+    struct lease *before = TAILQ_LAST(leases, leases);
+
+    while (before && before->key > lease->key)
+        before = TAILQ_PREV(before, leases, entry);
+    if (before)
+        TAILQ_INSERT_AFTER(leases, before, lease, entry);
+    else
+        TAILQ_INSERT_HEAD(leases, lease, entry);
 }
 
 static struct lease *add(struct e2b *e2b, const struct record *record)
@@ -68,17 +174,10 @@ static struct lease *add(struct e2b *e2b, const struct record *record)
     lease->expiry = timer_new(e2b->loop, on_expiry, lease);
     lease->contexts = json_object();
     lease->processes = json_object();
-    TAILQ_INSERT_TAIL(&e2b->leases, lease, entry);
+    insert_by_key(&e2b->leases, lease);
     if (!timer_is_running(e2b->review))
         timer_start(e2b->review, METRICS_PERIOD_MS);
     return lease;
-}
-
-/* The lease decides when the session ends, as a connected client would. */
-static void take_up(struct lease *lease, struct session *session)
-{
-    session_hold(session);
-    metrics_begin(&lease->metrics, session);
 }
 
 struct lease *lease_new(struct e2b *e2b, struct session *session, const struct lease_terms *terms)
@@ -89,16 +188,8 @@ struct lease *lease_new(struct e2b *e2b, struct session *session, const struct l
     randombytes_buf(random, sizeof(random));
     sodium_bin2hex(lease->token, sizeof(lease->token), random, sizeof(random));
     lease->terms = *terms;
-    take_up(lease, session);
-    lease_renew(lease, LEASE_DEFAULT_TIMEOUT_S);
+    note_running(lease, session, LEASE_DEFAULT_TIMEOUT_S);
     return lease;
-}
-
-static struct session *running_session(const struct lease *lease)
-{
-    struct session *session = manager_find_session(lease->e2b->manager, lease->id.text);
-
-    return session && !session_is_ending(session) ? session : NULL;
 }
 
 struct session *lease_session(const struct lease *lease)
@@ -108,13 +199,13 @@ struct session *lease_session(const struct lease *lease)
 
 bool lease_is_paused(const struct lease *lease)
 {
-    return lease->is_shelved;
+    return lease->state != LEASE_RUNNING;
 }
 
 bool lease_look_up(const struct lease *lease, struct found *found, struct error *err)
 {
     return found_look_up(found, lease->e2b->manager, NULL, lease->id.text, err) &&
-           (found->session || lease->is_shelved ||
+           (found->session || lease_is_paused(lease) ||
             error_set(err, ERROR_NOT_FOUND, "there is no sandbox %s", lease->id.text));
 }
 
@@ -132,9 +223,12 @@ struct lease *lease_find(const struct e2b *e2b, const char *id)
 
     TAILQ_FOREACH (lease, &e2b->leases, entry) {
         if (strcmp(lease->id.text, id) == 0)
-            return has_lapsed(lease) ? NULL : lease;
+            break;
     }
-    return NULL;
+    if (!lease || has_lapsed(lease))
+        return NULL;
+    follow_session(lease);
+    return lease;
 }
 
 struct lease *lease_of_call(const struct call *call, struct error *err)
@@ -158,21 +252,33 @@ void lease_shelve(struct lease *lease)
 {
     struct session *session = running_session(lease);
 
-    lease->is_shelved = true;
-    lease->ends_us = clock_wall_us();
-    timer_stop(lease->expiry);
-    save(lease);
-    watches_end(lease);
-    json_object_clear(lease->contexts);
-    json_object_clear(lease->processes);
+    note_stopped(lease, LEASE_SHELVED);
     if (session)
         session_end(session, "it was paused as a sandbox, without its memory");
 }
 
-void lease_unshelve(struct lease *lease, struct session *session)
+static bool unshelve(const struct lease *lease, struct error *err)
 {
-    lease->is_shelved = false;
-    take_up(lease, session);
+    const struct e2b *e2b = lease->e2b;
+    AUTO_FOUND struct found found = {0};
+    struct session *session = lease_look_up(lease, &found, err)
+                                  ? manager_resume_session(e2b->manager, found.record, lease->owner,
+                                                           e2b->options.profiles, err)
+                                  : NULL;
+
+    if (session && !session_choose_kernel(session, NULL, err))
+        session_end(TAKE(session), err->message);
+    return session != NULL;
+}
+
+bool lease_resume(struct lease *lease, const char *actor, struct error *err)
+{
+    struct session *session = running_session(lease);
+
+    if (session ? !set_paused(session, false, actor, err) : !unshelve(lease, err))
+        return false;
+    follow_session(lease);
+    return true;
 }
 
 bool lease_kill(struct lease *lease, const char *why, struct error *err)
@@ -195,13 +301,16 @@ static void review(void *context)
     struct lease *next;
 
     for (struct lease *lease = TAILQ_FIRST(&e2b->leases); lease; lease = next) {
-        const struct session *session = lease->is_shelved ? NULL : running_session(lease);
-
         next = TAILQ_NEXT(lease, entry);
-        if (session)
-            metrics_sample(&lease->metrics, session);
-        else if ((!lease->is_shelved || lease->key % SHELF_TURNS == turn) && has_lapsed(lease))
+        if (lease->state == LEASE_SHELVED && lease->key % SHELF_TURNS != turn)
+            continue;
+        if (has_lapsed(lease)) {
             lease_free(lease);
+            continue;
+        }
+        follow_session(lease);
+        if (lease->state == LEASE_RUNNING)
+            metrics_sample(&lease->metrics, lease_session(lease));
     }
     if (!TAILQ_EMPTY(&e2b->leases))
         timer_start(e2b->review, METRICS_PERIOD_MS);
@@ -212,13 +321,14 @@ static void restore(struct e2b *e2b, const struct record *record)
 {
     const char *id, *template, *token;
     json_int_t ends_us;
-    int ending, resumes_itself, is_shelved;
+    int ending, resumes_itself, state, lost_memory;
     struct session *session = manager_find_session(e2b->manager, record->id.text);
 
     if (json_unpack(json_object_get(record->settings, SETTING), SETTING_FORMAT, "id", &id,
                     "template", &template, "token", &token, "ends_us", &ends_us, "ending", &ending,
-                    "resumes_itself", &resumes_itself, "is_shelved", &is_shelved) < 0 ||
-        strcmp(id, record->id.text) != 0 || (!session && !is_shelved) ||
+                    "resumes_itself", &resumes_itself, "state", &state, "lost_memory",
+                    &lost_memory) < 0 ||
+        strcmp(id, record->id.text) != 0 || (!session && state == LEASE_RUNNING) ||
         !keyring_find_by_name(&e2b->options.access->keyring, record->owner))
         return;
 
@@ -229,11 +339,11 @@ static void restore(struct e2b *e2b, const struct record *record)
     snprintf(lease->terms.template, sizeof(lease->terms.template), "%s", template);
     snprintf(lease->token, sizeof(lease->token), "%s", token);
     lease->ends_us = ends_us;
-    lease->is_shelved = is_shelved;
-    if (!is_shelved) {
-        take_up(lease, session);
-        timer_start(lease->expiry, MAX(ends_us - clock_wall_us(), 0) / 1000);
-    }
+    lease->state = (enum lease_state)state;
+    lease->lost_memory = lost_memory;
+    if (state == LEASE_RUNNING)
+        note_running(lease, session, (double)MAX(ends_us - clock_wall_us(), 0) / 1e6);
+    follow_session(lease);
 }
 
 void leases_open(struct e2b *e2b)

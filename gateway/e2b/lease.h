@@ -12,10 +12,17 @@ enum {
     LEASE_MAX_TIMEOUT_S = 24 * 3600,
 };
 
+/* The store holds the numbers of both of these. */
+enum lease_state {
+    LEASE_RUNNING,
+    LEASE_PAUSED,  /* its session keeps its memory, until it has been idle for too long */
+    LEASE_SHELVED, /* its session has stopped, and keeps its files */
+};
+
 enum lease_ending {
     LEASE_KILLS,
     LEASE_PAUSES,
-    LEASE_SHELVES, /* stops the session, and keeps its files */
+    LEASE_SHELVES,
 };
 
 struct lease_terms {
@@ -35,7 +42,8 @@ struct lease {
     char token[49];
     int64_t ends_us;
     struct timer *expiry;
-    bool is_shelved;
+    enum lease_state state; /* as of the last lease_find */
+    bool lost_memory;       /* while it was paused, and its client has not been told */
 
     struct metrics metrics;
     json_t *contexts;  /* {language, cwd} by kernel id, for those that a client created */
@@ -50,7 +58,8 @@ void leases_close(struct e2b *e2b);
 /* It has the default time in which to start. Renew it for `terms->timeout_s` once it is ready. */
 struct lease *lease_new(struct e2b *e2b, struct session *session, const struct lease_terms *terms);
 
-/* NULL if there is none, or if its session has gone. It may be anyone's. */
+/* NULL if there is none, or if its session has gone. It may be anyone's. Other fronts can pause,
+ * resume and stop a session, so this also brings its state up to date. */
 struct lease *lease_find(const struct e2b *e2b, const char *id);
 
 /* The one that a control call's first parameter names, if the caller may see it. */
@@ -61,14 +70,19 @@ bool lease_look_up(const struct lease *lease, struct found *found, struct error 
 
 /* NULL unless it can run code now. */
 struct session *lease_session(const struct lease *lease);
+
+/* Whether it is paused or shelved, which are the same to a client. */
 bool lease_is_paused(const struct lease *lease);
 
 /* It will end `timeout_s` from now. */
 void lease_renew(struct lease *lease, double timeout_s);
 
-/* Stops its session and its clock. The second is for a session that has been started again. */
+/* Stops its session and its clock. */
 void lease_shelve(struct lease *lease);
-void lease_unshelve(struct lease *lease, struct session *session);
+
+/* Makes one that is paused or shelved run again, for `terms.timeout_s`. Its session takes requests
+ * at once. ERROR_UNAVAILABLE if it is still stopping. */
+bool lease_resume(struct lease *lease, const char *actor, struct error *err);
 
 /* Deletes its session, and frees it. */
 bool lease_kill(struct lease *lease, const char *why, struct error *err);

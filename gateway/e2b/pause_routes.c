@@ -10,21 +10,62 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 #include "sessions/audit/audit.h"
+#include "sessions/fork/pause.h"
 
 enum {
     RETRY_MS = 20,
     PATIENCE_MS = 10 * 1000,
 };
 
-/* A request for a shelved sandbox, whose last jail may still be on its way out. */
+/* A request to connect. The last jail of a shelved sandbox may still be on its way out. */
 struct revival {
     struct e2b *e2b;
     struct http_request *request;
+    const struct owner *caller;
     struct uuid id;
     double timeout_s;
     struct timer *retry;
     int64_t deadline_ms;
 };
+
+/* A request that waits for every process to have stopped. */
+struct pending {
+    struct http_request *request;
+    struct operation *operation;
+};
+
+static void on_paused(const struct operation_result *result, void *context)
+{
+    AUTO_FREE struct pending *pending = context;
+
+    if (result->failure)
+        http_respond_error(pending->request, result->failure);
+    else
+        http_respond_empty(pending->request, 204);
+}
+
+static void on_cancel(void *context)
+{
+    AUTO_FREE struct pending *pending = context;
+
+    operation_abandon(pending->operation);
+}
+
+static bool pause_with_memory(const struct call *call, struct session *session, struct error *err)
+{
+    AUTO_FREE struct pending *pending = alloc_zeroed(sizeof(*pending));
+    struct operation_caller caller = {on_paused, pending, call->caller->name};
+
+    *pending = (struct pending){call->request, pause_session(session, true, &caller, err)};
+    if (!pending->operation) {
+        /* The SDKs take a conflict to mean that it is paused already. */
+        err->kind = err->kind == ERROR_CONFLICT ? ERROR_UNAVAILABLE : err->kind;
+        return false;
+    }
+    http_request_on_cancel(call->request, on_cancel, TAKE(pending));
+    lease_find(call->front, session_id(session)); /* which stops its clock */
+    return true;
+}
 
 static bool pause_sandbox(const struct call *call, struct error *err)
 {
@@ -38,8 +79,7 @@ static bool pause_sandbox(const struct call *call, struct error *err)
     if (!session)
         return error_set(err, ERROR_CONFLICT, "the sandbox is already paused");
     if (keeps_memory)
-        return error_set(err, ERROR_UNSUPPORTED,
-                         "pausing with memory is not supported by cellblock");
+        return pause_with_memory(call, session, err);
     audit_record(audit_on(session, call->caller->name), "session_stop", NULL);
     lease_shelve(lease);
     if (session_kernel_at(session, 0))
@@ -65,35 +105,21 @@ static void answer_running(struct http_request *request, struct lease *lease, do
     http_respond_json(request, 200, sandbox_model(lease));
 }
 
-static bool unshelve(const struct revival *revival, struct lease *lease, struct error *err)
+static bool revive(const struct revival *revival, struct lease *lease, struct error *err)
 {
-    struct e2b *e2b = revival->e2b;
-    AUTO_FOUND struct found found = {0};
+    bool starts_afresh = lease->state == LEASE_SHELVED;
 
-    if (!lease_look_up(lease, &found, err))
-        return false;
-
-    /* /v1 may have started it again. */
-    struct session *session =
-        found.session
-            ?: manager_resume_session(e2b->manager, found.record, lease->owner,
-                                      e2b->options.profiles, err);
-    if (!session)
-        return false;
-    lease_unshelve(lease, session);
     lease->terms.timeout_s = revival->timeout_s;
-    lease_renew(lease, LEASE_DEFAULT_TIMEOUT_S);
-    if (found.session) {
+    if (!lease_resume(lease, revival->caller->name, err))
+        return false;
+    if (starts_afresh) {
+        lease_renew(lease, LEASE_DEFAULT_TIMEOUT_S);
+        sandbox_answer_resumed(revival->e2b, revival->request,
+                               session_kernel_at(lease_session(lease), 0));
+    } else {
         http_respond_json(revival->request, 200, sandbox_model(lease));
-        return true;
     }
-
-    struct kernel *kernel = session_choose_kernel(session, NULL, err);
-    if (kernel)
-        sandbox_answer_resumed(e2b, revival->request, kernel);
-    else
-        lease_shelve(lease);
-    return kernel != NULL;
+    return true;
 }
 
 static void try_revival(void *context)
@@ -104,9 +130,9 @@ static void try_revival(void *context)
 
     if (!lease) {
         http_respond_problem(revival->request, 404, "not_found", "the sandbox has been killed");
-    } else if (!lease->is_shelved) {
+    } else if (!lease_is_paused(lease)) {
         answer_running(revival->request, lease, revival->timeout_s);
-    } else if (!unshelve(revival, lease, &err)) {
+    } else if (!revive(revival, lease, &err)) {
         if (err.kind == ERROR_UNAVAILABLE && clock_now_ms() < revival->deadline_ms) {
             timer_start(revival->retry, RETRY_MS);
             return;
@@ -118,15 +144,20 @@ static void try_revival(void *context)
 
 static bool connect_sandbox(const struct call *call, struct error *err)
 {
-    const struct lease *lease = lease_of_call(call, err);
+    struct lease *lease = lease_of_call(call, err);
     double timeout_s = LEASE_DEFAULT_TIMEOUT_S;
+    bool keeps_memory = true;
 
-    if (!lease || !sandbox_read_timeout(call->body, &timeout_s, err))
+    if (!lease || !sandbox_read_timeout(call->body, &timeout_s, err) ||
+        !json_field_bool(call->body, "memory", &keeps_memory, err))
         return false;
+    if (!keeps_memory && lease->state == LEASE_PAUSED)
+        lease_shelve(lease);
 
     struct revival *revival = alloc_zeroed(sizeof(*revival));
     *revival = (struct revival){.e2b = lease->e2b,
                                 .request = call->request,
+                                .caller = call->caller,
                                 .id = lease->id,
                                 .timeout_s = timeout_s,
                                 .retry = timer_new(lease->e2b->loop, try_revival, revival),

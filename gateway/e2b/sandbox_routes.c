@@ -54,8 +54,7 @@ static bool read_terms(const json_t *body, struct lease_terms *terms, struct err
     snprintf(terms->template, sizeof(terms->template), "%s", template);
     if (pauses)
         terms->ending = keeps_memory ? LEASE_PAUSES : LEASE_SHELVES;
-    return (terms->ending != LEASE_PAUSES && !terms->resumes_itself) ||
-           error_set(err, ERROR_UNSUPPORTED, "pausing with memory is not supported by cellblock");
+    return true;
 }
 
 static bool read_metadata(const json_t *body, json_t **metadata, struct error *err)

@@ -88,6 +88,11 @@ void http_respond_error(struct http_request *request, const struct error *err)
                          err->message);
 }
 
+int http_error_status(const struct error *err)
+{
+    return problems[err->kind].status;
+}
+
 const char *http_error_reason(const struct error *err)
 {
     return problems[err->kind].reason;

@@ -30,6 +30,7 @@ void http_respond_problem(struct http_request *request, int status, const char *
  * 500 internal_error, 400 invalid_request, 404 not_found, 403 forbidden, 409 conflict,
  * 413 too_large, 507 disk_full, 501 not_supported, and 503 unavailable with a Retry-After. */
 void http_respond_error(struct http_request *request, const struct error *err);
+int http_error_status(const struct error *err);
 const char *http_error_reason(const struct error *err);
 
 /* For a protocol that words its errors in its own way: `answer` sends this request's problems in

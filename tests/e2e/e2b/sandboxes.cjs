@@ -53,6 +53,47 @@ run({
     assert.deepEqual(await ids({ query }), []);
   },
 
+  async pausing(sandbox) {
+    await sandbox.runCode("n = 7");
+    const cat = await sandbox.commands.run("cat", { background: true, stdin: true });
+    assert.deepEqual([await sandbox.pause(), await sandbox.pause()], [true, false]);
+    assert.ok((await ids({ query: { state: ["paused"] } })).includes(sandbox.sandboxId));
+    assert.equal(await sandbox.isRunning(), false);
+    await assert.rejects(sandbox.runCode("n"), /is paused/);
+    await assert.rejects(sandbox.fork(), /is paused/);
+
+    const again = await Sandbox.connect(sandbox.sandboxId, { timeoutMs: 900_000 });
+    assert.equal((await again.runCode("n")).text, "7");
+    assert.ok((await secondsLeft(again)) > 600);
+    await again.commands.sendStdin(cat.pid, "still here");
+    await until(() => cat.stdout === "still here");
+
+    const napper = await Sandbox.create({ lifecycle: { onTimeout: "pause", autoResume: true } });
+    await napper.runCode("n = 8");
+    await napper.setTimeout(1000);
+    await until(async () => (await napper.getInfo()).state === "paused");
+    assert.equal((await napper.runCode("n")).text, "8");
+    await napper.pause();
+    assert.equal(await napper.kill(), true);
+  },
+
+  async forking() {
+    const parent = await Sandbox.create({ metadata: { suite: "forking" } });
+    await parent.runCode("numbers = iter(range(7, 10)); open('a', 'w').write('parent')");
+    const forks = await parent.fork({ count: 2, timeoutMs: 900_000 });
+    await parent.files.write("a", "changed");
+    assert.equal(await parent.kill(), true);
+    assert.equal((await ids({ query: { metadata: { suite: "forking" } } })).length, 2);
+    for (const fork of forks) {
+      assert.ifError(fork instanceof Error ? fork : null);
+      assert.notEqual(fork.trafficAccessToken, parent.trafficAccessToken);
+      assert.deepEqual((await fork.runCode("[next(numbers)]")).results[0].json, [7]);
+      assert.equal(await fork.files.read("a"), "parent");
+      assert.ok((await secondsLeft(fork)) > 600);
+      await fork.kill();
+    }
+  },
+
   async pausingFiles() {
     const lifecycle = { onTimeout: { action: "pause", keepMemory: false } };
     const sandbox = await Sandbox.create({ lifecycle, envs: { COLOUR: "red" } });

@@ -282,3 +282,42 @@ def test_silence_restarts_and_the_audit_log(serve, scratch):
     model = client.post(f"/sandboxes/{sandbox.id}/connect", {"timeout": 1}).expect(200).json
     assert model["envdAccessToken"] == sandbox.access_token
     wait_for(lambda: gateway.get(f"/v1/sessions/{sandbox.id}").status == 404)
+
+
+def test_forks_that_cannot_be_made(serve):
+    gateway = serve(config={"max_sessions": 3})
+    strict = Sandbox.create(gateway, templateID="strict")
+    strict.control.post(f"/sandboxes/{strict.id}/fork", {}).expect(403)
+
+    parent = Sandbox.create(gateway)
+    made, refused = (
+        parent.control.post(f"/sandboxes/{parent.id}/fork", {"count": 2}).expect(201).json
+    )
+    assert Sandbox(gateway, made["sandbox"]).execute("1 + 1")[0]["text"] == "2"
+    assert (refused["error"]["code"], "max_sessions" in refused["error"]["message"]) == (503, True)
+
+
+def test_a_pause_that_outlasts_idle_s_keeps_the_files_and_says_so(serve):
+    gateway = serve(config={"profiles": {"brief": {"limits": {"idle_s": 1}}}})
+    sandbox = Sandbox.create(gateway, templateID="brief")
+    session = Session(gateway, sandbox.id)
+    sandbox.execute("open('a', 'w').write('kept')")
+    sandbox.control.post(f"/sandboxes/{sandbox.id}/pause", {}).expect(204)
+    wait_for(lambda: session.model["state"] == "stopped")
+
+    sandbox.control.post(f"/sandboxes/{sandbox.id}/connect", {}).expect(200)
+    notice, result, *_ = sandbox.execute("open('a').read()")
+    assert (notice["type"], "variables and processes are gone" in notice["text"]) == (
+        "stderr",
+        True,
+    )
+    assert result["text"] == "kept"
+    assert sandbox.execute("1")[0]["type"] == "result"
+
+
+def test_a_pause_through_v1_shows(e2b, sandbox):
+    session = Session(e2b, sandbox.id)
+    session.post("/pause", {}).expect(200)
+    sandbox.get("/health").expect(502)
+    session.post("/resume", {}).expect(200)
+    sandbox.get("/health").expect(204)
