@@ -22,7 +22,7 @@ print(hashlib.sha256(text.encode()).hexdigest())
 
 def relays_of(route):
     server = route.server.process
-    shims = [each for each in server.family() if each.name() == "cellblock-shim"]
+    shims = server.family("cellblock-shim")
     return [psutil.Process(server.pid), *shims]
 
 

@@ -74,7 +74,7 @@ def cgroups_of(pid):
 
 def member(gateway, name):
     """The one process of this name that the gateway has started."""
-    [process] = [each for each in gateway.process.family() if each.name() == name]
+    [process] = gateway.process.family(name)
     return process
 
 

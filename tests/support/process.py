@@ -51,14 +51,18 @@ class Process:
     def wait(self, timeout=TIMEOUT_S):
         return self.popen.wait(timeout)
 
-    def family(self):
-        """The program and all its living descendants, orphans too, as psutil processes."""
+    def family(self, name=None):
+        """The program and all its living descendants, orphans too, as psutil processes.
+
+        With `name`, only those that are called so. Any of them may end at any moment.
+        """
         members = []
         for pid in psutil.pids():
             with contextlib.suppress(OSError, psutil.Error):
                 if self._mark in Path(f"/proc/{pid}/limits").read_text():
                     process = psutil.Process(pid)
-                    if process.status() != psutil.STATUS_ZOMBIE:
+                    is_wanted = name is None or process.name()[:15] == name[:15]
+                    if is_wanted and process.status() != psutil.STATUS_ZOMBIE:
                         members.append(process)
         return members
 

@@ -175,13 +175,11 @@ def test_a_fork_outlives_its_ancestors_and_nothing_else_does(serve):
     first.value("import subprocess; n = 7; subprocess.Popen(['setsid', 'sleep', '600']); None")
     second = first.fork()
     third = second.fork()
-
-    def names():
-        return [each.name() for each in gateway.process.family()]
+    running = gateway.process.family
 
     for session in (first, second):
         gateway.delete(session.path).expect(204)
-    wait_for(lambda: "sleep" not in names() and names().count("cellblock-shim") == 1)
+    wait_for(lambda: not running("sleep") and len(running("cellblock-shim")) == 1)
     wait_for(lambda: [each.name for each in gateway.state_dir.glob("workspaces/*")] == [third.id])
     assert third.value("n") == 7
     assert "max_memory_mb" in gateway.post("/v1/sessions", {}).expect(503).json["message"]
@@ -189,7 +187,7 @@ def test_a_fork_outlives_its_ancestors_and_nothing_else_does(serve):
     third.post("/restart").expect(200)
     assert third.execute("n")["error"]["ename"] == "NameError"
     gateway.delete(third.path).expect(204)
-    wait_for(lambda: "cellblock-init" not in names())
+    wait_for(lambda: not running("cellblock-init"))
     Session.create(gateway)
 
 

@@ -92,7 +92,7 @@ def test_an_endless_message_cannot_fill_the_hosts_memory(serve, scripted_spec):
 
     run = kernel.execute("send_endless_message(500)")
 
-    (shim,) = (each for each in gateway.process.family() if each.name() == "cellblock-shim")
+    (shim,) = gateway.process.family("cellblock-shim")
     peak_kib = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{shim.pid}/status").read_text())[1]
     assert int(peak_kib) < 256 * 1024
     assert "message_bytes" in run.stderr or "shim ended" in run.reply.content["evalue"]

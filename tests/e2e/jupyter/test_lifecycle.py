@@ -1,10 +1,8 @@
 """Starting, interrupting, restarting, crashing and stopping."""
 
-import contextlib
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 
 from support import Kernel, wait_for
@@ -26,15 +24,6 @@ def hang(kernel, before=""):
     cell = kernel.channels.submit(f"{before}\nhang()")
     kernel.channels.receive("stream", parent=cell)
     return cell
-
-
-def running(gateway, name):
-    found = []
-    for process in gateway.process.family():
-        with contextlib.suppress(psutil.Error):
-            if process.name() == name[:15]:
-                found.append(process)
-    return found
 
 
 @pytest.mark.parametrize(
@@ -113,7 +102,8 @@ def test_an_interrupt_spares_an_idle_kernel_and_stops_a_child(python, client):
 
     python.interrupt()
     assert client.collect(cell).reply.content["ename"] == "KeyboardInterrupt"
-    wait_for(lambda: client.execute("child.poll()").result == "-2", "the child to end")
+    # Python loses the child's status if the interrupt lands just as wait() has reaped it.
+    wait_for(lambda: client.execute("child.poll()").result in ("-2", "0"), "the child to end")
 
     python.interrupt()
     client.collect(client.send("kernel_info_request"))
@@ -217,7 +207,7 @@ def test_a_start_that_its_client_abandons_is_undone(scratch, serve):
 
     with gateway.socket() as connection:
         connection.sendall(f'{head}Content-Length: 15\r\n\r\n{{"name":"mute"}}'.encode())
-        wait_for(lambda: running(gateway, "sleep"))
+        wait_for(lambda: gateway.process.family("sleep"))
 
     wait_for(lambda: len(gateway.process.family()) == 1, timeout=20)
     assert gateway.get("/api/kernels").json == []
@@ -232,7 +222,7 @@ def test_a_killed_helper_costs_a_restart_and_no_files(serve, scripted_spec, help
     queued = kernel.channels.submit("say('never')")
     kernel.channels.request("ping_request", channel="control")
 
-    (process,) = running(gateway, f"cellblock-{helper}")
+    (process,) = gateway.process.family(f"cellblock-{helper}")
     process.kill()
 
     assert cause in await_state(kernel.channels, "restarting").content["cause"]

@@ -78,8 +78,7 @@ def test_a_session_cannot_ask_for_more_than_its_profile_permits(one_lab):
 
 def test_the_proxy_starts_on_demand_and_again_if_it_dies(one_lab):
     def proxies():
-        family = one_lab.gateway.process.family()
-        return {each.pid for each in family if each.name() == "cellblock-proxy"}
+        return {each.pid for each in one_lab.gateway.process.family("cellblock-proxy")}
 
     host = f"a.example.test:{one_lab.origin.port}"
     others = proxies()

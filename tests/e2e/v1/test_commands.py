@@ -233,9 +233,7 @@ def test_a_command_waits_while_the_gateway_does_not_read(serve):
         overdue = commands.start("exec tail -f /dev/null", timeout_s=1)
         commands.wait_for_output(path, "ready")
         [workspace] = (gateway.state_dir / "workspaces").glob(commands.session.split("/")[-1])
-
-        def running(name):
-            return [each for each in gateway.process.family() if each.name() == name]
+        running = gateway.process.family
 
         gateway.process.popen.send_signal(signal.SIGSTOP)
         try:
