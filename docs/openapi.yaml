@@ -121,9 +121,31 @@ paths:
       tags: [sessions]
       summary: Restart kernels, or run a stopped session again
       description: Variables and queued executions are lost. Files and the notebook stay.
-      requestBody: {$ref: "#/components/requestBodies/OneKernelOrAll"}
+      requestBody:
+        description: Without `kernel`, all the session's kernels.
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                kernel: {$ref: "#/components/schemas/KernelName"}
+                replay:
+                  description: |
+                    Then run, in the notebook's order, each cell whose present source has once
+                    finished as `ok`. The first that fails aborts the rest.
+                  type: boolean
+                  default: false
       responses:
-        "200": {$ref: "#/components/responses/Session"}
+        "200":
+          description: The session or, for `replay`, the finished executions.
+          content:
+            application/json:
+              schema:
+                anyOf:
+                  - $ref: "#/components/schemas/Session"
+                  - $ref: "#/components/schemas/Run"
+                  - $ref: "#/components/schemas/LateProblem"
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
         "429": {$ref: "#/components/responses/OverQuota"}

@@ -37,6 +37,8 @@ static const char *const keys[] = {
     "max_memory_mb",
     "max_sessions",
     "max_starting",
+    "max_stopped_mb",
+    "max_stopped_sessions",
     "max_waiting",
     "node",
     "peer_forget_s",
@@ -179,14 +181,13 @@ static bool read_manager(struct config *config, struct error *err)
     options->max_starting = 2 * count_cores();
     options->max_waiting = 16 * count_cores();
     options->start_timeout_s = 60;
-    options->retention_s = 7 * DAY_S;
     return json_field_string(json, "state_dir", &options->state_dir, err) &&
            json_field_integer(json, "max_sessions", 1, MAX_COUNT, &options->max_sessions, err) &&
            json_field_integer(json, "max_memory_mb", 1, INT32_MAX, &options->max_memory_mb, err) &&
            json_field_integer(json, "max_starting", 1, MAX_COUNT, &options->max_starting, err) &&
            json_field_integer(json, "max_waiting", 0, MAX_COUNT, &options->max_waiting, err) &&
            json_field_number(json, "start_timeout_s", 0.1, DAY_S, &options->start_timeout_s, err) &&
-           json_field_number(json, "retention_s", 0, 3650.0 * DAY_S, &options->retention_s, err) &&
+           retention_limits_read(&options->retention, json, err) &&
            json_field_bool(json, "cull_connected", &options->cull_connected, err) &&
            json_field_string(json, "default_kernel", &config->default_kernel, err) &&
            budget_options_read(&options->budget, json, err) && read_uid_range(config, err);

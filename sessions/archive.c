@@ -1,5 +1,6 @@
 #include "sessions/archive.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -18,6 +19,7 @@ enum {
 
 struct archive {
     struct services *services;
+    struct retention *retention;
     int64_t retention_ms;
     struct timer *timer;
     bool is_due;
@@ -33,34 +35,34 @@ void archive_review(struct archive *archive)
 
 bool archive_delete(struct archive *archive, const struct record *record, struct error *err)
 {
+    struct store *store = archive->services->store;
+    struct sql mark = SQL("UPDATE sessions SET deleted = 1, idempotency_key = NULL WHERE key = ?",
+                          SQL_INT(record->key));
+
     archive_review(archive);
-    return store_write(archive->services->store,
-                       SQL("UPDATE sessions SET deleted = 1, idempotency_key = NULL WHERE key = ?",
-                           SQL_INT(record->key)),
-                       err);
+    if (store_write(store, mark, err))
+        return true;
+    if (err->errnum != ENOSPC)
+        return false;
+    store_make_room(store);
+    return store_write(store, mark, err);
 }
 
 /* Each step sets `*worked` if it found something to do. */
 
 static bool expire_one(struct archive *archive, bool *worked, struct error *err)
 {
-    struct store *store = archive->services->store;
-    AUTO_ROWS struct rows rows = store_read(
-        store, SQL("SELECT key, id FROM sessions WHERE stopped < ? AND NOT deleted LIMIT 1",
-                   SQL_INT(clock_wall_us() - archive->retention_ms * 1000)));
+    struct record record = {0};
+    const char *why;
 
-    *worked = rows_next(&rows);
-    if (!*worked)
-        return rows_check(&rows, err);
-
-    struct record record = {.key = rows_int(&rows, 0)};
-    AUTO_FREE char *id = alloc_string(rows_text(&rows, 1));
-
-    rows_close(&rows);
-    if (!archive_delete(archive, &record, err))
+    if (!retention_choose(archive->retention, &record, &why, err) ||
+        (why && !archive_delete(archive, &record, err)))
         return false;
-    log_info(id, "deleting: it has been stopped for too long (retention_s)");
-    janitor_clear_session(archive->services->janitor, id, -1, true);
+    *worked = why != NULL;
+    if (why) {
+        log_info(record.id.text, "deleting: %s", why);
+        janitor_clear_session(archive->services->janitor, record.id.text, -1, true);
+    }
     return true;
 }
 
@@ -126,6 +128,11 @@ static void tidy(void *context)
                                                           : pause_ms);
 }
 
+static void on_news(void *context)
+{
+    archive_review(context);
+}
+
 static bool stop_leftovers(struct store *store, struct error *err)
 {
     return store_write(
@@ -145,23 +152,29 @@ static bool stop_leftovers(struct store *store, struct error *err)
                        err);
 }
 
-struct archive *archive_new(struct services *services, double retention_s, struct error *err)
+struct archive *archive_new(struct services *services, const struct retention_limits *limits,
+                            struct error *err)
 {
     if (!stop_leftovers(services->store, err))
         return NULL;
 
     struct archive *archive = alloc_zeroed(sizeof(*archive));
     archive->services = services;
-    archive->retention_ms = (int64_t)(retention_s * 1000);
+    archive->retention_ms = (int64_t)(limits->age_s * 1000);
     archive->timer = timer_new(services->loop, tidy, archive);
     timer_start(archive->timer, STEP_MS);
-    return archive;
+    archive->retention = retention_new(services, limits, on_news, archive, err);
+    if (archive->retention)
+        return archive;
+    archive_free(archive);
+    return NULL;
 }
 
 void archive_free(struct archive *archive)
 {
     if (!archive)
         return;
+    retention_free(archive->retention);
     timer_free(archive->timer);
     free(archive);
 }

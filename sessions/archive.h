@@ -1,14 +1,15 @@
 #pragma once
 
-#include "sessions/record.h"
+#include "sessions/retention.h"
 
 /* Looks after the records of sessions that are not running: it deletes them when asked, or when
- * they have been stopped for too long. Rows go a few at a time, so the loop never stalls. */
+ * their retention is over. Rows go a few at a time, so the loop never stalls. */
 struct archive;
 struct services;
 
 /* Marks as stopped whatever an earlier gateway left running. */
-struct archive *archive_new(struct services *services, double retention_s, struct error *err);
+struct archive *archive_new(struct services *services, const struct retention_limits *limits,
+                            struct error *err);
 void archive_free(struct archive *archive);
 
 /* A session has stopped, so there may be work to do. */

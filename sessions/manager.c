@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
 #include "protocol/base/watch.h"
@@ -22,7 +23,9 @@
 #define MAX_METADATA_BYTES (64 * KIB)
 
 enum {
-    COPIER_THREADS = 2
+    COPIER_THREADS = 2,
+    /* Enough for one start, with some left for the clients of the sessions that are running. */
+    SPARE_DESCRIPTORS = 48,
 };
 
 struct manager {
@@ -66,7 +69,10 @@ static bool has_room(const struct manager *manager, const struct owner *owner,
         return error_set(err, ERROR_UNAVAILABLE, "the gateway is draining, and starts no session");
     return admission_check(&manager->caps, manager->sessions, manager->count,
                            &manager->services.lineages, owner, limits->memory_mb, err) &&
-           budgets_have_room(manager->services.budgets, err);
+           budgets_have_room(manager->services.budgets, err) &&
+           store_check(manager->services.store, err) &&
+           /* Or a session that runs again would then be marked as stopped. */
+           arrears_settle(manager->services.arrears, err) && fd_check_spare(SPARE_DESCRIPTORS, err);
 }
 
 static bool admit(const struct manager *manager, const struct session_request *request,
@@ -347,7 +353,13 @@ bool manager_check_profiles(const struct manager *manager, const struct profiles
 void manager_take_profiles(struct manager *manager, const struct profiles *profiles,
                            const struct string_list *secrets)
 {
-    add_secrets(&manager->services.secrets, secrets);
+    struct services *services = &manager->services;
+
+    add_secrets(&services->secrets, secrets);
+    pool_clear(services->pool);
+    templates_reset(services->templates, profiles);
+    for (size_t i = 0; i < manager->count; i++)
+        templates_distrust(services->templates, session_profile(manager->sessions[i]));
 }
 
 static bool open_services(struct services *services, const struct manager_options *options,
@@ -364,11 +376,12 @@ static bool open_services(struct services *services, const struct manager_option
            (services->workspaces = workspaces_new(services->loop, services->state,
                                                   budgets_reserve_bytes(services->budgets), err)) &&
            (services->store = store_open(services->loop, store_path, err)) &&
+           (services->arrears = arrears_new(services->loop, services->store)) &&
            (services->importer = importer_new(services->loop, services->store, err)) &&
            (services->changes = change_hub_new(services->loop, err)) &&
            (services->copiers = workers_new(services->loop, COPIER_THREADS, err)) &&
            (services->janitor = janitor_new(services, err)) &&
-           (services->archive = archive_new(services, options->retention_s, err));
+           (services->archive = archive_new(services, &options->retention, err));
 }
 
 struct manager *manager_new(struct event_base *loop, const struct manager_options *options,
@@ -391,10 +404,10 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
         manager_free(manager);
         return NULL;
     }
+    manager->reaper = watch_signal(loop, SIGCHLD, on_child_signal, NULL);
     services->pool = pool_new(services, finish_if_empty, manager);
     services->templates = templates_new(services, options->profiles, pool_renew, services->pool);
     checkpoints_sweep(services);
-    manager->reaper = watch_signal(loop, SIGCHLD, on_child_signal, NULL);
     raise_descriptor_limit();
     return manager;
 }
@@ -411,6 +424,7 @@ void manager_free(struct manager *manager)
     janitor_free(manager->services.janitor);
     importer_free(manager->services.importer);
     change_hub_free(manager->services.changes);
+    arrears_free(manager->services.arrears);
     store_close(manager->services.store);
     budgets_free(manager->services.budgets);
     child_reap();

@@ -4,6 +4,7 @@
 #include "sessions/host_ids.h"
 #include "sessions/meters.h"
 #include "sessions/owner.h"
+#include "sessions/retention.h"
 #include "sessions/session.h"
 
 /* All the sessions of one gateway. It reaps every child of the process, so have only one. */
@@ -20,7 +21,7 @@ struct manager_options {
     int64_t max_starting;
     int64_t max_waiting;
     double start_timeout_s;
-    double retention_s;
+    struct retention_limits retention;
     bool cull_connected;
     bool is_brief; /* it will start about one kernel, so it makes no templates and no spares */
 };

@@ -5,8 +5,8 @@
 #include "sessions/network/policy.h"
 #include "sessions/session_limits.h"
 
-/* The operator's named policy for sessions. Sessions share it, and it does not change once they
- * do. */
+/* The operator's named policy for sessions. Sessions share it, and once they do, only
+ * `is_retired` changes. */
 struct profile {
     size_t references;
     char *name;
@@ -18,6 +18,7 @@ struct profile {
     struct network_policy network;
     char *root; /* the real path of an image to show in place of this host's system, or NULL */
     struct string_list devices;
+    bool is_retired; /* a reload has replaced it, so it gets no template and no spares */
     bool allows_fork;
     bool is_warm;               /* Python kernels are forked from a template */
     struct string_list preload; /* modules that it imports, where they are installed */

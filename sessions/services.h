@@ -2,6 +2,7 @@
 
 #include "protocol/base/string_list.h"
 #include "sessions/archive.h"
+#include "sessions/arrears.h"
 #include "sessions/budget/budgets.h"
 #include "sessions/commands/roster.h"
 #include "sessions/fork/lineage.h"
@@ -22,6 +23,7 @@ struct services {
     struct state_dir *state;
     struct store *store;
     struct archive *archive;
+    struct arrears *arrears;
     struct importer *importer;
     struct janitor *janitor;
     struct change_hub *changes;

@@ -23,8 +23,10 @@ static void session_free(struct session *session)
     struct error err;
 
     json_object_set_new(session->record.settings, "network", session_network(session));
-    if (!is_spare(session) && !record_save(session->services->store, &session->record, &err))
+    if (!is_spare(session) && !record_save(session->services->store, &session->record, &err)) {
         log_warning(session->record.id.text, "note that it has stopped: %s", err.message);
+        arrears_add_stop(session->services->arrears, &session->record);
+    }
     session->keeper.on_end(session, session->keeper.context);
     roster_free(session->roster);
     checkpoints_free(session->checkpoints);

@@ -412,12 +412,10 @@ void http_connection_serve(struct socket *socket, const struct http_server_optio
     start_timer(connection_new(socket, options), options->request_timeout_ms);
 }
 
-void http_connection_turn_away(struct socket *socket, const struct http_server_options *options)
+void http_connection_turn_away(struct socket *socket, const struct http_server_options *options,
+                               const char *why)
 {
-    AUTO_FREE char *message =
-        alloc_format("the server is at its limit of %zu connections", options->max_connections);
-
-    refuse(connection_new(socket, options), 503, "too_many_connections", message);
+    refuse(connection_new(socket, options), 503, "too_many_connections", why);
 }
 
 void http_connection_read_body(struct http_request *request)

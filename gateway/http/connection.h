@@ -32,7 +32,8 @@ struct http_request {
 void http_connection_serve(struct socket *socket, const struct http_server_options *options);
 
 /* Takes over `socket`, only to answer 503. */
-void http_connection_turn_away(struct socket *socket, const struct http_server_options *options);
+void http_connection_turn_away(struct socket *socket, const struct http_server_options *options,
+                               const char *why);
 
 /* Starts or resumes reading the body, for request->on_body or request->body_handlers. */
 void http_connection_read_body(struct http_request *request);

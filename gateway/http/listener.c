@@ -1,6 +1,7 @@
 #include "gateway/http/listener.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -29,6 +30,7 @@ enum {
 
 struct listener {
     int fd;
+    int spare_fd; /* gives way to a client that could not otherwise be told why it is refused */
     char *address;
     bool is_local;
     char *path; /* of a unix socket that we made */
@@ -37,7 +39,7 @@ struct listener {
     struct event *readable;
     struct event *retry;
     bool is_failing;
-    void (*on_accept)(int fd, void *context);
+    void (*on_accept)(int fd, bool is_last, void *context);
     void *context;
 };
 
@@ -213,16 +215,38 @@ static void on_retry(evutil_socket_t unused, short what, void *context)
     event_add(listener->readable, NULL);
 }
 
+static int accept_client(struct listener *listener, bool *is_last)
+{
+    if (listener->spare_fd < 0)
+        listener->spare_fd = fcntl(listener->fd, F_DUPFD_CLOEXEC, 0);
+
+    int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+    *is_last = fd < 0 && errno == EMFILE && listener->spare_fd >= 0;
+    if (!*is_last)
+        return fd;
+    fd_close(&listener->spare_fd);
+    fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+    /* Linux looks for a descriptor before it looks for a client, so there may have been none. */
+    if (fd < 0 && errno == EAGAIN) {
+        listener->spare_fd = fcntl(listener->fd, F_DUPFD_CLOEXEC, 0);
+        errno = EAGAIN;
+    }
+    return fd;
+}
+
 static void on_readable(evutil_socket_t listening_fd, short what, void *context)
 {
     struct listener *listener = context;
 
     (void)what;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        int fd = accept4(listening_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        bool is_last;
+        int fd = accept_client(listener, &is_last);
 
         if (fd >= 0) {
-            listener->on_accept(fd, listener->context);
+            listener->on_accept(fd, is_last, listener->context);
         } else if (errno == EAGAIN) {
             listener->is_failing = false;
             return;
@@ -243,17 +267,19 @@ static bool start_listening(struct listener *listener, const char *address, stru
 }
 
 struct listener *listener_new(struct event_base *loop, const char *address,
-                              void (*on_accept)(int fd, void *context), void *context,
+                              void (*on_accept)(int fd, bool is_last, void *context), void *context,
                               struct error *err)
 {
     struct listener *listener = alloc_zeroed(sizeof(*listener));
 
-    *listener = (struct listener){.fd = -1, .on_accept = on_accept, .context = context};
+    *listener =
+        (struct listener){.fd = -1, .spare_fd = -1, .on_accept = on_accept, .context = context};
     if (!start_listening(listener, address, err)) {
         error_wrap(err, "listen on %s", address);
         listener_free(listener);
         return NULL;
     }
+    listener->spare_fd = fcntl(listener->fd, F_DUPFD_CLOEXEC, 0);
     listener->retry = alloc_check(evtimer_new(loop, on_retry, listener));
     listener->readable =
         alloc_check(event_new(loop, listener->fd, EV_READ | EV_PERSIST, on_readable, listener));
@@ -274,6 +300,7 @@ void listener_free(struct listener *listener)
         event_free(listener->readable);
         event_free(listener->retry);
     }
+    fd_close(&listener->spare_fd);
     fd_close(&listener->fd);
     free(listener->path);
     free(listener->address);

@@ -9,9 +9,10 @@
 struct listener;
 
 /* `address` is HOST:PORT, [IPV6]:PORT or unix:PATH. `on_accept` takes over a descriptor that does
- * not block, and must not free the listener. */
+ * not block, and must not free the listener. With `is_last`, the process has no other left: refuse
+ * that client, since the next must wait until it has gone. */
 struct listener *listener_new(struct event_base *loop, const char *address,
-                              void (*on_accept)(int fd, void *context), void *context,
+                              void (*on_accept)(int fd, bool is_last, void *context), void *context,
                               struct error *err);
 
 /* Also removes a unix socket's file, unless it was replaced meanwhile. */

@@ -26,19 +26,24 @@ struct http_server {
     uint64_t answer_counts[HTTP_STATUS_CLASSES + 1];
 };
 
-static void on_accept(int fd, void *context)
+static void on_accept(int fd, bool is_last, void *context)
 {
     struct http_server *server = context;
 
-    if (server->served.count < server->options.max_connections) {
+    if (!is_last && server->served.count < server->options.max_connections) {
         http_connection_serve(socket_new(server->loop, &server->served, fd, server->tls),
                               &server->options);
         return;
     }
     if (server->turned_away.count == MAX_TURNED_AWAY)
         socket_group_close_oldest(&server->turned_away);
+
+    AUTO_FREE char *why = is_last
+                              ? alloc_string("the server has no file descriptors left (ulimit -n)")
+                              : alloc_format("the server is at its limit of %zu connections",
+                                             server->options.max_connections);
     http_connection_turn_away(socket_new(server->loop, &server->turned_away, fd, server->tls),
-                              &server->options);
+                              &server->options, why);
 }
 
 static bool start(struct http_server *server, const struct http_server_options *options,
@@ -133,7 +138,7 @@ uint64_t http_server_answer_count(const struct http_server *server, int hundreds
 
 void http_server_accept(struct http_server *server, int fd)
 {
-    on_accept(fd, server);
+    on_accept(fd, false, server);
 }
 
 void http_server_divert(struct http_server *server,

@@ -60,9 +60,15 @@ static void take_access(struct access_options *running, struct access_options *f
 static bool add_own_token(const struct config *running, struct config *fresh, struct error *err)
 {
     CLEANUP(token_clear) struct token token = {0};
+    const struct keyring *ring = &running->access.keyring;
 
-    return token_obtain(&token, fresh->token, running->manager.state_dir, err) &&
-           keyring_add_admin(&fresh->access.keyring, token.text, err);
+    if (!token_obtain(&token, fresh->token, running->manager.state_dir, err))
+        return false;
+    if (running->cluster.has_peers &&
+        keyring_find(ring, token.text) != keyring_find_by_name(ring, OWNER_ADMIN))
+        return error_set(err, ERROR_INVALID,
+                         "nodes know each other by \"token\", so changing it takes a restart");
+    return keyring_add_admin(&fresh->access.keyring, token.text, err);
 }
 
 static bool take(const struct reloader *reloader, struct config *fresh, struct error *err)
@@ -77,8 +83,11 @@ static bool take(const struct reloader *reloader, struct config *fresh, struct e
         return false;
     config_set_up_log(fresh, LOG_LEVEL_INFO);
     take_access(&running->access, &fresh->access, reloader->server);
+    for (size_t i = 0; i < running->profiles.count; i++)
+        running->profiles.items[i]->is_retired = true;
     SWAP(running->profiles, fresh->profiles);
     manager_take_profiles(runtime->manager, &running->profiles, &fresh->secrets);
+    runtime_warm_up(runtime);
     warn_of_fixed_keys(running->json, fresh->json);
     return true;
 }

@@ -1,5 +1,6 @@
 #include "gateway/v1/execution_reply.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "gateway/api/slow_reply.h"
@@ -91,7 +92,9 @@ static void on_progress(bool finished, const struct error *err, void *context)
     if (err) {
         struct error told = *err;
 
-        error_wrap(&told, "the cell ran, but its result could not be kept");
+        error_wrap(&told, "the cell ran, but its result %s",
+                   err->errnum == ENOSPC ? "can be read only once there is room to store it"
+                                         : "could not be kept");
         slow_reply_fail(waiter->slow, &told);
         end(waiter, true);
     } else if (finished) {

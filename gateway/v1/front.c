@@ -55,10 +55,11 @@ struct session *v1_find_running(const struct call *call, struct error *err)
     if (!v1_find(call, &found, err))
         return NULL;
     if (!found.session) {
-        error_set(err, ERROR_CONFLICT,
-                  "the session has stopped (%s) and its variables are gone; POST to its /restart "
-                  "to go on with its files and notebook",
-                  found.record->stop_reason ? found.record->stop_reason : "for no known reason");
+        error_set(
+            err, ERROR_CONFLICT,
+            "the session has stopped (%s) and its variables are gone; POST to its /restart "
+            "to go on with its files and notebook, with {\"replay\": true} to run its cells again",
+            found.record->stop_reason ? found.record->stop_reason : "for no known reason");
     }
     return found.session;
 }

@@ -1,10 +1,12 @@
 #include "gateway/api/kernel_wait.h"
 #include "gateway/http/response.h"
+#include "gateway/v1/execution_reply.h"
 #include "gateway/v1/routes.h"
 #include "gateway/v1/session_model.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "sessions/audit/audit.h"
+#include "sessions/executions/replay.h"
 #include "sessions/steering.h"
 
 enum {
@@ -192,13 +194,34 @@ static void on_restarted(const struct kernel_wait *wait)
     answer_model(wait->request, 200, kernel_session(wait->kernel));
 }
 
+static bool replay(const struct call *call, struct session *session, const struct kernel *only,
+                   struct error *err)
+{
+    CLEANUP(batch_clear) struct batch batch = {0};
+
+    if (!replay_submit(session, only, call->caller->name, &batch, err))
+        return error_wrap(err, "it is restarting, but its cells cannot be replayed");
+    execution_reply_when_done(&(struct execution_reply){.v1 = call->front,
+                                                        .request = call->request,
+                                                        .session = session,
+                                                        .keys = batch.keys,
+                                                        .count = batch.count,
+                                                        .is_list = true},
+                              0);
+    return true;
+}
+
 static bool restart_session(const struct call *call, struct error *err)
 {
+    static const char *const keys[] = {"kernel", "replay", NULL};
     const struct v1 *v1 = call->front;
     AUTO_FOUND struct found found = {0};
     const char *name = NULL;
+    bool replays = false;
 
-    if (!v1_find(call, &found, err) || !read_kernel_name(call, &name, err))
+    if (!v1_find(call, &found, err) || !json_field_only(call->body, keys, err) ||
+        !json_field_string(call->body, "kernel", &name, err) ||
+        !json_field_bool(call->body, "replay", &replays, err))
         return false;
 
     struct session *session = found.session
@@ -209,6 +232,8 @@ static bool restart_session(const struct call *call, struct error *err)
     if (!chosen)
         return false;
     session_restart(session, name ? chosen : NULL, call->caller->name);
+    if (replays)
+        return replay(call, session, name ? chosen : NULL, err);
     kernel_wait_until_ready(v1->loop, &(struct kernel_wait){.request = call->request,
                                                             .kernel = chosen,
                                                             .on_ready = on_restarted});

@@ -41,7 +41,7 @@ bool error_errno(struct error *err, const char *format, ...)
     va_start(args, format);
     compose(err, strerror(errnum), format, args);
     va_end(args);
-    err->kind = ERROR_FAILED;
+    err->kind = errnum == EMFILE || errnum == ENFILE ? ERROR_UNAVAILABLE : ERROR_FAILED;
     err->errnum = errnum;
     return false;
 }

@@ -28,7 +28,7 @@ struct error {
 /* Each returns false, so that `return error_set(...)` reports and fails in one step. */
 bool error_set(struct error *err, enum error_kind kind, const char *format, ...) PRINTF_LIKE(3);
 
-/* An ERROR_FAILED that ends with the text of errno. */
+/* Ends with the text of errno. An ERROR_FAILED or, for want of descriptors, ERROR_UNAVAILABLE. */
 bool error_errno(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 
 /* Puts what the caller was attempting in front of the message. */

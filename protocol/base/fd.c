@@ -21,6 +21,25 @@ int fd_take(int *fd)
     return taken;
 }
 
+bool fd_check_spare(size_t count, struct error *err)
+{
+    int fds[64];
+    size_t opened = 0;
+
+    for (; opened < count && opened < ARRAY_LEN(fds); opened++) {
+        fds[opened] =
+            opened == 0 ? open("/", O_PATH | O_CLOEXEC) : fcntl(fds[0], F_DUPFD_CLOEXEC, 0);
+        if (fds[opened] < 0)
+            break;
+    }
+
+    bool has_enough =
+        opened == count || error_errno(err, "the gateway is short of file descriptors (ulimit -n)");
+    while (opened > 0)
+        close(fds[--opened]);
+    return has_enough;
+}
+
 bool fd_set_nonblocking(int fd, struct error *err)
 {
     int flags = fcntl(fd, F_GETFL);

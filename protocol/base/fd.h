@@ -10,6 +10,9 @@ void fd_close(int *fd);
 /* Yields the descriptor and leaves -1 behind, so that a cleanup spares it. */
 int fd_take(int *fd);
 
+/* Fails unless `count` more descriptors, up to 64, could be opened now. */
+bool fd_check_spare(size_t count, struct error *err);
+
 bool fd_set_nonblocking(int fd, struct error *err);
 
 /* For descriptors that block. */

@@ -1,5 +1,6 @@
 #include "sessions/executions/execution.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +14,13 @@
 
 /* The whole of a long traceback is in the outputs; the summary need not repeat it. */
 #define MAX_ERROR_MEMBER_BYTES (256 * KIB)
+
+/* The output of one execution that may wait for room on the disk. */
+#define MAX_UNSAVED_BYTES (16 * MIB)
+
+enum {
+    RETRY_MS = 250
+};
 
 static struct execution *execution_new(int64_t key, const struct record *session,
                                        const struct limits *limits, uint64_t message_key)
@@ -320,15 +328,26 @@ static bool write_row(const struct execution *execution, struct store *store, st
 
 bool execution_save(struct execution *execution, struct store *store, struct error *err)
 {
-    bool had_output = recording_has_pending(&execution->recording);
+    struct recording before = execution->recording;
     bool saved = store_begin(store, err) &&
                  store_finish(store,
                               recording_write(&execution->recording, store, err) &&
                                   write_row(execution, store, err),
                               err);
 
-    if (!saved && had_output)
-        recording_note_loss(&execution->recording);
+    if (saved)
+        recording_clear(&execution->recording);
+    else
+        execution->recording = before;
+    if (!saved && (err->errnum != ENOSPC || before.pending_bytes > MAX_UNSAVED_BYTES))
+        recording_give_up(&execution->recording);
+    execution->retry_at_ms = saved ? 0 : clock_now_ms() + RETRY_MS;
     execution->is_dirty = !saved;
     return saved;
+}
+
+bool execution_is_due(const struct execution *execution)
+{
+    return execution->is_dirty && (clock_now_ms() >= execution->retry_at_ms ||
+                                   execution->recording.pending_bytes > MAX_UNSAVED_BYTES);
 }

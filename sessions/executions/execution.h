@@ -16,7 +16,8 @@ struct execution {
     uint64_t message_key;
     enum execution_status status;
     struct recording recording;
-    bool is_dirty; /* the row is behind */
+    bool is_dirty;       /* the row is behind */
+    int64_t retry_at_ms; /* 0 unless the latest save failed */
     size_t code_bytes;
 
     /* How to run it. `request` is NULL for a Jupyter client's, and once it has been sent. */
@@ -87,5 +88,9 @@ void execution_set_error(struct execution *execution, const char *ename, const c
 /* Settles the status, once the reply and the idle status have both come. */
 void execution_judge(struct execution *execution, bool was_interrupted);
 
-/* Writes the row and the pending output in one step. */
+/* Writes the row and the pending output in one step. On a full disk the output is kept for the
+ * next try, up to a limit. */
 bool execution_save(struct execution *execution, struct store *store, struct error *err);
+
+/* Whether it has anything to save, and has not just failed to. */
+bool execution_is_due(const struct execution *execution);

@@ -1,5 +1,6 @@
 #include "sessions/executions/lane.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
@@ -12,6 +13,7 @@
 #include "sessions/fork/seed.h"
 #include "sessions/introspection/table.h"
 #include "sessions/notebook/notebook.h"
+#include "sessions/session_internal.h"
 #include "sessions/starter.h"
 
 /* Output waits this long, or until there is this much, so that a flood makes few writes. */
@@ -26,9 +28,12 @@ enum {
 
 static bool save(struct lane *lane, struct execution *execution, struct error *err)
 {
+    bool was_failing = execution->retry_at_ms != 0;
+
     if (execution_save(execution, lane->services->store, err))
         return true;
-    log_error(session_id(lane->services->session), "record an execution: %s", err->message);
+    if (!was_failing)
+        log_error(session_id(lane->services->session), "record an execution: %s", err->message);
     return false;
 }
 
@@ -37,8 +42,11 @@ static void save_progress(struct lane *lane, struct execution *execution)
     struct watcher *next;
     struct error err;
 
-    if (!execution->is_dirty || !save(lane, execution, &err))
+    if (!execution_is_due(execution) || !save(lane, execution, &err)) {
+        if (execution->is_dirty && !timer_is_running(lane->save_timer))
+            timer_start(lane->save_timer, SAVE_MS);
         return;
+    }
     for (struct watcher *watcher = LIST_FIRST(&execution->watchers); watcher; watcher = next) {
         next = LIST_NEXT(watcher, entry);
         watcher->on_progress(false, NULL, watcher->context);
@@ -71,7 +79,10 @@ static void conclude(struct lane *lane, struct execution *execution)
         watcher->on_progress(true, saved ? NULL : &err, watcher->context);
     }
     lane->services->on_finish(execution, lane->services->context);
-    execution_free(execution);
+    if (!saved && err.errnum == ENOSPC)
+        arrears_add_execution(session_services(lane->services->session)->arrears, execution);
+    else
+        execution_free(execution);
 }
 
 void lane_abort(struct lane *lane, struct execution *execution)

@@ -290,13 +290,11 @@ static bool write_pieces(struct recording *recording, struct store *store, struc
 
 bool recording_write(struct recording *recording, struct store *store, struct error *err)
 {
-    bool written = !recording_has_pending(recording) || write_pieces(recording, store, err);
-
-    recording_clear(recording);
-    return written;
+    return !recording_has_pending(recording) || write_pieces(recording, store, err);
 }
 
-void recording_note_loss(struct recording *recording)
+void recording_give_up(struct recording *recording)
 {
-    recording->truncated = true;
+    recording->truncated |= recording_has_pending(recording);
+    recording_clear(recording);
 }

@@ -37,7 +37,9 @@ bool recording_add(struct recording *recording, struct message *message);
 
 bool recording_has_pending(const struct recording *recording);
 
-/* Writes what has gathered, within the caller's step. It is dropped whatever the result; call
- * recording_note_loss if the step was not kept. */
+/* Writes what has gathered, within the caller's step. If the step is kept, call recording_clear.
+ * If not, put back a copy of the struct from before the call, and it can be written again. */
 bool recording_write(struct recording *recording, struct store *store, struct error *err);
-void recording_note_loss(struct recording *recording);
+
+/* Drops what has gathered, and notes the loss. */
+void recording_give_up(struct recording *recording);

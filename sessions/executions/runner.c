@@ -187,8 +187,9 @@ void runner_abort_waiting(struct runner *runner, const struct kernel *kernel, ui
     struct execution *next;
     struct error err;
 
-    /* There may be thousands, and a commit for each would hold up the loop. */
-    bool is_one_step = store_begin(store, &err);
+    /* There may be thousands, and a commit for each would hold up the loop. Only by itself,
+     * though, can one that fails wait for room. */
+    bool is_one_step = store_has_room(store) && store_begin(store, &err);
 
     LIST_FOREACH (lane, &runner->lanes, entry) {
         for (struct execution *each = TAILQ_FIRST(&lane->waiting); each; each = next) {
@@ -219,6 +220,8 @@ bool runner_check_room(const struct runner *runner, size_t count, size_t code_by
 {
     bool could_fit = count <= MAX_UNFINISHED && code_bytes <= MAX_UNFINISHED_BYTES;
 
+    if (!arrears_settle(session_services(runner->services.session)->arrears, err))
+        return false;
     return (runner->unfinished + count <= MAX_UNFINISHED &&
             runner->unfinished_bytes + code_bytes <= MAX_UNFINISHED_BYTES) ||
            error_set(err, could_fit ? ERROR_UNAVAILABLE : ERROR_TOO_LARGE,

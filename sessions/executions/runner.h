@@ -34,7 +34,9 @@ struct execution_request {
 bool runner_submit(struct runner *runner, const struct execution_request *request, int64_t *key,
                    struct error *err);
 
-/* Whether the queue has room for `count` more executions, with that much code between them. */
+/* Whether the queue has room for `count` more executions, with that much code between them,
+ * and the store for the results that it owes. Call it before a step of the store, not only within.
+ */
 bool runner_check_room(const struct runner *runner, size_t count, size_t code_bytes,
                        struct error *err);
 

@@ -22,6 +22,7 @@ struct flusher {
     int log_pages;
     bool running;
     bool dirty;
+    bool is_failing;
     int status;
 };
 
@@ -45,12 +46,15 @@ static void flush(void *context)
 static void on_flushed(void *context)
 {
     struct flusher *flusher = context;
+    bool has_failed = flusher->status != SQLITE_OK && flusher->status != SQLITE_BUSY;
 
     flusher->running = false;
-    if (flusher->status != SQLITE_OK && flusher->status != SQLITE_BUSY)
+    if (has_failed && !flusher->is_failing)
         log_warning(NULL, "sync the store: %s", sqlite3_errstr(flusher->status));
-    else if (flusher->dirty && flusher->log_pages > LONG_LOG_PAGES)
+    if (!has_failed && flusher->dirty && flusher->log_pages > LONG_LOG_PAGES)
         checkpoint(flusher->db);
+    flusher->is_failing = has_failed;
+    flusher->dirty |= has_failed;
     if (flusher->dirty)
         timer_start(flusher->timer, DELAY_MS);
 }

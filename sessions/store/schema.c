@@ -22,6 +22,8 @@ static const char *const steps[] = {
     "  stop_reason TEXT,"
     "  deleted INTEGER NOT NULL DEFAULT 0," /* its rows are on their way out */
     "  recorded_bytes INTEGER NOT NULL DEFAULT 0,"
+    "  workspace_bytes INTEGER NOT NULL DEFAULT 0," /* for retention, as of `measured` */
+    "  measured INTEGER NOT NULL DEFAULT 0,"
     "  idempotency_key TEXT,"
     "  fingerprint INTEGER);" /* of the request that bore that key */
     "CREATE UNIQUE INDEX sessions_by_idempotency_key ON sessions (owner, idempotency_key)"

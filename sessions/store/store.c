@@ -7,6 +7,7 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
+#include "sessions/store/ballast.h"
 #include "sessions/store/flusher.h"
 #include "sessions/store/schema.h"
 
@@ -18,6 +19,9 @@ enum {
 struct store {
     sqlite3 *db;
     struct flusher *flusher;
+    char *ballast;
+    bool was_full;
+    bool is_damaged;
     unsigned depth;
     struct cached {
         const char *text;
@@ -25,16 +29,52 @@ struct store {
     } cache[CACHE_SLOTS];
 };
 
-static bool fail(const struct store *store, int status, struct error *err)
+static bool report_full(struct error *err)
 {
-    int errnum = sqlite3_system_errno(store->db);
-    bool is_full =
-        status == SQLITE_FULL || (status == SQLITE_IOERR && (errnum == ENOSPC || errnum == EDQUOT));
-
-    error_set(err, is_full ? ERROR_UNAVAILABLE : ERROR_FAILED, "the store: %s",
-              is_full ? "the disk is full" : sqlite3_errmsg(store->db));
-    err->errnum = is_full ? ENOSPC : 0;
+    error_set(err, ERROR_UNAVAILABLE, "the store: the disk is full");
+    err->errnum = ENOSPC;
     return false;
+}
+
+static bool report_damage(struct error *err)
+{
+    return error_set(err, ERROR_FAILED,
+                     "the store is damaged: with the gateway stopped, restore store.db from a "
+                     "backup or move it away");
+}
+
+static bool fail(struct store *store, int status, struct error *err)
+{
+    int errnum = status == SQLITE_IOERR ? sqlite3_system_errno(store->db) : 0;
+
+    if (status == SQLITE_FULL || errnum == ENOSPC || errnum == EDQUOT) {
+        store->was_full = true;
+        return report_full(err);
+    }
+    if (status == SQLITE_CORRUPT || status == SQLITE_NOTADB) {
+        store->is_damaged = true;
+        return report_damage(err);
+    }
+    return error_set(err, ERROR_FAILED, "the store: %s", sqlite3_errmsg(store->db));
+}
+
+bool store_has_room(struct store *store)
+{
+    return ballast_take(store->ballast);
+}
+
+bool store_check(struct store *store, struct error *err)
+{
+    if (store->is_damaged)
+        return report_damage(err);
+    store->was_full = store->was_full && !store_has_room(store);
+    return !store->was_full || report_full(err);
+}
+
+void store_make_room(struct store *store)
+{
+    ballast_drop(store->ballast);
+    store->was_full = true;
 }
 
 static int bind_value(sqlite3_stmt *statement, int position, const struct sql_value *value,
@@ -174,6 +214,8 @@ static bool connect_to(struct store *store, const char *path, struct error *err)
 
     int status =
         sqlite3_open_v2(path, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+    if (status == SQLITE_OK)
+        status = sqlite3_exec(store->db, "SELECT 1 FROM sqlite_schema", NULL, NULL, NULL);
     if (status == SQLITE_OK && !schema_is_known(store->db, err))
         return false;
     if (status == SQLITE_OK)
@@ -185,10 +227,15 @@ struct store *store_open(struct event_base *loop, const char *path, struct error
 {
     struct store *store = alloc_zeroed(sizeof(*store));
 
+    /* A gateway must be able to start on a full disk, to be asked to clear it. */
+    store->ballast = alloc_format("%s-ballast", path);
+    store_make_room(store);
     if (connect_to(store, path, err))
         store->flusher = flusher_new(loop, store->db, err);
-    if (store->flusher)
+    if (store->flusher) {
+        store->was_full = !store_has_room(store);
         return store;
+    }
     error_wrap(err, "%s", path);
     store_close(store);
     return NULL;
@@ -202,5 +249,6 @@ void store_close(struct store *store)
     for (size_t i = 0; i < CACHE_SLOTS; i++)
         sqlite3_finalize(store->cache[i].statement);
     sqlite3_close(store->db);
+    free(store->ballast);
     free(store);
 }

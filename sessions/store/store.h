@@ -16,6 +16,15 @@ struct store;
 struct store *store_open(struct event_base *loop, const char *path, struct error *err);
 void store_close(struct store *store);
 
+/* Fails if the store has been found damaged, or if a write found the disk full and it still is. */
+bool store_check(struct store *store, struct error *err);
+
+/* Asks the disk whether a few small writes would fit. */
+bool store_has_room(struct store *store);
+
+/* Frees a little of the disk, once, for a write that failed with ENOSPC and will free more. */
+void store_make_room(struct store *store);
+
 /* SQL and the values for its question marks: SQL("... WHERE key = ?", SQL_INT(key)). The text must
  * be a literal, because its address finds the prepared statement. Values are borrowed for as long
  * as the statement runs. */

@@ -156,7 +156,7 @@ void pool_stock(struct pool *pool, struct profile *profile, const char *spec_nam
 {
     struct shelf *shelf = find_shelf(pool, profile, spec_name);
 
-    if (profile->pool == 0 || pool->services->is_brief || pool->is_closed)
+    if (profile->pool == 0 || profile->is_retired || pool->services->is_brief || pool->is_closed)
         return;
     if (shelf) {
         TAILQ_REMOVE(&pool->shelves, shelf, entry);
@@ -232,11 +232,16 @@ struct pool *pool_new(struct services *services, void (*on_empty)(void *context)
     return pool;
 }
 
+void pool_clear(struct pool *pool)
+{
+    while (!TAILQ_EMPTY(&pool->shelves))
+        shelf_free(TAILQ_FIRST(&pool->shelves));
+}
+
 void pool_close(struct pool *pool)
 {
     pool->is_closed = true;
-    while (!TAILQ_EMPTY(&pool->shelves))
-        shelf_free(TAILQ_FIRST(&pool->shelves));
+    pool_clear(pool);
 }
 
 bool pool_is_empty(const struct pool *pool)

@@ -25,5 +25,8 @@ void pool_take(struct pool *pool, const struct session *offered);
 /* Replaces a shelf's spares. */
 void pool_renew(const struct profile *profile, const char *spec_name, void *pool);
 
+/* Drops every shelf, with its spares. */
+void pool_clear(struct pool *pool);
+
 void pool_close(struct pool *pool);
 bool pool_is_empty(const struct pool *pool);

@@ -222,6 +222,8 @@ static bool may_have_one(const struct templates *templates, const struct profile
 {
     if (!profile->is_warm)
         return error_set(err, ERROR_FORBIDDEN, "the profile turns warm starts off");
+    if (profile->is_retired)
+        return error_set(err, ERROR_CONFLICT, "its profile has been reloaded since it began");
     if (!template_suits(launch))
         return error_set(err, ERROR_INVALID, "its command is not `python -m ipykernel_launcher`");
     if (templates->outer < 0) {
@@ -335,6 +337,26 @@ static int make_outer_namespace(const struct host_ids *ids, struct error *err)
     return answer && rights.count == 1 ? fd_take(&rights.fds[0]) : -1;
 }
 
+void templates_distrust(struct templates *templates, const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->mounts.count; i++) {
+        const char *host = profile->mounts.items[i].host;
+
+        if (profile->mounts.items[i].kind == JAIL_MOUNT_READ_WRITE &&
+            !string_list_has(&templates->writable, host))
+            string_list_add(&templates->writable, host);
+    }
+}
+
+void templates_reset(struct templates *templates, const struct profiles *profiles)
+{
+    while (!TAILQ_EMPTY(&templates->all))
+        template_free(TAILQ_FIRST(&templates->all));
+    string_list_clear(&templates->writable);
+    for (size_t i = 0; i < profiles->count; i++)
+        templates_distrust(templates, profiles->items[i]);
+}
+
 struct templates *templates_new(struct services *services, const struct profiles *profiles,
                                 void (*on_loss)(const struct profile *profile,
                                                 const char *spec_name, void *context),
@@ -345,14 +367,7 @@ struct templates *templates_new(struct services *services, const struct profiles
     *templates = (struct templates){
         .services = services, .on_loss = on_loss, .context = context, .outer = -1};
     TAILQ_INIT(&templates->all);
-    for (size_t i = 0; i < profiles->count; i++) {
-        const struct jail_mounts *mounts = &profiles->items[i]->mounts;
-
-        for (size_t j = 0; j < mounts->count; j++) {
-            if (mounts->items[j].kind == JAIL_MOUNT_READ_WRITE)
-                string_list_add(&templates->writable, mounts->items[j].host);
-        }
-    }
+    templates_reset(templates, profiles);
     if (services->is_brief)
         error_set(&templates->obstacle, ERROR_FAILED, "a template would not pay for one kernel");
     else
@@ -364,9 +379,7 @@ void templates_free(struct templates *templates)
 {
     if (!templates)
         return;
-    while (!TAILQ_EMPTY(&templates->all))
-        template_free(TAILQ_FIRST(&templates->all));
+    templates_reset(templates, &(struct profiles){0});
     fd_close(&templates->outer);
-    string_list_clear(&templates->writable);
     free(templates);
 }

@@ -21,6 +21,13 @@ struct templates *templates_new(struct services *services, const struct profiles
 /* Nothing may still wait. */
 void templates_free(struct templates *templates);
 
+/* Ends every template, and takes these as the profiles that there are. Follow it with
+ * templates_distrust for each older profile that a session still has. */
+void templates_reset(struct templates *templates, const struct profiles *profiles);
+
+/* No template will be built from what that profile's sessions can write. */
+void templates_distrust(struct templates *templates, const struct profile *profile);
+
 /* The outer user namespace (see JAIL_OUTER) for a profile's sessions, or -1. Borrowed. */
 int templates_namespace(const struct templates *templates, const struct profile *profile);
 

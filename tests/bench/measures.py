@@ -12,6 +12,7 @@ from .neighbour import sample_alone_and_beside
 from .relay import relaying
 from .routes import Served, time_cells
 from .rows import Row, p99, summary, turns
+from .stalled import STALLED_CLIENTS, stall
 from .starts import crowd, fork, session_memory, start
 from .transfer import move_file
 
@@ -116,6 +117,13 @@ def transfer(routes, scale):
     yield Row("Memory that both added (MB)", {"cellblock": moved.added_mb}, max_value=20)
 
 
+def stalled(routes, scale):
+    gateway = next(route.server for route in routes if route.name == "cellblock")
+    for name, client in STALLED_CLIENTS.items():
+        added = stall(gateway.scratch, client, scale(300))
+        yield Row(f"Memory for a stalled {name} (MB)", {"cellblock": added}, max_value=50)
+
+
 def memory(routes, _):
     """Comes late, so that the servers are measured after work, not fresh."""
     resident = {
@@ -136,6 +144,7 @@ MEASURES = {
     "relay": relaying,
     "neighbour": neighbour,
     "transfer": transfer,
+    "stalled": stalled,
     "memory": memory,
     "crowd": crowd,
 }

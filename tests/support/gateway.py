@@ -36,6 +36,7 @@ class Gateway(Http):
     def __init__(self, scratch, *flags, config=None, env=None, as_shipped=False):
         self.scratch = scratch
         self._stopped = False
+        self._as_shipped = as_shipped
         flags = [str(flag) for flag in flags]
         settings = config or {}
         name = f"gateway-{len(scratch.processes)}"
@@ -77,7 +78,7 @@ class Gateway(Http):
     def reload(self, config):
         """Rewrites the config file and sends SIGHUP. Returns what the log then says."""
         seen = len(self.log)
-        self.config_file.write_text(json.dumps(config, default=str))
+        self.config_file.write_text(json.dumps(with_starts(config, self._as_shipped), default=str))
         self.process.popen.send_signal(signal.SIGHUP)
         self.process.wait_until(lambda: "reloaded" in self.log[seen:], "the reload")
         return self.log[seen:]

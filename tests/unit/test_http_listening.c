@@ -142,6 +142,7 @@ static void test_no_descriptors_left(void **state)
     serve_with_defaults();
     settle();
 
+    CLIENT refused = client_connect();
     CLIENT client = client_connect();
     int lowest_free = dup(client.fd);
 
@@ -155,6 +156,7 @@ static void test_no_descriptors_left(void **state)
     alarm(0);
     setrlimit(RLIMIT_NOFILE, &usual);
     assert_int_equal(seen.requests, 0);
+    client_expect_problem(&refused, 503, "too_many_connections", "descriptors");
     client_expect_body(&client, "/waited");
 }
 

@@ -114,9 +114,17 @@ class Session:
     def interrupt(self, *, kernel: str | None = None) -> None:
         (self._route / "interrupt").post(kernel=kernel)
 
-    def restart(self, *, kernel: str | None = None) -> None:
-        """Keeps the files and the notebook, and loses the variables. Revives a stopped session."""
-        self.info = SessionInfo.from_json((self._route / "restart").post(kernel=kernel))
+    def restart(self, *, kernel: str | None = None, replay: bool = False) -> list[Execution]:
+        """Keeps the files and the notebook, and loses the variables. Revives a stopped session.
+
+        With `replay`, it then runs the cells that have succeeded, and returns those executions.
+        """
+        answer = (self._route / "restart").post(kernel=kernel, replay=replay or None)
+        if not replay:
+            self.info = SessionInfo.from_json(answer)
+            return []
+        self.refresh()
+        return [Execution.from_json(execution) for execution in answer["executions"]]
 
     def fork(
         self,

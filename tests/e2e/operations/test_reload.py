@@ -2,12 +2,13 @@
 
 import contextlib
 import http.client
+import re
 import ssl
 
 import pytest
 import websocket
 
-from support import Http, Kernel
+from support import KERNEL_ENV, Http, Kernel, wait_for
 from support.e2b import Sandbox
 from support.v1 import Session
 
@@ -125,3 +126,45 @@ def test_new_sessions_get_new_profiles_and_running_ones_keep_theirs(scratch, ser
     gateway.get("/v1/kernels?profile=added").expect(200)
     running.post("/restart").expect(200)
     assert running.execute(ask)["stdout"] == "old True\n"
+
+
+def test_templates_and_spares_go_with_their_profiles(scratch, serve):
+    venv = scratch.path / "venv"
+    python = KERNEL_ENV / "bin/python"
+    scratch.run(python, "-m", "venv", "--without-pip", "--system-site-packages", venv)
+    scratch.kernelspec("python3", [str(venv / "bin/python"), *scratch.ipykernel[1:]])
+
+    def config(edition, **others):
+        default = {"warm": True, "pool": 1, "env": {"EDITION": edition}}
+        return {"log_level": "debug", "profiles": {"default": default} | others}
+
+    def await_spares(count):
+        wait_for(lambda: len(re.findall("a spare .* is ready", gateway.log)) >= count)
+
+    def start(**body):
+        session = Session.create(gateway, **body)
+        [kernel] = session.model["kernels"]
+        edition = session.execute("import os; print(os.getenv('EDITION'), end='')")["stdout"]
+        return session, (kernel["started_from"], edition), kernel["cold_reason"]
+
+    gateway = serve(config=config("old"))
+    await_spares(1)
+    old = [each for each in gateway.process.family() if each.pid != gateway.process.pid]
+    assert OK in gateway.reload(config("new"))
+    wait_for(lambda: not any(each.is_running() for each in old))
+    await_spares(2)
+    assert start()[1] == ("pool", "new")
+
+    # A session that can write to the installation rules out templates for as long as it may run.
+    writing = {"mounts": [f"{venv}:/packages:rw"], "warm": False}
+    assert OK in gateway.reload(config("exposed", writing=writing))
+    writer = Session.create(gateway, profile="writing")
+    assert OK in gateway.reload(config("still"))
+    _, origin, reason = start(env={"A": "1"})
+    assert origin == ("cold", "still")
+    assert "sessions can write to" in reason
+
+    gateway.delete(writer.path).expect(204)
+    wait_for(lambda: gateway.get("/v1/drain").json["sessions"] == 2)
+    assert OK in gateway.reload(config("safe"))
+    assert start(env={"A": "1"})[1] == ("template", "safe")

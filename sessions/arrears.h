@@ -1,0 +1,22 @@
+#pragma once
+
+#include "sessions/record.h"
+
+/* Writes that the store had no room for: the results of executions, and that a session has stopped.
+ * They wait in memory, and are tried again until there is room. */
+struct arrears;
+struct execution;
+
+struct arrears *arrears_new(struct event_base *loop, struct store *store);
+
+/* Tries once more, and logs what is lost. */
+void arrears_free(struct arrears *arrears);
+
+/* Takes over a finished execution. Past a limit on all their output, only its status is kept. */
+void arrears_add_execution(struct arrears *arrears, struct execution *execution);
+
+/* For a record that has a stop reason. */
+void arrears_add_stop(struct arrears *arrears, const struct record *record);
+
+/* Writes what it can now, and returns whether that was everything. */
+bool arrears_settle(struct arrears *arrears, struct error *err);
