@@ -10,6 +10,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import ClientSession, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from .gateway import with_starts
 from .host import TIMEOUT_S
 from .process import SANITIZER_REPORT
 
@@ -18,6 +19,11 @@ META = {
     "io.modelcontextprotocol/protocolVersion": STATELESS,
     "io.modelcontextprotocol/clientCapabilities": {},
 }
+
+
+def config_file(scratch, config=None):
+    """With the cheap starts that a test's gateway has."""
+    return scratch.write("mcp.json", json.dumps(with_starts(config, as_shipped=False)))
 
 
 def text_of(result):
@@ -81,7 +87,8 @@ def agent_over_http(gateway, query="", token=None):
 
 
 @contextmanager
-def agent_over_stdio(scratch, *flags):
+def agent_over_stdio(scratch, *flags, config=None):
+    flags = ["--config", config_file(scratch, config), *flags]
     log = scratch.write("mcp.log")
     server = StdioServerParameters(
         command=str(scratch.cellblock), args=["mcp", *map(str, flags)], env=scratch.env
@@ -107,7 +114,8 @@ def cancellation(id):
 class Pipe:
     """`cellblock mcp`, spoken to a line at a time. Leaving the block checks its exit."""
 
-    def __init__(self, scratch, *flags):
+    def __init__(self, scratch):
+        flags = ["--config", config_file(scratch)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self.process = scratch.spawn(scratch.cellblock, "mcp", *flags, **pipes)
         self.input, self.output = self.process.popen.stdin, self.process.popen.stdout

@@ -3,11 +3,12 @@ const assert = require("node:assert/strict");
 const { Client, StreamableHTTPClientTransport } = require("@modelcontextprotocol/client");
 const { StdioClientTransport } = require("@modelcontextprotocol/client/stdio");
 
-const { MCP_URL, TOKEN, CELLBLOCK, REVISION } = process.env;
+const { MCP_URL, TOKEN, CELLBLOCK, CONFIG, REVISION } = process.env;
 
 function makeTransport() {
   if (!MCP_URL) {
-    return new StdioClientTransport({ command: CELLBLOCK, args: ["mcp"], env: process.env });
+    const args = ["mcp", "--config", CONFIG];
+    return new StdioClientTransport({ command: CELLBLOCK, args, env: process.env });
   }
   const requestInit = { headers: { Authorization: `Bearer ${TOKEN}` } };
   return new StreamableHTTPClientTransport(new URL(MCP_URL), { requestInit });

@@ -84,8 +84,8 @@ def test_a_default_session_comes_back_after_the_gateway_stops(scratch, serve):
 def test_stdio_shares_a_folder_and_keeps_an_idle_session(scratch):
     project = scratch.write("project/a.txt", "hello").parent
     config = {"profiles": {"brief": {"limits": {"idle_s": 1}}}}
-    flags = ["--config", scratch.write("config.json", json.dumps(config)), "--profile", "brief"]
-    with agent_over_stdio(scratch, *flags, "--mount", f"{project}:/home/user/project:rw") as agent:
+    flags = ["--profile", "brief", "--mount", f"{project}:/home/user/project:rw"]
+    with agent_over_stdio(scratch, *flags, config=config) as agent:
         assert agent.ok("run_command", command="cat project/a.txt; touch project/b") == "hello"
         assert "use run_command" in agent.fails("write_file", path="project/c", content="")
         assert "use run_command" in agent.fails("list_files", path="./project/")
