@@ -41,20 +41,16 @@ def test_a_failed_cell_can_be_undone(agent):
     assert agent.run("n") == "1"
 
 
-def test_a_cancelled_fork_leaves_no_session(gateway):
+def test_a_cancelled_fork_leaves_no_session(serve):
     """It waits behind a running cell, so the cancellation comes first."""
-    with Session.create(gateway, metadata={"family": "cancelled"}) as session:
+    gateway = serve(config={"keepalive_s": 0.02})
+    with Session.create(gateway) as session:
         session.detach("import os, time\nwhile not os.path.exists('go'): time.sleep(0.01)")
-        call = tool_call("fork", meta={"progressToken": 1}, session=session.id)
+        call = tool_call("fork", session=session.id)
         headers = {"Accept": "text/event-stream"}
         with open_response(gateway, "POST", "/mcp", call, headers) as response:
             gateway.post("/mcp", cancellation(1)).expect(202)
             assert b'"result"' not in response.read()
         gateway.post("/mcp", tool_call("write_file", path="go", content="", session=session.id))
         assert session.execute("1")["status"] == "ok"
-
-        def family():
-            listed = gateway.get("/v1/sessions").json["sessions"]
-            return [model["id"] for model in listed if model["metadata"].get("family")]
-
-        wait_for(lambda: family() == [session.id])
+        wait_for(lambda: len(gateway.get("/v1/sessions").json["sessions"]) == 1)
