@@ -11,6 +11,7 @@
     SEED(X, __main__)                    \
     SEED(X, environment)                 \
     SEED(X, handles)                     \
+    SEED(X, heap)                        \
     SEED(X, kernel)                      \
     SEED(X, linux)                       \
     SEED(X, live)                        \

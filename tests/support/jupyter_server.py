@@ -55,8 +55,8 @@ class JupyterServer(Http):
         except ConnectionError:
             return False
 
-    def start_kernel(self, name=None):
-        return Kernel.start(self, name)
+    def start_kernel(self, name=None, env=None):
+        return Kernel.start(self, name, env)
 
     def open_notebook(self, path):
         """Starts a kernel for the notebook at `path`, as JupyterLab does."""

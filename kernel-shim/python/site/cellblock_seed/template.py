@@ -7,7 +7,6 @@ of that. It answers {} or {"error"}, and then takes orders until its socket clos
 from __future__ import annotations
 
 import contextvars
-import gc
 import importlib.util
 import os
 import resource
@@ -17,7 +16,7 @@ import sys
 import warnings
 from typing import Any, NoReturn
 
-from cellblock_seed import environment, linux, packets, preloads, sprout
+from cellblock_seed import environment, heap, linux, packets, preloads, sprout
 
 _SOCKET_FD = 3
 _STALE_CHECK_S = 2
@@ -118,8 +117,7 @@ def main() -> NoReturn:
     preloaded = dict(sys.modules)
     stash.hide()
     _forget_missing_directories()
-    gc.collect()
-    gc.freeze()  # or the collector would write to, and so copy, every page
+    heap.freeze()
     packets.send(channel, {})
 
     order = _await_order(channel, assumptions)
