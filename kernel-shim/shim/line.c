@@ -49,8 +49,7 @@ static void on_frames(zmsg_t *frames, void *context)
                   line->max_message_bytes);
         line->handlers->on_reject(line->channel, headers, &err, line->context);
     } else if (message) {
-        port_allow_naps(line->port,
-                        message_is_expendable(message));
+        port_allow_naps(line->port, message_is_expendable(message));
         line->handlers->on_message(message, line->context);
     } else {
         line->handlers->on_reject(line->channel, NULL, &err, line->context);

@@ -60,6 +60,16 @@ static bool tell(struct kernel *spare, const char *cwd, json_t *added)
                       &err) != NULL;
 }
 
+void handover_limber_up(struct kernel *spare)
+{
+    struct bytes content = BYTES("{" QUERY_SILENTLY ",\"code\":\"0 + 0\","
+                                 "\"user_expressions\":{\"value\":\"0\"}}");
+
+    if (template_suits(kernel_starter(spare)->launch))
+        query_send(spare, "execute_request", content, TIMEOUT_S, on_settled, NULL,
+                   &(struct error){0});
+}
+
 bool handover_begin(struct kernel *spare, const struct launch *wanted)
 {
     const struct launch *own = kernel_starter(spare)->launch;

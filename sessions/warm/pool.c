@@ -8,6 +8,7 @@
 #include "protocol/base/timer.h"
 #include "sessions/catalog.h"
 #include "sessions/session_internal.h"
+#include "sessions/warm/handover.h"
 
 enum {
     MAX_SHELVES = 8, /* one more empties the one that was used longest ago */
@@ -19,6 +20,7 @@ struct spare {
     TAILQ_ENTRY(spare) entry;
     struct shelf *shelf;
     struct session *session;
+    struct kernel *kernel;
     struct observer observer;
 };
 
@@ -83,6 +85,7 @@ static void on_change(enum kernel_change change, void *context)
 
     if (change == KERNEL_READY) {
         log_debug(session_id(spare->session), "a spare %s is ready", shelf->spec_name);
+        handover_limber_up(spare->kernel);
         return;
     }
     if (change == KERNEL_DEAD)
@@ -118,8 +121,10 @@ static void add_spare(struct shelf *shelf)
     }
 
     struct spare *spare = alloc_zeroed(sizeof(*spare));
-    *spare = (struct spare){
-        .shelf = shelf, .session = session, .observer = {.on_change = on_change, .context = spare}};
+    *spare = (struct spare){.shelf = shelf,
+                            .session = session,
+                            .kernel = kernel,
+                            .observer = {.on_change = on_change, .context = spare}};
     kernel_observe(kernel, &spare->observer);
     TAILQ_INSERT_TAIL(&shelf->spares, spare, entry);
     shelf->count++;

@@ -10,6 +10,7 @@ import psutil
 
 from .routes import Served
 from .rows import Row, turns
+from .wires import JsonWire, WebSocketWire
 
 PRINT_MANY = "for number in range({count}): print(number, flush=True)"
 DISPLAY_LARGE = """
@@ -56,21 +57,26 @@ def cost_of_large_output_s(route, client, size):
     return spent_s
 
 
-def relaying(routes, scale):
+def relay_in(framing, wire_class, routes, scale):
     served = [route for route in routes if isinstance(route, Served)]
     small = {route.name: [] for route in served}
     large = {route.name: [] for route in served}
     with ExitStack() as stack:
         clients = [
-            (route, stack.enter_context(route.kernel({"KERNEL_PROFILE": "verbose"})))
+            (route, stack.enter_context(route.kernel({"KERNEL_PROFILE": "verbose"}, wire_class)))
             for route in served
         ]
         for route, client in turns(clients, scale(5)):
             small[route.name].append(cost_of_messages_us(route, client, scale(5000)))
             large[route.name].append(cost_of_large_output_s(route, client, scale(50) * 10**6))
     for title, samples, gain in [
-        ("CPU per relayed message (µs)", small, 8),
-        (f"CPU to relay {scale(50)} MB (s)", large, 2),
+        (f"CPU per message, {framing} (µs)", small, 8),
+        (f"CPU to relay {scale(50)} MB, {framing} (s)", large, 2),
     ]:
         medians = {name: statistics.median(values) for name, values in samples.items()}
         yield Row(title, medians, min_gain_on_peer=gain)
+
+
+def relaying(routes, scale):
+    yield from relay_in("JSON framing", JsonWire, routes, scale)
+    yield from relay_in("v1 framing", WebSocketWire, routes, scale)

@@ -97,9 +97,9 @@ class Served:
         self.server = server
 
     @contextmanager
-    def kernel(self, env=None):
+    def kernel(self, env=None, wire_class=WebSocketWire):
         with (
             self.server.start_kernel(KERNEL, env) as kernel,
-            closing(WebSocketWire(self.server, kernel.id, self._quick_ack)) as wire,
+            closing(wire_class(self.server, kernel.id, self._quick_ack)) as wire,
         ):
             yield Client(wire)

@@ -26,5 +26,5 @@ def test_every_measure_runs():
     table = bench()
     assert len(re.findall(r"/execute, .*at most 1.25 x direct", table)) == 3
     assert re.search(r"MCP run_code, times /v1.*under 1.25: (holds|MISSED)", table)
-    assert len(re.findall(r"gain of \d+, is [\d.]+: (holds|MISSED)", table)) == 7
+    assert len(re.findall(r"gain of \d+, is [\d.]+: (holds|MISSED)", table)) == 9
     assert re.search(r"sessions, those that fail.*\| 0.00 ", table)

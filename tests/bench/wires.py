@@ -1,9 +1,10 @@
-"""Two minimal transports that do the same work per message, so that neither is favoured.
+"""Minimal transports that do the same work per message, so that neither is favoured.
 
-Both send a shell request as its four JSON parts, and receive a message as its four JSON parts.
+Each sends a shell request as its four JSON parts, and receives a message as its four JSON parts.
 """
 
 import hmac
+import json
 import os
 import struct
 from itertools import accumulate, pairwise
@@ -58,10 +59,12 @@ class ZeroMqWire:
 class WebSocketWire:
     """The v1 framing. websocket-client does the handshake only: its frame code is slow."""
 
+    v1 = True
+
     def __init__(self, http, kernel_id, quick_ack):
         self._quick_ack = quick_ack
-        self._channels = Channels(http, kernel_id, v1=True)
-        assert self._channels.socket.getsubprotocol() == V1
+        self._channels = Channels(http, kernel_id, v1=self.v1)
+        assert (self._channels.socket.getsubprotocol() == V1) == self.v1
         self._socket = self._channels.socket.sock
         self._reader = self._socket.makefile("rb")
 
@@ -103,3 +106,18 @@ class WebSocketWire:
     def close(self):
         self._reader.close()
         self._channels.close()
+
+
+class JsonWire(WebSocketWire):
+    """The default framing, which is the one that jupyter_server speaks to a gateway."""
+
+    PARTS = ("header", "parent_header", "metadata", "content")
+    v1 = False
+
+    def send(self, parts):
+        message = dict(zip(self.PARTS, map(json.loads, parts), strict=True), channel="shell")
+        self._send_frame(0x1, json.dumps(message).encode())
+
+    def receive(self):
+        message = json.loads(self._receive_message())
+        return [json.dumps(message[part]).encode() for part in self.PARTS]

@@ -28,7 +28,7 @@ def _rehearse(names: list[str], stash: preloads.Stash) -> None:
 
     app = IPKernelApp.instance()
     app.init_extensions = app.init_code = lambda: None  # each kernel runs these for itself
-    app.initialize(["-f", "/tmp/rehearsal.json", "--ip=127.0.0.1"])
+    app.initialize(["-f", "/tmp/rehearsal.json"])
     app.shell.run_cell("import IPython.extensions.storemagic as _; del _", silent=True)
     app.shell.display_formatter.format(0)
 
