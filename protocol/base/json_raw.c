@@ -8,11 +8,23 @@
 static const char escape_letters[] = "\"\\bfnrt";
 static const char escaped_bytes[] = "\"\\\b\f\n\r\t";
 
-static size_t skip_any(struct bytes text, size_t at, const char *set)
+/* In valid JSON, only white space is this low. Every relayed message passes here several times. */
+static bool is_space(char byte)
 {
-    while (at < text.len && strchr(set, text.data[at]))
+    return (unsigned char)byte <= ' ';
+}
+
+/* Passes over white space and `separator`. */
+static size_t skip(struct bytes text, size_t at, char separator)
+{
+    while (at < text.len && (is_space(text.data[at]) || text.data[at] == separator))
         at++;
     return at;
+}
+
+static bool ends_scalar(char byte)
+{
+    return byte == ',' || byte == ']' || byte == '}' || is_space(byte);
 }
 
 /* `at` is the opening quote. The closing one follows an even number of backslashes. */
@@ -32,8 +44,10 @@ static size_t string_end(struct bytes text, size_t at)
 
 static size_t value_end(struct bytes text, size_t at)
 {
-    if (!strchr("\"{[", text.data[at])) {
-        while (!strchr(",]} \t\r\n", text.data[at]))
+    if (text.data[at] == '"')
+        return string_end(text, at);
+    if (text.data[at] != '{' && text.data[at] != '[') {
+        while (!ends_scalar(text.data[at]))
             at++;
         return at;
     }
@@ -51,7 +65,7 @@ static size_t value_end(struct bytes text, size_t at)
 
 static bool starts_with(struct bytes value, char byte)
 {
-    size_t at = skip_any(value, 0, " \t\r\n");
+    size_t at = skip(value, 0, ' ');
 
     return at < value.len && value.data[at] == byte;
 }
@@ -73,7 +87,7 @@ bool json_raw_is_string(struct bytes value)
 
 static struct bytes take_value(struct json_raw_cursor *cursor)
 {
-    size_t start = skip_any(cursor->container, cursor->at, " \t\r\n:");
+    size_t start = skip(cursor->container, cursor->at, ':');
 
     cursor->at = value_end(cursor->container, start);
     return bytes_slice(cursor->container, start, cursor->at);
@@ -87,8 +101,8 @@ bool json_raw_next(struct json_raw_cursor *cursor)
     if (!in_object && !json_raw_is_array(text))
         return false;
     if (cursor->at == 0)
-        cursor->at = skip_any(text, 0, " \t\r\n") + 1;
-    cursor->at = skip_any(text, cursor->at, " \t\r\n,");
+        cursor->at = skip(text, 0, ' ') + 1;
+    cursor->at = skip(text, cursor->at, ',');
     if (text.data[cursor->at] == '}' || text.data[cursor->at] == ']')
         return false;
     if (in_object)
