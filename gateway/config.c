@@ -202,7 +202,7 @@ static bool read_jupyter(struct config *config, struct error *err)
                                         .default_kernel = config->default_kernel,
                                         .ping_interval_s = 20,
                                         .replay_s = 3600,
-                                        .backlog_bytes = 32 * MIB};
+                                        .backlog_bytes = 24 * MIB};
     return json_field_number(json, "ping_interval_s", 0.01, DAY_S, &options->ping_interval_s,
                              err) &&
            json_field_number(json, "replay_s", 0, 30 * DAY_S, &options->replay_s, err) &&
