@@ -21,6 +21,7 @@ static const struct command {
     {"mcp", "Serve jailed kernels to an agent on standard input and output", command_mcp},
     {"kernel", "Run one jailed kernel behind a connection file", command_kernel},
     {"install-kernelspec", "Register a jailed kernel with Jupyter", command_install_kernelspec},
+    {"keeper", "Let sessions outlive a gateway that an engine restarts", command_keeper},
     {"doctor", "Start a jail, and report what protects it", command_doctor},
 };
 

@@ -215,3 +215,10 @@ void keyring_clear(struct keyring *ring)
     free(ring->keys);
     *ring = (struct keyring){0};
 }
+
+struct bytes keyring_admin_digest(const struct keyring *ring)
+{
+    const struct key *key = find_key(ring, OWNER_ADMIN);
+
+    return (struct bytes){(const char *)key->digest, sizeof(key->digest)};
+}

@@ -35,3 +35,7 @@ void keyring_clear(struct keyring *ring);
 /* Each result is borrowed, and NULL if there is none. Only the second finds a revoked owner. */
 struct owner *keyring_find(const struct keyring *ring, const char *token);
 struct owner *keyring_find_by_name(const struct keyring *ring, const char *name);
+
+/* The digest of the gateway's own token, for nodes to know each other by. Valid until the ring
+ * changes. */
+struct bytes keyring_admin_digest(const struct keyring *ring);

@@ -1,5 +1,6 @@
 #include "gateway/client/listing.h"
 
+#include "gateway/client/console.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/uuid.h"
@@ -23,10 +24,26 @@ char *listing_path(const char *id)
     return alloc_format("/v1/sessions/%s", segment);
 }
 
+/* In a cluster, a listing goes on without the nodes that are away. */
+static void warn_of_silent_nodes(const json_t *page, struct string_list *named)
+{
+    const json_t *nodes = json_object_get(page, "silent_nodes");
+
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const char *node = json_string_value(json_array_get(nodes, i));
+
+        if (!node || string_list_has(named, node))
+            continue;
+        string_list_add(named, node);
+        console_say("the node %s did not answer, so its sessions are left out", node);
+    }
+}
+
 json_t *listing_fetch(struct api *api, const char *state, struct error *err)
 {
     AUTO_JSON json_t *models = json_array();
     AUTO_FREE char *after = alloc_string("0");
+    AUTO_STRINGS struct string_list silent = {0};
 
     for (int pages = 0; pages < MAX_PAGES; pages++) {
         AUTO_FREE char *cursor = address_escape(after);
@@ -40,6 +57,7 @@ json_t *listing_fetch(struct api *api, const char *state, struct error *err)
             error_set(err, ERROR_FAILED, "the server's answer is not a list of sessions");
             return NULL;
         }
+        warn_of_silent_nodes(page, &silent);
         alloc_replace(&after, listing_text(page, "next"));
         if (!after[0])
             return TAKE(models);

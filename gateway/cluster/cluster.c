@@ -119,7 +119,7 @@ struct cluster *cluster_new(const struct cluster_setting *setting, struct error 
                               .own_server = setting->server,
                               .timeout_ms = setting->options->timeout_ms},
                   .base_url = router_base(setting->router),
-                  .token = setting->token},
+                  .keyring = &setting->access->keyring},
     };
     socket_group_init(&cluster->asker.peering.sockets);
     cluster->routes = router_new(cluster->asker.base_url, setting->access, err);

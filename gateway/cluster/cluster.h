@@ -14,7 +14,6 @@ struct cluster_setting {
     struct event_base *loop;
     const struct cluster_options *options;
     const struct access_options *access;
-    const char *token;
     struct manager *manager;
     int64_t max_sessions;
     struct http_server *server;

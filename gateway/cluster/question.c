@@ -29,11 +29,12 @@ struct question {
  * and its own body. */
 static struct proof prove(const struct asker *asker, const char *occasion, struct bytes text)
 {
+    struct bytes key = keyring_admin_digest(asker->keyring);
     crypto_auth_hmacsha256_state state;
     unsigned char mac[crypto_auth_hmacsha256_BYTES];
     struct proof proof;
 
-    crypto_auth_hmacsha256_init(&state, (const unsigned char *)asker->token, strlen(asker->token));
+    crypto_auth_hmacsha256_init(&state, (const unsigned char *)key.data, key.len);
     crypto_auth_hmacsha256_update(&state, (const unsigned char *)occasion, strlen(occasion) + 1);
     crypto_auth_hmacsha256_update(&state, (const unsigned char *)text.data, text.len);
     crypto_auth_hmacsha256_final(&state, mac);

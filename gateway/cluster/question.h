@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gateway/api/keyring.h"
 #include "gateway/cluster/fetch.h"
 #include "gateway/cluster/tag.h"
 #include "gateway/http/request.h"
@@ -24,7 +25,7 @@ struct report {
 struct asker {
     struct peering peering;
     const char *base_url;
-    const char *token;
+    const struct keyring *keyring;
 };
 
 struct question;

@@ -5,6 +5,7 @@
 int command_serve(int argc, char **argv);
 int command_kernel(int argc, char **argv);
 int command_mcp(int argc, char **argv);
+int command_keeper(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_install_kernelspec(int argc, char **argv);
 

@@ -47,7 +47,6 @@ static bool join_cluster(struct gateway *gateway, struct error *err)
         cluster_new(&(struct cluster_setting){.loop = gateway->runtime.loop,
                                               .options = &config->cluster,
                                               .access = &config->access,
-                                              .token = gateway->token.text,
                                               .manager = gateway->runtime.manager,
                                               .max_sessions = config->manager.max_sessions,
                                               .server = gateway->server,

@@ -87,6 +87,14 @@ test-cgroup2: programs kernel-env tools-env
 	@CELLBLOCK_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(TOOLS)/python tests/cgroup2/boot.py \
 	    $(abspath $(ENVS))/guest $(ARGS)
 
+.PHONY: test-cluster
+test-cluster: programs kernel-env tools-env
+	@$(SETUP) packages test cluster
+	@$(SETUP) python cluster $(ENVS)/cluster
+	@$(SETUP) node $(ENVS)/node
+	CELLBLOCK_BUILD=$(abspath $(BUILD)) tests/cluster/isolate \
+	    $(TOOLS)/python -m pytest tests/cluster/on_nomad.py $(ARGS)
+
 bench: programs kernel-env tools-env
 	@CELLBLOCK_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(TOOLS)/python -m bench $(ARGS)
 
@@ -99,7 +107,7 @@ lint: lint-c lint-python
 lint-c:
 	@$(SETUP) packages build lint
 	@clang-format --dry-run --Werror $(C_FILES)
-	@shellcheck $(SETUP) .ci/run $(PACKAGING_SCRIPTS)
+	@shellcheck tests/cluster/isolate $(SETUP) .ci/run $(PACKAGING_SCRIPTS)
 	@$(MAKE) $(SUBMAKE) --keep-going --output-sync tidy
 
 .PHONY: $(TIDY_TARGETS)

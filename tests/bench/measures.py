@@ -7,6 +7,7 @@ import psutil
 
 from .e2b_call import open_sandbox
 from .execute import age, fill_workspace, open_direct, open_session
+from .hop import hop
 from .mcp_call import open_both_fronts
 from .neighbour import sample_alone_and_beside
 from .relay import relaying
@@ -138,6 +139,7 @@ MEASURES = {
     "execute": execute,
     "mcp": mcp,
     "e2b": e2b,
+    "hop": hop,
     "start": start,
     "session-memory": session_memory,
     "fork": fork,

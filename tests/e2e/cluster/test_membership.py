@@ -61,6 +61,8 @@ def test_a_lost_node_costs_only_its_own_sessions(scratch):
         assert [each["id"] for each in page["sessions"]] == [kept["id"]]
         assert page["silent_nodes"] == ["b"]
         assert entry.get("/api/kernels").expect(200).headers["Cellblock-Silent-Nodes"] == "b"
+        env = {"CELLBLOCK_URL": entry.url, "CELLBLOCK_TOKEN": entry.token}
+        assert "node b did not answer" in scratch.run(scratch.cellblock, "ps", env=env).log
 
         cluster.start("b")
         assert lost.model["id"] == lost.id

@@ -1,0 +1,179 @@
+"""The jobs of packaging/nomad, run by Nomad on three clients, and used through Traefik alone."""
+
+import json
+import random
+import re
+import secrets
+import shutil
+from collections import Counter
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from support import Http, Scratch, require, wait_for
+from support.cluster import tag_of
+from support.host import NODE_MODULES, TOOLS
+from support.jupyter_server import JupyterServer, gateway_env
+from support.mcp import agent_over_http
+from support.nomad import Nomad, unroutable_packets
+from support.process import SANITIZER_REPORT
+from support.v1 import Session
+
+pytestmark = pytest.mark.timeout(600)
+NAMES = ["one", "two", "three"]
+CONFIG = {"profiles": {name: {"preload": [], "pool": 0} for name in ("default", "strict")}}
+
+
+class Deployment(Http):
+    """The cluster at its one address."""
+
+    def __init__(self, nomad):
+        super().__init__("http://127.0.0.1:9888", secrets.token_hex(24))
+        self.nomad = nomad
+        self.scratch = nomad.scratch
+        self.places = {
+            "program": self.scratch.cellblock,
+            # The clients share this machine's disk, and Nomad fills in the name of each.
+            "state_dir": f"{self.scratch.path}/${{node.unique.name}}/state",
+        }
+
+    def start(self):
+        self.nomad.command("var", "put", "nomad/jobs/cellblock", f"token={self.token}")
+        self.nomad.run_job("keeper", **self.places)
+        self.release("1")
+        self.nomad.run_job("traefik", program=self.scratch.path / "traefik")
+        self.settle()
+
+    def release(self, name):
+        config = json.dumps(CONFIG)
+        self.nomad.run_job("cellblock", **self.places, config=config, release=name, stagger="8s")
+
+    def settle(self):
+        """Waits until the proxy has led to every node, and each of them sees all."""
+        entries = set()
+
+        def is_whole():
+            with suppress(ConnectionError):
+                reply = self.get("/cluster/nodes")
+                nodes = reply.json["nodes"] if reply.status == 200 else []
+                if [node["answers"] for node in nodes] == [True] * len(NAMES):
+                    entries.add(nodes[0]["name"])
+            return entries == set(NAMES)
+
+        wait_for(is_whole, "three nodes behind the proxy")
+
+    def processes(self, *words):
+        """The programs of ours whose arguments start with `words`, by their node's name."""
+        found = {}
+        for process in (each for agent in self.nomad.agents for each in agent.family()):
+            with suppress(psutil.Error):
+                argv = process.cmdline()
+                if argv[: len(words) + 1] == [str(self.scratch.cellblock), *words]:
+                    state = Path(argv[argv.index("--state-dir") + 1])
+                    found.setdefault(state.parent.name, []).append(process)
+        return found
+
+    def gateways(self):
+        return {name: process for name, [process] in self.processes("serve").items()}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with Scratch("ordinary") as scratch:
+        nomad = Nomad(scratch, NAMES)
+        try:
+            deployment = Deployment(nomad)
+            deployment.start()
+            yield deployment
+            for job in ("cellblock-traefik", "cellblock", "cellblock-keeper"):
+                nomad.stop_job(job)
+            names = {process.name() for agent in nomad.agents for process in agent.family()}
+            assert names == {"nomad"}, "stopping the keepers leaves no session behind"
+            assert not SANITIZER_REPORT.search(nomad.task_logs())
+            assert unroutable_packets() == 0
+        finally:
+            print(nomad.task_logs())
+
+
+@pytest.fixture
+def sessions(cluster):
+    """One on each node, by the node's name, each with its own `secret`."""
+    with ExitStack() as stack:
+        by_tag = {}
+        while len(by_tag) < len(NAMES):
+            session = stack.enter_context(Session.create(cluster))
+            session.execute(f"secret = '{session.id}'")
+            by_tag[session.id[:8]] = session
+        yield {name: by_tag[tag_of(name)] for name in NAMES}
+
+
+def test_nomad_is_isolated(cluster):
+    for agent in cluster.nomad.agents:
+        process = psutil.Process(agent.pid)
+        assert 0 not in process.uids()
+        assert (
+            Path(f"/proc/{agent.pid}/cgroup").read_text() == Path("/proc/self/cgroup").read_text()
+        )
+        [skipped] = re.findall(r"skipped_fingerprinters=(.*)", agent.stdout)
+        assert all(f"env_{cloud}" in skipped for cloud in ("aws", "azure", "digitalocean", "gce"))
+    assert cluster.nomad.get("/v1/agent/self")["config"]["DisableUpdateCheck"] is True
+    assert unroutable_packets() == 0
+
+
+def test_sessions_spread_and_are_all_listed(cluster):
+    with ExitStack() as stack:
+        made = [stack.enter_context(Session.create(cluster)) for _ in range(6)]
+        assert set(Counter(session.id[:8] for session in made)) == set(map(tag_of, NAMES))
+        for session in made:
+            session.execute("count = 0")
+            assert [session.execute("count += 1; count")["text"].strip() for _ in NAMES] == list(
+                "123"
+            )
+        page = cluster.get("/v1/sessions?state=running").expect(200).json
+        assert {each["id"] for each in page["sessions"]} == {session.id for session in made}
+        assert page["silent_nodes"] == []
+
+
+def test_files_and_events_pass_the_proxy(cluster):
+    data = random.randbytes(20_000_000)
+    with Session.create(cluster) as session:
+        for name in ("a%20b", "50%25", "what%3F%23%3B"):
+            cluster.request("PUT", f"{session.path}/files/{name}", body=data).expect(201)
+            assert session.get(f"/files/{name}").expect(200).body == data
+        cell = {
+            "code": "import time; print('early', flush=True); time.sleep(600)",
+            "mode": "stream",
+        }
+        with session.events("POST", "/execute", cell) as events:
+            assert any("early" in json.dumps(event.data) for event in events)
+
+
+def test_jupyter_server(cluster):
+    with (
+        Scratch() as scratch,
+        JupyterServer(scratch, TOOLS / "jupyter-server", env=gateway_env(cluster)) as front,
+        ExitStack() as stack,
+    ):
+        kernels = [stack.enter_context(front.open_notebook(f"{name}.ipynb")) for name in NAMES]
+        assert len({kernel.id[:8] for kernel in kernels}) > 1
+        assert {each["id"] for each in front.get("/api/kernels").json} == {k.id for k in kernels}
+        for kernel in kernels:
+            assert kernel.execute("print(6 * 7)").stdout == "42\n"
+
+
+def test_the_e2b_sdk(cluster):
+    env = {"E2B_API_URL": cluster.url, "E2B_SANDBOX_URL": cluster.url, "E2B_API_KEY": cluster.token}
+    env |= {"NODE_PATH": NODE_MODULES, "SCENARIO": "everywhere"}
+    node = require(shutil.which("node"), "Node.js")
+    with Scratch() as scratch:
+        script = Path(__file__).with_name("sdk.cjs")
+        assert "passed everywhere" in scratch.run(node, script, env=env, timeout=280).stdout
+
+
+def test_an_mcp_agent_keeps_its_default_session(cluster):
+    with agent_over_http(cluster) as agent:
+        agent.run("count = 0")
+        assert [agent.run("count += 1; count").strip() for _ in NAMES] == list("123")
+        agent.ok("close_session")
