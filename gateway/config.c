@@ -42,6 +42,7 @@ static const char *const keys[] = {
     "max_waiting",
     "node",
     "peer_forget_s",
+    "peer_grace_s",
     "peer_timeout_s",
     "peers",
     "ping_interval_s",

@@ -20,6 +20,9 @@ struct errand {
     bool has_body; /* it has been read, to find the way */
     struct bytes body;
     struct bytes rpc_id; /* for a request of MCP's, whose errors must be JSON-RPC */
+
+    /* Optional. Takes the errand back, untouched, if its last node could not be connected to. */
+    void (*on_unreachable)(const struct errand *errand, uint32_t tag);
 };
 
 #define ERRAND_AWAY_REASON "node_unavailable"

@@ -115,6 +115,12 @@ size_t members_count(const struct members *members)
     return members->count;
 }
 
+bool member_may_be_restarting(const struct member *member)
+{
+    return member->state == MEMBER_DOWN &&
+           clock_now_ms() - member->lost_ms < member->members->options->grace_ms;
+}
+
 bool members_are_known(const struct members *members)
 {
     return members->are_known;
@@ -195,8 +201,10 @@ static void take_failure(struct member *member, const struct fetch_result *resul
 {
     if (result->timed_out && member->state == MEMBER_HUNG)
         peer_cut(member->peer, result->failure);
-    if (member->state == MEMBER_ANSWERING || member->state == MEMBER_UNASKED)
+    if (member->state == MEMBER_ANSWERING || member->state == MEMBER_UNASKED) {
         log_warning(NULL, "the node %s does not answer: %s", member->label, result->failure);
+        member->lost_ms = clock_now_ms();
+    }
     member->state = result->timed_out ? MEMBER_HUNG : MEMBER_DOWN;
     alloc_replace(&member->trouble, result->failure);
 }

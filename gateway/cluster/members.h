@@ -27,6 +27,7 @@ struct member {
     char *trouble; /* why it is not answering */
     bool is_listed;
     int64_t seen_ms; /* when it last answered or was listed */
+    int64_t lost_ms; /* when it was first found not to answer */
     struct report report;
     struct question *question;
 };
@@ -45,6 +46,9 @@ struct member *members_find(const struct members *members, uint32_t tag);
  * NULL. */
 struct member *members_next(const struct members *members, const struct member *previous);
 size_t members_count(const struct members *members);
+
+/* Whether it stopped answering so lately that it may only be restarting. */
+bool member_may_be_restarting(const struct member *member);
 
 /* Whether the list has been read, and its addresses asked, at least once. */
 bool members_are_known(const struct members *members);

@@ -25,15 +25,18 @@ bool cluster_options_read(struct cluster_options *options, const json_t *config,
 {
     const char *peers = NULL;
     double timeout_s = 5;
+    double grace_s = 5;
     double forget_s = 300;
 
     if (!json_field_string(config, "node", &options->node, err) ||
         !json_field_string(config, "peers", &peers, err) ||
         !json_field_number(config, "peer_timeout_s", 0.1, DAY_S, &timeout_s, err) ||
+        !json_field_number(config, "peer_grace_s", 0, DAY_S, &grace_s, err) ||
         !json_field_number(config, "peer_forget_s", 0, DAY_S, &forget_s, err))
         return false;
     options->has_peers = peers != NULL;
     options->timeout_ms = (int64_t)(timeout_s * 1000);
+    options->grace_ms = (int64_t)(grace_s * 1000);
     options->forget_ms = (int64_t)(forget_s * 1000);
 
     if (options->node && !tag_name_is_valid(options->node))

@@ -11,6 +11,7 @@ struct cluster_options {
     const char *peers_file;          /* NULL if they come from DNS */
     struct egress_target peers_name; /* then, the name and the port */
     int64_t timeout_ms;
+    int64_t grace_ms;
     int64_t forget_ms;
 };
 

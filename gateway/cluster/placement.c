@@ -58,6 +58,8 @@ static void place_by_tag(const struct errand *errand, const void *tag)
 
     if (member && member->state == MEMBER_ANSWERING)
         relay_start(errand, tag, 1);
+    else if (member && member_may_be_restarting(member))
+        errand_await_members(errand, place_by_tag, tag, sizeof(uint32_t));
     else if (member)
         errand_refuse_for(errand, member->label, member->trouble);
     else if (unnamed)
@@ -65,6 +67,15 @@ static void place_by_tag(const struct errand *errand, const void *tag)
                       unnamed->label, unnamed->trouble);
     else
         place_here(errand);
+}
+
+/* The node may have started, stopped or come back since it was last asked. */
+static void place_when_fresh(const struct errand *errand, uint32_t tag)
+{
+    struct errand last_try = *errand;
+
+    last_try.on_unreachable = NULL;
+    errand_await_members(&last_try, place_by_tag, &tag, sizeof(tag));
 }
 
 void place_by_id(const struct errand *errand, const char *id)
@@ -76,12 +87,14 @@ void place_by_id(const struct errand *errand, const char *id)
         return;
     }
 
-    /* The node may have started, or come back, since it was last asked. */
     const struct member *member = members_find(errand->cluster->members, tag);
+    struct errand first_try = *errand;
+
+    first_try.on_unreachable = place_when_fresh;
     if (!member || member->state == MEMBER_DOWN)
-        errand_await_members(errand, place_by_tag, &tag, sizeof(tag));
+        place_when_fresh(errand, tag);
     else
-        place_by_tag(errand, &tag);
+        place_by_tag(&first_try, &tag);
 }
 
 static struct poll *poll_new(const struct errand *errand)

@@ -108,7 +108,9 @@ static void fail(struct relay *relay)
                                            relay->node, hop_failure(relay->hop));
     AUTO_FREE char *problem = http_problem_text(ERRAND_AWAY_REASON, message);
 
-    if (!hop_was_sent(relay->hop)) {
+    if (!hop_was_sent(relay->hop) && may_retry(relay) && relay->errand.on_unreachable) {
+        relay->errand.on_unreachable(&relay->errand, relay->tags[relay->count - 1]);
+    } else if (!hop_was_sent(relay->hop)) {
         errand_refuse_for(&relay->errand, relay->node, hop_failure(relay->hop));
     } else if (relay->errand.request) {
         errand_refuse(&relay->errand, "%s", message);

@@ -3,6 +3,7 @@
 import json
 import socket
 from collections import Counter
+from contextlib import closing
 
 import psutil
 import pytest
@@ -33,7 +34,7 @@ def test_sessions_spread_and_avoid_full_and_draining_nodes(scratch):
 
 
 def test_a_lost_node_costs_only_its_own_sessions(scratch):
-    with Cluster(scratch, "ab", {"keepalive_s": 0.05}) as cluster:
+    with Cluster(scratch, "ab", {"keepalive_s": 0.05, "peer_grace_s": 0}) as cluster:
         entry = cluster["a"]
         lost = Session(entry, Session.create(cluster.alone("b")).id)
         channels = Kernel(entry, lost.model["kernel_id"]).connect()
@@ -68,6 +69,17 @@ def test_a_lost_node_costs_only_its_own_sessions(scratch):
         assert lost.model["id"] == lost.id
         assert entry.get("/v1/sessions").json["silent_nodes"] == []
         entry.get("/v1/workspaces/away").expect(200)
+
+
+def test_a_request_waits_for_a_node_that_restarts(scratch):
+    with Cluster(scratch, "ab", {"peer_grace_s": 600}) as cluster:
+        cluster["b"].stop()
+        path = f"/v1/sessions/{tag_of('b')}-0000-4000-8000-000000000000"
+        with closing(cluster["a"].connection()) as connection:
+            connection.request("GET", path, headers=cluster["a"].headers())
+            wait_for(lambda: answering(cluster["a"]) == {"a"})
+            cluster.start("b")
+            assert "no session" in json.load(connection.getresponse())["message"]
 
 
 def test_a_node_that_hangs_is_given_up_and_then_forgotten(scratch):
