@@ -44,23 +44,6 @@ static bool read_encoding(const struct mcp_call *call, enum encoding *encoding, 
     return true;
 }
 
-/* Beneath a mount, the workspace holds only an empty directory that the jail cannot see. */
-static bool check_unmounted(const struct profile *profile, const char *path, struct error *err)
-{
-    AUTO_FREE char *absolute = path_resolve(JAIL_HOME, path);
-
-    for (size_t i = 0; profile && i < profile->mounts.count; i++) {
-        const char *mount = profile->mounts.items[i].jail;
-
-        if (path_beneath(mount, absolute))
-            return error_set(err, ERROR_FORBIDDEN,
-                             "%s is shared from the host, and the file tools reach only the "
-                             "workspace; use run_command or run_code there",
-                             mount);
-    }
-    return true;
-}
-
 /* Where a tool's "path" lies. Starts as {0}. */
 struct site {
     struct found found;
@@ -85,8 +68,8 @@ static bool find_site(const struct mcp_call *call, struct site *site, struct err
 
     const char *profile = record_setting(site->found.record, "profile");
     site->workspace = workspace_of(manager_workspaces(call->mcp->manager), site->found.record);
-    return check_unmounted(profiles_find(call->mcp->options.profiles, profile, err), site->path,
-                           err);
+    return profile_check_unmounted(profiles_find(call->mcp->options.profiles, profile, err),
+                                   site->path, err);
 }
 
 struct reader {

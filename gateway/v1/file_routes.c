@@ -177,6 +177,12 @@ static bool serve_session_files(const struct call *call, struct error *err)
     if (!v1_find(call, &found, err))
         return false;
 
+    const struct profile *profile = found.session ? session_profile(found.session) : NULL;
+    if (!profile_check_unmounted(profile, call->path, err) ||
+        !profile_check_unmounted(profile, json_string_value(json_object_get(call->body, "to")),
+                                 err))
+        return false;
+
     AUTO_WORKSPACE struct workspace workspace =
         workspace_of(manager_workspaces(v1->manager), found.record);
 

@@ -82,3 +82,16 @@ def test_files_are_there_after_the_gateway_has_stopped(scratch, serve):
     assert (files.names(), files.read("kept")) == (["added", "kept"], b"kept")
     assert gateway.get(W).json["workspaces"] == []
     wait_for(lambda: not any(file.exists() for file in leftovers))
+
+
+def test_a_mount_within_the_workspace_is_not_mistaken_for_it(scratch, serve):
+    project = scratch.write("project/a", "theirs").parent
+    with session_files(serve("--mount", f"{project}:/home/user/project:rw")) as files:
+        files.put("projector", b"ours").expect(201)
+        for response in (
+            files.put("project/b", b"hidden"),
+            files.get("project"),
+            files.delete("project"),
+            files.post("projector", action="move", to="project/b"),
+        ):
+            refused(response, 403, "shared from the host")
