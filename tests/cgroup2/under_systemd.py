@@ -20,7 +20,7 @@ SESSIONS = "/system.slice/cellblock-sessions.service"
 BOOT = """
 set -e
 echo 0 > $0/cgroup.procs
-exec unshare --cgroup --mount --pid --fork --mount-proc sh -ec '
+exec unshare --cgroup sh -ec '
     umount /sys/fs/cgroup
     mount -t cgroup2 cgroup2 /sys/fs/cgroup
     mount -t tmpfs run /run
@@ -57,7 +57,8 @@ class Systemd:
         (TOP / "cgroup.subtree_control").write_text("+cpu +memory +pids")
         self.cgroup = Path(tempfile.mkdtemp(dir=TOP))
         env = {"container": "test", "SYSTEMD_UNIT_PATH": units, "SYSTEMD_GENERATOR_PATH": "/none"}
-        outer = scratch.spawn("sh", "-c", BOOT, self.cgroup, env=env)
+        unshare = ["unshare", "--mount", "--pid", "--fork", "--mount-proc"]
+        outer = scratch.spawn(*unshare, "sh", "-c", BOOT, self.cgroup, env=env)
         [init] = outer.wait_until(psutil.Process(outer.pid).children, "systemd")
         self.enter = ["nsenter", "--all", f"--target={init.pid}"]
         outer.wait_until(Path(f"/proc/{init.pid}/root/run/systemd/private").exists, "its socket")
