@@ -3,8 +3,9 @@
 from .cli import Cli, printed
 
 CELLS = [
-    "import os, socket; x = 6 * 7",
-    "print(x, os.getuid(), [name for _, name in socket.if_nameindex()], open('in.txt').read())",
+    "import os, re; x = 6 * 7",
+    r"interfaces = re.findall(r'(\w+):', open('/proc/net/dev').read())",
+    "print(x, os.getuid(), interfaces, open('in.txt').read())",
 ]
 
 
@@ -17,4 +18,4 @@ def check_that_a_notebook_runs(scratch, *cellblock):
     output.unlink(missing_ok=True)
     scratch.run(*cellblock, "run", cli.folder / "n.ipynb", env={"JUPYTER_PATH": None})
     assert output.stat().st_uid == scratch.uid != 0
-    assert printed(cli.saved()) == ["", "42 1000 ['lo'] read\n"]
+    assert printed(cli.saved()) == ["", "", "42 1000 ['lo'] read\n"]
