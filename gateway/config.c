@@ -29,7 +29,9 @@ static const char *const keys[] = {
     "cull_connected",
     "default_kernel",
     "disk_reserve_mb",
+    "keep_sessions",
     "keepalive_s",
+    "linger_s",
     "listen",
     "log_format",
     "log_level",
@@ -182,6 +184,7 @@ static bool read_manager(struct config *config, struct error *err)
     options->max_starting = 2 * count_cores();
     options->max_waiting = 16 * count_cores();
     options->start_timeout_s = 60;
+    config->linger_s = 600;
     return json_field_string(json, "state_dir", &options->state_dir, err) &&
            json_field_integer(json, "max_sessions", 1, MAX_COUNT, &options->max_sessions, err) &&
            json_field_integer(json, "max_memory_mb", 1, INT32_MAX, &options->max_memory_mb, err) &&
@@ -189,6 +192,8 @@ static bool read_manager(struct config *config, struct error *err)
            json_field_integer(json, "max_waiting", 0, MAX_COUNT, &options->max_waiting, err) &&
            json_field_number(json, "start_timeout_s", 0.1, DAY_S, &options->start_timeout_s, err) &&
            retention_limits_read(&options->retention, json, err) &&
+           json_field_bool(json, "keep_sessions", &config->keeps_sessions, err) &&
+           json_field_number(json, "linger_s", 0, 30.0 * DAY_S, &config->linger_s, err) &&
            json_field_bool(json, "cull_connected", &options->cull_connected, err) &&
            json_field_string(json, "default_kernel", &config->default_kernel, err) &&
            budget_options_read(&options->budget, json, err) && read_uid_range(config, err);

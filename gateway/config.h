@@ -18,6 +18,8 @@ struct config {
     const char *log_level; /* or NULL */
     bool logs_json;
     const char *default_kernel;
+    bool keeps_sessions;
+    double linger_s;
     struct profiles profiles;
     struct string_list secrets;
     struct access_options access;

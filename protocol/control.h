@@ -12,6 +12,7 @@
  * With "inner_id" and "owner_id" too, CONTROL_NEST_FD is a user namespace for the session's to nest
  * in (see confine/identity.h).
  * The newest connection is the gateway; without one for `linger_ms`, the shim ends the session.
+ * A gateway that takes over asks for a report, which comes behind every event that it has missed.
  *
  * Both sides number their frames from 1. The shim ignores a request whose number it has seen, and
  * keeps each event until it is acknowledged, so either side may repeat itself after a reconnection.
@@ -57,6 +58,13 @@ enum control_request {
     /* `argument` is 1 while the jail's processes are stopped, and then 0. Deadlines stand still. */
     REQUEST_PAUSE = 8,
 
+    /* `argument` replaces `linger_ms`. */
+    REQUEST_LINGER = 9,
+
+    /* For each kernel: its kernel_info_reply if it is ready, EVENT_REPORT_KERNEL, and any number of
+     * EVENT_REPORT_CELL. Then an EVENT_REPORT_COMMAND for each, and EVENT_REPORT_END. */
+    REQUEST_REPORT = 10,
+
     /* {"argv", "env", "cwd", "timeout_ms" (0 for none), "terminal"?: {"rows", "columns"}} */
     REQUEST_START_COMMAND = 20,
 
@@ -72,8 +80,8 @@ enum control_request {
 
 /* From the shim. */
 enum control_event {
-    /* {"version", "last_request"}, with the proxy's listener (see egress/control.h). A shim that
-     * cannot confine itself says why on standard error, and exits. */
+    /* {"version", "last_request", "last_event"}, with the proxy's listener (see egress/control.h).
+     * A shim that cannot confine itself says why on standard error, and exits. */
     EVENT_HELLO = 1,
 
     EVENT_JAIL_ENDED = 2,
@@ -83,8 +91,8 @@ enum control_event {
     EVENT_KERNEL_READY = 3,
 
     /* The kernel's process is gone: {"code"}, {"signal"} or {"error"}, with "output", the last
-     * that it wrote, and "killed_for" if the shim ended it. Abandoned requests follow, and then
-     * EVENT_KERNEL_ENDED. */
+     * that it wrote, "killed_for" if the shim ended it, and "asked" if the gateway did. Abandoned
+     * requests follow, and then EVENT_KERNEL_ENDED. */
     EVENT_KERNEL_EXITED = 4,
 
     /* The header of a request from `client` that will get no reply. `argument` is its channel. */
@@ -98,11 +106,24 @@ enum control_event {
     /* `argument` is 0 when the kernel stops answering its heartbeat, and 1 when it resumes. */
     EVENT_HEARTBEAT = 8,
 
+    /* `argument` is an enum control_kernel_state. */
+    EVENT_REPORT_KERNEL = 9,
+
+    /* The header of code from `client` that waits or runs. `argument` is 1 if it has its reply. */
+    EVENT_REPORT_CELL = 10,
+
+    /* It is running, and `argument` is its process id in the jail, or 0. */
+    EVENT_REPORT_COMMAND = 11,
+
+    /* `argument` is 1 if there is a jail. */
+    EVENT_REPORT_END = 12,
+
     /* `argument` is its process id in the jail. */
     EVENT_COMMAND_STARTED = 20,
 
     /* Bytes that it wrote. `argument` is 0 for standard output or a terminal, and 1 for standard
-     * error. While too many are unacknowledged, the shim reads no more and the command waits. */
+     * error. While too many are unacknowledged, the shim reads no more and the command waits.
+     * `client` is how many bytes of that stream came before. */
     EVENT_COMMAND_OUTPUT = 21,
 
     /* `argument` more bytes of input have been passed on, or dropped for want of a reader. */
@@ -110,6 +131,14 @@ enum control_event {
 
     /* {"code"}, {"signal"} or {"error"}, with "timed_out" if the shim ended it. Nothing follows. */
     EVENT_COMMAND_ENDED = 23,
+};
+
+enum control_kernel_state {
+    CONTROL_KERNEL_ABSENT = 0, /* it has no process */
+    CONTROL_KERNEL_STARTING = 1,
+    CONTROL_KERNEL_IDLE = 2,
+    CONTROL_KERNEL_BUSY = 3,
+    CONTROL_KERNEL_STOPPING = 4,
 };
 
 /* The largest body that a link between them must carry. */

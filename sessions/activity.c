@@ -43,3 +43,11 @@ bool activity_is_busy(const struct activity *activity)
 {
     return activity->busy_count > 0;
 }
+
+void activity_assume(struct activity *activity, bool is_busy)
+{
+    if (!is_busy)
+        *activity = (struct activity){0};
+    else if (activity->busy_count == 0)
+        activity->busy_shells[activity->busy_count++] = hash_bytes(BYTES(""));
+}

@@ -21,3 +21,6 @@ bool activity_counts(struct bytes header);
 void activity_follow(struct activity *activity, const struct message *message);
 
 bool activity_is_busy(const struct activity *activity);
+
+/* For a kernel whose earlier messages were missed: says what its main shell is doing. */
+void activity_assume(struct activity *activity, bool is_busy);

@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "protocol/base/alloc.h"
-#include "protocol/base/clock.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "sessions/janitor.h"
@@ -133,31 +132,9 @@ static void on_news(void *context)
     archive_review(context);
 }
 
-static bool stop_leftovers(struct store *store, struct error *err)
-{
-    return store_write(
-               store,
-               SQL("UPDATE executions SET state_lost = status = 'running', "
-                   "error = iif(status = 'running', CAST(? AS BLOB), NULL), "
-                   "status = iif(status = 'running', 'died', 'aborted') "
-                   "WHERE status IN ('queued', 'running') "
-                   "AND session IN (SELECT key FROM sessions WHERE stopped IS NULL)",
-                   SQL_TEXT("{\"ename\":\"KernelDied\",\"evalue\":\"the gateway ended abruptly\","
-                            "\"traceback\":[]}")),
-               err) &&
-           store_write(store,
-                       SQL("UPDATE sessions SET stopped = ?, stop_reason = 'the gateway ended "
-                           "abruptly' WHERE stopped IS NULL",
-                           SQL_INT(clock_wall_us())),
-                       err);
-}
-
 struct archive *archive_new(struct services *services, const struct retention_limits *limits,
                             struct error *err)
 {
-    if (!stop_leftovers(services->store, err))
-        return NULL;
-
     struct archive *archive = alloc_zeroed(sizeof(*archive));
     archive->services = services;
     archive->retention_ms = (int64_t)(limits->age_s * 1000);

@@ -7,7 +7,6 @@
 struct archive;
 struct services;
 
-/* Marks as stopped whatever an earlier gateway left running. */
 struct archive *archive_new(struct services *services, const struct retention_limits *limits,
                             struct error *err);
 void archive_free(struct archive *archive);

@@ -53,6 +53,11 @@ bool arrears_settle(struct arrears *arrears, struct error *err)
     return true;
 }
 
+bool arrears_are_settled(const struct arrears *arrears)
+{
+    return STAILQ_EMPTY(&arrears->debts);
+}
+
 static void retry(void *context)
 {
     struct arrears *arrears = context;

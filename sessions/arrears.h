@@ -20,3 +20,5 @@ void arrears_add_stop(struct arrears *arrears, const struct record *record);
 
 /* Writes what it can now, and returns whether that was everything. */
 bool arrears_settle(struct arrears *arrears, struct error *err);
+
+bool arrears_are_settled(const struct arrears *arrears);

@@ -99,11 +99,13 @@ bool janitor_is_clearing(const struct janitor *janitor, const char *id)
 static void clear_socket(struct janitor *janitor, const char *name)
 {
     AUTO_FREE char *id = alloc_substring(name, strcspn(name, "."));
+    const struct lineage *lineage = lineage_find(&janitor->services->lineages, id);
 
-    if (!uuid_is_valid(id))
+    if (!uuid_is_valid(id) || (lineage && lineage->is_running))
         return;
     unlinkat(janitor->services->state->run_fd, name, 0);
-    janitor_clear_session(janitor, id, -1, false);
+    if (!lineage)
+        janitor_clear_session(janitor, id, -1, false);
 }
 
 /* A workspace goes only if the store says that its session was deleted. One that the store has
@@ -115,7 +117,9 @@ static void clear_workspace(struct janitor *janitor, const char *name)
         janitor->services->store, SQL("SELECT deleted FROM sessions WHERE id = ?", SQL_TEXT(name)));
     bool is_known = rows_next(&rows);
 
-    if (is_known && rows_int(&rows, 0))
+    if (is_known && rows_int(&rows, 0) && lineage_find(&janitor->services->lineages, name))
+        janitor_clear_workspace(janitor, name); /* its forks need its cgroups, and its init */
+    else if (is_known && rows_int(&rows, 0))
         janitor_clear_session(janitor, name, -1, true);
     else if (!is_known && uuid_is_valid(name))
         unlinkat(janitor->services->state->workspaces_fd, name, AT_REMOVEDIR);
@@ -133,6 +137,12 @@ static void clear_each(struct janitor *janitor, int directory_fd,
     }
 }
 
+void janitor_sweep(struct janitor *janitor)
+{
+    clear_each(janitor, janitor->services->state->run_fd, clear_socket);
+    clear_each(janitor, janitor->services->state->workspaces_fd, clear_workspace);
+}
+
 struct janitor *janitor_new(struct services *services, struct error *err)
 {
     struct workers *workers = workers_new(services->loop, THREADS, err);
@@ -143,8 +153,6 @@ struct janitor *janitor_new(struct services *services, struct error *err)
     struct janitor *janitor = alloc_zeroed(sizeof(*janitor));
     janitor->services = services;
     janitor->workers = workers;
-    clear_each(janitor, services->state->run_fd, clear_socket);
-    clear_each(janitor, services->state->workspaces_fd, clear_workspace);
     return janitor;
 }
 

@@ -6,8 +6,10 @@
 struct janitor;
 struct services;
 
-/* Begins by clearing after a gateway that did not stop cleanly. */
 struct janitor *janitor_new(struct services *services, struct error *err);
+
+/* Clears after an earlier gateway, once its sessions have been adopted or stopped. */
+void janitor_sweep(struct janitor *janitor);
 
 /* Waits for the work in hand. */
 void janitor_free(struct janitor *janitor);

@@ -1,4 +1,4 @@
-#include "sessions/kernel.h"
+#include "sessions/kernel_state.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -10,12 +10,8 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
-#include "sessions/activity.h"
-#include "sessions/asides.h"
 #include "sessions/audit/audit.h"
 #include "sessions/session_internal.h"
-#include "sessions/starter.h"
-#include "sessions/unanswered.h"
 
 enum {
     MAX_CRASHES = 5,
@@ -23,54 +19,6 @@ enum {
     STABLE_MS = 10 * 1000,
     /* The shim kills a kernel well within this, so past it the shim itself is stuck. */
     STOP_TIMEOUT_MS = 15 * 1000,
-};
-
-enum phase {
-    PHASE_PREPARING, /* waiting for its turn, and for the jail */
-    PHASE_STARTING,
-    PHASE_RUNNING,
-    PHASE_STOPPING, /* waiting for EVENT_KERNEL_ENDED, and then for `goal` */
-    PHASE_DEAD,
-    PHASE_GONE, /* waiting to be freed */
-};
-
-enum goal {
-    GOAL_RUN,
-    GOAL_DIE,
-    GOAL_LEAVE,
-};
-
-struct kernel {
-    struct session *session;
-    struct services *services;
-    char *id;
-    uint32_t number;
-    struct kernelspec *spec;
-    struct launch launch;
-    struct observers observers;
-    struct asides asides;
-
-    enum phase phase;
-    enum goal goal;
-    struct starter starter;
-    struct message *info; /* its first kernel_info_reply, until it is adopted or restarts */
-    bool is_adopted;      /* and that has yet to be told */
-    struct timer *timer;
-    bool has_run; /* it has been ready at least once */
-    int64_t ready_at_ms;
-    unsigned crashes;
-
-    struct death death;
-    bool is_dying;     /* `death` explains the requests now being abandoned */
-    bool death_untold; /* no client has been shown `death` yet */
-
-    struct author author;
-    struct activity activity;
-    struct unanswered unanswered;
-    int64_t last_activity_us;
-    unsigned interrupts;
-    bool is_abandoning;
-    bool silent;
 };
 
 static void publish(struct kernel *kernel, struct message *message)
@@ -142,6 +90,8 @@ static void end_process(struct kernel *kernel, enum goal goal, bool kill)
 
     session_wake(kernel->session);
     kernel->goal = goal;
+    if (goal == GOAL_LEAVE)
+        session_note(kernel->session);
     if (!shim) {
         pursue_goal(kernel);
         return;
@@ -262,6 +212,7 @@ static void take_ready(struct kernel *kernel, const struct frame *event)
     if (kernel->starter.why_cold)
         log_debug(session_id(kernel->session), "kernel %s started cold: %s", kernel->id,
                   kernel->starter.why_cold);
+    session_note(kernel->session);
     become_ready(kernel);
 }
 
@@ -269,8 +220,11 @@ static bool take_exit(struct kernel *kernel, const struct frame *event, struct e
 {
     AUTO_JSON json_t *outcome = control_decode(event, err);
     struct death death;
+    bool is_unasked = kernel->phase == PHASE_INHERITED
+                          ? !json_is_true(json_object_get(outcome, "asked"))
+                          : kernel->phase == PHASE_STARTING || kernel->phase == PHASE_RUNNING;
 
-    if (outcome && (kernel->phase == PHASE_STARTING || kernel->phase == PHASE_RUNNING)) {
+    if (outcome && is_unasked) {
         death_read(&death, outcome, kernel->phase == PHASE_STARTING);
         budget_explain(session_budget(kernel->session), outcome,
                        kernel->phase == PHASE_STARTING && kernel->has_run, &death);
@@ -333,7 +287,8 @@ static bool take_message(struct kernel *kernel, const struct frame *event, struc
         kernel->info = message_retain(message);
     if (asides_take(&kernel->asides, message, &kernel->observers))
         return true;
-    if (message_is(message, "status"))
+    if (message_is(message, "status") ||
+        (!kernel->author.session[0] && message_is(message, "kernel_info_reply")))
         author_follow(&kernel->author, message);
     if (activity_counts(message->parts[PART_PARENT])) {
         activity_follow(&kernel->activity, message);
@@ -352,8 +307,21 @@ static bool take_message(struct kernel *kernel, const struct frame *event, struc
     return true;
 }
 
+static bool take_reported_cell(struct kernel *kernel, const struct frame *event, struct error *err)
+{
+    struct bytes header = blob_bytes(event->body);
+
+    if (header.len > MESSAGE_MAX_HEADER_BYTES || !json_check_object(header))
+        return error_set(err, ERROR_INVALID, "a reported request is malformed");
+    if (event->header.argument == 0)
+        unanswered_add_header(&kernel->unanswered, CHANNEL_SHELL, header, event->header.client);
+    return true;
+}
+
 bool kernel_take_event(struct kernel *kernel, const struct frame *event, struct error *err)
 {
+    bool is_inherited = kernel->phase == PHASE_INHERITED;
+
     switch (event->header.type) {
     case EVENT_MESSAGE:
         return take_message(kernel, event, err);
@@ -362,15 +330,22 @@ bool kernel_take_event(struct kernel *kernel, const struct frame *event, struct 
     case EVENT_REQUEST_ABANDONED:
         return take_abandoned(kernel, event, err);
     case EVENT_KERNEL_READY:
+        kernel->is_dying &= !is_inherited;
         take_ready(kernel, event);
         return true;
     case EVENT_KERNEL_ENDED:
-        if (kernel->phase == PHASE_STOPPING || (kernel->is_dying && kernel->phase < PHASE_STOPPING))
+        if (kernel->phase == PHASE_STOPPING ||
+            (kernel->is_dying && !is_inherited && kernel->phase < PHASE_STOPPING))
             carry_on(kernel);
         return true;
     case EVENT_HEARTBEAT:
         kernel->silent = event->header.argument == 0;
         return true;
+    case EVENT_REPORT_KERNEL:
+        kernel->reported = (enum control_kernel_state)event->header.argument;
+        return true;
+    case EVENT_REPORT_CELL:
+        return !is_inherited || take_reported_cell(kernel, event, err);
     default:
         return true;
     }
@@ -474,6 +449,8 @@ void kernel_adopt(struct kernel *kernel, struct launch *launch)
     /* Its own may be in the middle of being mounted. */
     json_decref(kernel->launch.request);
     kernel->launch.request = TAKE(launch->request);
+    string_list_clear(&kernel->launch.own_env);
+    string_list_extend(&kernel->launch.own_env, &launch->own_env);
     touch(kernel);
     if (kernel->phase != PHASE_RUNNING)
         return;
@@ -484,8 +461,8 @@ void kernel_adopt(struct kernel *kernel, struct launch *launch)
     timer_start(kernel->timer, 0);
 }
 
-struct kernel *kernel_new(struct session *session, const char *id, uint32_t number,
-                          struct kernelspec *spec, struct launch *launch)
+struct kernel *kernel_inherit(struct session *session, const char *id, uint32_t number,
+                              struct kernelspec *spec, struct launch *launch)
 {
     static const struct starter_handlers handlers = {on_admitted, on_started};
     struct kernel *kernel = alloc_zeroed(sizeof(*kernel));
@@ -502,96 +479,34 @@ struct kernel *kernel_new(struct session *session, const char *id, uint32_t numb
     unanswered_init(&kernel->unanswered);
     starter_init(&kernel->starter, session, number, &kernel->launch, &handlers, kernel);
     kernel->timer = timer_new(kernel->services->loop, on_timer, kernel);
+    kernel->has_run = true;
     touch(kernel);
+    return kernel;
+}
+
+struct kernel *kernel_new(struct session *session, const char *id, uint32_t number,
+                          struct kernelspec *spec, struct launch *launch)
+{
+    struct kernel *kernel = kernel_inherit(session, id, number, spec, launch);
+
+    kernel->has_run = false;
     enter_phase(kernel, PHASE_PREPARING);
     return kernel;
 }
 
-const char *kernel_state(const struct kernel *kernel)
+void kernel_settle(struct kernel *kernel)
 {
-    if (kernel->goal != GOAL_RUN)
-        return "dead";
-    if (kernel->phase != PHASE_RUNNING)
-        return kernel->has_run ? "restarting" : "starting";
-    return kernel_is_busy(kernel) ? "busy" : "idle";
-}
-
-const char *kernel_id(const struct kernel *kernel)
-{
-    return kernel->id;
-}
-
-uint32_t kernel_number(const struct kernel *kernel)
-{
-    return kernel->number;
-}
-
-const struct kernelspec *kernel_spec(const struct kernel *kernel)
-{
-    return kernel->spec;
-}
-
-struct session *kernel_session(const struct kernel *kernel)
-{
-    return kernel->session;
-}
-
-int64_t kernel_last_activity_us(const struct kernel *kernel)
-{
-    return kernel->last_activity_us;
-}
-
-bool kernel_is_busy(const struct kernel *kernel)
-{
-    return kernel->phase < PHASE_RUNNING || activity_is_busy(&kernel->activity);
-}
-
-bool kernel_is_starting(const struct kernel *kernel)
-{
-    return kernel->goal == GOAL_RUN && kernel->phase != PHASE_RUNNING;
-}
-
-struct starter *kernel_starter(struct kernel *kernel)
-{
-    return &kernel->starter;
-}
-
-bool kernel_is_leaving(const struct kernel *kernel)
-{
-    return kernel->goal == GOAL_LEAVE;
-}
-
-unsigned kernel_interrupts(const struct kernel *kernel)
-{
-    return kernel->interrupts;
-}
-
-bool kernel_is_abandoning(const struct kernel *kernel)
-{
-    return kernel->is_abandoning;
-}
-
-bool kernel_is_responsive(const struct kernel *kernel)
-{
-    return !kernel->silent;
-}
-
-const struct death *kernel_death(const struct kernel *kernel)
-{
-    return kernel->death.reason ? &kernel->death : NULL;
-}
-
-const struct author *kernel_author(const struct kernel *kernel)
-{
-    return &kernel->author;
-}
-
-void kernel_observe(struct kernel *kernel, struct observer *observer)
-{
-    observers_add(&kernel->observers, observer);
-}
-
-struct asides *kernel_asides(struct kernel *kernel)
-{
-    return &kernel->asides;
+    if (kernel->phase != PHASE_INHERITED)
+        return;
+    if (kernel->reported == CONTROL_KERNEL_IDLE || kernel->reported == CONTROL_KERNEL_BUSY) {
+        activity_assume(&kernel->activity, kernel->reported == CONTROL_KERNEL_BUSY);
+        enter_phase(kernel, PHASE_RUNNING);
+    } else if (kernel->reported == CONTROL_KERNEL_STOPPING) {
+        enter_phase(kernel, PHASE_STOPPING);
+    } else if (kernel->reported == CONTROL_KERNEL_STARTING) {
+        kernel->is_dying = false;
+        enter_phase(kernel, PHASE_STARTING);
+    } else {
+        pursue_goal(kernel);
+    }
 }

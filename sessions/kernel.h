@@ -74,6 +74,12 @@ struct launch;
 struct kernel *kernel_new(struct session *session, const char *id, uint32_t number,
                           struct kernelspec *spec, struct launch *launch);
 
+/* The same, for one that an earlier gateway started. It passes on what the shim replays, and does
+ * nothing by itself until kernel_settle, once the shim's report has come. */
+struct kernel *kernel_inherit(struct session *session, const char *id, uint32_t number,
+                              struct kernelspec *spec, struct launch *launch);
+void kernel_settle(struct kernel *kernel);
+
 /* Makes a spare the session's own, with what is in `launch` for its restarts. Its observers hear of
  * its start as if that were still to come. */
 void kernel_adopt(struct kernel *kernel, struct launch *launch);

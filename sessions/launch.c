@@ -95,6 +95,7 @@ bool launch_plan(struct launch *launch, const struct kernelspec *spec,
         return error_wrap(err, "kernelspec \"%s\"", spec->name);
     jail_mounts_extend(&launch->mounts, &installation.mounts);
     launch->spec_name = alloc_string(spec->name);
+    string_list_extend(&launch->own_env, own_env);
 
     compose_env(spec, &installation, profile, &profile->limits, &launch->common_env);
     compose_env(spec, &installation, profile, limits, &env);
@@ -118,6 +119,7 @@ void launch_clear(struct launch *launch)
     json_decref(TAKE(launch->request));
     jail_mounts_clear(&launch->mounts);
     free(TAKE(launch->spec_name));
+    string_list_clear(&launch->own_env);
     string_list_clear(&launch->common_env);
 }
 

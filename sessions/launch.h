@@ -8,6 +8,7 @@ struct launch {
     json_t *request; /* the body of REQUEST_START_KERNEL */
     struct jail_mounts mounts;
     char *spec_name;
+    struct string_list own_env;    /* as launch_plan was given it */
     struct string_list common_env; /* what it would be for a session that asked for nothing */
 };
 

@@ -14,7 +14,6 @@
 #include "sessions/admission.h"
 #include "sessions/catalog.h"
 #include "sessions/child.h"
-#include "sessions/fork/checkpoints.h"
 #include "sessions/secrets.h"
 #include "sessions/session_internal.h"
 #include "sessions/warm/pool.h"
@@ -106,7 +105,7 @@ static struct session *run(struct manager *manager, struct session *spare,
     manager->sessions =
         alloc_resize(manager->sessions, manager->count + 1, sizeof(struct session *));
     manager->sessions[manager->count++] = session;
-    manager->services.meters.sessions_started++;
+    manager->services.meters.sessions_started += !request->live;
     return session;
 }
 
@@ -184,6 +183,19 @@ struct session *manager_resume_session(struct manager *manager, const struct rec
         session = run(manager, NULL, &request, &limits, &own, err);
     owner_release(owner);
     return session;
+}
+
+struct session *manager_inherit_session(struct manager *manager,
+                                        const struct session_request *request,
+                                        const struct limits *limits, struct record *record,
+                                        struct error *err)
+{
+    return run(manager, NULL, request, limits, record, err);
+}
+
+struct services *manager_services(struct manager *manager)
+{
+    return &manager->services;
 }
 
 bool manager_delete_session(struct manager *manager, const struct record *record, const char *why,
@@ -407,7 +419,6 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
     manager->reaper = watch_signal(loop, SIGCHLD, on_child_signal, NULL);
     services->pool = pool_new(services, finish_if_empty, manager);
     services->templates = templates_new(services, options->profiles, pool_renew, services->pool);
-    checkpoints_sweep(services);
     raise_descriptor_limit();
     return manager;
 }

@@ -106,8 +106,8 @@ bool record_save(struct store *store, const struct record *record, struct error 
 
     return store_write(
         store,
-        SQL("UPDATE sessions SET settings = ?, last_activity = ?, stop_reason = ?, stopped = ? "
-            "WHERE key = ?",
+        SQL("UPDATE sessions SET settings = ?, last_activity = ?, stop_reason = ?, stopped = ?, "
+            "live = iif(?4 IS NULL, live, NULL) WHERE key = ?",
             SQL_BYTES(bytes_of(settings)), SQL_INT(record->last_activity_us),
             SQL_TEXT(record->stop_reason),
             record->stop_reason ? SQL_INT(clock_wall_us()) : SQL_NULL, SQL_INT(record->key)),

@@ -20,6 +20,8 @@ struct sandbox {
     struct shim *shim;
     bool shim_is_up;
     int init_pidfd;
+    struct sandbox_marks marks;
+    bool awaits_report; /* the events until then may be about earlier jails */
     const struct lineage *lineage;
     int parent_init; /* a pidfd, until the first jail is built */
 
@@ -60,6 +62,8 @@ static void on_built(const json_t *answer, struct rights *rights, const struct e
 
         sandbox->init_pidfd = rights->count > 0 ? fd_take(&rights->fds[0]) : -1;
         budget_follow(sandbox->budget, shim_pidfd(sandbox->shim), sandbox->init_pidfd);
+        sandbox->marks.init = mark_of(sandbox->init_pidfd);
+        sandbox->handlers->on_jail(sandbox->context);
         shim_send(sandbox->shim, (struct frame){.header.type = REQUEST_USE_JAIL}, &socket);
         sandbox->served = NULL; /* it stays in the queue, for its mounts */
     }
@@ -150,8 +154,12 @@ static void on_hello(int proxy_port, void *context)
 static void on_event(const struct frame *event, struct rights *rights, void *context)
 {
     struct sandbox *sandbox = context;
+    bool is_report = event->header.type == EVENT_REPORT_END;
+    bool has_no_jail = sandbox->awaits_report ? is_report && event->header.argument == 0
+                                              : event->header.type == EVENT_JAIL_ENDED;
 
-    if (event->header.type == EVENT_JAIL_ENDED) {
+    sandbox->awaits_report &= !is_report;
+    if (has_no_jail) {
         child_kill(sandbox->init_pidfd);
         fd_close(&sandbox->init_pidfd);
     }
@@ -165,30 +173,63 @@ static void on_lost(const char *why, void *context)
     sandbox->handlers->on_lost(why, sandbox->context);
 }
 
-struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *plan,
-                            const struct sandbox_handlers *handlers, void *context,
-                            struct error *err)
+static bool save(void *context)
 {
-    static const struct shim_handlers shim_handlers = {on_hello, on_event, on_lost};
-    AUTO_FREE struct sandbox *sandbox = alloc_zeroed(sizeof(*sandbox));
+    struct sandbox *sandbox = context;
+
+    return sandbox->handlers->save(sandbox->context);
+}
+
+static const struct shim_handlers shim_handlers = {on_hello, on_event, on_lost, save};
+
+static bool start(struct sandbox *sandbox, const struct sandbox_plan *plan, struct error *err)
+{
     struct shim_plan shim = plan->shim;
 
     if (plan->parent) {
         shim.nest_fd = shim_pidfd(plan->parent->shim);
         shim.inner_id = JAIL_UID;
     }
-    sandbox->shim = shim_start(loop, &shim, &shim_handlers, sandbox, err);
+    sandbox->shim = shim_start(sandbox->loop, &shim, &shim_handlers, sandbox, err);
+    if (sandbox->shim)
+        sandbox->marks.shim = mark_of(shim_pidfd(sandbox->shim));
+    return sandbox->shim != NULL;
+}
+
+static bool inherit(struct sandbox *sandbox, const struct sandbox_plan *plan, struct error *err)
+{
+    int pidfd = mark_open(plan->inherited->shim);
+
+    if (pidfd < 0)
+        return error_errno(err, "find the session's shim");
+    sandbox->shim = shim_inherit(sandbox->loop, &plan->shim, pidfd, &shim_handlers, sandbox, err);
     if (!sandbox->shim)
+        return false;
+    sandbox->marks = *plan->inherited;
+    sandbox->awaits_report = true;
+    sandbox->init_pidfd = mark_open(sandbox->marks.init);
+    if (sandbox->init_pidfd >= 0)
+        budget_follow(plan->budget, pidfd, sandbox->init_pidfd);
+    return true;
+}
+
+struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *plan,
+                            const struct sandbox_handlers *handlers, void *context,
+                            struct error *err)
+{
+    AUTO_FREE struct sandbox *sandbox = alloc_zeroed(sizeof(*sandbox));
+
+    sandbox->loop = loop;
+    sandbox->init_pidfd = sandbox->init_socket = -1;
+    if (!(plan->inherited ? inherit(sandbox, plan, err) : start(sandbox, plan, err)))
         return NULL;
     sandbox->lineage = plan->lineage;
     sandbox->parent_init = plan->parent ? fcntl(plan->parent->init_pidfd, F_DUPFD_CLOEXEC, 0) : -1;
-    sandbox->loop = loop;
     sandbox->jail = plan->jail;
     sandbox->budget = plan->budget;
     sandbox->network = plan->network;
     sandbox->handlers = handlers;
     sandbox->context = context;
-    sandbox->init_pidfd = sandbox->init_socket = -1;
     TAILQ_INIT(&sandbox->queue);
     sandbox->next_step = timer_new(loop, take_next_step, sandbox);
     return TAKE(sandbox);
@@ -218,6 +259,11 @@ int sandbox_free(struct sandbox *sandbox)
 struct shim *sandbox_shim(struct sandbox *sandbox)
 {
     return sandbox->shim;
+}
+
+struct sandbox_marks sandbox_marks(const struct sandbox *sandbox)
+{
+    return sandbox->marks;
 }
 
 int sandbox_make_cord(struct sandbox *sandbox, struct rights *rights, struct error *err)

@@ -3,6 +3,7 @@
 #include <sys/queue.h>
 
 #include "protocol/jail_plan.h"
+#include "sessions/adoption/mark.h"
 #include "sessions/budget/budget.h"
 #include "sessions/fork/lineage.h"
 #include "sessions/network/network.h"
@@ -12,6 +13,11 @@
  * each kernel's installation is attached to it afterwards. */
 struct sandbox;
 
+struct sandbox_marks {
+    struct mark shim;
+    struct mark init;
+};
+
 struct sandbox_plan {
     struct shim_plan shim;
     const struct jail_plan *jail;  /* must outlive the sandbox */
@@ -19,14 +25,22 @@ struct sandbox_plan {
     struct network *network;       /* likewise */
     const struct lineage *lineage; /* likewise */
     const struct sandbox *parent;  /* for its namespaces and its first jail to nest in, or NULL */
+
+    /* NULL, or else the processes of an earlier gateway, to take over in place of new ones. */
+    const struct sandbox_marks *inherited;
 };
 
-/* Each may free the sandbox. */
+/* The first two may free the sandbox. */
 struct sandbox_handlers {
     void (*on_event)(const struct frame *event, struct rights *rights, void *context);
 
     /* The shim has gone, and the jail with it. Free the sandbox. */
     void (*on_lost)(const char *why, void *context);
+
+    bool (*save)(void *context); /* as in struct shim_handlers */
+
+    /* There is a new jail, of which the shim has yet to hear. */
+    void (*on_jail)(void *context);
 };
 
 struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *plan,
@@ -39,6 +53,7 @@ struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *
 int sandbox_free(struct sandbox *sandbox);
 
 struct shim *sandbox_shim(struct sandbox *sandbox);
+struct sandbox_marks sandbox_marks(const struct sandbox *sandbox);
 
 /* Returns one end of a new cord, or -1. Adds to `rights` the other end, and then, unless `sandbox`
  * is NULL, what a seed's child needs to join its jail. The caller closes them, whatever the result.

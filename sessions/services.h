@@ -40,6 +40,8 @@ struct services {
     struct string_list secrets; /* real paths that no jail may hold */
     size_t max_crowd;           /* kernels that may be starting or waiting to */
     int64_t start_timeout_ms;
+    struct uuid boot;  /* Linux's id for it; empty unless sessions are noted for adoption */
+    int64_t linger_ms; /* how long they wait for the next gateway */
     bool cull_connected;
     bool is_brief; /* see struct manager_options */
 

@@ -9,6 +9,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "protocol/base/uuid.h"
+#include "sessions/adoption/heir.h"
 #include "sessions/audit/audit.h"
 #include "sessions/executions/runner.h"
 #include "sessions/fork/checkpoints.h"
@@ -64,7 +65,7 @@ static void on_timer(void *context)
         session_free(session);
         return;
     }
-    if (is_in_use(session))
+    if (is_in_use(session) || session->is_inherited)
         session_touch(session);
 
     int64_t left_ms =
@@ -92,6 +93,7 @@ void session_end(struct session *session, const char *why)
     }
     session->ending = true;
     session->record.stop_reason = alloc_string(why);
+    session_note(session);
     timer_stop(session->timer);
     for (size_t i = 0; i < session->kernel_count; i++)
         kernel_stop(session->kernels[i]);
@@ -116,6 +118,9 @@ void session_drop_sandbox(struct session *session, const char *why)
     death_set(&cause, "sandbox", "%s", why);
     init_pidfd = sandbox_free(TAKE(session->sandbox));
     roster_lose_jail(session->roster, why);
+    if (session->is_inherited)
+        heir_give_up(session, why);
+    session_note(session);
     for (size_t i = 0; i < session->kernel_count; i++)
         kernel_lose_sandbox(session->kernels[i], &cause);
     if (session->spare)
@@ -127,50 +132,81 @@ static void on_sandbox_lost(const char *why, void *context)
     session_drop_sandbox(context, why);
 }
 
-static bool pass_to_kernel(struct session *session, const struct frame *event, struct error *err)
-{
-    if (session->spare && kernel_number(session->spare) == event->header.target)
-        return kernel_take_event(session->spare, event, err);
-    for (size_t i = 0; i < session->kernel_count; i++) {
-        if (kernel_number(session->kernels[i]) == event->header.target)
-            return kernel_take_event(session->kernels[i], event, err);
-    }
-    return true;
-}
-
 static void on_event(const struct frame *event, struct rights *rights, void *context)
 {
     struct session *session = context;
+    struct kernel *kernel = session_kernel_by_number(session, event->header.target);
     struct error err;
 
-    if (!roster_take_event(session->roster, event, &err) || !pass_to_kernel(session, event, &err)) {
+    /* A replayed end may be that of an earlier jail. */
+    if (session->is_inherited && event->header.type == EVENT_JAIL_ENDED)
+        return;
+    if (!roster_take_event(session->roster, event, &err) ||
+        (kernel && !kernel_take_event(kernel, event, &err))) {
         error_wrap(&err, "the session's shim broke the protocol");
         session_drop_sandbox(session, err.message);
+    } else if (session->is_inherited) {
+        heir_take_event(session, event);
     }
 }
 
-static void open_sandbox(struct session *session, const struct sandbox *parent, struct error *err)
+static bool save(void *context)
 {
-    static const struct sandbox_handlers handlers = {on_event, on_sandbox_lost};
-    const struct services *services = session->services;
-    const struct jail_plan *jail = &session->jail;
-    int outer = templates_namespace(services->templates, session->profile);
-    struct sandbox_plan plan = {
-        .shim = {.session_id = session->record.id.text,
-                 .run_fd = services->state->run_fd,
-                 .host_id = jail->host_id,
-                 .limits = &session->limits,
-                 .nest_fd = outer,
-                 .owner_id = jail->owner_id,
-                 .inner_id =
-                     outer < 0 ? 0 : host_ids_outer_name(&services->host_ids, jail->host_id)},
-        .jail = jail,
-        .budget = session->budget,
-        .network = session->network,
-        .lineage = session->lineage,
-        .parent = parent};
+    struct session *session = context;
 
-    session->sandbox = sandbox_new(services->loop, &plan, &handlers, session, err);
+    if (session->is_unnoted)
+        session_note(session);
+    return is_spare(session) || (!session->is_inherited && runner_save(session->runner));
+}
+
+static void on_jail(void *context)
+{
+    session_note(context);
+}
+
+static const struct sandbox_handlers sandbox_handlers = {on_event, on_sandbox_lost, save, on_jail};
+
+static struct sandbox_plan plan_sandbox(const struct session *session)
+{
+    return (struct sandbox_plan){.shim = {.session_id = session->record.id.text,
+                                          .run_fd = session->services->state->run_fd,
+                                          .host_id = session->jail.host_id,
+                                          .limits = &session->limits},
+                                 .jail = &session->jail,
+                                 .budget = session->budget,
+                                 .network = session->network,
+                                 .lineage = session->lineage};
+}
+
+static void open_sandbox(struct session *session, const struct session *parent, struct error *err)
+{
+    const struct services *services = session->services;
+    const struct host_ids *ids = &services->host_ids;
+    struct jail_plan *jail = &session->jail;
+    struct sandbox_plan plan = plan_sandbox(session);
+
+    /* An adopted session's id, and its namespaces' owner, may be from another `uid_range`. */
+    bool is_in_range = ids->count == 0 || jail->host_id - ids->first < ids->count;
+    int outer = is_in_range ? templates_namespace(services->templates, session->profile) : -1;
+
+    jail->owner_id = parent ? parent->jail.owner_id : outer >= 0 ? ids->first : jail->host_id;
+    plan.shim.nest_fd = outer;
+    plan.shim.owner_id = jail->owner_id;
+    plan.shim.inner_id = outer < 0 ? 0 : host_ids_outer_name(ids, jail->host_id);
+    plan.parent = parent ? parent->sandbox : NULL;
+    session->sandbox = sandbox_new(services->loop, &plan, &sandbox_handlers, session, err);
+    session->shim_lingers = false;
+    session_note(session);
+}
+
+bool session_inherit_sandbox(struct session *session, const struct sandbox_marks *marks,
+                             struct error *err)
+{
+    struct sandbox_plan plan = plan_sandbox(session);
+
+    plan.inherited = marks;
+    session->sandbox = sandbox_new(session->services->loop, &plan, &sandbox_handlers, session, err);
+    return session->sandbox != NULL;
 }
 
 struct sandbox *session_sandbox(struct session *session, struct error *err)
@@ -193,9 +229,6 @@ static void plan_jail(struct session *session, const char *workspace, const stru
     /* A process may join only the namespaces of its own id. */
     jail->action = JAIL_BUILD;
     jail->host_id = parent ? parent->jail.host_id : host_ids_take(&services->host_ids);
-    jail->owner_id = templates_namespace(services->templates, session->profile) >= 0
-                         ? services->host_ids.first
-                         : jail->host_id;
     jail_mounts_add(&jail->mounts, JAIL_MOUNT_WORKSPACE, workspace, JAIL_HOME);
     jail_mounts_extend(&jail->mounts, &session->profile->mounts);
     jail->root = alloc_string(session->profile->root);
@@ -225,7 +258,10 @@ struct session *session_new(struct services *services, const struct session_requ
     session->profile = profile_retain(request->profile);
     session->limits = *limits;
     session->keeper = keeper;
+    session->is_provisional = request->parent != NULL;
     plan_jail(session, workspace, parent);
+    if (request->live)
+        heir_prepare(session, request->live);
     session->budget = budget_new(services->budgets, session, &session->jail);
     session->network = network_new(services->loop, session, session->jail.host_id, &allow);
     session->roster = roster_new(session);
@@ -236,7 +272,7 @@ struct session *session_new(struct services *services, const struct session_requ
     if (parent) {
         /* If this fails, so does the fork when it asks for the sandbox or the seed. */
         session->fork_depth = parent->fork_depth + 1;
-        open_sandbox(session, parent->sandbox, err);
+        open_sandbox(session, parent, err);
     }
     return session;
 }
@@ -260,7 +296,9 @@ void session_open(struct session *session, struct owner *owner, const struct lim
     alloc_replace(&session->lineage->owner, session->record.owner);
     session->lineage->memory_mb = limits->memory_mb;
     session->runner = runner_new(session, workspace);
-    audit_session_start(session, was_stopped);
+    if (!session->is_inherited)
+        audit_session_start(session, was_stopped);
+    session_note(session);
     session_touch(session);
     timer_start(session->timer, (int64_t)(limits->idle_s * 1000));
 }
@@ -271,10 +309,17 @@ void session_set_paused(struct session *session, bool paused, void (*done)(void 
     struct shim *shim = session_running_shim(session);
 
     session->is_paused = paused;
+    session_note(session);
     if (shim)
         shim_send(shim, (struct frame){.header = {.type = REQUEST_PAUSE, .argument = paused}},
                   NULL);
     budget_set_paused(session->budget, paused, done, context);
+}
+
+void session_confirm(struct session *session)
+{
+    session->is_provisional = false;
+    session_note(session);
 }
 
 void session_wake(struct session *session)
@@ -374,6 +419,7 @@ bool session_set_network(struct session *session, json_t *wish, const char *acto
     json_object_set_new(session->record.settings, "network", session_network(session));
     if (!record_save(session->services->store, &session->record, err))
         log_warning(session_id(session), "note its network: %s", err->message);
+    session_note(session);
     return true;
 }
 

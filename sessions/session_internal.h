@@ -34,6 +34,12 @@ void session_set_paused(struct session *session, bool paused, void (*done)(void 
 /* Resumes it if it is paused: a kernel can neither start nor stop otherwise. */
 void session_wake(struct session *session);
 
+/* Stores what the next gateway would need to adopt it. Call it whenever that has changed. */
+void session_note(struct session *session);
+
+/* A fork is complete. Until then, the next gateway would delete it. */
+void session_confirm(struct session *session);
+
 /* For whoever will retain them. */
 struct profile *session_share_profile(const struct session *session);
 struct owner *session_share_owner(const struct session *session);
@@ -57,3 +63,10 @@ struct shim *session_running_shim(const struct session *session);
 /* Kills the shim and the jail. The kernels die of `why`, and may start again in new ones. */
 void session_drop_sandbox(struct session *session, const char *why);
 void session_forget_kernel(struct session *session, struct kernel *kernel);
+
+/* For adoption. The first runs a session whatever the caps, and takes over what is in `record`. */
+struct session *manager_inherit_session(struct manager *manager,
+                                        const struct session_request *request,
+                                        const struct limits *limits, struct record *record,
+                                        struct error *err);
+struct services *manager_services(struct manager *manager);

@@ -16,6 +16,15 @@ struct kernel *session_kernel_at(const struct session *session, size_t index)
     return index < session->kernel_count ? session->kernels[index] : NULL;
 }
 
+struct kernel *session_kernel_by_number(const struct session *session, uint32_t number)
+{
+    for (size_t i = 0; i < session->kernel_count; i++) {
+        if (kernel_number(session->kernels[i]) == number)
+            return session->kernels[i];
+    }
+    return session->spare && kernel_number(session->spare) == number ? session->spare : NULL;
+}
+
 void session_forget_kernel(struct session *session, struct kernel *kernel)
 {
     size_t kept = 0;
@@ -37,6 +46,8 @@ static bool has_room(const struct session *session, struct error *err)
     if (session->kernel_count == CONTROL_MAX_KERNELS)
         return error_set(err, ERROR_CONFLICT, "a session has at most %d kernels",
                          CONTROL_MAX_KERNELS);
+    if (session->is_inherited)
+        return true;
     if (!session->spare && gate_crowd(session->services->gate) >= session->services->max_crowd)
         return error_set(err, ERROR_UNAVAILABLE, "too many kernels are starting (max_waiting)");
     return session_check_awake(session, err);
@@ -94,6 +105,31 @@ static struct kernel *adopt_or_start(struct session *session, const char *id,
     return kernel_new(session, id, ++session->last_kernel_number, spec, launch);
 }
 
+static void enlist(struct session *session, struct kernel *kernel)
+{
+    const struct services *services = session->services;
+
+    session->kernels[session->kernel_count++] = kernel;
+    runner_follow_kernel(session->runner, kernel);
+    if (services->on_kernel)
+        services->on_kernel(kernel, services->on_kernel_context);
+}
+
+struct kernel *session_inherit_kernel(struct session *session, const char *id, uint32_t number,
+                                      const struct kernel_request *request, struct error *err)
+{
+    CLEANUP(launch_clear) struct launch launch = {0};
+    struct kernelspec *spec = plan(session, id, request, &launch, err);
+
+    if (!spec)
+        return NULL;
+    roster_meet_kernel(session->roster, &launch);
+
+    struct kernel *kernel = kernel_inherit(session, id, number, spec, &launch);
+    enlist(session, kernel);
+    return kernel;
+}
+
 struct kernel *session_add_kernel(struct session *session, const struct kernel_request *request,
                                   struct error *err)
 {
@@ -112,10 +148,8 @@ struct kernel *session_add_kernel(struct session *session, const struct kernel_r
     roster_meet_kernel(session->roster, &launch);
 
     struct kernel *kernel = adopt_or_start(session, id, spec, &launch);
-    session->kernels[session->kernel_count++] = kernel;
     audit_kernel(kernel, NULL, "kernel_start");
-    runner_follow_kernel(session->runner, kernel);
-    if (services->on_kernel)
-        services->on_kernel(kernel, services->on_kernel_context);
+    enlist(session, kernel);
+    session_note(session);
     return kernel;
 }

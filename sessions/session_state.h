@@ -2,8 +2,8 @@
 
 #include "sessions/session_internal.h"
 
-/* What session.c and session_kernels.c share. A spare has no owner, no runner and no stored record
- * until session_open. */
+/* What session.c, session_kernels.c and adoption/ share. A spare has no owner, no runner and no
+ * stored record until session_open. */
 struct session {
     struct services *services;
     struct record record;
@@ -32,7 +32,22 @@ struct session {
     bool is_paused;
     bool ending;
     bool is_deleted;
+    bool is_provisional; /* a fork that is not complete */
+    bool is_inherited;   /* and its shim has yet to report */
+    bool is_unnoted;     /* the latest session_note failed */
+    bool shim_lingers;
 };
 
 /* Frees an ending session, from the loop, once it has no kernels. */
 void session_free_when_empty(struct session *session);
+
+/* Takes over the processes of an earlier gateway. */
+bool session_inherit_sandbox(struct session *session, const struct sandbox_marks *marks,
+                             struct error *err);
+
+/* As session_add_kernel, for one that may be running already: see kernel_inherit. */
+struct kernel *session_inherit_kernel(struct session *session, const char *id, uint32_t number,
+                                      const struct kernel_request *request, struct error *err);
+
+/* NULL if there is none. It may be the spare. */
+struct kernel *session_kernel_by_number(const struct session *session, uint32_t number);

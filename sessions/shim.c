@@ -20,7 +20,9 @@
 #define MAX_LOGGED_BYTES (64 * KIB)
 
 enum {
-    ACKNOWLEDGE_MS = 100
+    ACKNOWLEDGE_MS = 100,
+    /* An inherited shim has only to turn its loop once. */
+    GREETING_MS = 10 * 1000,
 };
 
 struct shim {
@@ -36,6 +38,10 @@ struct shim {
     uint64_t last_event;
     size_t unacknowledged_bytes;
     struct timer *acknowledgement;
+    bool cannot_save;
+
+    struct timer *greeting;    /* only if it is inherited */
+    uint64_t last_stale_event; /* the latest from before this connection */
 
     int error_fd;
     struct watch *error_watch;
@@ -43,9 +49,8 @@ struct shim {
     char last_words[1024];
 };
 
-static void send_acknowledgement(void *context)
+static void send_acknowledgement(struct shim *shim)
 {
-    struct shim *shim = context;
     json_t *json = json_pack("{sI}", "through", (json_int_t)shim->last_event);
     struct frame frame = {{.type = REQUEST_ACKNOWLEDGE}, control_encode(json)};
 
@@ -53,6 +58,22 @@ static void send_acknowledgement(void *context)
     blob_release(frame.body);
     shim->unacknowledged_bytes = 0;
     timer_stop(shim->acknowledgement);
+}
+
+void shim_acknowledge(struct shim *shim)
+{
+    if (shim->unacknowledged_bytes == 0)
+        return;
+    shim->cannot_save = !shim->handlers->save(shim->context);
+    if (shim->cannot_save)
+        timer_start(shim->acknowledgement, ACKNOWLEDGE_MS);
+    else
+        send_acknowledgement(shim);
+}
+
+static void on_acknowledgement_due(void *context)
+{
+    shim_acknowledge(context);
 }
 
 static void read_errors(void *context)
@@ -78,9 +99,9 @@ static void on_close(const char *problem, void *context)
     read_errors(shim);
 
     const char *detail = problem ? problem : shim->last_words;
-    AUTO_FREE char *why =
-        alloc_format("the session's shim %s%s%s", shim->greeted ? "ended" : "could not start",
-                     detail[0] ? ": " : "", detail);
+    AUTO_FREE char *why = alloc_format(
+        "the session's shim %s%s%s", shim->greeted || shim->greeting ? "ended" : "could not start",
+        detail[0] ? ": " : "", detail);
     shim->handlers->on_lost(why, shim->context);
 }
 
@@ -93,8 +114,26 @@ static void greet(struct shim *shim, const struct frame *hello, struct rights *r
         on_close("it speaks another version of the control protocol", shim);
         return;
     }
+    if (shim->greeting) {
+        timer_stop(shim->greeting);
+        shim->last_request = (uint64_t)json_integer_value(json_object_get(json, "last_request"));
+        shim->last_stale_event = (uint64_t)json_integer_value(json_object_get(json, "last_event"));
+        shim_send_json(shim, REQUEST_REPORT, 0, NULL);
+    }
     shim->greeted = true;
     shim->handlers->on_hello(rights->count > 0 ? fd_take(&rights->fds[0]) : -1, shim->context);
+}
+
+static void on_no_greeting(void *context)
+{
+    on_close("it does not answer", context);
+}
+
+/* A gateway that ended while it was taking over leaves its report in the journal. */
+static bool is_stale_report(const struct shim *shim, const struct frame_header *header)
+{
+    return header->number <= shim->last_stale_event && header->type >= EVENT_REPORT_KERNEL &&
+           header->type <= EVENT_REPORT_END;
 }
 
 static void on_frame(const struct frame *frame, struct rights *rights, void *context)
@@ -111,29 +150,50 @@ static void on_frame(const struct frame *frame, struct rights *rights, void *con
     shim->unacknowledged_bytes += sizeof(frame->header) + frame->body->len;
 
     /* A shim that does not read its acknowledgements must not make them pile up here. */
-    if (shim->unacknowledged_bytes >= ACKNOWLEDGE_BYTES && shim_has_room(shim))
-        send_acknowledgement(shim);
+    if (shim->unacknowledged_bytes >= ACKNOWLEDGE_BYTES && shim_has_room(shim) &&
+        !shim->cannot_save)
+        timer_start(shim->acknowledgement, 0);
     else if (!timer_is_running(shim->acknowledgement))
         timer_start(shim->acknowledgement, ACKNOWLEDGE_MS);
-    shim->handlers->on_event(frame, rights, shim->context);
+    if (!is_stale_report(shim, &frame->header))
+        shim->handlers->on_event(frame, rights, shim->context);
 }
 
-/* Makes the shim's listener, and our connection to it. */
-static bool open_sockets(const struct shim *shim, int *listener, int *connection, struct error *err)
+/* By way of the descriptor, because the directory's own path may be too long for a socket. */
+static struct sockaddr_un address_of(const struct shim *shim)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    const struct sockaddr *name = (const struct sockaddr *)&address;
 
-    /* By way of the descriptor, because the directory's own path may be too long for a socket. */
     snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", shim->run_fd,
              shim->socket_name);
+    return address;
+}
+
+static bool open_listener(const struct shim *shim, int *listener, struct error *err)
+{
+    struct sockaddr_un address = address_of(shim);
+
     unlinkat(shim->run_fd, shim->socket_name, 0);
     *listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (*listener < 0 || bind(*listener, name, sizeof(address)) < 0 || listen(*listener, 4) < 0)
+    if (*listener < 0 || bind(*listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+        listen(*listener, 4) < 0)
         return error_errno(err, "create the shim's socket");
-    *connection = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (*connection < 0 || connect(*connection, name, sizeof(address)) < 0)
+    return true;
+}
+
+static bool open_link(struct shim *shim, struct event_base *loop, const struct shim_plan *plan,
+                      struct error *err)
+{
+    static const struct link_handlers handlers = {on_frame, on_close};
+    struct sockaddr_un address = address_of(shim);
+    AUTO_CLOSE int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    if (connection < 0 || connect(connection, (struct sockaddr *)&address, sizeof(address)) < 0)
         return error_errno(err, "connect to the shim's socket");
+    shim->link =
+        link_new(loop, fd_take(&connection),
+                 control_max_body_bytes((size_t)plan->limits->message_bytes), &handlers, shim);
+    send_acknowledgement(shim);
     return true;
 }
 
@@ -161,13 +221,10 @@ static bool spawn(struct shim *shim, const struct shim_plan *plan, int listener,
     return shim->pidfd >= 0;
 }
 
-struct shim *shim_start(struct event_base *loop, const struct shim_plan *plan,
-                        const struct shim_handlers *handlers, void *context, struct error *err)
+static struct shim *shim_new(struct event_base *loop, const struct shim_plan *plan,
+                             const struct shim_handlers *handlers, void *context)
 {
-    static const struct link_handlers link_handlers = {on_frame, on_close};
     struct shim *shim = alloc_zeroed(sizeof(*shim));
-    AUTO_CLOSE int listener = -1;
-    AUTO_CLOSE int connection = -1;
 
     shim->session_id = alloc_string(plan->session_id);
     shim->socket_name = alloc_format("%s.sock", plan->session_id);
@@ -175,16 +232,37 @@ struct shim *shim_start(struct event_base *loop, const struct shim_plan *plan,
     shim->handlers = handlers;
     shim->context = context;
     shim->pidfd = shim->error_fd = -1;
-    if (!open_sockets(shim, &listener, &connection, err) || !spawn(shim, plan, listener, err)) {
+    shim->acknowledgement = timer_new(loop, on_acknowledgement_due, shim);
+    return shim;
+}
+
+struct shim *shim_start(struct event_base *loop, const struct shim_plan *plan,
+                        const struct shim_handlers *handlers, void *context, struct error *err)
+{
+    struct shim *shim = shim_new(loop, plan, handlers, context);
+    AUTO_CLOSE int listener = -1;
+
+    if (!open_listener(shim, &listener, err) || !open_link(shim, loop, plan, err) ||
+        !spawn(shim, plan, listener, err)) {
         shim_free(shim);
         return NULL;
     }
     shim->error_watch = watch_readable(loop, shim->error_fd, read_errors, shim);
-    shim->acknowledgement = timer_new(loop, send_acknowledgement, shim);
-    shim->link =
-        link_new(loop, fd_take(&connection),
-                 control_max_body_bytes((size_t)plan->limits->message_bytes), &link_handlers, shim);
-    send_acknowledgement(shim);
+    return shim;
+}
+
+struct shim *shim_inherit(struct event_base *loop, const struct shim_plan *plan, int pidfd,
+                          const struct shim_handlers *handlers, void *context, struct error *err)
+{
+    struct shim *shim = shim_new(loop, plan, handlers, context);
+
+    shim->pidfd = pidfd;
+    if (!open_link(shim, loop, plan, err)) {
+        shim_free(shim);
+        return NULL;
+    }
+    shim->greeting = timer_new(loop, on_no_greeting, shim);
+    timer_start(shim->greeting, GREETING_MS);
     return shim;
 }
 
@@ -197,6 +275,7 @@ void shim_free(struct shim *shim)
     unlinkat(shim->run_fd, shim->socket_name, 0);
     link_free(shim->link);
     timer_free(shim->acknowledgement);
+    timer_free(shim->greeting);
     watch_free(shim->error_watch);
     fd_close(&shim->error_fd);
     free(shim->socket_name);
@@ -226,4 +305,14 @@ void shim_send_json(struct shim *shim, enum control_request type, uint32_t targe
 bool shim_has_room(const struct shim *shim)
 {
     return link_backlog(shim->link) < MAX_BACKLOG_BYTES;
+}
+
+uint64_t shim_last_event(const struct shim *shim)
+{
+    return shim->last_event;
+}
+
+bool shim_is_current(const struct shim *shim)
+{
+    return shim->greeted && link_backlog(shim->link) == 0;
 }

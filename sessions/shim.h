@@ -19,7 +19,7 @@ struct shim_plan {
     uid_t inner_id;
 };
 
-/* Each may free the shim. */
+/* The first three may free the shim. */
 struct shim_handlers {
     /* The shim is confined, and its namespaces exist. Takes over the proxy's listener, or -1. */
     void (*on_hello)(int proxy_port, void *context);
@@ -29,10 +29,18 @@ struct shim_handlers {
 
     /* The shim has ended or broken the protocol. */
     void (*on_lost)(const char *why, void *context);
+
+    /* Stores what the events so far have brought. Until that succeeds, the shim keeps them. */
+    bool (*save)(void *context);
 };
 
 struct shim *shim_start(struct event_base *loop, const struct shim_plan *plan,
                         const struct shim_handlers *handlers, void *context, struct error *err);
+
+/* Connects to the shim that an earlier gateway started, and asks for its report. Takes over
+ * `pidfd`, and kills the process on failure. Send nothing until on_hello. */
+struct shim *shim_inherit(struct event_base *loop, const struct shim_plan *plan, int pidfd,
+                          const struct shim_handlers *handlers, void *context, struct error *err);
 
 /* Kills the process. */
 void shim_free(struct shim *shim);
@@ -48,3 +56,12 @@ void shim_send_json(struct shim *shim, enum control_request type, uint32_t targe
 
 /* Whether it is keeping up. Hold back clients' messages when it is not. */
 bool shim_has_room(const struct shim *shim);
+
+/* The number of the latest event, which is the present one during on_event. */
+uint64_t shim_last_event(const struct shim *shim);
+
+/* Acknowledges now what would have been acknowledged soon. */
+void shim_acknowledge(struct shim *shim);
+
+/* Whether it has greeted us, and has been sent all that was queued. */
+bool shim_is_current(const struct shim *shim);

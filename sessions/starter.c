@@ -17,6 +17,16 @@ void starter_note_cold(struct starter *starter, const char *why)
     alloc_replace(&starter->why_cold, why);
 }
 
+void starter_recall_source(struct starter *starter, const char *source)
+{
+    static const char *const sources[] = {"cold", "template", "pool", "fork", "checkpoint"};
+
+    for (size_t i = 0; source && i < ARRAY_LEN(sources); i++) {
+        if (strcmp(sources[i], source) == 0)
+            starter->source = sources[i];
+    }
+}
+
 static void ask_shim(struct starter *starter, int cord, const char *source, bool or_cold)
 {
     json_t *json = json_copy(starter->launch->request);

@@ -32,16 +32,21 @@ void unanswered_init(struct unanswered *unanswered)
 
 void unanswered_add(struct unanswered *unanswered, const struct message *request, uint64_t client)
 {
-    if (!message_is(request, "execute_request"))
-        return;
+    if (message_is(request, "execute_request"))
+        unanswered_add_header(unanswered, request->channel, request->parts[PART_HEADER], client);
+}
+
+void unanswered_add_header(struct unanswered *unanswered, enum channel channel, struct bytes header,
+                           uint64_t client)
+{
     if (unanswered->count == MAX_CELLS)
         forget(unanswered, TAILQ_FIRST(&unanswered->cells));
 
     struct unanswered_cell *cell = alloc_zeroed(sizeof(*cell));
-    cell->key = message_key(request->parts[PART_HEADER]);
+    cell->key = message_key(header);
     cell->client = client;
-    cell->channel = request->channel;
-    cell->header = blob_copy(request->parts[PART_HEADER]);
+    cell->channel = channel;
+    cell->header = blob_copy(header);
     TAILQ_INSERT_TAIL(&unanswered->cells, cell, entry);
     unanswered->count++;
 }

@@ -16,6 +16,10 @@ void unanswered_init(struct unanswered *unanswered);
 /* Notes a client's message, if it is a cell. */
 void unanswered_add(struct unanswered *unanswered, const struct message *request, uint64_t client);
 
+/* Notes a cell. */
+void unanswered_add_header(struct unanswered *unanswered, enum channel channel, struct bytes header,
+                           uint64_t client);
+
 /* Forgets the oldest cell with this header. */
 void unanswered_remove(struct unanswered *unanswered, struct bytes header);
 

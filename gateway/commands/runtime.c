@@ -126,13 +126,19 @@ void runtime_stop(void *context)
 
     if (runtime->stopping)
         return;
+    if (runtime->may_leave_sessions && manager_session_count(runtime->manager) > 0) {
+        runtime->is_leaving = true;
+        event_base_loopbreak(runtime->loop);
+        return;
+    }
     runtime->stopping = true;
     manager_shut_down(runtime->manager, on_shut_down, runtime);
 }
 
 void runtime_run(struct runtime *runtime)
 {
-    event_base_dispatch(runtime->loop);
+    if (!runtime->is_leaving)
+        event_base_dispatch(runtime->loop);
 }
 
 void runtime_close(struct runtime *runtime)

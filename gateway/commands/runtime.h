@@ -10,6 +10,8 @@ struct runtime {
     char *own_state_dir; /* set if it is this process's alone, and goes with it */
     struct watch *signals[3];
     bool stopping;
+    bool may_leave_sessions; /* a stop then ends the loop, and not them */
+    bool is_leaving;
 };
 
 enum runtime_state {

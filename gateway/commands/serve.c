@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "gateway/cluster/cluster.h"
 #include "gateway/commands/banner.h"
@@ -12,6 +13,7 @@
 #include "gateway/v1/front.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
+#include "sessions/adoption/adoption.h"
 #include "sessions/audit/audit.h"
 
 struct gateway {
@@ -57,6 +59,22 @@ static bool join_cluster(struct gateway *gateway, struct error *err)
     return gateway->cluster != NULL;
 }
 
+static struct owner *find_owner(const char *name, void *keyring)
+{
+    return keyring_find_by_name(keyring, name);
+}
+
+static bool adopt_sessions(struct runtime *runtime, struct error *err)
+{
+    struct config *config = runtime->config;
+    struct adoption_options options = {&config->profiles, config->linger_s, find_owner,
+                                       &config->access.keyring};
+
+    /* A start that fails or is stopped must not cost what the last gateway left. */
+    runtime->may_leave_sessions = true;
+    return adoption_run(runtime->manager, &options, err);
+}
+
 static bool open_gateway(struct gateway *gateway, const struct config_sources *sources,
                          struct error *err)
 {
@@ -76,6 +94,8 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
         return false;
     gateway->jupyter =
         jupyter_front_new(runtime->loop, runtime->manager, &config->jupyter, gateway->router);
+    if (!adopt_sessions(runtime, err))
+        return false;
     gateway->v1 = v1_front_new(runtime->loop, runtime->manager, &config->v1, gateway->router);
     gateway->e2b =
         e2b_front_new(runtime->loop, runtime->manager,
@@ -119,14 +139,31 @@ static void close_gateway(struct gateway *gateway)
     runtime_close(&gateway->runtime);
 }
 
+/* Freeing anything would end it, so the sessions' cgroups and sockets stay as they are. */
+static _Noreturn void leave_sessions(struct gateway *gateway, int status)
+{
+    adoption_leave(gateway->runtime.manager);
+    audit_close();
+    _exit(status);
+}
+
 static int serve(const struct config_sources *sources)
 {
     CLEANUP(close_gateway) struct gateway gateway = {0};
+    struct runtime *runtime = &gateway.runtime;
     struct error err;
 
-    if (!open_gateway(&gateway, sources, &err))
-        return cli_fail(&err);
-    runtime_run(&gateway.runtime);
+    if (!open_gateway(&gateway, sources, &err)) {
+        int status = cli_fail(&err);
+
+        if (runtime->may_leave_sessions && manager_session_count(runtime->manager) > 0)
+            leave_sessions(&gateway, status);
+        return status;
+    }
+    runtime->may_leave_sessions = runtime->config->keeps_sessions;
+    runtime_run(runtime);
+    if (runtime->is_leaving)
+        leave_sessions(&gateway, EXIT_SUCCESS);
     return EXIT_SUCCESS;
 }
 

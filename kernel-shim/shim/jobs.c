@@ -23,10 +23,12 @@ struct job {
     struct jobs *jobs;
     uint32_t number;
     int64_t spawn_id;
+    uint32_t pid;
     bool on_terminal;
     struct winsize window; /* zeros until the first resize */
     struct feed *input;
     struct tap outputs[STREAM_COUNT]; /* a terminal's master is the first */
+    uint64_t written[STREAM_COUNT];
     struct deadline *deadline;
     bool timed_out;
 };
@@ -49,12 +51,34 @@ static void emit(struct job *job, enum control_event type, uint32_t argument, st
     blob_release(body);
 }
 
+static void emit_output(struct job *job, unsigned stream, struct bytes bytes)
+{
+    struct frame event = {{.type = EVENT_COMMAND_OUTPUT,
+                           .target = job->number,
+                           .argument = stream,
+                           .client = job->written[stream]},
+                          blob_copy(bytes)};
+
+    job->written[stream] += bytes.len;
+    uplink_emit(job->jobs->uplink, event);
+    blob_release(event.body);
+}
+
+/* For a gateway that has missed all of its output so far. */
+static void emit_offsets(struct job *job)
+{
+    for (unsigned i = 0; i < STREAM_COUNT; i++) {
+        if (job->written[i] > 0)
+            emit_output(job, i, BYTES(""));
+    }
+}
+
 static void on_output(struct tap *tap, struct bytes bytes)
 {
     struct job *job = tap->context;
 
     if (bytes.len > 0)
-        emit(job, EVENT_COMMAND_OUTPUT, tap->stream, blob_copy(bytes));
+        emit_output(job, tap->stream, bytes);
     else if (job->on_terminal)
         feed_abandon(job->input); /* a terminal with no slave is always ready, and takes nothing */
     if (!uplink_takes_output(job->jobs->uplink))
@@ -103,6 +127,7 @@ static void on_start(uint32_t pid, struct rights *terminal, void *context)
 
     if (job->on_terminal && !use_terminal(job, terminal))
         spawner_signal(job->jobs->spawner, job->spawn_id, SIGKILL);
+    job->pid = pid;
     emit(job, EVENT_COMMAND_STARTED, pid, NULL);
 }
 
@@ -116,6 +141,8 @@ static void on_end(json_t *outcome, void *context)
         tap_drain(&job->outputs[i]);
         tap_close(&job->outputs[i]);
     }
+    if (!uplink_is_connected(job->jobs->uplink))
+        emit_offsets(job);
     if (job->timed_out && json_object_get(outcome, "signal"))
         json_object_set_new(outcome, "timed_out", json_true());
     emit(job, EVENT_COMMAND_ENDED, 0, control_encode(outcome));
@@ -217,6 +244,16 @@ void jobs_resume(struct jobs *jobs)
     LIST_FOREACH (job, &jobs->running, entry) {
         for (unsigned i = 0; i < STREAM_COUNT; i++)
             tap_set_paused(&job->outputs[i], false);
+    }
+}
+
+void jobs_report(struct jobs *jobs)
+{
+    struct job *job;
+
+    LIST_FOREACH (job, &jobs->running, entry) {
+        emit_offsets(job);
+        emit(job, EVENT_REPORT_COMMAND, job->pid, NULL);
     }
 }
 

@@ -16,3 +16,6 @@ void jobs_take_request(struct jobs *jobs, const struct frame *request);
 
 /* Reads output again, once the uplink takes it. */
 void jobs_resume(struct jobs *jobs);
+
+/* Emits EVENT_REPORT_COMMAND for each. */
+void jobs_report(struct jobs *jobs);

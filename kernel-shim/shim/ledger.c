@@ -302,6 +302,21 @@ bool ledger_is_running_code(const struct ledger *ledger)
     return oldest_waiting_on(ledger, CHANNEL_IOPUB) != NULL;
 }
 
+void ledger_report(const struct ledger *ledger)
+{
+    const struct request *request;
+
+    TAILQ_FOREACH (request, &ledger->requests, entry) {
+        struct frame_header header = {.type = EVENT_REPORT_CELL,
+                                      .target = ledger->outbox->kernel_number,
+                                      .argument = request->replied,
+                                      .client = request->client};
+
+        if (request->is_code)
+            uplink_emit(ledger->outbox->uplink, (struct frame){header, request->header});
+    }
+}
+
 static void publish(struct message *message, void *outbox)
 {
     outbox_send(outbox, message, 0);

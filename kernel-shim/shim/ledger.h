@@ -44,3 +44,6 @@ void ledger_expect_no_idle(struct ledger *ledger);
 void ledger_abandon(struct ledger *ledger);
 
 bool ledger_is_running_code(const struct ledger *ledger);
+
+/* Emits EVENT_REPORT_CELL for each request to run code. */
+void ledger_report(const struct ledger *ledger);

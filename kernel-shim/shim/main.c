@@ -88,6 +88,19 @@ static void call_seed(struct shim *shim, const struct frame *frame, const struct
         spawner_call_seed(shim->services.spawner, json, rights);
 }
 
+static void report(struct shim *shim)
+{
+    struct frame_header end = {.type = EVENT_REPORT_END,
+                               .argument = spawner_has_jail(shim->services.spawner)};
+
+    for (size_t i = 0; i < CONTROL_MAX_KERNELS; i++) {
+        if (shim->slots[i])
+            slot_report(shim->slots[i]);
+    }
+    jobs_report(shim->jobs);
+    uplink_emit(shim->services.uplink, (struct frame){end, NULL});
+}
+
 static void on_request(const struct frame *frame, struct rights *rights, void *context)
 {
     struct shim *shim = context;
@@ -108,6 +121,12 @@ static void on_request(const struct frame *frame, struct rights *rights, void *c
         break;
     case REQUEST_PAUSE:
         deadlines_set_paused(shim->services.clock, frame->header.argument != 0);
+        break;
+    case REQUEST_LINGER:
+        uplink_set_linger(shim->services.uplink, frame->header.argument);
+        break;
+    case REQUEST_REPORT:
+        report(shim);
         break;
     case REQUEST_START_COMMAND:
     case REQUEST_COMMAND_INPUT:

@@ -30,7 +30,7 @@ struct slot {
     struct console *console;
     struct wiring *wiring;
     bool interrupt_by_message;
-    bool ready;
+    struct message *info; /* its kernel_info_reply, once it is ready */
     bool stopping;
     unsigned bad_messages;
 };
@@ -103,7 +103,7 @@ static void on_ready(struct message *info, void *context)
 {
     struct slot *slot = context;
 
-    slot->ready = true;
+    slot->info = message_retain(info);
     console_meet_kernel(slot->console, info);
     author_follow(&slot->outbox.author, info);
     outbox_send(&slot->outbox, info, 0);
@@ -192,9 +192,12 @@ static void on_process_exit(json_t *outcome, void *context)
     console_free(TAKE(slot->console));
 
     /* What waited for a kernel that crashed was written for its variables, which are gone. */
-    if (slot->ready && !slot->stopping)
+    if (slot->info && !slot->stopping)
         inbox_offer(&slot->inbox, write_off, slot);
-    slot->ready = slot->stopping = false;
+    if (slot->stopping)
+        json_object_set_new(outcome, "asked", json_true());
+    message_release(TAKE(slot->info));
+    slot->stopping = false;
     emit(slot, EVENT_KERNEL_EXITED, outcome);
     conclude(slot);
 }
@@ -225,7 +228,7 @@ void slot_start(struct slot *slot, const json_t *launch, struct rights *cord)
 void slot_interrupt(struct slot *slot)
 {
     /* A kernel that is still starting has no handler yet, and would die. */
-    if (!slot->ready)
+    if (!slot->info)
         return;
     if (slot->interrupt_by_message)
         wiring_command(slot->wiring, "interrupt_request", BYTES("{}"));
@@ -258,6 +261,43 @@ void slot_review_pause(struct slot *slot)
         return;
     wiring_set_paused(slot->wiring, slot->services->paused);
     console_set_paused(slot->console, slot->services->paused);
+}
+
+static enum control_kernel_state state_of(const struct slot *slot)
+{
+    if (!slot->process)
+        return CONTROL_KERNEL_ABSENT;
+    if (slot->stopping)
+        return CONTROL_KERNEL_STOPPING;
+    if (!slot->info)
+        return CONTROL_KERNEL_STARTING;
+    return ledger_is_running_code(slot->ledger) ? CONTROL_KERNEL_BUSY : CONTROL_KERNEL_IDLE;
+}
+
+static void report_letter(struct slot *slot, const struct letter *letter)
+{
+    struct frame event = {
+        {.type = EVENT_REPORT_CELL, .target = slot_number(slot), .client = letter->client},
+        blob_copy(letter->message->parts[PART_HEADER])};
+
+    uplink_emit(slot->services->uplink, event);
+    blob_release(event.body);
+}
+
+void slot_report(struct slot *slot)
+{
+    struct frame_header header = {
+        .type = EVENT_REPORT_KERNEL, .target = slot_number(slot), .argument = state_of(slot)};
+    const struct letter *letter;
+
+    if (slot->info)
+        outbox_send(&slot->outbox, slot->info, 0);
+    uplink_emit(slot->services->uplink, (struct frame){header, NULL});
+    ledger_report(slot->ledger);
+    STAILQ_FOREACH (letter, &slot->inbox.channels[CHANNEL_SHELL], entry) {
+        if (message_is(letter->message, "execute_request"))
+            report_letter(slot, letter);
+    }
 }
 
 struct slot *slot_new(struct slot_services *services, uint32_t number)

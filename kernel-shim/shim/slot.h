@@ -32,5 +32,8 @@ void slot_stop(struct slot *slot, bool restart, bool kill);
 void slot_interrupt(struct slot *slot);
 void slot_send(struct slot *slot, const struct frame *request);
 
+/* Emits its part of the answer to REQUEST_REPORT. */
+void slot_report(struct slot *slot);
+
 /* Follows a change of `services->paused`. */
 void slot_review_pause(struct slot *slot);

@@ -122,6 +122,11 @@ void spawner_use_jail(struct spawner *spawner, int socket)
     spawner->watch = watch_readable(spawner->loop, socket, on_readable, spawner);
 }
 
+bool spawner_has_jail(const struct spawner *spawner)
+{
+    return spawner->socket >= 0;
+}
+
 int64_t spawner_start(struct spawner *spawner, json_t *request, const struct rights *standard_fds,
                       const struct spawn_handlers *handlers, void *context, struct error *err)
 {

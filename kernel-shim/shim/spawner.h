@@ -16,6 +16,8 @@ struct spawner *spawner_new(struct event_base *loop, void (*on_jail_end)(void *c
 /* Takes over the socket of a jail's init. An earlier jail ends. */
 void spawner_use_jail(struct spawner *spawner, int socket);
 
+bool spawner_has_jail(const struct spawner *spawner);
+
 struct spawn_handlers {
     /* For commands, at most once. `terminal` holds its master, if any, for the taking. */
     void (*on_start)(uint32_t pid, struct rights *terminal, void *context);

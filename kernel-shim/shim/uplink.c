@@ -115,6 +115,16 @@ void uplink_emit_json(struct uplink *uplink, enum control_event type, uint32_t t
     blob_release(event.body);
 }
 
+bool uplink_is_connected(const struct uplink *uplink)
+{
+    return uplink->link != NULL;
+}
+
+void uplink_set_linger(struct uplink *uplink, int64_t linger_ms)
+{
+    uplink->linger_ms = linger_ms;
+}
+
 static void forget_through(struct uplink *uplink, uint64_t number)
 {
     bool took_output = uplink_takes_output(uplink);
@@ -190,8 +200,9 @@ static void on_arrival(void *context)
     timer_stop(uplink->linger);
     uplink->link = link_new(uplink->loop, socket, uplink->max_body_bytes, &handlers, uplink);
 
-    json_t *json = json_pack("{si sI}", "version", CONTROL_VERSION, "last_request",
-                             (json_int_t)uplink->last_request);
+    json_t *json =
+        json_pack("{si sI sI}", "version", CONTROL_VERSION, "last_request",
+                  (json_int_t)uplink->last_request, "last_event", (json_int_t)uplink->last_event);
     struct frame hello = {{.type = EVENT_HELLO}, control_encode(json)};
     int port = fcntl(uplink->proxy_port, F_DUPFD_CLOEXEC, 0);
     link_send(uplink->link, &hello, port >= 0 ? &(struct rights){{port}, 1} : NULL);

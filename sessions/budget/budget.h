@@ -40,6 +40,9 @@ bool budget_can_pause(const struct budget *budget, struct error *err);
 void budget_set_paused(struct budget *budget, bool paused, void (*done)(void *context),
                        void *context);
 
+/* The same, for a jail in which an earlier gateway may have left processes stopped. */
+void budget_inherit_pause(struct budget *budget, bool paused);
+
 /* The session is in use. One that is not is looked at less often. */
 void budget_touch(struct budget *budget);
 

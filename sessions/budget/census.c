@@ -28,6 +28,7 @@ enum {
     STAT_UTIME = 14,
     STAT_CSTIME = 17,
     STAT_THREADS = 20,
+    STAT_START_TIME = 22,
 
     FLAG_EXITING = 4,
 };
@@ -109,11 +110,23 @@ static const char *read_stat(int process, struct counters *stat)
     return name_end && name_end[1] ? name_end + 2 : "";
 }
 
+static uint64_t read_field(const char *stat, int wanted)
+{
+    for (int field = STAT_STATE; *stat && field < wanted; field++)
+        stat = strchrnul(stat + 1, ' ');
+    return strtoull(stat, NULL, 10);
+}
+
 static bool is_exiting(const char *stat)
 {
-    for (int field = STAT_STATE; *stat && field < STAT_FLAGS; field++)
-        stat = strchrnul(stat + 1, ' ');
-    return !*stat || (strtoul(stat, NULL, 10) & FLAG_EXITING);
+    return !*stat || (read_field(stat, STAT_FLAGS) & FLAG_EXITING);
+}
+
+int64_t census_start_time(int process)
+{
+    struct counters stat;
+
+    return (int64_t)read_field(read_stat(process, &stat), STAT_START_TIME);
 }
 
 struct census_load census_load_of(int process)
@@ -326,6 +339,17 @@ void census_stop(int init, struct census_stopped *stopped)
             !send_signal(roll.process, SIGSTOP))
             continue;
         note_stopped(stopped, roll.pid);
+    }
+}
+
+void census_find_stopped(int init, struct census_stopped *stopped)
+{
+    AUTO_ROLL struct roll roll = roll_open(init);
+    struct counters stat;
+
+    while (roll_next(&roll)) {
+        if (read_stat(roll.process, &stat)[0] == 'T')
+            note_stopped(stopped, roll.pid);
     }
 }
 

@@ -16,6 +16,9 @@ int census_open(int pidfd, pid_t *pid);
 /* Whether this gateway may look into the jail. Does not block. */
 bool census_is_possible(int init);
 
+/* In clock ticks since the boot, or 0. Does not block. */
+int64_t census_start_time(int process);
+
 struct census_load {
     int64_t cpu_us; /* with that of the children that have been waited for */
     int64_t tasks;
@@ -50,6 +53,9 @@ struct census_stopped {
 /* Each spares init. Stopping passes over those that are stopped already. */
 void census_stop(int init, struct census_stopped *stopped);
 void census_continue(int init, struct census_stopped *stopped);
+
+/* Adds those that are stopped, whoever stopped them. */
+void census_find_stopped(int init, struct census_stopped *stopped);
 
 void census_move(struct census_stopped *from, struct census_stopped *to);
 

@@ -17,6 +17,7 @@ struct change {
     struct budget *budget;
     int init;
     bool paused;
+    bool claims_stopped;
     void (*done)(void *context);
     void *context;
 };
@@ -27,6 +28,8 @@ static void make_change(void *context)
     struct pause_state *pause = &change->budget->pause;
 
     pause->is_paused = change->paused;
+    if (change->claims_stopped)
+        census_find_stopped(change->init, &pause->stopped);
     if (!change->paused)
         census_continue(change->init, &pause->stopped);
     for (int pass = 0; change->paused && pass < MAX_PASSES; pass++) {
@@ -56,12 +59,23 @@ bool budget_can_pause(const struct budget *budget, struct error *err)
                      "cellblock cannot see the jail's processes: as root, it needs CAP_SYS_PTRACE");
 }
 
-void budget_set_paused(struct budget *budget, bool paused, void (*done)(void *context),
-                       void *context)
+static void begin(struct budget *budget, struct change plan)
 {
     struct change *change = alloc_zeroed(sizeof(*change));
 
-    *change = (struct change){budget_retain(budget), fcntl(budget->init, F_DUPFD_CLOEXEC, 0),
-                              paused, done, context};
+    *change = plan;
+    change->budget = budget_retain(budget);
+    change->init = fcntl(budget->init, F_DUPFD_CLOEXEC, 0);
     workers_run(budget->host->pulses, make_change, on_changed, change);
+}
+
+void budget_set_paused(struct budget *budget, bool paused, void (*done)(void *context),
+                       void *context)
+{
+    begin(budget, (struct change){.paused = paused, .done = done, .context = context});
+}
+
+void budget_inherit_pause(struct budget *budget, bool paused)
+{
+    begin(budget, (struct change){.paused = paused, .claims_stopped = true});
 }

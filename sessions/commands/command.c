@@ -95,6 +95,7 @@ static void finish(struct command *command, enum command_status status, const ch
     command->state.error = alloc_string(error);
     command->ended_ms = clock_now_ms();
     transcript_end(command->transcript);
+    register_remove(command);
     audit_record(
         audit_on(command->roster->session, NULL), "command_end",
         json_pack("{ss ss so*}", "command", command->state.id.text, "status",
@@ -173,6 +174,8 @@ bool command_take_event(struct command *command, const struct frame *event, stru
     case EVENT_COMMAND_OUTPUT:
         if (argument >= COMMAND_STREAM_COUNT)
             return error_set(err, ERROR_INVALID, "a command has no stream %u", argument);
+        if (command->is_unconfirmed)
+            transcript_start_at(command->transcript, argument, event->header.client);
         transcript_add(command->transcript, argument, blob_bytes(event->body));
         memory_count(command);
         memory_enforce(command->roster);

@@ -101,6 +101,11 @@ void courier_send(struct courier *courier, enum control_request type, uint32_t t
         empty(courier);
 }
 
+void courier_assume_jail(struct courier *courier)
+{
+    courier->ready = true;
+}
+
 void courier_reset(struct courier *courier)
 {
     sandbox_cancel(&courier->preparation);

@@ -24,5 +24,8 @@ bool courier_open(struct courier *courier, struct error *err);
 void courier_send(struct courier *courier, enum control_request type, uint32_t target,
                   uint32_t argument, struct blob *body);
 
+/* For a jail in which commands are running already. */
+void courier_assume_jail(struct courier *courier);
+
 /* The jail has gone. Drops what waited. */
 void courier_reset(struct courier *courier);

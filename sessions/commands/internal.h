@@ -25,6 +25,7 @@ struct command {
     bool input_closed;
     bool was_sent_kill;
     bool forgotten;
+    bool is_unconfirmed; /* an earlier gateway's, which the shim has yet to report */
 
     TAILQ_HEAD(, follower) followers;
     struct follower *next_to_tell;
@@ -61,3 +62,7 @@ void command_fail(struct command *command, const char *error);
 
 /* Forgets the oldest result that nobody follows, if there is one. */
 bool roster_forget_oldest(struct roster *roster);
+
+/* The store's list of running commands. */
+void register_add(const struct command *command);
+void register_remove(const struct command *command);

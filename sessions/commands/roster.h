@@ -8,6 +8,7 @@
 struct roster;
 struct launch;
 struct session;
+struct store;
 
 /* All the rosters of a gateway, which share a limit on memory. Starts as {0}. */
 struct rosters {
@@ -35,3 +36,12 @@ void roster_close(struct roster *roster, const char *why);
 
 /* Whether a client waits on a running command. */
 bool roster_is_awaited(const struct roster *roster);
+
+/* For adoption. The first takes up the commands that were running, the second takes an
+ * EVENT_REPORT_COMMAND, and the third fails those of which the shim knew nothing. */
+bool roster_inherit(struct roster *roster, struct error *err);
+void roster_confirm(struct roster *roster, const struct frame *report);
+void roster_settle(struct roster *roster);
+
+/* Forgets those of a session that cannot be adopted. */
+bool roster_write_off(struct store *store, int64_t session_key, struct error *err);

@@ -79,8 +79,8 @@ void spool_shrink(struct spool *spool, size_t head_limit, size_t tail_limit)
     if (spool->head.len > 0)
         fill(&smaller.head, run_at(spool, 0));
 
-    /* If there is a gap, the old tail is full, and so holds all of the new. */
-    uint64_t offset = spool->total - MIN(smaller.tail.limit, spool->total - smaller.head.len);
+    uint64_t offset =
+        spool_seek(spool, spool->total - MIN(smaller.tail.limit, spool->total - smaller.head.len));
     for (struct bytes run; (run = run_at(spool, offset)).len > 0; offset += run.len)
         add_to_tail(&smaller, run);
     spool_clear(spool);

@@ -169,6 +169,7 @@ struct command *command_start(struct session *session, const struct command_requ
                  control_encode(TAKE(plan)));
     command_send_input(command, request->input,
                        !request->keep_input_open && !command->state.on_terminal);
+    register_add(command);
     memory_enforce(roster);
     session_touch(session);
     return command;

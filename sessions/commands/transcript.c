@@ -80,6 +80,16 @@ void transcript_add(struct transcript *transcript, enum command_stream stream, s
     spool_add(&transcript->spools[stream], bytes);
 }
 
+void transcript_start_at(struct transcript *transcript, enum command_stream stream, uint64_t offset)
+{
+    struct spool *spool = &transcript->spools[stream];
+
+    if (spool->total == 0 && offset > 0 && offset < INT64_MAX / 2) {
+        spool->head.limit = 0;
+        spool->total = offset;
+    }
+}
+
 void transcript_end(struct transcript *transcript)
 {
     transcript->ended = true;

@@ -69,6 +69,10 @@ void transcript_free(struct transcript *transcript);
 
 void transcript_add(struct transcript *transcript, enum command_stream stream, struct bytes bytes);
 
+/* Makes the first `offset` bytes of a stream a gap, unless something has been added to it. */
+void transcript_start_at(struct transcript *transcript, enum command_stream stream,
+                         uint64_t offset);
+
 /* Nothing more will be added. */
 void transcript_end(struct transcript *transcript);
 

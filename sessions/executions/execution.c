@@ -10,6 +10,7 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/compose.h"
 #include "protocol/nbformat/members.h"
+#include "sessions/executions/plan.h"
 #include "sessions/notebook/notebook.h"
 
 /* The whole of a long traceback is in the outputs; the summary need not repeat it. */
@@ -50,11 +51,12 @@ static bool insert(struct store *store, struct uuid id, const struct execution_o
     if (!store_write(
             store,
             SQL("INSERT INTO executions (id, session, kernel, status, message_key, created, "
-                "idempotency_key, fingerprint, code) VALUES (?, ?, ?, 'queued', ?, ?, ?, ?, ?)",
+                "idempotency_key, fingerprint, plan, code) "
+                "VALUES (?, ?, ?, 'queued', ?, ?, ?, ?, CAST(? AS BLOB), ?)",
                 SQL_TEXT(id.text), SQL_INT(session), SQL_TEXT(origin->kernel),
                 SQL_INT(origin->message_key), SQL_INT(clock_wall_us()),
                 SQL_TEXT(origin->idempotency.key), SQL_INT(origin->idempotency.fingerprint),
-                SQL_BYTES(origin->code)),
+                SQL_TEXT(origin->plan), SQL_BYTES(origin->code)),
             err))
         return false;
     *key = store_inserted_key(store);
@@ -106,23 +108,37 @@ struct execution *execution_create(struct store *store, struct uuid id,
     return execution;
 }
 
+struct execution *execution_load(const struct rows *row, const struct record *session,
+                                 const struct limits *limits)
+{
+    struct execution *execution =
+        execution_new(rows_int(row, 0), session, limits, (uint64_t)rows_int(row, 5));
+
+    execution->status = execution_status_parse(rows_text(row, 1));
+    execution->recording.last_number = rows_int(row, 2);
+    execution->recording.recorded_bytes = rows_int(row, 3);
+    execution->recording.truncated = rows_int(row, 4);
+    execution->last_event = execution->recorded_event = (uint64_t)rows_int(row, 6);
+    if (execution_status_is_final(execution->status))
+        return execution;
+    snprintf(execution->id.text, sizeof(execution->id.text), "%s", rows_text(row, 7));
+    execution->count = rows_int(row, 8);
+    execution->state_lost = rows_int(row, 9);
+    progress_read(rows_bytes(row, 10), execution);
+    return execution;
+}
+
 struct execution *execution_revive(struct store *store, const struct record *session,
                                    const struct limits *limits, uint64_t message_key)
 {
-    AUTO_ROWS struct rows row = store_read(
-        store, SQL("SELECT key, status, last_output, recorded_bytes, truncated FROM executions "
-                   "WHERE session = ? AND message_key = ? ORDER BY key DESC LIMIT 1",
-                   SQL_INT(session->key), SQL_INT(message_key)));
+    AUTO_ROWS struct rows row =
+        store_read(store, SQL("SELECT " EXECUTION_COLUMNS " FROM executions "
+                              "WHERE session = ? AND message_key = ? ORDER BY key DESC LIMIT 1",
+                              SQL_INT(session->key), SQL_INT(message_key)));
 
     if (!rows_next(&row) || !execution_status_is_final(execution_status_parse(rows_text(&row, 1))))
         return NULL;
-
-    struct execution *execution = execution_new(rows_int(&row, 0), session, limits, message_key);
-    execution->status = execution_status_parse(rows_text(&row, 1));
-    execution->recording.last_number = rows_int(&row, 2);
-    execution->recording.recorded_bytes = rows_int(&row, 3);
-    execution->recording.truncated = rows_int(&row, 4);
-    return execution;
+    return execution_load(&row, session, limits);
 }
 
 void execution_free(struct execution *execution)
@@ -131,6 +147,7 @@ void execution_free(struct execution *execution)
         return;
     recording_clear(&execution->recording);
     message_release(execution->request);
+    message_release(execution->prompt);
     string_list_clear(&execution->inputs);
     string_list_clear(&execution->env);
     buffer_clear(&execution->error);
@@ -306,22 +323,25 @@ static struct sql_value json_or_null(const struct buffer *json)
 static bool write_row(const struct execution *execution, struct store *store, struct error *err)
 {
     const struct recording *recording = &execution->recording;
-    bool is_judged = execution_status_is_final(execution->status) && execution->id.text[0];
+    bool is_final = execution_status_is_final(execution->status);
+    bool is_judged = is_final && execution->id.text[0];
+    AUTO_FREE char *progress = is_final ? NULL : progress_write(execution);
 
     return store_write(
         store,
         SQL("UPDATE executions SET status = ?, last_output = ?, recorded_bytes = ?, truncated = ?, "
             "execution_count = coalesce(?, execution_count), duration_us = max(?, duration_us), "
-            "state_lost = max(?, state_lost), restored = max(?, restored), error = coalesce(?, "
-            "error), files = coalesce(?, "
-            "files), "
-            "result_table = coalesce(?, result_table) WHERE key = ?",
+            "state_lost = max(?, state_lost), restored = max(?, restored), "
+            "error = coalesce(?, error), files = coalesce(?, files), "
+            "result_table = coalesce(?, result_table), last_event = ?, "
+            "plan = iif(?, NULL, plan), progress = CAST(? AS BLOB) WHERE key = ?",
             SQL_TEXT(execution_status_name(execution->status)), SQL_INT(recording->last_number),
             SQL_INT(recording->recorded_bytes), SQL_INT(recording->truncated),
             execution->count >= 0 ? SQL_INT(execution->count) : SQL_NULL,
             SQL_INT(execution->duration_us), SQL_INT(execution->state_lost),
             SQL_INT(execution->is_restored), is_judged ? json_or_null(&execution->error) : SQL_NULL,
             json_or_null(&execution->files), json_or_null(&execution->table),
+            SQL_INT(execution->last_event), SQL_INT(is_final), SQL_TEXT(progress),
             SQL_INT(execution->key)),
         err);
 }

@@ -19,6 +19,7 @@ struct execution {
     bool is_dirty;       /* the row is behind */
     int64_t retry_at_ms; /* 0 unless the latest save failed */
     size_t code_bytes;
+    uint64_t last_event; /* the shim's number for the latest message that it has taken */
 
     /* How to run it. `request` is NULL for a Jupyter client's, and once it has been sent. */
     bool is_ours;
@@ -54,6 +55,11 @@ struct execution {
     struct buffer files;
     struct buffer table;
 
+    /* While a shim replays its events: see succession.h. */
+    uint64_t recorded_event; /* `last_event` as the store had it */
+    struct message *prompt;  /* the latest, which may still want its answer */
+    bool is_held;            /* the shim has reported it */
+
     LIST_HEAD(, watcher) watchers;
 };
 
@@ -64,6 +70,7 @@ struct execution_origin {
     const char *kernel;      /* as the API names it */
     const char *cell_kernel; /* the same, or NULL if it is the notebook's own */
     const char *cell_id;     /* NULL for a new cell */
+    const char *plan;        /* see plan.h; may be NULL */
     uint64_t message_key;
     struct idempotency idempotency;
 };
@@ -76,6 +83,17 @@ struct execution *execution_create(struct store *store, struct uuid id,
  * none. */
 struct execution *execution_revive(struct store *store, const struct record *session,
                                    const struct limits *limits, uint64_t message_key);
+
+/* The columns from which execution_load makes one, in a query of the caller's. */
+#define EXECUTION_COLUMNS                                                                \
+    "key, status, last_output, recorded_bytes, truncated, message_key, last_event, id, " \
+    "coalesce(execution_count, -1), state_lost, progress"
+enum {
+    EXECUTION_COLUMN_COUNT = 11
+};
+
+struct execution *execution_load(const struct rows *row, const struct record *session,
+                                 const struct limits *limits);
 
 void execution_free(struct execution *execution);
 

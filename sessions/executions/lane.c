@@ -10,6 +10,7 @@
 #include "protocol/base/timer.h"
 #include "sessions/executions/prompter.h"
 #include "sessions/executions/staging.h"
+#include "sessions/executions/succession.h"
 #include "sessions/fork/seed.h"
 #include "sessions/introspection/table.h"
 #include "sessions/notebook/notebook.h"
@@ -65,6 +66,18 @@ static void save_all(void *context)
     }
     TAILQ_FOREACH (execution, &lane->sent, entry)
         save_progress(lane, execution);
+}
+
+bool lane_save(struct lane *lane)
+{
+    const struct execution *execution;
+
+    save_all(lane);
+    TAILQ_FOREACH (execution, &lane->sent, entry) {
+        if (execution->is_dirty)
+            return false;
+    }
+    return true;
 }
 
 /* Stores the result of an execution that is on no list, and frees it. */
@@ -179,9 +192,9 @@ static void on_table(struct bytes table, void *context)
     finish(lane, lane->current);
 }
 
-static void finish_or_fetch_table(struct lane *lane, struct execution *execution)
+void lane_complete(struct lane *lane, struct execution *execution)
 {
-    if (execution->started_us != 0)
+    if (execution->started_us != 0 && execution->duration_us == 0)
         execution->duration_us = clock_wall_us() - execution->started_us;
     if (execution->may_be_table && execution->reply == EXECUTION_OK && execution->table_rows > 0)
         lane->table_query =
@@ -213,6 +226,8 @@ static void follow(struct lane *lane, struct execution *execution, struct messag
         kernel_interrupt(lane->kernel);
     else if (message_is(message, "execute_result") && execution->is_ours)
         execution->may_be_table = table_is_likely(lane->kernel, message);
+    else if (lane->services->is_replaying)
+        succession_follow(execution, message);
     else if (message_is(message, "input_request") && execution->is_ours)
         prompter_answer(lane->prompter, execution, message);
 }
@@ -251,6 +266,18 @@ static void schedule_save(struct lane *lane, struct execution *execution)
         timer_start(lane->save_timer, SAVE_MS);
 }
 
+/* Returns false for an event that an earlier gateway has recorded. */
+static bool note_event(const struct lane *lane, struct execution *execution)
+{
+    const struct shim *shim = session_running_shim(lane->services->session);
+    uint64_t event = shim ? shim_last_event(shim) : 0;
+
+    if (lane->services->is_replaying && event <= execution->recorded_event)
+        return false;
+    execution->last_event = event;
+    return true;
+}
+
 static void take_output(struct lane *lane, struct message *message)
 {
     uint64_t key = message_key(message->parts[PART_PARENT]);
@@ -259,12 +286,15 @@ static void take_output(struct lane *lane, struct message *message)
     if (execution) {
         bool was_over = execution->is_idle && execution->reply != EXECUTION_QUEUED;
 
-        follow(lane, execution, message);
-        if (!was_over && execution->is_idle && execution->reply != EXECUTION_QUEUED) {
-            finish_or_fetch_table(lane, execution);
+        if (note_event(lane, execution))
+            follow(lane, execution, message);
+        if (!was_over && execution->is_idle && execution->reply != EXECUTION_QUEUED &&
+            !lane->services->is_replaying) {
+            lane_complete(lane, execution);
             return;
         }
-    } else if (message_is_expendable(message) && (execution = find_finished(lane, key))) {
+    } else if (message_is_expendable(message) && (execution = find_finished(lane, key)) &&
+               note_event(lane, execution)) {
         execution->is_dirty |= recording_add(&execution->recording, message);
     }
     if (execution)
@@ -376,6 +406,7 @@ void lane_send_next(struct lane *lane)
         return;
     }
     execution->seed = uuid_new();
+    save(lane, execution, &err); /* or the next gateway could not find the seed */
     lane->seed_query = seed_sow(lane->kernel, execution->seed, SEED_TIMEOUT_S, on_sown, lane, &err);
     if (!lane->seed_query)
         on_sown(NULL, &err, lane);
@@ -383,7 +414,8 @@ void lane_send_next(struct lane *lane)
 
 void lane_cancel(struct lane *lane, struct execution *execution)
 {
-    execution->is_cancelled = true;
+    execution->is_cancelled = execution->is_dirty = true;
+    schedule_save(lane, execution);
     if (execution->status == EXECUTION_RUNNING && execution->reply == EXECUTION_QUEUED)
         kernel_interrupt(lane->kernel);
 }

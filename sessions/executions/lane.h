@@ -16,6 +16,7 @@ struct lane_services {
     struct session *session;
     struct store *store;
     struct changes *changes;
+    bool is_replaying; /* nothing is finished or answered meanwhile: see succession.h */
 
     /* An execution has finished, and is about to be freed. */
     void (*on_finish)(const struct execution *execution, void *context);
@@ -56,3 +57,9 @@ void lane_abort(struct lane *lane, struct execution *execution);
 
 /* Interrupts one that was sent, as soon as it runs. */
 void lane_cancel(struct lane *lane, struct execution *execution);
+
+/* Finishes one that was sent, and of which nothing more will be heard. */
+void lane_complete(struct lane *lane, struct execution *execution);
+
+/* As runner_save. */
+bool lane_save(struct lane *lane);

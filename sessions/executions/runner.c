@@ -1,4 +1,4 @@
-#include "sessions/executions/runner.h"
+#include "sessions/executions/runner_state.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -10,7 +10,6 @@
 #include "protocol/base/timer.h"
 #include "sessions/catalog.h"
 #include "sessions/executions/history.h"
-#include "sessions/executions/lane.h"
 #include "sessions/executions/staging.h"
 #include "sessions/fork/seed.h"
 #include "sessions/introspection/sql.h"
@@ -24,28 +23,7 @@ enum {
     MAX_BARRIERS = 256,
 };
 
-struct runner {
-    struct lane_services services;
-    LIST_HEAD(, lane) lanes;
-    size_t unfinished;
-    size_t unfinished_bytes;
-    uint64_t last_batch;
-    int64_t last_key;
-    TAILQ_HEAD(, barrier) barriers;
-    size_t barrier_count;
-
-    /* What that edition of the notebook is written in; NULL if it does not say. */
-    char *language;
-    int64_t edition;
-
-    /* Batches that have failed, whose remaining executions the next dispatch aborts. */
-    uint64_t failed_batches[CONTROL_MAX_KERNELS];
-    size_t failed_count;
-    struct timer *dispatch;
-    struct timer *barrier_review;
-};
-
-static struct lane *lane_of(const struct runner *runner, const struct kernel *kernel)
+struct lane *runner_lane_of(const struct runner *runner, const struct kernel *kernel)
 {
     struct lane *lane;
 
@@ -152,7 +130,7 @@ static void dispatch(void *context)
     }
 }
 
-static void note_failed_batch(struct runner *runner, uint64_t batch)
+void runner_fail_batch(struct runner *runner, uint64_t batch)
 {
     for (size_t i = 0; i < runner->failed_count; i++) {
         if (runner->failed_batches[i] == batch)
@@ -170,10 +148,11 @@ static void on_finish(const struct execution *execution, void *context)
 
     meters_count_execution(&session_services(runner->services.session)->meters, execution->status,
                            execution->duration_us);
+    runner->has_arrears |= execution->is_dirty;
     runner->unfinished--;
     runner->unfinished_bytes -= execution->code_bytes;
     if (execution->stops_batch && !is_as_meant)
-        note_failed_batch(runner, execution->batch);
+        runner_fail_batch(runner, execution->batch);
     if (runner->barrier_count > 0)
         timer_start(runner->barrier_review, 0);
     if (runner->unfinished > 0)
@@ -200,19 +179,6 @@ void runner_abort_waiting(struct runner *runner, const struct kernel *kernel, ui
     }
     if (is_one_step && !store_finish(store, true, &err))
         log_error(session_id(runner->services.session), "record aborted cells: %s", err.message);
-}
-
-static struct message *compose_request(const struct execution_request *request, bool is_sql)
-{
-    AUTO_FREE char *python = is_sql ? sql_to_python(request->code) : NULL;
-    AUTO_BUFFER struct buffer content = {0};
-
-    buffer_add(&content, "{\"code\":");
-    json_raw_add_string(&content, python ? bytes_of(python) : request->code);
-    buffer_add(&content, ",\"silent\":false,\"store_history\":true,\"user_expressions\":{},"
-                         "\"allow_stdin\":true,\"stop_on_error\":false}");
-    return compose_message(&(struct author){0}, CHANNEL_SHELL, "execute_request", BYTES("{}"),
-                           buffer_bytes(&content));
 }
 
 bool runner_check_room(const struct runner *runner, size_t count, size_t code_bytes,
@@ -245,20 +211,30 @@ static bool is_notebooks_kernel(struct runner *runner, const struct kernel *kern
            (!runner->language || catalog_speaks(kernel_spec(kernel), runner->language));
 }
 
-static struct execution *create(struct runner *runner, struct execution_origin *origin,
-                                struct error *err)
+void runner_count(struct runner *runner, struct execution *execution, size_t code_bytes)
 {
-    if (!runner_check_room(runner, 1, origin->code.len, err))
-        return NULL;
-    origin->session = session_record(runner->services.session);
-    origin->limits = session_limits(runner->services.session);
+    execution->code_bytes = code_bytes;
+    runner->unfinished_bytes += code_bytes;
+    runner->unfinished++;
+    runner->last_key = execution->key;
+}
 
-    struct execution *execution = execution_create(runner->services.store, uuid_new(), origin, err);
+static struct execution *create(struct runner *runner, struct execution_origin origin,
+                                const struct plan *plan, struct error *err)
+{
+    if (!runner_check_room(runner, 1, origin.code.len, err))
+        return NULL;
+
+    AUTO_FREE char *text = plan_write(plan);
+    origin.session = session_record(runner->services.session);
+    origin.limits = session_limits(runner->services.session);
+    origin.plan = text;
+
+    struct execution *execution =
+        execution_create(runner->services.store, uuid_new(), &origin, err);
     if (execution) {
-        execution->code_bytes = origin->code.len;
-        runner->unfinished_bytes += origin->code.len;
-        runner->unfinished++;
-        runner->last_key = execution->key;
+        runner_count(runner, execution, origin.code.len);
+        plan_apply(plan, execution);
     }
     return execution;
 }
@@ -285,32 +261,25 @@ static bool enqueue(struct runner *runner, struct kernel *kernel,
     bool is_usual =
         request->kernel_is_notebooks || (!is_sql && is_notebooks_kernel(runner, kernel));
     const char *name = is_sql ? SQL_KERNEL : kernel_spec(kernel)->name;
-    AUTO_MESSAGE struct message *message = compose_request(request, is_sql);
+    AUTO_MESSAGE struct message *message = plan_compose_request(request->code, is_sql);
     struct execution_origin origin = {.code = request->code,
                                       .kernel = name,
                                       .cell_kernel = is_usual ? NULL : name,
                                       .cell_id = request->cell_id,
                                       .message_key = message_key(message->parts[PART_HEADER]),
                                       .idempotency = request->idempotency};
-    struct execution *execution = create(runner, &origin, err);
+    struct plan plan = {kernel_number(kernel), timeout_s, request, message,
+                        request->batch == runner->latest_batch ? runner->next_condition
+                                                               : PLAN_ALWAYS};
+    struct execution *execution = create(runner, origin, &plan, err);
 
     if (!execution)
         return false;
-    execution->is_ours = true;
-    execution->request = TAKE(message);
-    execution->timeout_s = timeout_s;
-    execution->table_rows = request->table_rows;
-    execution->actor = alloc_string(request->actor);
-    execution->batch = request->batch;
-    execution->stops_batch = request->stops_batch && request->batch != 0;
-    execution->restores = request->restores;
-    execution->may_raise = request->may_raise;
-    execution->wants_json = request->wants_json;
-    if (request->env)
-        string_list_extend(&execution->env, request->env);
-    if (request->inputs)
-        string_list_extend(&execution->inputs, request->inputs);
-    TAILQ_INSERT_TAIL(&lane_of(runner, kernel)->waiting, execution, entry);
+    runner->latest_batch = request->batch;
+    runner->next_condition = !execution->stops_batch ? PLAN_ALWAYS
+                             : request->may_raise    ? PLAN_AFTER_OK_OR_ERROR
+                                                     : PLAN_AFTER_OK;
+    TAILQ_INSERT_TAIL(&runner_lane_of(runner, kernel)->waiting, execution, entry);
     *key = execution->key;
     return true;
 }
@@ -376,14 +345,15 @@ void runner_note_request(struct runner *runner, struct kernel *kernel,
                                           is_notebooks_kernel(runner, kernel) ? NULL : name,
                                       .cell_id = cell_id.data,
                                       .message_key = message_key(message->parts[PART_HEADER])};
-    struct execution *execution = create(runner, &origin, &err);
+    struct plan plan = {.kernel_number = kernel_number(kernel),
+                        .timeout_s = session_profile(session)->jupyter_timeout_s};
+    struct execution *execution = create(runner, origin, &plan, &err);
 
     if (!execution) {
         log_warning(session_id(session), "a cell runs without being recorded: %s", err.message);
         return;
     }
-    execution->timeout_s = session_profile(session)->jupyter_timeout_s;
-    lane_adopt(lane_of(runner, kernel), execution);
+    lane_adopt(runner_lane_of(runner, kernel), execution);
 }
 
 static struct execution *find_in(const struct executions *list, int64_t key)
@@ -439,6 +409,18 @@ void watcher_remove(struct watcher *watcher)
     if (watcher->is_watching)
         LIST_REMOVE(watcher, entry);
     watcher->is_watching = false;
+}
+
+bool runner_save(struct runner *runner)
+{
+    struct arrears *arrears = session_services(runner->services.session)->arrears;
+    bool is_saved = true;
+    struct lane *lane;
+
+    LIST_FOREACH (lane, &runner->lanes, entry)
+        is_saved &= lane_save(lane);
+    runner->has_arrears &= !arrears_are_settled(arrears);
+    return is_saved && !runner->has_arrears;
 }
 
 static void on_gone(struct lane *lane, void *context)

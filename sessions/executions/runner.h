@@ -90,3 +90,6 @@ void runner_note_request(struct runner *runner, struct kernel *kernel,
 struct runner *runner_new(struct session *session, const char *workspace);
 void runner_follow_kernel(struct runner *runner, struct kernel *kernel);
 void runner_free(struct runner *runner);
+
+/* Stores the output that is waiting. Returns whether nothing is left to store. */
+bool runner_save(struct runner *runner);

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
@@ -16,6 +17,8 @@
 #include "sessions/fork/steps.h"
 #include "sessions/session_internal.h"
 #include "sessions/starter.h"
+
+#define STORED_FORMAT "{ss ss ss s[II] sI sI sO}"
 
 struct checkpoint {
     TAILQ_ENTRY(checkpoint) entry;
@@ -83,6 +86,7 @@ bool checkpoint_delete(struct session *session, const char *name, struct error *
     TAILQ_REMOVE(&session_checkpoints(session)->all, checkpoint, entry);
     seed_end(session, checkpoint->seed);
     release(checkpoint);
+    session_note(session);
     return true;
 }
 
@@ -116,6 +120,7 @@ static void keep(struct operation *operation)
     checkpoint->not_carried = json_incref(operation->not_carried);
     operation->has_seed = false;
     TAILQ_INSERT_TAIL(&session_checkpoints(operation->session)->all, checkpoint, entry);
+    session_note(operation->session);
     record(visit, "checkpoint_take");
     operation_succeed(operation);
 }
@@ -314,14 +319,78 @@ void checkpoints_free(struct checkpoints *checkpoints)
     free(checkpoints);
 }
 
-void checkpoints_sweep(struct services *services)
+json_t *checkpoints_to_json(const struct checkpoints *checkpoints)
+{
+    json_t *list = json_array();
+    const struct checkpoint *each;
+
+    TAILQ_FOREACH (each, &checkpoints->all, entry) {
+        json_array_append_new(
+            list, json_pack(STORED_FORMAT, "name", each->name, "seed", each->seed.text, "folder",
+                            strrchr(each->directory, '/') + 1, "taken_at",
+                            (json_int_t)each->taken_at.tv_sec, (json_int_t)each->taken_at.tv_nsec,
+                            "created", (json_int_t)each->created_us, "bytes",
+                            (json_int_t)each->bytes, "not_carried", each->not_carried));
+    }
+    return list;
+}
+
+static void inherit(struct session *session, json_t *json)
+{
+    const char *name, *seed, *folder;
+    json_int_t seconds, nanoseconds, created_us, bytes;
+    json_t *not_carried = NULL;
+
+    if (json_unpack(json, STORED_FORMAT, "name", &name, "seed", &seed, "folder", &folder,
+                    "taken_at", &seconds, &nanoseconds, "created", &created_us, "bytes", &bytes,
+                    "not_carried", &not_carried) < 0 ||
+        !uuid_is_valid(folder)) {
+        json_decref(not_carried);
+        return;
+    }
+
+    struct services *services = session_services(session);
+    struct checkpoint *checkpoint = alloc_zeroed(sizeof(*checkpoint));
+    *checkpoint = (struct checkpoint){
+        .references = 1,
+        .services = services,
+        .name = alloc_string(name),
+        .directory = alloc_format("%s/checkpoints/%s", services->state->path, folder),
+        .taken_at = {seconds, nanoseconds},
+        .created_us = created_us,
+        .bytes = bytes,
+        .not_carried = not_carried};
+    snprintf(checkpoint->seed.text, sizeof(checkpoint->seed.text), "%s", seed);
+    TAILQ_INSERT_TAIL(&session_checkpoints(session)->all, checkpoint, entry);
+}
+
+void checkpoints_inherit(struct session *session, const json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        inherit(session, json_array_get(list, i));
+}
+
+static bool is_in_use(const struct manager *manager, const char *folder)
+{
+    const struct checkpoint *each;
+
+    for (size_t i = 0; i < manager_session_count(manager); i++) {
+        TAILQ_FOREACH (each, &session_checkpoints(manager_session_at(manager, i))->all, entry) {
+            if (strcmp(strrchr(each->directory, '/') + 1, folder) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+void checkpoints_sweep(struct services *services, const struct manager *manager)
 {
     AUTO_FREE char *parent = alloc_format("%s/checkpoints", services->state->path);
     AUTO_FREE struct dirent **entries = NULL;
     int count = scandir(parent, &entries, NULL, NULL);
 
     for (int i = 0; i < count; i++) {
-        if (uuid_is_valid(entries[i]->d_name))
+        if (uuid_is_valid(entries[i]->d_name) && !is_in_use(manager, entries[i]->d_name))
             workers_run(services->copiers, remove_directory, NULL,
                         alloc_format("%s/%s", parent, entries[i]->d_name));
         free(entries[i]);

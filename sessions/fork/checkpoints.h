@@ -34,5 +34,9 @@ json_t *checkpoints_list(const struct session *session);
 struct checkpoints *checkpoints_new(void);
 void checkpoints_free(struct checkpoints *checkpoints);
 
-/* Removes the files that an earlier gateway's checkpoints left. */
-void checkpoints_sweep(struct services *services);
+/* What the next gateway needs, as a new array, and how it takes that up. */
+json_t *checkpoints_to_json(const struct checkpoints *checkpoints);
+void checkpoints_inherit(struct session *session, const json_t *list);
+
+/* Removes the files of an earlier gateway's checkpoints, but for those that were inherited. */
+void checkpoints_sweep(struct services *services, const struct manager *manager);

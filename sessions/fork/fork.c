@@ -37,8 +37,10 @@ static void conclude(struct operation *operation, bool succeeded)
     fd_close(&fork->cord);
     json_decref(fork->limits);
     json_decref(fork->metadata);
-    if (succeeded && operation->caller.done)
+    if (succeeded && operation->caller.done) {
+        session_confirm(operation->product);
         return;
+    }
     if (operation->product)
         session_delete(operation->product, "the fork was not completed", &(struct error){0});
     else if (fork->id.text[0] && operation->copy_to)

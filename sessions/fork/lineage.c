@@ -7,14 +7,21 @@
 #include "sessions/child.h"
 #include "sessions/janitor.h"
 
-struct lineage *lineage_enter(struct lineages *all, struct uuid id, struct lineage *parent)
+struct lineage *lineage_find(const struct lineages *all, const char *id)
 {
     struct lineage *lineage;
 
     LIST_FOREACH (lineage, all, entry) {
-        if (strcmp(lineage->id.text, id.text) == 0)
+        if (strcmp(lineage->id.text, id) == 0)
             break;
     }
+    return lineage;
+}
+
+struct lineage *lineage_enter(struct lineages *all, struct uuid id, struct lineage *parent)
+{
+    struct lineage *lineage = lineage_find(all, id.text);
+
     if (!lineage) {
         lineage = alloc_zeroed(sizeof(*lineage));
         *lineage = (struct lineage){.id = id, .parent = parent, .init_pidfd = -1};

@@ -27,6 +27,9 @@ LIST_HEAD(lineages, lineage);
 
 struct janitor;
 
+/* NULL unless that session is running, or has forks that are. */
+struct lineage *lineage_find(const struct lineages *all, const char *id);
+
 /* A session that runs again takes up the lineage that it left. `parent` may be NULL. */
 struct lineage *lineage_enter(struct lineages *all, struct uuid id, struct lineage *parent);
 

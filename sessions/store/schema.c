@@ -20,6 +20,7 @@ static const char *const steps[] = {
     "  last_activity INTEGER NOT NULL,"
     "  stopped INTEGER," /* NULL while it runs */
     "  stop_reason TEXT,"
+    "  live BLOB,"                          /* JSON, while it runs: see adoption/live.h */
     "  deleted INTEGER NOT NULL DEFAULT 0," /* its rows are on their way out */
     "  recorded_bytes INTEGER NOT NULL DEFAULT 0,"
     "  workspace_bytes INTEGER NOT NULL DEFAULT 0," /* for retention, as of `measured` */
@@ -49,6 +50,9 @@ static const char *const steps[] = {
     "  restored INTEGER NOT NULL DEFAULT 0,"
     "  idempotency_key TEXT,"
     "  fingerprint INTEGER,"
+    "  last_event INTEGER NOT NULL DEFAULT 0," /* the shim's number for the latest recorded */
+    "  plan BLOB," /* these two are JSON, until it ends: see executions/plan.h */
+    "  progress BLOB,"
     "  error BLOB," /* these three are JSON, as the API shows them */
     "  files BLOB,"
     "  result_table BLOB,"
@@ -69,6 +73,13 @@ static const char *const steps[] = {
     "  content BLOB NOT NULL);"
     "CREATE UNIQUE INDEX outputs_in_order ON outputs (execution, number);"
     "CREATE INDEX outputs_by_display ON outputs (display) WHERE display IS NOT NULL;"
+
+    /* Those that are running. */
+    "CREATE TABLE commands ("
+    "  session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,"
+    "  number INTEGER NOT NULL,"
+    "  json BLOB NOT NULL,"
+    "  PRIMARY KEY (session, number)) WITHOUT ROWID;"
 
     /* One with no session is an import's draft, or has been replaced and is on its way out. */
     "CREATE TABLE notebooks ("

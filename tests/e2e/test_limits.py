@@ -246,8 +246,8 @@ def test_a_crashed_gateways_cgroups_are_removed_and_a_living_ones_spared(
 ):
     neighbour = serve()
     _, places = running_jail(with_cgroups)
+    with_cgroups.process.kill()
     with_cgroups.crash()
-    wait_for(lambda: not with_cgroups.process.family())
 
     serve(*(["--state-dir", with_cgroups.state_dir] if same_state else []))
 

@@ -95,10 +95,17 @@ class Gateway(Http):
             self.process.stop(signal_number, status)
 
     def crash(self):
-        """Sends SIGKILL to the gateway alone. Its helpers live until the `Scratch` is removed."""
+        """Sends SIGKILL to the gateway alone. Its sessions wait for the next one."""
         self._stopped = True
         self.process.popen.kill()
         self.process.wait()
+
+    def leave(self):
+        """Stops a gateway that has `keep_sessions`, so its sessions' processes are no leftovers."""
+        self._stopped = True
+        self.process.popen.terminate()
+        assert self.process.wait() == 0, self.log
+        assert not SANITIZER_REPORT.search(self.log), f"sanitizer report:\n{self.log}"
 
     def __enter__(self):
         return self

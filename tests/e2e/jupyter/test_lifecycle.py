@@ -281,11 +281,12 @@ def test_a_delete_leaves_nothing_and_a_stop_only_the_workspace(serve, scripted_s
 
 def test_a_killed_gateway_leaks_no_kernel(serve, scripted_spec):
     scripted_spec()
-    first = serve()
+    first = serve(config={"linger_s": 0})
     first.start_kernel("scripted")
 
     first.crash()
+    wait_for(lambda: not first.process.family())
     second = serve("--state-dir", first.state_dir)
 
     assert second.get("/api/kernels").json == []
-    wait_for(lambda: not first.process.family() and not list(first.state_dir.glob("run/*")))
+    wait_for(lambda: not list(first.state_dir.glob("run/*")))

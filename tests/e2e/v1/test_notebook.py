@@ -316,7 +316,7 @@ def test_cells_are_listed_in_pages(notebook):
 
 def test_a_notebook_outlives_a_crash_and_goes_with_its_session(serve, scratch):
     flags = ("--state-dir", scratch.path / "state")
-    notebook = Notebook(serve(*flags))
+    notebook = Notebook(serve(*flags, config={"linger_s": 0}))
     notebook.put(many_cells(300)).expect(200)
     notebook.put(sample()).expect(200)
     notebook.add("last").expect(201)

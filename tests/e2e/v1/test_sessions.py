@@ -98,7 +98,7 @@ def test_what_was_acknowledged_outlives_the_gateway(serve, ending):
 
 
 def test_what_a_crash_cut_short_says_so(serve):
-    first = serve()
+    first = serve(config={"linger_s": 0})
     session = Session.create(first)
     running = session.detach("print('so far', flush=True); import time; time.sleep(60)")
     waiting = session.detach("1")

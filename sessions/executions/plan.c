@@ -1,0 +1,199 @@
+#include "sessions/executions/plan.h"
+
+#include <math.h>
+#include <stddef.h>
+#include <stdio.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/json_raw.h"
+#include "sessions/introspection/sql.h"
+
+/* The keys are stored, so they stay as they are when a member is renamed. */
+struct field {
+    const char *key;
+    size_t offset;
+};
+
+#define AT(member) offsetof(struct execution, member)
+
+static const struct field flags[] = {
+    {"idle", AT(is_idle)},
+    {"input_echo", AT(has_input_echo)},
+    {"timed_out", AT(timed_out)},
+    {"cancelled", AT(is_cancelled)},
+    {"lacked_input", AT(lacked_input)},
+    {"may_be_table", AT(may_be_table)},
+    {"clears", AT(recording.clears_at_next[0])},
+    {"widget_clears", AT(recording.clears_at_next[1])},
+};
+
+/* Each has 64 bits. */
+static const struct field numbers[] = {
+    {"started", AT(started_us)},
+    {"captor", AT(recording.captor)},
+    {"written_captor", AT(recording.written_captor)},
+    {"captor_number", AT(recording.captor_number)},
+};
+
+struct message *plan_compose_request(struct bytes code, bool is_sql)
+{
+    AUTO_FREE char *python = is_sql ? sql_to_python(code) : NULL;
+    AUTO_BUFFER struct buffer content = {0};
+
+    buffer_add(&content, "{\"code\":");
+    json_raw_add_string(&content, python ? bytes_of(python) : code);
+    buffer_add(&content, ",\"silent\":false,\"store_history\":true,\"user_expressions\":{},"
+                         "\"allow_stdin\":true,\"stop_on_error\":false}");
+    return compose_message(&(struct author){0}, CHANNEL_SHELL, "execute_request", BYTES("{}"),
+                           buffer_bytes(&content));
+}
+
+static json_t *describe_request(const struct plan *plan)
+{
+    static const struct string_list none;
+    const struct execution_request *request = plan->request;
+    struct bytes header = plan->message->parts[PART_HEADER];
+
+    return json_pack("{ss% so so sI ss* sI si sb sb sb sb}", "header", header.data, header.len,
+                     "inputs", string_list_to_json(request->inputs ?: &none), "env",
+                     string_list_to_json(request->env ?: &none), "table_rows",
+                     (json_int_t)request->table_rows, "actor", request->actor, "batch",
+                     (json_int_t)request->batch, "condition", plan->condition, "stops_batch",
+                     request->stops_batch, "may_raise", request->may_raise, "restores",
+                     request->restores, "json", request->wants_json);
+}
+
+char *plan_write(const struct plan *plan)
+{
+    AUTO_JSON json_t *json = plan->request ? describe_request(plan) : json_object();
+
+    if (!json)
+        return NULL;
+    json_object_set_new(json, "kernel", json_integer(plan->kernel_number));
+    json_object_set_new(json, "timeout_us", json_integer(llround(plan->timeout_s * 1e6)));
+    return json_to_text(json);
+}
+
+void plan_apply(const struct plan *plan, struct execution *execution)
+{
+    const struct execution_request *request = plan->request;
+
+    execution->timeout_s = plan->timeout_s;
+    if (!request)
+        return;
+    execution->is_ours = true;
+    execution->request = message_retain(plan->message);
+    execution->table_rows = request->table_rows;
+    execution->actor = alloc_string(request->actor);
+    execution->batch = request->batch;
+    execution->stops_batch = request->stops_batch && request->batch != 0;
+    execution->restores = request->restores;
+    execution->may_raise = request->may_raise;
+    execution->wants_json = request->wants_json;
+    if (request->env)
+        string_list_extend(&execution->env, request->env);
+    if (request->inputs)
+        string_list_extend(&execution->inputs, request->inputs);
+}
+
+static int64_t number_of(const json_t *json, const char *key)
+{
+    return json_integer_value(json_object_get(json, key));
+}
+
+static bool flag_of(const json_t *json, const char *key)
+{
+    return json_is_true(json_object_get(json, key));
+}
+
+static const char *text_of(const json_t *json, const char *key)
+{
+    return json_string_value(json_object_get(json, key));
+}
+
+static bool apply_request(const json_t *json, const struct message *model, struct plan plan,
+                          struct execution *execution, struct error *err)
+{
+    AUTO_STRINGS struct string_list inputs = {0};
+    AUTO_STRINGS struct string_list env = {0};
+    AUTO_MESSAGE struct message *message =
+        message_with_part(model, PART_HEADER, bytes_of(text_of(json, "header")), err);
+    struct execution_request request = {.inputs = &inputs,
+                                        .env = &env,
+                                        .table_rows = number_of(json, "table_rows"),
+                                        .actor = text_of(json, "actor"),
+                                        .batch = (uint64_t)number_of(json, "batch"),
+                                        .stops_batch = flag_of(json, "stops_batch"),
+                                        .may_raise = flag_of(json, "may_raise"),
+                                        .restores = flag_of(json, "restores"),
+                                        .wants_json = flag_of(json, "json")};
+
+    if (!message || !json_field_strings(json, "inputs", &inputs, err) ||
+        !json_field_strings(json, "env", &env, err))
+        return false;
+    plan.request = &request;
+    plan.message = message;
+    plan_apply(&plan, execution);
+    return true;
+}
+
+bool plan_read(struct bytes text, struct bytes code, bool is_sql, struct execution *execution,
+               struct plan *plan, struct error *err)
+{
+    AUTO_JSON json_t *json = json_parse_object(text, err);
+
+    if (!json)
+        return false;
+    *plan = (struct plan){.kernel_number = (uint32_t)number_of(json, "kernel"),
+                          .timeout_s = (double)number_of(json, "timeout_us") / 1e6,
+                          .condition = (enum plan_condition)number_of(json, "condition")};
+    if (!text_of(json, "header")) {
+        plan_apply(plan, execution);
+        return true;
+    }
+
+    AUTO_MESSAGE struct message *model = plan_compose_request(code, is_sql);
+    return apply_request(json, model, *plan, execution, err);
+}
+
+char *progress_write(const struct execution *execution)
+{
+    const char *base = (const char *)execution;
+    AUTO_JSON json_t *json = json_pack(
+        "{ss sI sI ss so*}", "reply", execution_status_name(execution->reply), "inputs_used",
+        (json_int_t)execution->inputs_used, "capture_depth",
+        (json_int_t)execution->recording.capture_depth, "seed", execution->seed.text, "error",
+        execution->error.len > 0 ? json_lossy_string(execution->error.data) : NULL);
+    int64_t number;
+
+    for (const struct field *flag = flags; flag < flags + ARRAY_LEN(flags); flag++) {
+        if (base[flag->offset])
+            json_object_set_new(json, flag->key, json_true());
+    }
+    for (const struct field *field = numbers; field < numbers + ARRAY_LEN(numbers); field++) {
+        memcpy(&number, base + field->offset, sizeof(number));
+        if (number != 0)
+            json_object_set_new(json, field->key, json_integer(number));
+    }
+    return json_to_text(json);
+}
+
+void progress_read(struct bytes text, struct execution *execution)
+{
+    char *base = (char *)execution;
+    AUTO_JSON json_t *json = text.len > 0 ? json_parse_object(text, &(struct error){0}) : NULL;
+
+    if (!text_of(json, "reply"))
+        return;
+    execution->reply = execution_status_parse(text_of(json, "reply"));
+    execution->inputs_used = (size_t)number_of(json, "inputs_used");
+    execution->recording.capture_depth = (unsigned)number_of(json, "capture_depth");
+    snprintf(execution->seed.text, sizeof(execution->seed.text), "%s", text_of(json, "seed") ?: "");
+    if (text_of(json, "error"))
+        buffer_add(&execution->error, text_of(json, "error"));
+    for (const struct field *flag = flags; flag < flags + ARRAY_LEN(flags); flag++)
+        *(bool *)(base + flag->offset) = flag_of(json, flag->key);
+    for (const struct field *field = numbers; field < numbers + ARRAY_LEN(numbers); field++)
+        memcpy(base + field->offset, &(int64_t){number_of(json, field->key)}, sizeof(int64_t));
+}

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "sessions/executions/execution.h"
+#include "sessions/executions/runner.h"
+
+/* What the next gateway needs to carry on with an unfinished execution. Its plan, which says how to
+ * run it, is stored as it is created. Its progress is stored with its output. */
+
+/* What must have become of the execution before it, in the same batch. */
+enum plan_condition {
+    PLAN_ALWAYS = 0,
+    PLAN_AFTER_OK = 1,
+    PLAN_AFTER_OK_OR_ERROR = 2,
+};
+
+struct plan {
+    uint32_t kernel_number;
+    double timeout_s;
+
+    /* These are NULL and 0 for a Jupyter client's execution. */
+    const struct execution_request *request;
+    struct message *message;
+    enum plan_condition condition;
+};
+
+/* The caller frees it. NULL if something in it is not UTF-8. */
+char *plan_write(const struct plan *plan);
+
+/* Retains the message. */
+void plan_apply(const struct plan *plan, struct execution *execution);
+
+/* Applies a stored plan, and fills `plan` but for its pointers. */
+bool plan_read(struct bytes text, struct bytes code, bool is_sql, struct execution *execution,
+               struct plan *plan, struct error *err);
+
+/* A new execute_request. */
+struct message *plan_compose_request(struct bytes code, bool is_sql);
+
+/* The caller frees it. */
+char *progress_write(const struct execution *execution);
+
+/* Accepts no bytes. */
+void progress_read(struct bytes text, struct execution *execution);
