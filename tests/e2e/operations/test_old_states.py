@@ -1,0 +1,48 @@
+"""Every state directory that a release has written still opens. states/write.py makes them."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from support.v1 import Session
+
+STATES = Path(__file__).parent / "states"
+VERSIONS = ["0.1.0"]
+LONGEST_RETENTION_S = 3650 * 86400
+
+
+def known_part(new, old):
+    """`new` without the members that have been added since `old`."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {key: known_part(new[key], old[key]) for key in old if key in new}
+    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
+        return [known_part(*pair) for pair in zip(new, old, strict=True)]
+    return new
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_released_state_directory_opens_whole(scratch, serve, version):
+    with tarfile.open(STATES / f"{version}.tar.gz") as archive:
+        archive.extractall(scratch.path, filter="data")
+    facts = json.loads((scratch.path / "facts.json").read_text())
+    config = facts["config"] | {"retention_s": LONGEST_RETENTION_S}
+    gateway = serve("--state-dir", scratch.path / "state", config=config)
+
+    for path, text in facts["answers"].items():
+        reply = gateway.get(path).expect(200)
+        if "/files/" in path:
+            assert reply.body.decode() == text
+        else:
+            assert known_part(reply.json, json.loads(text)) == json.loads(text), path
+
+    replay, repeat = facts["replay"], facts["repeat"]
+    session = Session(gateway, replay["session"])
+    replayed = session.post("/restart", {"replay": True}).expect(200).json["executions"]
+    assert {execution["status"] for execution in replayed} == {"ok"}
+    again = Session(gateway, repeat["session"]).post(
+        "/execute", repeat["body"], headers=repeat["headers"]
+    )
+    assert again.expect(200).json["id"] in facts["answers"][f"{session.path}/executions"]
+    assert session.execute(replay["check"])["stdout"] == replay["stdout"]
