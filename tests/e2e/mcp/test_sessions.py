@@ -87,8 +87,8 @@ def test_stdio_shares_a_folder_and_keeps_an_idle_session(scratch):
     flags = ["--profile", "brief", "--mount", f"{project}:/home/user/project:rw"]
     with agent_over_stdio(scratch, *flags, config=config) as agent:
         assert agent.ok("run_command", command="cat project/a.txt; touch project/b") == "hello"
-        assert "use run_command" in agent.fails("write_file", path="project/c", content="")
-        assert "use run_command" in agent.fails("list_files", path="./project/")
+        assert "shared from the host" in agent.fails("write_file", path="project/c", content="")
+        assert "shared from the host" in agent.fails("list_files", path="./project/")
         assert sorted(file.name for file in project.iterdir()) == ["a.txt", "b"]
 
         agent.run("n = 7")
