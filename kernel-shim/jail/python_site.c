@@ -9,6 +9,7 @@
     X(sitecustomize, "sitecustomize.py") \
     SEED(X, __init__)                    \
     SEED(X, __main__)                    \
+    SEED(X, debugger)                    \
     SEED(X, environment)                 \
     SEED(X, handles)                     \
     SEED(X, heap)                        \

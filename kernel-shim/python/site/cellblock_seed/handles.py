@@ -91,6 +91,7 @@ class Handles:
         self._files: dict[Identity, _File] = {}
         self._opens: list[_Open] = []
         self._mappings: list[_Mapping] = []
+        self._anonymous: list[_Mapping] = []  # private in the seed, and shared again in a kernel
         self._room = MAX_COPIED_BYTES
         self._scratch = {os.stat(path).st_dev for path in _SCRATCH}
         for fd in sorted(fds):
@@ -140,9 +141,8 @@ class Handles:
             self._mappings.append(mapping)
         elif mapping.protection & mmap.PROT_READ and mapping.length <= self._room:
             self._room -= mapping.length
-            content = ctypes.string_at(mapping.address, mapping.length)
-            _blank(mapping)
-            ctypes.memmove(mapping.address, content, mapping.length)
+            _detach(mapping, mmap.MAP_PRIVATE)
+            self._anonymous.append(mapping)
         else:
             self.lost.append(("file", f"a shared mapping of {path}"))
             _blank(mapping)
@@ -162,6 +162,8 @@ class Handles:
                 _remap(mapping, paths[mapping.file])
             except OSError:
                 _blank(mapping)
+        for mapping in self._anonymous:
+            _detach(mapping, mmap.MAP_SHARED)
         for fd in made:
             os.close(fd)
 
@@ -173,9 +175,16 @@ def disconnect(fd: int) -> None:
     os.close(dead)
 
 
-def _blank(mapping: _Mapping) -> None:
-    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+def _blank(mapping: _Mapping, sharing: int = mmap.MAP_PRIVATE) -> None:
+    flags = sharing | mmap.MAP_ANONYMOUS
     linux.map_over(mapping.address, mapping.length, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
+
+
+def _detach(mapping: _Mapping, sharing: int) -> None:
+    """Puts a copy of its content in its place."""
+    content = ctypes.string_at(mapping.address, mapping.length)
+    _blank(mapping, sharing)
+    ctypes.memmove(mapping.address, content, mapping.length)
 
 
 def _remap(mapping: _Mapping, path: str) -> None:

@@ -53,10 +53,20 @@ def _refresh_matplotlib() -> None:
 
 
 class _Loader(machinery.SourceFileLoader):
-    stash: Stash
+    """Gives the held module itself, since a lazy import keeps the one that it was first given."""
+
+    def __init__(
+        self, stash: Stash, name: str, held: ModuleType, spec: machinery.ModuleSpec
+    ) -> None:
+        super().__init__(name, spec.origin or "")
+        self._stash, self._held, self._spec = stash, held, spec
+
+    def create_module(self, spec: machinery.ModuleSpec) -> ModuleType:
+        return self._held
 
     def exec_module(self, module: ModuleType) -> None:
-        self.stash.release(self.name)
+        module.__spec__, module.__loader__ = self._spec, self._spec.loader
+        self._stash.release(self.name)
 
 
 class Stash:
@@ -93,7 +103,8 @@ class Stash:
     def _is_shadowed(self, package: str) -> bool:
         module = next(group[package] for group in self._groups if package in group)
         spec = machinery.PathFinder.find_spec(package)
-        return bool(spec and spec.origin and spec.origin != module.__file__)
+        own = ModuleType.__getattribute__(module, "__file__")  # sets off no lazy import
+        return bool(spec and spec.origin and spec.origin != own)
 
     def _forget(self, package: str) -> None:
         for group in self._groups:
@@ -110,13 +121,12 @@ class Stash:
             self._forget(name)
             return None
         spec = copy.copy(module.__spec__)
-        spec.loader = loader = _Loader(name, spec.origin or "")
-        loader.stash = self
+        spec.loader = _Loader(self, name, module, module.__spec__)
         return spec
 
     def release(self, name: str) -> None:
         """Puts a module in sys.modules, with all that was imported before or for it."""
-        count = 1 + next(index for index, group in enumerate(self._groups) if name in group)
+        count = next((at + 1 for at, group in enumerate(self._groups) if name in group), 0)
         for package in {key for group in self._groups[:count] for key in group if "." not in key}:
             if self._is_shadowed(package):
                 self._forget(package)

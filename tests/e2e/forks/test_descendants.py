@@ -1,0 +1,97 @@
+"""What a kernel offers still works in one that was forked or rolled back."""
+
+from support import Kernel
+
+
+def connect(session):
+    return Kernel(session.gateway, session.model["kernel_id"]).connect()
+
+
+def stop_at_a_breakpoint(client):
+    code = "x = 6\nx *= 7\nx"
+
+    def debug(command, **arguments):
+        content = {"type": "request", "seq": 1, "command": command, "arguments": arguments}
+        reply = client.request("debug_request", content, channel="control").content
+        assert reply["success"], reply
+        return reply.get("body")
+
+    debug("initialize", clientID="test", adapterID="python", linesStartAt1=True, pathFormat="path")
+    debug("attach")
+    source = {"path": debug("dumpCell", code=code)["sourcePath"]}
+    debug("setBreakpoints", source=source, breakpoints=[{"line": 2}])
+    debug("configurationDone")
+    cell = client.submit(code)
+    stop = client.receive("debug_event", where=lambda event: event.content["event"] == "stopped")
+    debug("continue", threadId=stop.content["body"]["threadId"])
+    assert client.collect(cell).result == "42"
+    debug("disconnect", restart=False, terminateDebuggee=False)
+
+
+def run_in_a_subshell(client, code):
+    subshell = client.request("create_subshell_request", channel="control").content["subshell_id"]
+    content = {"code": code, "silent": False}
+    return client.collect(client.send("execute_request", content, subshell_id=subshell)).ok()
+
+
+def test_the_debugger_works_on_both_sides_though_it_has_been_used(session):
+    with connect(session) as client:
+        stop_at_a_breakpoint(client)
+    for each in (session.fork(), session):
+        assert each.value("x") == 42
+        with connect(each) as client:
+            stop_at_a_breakpoint(client)
+
+
+SET_UP = """
+%matplotlib inline
+import asyncio, multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+threads = ThreadPoolExecutor(1)
+count = multiprocessing.Value('i', 0)
+def bump(): count.value += 1
+def in_a_process():
+    before = count.value
+    child = multiprocessing.get_context('fork').Process(target=bump); child.start(); child.join()
+    return count.value - before
+def through_a_server():
+    child = multiprocessing.get_context('forkserver').Process(); child.start(); child.join()
+    return child.exitcode
+async def in_a_program():
+    child = await asyncio.create_subprocess_exec('echo', 'hi', stdout=-1)
+    return (await child.communicate())[0]
+"""
+USE = """
+import matplotlib.pyplot as plt; plt.plot([1, 2])
+print(threads.submit(abs, -7).result(30), in_a_process(), through_a_server(), await in_a_program())
+"""
+
+
+def use_everything(session):
+    execution = session.execute(USE)
+    assert (execution["stdout"], execution["stderr"]) == ("7 1 0 b'hi\\n'\n", ""), execution["text"]
+    assert "image/png" in execution["outputs"][-1]["data"]
+    with connect(session) as client:
+        assert run_in_a_subshell(client, "print(count.value > 0)").stdout == "True\n"
+
+
+def test_plots_subshells_executors_and_multiprocessing_carry_on(session):
+    session.value(SET_UP)
+    use_everything(session)
+    session.post("/checkpoints", {"name": "a"}).expect(201)
+    use_everything(session.fork())
+    assert session.value("count.value") == 1
+    session.post("/checkpoints/a/rollback").expect(200)
+    use_everything(session)
+
+
+def test_a_jupyter_client_stays_attached_through_a_roll_back(session):
+    session.value("n = 7")
+    session.post("/checkpoints", {"name": "a"}).expect(201)
+    with connect(session) as client:
+        cell = client.submit("n = 0; print(flush=True)\nwhile True: pass")
+        client.receive("stream", parent=cell)
+        session.post("/checkpoints/a/rollback").expect(200)
+
+        assert client.collect(cell).status == "aborted"
+        assert client.execute("n").result == "7"
