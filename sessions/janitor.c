@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -160,6 +161,13 @@ void janitor_free(struct janitor *janitor)
 {
     if (!janitor)
         return;
+
+    /* A jail cannot end before its processes are reaped. One on its way in from a template is the
+     * gateway's child, and the loop that would reap it has stopped. */
+    struct sigaction usual;
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_IGN}, &usual);
+    child_reap();
     workers_free(janitor->workers);
+    sigaction(SIGCHLD, &usual, NULL);
     free(janitor);
 }

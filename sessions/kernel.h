@@ -23,6 +23,9 @@ const char *kernel_state(const struct kernel *kernel);
 bool kernel_is_busy(const struct kernel *kernel);
 bool kernel_is_starting(const struct kernel *kernel);
 
+/* Whether its process has been told to end, so that what is sent now waits for the next one. */
+bool kernel_is_stopping(const struct kernel *kernel);
+
 /* Whether it has been told to stop for good. */
 bool kernel_is_leaving(const struct kernel *kernel);
 

@@ -46,6 +46,11 @@ bool kernel_is_starting(const struct kernel *kernel)
     return kernel->goal == GOAL_RUN && kernel->phase != PHASE_RUNNING;
 }
 
+bool kernel_is_stopping(const struct kernel *kernel)
+{
+    return kernel->phase == PHASE_STOPPING;
+}
+
 struct starter *kernel_starter(struct kernel *kernel)
 {
     return &kernel->starter;

@@ -54,10 +54,13 @@ static void remove_directory(void *path)
     free(path);
 }
 
-static void release(struct checkpoint *checkpoint)
+/* `session` is NULL if its jail is ending, and the seed with it. */
+static void release(struct checkpoint *checkpoint, struct session *session)
 {
     if (--checkpoint->references > 0)
         return;
+    if (session && checkpoint->seed.text[0])
+        seed_end(session, checkpoint->seed);
     workers_run(checkpoint->services->copiers, remove_directory, NULL, checkpoint->directory);
     json_decref(checkpoint->not_carried);
     free(checkpoint->name);
@@ -84,8 +87,7 @@ bool checkpoint_delete(struct session *session, const char *name, struct error *
     if (!checkpoint)
         return false;
     TAILQ_REMOVE(&session_checkpoints(session)->all, checkpoint, entry);
-    seed_end(session, checkpoint->seed);
-    release(checkpoint);
+    release(checkpoint, session);
     session_note(session);
     return true;
 }
@@ -98,7 +100,7 @@ static void conclude(struct operation *operation, bool succeeded)
     if (visit->exited && operation->kernel)
         starter_release(kernel_starter(operation->kernel), -1, NULL);
     timer_free(visit->exited);
-    release(visit->checkpoint);
+    release(visit->checkpoint, operation->session);
 }
 
 static void record(const struct visit *visit, const char *event)
@@ -236,6 +238,7 @@ static void restore_files(void *context)
     AUTO_FREE char *workspace =
         record_workspace_path(session_record(operation->session), operation->services->state);
     operation->mirror.max_bytes = INT64_MAX;
+    operation->mirror.is_unreserved = true;
     operation->mirror.equal_at = visit->checkpoint->taken_at;
     operation_copy(operation, visit->checkpoint->directory, workspace, revive);
 }
@@ -314,7 +317,7 @@ void checkpoints_free(struct checkpoints *checkpoints)
 
     for (struct checkpoint *each = TAILQ_FIRST(&checkpoints->all); each; each = next) {
         next = TAILQ_NEXT(each, entry);
-        release(each);
+        release(each, NULL);
     }
     free(checkpoints);
 }

@@ -37,7 +37,7 @@ static void conclude(struct operation *operation, bool succeeded)
     fd_close(&fork->cord);
     json_decref(fork->limits);
     json_decref(fork->metadata);
-    if (succeeded && operation->caller.done) {
+    if (succeeded) {
         session_confirm(operation->product);
         return;
     }
@@ -236,6 +236,7 @@ struct operation *fork_session(struct manager *manager, struct session *parent,
     if (!operation)
         return NULL;
     operation->conclude = conclude;
+    operation->needs_caller = true;
     fork->manager = manager;
     fork->cord = -1;
     fork->with_variables = !request->without_variables;

@@ -98,6 +98,33 @@ static bool copy_attributes(const struct walk *walk, int to, const struct stat *
     return true;
 }
 
+static bool is_blank(const struct stat *info)
+{
+    return S_ISREG(info->st_mode) && info->st_size == 0 && info->st_nlink == 1;
+}
+
+/* An empty file that is there already stays, since it may be a mount point, and removing one
+ * unmounts it in the jail. */
+static int reach_file(struct pair pair, struct error *err)
+{
+    struct stat info;
+
+    if (fstatat(pair.to, pair.name, &info, AT_SYMLINK_NOFOLLOW) == 0 && is_blank(&info)) {
+        AUTO_CLOSE int blank =
+            openat(pair.to, pair.name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+        if (blank >= 0 && fstat(blank, &info) == 0 && is_blank(&info))
+            return fd_take(&blank);
+    }
+    if (!tree_remove(pair.to, pair.name, err))
+        return -1;
+
+    int fd = openat(pair.to, pair.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        error_errno(err, "create it");
+    return fd;
+}
+
 static bool copy_file(struct walk *walk, struct pair pair, struct error *err)
 {
     AUTO_CLOSE int from =
@@ -109,10 +136,9 @@ static bool copy_file(struct walk *walk, struct pair pair, struct error *err)
     if (!S_ISREG(info.st_mode))
         return true;
 
-    AUTO_CLOSE int to = openat(pair.to, pair.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (to < 0)
-        return error_errno(err, "create it");
-    return copy_content(walk, from, to, info.st_size, err) && copy_attributes(walk, to, &info, err);
+    AUTO_CLOSE int to = reach_file(pair, err);
+    return to >= 0 && copy_content(walk, from, to, info.st_size, err) &&
+           copy_attributes(walk, to, &info, err);
 }
 
 static bool copy_link(const struct walk *walk, struct pair pair, struct error *err)
@@ -190,11 +216,10 @@ static bool mirror_entry(struct walk *walk, struct pair pair, struct error *err)
         return copy_directory(walk, pair, &info, err);
     if (is_unchanged(walk, pair, &info))
         return true;
-    if (!tree_remove(pair.to, pair.name, err))
-        return false;
-    if (S_ISLNK(info.st_mode))
-        return copy_link(walk, pair, err);
-    return !S_ISREG(info.st_mode) || copy_file(walk, pair, err);
+    if (S_ISREG(info.st_mode))
+        return copy_file(walk, pair, err);
+    return tree_remove(pair.to, pair.name, err) &&
+           (!S_ISLNK(info.st_mode) || copy_link(walk, pair, err));
 }
 
 static bool remove_if_extra(struct walk *walk, struct pair pair, struct error *err)
@@ -247,7 +272,7 @@ bool mirror_run(struct mirror *mirror, const char *from, const char *to, struct 
 
     if (from_fd < 0 || to_fd < 0 || fstat(to_fd, &walk.owner) < 0)
         return error_errno(err, "open a workspace");
-    if (fstatvfs(to_fd, &disk) == 0 && disk.f_blocks > 0)
+    if (!mirror->is_unreserved && fstatvfs(to_fd, &disk) == 0 && disk.f_blocks > 0)
         walk.room_bytes = (int64_t)(disk.f_bavail * disk.f_frsize) - mirror->reserve_bytes;
     return mirror_directory(&walk, from_fd, to_fd, err);
 }

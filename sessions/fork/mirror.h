@@ -12,6 +12,7 @@
 struct mirror {
     int64_t max_bytes;     /* of what is copied; more is an ERROR_NO_SPACE */
     int64_t reserve_bytes; /* to leave free on the disk */
+    bool is_unreserved;    /* it gives back what `to` once held, so the reserve does not stop it */
     atomic_bool is_cancelled;
 
     /* When the two were last equal, or zero. A file that has not changed since is left alone. */

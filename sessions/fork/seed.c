@@ -1,5 +1,7 @@
 #include "sessions/fork/seed.h"
 
+#include <stdlib.h>
+
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "sessions/catalog.h"
@@ -10,7 +12,8 @@
 #define MAX_REPORT_BYTES (128 * KIB)
 
 enum {
-    MAX_LOSSES = 100
+    MAX_LOSSES = 100,
+    FORSAKEN_TIMEOUT_S = 86400,
 };
 
 static const char *const loss_kinds[] = {"thread", "task", "process", "socket", "file"};
@@ -94,4 +97,33 @@ void seed_end(struct session *session, struct uuid name)
 
     if (shim)
         call(shim, name, json_pack("{sb}", "end", true), NULL);
+}
+
+struct forsaken {
+    struct session *session;
+    struct uuid name;
+};
+
+static void end_forsaken(const struct message *reply, const struct error *err, void *context)
+{
+    const struct forsaken *seed = context;
+
+    seed_end(seed->session, seed->name);
+}
+
+/* A kernel answers in order, so it has sown the seed by the time that it answers this. */
+void seed_forsake(struct kernel *kernel, struct uuid name)
+{
+    struct forsaken *seed = alloc_zeroed(sizeof(*seed));
+
+    *seed = (struct forsaken){kernel_session(kernel), name};
+
+    struct query *query =
+        query_send(kernel, "execute_request",
+                   BYTES("{" QUERY_SILENTLY ",\"code\":\"\",\"user_expressions\":{}}"),
+                   FORSAKEN_TIMEOUT_S, end_forsaken, seed, &(struct error){0});
+    if (query)
+        query_own_context(query);
+    else
+        free(seed);
 }

@@ -25,3 +25,6 @@ int seed_order(struct session *session, struct uuid name, struct sandbox *elsewh
                struct error *err);
 
 void seed_end(struct session *session, struct uuid name);
+
+/* Ends a seed that was asked for, and that the kernel may have yet to leave. */
+void seed_forsake(struct kernel *kernel, struct uuid name);

@@ -19,6 +19,8 @@ static void finish(struct operation *operation)
         operation->conclude(operation, !operation->has_failed);
     if (operation->has_seed && operation->session)
         seed_end(operation->session, operation->seed);
+    if (operation->is_sowing && operation->kernel)
+        seed_forsake(operation->kernel, operation->seed);
     observer_remove(&operation->observer);
     operation_end_turn(operation);
     if (!operation->has_failed) {
@@ -46,7 +48,8 @@ bool operation_fail(struct operation *operation, const struct error *err)
 {
     if (operation->has_failed)
         return false;
-    operation->has_failed = operation->mirror.is_cancelled = true;
+    operation->has_failed = true;
+    operation->mirror.is_cancelled = true;
     operation->failure = *err;
     query_cancel(TAKE(operation->query));
     timer_stop(operation->timer);
@@ -57,7 +60,13 @@ bool operation_fail(struct operation *operation, const struct error *err)
 
 void operation_abandon(struct operation *operation)
 {
+    struct error err;
+
     operation->caller.done = NULL;
+    if (operation->needs_caller) {
+        error_set(&err, ERROR_CONFLICT, "its caller has left");
+        operation_fail(operation, &err);
+    }
 }
 
 static void on_timer(void *context)
@@ -139,6 +148,7 @@ static void on_sown(const struct message *reply, const struct error *err, void *
         operation_fail(operation, err);
         return;
     }
+    operation->is_sowing = false;
     seed_read_losses(reply, operation->not_carried);
     operation_leave_kernels(operation, 1);
     operation->next(operation);
@@ -150,7 +160,7 @@ void operation_sow(struct operation *operation, operation_step *next)
 
     operation->next = next;
     operation->seed = uuid_new();
-    operation->has_seed = true;
+    operation->has_seed = operation->is_sowing = true;
     operation->query =
         seed_sow(operation->kernel, operation->seed, SOW_TIMEOUT_S, on_sown, operation, &err);
     if (!operation->query)

@@ -18,7 +18,8 @@ struct operation {
     char *actor;
     json_t *not_carried;
     struct uuid seed;
-    bool has_seed; /* it is ended with the operation, unless this is cleared */
+    bool has_seed;     /* it is ended with the operation, unless this is cleared */
+    bool needs_caller; /* it fails once it is abandoned */
     struct mirror mirror;
 
     /* Optional. Undoes or frees what is the kind's own, before `done`. */
@@ -28,6 +29,7 @@ struct operation {
     struct barrier barrier;
     struct timer *timer;
     struct query *query;
+    bool is_sowing; /* the kernel has been asked for `seed`, and has not said that it is there */
     operation_step *next;
     char *copy_from;
     char *copy_to;
@@ -57,9 +59,10 @@ void operation_leave_kernels(struct operation *operation, size_t first);
 void operation_copy(struct operation *operation, const char *from, const char *to,
                     operation_step *next);
 
-/* For work on a thread that the caller starts: give it operation_worked as its `done`. */
+/* For work on a thread that the caller starts: its `done` is operation_worked, and its context the
+ * operation. */
 void operation_begin_work(struct operation *operation, operation_step *next);
-void operation_worked(void *operation);
+void operation_worked(void *context);
 
 /* Lets the session's executions go on. */
 void operation_end_turn(struct operation *operation);

@@ -18,6 +18,7 @@ struct query {
     struct timer *timer;
     struct observer asker;   /* hears the answers */
     struct observer watcher; /* hears of the kernel's fate */
+    bool is_for_next_process;
     bool expects_display;
     bool replied, idle;
     bool owns_context;
@@ -97,7 +98,11 @@ static void on_change(enum kernel_change change, void *context)
     struct query *query = context;
     const struct death *death = kernel_death(query->kernel);
 
-    if (change == KERNEL_DEAD)
+    /* The shim keeps the request for the next process, unless it has gone too. */
+    if (change == KERNEL_EXITED && query->is_for_next_process &&
+        session_running_shim(kernel_session(query->kernel)))
+        query->is_for_next_process = false;
+    else if (change == KERNEL_DEAD)
         fail(query, "the kernel is dead", death ? death->text : "");
     else if (change != KERNEL_READY)
         fail(query, "the kernel ended before it answered", "");
@@ -144,6 +149,7 @@ query_send(struct kernel *kernel, const char *msg_type, struct bytes content, do
         .timer = timer_new(session_services(kernel_session(kernel))->loop, on_timeout, query),
         .asker = {.on_message = on_message, .context = query},
         .watcher = {.on_change = on_change, .context = query},
+        .is_for_next_process = kernel_is_stopping(kernel),
         .done = done,
         .context = context,
     };

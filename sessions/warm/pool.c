@@ -88,8 +88,9 @@ static void on_change(enum kernel_change change, void *context)
         handover_limber_up(spare->kernel);
         return;
     }
-    if (change == KERNEL_DEAD)
-        rest(shelf, "one could not start");
+
+    /* Or a kernel that crashes as it starts would be started again for ever. */
+    rest(shelf, "one has died");
     session_end(unshelve(spare), "its kernel died");
     timer_start(shelf->pool->refill, REFILL_MS);
 }

@@ -22,8 +22,8 @@ struct session *pool_offer(const struct pool *pool, const struct session_request
 /* Takes the one that was just offered. Follow it with session_open. */
 void pool_take(struct pool *pool, const struct session *offered);
 
-/* Replaces a shelf's spares. */
-void pool_renew(const struct profile *profile, const char *spec_name, void *pool);
+/* Replaces a shelf's spares. `context` is the pool. */
+void pool_renew(const struct profile *profile, const char *spec_name, void *context);
 
 /* Drops every shelf, with its spares. */
 void pool_clear(struct pool *pool);

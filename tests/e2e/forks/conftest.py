@@ -19,9 +19,15 @@ def gateways():
                 scratch.kernelspec("python3")
                 env = {"JUPYTER_PATH": languages_path(scratch.jupyter_path)}
                 scratch.shared = scratch.write("shared/note", "first").parent
+                single = scratch.write("single", "mounted")
                 profiles = {
                     "cold": {"warm": False},
-                    "sharing": {"mounts": [f"{scratch.shared}:/home/user/shared:rw"]},
+                    "sharing": {
+                        "mounts": [
+                            f"{scratch.shared}:/home/user/shared:rw",
+                            f"{single}:/home/user/data/single:ro",
+                        ]
+                    },
                 }
                 made[user] = stack.enter_context(
                     Gateway(scratch, config={"profiles": profiles}, env=env)

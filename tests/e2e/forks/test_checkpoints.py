@@ -1,6 +1,10 @@
+from pathlib import Path
+
 import pytest
 
 from support import wait_for
+from support.limits import on_altered_host
+from support.v1 import Session
 
 either_user = pytest.mark.parametrize("user", ["root", "ordinary"])
 
@@ -49,11 +53,12 @@ os.remove('removed'); open('added', 'w'); shutil.rmtree('dir'); os.symlink('/tmp
     assert len(session.get("/notebook").json["cells"]) == 4
 
 
-def test_a_hundred_roll_backs_nest_no_deeper(session):
+@pytest.mark.parametrize("rounds", [10, pytest.param(100, marks=pytest.mark.long)])
+def test_roll_backs_nest_no_deeper(session, rounds):
     session.value("n = 0")
     take(session, "zero")
     footprints = set()
-    for _ in range(100):
+    for _ in range(rounds):
         assert session.value("n += 1; open('count', 'a').write('x'); n, open('count').read()") == (
             1,
             "x",
@@ -171,3 +176,19 @@ def test_running_out_of_memory_is_recoverable(start):
     assert "memory" in died["error"]["evalue"]
     after = session.execute("print(len(precious))")
     assert (after["stdout"], after["stderr"]) == (f"{150 * 2**20}\n", "")
+
+
+@pytest.mark.parametrize("user", ["root"])
+def test_a_roll_back_works_while_the_disk_is_below_its_reserve(scratch, serve):
+    disk = scratch.path / "disk"
+    disk.mkdir()
+    on_altered_host(scratch, f"mount -t tmpfs -o size=64m disk {disk}")
+    session = Session.create(serve("--state-dir", disk / "state", config={"disk_reserve_mb": 32}))
+    session.value("n = 7; open('file', 'w').write('before')")
+    take(session, "a")
+    session.value("n = 8; open('file', 'w').write('after')")
+    root = Path(f"/proc/{session.gateway.process.pid}/root")
+    (root / disk.relative_to("/") / "filler").write_bytes(bytes(36 << 20))
+
+    roll_back(session, "a")
+    assert session.value("n, open('file').read()") == (7, "before")

@@ -120,6 +120,15 @@ def test_a_writable_mount_stays_shared(start):
     assert parent.value("open('shared/note').read()") == "from the fork"
 
 
+@either_user
+def test_a_mount_of_one_file_stays_mounted(start):
+    parent = start(profile="sharing")
+    parent.post("/checkpoints", {"name": "a"}).expect(201)
+    parent.post("/checkpoints/a/rollback").expect(200)
+    for session in (parent, parent.fork(), parent.fork(variables=False)):
+        assert session.value("open('data/single').read()") == "mounted"
+
+
 def test_what_is_not_carried_is_listed(session):
     session.value("""
 import asyncio, socket, subprocess, threading, time

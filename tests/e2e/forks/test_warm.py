@@ -22,6 +22,7 @@ def warm():
     with Scratch() as scratch:
         scratch.kernelspec("python3")
         scratch.kernelspec("wrapped", ["/usr/bin/env", *scratch.ipykernel])
+        scratch.kernelspec("broken", ["/bin/false", "{connection_file}"])
         project = scratch.write("project/sub/data.txt", "found").parent.parent
         profiles = {
             "default": WARM,
@@ -120,6 +121,21 @@ open('matplotlibrc', 'w').write('lines.linewidth: 9')
         assert source == "cold" and reason.endswith("pandas.py shadows a preloaded module")
 
 
+def test_a_preload_can_be_imported_lazily(warm):
+    with Session.create(warm) as session:
+        assert session.value("""
+import sys
+from importlib import util
+spec = util.find_spec('numpy')
+loader = spec.loader = util.LazyLoader(spec.loader)
+lazy = sys.modules['numpy'] = util.module_from_spec(spec)
+loader.exec_module(lazy)
+total = int(lazy.arange(4).sum())
+import pandas, numpy
+total, lazy is numpy, type(numpy.__spec__.loader).__name__
+""") == (6, True, "SourceFileLoader")
+
+
 def test_a_workspace_that_shadows_a_preload_starts_cold(warm):
     warm.request("PUT", "/v1/workspaces/shadowing").expect(201)
     Files(warm, "/v1/workspaces/shadowing").put("pandas.py", b"mine = True").expect(201)
@@ -181,6 +197,11 @@ def test_the_pool_serves_jupyter_clients_with_their_variables_and_folder(warm):
         assert kernel.execute(code).stdout == "ü' found\n"
 
 
+def test_the_pool_gives_up_on_a_kernel_that_cannot_start(warm):
+    assert warm.post("/v1/sessions", {"profile": "pooled", "kernel": "broken"}).status >= 400
+    wait_for(lambda: 'the pool has no "broken" kernel for a while' in warm.log)
+
+
 @pytest.fixture
 def venv(scratch):
     """An installation of the test's own, which borrows the default kernel's packages."""
@@ -220,6 +241,20 @@ def test_a_broken_preload_costs_only_the_warm_start(serve, venv):
     )
     source, reason = start_of(session)
     assert source == "cold" and "preload library: ValueError('broken')" in reason
+
+
+def test_the_gateway_stops_while_a_kernel_is_entering_its_jail(serve, venv):
+    (venv / "library.py").write_text("""
+import os, time
+def linger():
+    if os.path.exists('/proc/1'): open('/home/user/entering', 'w'); time.sleep(600)
+os.register_at_fork(after_in_child=linger)
+""")
+    profile = {"warm": True, "pool": 1, "preload": ["library"]}
+    gateway = serve(config={"profiles": {"default": profile}})
+    wait_for(lambda: list(gateway.state_dir.glob("workspaces/*/entering")))
+    gateway.stop()
+    assert not list(gateway.state_dir.glob("workspaces/*"))
 
 
 def test_no_template_runs_an_installation_that_sessions_can_write(scratch, serve, venv):

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from support import write_kernelspec
+from support.v1 import Session
 
 DEBIAN = os.environ.get("CELLBLOCK_TEST_IMAGE")
 
@@ -41,5 +42,12 @@ def test_a_kernel_runs_in_a_debootstrap_image(serve):
         assert kernel.execute("!whoami; pwd").stdout.split() == ["user", "/home/user"]
         assert "Read-only" in kernel.execute("open('/usr/new', 'w')").reply.content["evalue"]
         assert kernel.execute("open('new', 'w').write('yes')").result == "3"
+        session = Session(gateway, kernel.model["cellblock"]["session_id"])
+        session.value("n = 7")
+        session.post("/checkpoints", {"name": "a"}).expect(201)
+        session.value("n = 8")
+        assert session.fork().value("n, os.path.exists('/var/log/bootstrap.log')") == (8, True)
+        session.post("/checkpoints/a/rollback").expect(200)
+        assert session.value("n") == 7
     with gateway.start_kernel() as kernel:
         assert kernel.execute(look).stdout == f"{os.stat('/usr').st_ino} False\n"
