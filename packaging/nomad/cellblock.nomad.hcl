@@ -90,7 +90,7 @@ job "cellblock" {
       template {
         destination = "secrets/config.json"
         perms       = "600"
-        data        = var.config
+        data        = jsonencode(merge(jsondecode(var.config), { keep_sessions = true }))
       }
 
       template {

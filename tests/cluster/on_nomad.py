@@ -1,10 +1,12 @@
 """The jobs of packaging/nomad, run by Nomad on three clients, and used through Traefik alone."""
 
 import json
+import os
 import random
 import re
 import secrets
 import shutil
+import signal
 from collections import Counter
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -24,6 +26,14 @@ from support.v1 import Session
 pytestmark = pytest.mark.timeout(600)
 NAMES = ["one", "two", "three"]
 CONFIG = {"profiles": {name: {"preload": [], "pool": 0} for name in ("default", "strict")}}
+WAIT_FOR_GO = """
+import os, time
+print('before', flush=True)
+open('began', 'w').close()
+while not os.path.exists('go'):
+    time.sleep(0.05)
+print(secret)
+"""
 
 
 class Deployment(Http):
@@ -76,7 +86,9 @@ class Deployment(Http):
         return found
 
     def gateways(self):
-        return {name: process for name, [process] in self.processes("serve").items()}
+        """A child looks like its gateway until it has run its own program."""
+        found = self.processes("serve")
+        return {name: min(each, key=psutil.Process.create_time) for name, each in found.items()}
 
 
 @pytest.fixture(scope="module")
@@ -99,14 +111,26 @@ def cluster():
 
 @pytest.fixture
 def sessions(cluster):
-    """One on each node, by the node's name, each with its own `secret`."""
+    """One on each node, by the node's name. Each is in a cell that waits for the file `go`."""
     with ExitStack() as stack:
         by_tag = {}
-        while len(by_tag) < len(NAMES):
+        for _ in range(3 * len(NAMES)):
             session = stack.enter_context(Session.create(cluster))
-            session.execute(f"secret = '{session.id}'")
             by_tag[session.id[:8]] = session
+            if len(by_tag) == len(NAMES):
+                break
+        for session in by_tag.values():
+            session.execute(f"secret = '{session.id}'")
+            session.cell = session.detach(WAIT_FOR_GO)
+            wait_for(lambda session=session: session.get("/files/began").status == 200)
         yield {name: by_tag[tag_of(name)] for name in NAMES}
+
+
+def finish_cell(session):
+    session.gateway.request("PUT", f"{session.path}/files/go", body=b"").expect(201)
+    execution = session.finished(session.cell)
+    assert (execution["status"], execution["stdout"]) == ("ok", f"before\n{session.id}\n")
+    assert session.id in session.execute("secret")["text"]
 
 
 def test_nomad_is_isolated(cluster):
@@ -177,3 +201,44 @@ def test_an_mcp_agent_keeps_its_default_session(cluster):
         agent.run("count = 0")
         assert [agent.run("count += 1; count").strip() for _ in NAMES] == list("123")
         agent.ok("close_session")
+
+
+@pytest.mark.parametrize("victim", ["gateway", "task"])
+def test_a_node_killed_mid_cell_is_restarted_and_adopts_its_sessions(cluster, sessions, victim):
+    before = cluster.gateways()
+    if victim == "gateway":
+        before["two"].kill()
+    else:
+        [task] = [
+            each for each in cluster.processes("keeper")["two"] if "--serve" in each.cmdline()
+        ]
+        os.killpg(os.getpgid(task.pid), signal.SIGKILL)
+    wait_for(lambda: not before["two"].is_running(), "the gateway to die")
+
+    wait_for(lambda: "two" in cluster.gateways(), "Nomad to restart it")
+    cluster.settle()
+    for session in sessions.values():
+        finish_cell(session)
+    assert {name for name, each in cluster.gateways().items() if each != before[name]} == {"two"}
+
+
+def test_a_rolling_upgrade_loses_no_session(cluster, sessions):
+    keepers = cluster.nomad.running("cellblock-keeper")
+    cluster.release("2")
+    fewest = len(NAMES)
+
+    def is_upgraded():
+        nonlocal fewest
+        gateways = cluster.gateways()
+        fewest = min(fewest, len(gateways))
+        with suppress(psutil.Error):
+            releases = [each.environ().get("CELLBLOCK_RELEASE") for each in gateways.values()]
+            return releases == ["2"] * len(NAMES)
+
+    wait_for(is_upgraded, "every gateway to be replaced", timeout=300)
+    cluster.settle()
+    assert fewest >= len(NAMES) - 1
+    for name, allocation in cluster.nomad.running("cellblock-keeper").items():
+        assert allocation["ID"] == keepers[name]["ID"]
+    for session in sessions.values():
+        finish_cell(session)

@@ -1,5 +1,6 @@
 """`cellblock keeper`, with the test as the engine."""
 
+import json
 import os
 import signal
 
@@ -7,10 +8,10 @@ import psutil
 import pytest
 
 from support import Http, wait_for
-from support.gateway import READY
+from support.gateway import READY, with_starts
 from support.v1 import Session
 
-CONFIG = '{"profiles": {"default": {"warm": false}, "strict": {"warm": false}}}'
+CONFIG = json.dumps(with_starts({"keep_sessions": True}, as_shipped=False))
 
 
 @pytest.fixture
@@ -43,14 +44,15 @@ def test_the_stand_in_passes_on_signals_and_the_exit_status(scratch, command, ke
     assert "--odd" in scratch.run(*command, "--serve", "--", "--odd", status=2).log
 
 
-def test_a_killed_task_takes_its_gateway_and_makes_way_for_the_next(scratch, command, keeper):
+def test_sessions_outlive_a_killed_task_and_end_with_the_keeper(scratch, command, keeper):
     task, gateway = stand_in(scratch, command)
-    Session.create(gateway)
+    session = Session.create(gateway)
+    session.execute("kept = 42")
     [process] = psutil.Process(keeper.pid).children()
     os.killpg(task.pid, signal.SIGKILL)
     wait_for(lambda: not process.is_running())
     assert "task has gone" in keeper.log
-    stand_in(scratch, command)[1].get("/healthz").expect(200)
+    assert "42" in Session(stand_in(scratch, command)[1], session.id).execute("kept")["text"]
 
 
 def test_what_is_refused_says_why(scratch, command, keeper):
