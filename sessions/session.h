@@ -13,6 +13,7 @@ const char *session_owner(const struct session *session);
 const struct record *session_record(const struct session *session);
 struct runner *session_runner(const struct session *session); /* see executions/runner.h */
 const struct profile *session_profile(const struct session *session);
+struct profile *session_share_profile(const struct session *session); /* to retain it */
 const struct limits *session_limits(const struct session *session);
 
 /* New objects, made from memory alone. Usage is {"cpu_s", "memory_mb", "disk_mb", "pids"} as last

@@ -40,8 +40,7 @@ void session_note(struct session *session);
 /* A fork is complete. Until then, the next gateway would delete it. */
 void session_confirm(struct session *session);
 
-/* For whoever will retain them. */
-struct profile *session_share_profile(const struct session *session);
+/* For whoever will retain it. */
 struct owner *session_share_owner(const struct session *session);
 
 uid_t session_host_id(const struct session *session);

@@ -2,20 +2,22 @@
 
 #include <stdlib.h>
 
+#include "gateway/e2b/dialects.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/path.h"
 #include "protocol/jail_plan.h"
+#include "sessions/session.h"
 
-char *entry_resolve_path(const char *path, struct error *err)
+char *entry_resolve_path(const struct profile *profile, const char *path, struct error *err)
 {
     if (path[0] == '~' && (path[1] == '/' || path[1] == '\0'))
         path += 1 + strspn(path + 1, "/");
 
     AUTO_FREE char *resolved = path_resolve(JAIL_HOME, path);
     if (path_beneath(JAIL_HOME, resolved))
-        return TAKE(resolved);
+        return profile_check_unmounted(profile, resolved, err) ? TAKE(resolved) : NULL;
     error_set(err, ERROR_UNSUPPORTED,
               "\"%.512s\": files outside " JAIL_HOME " are not supported by cellblock; code and "
               "commands can reach them",
@@ -23,11 +25,13 @@ char *entry_resolve_path(const char *path, struct error *err)
     return NULL;
 }
 
-char *entry_read_path(const json_t *message, const char *key, struct error *err)
+char *entry_read_path(const struct call *call, const char *key, struct error *err)
 {
     const char *path = "";
 
-    return json_field_string(message, key, &path, err) ? entry_resolve_path(path, err) : NULL;
+    return json_field_string(call->body, key, &path, err)
+               ? entry_resolve_path(session_profile(e2b_session(call)), path, err)
+               : NULL;
 }
 
 static json_t *names_of(const struct file_entry *entry)

@@ -57,7 +57,7 @@ static void record_change(const struct call *call, const struct file_request *re
 static bool start(const struct call *call, const char *key, struct file_request request,
                   struct error *err)
 {
-    AUTO_FREE char *path = entry_read_path(call->body, key, err);
+    AUTO_FREE char *path = entry_read_path(call, key, err);
     AUTO_WORKSPACE struct workspace workspace = e2b_workspace(call);
     AUTO_FREE struct pending *pending = alloc_zeroed(sizeof(*pending));
 
@@ -87,7 +87,7 @@ static bool make_directory(const struct call *call, struct error *err)
 
 static bool move(const struct call *call, struct error *err)
 {
-    AUTO_FREE char *to = entry_read_path(call->body, "destination", err);
+    AUTO_FREE char *to = entry_read_path(call, "destination", err);
     struct file_request request = {.action = FILE_MOVE, .to = to, .overwrites = true};
 
     return to && start(call, "source", request, err);

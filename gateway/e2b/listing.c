@@ -151,7 +151,7 @@ static void on_page(void *context, const struct file_result *page, const struct 
 
 bool e2b_list_directory(const struct call *call, struct error *err)
 {
-    AUTO_FREE char *path = entry_read_path(call->body, "path", err);
+    AUTO_FREE char *path = entry_read_path(call, "path", err);
     int64_t depth = 1;
 
     if (!path || !json_field_integer(call->body, "depth", 0, UINT32_MAX, &depth, err))

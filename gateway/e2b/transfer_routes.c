@@ -24,6 +24,7 @@ struct intake {
     bool body_ended;
 
     struct workspace workspace;
+    struct profile *profile;
     struct uuid sandbox;
     const struct owner *owner;
     const char *path; /* from the URL, in place of the file's own name; or NULL */
@@ -38,6 +39,7 @@ static void intake_free(void *context)
 
     upload_cancel(intake->upload);
     parcel_free(intake->parcel);
+    profile_release(intake->profile);
     workspace_clear(&intake->workspace);
     json_decref(intake->written);
     free(intake);
@@ -81,7 +83,7 @@ static bool begin_file(struct intake *intake, struct bytes name, struct error *e
     if (!intake->path && name.len == 0)
         return error_set(err, ERROR_INVALID, "give \"path\" in the URL, or a filename in the form");
 
-    AUTO_FREE char *path = entry_resolve_path(intake->path ?: name.data, err);
+    AUTO_FREE char *path = entry_resolve_path(intake->profile, intake->path ?: name.data, err);
     if (!path)
         return false;
     audit_record(
@@ -164,6 +166,7 @@ static bool write_files(const struct call *call, struct error *err)
     *intake = (struct intake){.request = call->request,
                               .parcel = parcel,
                               .workspace = e2b_workspace(call),
+                              .profile = profile_retain(session_share_profile(e2b_session(call))),
                               .sandbox = lease->id,
                               .owner = lease->owner,
                               .path = path && path[0] ? path : NULL,
@@ -181,7 +184,8 @@ static bool refuse_directory(const struct call *call, const struct workspace *wo
 
 static bool read_file(const struct call *call, struct error *err)
 {
-    AUTO_FREE char *path = entry_resolve_path(http_request_query(call->request, "path") ?: "", err);
+    AUTO_FREE char *path = entry_resolve_path(session_profile(e2b_session(call)),
+                                              http_request_query(call->request, "path") ?: "", err);
     AUTO_WORKSPACE struct workspace workspace = e2b_workspace(call);
 
     return path && file_download_answer(&(struct call){.request = call->request, .path = path},

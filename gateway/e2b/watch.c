@@ -147,7 +147,7 @@ static bool begin(const struct call *call, bool is_polled, struct error *err)
 {
     static const struct lookout_handlers handlers = {on_open, on_read, on_failed};
     struct lease *lease = call->subject;
-    AUTO_FREE char *path = entry_read_path(call->body, "path", err);
+    AUTO_FREE char *path = entry_read_path(call, "path", err);
     AUTO_WORKSPACE struct workspace workspace = e2b_workspace(call);
     AUTO_FREE struct directory_watch *watch = alloc_zeroed(sizeof(*watch));
     bool is_recursive = false;

@@ -175,6 +175,16 @@ def test_a_malformed_upload_changes_nothing(sandbox, content_type, encoding, bod
     assert sandbox.get("/files?path=kept").body == b"old"
 
 
+def test_a_mount_is_not_mistaken_for_the_workspace(scratch, serve):
+    gateway = serve("--mount", f"{scratch.write('project/a').parent}:/home/user/project:rw")
+    with Sandbox.create(gateway) as sandbox:
+        for response in (
+            sandbox.post("/files?path=project/b", body=b""),
+            sandbox.get("/files?path=project/a"),
+        ):
+            assert "shared from the host" in response.expect(403).json["message"]
+
+
 def test_a_form_as_python_escapes_it(sandbox):
     field = b'--B \r\ncontent-disposition: form-data; name="note"\r\n\r\nignored\r\n'
     body = b"preamble\r\n" + field + PART % (rb"a\\b%22", b"\r\n--") + b"--B--\r\nepilogue"
