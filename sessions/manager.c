@@ -356,7 +356,8 @@ bool manager_check_profiles(const struct manager *manager, const struct profiles
     string_list_extend(&all, &manager->services.secrets);
     add_secrets(&all, secrets);
     for (size_t i = 0; i < manager->count; i++) {
-        if (!secrets_check_profile(&all, session_profile(manager->sessions[i]), err))
+        if (!secrets_check_profile(&all, session_profile(manager->sessions[i]), err) ||
+            !secrets_check_jail(&all, session_jail(manager->sessions[i]), err))
             return error_wrap(err, "session %s is running", session_id(manager->sessions[i]));
     }
     return secrets_check_profiles(&all, profiles, err);
@@ -370,8 +371,12 @@ void manager_take_profiles(struct manager *manager, const struct profiles *profi
     add_secrets(&services->secrets, secrets);
     pool_clear(services->pool);
     templates_reset(services->templates, profiles);
-    for (size_t i = 0; i < manager->count; i++)
-        templates_distrust(services->templates, session_profile(manager->sessions[i]));
+    for (size_t i = 0; i < manager->count; i++) {
+        const struct session *session = manager->sessions[i];
+
+        templates_distrust(services->templates, &session_jail(session)->mounts);
+        templates_distrust(services->templates, &session_profile(session)->mounts); /* its forks' */
+    }
 }
 
 static bool open_services(struct services *services, const struct manager_options *options,

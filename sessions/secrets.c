@@ -70,3 +70,14 @@ bool secrets_check_profiles(const struct string_list *secrets, const struct prof
     }
     return true;
 }
+
+bool secrets_check_jail(const struct string_list *secrets, const struct jail_plan *jail,
+                        struct error *err)
+{
+    for (size_t i = 0; i < jail->mounts.count; i++) {
+        if (jail->mounts.items[i].kind != JAIL_MOUNT_WORKSPACE &&
+            !secrets_check_path(secrets, jail->mounts.items[i].host, err))
+            return false;
+    }
+    return secrets_check_path(secrets, jail->root, err);
+}

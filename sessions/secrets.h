@@ -22,3 +22,7 @@ bool secrets_check_profile(const struct string_list *secrets, const struct profi
                            struct error *err);
 bool secrets_check_profiles(const struct string_list *secrets, const struct profiles *profiles,
                             struct error *err);
+
+/* The same for a session's jail, but for its workspace. */
+bool secrets_check_jail(const struct string_list *secrets, const struct jail_plan *jail,
+                        struct error *err);

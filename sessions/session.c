@@ -453,6 +453,11 @@ struct checkpoints *session_checkpoints(const struct session *session)
     return session->checkpoints;
 }
 
+const struct jail_plan *session_jail(const struct session *session)
+{
+    return &session->jail;
+}
+
 uid_t session_host_id(const struct session *session)
 {
     return session->jail.host_id;

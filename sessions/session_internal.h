@@ -43,6 +43,9 @@ void session_confirm(struct session *session);
 /* For whoever will retain it. */
 struct owner *session_share_owner(const struct session *session);
 
+/* An adopted session's may differ from what its profile now says. */
+const struct jail_plan *session_jail(const struct session *session);
+
 uid_t session_host_id(const struct session *session);
 
 /* How many jails its own nests in. */

@@ -159,6 +159,18 @@ static void on_frame(const struct frame *frame, struct rights *rights, void *con
         shim->handlers->on_event(frame, rights, shim->context);
 }
 
+static char *name_socket(const char *session_id)
+{
+    return alloc_format("%s.sock", session_id);
+}
+
+void shim_remove_socket(int run_fd, const char *session_id)
+{
+    AUTO_FREE char *name = name_socket(session_id);
+
+    unlinkat(run_fd, name, 0);
+}
+
 /* By way of the descriptor, because the directory's own path may be too long for a socket. */
 static struct sockaddr_un address_of(const struct shim *shim)
 {
@@ -227,7 +239,7 @@ static struct shim *shim_new(struct event_base *loop, const struct shim_plan *pl
     struct shim *shim = alloc_zeroed(sizeof(*shim));
 
     shim->session_id = alloc_string(plan->session_id);
-    shim->socket_name = alloc_format("%s.sock", plan->session_id);
+    shim->socket_name = name_socket(plan->session_id);
     shim->run_fd = plan->run_fd;
     shim->handlers = handlers;
     shim->context = context;

@@ -45,6 +45,9 @@ struct shim *shim_inherit(struct event_base *loop, const struct shim_plan *plan,
 /* Kills the process. */
 void shim_free(struct shim *shim);
 
+/* For a shim that is killed without being inherited. */
+void shim_remove_socket(int run_fd, const char *session_id);
+
 /* Borrowed. */
 int shim_pidfd(const struct shim *shim);
 

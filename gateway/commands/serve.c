@@ -92,8 +92,8 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
     gateway->router = router_new(config->base_url, &config->access, err);
     if (!gateway->router)
         return false;
-    gateway->jupyter =
-        jupyter_front_new(runtime->loop, runtime->manager, &config->jupyter, gateway->router);
+    gateway->jupyter = jupyter_front_new(runtime->loop, runtime->manager, &config->jupyter,
+                                         &config->access.keyring, gateway->router);
     if (!adopt_sessions(runtime, err))
         return false;
     gateway->v1 = v1_front_new(runtime->loop, runtime->manager, &config->v1, gateway->router);

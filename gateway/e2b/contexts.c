@@ -130,6 +130,7 @@ static bool open_context(struct lease *lease, struct http_request *request, json
     if (!kernel)
         return false;
     json_object_set(lease->contexts, kernel_id(kernel), wish);
+    lease_save(lease);
     kernel_wait_until_ready(lease->e2b->loop, &(struct kernel_wait){.request = request,
                                                                     .kernel = kernel,
                                                                     .context = lease->e2b,

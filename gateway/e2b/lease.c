@@ -12,14 +12,21 @@
 #include "sessions/fork/pause.h"
 
 #define SETTING "e2b"
-#define SETTING_FORMAT "{ss ss ss sI si sb si sb}"
+#define SETTING_FORMAT "{ss ss ss sI si sb si sb so}"
 
 enum {
     SHELF_TURNS = 256,
     RETRY_MS = 1000,
+    MAX_SAVED_NOTES_BYTES = 64 * 1024,
 };
 
-static void save(const struct lease *lease)
+/* NULL if it is too large to rewrite with each change of the lease. */
+static json_t *if_small(json_t *notes)
+{
+    return json_dumpb(notes, NULL, 0, JSON_COMPACT) <= MAX_SAVED_NOTES_BYTES ? notes : NULL;
+}
+
+void lease_save(const struct lease *lease)
 {
     AUTO_FOUND struct found found = {0};
     struct error err;
@@ -30,7 +37,9 @@ static void save(const struct lease *lease)
                                        lease->terms.template, "token", lease->token, "ends_us",
                                        (json_int_t)lease->ends_us, "ending", lease->terms.ending,
                                        "resumes_itself", lease->terms.resumes_itself, "state",
-                                       lease->state, "lost_memory", lease->lost_memory),
+                                       lease->state, "lost_memory", lease->lost_memory, "notes",
+                                       json_pack("{sO* sO*}", "contexts", if_small(lease->contexts),
+                                                 "processes", if_small(lease->processes))),
                              &err))
         log_warning(lease->id.text, "note its lease: %s", err.message);
 }
@@ -73,7 +82,7 @@ static void note_stopped(struct lease *lease, enum lease_state state)
             session_let_go(session);
     }
     lease->state = state;
-    save(lease);
+    lease_save(lease);
     if (state == LEASE_SHELVED) {
         watches_end(lease);
         json_object_clear(lease->contexts);
@@ -245,7 +254,7 @@ void lease_renew(struct lease *lease, double timeout_s)
 {
     lease->ends_us = clock_wall_us() + (int64_t)(timeout_s * 1e6);
     timer_start(lease->expiry, (int64_t)(timeout_s * 1000));
-    save(lease);
+    lease_save(lease);
 }
 
 void lease_shelve(struct lease *lease)
@@ -321,13 +330,14 @@ static void restore(struct e2b *e2b, const struct record *record)
 {
     const char *id, *template, *token;
     json_int_t ends_us;
+    json_t *notes;
     int ending, resumes_itself, state, lost_memory;
     struct session *session = manager_find_session(e2b->manager, record->id.text);
 
     if (json_unpack(json_object_get(record->settings, SETTING), SETTING_FORMAT, "id", &id,
                     "template", &template, "token", &token, "ends_us", &ends_us, "ending", &ending,
-                    "resumes_itself", &resumes_itself, "state", &state, "lost_memory",
-                    &lost_memory) < 0 ||
+                    "resumes_itself", &resumes_itself, "state", &state, "lost_memory", &lost_memory,
+                    "notes", &notes) < 0 ||
         strcmp(id, record->id.text) != 0 || (!session && state == LEASE_RUNNING) ||
         !keyring_find_by_name(&e2b->options.access->keyring, record->owner))
         return;
@@ -341,6 +351,10 @@ static void restore(struct e2b *e2b, const struct record *record)
     lease->ends_us = ends_us;
     lease->state = (enum lease_state)state;
     lease->lost_memory = lost_memory;
+    if (session) {
+        json_object_update(lease->contexts, json_object_get(notes, "contexts"));
+        json_object_update(lease->processes, json_object_get(notes, "processes"));
+    }
     if (state == LEASE_RUNNING)
         note_running(lease, session, (double)MAX(ends_us - clock_wall_us(), 0) / 1e6);
     follow_session(lease);

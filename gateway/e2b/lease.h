@@ -74,6 +74,9 @@ struct session *lease_session(const struct lease *lease);
 /* Whether it is paused or shelved, which are the same to a client. */
 bool lease_is_paused(const struct lease *lease);
 
+/* Stores it for the next gateway. Call it after adding to `contexts` or `processes`. */
+void lease_save(const struct lease *lease);
+
 /* It will end `timeout_s` from now. */
 void lease_renew(struct lease *lease, double timeout_s);
 

@@ -68,6 +68,7 @@ static void note(struct lease *lease, const struct command *command, json_t *con
                   "cwd", json_object_get(config, "cwd"), "tag", tag));
     json_decref(lease->processes);
     lease->processes = kept;
+    lease_save(lease);
 }
 
 /* The SDKs always ask for a login shell, whose /etc/profile would take the kernel's own programs

@@ -202,6 +202,43 @@ static void on_close(void *context)
     await_return(context);
 }
 
+static struct client *add(struct audience *audience, uint64_t tag, bool can_return)
+{
+    struct client *client = alloc_zeroed(sizeof(*client));
+
+    client->audience = audience;
+    client->tag = tag;
+    client->can_return = can_return;
+    client->backlog =
+        backlog_new((size_t)audience->options->backlog_bytes, kernel_author(audience->kernel));
+    client->expiry = timer_new(audience->loop, client_free, client);
+    TAILQ_INSERT_TAIL(&audience->clients, client, entry);
+    audience->count++;
+    return client;
+}
+
+json_t *audience_list(const struct audience *audience)
+{
+    json_t *tags = json_array();
+    const struct client *client;
+
+    TAILQ_FOREACH (client, &audience->clients, entry) {
+        if (client->can_return && client->backlog)
+            json_array_append_new(tags, json_integer((json_int_t)client->tag));
+    }
+    return tags;
+}
+
+void audience_expect(struct audience *audience, const json_t *tags)
+{
+    for (size_t i = 0; i < json_array_size(tags); i++) {
+        uint64_t tag = (uint64_t)json_integer_value(json_array_get(tags, i));
+
+        timer_start(add(audience, tag, true)->expiry,
+                    (int64_t)(audience->options->replay_s * 1000));
+    }
+}
+
 static struct client *find_or_add(struct audience *audience, const char *session_name)
 {
     bool named = session_name && session_name[0];
@@ -212,15 +249,7 @@ static struct client *find_or_add(struct audience *audience, const char *session
         if (client->tag == tag && client->backlog)
             return client;
     }
-    client = alloc_zeroed(sizeof(*client));
-    client->audience = audience;
-    client->tag = tag;
-    client->can_return = named;
-    client->backlog =
-        backlog_new((size_t)audience->options->backlog_bytes, kernel_author(audience->kernel));
-    client->expiry = timer_new(audience->loop, client_free, client);
-    TAILQ_INSERT_TAIL(&audience->clients, client, entry);
-    audience->count++;
+    client = add(audience, tag, named);
     timer_start(client->expiry, 0); /* unless it connects */
     return client;
 }

@@ -24,3 +24,7 @@ bool audience_admit(struct audience *audience, struct http_request *upgrade, str
 void audience_deliver(struct audience *audience, struct message *message, uint64_t client);
 
 size_t audience_connections(const struct audience *audience);
+
+/* A new array of the clients that could return, and how the next gateway waits for them. */
+json_t *audience_list(const struct audience *audience);
+void audience_expect(struct audience *audience, const json_t *tags);

@@ -1,5 +1,5 @@
 #include "gateway/http/response.h"
-#include "gateway/jupyter/registry.h"
+#include "gateway/jupyter/recall.h"
 #include "gateway/jupyter/routes.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
@@ -50,6 +50,7 @@ static void grant(struct binding *binding, const struct wish *wish)
     alloc_replace(&binding->path, wish->path ? wish->path : binding->path);
     alloc_replace(&binding->name, wish->name ? wish->name : binding->name);
     alloc_replace(&binding->type, wish->type ? wish->type : binding->type);
+    recall_store(binding->served->registry, binding->served->kernel);
 }
 
 static struct served *start_beside(const struct call *call, const char *spec_name, const char *path,
@@ -153,6 +154,10 @@ static void swap_kernel(struct binding *binding, struct served *served, const ch
     const struct binding *other;
 
     binding->served = served;
+    if (served != old) {
+        recall_store(served->registry, old->kernel);
+        recall_store(served->registry, served->kernel);
+    }
     TAILQ_FOREACH (other, &served->registry->bindings, entry) {
         if (other->served == old)
             return;

@@ -8,13 +8,15 @@
 #include "protocol/base/clock.h"
 
 struct registry *jupyter_front_new(struct event_base *loop, struct manager *manager,
-                                   const struct jupyter_options *options, struct router *router)
+                                   const struct jupyter_options *options,
+                                   const struct keyring *keyring, struct router *router)
 {
     struct registry *registry = alloc_zeroed(sizeof(*registry));
 
     registry->loop = loop;
     registry->manager = manager;
     registry->options = options;
+    registry->keyring = keyring;
     registry->base_url = router_base(router);
     registry->started_us = clock_wall_us();
     TAILQ_INIT(&registry->kernels);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gateway/api/keyring.h"
 #include "gateway/api/router.h"
 #include "gateway/jupyter/options.h"
 #include "sessions/manager.h"
@@ -9,7 +10,8 @@ struct registry;
 
 /* Adds its routes. Everything given must outlive it. */
 struct registry *jupyter_front_new(struct event_base *loop, struct manager *manager,
-                                   const struct jupyter_options *options, struct router *router);
+                                   const struct jupyter_options *options,
+                                   const struct keyring *keyring, struct router *router);
 
 /* Only once every session has ended. */
 void jupyter_front_free(struct registry *registry);

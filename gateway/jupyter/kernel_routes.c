@@ -1,5 +1,5 @@
 #include "gateway/http/response.h"
-#include "gateway/jupyter/registry.h"
+#include "gateway/jupyter/recall.h"
 #include "gateway/jupyter/routes.h"
 #include "gateway/version.h"
 #include "protocol/base/alloc.h"
@@ -165,7 +165,10 @@ static bool open_channels(const struct call *call, struct error *err)
 {
     struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
 
-    return served && audience_admit(served->audience, call->request, call->caller, err);
+    if (!served || !audience_admit(served->audience, call->request, call->caller, err))
+        return false;
+    recall_store(served->registry, served->kernel);
+    return true;
 }
 
 const struct route kernel_routes[] = {

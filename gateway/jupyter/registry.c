@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "gateway/http/response.h"
+#include "gateway/jupyter/recall.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
@@ -58,11 +59,14 @@ static void forget(struct served *served)
 
 void served_delete(struct served *served, const char *why, struct http_request *request)
 {
-    struct session *session = kernel_session(served->kernel);
+    struct registry *registry = served->registry;
+    const struct kernel *kernel = served->kernel;
+    struct session *session = kernel_session(kernel);
     struct error err;
 
     if (served->stake == STAKE_NONE) {
         forget(served);
+        recall_store(registry, kernel);
         if (request)
             http_respond_empty(request, 204);
         return;
@@ -127,8 +131,8 @@ static void on_change(enum kernel_change change, void *context)
     }
 }
 
-static struct served *serve(struct registry *registry, struct kernel *kernel, const char *id,
-                            enum stake stake)
+struct served *registry_add_name(struct registry *registry, struct kernel *kernel, const char *id,
+                                 enum stake stake)
 {
     struct served *served = alloc_zeroed(sizeof(*served));
 
@@ -146,7 +150,7 @@ static struct served *serve(struct registry *registry, struct kernel *kernel, co
 
 void registry_serve(struct kernel *kernel, void *registry)
 {
-    serve(registry, kernel, kernel_id(kernel), STAKE_KERNEL);
+    recall_restore(registry_add_name(registry, kernel, kernel_id(kernel), STAKE_KERNEL));
 }
 
 static size_t count_names(const struct registry *registry, const struct kernel *kernel)
@@ -202,7 +206,12 @@ static struct served *join(struct registry *registry, const struct start_request
                   MAX_NAMES);
         return NULL;
     }
-    return kernel ? serve(registry, kernel, uuid_new().text, STAKE_NONE) : NULL;
+    if (!kernel)
+        return NULL;
+
+    struct served *served = registry_add_name(registry, kernel, uuid_new().text, STAKE_NONE);
+    recall_store(registry, kernel);
+    return served;
 }
 
 /* The notebook's folder, if it lies in a mount or in the workspace. */
@@ -252,6 +261,7 @@ static struct served *start_session(struct registry *registry, const struct star
 
     struct served *served = registry_find_kernel(registry, NULL, kernel_id(kernel), err);
     served->stake = STAKE_SESSION;
+    recall_store(registry, kernel);
     return served;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gateway/api/kernel_wait.h"
+#include "gateway/api/keyring.h"
 #include "gateway/jupyter/audience.h"
 #include "protocol/base/uuid.h"
 #include "sessions/manager.h"
@@ -10,13 +11,14 @@ struct registry {
     struct event_base *loop;
     struct manager *manager;
     const struct jupyter_options *options;
+    const struct keyring *keyring;
     const char *base_url;
     int64_t started_us;
     TAILQ_HEAD(, served) kernels;
     TAILQ_HEAD(, binding) bindings;
 };
 
-/* What deleting a kernel through the Jupyter API takes with it. */
+/* What deleting a kernel through the Jupyter API takes with it. The numbers are stored. */
 enum stake {
     STAKE_SESSION, /* a Jupyter client made the session for it */
     STAKE_KERNEL,  /* another front did, and the session goes on */
@@ -54,6 +56,9 @@ struct start_request {
 
 /* For manager_announce_kernels. */
 void registry_serve(struct kernel *kernel, void *registry);
+
+struct served *registry_add_name(struct registry *registry, struct kernel *kernel, const char *id,
+                                 enum stake stake);
 
 /* Starts a kernel in a session of its own, or joins the session that KERNEL_SESSION_ID names. */
 struct served *registry_start(struct registry *registry, const struct start_request *request,

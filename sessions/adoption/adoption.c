@@ -94,12 +94,7 @@ static bool check_jail(const struct services *services, const struct jail_plan *
 {
     if ((jail->host_id == 0) != (geteuid() != 0))
         return error_set(err, ERROR_FORBIDDEN, "another user's gateway started it");
-    for (size_t i = 0; i < jail->mounts.count; i++) {
-        if (jail->mounts.items[i].kind != JAIL_MOUNT_WORKSPACE &&
-            !secrets_check_path(&services->secrets, jail->mounts.items[i].host, err))
-            return false;
-    }
-    return secrets_check_path(&services->secrets, jail->root, err);
+    return secrets_check_jail(&services->secrets, jail, err);
 }
 
 /* A new {"allow"}. Rules that the profile no longer grants give way to none at all. */
@@ -192,11 +187,12 @@ static bool take_over(struct adoption *adoption, const struct leftover *leftover
 
         return stop(adoption, leftover, why, err);
     }
-    templates_distrust(adoption->services->templates,
-                       &(struct profile){.mounts = session->jail.mounts});
+    templates_distrust(adoption->services->templates, &session->jail.mounts);
     heir_begin(session, &leftover->live);
-    if (session->ending)
+    if (session->ending) {
         kill_shim(adoption, leftover);
+        shim_remove_socket(adoption->services->state->run_fd, leftover->id);
+    }
     return true;
 }
 

@@ -129,7 +129,9 @@ void heir_take_event(struct session *session, const struct frame *event)
     const struct frame_header *header = &event->header;
     const struct kernel *kernel = session_kernel_by_number(session, header->target);
 
-    if (header->type == EVENT_REPORT_KERNEL && !kernel) {
+    if (!shim_has_room(session_running_shim(session))) {
+        session_drop_sandbox(session, "the session's shim reports more than it could have");
+    } else if (header->type == EVENT_REPORT_KERNEL && !kernel) {
         /* A spare, or one that had been told to leave. */
         session->last_kernel_number = MAX(session->last_kernel_number, header->target);
         shim_send_json(session_running_shim(session), REQUEST_STOP_KERNEL, header->target,

@@ -262,5 +262,11 @@ bool transcript_read_excerpt(const struct transcript *transcript, struct excerpt
 
 bool transcript_is_truncated(const struct transcript *transcript)
 {
-    return MAX(transcript->spools[0].total, transcript->spools[1].total) > transcript->limit_bytes;
+    for (size_t i = 0; i < COMMAND_STREAM_COUNT; i++) {
+        const struct spool *spool = &transcript->spools[i];
+
+        if (spool->total > transcript->limit_bytes || spool_seek(spool, 0) > 0)
+            return true;
+    }
+    return false;
 }

@@ -337,12 +337,12 @@ static int make_outer_namespace(const struct host_ids *ids, struct error *err)
     return answer && rights.count == 1 ? fd_take(&rights.fds[0]) : -1;
 }
 
-void templates_distrust(struct templates *templates, const struct profile *profile)
+void templates_distrust(struct templates *templates, const struct jail_mounts *mounts)
 {
-    for (size_t i = 0; i < profile->mounts.count; i++) {
-        const char *host = profile->mounts.items[i].host;
+    for (size_t i = 0; i < mounts->count; i++) {
+        const char *host = mounts->items[i].host;
 
-        if (profile->mounts.items[i].kind == JAIL_MOUNT_READ_WRITE &&
+        if (mounts->items[i].kind == JAIL_MOUNT_READ_WRITE &&
             !string_list_has(&templates->writable, host))
             string_list_add(&templates->writable, host);
     }
@@ -354,7 +354,7 @@ void templates_reset(struct templates *templates, const struct profiles *profile
         template_free(TAILQ_FIRST(&templates->all));
     string_list_clear(&templates->writable);
     for (size_t i = 0; i < profiles->count; i++)
-        templates_distrust(templates, profiles->items[i]);
+        templates_distrust(templates, &profiles->items[i]->mounts);
 }
 
 struct templates *templates_new(struct services *services, const struct profiles *profiles,

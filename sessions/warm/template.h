@@ -22,11 +22,11 @@ struct templates *templates_new(struct services *services, const struct profiles
 void templates_free(struct templates *templates);
 
 /* Ends every template, and takes these as the profiles that there are. Follow it with
- * templates_distrust for each older profile that a session still has. */
+ * templates_distrust for each session's jail. */
 void templates_reset(struct templates *templates, const struct profiles *profiles);
 
-/* No template will be built from what that profile's sessions can write. */
-void templates_distrust(struct templates *templates, const struct profile *profile);
+/* No template will be built from what a jail with those mounts can write. */
+void templates_distrust(struct templates *templates, const struct jail_mounts *mounts);
 
 /* The outer user namespace (see JAIL_OUTER) for a profile's sessions, or -1. Borrowed. */
 int templates_namespace(const struct templates *templates, const struct profile *profile);

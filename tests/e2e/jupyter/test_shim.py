@@ -79,7 +79,9 @@ def connect(scratch, shim):
 
 def test_events_are_numbered_and_kept_until_acknowledged(connect):
     first = connect()
-    assert first.hello == Event(0, HELLO, 0, body={"version": 1, "last_request": 0})
+    assert first.hello == Event(
+        0, HELLO, 0, body={"version": 1, "last_request": 0, "last_event": 0}
+    )
     first.acknowledge(0)
     for number in (1, 2, 3):
         first.stop(number, target=10 * number)
@@ -92,7 +94,7 @@ def test_events_are_numbered_and_kept_until_acknowledged(connect):
 
     second = connect()
     second.acknowledge(0)
-    assert second.hello.body["last_request"] == 4
+    assert second.hello.body == {"version": 1, "last_request": 4, "last_event": 4}
     assert [second.receive() for _ in range(3)] == events[1:]
 
     third = connect()

@@ -1,84 +1,30 @@
 """The next gateway takes over the sessions of one that crashed, or stopped with keep_sessions."""
 
-import sqlite3
-from contextlib import closing
+import json
+import socket
 
+import psutil
 import pytest
+from nbformat.v4 import new_code_cell, new_notebook
 
 from support import wait_for
+from support.commands import Commands
+from support.dynasty import CUES, Dynasty, Frame
+from support.e2b import Sandbox
+from support.http import Http
+from support.jupyter_server import JupyterServer, gateway_env
+from support.kernel import Kernel
+from support.mcp import tool_call
 from support.v1 import Session
 
-BOTH_USERS = pytest.mark.parametrize("user", ["root", "ordinary"])
-
-# The test moves a cell on by making files in its workspace, which needs no gateway.
-CUES = """
-import os, time
-def cue(name):
-    open(name + '.reached', 'w').close()
-    while not os.path.exists(name):
-        time.sleep(0.01)
-"""
+ACKNOWLEDGE, MESSAGE, HELLO, UNKNOWN = 1, 6, 1, 999
 
 
-class Dynasty:
-    """Gateways that follow one another on one state directory, address and token."""
-
-    def __init__(self, serve, **config):
-        self._serve = serve
-        self.config = config
-        self.gateway = self.first = serve(config=config)
-
-    def end(self):
-        if self.config.get("keep_sessions"):
-            self.gateway.leave()
-        else:
-            self.gateway.crash()
-
-    def begin(self, **changes):
-        self.config |= changes
-        flags = ("--state-dir", self.first.state_dir, "--listen", self.first.host)
-        env = {"CELLBLOCK_TOKEN": self.first.token}
-        self.gateway = self._serve(*flags, config=self.config, env=env)
-
-    def succeed(self, **changes):
-        self.end()
-        self.begin(**changes)
-
-    def session(self, **body):
-        session = Session.create(self.first, **body)
-        session.value(CUES)
-        return session
-
-    def workspace(self, session):
-        return self.first.state_dir / "workspaces" / session.id
-
-    def reach(self, session, cue):
-        wait_for((self.workspace(session) / f"{cue}.reached").exists, f"the cue {cue}")
-
-    def give(self, session, cue):
-        (self.workspace(session) / cue).touch()
-
-    def members(self, name=None):
-        """The processes that any of the gateways started."""
-        processes = [each for each in self.first.scratch.processes if each.name == "cellblock"]
-        family = [member for each in processes for member in each.family()]
-        return [each for each in family if name in (None, each.name())]
-
-    def store(self):
-        return closing(sqlite3.connect(self.first.state_dir / "store.db", isolation_level=None))
-
-    def close(self):
-        """Stops the gateway with its sessions, and checks that nothing of any is left."""
-        if self.config.get("keep_sessions"):
-            self.succeed(keep_sessions=False)
-        self.gateway.stop()
-        wait_for(lambda: not self.members(), "every process to end")
-        assert not list(self.first.state_dir.glob("run/*"))
-        assert not list(self.first.state_dir.glob("checkpoints/*"))
+def greet_with(**keys):
+    return lambda frame: [frame.with_keys(**keys) if frame.type == HELLO else frame]
 
 
-@BOTH_USERS
-@pytest.mark.parametrize("keep_sessions", [False, True])
+@pytest.mark.parametrize(("user", "keep_sessions"), [("root", False), ("ordinary", True)])
 def test_cells_go_on_and_are_recorded_once(serve, keep_sessions):
     dynasty = Dynasty(serve, keep_sessions=keep_sessions)
     session = dynasty.session()
@@ -127,4 +73,262 @@ def test_a_flood_is_recorded_once_and_in_order_across_many_crashes(serve):
     dynasty.give(session, "enough")
 
     assert session.finished(flood)["stdout"].split() == list(map(str, range(session.value("n"))))
+    dynasty.close()
+
+
+def test_a_replay_repeats_nothing_and_what_never_arrived_is_sent_again(serve):
+    dynasty = Dynasty(serve)
+    session = dynasty.session()
+    session.value("runs = []")
+    late = "import threading; threading.Thread(target=lambda: (cue('a'), print('late'))).start()"
+
+    def lose(frame):
+        """Leaves the whole journal to be replayed, this gateway's report included."""
+        if frame.type == ACKNOWLEDGE:
+            return [frame.with_keys(through=0)]
+        return [] if frame.type == MESSAGE and b"unsent" in frame.body else [frame]
+
+    dynasty.end()
+    with dynasty.intercepting(session, requests=lose):
+        dynasty.begin()
+        done = session.execute(f"runs.append('sent'); print('early'); {late}")["id"]
+        dynasty.give(session, "a")
+        wait_for(lambda: session.execution(done)["stdout"] == "early\nlate\n")
+        unsent = session.detach("runs.append('unsent')")
+        dynasty.end()
+    dynasty.begin()
+
+    assert session.finished(unsent)["status"] == "ok"
+    assert session.execution(done)["stdout"] == "early\nlate\n"
+    assert session.value("runs") == ["sent", "unsent"]
+    dynasty.close()
+
+
+def test_deadlines_deaths_and_failed_runs_take_their_course(serve):
+    dynasty = Dynasty(serve)
+    slow, dying, batch, orphan = (dynasty.session() for _ in range(4))
+    cells = [new_code_cell("cue('a'); open('b.reached', 'w'); 1 / 0"), new_code_cell("'unreached'")]
+    file = json.dumps(new_notebook() | {"cells": cells})
+    dynasty.first.request("PUT", f"{batch.path}/notebook", body=file).expect(200)
+    run = batch.post("/notebook/run", {"mode": "detach"}).expect(202).json["executions"]
+    fatal = dying.detach("cue('a'); open('b.reached', 'w'); os._exit(3)")
+    behind = dying.detach("'cue' in dir()")
+    stranded = orphan.detach("cue('a')")
+    overdue = slow.detach("try: cue('a')\nfinally: open('b.reached', 'w')", timeout_s=1)
+    for session in (slow, dying, batch, orphan):
+        dynasty.reach(session, "a")
+
+    dynasty.end()
+    dynasty.give(dying, "a")
+    dynasty.give(batch, "a")
+    for session in (slow, dying, batch):
+        dynasty.reach(session, "b")
+    dynasty.begin()
+
+    assert slow.finished(overdue)["status"] == "timeout"
+    assert slow.value("'cue' in dir()")
+    assert dying.finished(fatal)["status"] == "died"
+    assert "False" in dying.finished(behind)["text"]
+    assert "code 3" in dying.model["kernels"][0]["last_death"]["message"]
+    assert [batch.finished(each["id"])["status"] for each in run] == ["error", "aborted"]
+    assert orphan.model["state"] == "busy"
+    dynasty.shim(orphan).kill()
+    assert orphan.finished(stranded)["status"] == "died"
+    assert orphan.value("1 + 1") == 2
+    dynasty.close()
+
+
+def test_each_session_is_adopted_or_reaped(serve):
+    alice = {"name": "alice", "token": "a" * 32, "max_sessions": 1}
+    dynasty = Dynasty(serve, profiles={"old": {}, "default": {"pool": 1}}, tokens=[alice])
+    as_alice = Http(dynasty.first.url, alice["token"])
+    kept = Session.create(as_alice)
+    kept.value("x = 1")
+    homeless = dynasty.session(profile="old")
+    deleted, foreign = dynasty.session(), dynasty.session()
+    half_made = deleted.fork()
+    cut_short = foreign.detach("cue('a')")
+    wait_for(lambda: foreign.execution(cut_short)["status"] == "running")
+
+    dynasty.end()
+    dynasty.rewrite_store("UPDATE sessions SET deleted = 1 WHERE id = ?", deleted.id)
+    dynasty.rewrite_store(
+        "UPDATE sessions SET live = CAST(replace(CAST(live AS TEXT), ?, ?) AS BLOB) WHERE id = ?",
+        '"provisional":false',
+        '"provisional":true',
+        half_made.id,
+    )
+    with dynasty.intercepting(foreign, events=greet_with(version=2)):
+        dynasty.begin(profiles={})
+
+    assert [each["id"] for each in dynasty.first.get("/api/kernels").json] == [
+        kept.model["kernel_id"]
+    ]
+    assert kept.value("x") == 1
+    assert "max_sessions" in as_alice.post("/v1/sessions", {}).expect(429).json["message"]
+    assert '"old"' in homeless.model["stop_reason"]
+    assert "another version" in foreign.model["stop_reason"]
+    assert foreign.execution(cut_short)["status"] == "died"
+    for session in (deleted, half_made):
+        session.get("").expect(404)
+        wait_for(lambda session=session: not dynasty.workspace(session).exists())
+    helpers = ["cellblock-init", "cellblock-shim"]
+    wait_for(lambda: sorted(e.name() for e in dynasty.members() if e.name() in helpers) == helpers)
+    dynasty.close()
+
+
+def test_versions_ignore_what_they_do_not_know_of_each_other(serve):
+    dynasty = Dynasty(serve)
+    session = dynasty.session()
+
+    def from_newer_gateway(frame):
+        if frame.type == ACKNOWLEDGE:
+            return [frame.with_keys(novelty=True)]
+        frame.number *= 2
+        return [Frame(UNKNOWN, target=1, number=frame.number - 1, body=b"?"), frame]
+
+    from_newer_shim = greet_with(novelty=True)
+
+    dynasty.end()
+    with dynasty.intercepting(session, requests=from_newer_gateway, events=from_newer_shim):
+        dynasty.begin()
+        assert session.value("'cue' in dir()")
+        dynasty.close()
+
+
+def test_a_session_waits_for_linger_s_and_no_longer(serve):
+    dynasty = Dynasty(serve, linger_s=0.2)
+    session = dynasty.session()
+    dynasty.end()
+    wait_for(lambda: not dynasty.members(), "the session to end by itself")
+
+    dynasty.begin()
+    assert session.model["state"] == "stopped"
+    session.post("/restart").expect(200)
+    assert session.value("1 + 1") == 2
+    dynasty.close()
+
+
+def test_a_start_that_fails_costs_no_session(serve, scratch):
+    dynasty = Dynasty(serve)
+    session = dynasty.session()
+    dynasty.end()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        flags = ("--state-dir", dynasty.state_dir, "--listen", address)
+        assert scratch.spawn(scratch.cellblock, "serve", *flags).wait() == 1
+
+    dynasty.begin()
+    assert session.value("'cue' in dir()")
+    dynasty.close()
+
+
+@pytest.mark.parametrize(("user", "keep_sessions"), [("root", True), ("ordinary", False)])
+def test_forks_checkpoints_and_pauses_survive(serve, keep_sessions):
+    dynasty = Dynasty(serve, keep_sessions=keep_sessions)
+    parent = dynasty.session()
+    parent.value("x = 1; open('f', 'w').write('one')")
+    fork = parent.fork()
+    fork.post("/checkpoints", {"name": "one"}).expect(201)
+    fork.value("x = 2; open('f', 'w').write('two')")
+    paused, halted = fork.fork(), fork.fork()
+    paused.post("/pause").expect(200)
+    dynasty.first.delete(parent.path).expect(204)
+    checkpoints = fork.get("/checkpoints").json
+    halted.detach("import signal; os.kill(os.getpid(), signal.SIGSTOP)")
+
+    def count_stopped():
+        return sum(each.status() == psutil.STATUS_STOPPED for each in dynasty.members())
+
+    wait_for(lambda: count_stopped() == 2)
+    dynasty.succeed()
+    dynasty.succeed()
+
+    assert halted.value("x") == 2
+    assert (paused.model["state"], count_stopped()) == ("paused", 1)
+    paused.post("/resume").expect(200)
+    assert paused.value("x") == 2
+    assert fork.get("/checkpoints").json == checkpoints
+    fork.post("/checkpoints/one/rollback").expect(200)
+    assert fork.fork().value("x, open('f').read()") == (1, "one")
+    paused.post("/restart").expect(200)
+    assert paused.value("'x' in dir()") is False
+    dynasty.close()
+
+
+def test_commands_run_on(serve):
+    dynasty = Dynasty(serve, keep_sessions=True)
+    commands = Commands(dynasty.first)
+    session = Session(dynasty.first, commands.session.rpartition("/")[2])
+    reader = commands.start("echo before; read line; echo $line; sleep 600", open_stdin=True)
+    brief = commands.start(
+        "touch a.reached; until [ -e a ]; do sleep 0.01; done; echo alone; touch b.reached; exit 7"
+    )
+    commands.wait_for_output(reader, "before")
+    dynasty.reach(session, "a")
+
+    dynasty.end()
+    dynasty.give(session, "a")
+    dynasty.reach(session, "b")
+    dynasty.begin()
+
+    result = commands.result(brief)
+    assert (result["exit_code"], result["stdout"]) == (7, "alone\n")
+    listed = commands.get(commands.path)["commands"]
+    assert [each["status"] for each in listed] == ["running", "exited"]
+    dynasty.first.request("POST", f"{reader}/stdin", body=b"after\n").expect(204)
+    commands.wait_for_output(reader, "7 bytes were left out.\nafter\n")
+    assert commands.get(reader)["truncated"]
+    assert commands.output("echo new") == "new\n"
+    dynasty.first.post(f"{reader}/signal", {"signal": "SIGKILL"}).expect(204)
+    assert commands.result(reader)["status"] == "killed"
+    dynasty.close()
+
+
+def test_jupyter_server_reconnects_by_itself_and_gets_its_reply(serve, scratch):
+    dynasty = Dynasty(serve, keep_sessions=True)
+    with JupyterServer(scratch, env=gateway_env(dynasty.first)) as front:
+        kernel = front.open_notebook("a.ipynb")
+        model = Kernel(dynasty.first, kernel.id).model
+        session = Session(dynasty.first, model["cellblock"]["session_id"])
+        kernel.execute(CUES).ok()
+        cell = kernel.channels.submit("cue('a'); print('during'); open('b.reached', 'w'); 6 * 7")
+        dynasty.reach(session, "a")
+
+        dynasty.end()
+        dynasty.give(session, "a")
+        dynasty.reach(session, "b")
+        dynasty.begin()
+
+        answer = kernel.channels.collect(cell).ok()
+        assert (answer.stdout, answer.result) == ("during\n", "42")
+        assert kernel.execute("'cue' in dir()").result == "True"
+        kernel.close()
+    session.get("").expect(404)
+    dynasty.close()
+
+
+def test_every_front_still_knows_its_own(serve):
+    dynasty = Dynasty(serve)
+    gateway = dynasty.first
+    session = dynasty.session()
+    joined = gateway.start_kernel(env={"KERNEL_SESSION_ID": session.id})
+    body = {"path": "a.ipynb", "type": "notebook", "kernel": {"id": joined.id}}
+    binding = gateway.post("/api/sessions", body).expect(201).json["id"]
+    sandbox = Sandbox.create(gateway)
+    context = sandbox.post("/contexts", {"language": "python", "cwd": "/tmp"}).expect(200).json
+    sandbox.execute("x = 'in e2b'", context_id=context["id"])
+    contexts = sandbox.get("/contexts").json
+    gateway.post("/mcp", tool_call("run_code", code="x = 'in ' + 'mcp'")).expect(200)
+
+    dynasty.succeed()
+
+    [found] = gateway.get("/api/sessions").json
+    assert (found["id"], found["path"], found["kernel"]["id"]) == (binding, "a.ipynb", joined.id)
+    assert joined.execute("'cue' in dir()").result == "True"
+    joined.close()
+    assert session.value("'cue' in dir()")
+    assert sandbox.get("/contexts").json == contexts
+    assert "in e2b" in str(sandbox.execute("x", context_id=context["id"]))
+    assert b"in mcp" in gateway.post("/mcp", tool_call("run_code", code="x")).expect(200).body
     dynasty.close()
