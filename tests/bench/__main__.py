@@ -9,6 +9,7 @@ from support import Gateway, Scratch
 from support.host import TOOLS
 from support.jupyter_server import JupyterServer
 
+from .chart import draw
 from .measures import MEASURES
 from .routes import KERNEL, Direct, Served
 
@@ -33,6 +34,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="make bench ARGS=")
     parser.add_argument("--only", choices=MEASURES, action="append", help="run this measure")
     parser.add_argument("--scale", type=float, default=1, help="multiply the sample counts")
+    parser.add_argument("--chart", type=Path, help="draw the gains in this SVG file")
     return parser.parse_args()
 
 
@@ -79,6 +81,7 @@ def main():
     print(f"{describe_machine()}; load average {os.getloadavg()[0]:.2f}\n")
     print_line(COLUMNS)
     print_line(["-" * width for width in WIDTHS])
+    rows = []
     with Scratch() as scratch:
         scratch.kernelspec(KERNEL)
         with (
@@ -93,6 +96,9 @@ def main():
             for name in arguments.only or MEASURES:
                 for row in MEASURES[name](routes, lambda count: math.ceil(count * arguments.scale)):
                     print_line(cells(row))
+                    rows.append(row)
+    if arguments.chart:
+        arguments.chart.write_text(draw(rows))
 
 
 main()

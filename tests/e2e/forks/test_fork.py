@@ -177,6 +177,25 @@ def count_threads(): return len(os.listdir('/proc/self/task'))
     assert any(each["content"].get("data", {}).get("state") == {"value": 42} for each in messages)
 
 
+def test_openmp_starts_its_threads_again(session):
+    source = """
+int team(void) {
+    int size = 0;
+    #pragma omp parallel num_threads(3) reduction(+:size)
+    size++;
+    return size;
+}
+"""
+    session.files.put("team.c", source.encode()).expect(201)
+    before = session.value("""
+import ctypes, subprocess
+subprocess.run('cc -shared -fPIC -fopenmp -o team.so team.c'.split(), check=True)
+team = ctypes.CDLL('./team.so').team
+team()
+""")
+    assert before == session.fork().value("team()", timeout_s=30) == session.value("team()") == 3
+
+
 @either_user
 def test_a_fork_outlives_its_ancestors_and_nothing_else_does(serve):
     gateway = serve(config={"max_memory_mb": 3 * 2048})
