@@ -95,7 +95,10 @@ static void finish(struct command *command, enum command_status status, const ch
     command->state.error = alloc_string(error);
     command->ended_ms = clock_now_ms();
     transcript_end(command->transcript);
-    register_remove(command);
+    if (command->idempotency_key)
+        register_add(command);
+    else
+        register_remove(command);
     audit_record(
         audit_on(command->roster->session, NULL), "command_end",
         json_pack("{ss ss so*}", "command", command->state.id.text, "status",
@@ -284,6 +287,8 @@ void command_forget(struct command *command)
 {
     if (command_is_running(command))
         command_kill(command, "a client deleted it");
+    if (command->idempotency_key)
+        register_remove(command);
     command->forgotten = true;
     memory_count(command);
     announce(command);

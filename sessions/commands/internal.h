@@ -63,6 +63,6 @@ void command_fail(struct command *command, const char *error);
 /* Forgets the oldest result that nobody follows, if there is one. */
 bool roster_forget_oldest(struct roster *roster);
 
-/* The store's list of running commands. */
+/* The store's list of the commands that are running or have a key. Adding one again updates it. */
 void register_add(const struct command *command);
 void register_remove(const struct command *command);

@@ -1,4 +1,5 @@
-/* Keeps the running commands in the store, for the next gateway. Their output is not kept. */
+/* Keeps commands in the store, for the next gateway: those that are running, and those that a retry
+ * may yet ask for. Their output is not kept. */
 
 #include "sessions/commands/internal.h"
 
@@ -21,15 +22,28 @@ static void change(const struct roster *roster, struct sql sql)
         log_warning(session_id(roster->session), "note a command: %s", err.message);
 }
 
+static json_t *end_to_json(const struct command *command)
+{
+    const struct command_state *state = &command->state;
+
+    if (command_is_running(command))
+        return NULL;
+    return json_pack("{ss si si ss* sI s[II]}", "status", command_status_name(state->status),
+                     "exit_code", state->exit_code, "signal", state->signal, "error", state->error,
+                     "duration_ms", (json_int_t)command_duration_ms(command), "bytes",
+                     (json_int_t)transcript_excerpt(command->transcript, COMMAND_STDOUT).end,
+                     (json_int_t)transcript_excerpt(command->transcript, COMMAND_STDERR).end);
+}
+
 void register_add(const struct command *command)
 {
     const struct command_state *state = &command->state;
     AUTO_JSON json_t *json =
-        json_pack("{ss so sb sf sI sb sI ss*}", "id", state->id.text, "argv",
+        json_pack("{ss so sb sf sI sb sI ss* so*}", "id", state->id.text, "argv",
                   string_list_to_json(&state->argv), "terminal", state->on_terminal, "timeout_s",
                   state->timeout_s, "created", (json_int_t)state->created_us, "input_closed",
                   command->input_closed, "fingerprint", (json_int_t)command->fingerprint, "key",
-                  command->idempotency_key);
+                  command->idempotency_key, "end", end_to_json(command));
     AUTO_FREE char *text = json ? json_to_text(json) : NULL;
 
     if (text)
@@ -43,6 +57,27 @@ void register_remove(const struct command *command)
     change(command->roster, SQL("DELETE FROM commands WHERE session = ? AND number = ?",
                                 SQL_INT(session_record(command->roster->session)->key),
                                 SQL_INT(command->state.number)));
+}
+
+static void inherit_end(struct command *command, json_t *json)
+{
+    struct command_state *state = &command->state;
+    const char *status, *error = NULL;
+    json_int_t duration_ms, bytes[COMMAND_STREAM_COUNT];
+
+    if (json_unpack(json, "{ss si si s?s sI s[II]}", "status", &status, "exit_code",
+                    &state->exit_code, "signal", &state->signal, "error", &error, "duration_ms",
+                    &duration_ms, "bytes", &bytes[COMMAND_STDOUT], &bytes[COMMAND_STDERR]) < 0)
+        return;
+    state->status = COMMAND_EXITED;
+    while (state->status < COMMAND_FAILED &&
+           strcmp(command_status_name(state->status), status) != 0)
+        state->status++;
+    state->error = alloc_string(error);
+    command->ended_ms = command->started_ms + duration_ms;
+    for (enum command_stream stream = 0; stream < COMMAND_STREAM_COUNT; stream++)
+        transcript_start_at(command->transcript, stream, (uint64_t)bytes[stream]);
+    transcript_end(command->transcript);
 }
 
 static void inherit(struct roster *roster, uint32_t number, json_t *json)
@@ -68,6 +103,7 @@ static void inherit(struct roster *roster, uint32_t number, json_t *json)
     command->fingerprint = (uint64_t)fingerprint;
     command->idempotency_key = alloc_string(key);
     command->is_unconfirmed = true;
+    inherit_end(command, json_object_get(json, "end"));
 }
 
 bool roster_inherit(struct roster *roster, struct error *err)

@@ -84,7 +84,13 @@ void roster_lose_jail(struct roster *roster, const char *why)
 
 void roster_close(struct roster *roster, const char *why)
 {
+    const struct command *command;
+
     kill_all(roster, "its session ended", why);
+    TAILQ_FOREACH (command, &roster->commands, entry) {
+        if (command->idempotency_key)
+            register_remove(command);
+    }
 }
 
 bool roster_is_awaited(const struct roster *roster)

@@ -2,6 +2,8 @@
 
 import json
 import socket
+import sqlite3
+from contextlib import closing
 
 import psutil
 import pytest
@@ -57,6 +59,28 @@ def test_cells_go_on_and_are_recorded_once(serve, keep_sessions):
     assert (result["status"], result["stdout"]) == ("error", "alone\n")
     assert result["error"]["ename"] == "ZeroDivisionError"
     dynasty.close()
+
+
+def test_a_retry_does_not_run_a_command_that_ended_before_a_crash(serve):
+    dynasty = Dynasty(serve)
+    session = dynasty.session()
+
+    def run(key):
+        body = {"command": f"echo {key} | tee -a runs; exit 7"}
+        return session.post("/commands", body, headers={"Idempotency-Key": key}).expect(200).json
+
+    first = run("kept")
+    dynasty.first.delete(f"{session.path}/commands/{run('deleted')['id']}").expect(204)
+    for _ in range(2):
+        dynasty.succeed()
+        again = run("kept")
+        assert again == first | {"stdout": again["stdout"], "truncated": True, "pid": None}
+        assert again["stdout"] == "\n[cellblock] 5 bytes were left out.\n"
+    run("deleted")
+    assert session.files.read("runs") == b"kept\ndeleted\ndeleted\n"
+    dynasty.close()
+    with closing(sqlite3.connect(dynasty.state_dir / "store.db")) as store:
+        assert store.execute("SELECT * FROM commands").fetchall() == []
 
 
 def test_a_flood_is_recorded_once_and_in_order_across_many_crashes(serve):
