@@ -43,6 +43,7 @@ struct kernel {
     bool has_run; /* it has been ready at least once */
     int64_t ready_at_ms;
     unsigned crashes;
+    enum control_kernel_state reported; /* while it is inherited */
 
     struct death death;
     bool is_dying;     /* `death` explains the requests now being abandoned */
@@ -55,5 +56,4 @@ struct kernel {
     unsigned interrupts;
     bool is_abandoning;
     bool silent;
-    enum control_kernel_state reported; /* while it is inherited */
 };

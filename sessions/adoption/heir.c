@@ -115,10 +115,11 @@ void heir_begin(struct session *session, const struct live *live)
             log_warning(session_id(session), "a kernel cannot be adopted: %s", err.message);
     }
     checkpoints_inherit(session, live->checkpoints);
-    if (session->kernel_count == 0 && json_array_size(live->kernels) > 0)
-        heir_give_up(session, err.message);
-    else if (!succession_begin(session->runner, &err) || !roster_inherit(session->roster, &err) ||
-             (has_shim && !session_inherit_sandbox(session, &live->marks, &err)))
+
+    bool has_lost_all = session->kernel_count == 0 && json_array_size(live->kernels) > 0;
+    if (has_lost_all || !succession_begin(session->runner, &err) ||
+        !roster_inherit(session->roster, &err) ||
+        (has_shim && !session_inherit_sandbox(session, &live->marks, &err)))
         heir_give_up(session, err.message);
     else if (!has_shim)
         settle(session);

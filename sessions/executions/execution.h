@@ -17,6 +17,7 @@ struct execution {
     enum execution_status status;
     struct recording recording;
     bool is_dirty;       /* the row is behind */
+    bool is_held;        /* an inherited shim has reported it */
     int64_t retry_at_ms; /* 0 unless the latest save failed */
     size_t code_bytes;
     uint64_t last_event; /* the shim's number for the latest message that it has taken */
@@ -58,7 +59,6 @@ struct execution {
     /* While a shim replays its events: see succession.h. */
     uint64_t recorded_event; /* `last_event` as the store had it */
     struct message *prompt;  /* the latest, which may still want its answer */
-    bool is_held;            /* the shim has reported it */
 
     LIST_HEAD(, watcher) watchers;
 };

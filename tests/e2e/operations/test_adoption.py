@@ -3,7 +3,9 @@
 import json
 import socket
 import sqlite3
+import time
 from contextlib import closing
+from pathlib import Path
 
 import psutil
 import pytest
@@ -16,6 +18,7 @@ from support.e2b import Sandbox
 from support.http import Http
 from support.jupyter_server import JupyterServer, gateway_env
 from support.kernel import Kernel
+from support.limits import start_through
 from support.mcp import tool_call
 from support.v1 import Session
 
@@ -126,6 +129,35 @@ def test_a_replay_repeats_nothing_and_what_never_arrived_is_sent_again(serve):
     assert session.execution(done)["stdout"] == "early\nlate\n"
     assert session.value("runs") == ["sent", "unsent"]
     dynasty.close()
+
+
+@pytest.mark.parametrize("user", ["root"])
+def test_a_result_that_waited_for_room_outlives_a_crash(serve, scratch):
+    disk = scratch.write("disk/.keep").parent
+    mount = f"mount -t tmpfs -o size=32m disk {disk} && echo mounted && exec sleep infinity"
+    holder = scratch.spawn("unshare", "--mount", "--propagation", "private", "sh", "-c", mount)
+    holder.wait_until(lambda: holder.stdout, "the small disk")
+    start_through(scratch, f'exec nsenter --mount=/proc/{holder.pid}/ns/mnt "$@"')
+    inside = Path(f"/proc/{holder.pid}/root{disk}")
+    config = {"state_dir": str(disk / "state"), "disk_reserve_mb": 0}
+    first = serve(config=config)
+    session = Session.create(first)
+    session.value(CUES)
+    running = session.detach("cue('a'); print('x' * 3_000_000)")
+    workspace = inside / "state/workspaces" / session.id
+    wait_for((workspace / "a.reached").exists)
+
+    with pytest.raises(OSError, match="No space"):
+        (inside / "filler").write_bytes(bytes(32 << 20))
+    (workspace / "a").touch()
+    wait_for(lambda: b'executions_total{status="ok"} 2' in first.get("/metrics").body)
+    time.sleep(0.3)  # an acknowledgement would have gone out by now
+    assert session.execution(running)["stdout"] == ""
+    first.crash()
+    (inside / "filler").unlink()
+
+    result = Session(serve(config=config), session.id).finished(running)
+    assert (result["status"], result["stdout"]) == ("ok", "x" * 3_000_000 + "\n")
 
 
 def test_deadlines_deaths_and_failed_runs_take_their_course(serve):
