@@ -12,6 +12,7 @@
 #include "protocol/base/watch.h"
 #include "protocol/base/worker.h"
 #include "sessions/admission.h"
+#include "sessions/adoption/live.h"
 #include "sessions/catalog.h"
 #include "sessions/child.h"
 #include "sessions/secrets.h"
@@ -101,7 +102,7 @@ static struct session *run(struct manager *manager, struct session *spare,
 
     if (!session)
         return NULL;
-    session_open(session, request->owner, limits, record, keeper);
+    session_open(session, request, limits, record, keeper);
     manager->sessions =
         alloc_resize(manager->sessions, manager->count + 1, sizeof(struct session *));
     manager->sessions[manager->count++] = session;
@@ -141,7 +142,9 @@ struct session *manager_create_session(struct manager *manager,
                               request->env, "metadata", request->metadata, "forked_from",
                               request->parent ? session_id(request->parent) : NULL),
     };
-    if (!record_insert(manager->services.store, &record, &request->idempotency, err))
+    bool is_marked = request->is_provisional && manager->services.boot.text[0];
+    if (!record_insert(manager->services.store, &record, &request->idempotency,
+                       is_marked ? LIVE_PROVISIONAL : NULL, err))
         return NULL;
 
     if (spare)

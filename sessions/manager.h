@@ -45,6 +45,9 @@ struct session_request {
     json_t *metadata;
     struct idempotency idempotency;
 
+    /* Until session_confirm, the next gateway would delete it: no client has heard of it. */
+    bool is_provisional;
+
     /* For a fork. With `is_nested`, its jail is built within the parent's. */
     struct session *parent;
     bool is_nested;

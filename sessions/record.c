@@ -31,19 +31,20 @@ bool idempotency_check(const struct idempotency *idempotency, int64_t stored, st
 }
 
 bool record_insert(struct store *store, struct record *record,
-                   const struct idempotency *idempotency, struct error *err)
+                   const struct idempotency *idempotency, const char *live, struct error *err)
 {
     AUTO_FREE char *settings = json_to_text(record->settings);
 
     record->created_us = record->last_activity_us = clock_wall_us();
-    if (!store_write(
-            store,
-            SQL("INSERT INTO sessions (id, owner, workspace, settings, created, "
-                "last_activity, idempotency_key, fingerprint) VALUES (?, ?, ?, ?, ?5, ?5, ?, ?)",
-                SQL_TEXT(record->id.text), SQL_TEXT(record->owner), SQL_TEXT(record->workspace),
-                SQL_BYTES(bytes_of(settings)), SQL_INT(record->created_us),
-                SQL_TEXT(idempotency->key), SQL_INT(idempotency->fingerprint)),
-            err))
+    if (!store_write(store,
+                     SQL("INSERT INTO sessions (id, owner, workspace, settings, created, "
+                         "last_activity, idempotency_key, fingerprint, live) "
+                         "VALUES (?, ?, ?, ?, ?5, ?5, ?, ?, CAST(? AS BLOB))",
+                         SQL_TEXT(record->id.text), SQL_TEXT(record->owner),
+                         SQL_TEXT(record->workspace), SQL_BYTES(bytes_of(settings)),
+                         SQL_INT(record->created_us), SQL_TEXT(idempotency->key),
+                         SQL_INT(idempotency->fingerprint), SQL_TEXT(live)),
+                     err))
         return false;
     record->key = store_inserted_key(store);
     return true;

@@ -30,9 +30,10 @@ struct idempotency {
 /* An ERROR_CONFLICT unless `stored` is the fingerprint of `idempotency`. */
 bool idempotency_check(const struct idempotency *idempotency, int64_t stored, struct error *err);
 
-/* Stores a record that has all but its key and times. */
+/* Stores a record that has all but its key and times. `live`, which may be NULL, is what the next
+ * gateway finds until session_note replaces it. */
 bool record_insert(struct store *store, struct record *record,
-                   const struct idempotency *idempotency, struct error *err);
+                   const struct idempotency *idempotency, const char *live, struct error *err);
 
 /* Each fills a zeroed record, or fails with ERROR_NOT_FOUND. */
 bool record_load(struct store *store, const char *id, struct record *record, struct error *err);

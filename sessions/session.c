@@ -258,7 +258,6 @@ struct session *session_new(struct services *services, const struct session_requ
     session->profile = profile_retain(request->profile);
     session->limits = *limits;
     session->keeper = keeper;
-    session->is_provisional = request->parent != NULL;
     plan_jail(session, workspace, parent);
     if (request->live)
         heir_prepare(session, request->live);
@@ -277,8 +276,8 @@ struct session *session_new(struct services *services, const struct session_requ
     return session;
 }
 
-void session_open(struct session *session, struct owner *owner, const struct limits *limits,
-                  struct record *record, struct session_keeper keeper)
+void session_open(struct session *session, const struct session_request *request,
+                  const struct limits *limits, struct record *record, struct session_keeper keeper)
 {
     AUTO_FREE char *workspace = record_workspace_path(record, session->services->state);
     bool was_stopped = record->stop_reason != NULL;
@@ -290,7 +289,8 @@ void session_open(struct session *session, struct owner *owner, const struct lim
     free(TAKE(session->record.stop_reason));
     if (was_stopped && !record_save(session->services->store, &session->record, &err))
         log_warning(session_id(session), "note that it runs again: %s", err.message);
-    session->owner = owner_retain(owner);
+    session->owner = owner_retain(request->owner);
+    session->is_provisional = request->is_provisional;
     session->limits = *limits;
     session->keeper = keeper;
     alloc_replace(&session->lineage->owner, session->record.owner);

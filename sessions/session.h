@@ -61,6 +61,9 @@ void session_end(struct session *session, const char *why);
 /* The same, but the record goes at once, and the workspace too unless it is a named one. */
 bool session_delete(struct session *session, const char *why, struct error *err);
 
+/* Ends what `is_provisional` in its request began. */
+void session_confirm(struct session *session);
+
 bool session_is_ending(const struct session *session);
 
 /* See fork/pause.h. The second is an ERROR_CONFLICT for one that is paused. */

@@ -22,10 +22,10 @@ struct session *session_new(struct services *services, const struct session_requ
 /* Starts a kernel in a spare, for session_add_kernel to use if it suits. */
 struct kernel *session_add_spare(struct session *session, const char *spec_name, struct error *err);
 
-/* Gives a spare to an owner, and takes over what is in `record`, which is stored. `limits` may
- * differ from the spare's only in time. */
-void session_open(struct session *session, struct owner *owner, const struct limits *limits,
-                  struct record *record, struct session_keeper keeper);
+/* Gives a spare to the request's owner, and takes over what is in `record`, which is stored.
+ * `limits` may differ from the spare's only in time. */
+void session_open(struct session *session, const struct session_request *request,
+                  const struct limits *limits, struct record *record, struct session_keeper keeper);
 
 /* `done` may be NULL; otherwise it always runs, from the loop. */
 void session_set_paused(struct session *session, bool paused, void (*done)(void *context),
@@ -36,9 +36,6 @@ void session_wake(struct session *session);
 
 /* Stores what the next gateway would need to adopt it. Call it whenever that has changed. */
 void session_note(struct session *session);
-
-/* A fork is complete. Until then, the next gateway would delete it. */
-void session_confirm(struct session *session);
 
 /* For whoever will retain it. */
 struct owner *session_share_owner(const struct session *session);

@@ -32,7 +32,7 @@ struct session {
     bool is_paused;
     bool ending;
     bool is_deleted;
-    bool is_provisional; /* a fork that is not complete */
+    bool is_provisional; /* see session_confirm */
     bool is_inherited;   /* and its shim has yet to report */
     bool is_unnoted;     /* the latest session_note failed */
     bool shim_lingers;

@@ -235,7 +235,7 @@ static bool begin_visit(const struct call *call, struct order *order, struct rec
         if (err->kind != ERROR_NOT_FOUND)
             return false;
     }
-    *session = v1_create_session(call, idempotency, err);
+    *session = v1_create_session(call, idempotency, false, err);
     if (*session && !runner_submit(session_runner(*session), &order->request, key, err))
         session_delete(TAKE(*session), err->message, &(struct error){0});
     return *session != NULL;

@@ -29,7 +29,13 @@ static void set_location(const struct call *call, const struct record *record)
 
 static void on_created(const struct kernel_wait *wait)
 {
+    session_confirm(kernel_session(wait->kernel));
     answer_model(wait->request, 201, kernel_session(wait->kernel));
+}
+
+static void keep_for_retry(const struct kernel_wait *wait, const char *why)
+{
+    session_confirm(kernel_session(wait->kernel));
 }
 
 /* Nobody knows of it, so nobody else would. */
@@ -44,10 +50,12 @@ static void answer_repeated(const struct call *call, const struct record *record
     struct session *session = manager_find_session(v1->manager, record->id.text);
 
     set_location(call, record);
-    if (session && !session_is_ending(session))
+    if (session && !session_is_ending(session)) {
+        session_confirm(session);
         answer_model(call->request, 201, session);
-    else
+    } else {
         http_respond_json(call->request, 201, v1_session_model(record, NULL));
+    }
 }
 
 static bool create_session(const struct call *call, struct error *err)
@@ -69,16 +77,16 @@ static bool create_session(const struct call *call, struct error *err)
             return false;
     }
 
-    struct session *session = v1_create_session(call, &idempotency, err);
+    struct session *session = v1_create_session(call, &idempotency, true, err);
     if (!session)
         return false;
     set_location(call, session_record(session));
-    kernel_wait_until_ready(v1->loop,
-                            &(struct kernel_wait){.request = call->request,
-                                                  .kernel = session_kernel_at(session, 0),
-                                                  .on_ready = on_created,
-                                                  .on_failure = discard,
-                                                  .on_leave = idempotency.key ? NULL : discard});
+    kernel_wait_until_ready(
+        v1->loop, &(struct kernel_wait){.request = call->request,
+                                        .kernel = session_kernel_at(session, 0),
+                                        .on_ready = on_created,
+                                        .on_failure = discard,
+                                        .on_leave = idempotency.key ? keep_for_retry : discard});
     return true;
 }
 

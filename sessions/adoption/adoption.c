@@ -80,7 +80,7 @@ static const char *why_over(const struct leftover *leftover)
     if (live->stop_reason)
         return live->stop_reason;
     if (live->is_provisional)
-        return "the fork was not completed";
+        return "the gateway ended before it was complete";
     if (leftover->is_deleted || !leftover->is_readable || !live->is_from_this_boot)
         return "the gateway ended abruptly";
     if (live->marks.shim.pid != 0 && has_ended(live->marks.shim))
@@ -170,7 +170,8 @@ static bool stop(struct adoption *adoption, const struct leftover *leftover, con
            roster_write_off(store, leftover->key, err) &&
            store_write(store,
                        SQL("UPDATE sessions SET stopped = ?, stop_reason = ?, live = NULL, "
-                           "deleted = max(deleted, ?) WHERE key = ?",
+                           "deleted = max(deleted, ?3), idempotency_key = iif(?3, NULL, "
+                           "idempotency_key) WHERE key = ?",
                            SQL_INT(clock_wall_us()), SQL_TEXT(why),
                            SQL_INT(leftover->live.is_provisional), SQL_INT(leftover->key)),
                        err);

@@ -21,6 +21,9 @@ struct live {
     bool is_from_this_boot; /* if not, `marks` is empty */
 };
 
+/* Stands in for it in a provisional session's new row. */
+#define LIVE_PROVISIONAL "{\"provisional\":true}"
+
 /* Fills a zeroed `live`, as far as it can. Clear it afterwards, whatever the result. */
 bool live_read(struct live *live, struct bytes text, const char *boot, struct error *err);
 void live_clear(struct live *live);

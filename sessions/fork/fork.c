@@ -155,6 +155,7 @@ static struct session_request describe_child(const struct fork *fork, json_t *ne
                                     .kernel = record_setting(record, "kernel"),
                                     .env = json_object_get(record->settings, "env"),
                                     .metadata = fork->metadata,
+                                    .is_provisional = true,
                                     .parent = parent,
                                     .is_nested = fork->with_variables};
 }

@@ -64,6 +64,32 @@ def test_cells_go_on_and_are_recorded_once(serve, keep_sessions):
     dynasty.close()
 
 
+def test_a_retry_replaces_a_session_whose_creation_a_crash_cut_off(serve, scratch):
+    scratch.kernelspec("mute", ["/bin/sh", "-c", "sleep 600", "{connection_file}"])
+    dynasty = Dynasty(serve)
+    key = {"Idempotency-Key": "new"}
+
+    def listed():
+        return [each["id"] for each in dynasty.first.get("/v1/sessions").json["sessions"]]
+
+    def create():
+        connection = dynasty.first.connection()
+        connection.request("POST", "/v1/sessions", '{"kernel": "mute"}', dynasty.first.headers(key))
+        return closing(connection)
+
+    with create():
+        [lost] = wait_for(listed)
+        dynasty.succeed()
+    assert listed() == []
+    with create():
+        [kept] = wait_for(listed)
+        with create() as retry:
+            assert json.load(retry.getresponse())["id"] == kept != lost
+        dynasty.succeed()
+    assert listed() == [kept]
+    dynasty.close()
+
+
 def test_a_retry_does_not_run_a_command_that_ended_before_a_crash(serve):
     dynasty = Dynasty(serve)
     session = dynasty.session()
