@@ -60,6 +60,15 @@ test-cold:
 test-long:
 	@$(MAKE) --no-print-directory test-e2e ARGS="-m long $(ARGS)"
 
+SOAK_SEED ?= 1
+SOAK_FAULTS ?= 200
+SOAK_SESSIONS ?= 5000
+
+.PHONY: soak
+soak: programs kernel-env tools-env
+	CELLBLOCK_BUILD=$(abspath $(BUILD)) SOAK_SEED=$(SOAK_SEED) SOAK_FAULTS=$(SOAK_FAULTS) \
+	    SOAK_SESSIONS=$(SOAK_SESSIONS) $(TOOLS)/python -m pytest tests/soak -m soak -s $(ARGS)
+
 # As root. The image lies outside the checkout, which may be closed to the tests' ordinary user.
 IMAGE ?= /var/tmp/cellblock-test-image
 

@@ -1,0 +1,1 @@
+"""Kills parts of a gateway under load, and checks what is left. See docs/development.md."""

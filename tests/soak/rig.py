@@ -1,0 +1,121 @@
+"""One state directory and one address, served by one gateway after another."""
+
+import contextlib
+import http.client
+import threading
+
+import websocket
+
+from support import Gateway
+
+CUT_OFF = (
+    ConnectionError,
+    FileNotFoundError,
+    http.client.HTTPException,
+    websocket.WebSocketException,
+)
+
+# Left to itself, glibc keeps some 10 MiB of freed buffers at random, which would hide a slow leak.
+ALLOCATOR = {"GLIBC_TUNABLES": "glibc.malloc.mmap_threshold=32768:glibc.malloc.trim_threshold=0"}
+
+
+class Rig:
+    """The address is a unix socket, which nobody else can take while no gateway holds it.
+
+    Every cell and command adds its tag to the file `witness`, which neither the gateway, a fork
+    nor a rollback touches.
+    """
+
+    def __init__(self, scratch):
+        self.scratch = scratch
+        self.witness = scratch.write("witness/runs")
+        self.gateways = []
+        self.cut_offs = 0
+        self._is_warm = False
+        self._handover = threading.Lock()
+        self._start()
+
+    @property
+    def gateway(self):
+        return self.gateways[-1]
+
+    def _config(self):
+        profile = {"mounts": [f"{self.witness.parent}:/witness:rw"]}
+        return {
+            "listen": f"unix:{self.scratch.path}/socket",
+            "state_dir": self.scratch.path / "state",
+            "keep_sessions": True,
+            "linger_s": 300,
+            "keepalive_s": 3600,  # so that a hang is a silence, and the client times out
+            "audit": False,
+            "profiles": {"default": profile | ({"pool": 1} if self._is_warm else {"warm": False})},
+        }
+
+    def _start(self):
+        token = {"CELLBLOCK_TOKEN": self.gateway.token} if self.gateways else {}
+        self.gateways.append(Gateway(self.scratch, config=self._config(), env=ALLOCATOR | token))
+
+    def set_warm(self, is_warm):
+        """A gateway that is not warm has no template and no spare, so it should hold nothing."""
+        self._is_warm = is_warm
+        self.gateway.reload(self._config())
+
+    @contextlib.contextmanager
+    def vacancy(self, signal_number):
+        """Ends the gateway, and starts the next one after the block."""
+        with self._handover:
+            self.gateway.check()
+            self.gateway.process.popen.send_signal(signal_number)
+            status = self.gateway.process.wait()
+            assert status in (0, -signal_number), f"exited with {status}:\n{self.gateway.log}"
+            yield
+            self._start()
+
+    def spawn_successor(self):
+        """During a vacancy: the process of a gateway that has only just begun."""
+        argv = self.gateway.process.popen.args
+        env = {"CELLBLOCK_TOKEN": self.gateway.token}
+        return self.scratch.spawn(*argv[argv.index("--") + 1 :], env=env)
+
+    def _serving(self):
+        with self._handover:
+            return self.gateway
+
+    def attempt(self, action):
+        """Returns `action(gateway)`, or None if the end of that gateway cuts it off."""
+        gateway = self._serving()
+        try:
+            return action(gateway)
+        except CUT_OFF:
+            if self._serving() is gateway:
+                raise
+            self.cut_offs += 1
+            return None
+
+    def persist(self, action):
+        while (result := self.attempt(action)) is None:
+            pass
+        return result
+
+    def ask(self, method, path, json=None, **options):
+        def send(gateway):
+            response = gateway.request(method, path, json, **options)
+            if response.status == 503:  # excused only in a gateway that is on its way out
+                raise ConnectionError(response.body)
+            return response
+
+        return self.persist(send)
+
+    def listing(self, path, key):
+        page = self.ask("GET", path).expect(200).json
+        items = page[key]
+        while page["next"]:
+            page = self.ask("GET", f"{path}?after={page['next']}").expect(200).json
+            items += page[key]
+        return items
+
+    def log_about(self, session_id):
+        lines = []
+        for process in self.scratch.processes:
+            lines += [line for line in process.log.splitlines() if session_id in line]
+        return "\n".join(lines)

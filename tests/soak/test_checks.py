@@ -1,0 +1,88 @@
+"""Each of the soak's checks fails when it should."""
+
+import pytest
+
+from soak import leaks
+from soak.ledger import Job, check_record, check_runs
+from soak.visit import Visit
+from support.v1 import Session
+
+LINES = ["a 0 .\n", "a 1 .\n", "a 2 .\n"]
+WHOLE = "".join(LINES)
+
+
+def recorded(tag="a", **changes):
+    job = Job(tag)
+    execution = {"id": tag, "code": job.code, "status": "ok", "stdout": job.output}
+    return execution | {"error": None, "stderr": ""} | changes
+
+
+@pytest.mark.parametrize(
+    ("executions", "client", "is_harmed", "complaint"),
+    [
+        ([], {}, True, "is not recorded"),
+        ([recorded(), recorded(id="again")], {}, True, "recorded 2 times"),
+        ([recorded(id="other")], {}, True, "changed its id"),
+        ([recorded(status="running")], {}, True, "hangs"),
+        ([recorded(status="died")], {}, False, "died without cause"),
+        ([recorded(status="died")], {"told": "ok"}, True, "was told ok"),
+        ([recorded(stdout=LINES[0] + WHOLE)], {}, True, "record of a departs at 8"),
+        ([recorded(stdout=WHOLE + LINES[2])], {}, True, "record of a departs at 18"),
+        ([recorded(stdout=LINES[0] + LINES[2], status="died")], {}, True, "record of a departs"),
+        ([recorded(stdout=LINES[0])], {}, True, "record of a stops short"),
+        ([recorded(stdout="", status="died")], {"heard": LINES[0]}, True, "lacks what was heard"),
+        ([recorded()], {"heard": LINES[0] * 2}, True, "heard of a departs"),
+        ([recorded()], {"heard": LINES[0], "told": "ok"}, True, "heard of a stops short"),
+    ],
+)
+def test_a_wrong_record_is_caught(executions, client, is_harmed, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        check_record([Job("a", id="a", is_acknowledged=True, **client)], executions, is_harmed)
+
+
+def test_a_wrong_order_is_caught():
+    jobs = [Job(tag, id=tag) for tag in "ab"]
+    assert check_record(jobs, [recorded("a"), recorded("b")], False) == {"a": "ok", "b": "ok"}
+    with pytest.raises(AssertionError, match="out of order"):
+        check_record(jobs, [recorded("b"), recorded("a")], False)
+
+
+@pytest.mark.parametrize(("runs", "complaint"), [("abb", "ran twice"), ("b", "without running")])
+def test_a_wrong_number_of_runs_is_caught(runs, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        check_runs({"a": "ok", "b": "died"}, runs)
+
+
+@pytest.mark.parametrize(("name", "step"), [("memory_kib", 200), ("descriptors", 3)])
+def test_growth_is_caught_but_not_the_filling_of_caches(name, step):
+    samples = [{"memory_kib": 2000 * min(leg, 3), "descriptors": 30 + leg % 2} for leg in range(12)]
+    leaks.check_flat(samples)
+    for leg, sample in enumerate(samples):
+        sample[name] += leg * step
+    with pytest.raises(AssertionError, match=f"{name} grew"):
+        leaks.check_flat(samples)
+
+
+def test_a_real_loss_and_a_real_leak_are_caught(soak):
+    session = Session.create(soak.rig.gateway)
+    visit = Visit(soak, "s")
+    visit.id = session.id
+    visit.wait()
+    visit.audit()
+
+    session.execute(visit.jobs[0].code)
+    with pytest.raises(AssertionError, match="recorded 2 times"):
+        visit.audit()
+    visit.seen.append("lost")
+    with pytest.raises(AssertionError, match="its variable is"):
+        visit.audit()
+    with pytest.raises(AssertionError, match="ran twice"):
+        soak.finish()
+
+    soak.rig.set_warm(False)
+    with pytest.raises(AssertionError, match="leaked") as failure:
+        leaks.check_leaks(soak.rig, soak.cgroups, soak.before, timeout=0)
+    kinds = ["processes", "descriptors", "socket", "files", "rows"] + ["cgroups"] * bool(
+        soak.cgroups
+    )
+    assert [kind for kind in kinds if f"'{kind}'" not in str(failure.value)] == []

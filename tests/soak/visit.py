@@ -1,0 +1,281 @@
+"""The load: one client's use of one session, from its start to its deletion."""
+
+import ast
+import contextlib
+import re
+from random import Random
+
+from support import Channels
+from support.host import TIMEOUT_S
+from support.v1 import open_response, read_events
+
+from .ledger import Job, check_record, check_result
+from .rig import CUT_OFF
+
+GAP = re.compile(r"\n\[cellblock\] (\d+) bytes were left out.\n")
+SHAPES = (
+    *[{"lines": 3}] * 3,
+    *[{"lines": 12, "pause_s": 0.03}] * 4,
+    {"lines": 400, "width": 2000, "batch": 50, "pause_s": 0.02},
+)
+
+
+class Refusal(Exception):
+    """An answer that only harm to the session excuses."""
+
+
+def accept(response, status):
+    if response.status != status:
+        raise Refusal(f"expected {status}, got {response.status}: {response.body[:500]}")
+    return response.json if response.body else None
+
+
+class Visit:
+    def __init__(self, soak, name, parent=None):
+        self.soak = soak
+        self.rig = soak.rig
+        self.name = name
+        self.parent = parent
+        self.random = Random(f"{soak.seed} {name}")
+        self.id = None
+        self.jobs = []
+        self.tags = 0
+        self.seen = list(parent.seen) if parent else []  # what the kernel's variable should hold
+        self.files = dict(parent.files) if parent else {}
+        self.kept = None
+
+    @property
+    def harms(self):
+        """A fork also goes with its parent's init, and copies whatever its parent has lost."""
+        return len(self.soak.faults.harms.get(self.id, ())) + (
+            self.parent.harms if self.parent else 0
+        )
+
+    def ask(self, method, path, json=None, **options):
+        return self.rig.ask(method, f"/v1/sessions/{self.id}{path}", json, **options)
+
+    def run(self):
+        key = {"Idempotency-Key": self.name}
+        body = self.random.choice([{}, {"env": {"PAST": "the pool"}}])
+        response = self.rig.ask("POST", "/v1/sessions", body, headers=key)
+        if response.status == 201:
+            self.use(response.json, steps=self.random.randint(2, 6))
+        else:
+            self.soak.failed_starts.append(f"{self.name}: {response.status} {response.body}")
+
+    def use(self, model, steps):
+        self.id = model["id"]
+        self.soak.session_ids.add(self.id)
+        try:
+            for step in self.random.choices(STEPS, k=steps):
+                with self.excusing():
+                    step(self)
+            self.settle()
+            self.audit()
+            self.leave()
+        except Exception as error:
+            about = f"visit {self.name}, {self.harms} harms\n{self.rig.log_about(self.id)}"
+            raise AssertionError(f"{error!r} in session {self.id}, {about}") from error
+
+    @contextlib.contextmanager
+    def excusing(self):
+        try:
+            yield
+        except Refusal:
+            if not self.harms:
+                raise
+
+    def new_job(self, **traits):
+        self.tags += 1
+        return Job(f"{self.name}-{self.tags}", **self.random.choice(SHAPES), **traits)
+
+    def new_cell(self, **traits):
+        job = self.new_job(**traits)
+        self.jobs.append(job)
+        if job.is_ordered:
+            self.seen.append(job.tag)
+        return job
+
+    def acknowledge(self, job, execution_id):
+        assert job.id in (None, execution_id), f"a retry of {job.tag} made another execution"
+        job.id, job.is_acknowledged = execution_id, True
+
+    def submit(self, job, mode, status):
+        body, key = {"code": job.code, "mode": mode}, {"Idempotency-Key": job.tag}
+        execution = accept(self.ask("POST", "/execute", body, headers=key), status)
+        self.acknowledge(job, execution["id"])
+        return execution
+
+    def wait(self):
+        job = self.new_cell()
+        execution = self.submit(job, "wait", 200)
+        job.heard, job.told = execution["stdout"], execution["status"]
+
+    def detach(self):
+        """The second request is that of a client which missed the first answer."""
+        job = self.new_cell()
+        for _ in range(self.random.randint(1, 2)):
+            self.submit(job, "detach", 202)
+
+    def stream(self):
+        job = self.new_cell()
+        headers = {"Idempotency-Key": job.tag}
+
+        def follow(gateway):
+            path = f"/v1/sessions/{self.id}"
+            request = ("POST", f"{path}/execute", {"code": job.code, "mode": "stream"})
+            if job.id:
+                request = ("GET", f"{path}/executions/{job.id}/events", None)
+            with open_response(gateway, *request, headers) as response:
+                if response.status != 200:
+                    raise Refusal(f"{response.status}: {response.read()}")
+                for event in read_events(response):
+                    assert event.name != "problem", event.data
+                    if event.id:
+                        headers["Last-Event-ID"] = event.id
+                    if event.name == "accepted":
+                        self.acknowledge(job, event.data["id"])
+                    elif event.name == "output" and event.data.get("name") == "stdout":
+                        job.heard += event.data["text"]
+                    elif event.name == "done":
+                        return event.data["status"]
+            raise ConnectionError("the stream ended before `done`")
+
+        job.told = self.rig.persist(follow)
+
+    def jupyter_cell(self):
+        """The protocol has no retries, so a cell that is cut off is left to the record."""
+        kernel_id = self.ask("GET", "").expect(200).json["kernel_id"]
+        if not kernel_id:
+            raise Refusal("it has no kernel")
+        job = self.new_cell(is_ordered=False)
+
+        def converse(gateway):
+            try:
+                with Channels(gateway, kernel_id, v1=job.lines % 2 == 0) as channels:
+                    listen(channels, channels.submit(job.code, stop_on_error=False), job)
+            except CUT_OFF:
+                if not self.harms:
+                    raise
+
+        self.rig.attempt(converse)
+
+    def command(self):
+        """What a command wrote under an earlier gateway is a gap, which must be of that size."""
+        job = self.new_job()
+        gateways = len(self.rig.gateways)
+        key = {"Idempotency-Key": job.tag}
+        result = accept(self.ask("POST", "/commands", {"command": job.script}, headers=key), 200)
+        status = "ok" if result["exit_code"] == 0 else f"{result['status']} ({result['error']})"
+        stdout, is_retry = result["stdout"], len(self.rig.gateways) > gateways
+        if is_retry and (gap := GAP.match(stdout)):
+            stdout = job.output[: int(gap[1])] + stdout[gap.end() :]
+        is_unsent = is_retry and result["error"] == "the gateway ended before it could start"
+        check_result(job, status, stdout, self.harms or is_unsent)
+        self.soak.statuses[job.tag] = status
+
+    def upload(self):
+        name = f"folder/{self.random.randrange(3)}"
+        content = self.random.randbytes(self.random.choice([10, 300_000]))
+        response = self.ask("PUT", f"/files/{name}", body=content)
+        assert response.status in (200, 201), response.body
+        self.files[name] = content
+
+    def fork(self):
+        """A fork has no key, so one whose answer was cut off may exist. It is deleted too."""
+        if self.parent:
+            return
+        self.tags += 1
+        gateways = len(self.rig.gateways)
+        response = self.ask("POST", "/fork", {})
+        if response.status == 201:
+            Visit(self.soak, f"{self.name}f{self.tags}", self).use(response.json, steps=2)
+        elif not self.harms:
+            self.soak.failed_starts.append(f"a fork of {self.id}: {response.body}")
+        if len(self.rig.gateways) > gateways:
+            for model in self.rig.listing("/v1/sessions", "sessions"):
+                if model["forked_from"] == self.id:
+                    self.rig.ask("DELETE", f"/v1/sessions/{model['id']}")
+
+    def checkpoint(self):
+        self.kept = None
+        accept(self.ask("POST", "/checkpoints", {"name": "kept"}), 201)
+        self.kept = list(self.seen), dict(self.files)
+
+    def roll_back(self):
+        if not self.kept:
+            self.checkpoint()
+            self.wait()
+        self.settle()
+        self.files = {}  # unknown, if this is refused
+        accept(self.ask("POST", "/checkpoints/kept/rollback"), 200)
+        self.seen, self.files = list(self.kept[0]), dict(self.kept[1])
+
+    def executions(self):
+        return self.rig.listing(f"/v1/sessions/{self.id}/executions", "executions")
+
+    def settle(self):
+        for execution in self.executions():
+            if execution["status"] in ("queued", "running"):
+                path = f"/executions/{execution['id']}?wait_s={TIMEOUT_S - 1}"
+                status = self.ask("GET", path).expect(200).json["status"]
+                assert status not in ("queued", "running"), f"{execution['id']} hangs, {status}"
+
+    def variables(self):
+        """A session that was harmed must come back into use, at worst through a restart."""
+        attempts = 0
+        while True:
+            attempts += 1
+            try:
+                if self.ask("GET", "").expect(200).json["state"] in ("stopped", "dead"):
+                    assert self.harms, "it has stopped without cause"
+                    accept(self.ask("POST", "/restart"), 200)
+                body = {"code": "print(globals().get('seen', []))"}
+                key = {"Idempotency-Key": f"variables {attempts}"}
+                execution = accept(self.ask("POST", "/execute", body, headers=key), 200)
+                if execution["status"] != "ok":
+                    raise Refusal(f"{execution['status']}: {execution['text']}")
+                return ast.literal_eval(execution["stdout"])
+            except Refusal:
+                if attempts > 2 * self.harms:
+                    raise
+
+    def audit(self):
+        seen = self.variables()
+        assert seen == self.seen or self.harms, f"its variable is {seen}, not {self.seen}"
+        self.settle()
+        self.soak.statuses.update(check_record(self.jobs, self.executions(), self.harms))
+        for name, content in self.files.items():
+            assert self.ask("GET", f"/files/{name}").expect(200).body == content, name
+
+    def leave(self):
+        if self.random.random() < 0.2:
+            with self.excusing():
+                self.detach()
+        gateways = len(self.rig.gateways)
+        response = self.ask("DELETE", "")
+        is_retry = len(self.rig.gateways) > gateways
+        response.expect(404 if is_retry and response.status == 404 else 204)
+        self.ask("GET", "").expect(404)
+
+
+def listen(channels, message_id, job):
+    reply, is_idle = None, False
+    while not (reply and is_idle):
+        message = channels.receive(parent=message_id)
+        is_idle = is_idle or message.state == "idle"
+        if message.type == "execute_input":
+            job.is_acknowledged = True
+        elif message.type == "stream" and message.content["name"] == "stdout":
+            job.heard += message.content["text"]
+        elif message.type == "execute_reply":
+            reply = message
+    if reply.content["status"] == "ok":
+        job.told = "ok"
+
+
+STEPS = (
+    *[Visit.wait, Visit.stream, Visit.detach] * 3,
+    *[Visit.jupyter_cell, Visit.command] * 2,
+    *[Visit.upload, Visit.fork, Visit.checkpoint, Visit.roll_back],
+)
