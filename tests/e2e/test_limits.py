@@ -139,6 +139,7 @@ def test_scratch_space_is_bounded_and_cannot_wedge_the_session(start):
 
     code = """
 import os, time
+held = b'x' * (32 << 20)
 for path in ('/tmp/f', '/dev/shm/f'):
     os.system(f'head -c 120M /dev/zero > {path}')
 time.sleep(30)

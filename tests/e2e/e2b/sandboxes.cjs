@@ -26,7 +26,7 @@ run({
     assert.equal((await pages.nextItems())[0].sandboxId, second.sandboxId);
     assert.equal(pages.hasNext, false);
 
-    await first.runCode("import os; colour = os.environ['COLOUR']");
+    await first.runCode("import os; colour = os.environ['COLOUR']; held = b'x' * 20_000_000");
     const again = await Sandbox.connect(first.sandboxId);
     assert.equal((await again.runCode("colour")).text, "red");
     assert.equal((await again.commands.run("echo $COLOUR")).stdout, "red\n");

@@ -29,7 +29,7 @@ def _rehearse(names: list[str], stash: preloads.Stash) -> None:
     app = IPKernelApp.instance()
     app.init_extensions = app.init_code = lambda: None  # each kernel runs these for itself
     app.initialize(["-f", "/tmp/rehearsal.json"])
-    app.shell.run_cell("import IPython.extensions.storemagic as _; del _", silent=True)
+    app.shell.run_cell("__import__('IPython.extensions.storemagic')", silent=True)
     app.shell.display_formatter.format(0)
 
     # pandas looks for get_ipython among the builtins, to choose its display options.
