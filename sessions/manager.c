@@ -1,5 +1,6 @@
 #include "sessions/manager.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -23,6 +24,7 @@
 #define MAX_METADATA_BYTES (64 * KIB)
 
 enum {
+    REST_MS = 2000,
     COPIER_THREADS = 2,
     /* Enough for one start, with some left for the clients of the sessions that are running. */
     SPARE_DESCRIPTORS = 48,
@@ -31,6 +33,7 @@ enum {
 struct manager {
     struct services services;
     struct watch *reaper;
+    struct timer *rest;        /* runs once there has been no session for a moment */
     struct session **sessions; /* oldest first */
     size_t count;
     struct admission caps;
@@ -47,6 +50,16 @@ static void finish_if_empty(void *context)
         manager->on_shut_down(manager->context);
 }
 
+static void give_memory_back(void *context)
+{
+    struct manager *manager = context;
+
+    if (manager->count > 0)
+        return;
+    store_drop_cache(manager->services.store);
+    malloc_trim(0);
+}
+
 static void on_session_end(struct session *session, void *context)
 {
     struct manager *manager = context;
@@ -57,6 +70,8 @@ static void on_session_end(struct session *session, void *context)
             manager->sessions[kept++] = manager->sessions[i];
     }
     manager->count = kept;
+    if (kept == 0)
+        timer_start(manager->rest, REST_MS);
     finish_if_empty(manager);
 }
 
@@ -424,6 +439,7 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
         manager_free(manager);
         return NULL;
     }
+    manager->rest = timer_new(loop, give_memory_back, manager);
     manager->reaper = watch_signal(loop, SIGCHLD, on_child_signal, NULL);
     services->pool = pool_new(services, finish_if_empty, manager);
     services->templates = templates_new(services, options->profiles, pool_renew, services->pool);
@@ -448,6 +464,7 @@ void manager_free(struct manager *manager)
     budgets_free(manager->services.budgets);
     child_reap();
     watch_free(manager->reaper);
+    timer_free(manager->rest);
     gate_free(manager->services.gate);
     state_dir_close(manager->services.state);
     string_list_clear(&manager->services.secrets);

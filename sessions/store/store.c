@@ -241,6 +241,11 @@ struct store *store_open(struct event_base *loop, const char *path, struct error
     return NULL;
 }
 
+void store_drop_cache(struct store *store)
+{
+    sqlite3_db_release_memory(store->db);
+}
+
 void store_close(struct store *store)
 {
     if (!store)

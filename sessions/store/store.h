@@ -16,6 +16,9 @@ struct store;
 struct store *store_open(struct event_base *loop, const char *path, struct error *err);
 void store_close(struct store *store);
 
+/* Frees the pages that it keeps in memory. */
+void store_drop_cache(struct store *store);
+
 /* Fails if the store has been found damaged, or if a write found the disk full and it still is. */
 bool store_check(struct store *store, struct error *err);
 

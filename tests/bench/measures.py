@@ -1,6 +1,7 @@
 """Each measure takes the routes and a scale for its sample counts, and yields rows."""
 
 import statistics
+import time
 from contextlib import ExitStack
 
 import psutil
@@ -127,6 +128,7 @@ def stalled(routes, scale):
 
 def memory(routes, _):
     """Comes late, so that the servers are measured after work, not fresh."""
+    time.sleep(3)
     resident = {
         name: psutil.Process(process.pid).memory_info().rss / 1e6
         for name, process in servers(routes).items()

@@ -20,6 +20,8 @@ from typing import Any, NoReturn
 
 from ipykernel.kernelapp import IPKernelApp
 
+_LAST_REPLY_S = 1
+
 _remains: list[object] = []
 _former: dict[str, list[Any]] = {"kernel": [], "stdout": [], "stderr": []}
 _is_serving = False
@@ -137,6 +139,10 @@ def _start(connection_file: str, is_new: bool) -> None:
         random.setstate(random_state)
         app.shell.enable_tip = False  # and each kernel_info_reply would draw a tip
     app.start()
+
+    # ipykernel would close IOPub first, and leave this thread waiting to flush its last reply.
+    app.control_thread.stop()
+    app.control_thread.join(_LAST_REPLY_S)
 
 
 class _Regrowth(SystemExit):
