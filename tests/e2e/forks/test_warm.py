@@ -101,6 +101,16 @@ import numpy, os, random, secrets, tempfile, uuid
         assert "Read-only" in opened["text"] or "denied" in opened["text"]
 
 
+def test_a_warm_kernel_exits_without_being_signalled(warm):
+    note_signal = (
+        "import faulthandler; faulthandler.register(15, open('signalled', 'a'), chain=True)"
+    )
+    for _ in range(8):
+        with Session.create(warm, workspace="exits") as session:
+            session.value(note_signal)
+    assert Files(warm, "/v1/workspaces/exits").read("signalled") == b""
+
+
 def test_modules_that_come_later_win_over_preloads(warm):
     with Session.create(warm) as session:
         session.value("""
