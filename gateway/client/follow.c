@@ -146,7 +146,9 @@ bool follow_execution(struct job *job, const struct follow_plan *plan, struct bu
         .job = job,
         .plan = plan,
         .result = result,
-        .parser = {API_MAX_REPLY_BYTES, take_event, &follower},
+        .parser = {.max_event_bytes = API_MAX_REPLY_BYTES,
+                   .take = take_event,
+                   .context = &follower},
         .retry_ms = FIRST_RETRY_MS,
     };
 
