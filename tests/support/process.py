@@ -66,6 +66,14 @@ class Process:
                         members.append(process)
         return members
 
+    def select(self, condition):
+        """Those of the family that meet `condition`. One that ends meanwhile does not."""
+        chosen = []
+        for process in self.family():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                chosen += [process] * bool(condition(process))
+        return chosen
+
     def kill(self):
         """Ends the whole family, and checks nothing."""
         self.popen.kill()

@@ -16,8 +16,7 @@ child.kill()
 
 
 def stopped(session):
-    family = session.gateway.process.family()
-    return [each for each in family if each.status() == psutil.STATUS_STOPPED]
+    return session.gateway.process.select(lambda each: each.status() == psutil.STATUS_STOPPED)
 
 
 @pytest.mark.parametrize("user", ["root", "ordinary"])

@@ -236,9 +236,10 @@ def test_a_template_that_goes_stale_or_dies_is_rebuilt(serve, venv):
     assert Session.create(gateway).value("import library; library.version") == 22
     assert wait_for(create_warm).value("import library; library.version") == 22
 
-    for process in gateway.process.family():
-        if process.ppid() == gateway.process.pid and "cellblock_seed" in process.cmdline():
-            process.kill()
+    [template] = gateway.process.select(
+        lambda each: each.ppid() == gateway.process.pid and "cellblock_seed" in each.cmdline()
+    )
+    template.kill()
     wait_for(lambda: gateway.log.count("has ended or gone stale") == 2)
     assert create_warm()
     assert first.value("import library; library.version") == 1
@@ -286,6 +287,4 @@ saw = [os.path.exists({str(canary)!r}), 'CELLBLOCK_TOKEN' in dict(os.environ),
     session = Session.create(gateway)
     assert start_of(session) == ("template", None)
     assert session.value("import library; library.saw") == [False, False, False, 1000, []]
-    assert all(
-        each.uids().real != 0 for each in gateway.process.family() if "python" in each.name()
-    )
+    assert not gateway.process.select(lambda each: "python" in each.name() and not each.uids().real)
