@@ -73,7 +73,9 @@ def test_jupyter_console_runs_in_a_jail_and_takes_input_and_ctrl_c(scratch, inst
         enter(2, "input('name'.upper()).upper()", "NAME")
         console.sendline("ada")
         console.expect_exact("ADA")
-        enter(3, "import time; print('asleep'.upper(), flush=True); time.sleep(1000)", "ASLEEP")
+        # Python notices a signal that comes just ahead of a sleep only when that sleep ends.
+        naps = "any(time.sleep(0.05) for _ in range(20000))"
+        enter(3, f"import time; print('asleep'.upper(), flush=True); {naps}", "ASLEEP")
         console.sendintr()
         console.expect_exact("KeyboardInterrupt")
         enter(4, "exit", pexpect.EOF)
