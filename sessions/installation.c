@@ -10,6 +10,7 @@
 #include "protocol/base/fd.h"
 #include "protocol/base/file.h"
 #include "protocol/base/path.h"
+#include "sessions/interpreter.h"
 #include "sessions/prefix.h"
 
 /* Libraries from the user's home are moved here, to keep them out of the jail's own home. */
@@ -130,33 +131,12 @@ static char *locate(const char *name, const char *base, const char *preferred, s
     return NULL;
 }
 
-/* The index of the program that `words` runs through env(1), or 0. */
-static size_t skip_env(const struct string_list *words)
-{
-    if (strcmp(basename(words->items[0]), "env") != 0)
-        return 0;
-    for (size_t i = 1; i < words->count; i++) {
-        const char *word = words->items[i];
-
-        if (strcmp(word, "-u") == 0 || strcmp(word, "-C") == 0)
-            i++;
-        else if (word[0] != '-' && !strchr(word, '='))
-            return i;
-    }
-    return 0;
-}
-
-static void read_shebang(const char *program, struct string_list *words)
+static char *read_interpreter(const char *program)
 {
     AUTO_CLOSE int fd = open(program, O_RDONLY | O_CLOEXEC);
-    char line[MAX_SHEBANG_BYTES] = "";
+    char start[MAX_SHEBANG_BYTES] = "";
 
-    if (fd < 0 || read(fd, line, sizeof(line) - 1) < 2 || line[0] != '#' || line[1] != '!')
-        return;
-    line[strcspn(line, "\r\n")] = '\0';
-    for (char *tab; (tab = strchr(line, '\t'));)
-        *tab = ' ';
-    string_list_split(words, line + 2, ' ');
+    return fd >= 0 && read(fd, start, sizeof(start) - 1) > 0 ? interpreter_of_script(start) : NULL;
 }
 
 static void add_to_path(struct installation *out, const char *directory)
@@ -197,16 +177,14 @@ static char *add_with_interpreters(struct installation *out, const char *program
     AUTO_FREE char *current = alloc_string(program);
 
     for (int depth = 0; depth <= MAX_INTERPRETERS; depth++) {
-        AUTO_STRINGS struct string_list words = {0};
+        AUTO_FREE char *named = read_interpreter(current);
 
         add_program(out, current);
-        read_shebang(current, &words);
-        if (words.count == 0)
+        if (!named)
             return TAKE(current);
 
         AUTO_FREE char *script = TAKE(current);
         AUTO_FREE char *directory = path_parent(script);
-        const char *named = words.items[skip_env(&words)];
 
         current = locate(named, directory, directory, err);
         if (!current) {
@@ -316,7 +294,7 @@ bool installation_find(const char *spec_dir, const struct string_list *argv,
     if (argv->count == 0 || spec_dir[0] != '/')
         return error_set(err, ERROR_INVALID, "a kernelspec needs an argv and an absolute path");
 
-    size_t index = skip_env(argv);
+    size_t index = interpreter_skip_env(argv);
     AUTO_FREE char *spec = path_normalize(spec_dir);
     AUTO_FREE char *bin = bin_beside_spec(spec);
     AUTO_FREE char *program = locate(argv->items[index], spec, bin, err);

@@ -9,6 +9,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/file.h"
 #include "protocol/base/path.h"
+#include "sessions/interpreter.h"
 
 enum {
     MAX_LINKS = 40,
@@ -236,22 +237,11 @@ static char *read_venv_home(const char *prefix)
 {
     AUTO_FREE char *path = path_resolve(prefix, "pyvenv.cfg");
     AUTO_BUFFER struct buffer text = {0};
-    AUTO_STRINGS struct string_list lines = {0};
     struct error ignored;
 
-    if (!file_read(path, MAX_CONFIG_BYTES, &text, &ignored))
-        return NULL;
-    string_list_split(&lines, text.data, '\n');
-    for (size_t i = 0; i < lines.count; i++) {
-        if (!bytes_starts_with(bytes_of(lines.items[i]), "home"))
-            continue;
-
-        const char *value = lines.items[i] + strlen("home");
-        value += strspn(value, " =");
-        if (value[0] == '/')
-            return path_normalize(value);
-    }
-    return NULL;
+    return file_read(path, MAX_CONFIG_BYTES, &text, &ignored)
+               ? interpreter_home_of_venv(buffer_bytes(&text).data)
+               : NULL;
 }
 
 /* A script in a venv, and a venv made with --copies, have no link that leads to the base. */

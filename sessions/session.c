@@ -311,8 +311,7 @@ void session_set_paused(struct session *session, bool paused, void (*done)(void 
     session->is_paused = paused;
     session_note(session);
     if (shim)
-        shim_send(shim, (struct frame){.header = {.type = REQUEST_PAUSE, .argument = paused}},
-                  NULL);
+        shim_set_paused(shim, paused);
     budget_set_paused(session->budget, paused, done, context);
 }
 

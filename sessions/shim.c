@@ -306,6 +306,11 @@ void shim_send(struct shim *shim, struct frame request, struct rights *rights)
     link_send(shim->link, &request, rights);
 }
 
+void shim_set_paused(struct shim *shim, bool paused)
+{
+    shim_send(shim, (struct frame){.header = {.type = REQUEST_PAUSE, .argument = paused}}, NULL);
+}
+
 void shim_send_json(struct shim *shim, enum control_request type, uint32_t target, json_t *json)
 {
     struct frame request = {{.type = (uint16_t)type, .target = target}, control_encode(json)};

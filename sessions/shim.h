@@ -54,6 +54,9 @@ int shim_pidfd(const struct shim *shim);
 /* Numbers and queues a request, and takes over the descriptors in `rights`, which may be NULL. */
 void shim_send(struct shim *shim, struct frame request, struct rights *rights);
 
+/* Stops or restarts the clock of its deadlines. */
+void shim_set_paused(struct shim *shim, bool paused);
+
 /* Consumes `json`, which may be NULL. */
 void shim_send_json(struct shim *shim, enum control_request type, uint32_t target, json_t *json);
 

@@ -1,5 +1,4 @@
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "gateway/client/commands.h"
@@ -8,6 +7,7 @@
 #include "gateway/client/server.h"
 #include "gateway/commands/cli.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 
 enum {
@@ -34,12 +34,12 @@ static char *time_since(const char *timestamp)
         char letter;
         long seconds;
     } units[] = {{'d', 86400}, {'h', 3600}, {'m', 60}};
-    struct tm then = {0};
+    int64_t then_us;
 
-    if (!strptime(timestamp, "%Y-%m-%dT%H:%M:%S", &then))
+    if (!clock_parse(timestamp, &then_us))
         return NULL;
 
-    long seconds = time(NULL) - timegm(&then);
+    long seconds = (clock_wall_us() - then_us) / 1000000;
     for (size_t i = 0; i < ARRAY_LEN(units); i++) {
         if (seconds >= 2 * units[i].seconds)
             return alloc_format("%ld%c", seconds / units[i].seconds, units[i].letter);

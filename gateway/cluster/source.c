@@ -1,6 +1,5 @@
 #include "gateway/cluster/source.h"
 
-#include <ctype.h>
 #include <netdb.h>
 #include <stdlib.h>
 
@@ -33,21 +32,12 @@ static bool add(struct source_list *list, struct bytes text, struct error *err)
     return true;
 }
 
-static struct bytes trim(struct bytes text)
-{
-    while (text.len > 0 && isspace((unsigned char)text.data[0]))
-        text = bytes_slice(text, 1, text.len);
-    while (text.len > 0 && isspace((unsigned char)text.data[text.len - 1]))
-        text.len--;
-    return text;
-}
-
 bool source_parse(struct bytes text, struct source_list *list, struct error *err)
 {
     for (size_t start = 0, number = 1; start < text.len; number++) {
         const char *newline = memchr(text.data + start, '\n', text.len - start);
         size_t end = newline ? (size_t)(newline - text.data) : text.len;
-        struct bytes line = trim(bytes_slice(text, start, end));
+        struct bytes line = bytes_trim(bytes_slice(text, start, end));
 
         if (line.len > 0 && line.data[0] != '#' && !add(list, line, err))
             return error_wrap(err, "line %zu", number);

@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <time.h>
 
 #include "gateway/e2b/dialects.h"
 #include "gateway/e2b/routes.h"
@@ -7,6 +6,7 @@
 #include "gateway/http/response.h"
 #include "gateway/http/target.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 
 enum {
@@ -61,23 +61,8 @@ static bool read_metadata(const char *text, struct string_list *metadata, struct
 
 static bool read_time(const char *text, int64_t *time_us, struct error *err)
 {
-    struct tm parts = {0};
-    struct tm zone = {0};
-    char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S", &parts) : NULL;
-    int64_t fraction_us = 0;
-
-    if (!text)
-        return true;
-    if (rest && *rest == '.') {
-        for (int64_t unit = 100000; *++rest >= '0' && *rest <= '9'; unit /= 10)
-            fraction_us += unit * (*rest - '0');
-    }
-    if (rest && *rest)
-        rest = strptime(rest, "%z", &zone);
-    if (!rest || *rest)
-        return error_set(err, ERROR_INVALID, "\"startedAfter\" must be like 2026-01-02T03:04:05Z");
-    *time_us = (timegm(&parts) - zone.tm_gmtoff) * 1000000 + fraction_us;
-    return true;
+    return !text || clock_parse(text, time_us) ||
+           error_set(err, ERROR_INVALID, "\"startedAfter\" must be like 2026-01-02T03:04:05Z");
 }
 
 static bool read_search(const struct http_request *request, struct search *search,

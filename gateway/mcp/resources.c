@@ -18,13 +18,6 @@
 #define PART_BYTES (7 * MIB)
 #define MAX_WHOLE_BYTES (64 * MIB)
 
-struct address {
-    struct uuid session;
-    struct uuid execution;
-    size_t index;
-    size_t part; /* from 1; 0 for the whole */
-};
-
 char *resources_uri(const char *session_id, const char *execution_id, size_t index)
 {
     return alloc_format(URI("%s", "%s", "%zu"), session_id, execution_id, index);
@@ -51,7 +44,7 @@ bool resources_list_templates(const struct mcp_call *call, struct rpc_fault *fau
                               "\"uriTemplate\":\"" URI("{session}", "{id}", "{index}") "\"}]");
 }
 
-static bool parse_uri(struct bytes uri, struct address *address, struct error *err)
+bool resources_parse_uri(struct bytes uri, struct resource_address *address, struct error *err)
 {
     char index[10] = "";
     char part[10] = "";
@@ -65,7 +58,7 @@ static bool parse_uri(struct bytes uri, struct address *address, struct error *e
            error_set(err, ERROR_NOT_FOUND, "there is no resource \"%.200s\"", uri.data);
 }
 
-static bool load(const struct mcp_call *call, const struct address *address,
+static bool load(const struct mcp_call *call, const struct resource_address *address,
                  struct outputs *outputs, struct buffer *item, const char **type, struct error *err)
 {
     AUTO_FOUND struct found found = {0};
@@ -114,7 +107,7 @@ bool resources_read(const struct mcp_call *call, struct rpc_fault *fault)
     AUTO_BUFFER struct buffer uri = {0};
     AUTO_BUFFER struct buffer item = {0};
     AUTO_BUFFER struct buffer result = {0};
-    struct address address = {0};
+    struct resource_address address = {0};
     struct bytes part = {0};
     const char *type = NULL;
     struct error err;
@@ -122,7 +115,7 @@ bool resources_read(const struct mcp_call *call, struct rpc_fault *fault)
     if (!json_raw_is_string(named))
         return rpc_fail(fault, RPC_INVALID_PARAMS, "\"uri\" must be a string");
     json_raw_decode(named, &uri);
-    if (!parse_uri(buffer_bytes(&uri), &address, &err) ||
+    if (!resources_parse_uri(buffer_bytes(&uri), &address, &err) ||
         !load(call, &address, outputs, &item, &type, &err) ||
         !choose_part(call->client, buffer_bytes(&item), address.part, &part, &err))
         return rpc_fail(fault, code_of(&err, call->client->revision), "%s", err.message);

@@ -172,20 +172,6 @@ static bool delete_command(const struct call *call, struct error *err)
     return true;
 }
 
-/* An event's id is STDOUT-STDERR, the bytes of each so far. */
-static bool parse_cursor(const char *text, struct cursor *cursor)
-{
-    for (size_t i = 0; i < COMMAND_STREAM_COUNT; i++) {
-        size_t digits = strspn(text, "0123456789");
-
-        if (digits == 0 || text[digits] != (i == 0 ? '-' : '\0'))
-            return false;
-        cursor->offsets[i] = strtoull(text, NULL, 10);
-        text += digits + 1;
-    }
-    return true;
-}
-
 static bool read_cursor(const struct call *call, const struct command *command,
                         struct cursor *cursor, struct error *err)
 {
@@ -194,7 +180,8 @@ static bool read_cursor(const struct call *call, const struct command *command,
     const char *text = has_header ? header : http_request_query(call->request, "after");
 
     return !text ||
-           (parse_cursor(text, cursor) && transcript_has(command_transcript(command), cursor)) ||
+           (transcript_parse_cursor(text, cursor) &&
+            transcript_has(command_transcript(command), cursor)) ||
            error_set(err, ERROR_INVALID, "%s must be the id of one of this command's events",
                      has_header ? "Last-Event-ID" : "\"after\"");
 }

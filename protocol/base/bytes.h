@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctype.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
@@ -46,4 +47,13 @@ static inline bool bytes_ends_with(struct bytes bytes, const char *suffix)
     size_t len = strlen(suffix);
 
     return bytes.len >= len && bytes_is(bytes_slice(bytes, bytes.len - len, bytes.len), suffix);
+}
+
+static inline struct bytes bytes_trim(struct bytes text)
+{
+    while (text.len > 0 && isspace((unsigned char)text.data[0]))
+        text = bytes_slice(text, 1, text.len);
+    while (text.len > 0 && isspace((unsigned char)text.data[text.len - 1]))
+        text.len--;
+    return text;
 }

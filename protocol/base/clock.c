@@ -33,6 +33,25 @@ struct timestamp clock_format(int64_t wall_us)
     return stamp;
 }
 
+bool clock_parse(const char *text, int64_t *wall_us)
+{
+    struct tm parts = {0};
+    struct tm zone = {0};
+    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
+    int64_t fraction_us = 0;
+
+    if (rest && *rest == '.') {
+        for (int64_t unit = 100000; *++rest >= '0' && *rest <= '9'; unit /= 10)
+            fraction_us += unit * (*rest - '0');
+    }
+    if (rest && *rest)
+        rest = strptime(rest, "%z", &zone);
+    if (!rest || *rest)
+        return false;
+    *wall_us = (timegm(&parts) - zone.tm_gmtoff) * 1000000 + fraction_us;
+    return true;
+}
+
 struct timeval clock_timeval(int64_t duration_ms)
 {
     return (struct timeval){.tv_sec = duration_ms / 1000, .tv_usec = duration_ms % 1000 * 1000};

@@ -1,6 +1,5 @@
 #include "protocol/nbformat/syntax.h"
 
-#include <ctype.h>
 #include <jansson.h>
 
 #include "protocol/base/json_check.h"
@@ -35,20 +34,11 @@ static bool check_encoding(struct bytes text, struct error *err)
     return true;
 }
 
-static struct bytes trim(struct bytes text)
-{
-    while (text.len > 0 && isspace((unsigned char)text.data[0]))
-        text = bytes_slice(text, 1, text.len);
-    while (text.len > 0 && isspace((unsigned char)text.data[text.len - 1]))
-        text.len--;
-    return text;
-}
-
 static bool explain_fault(struct bytes text, struct error *err)
 {
     const struct bytes conflict = BYTES("\n<<<<<<< ");
     const char *marker = memmem(text.data, text.len, conflict.data, conflict.len);
-    struct bytes content = trim(text);
+    struct bytes content = bytes_trim(text);
     json_error_t fault;
 
     if (content.len == 0)

@@ -91,9 +91,7 @@ static void settle(struct session *session)
 
     session->is_inherited = false;
     if (shim) {
-        shim_send(shim,
-                  (struct frame){.header = {.type = REQUEST_PAUSE, .argument = session->is_paused}},
-                  NULL);
+        shim_set_paused(shim, session->is_paused);
         budget_inherit_pause(session->budget, session->is_paused);
     }
     session_note(session);

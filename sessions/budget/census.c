@@ -102,12 +102,17 @@ bool census_is_possible(int init)
 }
 
 /* The text from STAT_STATE on. A process chooses the name before it, brackets and all. */
+static const char *skip_name(const char *stat)
+{
+    const char *name_end = strrchr(stat, ')');
+
+    return name_end && name_end[1] ? name_end + 2 : "";
+}
+
 static const char *read_stat(int process, struct counters *stat)
 {
     counters_read(stat, process, "stat");
-
-    const char *name_end = strrchr(stat->text, ')');
-    return name_end && name_end[1] ? name_end + 2 : "";
+    return skip_name(stat->text);
 }
 
 static uint64_t read_field(const char *stat, int wanted)
@@ -129,11 +134,10 @@ int64_t census_start_time(int process)
     return (int64_t)read_field(read_stat(process, &stat), STAT_START_TIME);
 }
 
-struct census_load census_load_of(int process)
+struct census_load census_parse_load(const char *stat)
 {
     struct census_load load = {0};
-    struct counters stat;
-    const char *at = read_stat(process, &stat);
+    const char *at = skip_name(stat);
 
     for (int field = STAT_STATE; *at && field <= STAT_THREADS; field++) {
         if (field >= STAT_UTIME && field <= STAT_CSTIME)
@@ -143,6 +147,14 @@ struct census_load census_load_of(int process)
         at = strchrnul(at + 1, ' ');
     }
     return load;
+}
+
+struct census_load census_load_of(int process)
+{
+    struct counters stat;
+
+    counters_read(&stat, process, "stat");
+    return census_parse_load(stat.text);
 }
 
 struct census_load census_load(int init)

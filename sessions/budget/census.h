@@ -24,6 +24,9 @@ struct census_load {
     int64_t tasks;
 };
 
+/* From the text of /proc/PID/stat. Does not block. */
+struct census_load census_parse_load(const char *stat);
+
 struct census_load census_load_of(int process);
 struct census_load census_load(int init);
 

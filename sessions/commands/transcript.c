@@ -270,3 +270,16 @@ bool transcript_is_truncated(const struct transcript *transcript)
     }
     return false;
 }
+
+bool transcript_parse_cursor(const char *text, struct cursor *cursor)
+{
+    for (size_t i = 0; i < COMMAND_STREAM_COUNT; i++) {
+        size_t digits = strspn(text, "0123456789");
+
+        if (digits == 0 || text[digits] != (i == 0 ? '-' : '\0'))
+            return false;
+        cursor->offsets[i] = strtoull(text, NULL, 10);
+        text += digits + 1;
+    }
+    return true;
+}

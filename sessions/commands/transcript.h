@@ -37,6 +37,9 @@ bool transcript_read(const struct transcript *transcript, struct cursor *cursor,
 /* As transcript_read, for a reader that has to stop: all that it has not had becomes gaps. */
 bool transcript_skip(const struct transcript *transcript, struct cursor *cursor, struct piece *gap);
 
+/* Reads STDOUT-STDERR, the bytes of each so far. */
+bool transcript_parse_cursor(const char *text, struct cursor *cursor);
+
 /* Whether the cursor lies within what has been written. */
 bool transcript_has(const struct transcript *transcript, const struct cursor *cursor);
 

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <sys/param.h>
-#include <time.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
@@ -113,14 +112,10 @@ static int64_t sent_at_us(const struct message *message)
 {
     AUTO_BUFFER struct buffer date = {0};
     int64_t now_us = clock_wall_us();
-    struct tm time = {0};
+    int64_t at_us;
 
     json_raw_decode(message_field(message, PART_HEADER, "date"), &date);
-
-    const char *rest = strptime(buffer_bytes(&date).data, "%Y-%m-%dT%H:%M:%S", &time);
-    double fraction = rest && rest[0] == '.' ? strtod(rest, NULL) : 0;
-    int64_t at_us = rest && fraction < 1 ? timegm(&time) * 1000000 + (int64_t)(fraction * 1e6) : 0;
-    return at_us > 0 && at_us < now_us ? at_us : now_us;
+    return clock_parse(buffer_bytes(&date).data, &at_us) && at_us > 0 ? MIN(at_us, now_us) : now_us;
 }
 
 void succession_follow(struct execution *execution, struct message *message)
