@@ -15,7 +15,7 @@ enum {
 enum {
     STREAK = 12,
     STREAK_MESSAGE_BYTES = 2048,
-    NAP_MS = 4,
+    NAP_MS = 16,
 };
 
 struct port {
@@ -109,8 +109,11 @@ static void on_recheck(void *context)
 void port_allow_naps(struct port *port, bool allowed)
 {
     port->may_nap = allowed;
-    if (!allowed)
-        port->streak = 0;
+    if (allowed)
+        return;
+    if (port->streak >= STREAK)
+        timer_start(port->recheck, 0);
+    port->streak = 0;
 }
 
 struct port *port_new(struct event_base *loop, int type, const struct port_handlers *handlers,

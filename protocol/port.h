@@ -37,5 +37,6 @@ void port_set_paused(struct port *port, bool paused);
 /* Handles what has already arrived, up to one batch, without waiting for the loop. */
 void port_drain(struct port *port);
 
-/* Whether a steady stream of small messages may wait a few milliseconds, to be read together. */
+/* Whether a steady stream of small messages may wait a few milliseconds, to be read together.
+ * Refusing also ends a wait that is under way. */
 void port_allow_naps(struct port *port, bool allowed);

@@ -102,8 +102,8 @@ static void consider(const struct profile *profile, const char *kernels, const c
     string_list_add(directories, directory);
 }
 
-/* Fills two lists that run in step. */
-static void scan(const struct profile *profile, struct string_list *names,
+/* Fills two lists that run in step. Unless `only` is NULL, it looks for that name alone. */
+static void scan(const struct profile *profile, const char *only, struct string_list *names,
                  struct string_list *directories)
 {
     AUTO_STRINGS struct string_list data_directories = {0};
@@ -112,7 +112,7 @@ static void scan(const struct profile *profile, struct string_list *names,
         image_list_data_directories(&profile->env, &data_directories);
     else
         list_data_directories(&data_directories);
-    for (size_t i = 0; i < data_directories.count; i++) {
+    for (size_t i = 0; i < data_directories.count && !(only && names->count > 0); i++) {
         AUTO_FREE char *named = alloc_format("%s/kernels", data_directories.items[i]);
         AUTO_FREE char *kernels = resolve(profile, named);
         AUTO_FREE char *on_host = kernels && root_of(profile)
@@ -122,7 +122,8 @@ static void scan(const struct profile *profile, struct string_list *names,
         int count = on_host ? scandir(on_host, &entries, NULL, alphasort) : 0;
 
         for (int j = 0; j < count; j++) {
-            consider(profile, kernels, entries[j]->d_name, names, directories);
+            if (!only || strcasecmp(entries[j]->d_name, only) == 0)
+                consider(profile, kernels, entries[j]->d_name, names, directories);
             free(entries[j]);
         }
     }
@@ -132,7 +133,16 @@ void catalog_list(const struct profile *profile, struct string_list *names)
 {
     AUTO_STRINGS struct string_list directories = {0};
 
-    scan(profile, names, &directories);
+    scan(profile, NULL, names, &directories);
+}
+
+static bool is_installed(const struct profile *profile, const char *name)
+{
+    AUTO_STRINGS struct string_list names = {0};
+    AUTO_STRINGS struct string_list directories = {0};
+
+    scan(profile, name, &names, &directories);
+    return names.count > 0;
 }
 
 struct kernelspec *catalog_load(const struct profile *profile, const char *name, struct error *err)
@@ -141,12 +151,12 @@ struct kernelspec *catalog_load(const struct profile *profile, const char *name,
     AUTO_STRINGS struct string_list directories = {0};
     AUTO_BUFFER struct buffer known = {0};
 
-    scan(profile, &names, &directories);
-    for (size_t i = 0; i < names.count; i++) {
-        if (strcasecmp(names.items[i], name) == 0)
-            return load(profile, names.items[i], directories.items[i], err);
+    scan(profile, name, &names, &directories);
+    if (names.count > 0)
+        return load(profile, names.items[0], directories.items[0], err);
+    catalog_list(profile, &names);
+    for (size_t i = 0; i < names.count; i++)
         buffer_format(&known, "%s%s", i > 0 ? ", " : "", names.items[i]);
-    }
     error_set(err, ERROR_NOT_FOUND, "there is no kernelspec \"%.128s\" (installed: %s)", name,
               names.count > 0 ? known.data : "none; is JUPYTER_PATH set?");
     return NULL;
@@ -158,9 +168,9 @@ char *catalog_default(const struct profile *profile, const char *preferred)
 
     if (preferred)
         return lower_case(preferred);
-    catalog_list(profile, &names);
-    return alloc_string(names.count == 0 || string_list_has(&names, "python3") ? "python3"
-                                                                               : names.items[0]);
+    if (!is_installed(profile, "python3"))
+        catalog_list(profile, &names);
+    return alloc_string(names.count > 0 ? names.items[0] : "python3");
 }
 
 void catalog_list_aliases(const struct kernelspec *spec, struct string_list *aliases)
@@ -210,9 +220,9 @@ char *catalog_resolve(const struct profile *profile, const char *name_or_languag
     AUTO_FREE char *wanted = lower_case(name_or_language);
     const char *best = NULL;
 
-    scan(profile, &names, &directories);
-    if (string_list_has(&names, wanted))
+    if (is_installed(profile, wanted))
         return TAKE(wanted);
+    scan(profile, NULL, &names, &directories);
     for (size_t i = 0; i < names.count; i++) {
         struct error ignored;
         struct kernelspec *spec = load(profile, names.items[i], directories.items[i], &ignored);

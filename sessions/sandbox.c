@@ -65,12 +65,11 @@ static void on_built(const json_t *answer, struct rights *rights, const struct e
         sandbox->marks.init = mark_of(sandbox->init_pidfd);
         sandbox->handlers->on_jail(sandbox->context);
         shim_send(sandbox->shim, (struct frame){.header.type = REQUEST_USE_JAIL}, &socket);
-        sandbox->served = NULL; /* it stays in the queue, for its mounts */
     }
     conclude(sandbox, err);
 }
 
-static bool build(struct sandbox *sandbox, struct error *err)
+static bool build(struct sandbox *sandbox, const struct jail_mounts *mounts, struct error *err)
 {
     CLEANUP(rights_close) struct rights cgroups = {0};
     int pair[2];
@@ -85,7 +84,11 @@ static bool build(struct sandbox *sandbox, struct error *err)
     struct rights rights = {{shim_pidfd(sandbox->shim), theirs}, 2};
     AUTO_CLOSE int parent_init = fd_take(&sandbox->parent_init);
     struct jail_plan plan = *sandbox->jail;
+    CLEANUP(jail_mounts_clear) struct jail_mounts all = {0};
 
+    jail_mounts_extend(&all, &plan.mounts);
+    jail_mounts_extend(&all, mounts);
+    plan.mounts = all;
     plan.is_nested = parent_init >= 0;
     if (plan.is_nested)
         rights.fds[rights.count++] = parent_init;
@@ -119,7 +122,7 @@ static void take_next_step(void *context)
     sandbox->served = first;
     if (sandbox->init_pidfd >= 0 && first->mounts->count == 0)
         conclude(sandbox, NULL);
-    else if (!(sandbox->init_pidfd < 0 ? build(sandbox, &err)
+    else if (!(sandbox->init_pidfd < 0 ? build(sandbox, first->mounts, &err)
                                        : attach(sandbox, first->mounts, &err)))
         conclude(sandbox, &err);
 }

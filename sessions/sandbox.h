@@ -9,8 +9,8 @@
 #include "sessions/network/network.h"
 #include "sessions/shim.h"
 
-/* A session's shim and jail. The jail is built empty when first needed, and again if it ends;
- * each kernel's installation is attached to it afterwards. */
+/* A session's shim and jail. The jail is built when first needed, and again if it ends, with the
+ * installation of the kernel that needs it. Those of other kernels are attached afterwards. */
 struct sandbox;
 
 struct sandbox_marks {

@@ -14,12 +14,15 @@
 enum {
     EVENTS_PER_TURN = 64,
     CLOSE_DEADLINE_MS = 10000,
+    GATHERED_BYTES = 64 * 1024,
 };
 
 struct websocket {
     struct socket *socket; /* NULL once closed */
     struct websocket_codec *codec;
     struct event *ping_timer;
+    struct event *turn_end;
+    size_t turn_bytes; /* sent in this turn of the loop */
     const struct websocket_handlers *handlers;
     void *context;
 
@@ -35,6 +38,7 @@ static void free_if_unused(struct websocket *websocket)
         return;
     websocket_codec_free(websocket->codec);
     event_free(websocket->ping_timer);
+    event_free(websocket->turn_end);
     free(websocket);
 }
 
@@ -181,6 +185,16 @@ static void on_ping_due(evutil_socket_t unused, short what, void *context)
     flush(context);
 }
 
+static void on_turn_end(evutil_socket_t unused, short what, void *context)
+{
+    struct websocket *websocket = context;
+
+    (void)unused, (void)what;
+    websocket->turn_bytes = 0;
+    if (websocket->socket)
+        flush(websocket);
+}
+
 struct websocket *websocket_accept(struct http_request *request,
                                    const struct websocket_options *options)
 {
@@ -199,6 +213,7 @@ struct websocket *websocket_accept(struct http_request *request,
         .codec = websocket_codec_new(options->max_message_bytes),
         .ping_timer =
             alloc_check(event_new(socket_loop(socket), -1, EV_PERSIST, on_ping_due, websocket)),
+        .turn_end = alloc_check(event_new(socket_loop(socket), -1, 0, on_turn_end, websocket)),
         .handlers = options->handlers,
         .context = options->context,
         .has_protocol = has_protocol,
@@ -236,7 +251,12 @@ void websocket_send(struct websocket *websocket, bool binary, const struct bytes
         len += parts[i].len;
     write_frame_head(websocket, binary ? WEBSOCKET_BINARY : WEBSOCKET_TEXT, len);
     socket_lend(websocket->socket, parts, part_count, release, owner);
-    flush(websocket);
+
+    /* The first message of a turn leaves at once, and small ones behind it share a write. */
+    if (websocket->turn_bytes == 0 || websocket->turn_bytes + len > GATHERED_BYTES)
+        flush(websocket);
+    websocket->turn_bytes += len;
+    event_active(websocket->turn_end, EV_WRITE, 0);
 }
 
 void websocket_pause(struct websocket *websocket)

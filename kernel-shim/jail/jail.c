@@ -132,7 +132,7 @@ bool jail_attach(const struct jail_plan *plan, int init_pidfd, struct error *err
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
     if (root < 0)
         return error_errno(err, "open the jail's root");
-    return grafts_place(&sources.mounts, root, err);
+    return sources_place(&sources, root, err);
 }
 
 bool jail_become_template(const struct jail_plan *plan, int outer, struct error *err)

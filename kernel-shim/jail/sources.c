@@ -226,7 +226,7 @@ static bool add_own_proc(struct grafts *grafts, struct error *err)
            add_system_entry(grafts, "/proc/stat", "/proc/stat", 0, err);
 }
 
-static bool add_mount(struct grafts *grafts, const struct jail_mount *wanted,
+static bool add_mount(struct sources *sources, const struct jail_mount *wanted,
                       struct ownership *ownership, struct error *err)
 {
     bool prefix = wanted->kind == JAIL_MOUNT_PREFIX;
@@ -243,7 +243,8 @@ static bool add_mount(struct grafts *grafts, const struct jail_mount *wanted,
     AUTO_CLOSE int mount = mount_fd_copy(fd, writable ? MOUNT_INERT : MOUNT_SEALED, err);
     if (mount < 0 || !ownership_grant(ownership, mount, wanted, &info, err))
         return error_wrap(err, "%s", wanted->host);
-    grafts_add_mount(grafts, wanted->jail, fd_take(&mount), prefix);
+    grafts_add_mount(prefix ? &sources->prefixes : &sources->mounts, wanted->jail, fd_take(&mount),
+                     prefix);
     return true;
 }
 
@@ -252,7 +253,7 @@ bool sources_gather(struct sources *sources, const struct jail_plan *plan, struc
     CLEANUP(ownership_clear) struct ownership ownership = {.host_id = plan->host_id, .map = -1};
 
     for (size_t i = 0; i < plan->mounts.count; i++) {
-        if (!add_mount(&sources->mounts, &plan->mounts.items[i], &ownership, err))
+        if (!add_mount(sources, &plan->mounts.items[i], &ownership, err))
             return false;
     }
     if (plan->action == JAIL_ATTACH)
@@ -264,9 +265,15 @@ bool sources_gather(struct sources *sources, const struct jail_plan *plan, struc
                                           : open_init(sources, err));
 }
 
+bool sources_place(const struct sources *sources, int root, struct error *err)
+{
+    return grafts_place(&sources->mounts, root, err) && grafts_place(&sources->prefixes, root, err);
+}
+
 void sources_clear(struct sources *sources)
 {
     grafts_clear(&sources->system);
     grafts_clear(&sources->mounts);
+    grafts_clear(&sources->prefixes);
     fd_close(&sources->init);
 }

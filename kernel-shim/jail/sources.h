@@ -5,13 +5,17 @@
 
 /* Everything that a jail takes from the host. Starts as {.init = -1}. */
 struct sources {
-    struct grafts system; /* system directories, parts of /etc, and devices */
-    struct grafts mounts; /* the plan's */
-    int init;             /* the program, on a read-only mount */
+    struct grafts system;   /* system directories, parts of /etc, and devices */
+    struct grafts mounts;   /* the plan's, but for its prefixes */
+    struct grafts prefixes; /* placed last, whether they come with the jail or afterwards */
+    int init;               /* the program, on a read-only mount */
 };
 
-/* For JAIL_ATTACH, fills `mounts` alone. Needs CAP_SYS_ADMIN over the caller's mount namespace,
+/* For JAIL_ATTACH, fills the plan's alone. Needs CAP_SYS_ADMIN over the caller's mount namespace,
  * and real root if the plan has a `host_id`. */
 bool sources_gather(struct sources *sources, const struct jail_plan *plan, struct error *err);
+
+/* Places the plan's. */
+bool sources_place(const struct sources *sources, int root, struct error *err);
 
 void sources_clear(struct sources *sources);

@@ -66,7 +66,7 @@ static bool leave_filter(struct site *site, struct error *err)
 
 static bool add_mounts(struct site *site, struct error *err)
 {
-    return grafts_place(&site->sources->mounts, site->root, err);
+    return sources_place(site->sources, site->root, err);
 }
 
 static bool enter_root(struct site *site, struct error *err)

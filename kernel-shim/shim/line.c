@@ -179,6 +179,11 @@ void line_set_paused(struct line *line, bool paused)
     port_set_paused(line->port, paused);
 }
 
+void line_wake(struct line *line)
+{
+    port_allow_naps(line->port, false);
+}
+
 void line_drain(struct line *line)
 {
     port_set_paused(line->port, false);

@@ -38,3 +38,6 @@ void line_set_paused(struct line *line, bool paused);
 
 /* Handles what has already arrived. */
 void line_drain(struct line *line);
+
+/* Ends the wait in which a stream of small outputs gathers. */
+void line_wake(struct line *line);

@@ -103,6 +103,8 @@ static void on_message(struct message *message, void *context)
     bool first_on_iopub = message->channel == CHANNEL_IOPUB && !wiring->iopub_delivers;
 
     wiring->iopub_delivers |= first_on_iopub;
+    if (message->channel != CHANNEL_IOPUB)
+        line_wake(wiring->lines[CHANNEL_IOPUB]);
     if (!ours || message_is_expendable(message))
         wiring->handlers->on_message(message, wiring->context);
     if (ours && message_is(message, "kernel_info_reply"))

@@ -18,6 +18,7 @@ struct fork {
     json_t *limits;
     json_t *metadata;
     bool with_variables;
+    int unfinished; /* of the jail and the seed, which are made at the same time */
 
     struct uuid id;
     struct kernel *kernel; /* the new session's; NULL once it has gone */
@@ -121,25 +122,32 @@ static bool order_kernel(struct fork *fork, struct error *err)
     return fork->cord >= 0;
 }
 
-/* Not before, because a disk quota covers only what is made after it. */
-static void on_jail_built(const struct error *failure, void *context)
+/* The files wait for the jail, because a disk quota covers only what is made after it. */
+static void on_part_made(struct operation *operation)
 {
-    struct fork *fork = context;
-    struct operation *operation = &fork->base;
+    struct fork *fork = (struct fork *)operation;
     const struct state_dir *state = operation->services->state;
     struct error err;
 
-    if (failure)
-        operation_fail(operation, failure);
-    else if (!operation->has_failed && fork->with_variables && !order_kernel(fork, &err))
-        operation_fail(operation, &err);
-    if (operation->has_failed)
+    if (--fork->unfinished > 0 || operation->has_failed)
         return;
+    if (fork->with_variables && !order_kernel(fork, &err)) {
+        operation_fail(operation, &err);
+        return;
+    }
 
     AUTO_FREE char *from = record_workspace_path(session_record(operation->session), state);
     AUTO_FREE char *to = record_workspace_path(session_record(operation->product), state);
     operation->mirror.max_bytes = session_limits(operation->product)->disk_mb * (int64_t)MIB;
     operation_copy(operation, from, to, copy_notebook);
+}
+
+static void on_jail_built(const struct error *failure, void *context)
+{
+    if (failure)
+        operation_fail(context, failure);
+    else
+        on_part_made(context);
 }
 
 /* It borrows from the fork, the parent and `network`. */
@@ -162,7 +170,6 @@ static struct session_request describe_child(const struct fork *fork, json_t *ne
 
 static bool create_child(struct fork *fork, struct error *err)
 {
-    static const struct jail_mounts no_mounts;
     struct operation *operation = &fork->base;
     AUTO_JSON json_t *network = session_network(operation->session);
     struct session_request request = describe_child(fork, network);
@@ -184,28 +191,26 @@ static bool create_child(struct fork *fork, struct error *err)
 
     struct sandbox *sandbox = session_sandbox(child, err);
     fork->preparation =
-        (struct preparation){.mounts = &no_mounts, .done = on_jail_built, .context = fork};
+        (struct preparation){.mounts = &kernel_starter(fork->kernel)->launch->mounts,
+                             .done = on_jail_built,
+                             .context = fork};
     if (sandbox)
         sandbox_prepare(sandbox, &fork->preparation);
     return sandbox != NULL;
 }
 
-static void make_child(struct operation *operation)
-{
-    struct error err;
-
-    if (!create_child((struct fork *)operation, &err))
-        operation_fail(operation, &err);
-}
-
 static void begin(struct operation *operation)
 {
-    if (((struct fork *)operation)->with_variables) {
-        operation_sow(operation, make_child);
-        return;
-    }
-    operation_leave_kernels(operation, 0);
-    make_child(operation);
+    struct fork *fork = (struct fork *)operation;
+    struct error err;
+
+    fork->unfinished = fork->with_variables ? 2 : 1;
+    if (fork->with_variables)
+        operation_sow(operation, on_part_made);
+    else
+        operation_leave_kernels(operation, 0);
+    if (!operation->has_failed && !create_child(fork, &err))
+        operation_fail(operation, &err);
 }
 
 bool fork_is_allowed(const struct session *session, struct error *err)

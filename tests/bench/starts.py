@@ -13,7 +13,7 @@ from .routes import KERNEL, time_cells
 from .rows import Row, against_peer, elapsed_ms, turns
 
 PANDAS = "import pandas; int(pandas.DataFrame({'a': [1, 1]}).a.sum())"
-SETTLE_S = 0.25  # for the pool to refill, and the last session to go
+SETTLE_S = 0.5  # for the pool to refill, and the last session to go
 
 
 class Api:

@@ -11,6 +11,11 @@ _libc.prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
 _libc.mmap.restype = ctypes.c_ssize_t
 _libc.msync.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+_libc.madvise.argtypes = _libc.msync.argtypes
+_libc.sbrk.argtypes = [ctypes.c_ssize_t]
+_libc.sbrk.restype = ctypes.c_size_t
+
+HUGE_PAGE_BYTES = 2 << 20
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_DUMPABLE = 4
@@ -21,6 +26,7 @@ _CAPABILITY_VERSION_3 = 0x20080522
 _INSTRUCTION_BYTES = 8
 _MAP_FIXED = 0x10
 _MS_SYNC = 4
+_MADV_COLLAPSE = 25
 _MFD_CLOEXEC = 1
 
 
@@ -68,6 +74,15 @@ def map_over(address: int, length: int, protection: int, flags: int, fd: int, of
 
 def write_back(address: int, length: int) -> None:
     _check(_libc.msync(address, length, _MS_SYNC), "msync")
+
+
+def end_of_heap() -> int:
+    return int(_libc.sbrk(0))
+
+
+def collapse(page: int) -> bool:
+    """Makes a huge page of the memory under that number, if Linux will."""
+    return bool(_libc.madvise(page * HUGE_PAGE_BYTES, HUGE_PAGE_BYTES, _MADV_COLLAPSE) == 0)
 
 
 def memory_file() -> int:

@@ -7,6 +7,7 @@ import os
 import resource
 import socket
 import threading
+import time
 from collections.abc import Iterator
 
 from cellblock_seed import linux, packets
@@ -15,6 +16,8 @@ from cellblock_seed import linux, packets
 _NAMESPACES = 0x7E020000
 _JAIL_FILTER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "filter")
 _JAIL_LIMITS = (resource.RLIMIT_FSIZE, resource.RLIMIT_NPROC, resource.RLIMIT_NOFILE)
+# An exit would fight the next fork for the same pages, and slow it to half its speed.
+_NEXT_FORK_S = 0.012
 _OOM_SCORE = "/proc/self/oom_score_adj"
 
 # Libraries notice a fork by a change of pid, and each jail numbers its processes afresh.
@@ -31,8 +34,9 @@ def set_oom_score(score: int) -> None:
         file.write(str(score))
 
 
-def _leave_parent() -> None:
+def _leave_parent(linger_s: float = 0) -> None:
     if os.fork():
+        time.sleep(linger_s)
         os._exit(0)
 
 
@@ -83,7 +87,7 @@ class Sprout:
             if self._jail:
                 # All of this comes before the first fork, which is what the jail can see.
                 _enter(self._jail[0], self._jail[1:], self._user)
-                _leave_parent()
+                _leave_parent(_NEXT_FORK_S)
                 _take_limits_of_init()
                 _skip_former_pids()
             _leave_parent()

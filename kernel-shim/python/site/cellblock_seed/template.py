@@ -20,6 +20,7 @@ from cellblock_seed import environment, heap, linux, packets, preloads, sprout
 
 _SOCKET_FD = 3
 _STALE_CHECK_S = 2
+_REST_S = 0.05  # before forking again, which would slow the kernel that is starting
 _NO_MORE = 1  # an exit code
 
 
@@ -69,6 +70,7 @@ def _await_order(
             break
         if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == _NO_MORE:
             return None
+        select.select([channel], [], [], _REST_S)
     try:
         linux.die_with_parent()
         while not assumptions.are_stale():
