@@ -72,9 +72,11 @@ static ssize_t write_some(struct link *link)
     return written;
 }
 
-static void on_writable(evutil_socket_t fd, short what, void *context)
+void link_flush(struct link *link)
 {
-    struct link *link = context;
+    if (link_backlog(link) == 0)
+        return;
+
     ssize_t written = write_some(link);
 
     /* The reader reports a lost peer, after the frames that it left behind. */
@@ -83,6 +85,11 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
     evbuffer_drain(link->output, (size_t)MAX(written, 0));
     if (link_backlog(link) > 0)
         event_add(link->writable, NULL);
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *context)
+{
+    link_flush(context);
 }
 
 static void release_body(const void *data, size_t len, void *body)

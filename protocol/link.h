@@ -44,5 +44,8 @@ void link_free(struct link *link);
  * one turn of the loop leave in one write. The caller bounds the queue; see link_backlog. */
 void link_send(struct link *link, const struct frame *frame, struct rights *rights);
 
+/* Writes what the socket takes now, without waiting for the end of the turn. */
+void link_flush(struct link *link);
+
 /* Bytes queued and not yet written. */
 size_t link_backlog(const struct link *link);

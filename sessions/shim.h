@@ -54,6 +54,9 @@ int shim_pidfd(const struct shim *shim);
 /* Numbers and queues a request, and takes over the descriptors in `rights`, which may be NULL. */
 void shim_send(struct shim *shim, struct frame request, struct rights *rights);
 
+/* How long it waits for the next gateway. It has been told by the time that this returns. */
+void shim_set_linger(struct shim *shim, int64_t linger_ms);
+
 /* Stops or restarts the clock of its deadlines. */
 void shim_set_paused(struct shim *shim, bool paused);
 

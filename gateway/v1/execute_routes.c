@@ -235,9 +235,13 @@ static bool begin_visit(const struct call *call, struct order *order, struct rec
         if (err->kind != ERROR_NOT_FOUND)
             return false;
     }
-    *session = v1_create_session(call, idempotency, false, err);
+    *session = v1_create_session(call, idempotency, err);
     if (*session && !runner_submit(session_runner(*session), &order->request, key, err))
         session_delete(TAKE(*session), err->message, &(struct error){0});
+
+    /* Without a key, nobody could come back for it after a crash. */
+    if (*session && idempotency->key)
+        session_confirm(*session);
     return *session != NULL;
 }
 

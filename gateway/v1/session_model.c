@@ -109,11 +109,11 @@ static bool read_request(const struct call *call, struct session_request *reques
 }
 
 struct session *v1_create_session(const struct call *call, const struct idempotency *idempotency,
-                                  bool is_provisional, struct error *err)
+                                  struct error *err)
 {
     const struct v1 *v1 = call->front;
     struct session_request request = {
-        .owner = call->caller, .idempotency = *idempotency, .is_provisional = is_provisional};
+        .owner = call->caller, .idempotency = *idempotency, .is_provisional = true};
     AUTO_FREE char *kernel =
         read_request(call, &request, err) ? choose_spec(call, request.profile, err) : NULL;
     struct session *session = NULL;

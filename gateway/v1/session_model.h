@@ -10,4 +10,4 @@ json_t *v1_session_model(const struct record *record, const struct session *sess
 
 /* Creates a session as a call's body describes it, and begins to start its first kernel. */
 struct session *v1_create_session(const struct call *call, const struct idempotency *idempotency,
-                                  bool is_provisional, struct error *err);
+                                  struct error *err);

@@ -77,7 +77,7 @@ static bool create_session(const struct call *call, struct error *err)
             return false;
     }
 
-    struct session *session = v1_create_session(call, &idempotency, true, err);
+    struct session *session = v1_create_session(call, &idempotency, err);
     if (!session)
         return false;
     set_location(call, session_record(session));

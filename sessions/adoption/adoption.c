@@ -177,8 +177,20 @@ static bool stop(struct adoption *adoption, const struct leftover *leftover, con
                        err);
 }
 
-static bool take_over(struct adoption *adoption, const struct leftover *leftover, struct error *err)
+/* A shim with no jail has run nothing, and may not have been told to wait for this gateway. */
+static void drop_unused_shim(struct live *live)
 {
+    if (live->marks.init.pid != 0)
+        return;
+
+    AUTO_CLOSE int pidfd = mark_open(live->marks.shim);
+    child_kill(pidfd);
+    live->marks.shim = (struct mark){0};
+}
+
+static bool take_over(struct adoption *adoption, struct leftover *leftover, struct error *err)
+{
+    drop_unused_shim(&leftover->live);
     if (why_over(leftover))
         return stop(adoption, leftover, why_over(leftover), err);
 

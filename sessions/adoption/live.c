@@ -64,8 +64,6 @@ void session_note(struct session *session)
 {
     struct sandbox_marks marks =
         session->sandbox ? sandbox_marks(session->sandbox) : (struct sandbox_marks){0};
-    struct frame linger = {
-        .header = {.type = REQUEST_LINGER, .argument = (uint32_t)session->services->linger_ms}};
     bool was_unnoted = session->is_unnoted;
     struct error err;
 
@@ -78,7 +76,7 @@ void session_note(struct session *session)
 
     /* A shim may outlast this gateway only once the next could find it. */
     if (!session->is_unnoted && !session->shim_lingers && marks.shim.pid != 0) {
-        shim_send(session_running_shim(session), linger, NULL);
+        shim_set_linger(session_running_shim(session), session->services->linger_ms);
         session->shim_lingers = true;
     }
 }

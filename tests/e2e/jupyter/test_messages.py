@@ -5,6 +5,8 @@ import os
 
 import pytest
 
+from support.debugger import stop_at_a_breakpoint
+
 ECHO_TARGET = """
 import comm
 def opened(channel, _):
@@ -128,27 +130,7 @@ def test_a_subshell_runs_while_the_main_shell_is_busy(python, client):
 
 
 def test_the_debugger_stops_at_a_breakpoint(start):
-    client = start("python3").channels
-    code = "x = 6\nx *= 7\nx"
-
-    def debug(command, **arguments):
-        content = {"type": "request", "seq": 1, "command": command, "arguments": arguments}
-        reply = client.request("debug_request", content, channel="control").content
-        assert reply["success"], reply
-        return reply.get("body")
-
-    debug("initialize", clientID="test", adapterID="python", linesStartAt1=True, pathFormat="path")
-    debug("attach")
-    source = {"path": debug("dumpCell", code=code)["sourcePath"]}
-    debug("setBreakpoints", source=source, breakpoints=[{"line": 2}])
-    debug("configurationDone")
-    cell = client.submit(code)
-    stop = client.receive("debug_event", where=lambda event: event.content["event"] == "stopped")
-    thread = stop.content["body"]["threadId"]
-
-    assert debug("stackTrace", threadId=thread)["stackFrames"][0]["line"] == 2
-    debug("continue", threadId=thread)
-    assert client.collect(cell).result == "42"
+    stop_at_a_breakpoint(start("python3").channels)
 
 
 @pytest.mark.parametrize("v1", [False, True])

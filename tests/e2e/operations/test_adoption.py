@@ -90,6 +90,50 @@ def test_a_retry_replaces_a_session_whose_creation_a_crash_cut_off(serve, scratc
     dynasty.close()
 
 
+def test_a_session_outlives_a_crash_before_it_had_a_jail(serve):
+    dynasty = Dynasty(serve)
+    kernel = dynasty.first.start_kernel()
+    [listed] = dynasty.first.get("/v1/sessions").json["sessions"]
+    session = Session(dynasty.first, listed["id"])
+    assert session.value("1 + 1") == 2
+
+    # As if the gateway had noted the shim, and died before it could tell it to wait.
+    dynasty.end()
+    dynasty.shim(session).kill()
+    dynasty.rewrite_store(
+        "UPDATE sessions SET live = CAST(json_remove(CAST(live AS TEXT), '$.init') AS BLOB)"
+    )
+    dynasty.begin()
+
+    assert session.value("2 + 2") == 4
+    assert session.model["kernel_id"] == kernel.id
+    dynasty.close()
+
+
+def test_a_session_for_one_call_outlives_a_crash_only_with_a_key(serve):
+    dynasty = Dynasty(serve)
+    body = {"code": f"{CUES}\ncue('a'); 6 * 7"}
+    key = {"Idempotency-Key": "once"}
+
+    def listed():
+        return [each["id"] for each in dynasty.first.get("/v1/sessions").json["sessions"]]
+
+    def crash_during_call(headers):
+        with closing(dynasty.first.connection()) as connection:
+            headers = dynasty.first.headers(headers)
+            connection.request("POST", "/v1/execute", json.dumps(body), headers)
+            session = Session(dynasty.first, *wait_for(listed))
+            dynasty.reach(session, "a")
+            dynasty.succeed()
+        return session
+
+    crash_during_call({})
+    assert listed() == []
+    dynasty.give(crash_during_call(key), "a")
+    assert "42" in dynasty.first.post("/v1/execute", body, headers=key).expect(200).json["text"]
+    dynasty.close()
+
+
 def test_a_retry_does_not_run_a_command_that_ended_before_a_crash(serve):
     dynasty = Dynasty(serve)
     session = dynasty.session()
