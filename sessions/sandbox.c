@@ -63,6 +63,7 @@ static void on_built(const json_t *answer, struct rights *rights, const struct e
         sandbox->init_pidfd = rights->count > 0 ? fd_take(&rights->fds[0]) : -1;
         budget_follow(sandbox->budget, shim_pidfd(sandbox->shim), sandbox->init_pidfd);
         sandbox->marks.init = mark_of(sandbox->init_pidfd);
+        sandbox->marks.is_unused = false;
         sandbox->handlers->on_jail(sandbox->context);
         shim_send(sandbox->shim, (struct frame){.header.type = REQUEST_USE_JAIL}, &socket);
     }
@@ -195,7 +196,8 @@ static bool start(struct sandbox *sandbox, const struct sandbox_plan *plan, stru
     }
     sandbox->shim = shim_start(sandbox->loop, &shim, &shim_handlers, sandbox, err);
     if (sandbox->shim)
-        sandbox->marks.shim = mark_of(shim_pidfd(sandbox->shim));
+        sandbox->marks =
+            (struct sandbox_marks){.shim = mark_of(shim_pidfd(sandbox->shim)), .is_unused = true};
     return sandbox->shim != NULL;
 }
 

@@ -16,6 +16,7 @@ struct sandbox;
 struct sandbox_marks {
     struct mark shim;
     struct mark init;
+    bool is_unused; /* the shim has never had a jail, so it has run nothing */
 };
 
 struct sandbox_plan {

@@ -177,20 +177,13 @@ static bool stop(struct adoption *adoption, const struct leftover *leftover, con
                        err);
 }
 
-/* A shim with no jail has run nothing, and may not have been told to wait for this gateway. */
-static void drop_unused_shim(struct live *live)
-{
-    if (live->marks.init.pid != 0)
-        return;
-
-    AUTO_CLOSE int pidfd = mark_open(live->marks.shim);
-    child_kill(pidfd);
-    live->marks.shim = (struct mark){0};
-}
-
 static bool take_over(struct adoption *adoption, struct leftover *leftover, struct error *err)
 {
-    drop_unused_shim(&leftover->live);
+    struct sandbox_marks *marks = &leftover->live.marks;
+
+    /* The last gateway may have died before it could tell a new shim to wait. Nothing is lost. */
+    if (marks->is_unused && has_ended(marks->shim))
+        *marks = (struct sandbox_marks){0};
     if (why_over(leftover))
         return stop(adoption, leftover, why_over(leftover), err);
 

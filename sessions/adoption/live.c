@@ -42,14 +42,14 @@ static json_t *list_ancestors(const struct session *session)
 static bool store(const struct session *session, struct sandbox_marks marks, struct error *err)
 {
     AUTO_JSON json_t *json = json_pack(
-        "{ss so* so* so so so so so so* sI si sb sb}", "boot", session->services->boot.text, "shim",
-        mark_to_json(marks.shim), "init", mark_to_json(marks.init), "jail",
+        "{ss so* so* so so so so so so* sI si sb sb sb}", "boot", session->services->boot.text,
+        "shim", mark_to_json(marks.shim), "init", mark_to_json(marks.init), "jail",
         jail_plan_to_json(&session->jail), "network", session_network(session), "kernels",
         list_kernels(session), "checkpoints", checkpoints_to_json(session->checkpoints),
         "ancestors", list_ancestors(session), "stop_reason",
         session->ending ? json_lossy_string(session->record.stop_reason) : NULL, "last_kernel",
         (json_int_t)session->last_kernel_number, "fork_depth", session->fork_depth, "paused",
-        session->is_paused, "provisional", session->is_provisional);
+        session->is_paused, "provisional", session->is_provisional, "unused", marks.is_unused);
     AUTO_FREE char *text = json ? json_to_text(json) : NULL;
 
     /* To store no shim would say that nothing has been sent to one. */
@@ -91,7 +91,8 @@ bool live_read(struct live *live, struct bytes text, const char *boot, struct er
     live->is_from_this_boot = boot[0] && strcmp(own_boot, boot) == 0;
     if (live->is_from_this_boot) {
         live->marks = (struct sandbox_marks){mark_from_json(json_object_get(json, "shim")),
-                                             mark_from_json(json_object_get(json, "init"))};
+                                             mark_from_json(json_object_get(json, "init")),
+                                             json_is_true(json_object_get(json, "unused"))};
     }
     return json_field_array(json, "ancestors", &live->ancestors, err) &&
            json_field_array(json, "kernels", &live->kernels, err) &&

@@ -100,8 +100,11 @@ def test_a_session_outlives_a_crash_before_it_had_a_jail(serve):
     # As if the gateway had noted the shim, and died before it could tell it to wait.
     dynasty.end()
     dynasty.shim(session).kill()
+    wait_for(lambda: not dynasty.shim(session))
     dynasty.rewrite_store(
-        "UPDATE sessions SET live = CAST(json_remove(CAST(live AS TEXT), '$.init') AS BLOB)"
+        "UPDATE sessions SET live = CAST(replace(CAST(live AS TEXT), ?, ?) AS BLOB)",
+        '"unused":false',
+        '"unused":true',
     )
     dynasty.begin()
 
