@@ -158,9 +158,13 @@ def crowd(routes, scale):
             stack.enter_context(api.deleting(model))
             return api.client(model)
 
+        def round_trip(client):
+            """Each kernel is timed once, since IPython slows as its history grows."""
+            time_cells(client, 20)
+            return statistics.median(time_cells(client, scale(1000)))
+
         first = add()
-        time_cells(first, 20)
-        alone = statistics.median(time_cells(first, scale(1000)))
+        alone = round_trip(first)
         others = [add() for _ in range(count - 1)]
         answers = sum(each.execute("1 + 1") == "2" for each in [first, *others])
 
@@ -169,7 +173,7 @@ def crowd(routes, scale):
         gateway.cpu_percent()
         time.sleep(scale(2000) / 100)
         idle_percent = gateway.cpu_percent()
-        beside = statistics.median(time_cells(first, scale(1000)))
+        beside = round_trip(others[len(others) // 2])
         resident_mb = gateway.memory_info().rss / 1e6
     yield Row(f"Of {count} sessions, those that fail", {"cellblock": count - answers}, max_value=1)
     yield Row("Round trip among them, times alone", {"cellblock": beside / alone}, max_value=1.2)
