@@ -38,6 +38,11 @@ def descriptors(pid):
     return Counter({kind: count for kind, count in kinds.items() if "store.db" not in kind})
 
 
+def mounts(pid, beneath):
+    lines = Path(f"/proc/{pid}/mounts").read_text().splitlines()
+    return Counter(line for line in lines if str(beneath) in line)
+
+
 def files(state):
     """Without the folders at the top, which are made when first needed, and stay."""
     for folder, folders, others in os.walk(state):
@@ -57,10 +62,9 @@ def holdings(rig, trees):
     gateway = psutil.Process(rig.gateway.process.pid)
     state = rig.gateway.state_dir
     family = {member for elder in rig.scratch.processes for member in elder.family()}
-    mounts = Path(f"/proc/{gateway.pid}/mounts").read_text().splitlines()
     return {
         "processes": Counter(map(str, {*family, *gateway.children()} - {gateway})),
-        "mounts": Counter(line for line in mounts if str(rig.scratch.path) in line),
+        "mounts": mounts(gateway.pid, rig.scratch.path),
         "cgroups": Counter(path for tree in trees for path in tree.iterdir() if path.is_dir()),
         "descriptors": descriptors(gateway.pid),
         "files": Counter(files(state)),

@@ -1,5 +1,8 @@
 """Each of the soak's checks fails when it should."""
 
+import os
+from subprocess import PIPE, Popen
+
 import pytest
 
 from soak import leaks
@@ -61,6 +64,15 @@ def test_growth_is_caught_but_not_the_filling_of_caches(name, step):
         sample[name] += leg * step
     with pytest.raises(AssertionError, match=f"{name} grew"):
         leaks.check_flat(samples)
+
+
+def test_a_mount_is_caught(tmp_path):
+    script = 'mount -t tmpfs none "$0" && echo mounted && cat'
+    argv = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path]
+    with Popen(argv, stdin=PIPE, stdout=PIPE) as holder:
+        assert holder.stdout.readline() == b"mounted\n"
+        assert leaks.mounts(holder.pid, tmp_path).total() == 1
+        assert not leaks.mounts(os.getpid(), tmp_path)
 
 
 def test_a_real_loss_and_a_real_leak_are_caught(soak):
