@@ -1,6 +1,5 @@
 #include "sessions/record.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
@@ -56,7 +55,7 @@ static bool read_row(struct rows *rows, struct record *record, struct error *err
         return rows_check(rows, err) && error_set(err, ERROR_NOT_FOUND, "there is no such session");
 
     record->key = rows_int(rows, 0);
-    snprintf(record->id.text, sizeof(record->id.text), "%s", rows_text(rows, 1));
+    record->id = uuid_of(rows_text(rows, 1));
     record->owner = alloc_string(rows_text(rows, 2));
     record->workspace = alloc_string(rows_text(rows, 3));
     record->settings = json_parse_object(rows_bytes(rows, 4), err);

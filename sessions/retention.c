@@ -1,6 +1,5 @@
 #include "sessions/retention.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
@@ -76,8 +75,7 @@ static bool measure_next(struct retention *retention, struct error *err)
             "workspace IS NULL AND measured < max(stopped, ?) ORDER BY stopped DESC LIMIT 1",
             SQL_INT(clock_wall_us() - MEASURE_EVERY_US)));
     if (rows_next(&rows)) {
-        snprintf(retention->subject.text, sizeof(retention->subject.text), "%s",
-                 rows_text(&rows, 0));
+        retention->subject = uuid_of(rows_text(&rows, 0));
         workers_run(retention->thread, measure, on_measured, retention);
     }
     return rows_check(&rows, err);
@@ -100,7 +98,7 @@ bool retention_choose(struct retention *retention, struct record *record, const 
     if (!rows_next(&rows) || rows_int(&rows, 3) == 0)
         return rows_check(&rows, err);
     record->key = rows_int(&rows, 0);
-    snprintf(record->id.text, sizeof(record->id.text), "%s", rows_text(&rows, 1));
+    record->id = uuid_of(rows_text(&rows, 1));
     if (rows_int(&rows, 2) < clock_wall_us() - (int64_t)(limits->age_s * 1e6))
         *why = "it has been stopped for too long (retention_s)";
     else if (rows_int(&rows, 3) > limits->sessions)

@@ -37,6 +37,9 @@ void session_wake(struct session *session);
 /* Stores what the next gateway would need to adopt it. Call it whenever that has changed. */
 void session_note(struct session *session);
 
+/* Notes a seed that nothing stored names, for the next gateway to end; "" once it has a use. */
+void session_note_loose_seed(struct session *session, struct uuid name);
+
 /* For whoever will retain it. */
 struct owner *session_share_owner(const struct session *session);
 

@@ -23,6 +23,7 @@ struct session {
     struct kernel *spare; /* started ahead of time, and not yet among them */
     uint32_t last_kernel_number;
     struct checkpoints *checkpoints;
+    struct uuid loose_seed; /* see session_note_loose_seed */
     struct lineage *lineage;
     int fork_depth;
 

@@ -61,7 +61,7 @@ static bool read_report(struct bytes body, struct report *report)
         !json_field_string(json, "instance", &instance, &err) || !uuid_is_valid(instance))
         return false;
     snprintf(report->name, sizeof(report->name), "%s", name);
-    snprintf(report->instance.text, sizeof(report->instance.text), "%s", instance);
+    report->instance = uuid_of(instance);
     return json_field_integer(json, "sessions", 0, INT32_MAX, &report->sessions, &err) &&
            json_field_integer(json, "max_sessions", 1, INT32_MAX, &report->max_sessions, &err) &&
            json_field_bool(json, "has_room", &report->has_room, &err) &&

@@ -1,7 +1,5 @@
 #include "gateway/jupyter/recall.h"
 
-#include <stdio.h>
-
 #include "protocol/base/alloc.h"
 #include "protocol/base/log.h"
 
@@ -66,7 +64,7 @@ static void restore_binding(struct served *served, json_t *json)
         return;
 
     struct binding *binding = registry_bind(served->registry, owner, served);
-    snprintf(binding->id.text, sizeof(binding->id.text), "%s", id);
+    binding->id = uuid_of(id);
     alloc_replace(&binding->path, path);
     alloc_replace(&binding->name, name);
     alloc_replace(&binding->type, type);

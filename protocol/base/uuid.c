@@ -32,6 +32,14 @@ struct uuid uuid_new(void)
     return uuid;
 }
 
+struct uuid uuid_of(const char *text)
+{
+    struct uuid uuid = {""};
+
+    snprintf(uuid.text, sizeof(uuid.text), "%s", text);
+    return uuid;
+}
+
 bool uuid_is_valid(const char *text)
 {
     if (strlen(text) != strlen(shape))

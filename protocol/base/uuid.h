@@ -14,4 +14,7 @@ struct uuid uuid_new(void);
  * bits. Call it before any thread starts. */
 void uuid_set_tag(uint32_t tag);
 
+/* Copies as much of `text` as fits, without checking it. */
+struct uuid uuid_of(const char *text);
+
 bool uuid_is_valid(const char *text);

@@ -1,6 +1,5 @@
 #include "sessions/adoption/heir.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -10,6 +9,7 @@
 #include "sessions/audit/audit.h"
 #include "sessions/executions/succession.h"
 #include "sessions/fork/checkpoints.h"
+#include "sessions/fork/seed.h"
 #include "sessions/session_state.h"
 #include "sessions/starter.h"
 
@@ -39,12 +39,10 @@ static struct lineage *recall_ancestor(struct session *session, json_t *json,
     struct lineages *all = &session->services->lineages;
     const char *text = json_string_value(json_object_get(json, "id")) ?: "";
     struct lineage *lineage = lineage_find(all, text);
-    struct uuid id;
 
     if (lineage || !uuid_is_valid(text))
         return lineage;
-    snprintf(id.text, sizeof(id.text), "%s", text);
-    lineage = lineage_enter(all, id, parent);
+    lineage = lineage_enter(all, uuid_of(text), parent);
     lineage->is_running = false;
     lineage->owner = alloc_string(session->record.owner);
     lineage->memory_mb = json_integer_value(json_object_get(json, "memory_mb"));
@@ -59,6 +57,8 @@ void heir_prepare(struct session *session, const struct live *live)
     session->is_paused = live->is_paused;
     session->fork_depth = (int)live->fork_depth;
     session->last_kernel_number = (uint32_t)live->last_kernel_number;
+    if (live->loose_seed && uuid_is_valid(live->loose_seed))
+        session->loose_seed = uuid_of(live->loose_seed);
     recall_jail(&session->jail, &live->jail);
     for (size_t i = 0; i < json_array_size(live->ancestors); i++)
         parent = recall_ancestor(session, json_array_get(live->ancestors, i), parent);
@@ -97,6 +97,8 @@ static void settle(struct session *session)
     session_note(session);
     for (size_t i = 0; i < session->kernel_count; i++)
         kernel_settle(session->kernels[i]);
+    if (session->loose_seed.text[0] && session->kernel_count > 0)
+        seed_forsake(session->kernels[0], session->loose_seed);
     succession_end(session->runner, true);
     roster_settle(session->roster);
     log_info(session_id(session), "adopted");

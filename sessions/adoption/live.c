@@ -42,14 +42,15 @@ static json_t *list_ancestors(const struct session *session)
 static bool store(const struct session *session, struct sandbox_marks marks, struct error *err)
 {
     AUTO_JSON json_t *json = json_pack(
-        "{ss so* so* so so so so so so* sI si sb sb sb}", "boot", session->services->boot.text,
+        "{ss so* so* so so so so so so* sI si sb sb sb ss}", "boot", session->services->boot.text,
         "shim", mark_to_json(marks.shim), "init", mark_to_json(marks.init), "jail",
         jail_plan_to_json(&session->jail), "network", session_network(session), "kernels",
         list_kernels(session), "checkpoints", checkpoints_to_json(session->checkpoints),
         "ancestors", list_ancestors(session), "stop_reason",
         session->ending ? json_lossy_string(session->record.stop_reason) : NULL, "last_kernel",
         (json_int_t)session->last_kernel_number, "fork_depth", session->fork_depth, "paused",
-        session->is_paused, "provisional", session->is_provisional, "unused", marks.is_unused);
+        session->is_paused, "provisional", session->is_provisional, "unused", marks.is_unused,
+        "loose_seed", session->loose_seed.text);
     AUTO_FREE char *text = json ? json_to_text(json) : NULL;
 
     /* To store no shim would say that nothing has been sent to one. */
@@ -81,6 +82,12 @@ void session_note(struct session *session)
     }
 }
 
+void session_note_loose_seed(struct session *session, struct uuid name)
+{
+    session->loose_seed = name;
+    session_note(session);
+}
+
 bool live_read(struct live *live, struct bytes text, const char *boot, struct error *err)
 {
     json_t *json = live->json = json_parse_object(text, err);
@@ -99,6 +106,7 @@ bool live_read(struct live *live, struct bytes text, const char *boot, struct er
            json_field_array(json, "checkpoints", &live->checkpoints, err) &&
            json_field_object(json, "network", &live->network, err) &&
            json_field_string(json, "stop_reason", &live->stop_reason, err) &&
+           json_field_string(json, "loose_seed", &live->loose_seed, err) &&
            json_field_integer(json, "last_kernel", 0, UINT32_MAX, &live->last_kernel_number, err) &&
            json_field_integer(json, "fork_depth", 0, INT32_MAX, &live->fork_depth, err) &&
            json_field_bool(json, "paused", &live->is_paused, err) &&

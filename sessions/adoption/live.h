@@ -14,6 +14,7 @@ struct live {
     struct sandbox_marks marks;
     struct jail_plan jail;
     const char *stop_reason; /* NULL unless it was ending */
+    const char *loose_seed;  /* may be NULL or empty */
     int64_t last_kernel_number;
     int64_t fork_depth;
     bool is_paused;

@@ -4,7 +4,6 @@
 #include "sessions/commands/internal.h"
 
 #include <signal.h>
-#include <stdio.h>
 #include <sys/param.h>
 
 #include "protocol/base/alloc.h"
@@ -96,7 +95,7 @@ static void inherit(struct roster *roster, uint32_t number, json_t *json)
     roster->last_number = number - 1;
 
     struct command *command = command_new(roster, &state);
-    snprintf(command->state.id.text, sizeof(command->state.id.text), "%s", id);
+    command->state.id = uuid_of(id);
     command->state.created_us = created_us;
     command->started_ms -= MAX(clock_wall_us() - created_us, 0) / 1000;
     command->input_closed = input_closed;

@@ -121,7 +121,7 @@ struct execution *execution_load(const struct rows *row, const struct record *se
     execution->last_event = execution->recorded_event = (uint64_t)rows_int(row, 6);
     if (execution_status_is_final(execution->status))
         return execution;
-    snprintf(execution->id.text, sizeof(execution->id.text), "%s", rows_text(row, 7));
+    execution->id = uuid_of(rows_text(row, 7));
     execution->count = rows_int(row, 8);
     execution->state_lost = rows_int(row, 9);
     progress_read(rows_bytes(row, 10), execution);

@@ -59,7 +59,7 @@ bool history_summarize(struct store *store, int64_t key, struct execution_summar
 
     if (!expect_row(&rows, err))
         return false;
-    snprintf(summary->id.text, sizeof(summary->id.text), "%s", rows_text(&rows, 0));
+    summary->id = uuid_of(rows_text(&rows, 0));
     summary->status = execution_status_parse(rows_text(&rows, 1));
     return true;
 }

@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stddef.h>
-#include <stdio.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
@@ -189,7 +188,7 @@ void progress_read(struct bytes text, struct execution *execution)
     execution->reply = execution_status_parse(text_of(json, "reply"));
     execution->inputs_used = (size_t)number_of(json, "inputs_used");
     execution->recording.capture_depth = (unsigned)number_of(json, "capture_depth");
-    snprintf(execution->seed.text, sizeof(execution->seed.text), "%s", text_of(json, "seed") ?: "");
+    execution->seed = uuid_of(text_of(json, "seed") ?: "");
     if (text_of(json, "error"))
         buffer_add(&execution->error, text_of(json, "error"));
     for (const struct field *flag = flags; flag < flags + ARRAY_LEN(flags); flag++)

@@ -155,7 +155,7 @@ static void queue_again(struct lane *lane, struct execution *execution)
     TAILQ_REMOVE(&lane->sent, execution, entry);
     TAILQ_INSERT_TAIL(&lane->waiting, execution, entry);
     if (execution->seed.text[0])
-        seed_end(lane->services->session, execution->seed);
+        seed_forsake(lane->kernel, execution->seed);
     execution->seed = (struct uuid){""};
     if (execution->is_cancelled)
         lane_abort(lane, execution);

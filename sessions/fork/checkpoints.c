@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
@@ -120,9 +119,8 @@ static void keep(struct operation *operation)
     checkpoint->created_us = clock_wall_us();
     checkpoint->bytes = operation->mirror.bytes;
     checkpoint->not_carried = json_incref(operation->not_carried);
-    operation->has_seed = false;
     TAILQ_INSERT_TAIL(&session_checkpoints(operation->session)->all, checkpoint, entry);
-    session_note(operation->session);
+    operation_hand_seed_over(operation);
     record(visit, "checkpoint_take");
     operation_succeed(operation);
 }
@@ -363,7 +361,7 @@ static void inherit(struct session *session, json_t *json)
         .created_us = created_us,
         .bytes = bytes,
         .not_carried = not_carried};
-    snprintf(checkpoint->seed.text, sizeof(checkpoint->seed.text), "%s", seed);
+    checkpoint->seed = uuid_of(seed);
     TAILQ_INSERT_TAIL(&session_checkpoints(session)->all, checkpoint, entry);
 }
 

@@ -118,7 +118,8 @@ static bool order_kernel(struct fork *fork, struct error *err)
     struct sandbox *sandbox = session_sandbox(operation->product, err);
 
     fork->cord = sandbox ? seed_order(operation->session, operation->seed, sandbox, true, err) : -1;
-    operation->has_seed = fork->cord < 0;
+    if (fork->cord >= 0)
+        operation_hand_seed_over(operation);
     return fork->cord >= 0;
 }
 

@@ -117,6 +117,7 @@ void seed_forsake(struct kernel *kernel, struct uuid name)
     struct forsaken *seed = alloc_zeroed(sizeof(*seed));
 
     *seed = (struct forsaken){kernel_session(kernel), name};
+    seed_end(seed->session, name);
 
     struct query *query =
         query_send(kernel, "execute_request",

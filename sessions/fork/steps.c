@@ -17,10 +17,10 @@ static void finish(struct operation *operation)
 
     if (operation->conclude)
         operation->conclude(operation, !operation->has_failed);
-    if (operation->has_seed && operation->session)
-        seed_end(operation->session, operation->seed);
     if (operation->is_sowing && operation->kernel)
         seed_forsake(operation->kernel, operation->seed);
+    else if (operation->has_seed && operation->session)
+        seed_end(operation->session, operation->seed);
     observer_remove(&operation->observer);
     operation_end_turn(operation);
     if (!operation->has_failed) {
@@ -161,10 +161,17 @@ void operation_sow(struct operation *operation, operation_step *next)
     operation->next = next;
     operation->seed = uuid_new();
     operation->has_seed = operation->is_sowing = true;
+    session_note_loose_seed(operation->session, operation->seed);
     operation->query =
         seed_sow(operation->kernel, operation->seed, SOW_TIMEOUT_S, on_sown, operation, &err);
     if (!operation->query)
         operation_fail(operation, &err);
+}
+
+void operation_hand_seed_over(struct operation *operation)
+{
+    operation->has_seed = false;
+    session_note_loose_seed(operation->session, (struct uuid){""});
 }
 
 void operation_begin_work(struct operation *operation, operation_step *next)

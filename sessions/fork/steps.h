@@ -18,7 +18,7 @@ struct operation {
     char *actor;
     json_t *not_carried;
     struct uuid seed;
-    bool has_seed;     /* it is ended with the operation, unless this is cleared */
+    bool has_seed;     /* it is ended with the operation, unless it is handed over */
     bool needs_caller; /* it fails once it is abandoned */
     struct mirror mirror;
 
@@ -51,6 +51,9 @@ void operation_await_turn(struct operation *operation, double timeout_s, operati
 
 /* Leaves `seed`, and lists in `not_carried` what it lacks. */
 void operation_sow(struct operation *operation, operation_step *next);
+
+/* Spares `seed`, which a checkpoint or a fork's kernel now has. This notes the session. */
+void operation_hand_seed_over(struct operation *operation);
 
 /* Lists the variables of the session's kernels in `not_carried`, from that index on. */
 void operation_leave_kernels(struct operation *operation, size_t first);

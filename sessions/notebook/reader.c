@@ -1,6 +1,5 @@
 #include "sessions/notebook/reader.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
@@ -47,7 +46,7 @@ static bool show_execution(struct store *store, int64_t key, struct shown_cell *
 
     if (!rows_next(&rows))
         return rows_check(&rows, err);
-    snprintf(shown->execution_id.text, sizeof(shown->execution_id.text), "%s", rows_text(&rows, 0));
+    shown->execution_id = uuid_of(rows_text(&rows, 0));
     output_add_count(rows_bytes(&rows, 1), &shown->cell.execution_count);
     if (!record_fold_outputs(store, key, outputs, err))
         return false;

@@ -4,6 +4,7 @@ import json
 import socket
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -382,6 +383,41 @@ def test_forks_checkpoints_and_pauses_survive(serve, keep_sessions):
     assert fork.fork().value("x, open('f').read()") == (1, "one")
     paused.post("/restart").expect(200)
     assert paused.value("'x' in dir()") is False
+    dynasty.close()
+
+
+@pytest.mark.parametrize("is_sown_in_the_gap", [True, False])
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/fork", {}),
+        ("/checkpoints", {"name": "one"}),
+        ("/execute", {"code": "1", "restore_on_failure": True}),
+    ],
+)
+def test_a_crash_in_mid_copy_leaves_no_seed(serve, path, body, is_sown_in_the_gap):
+    dynasty = Dynasty(serve)
+    session = dynasty.session()
+    session.value(
+        "os.register_at_fork(before=lambda: cue('a'), "
+        "after_in_parent=lambda: open('b.reached', 'w').close())"
+    )
+    count = "sum(each.isdigit() for each in os.listdir('/proc'))"
+    before = session.value(count)
+
+    with ThreadPoolExecutor() as pool:
+        request = pool.submit(session.post, path, body)
+        dynasty.reach(session, "a")
+        dynasty.end()
+        assert isinstance(request.exception(), ConnectionError)
+    if is_sown_in_the_gap:
+        dynasty.give(session, "a")
+        dynasty.reach(session, "b")
+    dynasty.begin()
+    dynasty.give(session, "a")
+
+    wait_for(lambda: session.value(count) == before, "the seed to end")
+    assert session.get("/checkpoints").json == {"checkpoints": []}
     dynasty.close()
 
 
