@@ -1,13 +1,15 @@
-"""The programs in examples/ and on the client's page, run as a user would run them."""
+"""The programs in examples/ and in the docs, run as a user would run them."""
 
 import json
 import re
+import shutil
 import sys
 
 import nbformat
 import pytest
 
 from support import KERNEL_ENV, ROOT
+from support.host import require
 from support.jupyter_server import WITH_CLIENT_PACKAGE
 from support.languages import languages_path, require_kernel
 
@@ -93,3 +95,29 @@ def test_a_pages_python_prints_what_its_comments_say(gateway, run, page):
     promised = re.findall(r"print\(.*\)  # (.*)", code)
     assert promised
     assert " ".join(run(gateway, "-c", code)) == " ".join(promised)
+
+
+def v1_blocks(page):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return [block for block in blocks if re.search(r"^v1 ", block, re.MULTILINE)]
+
+
+@pytest.mark.parametrize("page", ["api", "commands", "files", "languages", "notebooks"])
+def test_a_pages_requests_succeed_and_print_what_its_comments_say(scratch, serve, page):
+    require(shutil.which("curl") and shutil.which("jq"), "curl and jq")
+    env = {}
+    if page == "languages":
+        require_kernel("ir")
+        env["JUPYTER_PATH"] = languages_path(scratch.home / "jupyter")
+    gateway = serve(env=env)
+    (scratch.home / "examples").symlink_to(EXAMPLES)
+
+    own = v1_blocks(f"docs/{page}.md")
+    assert own
+    code = "".join(own if page == "api" else v1_blocks("docs/api.md")[:1] + own)
+    code = code.replace("http://127.0.0.1:9888", gateway.url).replace("curl ", "curl --fail ")
+    code = code.replace("$(cat ~/.local/state/cellblock/token)", gateway.token)
+    printed = scratch.run("bash", "-e", "-o", "pipefail", "-c", code).stdout.splitlines()
+
+    promised = re.findall(r"jq .* # (.*)", code)
+    assert printed[: len(promised)] == promised
