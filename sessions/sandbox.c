@@ -223,13 +223,19 @@ struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *
                             struct error *err)
 {
     AUTO_FREE struct sandbox *sandbox = alloc_zeroed(sizeof(*sandbox));
+    AUTO_CLOSE int parent_init =
+        plan->parent ? fcntl(plan->parent->init_pidfd, F_DUPFD_CLOEXEC, 0) : -1;
 
+    if (plan->parent && parent_init < 0) {
+        error_errno(err, "open the parent's jail");
+        return NULL;
+    }
     sandbox->loop = loop;
     sandbox->init_pidfd = sandbox->init_socket = -1;
     if (!(plan->inherited ? inherit(sandbox, plan, err) : start(sandbox, plan, err)))
         return NULL;
     sandbox->lineage = plan->lineage;
-    sandbox->parent_init = plan->parent ? fcntl(plan->parent->init_pidfd, F_DUPFD_CLOEXEC, 0) : -1;
+    sandbox->parent_init = fd_take(&parent_init);
     sandbox->jail = plan->jail;
     sandbox->budget = plan->budget;
     sandbox->network = plan->network;
@@ -264,6 +270,11 @@ int sandbox_free(struct sandbox *sandbox)
 struct shim *sandbox_shim(struct sandbox *sandbox)
 {
     return sandbox->shim;
+}
+
+bool sandbox_has_jail(const struct sandbox *sandbox)
+{
+    return sandbox && sandbox->shim_is_up && sandbox->init_pidfd >= 0;
 }
 
 struct sandbox_marks sandbox_marks(const struct sandbox *sandbox)

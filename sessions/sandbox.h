@@ -54,6 +54,10 @@ struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *
 int sandbox_free(struct sandbox *sandbox);
 
 struct shim *sandbox_shim(struct sandbox *sandbox);
+
+/* Whether a fork's can nest in it now. False for NULL. */
+bool sandbox_has_jail(const struct sandbox *sandbox);
+
 struct sandbox_marks sandbox_marks(const struct sandbox *sandbox);
 
 /* Returns one end of a new cord, or -1. Adds to `rights` the other end, and then, unless `sandbox`

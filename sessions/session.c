@@ -216,6 +216,11 @@ struct sandbox *session_sandbox(struct session *session, struct error *err)
     return session->sandbox;
 }
 
+bool session_has_jail(const struct session *session)
+{
+    return sandbox_has_jail(session->sandbox);
+}
+
 struct shim *session_running_shim(const struct session *session)
 {
     return session->sandbox ? sandbox_shim(session->sandbox) : NULL;

@@ -43,6 +43,9 @@ void session_note_loose_seed(struct session *session, struct uuid name);
 /* For whoever will retain it. */
 struct owner *session_share_owner(const struct session *session);
 
+/* Whether it is built, and has not ended. */
+bool session_has_jail(const struct session *session);
+
 /* An adopted session's may differ from what its profile now says. */
 const struct jail_plan *session_jail(const struct session *session);
 

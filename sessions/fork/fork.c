@@ -18,7 +18,7 @@ struct fork {
     json_t *limits;
     json_t *metadata;
     bool with_variables;
-    int unfinished; /* of the jail and the seed, which are made at the same time */
+    int unfinished; /* of the jail and the seed, if they are made at the same time */
 
     struct uuid id;
     struct kernel *kernel; /* the new session's; NULL once it has gone */
@@ -200,18 +200,38 @@ static bool create_child(struct fork *fork, struct error *err)
     return sandbox != NULL;
 }
 
-static void begin(struct operation *operation)
+static void make_jail(struct operation *operation)
 {
     struct fork *fork = (struct fork *)operation;
     struct error err;
 
-    fork->unfinished = fork->with_variables ? 2 : 1;
-    if (fork->with_variables)
-        operation_sow(operation, on_part_made);
-    else
-        operation_leave_kernels(operation, 0);
-    if (!operation->has_failed && !create_child(fork, &err))
+    if (operation->has_failed)
+        return;
+    if (fork->with_variables && !session_has_jail(operation->session)) {
+        error_set(&err, ERROR_CONFLICT, "the session's jail has ended, and its variables with it");
         operation_fail(operation, &err);
+    } else if (!create_child(fork, &err)) {
+        operation_fail(operation, &err);
+    }
+}
+
+/* The jail is made while the seed is, unless the seed could be long in coming, or the parent has no
+ * jail yet in which to nest it. */
+static void begin(struct operation *operation)
+{
+    struct fork *fork = (struct fork *)operation;
+
+    fork->unfinished = 1;
+    if (!fork->with_variables) {
+        operation_leave_kernels(operation, 0);
+        make_jail(operation);
+    } else if (session_has_jail(operation->session) && !kernel_is_busy(operation->kernel)) {
+        fork->unfinished++;
+        operation_sow(operation, on_part_made);
+        make_jail(operation);
+    } else {
+        operation_sow(operation, make_jail);
+    }
 }
 
 bool fork_is_allowed(const struct session *session, struct error *err)

@@ -20,6 +20,14 @@ def test_a_fork_has_the_variables_and_goes_its_own_way(agent):
     assert "no session" in agent.fails("run_code", code="n", session=fork)
 
 
+def test_a_session_with_no_jail_yet_can_be_forked(serve):
+    gateway = serve()
+    headers = {"MCP-Protocol-Version": "2025-06-18"}
+    result = gateway.post("/mcp", tool_call("fork"), headers=headers).expect(200).json["result"]
+    assert not result.get("isError"), result
+    assert Session(gateway, result["structuredContent"]["session"]).value("1 + 1") == 2
+
+
 def test_rolling_back_restores_variables_and_files(agent):
     agent.run("n = 1; open('saved', 'w').write('one')")
     agent.ok("checkpoint")
