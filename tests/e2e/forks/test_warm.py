@@ -5,8 +5,10 @@ import subprocess
 import pytest
 
 from support import KERNEL_ENV, Gateway, Scratch, wait_for
+from support.e2b import Sandbox
 from support.files import Files
 from support.languages import languages_path, require_kernel
+from support.mcp import tool_call
 from support.v1 import Session
 
 WARM = {"warm": True, "pool": 0}
@@ -85,6 +87,23 @@ def test_a_warm_kernel_looks_like_a_cold_one(warm):
         assert one.value(BLAS_THREADS) == min(2, os.cpu_count())
         plot = one.execute("import matplotlib.pyplot as plt; plt.plot([1, 2]);")
         assert "image/png" in plot["outputs"][0]["data"]
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="DuckDB starts no thread on one core")
+def test_a_preloaded_duckdb_has_its_threads(serve):
+    gateway = serve(config={"profiles": {"default": WARM | {"preload": ["duckdb"]}}})
+    code = """
+import duckdb, os
+def count_with(threads):
+    duckdb.execute(f'SET threads = {threads}').execute('SELECT 1')
+    return len(os.listdir('/proc/self/task'))
+threads, = duckdb.execute("SELECT current_setting('threads')").fetchone()
+threads, count_with(threads) - count_with(1)
+"""
+    with Session.create(gateway) as session:
+        assert start_of(session) == ("template", None)
+        threads, workers = session.value(code, timeout_s=30)
+        assert workers == threads - 1 > 0
 
 
 def test_siblings_are_strangers_with_random_streams_of_their_own(warm):
@@ -205,6 +224,24 @@ def test_the_pool_serves_jupyter_clients_with_their_variables_and_folder(warm):
         assert start_of(session)[0] == "pool"
         code = "import os; print(os.environ['KERNEL_USERNAME'], open('data.txt').read())"
         assert kernel.execute(code).stdout == "ü' found\n"
+
+
+def test_the_pool_serves_mcp_and_e2b(serve):
+    profiles = {"default": {"warm": True, "preload": [], "pool": 1}}
+    gateway = serve(config={"profiles": profiles, "log_level": "debug"})
+
+    def await_spare(count):
+        wait_for(lambda: gateway.log.count("a spare python3 is ready") == count, "a spare")
+
+    Session.create(gateway).__exit__()
+    await_spare(1)
+    gateway.post("/mcp", tool_call("run_code", code="1")).expect(200)
+    await_spare(2)
+    Sandbox.create(gateway, envVars={}, metadata={}).execute("1")
+    sessions = [
+        Session(gateway, each["id"]) for each in gateway.get("/v1/sessions").json["sessions"]
+    ]
+    assert [start_of(each)[0] for each in sessions] == ["pool", "pool"]
 
 
 def test_the_pool_gives_up_on_a_kernel_that_cannot_start(warm):

@@ -81,13 +81,16 @@ class Sprout:
         self.launch: packets.Packet = {}
 
     @contextlib.contextmanager
-    def taking_root(self) -> Iterator[None]:
-        """The caller exits. Its descendant runs the block in the jail, with `launch` filled in."""
+    def taking_root(self, is_awaited: bool = False) -> Iterator[None]:
+        """The caller exits. Its descendant runs the block in the jail, with `launch` filled in.
+
+        If `is_awaited`, another order waits for the caller's exit.
+        """
         try:
             if self._jail:
                 # All of this comes before the first fork, which is what the jail can see.
                 _enter(self._jail[0], self._jail[1:], self._user)
-                _leave_parent(_NEXT_FORK_S)
+                _leave_parent(0 if is_awaited else _NEXT_FORK_S)
                 _take_limits_of_init()
                 _skip_former_pids()
             _leave_parent()

@@ -16,7 +16,7 @@ import sys
 import warnings
 from typing import Any, NoReturn
 
-from cellblock_seed import environment, heap, linux, packets, preloads, sprout
+from cellblock_seed import environment, heap, linux, packets, pools, preloads, sprout
 
 _SOCKET_FD = 3
 _STALE_CHECK_S = 2
@@ -108,6 +108,7 @@ def main() -> NoReturn:
     try:
         _rehearse(names, stash)
         spec = importlib.util.find_spec(launcher)
+        start_pools = pools.stop([])
         assumptions.settle()
         _become_seed(channel)
     except BaseException as error:
@@ -125,11 +126,13 @@ def main() -> NoReturn:
     order = _await_order(channel, assumptions)
     if not order:
         os._exit(0)
+    is_awaited = bool(select.select([channel], [], [], 0)[0])
     channel.close()
-    with order.taking_root():
+    with order.taking_root(is_awaited):
         assumptions.adopt_variables(environment.parse(order.launch["env"]))
         assumptions.check_files(stash.packages())
     _reseed(preloaded)
     del preloaded
+    start_pools()
     sys.argv = [(spec and spec.origin) or launcher, *order.launch["argv"][-2:]]
     kernel.serve(sys.argv[-1], True, contextvars.copy_context())
