@@ -19,7 +19,8 @@
  * Number 0 marks the frames that manage the connection.
  *
  * A shim outlives upgrades of the gateway: never renumber a type or change what one means. Both
- * sides ignore types and keys that they do not know. */
+ * sides ignore types and keys that they do not know. A gateway takes every version up to its own,
+ * so raise CONTROL_VERSION only when an earlier gateway could not drive the new shim. */
 
 enum {
     CONTROL_VERSION = 1,

@@ -109,8 +109,9 @@ static void greet(struct shim *shim, const struct frame *hello, struct rights *r
 {
     struct error err;
     AUTO_JSON json_t *json = control_decode(hello, &err);
+    json_int_t version = json_integer_value(json_object_get(json, "version"));
 
-    if (json_integer_value(json_object_get(json, "version")) != CONTROL_VERSION) {
+    if (version < 1 || version > CONTROL_VERSION) {
         on_close("it speaks another version of the control protocol", shim);
         return;
     }
