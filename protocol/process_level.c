@@ -19,8 +19,12 @@ bool process_is_nested(int proc, const char *pid)
     AUTO_CLOSE int fd = openat(proc, path, O_RDONLY | O_CLOEXEC);
     ssize_t len = fd < 0 ? 0 : read(fd, status, sizeof(status) - 1);
     status[len > 0 ? len : 0] = '\0';
+    return process_status_is_nested(status);
+}
 
-    /* It has a number in each namespace. Linux escapes a newline in the name above. */
+bool process_status_is_nested(const char *status)
+{
+    /* It has a number in each namespace. Linux escapes a newline in the name. */
     const char *numbers = strstr(status, LABEL);
     return numbers && numbers[strlen(LABEL) + strcspn(numbers + strlen(LABEL), "\t\n")] == '\t';
 }

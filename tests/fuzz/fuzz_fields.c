@@ -8,6 +8,7 @@
 #include "gateway/mcp/resources.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
+#include "protocol/process_level.h"
 #include "sessions/budget/census.h"
 #include "sessions/budget/counter.h"
 #include "sessions/commands/transcript.h"
@@ -84,6 +85,15 @@ static void check_stat(const char *name)
     assert(census_parse_load(stat).tasks == 3 && census_parse_load(stat).cpu_us == 0);
 }
 
+static void check_status(const char *text)
+{
+    AUTO_FREE char *status =
+        alloc_format("Name:\t%.*s\nNSpid:\t7\nNSpgid:\t7\t1\n", (int)strcspn(text, "\n"), text);
+
+    assert(!process_status_is_nested(status));
+    assert(!process_status_is_nested(text) || strstr(text, "NSpid:"));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FREE char *text = alloc_substring((const char *)data, size);
@@ -95,5 +105,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check_uid_map(text);
     check_counters(text);
     check_stat(text);
+    check_status(text);
     return 0;
 }
