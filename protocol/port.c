@@ -106,12 +106,17 @@ static void on_recheck(void *context)
     on_change(port);
 }
 
+bool port_is_napping(const struct port *port)
+{
+    return port->streak >= STREAK;
+}
+
 void port_allow_naps(struct port *port, bool allowed)
 {
     port->may_nap = allowed;
     if (allowed)
         return;
-    if (port->streak >= STREAK)
+    if (port_is_napping(port))
         timer_start(port->recheck, 0);
     port->streak = 0;
 }

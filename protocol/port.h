@@ -40,3 +40,4 @@ void port_drain(struct port *port);
 /* Whether a steady stream of small messages may wait a few milliseconds, to be read together.
  * Refusing also ends a wait that is under way. */
 void port_allow_naps(struct port *port, bool allowed);
+bool port_is_napping(const struct port *port);

@@ -181,6 +181,8 @@ void line_set_paused(struct line *line, bool paused)
 
 void line_wake(struct line *line)
 {
+    if (port_is_napping(line->port))
+        port_drain(line->port);
     port_allow_naps(line->port, false);
 }
 

@@ -39,5 +39,6 @@ void line_set_paused(struct line *line, bool paused);
 /* Handles what has already arrived. */
 void line_drain(struct line *line);
 
-/* Ends the wait in which a stream of small outputs gathers. */
+/* Ends the wait in which a stream of small outputs gathers, and handles those that are at
+ * hand, so that they come before the prompt or reply that follows them. */
 void line_wake(struct line *line);
