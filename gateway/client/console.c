@@ -65,8 +65,7 @@ bool console_show_output(int fd, struct bytes output, struct error *err)
         json_raw_decode(json_raw_member(output, "text"), &text);
     } else {
         output_render(output, &text);
-        if (text.len > 0 && !bytes_ends_with(buffer_bytes(&text), "\n"))
-            buffer_add(&text, "\n");
+        buffer_end_line(&text);
     }
     return console_write(is_trouble ? STDERR_FILENO : fd, buffer_bytes(&text), err);
 }

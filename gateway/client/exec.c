@@ -48,9 +48,7 @@ static json_t *read_code(const struct choices *choices, struct error *err)
     else if (!source_read(choices->file, MAX_CODE_BYTES, &text, err))
         return NULL;
 
-    struct bytes code = buffer_bytes(&text);
-    if (bytes_starts_with(code, "\xef\xbb\xbf"))
-        code = bytes_slice(code, 3, code.len);
+    struct bytes code = utf8_skip_mark(buffer_bytes(&text));
     if (utf8_is_valid(code) && strlen(code.data) == code.len)
         return json_stringn(code.data, code.len);
     error_set(err, ERROR_INVALID, "%s is not text in UTF-8",

@@ -63,16 +63,16 @@ static bool add_file(const char *path, struct buffer *values, struct error *err)
 
     if (!source_read(path, MAX_FILE_BYTES, &text, err))
         return false;
-    if (bytes_starts_with(buffer_bytes(&text), "\xef\xbb\xbf"))
-        buffer_drop(&text, 3);
-    if (!json_check_object(buffer_bytes(&text))) {
+
+    struct bytes json = utf8_skip_mark(buffer_bytes(&text));
+    if (!json_check_object(json)) {
         /* jansson would round large numbers, but it can say where a file goes wrong. */
         error_set(err, ERROR_INVALID, "expected a JSON object");
-        json_decref(json_parse_object(buffer_bytes(&text), err));
+        json_decref(json_parse_object(json, err));
         return error_wrap(err, "%s", source_name(path));
     }
 
-    struct json_raw_cursor members = {.container = buffer_bytes(&text)};
+    struct json_raw_cursor members = {.container = json};
     while (json_raw_next(&members))
         members_copy(values, &members);
     return true;

@@ -13,6 +13,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_check.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/utf8.h"
 
 #define MAX_BODY_BYTES                                                                          \
     (16 * MIB)                   /* the most that any front takes; each still has its own limit \
@@ -44,8 +45,7 @@ static void reading_free(void *context)
 static void on_body(struct http_request *request, struct bytes body, void *context)
 {
     struct reading *reading = context;
-    struct bytes text =
-        bytes_starts_with(body, "\xef\xbb\xbf") ? bytes_slice(body, 3, body.len) : body;
+    struct bytes text = utf8_skip_mark(body);
 
     http_request_on_cancel(request, NULL, NULL);
     reading->errand.has_body = true;

@@ -35,12 +35,6 @@ void answer_clear(struct answer *answer)
     *answer = (struct answer){0};
 }
 
-void answer_end_line(struct answer *answer)
-{
-    if (answer->text.len > 0 && !bytes_ends_with(buffer_bytes(&answer->text), "\n"))
-        buffer_add(&answer->text, "\n");
-}
-
 void answer_note(struct answer *answer, const char *format, ...)
 {
     char note[MAX_NOTE_BYTES];
@@ -49,7 +43,7 @@ void answer_note(struct answer *answer, const char *format, ...)
     va_start(args, format);
     vsnprintf(note, sizeof(note), format, args);
     va_end(args);
-    answer_end_line(answer);
+    buffer_end_line(&answer->text);
     buffer_format(&answer->text, "[%s]\n", note);
 }
 
@@ -167,7 +161,7 @@ void answer_fail(struct exchange *exchange, const struct error *err)
 
     if (err->kind == ERROR_FAILED)
         log_error(NULL, "an MCP tool: %s", err->message);
-    answer_end_line(answer);
+    buffer_end_line(&answer->text);
     buffer_add(&answer->text, err->message);
     answer->is_error = true;
     respond(exchange);

@@ -35,9 +35,6 @@ struct answer {
 
 void answer_clear(struct answer *answer);
 
-/* Ends the last line of the text, if it has one. */
-void answer_end_line(struct answer *answer);
-
 /* Adds a remark of ours, in brackets and on a line of its own. */
 void answer_note(struct answer *answer, const char *format, ...) PRINTF_LIKE(2);
 

@@ -74,8 +74,7 @@ static void render(const struct bytes members[], struct buffer *text)
             outputs_add(others, type, each.value);
     }
     outputs_text(others, text);
-    if (text->len > 0 && !bytes_ends_with(buffer_bytes(text), "\n"))
-        buffer_add(text, "\n");
+    buffer_end_line(text);
     table_write_text(members[TABLE], text);
 }
 

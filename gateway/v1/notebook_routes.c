@@ -214,8 +214,7 @@ static bool read_member(const struct json_raw_cursor *member, bool is_new, struc
 static bool read_cell_body(struct bytes text, bool is_new, struct cell_body *body,
                            struct error *err)
 {
-    if (bytes_starts_with(text, BYTE_ORDER_MARK))
-        text = bytes_slice(text, strlen(BYTE_ORDER_MARK), text.len);
+    text = utf8_skip_mark(text);
 
     struct json_raw_cursor member = {.container = text};
 

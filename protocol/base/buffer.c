@@ -43,6 +43,12 @@ void buffer_format(struct buffer *buffer, const char *format, ...)
     free(text);
 }
 
+void buffer_end_line(struct buffer *buffer)
+{
+    if (buffer->len > 0 && buffer->data[buffer->len - 1] != '\n')
+        buffer_add(buffer, "\n");
+}
+
 void buffer_drop(struct buffer *buffer, size_t len)
 {
     if (len == 0)

@@ -15,6 +15,9 @@ void buffer_append(struct buffer *buffer, struct bytes bytes);
 void buffer_add(struct buffer *buffer, const char *text);
 void buffer_format(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 
+/* Adds a newline, unless the buffer is empty or ends with one. */
+void buffer_end_line(struct buffer *buffer);
+
 /* Removes the first `len` bytes. */
 void buffer_drop(struct buffer *buffer, size_t len);
 

@@ -14,8 +14,7 @@ json_t *json_parse_object(struct bytes text, struct error *err)
         error_set(err, ERROR_INVALID, "the JSON is UTF-16; save it as UTF-8");
         return NULL;
     }
-    if (bytes_starts_with(text, BYTE_ORDER_MARK))
-        text = bytes_slice(text, strlen(BYTE_ORDER_MARK), text.len);
+    text = utf8_skip_mark(text);
 
     AUTO_JSON json_t *value = json_loadb(text.len > 0 ? text.data : "", text.len,
                                          JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &problem);

@@ -67,3 +67,10 @@ size_t utf8_unfinished_len(struct bytes text)
 
     return text.len - start < needed ? text.len - start : 0;
 }
+
+struct bytes utf8_skip_mark(struct bytes text)
+{
+    return bytes_starts_with(text, BYTE_ORDER_MARK)
+               ? bytes_slice(text, strlen(BYTE_ORDER_MARK), text.len)
+               : text;
+}

@@ -20,3 +20,6 @@ size_t utf8_boundary(struct bytes text, size_t at);
 
 /* How many bytes at the end of `text` begin a character that more bytes could finish: 0 to 3. */
 size_t utf8_unfinished_len(struct bytes text);
+
+/* `text` without the byte-order mark that it may start with. */
+struct bytes utf8_skip_mark(struct bytes text);
