@@ -21,6 +21,13 @@ bool found_look_up(struct found *found, const struct manager *manager, const str
            error_set(err, ERROR_NOT_FOUND, "there is no session %.64s", id);
 }
 
+struct session *found_running(const struct manager *manager, const char *id)
+{
+    struct session *session = manager_find_session(manager, id);
+
+    return session && !session_is_ending(session) ? session : NULL;
+}
+
 void found_clear(struct found *found)
 {
     record_clear(&found->stored);

@@ -13,5 +13,8 @@ struct found {
 bool found_look_up(struct found *found, const struct manager *manager, const struct owner *caller,
                    const char *id, struct error *err);
 
+/* NULL if the session has stopped, or is stopping. It may be anyone's. */
+struct session *found_running(const struct manager *manager, const char *id);
+
 void found_clear(struct found *found);
 #define AUTO_FOUND CLEANUP(found_clear)

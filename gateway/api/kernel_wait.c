@@ -89,3 +89,13 @@ void kernel_wait_until_gone(struct http_request *request, struct kernel *kernel)
 {
     begin(&(struct kernel_wait){.request = request, .kernel = kernel}, on_leaving_change);
 }
+
+void kernel_wait_until_session_gone(struct http_request *request, const struct session *session)
+{
+    struct kernel *first = session ? session_kernel_at(session, 0) : NULL;
+
+    if (first)
+        kernel_wait_until_gone(request, first);
+    else
+        http_respond_empty(request, 204);
+}

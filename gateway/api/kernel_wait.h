@@ -3,6 +3,7 @@
 #include "gateway/http/request.h"
 #include "protocol/base/uuid.h"
 #include "sessions/kernel.h"
+#include "sessions/session.h"
 
 /* Requests that are answered when a kernel has changed. */
 
@@ -26,3 +27,7 @@ void kernel_wait_until_ready(struct event_base *loop, const struct kernel_wait *
 
 /* Answers 204 once the kernel has gone. */
 void kernel_wait_until_gone(struct http_request *request, struct kernel *kernel);
+
+/* The same for a session that is ending, whose room under the caps is then free. `session` is NULL
+ * if it has ended already. */
+void kernel_wait_until_session_gone(struct http_request *request, const struct session *session);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "gateway/api/event_stream.h"
+#include "gateway/api/found.h"
 #include "gateway/e2b/code_lines.h"
 #include "gateway/e2b/dialects.h"
 #include "gateway/e2b/lease.h"
@@ -69,11 +70,9 @@ static bool take_output(const struct output_event *event, void *context)
 
 static bool add_ending(struct reader *reader, struct error *err)
 {
-    const struct session *session =
-        manager_find_session(reader->e2b->manager, reader->sandbox.text);
     struct execution_outcome outcome = {0};
 
-    if (!session || session_is_ending(session))
+    if (!found_running(reader->e2b->manager, reader->sandbox.text))
         return error_set(err, ERROR_NOT_FOUND, "the sandbox has ended");
     if (!history_read_outcome(reader->e2b->store, reader->key, &outcome, err))
         return false;

@@ -57,9 +57,7 @@ static void lease_free(struct lease *lease)
 
 static struct session *running_session(const struct lease *lease)
 {
-    struct session *session = manager_find_session(lease->e2b->manager, lease->id.text);
-
-    return session && !session_is_ending(session) ? session : NULL;
+    return found_running(lease->e2b->manager, lease->id.text);
 }
 
 /* While it runs, the lease decides when the session ends, as a connected client would. */

@@ -82,10 +82,7 @@ static bool pause_sandbox(const struct call *call, struct error *err)
         return pause_with_memory(call, session, err);
     audit_record(audit_on(session, call->caller->name), "session_stop", NULL);
     lease_shelve(lease);
-    if (session_kernel_at(session, 0))
-        kernel_wait_until_gone(call->request, session_kernel_at(session, 0));
-    else
-        http_respond_empty(call->request, 204);
+    kernel_wait_until_session_gone(call->request, session);
     return true;
 }
 

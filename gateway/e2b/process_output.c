@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "gateway/api/found.h"
 #include "gateway/e2b/processes.h"
 #include "gateway/e2b/rpc.h"
 #include "gateway/http/response.h"
@@ -78,11 +79,9 @@ static void send_end(const struct command *command, void *context)
 {
     struct listener *listener = context;
     const struct command_state *state = command_state(command);
-    const struct session *session =
-        manager_find_session(listener->e2b->manager, listener->sandbox.text);
     struct piece gap = {0};
 
-    if (!session || session_is_ending(session)) {
+    if (!found_running(listener->e2b->manager, listener->sandbox.text)) {
         fail(listener, "not_running", "the sandbox has ended");
     } else if (!listener->stream || state->status == COMMAND_FAILED) {
         fail(listener, "invalid_request", state->error ?: "the process ended before it began");

@@ -158,13 +158,8 @@ static bool kill_sandbox(const struct call *call, struct error *err)
     audit_record((struct audit_subject){call->caller->name, owner->name, call->params[0]},
                  "session_stop", NULL);
 
-    /* Its room under the caps is free by the time of the answer. */
-    const struct session *session = manager_find_session(e2b->manager, call->params[0]);
-    struct kernel *first = session ? session_kernel_at(session, 0) : NULL;
-    if (first)
-        kernel_wait_until_gone(call->request, first);
-    else
-        http_respond_empty(call->request, 204);
+    kernel_wait_until_session_gone(call->request,
+                                   manager_find_session(e2b->manager, call->params[0]));
     return true;
 }
 

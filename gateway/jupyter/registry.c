@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "gateway/api/found.h"
 #include "gateway/http/response.h"
 #include "gateway/jupyter/recall.h"
 #include "protocol/base/alloc.h"
@@ -186,10 +187,9 @@ static bool check_choice(const struct start_request *request, const char *variab
 static struct served *join(struct registry *registry, const struct start_request *request,
                            const char *id, struct error *err)
 {
-    struct session *session = manager_find_session(registry->manager, id);
+    struct session *session = found_running(registry->manager, id);
 
-    if (!session || session_is_ending(session) ||
-        !owner_may_see(request->owner, session_owner(session))) {
+    if (!session || !owner_may_see(request->owner, session_owner(session))) {
         error_set(err, ERROR_NOT_FOUND, "there is no running session %.64s (KERNEL_SESSION_ID)",
                   id);
         return NULL;

@@ -47,10 +47,10 @@ static void discard(const struct kernel_wait *wait, const char *why)
 static void answer_repeated(const struct call *call, const struct record *record)
 {
     const struct v1 *v1 = call->front;
-    struct session *session = manager_find_session(v1->manager, record->id.text);
+    struct session *session = found_running(v1->manager, record->id.text);
 
     set_location(call, record);
-    if (session && !session_is_ending(session)) {
+    if (session) {
         session_confirm(session);
         answer_model(call->request, 201, session);
     } else {
@@ -164,12 +164,7 @@ static bool delete_session(const struct call *call, struct error *err)
         (struct audit_subject){call->caller->name, found.record->owner, found.record->id.text},
         "session_stop", NULL);
 
-    /* Its room under the caps is free by the time of the answer. */
-    struct kernel *first = found.session ? session_kernel_at(found.session, 0) : NULL;
-    if (first)
-        kernel_wait_until_gone(call->request, first);
-    else
-        http_respond_empty(call->request, 204);
+    kernel_wait_until_session_gone(call->request, found.session);
     return true;
 }
 
