@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "gateway/api/action.h"
 #include "gateway/api/file_download.h"
 #include "gateway/e2b/dialects.h"
 #include "gateway/e2b/entries.h"
@@ -47,11 +48,10 @@ static void on_cancel(void *context)
 /* The audit log names a change by the method that /v1 has for it. */
 static void record_change(const struct call *call, const struct file_request *request)
 {
-    audit_record(e2b_audit_subject(call), "file_change",
-                 json_pack("{ss so so*}", "method",
-                           request->action == FILE_DELETE ? "DELETE" : "POST", "path",
-                           audit_text(request->path), "to",
-                           request->to ? audit_text(request->to) : NULL));
+    const char *method = request->action == FILE_DELETE ? "DELETE" : "POST";
+
+    action_note_file_change(e2b_audit_subject(call),
+                            (struct file_change){method, request->path, .to = request->to});
 }
 
 static bool start(const struct call *call, const char *key, struct file_request request,

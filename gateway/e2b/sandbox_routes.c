@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "gateway/api/action.h"
 #include "gateway/api/idempotency.h"
 #include "gateway/api/kernel_wait.h"
 #include "gateway/e2b/dialects.h"
@@ -94,10 +95,7 @@ static struct session *create_session(const struct call *call, const char *templ
     request.kernel = kernel;
     request.network = wish;
 
-    struct session *session = manager_create_session(e2b->manager, &request, err);
-    if (session && !session_choose_kernel(session, NULL, err))
-        session_delete(TAKE(session), err->message, &(struct error){0});
-    return session;
+    return action_start_session(e2b->manager, &request, err);
 }
 
 static bool answer_repeated(const struct call *call, const struct record *earlier,

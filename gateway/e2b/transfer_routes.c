@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "gateway/api/action.h"
 #include "gateway/api/file_download.h"
 #include "gateway/e2b/dialects.h"
 #include "gateway/e2b/entries.h"
@@ -86,9 +87,9 @@ static bool begin_file(struct intake *intake, struct bytes name, struct error *e
     AUTO_FREE char *path = entry_resolve_path(intake->profile, intake->path ?: name.data, err);
     if (!path)
         return false;
-    audit_record(
+    action_note_file_change(
         (struct audit_subject){intake->owner->name, intake->owner->name, intake->sandbox.text},
-        "file_change", json_pack("{ss so}", "method", "PUT", "path", audit_text(path)));
+        (struct file_change){.method = "PUT", .path = path});
     intake->upload = upload_start(&intake->workspace, path, 0, &handlers, intake, err);
     return intake->upload != NULL;
 }

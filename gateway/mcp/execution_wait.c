@@ -1,7 +1,7 @@
+#include "gateway/api/action.h"
 #include "gateway/mcp/execution_answer.h"
 #include "gateway/mcp/waiting.h"
 #include "protocol/base/json_raw.h"
-#include "sessions/audit/audit.h"
 #include "sessions/executions/history.h"
 #include "sessions/executions/runner.h"
 
@@ -74,24 +74,14 @@ static void stop_watching(void *context)
     watcher_remove(&waiter->watcher);
 }
 
-void waiting_cancel_execution(const struct exchange *exchange, struct session *session, int64_t key)
-{
-    struct execution_summary summary;
-
-    if (history_summarize(exchange->mcp->store, key, &summary, &(struct error){0})) {
-        audit_record(audit_on(session, owner_name(exchange->caller)), "execution_cancel",
-                     json_pack("{ss}", "execution", summary.id.text));
-    }
-    runner_cancel(session_runner(session), key);
-}
-
 static void cancel(void *context)
 {
     struct waiter *waiter = context;
 
     stop_watching(waiter);
     if (waiter->waiting.is_own)
-        waiting_cancel_execution(waiter->exchange, waiter->session, waiter->key);
+        action_cancel_execution(waiter->exchange->mcp->store, waiter->session, waiter->key,
+                                owner_name(waiter->exchange->caller));
 }
 
 void waiting_for_execution(struct exchange *exchange, struct session *session, int64_t key,

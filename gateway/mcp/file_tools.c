@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "gateway/api/action.h"
 #include "gateway/mcp/pictures.h"
 #include "gateway/mcp/session_choice.h"
 #include "gateway/mcp/tools.h"
@@ -12,7 +13,6 @@
 #include "protocol/base/media_type.h"
 #include "protocol/base/path.h"
 #include "protocol/base/utf8.h"
-#include "sessions/audit/audit.h"
 #include "sessions/workspace/download.h"
 #include "sessions/workspace/files.h"
 #include "sessions/workspace/upload.h"
@@ -256,11 +256,9 @@ static void record_write(const struct mcp_call *call, const struct site *site)
 {
     const struct record *record = site->found.record;
 
-    audit_record(
-        (struct audit_subject){owner_name(call->client->caller), record->owner, record->id.text},
-        "file_change",
-        json_pack("{ss so ss*}", "method", "PUT", "path", audit_text(site->path), "workspace",
-                  record->workspace));
+    action_note_file_change(
+        action_subject(record, owner_name(call->client->caller)),
+        (struct file_change){"PUT", site->path, .workspace = record->workspace});
 }
 
 static bool write_file(const struct mcp_call *call, struct error *err)

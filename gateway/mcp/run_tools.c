@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "gateway/api/action.h"
 #include "gateway/mcp/session_choice.h"
 #include "gateway/mcp/tools.h"
 #include "gateway/mcp/waiting.h"
@@ -227,7 +228,8 @@ static bool interrupt(const struct mcp_call *call, struct error *err)
         return true;
     }
     if (subject.session)
-        waiting_cancel_execution(call->exchange, subject.session, subject.key);
+        action_cancel_execution(call->mcp->store, subject.session, subject.key,
+                                owner_name(call->client->caller));
     waiting_for_execution(call->exchange, subject.session, subject.key, &waiting);
     return true;
 }

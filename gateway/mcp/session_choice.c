@@ -1,5 +1,6 @@
 #include "gateway/mcp/session_choice.h"
 
+#include "gateway/api/action.h"
 #include "gateway/mcp/tools.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
@@ -60,10 +61,8 @@ static struct session *create_default(const struct mcp_call *call, struct error 
                                       .kernel = kernel,
                                       .metadata = metadata,
                                       .idempotency.key = key};
-    struct session *session = manager_create_session(call->mcp->manager, &request, err);
+    struct session *session = action_start_session(call->mcp->manager, &request, err);
 
-    if (session && !session_choose_kernel(session, NULL, err))
-        session_delete(TAKE(session), err->message, &(struct error){0});
     if (session && options->holds_sessions)
         session_hold(session);
     return session;

@@ -1,10 +1,10 @@
 /* The tools that look into, restart and close a session. */
 
+#include "gateway/api/action.h"
 #include "gateway/mcp/session_choice.h"
 #include "gateway/mcp/table_text.h"
 #include "gateway/mcp/tools.h"
 #include "protocol/base/json_raw.h"
-#include "sessions/audit/audit.h"
 #include "sessions/introspection/introspect.h"
 #include "sessions/steering.h"
 
@@ -173,14 +173,10 @@ static bool close_session(const struct mcp_call *call, struct error *err)
     AUTO_FOUND struct found found = {0};
 
     if (!choice_find_existing(call, &found, err) ||
-        !manager_delete_session(call->mcp->manager, found.record, "a client deleted it", err))
+        !action_delete_session(call->mcp->manager, found.record, owner_name(call->client->caller),
+                               err))
         return false;
-
-    const struct record *record = found.record;
-    audit_record(
-        (struct audit_subject){owner_name(call->client->caller), record->owner, record->id.text},
-        "session_stop", NULL);
-    buffer_format(&call->exchange->answer.text, "Closed session %s.", record->id.text);
+    buffer_format(&call->exchange->answer.text, "Closed session %s.", found.record->id.text);
 
     /* Its room under the caps is free by the time of the answer. */
     struct kernel *first = found.session ? session_kernel_at(found.session, 0) : NULL;

@@ -19,7 +19,3 @@ void waiting_for_execution(struct exchange *exchange, struct session *session, i
 
 void waiting_for_command(struct exchange *exchange, struct command *command,
                          const struct waiting *waiting);
-
-/* As runner_cancel, with a record in the audit log under the exchange's caller. */
-void waiting_cancel_execution(const struct exchange *exchange, struct session *session,
-                              int64_t key);

@@ -3,12 +3,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "gateway/api/action.h"
 #include "gateway/api/event_stream.h"
 #include "gateway/http/response.h"
 #include "gateway/v1/execution_reply.h"
 #include "gateway/v1/routes.h"
 #include "protocol/base/alloc.h"
-#include "sessions/audit/audit.h"
 #include "sessions/executions/history.h"
 #include "sessions/executions/runner.h"
 
@@ -123,11 +123,8 @@ static bool cancel_execution(const struct call *call, struct error *err)
 
     if (!find_execution(call, &key, &reply, err))
         return false;
-    if (reply.session) {
-        audit_record(audit_on(reply.session, call->caller->name), "execution_cancel",
-                     json_pack("{ss}", "execution", call->params[1]));
-        runner_cancel(session_runner(reply.session), key);
-    }
+    if (reply.session)
+        action_cancel_execution(reply.v1->store, reply.session, key, call->caller->name);
     http_respond_empty(call->request, 204);
     return true;
 }

@@ -1,6 +1,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "gateway/api/action.h"
 #include "gateway/http/response.h"
 #include "gateway/v1/files.h"
 #include "gateway/v1/front.h"
@@ -141,24 +142,15 @@ static bool read_action(json_t *body, struct file_request *request, struct error
            json_field_bool(body, "overwrite", &request->overwrites, err);
 }
 
-static void record_change(const struct call *call, struct audit_subject subject, const char *name)
-{
-    const char *to = json_string_value(json_object_get(call->body, "to"));
-
-    audit_record(subject, "file_change",
-                 json_pack("{ss so so* ss*}", "method", http_request_method(call->request), "path",
-                           audit_text(call->path), "to", to ? audit_text(to) : NULL, "workspace",
-                           name));
-}
-
 bool v1_files_serve(const struct call *call, const struct workspace *workspace,
                     struct audit_subject subject, const char *name, struct error *err)
 {
     const char *method = http_request_method(call->request);
+    const char *to = json_string_value(json_object_get(call->body, "to"));
     struct file_request request = {.action = FILE_DELETE, .path = call->path};
 
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
-        record_change(call, subject, name);
+        action_note_file_change(subject, (struct file_change){method, call->path, to, name});
     if (strcmp(method, "PUT") == 0)
         return v1_files_upload(call, workspace, err);
     if (strcmp(method, "POST") == 0)
@@ -189,7 +181,7 @@ static bool serve_session_files(const struct call *call, struct error *err)
     if (found.session)
         session_touch(found.session);
 
-    struct audit_subject subject = {call->caller->name, found.record->owner, found.record->id.text};
+    struct audit_subject subject = action_subject(found.record, call->caller->name);
     return v1_files_serve(call, &workspace, subject, found.record->workspace, err);
 }
 

@@ -1,5 +1,6 @@
 #include "gateway/v1/session_model.h"
 
+#include "gateway/api/action.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
@@ -120,9 +121,7 @@ struct session *v1_create_session(const struct call *call, const struct idempote
 
     request.kernel = kernel;
     if (kernel)
-        session = manager_create_session(v1->manager, &request, err);
-    if (session && !session_choose_kernel(session, NULL, err))
-        session_delete(TAKE(session), err->message, &(struct error){0});
+        session = action_start_session(v1->manager, &request, err);
 
     /* It is a field that is wrong, not the URL. */
     if (!session && err->kind == ERROR_NOT_FOUND) {

@@ -1,3 +1,4 @@
+#include "gateway/api/action.h"
 #include "gateway/api/kernel_wait.h"
 #include "gateway/http/response.h"
 #include "gateway/v1/execution_reply.h"
@@ -5,7 +6,6 @@
 #include "gateway/v1/session_model.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-#include "sessions/audit/audit.h"
 #include "sessions/executions/replay.h"
 #include "sessions/steering.h"
 
@@ -157,12 +157,8 @@ static bool delete_session(const struct call *call, struct error *err)
     AUTO_FOUND struct found found = {0};
 
     if (!v1_find(call, &found, err) ||
-        !manager_delete_session(v1->manager, found.record, "a client deleted it", err))
+        !action_delete_session(v1->manager, found.record, call->caller->name, err))
         return false;
-
-    audit_record(
-        (struct audit_subject){call->caller->name, found.record->owner, found.record->id.text},
-        "session_stop", NULL);
 
     kernel_wait_until_session_gone(call->request, found.session);
     return true;
