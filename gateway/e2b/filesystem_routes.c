@@ -5,6 +5,7 @@
 
 #include "gateway/api/action.h"
 #include "gateway/api/file_download.h"
+#include "gateway/api/file_wait.h"
 #include "gateway/e2b/dialects.h"
 #include "gateway/e2b/entries.h"
 #include "gateway/e2b/listing.h"
@@ -13,36 +14,21 @@
 #include "protocol/base/alloc.h"
 #include "sessions/workspace/files.h"
 
-/* A request that waits for its task. */
-struct pending {
-    struct http_request *request;
-    enum file_action action;
-    struct file_task *task;
-};
-
-static void on_done(void *context, const struct file_result *result, const struct error *err)
+static void answer(struct http_request *request, enum file_action action,
+                   const struct file_result *result, const struct error *err)
 {
-    AUTO_FREE struct pending *pending = context;
-    struct http_request *request = pending->request;
     bool is_absent = err && (err->kind == ERROR_NOT_FOUND || err->errnum == ENOTDIR);
 
-    if (pending->action == FILE_DELETE && (!err || is_absent))
+    if (action == FILE_DELETE && (!err || is_absent))
         http_respond_json(request, 200, json_object());
-    else if (pending->action == FILE_STAT && is_absent)
+    else if (action == FILE_STAT && is_absent)
         http_respond_problem(request, 404, "not_found", "%s", err->message);
     else if (err)
         file_answer_failure(request, err);
-    else if (pending->action == FILE_MKDIR && !result->is_new)
+    else if (action == FILE_MKDIR && !result->is_new)
         http_respond_problem(request, 409, "already_exists", "the directory already exists");
     else
         http_respond_json(request, 200, json_pack("{so}", "entry", entry_model(result->entries)));
-}
-
-static void on_cancel(void *context)
-{
-    AUTO_FREE struct pending *pending = context;
-
-    file_task_cancel(pending->task);
 }
 
 /* The audit log names a change by the method that /v1 has for it. */
@@ -59,20 +45,13 @@ static bool start(const struct call *call, const char *key, struct file_request 
 {
     AUTO_FREE char *path = entry_read_path(call, key, err);
     AUTO_WORKSPACE struct workspace workspace = e2b_workspace(call);
-    AUTO_FREE struct pending *pending = alloc_zeroed(sizeof(*pending));
 
     if (!path)
         return false;
     request.path = path;
     if (request.action != FILE_STAT)
         record_change(call, &request);
-    pending->request = call->request;
-    pending->action = request.action;
-    pending->task = file_task_start(&workspace, &request, on_done, pending, err);
-    if (!pending->task)
-        return false;
-    http_request_on_cancel(call->request, on_cancel, TAKE(pending));
-    return true;
+    return file_wait_start(call->request, &workspace, &request, answer, err);
 }
 
 static bool describe(const struct call *call, struct error *err)

@@ -2,20 +2,14 @@
 
 #include <stdlib.h>
 
+#include "gateway/api/network_wait.h"
 #include "gateway/e2b/lease.h"
 #include "gateway/e2b/routes.h"
 #include "gateway/e2b/unsupported.h"
 #include "gateway/http/response.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 
 #define ALL_TRAFFIC "0.0.0.0/0"
-
-/* A request that waits for its rules to be in force. */
-struct pending {
-    struct network_change change;
-    struct http_request *request;
-};
 
 bool e2b_read_network(const json_t *body, json_t *network, json_t **wish, struct error *err)
 {
@@ -41,35 +35,21 @@ bool e2b_read_network(const json_t *body, json_t *network, json_t **wish, struct
     return true;
 }
 
-static void on_applied(void *context)
+static void on_applied(struct http_request *request, json_t *network)
 {
-    AUTO_FREE struct pending *pending = context;
-
-    http_respond_empty(pending->request, 204);
-}
-
-static void on_cancel(void *context)
-{
-    AUTO_FREE struct pending *pending = context;
-
-    network_cancel_change(&pending->change);
+    http_respond_empty(request, 204);
 }
 
 static bool update_network(const struct call *call, struct error *err)
 {
     const struct lease *lease = lease_of_call(call, err);
-    AUTO_FREE struct pending *pending = alloc_zeroed(sizeof(*pending));
     AUTO_JSON json_t *wish = NULL;
 
     if (!lease || !e2b_read_network(call->body, call->body, &wish, err))
         return false;
     if (!lease_session(lease))
         return error_set(err, ERROR_CONFLICT, "the sandbox is paused");
-    *pending = (struct pending){{.done = on_applied, .context = pending}, call->request};
-    if (!session_set_network(lease_session(lease), wish, call->caller->name, &pending->change, err))
-        return false;
-    http_request_on_cancel(call->request, on_cancel, TAKE(pending));
-    return true;
+    return network_wait_start(call, lease_session(lease), wish, on_applied, err);
 }
 
 const struct route e2b_network_routes[] = {

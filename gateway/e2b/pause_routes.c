@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "gateway/api/kernel_wait.h"
+#include "gateway/api/operation_wait.h"
 #include "gateway/e2b/routes.h"
 #include "gateway/e2b/sandbox_model.h"
 #include "gateway/http/response.h"
@@ -28,41 +29,20 @@ struct revival {
     int64_t deadline_ms;
 };
 
-/* A request that waits for every process to have stopped. */
-struct pending {
-    struct http_request *request;
-    struct operation *operation;
-};
-
-static void on_paused(const struct operation_result *result, void *context)
+static void on_paused(const struct operation_wait *wait, const struct operation_result *result)
 {
-    AUTO_FREE struct pending *pending = context;
-
-    if (result->failure)
-        http_respond_error(pending->request, result->failure);
-    else
-        http_respond_empty(pending->request, 204);
-}
-
-static void on_cancel(void *context)
-{
-    AUTO_FREE struct pending *pending = context;
-
-    operation_abandon(pending->operation);
+    http_respond_empty(wait->request, 204);
 }
 
 static bool pause_with_memory(const struct call *call, struct session *session, struct error *err)
 {
-    AUTO_FREE struct pending *pending = alloc_zeroed(sizeof(*pending));
-    struct operation_caller caller = {on_paused, pending, call->caller->name};
+    struct operation_wait *wait = operation_wait_new(call, on_paused);
 
-    *pending = (struct pending){call->request, pause_session(session, true, &caller, err)};
-    if (!pending->operation) {
+    if (!operation_wait_for(wait, pause_session(session, true, &wait->caller, err))) {
         /* The SDKs take a conflict to mean that it is paused already. */
         err->kind = err->kind == ERROR_CONFLICT ? ERROR_UNAVAILABLE : err->kind;
         return false;
     }
-    http_request_on_cancel(call->request, on_cancel, TAKE(pending));
     lease_find(call->front, session_id(session)); /* which stops its clock */
     return true;
 }

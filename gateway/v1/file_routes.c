@@ -2,24 +2,17 @@
 #include <stdlib.h>
 
 #include "gateway/api/action.h"
+#include "gateway/api/file_wait.h"
 #include "gateway/http/response.h"
 #include "gateway/v1/files.h"
 #include "gateway/v1/front.h"
 #include "gateway/v1/routes.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 
 enum {
     DEFAULT_PAGE = 1000,
     MAX_PAGE = 5000,
-};
-
-/* A request that waits for its task. */
-struct pending {
-    struct http_request *request;
-    enum file_action action;
-    struct file_task *task;
 };
 
 json_t *v1_files_entry(const struct file_entry *entry)
@@ -67,40 +60,23 @@ static json_t *listing_model(const struct file_result *result)
     return json_pack("{so so}", "files", files, "next", v1_files_cursor(result));
 }
 
-static void on_done(void *context, const struct file_result *result, const struct error *err)
+static void answer(struct http_request *request, enum file_action action,
+                   const struct file_result *result, const struct error *err)
 {
-    AUTO_FREE struct pending *pending = context;
-    struct http_request *request = pending->request;
-
     if (err)
         file_answer_failure(request, err);
-    else if (pending->action == FILE_DELETE)
+    else if (action == FILE_DELETE)
         http_respond_empty(request, 204);
-    else if (pending->action == FILE_LIST)
+    else if (action == FILE_LIST)
         http_respond_json(request, 200, listing_model(result));
     else
         http_respond_json(request, result->is_new ? 201 : 200, v1_files_entry(result->entries));
 }
 
-static void on_cancel(void *context)
-{
-    AUTO_FREE struct pending *pending = context;
-
-    file_task_cancel(pending->task);
-}
-
 static bool start(const struct call *call, const struct workspace *workspace,
                   const struct file_request *request, struct error *err)
 {
-    AUTO_FREE struct pending *pending = alloc_zeroed(sizeof(*pending));
-
-    pending->request = call->request;
-    pending->action = request->action;
-    pending->task = file_task_start(workspace, request, on_done, pending, err);
-    if (!pending->task)
-        return false;
-    http_request_on_cancel(call->request, on_cancel, TAKE(pending));
-    return true;
+    return file_wait_start(call->request, workspace, request, answer, err);
 }
 
 static bool list(const struct call *call, const struct workspace *workspace, struct error *err)

@@ -1,7 +1,6 @@
 /* Forks, checkpoints and pauses. */
 
-#include <stdlib.h>
-
+#include "gateway/api/operation_wait.h"
 #include "gateway/http/response.h"
 #include "gateway/v1/routes.h"
 #include "gateway/v1/session_model.h"
@@ -15,64 +14,6 @@ enum {
     MAX_WAIT_S = 3600
 };
 
-/* A request that waits for an operation. */
-struct pending {
-    const struct v1 *v1;
-    struct http_request *request;
-    void (*answer)(const struct pending *pending, const struct operation_result *result);
-    char *name; /* of a checkpoint, or NULL */
-    struct operation *operation;
-    struct operation_caller caller;
-};
-
-static void pending_free(struct pending *pending)
-{
-    free(pending->name);
-    free(pending);
-}
-
-static void on_done(const struct operation_result *result, void *context)
-{
-    struct pending *pending = context;
-
-    if (result->failure)
-        http_respond_error(pending->request, result->failure);
-    else
-        pending->answer(pending, result);
-    pending_free(pending);
-}
-
-static void on_cancel(void *context)
-{
-    struct pending *pending = context;
-
-    operation_abandon(pending->operation);
-    pending_free(pending);
-}
-
-static struct pending *pending_new(const struct call *call,
-                                   void (*answer)(const struct pending *pending,
-                                                  const struct operation_result *result))
-{
-    struct pending *pending = alloc_zeroed(sizeof(*pending));
-
-    *pending = (struct pending){.v1 = call->front,
-                                .request = call->request,
-                                .answer = answer,
-                                .caller = {on_done, pending, call->caller->name}};
-    return pending;
-}
-
-static bool await(struct pending *pending, struct operation *operation)
-{
-    pending->operation = operation;
-    if (operation)
-        http_request_on_cancel(pending->request, on_cancel, pending);
-    else
-        pending_free(pending);
-    return operation != NULL;
-}
-
 static json_t *model_with_losses(const struct operation_result *result)
 {
     json_t *model = v1_session_model(session_record(result->session), result->session);
@@ -81,13 +22,13 @@ static json_t *model_with_losses(const struct operation_result *result)
     return model;
 }
 
-static void answer_fork(const struct pending *pending, const struct operation_result *result)
+static void answer_fork(const struct operation_wait *wait, const struct operation_result *result)
 {
-    AUTO_FREE char *location =
-        alloc_format("%s/%s", pending->v1->sessions_url, session_id(result->session));
+    const struct v1 *v1 = wait->front;
+    AUTO_FREE char *location = alloc_format("%s/%s", v1->sessions_url, session_id(result->session));
 
-    http_response_header(pending->request, "Location", location);
-    http_respond_json(pending->request, 201, model_with_losses(result));
+    http_response_header(wait->request, "Location", location);
+    http_respond_json(wait->request, 201, model_with_losses(result));
 }
 
 static bool fork_route(const struct call *call, struct error *err)
@@ -106,13 +47,15 @@ static bool fork_route(const struct call *call, struct error *err)
         return false;
     request.without_variables = !with_variables;
 
-    struct pending *pending = pending_new(call, answer_fork);
-    return await(pending, fork_session(v1->manager, session, &request, &pending->caller, err));
+    struct operation_wait *wait = operation_wait_new(call, answer_fork);
+    return operation_wait_for(wait,
+                              fork_session(v1->manager, session, &request, &wait->caller, err));
 }
 
-static void answer_checkpoint(const struct pending *pending, const struct operation_result *result)
+static void answer_checkpoint(const struct operation_wait *wait,
+                              const struct operation_result *result)
 {
-    http_respond_json(pending->request, 201, checkpoint_describe(result->session, pending->name));
+    http_respond_json(wait->request, 201, checkpoint_describe(result->session, wait->name));
 }
 
 static bool take_checkpoint(const struct call *call, struct error *err)
@@ -128,9 +71,9 @@ static bool take_checkpoint(const struct call *call, struct error *err)
         !json_field_number(call->body, "timeout_s", 0.001, MAX_WAIT_S, &wait_s, err))
         return false;
 
-    struct pending *pending = pending_new(call, answer_checkpoint);
-    pending->name = alloc_string(name);
-    return await(pending, checkpoint_take(session, name, wait_s, &pending->caller, err));
+    struct operation_wait *wait = operation_wait_new(call, answer_checkpoint);
+    wait->name = alloc_string(name);
+    return operation_wait_for(wait, checkpoint_take(session, name, wait_s, &wait->caller, err));
 }
 
 static bool list_checkpoints(const struct call *call, struct error *err)
@@ -160,9 +103,10 @@ static bool takes_no_fields(const struct call *call, struct error *err)
     return json_field_only(call->body, (const char *const[]){NULL}, err);
 }
 
-static void answer_rolled_back(const struct pending *pending, const struct operation_result *result)
+static void answer_rolled_back(const struct operation_wait *wait,
+                               const struct operation_result *result)
 {
-    http_respond_json(pending->request, 200, model_with_losses(result));
+    http_respond_json(wait->request, 200, model_with_losses(result));
 }
 
 static bool roll_back(const struct call *call, struct error *err)
@@ -173,14 +117,14 @@ static bool roll_back(const struct call *call, struct error *err)
     if (!session || !takes_no_fields(call, err))
         return false;
 
-    struct pending *pending = pending_new(call, answer_rolled_back);
-    return await(pending, checkpoint_roll_back(v1->manager, session, call->params[1],
-                                               &pending->caller, err));
+    struct operation_wait *wait = operation_wait_new(call, answer_rolled_back);
+    return operation_wait_for(
+        wait, checkpoint_roll_back(v1->manager, session, call->params[1], &wait->caller, err));
 }
 
-static void answer_model(const struct pending *pending, const struct operation_result *result)
+static void answer_model(const struct operation_wait *wait, const struct operation_result *result)
 {
-    http_respond_json(pending->request, 200,
+    http_respond_json(wait->request, 200,
                       v1_session_model(session_record(result->session), result->session));
 }
 
@@ -191,8 +135,8 @@ static bool set_paused(const struct call *call, bool paused, struct error *err)
     if (!session || !takes_no_fields(call, err))
         return false;
 
-    struct pending *pending = pending_new(call, answer_model);
-    return await(pending, pause_session(session, paused, &pending->caller, err));
+    struct operation_wait *wait = operation_wait_new(call, answer_model);
+    return operation_wait_for(wait, pause_session(session, paused, &wait->caller, err));
 }
 
 static bool pause_route(const struct call *call, struct error *err)
