@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "gateway/api/argument.h"
 #include "gateway/cluster/outbound.h"
 #include "gateway/cluster/placement.h"
 #include "gateway/cluster/relay.h"
@@ -16,8 +17,6 @@
     (96 * MIB) /* a page of sessions, each with all the metadata it may have */
 
 enum {
-    DEFAULT_PAGE = 100, /* as on every front */
-    MAX_PAGE = 1000,
     MAX_SILENT_BYTES = 4096,
 };
 
@@ -236,13 +235,11 @@ static bool read_page(struct listing *listing, struct error *err)
     const struct http_request *request = listing->errand.request;
     const char *cursor = http_request_query(request, listing->form->cursor) ?: "";
     const char *limit = http_request_query(request, "limit");
-    char *end = NULL;
     uint32_t tag = 0;
 
-    listing->room = limit ? strtoll(limit, &end, 10) : DEFAULT_PAGE;
-    if (listing->room < 1 || listing->room > MAX_PAGE || (end && *end))
-        return error_set(err, ERROR_INVALID, "\"limit\" must be a whole number from 1 to %d",
-                         MAX_PAGE);
+    listing->room = listing->form->default_page;
+    if (!argument_read_integer("limit", limit, 1, listing->form->max_page, &listing->room, err))
+        return false;
     if (!cursor[0] || strcmp(cursor, "0") == 0)
         return true;
     if (!tag_parse(cursor, &tag) || !cursor[TAG_DIGITS])

@@ -9,6 +9,8 @@
 struct listing_form {
     const char *items;  /* the member that holds the array, beside "next"; NULL for a bare one */
     const char *cursor; /* the parameter that asks for a later page; NULL if there are no pages */
+    int64_t default_page;
+    int64_t max_page;
     const char *next_header; /* where a bare array's cursor goes */
     bool is_status;          /* no list at all, but Jupyter's totals */
 };

@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#include "gateway/api/argument.h"
 #include "gateway/cluster/holdings.h"
 #include "gateway/cluster/listing.h"
 #include "gateway/cluster/placement.h"
@@ -242,21 +243,28 @@ static bool add_up_status(const struct call *call, struct error *err)
 
 static bool list_sessions(const struct call *call, struct error *err)
 {
-    static const struct listing_form form = {.items = "sessions", .cursor = "after"};
+    static const struct listing_form form = {
+        .items = "sessions", .cursor = "after", .default_page = DEFAULT_PAGE, .max_page = MAX_PAGE};
 
     return list(call, &form);
 }
 
 static bool list_workspaces(const struct call *call, struct error *err)
 {
-    static const struct listing_form form = {.items = "workspaces", .cursor = "after"};
+    static const struct listing_form form = {.items = "workspaces",
+                                             .cursor = "after",
+                                             .default_page = DEFAULT_FILE_PAGE,
+                                             .max_page = MAX_FILE_PAGE};
 
     return list(call, &form);
 }
 
 static bool list_sandboxes(const struct call *call, struct error *err)
 {
-    static const struct listing_form form = {.cursor = "nextToken", .next_header = "X-Next-Token"};
+    static const struct listing_form form = {.cursor = "nextToken",
+                                             .default_page = DEFAULT_PAGE,
+                                             .max_page = MAX_PAGE,
+                                             .next_header = "X-Next-Token"};
 
     return list(call, &form);
 }

@@ -1,3 +1,4 @@
+#include "gateway/api/argument.h"
 #include "gateway/e2b/code_stream.h"
 #include "gateway/e2b/contexts.h"
 #include "gateway/e2b/dialects.h"
@@ -5,10 +6,6 @@
 #include "gateway/http/response.h"
 #include "protocol/base/json_field.h"
 #include "sessions/executions/runner.h"
-
-enum {
-    MAX_VARIABLES = 1000
-};
 
 static struct kernel *choose_context(const struct call *call, struct error *err)
 {
@@ -32,11 +29,9 @@ static bool execute(const struct call *call, struct error *err)
     const char *code = NULL;
     int64_t key;
 
-    if (json_object_size(json_object_get(call->body, "env_vars")) > MAX_VARIABLES)
-        return error_set(err, ERROR_INVALID, "\"env_vars\" has over %d variables", MAX_VARIABLES);
     if (!json_field_require(call->body, "code", err) ||
         !json_field_string(call->body, "code", &code, err) ||
-        !json_field_variables(call->body, "env_vars", &env, err))
+        !argument_read_variables(call->body, "env_vars", &env, err))
         return false;
 
     const struct kernel *kernel = choose_context(call, err);

@@ -1,8 +1,6 @@
 #include "gateway/e2b/dialects.h"
 
-#include <inttypes.h>
 #include <sodium.h>
-#include <stdlib.h>
 
 #include "gateway/e2b/frames.h"
 #include "gateway/e2b/lease.h"
@@ -161,21 +159,4 @@ struct workspace e2b_workspace(const struct call *call)
 struct audit_subject e2b_audit_subject(const struct call *call)
 {
     return audit_on(e2b_session(call), call->caller->name);
-}
-
-bool e2b_read_integer(const char *name, const char *text, int64_t lowest, int64_t highest,
-                      int64_t *out, struct error *err)
-{
-    char *end = NULL;
-    int64_t value = text ? strtoll(text, &end, 10) : 0;
-
-    if (!text)
-        return true;
-    if (end == text || *end != '\0' || value < lowest || value > highest) {
-        return error_set(err, ERROR_INVALID,
-                         "\"%s\" must be a whole number from %" PRId64 " to %" PRId64, name, lowest,
-                         highest);
-    }
-    *out = value;
-    return true;
 }

@@ -20,7 +20,3 @@ extern const struct dialect e2b_streaming_rpc;
 struct session *e2b_session(const struct call *call);
 struct workspace e2b_workspace(const struct call *call);
 struct audit_subject e2b_audit_subject(const struct call *call);
-
-/* Reads a header or a query parameter called `name`. Leaves `*out` alone if `text` is NULL. */
-bool e2b_read_integer(const char *name, const char *text, int64_t lowest, int64_t highest,
-                      int64_t *out, struct error *err);

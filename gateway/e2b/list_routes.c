@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "gateway/e2b/dialects.h"
+#include "gateway/api/argument.h"
 #include "gateway/e2b/routes.h"
 #include "gateway/e2b/sandbox_model.h"
 #include "gateway/http/response.h"
@@ -8,11 +8,6 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
-
-enum {
-    DEFAULT_PAGE = 100,
-    MAX_PAGE = 1000,
-};
 
 /* Starts as {0}. */
 struct search {
@@ -84,10 +79,10 @@ static bool read_search(const struct http_request *request, struct search *searc
     }
     return read_metadata(http_request_query(request, "metadata"), &search->metadata, err) &&
            read_time(http_request_query(request, "startedAfter"), &search->started_after_us, err) &&
-           e2b_read_integer("limit", http_request_query(request, "limit"), 1, MAX_PAGE,
-                            &search->limit, err) &&
-           e2b_read_integer("nextToken", http_request_query(request, "nextToken"), 1, INT64_MAX,
-                            &search->past_key, err);
+           argument_read_integer("limit", http_request_query(request, "limit"), 1, MAX_PAGE,
+                                 &search->limit, err) &&
+           argument_read_integer("nextToken", http_request_query(request, "nextToken"), 1,
+                                 INT64_MAX, &search->past_key, err);
 }
 
 static bool lease_matches(const struct lease *lease, const struct search *search)

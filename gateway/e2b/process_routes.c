@@ -1,6 +1,7 @@
 #include <math.h>
 #include <signal.h>
 
+#include "gateway/api/argument.h"
 #include "gateway/e2b/dialects.h"
 #include "gateway/e2b/processes.h"
 #include "gateway/e2b/routes.h"
@@ -9,7 +10,6 @@
 #include "protocol/base/json_field.h"
 
 enum {
-    MAX_VARIABLES = 1000,
     MAX_TAG_BYTES = 1024,
 };
 
@@ -116,9 +116,7 @@ static bool read_window(const json_t *message, struct window *window, struct err
 static bool read_config(const json_t *config, struct string_list *argv, struct string_list *env,
                         const char **cwd, struct error *err)
 {
-    if (json_object_size(json_object_get(config, "envs")) > MAX_VARIABLES)
-        return error_set(err, ERROR_INVALID, "\"envs\" has over %d variables", MAX_VARIABLES);
-    if (!read_argv(config, argv, err) || !json_field_variables(config, "envs", env, err) ||
+    if (!read_argv(config, argv, err) || !argument_read_variables(config, "envs", env, err) ||
         !json_field_string(config, "cwd", cwd, err))
         return false;
     if (*cwd && (strcmp(*cwd, "~") == 0 || bytes_starts_with(bytes_of(*cwd), "~/")))

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "gateway/api/argument.h"
 #include "gateway/api/event_stream.h"
-#include "gateway/e2b/dialects.h"
 #include "gateway/e2b/frames.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
@@ -94,8 +94,8 @@ static bool check_headers(const struct http_request *request, enum rpc_kind kind
         return error_set(err, ERROR_UNSUPPORTED, "%s is not supported, but for identity", name);
     if (version && strcmp(version, "1") != 0)
         return error_set(err, ERROR_INVALID, "Connect-Protocol-Version must be 1");
-    return e2b_read_integer(TIMEOUT_HEADER, http_request_header(request, TIMEOUT_HEADER), 0,
-                            MAX_TIMEOUT_MS, &(int64_t){0}, err);
+    return argument_read_integer(TIMEOUT_HEADER, http_request_header(request, TIMEOUT_HEADER), 0,
+                                 MAX_TIMEOUT_MS, &(int64_t){0}, err);
 }
 
 bool rpc_accept(struct http_request *request, enum rpc_kind kind)

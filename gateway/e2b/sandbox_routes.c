@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "gateway/api/action.h"
+#include "gateway/api/argument.h"
 #include "gateway/api/idempotency.h"
 #include "gateway/api/kernel_wait.h"
-#include "gateway/e2b/dialects.h"
 #include "gateway/e2b/network.h"
 #include "gateway/e2b/routes.h"
 #include "gateway/e2b/sandbox_model.h"
@@ -183,10 +183,10 @@ static bool get_metrics(const struct call *call, struct error *err)
     int64_t end_s = INT64_MAX;
 
     if (!lease ||
-        !e2b_read_integer("start", http_request_query(call->request, "start"), 0, INT64_MAX,
-                          &start_s, err) ||
-        !e2b_read_integer("end", http_request_query(call->request, "end"), 0, INT64_MAX, &end_s,
-                          err))
+        !argument_read_integer("start", http_request_query(call->request, "start"), 0, INT64_MAX,
+                               &start_s, err) ||
+        !argument_read_integer("end", http_request_query(call->request, "end"), 0, INT64_MAX,
+                               &end_s, err))
         return false;
     http_respond_json(call->request, 200,
                       metrics_to_json(&lease->metrics, lease_session(lease), start_s, end_s));

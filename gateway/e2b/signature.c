@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sodium.h>
 
-#include "gateway/e2b/dialects.h"
+#include "gateway/api/argument.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/base64.h"
 #include "protocol/base/clock.h"
@@ -48,7 +48,7 @@ struct lease *signature_find_lease(const struct e2b *e2b, const struct http_requ
     AUTO_BUFFER struct buffer digest = {0};
     struct lease *lease = NULL;
 
-    if (!e2b_read_integer("signature_expiration", expiry, 0, INT64_MAX, &expires_s, err))
+    if (!argument_read_integer("signature_expiration", expiry, 0, INT64_MAX, &expires_s, err))
         return NULL;
 
     AUTO_FREE char *before =

@@ -1,18 +1,13 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "gateway/api/argument.h"
 #include "gateway/http/response.h"
 #include "gateway/v1/command_clients.h"
 #include "gateway/v1/command_model.h"
 #include "gateway/v1/routes.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-
-enum {
-    DEFAULT_PAGE = 100,
-    MAX_PAGE = 1000,
-    MAX_VARIABLES = 1000,
-};
 
 static bool read_window(json_t *json, struct window *window, struct error *err)
 {
@@ -48,13 +43,11 @@ static bool read_request(json_t *body, struct string_list *argv, struct string_l
                                        "open_stdin", "timeout_s", "terminal", "mode", NULL};
     const char *input = "";
 
-    if (json_object_size(json_object_get(body, "env")) > MAX_VARIABLES)
-        return error_set(err, ERROR_INVALID, "\"env\" has over %d variables", MAX_VARIABLES);
     if (!json_field_only(body, keys, err) ||
         !json_field_string(body, "command", &request->shell_text, err) ||
         !json_field_strings(body, "argv", argv, err) ||
         !json_field_string(body, "cwd", &request->cwd, err) ||
-        !json_field_variables(body, "env", env, err) ||
+        !argument_read_variables(body, "env", env, err) ||
         !json_field_string(body, "stdin", &input, err) ||
         !json_field_bool(body, "open_stdin", &request->keep_input_open, err) ||
         !json_field_number(body, "timeout_s", 0.001, V1_LONGEST_S, &request->timeout_s, err) ||

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "gateway/api/action.h"
+#include "gateway/api/argument.h"
 #include "gateway/api/event_stream.h"
 #include "gateway/http/response.h"
 #include "gateway/v1/execution_reply.h"
@@ -14,11 +15,6 @@
 
 /* A page ends early once it is this long. */
 #define PAGE_BYTES (16 * MIB)
-
-enum {
-    DEFAULT_PAGE = 100,
-    MAX_PAGE = 1000
-};
 
 static bool read_inline_bytes(const struct call *call, size_t *inline_bytes, struct error *err)
 {

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "gateway/api/action.h"
+#include "gateway/api/argument.h"
 #include "gateway/api/file_wait.h"
 #include "gateway/http/response.h"
 #include "gateway/v1/files.h"
@@ -9,11 +10,6 @@
 #include "gateway/v1/routes.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
-
-enum {
-    DEFAULT_PAGE = 1000,
-    MAX_PAGE = 5000,
-};
 
 json_t *v1_files_entry(const struct file_entry *entry)
 {
@@ -38,10 +34,10 @@ json_t *v1_files_cursor(const struct file_result *result)
 bool v1_files_read_page(const struct call *call, struct v1_page *page, struct error *err)
 {
     const char *cursor = http_request_query(call->request, "after") ?: "";
-    int64_t limit = DEFAULT_PAGE;
+    int64_t limit = DEFAULT_FILE_PAGE;
 
     *page = (struct v1_page){0};
-    if (!v1_query_integer(call, "limit", 1, MAX_PAGE, &limit, err))
+    if (!v1_query_integer(call, "limit", 1, MAX_FILE_PAGE, &limit, err))
         return false;
     if (sodium_hex2bin((unsigned char *)page->after, NAME_MAX, cursor, strlen(cursor), NULL, NULL,
                        NULL) < 0)

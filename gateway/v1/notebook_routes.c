@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "gateway/api/argument.h"
 #include "gateway/http/response.h"
 #include "gateway/v1/notebook_answer.h"
 #include "gateway/v1/routes.h"
@@ -12,11 +13,6 @@
 #include "sessions/notebook/import.h"
 
 #define MAX_CELL_BODY_BYTES (16 * MIB)
-
-enum {
-    DEFAULT_PAGE = 100,
-    MAX_PAGE = 1000
-};
 
 /* A call whose body is on its way. These bodies are read as raw JSON, so that users' metadata and
  * outputs stay as they came. */

@@ -1,4 +1,5 @@
 #include "gateway/api/action.h"
+#include "gateway/api/argument.h"
 #include "gateway/api/kernel_wait.h"
 #include "gateway/http/response.h"
 #include "gateway/v1/execution_reply.h"
@@ -8,11 +9,6 @@
 #include "protocol/base/json_field.h"
 #include "sessions/executions/replay.h"
 #include "sessions/steering.h"
-
-enum {
-    DEFAULT_PAGE = 100,
-    MAX_PAGE = 1000
-};
 
 static void answer_model(struct http_request *request, int status, const struct session *session)
 {

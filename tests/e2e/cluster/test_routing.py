@@ -203,7 +203,7 @@ def test_sessions_go_to_their_named_workspace(cluster):
     )
 
 
-@pytest.mark.parametrize("limit", [1, 2, 4, 100])
+@pytest.mark.parametrize("limit", [1, 2, 4, 5000])
 def test_pages_cover_every_node_once(cluster, limit):
     guest = {"Authorization": "token guest-token"}
     names = {f"{node}{number}" for node in "abc" for number in range(2)}
@@ -229,6 +229,8 @@ def test_the_command_line_lists_the_sessions_of_other_nodes(cluster, far):
     ("path", "status", "cause"),
     [
         ("/v1/sessions?limit=0", 400, "limit"),
+        ("/v1/sessions?limit=1001", 400, "1 to 1000"),
+        ("/v1/workspaces?limit=5001", 400, "1 to 5000"),
         ("/v1/sessions?after=12", 400, "after"),
         (f"/v1/sessions?after={tag_of('b')}-x", 400, "after"),
         ("/v1/sessions?state=odd", 400, "state"),
