@@ -21,6 +21,15 @@ bool found_look_up(struct found *found, const struct manager *manager, const str
            error_set(err, ERROR_NOT_FOUND, "there is no session %.64s", id);
 }
 
+const struct profile *found_profile(const struct found *found, const struct profiles *present)
+{
+    if (found->session)
+        return session_profile(found->session);
+
+    const char *name = record_setting(found->record, "profile");
+    return name ? profiles_find(present, name, &(struct error){0}) : NULL;
+}
+
 struct session *found_running(const struct manager *manager, const char *id)
 {
     struct session *session = manager_find_session(manager, id);

@@ -13,6 +13,10 @@ struct found {
 bool found_look_up(struct found *found, const struct manager *manager, const struct owner *caller,
                    const char *id, struct error *err);
 
+/* The profile that it runs under or, if it has stopped, the one of `present` that it would resume
+ * under. NULL if that has gone. */
+const struct profile *found_profile(const struct found *found, const struct profiles *present);
+
 /* NULL if the session has stopped, or is stopping. It may be anyone's. */
 struct session *found_running(const struct manager *manager, const char *id);
 

@@ -66,10 +66,9 @@ static bool find_site(const struct mcp_call *call, struct site *site, struct err
         !choice_find(call, &site->found, err))
         return false;
 
-    const char *profile = record_setting(site->found.record, "profile");
+    const struct profile *profile = found_profile(&site->found, call->mcp->options.profiles);
     site->workspace = workspace_of(manager_workspaces(call->mcp->manager), site->found.record);
-    return profile_check_unmounted(profiles_find(call->mcp->options.profiles, profile, err),
-                                   site->path, err);
+    return profile_check_unmounted(profile, site->path, err);
 }
 
 struct reader {

@@ -141,7 +141,7 @@ static bool serve_session_files(const struct call *call, struct error *err)
     if (!v1_find(call, &found, err))
         return false;
 
-    const struct profile *profile = found.session ? session_profile(found.session) : NULL;
+    const struct profile *profile = found_profile(&found, v1->options->profiles);
     if (!profile_check_unmounted(profile, call->path, err) ||
         !profile_check_unmounted(profile, json_string_value(json_object_get(call->body, "to")),
                                  err))

@@ -97,6 +97,15 @@ def test_stdio_shares_a_folder_and_keeps_an_idle_session(scratch):
         assert agent.run("n") == "7"
 
 
+def test_file_tools_go_by_the_mounts_that_a_session_started_with(scratch, serve):
+    project = scratch.write("project/a", "theirs").parent
+    gateway = serve(config={"profiles": {"default": {"mounts": [f"{project}:/home/user/project"]}}})
+    with agent_over_http(gateway) as agent:
+        assert agent.ok("run_command", command="cat project/a") == "theirs"
+        assert "reloaded the config" in gateway.reload({})
+        assert "shared from the host" in agent.fails("write_file", path="project/b", content="")
+
+
 @pytest.mark.parametrize("flag", ["--profile", "--kernel"])
 def test_stdio_refuses_a_wrong_choice_at_once(scratch, flag):
     process = scratch.run(scratch.cellblock, "mcp", flag, "nonesuch", status=1)

@@ -95,3 +95,13 @@ def test_a_mount_within_the_workspace_is_not_mistaken_for_it(scratch, serve):
             files.post("projector", action="move", to="project/b"),
         ):
             refused(response, 403, "shared from the host")
+
+
+def test_a_stopped_session_takes_no_file_that_its_mount_would_hide(scratch, serve):
+    project = scratch.write("project/a", "theirs").parent
+    flags = ["--state-dir", scratch.path / "state", "--mount", f"{project}:/home/user/project:rw"]
+    with serve(*flags) as gateway:
+        base = "/v1/sessions/" + gateway.post("/v1/sessions", {}).expect(201).json["id"]
+    gateway = serve(*flags)
+    assert gateway.get(base).json["state"] == "stopped"
+    refused(Files(gateway, base).put("project/b", b"hidden"), 403, "shared from the host")
