@@ -10,12 +10,17 @@
 #include "protocol/jail_plan.h"
 #include "sessions/session.h"
 
+const char *entry_skip_tilde(const char *path)
+{
+    bool has_tilde = path[0] == '~' && (path[1] == '/' || path[1] == '\0');
+
+    return has_tilde ? path + 1 + strspn(path + 1, "/") : path;
+}
+
 char *entry_resolve_path(const struct profile *profile, const char *path, struct error *err)
 {
-    if (path[0] == '~' && (path[1] == '/' || path[1] == '\0'))
-        path += 1 + strspn(path + 1, "/");
+    AUTO_FREE char *resolved = path_resolve(JAIL_HOME, entry_skip_tilde(path));
 
-    AUTO_FREE char *resolved = path_resolve(JAIL_HOME, path);
     if (path_beneath(JAIL_HOME, resolved))
         return profile_check_unmounted(profile, resolved, err) ? TAKE(resolved) : NULL;
     error_set(err, ERROR_UNSUPPORTED,
@@ -64,28 +69,18 @@ static json_t *permissions_of(mode_t mode)
     return json_string(text);
 }
 
-/* A kernel can give a file any time, and a client fails on a year outside 1 to 9999. */
-static struct timestamp modified_time_of(const struct file_entry *entry)
-{
-    const time_t start_of_year_10000 = 253402300800;
-    time_t seconds = entry->status.st_mtim.tv_sec;
-
-    return clock_format(
-        seconds >= 0 && seconds < start_of_year_10000 ? file_entry_modified_us(entry) : 0);
-}
-
 json_t *entry_model(const struct file_entry *entry)
 {
     mode_t mode = entry->status.st_mode;
     json_t *model = names_of(entry);
 
     json_object_update_new(
-        model,
-        json_pack("{ss so si so ss ss ss so*}", "type", type_of(mode), "size",
-                  json_sprintf("%lld", (long long)entry->status.st_size), "mode",
-                  (int)(mode & 0777), "permissions", permissions_of(mode), "owner", JAIL_USER,
-                  "group", JAIL_USER, "modifiedTime", modified_time_of(entry).text, "symlinkTarget",
-                  entry->link_target ? json_lossy_string(entry->link_target) : NULL));
+        model, json_pack("{ss so si so ss ss ss so*}", "type", type_of(mode), "size",
+                         json_sprintf("%lld", (long long)entry->status.st_size), "mode",
+                         (int)(mode & 0777), "permissions", permissions_of(mode), "owner",
+                         JAIL_USER, "group", JAIL_USER, "modifiedTime",
+                         clock_format(file_entry_modified_us(entry)).text, "symlinkTarget",
+                         entry->link_target ? json_lossy_string(entry->link_target) : NULL));
     return model;
 }
 

@@ -6,6 +6,9 @@
 
 /* Paths and files as E2B names them. */
 
+/* "~/a" as "a", which is relative to the home directory. The result points into `path`. */
+const char *entry_skip_tilde(const char *path);
+
 /* A client's path as an absolute one in the workspace, which the caller frees. It may be relative
  * to the home directory, or start with ~. Anywhere else is an ERROR_UNSUPPORTED, and one of
  * the profile's mounts an ERROR_FORBIDDEN. */

@@ -193,6 +193,13 @@ def test_a_form_as_python_escapes_it(sandbox):
     assert sandbox.get("/files?path=a%5Cb%22").body == b"\r\n--"
 
 
+def test_a_file_has_the_same_time_as_in_v1(e2b, sandbox):
+    sandbox.execute("import os; open('future', 'w').close(); os.utime('future', (0, 2**60))")
+    entry = rpc(sandbox, "Stat", path="~/future").expect(200).json["entry"]
+    own = e2b.get(f"/v1/sessions/{sandbox.id}/files/future?stat=true").expect(200).json
+    assert entry["modifiedTime"] == own["modified_at"] > "2038"
+
+
 def test_a_polled_watcher(sandbox):
     rpc(sandbox, "MakeDir", path="polled").expect(200)
     watcher = rpc(sandbox, "CreateWatcher", path="polled").expect(200).json
