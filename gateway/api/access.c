@@ -1,7 +1,6 @@
 #include "gateway/api/access.h"
 
-#include <arpa/inet.h>
-
+#include "gateway/http/host.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "sessions/audit/audit.h"
@@ -15,15 +14,6 @@ static bool is_listed(const struct string_list *list, const char *text)
     return false;
 }
 
-static bool is_loopback_name(const char *name)
-{
-    struct in_addr address;
-
-    if (inet_pton(AF_INET, name, &address) == 1)
-        return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    return strcasecmp(name, "localhost") == 0 || strcmp(name, "[::1]") == 0;
-}
-
 static bool host_is_allowed(const struct access_options *options, const char *host)
 {
     size_t len = host[0] == '[' && strchr(host, ']') ? strcspn(host, "]") + 1 : strcspn(host, ":");
@@ -32,7 +22,7 @@ static bool host_is_allowed(const struct access_options *options, const char *ho
     /* Elsewhere the gateway cannot know its names, unless it is told them. */
     if (!options->loopback && options->hosts.count == 0)
         return true;
-    return is_loopback_name(name) || is_listed(&options->hosts, name) ||
+    return http_host_is_loopback(name) || is_listed(&options->hosts, name) ||
            is_listed(&options->hosts, host);
 }
 

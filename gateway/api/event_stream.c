@@ -143,17 +143,25 @@ void event_stream_abort(struct event_stream *stream)
     event_stream_end(stream);
 }
 
-bool event_stream_cursor(const struct http_request *request, int64_t *after, struct error *err)
+const char *event_stream_last_id(const struct http_request *request, const char **source)
 {
     /* A browser that reconnects repeats the URL, so the header is the newer of the two. */
     const char *header = http_request_header(request, "Last-Event-ID");
     bool has_header = header && *header;
-    const char *text = has_header ? header : http_request_query(request, "after") ?: "0";
+
+    *source = has_header ? "Last-Event-ID" : "\"after\"";
+    return has_header ? header : http_request_query(request, "after");
+}
+
+bool event_stream_cursor(const struct http_request *request, int64_t *after, struct error *err)
+{
+    const char *source;
+    const char *text = event_stream_last_id(request, &source) ?: "0";
     size_t digits = strspn(text, "0123456789");
 
     if (digits == 0 || digits > MAX_CURSOR_DIGITS || text[digits] != '\0')
         return error_set(err, ERROR_INVALID, "%s must be the id of an event, a whole number",
-                         has_header ? "Last-Event-ID" : "\"after\"");
+                         source);
     *after = strtoll(text, NULL, 10);
     return true;
 }

@@ -41,6 +41,9 @@ void event_stream_send_at(struct event_stream *stream, const char *event, const 
 void event_stream_end(struct event_stream *stream);
 void event_stream_abort(struct event_stream *stream);
 
-/* The id of the last event that the client has, from Last-Event-ID or else ?after=; 0 if it names
- * none. */
+/* The id of the last event that the client has, from Last-Event-ID or else ?after=; NULL if it
+ * names none. `*source` says which of the two, for a message. */
+const char *event_stream_last_id(const struct http_request *request, const char **source);
+
+/* The same, for a stream whose ids are numbers; 0 if it names none. */
 bool event_stream_cursor(const struct http_request *request, int64_t *after, struct error *err);

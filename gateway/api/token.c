@@ -87,3 +87,10 @@ void token_clear(struct token *token)
     free(token->file);
     *token = (struct token){0};
 }
+
+bool token_matches(const char *presented, const char *expected)
+{
+    size_t len = strlen(expected);
+
+    return presented && strlen(presented) == len && sodium_memcmp(presented, expected, len) == 0;
+}

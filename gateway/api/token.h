@@ -17,3 +17,6 @@ bool token_obtain(struct token *token, const char *configured, const char *state
 bool token_complete(struct token *token, struct error *err);
 
 void token_clear(struct token *token);
+
+/* In a time that shows only whether the lengths differ. `presented` may be NULL. */
+bool token_matches(const char *presented, const char *expected);

@@ -1,9 +1,9 @@
 #include "gateway/client/address.h"
 
-#include <arpa/inet.h>
 #include <curl/curl.h>
 #include <stdlib.h>
 
+#include "gateway/http/host.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/bytes.h"
 
@@ -31,15 +31,6 @@ static bool has_part(CURLU *url, CURLUPart part)
     return text != NULL;
 }
 
-static bool is_loopback(const char *host)
-{
-    struct in_addr v4;
-
-    if (inet_pton(AF_INET, host, &v4) == 1)
-        return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    return strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0;
-}
-
 /* No message quotes the URL, which may hold a secret. */
 static bool parse_http(const char *text, struct address *address, struct error *err)
 {
@@ -59,7 +50,7 @@ static bool parse_http(const char *text, struct address *address, struct error *
     }
 
     AUTO_FREE char *host = part_of(url, CURLUPART_HOST);
-    address->is_local = host && is_loopback(host);
+    address->is_local = host && http_host_is_loopback(host);
     address->base = alloc_check(part_of(url, CURLUPART_URL));
     while (bytes_ends_with(bytes_of(address->base), "/"))
         *strrchr(address->base, '/') = '\0';

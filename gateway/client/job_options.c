@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "gateway/commands/cli.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/utf8.h"
 
@@ -129,28 +130,20 @@ bool job_options_check(const struct job_options *options, struct error *err)
     return check_values(options, err);
 }
 
-static void add_flag(struct string_list *argv, const char *flag, const char *value)
-{
-    if (value) {
-        string_list_add(argv, flag);
-        string_list_add(argv, value);
-    }
-}
-
 void job_options_write_argv(const struct job_options *options, struct string_list *argv)
 {
     string_list_add(argv, options->program);
     string_list_add(argv, "private-gateway");
-    add_flag(argv, "--config", options->config);
+    cli_add_flag(argv, "--config", options->config);
     for (size_t i = 0; i < options->mounts.count; i++)
-        add_flag(argv, "--mount", options->mounts.items[i]);
+        cli_add_flag(argv, "--mount", options->mounts.items[i]);
     for (size_t i = 0; i < options->hosts.count; i++)
-        add_flag(argv, "--allow-host", options->hosts.items[i]);
+        cli_add_flag(argv, "--allow-host", options->hosts.items[i]);
     if (!options->files || strcmp(options->files, "none") != 0) {
-        add_flag(argv, "--folder", options->folder);
-        add_flag(argv, "--files", options->files);
+        cli_add_flag(argv, "--folder", options->folder);
+        cli_add_flag(argv, "--files", options->files);
     }
-    add_flag(argv, "--notebook", options->notebook);
+    cli_add_flag(argv, "--notebook", options->notebook);
 }
 
 json_t *job_options_session_body(const struct job_options *options)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "gateway/api/token.h"
 #include "gateway/cluster/outbound.h"
 #include "gateway/http/answer.h"
 #include "gateway/http/response.h"
@@ -44,8 +45,7 @@ static struct proof prove(const struct asker *asker, const char *occasion, struc
 
 static bool proves(const char *header, struct proof expected)
 {
-    return header && strlen(header) == strlen(expected.text) &&
-           sodium_memcmp(header, expected.text, strlen(header)) == 0;
+    return token_matches(header, expected.text);
 }
 
 /* Unknown keys are passed over, so that nodes of different versions can meet. */

@@ -10,6 +10,7 @@
 #include "gateway/cluster/listing.h"
 #include "gateway/cluster/placement.h"
 #include "gateway/e2b/dialects.h"
+#include "gateway/mcp/resources.h"
 #include "gateway/mcp/session_choice.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_check.h"
@@ -20,7 +21,6 @@
     (16 * MIB)                   /* the most that any front takes; each still has its own limit \
                                   */
 #define MAX_NAME_BYTES (2 * KIB) /* so that a question about one fits in a URL */
-#define RESOURCE_PREFIX "cellblock://sessions/"
 
 /* A request whose body says where it belongs. */
 struct reading {

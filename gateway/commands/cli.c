@@ -128,3 +128,11 @@ char *cli_quote(const char *text)
     string_list_substitute(&word, "'", "'\\''");
     return alloc_format("'%s'", word.items[0]);
 }
+
+void cli_add_flag(struct string_list *argv, const char *flag, const char *value)
+{
+    if (!value)
+        return;
+    string_list_add(argv, flag);
+    string_list_add(argv, value);
+}

@@ -23,14 +23,6 @@ struct choices {
     struct string_list mounts;
 };
 
-static void add_flag(struct string_list *argv, const char *flag, const char *value)
-{
-    if (!value)
-        return;
-    string_list_add(argv, flag);
-    string_list_add(argv, value);
-}
-
 static json_t *wrapper_argv(const struct choices *choices, const struct kernelspec *spec)
 {
     AUTO_FREE char *program = layout_program();
@@ -39,12 +31,12 @@ static json_t *wrapper_argv(const struct choices *choices, const struct kernelsp
 
     string_list_add(&argv, program ? program : "cellblock");
     string_list_add(&argv, "kernel");
-    add_flag(&argv, "--kernel", spec->name);
-    add_flag(&argv, "--profile", choices->profile);
-    add_flag(&argv, "--config", config);
+    cli_add_flag(&argv, "--kernel", spec->name);
+    cli_add_flag(&argv, "--profile", choices->profile);
+    cli_add_flag(&argv, "--config", config);
     for (size_t i = 0; i < choices->mounts.count; i++)
-        add_flag(&argv, "--mount", choices->mounts.items[i]);
-    add_flag(&argv, "--connection-file", "{connection_file}");
+        cli_add_flag(&argv, "--mount", choices->mounts.items[i]);
+    cli_add_flag(&argv, "--connection-file", "{connection_file}");
     string_list_add(&argv, "--");
     return string_list_to_json(&argv);
 }

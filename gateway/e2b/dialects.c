@@ -1,7 +1,6 @@
 #include "gateway/e2b/dialects.h"
 
-#include <sodium.h>
-
+#include "gateway/api/token.h"
 #include "gateway/e2b/frames.h"
 #include "gateway/e2b/lease.h"
 #include "gateway/e2b/rpc.h"
@@ -46,13 +45,6 @@ static bool admit_by_key(struct call *call)
         call->caller = access_find_owner(e2b->options.access, key + strlen(KEY_PREFIX));
     return call->caller ||
            turn_away(call, key != NULL, "E2B_API_KEY must be one of the gateway's tokens");
-}
-
-static bool opens(const struct lease *lease, const char *token)
-{
-    size_t len = strlen(lease->token);
-
-    return token && strlen(token) == len && sodium_memcmp(token, lease->token, len) == 0;
 }
 
 /* An RPC names its user as a Basic login with no password. */
@@ -104,7 +96,7 @@ static bool admit_by_token(struct call *call)
         token = http_request_header(call->request, "E2B-Traffic-Access-Token");
     if (!id || !token)
         return turn_away(call, token != NULL, "this needs a sandbox's id and its access token");
-    if (lease && !opens(lease, token))
+    if (lease && !token_matches(token, lease->token))
         return turn_away(call, true, "the access token is not this sandbox's");
     return enter(call, lease);
 }

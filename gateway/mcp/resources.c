@@ -12,7 +12,7 @@
 #include "sessions/executions/history.h"
 
 #define URI(session, execution, index) \
-    "cellblock://sessions/" session "/executions/" execution "/outputs/" index
+    RESOURCE_PREFIX session "/executions/" execution "/outputs/" index
 
 /* As base64 it stays within the 10 MiB that the TypeScript client takes in a line on stdio. */
 #define PART_BYTES (7 * MIB)

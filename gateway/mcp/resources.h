@@ -5,6 +5,9 @@
 /* Each output of an execution is a resource, so that a client can fetch an image that was shrunk.
  * None is listed: results link to them. */
 
+/* A session's id follows. */
+#define RESOURCE_PREFIX "cellblock://sessions/"
+
 struct resource_address {
     struct uuid session;
     struct uuid execution;

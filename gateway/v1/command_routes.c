@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "gateway/api/argument.h"
+#include "gateway/api/event_stream.h"
 #include "gateway/http/response.h"
 #include "gateway/v1/command_clients.h"
 #include "gateway/v1/command_model.h"
@@ -168,15 +169,14 @@ static bool delete_command(const struct call *call, struct error *err)
 static bool read_cursor(const struct call *call, const struct command *command,
                         struct cursor *cursor, struct error *err)
 {
-    const char *header = http_request_header(call->request, "Last-Event-ID");
-    bool has_header = header && *header;
-    const char *text = has_header ? header : http_request_query(call->request, "after");
+    const char *source;
+    const char *text = event_stream_last_id(call->request, &source);
 
     return !text ||
            (transcript_parse_cursor(text, cursor) &&
             transcript_has(command_transcript(command), cursor)) ||
            error_set(err, ERROR_INVALID, "%s must be the id of one of this command's events",
-                     has_header ? "Last-Event-ID" : "\"after\"");
+                     source);
 }
 
 static bool stream_events(const struct call *call, struct error *err)
