@@ -1,4 +1,5 @@
 #include "gateway/api/action.h"
+#include "gateway/api/unsaved.h"
 #include "gateway/mcp/execution_answer.h"
 #include "gateway/mcp/waiting.h"
 #include "protocol/base/json_raw.h"
@@ -32,9 +33,8 @@ static void on_progress(bool finished, const struct error *err, void *context)
     struct waiter *waiter = context;
 
     if (err) {
-        struct error told = *err;
+        struct error told = unsaved_explain(err);
 
-        error_wrap(&told, "the cell ran, but its result could not be kept");
         answer_fail(waiter->exchange, &told);
     } else if (finished) {
         send_result(waiter);

@@ -1,9 +1,9 @@
 #include "gateway/v1/execution_reply.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "gateway/api/slow_reply.h"
+#include "gateway/api/unsaved.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/timer.h"
@@ -90,11 +90,8 @@ static void on_progress(bool finished, const struct error *err, void *context)
     struct waiter *waiter = context;
 
     if (err) {
-        struct error told = *err;
+        struct error told = unsaved_explain(err);
 
-        error_wrap(&told, "the cell ran, but its result %s",
-                   err->errnum == ENOSPC ? "can be read only once there is room to store it"
-                                         : "could not be kept");
         slow_reply_fail(waiter->slow, &told);
         end(waiter, true);
     } else if (finished) {

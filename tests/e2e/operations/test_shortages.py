@@ -12,6 +12,7 @@ import pytest
 
 from support import wait_for
 from support.limits import on_altered_host
+from support.mcp import agent_over_http
 from support.v1 import Session
 
 # It prints until the store's log, which is reused, has no room either.
@@ -79,6 +80,14 @@ def test_a_full_disk_loses_nothing_that_was_accepted(small_disk):
     assert result["stdout"] == "x" * 3_000_000 + "\n"
     assert session.execution(queued)["stdout"] == "42\n"
     assert session.execute("print(kept)")["stdout"] == "42\n"
+
+
+@pytest.mark.parametrize("user", ["root"])
+def test_an_agent_hears_that_a_result_only_waits_for_room(small_disk):
+    gateway, _ = small_disk
+    code = "import os; os.system('cat /dev/zero > filler'); print('x' * 3_000_000)"
+    with agent_over_http(gateway) as agent:
+        assert "once there is room" in agent.fails("run_code", code=code)
 
 
 def spoil_table(store, table):
