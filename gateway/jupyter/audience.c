@@ -190,7 +190,8 @@ static void on_frame(struct bytes frame, bool binary, void *context)
     if (kernel_send(kernel, message, client->tag, session_profile(session)->jupyter_timeout_s,
                     owner_name(client->owner), &err)) {
         runner_note_request(session_runner(session), kernel, message);
-    } else {
+    } else if (err.kind != ERROR_CONFLICT || !message_is(message, "kernel_info_request")) {
+        /* @jupyterlab/services asks that of a departing kernel too, and throws if it is refused. */
         compose_failure(kernel_author(kernel), message->channel, message->parts[PART_HEADER],
                         "RequestRefused", err.message, enqueue, client);
     }

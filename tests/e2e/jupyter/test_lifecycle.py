@@ -290,3 +290,18 @@ def test_a_killed_gateway_leaks_no_kernel(serve, scripted_spec):
 
     assert second.get("/api/kernels").json == []
     wait_for(lambda: not list(first.state_dir.glob("run/*")))
+
+
+def test_a_kernel_that_is_shutting_down_refuses_a_cell_but_not_kernel_info(gateway):
+    """@jupyterlab/services asks for it unbidden, and a refusal ends a Node.js program."""
+    kernel = gateway.start_kernel()
+    client = kernel.channels
+    client.execute("import atexit, time; atexit.register(time.sleep, 60)").ok()
+
+    with ThreadPoolExecutor() as pool:
+        deleted = pool.submit(gateway.delete, kernel.path)
+        client.receive("shutdown_reply")
+        asked = client.send("kernel_info_request")
+        assert client.execute("1").reply.content["ename"] == "RequestRefused"
+        assert not [message for message in client.pending if message.parent_id == asked]
+        deleted.result().expect(204)
