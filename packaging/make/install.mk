@@ -29,6 +29,8 @@ install: all $(BUILD)/cellblock.1
 	install -D -m 755 -t '$(DEST)/bin' $(BUILD)/cellblock
 	install -D -m 644 -t '$(DEST)/share/doc/cellblock' README.md
 	install -D -m 644 -t '$(DEST)/share/doc/cellblock/docs' docs/*.md docs/*.yaml
+	install -D -m 644 -t '$(DEST)/share/doc/cellblock/docs/images' docs/images/*
+	install -D -m 644 -t '$(DEST)/share/doc/cellblock/examples' examples/*.*
 	install -D -m 644 packaging/completion/cellblock.bash '$(DEST_COMPLETION)'
 	$(call fill_in,$(BUILD)/cellblock.1,$(DEST_MANUAL))
 	$(call fill_in,packaging/apparmor/cellblock,$(DEST_APPARMOR))
