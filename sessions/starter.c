@@ -17,7 +17,7 @@ void starter_note_cold(struct starter *starter, const char *why)
     alloc_replace(&starter->why_cold, why);
 }
 
-void starter_recall_source(struct starter *starter, const char *source)
+void starter_recall_source(struct starter *starter, const char *source, const char *why_cold)
 {
     static const char *const sources[] = {"cold", "template", "pool", "fork", "checkpoint"};
 
@@ -25,6 +25,7 @@ void starter_recall_source(struct starter *starter, const char *source)
         if (strcmp(sources[i], source) == 0)
             starter->source = sources[i];
     }
+    alloc_replace(&starter->why_cold, why_cold);
 }
 
 static void ask_shim(struct starter *starter, int cord, const char *source, bool or_cold)

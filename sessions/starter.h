@@ -56,7 +56,7 @@ void starter_hold(struct starter *starter, struct timer *holder);
  * other end, and `source` names the seed. Accepts a starter that is not held. */
 void starter_release(struct starter *starter, int cord, const char *source);
 
-/* Sets `source` from its stored form, which may be NULL. */
-void starter_recall_source(struct starter *starter, const char *source);
+/* Sets both from their stored forms, either of which may be NULL. */
+void starter_recall_source(struct starter *starter, const char *source, const char *why_cold);
 
 void starter_note_cold(struct starter *starter, const char *why);

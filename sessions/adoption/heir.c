@@ -69,11 +69,12 @@ static bool inherit_kernel(struct session *session, json_t *json, struct error *
 {
     AUTO_STRINGS struct string_list env = {0};
     struct kernel_request request = {.env = &env};
-    const char *id, *source = NULL;
+    const char *id, *source = NULL, *why_cold = NULL;
     json_int_t number;
 
-    if (json_unpack(json, "{ss sI ss ss s?s}", "id", &id, "number", &number, "spec",
-                    &request.spec_name, "cwd", &request.cwd, "source", &source) < 0)
+    if (json_unpack(json, "{ss sI ss ss s?s s?s}", "id", &id, "number", &number, "spec",
+                    &request.spec_name, "cwd", &request.cwd, "source", &source, "why_cold",
+                    &why_cold) < 0)
         return error_set(err, ERROR_FAILED, "its record is damaged");
 
     struct kernel *kernel =
@@ -81,7 +82,7 @@ static bool inherit_kernel(struct session *session, json_t *json, struct error *
             ? session_inherit_kernel(session, id, (uint32_t)number, &request, err)
             : NULL;
     if (kernel)
-        starter_recall_source(kernel_starter(kernel), source);
+        starter_recall_source(kernel_starter(kernel), source, why_cold);
     return kernel != NULL;
 }
 

@@ -17,12 +17,13 @@ static json_t *list_kernels(const struct session *session)
 
         if (kernel_is_leaving(kernel))
             continue;
-        json_array_append_new(list, json_pack("{ss sI ss ss so ss*}", "id", kernel_id(kernel),
-                                              "number", (json_int_t)kernel_number(kernel), "spec",
-                                              kernel_spec(kernel)->name, "cwd",
-                                              launch_cwd(starter->launch), "env",
-                                              string_list_to_json(&starter->launch->own_env),
-                                              "source", starter->source));
+        json_array_append_new(
+            list,
+            json_pack("{ss sI ss ss so ss* so*}", "id", kernel_id(kernel), "number",
+                      (json_int_t)kernel_number(kernel), "spec", kernel_spec(kernel)->name, "cwd",
+                      launch_cwd(starter->launch), "env",
+                      string_list_to_json(&starter->launch->own_env), "source", starter->source,
+                      "why_cold", starter->why_cold ? json_lossy_string(starter->why_cold) : NULL));
     }
     return list;
 }

@@ -7,7 +7,7 @@
 struct live {
     json_t *json; /* owns the four below */
     json_t *network;
-    json_t *kernels; /* [{"id", "number", "spec", "cwd", "env", "source"?}] */
+    json_t *kernels; /* [{"id", "number", "spec", "cwd", "env", "source"?, "why_cold"?}] */
     json_t *checkpoints;
     json_t *ancestors; /* [{"id", "memory_mb"}], from the outermost */
 

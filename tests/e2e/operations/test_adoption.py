@@ -421,6 +421,14 @@ def test_a_crash_in_mid_copy_leaves_no_seed(serve, path, body, is_sown_in_the_ga
     dynasty.close()
 
 
+def test_the_reason_for_a_cold_start_survives(serve):
+    dynasty = Dynasty(serve, profiles={"default": {"warm": False}})
+    session = dynasty.session()
+    dynasty.succeed()
+    assert session.model["kernels"][0]["cold_reason"] == "the profile turns warm starts off"
+    dynasty.close()
+
+
 def test_commands_run_on(serve):
     dynasty = Dynasty(serve, keep_sessions=True)
     commands = Commands(dynasty.first)
