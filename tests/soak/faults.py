@@ -11,12 +11,15 @@ from random import Random
 
 import psutil
 
+from support.gateway import STARTS_COLD
+
 ROLES = {"cellblock-shim": "shim", "cellblock-init": "init"}
 
 # Dealt like cards, so that even a short run has every kind.
 DECK = (
     *("crash", "crash", "crash", "upgrade", "double crash", "crash and loss"),
-    *("shim", "kernel", "kernel", "init", "template"),
+    *("shim", "kernel", "kernel", "init"),
+    *(() if STARTS_COLD else ("template",)),
 )
 
 

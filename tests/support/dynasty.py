@@ -8,6 +8,8 @@ import struct
 import threading
 from dataclasses import dataclass, field
 
+import psutil
+
 from .host import wait_for
 from .v1 import Session
 
@@ -61,15 +63,18 @@ class Dynasty:
     def give(self, session, cue):
         (self.workspace(session) / cue).touch()
 
-    def members(self):
+    def members(self, name=None):
         """The processes that any of the gateways started."""
         processes = [each for each in self.first.scratch.processes if each.name == "cellblock"]
-        return [member for each in processes for member in each.family()]
+        return [member for each in processes for member in each.family(name)]
 
     def shim(self, session):
         """Its process, or None."""
-        shims = (each for each in self.members() if each.name() == "cellblock-shim")
-        return next((each for each in shims if session.id in each.cmdline()), None)
+        for shim in self.members("cellblock-shim"):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if session.id in shim.cmdline():
+                    return shim
+        return None
 
     def rewrite_store(self, sql, *values):
         with contextlib.closing(sqlite3.connect(self.state_dir / "store.db")) as store, store:

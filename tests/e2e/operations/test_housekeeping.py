@@ -77,9 +77,7 @@ def test_failed_starts_leave_nothing_behind(scratch, serve):
             connection.request(
                 "POST", "/v1/sessions", json.dumps({"kernel": "silent"}), gateway.headers()
             )
-            sleeper = wait_for(
-                lambda: [each for each in gateway.process.family() if each.name() == "sleep"]
-            )[0]
+            sleeper = wait_for(lambda: gateway.process.family("sleep"))[0]
             return cgroups_of(sleeper.pid)
 
     wait_for(lambda: not psutil.Process(gateway.process.pid).children())
