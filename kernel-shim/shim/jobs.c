@@ -141,8 +141,7 @@ static void on_end(json_t *outcome, void *context)
         tap_drain(&job->outputs[i]);
         tap_close(&job->outputs[i]);
     }
-    if (!uplink_is_connected(job->jobs->uplink))
-        emit_offsets(job);
+    emit_offsets(job); /* the gateway that has had its output may not live to see its end */
     if (job->timed_out && json_object_get(outcome, "signal"))
         json_object_set_new(outcome, "timed_out", json_true());
     emit(job, EVENT_COMMAND_ENDED, 0, control_encode(outcome));

@@ -115,11 +115,6 @@ void uplink_emit_json(struct uplink *uplink, enum control_event type, uint32_t t
     blob_release(event.body);
 }
 
-bool uplink_is_connected(const struct uplink *uplink)
-{
-    return uplink->link != NULL;
-}
-
 void uplink_set_linger(struct uplink *uplink, int64_t linger_ms)
 {
     uplink->linger_ms = linger_ms;

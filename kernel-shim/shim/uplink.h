@@ -26,7 +26,6 @@ struct uplink *uplink_new(struct event_base *loop, int listener, int proxy_port,
                           size_t max_body_bytes, int64_t linger_ms,
                           const struct uplink_handlers *handlers, void *context);
 
-bool uplink_is_connected(const struct uplink *uplink);
 void uplink_set_linger(struct uplink *uplink, int64_t linger_ms);
 
 /* Whether a kernel's message may be emitted. Those that are not expendable have a reserve. */

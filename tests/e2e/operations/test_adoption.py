@@ -1,6 +1,7 @@
 """The next gateway takes over the sessions of one that crashed, or stopped with keep_sessions."""
 
 import json
+import signal
 import socket
 import sqlite3
 import time
@@ -455,6 +456,26 @@ def test_commands_run_on(serve):
     assert commands.output("echo new") == "new\n"
     dynasty.first.post(f"{reader}/signal", {"signal": "SIGKILL"}).expect(204)
     assert commands.result(reader)["status"] == "killed"
+    dynasty.close()
+
+
+def test_a_command_that_ends_as_the_gateway_does_says_what_is_missing(serve):
+    dynasty = Dynasty(serve)
+    commands = Commands(dynasty.first)
+    session = Session(dynasty.first, commands.session.rpartition("/")[2])
+    # The pause lets the gateway acknowledge the output, so that the shim drops it.
+    command = commands.start(
+        "echo before; sleep 1; touch a.reached; until [ -e a ]; do sleep 0.01; done"
+    )
+    dynasty.reach(session, "a")
+    dynasty.first.process.popen.send_signal(signal.SIGSTOP)
+    dynasty.give(session, "a")
+    wait_for(lambda: not dynasty.members("bash"), "the command to end")
+    dynasty.succeed()
+
+    result = commands.result(command)
+    assert result["stdout"] == "\n[cellblock] 7 bytes were left out.\n"
+    assert (result["exit_code"], result["truncated"]) == (0, True)
     dynasty.close()
 
 
