@@ -174,13 +174,21 @@ struct session *manager_create_session(struct manager *manager,
     return session;
 }
 
+bool manager_is_stopping(const struct manager *manager, const char *id)
+{
+    const struct session *session = manager_find_session(manager, id);
+
+    return session ? session_is_ending(session)
+                   : janitor_is_clearing(manager->services.janitor, id);
+}
+
 struct session *manager_resume_session(struct manager *manager, const struct record *record,
                                        struct owner *caller, const struct profiles *profiles,
                                        struct error *err)
 {
     if (manager_find_session(manager, record->id.text) ||
-        janitor_is_clearing(manager->services.janitor, record->id.text)) {
-        error_set(err, ERROR_UNAVAILABLE, "the session is still stopping");
+        manager_is_stopping(manager, record->id.text)) {
+        error_set(err, ERROR_UNAVAILABLE, "the session is still stopping; try again in a moment");
         return NULL;
     }
 

@@ -66,6 +66,9 @@ void manager_warm_up(struct manager *manager, struct profile *profile, const cha
 struct session *manager_create_session(struct manager *manager,
                                        const struct session_request *request, struct error *err);
 
+/* Whether a session has stopped, but cannot be resumed until its last jail has been cleared. */
+bool manager_is_stopping(const struct manager *manager, const char *id);
+
 /* Runs a stopped session again, with its files and notebook and no kernels yet. `caller` may see
  * it, and `profiles` are the present ones. */
 struct session *manager_resume_session(struct manager *manager, const struct record *record,

@@ -1,6 +1,7 @@
 #include "gateway/api/action.h"
 #include "gateway/api/argument.h"
 #include "gateway/api/kernel_wait.h"
+#include "gateway/api/postponement.h"
 #include "gateway/http/response.h"
 #include "gateway/v1/execution_reply.h"
 #include "gateway/v1/routes.h"
@@ -206,7 +207,7 @@ static bool replay(const struct call *call, struct session *session, const struc
     return true;
 }
 
-static bool restart_session(const struct call *call, struct error *err)
+static bool restart_now(const struct call *call, struct error *err)
 {
     static const char *const keys[] = {"kernel", "replay", NULL};
     const struct v1 *v1 = call->front;
@@ -233,6 +234,23 @@ static bool restart_session(const struct call *call, struct error *err)
                                                             .kernel = chosen,
                                                             .on_ready = on_restarted});
     return true;
+}
+
+static bool is_stopping(const struct call *call)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_FOUND struct found found = {0};
+
+    return v1_find(call, &found, &(struct error){0}) &&
+           manager_is_stopping(v1->manager, found.record->id.text);
+}
+
+static bool restart_session(const struct call *call, struct error *err)
+{
+    static const struct postponement_plan plan = {.must_wait = is_stopping, .handle = restart_now};
+    const struct v1 *v1 = call->front;
+
+    return postponement_begin(v1->loop, call, &plan, err);
 }
 
 const struct route v1_session_routes[] = {

@@ -63,3 +63,10 @@ def test_a_replay_of_one_kernel_leaves_the_other_s_cells_alone(scratch, serve):
         ("ok", "other\n")
     ]
     assert session.execute("print(seen)")["stdout"] == "['first']\n"
+
+
+def test_a_restart_waits_for_a_session_that_is_still_stopping(serve):
+    session = Session.create(serve(), limits={"idle_s": 1})
+    session.value("import atexit, time; _ = atexit.register(time.sleep, 1)")
+    wait_for(lambda: session.model["state"] == "stopped")
+    assert session.post("/restart").expect(200).json["state"] != "stopped"
