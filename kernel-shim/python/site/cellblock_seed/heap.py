@@ -31,7 +31,7 @@ def _make_immortal(objects: list[object]) -> None:
 
 
 def _use_huge_pages(objects: list[object]) -> None:
-    """A fork then copies one entry of the page table in place of 512. A write still copies 4 KiB."""
+    """A fork then copies one page-table entry in place of 512. A write still copies 4 KiB."""
     for page in {id(each) // linux.HUGE_PAGE_BYTES for each in objects}:
         linux.collapse(page)
     page = linux.end_of_heap() // linux.HUGE_PAGE_BYTES - 1
