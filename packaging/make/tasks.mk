@@ -48,9 +48,12 @@ test: test-unit test-e2e
 test-unit: test-programs
 	@set -e; for program in $(UNIT_TESTS); do echo "$$program"; $$program; done
 
+# The tests spend part of their time waiting, so three workers share two cores.
+WORKERS ?= $(shell echo $$(($(JOBS) * 3 / 2)))
+
 test-e2e: test-programs kernel-env languages-env tools-env
 	@$(SETUP) node $(ENVS)/node
-	CELLBLOCK_BUILD=$(abspath $(BUILD)) $(TOOLS)/python -m pytest --numprocesses $(JOBS) $(ARGS)
+	CELLBLOCK_BUILD=$(abspath $(BUILD)) $(TOOLS)/python -m pytest --numprocesses $(WORKERS) $(ARGS)
 
 .PHONY: test-cold
 test-cold:
