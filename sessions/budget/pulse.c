@@ -35,6 +35,7 @@ struct look {
     int shim; /* -1 once it is capped */
     pid_t shim_pid;
     bool is_thorough;
+    int64_t noticeable_cpu_us; /* a reading that makes any look thorough */
     bool should_stop;
     struct census_stopped stopped;
 
@@ -85,11 +86,14 @@ static void take_look(struct look *look)
     }
 
     look->at_ms = clock_now_ms();
-    if (!cgroups->of[CGROUP_CPUACCT] || (look->is_thorough && !cgroups->of[CGROUP_PIDS]))
+    if (!cgroups->of[CGROUP_CPUACCT])
         look->load = census_load(look->init);
     cgroup_session_read(cgroups, id, FIGURE_CPU_US, &look->load.cpu_us);
+    look->is_thorough |= look->load.cpu_us >= look->noticeable_cpu_us;
     if (!look->is_thorough)
         return;
+    if (cgroups->of[CGROUP_CPUACCT] && !cgroups->of[CGROUP_PIDS])
+        look->load.tasks = census_load(look->init).tasks;
     if (!cgroups->of[CGROUP_MEMORY])
         look->memory = census_memory(look->init, look->budget->limits.memory_mb * (int64_t)MIB);
     cgroup_session_read(cgroups, id, FIGURE_MEMORY_BYTES, &look->memory.bytes);
@@ -115,6 +119,20 @@ static void notice_work(struct budget *budget, int64_t now_ms)
     budget->pulse.active_until_ms = now_ms + ACTIVE_MS;
 }
 
+/* An idle kernel's timers add up too. They earn one thorough look, not a second of them. */
+static void notice_cpu(struct budget *budget, int64_t used_us, int64_t now_ms)
+{
+    struct pulse_state *pulse = &budget->pulse;
+
+    pulse->unnoticed_cpu_us += used_us;
+    if (pulse->unnoticed_cpu_us < NOTICEABLE_CPU_US)
+        return;
+    pulse->unnoticed_cpu_us = 0;
+    budget->disk.is_stale = true;
+    if (used_us >= NOTICEABLE_CPU_US || now_ms < pulse->active_until_ms)
+        notice_work(budget, now_ms);
+}
+
 static void charge_cpu(struct budget *budget, const struct look *look)
 {
     struct pulse_state *pulse = &budget->pulse;
@@ -134,9 +152,7 @@ static void charge_cpu(struct budget *budget, const struct look *look)
         pulse->cpu_debt_us = MAX(MIN(debt_us, 2 * burst_us), -burst_us);
     }
 
-    pulse->unnoticed_cpu_us += used_us;
-    if (pulse->unnoticed_cpu_us >= NOTICEABLE_CPU_US)
-        notice_work(budget, look->at_ms);
+    notice_cpu(budget, used_us, look->at_ms);
     budget->disk.is_stale |= look->at_ms < pulse->active_until_ms || budget->is_blind;
 }
 
@@ -234,6 +250,7 @@ static struct look plan_look(struct budget *budget, int64_t now_ms)
         .shim = may_cap ? copy_fd(budget->shim) : -1,
         .shim_pid = budget->shim_pid,
         .is_thorough = is_thorough,
+        .noticeable_cpu_us = pulse->cpu_reading_us + NOTICEABLE_CPU_US - pulse->unnoticed_cpu_us,
         .should_stop = pulse->cpu_debt_us > 0 && now_ms - pulse->stopped_at_ms < LONGEST_STOP_MS,
         .stopped = pulse->stopped,
     };

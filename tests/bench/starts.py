@@ -13,6 +13,7 @@ from .routes import KERNEL, time_cells
 from .rows import Row, against_peer, elapsed_ms, turns
 
 PANDAS = "import pandas; int(pandas.DataFrame({'a': [1, 1]}).a.sum())"
+IDLE_S = 120  # long enough for idle kernels' timers to earn them a thorough look
 SETTLE_S = 0.5  # for the pool to refill, and the last session to go
 
 
@@ -171,7 +172,7 @@ def crowd(routes, scale):
         time.sleep(scale(300) / 100)
         gateway = psutil.Process(api.gateway.process.pid)
         gateway.cpu_percent()
-        time.sleep(scale(2000) / 100)
+        time.sleep(scale(IDLE_S * 100) / 100)
         idle_percent = gateway.cpu_percent()
         beside = round_trip(others[len(others) // 2])
         resident_mb = gateway.memory_info().rss / 1e6

@@ -30,6 +30,20 @@ import subprocess
 children = [subprocess.Popen(['sleep', '60']) for _ in range(10)]
 """
 
+# It begins once the session counts as idle, and takes too little CPU to count as work.
+CREEP = """
+import threading, time
+held = []
+def creep():
+    time.sleep(2.5)
+    for number in range(200):
+        held.append(b'x' * (1 << 20))
+        with open(f'{number}.bin', 'wb') as file:
+            file.write(held[-1])
+        time.sleep(0.25)
+threading.Thread(target=creep, daemon=True).start()
+"""
+
 SPIN = """
 import time
 wall, cpu = time.monotonic(), time.process_time()
@@ -85,6 +99,14 @@ def test_usage_follows_the_session(start):
     wait_for(is_in_step)
     kernel.execute("del held; done.set(); import os; os.remove('f')").ok()
     wait_for(lambda: (used := own(kernel, "usage"))["memory_mb"] < 200 and used["disk_mb"] == 0)
+
+
+@each_way
+def test_usage_follows_a_session_that_creeps(start):
+    _, kernel = start()
+    kernel.execute(CREEP).ok()
+    early = wait_for(lambda: (used := own(kernel, "usage"))["disk_mb"] >= 1 and used)
+    wait_for(lambda: own(kernel, "usage")["memory_mb"] > early["memory_mb"] + 1)
 
 
 @each_way
