@@ -75,3 +75,38 @@ def test_a_jupyter_client_stays_attached_through_a_roll_back(session):
 
         assert client.collect(cell).status == "aborted"
         assert client.execute("n").result == "7"
+
+
+# Each thread takes a number from the jail's pids.
+LAST_PID = """
+import os, threading
+def last_pid(at_least=0):
+    while True:
+        thread = threading.Thread(target=int)
+        thread.start()
+        thread.join()
+        if thread.native_id >= at_least:
+            return thread.native_id
+"""
+
+
+def test_a_roll_back_in_a_fork_never_takes_an_ancestors_pid(session):
+    """pyzmq would then send a large message through the ancestor's dead context, and abort."""
+
+    def roll_back(each):
+        each.post("/checkpoints/a/rollback").expect(200)
+        return each.value("os.getpid()")
+
+    print_much = "print('x' * 200_000, flush=True); 1"
+    session.value(f"{LAST_PID}last_pid(200)")
+    session.post("/checkpoints", {"name": "a"}).expect(201)
+    ancestor = roll_back(session)
+    session.value(print_much)
+    child = session.fork()
+    child.post("/checkpoints", {"name": "a"}).expect(201)
+    last = child.value("last_pid()")
+    step = roll_back(child) - last
+
+    assert child.value(f"last_pid({ancestor - step})") == ancestor - step
+    assert roll_back(child) > ancestor
+    assert child.value(print_much) == 1

@@ -63,6 +63,7 @@ def _take_limits_of_init() -> None:
 
 
 def _skip_former_pids() -> None:
+    """In a new jail the next pid is known, and a thread uses it up for less than a fork would."""
     last = os.getpid()
     while last + 1 in _former_pids:
         thread = threading.Thread(target=int)
@@ -94,6 +95,8 @@ class Sprout:
                 _take_limits_of_init()
                 _skip_former_pids()
             _leave_parent()
+            while os.getpid() in _former_pids:
+                _leave_parent()
             os.setsid()
             self.launch, stdio = packets.receive(self._cord)
             for number, fd in enumerate(stdio):

@@ -46,6 +46,7 @@ def _become_seed(channel: socket.socket) -> None:
     """The rehearsal's process stays behind, with its threads, to be the gateway's handle."""
     from cellblock_seed import kernel
 
+    sprout.note_pid()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         child = os.fork()
