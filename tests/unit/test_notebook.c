@@ -57,8 +57,12 @@ static int set_up(void **state)
 
 static int tear_down(void **state)
 {
+    char *ballast = alloc_format("%s-ballast", rig.path);
+
     store_close(rig.store);
     event_base_free(rig.loop);
+    unlink(ballast);
+    free(ballast);
     return unlink(rig.path);
 }
 
