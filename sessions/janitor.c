@@ -138,10 +138,26 @@ static void clear_each(struct janitor *janitor, int directory_fd,
     }
 }
 
+/* A cgroup can outlast its session's socket and workspace, and a spare has no row either. */
+static void clear_cgroups(struct janitor *janitor)
+{
+    AUTO_STRINGS struct string_list names = {0};
+
+    budgets_list_cgroups(janitor->services->budgets, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *id = names.items[i];
+
+        if (uuid_is_valid(id) && !lineage_find(&janitor->services->lineages, id) &&
+            !janitor_is_clearing(janitor, id))
+            janitor_clear_session(janitor, id, -1, false);
+    }
+}
+
 void janitor_sweep(struct janitor *janitor)
 {
     clear_each(janitor, janitor->services->state->run_fd, clear_socket);
     clear_each(janitor, janitor->services->state->workspaces_fd, clear_workspace);
+    clear_cgroups(janitor);
 }
 
 struct janitor *janitor_new(struct services *services, struct error *err)

@@ -199,6 +199,11 @@ void budgets_free(struct budgets *budgets)
     free(budgets);
 }
 
+void budgets_list_cgroups(const struct budgets *budgets, struct string_list *names)
+{
+    cgroups_list(&budgets->cgroups, names);
+}
+
 void budgets_clear_session(struct budgets *budgets, const char *id)
 {
     /* Set-up that has begun must finish first. Any other will see that its budget is freed. */

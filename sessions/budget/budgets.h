@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <stdint.h>
 
+#include "protocol/base/string_list.h"
 #include "sessions/state_dir.h"
 
 /* The means that this host has to hold sessions to their limits, shared by all their budgets. */
@@ -66,3 +67,6 @@ const char *resource_key(enum resource resource);
 
 /* "hard", "soft" or "none". */
 const char *firmness_word(enum firmness firmness);
+
+/* Adds the names of this state directory's cgroups. A session's is named by its id. */
+void budgets_list_cgroups(const struct budgets *budgets, struct string_list *names);

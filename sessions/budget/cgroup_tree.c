@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -126,6 +127,20 @@ void cgroups_sweep(const struct cgroups *cgroups)
 
         if (fd >= 0)
             remove_once(groups.items[i]);
+    }
+}
+
+void cgroups_list(const struct cgroups *cgroups, struct string_list *names)
+{
+    AUTO_STRINGS struct string_list groups = {0};
+
+    for (size_t i = 0; i < cgroups->count; i++)
+        list_children(cgroups->trees[i].path, "", &groups);
+    for (size_t i = 0; i < groups.count; i++) {
+        const char *name = basename(groups.items[i]);
+
+        if (!string_list_has(names, name))
+            string_list_add(names, name);
     }
 }
 

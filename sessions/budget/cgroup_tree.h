@@ -3,6 +3,7 @@
 #include <stddef.h>
 
 #include "protocol/base/error.h"
+#include "protocol/base/string_list.h"
 
 /* A gateway's part of the host's cgroups. In each hierarchy it is one directory, beneath the cgroup
  * in which the gateway was started:
@@ -47,6 +48,9 @@ void cgroups_close(struct cgroups *cgroups);
 
 /* Removes the empty cgroups of gateways that have crashed. */
 void cgroups_sweep(const struct cgroups *cgroups);
+
+/* Adds each name that lies directly beneath this gateway's directories, once. */
+void cgroups_list(const struct cgroups *cgroups, struct string_list *names);
 
 bool cgroup_write(const char *group, const char *file, struct error *err, const char *format, ...)
     PRINTF_LIKE(4);

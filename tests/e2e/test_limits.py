@@ -2,6 +2,7 @@
 
 import ast
 import os
+import uuid
 
 import pytest
 
@@ -276,6 +277,21 @@ def test_a_crashed_gateways_cgroups_are_removed_and_a_living_ones_spared(
 
     wait_for(lambda: not any(place.parent.exists() for place in places))
     running_jail(neighbour)
+
+
+def test_a_cgroup_goes_though_no_socket_row_or_workspace_names_it(serve, with_cgroups):
+    """A spare leaves one when a second gateway is killed while it clears after the first."""
+    _, places = running_jail(with_cgroups)
+    name = str(uuid.uuid4())
+    strays = [place.parents[1] / name for place in places]
+    for stray in strays:
+        (stray / "jail").mkdir(parents=True)
+    with_cgroups.crash()
+
+    serve("--state-dir", with_cgroups.state_dir)
+
+    assert strays
+    wait_for(lambda: not any(stray.exists() for stray in strays))
 
 
 def test_a_flooded_shim_gets_a_quota_apart_from_the_kernels(with_cgroups):
