@@ -172,7 +172,9 @@ def crowd(routes, scale):
         time.sleep(scale(300) / 100)
         gateway = psutil.Process(api.gateway.process.pid)
         gateway.cpu_percent()
-        time.sleep(scale(IDLE_S * 100) / 100)
+        for _ in range(2):
+            time.sleep(scale(IDLE_S * 50) / 100)
+            first.execute("1 + 1")  # or the gateway would close the idle connection
         idle_percent = gateway.cpu_percent()
         beside = round_trip(others[len(others) // 2])
         resident_mb = gateway.memory_info().rss / 1e6
