@@ -86,6 +86,9 @@ class Session:
         fork.not_carried = model["not_carried"]
         return fork
 
+    def roll_back(self, name):
+        return self.post(f"/checkpoints/{name}/rollback").expect(200).json
+
     def detach(self, code, **body):
         return self.post("/execute", {"code": code, "mode": "detach"} | body).expect(202).json["id"]
 

@@ -19,10 +19,6 @@ def take(session, name):
     return session.post("/checkpoints", {"name": name}).expect(201).json
 
 
-def roll_back(session, name):
-    return session.post(f"/checkpoints/{name}/rollback").expect(200).json
-
-
 @either_user
 @pytest.mark.parametrize("body", [{}, {"profile": "cold"}], ids=["warm", "cold"])
 def test_a_roll_back_returns_variables_and_files(start, body):
@@ -42,7 +38,7 @@ times = os.stat('edited'); open('edited', 'w').write('after!')
 os.utime('edited', ns=(times.st_atime_ns, times.st_mtime_ns))
 os.remove('removed'); open('added', 'w'); shutil.rmtree('dir'); os.symlink('/tmp', 'dir')
 """)
-    model = roll_back(session, "start")
+    model = session.roll_back("start")
 
     assert (model["id"], model["kernel_id"], model["not_carried"]) == (session.id, kernel_id, [])
     assert session.value("n, next(numbers), 'extra' in dir()") == (7, 0, False)
@@ -63,7 +59,7 @@ def test_roll_backs_nest_no_deeper(session, rounds):
             1,
             "x",
         )
-        roll_back(session, "zero")
+        session.roll_back("zero")
         footprints.add(session.value(FOOTPRINT)[:2])
 
     assert len(footprints) == 1
@@ -76,7 +72,7 @@ def test_checkpoints_of_restored_kernels_nest_no_deeper(session):
     for _ in range(12):
         session.value("n += 1")
         take(session, "latest")
-        roll_back(session, "latest")
+        session.roll_back("latest")
         footprints.append(session.value(FOOTPRINT))
 
     assert session.value("n") == 12
@@ -90,7 +86,7 @@ def test_checkpoints_are_listed_visited_in_any_order_and_deleted(session):
         session.value(f"letter = '{name}'; open('letter', 'w').write(letter)")
         take(session, name)
     for name in "acb":
-        roll_back(session, name)
+        session.roll_back(name)
         assert session.value("letter, open('letter').read()") == (name, name)
 
     session.gateway.delete(f"{session.path}/checkpoints/a").expect(204)
@@ -123,7 +119,7 @@ def test_a_roll_back_ends_running_code_and_spares_mounts(start):
     running = session.detach("open('shared/new', 'w'); n = 0\nwhile True: pass")
     queued = session.detach("n = -1")
     wait_for((session.gateway.scratch.shared / "new").exists)
-    roll_back(session, "calm")
+    session.roll_back("calm")
 
     assert [session.finished(each)["status"] for each in (running, queued)] == ["aborted"] * 2
     assert session.value("import os; n, os.path.exists('shared/new')") == (7, True)
@@ -133,7 +129,7 @@ def test_a_checkpoint_survives_a_restart_and_says_when_it_was_killed(session):
     session.value("n = 7")
     take(session, "a")
     session.post("/restart").expect(200)
-    roll_back(session, "a")
+    session.roll_back("a")
     assert session.value("n") == 7
 
     session.value("import os; os.kill(-1, 9)")
@@ -190,5 +186,5 @@ def test_a_roll_back_works_while_the_disk_is_below_its_reserve(scratch, serve):
     root = Path(f"/proc/{session.gateway.process.pid}/root")
     (root / disk.relative_to("/") / "filler").write_bytes(bytes(36 << 20))
 
-    roll_back(session, "a")
+    session.roll_back("a")
     assert session.value("n, open('file').read()") == (7, "before")

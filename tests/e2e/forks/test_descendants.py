@@ -61,7 +61,7 @@ def test_plots_subshells_executors_and_multiprocessing_carry_on(session):
     session.post("/checkpoints", {"name": "a"}).expect(201)
     use_everything(session.fork())
     assert session.value("count.value") == 1
-    session.post("/checkpoints/a/rollback").expect(200)
+    session.roll_back("a")
     use_everything(session)
 
 
@@ -71,7 +71,7 @@ def test_a_jupyter_client_stays_attached_through_a_roll_back(session):
     with connect(session) as client:
         cell = client.submit("n = 0; print(flush=True)\nwhile True: pass")
         client.receive("stream", parent=cell)
-        session.post("/checkpoints/a/rollback").expect(200)
+        session.roll_back("a")
 
         assert client.collect(cell).status == "aborted"
         assert client.execute("n").result == "7"
@@ -93,20 +93,20 @@ def last_pid(at_least=0):
 def test_a_roll_back_in_a_fork_never_takes_an_ancestors_pid(session):
     """pyzmq would then send a large message through the ancestor's dead context, and abort."""
 
-    def roll_back(each):
-        each.post("/checkpoints/a/rollback").expect(200)
+    def pid_after_roll_back(each):
+        each.roll_back("a")
         return each.value("os.getpid()")
 
     print_much = "print('x' * 200_000, flush=True); 1"
     session.value(f"{LAST_PID}last_pid(200)")
     session.post("/checkpoints", {"name": "a"}).expect(201)
-    ancestor = roll_back(session)
+    ancestor = pid_after_roll_back(session)
     session.value(print_much)
     child = session.fork()
     child.post("/checkpoints", {"name": "a"}).expect(201)
     last = child.value("last_pid()")
-    step = roll_back(child) - last
+    step = pid_after_roll_back(child) - last
 
     assert child.value(f"last_pid({ancestor - step})") == ancestor - step
-    assert roll_back(child) > ancestor
+    assert pid_after_roll_back(child) > ancestor
     assert child.value(print_much) == 1

@@ -124,7 +124,7 @@ def test_a_writable_mount_stays_shared(start):
 def test_a_mount_of_one_file_stays_mounted(start):
     parent = start(profile="sharing")
     parent.post("/checkpoints", {"name": "a"}).expect(201)
-    parent.post("/checkpoints/a/rollback").expect(200)
+    parent.roll_back("a")
     for session in (parent, parent.fork(), parent.fork(variables=False)):
         assert session.value("open('data/single').read()") == "mounted"
 

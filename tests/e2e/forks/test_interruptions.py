@@ -63,7 +63,7 @@ def test_a_fork_whose_client_has_left_holds_nothing_up(session):
     session.detach(AWAIT_GO)
     begin(session, "/fork", {"timeout_s": 3600}).close()
 
-    session.post("/checkpoints/a/rollback").expect(200)
+    session.roll_back("a")
     assert len(session.gateway.get("/v1/sessions").json["sessions"]) == 1
 
 

@@ -380,7 +380,7 @@ def test_forks_checkpoints_and_pauses_survive(serve, keep_sessions):
     paused.post("/resume").expect(200)
     assert paused.value("x") == 2
     assert fork.get("/checkpoints").json == checkpoints
-    fork.post("/checkpoints/one/rollback").expect(200)
+    fork.roll_back("one")
     assert fork.fork().value("x, open('f').read()") == (1, "one")
     paused.post("/restart").expect(200)
     assert paused.value("'x' in dir()") is False

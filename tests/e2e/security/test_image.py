@@ -47,7 +47,7 @@ def test_a_kernel_runs_in_a_debootstrap_image(serve):
         session.post("/checkpoints", {"name": "a"}).expect(201)
         session.value("n = 8")
         assert session.fork().value("n, os.path.exists('/var/log/bootstrap.log')") == (8, True)
-        session.post("/checkpoints/a/rollback").expect(200)
+        session.roll_back("a")
         assert session.value("n") == 7
     with gateway.start_kernel() as kernel:
         assert kernel.execute(look).stdout == f"{os.stat('/usr').st_ino} False\n"
