@@ -385,9 +385,10 @@ bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client
         return error_set(err, ERROR_UNAVAILABLE,
                          "too many messages are on their way to the kernel");
 
+    double timeout_ms = timeout_s > 0 ? fmax(ceil(timeout_s * 1000), KERNEL_LEAD_IN_MS) : 0;
     struct frame_header header = {.type = REQUEST_MESSAGE,
                                   .target = kernel->number,
-                                  .argument = (uint32_t)ceil(timeout_s * 1000),
+                                  .argument = (uint32_t)timeout_ms,
                                   .client = client};
     shim_send(sandbox_shim(sandbox), (struct frame){header, message->packed}, NULL);
     unanswered_add(&kernel->unanswered, message, client);

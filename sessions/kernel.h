@@ -12,6 +12,13 @@
 struct kernel;
 struct session;
 
+enum {
+    /* How long a cell runs before a cancellation or a time limit may interrupt it. An interrupt
+     * that catches ipykernel preparing the cell can be swallowed, cost the reply, or end the
+     * kernel. */
+    KERNEL_LEAD_IN_MS = 200
+};
+
 const char *kernel_id(const struct kernel *kernel);
 const struct kernelspec *kernel_spec(const struct kernel *kernel);
 struct session *kernel_session(const struct kernel *kernel);

@@ -8,6 +8,7 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
+#include "sessions/executions/canceller.h"
 #include "sessions/executions/prompter.h"
 #include "sessions/executions/staging.h"
 #include "sessions/executions/succession.h"
@@ -166,6 +167,7 @@ static void use_seed(struct lane *lane, struct execution *execution)
 static void finish(struct lane *lane, struct execution *execution)
 {
     TAILQ_REMOVE(&lane->sent, execution, entry);
+    canceller_forget(lane->canceller, execution);
     if (lane->current == execution) {
         lane->current = NULL;
         prompter_reset(lane->prompter);
@@ -218,12 +220,13 @@ static void follow(struct lane *lane, struct execution *execution, struct messag
     bool was_queued = execution->status == EXECUTION_QUEUED;
 
     execution_follow(execution, message);
-    if (was_queued && execution->status == EXECUTION_RUNNING)
+    if (was_queued && execution->status == EXECUTION_RUNNING) {
         execution->interrupts_at_start = kernel_interrupts(lane->kernel);
+        if (execution->is_cancelled)
+            canceller_aim(lane->canceller, execution);
+    }
     if (message_is(message, "execute_reply") && kernel_is_abandoning(lane->kernel))
         note_abandonment(execution);
-    else if (message_is(message, "execute_input") && execution->is_cancelled)
-        kernel_interrupt(lane->kernel);
     else if (message_is(message, "execute_result") && execution->is_ours)
         execution->may_be_table = table_is_likely(lane->kernel, message);
     else if (lane->services->is_replaying)
@@ -416,8 +419,8 @@ void lane_cancel(struct lane *lane, struct execution *execution)
 {
     execution->is_cancelled = execution->is_dirty = true;
     schedule_save(lane, execution);
-    if (execution->status == EXECUTION_RUNNING && execution->reply == EXECUTION_QUEUED)
-        kernel_interrupt(lane->kernel);
+    if (execution->status == EXECUTION_RUNNING)
+        canceller_aim(lane->canceller, execution);
 }
 
 struct lane *lane_new(const struct lane_services *services, struct kernel *kernel)
@@ -433,6 +436,7 @@ struct lane *lane_new(const struct lane_services *services, struct kernel *kerne
     TAILQ_INIT(&lane->sent);
     TAILQ_INIT(&lane->late);
     lane->prompter = prompter_new(services->loop, kernel, CLIENT);
+    lane->canceller = canceller_new(services->loop, kernel);
     lane->save_timer = timer_new(services->loop, save_all, lane);
     return lane;
 }
@@ -443,5 +447,6 @@ void lane_free(struct lane *lane)
     observer_remove(&lane->observer);
     timer_free(lane->save_timer);
     prompter_free(lane->prompter);
+    canceller_free(lane->canceller);
     free(lane);
 }

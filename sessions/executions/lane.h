@@ -39,6 +39,7 @@ struct lane {
     struct query *seed_query;  /* for the first that waits, if it restores */
     struct query *table_query; /* for `current` */
     struct prompter *prompter;
+    struct canceller *canceller;
     uint64_t files_mark;
     struct timer *save_timer;
 };

@@ -151,7 +151,7 @@ static void on_finish(const struct execution *execution, void *context)
     runner->has_arrears |= execution->is_dirty;
     runner->unfinished--;
     runner->unfinished_bytes -= execution->code_bytes;
-    if (execution->stops_batch && !is_as_meant)
+    if (execution->stops_batch && (!is_as_meant || execution->is_cancelled))
         runner_fail_batch(runner, execution->batch);
     if (runner->barrier_count > 0)
         timer_start(runner->barrier_review, 0);

@@ -43,7 +43,7 @@ const scenarios = {
     const completion = await kernel.requestComplete({ code: "nam", cursor_pos: 3 });
     assert.ok(completion.content.matches.includes("name"));
 
-    const sleep = "import time; print('asleep', flush=True); time.sleep(1000)";
+    const sleep = "import time; print('asleep', flush=True)\nwhile True: time.sleep(0.01)";
     let interrupted;
     const stopped = await execute(kernel, sleep, () => (interrupted ??= kernel.interrupt()));
     await interrupted;

@@ -57,7 +57,7 @@ def test_connections_between_nodes_are_kept(cluster, far):
 
 
 def test_events_arrive_while_the_cell_runs(far):
-    code = "import time; print('early', flush=True); time.sleep(600)"
+    code = "import time; print('early', flush=True)\nwhile True: time.sleep(0.01)"
     with far.events("POST", "/execute", {"code": code, "mode": "stream"}) as events:
         assert any("early" in json.dumps(event.data) for event in events)
         far.post("/interrupt").expect(204)

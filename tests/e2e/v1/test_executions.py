@@ -223,7 +223,7 @@ def test_the_record_of_one_cell_is_bounded(gateway):
 
 
 def test_interrupt_and_cancel(shared):
-    running = shared.detach("import time; print('on', flush=True); time.sleep(60)")
+    running = shared.detach("import time; print('on', flush=True)\nwhile True: time.sleep(0.01)")
     waiting, following = shared.detach("never = 1"), shared.detach("'never' in dir()")
     wait_until_printed(shared, running, "on")
     shared.post(f"/executions/{waiting}/cancel").expect(204)
@@ -232,9 +232,49 @@ def test_interrupt_and_cancel(shared):
     assert shared.finished(waiting)["status"] == "aborted"
     assert shared.finished(following)["text"].strip() == "False"
 
-    cancelled = shared.detach("time.sleep(60)")
-    shared.post(f"/executions/{cancelled}/cancel").expect(204)
-    assert shared.finished(cancelled)["status"] == "interrupted"
+
+def cancel_as_it_starts(session, code):
+    """Sends the cell behind a Jupyter client's, so that it is cancelled just before it starts."""
+    with Kernel(session.gateway, session.model["kernel_id"]).connect() as person:
+        person.receive("execute_input", parent=person.submit(WAIT_FOR_GO))
+        cancelled = session.detach(code)
+        session.execution(cancelled, wait_s=0.05)
+        session.post(f"/executions/{cancelled}/cancel").expect(204)
+        go(session)
+        return session.finished(cancelled)
+
+
+def test_an_early_interrupt_lets_the_kernel_reach_the_code(fresh):
+    fresh.execute(
+        "import time; get_ipython().events.register('pre_execute', lambda: time.sleep(0.02))"
+    )
+    spin = "\nwhile True: time.sleep(0.01)"
+
+    cancelled = cancel_as_it_starts(fresh, f"reached = ['cancelled']{spin}")
+    late = fresh.execute(f"reached.append('late'){spin}", timeout_s=0.001)
+    assert (cancelled["status"], late["status"]) == ("interrupted", "timeout")
+    assert fresh.value("reached") == ["cancelled", "late"]
+
+
+def test_an_early_cancellation_that_is_swallowed_comes_again(shared):
+    swallow = "try: time.sleep(100)\nexcept KeyboardInterrupt: print('swallowed')\n"
+    result = cancel_as_it_starts(shared, f"{swallow}time.sleep(100)")
+    assert (result["status"], result["stdout"]) == ("interrupted", "swallowed\n")
+
+
+def test_a_late_cancellation_leaves_time_to_clean_up(shared):
+    running = shared.detach("""
+import time
+try:
+    time.sleep(0.5); print('on', flush=True)
+    while True: time.sleep(0.01)
+finally:
+    time.sleep(1.5); print('saved')
+""")
+    wait_until_printed(shared, running, "on")
+    shared.post(f"/executions/{running}/cancel").expect(204)
+    result = shared.finished(running)
+    assert (result["status"], result["stdout"]) == ("interrupted", "on\nsaved\n")
 
 
 def test_a_restart_ends_what_runs_and_what_waits(fresh):

@@ -56,6 +56,15 @@ def test_a_run_can_be_detached(session):
     assert [session.finished(each["id"])["text"] for each in (*whole, one)] == ["1", "2", "1"]
 
 
+def test_a_cancelled_cell_stops_the_run_though_it_ends_well(session):
+    catch = "import time\ntry:\n print('on', flush=True)\n while True: time.sleep(0.01)\n"
+    load(session, new_code_cell(f"{catch}except KeyboardInterrupt: pass"), new_code_cell("2"))
+    first, second = session.post("/notebook/run", {"mode": "detach"}).expect(202).json["executions"]
+    wait_for(lambda: session.execution(first["id"])["stdout"])
+    session.post(f"/executions/{first['id']}/cancel").expect(204)
+    assert [session.finished(each["id"])["status"] for each in (first, second)] == ["ok", "aborted"]
+
+
 def test_tags_skip_a_cell_or_let_it_raise(session):
     raises = {"tags": ["raises-exception"]}
     load(
