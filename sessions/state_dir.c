@@ -3,13 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/file.h"
+#include "protocol/base/lock.h"
 
 static bool open_part(const struct state_dir *state, const char *name, int *fd, struct error *err)
 {
@@ -31,7 +31,7 @@ static bool take_lock(struct state_dir *state, struct error *err)
     AUTO_FREE char *path = alloc_format("%s/lock", state->path);
 
     state->lock_fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (state->lock_fd >= 0 && flock(state->lock_fd, LOCK_EX | LOCK_NB) == 0)
+    if (state->lock_fd >= 0 && lock_take_over(state->lock_fd, path))
         return true;
     if (errno == EWOULDBLOCK)
         return error_set(err, ERROR_CONFLICT, "another cellblock is using it");

@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -19,6 +18,7 @@
 #include "protocol/base/fd.h"
 #include "protocol/base/file.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/lock.h"
 #include "protocol/base/log.h"
 #include "protocol/base/packet.h"
 #include "sessions/child.h"
@@ -104,7 +104,7 @@ static bool keeper_open(struct keeper *keeper, const char *state_dir, struct err
         openat(keeper->directory, LOCK_NAME, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (keeper->lock < 0)
         return error_errno(err, "open " LOCK_NAME);
-    if (flock(keeper->lock, LOCK_EX | LOCK_NB) < 0)
+    if (!lock_take_over(keeper->lock, LOCK_NAME))
         return error_set(err, ERROR_CONFLICT, "it has a keeper already");
 
     struct sockaddr_un address = address_in(keeper->directory);

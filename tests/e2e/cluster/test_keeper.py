@@ -1,5 +1,6 @@
 """`cellblock keeper`, with the test as the engine."""
 
+import fcntl
 import json
 import os
 import signal
@@ -53,6 +54,16 @@ def test_sessions_outlive_a_killed_task_and_end_with_the_keeper(scratch, command
     wait_for(lambda: not process.is_running())
     assert "task has gone" in keeper.log
     assert "42" in Session(stand_in(scratch, command)[1], session.id).execute("kept")["text"]
+
+
+def test_a_keeper_waits_for_the_lock_of_one_that_is_ending(scratch, command):
+    with scratch.write("state/keeper.lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        keeper = scratch.spawn(*command)
+        keeper.wait_until(lambda: "release keeper.lock" in keeper.log, "the wait")
+    keeper.wait_until(lambda: "keeping" in keeper.log, "the keeper")
+    assert stand_in(scratch, command)[1].get("/readyz").status == 200
+    keeper.stop()
 
 
 def test_what_is_refused_says_why(scratch, command, keeper):

@@ -1,13 +1,16 @@
 """Retention, failed starts, and the lock on the state directory."""
 
 import contextlib
+import fcntl
 import json
+import socket
 from pathlib import Path
 
 import psutil
 import pytest
 
 from support import wait_for
+from support.gateway import READY
 from support.limits import cgroups_of
 from support.v1 import Session
 
@@ -118,3 +121,16 @@ def test_two_gateways_cannot_share_a_state_directory(scratch, serve):
         in scratch.run(scratch.cellblock, "serve", *flags, status=1).log
     )
     assert session.execute("print(x)")["stdout"] == "42\n"
+
+
+def test_a_gateway_waits_for_what_its_killed_predecessor_still_holds(scratch):
+    """The test plays a child caught between fork and exec, with the lock and the listener."""
+    lock_file = scratch.write("state/lock")
+    with lock_file.open() as lock, socket.create_server(("127.0.0.1", 0)) as listener:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        flags = ["--state-dir", lock_file.parent, "--listen", address]
+        process = scratch.spawn(scratch.cellblock, "serve", *flags)
+        process.wait_until(lambda: f"release {lock_file}" in process.log, "the wait")
+    assert address in process.wait_until(lambda: READY.match(process.stdout), "the gateway")[1]
+    process.stop()
