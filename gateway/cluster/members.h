@@ -28,6 +28,7 @@ struct member {
     bool is_listed;
     int64_t seen_ms; /* when it last answered or was listed */
     int64_t lost_ms; /* when it was first found not to answer */
+    int64_t placed;  /* how many new sessions and names this node has sent it */
     struct report report;
     struct question *question;
 };

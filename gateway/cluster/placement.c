@@ -1,21 +1,26 @@
 #include "gateway/cluster/placement.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "gateway/cluster/outbound.h"
 #include "gateway/cluster/relay.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/timer.h"
 
 #define MAX_IGNORED_BYTES (64 * KIB)
+#define LOAD_PATIENCE_MS 500 /* how long a node that has just hung may hold up a new session */
 
 /* A node's standing for one request. */
 struct candidate {
     struct poll *poll;
     uint32_t tag;
     uint64_t preference;
+    int64_t sessions;
+    int64_t placed_before;
     bool is_listed;
-    bool has_room;
+    bool has_room; /* false until it says so */
     bool holds;
     bool is_silent;
     struct question *question;
@@ -27,7 +32,9 @@ struct poll {
     struct errand errand;
     const char *about;
     enum doubt doubt;
-    char *silent; /* the name of a node that did not answer */
+    char *silent;               /* the name of a node that did not answer */
+    void (*settle)(void *poll); /* runs after the last answer, and frees it */
+    struct timer *deadline;     /* optional: settles it sooner */
     size_t waiting;
     size_t count;
     struct candidate candidates[];
@@ -111,8 +118,9 @@ static struct poll *poll_new(const struct errand *errand)
             poll->candidates[poll->count++] =
                 (struct candidate){.poll = poll,
                                    .tag = member->tag,
+                                   .sessions = member->report.sessions,
+                                   .placed_before = member->placed,
                                    .is_listed = member->is_listed,
-                                   .has_room = member->report.has_room,
                                    .is_silent = member->state != MEMBER_ANSWERING};
     }
     return poll;
@@ -126,6 +134,7 @@ static void poll_free(void *context)
         question_cancel(poll->candidates[i].question);
         fetch_cancel(poll->candidates[i].notice);
     }
+    timer_free(poll->deadline);
     free(poll->silent);
     free(poll);
 }
@@ -135,7 +144,8 @@ static struct member *member_of(const struct candidate *candidate)
     return members_find(candidate->poll->errand.cluster->members, candidate->tag);
 }
 
-/* A silent node is ranked as if it had room. One that said it had none is still tried, last. */
+/* A silent node is ranked as if it had room. One that has none, or is late, is still tried, last.
+ */
 static int standing(const struct candidate *candidate)
 {
     if (candidate->holds)
@@ -167,45 +177,16 @@ static void relay_in_order(struct poll *poll)
             tags[count++] = candidate->tag;
     }
 
-    /* Until its next report, so that a burst is spread. */
     struct member *first = count > 0 ? members_find(poll->errand.cluster->members, tags[0]) : NULL;
-    if (first && !poll->about)
-        first->report.sessions++;
+    if (first && !poll->candidates[0].holds)
+        first->placed++;
     relay_start(&poll->errand, tags, poll->candidates[0].holds ? 1 : count);
 }
 
-void place_anywhere(const struct errand *errand)
+static void rank(struct poll *poll)
 {
-    struct poll *poll = poll_new(errand);
-
-    for (size_t i = 0; i < poll->count; i++) {
-        const struct report *report = &member_of(&poll->candidates[i])->report;
-        uint64_t load = ((uint64_t)report->sessions << 30) / (uint64_t)report->max_sessions;
-
-        /* Among equals this node comes first, which saves a hop. */
-        poll->candidates[i].preference = UINT64_MAX - 2 * load - (i > 0);
-    }
-    qsort(poll->candidates, poll->count, sizeof(struct candidate), compare_candidates);
-    relay_in_order(poll);
-    poll_free(poll);
-}
-
-static void settle_claim(struct poll *poll)
-{
-    const struct candidate *first = &poll->candidates[0];
-
     http_request_on_cancel(poll->errand.request, NULL, NULL);
     qsort(poll->candidates, poll->count, sizeof(struct candidate), compare_candidates);
-
-    const struct member *likely = first->is_silent ? member_of(first) : NULL;
-    if (likely && poll->doubt == DOUBT_REFUSES_IF_LIKELY)
-        errand_refuse_for(&poll->errand, likely->label, likely->trouble);
-    else if (!first->holds && poll->silent && poll->doubt == DOUBT_REFUSES)
-        errand_refuse(&poll->errand, "no node that answers has this %s, and %s does not answer",
-                      poll->about, poll->silent);
-    else
-        relay_in_order(poll);
-    poll_free(poll);
 }
 
 static void on_report(void *context, const struct report *report, const struct fetch_result *result)
@@ -219,12 +200,81 @@ static void on_report(void *context, const struct report *report, const struct f
     if (!candidate->is_silent) {
         candidate->holds = report->holds;
         candidate->has_room = report->has_room;
+        candidate->sessions = report->sessions;
     } else if (member) {
         alloc_replace(&member->trouble, result->failure ?: "another node has its address");
         alloc_replace(&poll->silent, member->label);
     }
     if (--poll->waiting == 0)
-        settle_claim(poll);
+        poll->settle(poll);
+}
+
+static void ask_all(struct poll *poll, const char *method, const struct string_list *subject)
+{
+    for (size_t i = 0; i < poll->count; i++) {
+        struct candidate *candidate = &poll->candidates[i];
+
+        if (candidate->is_silent)
+            continue;
+        poll->waiting++;
+        candidate->question = question_ask(&poll->errand.cluster->asker, member_of(candidate)->peer,
+                                           method, subject, on_report, candidate);
+    }
+    http_request_on_cancel(poll->errand.request, poll_free, poll);
+}
+
+/* Sessions that this node placed while it asked count too, so that a burst is spread. */
+static uint64_t load_of(const struct candidate *candidate)
+{
+    const struct member *member = member_of(candidate);
+
+    if (candidate->is_silent || !member)
+        return 0;
+
+    int64_t sessions = candidate->sessions + MAX(0, member->placed - candidate->placed_before);
+    return ((uint64_t)sessions << 30) / (uint64_t)MAX(1, member->report.max_sessions);
+}
+
+static void settle_by_load(void *context)
+{
+    struct poll *poll = context;
+
+    /* Among equals this node comes first, which saves a hop. */
+    for (size_t i = 0; i < poll->count; i++)
+        poll->candidates[i].preference = UINT64_MAX - 2 * load_of(&poll->candidates[i]) - (i > 0);
+    rank(poll);
+    relay_in_order(poll);
+    poll_free(poll);
+}
+
+/* Sessions come and go within the second between two reports. Going by those, every node would
+ * send all of them to the same one. */
+void place_anywhere(const struct errand *errand)
+{
+    struct poll *poll = poll_new(errand);
+
+    poll->settle = settle_by_load;
+    poll->deadline = timer_new(errand->cluster->setting.loop, settle_by_load, poll);
+    timer_start(poll->deadline, LOAD_PATIENCE_MS);
+    ask_all(poll, "GET", &(struct string_list){0});
+}
+
+static void settle_claim(void *context)
+{
+    struct poll *poll = context;
+    const struct candidate *first = &poll->candidates[0];
+
+    rank(poll);
+
+    const struct member *likely = first->is_silent ? member_of(first) : NULL;
+    if (likely && poll->doubt == DOUBT_REFUSES_IF_LIKELY)
+        errand_refuse_for(&poll->errand, likely->label, likely->trouble);
+    else if (!first->holds && poll->silent && poll->doubt == DOUBT_REFUSES)
+        errand_refuse(&poll->errand, "no node that answers has this %s, and %s does not answer",
+                      poll->about, poll->silent);
+    else
+        relay_in_order(poll);
+    poll_free(poll);
 }
 
 static void describe(const struct claim *claim, const struct http_request *request,
@@ -248,18 +298,10 @@ void place_by_claim(const struct errand *errand, const struct claim *claim)
     describe(claim, errand->request, &subject);
     poll->about = claim->about;
     poll->doubt = claim->doubt;
-    for (size_t i = 0; i < poll->count; i++) {
-        struct candidate *candidate = &poll->candidates[i];
-
-        candidate->preference = tag_affinity(candidate->tag, key);
-        if (candidate->is_silent)
-            continue;
-        poll->waiting++;
-        candidate->question =
-            question_ask(&errand->cluster->asker, member_of(candidate)->peer,
-                         is_post ? "POST" : "GET", &subject, on_report, candidate);
-    }
-    http_request_on_cancel(errand->request, poll_free, poll);
+    poll->settle = settle_claim;
+    for (size_t i = 0; i < poll->count; i++)
+        poll->candidates[i].preference = tag_affinity(poll->candidates[i].tag, key);
+    ask_all(poll, is_post ? "POST" : "GET", &subject);
 }
 
 static void on_noticed(void *context, const struct fetch_result *result)

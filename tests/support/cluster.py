@@ -2,7 +2,9 @@
 
 import hashlib
 import secrets
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+
+import psutil
 
 from .gateway import Gateway
 from .host import wait_for
@@ -21,6 +23,16 @@ def nodes_seen_by(http):
 
 def answering(http):
     return {name for name, node in nodes_seen_by(http).items() if node["answers"]}
+
+
+@contextmanager
+def suspended(node):
+    process = psutil.Process(node.process.pid)
+    process.suspend()
+    try:
+        yield
+    finally:
+        process.resume()
 
 
 class Cluster(ExitStack):

@@ -3,14 +3,13 @@
 import json
 import socket
 from collections import Counter
-from contextlib import closing
+from contextlib import ExitStack, closing
 
-import psutil
 import pytest
 import websocket
 
 from support import Gateway, Kernel, wait_for
-from support.cluster import Cluster, answering, nodes_seen_by, tag_of
+from support.cluster import Cluster, answering, nodes_seen_by, suspended, tag_of
 from support.loopback import ADDRESS, Origin
 from support.mcp import tool_call
 from support.v1 import Session, open_response
@@ -31,6 +30,37 @@ def test_sessions_spread_and_avoid_full_and_draining_nodes(scratch):
         freed = next(each["id"] for each in sessions if cluster.owner(each["id"]) == "c")
         cluster["b"].delete(f"/v1/sessions/{freed}").expect(204)
         assert create() == "c"
+
+
+def test_placement_counts_what_just_started_and_ended(scratch):
+    with Cluster(scratch, "ab") as cluster:
+        for _ in range(3):
+            with Session.create(cluster.alone("a")):
+                with Session.create(cluster["a"]) as session:
+                    assert cluster.owner(session.id) == "b"
+                with Session.create(cluster.alone("b")), Session.create(cluster.alone("b")):
+                    assert nodes_seen_by(cluster["a"])["b"]["sessions"] == 2
+                with Session.create(cluster["a"]) as session:
+                    assert cluster.owner(session.id) == "b"
+
+
+def test_sessions_that_start_at_once_spread(scratch):
+    with Cluster(scratch, "ab") as cluster, ExitStack() as stack:
+        entry = cluster["a"]
+        connections = [stack.enter_context(closing(entry.connection())) for _ in range(4)]
+        with suspended(entry):
+            for connection in connections:
+                connection.request("POST", "/v1/sessions", "{}", entry.headers())
+        made = [json.load(connection.getresponse())["id"] for connection in connections]
+        assert Counter(map(cluster.owner, made)) == {"a": 2, "b": 2}
+
+
+def test_a_new_session_passes_over_a_node_that_has_just_hung(scratch):
+    with Cluster(scratch, "ab", {"peer_timeout_s": 600}) as cluster:
+        Session.create(cluster.alone("a"))
+        assert nodes_seen_by(cluster["a"])["a"]["sessions"] == 1
+        with suspended(cluster["b"]):
+            assert cluster.owner(Session.create(cluster["a"]).id) == "a"
 
 
 def test_a_lost_node_costs_only_its_own_sessions(scratch):
@@ -87,15 +117,11 @@ def test_a_node_that_hangs_is_given_up_and_then_forgotten(scratch):
         entry = cluster.start("a", peer_timeout_s=0.5, peer_forget_s=0)
         cluster.settle()
         path = f"/v1/sessions/{tag_of('b')}-0000-4000-8000-000000000000"
-        hung = psutil.Process(cluster["b"].process.pid)
-        hung.suspend()
-        try:
+        with suspended(cluster["b"]):
             assert "peer_timeout_s" in entry.get(path).expect(503).json["message"]
             wait_for(lambda: entry.get("/v1/sessions").json["silent_nodes"] == ["b"])
             cluster.publish([])
             wait_for(lambda: entry.get(path).status == 404)
-        finally:
-            hung.resume()
 
 
 def test_a_listed_stranger_is_sent_no_client_s_request(scratch):

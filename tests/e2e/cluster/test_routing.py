@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from support import Kernel, wait_for
-from support.cluster import nodes_seen_by, tag_of
+from support.cluster import nodes_seen_by, suspended, tag_of
 from support.e2b import Client, Sandbox, control
 from support.mcp import cancellation, request, tool_call
 from support.v1 import Session, open_response
@@ -90,20 +90,16 @@ def test_a_slow_reader_slows_the_owner_and_fills_no_buffer(cluster, far):
 
 
 def test_a_paused_owner_slows_an_upload(cluster, far):
-    owner = psutil.Process(cluster["b"].process.pid)
     with closing(far.gateway.connection()) as connection:
         connection.putrequest("PUT", f"{far.gateway.base}{far.path}/files/never")
         for header in far.gateway.headers({"Content-Length": str(400 * MB)}).items():
             connection.putheader(*header)
-        owner.suspend()
-        try:
+        with suspended(cluster["b"]):
             connection.endheaders()
             connection.sock.settimeout(0.5)
             with pytest.raises(TimeoutError):
                 for _ in range(60):
                     connection.sock.sendall(bytes(MB))
-        finally:
-            owner.resume()
     far.get("/files/never").expect(404)
 
 
