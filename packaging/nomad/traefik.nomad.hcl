@@ -45,7 +45,9 @@ job "cellblock-traefik" {
       }
 
       # Any gateway takes any request, so the check is /healthz: a full one is still a way in.
-      # Traefik retries only a request that it could not begin to send.
+      # Traefik retries a request that it could not begin to send.
+      # Retrying on a status makes it read the body first, which keeps quick answers whole: see
+      # docs/cluster.md. 421 is safe to retry, because a gateway that sends it has done nothing.
       template {
         destination = "local/routes/cellblock.yaml"
         change_mode = "noop"
@@ -53,8 +55,18 @@ job "cellblock-traefik" {
           http:
             routers:
               cellblock: {rule: "PathPrefix(`/`)", service: cellblock, middlewares: [retry]}
+              small-post:
+                rule: "Method(`POST`) && HeaderRegexp(`Content-Length`, `^[0-9]{1,5}$`)"
+                service: cellblock
+                middlewares: [read-first]
             middlewares:
               retry: {retry: {attempts: 3}}
+              read-first:
+                retry:
+                  attempts: 3
+                  status: ["421"]
+                  retryNonIdempotentMethod: true
+                  maxRequestBodyBytes: 100000
             services:
               cellblock:
                 loadBalancer:

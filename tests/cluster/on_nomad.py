@@ -187,13 +187,14 @@ def test_jupyter_server(cluster):
             assert kernel.execute("print(6 * 7)").stdout == "42\n"
 
 
-def test_the_e2b_sdk(cluster):
+@pytest.mark.parametrize("scenario", ["everywhere", "quickAnswers"])
+def test_the_e2b_sdk(cluster, scenario):
     env = {"E2B_API_URL": cluster.url, "E2B_SANDBOX_URL": cluster.url, "E2B_API_KEY": cluster.token}
-    env |= {"NODE_PATH": NODE_MODULES, "SCENARIO": "everywhere"}
+    env |= {"NODE_PATH": NODE_MODULES, "SCENARIO": scenario}
     node = require(shutil.which("node"), "Node.js")
     with Scratch() as scratch:
         script = Path(__file__).with_name("sdk.cjs")
-        assert "passed everywhere" in scratch.run(node, script, env=env, timeout=280).stdout
+        assert f"passed {scenario}" in scratch.run(node, script, env=env, timeout=280).stdout
 
 
 def test_an_mcp_agent_keeps_its_default_session(cluster):

@@ -26,4 +26,10 @@ run({
     assert.deepEqual(listed.sort(), ids.sort());
     for (const sandbox of sandboxes) assert.equal(await sandbox.kill(), true);
   },
+
+  async quickAnswers() {
+    const sandbox = await Sandbox.create();
+    for (let n = 0; n < 600; n++) assert.equal((await sandbox.runCode(`${n}`)).text, `${n}`);
+    await sandbox.kill();
+  },
 });
