@@ -10,7 +10,7 @@
 #include "protocol/base/timer.h"
 
 #define MAX_IGNORED_BYTES (64 * KIB)
-#define LOAD_PATIENCE_MS 500 /* how long a node that has just hung may hold up a new session */
+#define LATE_DIVISOR 10 /* a new session waits this part of the time-out for a node's count */
 
 /* A node's standing for one request. */
 struct candidate {
@@ -144,8 +144,7 @@ static struct member *member_of(const struct candidate *candidate)
     return members_find(candidate->poll->errand.cluster->members, candidate->tag);
 }
 
-/* A silent node is ranked as if it had room. One that has none, or is late, is still tried, last.
- */
+/* A silent node is ranked as if it had room. A full or late one is still tried, last. */
 static int standing(const struct candidate *candidate)
 {
     if (candidate->holds)
@@ -255,7 +254,7 @@ void place_anywhere(const struct errand *errand)
 
     poll->settle = settle_by_load;
     poll->deadline = timer_new(errand->cluster->setting.loop, settle_by_load, poll);
-    timer_start(poll->deadline, LOAD_PATIENCE_MS);
+    timer_start(poll->deadline, errand->cluster->setting.options->timeout_ms / LATE_DIVISOR);
     ask_all(poll, "GET", &(struct string_list){0});
 }
 

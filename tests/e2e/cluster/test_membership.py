@@ -14,9 +14,11 @@ from support.loopback import ADDRESS, Origin
 from support.mcp import tool_call
 from support.v1 import Session, open_response
 
+PATIENT = {"peer_timeout_s": 600}  # a busy machine makes no node late
+
 
 def test_sessions_spread_and_avoid_full_and_draining_nodes(scratch):
-    with Cluster(scratch, "abc", {"max_sessions": 2}) as cluster:
+    with Cluster(scratch, "abc", PATIENT | {"max_sessions": 2}) as cluster:
 
         def create():
             return cluster.owner(Session.create(cluster["a"]).id)
@@ -33,7 +35,7 @@ def test_sessions_spread_and_avoid_full_and_draining_nodes(scratch):
 
 
 def test_placement_counts_what_just_started_and_ended(scratch):
-    with Cluster(scratch, "ab") as cluster:
+    with Cluster(scratch, "ab", PATIENT) as cluster:
         for _ in range(3):
             with Session.create(cluster.alone("a")):
                 with Session.create(cluster["a"]) as session:
@@ -45,7 +47,7 @@ def test_placement_counts_what_just_started_and_ended(scratch):
 
 
 def test_sessions_that_start_at_once_spread(scratch):
-    with Cluster(scratch, "ab") as cluster, ExitStack() as stack:
+    with Cluster(scratch, "ab", PATIENT) as cluster, ExitStack() as stack:
         entry = cluster["a"]
         connections = [stack.enter_context(closing(entry.connection())) for _ in range(4)]
         with suspended(entry):
@@ -56,11 +58,12 @@ def test_sessions_that_start_at_once_spread(scratch):
 
 
 def test_a_new_session_passes_over_a_node_that_has_just_hung(scratch):
-    with Cluster(scratch, "ab", {"peer_timeout_s": 600}) as cluster:
+    with Cluster(scratch, "ab", {"peer_timeout_s": 20}) as cluster:
         Session.create(cluster.alone("a"))
         assert nodes_seen_by(cluster["a"])["a"]["sessions"] == 1
         with suspended(cluster["b"]):
             assert cluster.owner(Session.create(cluster["a"]).id) == "a"
+            assert "does not answer" not in cluster["a"].log, "it was not waited out"
 
 
 def test_a_lost_node_costs_only_its_own_sessions(scratch):
