@@ -152,7 +152,7 @@ class Channels:
             "store_history": True,
             "user_expressions": {},
             "allow_stdin": False,
-            "stop_on_error": True,
+            "stop_on_error": False,  # or ipykernel may abort a cell sent just after an error
         }
         return self.send("execute_request", defaults | content)
 

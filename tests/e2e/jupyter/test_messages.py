@@ -101,7 +101,7 @@ def test_each_client_gets_its_own_replies_and_all_output(python):
 
 
 def test_a_failing_cell_aborts_the_one_queued_behind_it(client):
-    failing = client.submit("input(); 1 / 0", allow_stdin=True)
+    failing = client.submit("input(); 1 / 0", allow_stdin=True, stop_on_error=True)
     queued = client.submit("never_set = 5")
     client.send(
         "input_reply", {"value": ""}, channel="stdin", parent=client.receive("input_request")
