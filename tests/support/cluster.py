@@ -2,9 +2,7 @@
 
 import hashlib
 import secrets
-from contextlib import ExitStack, contextmanager
-
-import psutil
+from contextlib import ExitStack
 
 from .gateway import Gateway
 from .host import wait_for
@@ -23,16 +21,6 @@ def nodes_seen_by(http):
 
 def answering(http):
     return {name for name, node in nodes_seen_by(http).items() if node["answers"]}
-
-
-@contextmanager
-def suspended(node):
-    process = psutil.Process(node.process.pid)
-    process.suspend()
-    try:
-        yield
-    finally:
-        process.resume()
 
 
 class Cluster(ExitStack):

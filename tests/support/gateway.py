@@ -3,6 +3,7 @@ import os
 import re
 import secrets
 import signal
+from contextlib import contextmanager
 
 from .http import Http
 from .kernel import Kernel
@@ -93,6 +94,15 @@ class Gateway(Http):
         if not self._stopped:
             self._stopped = True
             self.process.stop(signal_number, status)
+
+    @contextmanager
+    def suspended(self):
+        """Holds the gateway alone with SIGSTOP. Its sessions run on."""
+        self.process.popen.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.popen.send_signal(signal.SIGCONT)
 
     def crash(self):
         """Sends SIGKILL to the gateway alone. Its sessions wait for the next one."""

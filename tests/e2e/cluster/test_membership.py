@@ -9,7 +9,7 @@ import pytest
 import websocket
 
 from support import Gateway, Kernel, wait_for
-from support.cluster import Cluster, answering, nodes_seen_by, suspended, tag_of
+from support.cluster import Cluster, answering, nodes_seen_by, tag_of
 from support.loopback import ADDRESS, Origin
 from support.mcp import tool_call
 from support.v1 import Session, open_response
@@ -50,7 +50,7 @@ def test_sessions_that_start_at_once_spread(scratch):
     with Cluster(scratch, "ab", PATIENT) as cluster, ExitStack() as stack:
         entry = cluster["a"]
         connections = [stack.enter_context(closing(entry.connection())) for _ in range(4)]
-        with suspended(entry):
+        with entry.suspended():
             for connection in connections:
                 connection.request("POST", "/v1/sessions", "{}", entry.headers())
         made = [json.load(connection.getresponse())["id"] for connection in connections]
@@ -61,7 +61,7 @@ def test_a_new_session_passes_over_a_node_that_has_just_hung(scratch):
     with Cluster(scratch, "ab", {"peer_timeout_s": 20}) as cluster:
         Session.create(cluster.alone("a"))
         assert nodes_seen_by(cluster["a"])["a"]["sessions"] == 1
-        with suspended(cluster["b"]):
+        with cluster["b"].suspended():
             assert cluster.owner(Session.create(cluster["a"]).id) == "a"
             assert "does not answer" not in cluster["a"].log, "it was not waited out"
 
@@ -120,7 +120,7 @@ def test_a_node_that_hangs_is_given_up_and_then_forgotten(scratch):
         entry = cluster.start("a", peer_timeout_s=0.5, peer_forget_s=0)
         cluster.settle()
         path = f"/v1/sessions/{tag_of('b')}-0000-4000-8000-000000000000"
-        with suspended(cluster["b"]):
+        with cluster["b"].suspended():
             assert "peer_timeout_s" in entry.get(path).expect(503).json["message"]
             wait_for(lambda: entry.get("/v1/sessions").json["silent_nodes"] == ["b"])
             cluster.publish([])

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from support import Kernel, wait_for
-from support.cluster import nodes_seen_by, suspended, tag_of
+from support.cluster import nodes_seen_by, tag_of
 from support.e2b import Client, Sandbox, control
 from support.mcp import cancellation, request, tool_call
 from support.v1 import Session, open_response
@@ -94,7 +94,7 @@ def test_a_paused_owner_slows_an_upload(cluster, far):
         connection.putrequest("PUT", f"{far.gateway.base}{far.path}/files/never")
         for header in far.gateway.headers({"Content-Length": str(400 * MB)}).items():
             connection.putheader(*header)
-        with suspended(cluster["b"]):
+        with cluster["b"].suspended():
             connection.endheaders()
             connection.sock.settimeout(0.5)
             with pytest.raises(TimeoutError):

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import shutil
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -235,14 +234,11 @@ def test_a_command_waits_while_the_gateway_does_not_read(serve):
         [workspace] = (gateway.state_dir / "workspaces").glob(commands.session.split("/")[-1])
         running = gateway.process.family
 
-        gateway.process.popen.send_signal(signal.SIGSTOP)
-        try:
+        with gateway.suspended():
             (workspace / "go").touch()
             [writer] = wait_for(lambda: running("head"), "the writer")
             wait_for(lambda: not running("tail"), "the shim to enforce the deadline by itself")
             assert writer.status() in ("sleeping", "running")
-        finally:
-            gateway.process.popen.send_signal(signal.SIGCONT)
 
         assert commands.result(overdue)["status"] == "timeout"
         with commands.events(f"{path}/events") as events:
