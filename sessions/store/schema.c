@@ -74,7 +74,7 @@ static const char *const steps[] = {
     "CREATE UNIQUE INDEX outputs_in_order ON outputs (execution, number);"
     "CREATE INDEX outputs_by_display ON outputs (display) WHERE display IS NOT NULL;"
 
-    /* Those that are running. */
+    /* Those that a session remembers, running or not. */
     "CREATE TABLE commands ("
     "  session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,"
     "  number INTEGER NOT NULL,"
@@ -114,6 +114,26 @@ static const char *const steps[] = {
     "  SET bytes = bytes + new.bytes - old.bytes WHERE key = new.notebook; END;"
     "CREATE TRIGGER cell_deleted AFTER DELETE ON cells BEGIN UPDATE notebooks"
     "  SET cell_count = cell_count - 1, bytes = bytes - old.bytes WHERE key = old.notebook; END;",
+
+    /* Version 2. */
+    "CREATE INDEX sessions_retained ON sessions"
+    "  (owner, stopped, measured, recorded_bytes, workspace_bytes, deleted)"
+    "  WHERE stopped NOTNULL AND NOT deleted;"
+
+    /* What is kept of each command's streams, in blocks: see commands/stored_output.c. */
+    "CREATE TABLE command_output ("
+    "  session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,"
+    "  command INTEGER NOT NULL," /* its number */
+    "  stream INTEGER NOT NULL,"
+    "  start INTEGER NOT NULL,"
+    "  bytes BLOB NOT NULL,"
+    "  UNIQUE (session, command, stream, start));"
+
+    /* The latest idempotency keys that a cluster has asked this node about. */
+    "CREATE TABLE asked_keys ("
+    "  key INTEGER PRIMARY KEY,"
+    "  digest BLOB NOT NULL UNIQUE,"
+    "  asked INTEGER NOT NULL);",
 };
 
 static bool fail(sqlite3 *db, struct error *err)
