@@ -128,7 +128,7 @@ bool rootfs_add_directory(int root, const char *path, struct error *err)
     return fd >= 0;
 }
 
-bool rootfs_add_file(int root, const char *path, const char *text, struct error *err)
+bool rootfs_add_bytes(int root, const char *path, struct bytes content, struct error *err)
 {
     AUTO_CLOSE int parent = reach_parent(root, path, err);
 
@@ -137,7 +137,12 @@ bool rootfs_add_file(int root, const char *path, const char *text, struct error 
 
     int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
     AUTO_CLOSE int fd = openat(parent, last_name(path), flags, 0644);
-    return fd >= 0 ? fd_write_all(fd, bytes_of(text), err) : error_errno(err, "create %s", path);
+    return fd >= 0 ? fd_write_all(fd, content, err) : error_errno(err, "create %s", path);
+}
+
+bool rootfs_add_file(int root, const char *path, const char *text, struct error *err)
+{
+    return rootfs_add_bytes(root, path, bytes_of(text), err);
 }
 
 bool rootfs_add_link(int root, const char *path, const char *target, struct error *err)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "protocol/base/bytes.h"
 #include "protocol/base/error.h"
 
 /* Changes to a jail's file tree. `root` is its root directory, and each `path` is absolute and
@@ -7,6 +8,7 @@
  * one in the way fails with `errnum` ELOOP. */
 
 bool rootfs_add_directory(int root, const char *path, struct error *err);
+bool rootfs_add_bytes(int root, const char *path, struct bytes content, struct error *err);
 bool rootfs_add_file(int root, const char *path, const char *text, struct error *err);
 bool rootfs_add_link(int root, const char *path, const char *target, struct error *err);
 
