@@ -9,6 +9,7 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/path.h"
 #include "protocol/kernelspec.h"
+#include "sessions/workspace/home.h"
 
 #define LONGEST_TIMEOUT_S (30 * 86400)
 
@@ -72,11 +73,12 @@ static bool add_mount(struct profile *profile, const char *text, const char *bas
         *strrchr(host, ':') = '\0';
 
     char *colon = strrchr(host, ':');
-    if (!colon || colon == host || colon[1] != '/')
-        return error_set(err, ERROR_INVALID, "expected HOST:JAIL[:ro|rw], with JAIL absolute");
+    if (!colon || colon == host || (colon[1] != '/' && home_skip_tilde(colon + 1) == colon + 1))
+        return error_set(err, ERROR_INVALID,
+                         "expected HOST:JAIL[:ro|rw], with JAIL absolute or beneath ~");
     *colon = '\0';
 
-    AUTO_FREE char *jail = path_normalize(colon + 1);
+    AUTO_FREE char *jail = home_resolve(colon + 1);
     AUTO_FREE char *named = path_resolve(base, host);
     AUTO_FREE char *real = realpath(named, NULL);
 
@@ -127,7 +129,7 @@ char *profile_locate(const struct profile *profile, const char *path)
 
 bool profile_check_unmounted(const struct profile *profile, const char *path, struct error *err)
 {
-    AUTO_FREE char *absolute = path ? path_resolve(JAIL_HOME, path) : NULL;
+    AUTO_FREE char *absolute = path ? home_resolve(path) : NULL;
 
     for (size_t i = 0; absolute && profile && i < profile->mounts.count; i++) {
         const char *mount = profile->mounts.items[i].jail;

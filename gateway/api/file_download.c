@@ -132,7 +132,7 @@ bool file_download_answer(const struct call *call, const struct workspace *works
         .request = call->request,
         .download = download_open(workspace, call->path, &handlers, delivery, err),
         .path = alloc_string(call->path),
-        .workspace = {workspace->host, alloc_string(workspace->directory), 0},
+        .workspace = workspace_copy(workspace),
         .on_directory = on_directory,
     };
     if (!delivery->download) {

@@ -13,6 +13,7 @@
 #include "sessions/catalog.h"
 #include "sessions/commands/command.h"
 #include "sessions/steering.h"
+#include "sessions/workspace/home.h"
 
 /* A request for a context in another directory. A kernel that cannot enter its directory starts at
  * home without a word, so a command tries it first. */
@@ -186,7 +187,7 @@ static bool create_context(const struct call *call, struct error *err)
         !json_field_string(call->body, "cwd", &given, err))
         return false;
 
-    AUTO_FREE char *cwd = path_resolve(JAIL_HOME, given);
+    AUTO_FREE char *cwd = home_resolve(given);
     AUTO_JSON json_t *wish = json_pack("{ss* ss}", "language", full_name(language), "cwd", cwd);
     if (strcmp(cwd, JAIL_HOME) == 0)
         return open_context(lease, call->request, wish, err);

@@ -9,17 +9,11 @@
 #include "protocol/base/path.h"
 #include "protocol/jail_plan.h"
 #include "sessions/session.h"
-
-const char *entry_skip_tilde(const char *path)
-{
-    bool has_tilde = path[0] == '~' && (path[1] == '/' || path[1] == '\0');
-
-    return has_tilde ? path + 1 + strspn(path + 1, "/") : path;
-}
+#include "sessions/workspace/home.h"
 
 char *entry_resolve_path(const struct profile *profile, const char *path, struct error *err)
 {
-    AUTO_FREE char *resolved = path_resolve(JAIL_HOME, entry_skip_tilde(path));
+    AUTO_FREE char *resolved = home_resolve(path);
 
     if (path_beneath(JAIL_HOME, resolved))
         return profile_check_unmounted(profile, resolved, err) ? TAKE(resolved) : NULL;

@@ -15,6 +15,7 @@
 #include "protocol/base/utf8.h"
 #include "sessions/workspace/download.h"
 #include "sessions/workspace/files.h"
+#include "sessions/workspace/home.h"
 #include "sessions/workspace/upload.h"
 
 /* Even escaped, it stays under 1 MB. */
@@ -201,9 +202,9 @@ static bool read_file(const struct mcp_call *call, struct error *err)
     return reader->download != NULL;
 }
 
-#define PATH_ARGUMENT                                                                \
-    {                                                                                \
-        "path", "string", REQUIRED, "Relative to /home/user, or absolute within it." \
+#define PATH_ARGUMENT                                                                    \
+    {                                                                                    \
+        "path", "string", REQUIRED, "Relative to /home/user (~), or absolute within it." \
     }
 
 const struct tool tool_read_file = {
@@ -236,10 +237,11 @@ static void writer_clear(void *context)
 static void on_stored(void *context, const struct file_entry *entry, bool is_new)
 {
     struct writer *writer = context;
+    AUTO_FREE char *path = home_spell(entry->path);
 
     writer->upload = NULL;
     buffer_format(&writer->exchange->answer.text, "%s %s: %lld bytes.",
-                  is_new ? "Created" : "Replaced", entry->path, (long long)entry->status.st_size);
+                  is_new ? "Created" : "Replaced", path, (long long)entry->status.st_size);
     answer_send(writer->exchange);
 }
 

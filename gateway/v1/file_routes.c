@@ -8,15 +8,18 @@
 #include "gateway/v1/files.h"
 #include "gateway/v1/front.h"
 #include "gateway/v1/routes.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
+#include "sessions/workspace/home.h"
 
 json_t *v1_files_entry(const struct file_entry *entry)
 {
     json_int_t size = S_ISREG(entry->status.st_mode) ? entry->status.st_size : 0;
+    AUTO_FREE char *path = home_spell(entry->path);
 
     return json_pack("{so so ss sI ss}", "name", json_lossy_string(file_entry_name(entry)), "path",
-                     json_lossy_string(entry->path), "type", file_entry_type(entry), "size", size,
+                     json_lossy_string(path), "type", file_entry_type(entry), "size", size,
                      "modified_at", clock_format(file_entry_modified_us(entry)).text);
 }
 

@@ -3,21 +3,36 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 #include <unistd.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/watch.h"
 
+enum {
+    SHARES = 4 /* this many parties can take all the threads between them */
+};
+
 struct job {
     STAILQ_ENTRY(job) entry;
+    struct party *party; /* or NULL */
     void (*work)(void *context);
     void (*done)(void *context);
     void *context;
 };
 
 STAILQ_HEAD(job_queue, job);
+
+/* It lasts for as long as it has jobs, and only the loop sees it. */
+struct party {
+    TAILQ_ENTRY(party) entry;
+    char *name;
+    struct job_queue held_back;
+    size_t running;
+};
 
 struct workers {
     int wakeup;
@@ -26,6 +41,7 @@ struct workers {
     size_t thread_count;
     size_t max_threads;
     pthread_t *threads;
+    TAILQ_HEAD(, party) parties; /* the one served longest ago comes first */
 
     pthread_mutex_t lock; /* guards what follows */
     pthread_cond_t changed;
@@ -69,6 +85,17 @@ static void *run_thread(void *context)
     }
 }
 
+static void give_turns(struct workers *workers);
+
+static void end_turn(struct workers *workers, struct party *party)
+{
+    if (!party || --party->running > 0 || !STAILQ_EMPTY(&party->held_back))
+        return;
+    TAILQ_REMOVE(&workers->parties, party, entry);
+    free(party->name);
+    free(party);
+}
+
 /* Waits if no job has finished. */
 static void collect(void *context)
 {
@@ -83,6 +110,8 @@ static void collect(void *context)
 
     for (struct job *job; (job = pop(&finished)); free(job)) {
         workers->unfinished--;
+        end_turn(workers, job->party);
+        give_turns(workers);
         if (job->done)
             job->done(job->context);
     }
@@ -101,12 +130,8 @@ static void add_thread(struct workers *workers)
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
-void workers_run(struct workers *workers, void (*work)(void *context), void (*done)(void *context),
-                 void *context)
+static void start(struct workers *workers, struct job *job)
 {
-    struct job *job = alloc_zeroed(sizeof(*job));
-
-    *job = (struct job){.work = work, .done = done, .context = context};
     if (++workers->unfinished > workers->thread_count &&
         workers->thread_count < workers->max_threads)
         add_thread(workers);
@@ -120,6 +145,68 @@ void workers_run(struct workers *workers, void (*work)(void *context), void (*do
     STAILQ_INSERT_TAIL(&workers->waiting, job, entry);
     pthread_cond_signal(&workers->changed);
     pthread_mutex_unlock(&workers->lock);
+}
+
+static struct party *next_party(const struct workers *workers)
+{
+    size_t fewest = MAX(workers->max_threads / SHARES, 1);
+    struct party *next = NULL;
+    struct party *party;
+
+    TAILQ_FOREACH (party, &workers->parties, entry) {
+        if (party->running < fewest && !STAILQ_EMPTY(&party->held_back)) {
+            fewest = party->running;
+            next = party;
+        }
+    }
+    return next;
+}
+
+static void give_turns(struct workers *workers)
+{
+    struct party *party;
+
+    while (workers->unfinished < workers->max_threads && (party = next_party(workers))) {
+        TAILQ_REMOVE(&workers->parties, party, entry);
+        TAILQ_INSERT_TAIL(&workers->parties, party, entry);
+        party->running++;
+        start(workers, pop(&party->held_back));
+    }
+}
+
+static struct party *find_party(struct workers *workers, const char *name)
+{
+    struct party *party;
+
+    TAILQ_FOREACH (party, &workers->parties, entry) {
+        if (strcmp(party->name, name) == 0)
+            return party;
+    }
+    party = alloc_zeroed(sizeof(*party));
+    party->name = alloc_string(name);
+    STAILQ_INIT(&party->held_back);
+    TAILQ_INSERT_HEAD(&workers->parties, party, entry);
+    return party;
+}
+
+void workers_run(struct workers *workers, void (*work)(void *context), void (*done)(void *context),
+                 void *context)
+{
+    struct job *job = alloc_zeroed(sizeof(*job));
+
+    *job = (struct job){.work = work, .done = done, .context = context};
+    start(workers, job);
+}
+
+void workers_run_for(struct workers *workers, const char *party, void (*work)(void *context),
+                     void (*done)(void *context), void *context)
+{
+    struct job *job = alloc_zeroed(sizeof(*job));
+
+    *job = (struct job){
+        .party = find_party(workers, party), .work = work, .done = done, .context = context};
+    STAILQ_INSERT_TAIL(&job->party->held_back, job, entry);
+    give_turns(workers);
 }
 
 struct workers *workers_new(struct event_base *loop, size_t max_threads, struct error *err)
@@ -138,6 +225,7 @@ struct workers *workers_new(struct event_base *loop, size_t max_threads, struct 
     workers->threads = alloc_resize(NULL, max_threads, sizeof(*workers->threads));
     pthread_mutex_init(&workers->lock, NULL);
     pthread_cond_init(&workers->changed, NULL);
+    TAILQ_INIT(&workers->parties);
     STAILQ_INIT(&workers->waiting);
     STAILQ_INIT(&workers->finished);
     return workers;

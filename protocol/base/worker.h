@@ -17,3 +17,8 @@ void workers_free(struct workers *workers);
  * of its own: each caller keeps a bounded number of jobs in it. */
 void workers_run(struct workers *workers, void (*work)(void *context), void (*done)(void *context),
                  void *context);
+
+/* As workers_run, but among jobs that take turns: one party's wait behind its own, and leave three
+ * quarters of the threads to others. A thread that comes free goes to the party that has fewest. */
+void workers_run_for(struct workers *workers, const char *party, void (*work)(void *context),
+                     void (*done)(void *context), void *context);

@@ -1,5 +1,6 @@
 #include "sessions/workspace/beneath.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
@@ -17,6 +18,11 @@ int beneath_open(int directory_fd, const char *path, int flags)
     };
 
     return (int)syscall(SYS_openat2, directory_fd, *path ? path : ".", &how, sizeof(how));
+}
+
+bool beneath_was_absent(int errnum)
+{
+    return errnum == ENOENT || errnum == ENOTDIR || errnum == ELOOP;
 }
 
 char *beneath_read_link(int directory_fd, const char *name)

@@ -1,8 +1,13 @@
 #pragma once
 
+#include <stdbool.h>
+
 /* As openat, but close-on-exec, following no link and never leaving the directory or its mount.
  * "" names the directory itself. Returns -1 and sets errno on failure. */
 int beneath_open(int directory_fd, const char *path, int flags);
+
+/* Whether that failure says that nothing of the kind is there, and not that it is out of reach. */
+bool beneath_was_absent(int errnum);
 
 /* What a link says, which the caller frees; NULL if `name` is no link. */
 char *beneath_read_link(int directory_fd, const char *name);

@@ -19,7 +19,7 @@
 
 /* Each directory has a watch, whose events go into a journal. Where events cannot tell the story,
  * the directory is visited: watched, and then read. Visits proceed in slices between other work,
- * and whoever asks a question first finishes those that are left. */
+ * and whoever has a question waits for those that are left. */
 
 #define EVENTS (IN_CREATE | IN_MODIFY | IN_CLOSE_WRITE | IN_MOVE | IN_DELETE | IN_EXCL_UNLINK)
 
@@ -28,8 +28,10 @@ enum {
     MAX_VISITS = 8192,            /* for one workspace */
     MAX_EVENTS_PER_SECOND = 4096, /* for one directory */
     MAX_READS_PER_DRAIN = 256,    /* enough for a full queue of the usual length */
-    SLICE_MS = 2,
+    SLICE_US = 250,
+    CATCH_UP_US = 100000, /* for a question that does not wait */
     REST_MS = 5,
+    BUSY_REST_MS = 1,
 };
 
 static const char *const caches[] = {
@@ -75,9 +77,22 @@ struct changes {
     size_t visit_count;
     bool is_busy;           /* its visits should not wait for a question */
     int64_t blind_since_us; /* changes may have gone unseen since then; 0 if none did */
+    int64_t missed_us;      /* when something last went unseen that no visit would find */
+    int64_t begun_us;
+    int64_t asked_us; /* while the `done` of a wait runs, when that wait began; otherwise 0 */
+};
+
+struct changes_wait {
+    struct changes *changes;
+    struct timer *timer;
+    int64_t asked_us;
+    int64_t deadline_ms;
+    void (*done)(void *context);
+    void *context;
 };
 
 struct change_hub {
+    struct event_base *loop;
     int inotify;
     struct watch *watch;
     struct timer *rest;
@@ -108,6 +123,18 @@ static void go_blind(struct changes *changes, int64_t since_us)
 {
     if (changes->blind_since_us == 0 || since_us < changes->blind_since_us)
         changes->blind_since_us = since_us;
+}
+
+static void miss(struct changes *changes)
+{
+    changes->missed_us = stamp(changes->hub);
+}
+
+/* For a directory that can be neither read nor watched. Each survey tries it again. */
+static void miss_directory(struct changes *changes)
+{
+    miss(changes);
+    go_blind(changes, changes->missed_us);
 }
 
 static int compare_directories(const void *a, const void *b)
@@ -171,6 +198,27 @@ static void plan_visit(struct changes *changes, const char *path, enum purpose p
     changes->visit_count++;
 }
 
+static void plan_directory(struct changes *changes, const char *path, enum purpose purpose,
+                           int64_t time_us)
+{
+    const char *slash = strrchr(path, '/');
+
+    if (is_cache(slash ? slash + 1 : path))
+        return;
+    if (strlen(path) > MAX_PATH_BYTES)
+        miss_directory(changes);
+    else
+        plan_visit(changes, path, purpose, time_us);
+}
+
+static void note_file(struct changes *changes, const char *path, int64_t now_us, int64_t written_us)
+{
+    if (strlen(path) > MAX_PATH_BYTES)
+        miss(changes);
+    else
+        journal_note(&changes->journal, path, now_us, written_us);
+}
+
 static void end_visit(struct changes *changes)
 {
     AUTO_FREE struct visit *visit = STAILQ_FIRST(&changes->visits);
@@ -182,12 +230,29 @@ static void end_visit(struct changes *changes)
     free(visit->path);
 }
 
+/* Files that are moved with their directory keep their times, by which a survey goes. */
+static bool may_have_moved(int fd, int64_t since_us)
+{
+    struct statx birth;
+    struct stat status;
+
+    if (fstatat(fd, "..", &status, 0) < 0 || !journal_is_newer(&status, since_us) ||
+        fstat(fd, &status) < 0 || !journal_is_newer(&status, since_us))
+        return false;
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &birth) < 0 || !(birth.stx_mask & STATX_BTIME))
+        return true;
+    status.st_ctim = (struct timespec){birth.stx_btime.tv_sec, birth.stx_btime.tv_nsec};
+    return !journal_is_newer(&status, since_us);
+}
+
 /* Returns whether there is anything to read. Watching comes first, so that nothing falls between
  * the two. */
 static bool begin_visit(struct changes *changes, struct visit *visit)
 {
     AUTO_CLOSE int fd = beneath_open(changes->root_fd, visit->path, O_RDONLY | O_DIRECTORY);
 
+    if (fd < 0 && !beneath_was_absent(errno))
+        miss_directory(changes);
     if (fd < 0)
         return false;
 
@@ -203,9 +268,14 @@ static bool begin_visit(struct changes *changes, struct visit *visit)
             return false;
         visit->purpose = directory ? VISIT_ARRIVAL : VISIT_SURVEY;
     }
+    if (visit->purpose == VISIT_SURVEY && !is_known && visit->path[0] &&
+        visit->time_us != changes->begun_us && may_have_moved(fd, visit->time_us))
+        miss(changes);
     visit->listing = fdopendir(fd);
     if (visit->listing)
         fd_take(&fd);
+    else
+        miss_directory(changes);
     return visit->listing != NULL;
 }
 
@@ -213,25 +283,28 @@ static void examine(struct changes *changes, const struct visit *visit, const ch
 {
     struct stat status;
 
-    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || is_cache(name) ||
-        strlen(visit->path) + strlen(name) >= MAX_PATH_BYTES ||
-        fstatat(dirfd(visit->listing), name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         return;
+    if (fstatat(dirfd(visit->listing), name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+        if (errno != ENOENT)
+            miss_directory(changes);
+        return;
+    }
 
     AUTO_FREE char *path = beneath_join(visit->path, name);
 
     if (S_ISDIR(status.st_mode))
-        plan_visit(changes, path, visit->purpose == VISIT_RETURN ? VISIT_CHECK : visit->purpose,
-                   visit->time_us);
+        plan_directory(changes, path, visit->purpose == VISIT_RETURN ? VISIT_CHECK : visit->purpose,
+                       visit->time_us);
     else if (visit->purpose == VISIT_ARRIVAL)
-        journal_note(&changes->journal, path, stamp(changes->hub), visit->time_us);
+        note_file(changes, path, stamp(changes->hub), visit->time_us);
     else if (journal_is_newer(&status, visit->time_us))
-        journal_note(&changes->journal, path, stamp(changes->hub), 0);
+        note_file(changes, path, stamp(changes->hub), 0);
 }
 
-static void pay_visits(struct changes *changes, int64_t deadline_ms)
+static void pay_visits(struct changes *changes, int64_t deadline_us)
 {
-    while (changes->visit_count > 0 && clock_now_ms() < deadline_ms) {
+    while (changes->visit_count > 0 && clock_wall_us() < deadline_us) {
         struct visit *visit = STAILQ_FIRST(&changes->visits);
         const struct dirent *entry = NULL;
 
@@ -263,8 +336,7 @@ static void note_event(struct directory *directory, const struct inotify_event *
 {
     struct changes *changes = directory->changes;
 
-    if (event->len == 0 || is_cache(event->name) ||
-        strlen(directory->path) + strlen(event->name) >= MAX_PATH_BYTES)
+    if (event->len == 0)
         return;
 
     AUTO_FREE char *path = beneath_join(directory->path, event->name);
@@ -272,11 +344,11 @@ static void note_event(struct directory *directory, const struct inotify_event *
     if (event->mask & (IN_DELETE | IN_MOVED_FROM)) {
         journal_forget(&changes->journal, path);
     } else if (event->mask & IN_ISDIR) {
-        plan_visit(changes, path, VISIT_ARRIVAL, now_us);
-        changes->is_busy = true;
+        plan_directory(changes, path, VISIT_ARRIVAL, now_us);
+        changes->is_busy = changes->visit_count > 0;
     } else {
         /* Closing is the only sign of a write through a mapping, but it proves none. */
-        journal_note(&changes->journal, path, now_us, event->mask & IN_CLOSE_WRITE ? 0 : now_us);
+        note_file(changes, path, now_us, event->mask & IN_CLOSE_WRITE ? 0 : now_us);
     }
 }
 
@@ -348,21 +420,32 @@ static void on_rested(void *context)
     }
     TAILQ_REMOVE(&hub->followed, changes, link);
     TAILQ_INSERT_TAIL(&hub->followed, changes, link);
-    pay_visits(changes, clock_now_ms() + SLICE_MS);
-    on_events(hub);
+    pay_visits(changes, clock_wall_us() + SLICE_US);
+    drain(hub);
+    timer_start(hub->rest, BUSY_REST_MS);
+}
+
+static bool was_blind(const struct changes *changes, int64_t time_us)
+{
+    return changes->blind_since_us != 0 && changes->blind_since_us <= time_us;
+}
+
+/* Whether all that happened before that time has been looked for. */
+static bool is_caught_up(const struct changes *changes, int64_t time_us)
+{
+    return changes->visit_count == 0 && !was_blind(changes, time_us);
 }
 
 /* A survey waits for earlier visits, or surveys would pile up where each takes several calls. */
-static void catch_up(struct changes *changes)
+static void catch_up(struct changes *changes, int64_t asked_us, int64_t budget_us)
 {
-    int64_t deadline_ms = clock_now_ms() + CHANGES_CATCH_UP_MS;
+    int64_t deadline_us = clock_wall_us() + budget_us;
 
-    drain(changes->hub);
-    pay_visits(changes, deadline_ms);
-    if (changes->blind_since_us != 0 && !changes->is_busy) {
+    pay_visits(changes, deadline_us);
+    if (was_blind(changes, asked_us) && !changes->is_busy) {
         plan_visit(changes, "", VISIT_SURVEY, changes->blind_since_us);
         changes->blind_since_us = 0;
-        pay_visits(changes, deadline_ms);
+        pay_visits(changes, deadline_us);
     }
     if (changes->is_busy)
         rest(changes->hub);
@@ -379,6 +462,7 @@ struct change_hub *change_hub_new(struct event_base *loop, struct error *err)
 
     struct change_hub *hub = alloc_zeroed(sizeof(*hub));
 
+    hub->loop = loop;
     hub->inotify = inotify;
     hub->watch = watch_readable(loop, inotify, on_events, hub);
     hub->rest = timer_new(loop, on_rested, hub);
@@ -416,7 +500,8 @@ struct changes *changes_new(struct change_hub *hub, int workspace_fd)
     journal_init(&changes->journal);
     STAILQ_INIT(&changes->visits);
     TAILQ_INSERT_TAIL(&hub->followed, changes, link);
-    plan_visit(changes, "", VISIT_SURVEY, stamp(hub));
+    changes->begun_us = stamp(hub);
+    plan_visit(changes, "", VISIT_SURVEY, changes->begun_us);
     rest(hub);
     return changes;
 }
@@ -437,12 +522,68 @@ void changes_free(struct changes *changes)
 
 uint64_t changes_mark(struct changes *changes)
 {
-    catch_up(changes);
+    drain(changes->hub);
+    if (changes->is_busy)
+        catch_up(changes, 0, SLICE_US);
     return (uint64_t)stamp(changes->hub);
 }
 
-void changes_since(struct changes *changes, uint64_t mark, struct string_list *paths)
+bool changes_since(struct changes *changes, uint64_t mark, struct string_list *paths)
 {
-    catch_up(changes);
-    journal_since(&changes->journal, changes->root_fd, (int64_t)mark, CHANGES_MAX_PATHS, paths);
+    int64_t asked_us = changes->asked_us;
+
+    if (asked_us == 0) {
+        drain(changes->hub);
+        asked_us = stamp(changes->hub);
+        catch_up(changes, asked_us, CATCH_UP_US);
+    }
+    return journal_since(&changes->journal, changes->root_fd, (int64_t)mark, CHANGES_MAX_PATHS,
+                         paths) &&
+           is_caught_up(changes, asked_us) && changes->missed_us <= (int64_t)mark;
+}
+
+static void on_slice(void *context)
+{
+    struct changes_wait *wait = context;
+    struct changes *changes = wait->changes;
+
+    catch_up(changes, wait->asked_us, SLICE_US);
+    if (!is_caught_up(changes, wait->asked_us) && clock_now_ms() < wait->deadline_ms) {
+        timer_start(wait->timer, 0);
+        return;
+    }
+    changes->asked_us = wait->asked_us;
+    wait->done(wait->context);
+    changes->asked_us = 0;
+    changes_wait_cancel(wait);
+}
+
+struct changes_wait *changes_await(struct changes *changes, void (*done)(void *context),
+                                   void *context)
+{
+    drain(changes->hub);
+
+    int64_t asked_us = stamp(changes->hub);
+    if (is_caught_up(changes, asked_us))
+        return NULL;
+
+    struct changes_wait *wait = alloc_zeroed(sizeof(*wait));
+    *wait = (struct changes_wait){.changes = changes,
+                                  .timer = timer_new(changes->hub->loop, on_slice, wait),
+                                  .asked_us = asked_us,
+                                  .deadline_ms = clock_now_ms() + CHANGES_PATIENCE_MS,
+                                  .done = done,
+                                  .context = context};
+    changes->references++;
+    timer_start(wait->timer, 0);
+    return wait;
+}
+
+void changes_wait_cancel(struct changes_wait *wait)
+{
+    if (!wait)
+        return;
+    timer_free(wait->timer);
+    changes_free(wait->changes);
+    free(wait);
 }

@@ -16,7 +16,7 @@ struct change_hub;
 enum {
     CHANGES_MAX_PATHS = 1000,
     CHANGES_MAX_WATCHES = 4096, /* directories of one workspace */
-    CHANGES_CATCH_UP_MS = 100,
+    CHANGES_PATIENCE_MS = 250,
 };
 
 struct change_hub *change_hub_new(struct event_base *loop, struct error *err);
@@ -30,9 +30,17 @@ void changes_free(struct changes *changes);
 uint64_t changes_mark(struct changes *changes);
 
 /* Fills an empty list with the regular files that were created, written or moved in since `mark`
- * and still exist: sorted, relative, with '?' for bytes that are not UTF-8, and at most the latest
- * CHANGES_MAX_PATHS.
+ * and still exist: sorted, spelt as in home.h, with '?' for bytes that are not UTF-8, and at most
+ * the latest CHANGES_MAX_PATHS. Returns false if there may be more than it lists.
  *
- * Directories that are new, flooded with events or beyond the watches to be had are read instead.
- * A call spends at most CHANGES_CATCH_UP_MS on that, and misses what it does not reach. */
-void changes_since(struct changes *changes, uint64_t mark, struct string_list *paths);
+ * Directories that are new, flooded with events or beyond the watches to be had must be read. This
+ * spends only a moment on that: to give it longer, call it from the `done` of changes_await. */
+bool changes_since(struct changes *changes, uint64_t mark, struct string_list *paths);
+
+/* Reads such directories between the loop's other work, for up to CHANGES_PATIENCE_MS, and then
+ * calls `done` from the loop, which ends the wait. Returns NULL if there is nothing to wait for. */
+struct changes_wait *changes_await(struct changes *changes, void (*done)(void *context),
+                                   void *context);
+
+/* `done` will not run. Accepts NULL. */
+void changes_wait_cancel(struct changes_wait *wait);

@@ -8,31 +8,27 @@
 #include "protocol/base/fd.h"
 #include "sessions/workspace/place.h"
 
-enum {
-    MAX_JOBS = 512
-};
-
 void *job_new(size_t size, const struct workspace *workspace, const char *path,
               void (*clear)(struct job *job), struct error *err)
 {
-    if (workspace->host->job_count >= MAX_JOBS) {
-        error_set(err, ERROR_UNAVAILABLE, "%d file operations are already under way", MAX_JOBS);
-        return NULL;
-    }
-
-    char *clean = place_clean_path(path, err);
+    AUTO_FREE char *clean = place_clean_path(path, err);
 
     if (!clean)
         return NULL;
+    if (!ration_take(&workspace->host->jobs, workspace->owner)) {
+        error_set(err, ERROR_UNAVAILABLE,
+                  "this token's share of file operations is already under way");
+        return NULL;
+    }
 
     struct job *job = alloc_zeroed(size);
 
     job->host = workspace->host;
     job->directory = alloc_string(workspace->directory);
-    job->path = clean;
+    job->owner = alloc_string(workspace->owner);
+    job->path = TAKE(clean);
     job->root_fd = -1;
     job->clear = clear;
-    job->host->job_count++;
     return job;
 }
 
@@ -48,7 +44,8 @@ static void release(void *context)
 {
     AUTO_FREE struct job *job = context;
 
-    job->host->job_count--;
+    ration_give_back(&job->host->jobs, job->owner);
+    free(job->owner);
     free(job->directory);
     free(job->path);
 }
@@ -56,8 +53,10 @@ static void release(void *context)
 void job_drop(struct job *job)
 {
     job->is_dropped = true;
-    if (!job->is_running)
-        workers_run(job->host->workers, clear, release, job);
+    if (job->is_held_up)
+        TAILQ_REMOVE(&job->host->held_up, job, link);
+    if (job->is_held_up || !job->is_running)
+        workers_run_for(job->host->workers, job->owner, clear, release, job);
 }
 
 static bool open_root(struct job *job, struct error *err)
@@ -73,7 +72,8 @@ static void perform(void *context)
 {
     struct job *job = context;
 
-    job->has_failed = !open_root(job, &job->error) || !job->work(job, &job->error);
+    job->has_failed =
+        job->has_failed || !open_root(job, &job->error) || !job->work(job, &job->error);
 }
 
 static void conclude(void *context)
@@ -87,11 +87,45 @@ static void conclude(void *context)
         job->done(job, job->has_failed ? &job->error : NULL);
 }
 
+const struct hold *jobs_find_hold(const struct workspaces *host, const char *directory)
+{
+    const struct hold *hold = LIST_FIRST(&host->holds);
+
+    while (hold && strcmp(hold->directory, directory) != 0)
+        hold = LIST_NEXT(hold, link);
+    return hold;
+}
+
+static void take_step(struct job *job)
+{
+    const struct hold *hold = jobs_find_hold(job->host, job->directory);
+
+    job->is_held_up = hold && !hold->is_stalled;
+    job->has_failed = hold && hold->is_stalled;
+    if (job->has_failed)
+        job->error = hold->why;
+    if (job->is_held_up)
+        TAILQ_INSERT_TAIL(&job->host->held_up, job, link);
+    else
+        workers_run_for(job->host->workers, job->owner, perform, conclude, job);
+}
+
+void jobs_resume(struct workspaces *host)
+{
+    struct job_queue waiting = TAILQ_HEAD_INITIALIZER(waiting);
+
+    TAILQ_CONCAT(&waiting, &host->held_up, link);
+    for (struct job *job; (job = TAILQ_FIRST(&waiting));) {
+        TAILQ_REMOVE(&waiting, job, link);
+        take_step(job);
+    }
+}
+
 void job_run(struct job *job, bool (*work)(struct job *job, struct error *err),
              void (*done)(struct job *job, const struct error *err))
 {
     job->work = work;
     job->done = done;
     job->is_running = true;
-    workers_run(job->host->workers, perform, conclude, job);
+    take_step(job);
 }

@@ -3,6 +3,7 @@
 #include <sys/queue.h>
 
 #include "protocol/base/worker.h"
+#include "sessions/workspace/ration.h"
 #include "sessions/workspace/workspace.h"
 
 /* What the operations of this folder share. */
@@ -12,15 +13,27 @@ struct workspaces {
     const struct state_dir *state;
     struct workers *workers;
     int64_t reserve_bytes;
-    size_t job_count;
-    size_t lookout_count;
+    struct ration jobs;
+    struct ration lookouts;
     LIST_HEAD(, space) spaces;
+    LIST_HEAD(, hold) holds;
+    TAILQ_HEAD(job_queue, job) held_up; /* their next steps wait for a hold to end */
+};
+
+/* See hold.h. */
+struct hold {
+    LIST_ENTRY(hold) link;
+    struct workspaces *host;
+    char *directory;
+    bool is_stalled;
+    struct error why;
 };
 
 /* The first member of an operation, which takes steps on a thread, one at a time. While a step
  * runs, the loop may use only those members of the operation that the step does not. */
 struct job {
     struct workspaces *host;
+    char *owner;
     char *directory;
     char *path; /* clean */
     int root_fd;
@@ -28,13 +41,15 @@ struct job {
     bool (*work)(struct job *job, struct error *err);
     void (*done)(struct job *job, const struct error *err); /* NULL for success */
     void (*clear)(struct job *job); /* on a thread, since even closing a file can block */
-    bool is_running;
+    TAILQ_ENTRY(job) link;
+    bool is_held_up;
+    bool is_running; /* or held up */
     bool is_dropped;
     bool has_failed;
     struct error error;
 };
 
-/* Allocates an operation of `size` bytes. Fails on a bad path, or if too many are under way. */
+/* Allocates an operation of `size` bytes. Fails on a bad path, or past its owner's share. */
 void *job_new(size_t size, const struct workspace *workspace, const char *path,
               void (*clear)(struct job *job), struct error *err);
 
@@ -43,3 +58,9 @@ void job_run(struct job *job, bool (*work)(struct job *job, struct error *err),
 
 /* No `done` runs after this. The operation is freed once any step has ended. */
 void job_drop(struct job *job);
+
+/* NULL if nothing holds that workspace. */
+const struct hold *jobs_find_hold(const struct workspaces *host, const char *directory);
+
+/* Takes the steps that need wait for a hold no longer. */
+void jobs_resume(struct workspaces *host);

@@ -1,5 +1,6 @@
 #include "sessions/workspace/journal.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <search.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 #include "protocol/base/fd.h"
 #include "protocol/base/utf8.h"
 #include "sessions/workspace/beneath.h"
+#include "sessions/workspace/home.h"
 
 enum {
     MAX_ENTRIES = 2048,
@@ -81,8 +83,10 @@ void journal_note(struct journal *journal, const char *path, int64_t now_us, int
     entry->noted_us = now_us;
     entry->written_us = MAX(entry->written_us, written_us);
     TAILQ_INSERT_HEAD(&journal->entries, entry, link);
-    if (journal->count > MAX_ENTRIES)
+    if (journal->count > MAX_ENTRIES) {
+        journal->dropped_us = oldest(journal)->noted_us;
         drop(journal, oldest(journal));
+    }
 }
 
 void journal_forget(struct journal *journal, const char *path)
@@ -99,26 +103,38 @@ bool journal_is_newer(const struct stat *status, int64_t time_us)
            time_us - FILE_CLOCK_LAG_US;
 }
 
-static bool qualifies(const struct journal_entry *entry, int root_fd, int64_t mark_us)
+/* Clears `*is_sure` if the file may be there, and cannot be looked at. */
+static bool qualifies(const struct journal_entry *entry, int root_fd, int64_t mark_us,
+                      bool *is_sure)
 {
     AUTO_CLOSE int fd = beneath_open(root_fd, entry->path, O_PATH);
     struct stat status;
 
+    if (fd < 0 && !beneath_was_absent(errno))
+        *is_sure = false;
     return fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
            (entry->written_us > mark_us || journal_is_newer(&status, mark_us));
 }
 
-void journal_since(const struct journal *journal, int root_fd, int64_t mark_us, size_t max_paths,
+bool journal_since(const struct journal *journal, int root_fd, int64_t mark_us, size_t max_paths,
                    struct string_list *paths)
 {
+    bool is_whole = journal->dropped_us <= mark_us;
+
     for (const struct journal_entry *entry = TAILQ_FIRST(&journal->entries);
-         entry && entry->noted_us > mark_us && paths->count < max_paths;
-         entry = TAILQ_NEXT(entry, link)) {
-        if (!qualifies(entry, root_fd, mark_us))
+         entry && entry->noted_us > mark_us; entry = TAILQ_NEXT(entry, link)) {
+        if (!qualifies(entry, root_fd, mark_us, &is_whole))
             continue;
-        string_list_add(paths, entry->path);
-        utf8_mask_invalid(paths->items[paths->count - 1]);
+        if (paths->count == max_paths) {
+            is_whole = false;
+            break;
+        }
+
+        AUTO_FREE char *path = home_spell(entry->path);
+        utf8_mask_invalid(path);
+        string_list_add(paths, path);
     }
     if (paths->count > 1)
         qsort(paths->items, paths->count, sizeof(*paths->items), compare_paths);
+    return is_whole;
 }

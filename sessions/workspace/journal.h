@@ -12,6 +12,7 @@ struct journal {
     TAILQ_HEAD(journal_entries, journal_entry) entries; /* newest first */
     void *by_path;
     size_t count;
+    int64_t dropped_us; /* when the latest that made room had been noted */
 };
 
 void journal_init(struct journal *journal);
@@ -22,8 +23,9 @@ void journal_clear(struct journal *journal);
 void journal_note(struct journal *journal, const char *path, int64_t now_us, int64_t written_us);
 void journal_forget(struct journal *journal, const char *path);
 
-/* Adds, in order, up to `max_paths` that were written after `mark_us` and are regular files. */
-void journal_since(const struct journal *journal, int root_fd, int64_t mark_us, size_t max_paths,
+/* Adds, in order, up to `max_paths` that were written after `mark_us` and are regular files.
+ * Returns whether those are all that were noted. */
+bool journal_since(const struct journal *journal, int root_fd, int64_t mark_us, size_t max_paths,
                    struct string_list *paths);
 
 /* Whether a file's own time allows that it changed after `time_us`. */

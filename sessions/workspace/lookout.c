@@ -329,16 +329,17 @@ struct lookout *lookout_open(const struct workspace *workspace, const char *path
                              const struct lookout_handlers *handlers, void *context,
                              struct error *err)
 {
-    if (workspace->host->lookout_count == LOOKOUT_MAX_OPEN) {
-        error_set(err, ERROR_UNAVAILABLE, "%d directories are already being watched",
-                  LOOKOUT_MAX_OPEN);
+    if (!ration_take(&workspace->host->lookouts, workspace->owner)) {
+        error_set(err, ERROR_UNAVAILABLE,
+                  "this token's share of directories is already being watched");
         return NULL;
     }
 
     struct lookout *lookout = job_new(sizeof(*lookout), workspace, path, clear, err);
-    if (!lookout)
+    if (!lookout) {
+        ration_give_back(&workspace->host->lookouts, workspace->owner);
         return NULL;
-    workspace->host->lookout_count++;
+    }
     lookout->handlers = handlers;
     lookout->context = context;
     lookout->rest = timer_new(workspace->host->loop, on_rested, lookout);
@@ -352,7 +353,7 @@ void lookout_close(struct lookout *lookout)
 {
     if (!lookout)
         return;
-    lookout->job.host->lookout_count--;
+    ration_give_back(&lookout->job.host->lookouts, lookout->job.owner);
     watch_free(lookout->readable);
     timer_free(lookout->rest);
     job_drop(&lookout->job);

@@ -7,7 +7,7 @@
 struct lookout;
 
 enum {
-    LOOKOUT_MAX_OPEN = 128,         /* in a gateway; each takes an inotify instance */
+    LOOKOUT_MAX_OPEN = 128, /* in a gateway, half for one owner; each takes an inotify instance */
     LOOKOUT_MAX_DIRECTORIES = 4096, /* for one */
 };
 

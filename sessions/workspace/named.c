@@ -8,6 +8,7 @@
 #include "protocol/base/file.h"
 #include "protocol/base/path.h"
 #include "protocol/kernelspec.h"
+#include "sessions/workspace/hold.h"
 #include "sessions/workspace/job.h"
 #include "sessions/workspace/transit.h"
 
@@ -31,6 +32,7 @@ bool named_locate(struct workspaces *host, const char *owner, const char *name,
     if (name && !named_check(name, err))
         return false;
     workspace->host = host;
+    workspace->owner = alloc_string(owner);
     workspace->directory =
         alloc_format("%s/named/%s%s%s", host->state->path, owner, name ? "/" : "", name ?: "");
     return true;
@@ -54,7 +56,8 @@ bool named_create(struct workspaces *host, const char *owner, const char *name, 
 {
     AUTO_WORKSPACE struct workspace workspace = {0};
 
-    if (!named_locate(host, owner, name, &workspace, err))
+    if (!named_locate(host, owner, name, &workspace, err) ||
+        !hold_check(host, workspace.directory, err))
         return false;
     *is_new = !file_is_directory(workspace.directory);
     if (!*is_new)
@@ -75,11 +78,16 @@ bool named_delete(struct workspaces *host, const char *owner, const char *name, 
     if (!named_locate(host, owner, name, &workspace, err))
         return false;
 
+    /* Deleting it is a way out of a rollback that has stalled. */
+    const struct hold *hold = jobs_find_hold(host, workspace.directory);
+    if (hold && !hold->is_stalled)
+        return hold_check(host, workspace.directory, err);
+
     AUTO_FREE char *doomed = transit_path_beside(workspace.directory);
 
     if (rename(workspace.directory, doomed) < 0)
         return errno == ENOENT ? error_set(err, ERROR_NOT_FOUND, "the workspace does not exist")
                                : error_errno(err, "delete the workspace %s", name);
-    transit_remove(host, doomed);
+    transit_remove(host, owner, doomed);
     return true;
 }

@@ -12,7 +12,7 @@ bool named_check(const char *name, struct error *err);
 bool named_locate(struct workspaces *host, const char *owner, const char *name,
                   struct workspace *workspace, struct error *err);
 
-/* One that exists is no error. */
+/* One that exists is no error, unless it is held: see hold.h. */
 bool named_create(struct workspaces *host, const char *owner, const char *name, bool *is_new,
                   struct error *err);
 

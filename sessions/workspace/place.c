@@ -12,6 +12,7 @@
 #include "protocol/base/string_list.h"
 #include "protocol/jail_plan.h"
 #include "sessions/workspace/beneath.h"
+#include "sessions/workspace/home.h"
 
 /* Linux is given one name at a time and never follows a link for us. Links are read and resolved
  * here, because an absolute one means something else in the jail than on the host. */
@@ -73,7 +74,7 @@ void place_clear(struct place *place)
 
 char *place_clean_path(const char *path, struct error *err)
 {
-    const char *relative = path[0] == '/' ? path_beneath(JAIL_HOME, path) : path;
+    const char *relative = path[0] == '/' ? path_beneath(JAIL_HOME, path) : home_skip_tilde(path);
     AUTO_STRINGS struct string_list names = {0};
     AUTO_BUFFER struct buffer clean = {0};
 

@@ -21,7 +21,7 @@ enum place_flags {
 };
 
 /* A client's path as one that is relative, without "." or spare slashes; "" is the workspace. It
- * may start with the jail's home, and may not hold "..". The caller frees the result. */
+ * may start with the jail's home or "~", and may not hold "..". The caller frees the result. */
 char *place_clean_path(const char *path, struct error *err);
 
 /* Follows links as the jail would, but fails with ERROR_FORBIDDEN on one that leads out. */

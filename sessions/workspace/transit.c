@@ -29,9 +29,9 @@ static void remove_path(void *context)
         log_warning(NULL, "%s", err.message);
 }
 
-void transit_remove(struct workspaces *host, const char *path)
+void transit_remove(struct workspaces *host, const char *owner, const char *path)
 {
-    workers_run(host->workers, remove_path, NULL, alloc_string(path));
+    workers_run_for(host->workers, owner, remove_path, NULL, alloc_string(path));
 }
 
 static void add_paths(struct string_list *paths, const char *directory, const char *prefix)
@@ -61,5 +61,5 @@ void transit_remove_leftovers(struct workspaces *host)
     for (size_t i = 0; i < parents.count; i++)
         add_paths(&leftovers, parents.items[i], PREFIX);
     for (size_t i = 0; i < leftovers.count; i++)
-        transit_remove(host, leftovers.items[i]);
+        transit_remove(host, "", leftovers.items[i]);
 }

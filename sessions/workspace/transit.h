@@ -8,8 +8,8 @@
 /* A new one, which the caller frees. */
 char *transit_path_beside(const char *workspace_directory);
 
-/* Removes a file or a tree, from a thread. */
-void transit_remove(struct workspaces *host, const char *path);
+/* Removes a file or a tree, on one of the owner's threads. */
+void transit_remove(struct workspaces *host, const char *owner, const char *path);
 
 /* Removes those that a crash left. Call it before making any. */
 void transit_remove_leftovers(struct workspaces *host);

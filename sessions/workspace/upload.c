@@ -18,7 +18,7 @@
 #include "sessions/workspace/transit.h"
 
 #define MAX_WAITING_BYTES (256 * KIB)
-#define WRITEBACK_BYTES ((int64_t)(8 * MIB))
+#define WRITEBACK_BYTES ((int64_t)(4 * MIB))
 
 struct upload {
     struct job job;
@@ -119,6 +119,17 @@ static bool open_draft(struct job *job, struct error *err)
     return upload->fd >= 0 || place_explain(err, job->path);
 }
 
+/* Waits for the last stretch to reach the disk, and sends the next. So little is ever on its way
+ * that neither the last fsync nor anyone else's write has long to wait. An error that is reported
+ * here is not reported to that fsync again. */
+static bool write_back(struct upload *upload)
+{
+    upload->flushed_bytes = upload->written_bytes;
+    return sync_file_range(upload->fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE) ==
+               0 ||
+           errno == ENOSYS;
+}
+
 static bool write_piece(struct job *job, struct error *err)
 {
     struct upload *upload = (struct upload *)job;
@@ -133,12 +144,8 @@ static bool write_piece(struct job *job, struct error *err)
     upload->written_bytes = size_bytes;
     upload->writing.len = 0;
 
-    /* Otherwise the last fsync would have it all to do, while the client waits in silence. */
-    if (size_bytes - upload->flushed_bytes >= WRITEBACK_BYTES) {
-        sync_file_range(upload->fd, upload->flushed_bytes, 0, SYNC_FILE_RANGE_WRITE);
-        upload->flushed_bytes = size_bytes;
-    }
-    return true;
+    return size_bytes - upload->flushed_bytes < WRITEBACK_BYTES || write_back(upload) ||
+           place_explain(err, job->path);
 }
 
 /* A link cannot replace a file, so the draft is named beside the workspace and then moved. */

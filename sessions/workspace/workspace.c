@@ -4,11 +4,13 @@
 
 #include "protocol/base/alloc.h"
 #include "sessions/workspace/job.h"
+#include "sessions/workspace/lookout.h"
 #include "sessions/workspace/space.h"
 #include "sessions/workspace/transit.h"
 
 enum {
-    MAX_THREADS = 8
+    MAX_THREADS = 32, /* a quarter for each owner */
+    MAX_JOBS = 1024,  /* half for one */
 };
 
 struct workspaces *workspaces_new(struct event_base *loop, const struct state_dir *state,
@@ -21,8 +23,13 @@ struct workspaces *workspaces_new(struct event_base *loop, const struct state_di
 
     struct workspaces *workspaces = alloc_zeroed(sizeof(*workspaces));
 
-    *workspaces = (struct workspaces){
-        .loop = loop, .state = state, .workers = workers, .reserve_bytes = reserve_bytes};
+    *workspaces = (struct workspaces){.loop = loop,
+                                      .state = state,
+                                      .workers = workers,
+                                      .reserve_bytes = reserve_bytes,
+                                      .jobs = {.places = MAX_JOBS},
+                                      .lookouts = {.places = LOOKOUT_MAX_OPEN}};
+    TAILQ_INIT(&workspaces->held_up);
     transit_remove_leftovers(workspaces);
     return workspaces;
 }
@@ -40,13 +47,20 @@ struct workspace workspace_of(struct workspaces *host, const struct record *reco
 {
     const json_t *limits = json_object_get(record->settings, "limits");
 
-    return (struct workspace){host, record_workspace_path(record, host->state),
-                              json_integer_value(json_object_get(limits, "disk_mb")) *
-                                  (int64_t)MIB};
+    return (struct workspace){
+        host, alloc_string(record->owner), record_workspace_path(record, host->state),
+        json_integer_value(json_object_get(limits, "disk_mb")) * (int64_t)MIB};
+}
+
+struct workspace workspace_copy(const struct workspace *workspace)
+{
+    return (struct workspace){workspace->host, alloc_string(workspace->owner),
+                              alloc_string(workspace->directory), workspace->limit_bytes};
 }
 
 void workspace_clear(struct workspace *workspace)
 {
+    alloc_release(&workspace->owner);
     alloc_release(&workspace->directory);
 }
 

@@ -23,6 +23,7 @@ void workspaces_free(struct workspaces *workspaces);
 /* Names one workspace for an operation, which copies what it needs. */
 struct workspace {
     struct workspaces *host;
+    char *owner; /* whose share of the operations and the threads it takes */
     char *directory;
     int64_t limit_bytes; /* for uploads; 0 for none */
 };
@@ -30,6 +31,7 @@ struct workspace {
 /* That of a session, running or stopped, with its disk_mb. */
 struct workspace workspace_of(struct workspaces *host, const struct record *record);
 
+struct workspace workspace_copy(const struct workspace *workspace);
 void workspace_clear(struct workspace *workspace);
 #define AUTO_WORKSPACE CLEANUP(workspace_clear)
 

@@ -79,32 +79,57 @@ static void let_files_age(void)
     usleep(FILE_CLOCK_LAG_US);
 }
 
-static char *changed(void)
-{
-    AUTO_STRINGS struct string_list paths = {0};
-    AUTO_BUFFER struct buffer text = {0};
+struct answer {
+    struct string_list paths;
+    bool is_whole;
+    bool has_come;
+};
 
-    changes_since(rig.changes, rig.mark, &paths);
-    for (size_t i = 0; i < paths.count; i++)
-        buffer_format(&text, "%s%s", i > 0 ? " " : "", paths.items[i]);
-    return alloc_string(buffer_bytes(&text).data);
+static void answer_clear(struct answer *answer)
+{
+    string_list_clear(&answer->paths);
 }
 
-/* Where directories must be read, one call may run out of time on a busy machine. */
-static void expect(const char *paths)
+static void take_answer(void *context)
+{
+    struct answer *answer = context;
+
+    answer->is_whole = changes_since(rig.changes, rig.mark, &answer->paths);
+    answer->has_come = true;
+}
+
+/* Where directories must be read, one wait may run out of time on a busy machine. */
+static struct answer ask(void)
 {
     int64_t give_up_ms = clock_now_ms() + PATIENCE_MS;
-    AUTO_FREE char *text = NULL;
 
-    for (bool was_slow = true; was_slow && clock_now_ms() < give_up_ms;) {
+    for (;;) {
         int64_t start_ms = clock_now_ms();
+        struct answer answer = {0};
 
-        free(text);
-        text = changed();
-        was_slow = clock_now_ms() - start_ms >= CHANGES_CATCH_UP_MS && strcmp(text, paths) != 0;
+        if (!changes_await(rig.changes, take_answer, &answer))
+            take_answer(&answer);
+        while (!answer.has_come)
+            event_base_loop(rig.loop, EVLOOP_ONCE);
+        if (answer.is_whole || clock_now_ms() - start_ms < CHANGES_PATIENCE_MS ||
+            clock_now_ms() > give_up_ms) {
+            rig.mark = changes_mark(rig.changes);
+            return answer;
+        }
+        answer_clear(&answer);
     }
-    assert_string_equal(text, paths);
-    rig.mark = changes_mark(rig.changes);
+}
+
+/* `paths` ends with "..." if the list is to say that there may be more. */
+static void expect(const char *paths)
+{
+    CLEANUP(answer_clear) struct answer answer = ask();
+    AUTO_BUFFER struct buffer text = {0};
+
+    for (size_t i = 0; i < answer.paths.count; i++)
+        buffer_format(&text, "%s%s", i > 0 ? " " : "", answer.paths.items[i]);
+    buffer_add(&text, answer.is_whole ? "" : "...");
+    assert_string_equal(buffer_bytes(&text).data, paths);
 }
 
 static void test_each_write_belongs_to_one_interval(void **state)
@@ -229,18 +254,114 @@ static void test_nothing_is_lost_to_a_neighbour_that_overflows_the_queue(void **
     changes_free(neighbour);
 }
 
-static void test_the_list_is_bounded(void **state)
+static void append_many(int first, int count)
 {
-    AUTO_STRINGS struct string_list paths = {0};
-
-    for (int i = 0; i < CHANGES_MAX_PATHS + 10; i++) {
+    for (int i = first; i < first + count; i++) {
         AUTO_FREE char *name = alloc_format("%04d", i);
 
         append(name);
     }
-    changes_since(rig.changes, rig.mark, &paths);
-    assert_int_equal(paths.count, CHANGES_MAX_PATHS);
-    assert_string_equal(paths.items[0], "0010");
+}
+
+static void test_the_list_is_bounded_and_says_so(void **state)
+{
+    append_many(0, CHANGES_MAX_PATHS + 1);
+
+    CLEANUP(answer_clear) struct answer over = ask();
+    assert_int_equal(over.paths.count, CHANGES_MAX_PATHS);
+    assert_string_equal(over.paths.items[0], "0001");
+    assert_false(over.is_whole);
+
+    let_files_age();
+    rig.mark = changes_mark(rig.changes);
+    append_many(0, CHANGES_MAX_PATHS);
+
+    CLEANUP(answer_clear) struct answer full = ask();
+    assert_int_equal(full.paths.count, CHANGES_MAX_PATHS);
+    assert_true(full.is_whole);
+}
+
+static void test_a_file_that_others_pushed_out_is_not_lost_in_silence(void **state)
+{
+    make("links");
+    expect("");
+    append("first");
+    for (int i = 0; i < 2100; i++) {
+        AUTO_FREE char *name = alloc_format("links/%d", i);
+
+        assert_int_equal(symlink("nowhere", name), 0);
+    }
+    expect("...");
+    append("next");
+    expect("next");
+}
+
+static void test_a_path_that_is_too_long_is_not_lost_in_silence(void **state)
+{
+    AUTO_FREE char *directory = alloc_format("%0250d/%0250d/%0250d/%0250d", 1, 2, 3, 4);
+    AUTO_FREE char *path = alloc_format("%s/%0100d", directory, 5);
+    AUTO_FREE char *deeper = alloc_format("%s/file", path);
+
+    make(directory);
+    expect("");
+    append(path);
+    expect("...");
+    assert_int_equal(unlink(path), 0);
+    expect("");
+    make(path);
+    expect("...");
+    append(deeper);
+    expect("...");
+    assert_true(tree_remove(AT_FDCWD, path, &(struct error){0}));
+    let_files_age();
+    append("short");
+
+    CLEANUP(answer_clear) struct answer answer = ask();
+    assert_string_equal(answer.paths.items[0], "short");
+    let_files_age();
+    expect("");
+}
+
+static void test_a_closed_directory_is_not_passed_over_in_silence(void **state)
+{
+    const uid_t nobody = 65534;
+    bool is_root = geteuid() == 0;
+
+    make("closed");
+    append("closed/file");
+    assert_int_equal(chmod("closed", 0300) | chmod(".", 0755), 0);
+    assert_int_equal(is_root ? seteuid(nobody) : 0, 0);
+
+    CLEANUP(answer_clear) struct answer answer = ask();
+    assert_int_equal(is_root ? seteuid(0) : 0, 0);
+    assert_false(answer.is_whole);
+}
+
+static void test_a_move_that_went_unseen_is_not_lost_in_silence(void **state)
+{
+    make("../neighbour");
+    make("before");
+    append("before/file");
+    expect("before/file");
+    let_files_age();
+    expect("");
+
+    struct changes *neighbour = follow("../neighbour");
+
+    changes_mark(neighbour);
+    flood("../neighbour/a", "../neighbour/b", 40000);
+    assert_int_equal(rename("before", "after"), 0);
+    expect("...");
+    changes_free(neighbour);
+}
+
+static void test_names_that_look_special_are_listed(void **state)
+{
+    make("~");
+    append("~/a");
+    append("~$b.docx");
+    append(".git");
+    expect(".git ~$b.docx ~/~/a");
 }
 
 static void test_directories_beyond_the_watches_are_read(void **state)
@@ -254,6 +375,11 @@ static void test_directories_beyond_the_watches_are_read(void **state)
         if (i % 100 == 0)
             changes_mark(rig.changes);
     }
+    let_files_age();
+
+    /* Some were found only by a survey, which cannot tell that they were not moved there. */
+    CLEANUP(answer_clear) struct answer made = ask();
+    assert_int_equal(made.paths.count, 0);
     expect("");
     for (int i = CHANGES_MAX_WATCHES; i < CHANGES_MAX_WATCHES + 10; i++) {
         AUTO_FREE char *name = alloc_format("%02d/%02d/file", i / 100, i % 100);
@@ -276,7 +402,12 @@ int main(void)
         CHANGES_TEST(test_two_followers_share_a_workspace),
         CHANGES_TEST(test_nothing_is_lost_to_a_flood),
         CHANGES_TEST(test_nothing_is_lost_to_a_neighbour_that_overflows_the_queue),
-        CHANGES_TEST(test_the_list_is_bounded),
+        CHANGES_TEST(test_the_list_is_bounded_and_says_so),
+        CHANGES_TEST(test_a_file_that_others_pushed_out_is_not_lost_in_silence),
+        CHANGES_TEST(test_a_path_that_is_too_long_is_not_lost_in_silence),
+        CHANGES_TEST(test_a_closed_directory_is_not_passed_over_in_silence),
+        CHANGES_TEST(test_a_move_that_went_unseen_is_not_lost_in_silence),
+        CHANGES_TEST(test_names_that_look_special_are_listed),
         CHANGES_TEST(test_directories_beyond_the_watches_are_read),
     };
 

@@ -19,8 +19,12 @@ HOME = PurePosixPath("/home/user")
 LocalPath = str | os.PathLike[str]
 
 
+def _has_tilde(path: str) -> bool:
+    return path == "~" or path.startswith("~/")
+
+
 def _names(path: str) -> tuple[str, ...]:
-    pure = PurePosixPath(path)
+    pure = HOME / path[2:].lstrip("/") if _has_tilde(path) else PurePosixPath(path)
     inside = pure.relative_to(HOME) if pure.is_relative_to(HOME) else pure
     if inside.is_absolute() or ".." in inside.parts:
         raise ValueError(f"{path!r} must lie in the workspace, {HOME}, and hold no '..'")
@@ -37,13 +41,18 @@ def _exactly(size: int, file: BinaryIO) -> Iterator[bytes]:
 
 
 class Files:
-    """Paths are relative to the workspace, or start with /home/user."""
+    """Paths are relative to the workspace, or start with /home/user or ~."""
 
     def __init__(self, route: Route) -> None:
         self._route = route
 
+    def _spell(self, path: str) -> str:
+        return path
+
     def _at(self, path: str) -> Route:
-        return reduce(Route.__truediv__, _names(path), self._route)
+        names = _names(self._spell(path))
+        home = ("~",) if names[:1] == ("~",) else ()  # for an entry that has that very name
+        return reduce(Route.__truediv__, home + names, self._route)
 
     def write(self, path: str, data: str | bytes | Iterable[bytes]) -> FileInfo:
         """Stores a file, whole or not at all, and makes its parents. Text becomes UTF-8."""
@@ -54,7 +63,7 @@ class Files:
 
     def upload(self, source: LocalPath, path: str | None = None) -> FileInfo:
         """Streams a local file to `path`, which by default is the file's name."""
-        path = Path(source).name if path is None else path
+        path = f"./{Path(source).name}" if path is None else path
         with open(source, "rb") as file:
             status = os.fstat(file.fileno())
             if not stat.S_ISREG(status.st_mode) or status.st_size == 0:  # a pipe, or in /proc
@@ -123,10 +132,21 @@ class Files:
         return FileInfo.from_json(self._at(path).post(action="mkdir"))
 
     def move(self, path: str, to: str, *, overwrite: bool = False) -> FileInfo:
-        return FileInfo.from_json(self._at(path).post(action="move", to=to, overwrite=overwrite))
+        moved = self._at(path).post(action="move", to=self._spell(to), overwrite=overwrite)
+        return FileInfo.from_json(moved)
 
     def delete(self, path: str, *, recursive: bool = False) -> None:
         self._at(path).where(recursive=recursive).delete()
+
+
+class LiteralFiles(Files):
+    """For a file browser, in which "~" is a name like any other."""
+
+    def __init__(self, files: Files) -> None:
+        super().__init__(files._route)
+
+    def _spell(self, path: str) -> str:
+        return f"~/{path}" if _has_tilde(path) else path
 
 
 class Workspace:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from tornado import web
 
 from cellblock import APIError, Client, Error, Files, NotFound, Unauthorized
+from cellblock.files import LiteralFiles
 
 from ._upgrade import gateway_settings
 
@@ -52,7 +53,7 @@ class RemoteWorkspace:
         return self._client.workspace(self._name).create().files
 
     def _run(self, action: Callable[[Files], T]) -> T:
-        files = self._files = self._files or self._open()
+        files = self._files = self._files or LiteralFiles(self._open())
         try:
             return action(files)
         except NotFound:

@@ -1,0 +1,53 @@
+#include "sessions/workspace/hold.h"
+
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "sessions/workspace/job.h"
+
+struct hold *hold_new(struct workspaces *host, const char *directory)
+{
+    struct hold *hold = alloc_zeroed(sizeof(*hold));
+
+    hold->host = host;
+    hold->directory = alloc_string(directory);
+    LIST_INSERT_HEAD(&host->holds, hold, link);
+    return hold;
+}
+
+void hold_free(struct hold *hold)
+{
+    if (!hold)
+        return;
+    LIST_REMOVE(hold, link);
+    jobs_resume(hold->host);
+    free(hold->directory);
+    free(hold);
+}
+
+void hold_stall(struct hold *hold, const struct error *why)
+{
+    hold->is_stalled = true;
+    error_set(&hold->why, ERROR_CONFLICT, "the workspace's rollback has yet to be finished: %s",
+              why->message);
+    jobs_resume(hold->host);
+}
+
+bool hold_check(const struct workspaces *host, const char *directory, struct error *err)
+{
+    const struct hold *hold = jobs_find_hold(host, directory);
+
+    if (hold && hold->is_stalled)
+        *err = hold->why;
+    else if (hold)
+        error_set(err, ERROR_CONFLICT, "the workspace is being rolled back; try again in a moment");
+    return !hold;
+}
+
+bool hold_check_record(const struct workspaces *host, const struct record *record,
+                       struct error *err)
+{
+    AUTO_FREE char *directory = record_workspace_path(record, host->state);
+
+    return hold_check(host, directory, err);
+}

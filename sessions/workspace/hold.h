@@ -1,0 +1,22 @@
+#pragma once
+
+#include "sessions/workspace/workspace.h"
+
+/* Keeps a workspace for one rollback, so that nobody meets it half restored. Meanwhile its file
+ * operations wait, and no session starts on it. */
+struct hold;
+
+struct hold *hold_new(struct workspaces *host, const char *directory);
+
+/* Lets the operations go on. Accepts NULL. */
+void hold_free(struct hold *hold);
+
+/* Says that the rollback cannot go on for now. From then on, operations fail and do not wait. */
+void hold_stall(struct hold *hold, const struct error *why);
+
+/* An ERROR_CONFLICT if the workspace is held. */
+bool hold_check(const struct workspaces *host, const char *directory, struct error *err);
+
+/* The same, for the workspace of a session that is about to run. */
+bool hold_check_record(const struct workspaces *host, const struct record *record,
+                       struct error *err);
