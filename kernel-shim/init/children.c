@@ -11,11 +11,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "kernel-shim/init/packets.h"
 #include "kernel-shim/init/terminal.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
-#include "protocol/base/json_field.h"
-#include "protocol/base/packet.h"
 #include "protocol/jail_plan.h"
 
 enum {
@@ -27,9 +26,8 @@ enum {
 struct command {
     struct string_list argv;
     struct string_list env;
-    const char *cwd;
-    json_t *files;
-    json_t *terminal;
+    char *cwd;
+    struct bytes terminal; /* empty for none */
     bool is_command;
 };
 
@@ -37,39 +35,41 @@ static void command_clear(struct command *command)
 {
     string_list_clear(&command->argv);
     string_list_clear(&command->env);
+    free(command->cwd);
 }
 
-static bool command_read(const json_t *request, struct command *command, struct error *err)
+static bool command_read(struct bytes request, struct command *command, struct error *err)
 {
-    if (!json_field_strings(request, "argv", &command->argv, err) ||
-        !json_field_strings(request, "env", &command->env, err) ||
-        !json_field_string(request, "cwd", &command->cwd, err) ||
-        !json_field_object(request, "files", &command->files, err) ||
-        !json_field_object(request, "terminal", &command->terminal, err) ||
-        !json_field_bool(request, "command", &command->is_command, err))
-        return false;
+    struct bytes terminal = json_raw_member(request, "terminal");
+
+    packets_strings(request, "argv", &command->argv);
+    packets_strings(request, "env", &command->env);
+    command->cwd = packets_string(request, "cwd") ?: alloc_string(JAIL_HOME);
+    command->terminal = json_raw_is_object(terminal) ? terminal : BYTES("");
+    command->is_command = packets_is_true(request, "command");
     return command->argv.count > 0 || error_set(err, ERROR_INVALID, "\"argv\" is empty");
 }
 
 /* Whatever the jail left at `path`, such as a FIFO that would block, is replaced unopened. */
-static bool write_file(const char *path, const json_t *text, struct error *err)
+static bool write_file(const char *path, const char *text, struct error *err)
 {
-    if (!json_is_string(text))
-        return error_set(err, ERROR_INVALID, "the text of %s must be a string", path);
     unlink(path);
 
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return error_errno(err, "create %s", path);
-    return fd_write_all(fd, bytes_of(json_string_value(text)), err) || error_wrap(err, "%s", path);
+    return fd_write_all(fd, bytes_of(text), err) || error_wrap(err, "%s", path);
 }
 
-static bool write_files(struct child *child, json_t *files, struct error *err)
+static bool write_files(struct child *child, struct bytes request, struct error *err)
 {
-    const char *path;
-    json_t *text;
+    for (struct json_raw_cursor file = {.container = json_raw_member(request, "files")};
+         json_raw_next(&file);) {
+        AUTO_FREE char *path = packets_decode(file.key);
+        AUTO_FREE char *text = packets_decode(file.value);
 
-    json_object_foreach (files, path, text) {
+        if (!path || !text)
+            return error_set(err, ERROR_INVALID, "\"files\" must be an object of strings");
         string_list_add(&child->files, path);
         if (!write_file(path, text, err))
             return false;
@@ -80,7 +80,7 @@ static bool write_files(struct child *child, json_t *files, struct error *err)
 static void stop_awaiting(struct child *child)
 {
     fd_close(&child->cord);
-    json_decref(TAKE(child->request));
+    buffer_clear(&child->request);
     rights_close(&child->stdio);
 }
 
@@ -108,7 +108,7 @@ static bool execute(const struct command *command, const struct rights *stdio, s
         if (dup2(stdio->fds[fd], fd) < 0)
             return error_errno(err, "set up standard input and output");
     }
-    if (command->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
+    if (command->terminal.len > 0 && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
         return error_errno(err, "take the terminal");
     if (chdir(command->cwd) < 0 && (command->is_command || chdir(JAIL_HOME) < 0))
         return error_errno(err, "enter %s", command->is_command ? command->cwd : JAIL_HOME);
@@ -186,35 +186,34 @@ bool children_prepare(struct children *children)
 }
 
 /* A seed that has gone already fails the sending, and the cord then tells. */
-static bool await(const struct children *children, struct child *child, json_t *request,
+static bool await(const struct children *children, struct child *child, struct bytes request,
                   struct rights *rights, struct error *err)
 {
     long oom_score = MIN(children->oom_score + OOM_SCORE_STEP, OOM_SCORE_MAX);
 
     child->pid = CHILD_AWAITED;
     child->cord = fd_take(&rights->fds[--rights->count]);
-    child->request = json_incref(request);
     child->stdio = *rights;
     rights->count = 0;
-    json_object_update_new(
-        request, json_pack("{ss sI}", "home", JAIL_HOME, "oom_score", (json_int_t)oom_score));
+    buffer_append(&child->request, bytes_slice(request, 0, request.len - strlen("}")));
+    buffer_format(&child->request, ",\"home\":\"" JAIL_HOME "\",\"oom_score\":%ld}", oom_score);
     if (!fd_set_nonblocking(child->cord, err))
         return false;
-    packet_send(child->cord, request, &child->stdio, err);
+    packets_send(child->cord, buffer_bytes(&child->request), &child->stdio, err);
     return true;
 }
 
 /* The number is only the process's word, but one that lies harms its own session alone. */
 static bool read_cord(struct children *children, struct child *child, struct error *err)
 {
-    AUTO_JSON json_t *answer = packet_receive(child->cord, NULL, err);
+    AUTO_BUFFER struct buffer answer = {0};
 
     /* A process that left our request unread resets the cord, ahead of its own last words. */
-    if (!answer && err->errnum != EAGAIN)
-        answer = packet_receive(child->cord, NULL, err);
+    if (!packets_receive(child->cord, &answer, NULL, err) && err->errnum != EAGAIN)
+        packets_receive(child->cord, &answer, NULL, err);
 
-    const char *refusal = json_string_value(json_object_get(answer, "error"));
-    pid_t pid = (pid_t)json_integer_value(json_object_get(answer, "pid"));
+    AUTO_FREE char *refusal = packets_string(buffer_bytes(&answer), "error");
+    pid_t pid = (pid_t)packets_integer(buffer_bytes(&answer), "pid");
 
     if (refusal)
         return error_set(err, ERROR_FAILED, "%s", refusal);
@@ -227,11 +226,11 @@ static bool read_cord(struct children *children, struct child *child, struct err
 bool children_adopt(struct children *children, struct child *child, bool *is_cold,
                     struct error *err)
 {
-    CLEANUP(command_clear) struct command command = {.cwd = JAIL_HOME};
+    CLEANUP(command_clear) struct command command = {0};
+    struct bytes request = buffer_bytes(&child->request);
 
     *is_cold = !read_cord(children, child, err);
-    if (*is_cold && !(json_is_true(json_object_get(child->request, "or_cold")) &&
-                      command_read(child->request, &command, err) &&
+    if (*is_cold && !(packets_is_true(request, "or_cold") && command_read(request, &command, err) &&
                       start(children, child, &command, &child->stdio, err))) {
         release(child);
         return false;
@@ -240,25 +239,24 @@ bool children_adopt(struct children *children, struct child *child, bool *is_col
     return true;
 }
 
-static bool spawn(const struct children *children, struct child *child, json_t *request,
+static bool spawn(const struct children *children, struct child *child, struct bytes request,
                   struct rights *stdio, struct error *err)
 {
-    CLEANUP(command_clear) struct command command = {.cwd = JAIL_HOME};
+    CLEANUP(command_clear) struct command command = {0};
 
     if (!command_read(request, &command, err))
         return false;
     if (stdio->count == STDIO_COUNT + 1)
-        return write_files(child, command.files, err) &&
-               await(children, child, request, stdio, err);
-    if (!command.terminal && stdio->count != STDIO_COUNT)
+        return write_files(child, request, err) && await(children, child, request, stdio, err);
+    if (command.terminal.len == 0 && stdio->count != STDIO_COUNT)
         return error_set(err, ERROR_INVALID, "a process needs three descriptors");
     child->is_command = command.is_command;
-    return write_files(child, command.files, err) &&
-           (command.terminal ? start_on_terminal(children, child, &command, err)
-                             : start(children, child, &command, stdio, err));
+    return write_files(child, request, err) &&
+           (command.terminal.len > 0 ? start_on_terminal(children, child, &command, err)
+                                     : start(children, child, &command, stdio, err));
 }
 
-struct child *children_spawn(struct children *children, int64_t id, json_t *request,
+struct child *children_spawn(struct children *children, int64_t id, struct bytes request,
                              struct rights *rights, struct error *err)
 {
     struct child *child = find_by_pid(children, 0);
@@ -284,8 +282,12 @@ bool children_signal(struct children *children, int64_t id, int number)
             return true;
         }
 
+        if (child->pid <= 0 || child->id != id)
+            continue;
+        child->was_killed |= number == SIGKILL;
+
         /* A child that has only just started leads no group yet. */
-        if (child->pid > 0 && child->id == id && kill(-child->pid, number) < 0)
+        if (kill(-child->pid, number) < 0)
             kill(child->pid, number);
     }
     return false;
@@ -319,9 +321,9 @@ bool children_reap(struct children *children, struct child_ending *ending)
 
         /* Until it is reaped, the leader keeps its group's number from being reused. */
         struct child *child = find_by_pid(children, info.si_pid);
-        if (child)
+        if (child && (!child->is_command || child->was_killed))
             kill(-child->pid, SIGKILL);
-        if (child && child->is_command)
+        if (child && child->is_command && child->was_killed)
             kill_session(child->pid);
         waitpid(info.si_pid, NULL, 0);
         if (!child)

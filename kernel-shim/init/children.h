@@ -3,6 +3,7 @@
 #include <stdint.h>
 
 #include "kernel-shim/init/requests.h"
+#include "protocol/base/buffer.h"
 #include "protocol/base/error.h"
 #include "protocol/base/rights.h"
 #include "protocol/base/string_list.h"
@@ -20,11 +21,12 @@ struct child {
     int report; /* holds a struct error if the program could not be run */
     struct string_list files;
     bool is_command;
-    int master; /* of its terminal, until the caller of children_spawn takes it; else -1 */
+    bool was_killed; /* on the shim's word */
+    int master;      /* of its terminal, until the caller of children_spawn takes it; else -1 */
 
     /* While it is awaited. */
     int cord;
-    json_t *request;
+    struct buffer request;
     struct rights stdio;
 };
 
@@ -46,7 +48,7 @@ struct child_ending {
 bool children_prepare(struct children *children);
 
 /* Carries out a "spawn" request. It may take descriptors from `rights`. */
-struct child *children_spawn(struct children *children, int64_t id, json_t *request,
+struct child *children_spawn(struct children *children, int64_t id, struct bytes request,
                              struct rights *rights, struct error *err);
 
 /* Reads an awaited child's cord. If no process came of it, `err` says why; then the child either

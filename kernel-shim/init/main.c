@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -16,38 +17,51 @@
 
 #include "kernel-shim/init/children.h"
 #include "kernel-shim/init/linger.h"
+#include "kernel-shim/init/packets.h"
 #include "kernel-shim/init/requests.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
-#include "protocol/base/json_field.h"
-#include "protocol/base/packet.h"
 
-static bool send_event(const json_t *event)
+/* What an event says beside its name and id. A NULL key leaves its value out. */
+struct details {
+    const char *number_key;
+    int number;
+    const char *text_key;
+    const char *text;
+    const struct rights *rights;
+};
+
+static bool send_event(const char *name, int64_t id, struct details details)
 {
+    AUTO_BUFFER struct buffer event = {0};
     struct error err;
 
-    return packet_send(INIT_SOCKET_FD, event, NULL, &err);
+    buffer_format(&event, "{\"event\":\"%s\",\"id\":%" PRId64, name, id);
+    if (details.number_key)
+        buffer_format(&event, ",\"%s\":%d", details.number_key, details.number);
+    if (details.text_key) {
+        buffer_format(&event, ",\"%s\":", details.text_key);
+        json_raw_add_string(&event, bytes_of(details.text));
+    }
+    buffer_add(&event, "}");
+    return packets_send(INIT_SOCKET_FD, buffer_bytes(&event), details.rights, &err);
 }
 
 static bool send_failure(int64_t id, const char *message)
 {
-    AUTO_JSON json_t *event = json_pack("{ss sI so}", "event", "failed", "id", (json_int_t)id,
-                                        "error", json_lossy_string(message));
-
-    return send_event(event);
+    return send_event("failed", id, (struct details){.text_key = "error", .text = message});
 }
 
 static bool send_ending(const struct child_ending *ending)
 {
     if (ending->failed)
         return send_failure(ending->id, ending->failure.message);
-
-    AUTO_JSON json_t *event =
-        json_pack("{ss sI si}", "event", "exited", "id", (json_int_t)ending->id,
-                  ending->signalled ? "signal" : "code", ending->status);
-    return send_event(event);
+    return send_event("exited", ending->id,
+                      (struct details){.number_key = ending->signalled ? "signal" : "code",
+                                       .number = ending->status});
 }
 
-static bool serve_spawn(struct children *children, int64_t id, json_t *request,
+static bool serve_spawn(struct children *children, int64_t id, struct bytes request,
                         struct rights *stdio)
 {
     struct error err;
@@ -58,9 +72,8 @@ static bool serve_spawn(struct children *children, int64_t id, json_t *request,
 
     AUTO_CLOSE int master = fd_take(&child->master);
     struct rights terminal = {{master}, master >= 0};
-    AUTO_JSON json_t *event =
-        json_pack("{ss sI si}", "event", "started", "id", (json_int_t)id, "pid", child->pid);
-    return !child->is_command || packet_send(INIT_SOCKET_FD, event, &terminal, &err);
+    struct details details = {.number_key = "pid", .number = child->pid, .rights = &terminal};
+    return !child->is_command || send_event("started", id, details);
 }
 
 static bool serve_cord(struct children *children, struct child *child)
@@ -70,18 +83,18 @@ static bool serve_cord(struct children *children, struct child *child)
 
     if (!children_adopt(children, child, &is_cold, &err))
         return send_failure(child->id, err.message);
-
-    AUTO_JSON json_t *event =
-        json_pack("{ss sI si so*}", "event", "started", "id", (json_int_t)child->id, "pid",
-                  child->pid, "cold", is_cold ? json_lossy_string(err.message) : NULL);
-    return send_event(event);
+    return send_event("started", child->id,
+                      (struct details){.number_key = "pid",
+                                       .number = child->pid,
+                                       .text_key = is_cold ? "cold" : NULL,
+                                       .text = err.message});
 }
 
-static void call_seed(const json_t *request, const struct rights *rights)
+static void call_seed(struct bytes request, const struct rights *rights)
 {
     AUTO_CLOSE int seed = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    const char *name = json_string_value(json_object_get(request, "seed"));
+    AUTO_FREE char *name = packets_string(request, "seed");
     size_t len = name ? strnlen(name, sizeof(address.sun_path) - 1) : 0;
     struct error err;
 
@@ -89,30 +102,31 @@ static void call_seed(const json_t *request, const struct rights *rights)
         return;
     memcpy(address.sun_path + 1, name, len);
     if (connect(seed, &address, (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + len)) == 0)
-        packet_send(seed, json_object_get(request, "order"), rights, &err);
+        packets_send(seed, json_raw_member(request, "order"), rights, &err);
 }
 
 /* False once the shim has gone. A request that makes no sense is dropped. */
 static bool serve_request(struct children *children)
 {
     CLEANUP(rights_close) struct rights rights = {0};
+    AUTO_BUFFER struct buffer packet = {0};
     struct error err;
-    AUTO_JSON json_t *request = packet_receive(INIT_SOCKET_FD, &rights, &err);
-    const char *op = "";
-    int64_t id = 0;
-    int64_t number = 0;
 
-    if (!request)
+    if (!packets_receive(INIT_SOCKET_FD, &packet, &rights, &err))
         return err.errnum == 0 || err.errnum == EMSGSIZE;
-    if (!json_field_string(request, "op", &op, &err) ||
-        !json_field_integer(request, "id", 1, INT64_MAX, &id, &err) || id == 0)
+
+    struct bytes request = buffer_bytes(&packet);
+    struct bytes op = json_raw_member(request, "op");
+    int64_t id = packets_integer(request, "id");
+    int64_t number = packets_integer(request, "signal");
+
+    if (id <= 0)
         return true;
-    if (strcmp(op, "spawn") == 0)
+    if (json_raw_says(op, "spawn"))
         return serve_spawn(children, id, request, &rights);
-    if (strcmp(op, "call") == 0)
+    if (json_raw_says(op, "call"))
         call_seed(request, &rights);
-    if (strcmp(op, "signal") == 0 &&
-        json_field_integer(request, "signal", 1, NSIG - 1, &number, &err) &&
+    if (json_raw_says(op, "signal") && number > 0 && number < NSIG &&
         children_signal(children, id, (int)number))
         return send_ending(
             &(struct child_ending){.id = id, .signalled = true, .status = (int)number});

@@ -28,8 +28,9 @@
  * And then exactly one of these per spawn:
  *   {"event": "failed", "id", "error": TEXT}
  *   {"event": "exited", "id", "code": N} or {"event": "exited", "id", "signal": N}
- *       By then the rest of its process group has been killed, and its `files` removed.
- *       For a command, so have the other groups of its session, such as a shell's jobs.
+ *       By then its `files` have been removed, and the rest of its process group killed.
+ *       What a command has started runs on instead, unless the command was sent SIGKILL. That ends
+ *       the other groups of its session too, such as a shell's jobs.
  *
  * When the socket closes, init kills everything in the jail. It exits as soon as the jails of the
  * session's forks, which nest in its own, have ended too. */

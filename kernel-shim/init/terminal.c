@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-#include "protocol/base/json_field.h"
+#include "kernel-shim/init/packets.h"
 
 enum {
     OPEN_FLAGS = O_RDWR | O_NOCTTY | O_CLOEXEC
@@ -22,16 +22,11 @@ static bool configure(int master, const struct winsize *window)
     return tcsetattr(master, TCSANOW, &modes) == 0 && ioctl(master, TIOCSWINSZ, window) == 0;
 }
 
-int terminal_open(const json_t *size, int *master, struct error *err)
+int terminal_open(struct bytes size, int *master, struct error *err)
 {
-    int64_t rows = 0;
-    int64_t columns = 0;
+    struct winsize window = {.ws_row = (uint16_t)packets_integer(size, "rows"),
+                             .ws_col = (uint16_t)packets_integer(size, "columns")};
 
-    if (!json_field_integer(size, "rows", 1, UINT16_MAX, &rows, err) ||
-        !json_field_integer(size, "columns", 1, UINT16_MAX, &columns, err))
-        return -1;
-
-    struct winsize window = {.ws_row = (uint16_t)rows, .ws_col = (uint16_t)columns};
     *master = open("/dev/pts/ptmx", OPEN_FLAGS);
 
     bool ready = *master >= 0 && configure(*master, &window);

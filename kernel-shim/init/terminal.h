@@ -1,9 +1,8 @@
 #pragma once
 
-#include <jansson.h>
-
+#include "protocol/base/bytes.h"
 #include "protocol/base/error.h"
 
 /* Opens a pseudo-terminal of the jail's own, of the size in {"rows", "columns"}, and returns its
  * slave. The caller closes `*master`, even after a failure. */
-int terminal_open(const json_t *size, int *master, struct error *err);
+int terminal_open(struct bytes size, int *master, struct error *err);

@@ -11,15 +11,18 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/timer.h"
 
 enum {
     STREAM_COUNT = 2,
     /* A signal is lost if init's socket is full. */
     KILL_AGAIN_MS = 1000,
+    /* Past this many ended commands whose pipes are still held, the oldest loses them. */
+    MAX_ENDED = 256,
 };
 
 struct job {
-    LIST_ENTRY(job) entry;
+    TAILQ_ENTRY(job) entry;
     struct jobs *jobs;
     uint32_t number;
     int64_t spawn_id;
@@ -31,15 +34,23 @@ struct job {
     uint64_t written[STREAM_COUNT];
     struct deadline *deadline;
     bool timed_out;
+    bool has_ended;
 };
+
+TAILQ_HEAD(job_list, job);
 
 struct jobs {
     struct event_base *loop;
     struct deadlines *clock;
     struct uplink *uplink;
     struct spawner *spawner;
-    LIST_HEAD(, job) running;
+    struct job_list running;
     size_t count;
+
+    /* Their background children hold their pipes, and would die of SIGPIPE if those closed. */
+    struct job_list ended; /* oldest first */
+    size_t ended_count;
+    struct timer *sweep;
 };
 
 static void emit(struct job *job, enum control_event type, uint32_t argument, struct blob *body)
@@ -64,7 +75,7 @@ static void emit_output(struct job *job, unsigned stream, struct bytes bytes)
     blob_release(event.body);
 }
 
-/* For a gateway that has missed all of its output so far. */
+/* For a gateway whose forerunner had not stored the end of a flood. */
 static void emit_offsets(struct job *job)
 {
     for (unsigned i = 0; i < STREAM_COUNT; i++) {
@@ -79,6 +90,8 @@ static void on_output(struct tap *tap, struct bytes bytes)
 
     if (bytes.len > 0)
         emit_output(job, tap->stream, bytes);
+    else if (job->has_ended)
+        timer_start(job->jobs->sweep, 0);
     else if (job->on_terminal)
         feed_abandon(job->input); /* a terminal with no slave is always ready, and takes nothing */
     if (!uplink_takes_output(job->jobs->uplink))
@@ -131,26 +144,54 @@ static void on_start(uint32_t pid, struct rights *terminal, void *context)
     emit(job, EVENT_COMMAND_STARTED, pid, NULL);
 }
 
-/* A process that left the command's session may still hold the pipes, so their end is not awaited.
- */
+static bool has_writers(const struct job *job)
+{
+    for (unsigned i = 0; i < STREAM_COUNT; i++) {
+        if (job->outputs[i].watch && !job->outputs[i].ended)
+            return true;
+    }
+    return false;
+}
+
+static void sweep(void *context)
+{
+    struct jobs *jobs = context;
+
+    for (struct job *job = TAILQ_FIRST(&jobs->ended), *next; job; job = next) {
+        next = TAILQ_NEXT(job, entry);
+        if (has_writers(job) && jobs->ended_count <= MAX_ENDED)
+            continue;
+        for (unsigned i = 0; i < STREAM_COUNT; i++)
+            tap_close(&job->outputs[i]);
+        TAILQ_REMOVE(&jobs->ended, job, entry);
+        jobs->ended_count--;
+        free(job);
+    }
+}
+
+/* Background children may hold the pipes for good, so the end of those is not awaited. */
 static void on_end(json_t *outcome, void *context)
 {
     struct job *job = context;
+    struct jobs *jobs = job->jobs;
 
-    for (unsigned i = 0; i < STREAM_COUNT; i++) {
+    for (unsigned i = 0; i < STREAM_COUNT; i++)
         tap_drain(&job->outputs[i]);
-        tap_close(&job->outputs[i]);
-    }
-    emit_offsets(job); /* the gateway that has had its output may not live to see its end */
+    if (job->on_terminal)
+        tap_close(&job->outputs[0]); /* it is hung up, as any terminal is when its shell exits */
     if (job->timed_out && json_object_get(outcome, "signal"))
         json_object_set_new(outcome, "timed_out", json_true());
+    emit_offsets(job);
     emit(job, EVENT_COMMAND_ENDED, 0, control_encode(outcome));
 
-    LIST_REMOVE(job, entry);
-    job->jobs->count--;
-    feed_free(job->input);
-    deadline_free(job->deadline);
-    free(job);
+    job->has_ended = true;
+    feed_free(TAKE(job->input));
+    deadline_free(TAKE(job->deadline));
+    TAILQ_REMOVE(&jobs->running, job, entry);
+    jobs->count--;
+    TAILQ_INSERT_TAIL(&jobs->ended, job, entry);
+    jobs->ended_count++;
+    timer_start(jobs->sweep, 0);
 }
 
 static bool open_pipes(struct job *job, struct rights *child_fds, struct error *err)
@@ -199,7 +240,7 @@ static void start(struct jobs *jobs, const struct frame *request)
     job->deadline = deadline_new(jobs->clock, on_deadline, job);
     for (unsigned i = 0; i < STREAM_COUNT; i++)
         job->outputs[i] = (struct tap){.on_bytes = on_output, .context = job, .stream = i};
-    LIST_INSERT_HEAD(&jobs->running, job, entry);
+    TAILQ_INSERT_TAIL(&jobs->running, job, entry);
     jobs->count++;
     if (!launch(job, request, &err))
         on_end(json_pack("{ss}", "error", err.message), job);
@@ -226,7 +267,7 @@ void jobs_take_request(struct jobs *jobs, const struct frame *request)
 {
     struct job *job;
 
-    LIST_FOREACH (job, &jobs->running, entry) {
+    TAILQ_FOREACH (job, &jobs->running, entry) {
         if (job->number == request->header.target) {
             steer(job, request);
             return;
@@ -236,21 +277,30 @@ void jobs_take_request(struct jobs *jobs, const struct frame *request)
         start(jobs, request);
 }
 
-void jobs_resume(struct jobs *jobs)
+static void resume_all(struct job_list *list)
 {
     struct job *job;
 
-    LIST_FOREACH (job, &jobs->running, entry) {
+    TAILQ_FOREACH (job, list, entry) {
         for (unsigned i = 0; i < STREAM_COUNT; i++)
             tap_set_paused(&job->outputs[i], false);
     }
+}
+
+void jobs_resume(struct jobs *jobs)
+{
+    resume_all(&jobs->running);
+    resume_all(&jobs->ended);
 }
 
 void jobs_report(struct jobs *jobs)
 {
     struct job *job;
 
-    LIST_FOREACH (job, &jobs->running, entry) {
+    /* The next gateway may know nothing of one, and must not give its number to another. */
+    TAILQ_FOREACH (job, &jobs->ended, entry)
+        emit_output(job, 0, BYTES(""));
+    TAILQ_FOREACH (job, &jobs->running, entry) {
         emit_offsets(job);
         emit(job, EVENT_REPORT_COMMAND, job->pid, NULL);
     }
@@ -265,6 +315,8 @@ struct jobs *jobs_new(struct event_base *loop, struct deadlines *clock, struct u
     jobs->clock = clock;
     jobs->uplink = uplink;
     jobs->spawner = spawner;
-    LIST_INIT(&jobs->running);
+    jobs->sweep = timer_new(loop, sweep, jobs);
+    TAILQ_INIT(&jobs->running);
+    TAILQ_INIT(&jobs->ended);
     return jobs;
 }

@@ -186,9 +186,12 @@ def test_the_time_limit_kills_all_that_it_started(commands):
     commands.wait_until_none("overdue")
 
 
-def test_a_process_that_keeps_the_pipes_does_not_hold_up_the_result(commands):
-    script = "setsid sh -c 'touch /tmp/left; exec sleep 600' & until [ -e /tmp/left ]; do :; done"
-    assert commands.output(f"{script}; echo done") == "done\n"
+def test_a_server_in_the_background_outlives_its_command(commands):
+    """It logs each request to the pipe that it inherited, which must stay open."""
+    assert commands.output("echo hello > page; nohup python -m http.server 8123 &") == ""
+    fetch = "exec 3<>/dev/tcp/127.0.0.1/8123 && printf 'GET /page\\n\\n' >&3 && cat <&3"
+    wait_for(lambda: commands.run(fetch)["stdout"] == "hello\n", "the server")
+    assert commands.output(fetch) == "hello\n"
 
 
 def test_delete_kills_and_forgets(commands):
@@ -346,7 +349,7 @@ def test_a_terminal_has_job_control_a_size_and_ctrl_c(serve):
             terminal.type("exit 5\n")
             assert terminal.closing() == (1000, "exited")
         assert commands.get(path)["exit_code"] == 5
-        commands.wait_until_none("sleep")
+        commands.output("grep -sqx sleep /proc/[0-9]*/comm")
 
 
 def test_a_terminal_keeps_its_last_output(commands):
