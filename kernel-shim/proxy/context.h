@@ -1,15 +1,15 @@
 #pragma once
 
-#include <event2/dns.h>
 #include <event2/event.h>
 
 #include "kernel-shim/proxy/reporter.h"
+#include "kernel-shim/proxy/resolver.h"
 #include "protocol/egress/control.h"
 
 /* What all connections share. It lives as long as the process. */
 struct proxy_context {
     struct event_base *base;
-    struct evdns_base *dns;
+    struct proxy_resolver *resolver;
     struct proxy_reporter *reporter;
     struct egress_settings settings;
     struct egress_policy policy; /* replaced in place, so read it afresh in each callback */

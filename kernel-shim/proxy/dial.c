@@ -9,16 +9,8 @@
 #include "protocol/base/fd.h"
 
 enum {
-    MAX_ADDRESSES = 64,
-
     /* An address that stays silent gets this fraction of the time, unless it is the last. */
     ATTEMPT_DIVISOR = 4,
-};
-
-/* evdns calls back even after a cancellation, so this part may outlive its dial. */
-struct lookup {
-    struct proxy_dial *dial;
-    struct evdns_getaddrinfo_request *request;
 };
 
 struct proxy_dial {
@@ -26,9 +18,8 @@ struct proxy_dial {
     uint16_t port;
     int64_t deadline_ms;
     struct event *step; /* the look-up's end, or the attempt's */
-    struct lookup *lookup;
-    struct egress_address addresses[MAX_ADDRESSES];
-    size_t count;
+    struct proxy_lookup *lookup;
+    struct proxy_addresses addresses;
     size_t next;
     int fd; /* of the attempt on addresses[next - 1] */
     struct proxy_dial_result result;
@@ -59,7 +50,7 @@ static void note_failure(struct proxy_dial *dial, int errnum)
     if (result->outcome != PROXY_DIAL_REFUSED)
         return;
     result->outcome = errnum == ETIMEDOUT ? PROXY_DIAL_TIMED_OUT : PROXY_DIAL_FAILED;
-    result->address = dial->addresses[dial->next - 1];
+    result->address = dial->addresses.items[dial->next - 1];
     error_set(&result->error, ERROR_UNAVAILABLE, "%s", strerror(errnum));
 }
 
@@ -72,7 +63,7 @@ static int attempt(struct proxy_dial *dial, const struct egress_address *address
 
     if (wait_ms <= 0)
         return ETIMEDOUT;
-    if (dial->next < dial->count)
+    if (dial->next < dial->addresses.count)
         wait_ms = MIN(wait_ms, dial->context->settings.connect_ms / ATTEMPT_DIVISOR);
 
     dial->fd = socket(peer.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -85,8 +76,8 @@ static int attempt(struct proxy_dial *dial, const struct egress_address *address
 
 static void try_next(struct proxy_dial *dial)
 {
-    while (dial->next < dial->count) {
-        const struct egress_address *address = &dial->addresses[dial->next++];
+    while (dial->next < dial->addresses.count) {
+        const struct egress_address *address = &dial->addresses.items[dial->next++];
 
         if (!admits(dial, address))
             continue;
@@ -112,7 +103,7 @@ static void end_attempt(struct proxy_dial *dial, bool answered)
         return;
     }
     dial->result.outcome = PROXY_DIAL_CONNECTED;
-    dial->result.address = dial->addresses[dial->next - 1];
+    dial->result.address = dial->addresses.items[dial->next - 1];
     dial->result.fd = fd_take(&dial->fd);
     finish(dial);
 }
@@ -127,54 +118,29 @@ static void on_step(evutil_socket_t fd, short what, void *context)
         dial->result.outcome = PROXY_DIAL_TIMED_OUT;
         error_set(&dial->result.error, ERROR_UNAVAILABLE, "the name server did not answer");
         finish(dial);
-    } else if (dial->count == 0) {
-        dial->result.outcome = PROXY_DIAL_FAILED;
-        finish(dial);
     } else {
         dial->result.outcome = PROXY_DIAL_REFUSED;
         dial->result.has_address = true;
-        dial->result.address = dial->addresses[0];
+        dial->result.address = dial->addresses.items[0];
         try_next(dial);
     }
 }
 
-static void on_resolved(int code, struct evutil_addrinfo *answers, void *context)
+static void on_resolved(void *context, const struct proxy_addresses *addresses,
+                        const struct error *failure)
 {
-    AUTO_FREE struct lookup *lookup = context;
-    struct proxy_dial *dial = lookup->dial;
+    struct proxy_dial *dial = context;
 
-    if (dial) {
-        for (const struct evutil_addrinfo *item = answers; item && dial->count < MAX_ADDRESSES;
-             item = item->ai_next) {
-            if (egress_address_from_sockaddr(item->ai_addr, &dial->addresses[dial->count]))
-                dial->count++;
-        }
-        if (dial->count == 0) {
-            error_set(&dial->result.error, ERROR_UNAVAILABLE, "%s",
-                      code == EVUTIL_EAI_NONAME ? "no such name in DNS"
-                                                : "the name server failed, or gave no address");
-        }
-        dial->lookup = NULL;
-        proxy_timer_set(dial->step, 0);
+    dial->lookup = NULL;
+    if (failure) {
+        dial->result.outcome =
+            failure->errnum == ETIMEDOUT ? PROXY_DIAL_TIMED_OUT : PROXY_DIAL_FAILED;
+        dial->result.error = *failure;
+        finish(dial);
+        return;
     }
-    if (answers)
-        evutil_freeaddrinfo(answers);
-}
-
-static void resolve(struct proxy_dial *dial, const char *name)
-{
-    const struct evutil_addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_protocol = IPPROTO_TCP};
-
-    dial->lookup = alloc_zeroed(sizeof(*dial->lookup));
-    dial->lookup->dial = dial;
-    proxy_timer_set(dial->step, dial->context->settings.connect_ms);
-
-    struct evdns_getaddrinfo_request *request =
-        evdns_getaddrinfo(dial->context->dns, name, NULL, &hints, on_resolved, dial->lookup);
-
-    /* A name in /etc/hosts has been answered already. */
-    if (dial->lookup)
-        dial->lookup->request = request;
+    dial->addresses = *addresses;
+    proxy_timer_set(dial->step, 0);
 }
 
 struct proxy_dial *proxy_dial_start(const struct proxy_context *context,
@@ -192,10 +158,11 @@ struct proxy_dial *proxy_dial_start(const struct proxy_context *context,
     dial->done = done;
     dial->owner = owner;
     if (target->host.is_address) {
-        dial->addresses[dial->count++] = target->host.address;
+        dial->addresses.items[dial->addresses.count++] = target->host.address;
         proxy_timer_set(dial->step, 0);
     } else {
-        resolve(dial, target->host.text);
+        dial->lookup = proxy_lookup_start(context->resolver, target->host.text, on_resolved, dial);
+        proxy_timer_set(dial->step, context->settings.connect_ms);
     }
     return dial;
 }
@@ -204,53 +171,8 @@ void proxy_dial_free(struct proxy_dial *dial)
 {
     if (!dial)
         return;
-    if (dial->lookup) {
-        dial->lookup->dial = NULL;
-        evdns_getaddrinfo_cancel(dial->lookup->request);
-    }
+    proxy_lookup_cancel(dial->lookup);
     event_free(dial->step);
     fd_close(&dial->fd);
     free(dial);
-}
-
-static bool add_nameserver(struct evdns_base *dns, const struct egress_target *server,
-                           struct error *err)
-{
-    union egress_sockaddr peer;
-    socklen_t len = egress_address_to_sockaddr(&server->host.address, server->port, &peer);
-    int code = evdns_base_nameserver_sockaddr_add(dns, &peer.any, len, 0);
-    const int already_added = 3;
-
-    return code == 0 || code == already_added ||
-           error_errno(err, "use name server %s:%u", server->host.text, server->port);
-}
-
-/* A jail could provoke these without limit, and each failed look-up is reported anyway. */
-static void drop_message(int is_warning, const char *message)
-{
-    (void)is_warning, (void)message;
-}
-
-struct evdns_base *proxy_dial_resolver_new(struct event_base *base,
-                                           const struct egress_nameservers *nameservers,
-                                           struct error *err)
-{
-    struct evdns_base *dns = alloc_check(evdns_base_new(base, 0));
-
-    evdns_set_log_fn(drop_message);
-
-    /* Either file may be missing. The C library then asks 127.0.0.1, and so does evdns.
-     * Search domains stay out: they would resolve a name other than the one that was allowed. */
-    evdns_base_load_hosts(dns, "/etc/hosts");
-    if (nameservers->count == 0) {
-        evdns_base_resolv_conf_parse(dns, DNS_OPTION_NAMESERVERS | DNS_OPTION_MISC,
-                                     "/etc/resolv.conf");
-    }
-    for (size_t i = 0; i < nameservers->count; i++) {
-        if (!add_nameserver(dns, &nameservers->items[i], err)) {
-            evdns_base_free(dns, 0);
-            return NULL;
-        }
-    }
-    return dns;
 }

@@ -27,8 +27,3 @@ struct proxy_dial *proxy_dial_start(const struct proxy_context *context,
                                     void (*done)(void *owner, const struct proxy_dial_result *),
                                     void *owner);
 void proxy_dial_free(struct proxy_dial *dial);
-
-/* Reads /etc/hosts and, unless `nameservers` has some, /etc/resolv.conf. */
-struct evdns_base *proxy_dial_resolver_new(struct event_base *base,
-                                           const struct egress_nameservers *nameservers,
-                                           struct error *err);

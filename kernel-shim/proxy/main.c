@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "kernel-shim/confine/bulkhead.h"
-#include "kernel-shim/proxy/dial.h"
 #include "kernel-shim/proxy/server.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
@@ -37,8 +36,8 @@ static bool prepare(struct proxy_context *context, struct error *err)
     if (!context->base)
         return error_errno(err, "create the event loop");
     context->reporter = proxy_reporter_new(context->base, EGRESS_CONTROL_FD);
-    context->dns = proxy_dial_resolver_new(context->base, &context->settings.nameservers, err);
-    return context->dns && egress_ranges_add_interfaces(&context->own_addresses, err);
+    context->resolver = proxy_resolver_new(context->base, &context->settings.nameservers, err);
+    return context->resolver && egress_ranges_add_interfaces(&context->own_addresses, err);
 }
 
 static bool run(struct proxy_context *context, struct error *err)

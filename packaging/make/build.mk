@@ -23,7 +23,7 @@ LANGUAGE := -std=gnu17 -D_GNU_SOURCE -I. $(LLHTTP_CFLAGS)
 CCACHE := $(shell command -v ccache)
 COMPILE = $(CCACHE) $(CC) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) $(HARDEN) $(CFLAGS) -ffunction-sections -MMD -MP
 LINK = $(CC) $(CFLAGS) $(HARDEN_LINK) $(LDFLAGS)
-LIBS := -lczmq -lzmq -ljansson -lsodium -lseccomp -levent_openssl -levent_extra -levent_core \
+LIBS := -lczmq -lzmq -ljansson -lsodium -lseccomp -levent_openssl -levent_core -lcares \
     -lssl -lcrypto -lsqlite3 -lwslay -lz $(LLHTTP_LIBS) -lm -pthread
 
 SOURCES := $(sort $(shell find protocol kernel-shim sessions gateway -name '*.c'))
@@ -62,14 +62,15 @@ $(HELPERS): $(BUILD)/libexec/cellblock-%: $(BUILD)/obj/kernel-shim/%/main.o $(KE
 	@mkdir -p $(@D)
 	$(LINK) $(SANITIZERS) -pie -o $@ $^ $(LIBS)
 
-# Init is static, so that it runs in any root. That rules out ASan; UBSan can still trap.
+# Init is static, so that it runs in any root. That rules out ASan; UBSan can still trap. It links
+# only the C library: --gc-sections drops the one function of string_list.c that calls jansson.
 INIT_SOURCES := $(filter kernel-shim/init/%,$(SOURCES)) protocol/process_level.c \
-    $(patsubst %,protocol/base/%.c,alloc buffer error fd file json_field packet rights \
+    $(patsubst %,protocol/base/%.c,alloc buffer error fd file json_check json_raw rights \
         string_list utf8)
 
 $(INIT): $(patsubst %.c,$(BUILD)/obj/static/%.o,$(INIT_SOURCES))
 	@mkdir -p $(@D)
-	$(LINK) -static-pie -o $@ $^ -ljansson
+	$(LINK) -static-pie -o $@ $^
 
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(LAYERS)
 	@mkdir -p $(@D)

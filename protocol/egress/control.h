@@ -37,9 +37,8 @@
  * - It knows this host's addresses as they were when it started. It cannot tell that a public
  *   address leads inside: through NAT, a NAT64 prefix of the site's own, or a LAN with public
  *   addresses.
- * - Names come from /etc/hosts and from DNS over UDP, unauthenticated, in answers of 512 bytes at
- *   most. It does not use NSS, and cannot go through another proxy. While a name server is down,
- *   evdns probes it with a fixed query of its own, for google.com. */
+ * - Names come from /etc/hosts and from DNS, unauthenticated. It does not use NSS, and cannot go
+ *   through another proxy. */
 
 #define EGRESS_PROXY_URL "http://127.0.0.1:3128"
 

@@ -36,6 +36,7 @@ struct rig {
     int control;
     int listener;
     int dns;
+    int dns_over_tcp;
     int origin;
     uint16_t port; /* the origin's */
     int64_t serial;
@@ -249,20 +250,15 @@ static int rig_establish(struct rig *rig, int client)
     return rig_accept(rig);
 }
 
-/* Answers one query, which must be for `name`, with the IPv4 addresses in `words`, or with "no
- * such name" if that is NULL. The layout is in RFC 1035, section 4.1. */
-static void rig_answer_query(struct rig *rig, const char *name, const char *words)
+/* The answer to a query, which must be for `name`: the IPv4 addresses in `words`, or "no such name"
+ * if that is NULL. The layout is in RFC 1035, section 4.1. */
+static struct buffer answer_to(char *query, const char *name, const char *words)
 {
     AUTO_STRINGS struct string_list addresses = {0};
     AUTO_BUFFER struct buffer asked = {0};
-    AUTO_BUFFER struct buffer reply = {0};
-    union egress_sockaddr peer;
-    socklen_t len = sizeof(peer);
-    char query[512] = "";
+    struct buffer reply = {0};
     size_t at = 12;
 
-    assert_true(is_readable(rig->dns, PATIENCE_MS));
-    assert_true(recvfrom(rig->dns, query, sizeof(query), 0, &peer.any, &len) > 0);
     for (; query[at] != 0; at += 1 + (size_t)query[at])
         buffer_format(&asked, "%s%.*s", asked.len > 0 ? "." : "", query[at], query + at + 1);
     assert_int_equal(strcasecmp(asked.data, name), 0);
@@ -281,14 +277,46 @@ static void rig_answer_query(struct rig *rig, const char *name, const char *word
         buffer_append(&reply, BYTES("\xc0\x0c\0\1\0\1\0\0\0\0\0\4"));
         buffer_append(&reply, (struct bytes){(const char *)address.bytes + 12, 4});
     }
+    return reply;
+}
+
+/* `flags` go in the answer's third byte, where 2 says that it was cut short. */
+static void rig_answer_query(struct rig *rig, const char *name, const char *words, char flags)
+{
+    union egress_sockaddr peer;
+    socklen_t len = sizeof(peer);
+    char query[512] = "";
+
+    assert_true(is_readable(rig->dns, PATIENCE_MS));
+    assert_true(recvfrom(rig->dns, query, sizeof(query), 0, &peer.any, &len) > 0);
+
+    AUTO_BUFFER struct buffer reply = answer_to(query, name, words);
+
+    reply.data[2] = (char)(reply.data[2] | flags);
     assert_int_equal(sendto(rig->dns, reply.data, reply.len, 0, &peer.any, len), reply.len);
+}
+
+/* Over TCP, each message follows its length. */
+static void answer_on_stream(int fd, const char *name, const char *words)
+{
+    char query[512] = "";
+    uint16_t len = 0;
+
+    assert_int_equal(get(fd, &len, sizeof(len)), sizeof(len));
+    assert_int_equal(get(fd, query, ntohs(len)), ntohs(len));
+
+    AUTO_BUFFER struct buffer reply = answer_to(query, name, words);
+
+    len = htons((uint16_t)reply.len);
+    assert_int_equal(send(fd, &len, sizeof(len), MSG_NOSIGNAL), sizeof(len));
+    assert_int_equal(send(fd, reply.data, reply.len, MSG_NOSIGNAL), reply.len);
 }
 
 /* One look-up is two queries: IPv4 and IPv6. */
 static void rig_resolve(struct rig *rig, const char *name, const char *words)
 {
-    rig_answer_query(rig, name, words);
-    rig_answer_query(rig, name, words);
+    rig_answer_query(rig, name, words, 0);
+    rig_answer_query(rig, name, words, 0);
 }
 
 static int rig_set_up(void **state)
@@ -299,7 +327,9 @@ static int rig_set_up(void **state)
 
     rig->listener = bound_socket(SOCK_STREAM, "127.0.0.1", 0);
     rig->origin = bound_socket(SOCK_STREAM, "127.0.0.1", 0);
-    rig->dns = bound_socket(SOCK_DGRAM, "127.0.0.1", 0);
+    rig->dns_over_tcp = bound_socket(SOCK_STREAM, "127.0.0.1", 0);
+    rig->dns = bound_socket(SOCK_DGRAM, "127.0.0.1", port_of(rig->dns_over_tcp));
+    assert_return_code(listen(rig->dns_over_tcp, 1), errno);
     rig->port = port_of(rig->origin);
     assert_return_code(listen(rig->listener, 2 * EGRESS_MAX_CONNECTIONS), errno);
     assert_return_code(listen(rig->origin, 2 * EGRESS_MAX_CONNECTIONS), errno);
@@ -321,6 +351,7 @@ static int rig_tear_down(void **state)
     fd_close(&rig->listener);
     fd_close(&rig->origin);
     fd_close(&rig->dns);
+    fd_close(&rig->dns_over_tcp);
     json_decref(rig->packet);
     if (rig->pid > 0)
         rig_expect_exit(rig, 0);

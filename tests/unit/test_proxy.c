@@ -1,5 +1,7 @@
 #include "tests/unit/proxy_rig.h"
 
+#include "kernel-shim/proxy/hosts.h"
+
 #define LOOPBACK "127.0.0.1"
 
 static void assert_nothing_left(struct rig *rig)
@@ -31,6 +33,85 @@ static void a_name_is_resolved_once_and_tunnelled(void **state)
     struct egress_event event = rig_decision(rig, EGRESS_ALLOWED, "files.example.test");
     assert_int_equal(event.port, rig->port);
     assert_string_equal(event.address, LOOPBACK);
+    assert_nothing_left(rig);
+}
+
+static void an_answer_that_was_cut_short_is_fetched_over_tcp(void **state)
+{
+    struct rig *rig = *state;
+    AUTO_BUFFER struct buffer many = {0};
+
+    for (int i = 2; i < 50; i++)
+        buffer_format(&many, "127.0.0.%d ", i);
+    buffer_add(&many, LOOPBACK);
+    rig_apply(rig, "large.test:*", LOOPBACK);
+    AUTO_CLOSE int client = rig_connect(rig, "large.test");
+    rig_answer_query(rig, "large.test", "", 2);
+    rig_answer_query(rig, "large.test", "", 2);
+
+    assert_true(is_readable(rig->dns_over_tcp, PATIENCE_MS));
+    AUTO_CLOSE int stream = accept4(rig->dns_over_tcp, NULL, NULL, SOCK_CLOEXEC);
+    answer_on_stream(stream, "large.test", many.data);
+    answer_on_stream(stream, "large.test", many.data);
+    AUTO_CLOSE int origin = rig_establish(rig, client);
+    assert_relays(client, origin);
+}
+
+/* Answers with SERVFAIL whatever comes, which must be for `name`, until the client has its answer.
+ */
+static void fail_queries(struct rig *rig, const char *name, int client)
+{
+    while (!is_readable(client, 0)) {
+        union egress_sockaddr peer;
+        socklen_t len = sizeof(peer);
+        char query[512] = "";
+
+        if (!is_readable(rig->dns, 10))
+            continue;
+        assert_true(recvfrom(rig->dns, query, sizeof(query), 0, &peer.any, &len) > 0);
+
+        AUTO_BUFFER struct buffer reply = answer_to(query, name, "");
+        reply.data[3] = (char)0x82;
+        sendto(rig->dns, reply.data, reply.len, 0, &peer.any, len);
+    }
+}
+
+static void a_failing_server_is_asked_only_for_what_clients_want(void **state)
+{
+    struct rig *rig = *state;
+
+    rig_apply(rig, "*:*", LOOPBACK);
+    AUTO_CLOSE int failed = rig_connect(rig, "single-label");
+    fail_queries(rig, "single-label", failed);
+    expect_answer(failed, 502, "the name server failed");
+
+    /* The first of these goes unanswered, and is sent again. */
+    AUTO_CLOSE int client = rig_connect(rig, "again.test");
+    for (int i = 0; i < 2; i++)
+        assert_true(get(rig->dns, (char[512]){0}, 512) > 0);
+    rig_resolve(rig, "again.test", LOOPBACK);
+    AUTO_CLOSE int origin = rig_establish(rig, client);
+    assert_nothing_left(rig);
+}
+
+static void the_hosts_file_comes_before_dns(void **state)
+{
+    struct rig *rig = *state;
+    struct bytes hosts = BYTES("\xef\xbb\xbf"
+                               "10.0.0.1\tone DB.test # two\r\n"
+                               "# 10.0.0.2 db.test\n\nnonsense db.test\n10.0.0.3 db.test.org\n"
+                               "  fd00::4  db.test");
+    struct egress_address found[3];
+
+    assert_int_equal(proxy_hosts_find(hosts, "db.test", found, ARRAY_LEN(found)), 2);
+    assert_string_equal(egress_address_format(&found[0]).text, "10.0.0.1");
+    assert_string_equal(egress_address_format(&found[1]).text, "fd00::4");
+    assert_int_equal(proxy_hosts_find(hosts, "db.test", found, 1), 1);
+    assert_int_equal(proxy_hosts_find(hosts, "two", found, ARRAY_LEN(found)), 0);
+
+    rig_apply(rig, "localhost:*", LOOPBACK);
+    AUTO_CLOSE int client = rig_connect(rig, "localhost");
+    AUTO_CLOSE int origin = rig_establish(rig, client);
     assert_nothing_left(rig);
 }
 
@@ -443,6 +524,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_name_is_resolved_once_and_tunnelled),
+        RIG_TEST(an_answer_that_was_cut_short_is_fetched_over_tcp),
+        RIG_TEST(a_failing_server_is_asked_only_for_what_clients_want),
+        RIG_TEST(the_hosts_file_comes_before_dns),
         RIG_TEST(a_refused_name_never_reaches_dns),
         RIG_TEST(loopback_is_refused_in_every_spelling),
         RIG_TEST(only_admitted_addresses_are_tried_in_turn),
