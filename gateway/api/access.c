@@ -39,8 +39,11 @@ static bool admit_foreign_origin(struct http_request *request, const char *origi
 
     http_response_header(request, "Access-Control-Allow-Origin", origin);
     http_response_header(request, "Vary", "Origin");
-    if (strcmp(http_request_method(request), "OPTIONS") != 0)
+    if (strcmp(http_request_method(request), "OPTIONS") != 0) {
+        /* Browsers take the star literally only with cookies, which no answer here allows. */
+        http_response_header(request, "Access-Control-Expose-Headers", "*");
         return true;
+    }
     http_response_header(request, "Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE");
     http_response_header(request, "Access-Control-Allow-Headers", headers ? headers : "");
     http_response_header(request, "Access-Control-Max-Age", "600");

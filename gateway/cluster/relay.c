@@ -41,7 +41,8 @@ static void relay_free(void *context)
 
 static bool is_set_here(const char *name)
 {
-    static const char *const names[] = {"Access-Control-Allow-Origin", "Date",
+    static const char *const names[] = {"Access-Control-Allow-Origin",
+                                        "Access-Control-Expose-Headers", "Date",
                                         "X-Content-Type-Options"};
 
     for (size_t i = 0; i < ARRAY_LEN(names); i++) {

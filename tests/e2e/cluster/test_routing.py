@@ -252,6 +252,7 @@ def test_the_owner_judges_the_client_s_own_token_and_origin(cluster, far):
     far.get("", headers={"Origin": "https://other.invalid"}).expect(403)
     allowed = far.get("", headers={"Origin": "https://app.invalid"}).expect(200)
     assert allowed.headers.get_all("Access-Control-Allow-Origin") == ["https://app.invalid"]
+    assert allowed.headers.get_all("Access-Control-Expose-Headers") == ["*"]
     cluster.alone("b").get(far.path, headers={"Authorization": None}).expect(401)
     cluster["a"].get("/cluster/nodes", headers={"Authorization": "token guest-token"}).expect(403)
 
