@@ -213,7 +213,8 @@ static void enter(const struct router *router, const struct entry *entry, struct
             return;
         }
     }
-    http_request_tag_connection(call->request, call->caller);
+    if (!http_request_tag_connection(call->request, call->caller))
+        return;
     if (!(flags & (ROUTE_JSON | ROUTE_LARGE_JSON))) {
         run(entry, call);
         return;

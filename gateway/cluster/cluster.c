@@ -19,6 +19,8 @@ static bool answer_question(const struct call *call, struct error *err)
 
     if (!question_is_genuine(&cluster->asker, call->request))
         return error_set(err, ERROR_FORBIDDEN, "this route is for nodes that share the token");
+    if (!http_request_tag_connection(call->request, cluster))
+        return true;
 
     struct report report = {.instance = cluster->instance,
                             .sessions = (int64_t)manager_session_count(node->manager),

@@ -142,6 +142,7 @@ static void await_next_request(struct http_connection *connection)
 {
     connection->state = STATE_HEAD;
     connection->is_idle = true;
+    socket_set_idle(connection->socket, true);
     start_timer(connection, connection->options->idle_timeout_ms);
 }
 
@@ -193,6 +194,7 @@ static void dispatch(struct http_connection *connection)
     connection->request = request;
     connection->state = STATE_HANDLING;
     connection->has_ended = false;
+    socket_set_idle(connection->socket, false);
     connection->owes_continue = request->head.expects_continue;
     evtimer_del(connection->timer);
     connection->options->on_request(request, connection->options->context);
@@ -416,6 +418,22 @@ void http_connection_turn_away(struct socket *socket, const struct http_server_o
                                const char *why)
 {
     refuse(connection_new(socket, options), 503, "too_many_connections", why);
+}
+
+bool http_connection_tag(struct http_request *request, const void *tag)
+{
+    struct http_connection *connection = request->connection;
+    size_t limit = connection->options->max_connections;
+
+    if (socket_set_tag(connection->socket, tag, limit))
+        return true;
+    request->head.keeps_alive = false;
+    http_response_header(request, "Retry-After", "1");
+    http_respond_problem(request, 503, "too_many_connections",
+                         "the server is at its limit of %zu connections (max_connections), and "
+                         "this token has its share of them",
+                         limit);
+    return false;
 }
 
 void http_connection_read_body(struct http_request *request)

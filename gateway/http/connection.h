@@ -35,6 +35,9 @@ void http_connection_serve(struct socket *socket, const struct http_server_optio
 void http_connection_turn_away(struct socket *socket, const struct http_server_options *options,
                                const char *why);
 
+/* See http_request_tag_connection. */
+bool http_connection_tag(struct http_request *request, const void *tag);
+
 /* Starts or resumes reading the body, for request->on_body or request->body_handlers. */
 void http_connection_read_body(struct http_request *request);
 void http_connection_pause_body(struct http_request *request);

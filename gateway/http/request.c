@@ -104,7 +104,7 @@ void http_request_on_cancel(struct http_request *request, void (*cancelled)(void
     request->cancel_context = context;
 }
 
-void http_request_tag_connection(struct http_request *request, const void *tag)
+bool http_request_tag_connection(struct http_request *request, const void *tag)
 {
-    socket_set_tag(http_connection_socket(request->connection), tag);
+    return !request->connection || http_connection_tag(request, tag);
 }

@@ -34,8 +34,10 @@ const struct http_head *http_request_head(const struct http_request *request);
 /* The client's IP address, which the caller frees; NULL on a unix socket. */
 char *http_request_peer(const struct http_request *request);
 
-/* For http_server_close_tagged. The tag lasts, through streams and upgrades, until the next. */
-void http_request_tag_connection(struct http_request *request, const void *tag);
+/* Counts the connection towards the share of whoever `tag` stands for, or NULL for nobody. The tag
+ * lasts, through streams and upgrades, until the next; see also http_server_close_tagged. If the
+ * server is full and the tag has its share, this answers 503 and returns false. */
+bool http_request_tag_connection(struct http_request *request, const void *tag);
 
 /* Reads the whole body and passes it to `done`, which must answer in time. The bytes last as long
  * as the request. A body past `max_bytes` is answered with 413 and the request is cancelled.

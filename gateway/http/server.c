@@ -3,17 +3,22 @@
 #include <openssl/ssl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "gateway/http/connection.h"
 #include "gateway/http/listener.h"
 #include "gateway/http/tls.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/log.h"
 
 enum {
     DEFAULT_MAX_CONNECTIONS = 4096,
     DEFAULT_REQUEST_TIMEOUT_MS = 30000,
     DEFAULT_IDLE_TIMEOUT_MS = 75000,
     MAX_TURNED_AWAY = 128, /* still open so that they can read their 503; then the oldest goes */
+
+    /* Whose a connection is shows only in its request, so a full server has room for these. */
+    SPARE_CONNECTIONS = 256,
 };
 
 struct http_server {
@@ -30,20 +35,29 @@ static void on_accept(int fd, bool is_last, void *context)
 {
     struct http_server *server = context;
 
-    if (!is_last && server->served.count < server->options.max_connections) {
-        http_connection_serve(socket_new(server->loop, &server->served, fd, server->tls),
-                              &server->options);
+    if (is_last) {
+        if (server->turned_away.count == MAX_TURNED_AWAY)
+            socket_group_close_oldest(&server->turned_away);
+        http_connection_turn_away(socket_new(server->loop, &server->turned_away, fd, server->tls),
+                                  &server->options,
+                                  "the server has no file descriptors left (ulimit -n)");
         return;
     }
-    if (server->turned_away.count == MAX_TURNED_AWAY)
-        socket_group_close_oldest(&server->turned_away);
+    if (server->served.count >= server->options.max_connections + SPARE_CONNECTIONS)
+        socket_group_close_oldest_tagged(&server->served, NULL);
+    http_connection_serve(socket_new(server->loop, &server->served, fd, server->tls),
+                          &server->options);
+}
 
-    AUTO_FREE char *why = is_last
-                              ? alloc_string("the server has no file descriptors left (ulimit -n)")
-                              : alloc_format("the server is at its limit of %zu connections",
-                                             server->options.max_connections);
-    http_connection_turn_away(socket_new(server->loop, &server->turned_away, fd, server->tls),
-                              &server->options, why);
+/* Shares mean nothing if one holder can take every descriptor first. */
+static size_t fit_descriptors(size_t max_connections)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || max_connections <= limit.rlim_cur / 2)
+        return max_connections;
+    log_info(NULL, "max_connections is held to %zu, half of ulimit -n", (size_t)limit.rlim_cur / 2);
+    return limit.rlim_cur / 2;
 }
 
 static bool start(struct http_server *server, const struct http_server_options *options,
@@ -65,7 +79,7 @@ struct http_server *http_server_new(struct event_base *loop,
 
     server->loop = loop;
     server->options = (struct http_server_options){
-        .max_connections = options->max_connections ?: DEFAULT_MAX_CONNECTIONS,
+        .max_connections = fit_descriptors(options->max_connections ?: DEFAULT_MAX_CONNECTIONS),
         .request_timeout_ms = options->request_timeout_ms ?: DEFAULT_REQUEST_TIMEOUT_MS,
         .idle_timeout_ms = options->idle_timeout_ms ?: DEFAULT_IDLE_TIMEOUT_MS,
         .on_request = options->on_request,

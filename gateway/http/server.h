@@ -19,7 +19,7 @@ struct http_server_options {
     const char *listen;   /* HOST:PORT, [IPV6]:PORT or unix:PATH; port 0 picks a free one */
     const char *tls_cert; /* PEM files; both NULL for plain HTTP */
     const char *tls_key;
-    size_t max_connections;     /* further ones get 503 */
+    size_t max_connections;     /* of those with a tag: see http_request_tag_connection */
     int64_t request_timeout_ms; /* for a whole head, and for silence within a body; then 408 */
     int64_t idle_timeout_ms;    /* between requests, and for a client that reads no output */
 

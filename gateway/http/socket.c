@@ -35,11 +35,11 @@ enum phase {
 };
 
 struct socket {
+    struct share share; /* first, so that a share is its socket */
     TAILQ_ENTRY(socket) link;
     struct socket_group *group;
     const struct socket_handlers *handlers;
     void *context;
-    const void *tag;
 
     struct bufferevent *channel;
     SSL *tls;               /* owned by the channel */
@@ -92,6 +92,7 @@ void socket_abort(struct socket *socket)
 
     TAILQ_REMOVE(&socket->group->sockets, socket, link);
     socket->group->count--;
+    shares_remove(&socket->group->shares, &socket->share);
 
     /* libevent finishes freeing a channel from the loop, which may never run again. Neither the
      * peer nor the owners of lent bytes should wait for that. */
@@ -314,8 +315,8 @@ static void open_channel(struct socket *socket, struct event_base *loop, int fd,
 
 void socket_group_init(struct socket_group *group)
 {
+    *group = (struct socket_group){0};
     TAILQ_INIT(&group->sockets);
-    group->count = 0;
 }
 
 void socket_group_close_oldest(struct socket_group *group)
@@ -329,21 +330,40 @@ void socket_group_close(struct socket_group *group)
         socket_group_close_oldest(group);
 }
 
-void socket_group_close_tagged(struct socket_group *group, const void *tag)
+void socket_group_close_oldest_tagged(struct socket_group *group, const void *tag)
 {
-    /* One's handler may close others, so the search starts over after each. */
-    for (struct socket *socket = TAILQ_FIRST(&group->sockets); socket;) {
-        bool matches = socket->tag == tag;
+    struct share *share = shares_oldest(&group->shares, tag);
 
-        if (matches)
-            fail(socket);
-        socket = matches ? TAILQ_FIRST(&group->sockets) : TAILQ_NEXT(socket, link);
-    }
+    if (share)
+        fail((struct socket *)share);
 }
 
-void socket_set_tag(struct socket *socket, const void *tag)
+void socket_group_close_tagged(struct socket_group *group, const void *tag)
 {
-    socket->tag = tag;
+    while (shares_oldest(&group->shares, tag))
+        socket_group_close_oldest_tagged(group, tag);
+}
+
+/* The loser's handlers may free what the caller is using, so they run from the loop. */
+bool socket_set_tag(struct socket *socket, const void *tag, size_t max_tagged)
+{
+    struct shares *shares = &socket->group->shares;
+
+    if (tag && !share_tag(&socket->share) && shares->tagged_count >= max_tagged) {
+        struct socket *loser = (struct socket *)shares_find_excess(shares, tag);
+
+        if (!loser)
+            return false;
+        shares_assign(shares, &loser->share, NULL);
+        start_timer(loser->deadline, 0);
+    }
+    shares_assign(shares, &socket->share, tag);
+    return true;
+}
+
+void socket_set_idle(struct socket *socket, bool is_idle)
+{
+    socket->share.is_idle = is_idle;
 }
 
 struct socket *socket_new(struct event_base *loop, struct socket_group *group, int fd, SSL_CTX *tls)
@@ -353,6 +373,7 @@ struct socket *socket_new(struct event_base *loop, struct socket_group *group, i
     socket->group = group;
     TAILQ_INSERT_TAIL(&group->sockets, socket, link);
     group->count++;
+    shares_assign(&group->shares, &socket->share, NULL);
     socket->queue = alloc_check(evbuffer_new());
     socket->wake = alloc_check(evtimer_new(loop, on_wake, socket));
     socket->watch = alloc_check(evtimer_new(loop, on_watch, socket));

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+#include "gateway/http/shares.h"
 #include "protocol/base/bytes.h"
 
 /* One accepted connection, plain or TLS, with back-pressure in both directions. Handlers run only
@@ -16,6 +17,7 @@ struct socket;
 struct socket_group {
     TAILQ_HEAD(, socket) sockets;
     size_t count;
+    struct shares shares;
 };
 
 struct socket_handlers {
@@ -30,9 +32,16 @@ void socket_group_init(struct socket_group *group);
 void socket_group_close_oldest(struct socket_group *group);
 void socket_group_close(struct socket_group *group);
 
-/* Closes those whose latest tag is `tag`, dropping what they have yet to send. */
+/* Each closes those whose latest tag is `tag`, dropping what they have yet to send. */
 void socket_group_close_tagged(struct socket_group *group, const void *tag);
-void socket_set_tag(struct socket *socket, const void *tag);
+void socket_group_close_oldest_tagged(struct socket_group *group, const void *tag);
+
+/* At most `max_tagged` sockets of a group bear tags other than NULL. Past that, the tag that has
+ * the most loses one in the loop's next turn; if that would be no fairer, this fails. */
+bool socket_set_tag(struct socket *socket, const void *tag, size_t max_tagged);
+
+/* An idle socket is the first that its tag loses. */
+void socket_set_idle(struct socket *socket, bool is_idle);
 
 /* Takes over `fd`, which must not block. `tls` is NULL for a plain socket. The caller must set
  * handlers or finish the socket before it returns to the loop. */

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import psutil
 
+from .connections import connections
 from .e2b_call import open_sandbox
 from .execute import age, fill_workspace, open_direct, open_session
 from .hop import hop
@@ -147,6 +148,7 @@ MEASURES = {
     "fork": fork,
     "relay": relaying,
     "neighbour": neighbour,
+    "connections": connections,
     "transfer": transfer,
     "stalled": stalled,
     "memory": memory,

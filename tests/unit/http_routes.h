@@ -39,9 +39,12 @@ static inline void echo_body(struct http_request *request, struct bytes body, vo
 static inline void route(struct http_request *request, void *context)
 {
     struct bytes name = bytes_of(http_request_segment(request, 0) ?: "");
+    static const char holders[3];
 
     (void)context;
     seen.requests++;
+    if (!http_request_tag_connection(request, &holders[query_number(request, "holder") % 3]))
+        return;
     http_request_on_cancel(request, on_cancel, request);
     if (bytes_is(name, "hold")) {
         seen.held = request;

@@ -255,6 +255,10 @@ static void test_connections_are_limited(void **state)
     CLIENT second = client_connect();
     CLIENT third = client_connect();
 
+    client_say(&first, GET("/first"));
+    client_expect_body(&first, "/first");
+    client_say(&second, GET("/second"));
+    client_expect_body(&second, "/second");
     client_say(&third, GET("/"));
     client_expect_problem(&third, 503, "too_many_connections", "2 connections");
     client_expect_end(&third);
@@ -262,6 +266,38 @@ static void test_connections_are_limited(void **state)
     client_expect_body(&second, "/second");
     client_close(&first);
     WAIT_UNTIL(is_served());
+}
+
+static void test_the_largest_holder_gives_way_with_an_idle_connection_first(void **state)
+{
+    (void)state;
+    serve((struct http_server_options){.max_connections = 3});
+
+    CLIENT oldest = client_connect();
+    CLIENT idle = client_connect();
+    CLIENT newest = client_connect();
+    CLIENT second = client_connect();
+    CLIENT third = client_connect();
+    CLIENT refused = client_connect();
+    struct http_request *kept = hold(&oldest, GET("/hold"));
+
+    client_say(&idle, GET("/idle"));
+    client_expect_body(&idle, "/idle");
+    hold(&newest, GET("/hold"));
+
+    client_say(&second, GET("/second?holder=1"));
+    client_expect_body(&second, "/second");
+    client_expect_end(&idle);
+    assert_int_equal(seen.cancels, 0);
+
+    client_say(&refused, GET("/?holder=1"));
+    client_expect_problem(&refused, 503, "too_many_connections", "its share");
+
+    client_say(&third, GET("/third?holder=2"));
+    client_expect_body(&third, "/third");
+    client_expect_end(&newest);
+    http_respond(kept, 200, "text/plain", BYTES("kept"));
+    client_expect_body(&oldest, "kept");
 }
 
 static void test_handler_may_free_the_server(void **state)
@@ -316,6 +352,7 @@ int main(void)
         SERVER_TEST(test_unread_answers_hold_up_requests),
         SERVER_TEST(test_client_that_never_reads_is_dropped),
         SERVER_TEST(test_connections_are_limited),
+        SERVER_TEST(test_the_largest_holder_gives_way_with_an_idle_connection_first),
         SERVER_TEST(test_handler_may_free_the_server),
         SERVER_TEST(test_cancel_handler_may_free_the_server),
     };

@@ -160,23 +160,30 @@ static void test_no_descriptors_left(void **state)
     client_expect_body(&client, "/waited");
 }
 
-static void test_crowd_is_turned_away(void **state)
+static void test_silent_crowd_loses_its_oldest(void **state)
 {
-    struct client crowd[200];
+    struct client crowd[300];
 
     (void)state;
-    serve((struct http_server_options){.max_connections = 1});
+    serve((struct http_server_options){.max_connections = 2});
 
     CLIENT first = client_connect();
 
+    client_say(&first, GET("/first"));
+    client_expect_body(&first, "/first");
     for (size_t i = 0; i < ARRAY_LEN(crowd); i++) {
         crowd[i] = client_connect();
         turn();
     }
-    for (size_t i = 0; i < ARRAY_LEN(crowd); i++) {
-        client_expect_problem(&crowd[i], 503, "too_many_connections", "limit");
+
+    CLIENT late = client_connect();
+
+    client_say(&late, GET("/late"));
+    client_expect_body(&late, "/late");
+    client_expect_end(&crowd[0]);
+    assert_true(http_server_connection_count(rig.server) < ARRAY_LEN(crowd));
+    for (size_t i = 0; i < ARRAY_LEN(crowd); i++)
         client_close(&crowd[i]);
-    }
     client_say(&first, GET("/first"));
     client_expect_body(&first, "/first");
 }
@@ -267,7 +274,7 @@ int main(void)
         SERVER_TEST(test_accepted_sockets_have_their_options),
         SERVER_TEST(test_unix_socket_file),
         SERVER_TEST(test_no_descriptors_left),
-        SERVER_TEST(test_crowd_is_turned_away),
+        SERVER_TEST(test_silent_crowd_loses_its_oldest),
         SERVER_TEST(test_tls_to_a_plain_port),
     };
     const struct CMUnitTest tls[] = {
