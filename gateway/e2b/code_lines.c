@@ -5,6 +5,7 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/utf8.h"
 #include "protocol/nbformat/bundle.h"
+#include "protocol/nbformat/bundle_text.h"
 #include "protocol/nbformat/terminal.h"
 #include "sessions/executions/staging.h"
 
@@ -59,15 +60,20 @@ static void add_line(struct bytes json, struct buffer *out)
 }
 
 /* E2B shows the string 'a' as a. */
-static void add_without_quotes(struct bytes item, struct buffer *line)
+static void add_text(struct bytes bundle, struct buffer *line)
 {
-    AUTO_BUFFER struct buffer decoded = {0};
+    AUTO_BUFFER struct buffer coloured = {0};
+    AUTO_BUFFER struct buffer shown = {0};
+    bool is_plain = bundle_text_write_plain(bundle, &coloured);
 
-    json_raw_decode(item, &decoded);
+    if (!is_plain && coloured.len == 0)
+        return;
+    terminal_render(buffer_bytes(&coloured), &shown);
 
-    struct bytes text = buffer_bytes(&decoded);
-    bool is_quoted = text.len >= 2 && (text.data[0] == '\'' || text.data[0] == '"') &&
+    struct bytes text = buffer_bytes(&shown);
+    bool is_quoted = is_plain && text.len >= 2 && (text.data[0] == '\'' || text.data[0] == '"') &&
                      text.data[text.len - 1] == text.data[0];
+    buffer_add(line, ",\"text\":");
     json_raw_add_string(line, is_quoted ? bytes_slice(text, 1, text.len - 1) : text);
 }
 
@@ -98,12 +104,12 @@ static void add_result(struct bytes content, bool is_main, struct buffer *line)
             buffer_append(&extra, item.value);
             continue;
         }
-        buffer_format(line, ",\"%s\":", field);
         if (strcmp(field, "text") == 0)
-            add_without_quotes(item.value, line);
-        else
-            buffer_append(line, item.value);
+            continue;
+        buffer_format(line, ",\"%s\":", field);
+        buffer_append(line, item.value);
     }
+    add_text(buffer_bytes(&bundle), line);
     buffer_append(line, buffer_bytes(&extra));
     buffer_add(line, extra.len > 0 ? "}}" : "}");
 }
@@ -132,11 +138,13 @@ void code_lines_add_output(const struct output_event *event, int64_t now_us, str
         add_line(buffer_bytes(&line), out);
 }
 
-static void add_traceback(struct bytes lines, struct buffer *line)
+/* `lines` is a string, or a list of them. */
+static void add_uncoloured(struct bytes lines, struct buffer *line)
 {
     AUTO_BUFFER struct buffer coloured = {0};
     AUTO_BUFFER struct buffer plain = {0};
 
+    json_raw_decode(lines, &coloured);
     for (struct json_raw_cursor each = {.container = lines}; json_raw_next(&each);) {
         buffer_add(&coloured, coloured.len > 0 ? "\n" : "");
         json_raw_decode(each.value, &coloured);
@@ -154,12 +162,12 @@ static void add_error(const struct execution_outcome *outcome, struct buffer *ou
         error = BYTES("{\"ename\":\"ExecutionAborted\",\"evalue\":\"the code was interrupted, or "
                       "its context was restarted or removed\"}");
     }
-    buffer_add(&line, "{\"type\":\"error\",\"name\":\"");
-    buffer_append(&line, json_raw_inside(json_raw_member(error, "ename")));
-    buffer_add(&line, "\",\"value\":\"");
-    buffer_append(&line, json_raw_inside(json_raw_member(error, "evalue")));
-    buffer_add(&line, "\",\"traceback\":");
-    add_traceback(json_raw_member(error, "traceback"), &line);
+    buffer_add(&line, "{\"type\":\"error\",\"name\":");
+    add_uncoloured(json_raw_member(error, "ename"), &line);
+    buffer_add(&line, ",\"value\":");
+    add_uncoloured(json_raw_member(error, "evalue"), &line);
+    buffer_add(&line, ",\"traceback\":");
+    add_uncoloured(json_raw_member(error, "traceback"), &line);
     buffer_add(&line, "}");
     add_line(buffer_bytes(&line), out);
 }

@@ -6,7 +6,9 @@
 #include "gateway/mcp/waiting.h"
 #include "protocol/base/alloc.h"
 #include "protocol/nbformat/bundle.h"
+#include "protocol/nbformat/bundle_text.h"
 #include "protocol/nbformat/members.h"
+#include "protocol/nbformat/terminal.h"
 #include "sessions/executions/history.h"
 
 enum {
@@ -53,29 +55,60 @@ static void tidy_traceback(struct buffer *text)
     *text = tidy;
 }
 
-/* A table stands in for the cell's result, whose own text drops columns or draws boxes. */
-static void render(const struct bytes members[], struct buffer *text)
+/* The output that the table was made from, or none. A result that has only HTML to show, as a
+ * pandas Styler has, was formatted by its author, and so is better read as that. */
+static struct bytes find_tabulated(const struct bytes members[])
 {
-    struct json_raw_cursor each = {.container = members[OUTPUTS]};
     struct json_raw_cursor columns = {.container = json_raw_member(members[TABLE], "columns")};
+    AUTO_BUFFER struct buffer text = {0};
+    struct bytes last = BYTES("");
 
-    if (!json_raw_next(&columns)) {
-        json_raw_decode(members[TEXT], text);
-        if (json_raw_is_object(members[ERROR]))
-            tidy_traceback(text);
-        return;
+    if (!json_raw_next(&columns))
+        return last;
+    for (struct json_raw_cursor each = {.container = members[OUTPUTS]}; json_raw_next(&each);) {
+        if (json_raw_says(json_raw_member(each.value, "output_type"), "execute_result"))
+            last = each.value;
     }
+    return bundle_text_write_plain(json_raw_member(last, "data"), &text) ? last : BYTES("");
+}
 
-    AUTO_OUTPUTS struct outputs *others = outputs_new();
-    while (json_raw_next(&each)) {
-        struct bytes type = json_raw_inside(json_raw_member(each.value, "output_type"));
+/* A table stands in for the last result, whose own text drops columns or draws boxes. */
+static void render_with_table(const struct bytes members[], struct bytes tabulated,
+                              struct buffer *text)
+{
+    AUTO_OUTPUTS struct outputs *before = outputs_new();
+    AUTO_OUTPUTS struct outputs *after = outputs_new();
 
-        if (!bytes_is(type, "execute_result"))
-            outputs_add(others, type, each.value);
+    for (struct json_raw_cursor each = {.container = members[OUTPUTS]}; json_raw_next(&each);) {
+        if (each.value.data != tabulated.data) {
+            outputs_add(each.value.data < tabulated.data ? before : after,
+                        json_raw_inside(json_raw_member(each.value, "output_type")), each.value);
+        }
     }
-    outputs_text(others, text);
+    outputs_text(before, text);
     buffer_end_line(text);
     table_write_text(members[TABLE], text);
+    outputs_text(after, text);
+}
+
+static void render(const struct bytes members[], struct buffer *text)
+{
+    struct bytes tabulated = find_tabulated(members);
+
+    if (tabulated.len > 0)
+        render_with_table(members, tabulated, text);
+    else
+        json_raw_decode(members[TEXT], text);
+    if (json_raw_is_object(members[ERROR]))
+        tidy_traceback(text);
+}
+
+static void read_uncoloured(struct bytes error, const char *key, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer coloured = {0};
+
+    json_raw_decode(json_raw_member(error, key), &coloured);
+    terminal_render(buffer_bytes(&coloured), out);
 }
 
 /* Such as a missing answer to input(), which the kernel reports as the end of a file. */
@@ -84,11 +117,11 @@ static void note_untold_error(struct answer *answer, struct bytes error, struct 
     AUTO_BUFFER struct buffer name = {0};
     AUTO_BUFFER struct buffer message = {0};
 
-    json_raw_decode(json_raw_member(error, "ename"), &name);
-    json_raw_decode(json_raw_member(error, "evalue"), &message);
+    read_uncoloured(error, "ename", &name);
+    read_uncoloured(error, "evalue", &message);
     if (name.len > 0 && !memmem(text.data, text.len, name.data, name.len) &&
         !memmem(text.data, text.len, buffer_bytes(&message).data, message.len))
-        answer_note(answer, "%s: %s", name.data, message.data);
+        answer_note(answer, "%s: %s", name.data, buffer_bytes(&message).data);
 }
 
 static void note_files(struct answer *answer, struct bytes files)

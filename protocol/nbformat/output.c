@@ -1,6 +1,7 @@
 #include "protocol/nbformat/output.h"
 
 #include "protocol/nbformat/bundle.h"
+#include "protocol/nbformat/bundle_text.h"
 #include "protocol/nbformat/members.h"
 #include "protocol/nbformat/terminal.h"
 
@@ -140,42 +141,6 @@ static void describe_error(struct bytes output, struct buffer *text)
     buffer_append(text, buffer_bytes(&message));
 }
 
-static bool find_type(struct bytes bundle, const char *start, struct bundle_type *type)
-{
-    struct json_raw_cursor items = {.container = bundle};
-
-    while (json_raw_next(&items)) {
-        if (bundle_type_read(items.key, type) && bytes_starts_with(bytes_of(type->text), start))
-            return true;
-    }
-    return false;
-}
-
-static void describe_bundle(struct bytes bundle, struct buffer *text)
-{
-    static const char *const readable[] = {"text/markdown", "text/plain", "text/latex",
-                                           "application/json"};
-    struct bytes items[ARRAY_LEN(readable)];
-    struct bundle_type type;
-    size_t best = 0;
-
-    members_pick(bundle, readable, ARRAY_LEN(readable), items);
-
-    /* For what it is asked to display, IPython's plain text only names a wrapper class. */
-    if (bytes_starts_with(items[1], "\"<IPython.core.display."))
-        items[1] = BYTES("");
-    while (best < ARRAY_LEN(items) && items[best].len == 0)
-        best++;
-
-    bool has_text = best < ARRAY_LEN(items);
-    if (find_type(bundle, "image/", &type) ||
-        (!has_text && find_type(bundle, "text/html", &type)) ||
-        (!has_text && find_type(bundle, "", &type)))
-        buffer_format(text, "[%s]%s", type.text, has_text ? " " : "");
-    if (has_text)
-        bundle_decode(readable[best], items[best], text);
-}
-
 void output_render(struct bytes output, struct buffer *out)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -183,7 +148,7 @@ void output_render(struct bytes output, struct buffer *out)
 
     members_pick(output, (const char *const[]){"data", "text"}, 2, found);
     if (found[0].len > 0)
-        describe_bundle(found[0], &text);
+        bundle_text_write(found[0], &text);
     else if (found[1].len > 0)
         json_raw_decode(found[1], &text);
     else

@@ -252,6 +252,12 @@ static size_t take_escape(struct screen *screen, struct bytes text)
     return at + is_between(text, at, '0', '~');
 }
 
+/* U+0080 to U+009F, which some terminals take as they take escape sequences. */
+static bool is_eight_bit_control(struct bytes text)
+{
+    return text.data[0] == '\xc2' && text.len > 1 && (text.data[1] & 0xe0) == 0x80;
+}
+
 /* The length of the character that starts `text`, or 0 if it is not one to show. */
 static size_t visible_len(struct bytes text)
 {
@@ -259,7 +265,7 @@ static size_t visible_len(struct bytes text)
 
     if (byte < 0x80)
         return byte == '\t' || (byte >= ' ' && byte != 0x7f);
-    return utf8_char_len(text);
+    return is_eight_bit_control(text) ? 0 : utf8_char_len(text);
 }
 
 static size_t take(struct screen *screen, struct bytes text)
@@ -272,6 +278,8 @@ static size_t take(struct screen *screen, struct bytes text)
     }
     if (text.data[0] == ESCAPE)
         return take_escape(screen, text);
+    if (is_eight_bit_control(text))
+        return text.data[1] == '\x9b' ? take_control_sequence(screen, text) : 2;
     if (text.data[0] == '\n')
         new_line(screen);
     else if (text.data[0] == '\r')
