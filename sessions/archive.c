@@ -47,18 +47,6 @@ bool archive_delete(struct archive *archive, const struct record *record, struct
     return store_write(store, mark, err);
 }
 
-bool archive_delete_stopped(struct archive *archive, const struct record *record, const char *why,
-                            struct error *err)
-{
-    struct services *services = archive->services;
-
-    if (!archive_delete(archive, record, err))
-        return false;
-    log_info(record->id.text, "deleting: %s", why);
-    lineages_delete_stopped(&services->lineages, services->janitor, record->id.text);
-    return true;
-}
-
 /* Each step sets `*worked` if it found something to do. */
 
 static bool expire_one(struct archive *archive, bool *worked, struct error *err)
@@ -67,9 +55,13 @@ static bool expire_one(struct archive *archive, bool *worked, struct error *err)
     const char *why;
 
     if (!retention_choose(archive->retention, &record, &why, err) ||
-        (why && !archive_delete_stopped(archive, &record, why, err)))
+        (why && !archive_delete(archive, &record, err)))
         return false;
     *worked = why != NULL;
+    if (why) {
+        log_info(record.id.text, "deleting: %s", why);
+        janitor_clear_session(archive->services->janitor, record.id.text, -1, true);
+    }
     return true;
 }
 

@@ -31,45 +31,28 @@ static char *locate_working_directory(const struct session *session)
     return path ? profile_locate(session_profile(session), path) : NULL;
 }
 
-/* Sets `*kernel`, or else `*spec_name` to what would have to be started. */
-static bool resolve(const struct session *session, const char *name, struct kernel **kernel,
-                    char **spec_name, struct error *err)
+struct kernel *session_choose_kernel(struct session *session, const char *name, struct error *err)
 {
     const char *usual = record_setting(session_record(session), "kernel");
     const char *wanted = name ? name : usual;
 
     if (wanted && strcasecmp(wanted, "sql") == 0)
         wanted = "python";
-    *kernel = find_running(session, wanted);
-    if (*kernel)
-        return true;
+
+    struct kernel *kernel = find_running(session, wanted);
+    if (kernel)
+        return kernel;
 
     const struct profile *profile = session_profile(session);
-    *spec_name =
+    AUTO_FREE char *spec_name =
         wanted ? catalog_resolve(profile, wanted, usual, err) : catalog_default(profile, NULL);
-    if (!*spec_name) {
+    if (!spec_name) {
         /* It is a field that is wrong, not the thing asked about. */
         err->kind = err->kind == ERROR_NOT_FOUND ? ERROR_INVALID : err->kind;
-        return false;
+        return NULL;
     }
-    *kernel = find_running(session, *spec_name);
-    return true;
-}
-
-bool session_find_kernel(const struct session *session, const char *name, struct kernel **kernel,
-                         struct error *err)
-{
-    AUTO_FREE char *spec_name = NULL;
-
-    return resolve(session, name, kernel, &spec_name, err);
-}
-
-struct kernel *session_choose_kernel(struct session *session, const char *name, struct error *err)
-{
-    AUTO_FREE char *spec_name = NULL;
-    struct kernel *kernel;
-
-    if (!resolve(session, name, &kernel, &spec_name, err) || kernel)
+    kernel = find_running(session, spec_name);
+    if (kernel)
         return kernel;
 
     AUTO_FREE char *cwd = locate_working_directory(session);

@@ -22,7 +22,6 @@ static const struct command {
     {"exec", client_exec},
     {"ps", client_ps},
     {"stop", client_stop},
-    {"rm", client_rm},
 };
 
 /* Or a socket would take the number of one that is closed, and be sent a kernel's output. */

@@ -94,10 +94,11 @@ const struct tool tool_list_variables = {
     list_variables,
 };
 
-/* An answer that is sent when a kernel is ready. */
+/* An answer that is sent when a kernel has changed. */
 struct vigil {
     struct exchange *exchange;
     struct kernel *kernel;
+    enum kernel_change awaited;
     struct observer observer;
 };
 
@@ -120,9 +121,9 @@ static void on_change(enum kernel_change change, void *context)
     struct vigil *vigil = context;
     struct answer *answer = &vigil->exchange->answer;
 
-    if (change == KERNEL_READY) {
+    if (change == vigil->awaited) {
         vigil_end(vigil);
-    } else if (change != KERNEL_EXITED) {
+    } else if (vigil->awaited == KERNEL_READY && change != KERNEL_EXITED) {
         answer_note(answer, "But it could not start: %s",
                     change == KERNEL_DEAD ? kernel_death(vigil->kernel)->text : "it was shut down");
         answer->is_error = true;
@@ -130,12 +131,13 @@ static void on_change(enum kernel_change change, void *context)
     }
 }
 
-static void answer_when_ready(struct exchange *exchange, struct kernel *kernel)
+static void answer_after(struct exchange *exchange, struct kernel *kernel,
+                         enum kernel_change awaited)
 {
     static const struct work_class class = {.expire = vigil_end, .clear = vigil_clear};
     struct vigil *vigil = exchange_begin_work(exchange, &class, sizeof(*vigil));
 
-    *vigil = (struct vigil){exchange, kernel, {.on_change = on_change, .context = vigil}};
+    *vigil = (struct vigil){exchange, kernel, awaited, {.on_change = on_change, .context = vigil}};
     kernel_observe(kernel, &vigil->observer);
     exchange_limit_wait(exchange, KERNEL_WAIT_S);
 }
@@ -150,7 +152,7 @@ static bool restart(const struct mcp_call *call, struct error *err)
     session_restart(kernel_session(kernel), name ? kernel : NULL, owner_name(call->client->caller));
     buffer_add(&call->exchange->answer.text,
                "The kernel was restarted. Its variables are gone; the files and cells are kept.");
-    answer_when_ready(call->exchange, kernel);
+    answer_after(call->exchange, kernel, KERNEL_READY);
     return true;
 }
 
@@ -166,31 +168,8 @@ const struct tool tool_restart = {
     restart,
 };
 
-struct closing {
-    struct exchange *exchange;
-    struct end_wait wait;
-};
-
-static void closing_clear(void *context)
-{
-    struct closing *closing = context;
-
-    end_wait_cancel(&closing->wait);
-}
-
-static void on_closed(const struct error *err, void *context)
-{
-    struct closing *closing = context;
-
-    if (err)
-        answer_fail(closing->exchange, err);
-    else
-        answer_send(closing->exchange);
-}
-
 static bool close_session(const struct mcp_call *call, struct error *err)
 {
-    static const struct work_class class = {.clear = closing_clear};
     AUTO_FOUND struct found found = {0};
 
     if (!choice_find_existing(call, &found, err) ||
@@ -200,9 +179,10 @@ static bool close_session(const struct mcp_call *call, struct error *err)
     buffer_format(&call->exchange->answer.text, "Closed session %s.", found.record->id.text);
 
     /* Its room under the caps is free by the time of the answer. */
-    struct closing *closing = exchange_begin_work(call->exchange, &class, sizeof(*closing));
-    *closing = (struct closing){call->exchange, {.done = on_closed, .context = closing}};
-    if (!manager_await_end(call->mcp->manager, found.record->id.text, &closing->wait))
+    struct kernel *first = found.session ? session_kernel_at(found.session, 0) : NULL;
+    if (first)
+        answer_after(call->exchange, first, KERNEL_GONE);
+    else
         answer_send(call->exchange);
     return true;
 }
