@@ -10,5 +10,5 @@ void table_write_text(struct bytes table, struct buffer *out);
 /* Appends it as JSON, with as many columns and rows as suit one result. */
 void table_write_json(struct bytes table, struct buffer *out);
 
-/* Appends one value of a row, shortened, on one line. */
+/* Appends a value that stands alone, on one line: a string as its text, and any other as JSON. */
 void table_write_cell(struct bytes value, struct buffer *out);

@@ -118,15 +118,18 @@ static size_t count_members(struct bytes container)
 
 bool answers_is_table(struct bytes text)
 {
-    if (text.len > TABLE_MAX_BYTES || !json_check_object(text) || count_members(text) != 3)
+    if (text.len > TABLE_MAX_BYTES || !json_check_object(text))
         return false;
 
     struct json_raw_cursor columns = {.container = json_raw_member(text, "columns")};
     struct json_raw_cursor rows = {.container = json_raw_member(text, "rows")};
     struct bytes row_count = json_raw_member(text, "row_count");
+    struct bytes column_count = json_raw_member(text, "column_count");
     size_t width = 0;
     int64_t count;
 
+    if (count_members(text) != (column_count.len > 0 ? 4 : 3))
+        return false;
     if (!json_raw_is_array(columns.container) || !json_raw_is_array(rows.container))
         return false;
     for (; json_raw_next(&columns); width++) {
@@ -135,6 +138,9 @@ bool answers_is_table(struct bytes text)
             count_members(columns.value) != 2)
             return false;
     }
+    if (column_count.len > 0 &&
+        (!json_raw_integer(column_count, &count) || count <= (int64_t)width))
+        return false;
     while (json_raw_next(&rows)) {
         if (!json_raw_is_array(rows.value) || count_members(rows.value) != width)
             return false;

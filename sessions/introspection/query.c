@@ -159,6 +159,14 @@ query_send(struct kernel *kernel, const char *msg_type, struct bytes content, do
     return query;
 }
 
+void query_post(struct kernel *kernel, struct bytes content)
+{
+    AUTO_MESSAGE struct message *request =
+        compose_message(&asides_author, CHANNEL_SHELL, "execute_request", BYTES("{}"), content);
+
+    kernel_send(kernel, request, CLIENT, 0, NULL, &(struct error){0});
+}
+
 void query_tell(struct kernel *kernel, struct bytes code)
 {
     AUTO_BUFFER struct buffer content = {0};
@@ -166,10 +174,7 @@ void query_tell(struct kernel *kernel, struct bytes code)
     buffer_add(&content, "{" QUERY_SILENTLY ",\"user_expressions\":{},\"code\":");
     json_raw_add_string(&content, code);
     buffer_add(&content, "}");
-
-    AUTO_MESSAGE struct message *request = compose_message(
-        &asides_author, CHANNEL_SHELL, "execute_request", BYTES("{}"), buffer_bytes(&content));
-    kernel_send(kernel, request, CLIENT, 0, NULL, &(struct error){0});
+    query_post(kernel, buffer_bytes(&content));
 }
 
 void query_expect_display(struct query *query)

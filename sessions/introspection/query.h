@@ -23,8 +23,11 @@ query_send(struct kernel *kernel, const char *msg_type, struct bytes content, do
            void (*done)(const struct message *reply, const struct error *err, void *context),
            void *context, struct error *err);
 
-/* Has code run silently, in its turn, and waits for no answer. A kernel that cannot take it cannot
- * take what follows it either. */
+/* Sends an execute_request with that content, and waits for no answer. A kernel that cannot take it
+ * cannot take what follows it either. */
+void query_post(struct kernel *kernel, struct bytes content);
+
+/* Has code run silently, in that way. */
 void query_tell(struct kernel *kernel, struct bytes code);
 
 /* Forgets a query whose `done` has not run yet, and will not now. Accepts NULL. */

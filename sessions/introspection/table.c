@@ -5,9 +5,7 @@
 #include <sys/param.h>
 
 #include "protocol/base/alloc.h"
-#include "protocol/base/clock.h"
 #include "protocol/base/json_raw.h"
-#include "sessions/asides.h"
 #include "sessions/catalog.h"
 #include "sessions/introspection/answers.h"
 #include "sessions/introspection/python.h"
@@ -21,6 +19,19 @@ struct fetch {
     void *context;
 };
 
+/* The reader's source waits in a lambda, to be compiled only when a relation is shown. */
+void table_prepare(struct kernel *kernel)
+{
+    AUTO_BUFFER struct buffer call = {0};
+
+    if (!catalog_speaks(kernel_spec(kernel), "python"))
+        return;
+    buffer_add(&call, "install(lambda relation: ");
+    python_add_module(&call, PYTHON_RELATIONS);
+    buffer_format(&call, ".read_while_quick(relation, %d, %d))", TABLE_MAX_ROWS, TABLE_MAX_BYTES);
+    python_tell(kernel, PYTHON_RELATION_DISPLAY, call.data);
+}
+
 static bool mentions(struct bytes value, const char *text)
 {
     return value.len > 0 && memmem(value.data, value.len, text, strlen(text));
@@ -28,8 +39,8 @@ static bool mentions(struct bytes value, const char *text)
 
 bool table_is_likely(const struct kernel *kernel, const struct message *execute_result)
 {
-    /* A pandas Series, anything of Polars, and a DuckDB relation, whether escaped or not. */
-    static const char *const marks[] = {"dtype: ", "shape: (", "┌─", "\\u250c\\u2500"};
+    /* A pandas Series, Polars, Arrow, and a DuckDB relation. */
+    static const char *const marks[] = {"dtype: ", "shape: (", "pyarrow.", " row)", " rows)"};
     struct bytes data = message_field(execute_result, PART_CONTENT, "data");
     struct bytes text = json_raw_member(data, "text/plain");
     bool likely = mentions(json_raw_member(data, "text/html"), "<table");
@@ -54,10 +65,8 @@ static void on_reply(const struct message *reply, const struct error *err, void 
 struct query *table_fetch(struct kernel *kernel, int64_t execution_count, int64_t max_rows,
                           void (*done)(struct bytes table, void *context), void *context)
 {
-    int64_t cell_ms = clock_now_ms() - kernel_asides(kernel)->last_cell_at_ms;
-    AUTO_FREE char *call =
-        alloc_format("describe(%" PRId64 ", %" PRId64 ", %d, %" PRId64 ")", execution_count,
-                     MIN(max_rows, TABLE_MAX_ROWS), TABLE_MAX_BYTES, cell_ms);
+    AUTO_FREE char *call = alloc_format("describe(%" PRId64 ", %" PRId64 ", %d)", execution_count,
+                                        MIN(max_rows, TABLE_MAX_ROWS), TABLE_MAX_BYTES);
     struct fetch *fetch = alloc_zeroed(sizeof(*fetch));
     struct error ignored;
 

@@ -17,6 +17,9 @@ static void only_a_whole_table_passes(void **state)
     } cases[] = {
         {"{\"columns\":[" COLUMN "],\"rows\":[[{}]],\"row_count\":9}", true},
         {"{\"columns\":[],\"rows\":[],\"row_count\":null}", true},
+        {"{\"columns\":[" COLUMN "],\"rows\":[],\"row_count\":0,\"column_count\":2}", true},
+        {"{\"columns\":[" COLUMN "],\"rows\":[],\"row_count\":0,\"column_count\":1}", false},
+        {"{\"columns\":[],\"rows\":[],\"row_count\":0,\"column_count\":\"2\"}", false},
         {"null", false},
         {"{\"columns\":[],\"rows\":[],\"row_count\":0},\"status\":\"ok\"", false},
         {"{\"columns\":[],\"rows\":[],\"row_count\":0,\"more\":1}", false},

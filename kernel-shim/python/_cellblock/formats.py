@@ -2,60 +2,38 @@
 
 from __future__ import annotations
 
-import base64
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from . import InstalledFirst
 from .chart import describe
-from .values import as_text, is_a, is_exactly, loaded, to_json
+from .frames import data_columns, index_columns, is_frame, width
+from .table import label
+from .values import Items, is_a, loaded, to_whole_json
 
 # A result past these has no JSON form. Part of one would pass for the whole.
 MAX_VALUES = 500_000
 MAX_CHARACTERS = 4_000_000
-MAX_DEPTH = 64
-
-
-class _Plain:
-    """Converts one result, or raises ValueError."""
-
-    def __init__(self) -> None:
-        self._values_left = MAX_VALUES
-        self._characters_left = MAX_CHARACTERS
-
-    def convert(self, value: Any, depth: int = 0) -> Any:
-        self._values_left -= 1
-        if self._values_left < 0 or self._characters_left < 0 or depth > MAX_DEPTH:
-            raise ValueError("too large")
-        if type(value) is int and value.bit_length() <= 64:
-            return value
-        if isinstance(value, dict):
-            pairs = ((self.convert(key, depth + 1), item) for key, item in value.items())
-            return {as_text(key): self.convert(item, depth + 1) for key, item in pairs}
-        if isinstance(value, (list, tuple, set, frozenset)) or (
-            _is_array(value) and value.ndim > 0
-        ):
-            return [self.convert(item, depth + 1) for item in value]
-
-        if isinstance(value, (bytes, bytearray)):
-            value = base64.b64encode(value[:MAX_CHARACTERS]).decode()
-        plain = value if isinstance(value, str) else to_json(value)
-        if isinstance(plain, str):
-            self._characters_left -= len(plain)
-            if self._characters_left < 0:
-                raise ValueError("too large")
-        return plain
-
-
-def _is_array(value: object) -> bool:
-    return is_exactly(value, {"numpy": "ndarray"})
 
 
 def _frame(result: Any) -> object:
-    if is_a(result, "pandas", "DataFrame") and result.size <= MAX_VALUES:
-        return {name: column.tolist() for name, column in result.items()}
-    if is_a(result, "polars", "DataFrame") and result.height * result.width <= MAX_VALUES:
-        return result.to_dict(as_series=False)
-    return None
+    """A name that is taken gets a number, as in pandas' `read_csv`: a, a.1, a.2."""
+    if not is_frame(result) or len(result) * width(result) > MAX_VALUES:
+        return None
+    index = [(label(name), values) for name, _, values in index_columns(result, len(result))]
+    data = [(label(name), values) for name, _, values in data_columns(result, len(result))]
+    names = {name for name, _ in index + data}
+    repeats: Counter[str] = Counter()
+    keys: dict[str, None] = {}
+    for name, _ in data + index:  # a column keeps its name before the index does
+        key = name
+        while key in keys or (key != name and key in names):
+            repeats[name] += 1
+            key = f"{name}.{repeats[name]}"
+        keys[key] = None
+    columns = [(key, Items(values)) for key, (_, values) in zip(keys, data + index)]
+    return dict(columns[len(data) :] + columns[: len(data)])
 
 
 def _chart(result: Any) -> object:
@@ -71,7 +49,11 @@ def _value(result: Any) -> object:
 def _attempt(extract: Callable[[Any], object], result: object) -> Any:
     """Whatever goes wrong, the result still has its other formats."""
     try:
-        return _Plain().convert(extract(result))
+        extracted = extract(result)
+        if extracted is None:
+            return None
+        with InstalledFirst():
+            return to_whole_json(extracted, MAX_VALUES, MAX_CHARACTERS)
     except Exception:
         return None
 

@@ -3,80 +3,168 @@
 from __future__ import annotations
 
 import contextlib
-import html
 import importlib
+import re
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-from .table import Table, read_relation
-from .values import as_text, cut, loaded
+from . import InstalledFirst
+from .relations import QUOTE, Rows, count_rows, read_to_the_end, show_without_frames
+from .values import loaded
 
-SHOWN_ROWS = 40
-SHOWN_CHARACTERS = 80
+# What each kind of statement does to the rows that it counts.
+VERBS = {
+    "INSERT": "inserted",
+    "UPDATE": "updated",
+    "DELETE": "deleted",
+    "MERGE_INTO": "merged",
+    "COPY": "copied",
+}
+LINE_END = re.compile(r"\r\n?|\n")
+# DuckDB's parser takes these for spaces, but its tokenizer does not.
+WIDE_SPACE = re.compile("[\xa0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]")
 
 
-class Result(Table):
-    def _shown(self) -> list[list[str]]:
-        """The names, the types, and then the first rows."""
-        rows = [
-            [column["name"] for column in self.columns],
-            [column["type"] for column in self.columns],
-            *self.rows[:SHOWN_ROWS],
-        ]
-        return [
-            ["NULL" if value is None else cut(as_text(value), SHOWN_CHARACTERS) for value in row]
-            for row in rows
-        ]
+class Change(Rows):
+    def __init__(self, count: int, verb: str, max_bytes: int) -> None:
+        super().__init__([("Count", "BIGINT")], 1, [[count]], 1, max_bytes)
+        self._text = f"{count_rows(count)} {verb}"
 
     def _caption(self) -> str:
-        shown = min(len(self.rows), SHOWN_ROWS)
-        total = f"{self.row_count} row{'' if self.row_count == 1 else 's'}"
-        return total if shown == self.row_count else f"the first {shown} of {total}"
+        return self._text
 
     def __repr__(self) -> str:
-        rows = [[text.replace("\n", "\\n") for text in row] for row in self._shown()]
-        widths = [max(len(row[i]) for row in rows) for i in range(len(self.columns))]
-        rows.insert(2, ["-" * width for width in widths])
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([*lines, f"({self._caption()})"])
-
-    def _repr_html_(self) -> str:
-        names, kinds, *rows = self._shown()
-        head = _html_row("th", names) + _html_row("td", kinds)
-        body = "".join(_html_row("td", row) for row in rows)
-        return f"<table><thead>{head}</thead><tbody>{body}</tbody></table><p>{self._caption()}</p>"
+        return self._text
 
 
-def _html_row(tag: str, texts: list[str]) -> str:
-    return "<tr>" + "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts) + "</tr>"
+class _Statement:
+    """`text` starts with an empty line, on which a query can be put around it."""
+
+    def __init__(self, text: str, words: list[str], lines_before: int) -> None:
+        self.text = "\n" + text
+        self.words = words
+        self._lines_before = lines_before
+
+    def has_returning(self) -> bool:
+        pairs = zip(self.words, self.words[1:])
+        return any(word == "returning" and before not in (".", "as") for before, word in pairs)
+
+    def point_into_cell(self, error: Exception) -> None:
+        """Numbers the line that an error quotes as the cell does. A line of ours is left out."""
+        quote = QUOTE.search(str(error))
+        if not quote:
+            return
+        number, pointer = int(quote["number"]), ""
+        line = "".join(LINE_END.split(self.text)[number - 1 : number])
+        quoted = quote["line"].removeprefix("...").removesuffix("...")
+        if line and "".join(quoted.split()) in "".join(WIDE_SPACE.sub("", line).split()):
+            in_cell = str(self._lines_before + number - 1)
+            indent = len(quote["indent"]) + len(in_cell) - len(quote["number"])
+            pointer = f"\n\nLINE {in_cell}: {quote['line']}\n{' ' * indent}^"
+        error.args = (str(error)[: quote.start()] + pointer,)
 
 
-def run(sql: bytes, max_rows: int, max_bytes: int) -> Result | None:
+def run(sql: bytes, max_rows: int, max_bytes: int) -> Rows | None:
+    """Returns the last statement's result, and shows those of the others."""
     try:
-        with _connection() as connection:
-            relation = _as_the_user(connection.sql, sql.decode(errors="replace"))
-            if relation is None:
-                return None
-            if relation.columns == ["explain_key", "explain_value"]:
-                print(*(plan for _, plan in relation.fetchall()), sep="\n")
-                return None
-            return Result(*read_relation(relation, max_rows), max_bytes)
+        duckdb = _import_duckdb()
+        cell, result = sql.decode(errors="replace"), None
+        with _connection(duckdb) as connection:
+            connection.extract_statements(cell)  # nothing runs if any of it cannot be parsed
+            for statement in _split(duckdb, cell):
+                if isinstance(result, Change):
+                    print(result)
+                elif result:
+                    loaded("IPython.display", "display")(result)
+                try:
+                    result = _execute(duckdb, connection, statement, max_rows, max_bytes)
+                except duckdb.Error as error:
+                    statement.point_into_cell(error)
+                    raise
+        return result
     except BaseException as error:
-        # IPython shows these lines in place of the frames, which are ours and not the user's.
-        lines = [f"{type(error).__name__}: {error}" if str(error) else type(error).__name__]
-        vars(error)["_render_traceback_"] = lambda: lines
+        show_without_frames(error)
         raise
 
 
-@contextlib.contextmanager
-def _connection() -> Iterator[Any]:
+def _split(duckdb: Any, cell: str) -> Iterator[_Statement]:
+    """DuckDB's own split loses the text of some statements, and says of none where it stood."""
+    data = cell.encode()
+    spaced = WIDE_SPACE.sub(lambda match: " " * len(match[0].encode()), cell)
+    lowered = spaced.encode().lower() + b";"
+    word = re.compile(rb'\w+|"(?:[^"]|"")*"|.', re.DOTALL)
+    start, lines_before = 0, 0
+    words: list[str] = []
+    for offset in [*(offset for offset, _ in duckdb.tokenize(spaced)), len(data)]:
+        token = word.match(lowered, offset)
+        if token and token[0] != b";":
+            words.append(token[0].decode(errors="replace"))
+            continue
+        text = data[start:offset].decode()
+        if words:
+            yield _Statement(text, words, lines_before)
+        start, words = offset + 1, []
+        lines_before += len(LINE_END.findall(text))
+
+
+def _execute(
+    duckdb: Any, connection: Any, statement: _Statement, max_rows: int, max_bytes: int
+) -> Rows | None:
+    text = statement.text
+    parts = connection.extract_statements(text)
+    verb = _verb(duckdb, connection, statement, parts)
+    if verb:
+        counts = _as_the_user(connection.execute, text).fetchall()
+        return Change(counts[0][0], verb, max_bytes) if counts else None
+
+    def fetch(before: str, after: str) -> Any:
+        return _as_the_user(connection.execute, f"{before}{text}\n{after}").fetchall()
+
+    # A relation's errors quote a query that DuckDB wrote, or none. So a query runs as its text,
+    # unless DuckDB has to rewrite it, as it does PRAGMA and PIVOT.
+    is_query = [(part.type.name, part.query.strip()) for part in parts] == [
+        ("SELECT", text.strip())
+    ]
     try:
-        duckdb = importlib.import_module("duckdb")
+        relation = _as_the_user(connection.sql, text)
+    except (duckdb.BinderException, duckdb.CatalogException):
+        if is_query:
+            with contextlib.suppress(duckdb.TransactionException):
+                fetch("EXPLAIN FROM (", ")")
+        raise
+    if relation is None:
+        return None
+    if parts[-1].type.name == "EXPLAIN":
+        print(*(plan for _, plan in relation.fetchall()), sep="\n")
+        return None
+    return read_to_the_end(relation, max_rows, max_bytes, fetch if is_query else None)
+
+
+def _verb(duckdb: Any, connection: Any, statement: _Statement, parts: list[Any]) -> str | None:
+    """None unless the statement's result is the number of rows that it changed."""
+    kind = parts[-1].type.name if parts else ""
+    if kind == "EXECUTE":
+        name = statement.words[1].strip('"')
+        listing = "SELECT name, statement FROM duckdb_prepared_statements()"
+        prepared = {key.lower(): text for key, text in connection.execute(listing).fetchall()}
+        for inner in _split(duckdb, prepared.get(name, "")):
+            return _verb(duckdb, connection, inner, connection.extract_statements(inner.text))
+    returns_files = kind == "COPY" and {"return_files", "return_stats"} & {*statement.words}
+    return None if returns_files or statement.has_returning() else VERBS.get(kind)
+
+
+def _import_duckdb() -> Any:
+    try:
+        with InstalledFirst():
+            return importlib.import_module("duckdb")
     except ImportError as error:
         advice = f'SQL needs the package "duckdb", which {sys.executable} cannot import ({error})'
         raise ModuleNotFoundError(advice) from None
 
+
+@contextlib.contextmanager
+def _connection(duckdb: Any) -> Iterator[Any]:
     connection = duckdb.connect(":default:")
     try:
         with _no_progress_bar(duckdb, connection):

@@ -59,6 +59,7 @@ def python(notebook_in):
     """A session that tests share, with the data libraries imported."""
     with notebook_in("python3") as notebook:
         notebook.run(
-            "import datetime as dt, decimal, duckdb, numpy as np, pandas as pd, polars as pl"
+            "import datetime as dt, decimal, duckdb, numpy as np, pandas as pd, polars as pl\n"
+            "import pyarrow as pa"
         )
         yield notebook

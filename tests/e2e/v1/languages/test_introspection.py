@@ -23,6 +23,57 @@ def test_variables_have_a_type_a_shape_and_a_preview(python):
     assert not {"pd", "In", "Out", "exit", "_"} & set(variables)
 
 
+def test_a_preview_says_what_the_value_is(python):
+    cases = {
+        "np.float64('nan')": "nan",
+        "np.float32(19.99)": "19.99",
+        "np.float32([19.99, np.inf])": "float32: 19.99, inf",
+        "np.datetime64('NaT', 's')": "NaT",
+        "np.ma.array([1, 2], mask=[0, 1])": "int64: 1, --",
+        "[np.str_('1'), np.bytes_(b'a'), np.True_, pd.NA, pd.NaT]": "['1', b'a', True, <NA>, NaT]",
+        "np.dtype('int64')": "int64",
+        "[pd.Int8Dtype(), pl.List(pl.Int8), pa.int8()]": "[Int8, List(Int8), int8]",
+        "duckdb.sql('SELECT 1').types": "[INTEGER]",
+        "pd.Series([5, 6], [2023, 2024])": "int64: {2023: 5, 2024: 6}",
+        "pd.Series([19.99], dtype='float32')": "float32: 19.99",
+        "pd.Index(['a'])": "str: 'a'",
+        "pl.Series([1]).cast(pl.Time)": "Time: 00:00:00.000000001",
+        "pa.array([[np.nan, None]])": "list<item: double>: [NaN, None]",
+        "__import__('enum').IntEnum('Level', 'LOW').LOW": "Level.LOW",
+        "__import__('pathlib').Path('/a')": "/a",
+        "[(1,), set(), 1j, int]": "[(1,), set(), 1j, <class int>]",
+        "2**64": str(2**64),
+    }
+    python.run("\n".join(f"p{i} = {code}" for i, code in enumerate(cases)))
+    variables = python.variables()
+    assert [variables[f"p{i}"]["preview"] for i in range(len(cases))] == list(cases.values())
+
+
+def test_a_preview_in_r_says_what_the_value_is(notebook_in):
+    cases = {
+        "c(0.1 + 0.2, 19.99, 2^53 + 2, NaN, NA, -Inf)": (
+            "0.30000000000000004, 19.99, 9007199254740994, NaN, NA, -Inf"
+        ),
+        "c(a = 1L, 2L)": "a = 1, 2",
+        "character()": "character(0)",
+        "factor(c('NA', NA))": "NA, <NA>",
+        "as.Date(c('2024-02-29', NA))": "2024-02-29, NA",
+        "as.POSIXct('2024-02-29 00:00:00.1', tz = 'UTC')": "2024-02-29 00:00:00.1 UTC",
+        "as.POSIXlt(c('2024-02-29', NA), tz = 'Asia/Tokyo')": "2024-02-29 00:00:00 JST, NA",
+        "as.difftime(1.5, units = 'hours')": "1.5 hours",
+        "table(c('x', 'x', 'y'))": "x = 2, y = 1",
+        "list(a = 1:2, list('b', NULL), sum)": 'list(a = c(1, 2), list("b", NULL), <function>)',
+        "y ~ x + 1": "y ~ x + 1",
+        "package_version('1.2')": "1.2",
+        "c(1i, 0.1 + 0.2)": "0+1i, 0.3+0i",
+    }
+    with notebook_in("ir") as notebook:
+        notebook.run("\n".join(f"p{i} <- {code}" for i, code in enumerate(cases)))
+        variables = notebook.variables()
+    assert [variables[f"p{i}"]["preview"] for i in range(len(cases))] == list(cases.values())
+    assert variables["p6"]["shape"] == [2]
+
+
 def test_listing_runs_none_of_the_users_methods(python):
     python.run(
         """

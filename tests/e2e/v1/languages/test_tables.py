@@ -34,7 +34,27 @@ def test_a_table_has_columns_first_rows_and_a_count(python, code, types):
         ("pd.Series([1, 2])", ["value"], [[1], [2]]),
         ("pl.Series('s', [1, None])", ["s"], [[1], [None]]),
         ("pd.Series([7, 7, 9], name='v').value_counts()", ["v", "count"], [[7, 2], [9, 1]]),
-        ("pd.DataFrame({'a': [3, 1, 2]}).sort_values('a')", ["a"], [[1], [2], [3]]),
+        ("pd.DataFrame({'a': [3, 1]}).sort_values('a')", ["index", "a"], [[1, 1], [0, 3]]),
+        ("pd.DataFrame({'v': [5, 6]}, index=[2023, 2024])", ["index", "v"], [[2023, 5], [2024, 6]]),
+        ("pd.DataFrame({'a': [5, 6]})[1:]", ["index", "a"], [[1, 6]]),
+        ("pd.Series([5, 6])[::-1]", ["index", "value"], [[1, 6], [0, 5]]),
+        ("pd.DataFrame({'a': [5, 6]}, index=[0, 1])", ["a"], [[5], [6]]),
+        ("pd.DataFrame({'a': [5]}, index=[False])", ["index", "a"], [[False, 5]]),
+        ("pd.DataFrame({'a': [5]}).rename_axis('id')", ["id", "a"], [[0, 5]]),
+        ("pd.DataFrame({'a': [5]}).dtypes", ["index", "value"], [["a", "int64"]]),
+        (
+            "pd.Series([5, 6], pd.MultiIndex([[2**53 - 1], ['k']], [[0, -1], [0, 0]]))",
+            ["level_0", "level_1", "value"],
+            [[2**53 - 1, "k", 5], [None, "k", 6]],
+        ),
+        ("pa.record_batch([[1], ['x']], ['a', 'a'])", ["a", "a"], [[1, "x"]]),
+        ("pa.chunked_array([[1.5], [np.nan, None]])", ["value"], [[1.5], ["NaN"], [None]]),
+        (
+            "pa.array([[('k', 1), ('k', 2)]], pa.map_(pa.string(), pa.int8()))",
+            ["value"],
+            [[[["k", 1], ["k", 2]]]],
+        ),
+        ("pl.Series([np.float32(19.99), 1j], dtype=pl.Object)", ["value"], [[19.99], ["1j"]]),
         ("pd.DataFrame({'a': [1]}, index=['k'])", ["index", "a"], [["k", 1]]),
         (
             "pd.DataFrame({'j': [1], 'k': 'x', 'v': 2}).groupby(['j', 'k']).agg(['min', 'max'])",
@@ -73,6 +93,24 @@ def test_values_that_json_lacks(python):
         "np.arange(2)": [0, 1],
         "'é\\0😀'": "é\0😀",
         "object()": "<object>",
+        "lambda: 0": "<function>",
+        "np.float32(19.99)": 19.99,
+        "np.dtype('<U3')": "<U3",
+        "pd.CategoricalDtype()": "category",
+        "pl.Int8()": "Int8",
+        "__import__('pathlib').Path('/a')": "/a",
+        "__import__('enum').Enum('Colour', 'RED').RED": "Colour.RED",
+        "__import__('fractions').Fraction(1, 3)": "1/3",
+        "__import__('ipaddress').ip_address('::1')": "::1",
+        "1 + 2j": "(1+2j)",
+        "type('Own', (), {'__str__': lambda _: 'mine'})()": "mine",
+        "{1: 'number', '1': 'text'}": [[1, "number"], ["1", "text"]],
+        "np.ma.array([1, 2], mask=[0, 1])": [1, None],
+        "np.array([(1, 0.1)], 'i1,f4')": [{"f0": 1, "f1": 0.1}],
+        "10**1500": str(10**1500),
+        "pd.Timestamp('1800-01-01 00:00:00.000000001', tz='America/New_York')": (
+            "1800-01-01T00:00:00.000000001-04:56:02"
+        ),
     }
     code = f"pd.Series([{', '.join(values)}], dtype=object)"
     assert python.run(code, table_rows=100)["table"]["rows"] == [[v] for v in values.values()]
@@ -84,6 +122,48 @@ def test_size_is_bounded(python):
     assert 0 < len(table["rows"]) < 300
     assert table["rows"][0] == ["x" * 9999 + "…"]
     assert len(json.dumps(table, separators=(",", ":"))) <= 2**20
+
+
+def test_an_index_is_judged_by_all_of_it(python):
+    table = python.run("pd.DataFrame({'a': 0}, index=[0, 1, 3])", table_rows=2)["table"]
+    assert table["rows"] == [[0, 0], [1, 0]]
+
+
+def test_columns_that_are_left_out_are_counted(python):
+    code = "pd.DataFrame([range(1200)], columns=[f'{i}' + '😀' * 300 for i in range(1200)])"
+    table = python.run(code)["table"]
+    assert (table["column_count"], table["rows"]) == (1200, [list(range(1000))])
+
+
+@pytest.mark.parametrize("kernel", ["python3", "xpython"])
+def test_a_relation_runs_once_and_its_text_and_table_agree(notebook_in, kernel):
+    with notebook_in(kernel) as notebook:
+        code = "import duckdb; own = duckdb.connect(); own.sql('CREATE SEQUENCE s START 71')\n"
+        for count in (71, 72):
+            execution = notebook.run(code + "own.sql(\"SELECT nextval('s')\")")
+            assert execution["table"]["rows"] == [[count]]
+            assert f"\n{count}\n" in execution["text"]
+            code = ""
+        notebook.post("restart").expect(200)
+        assert notebook.run("import duckdb; duckdb.sql('SELECT 1')")["table"]["rows"] == [[1]]
+
+
+def test_the_users_files_do_not_stand_in_for_what_the_helpers_import(notebook_in):
+    with notebook_in("python3") as notebook:
+        notebook.run(
+            "import sys\n"
+            "for name in [*sys.stdlib_module_names, 'duckdb', 'numpy', 'pandas', 'pytz']:\n"
+            "    open(f'{name}.py', 'w').write('mine = True')\n"
+            "sys.path.insert(0, '')\n"
+            "for name in 'html', 'json', 'base64': sys.modules.pop(name, None)\n"
+            "import base64, duckdb, html, json\n"
+            "path, n = list(sys.path), 1"
+        )
+        for _ in range(2):
+            execution = notebook.run("SELECT 1.5, 'a'::BLOB, uuid() IS NULL", kernel="sql")
+            assert execution["table"]["rows"] == [["1.5", "YQ==", False]]
+        assert notebook.variables()["n"]["preview"] == "1"
+        notebook.run("import duckdb, json; assert duckdb.mine and json.mine and sys.path == path")
 
 
 def test_an_endless_relation_is_left_uncounted(python):

@@ -1,0 +1,34 @@
+"""Makes the table of a cell's result."""
+
+from __future__ import annotations
+
+from itertools import chain, islice
+from typing import Any
+
+from . import InstalledFirst
+from .frames import data_columns, index_columns, is_frame, is_series, width
+from .table import MAX_COLUMNS, Table
+from .values import Answer, is_a, loaded
+
+
+def describe(execution_count: int, max_rows: int, max_bytes: int) -> Answer:
+    result = loaded("IPython", "get_ipython")().history_manager.output_hist.get(execution_count)
+    with InstalledFirst():
+        table = _tabulate(result, max_rows, max_bytes)
+    return Answer(table.first(max_rows) if table else None)
+
+
+def _tabulate(result: Any, max_rows: int, max_bytes: int) -> Table | None:
+    if isinstance(result, Table):
+        return result
+    if is_a(result, "duckdb", "DuckDBPyRelation"):
+        take = loaded("_cellblock.relation_display", "take")
+        return take(result) if take else None
+    if not is_frame(result) and not is_series(result):
+        return None
+
+    index = index_columns(result, max_rows)
+    columns = list(islice(chain(index, data_columns(result, max_rows)), MAX_COLUMNS))
+    headings = [(name, kind) for name, kind, _ in columns]
+    rows = zip(*(values for _, _, values in columns))
+    return Table(headings, len(index) + width(result), rows, len(result), max_bytes)
