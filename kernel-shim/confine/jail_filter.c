@@ -28,7 +28,7 @@ static const struct filter_rule calls[] = {
     /* Descriptors */
     {.calls = "read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek "
               "close close_range dup dup2 dup3 fcntl ioctl flock pipe pipe2 sendfile splice tee "
-              "copy_file_range fsync fdatasync sync_file_range fadvise64 readahead "
+              "copy_file_range fsync fdatasync sync syncfs sync_file_range fadvise64 readahead "
               "io_setup io_destroy io_submit io_cancel io_getevents"},
     /* Files */
     {.calls = "open openat creat stat fstat lstat newfstatat statx statfs fstatfs access "

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "kernel-shim/confine/mount_fd.h"
@@ -136,9 +137,23 @@ static bool cover_all(int root, const char *const paths[], size_t count, const c
     return true;
 }
 
+/* In a user namespace, Linux mounts a /proc only with the access-time flags of the host's. */
+static unsigned proc_attributes(void)
+{
+    struct statvfs host = {.f_flag = ST_RELATIME};
+    unsigned attributes = MOUNT_INERT | MOUNT_ATTR_NOEXEC;
+
+    statvfs("/proc", &host);
+    if (host.f_flag & ST_NODIRATIME)
+        attributes |= MOUNT_ATTR_NODIRATIME;
+    if (host.f_flag & ST_NOATIME)
+        return attributes | MOUNT_ATTR_NOATIME;
+    return attributes | (host.f_flag & ST_RELATIME ? MOUNT_ATTR_RELATIME : MOUNT_ATTR_STRICTATIME);
+}
+
 bool layout_mount_proc(int root, struct error *err)
 {
-    AUTO_CLOSE int proc = mount_fd_create("proc", NULL, MOUNT_INERT | MOUNT_ATTR_NOEXEC, err);
+    AUTO_CLOSE int proc = mount_fd_create("proc", NULL, proc_attributes(), err);
 
     return proc >= 0 && rootfs_add_mount(root, "/proc", proc, err) && set_quotas(proc, err) &&
            rootfs_cover(root, "/proc/sys", "/proc/sys", err) &&

@@ -6,13 +6,13 @@
 #include <unistd.h>
 
 #include "kernel-shim/confine/mount_fd.h"
+#include "kernel-shim/jail/cpu_view.h"
 #include "kernel-shim/jail/rootfs.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/file.h"
 
 #define CGROUP "/run/limits/cgroup"
 #define CONTROLLERS "/run/limits/controllers"
-#define CPUS "/sys/devices/system/cpu"
 #define MEMINFO "/run/limits/meminfo"
 
 enum {
@@ -24,25 +24,6 @@ static bool add_number(int root, const char *path, int64_t value, struct error *
     AUTO_FREE char *text = alloc_format("%" PRId64 "\n", value);
 
     return rootfs_add_file(root, path, text, err);
-}
-
-static bool add_cpu_range(int root, const char *path, long count, struct error *err)
-{
-    AUTO_FREE char *text = count > 1 ? alloc_format("0-%ld\n", count - 1) : alloc_string("0\n");
-
-    return rootfs_add_file(root, path, text, err);
-}
-
-static bool show_cpu_count(int root, double cpus, struct error *err)
-{
-    long online = sysconf(_SC_NPROCESSORS_ONLN);
-    long possible = sysconf(_SC_NPROCESSORS_CONF);
-
-    if (cpus > 0 && ceil(cpus) < (double)online)
-        online = possible = lround(ceil(cpus));
-    return add_cpu_range(root, CPUS "/online", online, err) &&
-           add_cpu_range(root, CPUS "/present", possible, err) &&
-           add_cpu_range(root, CPUS "/possible", possible, err);
 }
 
 static bool show_cpu_quota(int root, double cpus, struct error *err)
@@ -108,7 +89,7 @@ bool limits_view_fill(int root, const struct jail_limits *limits, struct error *
     bool has_cpus = limits->cpus > 0;
     bool has_memory = limits->memory_bytes > 0;
 
-    return show_cpu_count(root, limits->cpus, err) &&
+    return cpu_view_fill(root, limits->cpus, err) &&
            (!has_cpus || show_cpu_quota(root, limits->cpus, err)) &&
            (!has_memory || show_memory(root, limits->memory_bytes, err)) &&
            (!(has_cpus || has_memory) || show_cgroup(root, err));

@@ -1,6 +1,7 @@
 #include "tests/unit/jail_rig.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -133,16 +134,30 @@ static void libraries_can_see_the_limits(void **state)
     assert_prints(rig, "cd /sys/fs/cgroup; cat memory.max memory/* cpu.max cpu/*",
                   "268435456\n268435456\n50000 100000\n100000\n50000\n");
     assert_prints(rig, "echo $(grep MemTotal /proc/meminfo)", "MemTotal: 262144 kB\n");
-    assert_prints(rig, "cd /sys/devices/system/cpu; cat online possible", "0\n0\n");
+    assert_prints(rig, "getconf _NPROCESSORS_ONLN", "1\n");
     assert_prints(rig, "cut -d: -f3 /proc/self/cgroup | sort -u", "/\n");
     assert_int_not_equal(rig_run(rig, "echo 1 > /sys/fs/cgroup/memory.max"), 0);
 }
 
-static void without_limits_it_sees_the_hosts_cpus(void **state)
+/* LLVM's OpenMP aborts otherwise. */
+static void every_cpu_that_it_may_run_on_is_possible(void **state)
 {
-    AUTO_FREE char *count = alloc_format("%ld\n", sysconf(_SC_NPROCESSORS_ONLN));
+    AUTO_FREE char *count = alloc_format("%ld\n", sysconf(_SC_NPROCESSORS_CONF));
     struct rig *rig = *state;
 
+    rig->plan.limits = (struct jail_limits){.cpus = 1};
+    assert_prints(rig, "getconf _NPROCESSORS_CONF", count);
+    assert_prints(rig, "ls /sys/devices/system/cpu | grep -c '^cpu[0-9]'", count);
+}
+
+static void without_limits_it_sees_the_hosts_cpus(void **state)
+{
+    struct rig *rig = *state;
+    cpu_set_t allowed;
+
+    assert_int_equal(sched_getaffinity(0, sizeof(allowed), &allowed), 0);
+
+    AUTO_FREE char *count = alloc_format("%d\n", CPU_COUNT(&allowed));
     assert_prints(rig, "test ! -e /sys/fs/cgroup; getconf _NPROCESSORS_ONLN", count);
 }
 
@@ -218,6 +233,7 @@ int main(void)
         RIG_TEST(a_shim_outlives_its_jail),
         RIG_TEST(limits_apply),
         RIG_TEST(libraries_can_see_the_limits),
+        RIG_TEST(every_cpu_that_it_may_run_on_is_possible),
         RIG_TEST(without_limits_it_sees_the_hosts_cpus),
         RIG_TEST(init_joins_the_given_cgroups),
         RIG_TEST(named_devices_are_shared),

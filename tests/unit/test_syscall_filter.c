@@ -78,6 +78,7 @@ static const struct call allowed[] = {
     CALL(openat, EFAULT, -1, 0, O_CREAT, 0777),
     CALL(openat, EFAULT, -1, 0, O_DIRECTORY, S_ISUID),
     CALL(fallocate, EBADF, -1),
+    CALL(syncfs, EBADF, -1),
     CALL(socket, 0, AF_UNIX, SOCK_SEQPACKET),
     CALL(socket, 0, AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, IPPROTO_TCP),
     CALL(socket, 0, AF_INET, SOCK_DGRAM, IPPROTO_UDP),
