@@ -4,7 +4,7 @@ An installation is read-only, and pip then falls back on the user's site directo
 the workspace. This makes that hold for a venv too, and makes the directory importable before it
 exists. A venv that the user made in the workspace is left as it is.
 
-It also lets a cell of xeus-python be interrupted.
+It also lets xeus-python be interrupted.
 """
 
 import os
@@ -54,10 +54,40 @@ def _hide_venv() -> None:
 
 
 def _survive_interrupts() -> None:
-    """xeus-python exits on SIGINT, so all its variables would go with one slow cell."""
+    """xeus-python exits on SIGINT, and aborts if any signal breaks its wait for a request. So
+    SIGINT is let in only while a cell's code runs, and one from before the cell is dropped."""
     import signal
+    from typing import Any
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    with open("/proc/self/cmdline", "rb") as file:
+        if b"--raw" in file.read().split(b"\0"):  # it has no IPython to say when that is
+            return
+    from IPython.core.interactiveshell import InteractiveShell
+
+    run_cell, run_code = InteractiveShell.run_cell_async, InteractiveShell.run_code
+
+    async def run_cell_afresh(*arguments: Any, **options: Any) -> Any:
+        signal.sigtimedwait([signal.SIGINT], 0)
+        return await run_cell(*arguments, **options)
+
+    async def run_code_interruptibly(*arguments: Any, **options: Any) -> Any:
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+        try:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+            return await run_code(*arguments, **options)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def interrupt(*_: object) -> None:
+        # A thread that a cell started takes the signal at any time.
+        if signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, []):
+            raise KeyboardInterrupt
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    signal.signal(signal.SIGINT, interrupt)
+    setattr(InteractiveShell, "run_cell_async", run_cell_afresh)  # noqa: B010
+    setattr(InteractiveShell, "run_code", run_code_interruptibly)  # noqa: B010
 
 
 def _run_shadowed() -> None:
