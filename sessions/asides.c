@@ -1,7 +1,6 @@
 #include "sessions/asides.h"
 
 #include "protocol/base/alloc.h"
-#include "protocol/base/clock.h"
 #include "protocol/base/json_raw.h"
 
 const struct author asides_author = {"cellblock-aside"};
@@ -43,7 +42,6 @@ bool asides_take(struct asides *asides, struct message *message, struct observer
         if (message_is(message, "execute_input")) {
             blob_release(asides->last_cell);
             asides->last_cell = blob_copy(message->parts[PART_PARENT]);
-            asides->last_cell_at_ms = clock_now_ms();
         }
         return false;
     }

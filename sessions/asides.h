@@ -13,8 +13,7 @@ extern const struct author asides_author;
 
 struct asides {
     struct observers askers;
-    struct blob *last_cell;  /* the header of the latest code that a client ran */
-    int64_t last_cell_at_ms; /* when that began */
+    struct blob *last_cell; /* the header of the latest code that a client ran */
 };
 
 void asides_init(struct asides *asides);

@@ -78,6 +78,7 @@ class Table(Model):
     columns: list[Column] = field(metadata={"model": Column})
     rows: list[list[Any]]
     row_count: int | None
+    column_count: int | None = None  # of the whole result, if columns were left out
 
     @property
     def names(self) -> list[str]:

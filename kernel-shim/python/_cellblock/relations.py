@@ -129,12 +129,17 @@ def read_while_quick(relation: Any, max_rows: int, max_bytes: int) -> Rows:
             if not more:
                 return layout.rows(rows, count, max_bytes)
             count += more
+        _end_query(relation)
         return layout.rows(rows, None, max_bytes)
-    except Exception as error:
+    except BaseException as error:
+        _end_query(relation)
         error.args = (QUOTE.sub("", str(error)),)
         show_without_frames(error)
         raise
-    finally:
-        # A stream holds its transaction open until its connection runs another query.
-        with contextlib.suppress(Exception):
-            relation.limit(0).project("1").fetchall()
+
+
+def _end_query(relation: Any) -> None:
+    """An unfinished query keeps its threads and its transaction until its connection runs another,
+    and a relation does not say which connection that is."""
+    with contextlib.suppress(Exception):
+        relation.limit(0).project("1").fetchall()

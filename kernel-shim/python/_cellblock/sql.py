@@ -151,7 +151,8 @@ def _verb(duckdb: Any, connection: Any, statement: _Statement, parts: list[Any])
         for inner in _split(duckdb, prepared.get(name, "")):
             return _verb(duckdb, connection, inner, connection.extract_statements(inner.text))
     returns_files = kind == "COPY" and {"return_files", "return_stats"} & {*statement.words}
-    return None if returns_files or statement.has_returning() else VERBS.get(kind)
+    is_import = statement.words[0] == "import"  # which ends with the COPY of just one table
+    return None if returns_files or is_import or statement.has_returning() else VERBS.get(kind)
 
 
 def _import_duckdb() -> Any:

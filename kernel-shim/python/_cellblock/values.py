@@ -141,7 +141,7 @@ class _Converter:
         if issubclass(kind, float):
             return _real(float.__float__(value))
         if issubclass(kind, (bytes, bytearray)):
-            return self._text(base64.b64encode(value[: self._room()]).decode())
+            return self._text(base64.b64encode(value[: self._room() + 1]).decode())
         if issubclass(kind, dict):
             return self._object(value.items(), depth)
         if issubclass(kind, (list, tuple, set, frozenset, deque)):

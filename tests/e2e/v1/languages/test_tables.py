@@ -166,6 +166,20 @@ def test_the_users_files_do_not_stand_in_for_what_the_helpers_import(notebook_in
         notebook.run("import duckdb, json; assert duckdb.mine and json.mine and sys.path == path")
 
 
+def test_a_time_out_stops_a_relation_that_is_being_shown(python):
+    code = "duckdb.sql('SELECT count(*) FROM range(10_000_000_000_000) WHERE range % 7 = 1')"
+    execution = python.execute(code, timeout_s=0.3)
+    assert (execution["status"], execution["state_lost"]) == ("timeout", False)
+    assert python.run("duckdb.sql('SELECT 1')")["table"]["rows"] == [[1]]
+
+
+def test_a_source_that_can_be_read_only_once_gives_its_rows(python):
+    make = "once = pa.table({'a': [1, 2]}).to_reader()"
+    assert python.run(f"{make}; duckdb.sql('FROM once')")["table"]["rows"] == [[1], [2]]
+    python.run(make)
+    assert python.run("FROM once", kernel="sql")["table"]["rows"] == [[1], [2]]
+
+
 def test_an_endless_relation_is_left_uncounted(python):
     table = python.run("duckdb.sql('FROM range(10_000_000_000_000)')", table_rows=2)["table"]
     assert (table["rows"], table["row_count"]) == ([[0], [1]], None)
