@@ -8,6 +8,7 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/utf8.h"
 #include "protocol/nbformat/output.h"
+#include "protocol/widgets.h"
 
 /* `character` is one character's bytes, or none where the text is not UTF-8. */
 static bool is_control(struct bytes character)
@@ -54,6 +55,15 @@ bool console_write(int fd, struct bytes text, struct error *err)
            error_wrap(err, fd == STDOUT_FILENO ? "standard output" : "standard error");
 }
 
+/* A progress bar that is a widget belongs on standard error, where it would be as text. */
+static bool is_widget_display(struct bytes output)
+{
+    struct bytes bundle = json_raw_member(output, "data");
+
+    return json_raw_says(json_raw_member(output, "output_type"), "display_data") &&
+           json_raw_member(bundle, WIDGET_VIEW_TYPE).len > 0;
+}
+
 bool console_show_output(int fd, struct bytes output, struct error *err)
 {
     struct bytes type = json_raw_member(output, "output_type");
@@ -67,7 +77,8 @@ bool console_show_output(int fd, struct bytes output, struct error *err)
         output_render(output, &text);
         buffer_end_line(&text);
     }
-    return console_write(is_trouble ? STDERR_FILENO : fd, buffer_bytes(&text), err);
+    return console_write(is_trouble || is_widget_display(output) ? STDERR_FILENO : fd,
+                         buffer_bytes(&text), err);
 }
 
 void console_say(const char *format, ...)

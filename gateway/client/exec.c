@@ -5,6 +5,7 @@
 #include "gateway/client/console.h"
 #include "gateway/client/follow.h"
 #include "gateway/client/images.h"
+#include "gateway/client/script.h"
 #include "gateway/client/source.h"
 #include "gateway/commands/cli.h"
 #include "protocol/base/alloc.h"
@@ -19,6 +20,7 @@ struct choices {
     struct job_options job;
     const char *code;
     const char *file;
+    const struct string_list *operands; /* the file, and then its arguments */
     const char *images;
     bool skips_images;
     bool wants_json;
@@ -39,6 +41,19 @@ static const char *language_of(const char *file)
     return NULL;
 }
 
+/* By the file's extension, or else by the kernel that was asked for, or by its first line. */
+static bool is_python_script(const struct choices *choices, struct bytes text)
+{
+    const char *language = language_of(choices->file) ?: choices->job.kernel;
+
+    if (choices->code || source_is_stdin(choices->file))
+        return false;
+    if (language)
+        return strstr(language, "python") != NULL;
+    return bytes_starts_with(text, "#!") &&
+           memmem(text.data, strcspn(text.data, "\n"), "python", strlen("python"));
+}
+
 static json_t *read_code(const struct choices *choices, struct error *err)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -49,6 +64,19 @@ static json_t *read_code(const struct choices *choices, struct error *err)
         return NULL;
 
     struct bytes code = utf8_skip_mark(buffer_bytes(&text));
+    if (is_python_script(choices, code)) {
+        AUTO_BUFFER struct buffer cell = {0};
+
+        /* Python reads the bytes, and so honours a line that declares their encoding. */
+        script_write_cell(buffer_bytes(&text), choices->operands,
+                          choices->job.session || choices->job.keeps_session, &cell);
+        return json_stringn(cell.data, cell.len);
+    }
+    if (choices->operands->count > 1) {
+        error_set(err, ERROR_INVALID, "only a Python script takes arguments, and %s is none",
+                  source_name(choices->file));
+        return NULL;
+    }
     if (utf8_is_valid(code) && strlen(code.data) == code.len)
         return json_stringn(code.data, code.len);
     error_set(err, ERROR_INVALID, "%s is not text in UTF-8",
@@ -56,22 +84,9 @@ static json_t *read_code(const struct choices *choices, struct error *err)
     return NULL;
 }
 
-/* What Python's sys.exit() asked for, going by an error's name and value; or else -1. */
-static int requested_status(struct bytes error)
-{
-    struct bytes value = json_raw_inside(json_raw_member(error, "evalue"));
-    int64_t status;
-
-    if (!json_raw_says(json_raw_member(error, "ename"), "SystemExit"))
-        return -1;
-    if (value.len == 0 || bytes_is(value, "None") || bytes_is(value, "False"))
-        return EXIT_SUCCESS;
-    return json_raw_integer(value, &status) ? (int)(status & 0xff) : -1;
-}
-
 static bool show_output(struct bytes output, void *context, struct error *err)
 {
-    return images_are_in(output) || requested_status(output) >= 0 ||
+    return images_are_in(output) || follow_requested_status(output) >= 0 ||
            console_show_output(STDOUT_FILENO, output, err);
 }
 
@@ -130,7 +145,7 @@ static int conclude(const struct choices *choices, int folder_fd, struct bytes e
     }
     if (!saved)
         return job_fail(&err);
-    return requested_status(error) >= 0 ? requested_status(error) : status;
+    return follow_requested_status(error) >= 0 ? follow_requested_status(error) : status;
 }
 
 static int execute(const struct choices *choices)
@@ -159,10 +174,24 @@ static int execute(const struct choices *choices)
     return conclude(choices, folder_fd, buffer_bytes(&execution));
 }
 
-static bool check(struct choices *choices, const struct string_list *files, struct error *err)
+/* How many words follow the first "--". */
+static size_t count_arguments(int argc, char **argv)
 {
-    if (files->count + (choices->code != NULL) > 1)
-        return error_set(err, ERROR_INVALID, "give either -c CODE or one FILE");
+    for (int i = 1; i < argc; i++) {
+        if (strcmp(argv[i], "--") == 0)
+            return (size_t)(argc - i - 1);
+    }
+    return 0;
+}
+
+static bool check(struct choices *choices, size_t argument_count, struct error *err)
+{
+    const struct string_list *files = choices->operands;
+
+    if (files->count > (choices->code ? 0 : 1 + argument_count)) {
+        return error_set(err, ERROR_INVALID,
+                         "give either -c CODE or one FILE, with its arguments after --");
+    }
     if (!choices->code && files->count == 0 && isatty(STDIN_FILENO))
         return error_set(err, ERROR_INVALID, "give -c CODE or a FILE, or pipe the code in");
     if (!choices->code)
@@ -181,8 +210,9 @@ static void choices_clear(struct choices *choices)
 
 int client_exec(const char *program, int argc, char **argv)
 {
-    CLEANUP(choices_clear) struct choices choices = {.job.program = program};
     AUTO_STRINGS struct string_list files = {0};
+    CLEANUP(choices_clear) struct choices choices = {.job.program = program, .operands = &files};
+    size_t argument_count = count_arguments(argc, argv); /* before parsing reorders them */
     const struct flag flags[] = {
         {"code", 'c', "CODE", "Run this, and no file", .value = &choices.code},
         {"kernel", 'k', "NAME", "A kernelspec, a language or sql (by FILE's extension)",
@@ -199,12 +229,13 @@ int client_exec(const char *program, int argc, char **argv)
         {0},
     };
     const struct usage usage = {
-        "exec [OPTION]... [-c CODE | FILE]",
+        "exec [OPTION]... [-c CODE | FILE [-- ARGUMENT...]]",
         "Run code in a jail, as one cell, and print its output as it comes. With no FILE, or\n"
         "with -, the code is read from standard input. No server is needed. The code sees none\n"
-        "of your files, and has no network, unless you say so.\n\n"
+        "of your files, and has no network, unless you say so. A Python FILE runs as\n"
+        "'python FILE ARGUMENT...' would run it.\n\n"
         "  cellblock exec -c '6 * 7'\n"
-        "  cellblock exec --files ro --images plots analysis.py\n\n" JOB_EXIT_HELP
+        "  cellblock exec --files ro --images plots analysis.py -- --month 6\n\n" JOB_EXIT_HELP
         " Python's sys.exit(N) gives N.",
         flags, &files};
     struct error err;
@@ -212,7 +243,7 @@ int client_exec(const char *program, int argc, char **argv)
 
     if (!cli_parse(&usage, argc, argv, &status))
         return status;
-    if (!check(&choices, &files, &err))
+    if (!check(&choices, argument_count, &err))
         return cli_misuse(argv[0], "%s", err.message);
 
     AUTO_FREE char *working = realpath(".", NULL);

@@ -174,6 +174,18 @@ int follow_exit_status(struct bytes execution)
     return json_raw_says(status, "died") ? EXIT_KERNEL_DIED : EXIT_CODE_FAILED;
 }
 
+int follow_requested_status(struct bytes error)
+{
+    struct bytes value = json_raw_inside(json_raw_member(error, "evalue"));
+    int64_t status;
+
+    if (!json_raw_says(json_raw_member(error, "ename"), "SystemExit"))
+        return -1;
+    if (value.len == 0 || bytes_is(value, "None") || bytes_is(value, "False"))
+        return EXIT_SUCCESS;
+    return json_raw_integer(value, &status) ? (int)(status & 0xff) : -1;
+}
+
 char *follow_explain(struct bytes execution)
 {
     struct bytes status = json_raw_member(execution, "status");

@@ -22,5 +22,8 @@ bool follow_execution(struct job *job, const struct follow_plan *plan, struct bu
 /* The exit status that suits a finished execution. */
 int follow_exit_status(struct bytes execution);
 
+/* What Python's sys.exit() asked for, going by an error's name and value; or else -1. */
+int follow_requested_status(struct bytes error);
+
 /* Why one did not succeed, in a line, with the flag that would help. The caller frees it. */
 char *follow_explain(struct bytes execution);

@@ -125,6 +125,10 @@ static bool run_cell(struct run *run, struct cell *cell, bool *goes_on, struct e
     if (status == EXIT_SUCCESS ||
         (has_raised && metadata_has_tag(buffer_bytes(&cell->metadata), "raises-exception")))
         return true;
+    if (has_raised && follow_requested_status(json_raw_member(execution, "error")) == 0) {
+        *goes_on = false;
+        return true;
+    }
     report_failure(run, cell, execution);
     run->status = run->status ? run->status : status;
     *goes_on = has_raised && run->choices->keeps_going;

@@ -76,7 +76,7 @@ def test_code_comes_from_a_file_or_from_standard_input(run, scratch):
         assert run(stdin=stdin).stdout == "é\n"
     assert "42" in run(scratch.write("query.SQL", "SELECT 6 * 7")).stdout
 
-    assert "is not text in UTF-8" in run(scratch.write("b.py", b"'\xe9'"), status=125).log
+    assert "is not text in UTF-8" in run(scratch.write("b.sql", b"'\xe9'"), status=125).log
     assert "read absent.py: No such file" in run("absent.py", status=125).log
 
 
