@@ -9,8 +9,6 @@
 #include "protocol/nbformat/members.h"
 #include "protocol/widget_text.h"
 
-#define VIEW_TYPE "application/vnd.jupyter.widget-view+json"
-
 /* A larger message is not read, so the widget keeps the text that it had. */
 #define MAX_CONTENT_BYTES (64 * KIB)
 
@@ -176,7 +174,7 @@ static struct bytes view_of(struct bytes bundle)
     struct bytes view = BYTES("");
 
     for (struct json_raw_cursor items = {.container = bundle}; json_raw_next(&items);) {
-        if (json_raw_says(items.key, VIEW_TYPE))
+        if (json_raw_says(items.key, WIDGET_VIEW_TYPE))
             view = items.value;
         else if (!json_raw_says(items.key, "text/plain"))
             return BYTES("");
@@ -255,7 +253,7 @@ struct message *widgets_next_update(struct widgets *widgets)
     widgets->all[i]->is_stale = false;
     widgets->stale_count--;
     buffer_format(&content,
-                  "{\"data\":{\"" VIEW_TYPE "\":%s,\"text/plain\":", widgets->all[i]->view);
+                  "{\"data\":{\"" WIDGET_VIEW_TYPE "\":%s,\"text/plain\":", widgets->all[i]->view);
     write_display(widgets, widgets->ids[i], &content);
     buffer_add(&content, "},\"metadata\":{},\"transient\":");
     write_transient(widgets->ids[i], &content);

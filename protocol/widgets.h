@@ -2,6 +2,8 @@
 
 #include "protocol/message.h"
 
+#define WIDGET_VIEW_TYPE "application/vnd.jupyter.widget-view+json"
+
 /* Keeps the text of a displayed ipywidget, such as a progress bar, up to date. A widget's display
  * has text for its first state only, and the later ones travel as comm messages. These are turned
  * into ordinary updates of that display. One of these follows the messages of one request. */

@@ -26,14 +26,15 @@ enum member {
     ERROR,
     TABLE,
     FILES,
+    FILES_TRUNCATED,
     STATE_LOST,
     RESTORED,
     MEMBER_COUNT,
 };
 
-static const char *const member_keys[MEMBER_COUNT] = {"id",         "status",  "cell_id", "text",
-                                                      "outputs",    "error",   "table",   "files",
-                                                      "state_lost", "restored"};
+static const char *const member_keys[MEMBER_COUNT] = {
+    "id",    "status", "cell_id",         "text",       "outputs", "error",
+    "table", "files",  "files_truncated", "state_lost", "restored"};
 
 /* IPython heads a traceback with a rule, and a line that pads the error's name to its width. */
 static void tidy_traceback(struct buffer *text)
@@ -124,7 +125,7 @@ static void note_untold_error(struct answer *answer, struct bytes error, struct 
         answer_note(answer, "%s: %s", name.data, buffer_bytes(&message).data);
 }
 
-static void note_files(struct answer *answer, struct bytes files)
+static void note_files(struct answer *answer, struct bytes files, bool is_truncated)
 {
     struct json_raw_cursor each = {.container = files};
     AUTO_BUFFER struct buffer names = {0};
@@ -141,7 +142,10 @@ static void note_files(struct answer *answer, struct bytes files)
     if (unnamed > 0)
         buffer_format(&names, " and %zu more", unnamed);
     if (names.len > 0)
-        answer_note(answer, "Files written: %s", names.data);
+        answer_note(answer, "Files written: %s%s", names.data,
+                    is_truncated ? ", and perhaps more" : "");
+    else if (is_truncated)
+        answer_note(answer, "It may have written files that could not be listed");
 }
 
 static void note_outcome(struct answer *answer, const struct execution_summary *summary,
@@ -163,7 +167,7 @@ static void note_outcome(struct answer *answer, const struct execution_summary *
         answer_note(answer, "The variables are back as they were before this code; files are not");
     else if (bytes_is(members[STATE_LOST], "true"))
         answer_note(answer, "The kernel's variables are gone; the files are kept");
-    note_files(answer, members[FILES]);
+    note_files(answer, members[FILES], bytes_is(members[FILES_TRUNCATED], "true"));
 }
 
 static void describe(struct answer *answer, const struct bytes members[])
@@ -177,6 +181,8 @@ static void describe(struct answer *answer, const struct bytes members[])
     members_add(out, "cell_id", members[CELL_ID]);
     if (!bytes_is(members[FILES], "[]") && members[FILES].len <= MAX_FILES_BYTES)
         members_add(out, "files", members[FILES]);
+    if (bytes_is(members[FILES_TRUNCATED], "true") || members[FILES].len > MAX_FILES_BYTES)
+        members_add(out, "files_truncated", BYTES("true"));
     if (json_raw_is_object(members[TABLE])) {
         members_add_key(out, "table");
         table_write_json(members[TABLE], out);

@@ -34,11 +34,16 @@ void figures_describe_bundle(struct bytes bundle, struct buffer *out)
     struct bundle_type type;
 
     while (account.lines == 0 && json_raw_next(&items)) {
-        if (!bundle_type_read(items.key, &type) || !json_raw_is_object(items.value))
+        if (!bundle_type_read(items.key, &type))
             continue;
         for (size_t i = 0; i < ARRAY_LEN(media_types); i++) {
-            if (bytes_starts_with(bytes_of(type.text), media_types[i].type_start))
-                media_types[i].describe(&account, items.value);
+            AUTO_BUFFER struct buffer figure = {0};
+
+            /* Altair's type ends in ".json", which makes its item text. */
+            if (bytes_starts_with(bytes_of(type.text), media_types[i].type_start) &&
+                bundle_decode(type.text, items.value, &figure) &&
+                json_check_object(buffer_bytes(&figure)))
+                media_types[i].describe(&account, buffer_bytes(&figure));
         }
     }
     account_end(&account);
