@@ -1,6 +1,5 @@
 #include "sessions/launch.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
@@ -16,7 +15,7 @@
 #define OWN_HOSTS "localhost,127.0.0.1,::1,127.0.1.1,cellblock"
 
 static const char *const base_variables[] = {
-    "PATH=" JAIL_HOME "/.local/bin:" JAIL_PROGRAMS ":/usr/local/bin:/usr/bin:/bin",
+    "PATH=" JAIL_HOME "/.local/bin:/usr/local/bin:/usr/bin:/bin",
     "HOME=" JAIL_HOME,
     "USER=" JAIL_USER,
     "LOGNAME=" JAIL_USER,
@@ -70,23 +69,11 @@ static void activate(const struct installation *installation, struct string_list
     string_list_merge_variables(env, &installation->env);
 }
 
-/* Java finds a cgroup's limits only by way of mountinfo, which is empty in a jail. It would size
- * its heap to the host's memory. */
-static void tell_java(const struct limits *limits, struct string_list *env)
-{
-    AUTO_FREE char *options = alloc_format(
-        "-XX:+IgnoreUnrecognizedVMOptions -XX:MaxRAM=%" PRId64 "m -XX:ActiveProcessorCount=%s",
-        limits->memory_mb, string_list_variable(env, "OMP_NUM_THREADS"));
-
-    string_list_set_variable(env, "JAVA_TOOL_OPTIONS", options);
-}
-
 static void compose_env(const struct kernelspec *spec, const struct installation *installation,
                         const struct profile *profile, const struct limits *limits,
                         struct string_list *env)
 {
     budget_add_env(limits, env);
-    tell_java(limits, env);
     launch_base_env(profile, env);
     activate(installation, env);
     kernelspec_apply_env(spec, env);

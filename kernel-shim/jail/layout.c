@@ -44,7 +44,7 @@ static const struct entry files[] = {
 static const struct entry links[] = {
     {"/dev/fd", "/proc/self/fd"},       {"/dev/stdin", "/proc/self/fd/0"},
     {"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
-    {"/dev/ptmx", "pts/ptmx"},          {"/etc/mtab", "/proc/mounts"},
+    {"/dev/ptmx", "pts/ptmx"},          {"/etc/mtab", "/proc/self/mounts"},
 };
 
 static const char *const own_directories[] = {"/dev",  "/etc", "/home", "/proc",
@@ -54,7 +54,6 @@ static const char *const hidden_proc_files[] = {
     "/proc/cmdline", "/proc/config.gz",   "/proc/interrupts",    "/proc/kallsyms",
     "/proc/kcore",   "/proc/key-users",   "/proc/keys",          "/proc/latency_stats",
     "/proc/modules", "/proc/sched_debug", "/proc/sysrq-trigger", "/proc/timer_list",
-    "/proc/swaps",
 };
 
 static const char *const hidden_proc_directories[] = {
@@ -152,25 +151,11 @@ static unsigned proc_attributes(void)
     return attributes | (host.f_flag & ST_RELATIME ? MOUNT_ATTR_RELATIME : MOUNT_ATTR_STRICTATIME);
 }
 
-/* A fork's jail is built within its parent's PID namespace, by processes that are undumpable but
- * whose mountinfo anyone could read. A second /proc closes such processes, and leaves init open. */
-static bool close_undumpable(int root, int open_proc, struct error *err)
-{
-    AUTO_CLOSE int init = openat(open_proc, "1", O_PATH | O_CLOEXEC);
-    AUTO_CLOSE int open_init = mount_fd_copy(init, 0, err);
-
-    return open_init >= 0 &&
-           rootfs_add_file_system(root, "/proc", "proc", "hidepid=noaccess", proc_attributes(),
-                                  err) &&
-           rootfs_add_mount(root, "/proc/1", open_init, err);
-}
-
-bool layout_mount_proc(int root, bool may_fork, struct error *err)
+bool layout_mount_proc(int root, struct error *err)
 {
     AUTO_CLOSE int proc = mount_fd_create("proc", NULL, proc_attributes(), err);
 
     return proc >= 0 && rootfs_add_mount(root, "/proc", proc, err) && set_quotas(proc, err) &&
-           (!may_fork || close_undumpable(root, proc, err)) &&
            rootfs_cover(root, "/proc/sys", "/proc/sys", err) &&
            cover_all(root, hidden_proc_files, ARRAY_LEN(hidden_proc_files), EMPTY_FILE, err) &&
            cover_all(root, hidden_proc_directories, ARRAY_LEN(hidden_proc_directories),

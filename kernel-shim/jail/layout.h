@@ -15,4 +15,4 @@ bool layout_provides(const char *path);
 bool layout_fill(int root, int64_t tmp_bytes, struct error *err);
 
 /* Mounts the caller's /proc, with what tells of the host hidden. */
-bool layout_mount_proc(int root, bool may_fork, struct error *err);
+bool layout_mount_proc(int root, struct error *err);

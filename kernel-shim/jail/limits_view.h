@@ -4,5 +4,5 @@
 
 /* Writes the files in /sys and /proc from which libraries learn how much memory and how many CPUs
  * they may use. They state the limits once, and do not follow what is in use. Call it with /proc
- * mounted under `root`, and the host's /sys still in view. */
+ * mounted under `root`, and the host's /proc and /sys still in view. */
 bool limits_view_fill(int root, const struct jail_limits *limits, struct error *err);

@@ -8,11 +8,7 @@ struct site {
     const struct jail_plan *plan;
     const struct jail_handles *handles;
     const struct sources *sources;
-    int report;     /* gets a struct error if a step fails; otherwise it becomes INIT_READY_FD */
-    int supervisor; /* the link to it */
-    int inbox;      /* the supervisor's */
-    bool is_supervised;
-    int cpu; /* for mount_table_hide */
+    int report; /* gets a struct error if a step fails; otherwise it becomes INIT_READY_FD */
     int root;
     int init; /* the program */
 };
