@@ -129,6 +129,9 @@ static void set_stage(struct lane *lane, const struct execution *execution)
 {
     bool is_next_process = strcmp(kernel_state(lane->kernel), "restarting") == 0;
 
+    if (execution->table_rows > 0 && (!lane->gives_tables || is_next_process))
+        table_prepare(lane->kernel);
+    lane->gives_tables |= execution->table_rows > 0;
     if (execution->wants_json && (!lane->gives_json || is_next_process))
         staging_ask_for_json(lane->kernel);
     lane->gives_json |= execution->wants_json;
@@ -346,6 +349,7 @@ static void on_change(enum kernel_change change, void *context)
     struct lane *lane = context;
 
     lane->gives_json &= change == KERNEL_READY;
+    lane->gives_tables &= change == KERNEL_READY;
     if (change != KERNEL_DEAD && change != KERNEL_GONE)
         return;
     write_off_sent(lane);

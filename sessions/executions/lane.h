@@ -36,6 +36,7 @@ struct lane {
     struct executions late;    /* finished, with more output to store */
     struct execution *current; /* the one of ours among `sent` */
     bool gives_json;           /* the present process has been asked to */
+    bool gives_tables;         /* likewise */
     struct query *seed_query;  /* for the first that waits, if it restores */
     struct query *table_query; /* for `current` */
     struct prompter *prompter;
