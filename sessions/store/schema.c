@@ -116,6 +116,7 @@ static const char *const steps[] = {
     "  SET cell_count = cell_count - 1, bytes = bytes - old.bytes WHERE key = old.notebook; END;",
 
     /* Version 2. */
+    "ALTER TABLE sessions ADD COLUMN command_bytes INTEGER NOT NULL DEFAULT 0;" /* as of its stop */
     "CREATE INDEX sessions_retained ON sessions"
     "  (owner, stopped, measured, recorded_bytes, workspace_bytes, deleted)"
     "  WHERE stopped NOTNULL AND NOT deleted;"
