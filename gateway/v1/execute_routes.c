@@ -10,6 +10,7 @@
 #include "protocol/base/json_field.h"
 #include "sessions/executions/batch.h"
 #include "sessions/executions/history.h"
+#include "sessions/executions/replay.h"
 #include "sessions/introspection/table.h"
 
 #define RUN_KEYS "timeout_s", "inputs", "mode", "inline_bytes", "table_rows", "restore_on_failure"
@@ -201,6 +202,23 @@ static bool run_notebook(const struct call *call, struct error *err)
     reply.is_list = true;
     answer(&reply, order.mode);
     return true;
+}
+
+void v1_replay(const struct call *call, struct session *session, const struct kernel *only)
+{
+    CLEANUP(batch_clear) struct batch batch = {0};
+    struct execution_reply reply = {
+        .v1 = call->front, .request = call->request, .session = session, .is_list = true};
+    struct error err;
+
+    if (!replay_submit(session, only, call->caller->name, &batch, &err)) {
+        error_wrap(&err, "it is restarting, but its cells cannot be replayed");
+        http_respond_error(call->request, &err);
+        return;
+    }
+    reply.keys = batch.keys;
+    reply.count = batch.count;
+    execution_reply_when_done(&reply, 0);
 }
 
 /* A session that lasts one call. */

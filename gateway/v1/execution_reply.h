@@ -26,3 +26,6 @@ void execution_reply_when_done(const struct execution_reply *reply, int64_t pati
 
 /* As server-sent events, from after the event numbered `after`. For one execution. */
 void execution_reply_stream(const struct execution_reply *reply, int64_t after);
+
+/* Answers a call that has just restarted the session, or `only` one kernel of it, by a replay. */
+void v1_replay(const struct call *call, struct session *session, const struct kernel *only);
