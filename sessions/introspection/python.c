@@ -23,7 +23,8 @@ static const struct source {
     [PYTHON_RELATIONS] = {RELATIONS},
     [PYTHON_SQL] = {RELATIONS, SOURCE(sql)},
     [PYTHON_VARIABLES] = {FRAMES, SOURCE(variables)},
-    [PYTHON_FORMATS] = {FRAMES, SOURCE(table), SOURCE(chart), SOURCE(formats)},
+    [PYTHON_FORMATS] = {FRAMES, SOURCE(table), SOURCE(chart_labels), SOURCE(chart),
+                        SOURCE(formats)},
 };
 
 void python_add_literal(struct buffer *out, struct bytes text)

@@ -3,6 +3,7 @@
 #include "protocol/base/embed.h"
 
 EMBED(script_python_chart, "kernel-shim/python/_cellblock/chart.py");
+EMBED(script_python_chart_labels, "kernel-shim/python/_cellblock/chart_labels.py");
 EMBED(script_python_columns, "kernel-shim/python/_cellblock/columns.py");
 EMBED(script_python_duckdb_types, "kernel-shim/python/_cellblock/duckdb_types.py");
 EMBED(script_python_formats, "kernel-shim/python/_cellblock/formats.py");

@@ -3,6 +3,7 @@
 /* The source of the helpers that run inside kernels, as it was when the program was built. */
 
 extern const char script_python_chart[];
+extern const char script_python_chart_labels[];
 extern const char script_python_columns[];
 extern const char script_python_duckdb_types[];
 extern const char script_python_formats[];
