@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .values import Items, Pairs, typed_float
+from .values import MAX_ITEMS, Items, Pairs, typed_float
 
 # An expression to fetch, and what makes the value of what was fetched.
 Reader = tuple[str, Callable[[Any], object]]
@@ -24,16 +24,30 @@ def reader(source: str, kind: Any, depth: int = 0) -> Reader:
     return expression, lambda value: None if value is None else restore(value)
 
 
+def lengths(source: str, kind: Any) -> list[str]:
+    """An expression for the length of each of a value's outermost lists and maps."""
+    if _is_struct(kind):
+        fields = zip(_fields(source, kind), kind.children)
+        return [length for field, (_, child) in fields for length in lengths(field, child)]
+    function = {"list": "len", "array": "len", "map": "cardinality"}.get(kind.id)
+    return [f"coalesce({function}({source}), 0)"] if function else []
+
+
+def _is_struct(kind: Any) -> bool:
+    """An extension's type may be a struct beneath, and has a text of its own."""
+    return bool(kind.id == "struct") and str(kind).startswith("STRUCT")
+
+
 def _reader(source: str, kind: Any, depth: int) -> Reader:
     name, text = kind.id, f"CAST({source} AS VARCHAR)"
     if PLAIN.fullmatch(name):
         return source, lambda value: value
     if name in ("list", "array"):
         item, restore = reader(f"item{depth}", kind.children[0][1], depth + 1)
-        return f"[{item} FOR item{depth} IN {source}]", lambda items: Items(map(restore, items))
+        return _each(item, source, depth), lambda items: Items(map(restore, items))
     if name == "map":
         return _map(source, kind, depth)
-    if name == "struct" and str(kind).startswith("STRUCT"):  # an extension's type has its own text
+    if _is_struct(kind):
         return _struct(source, kind, depth)
     if name == "union":
         return _union(source, kind, depth)
@@ -51,6 +65,16 @@ def _quoted(name: str) -> str:
     return "'" + name.replace("'", "''") + "'"
 
 
+def _each(expression: str, items: str, depth: int) -> str:
+    """One item more than a value may have shows that it was cut."""
+    return f"[{expression} FOR item{depth} IN list_slice({items}, 1, {MAX_ITEMS + 1})]"
+
+
+def _fields(source: str, kind: Any) -> list[str]:
+    keys = [_quoted(name) if name else i + 1 for i, (name, _) in enumerate(kind.children)]
+    return [f"struct_extract({source}, {key})" for key in keys]
+
+
 def _row(sources: list[str], kinds: list[Any], depth: int) -> tuple[str, Callable[[Any], Any]]:
     readers = [reader(source, kind, depth) for source, kind in zip(sources, kinds)]
     expression = f"row({', '.join(expression for expression, _ in readers)})"
@@ -60,15 +84,12 @@ def _row(sources: list[str], kinds: list[Any], depth: int) -> tuple[str, Callabl
 def _map(source: str, kind: Any, depth: int) -> Reader:
     sources = [f"struct_extract(item{depth}, '{part}')" for part in ("key", "value")]
     pair, restore = _row(sources, [child for _, child in kind.children], depth + 1)
-    expression = f"[{pair} FOR item{depth} IN map_entries({source})]"
-    return expression, lambda pairs: Pairs(map(restore, pairs))
+    return _each(pair, f"map_entries({source})", depth), lambda pairs: Pairs(map(restore, pairs))
 
 
 def _struct(source: str, kind: Any, depth: int) -> Reader:
     names = [name for name, _ in kind.children]
-    keys = [_quoted(name) if names[0] else i + 1 for i, name in enumerate(names)]
-    sources = [f"struct_extract({source}, {key})" for key in keys]
-    row, restore = _row(sources, [child for _, child in kind.children], depth)
+    row, restore = _row(_fields(source, kind), [child for _, child in kind.children], depth)
     expression = f"CASE WHEN {source} IS NOT NULL THEN {row} END"
     return expression, (lambda value: Pairs(zip(names, restore(value)))) if names[0] else restore
 

@@ -7,11 +7,12 @@ import html
 import re
 import time
 from collections.abc import Callable, Iterable
+from itertools import takewhile
 from typing import Any
 
-from .duckdb_types import reader
+from .duckdb_types import lengths, reader
 from .table import MAX_COLUMNS, Table
-from .values import as_text, cut
+from .values import MAX_ITEMS, as_text, cut
 
 SHOWN_ROWS = 40
 # The values that are shown have equal shares of this, but each has at least the least.
@@ -22,6 +23,7 @@ LEAST_CHARACTERS = 80
 ALWAYS_COUNTED = 100_000
 COUNTING_S = 0.5
 BATCH_ROWS = 10_000
+LEAST_ITEM_BYTES = len("0,")
 
 # How DuckDB quotes a query under an error.
 QUOTE = re.compile(r"\s*\nLINE (?P<number>\d+): (?P<line>.*)\n(?P<indent> *)\^\s*$")
@@ -84,21 +86,32 @@ def show_without_frames(error: BaseException) -> None:
 
 class _Layout:
     """Two projections: `numbered` gives each row its `place`, and `fetched` then makes one value of
-    each of the first rows, and NULL of the others."""
+    each row that a table could hold, and NULL of the others."""
 
-    def __init__(self, relation: Any, max_rows: int) -> None:
+    def __init__(self, relation: Any, max_rows: int, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
         self._column_count = len(relation.columns)
         self._headings = list(zip(relation.columns, relation.types))[:MAX_COLUMNS]
         readers = [reader(f"c{i}", kind) for i, (_, kind) in enumerate(self._headings)]
         self._restorers = [restore for _, restore in readers]
         renamed = ", ".join(f"#{i + 1} AS c{i}" for i in range(len(readers)))
-        self.numbered = f"least(row_number() OVER (), {max_rows + 1}) AS place, {renamed}"
+        place = f"least(row_number() OVER (), {max_rows + 1}) AS place"
+        self.numbered = f"{place}, {self._items_so_far()} AS items, {renamed}"
         row = ", ".join(expression for expression, _ in readers)
-        self.fetched = f"CASE WHEN place <= {max_rows} THEN row({row}) END"
+        fits = f"place <= {max_rows} AND items <= {max_bytes // LEAST_ITEM_BYTES}"
+        self.fetched = f"CASE WHEN {fits} THEN row({row}) END"
 
-    def rows(self, fetched: Iterable[Any], count: int | None, max_bytes: int) -> Rows:
+    def _items_so_far(self) -> str:
+        """Long lists, such as embeddings, fill a table with a small part of its rows."""
+        columns = [lengths(f"#{i + 1}", kind) for i, (_, kind) in enumerate(self._headings)]
+        counts = [f"least(list_sum([{', '.join(each)}]), {MAX_ITEMS})" for each in columns if each]
+        total = f"sum(list_sum([{', '.join(counts)}])) OVER (ROWS UNBOUNDED PRECEDING)"
+        return total if counts else "0"
+
+    def rows(self, fetched: Iterable[Any], count: int | None) -> Rows:
+        fetched = takewhile(bool, fetched)
         rows = ([restore(value) for restore, value in zip(self._restorers, row)] for row in fetched)
-        return Rows(self._headings, self._column_count, rows, count, max_bytes)
+        return Rows(self._headings, self._column_count, rows, count, self._max_bytes)
 
 
 def read_to_the_end(
@@ -106,7 +119,7 @@ def read_to_the_end(
 ) -> Rows:
     """In one pass and little memory: each of the first rows is a group of its own, and all the
     others make one more. `fetch` runs the relation's query between two texts, in its stead."""
-    layout = _Layout(relation, max_rows)
+    layout = _Layout(relation, max_rows, max_bytes)
     grouped = f"place, count(*), first({layout.fetched})"
     if fetch:
         groups = fetch(f"SELECT {grouped} FROM (SELECT {layout.numbered} FROM (", ")) GROUP BY 1")
@@ -114,23 +127,23 @@ def read_to_the_end(
         groups = relation.project(layout.numbered).aggregate(grouped, "place").fetchall()
     groups.sort(key=lambda group: group[0])
     count = sum(size for _, size, _ in groups)
-    return layout.rows((row for _, _, row in groups[:max_rows]), count, max_bytes)
+    return layout.rows((row for _, _, row in groups[:max_rows]), count)
 
 
 def read_while_quick(relation: Any, max_rows: int, max_bytes: int) -> Rows:
     """For a relation that a Python cell returned, which DuckDB too reads only the start of."""
     try:
-        layout = _Layout(relation, max_rows)
+        layout = _Layout(relation, max_rows, max_bytes)
         stream = relation.project(layout.numbered).project(layout.fetched)
         rows = [row for (row,) in stream.fetchmany(max_rows)]
         count, deadline = len(rows), time.monotonic() + COUNTING_S
         while count < ALWAYS_COUNTED or time.monotonic() < deadline:
             more = len(stream.fetchmany(BATCH_ROWS))
             if not more:
-                return layout.rows(rows, count, max_bytes)
+                return layout.rows(rows, count)
             count += more
         _end_query(relation)
-        return layout.rows(rows, None, max_bytes)
+        return layout.rows(rows, None)
     except BaseException as error:
         _end_query(relation)
         error.args = (QUOTE.sub("", str(error)),)

@@ -86,6 +86,9 @@ def test_the_life_of_a_kernel(notebook_in, kernel):
         assert (stopped["status"], stopped["state_lost"]) == ("timeout", False)
         assert notebook.run(language.show)["stdout"] == "42\n"
 
+        notebook.post("interrupt").expect(204)  # with nothing running
+        assert notebook.run(language.show)["stdout"] == "42\n"
+
         notebook.post("restart").expect(200)
         assert notebook.execute(language.show)["status"] == "error"
 
@@ -153,3 +156,15 @@ def test_xeus_python_has_tables_and_sql(notebook_in):
         code = "import polars as pl; frame = pl.DataFrame({'a': [1]}); frame"
         assert notebook.run(code)["table"]["rows"] == [[1]]
         assert notebook.run("SELECT a + 1 FROM frame", kernel="sql")["table"]["rows"] == [[2]]
+
+
+def test_xeus_python_outlives_an_idle_interrupt_that_a_thread_takes(notebook_in):
+    with notebook_in("xpython") as notebook:
+        notebook.run(
+            "import threading, time; kept = 1\n"
+            "threading.Thread(target=time.sleep, args=[999], daemon=True).start()"
+        )
+        notebook.post("interrupt").expect(204)
+        assert notebook.variables()["kept"]["preview"] == "1"
+        stopped = notebook.execute("time.sleep(999)", timeout_s=0.2)
+        assert (stopped["status"], stopped["state_lost"]) == ("timeout", False)

@@ -79,6 +79,14 @@ def test_values_are_as_duckdb_has_them(python):
     assert sql(python, "SELECT " + ", ".join(values))["table"]["rows"] == [[*values.values()]]
 
 
+def test_long_lists_fill_the_table_and_are_still_counted(python):
+    code = "SELECT range n, {v: [n % 10 FOR _ IN range(1500)]} FROM range(2000)"
+    table = sql(python, code, table_rows=2000)["table"]
+    assert table["row_count"] == 2000
+    assert [n for n, _ in table["rows"]] == list(range(518))
+    assert table["rows"][-1][1] == {"v": [7] * 999 + ["…"]}
+
+
 def test_a_change_gives_its_number_of_rows(python):
     sql(python, "CREATE TABLE stock (n INT); PREPARE Add AS INSERT INTO stock VALUES (?)")
     for code, count, text in [
