@@ -8,7 +8,6 @@
 #include "gateway/v1/session_model.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-#include "sessions/executions/replay.h"
 #include "sessions/steering.h"
 
 static void answer_model(struct http_request *request, int status, const struct session *session)
@@ -190,23 +189,6 @@ static void on_restarted(const struct kernel_wait *wait)
     answer_model(wait->request, 200, kernel_session(wait->kernel));
 }
 
-static bool replay(const struct call *call, struct session *session, const struct kernel *only,
-                   struct error *err)
-{
-    CLEANUP(batch_clear) struct batch batch = {0};
-
-    if (!replay_submit(session, only, call->caller->name, &batch, err))
-        return error_wrap(err, "it is restarting, but its cells cannot be replayed");
-    execution_reply_when_done(&(struct execution_reply){.v1 = call->front,
-                                                        .request = call->request,
-                                                        .session = session,
-                                                        .keys = batch.keys,
-                                                        .count = batch.count,
-                                                        .is_list = true},
-                              0);
-    return true;
-}
-
 static bool restart_now(const struct call *call, struct error *err)
 {
     static const char *const keys[] = {"kernel", "replay", NULL};
@@ -228,8 +210,10 @@ static bool restart_now(const struct call *call, struct error *err)
     if (!chosen)
         return false;
     session_restart(session, name ? chosen : NULL, call->caller->name);
-    if (replays)
-        return replay(call, session, name ? chosen : NULL, err);
+    if (replays) {
+        v1_replay(call, session, name ? chosen : NULL);
+        return true;
+    }
     kernel_wait_until_ready(v1->loop, &(struct kernel_wait){.request = call->request,
                                                             .kernel = chosen,
                                                             .on_ready = on_restarted});
