@@ -3,7 +3,6 @@
 
 #include "gateway/api/argument.h"
 #include "gateway/e2b/dialects.h"
-#include "gateway/e2b/entries.h"
 #include "gateway/e2b/processes.h"
 #include "gateway/e2b/routes.h"
 #include "gateway/e2b/rpc.h"
@@ -120,8 +119,6 @@ static bool read_config(const json_t *config, struct string_list *argv, struct s
     if (!read_argv(config, argv, err) || !argument_read_variables(config, "envs", env, err) ||
         !json_field_string(config, "cwd", cwd, err))
         return false;
-    if (*cwd)
-        *cwd = entry_skip_tilde(*cwd);
     return true;
 }
 

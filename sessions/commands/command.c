@@ -39,40 +39,46 @@ static void tell_followers(void *context)
     } else if (!command_is_running(command) && TAILQ_EMPTY(&command->followers)) {
         transcript_shrink(command->transcript, SIZE_MAX, 0);
         memory_count(command);
+        if (!stored_output_is_current(&command->stored, command->transcript))
+            register_save_soon(command->roster);
     }
 }
 
-struct command *command_new(struct roster *roster, struct command_state *state)
+struct command *command_new(struct roster *roster, struct command_state *state, size_t output_bytes)
 {
     struct command *command = alloc_zeroed(sizeof(*command));
-    size_t output_bytes = (size_t)session_limits(roster->session)->output_bytes;
 
     command->roster = roster;
     command->state = *state;
     *state = (struct command_state){0};
-    command->state.id = uuid_new();
-    command->state.number = ++roster->last_number;
-    command->state.created_us = clock_wall_us();
+    roster->last_number = command->state.number;
+    command->stored = (struct stored_output){.session_key = roster->session_key,
+                                             .command_number = command->state.number};
     command->started_ms = clock_now_ms();
     command->transcript = transcript_new(output_bytes, COMMAND_WINDOW_BYTES);
     for (size_t i = 0; i < command->state.argv.count; i++)
         command->argv_bytes += sizeof(char *) + strlen(command->state.argv.items[i]);
     TAILQ_INIT(&command->followers);
-    command->news = timer_new(session_services(roster->session)->loop, tell_followers, command);
+    command->news = timer_new(roster->services->loop, tell_followers, command);
     TAILQ_INSERT_TAIL(&roster->commands, command, entry);
     memory_count(command);
     return command;
 }
 
-void command_free(struct command *command)
+void command_dismiss_followers(struct command *command)
 {
     struct follower *follower;
 
-    command->forgotten = true;
     while ((follower = TAILQ_FIRST(&command->followers))) {
         command_unfollow(follower);
         follower->on_gone(command, follower->context);
     }
+}
+
+void command_free(struct command *command)
+{
+    command->forgotten = true;
+    command_dismiss_followers(command);
     memory_discount(command);
     TAILQ_REMOVE(&command->roster->commands, command, entry);
     timer_free(command->news);
@@ -95,10 +101,9 @@ static void finish(struct command *command, enum command_status status, const ch
     command->state.error = alloc_string(error);
     command->ended_ms = clock_now_ms();
     transcript_end(command->transcript);
-    if (command->idempotency_key)
-        register_add(command);
-    else
-        register_remove(command);
+    command->has_changed = true;
+    roster_save(command->roster);
+    session_touch(command->roster->session);
     audit_record(
         audit_on(command->roster->session, NULL), "command_end",
         json_pack("{ss ss so*}", "command", command->state.id.text, "status",
@@ -173,13 +178,14 @@ bool command_take_event(struct command *command, const struct frame *event, stru
     switch (event->header.type) {
     case EVENT_COMMAND_STARTED:
         command->state.pid = argument;
+        command->has_changed = true;
         return true;
     case EVENT_COMMAND_OUTPUT:
         if (argument >= COMMAND_STREAM_COUNT)
             return error_set(err, ERROR_INVALID, "a command has no stream %u", argument);
-        if (command->is_unconfirmed)
-            transcript_start_at(command->transcript, argument, event->header.client);
-        transcript_add(command->transcript, argument, blob_bytes(event->body));
+        transcript_add_at(command->transcript, argument, event->header.client,
+                          blob_bytes(event->body));
+        session_touch(command->roster->session);
         memory_count(command);
         memory_enforce(command->roster);
         return true;
@@ -224,7 +230,8 @@ void command_send_input(struct command *command, struct bytes bytes, bool close)
         command->input_under_way++;
     } else if (close) {
         send_request(command, REQUEST_COMMAND_INPUT, 1, NULL);
-        command->input_closed = true;
+        command->input_closed = command->has_changed = true;
+        register_save_soon(command->roster);
     }
 }
 
@@ -287,15 +294,18 @@ void command_forget(struct command *command)
 {
     if (command_is_running(command))
         command_kill(command, "a client deleted it");
-    if (command->idempotency_key)
-        register_remove(command);
     command->forgotten = true;
+    register_forget(command->roster, command->state.number);
+    roster_save(command->roster);
     memory_count(command);
     announce(command);
 }
 
 void command_follow(struct command *command, struct follower *follower)
 {
+    /* It reads what background children have written so far, and does not wait for more. */
+    if (!command_is_running(command))
+        transcript_end(command->transcript);
     follower->command = command;
     TAILQ_INSERT_TAIL(&command->followers, follower, entry);
     announce(command);
@@ -310,7 +320,7 @@ void command_unfollow(struct follower *follower)
     if (command->next_to_tell == follower)
         command->next_to_tell = TAILQ_NEXT(follower, entry);
     TAILQ_REMOVE(&command->followers, follower, entry);
-    if (!command->forgotten)
+    if (!command->forgotten && command->roster->session)
         session_touch(command->roster->session);
     announce(command);
 }

@@ -12,6 +12,7 @@
  * pointer is good until the caller returns to the loop, or for as long as the caller follows it.
  * No function here calls a follower or frees a command: that happens from the loop. */
 struct command;
+struct roster;
 struct session;
 
 enum {
@@ -46,8 +47,13 @@ struct command *command_start(struct session *session, const struct command_requ
 
 struct command *command_find(const struct session *session, const char *id, struct error *err);
 
-/* The oldest whose number is above `number`, or NULL. Numbers start at 1. */
+/* The oldest whose number is above `number`, or NULL. Numbers start at 1. It may pass over those of
+ * the session's earlier runs, none of which is running. */
 struct command *command_after(const struct session *session, uint32_t number);
+
+/* The same two, among all of a session that may have stopped: see roster_of. */
+struct command *command_find_in(const struct roster *roster, const char *id, struct error *err);
+struct command *command_after_in(const struct roster *roster, uint32_t number);
 
 enum command_status {
     COMMAND_RUNNING,
@@ -98,7 +104,8 @@ bool command_offer(struct command *command, struct buffer *pending, struct error
 bool command_signal(struct command *command, int signal, struct error *err);
 bool command_resize(struct command *command, struct window window, struct error *err);
 
-/* Kills it if it runs. It can no longer be found, and on_gone follows. */
+/* Kills it if it runs, with all that it has started. It can no longer be found, and on_gone
+ * follows. */
 void command_forget(struct command *command);
 
 /* Lives in whatever waits on a command. Set the first three members, and zero the rest. While a

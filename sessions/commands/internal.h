@@ -3,6 +3,7 @@
 #include "sessions/commands/command.h"
 #include "sessions/commands/courier.h"
 #include "sessions/commands/roster.h"
+#include "sessions/commands/stored_output.h"
 
 /* What the files of this folder share. */
 
@@ -21,6 +22,9 @@ struct command {
     char *idempotency_key;
     uint64_t fingerprint;
 
+    struct stored_output stored;
+    bool has_changed; /* in more than its output, since it was last stored */
+
     size_t input_under_way;
     bool input_closed;
     bool was_sent_kill;
@@ -34,20 +38,36 @@ struct command {
 
 struct roster {
     LIST_ENTRY(roster) entry;
-    struct rosters *rosters;
+    struct services *services;
+    int64_t session_key; /* 0 until it has been filled from the store */
+    size_t output_bytes;
+    TAILQ_HEAD(, command) commands; /* oldest first */
+    uint32_t last_number;
+    size_t memory_bytes;
+
+    /* Once the session has stopped these are NULL, and no command is running. */
     struct session *session;
     struct courier *courier;
     bool has_met_kernel;
     struct string_list env;
-    TAILQ_HEAD(, command) commands; /* oldest first */
-    uint32_t last_number;
-    size_t memory_bytes;
+
+    struct timer *review; /* saves what is left to save, and frees a roster that is done with */
+    uint32_t *forgotten;  /* the numbers that the store has yet to lose */
+    size_t forgotten_count;
+    int64_t surplus_from_ms; /* when output past the limit may next be stored */
+    bool is_behind;          /* the last save left something for the next */
+    bool has_warned;
+    bool is_view;          /* of a stopped session's record, which no cut in memory changes */
+    bool is_outdated;      /* a view whose session has run since */
+    int64_t kept_until_ms; /* without a session */
 };
 
 /* Takes over what is in `state`, and joins the roster. */
-struct command *command_new(struct roster *roster, struct command_state *state);
+struct command *command_new(struct roster *roster, struct command_state *state,
+                            size_t output_bytes);
 
-/* Tells the followers that it has gone. */
+/* Each tells the followers that it has gone. */
+void command_dismiss_followers(struct command *command);
 void command_free(struct command *command);
 
 /* Returns false if the event breaks the protocol. */
@@ -63,6 +83,16 @@ void command_fail(struct command *command, const char *error);
 /* Forgets the oldest result that nobody follows, if there is one. */
 bool roster_forget_oldest(struct roster *roster);
 
-/* The store's list of the commands that are running or have a key. Adding one again updates it. */
-void register_add(const struct command *command);
-void register_remove(const struct command *command);
+/* Takes up the commands of the session's earlier runs, if that is still to do. */
+bool roster_fill(struct roster *roster, struct error *err);
+
+/* Fills an empty roster that has its key. A failure leaves it empty. */
+bool recall_roster(struct roster *roster, bool may_be_running, struct error *err);
+
+void register_save_soon(struct roster *roster);
+
+/* The next save deletes that command. */
+void register_forget(struct roster *roster, uint32_t number);
+
+/* For retention, which counts a stopped session's output. */
+bool register_note_size(struct store *store, int64_t session_key, struct error *err);

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "sessions/session.h"
+#include "sessions/services.h"
 
 #define SESSION_BYTES (64 * MIB)
 #define GATEWAY_BYTES (512 * MIB)
@@ -16,9 +16,10 @@
 static void set_count(struct command *command, size_t bytes)
 {
     struct roster *roster = command->roster;
+    struct rosters *rosters = &roster->services->rosters;
 
     roster->memory_bytes = roster->memory_bytes - command->memory_bytes + bytes;
-    roster->rosters->memory_bytes = roster->rosters->memory_bytes - command->memory_bytes + bytes;
+    rosters->memory_bytes = rosters->memory_bytes - command->memory_bytes + bytes;
     command->memory_bytes = bytes;
 }
 
@@ -39,6 +40,8 @@ static void cut(struct command *command, size_t stream_bytes)
 {
     transcript_shrink(command->transcript, stream_bytes, stream_bytes / 2);
     memory_count(command);
+    command->has_changed = true;
+    register_save_soon(command->roster);
 }
 
 /* Old results go first, since they have most likely been read. Returns whether it freed any. */
@@ -63,7 +66,7 @@ static bool relieve(struct roster *roster)
         }
     }
     if (!largest)
-        return roster_forget_oldest(roster);
+        return !roster->is_view && roster_forget_oldest(roster);
     cut(largest, MAX(STUB_BYTES, largest_bytes / 8));
     return true;
 }
@@ -82,11 +85,11 @@ static struct roster *heaviest(const struct rosters *rosters)
 
 void memory_enforce(struct roster *roster)
 {
-    size_t stream_bytes = (size_t)session_limits(roster->session)->output_bytes;
-    size_t limit = MAX(SESSION_BYTES, 3 * MIN(stream_bytes, GATEWAY_BYTES));
+    struct rosters *rosters = &roster->services->rosters;
+    size_t limit = MAX(SESSION_BYTES, 3 * MIN(roster->output_bytes, GATEWAY_BYTES));
 
     while (roster->memory_bytes > limit && relieve(roster))
         continue;
-    while (roster->rosters->memory_bytes > GATEWAY_BYTES && relieve(heaviest(roster->rosters)))
+    while (rosters->memory_bytes > GATEWAY_BYTES && relieve(heaviest(rosters)))
         continue;
 }

@@ -1,25 +1,26 @@
-/* Keeps commands in the store, for the next gateway: those that are running, and those that a retry
- * may yet ask for. Their output is not kept. */
+/* Keeps the store in step with a roster. Whatever the disk has no room for stays in memory, and in
+ * the shim's journal, until it has. */
 
 #include "sessions/commands/internal.h"
 
-#include <signal.h>
+#include <errno.h>
 #include <sys/param.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/base64.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
-#include "sessions/session_internal.h"
+#include "protocol/base/timer.h"
+#include "sessions/services.h"
 
-static void change(const struct roster *roster, struct sql sql)
-{
-    const struct services *services = session_services(roster->session);
-    struct error err;
+/* How fast a session's output past output_bytes is stored. A flood would otherwise take the disk,
+ * only to replace the same tail again and again. */
+#define SURPLUS_BYTES_PER_MS (8 * KIB)
 
-    if (services->boot.text[0] && !store_write(services->store, sql, &err))
-        log_warning(session_id(roster->session), "note a command: %s", err.message);
-}
+enum {
+    RETRY_MS = 250
+};
 
 static json_t *end_to_json(const struct command *command)
 {
@@ -27,128 +28,151 @@ static json_t *end_to_json(const struct command *command)
 
     if (command_is_running(command))
         return NULL;
-    return json_pack("{ss si si ss* sI s[II]}", "status", command_status_name(state->status),
-                     "exit_code", state->exit_code, "signal", state->signal, "error", state->error,
-                     "duration_ms", (json_int_t)command_duration_ms(command), "bytes",
-                     (json_int_t)transcript_excerpt(command->transcript, COMMAND_STDOUT).end,
-                     (json_int_t)transcript_excerpt(command->transcript, COMMAND_STDERR).end);
+    return json_pack("{ss si si so* sI s[II]}", "status", command_status_name(state->status),
+                     "exit_code", state->exit_code, "signal", state->signal, "error",
+                     state->error ? json_lossy_string(state->error) : NULL, "duration_ms",
+                     (json_int_t)command_duration_ms(command), "bytes",
+                     (json_int_t)transcript_spool(command->transcript, COMMAND_STDOUT)->total,
+                     (json_int_t)transcript_spool(command->transcript, COMMAND_STDERR)->total);
 }
 
-void register_add(const struct command *command)
+/* A header need not be UTF-8. */
+static void add_key(json_t *json, const char *key)
+{
+    AUTO_BUFFER struct buffer encoded = {0};
+
+    if (json_object_set_new(json, "key", json_string(key)) == 0)
+        return;
+    base64_encode(bytes_of(key), &encoded);
+    json_object_set_new(json, "key_base64", json_string(encoded.data));
+}
+
+static bool write_state(const struct command *command, struct store *store, struct error *err)
 {
     const struct command_state *state = &command->state;
-    AUTO_JSON json_t *json =
-        json_pack("{ss so sb sf sI sb sI ss* so*}", "id", state->id.text, "argv",
-                  string_list_to_json(&state->argv), "terminal", state->on_terminal, "timeout_s",
-                  state->timeout_s, "created", (json_int_t)state->created_us, "input_closed",
-                  command->input_closed, "fingerprint", (json_int_t)command->fingerprint, "key",
-                  command->idempotency_key, "end", end_to_json(command));
-    AUTO_FREE char *text = json ? json_to_text(json) : NULL;
+    AUTO_JSON json_t *json = alloc_check(json_pack(
+        "{ss so sb sf sI sI sI sb sI so*}", "id", state->id.text, "argv",
+        string_list_to_json(&state->argv), "terminal", state->on_terminal, "timeout_s",
+        state->timeout_s, "created", (json_int_t)state->created_us, "pid", (json_int_t)state->pid,
+        "output_bytes", (json_int_t)transcript_limit_bytes(command->transcript), "input_closed",
+        command->input_closed, "fingerprint", (json_int_t)command->fingerprint, "end",
+        end_to_json(command)));
 
-    if (text)
-        change(command->roster, SQL("REPLACE INTO commands VALUES (?, ?, ?)",
-                                    SQL_INT(session_record(command->roster->session)->key),
-                                    SQL_INT(state->number), SQL_BYTES(bytes_of(text))));
+    if (command->idempotency_key)
+        add_key(json, command->idempotency_key);
+
+    AUTO_FREE char *text = json_to_text(json);
+    return store_write(store,
+                       SQL("REPLACE INTO commands VALUES (?, ?, ?)",
+                           SQL_INT(command->roster->session_key), SQL_INT(state->number),
+                           SQL_BYTES(bytes_of(text))),
+                       err);
 }
 
-void register_remove(const struct command *command)
+static bool is_saved(const struct command *command)
 {
-    change(command->roster, SQL("DELETE FROM commands WHERE session = ? AND number = ?",
-                                SQL_INT(session_record(command->roster->session)->key),
-                                SQL_INT(command->state.number)));
+    return command->forgotten || command->roster->is_view ||
+           (!command->has_changed &&
+            stored_output_is_current(&command->stored, command->transcript));
 }
 
-static void inherit_end(struct command *command, json_t *json)
+static bool save_command(struct command *command, struct error *err)
 {
-    struct command_state *state = &command->state;
-    const char *status, *error = NULL;
-    json_int_t duration_ms, bytes[COMMAND_STREAM_COUNT];
+    struct roster *roster = command->roster;
+    struct store *store = roster->services->store;
+    struct stored_output stored = command->stored;
+    bool is_last = command->has_changed && !command_is_running(command);
+    bool may_wait = !is_last && roster->session && clock_now_ms() < roster->surplus_from_ms;
+    size_t surplus_bytes = 0;
 
-    if (json_unpack(json, "{ss si si s?s sI s[II]}", "status", &status, "exit_code",
-                    &state->exit_code, "signal", &state->signal, "error", &error, "duration_ms",
-                    &duration_ms, "bytes", &bytes[COMMAND_STDOUT], &bytes[COMMAND_STDERR]) < 0)
-        return;
-    state->status = COMMAND_EXITED;
-    while (state->status < COMMAND_FAILED &&
-           strcmp(command_status_name(state->status), status) != 0)
-        state->status++;
-    state->error = alloc_string(error);
-    command->ended_ms = command->started_ms + duration_ms;
-    for (enum command_stream stream = 0; stream < COMMAND_STREAM_COUNT; stream++)
-        transcript_start_at(command->transcript, stream, (uint64_t)bytes[stream]);
-    transcript_end(command->transcript);
+    if (!store_begin(store, err) ||
+        !store_finish(store,
+                      (!command->has_changed || write_state(command, store, err)) &&
+                          stored_output_save(&stored, command->transcript, store,
+                                             may_wait ? NULL : &surplus_bytes, err),
+                      err))
+        return false;
+    command->stored = stored;
+    command->has_changed = false;
+    if (surplus_bytes > 0)
+        roster->surplus_from_ms = clock_now_ms() + (int64_t)(surplus_bytes / SURPLUS_BYTES_PER_MS);
+    return true;
 }
 
-static void inherit(struct roster *roster, uint32_t number, json_t *json)
+/* A command goes at once, and its output a part at a time. */
+static bool delete_forgotten(struct roster *roster, struct error *err)
 {
-    struct command_state state = {0};
-    const char *id, *key = NULL;
-    int on_terminal, input_closed;
-    json_int_t created_us, fingerprint;
+    struct store *store = roster->services->store;
+    bool is_gone = true;
 
-    if (json_unpack(json, "{ss sb sF sI sb sI s?s}", "id", &id, "terminal", &on_terminal,
-                    "timeout_s", &state.timeout_s, "created", &created_us, "input_closed",
-                    &input_closed, "fingerprint", &fingerprint, "key", &key) < 0)
-        return;
-    json_field_strings(json, "argv", &state.argv, &(struct error){0});
-    state.on_terminal = on_terminal;
-    roster->last_number = number - 1;
+    while (roster->forgotten_count > 0 && is_gone) {
+        uint32_t number = roster->forgotten[roster->forgotten_count - 1];
 
-    struct command *command = command_new(roster, &state);
-    command->state.id = uuid_of(id);
-    command->state.created_us = created_us;
-    command->started_ms -= MAX(clock_wall_us() - created_us, 0) / 1000;
-    command->input_closed = input_closed;
-    command->fingerprint = (uint64_t)fingerprint;
-    command->idempotency_key = alloc_string(key);
-    command->is_unconfirmed = true;
-    inherit_end(command, json_object_get(json, "end"));
-}
-
-bool roster_inherit(struct roster *roster, struct error *err)
-{
-    AUTO_ROWS struct rows rows =
-        store_read(session_services(roster->session)->store,
-                   SQL("SELECT number, json FROM commands WHERE session = ? ORDER BY number",
-                       SQL_INT(session_record(roster->session)->key)));
-
-    while (rows_next(&rows)) {
-        AUTO_JSON json_t *json = json_parse_object(rows_bytes(&rows, 1), err);
-
-        inherit(roster, (uint32_t)rows_int(&rows, 0), json);
+        if (!store_write(store,
+                         SQL("DELETE FROM commands WHERE session = ? AND number = ?",
+                             SQL_INT(roster->session_key), SQL_INT(number)),
+                         err) ||
+            !stored_output_delete_some(store, roster->session_key, number, &is_gone, err))
+            return false;
+        roster->forgotten_count -= is_gone;
     }
-    return rows_check(&rows, err);
+    return true;
 }
 
-void roster_confirm(struct roster *roster, const struct frame *report)
+/* Returns whether waiting may help. If not, the write is given up. */
+static bool is_for_want_of_room(struct roster *roster, const struct error *err)
 {
-    uint32_t number = report->header.target;
-    struct command *command;
-
-    courier_assume_jail(roster->courier);
-    roster->last_number = MAX(roster->last_number, number);
-    TAILQ_FOREACH (command, &roster->commands, entry) {
-        if (command->state.number == number && command_is_running(command)) {
-            command->is_unconfirmed = false;
-            command->state.pid = report->header.argument;
-            return;
-        }
-    }
-    courier_send(roster->courier, REQUEST_SIGNAL_COMMAND, number, SIGKILL, NULL);
+    if (err->errnum == ENOSPC)
+        return true;
+    if (!roster->has_warned)
+        log_warning(NULL, "store a command: %s", err->message);
+    roster->has_warned = true;
+    return false;
 }
 
-void roster_settle(struct roster *roster)
+bool roster_save(struct roster *roster)
 {
     struct command *command;
+    bool lacks_room = false;
+    bool has_more = false;
+    struct error err;
 
+    if (delete_forgotten(roster, &err))
+        has_more = roster->forgotten_count > 0;
+    else
+        has_more = is_for_want_of_room(roster, &err);
     TAILQ_FOREACH (command, &roster->commands, entry) {
-        if (command->is_unconfirmed && command_is_running(command))
-            command_fail(command, "the gateway ended before it could start");
+        if (is_saved(command))
+            continue;
+        if (save_command(command, &err))
+            has_more |= !is_saved(command);
+        else
+            lacks_room |= is_for_want_of_room(roster, &err);
     }
+    roster->is_behind = has_more || lacks_room;
+    if (roster->is_behind)
+        register_save_soon(roster);
+    return !lacks_room;
 }
 
-bool roster_write_off(struct store *store, int64_t session_key, struct error *err)
+void register_save_soon(struct roster *roster)
 {
-    return store_write(store, SQL("DELETE FROM commands WHERE session = ?", SQL_INT(session_key)),
+    if (!timer_is_running(roster->review))
+        timer_start(roster->review, RETRY_MS);
+}
+
+void register_forget(struct roster *roster, uint32_t number)
+{
+    roster->forgotten =
+        alloc_resize(roster->forgotten, roster->forgotten_count + 1, sizeof(*roster->forgotten));
+    roster->forgotten[roster->forgotten_count++] = number;
+}
+
+bool register_note_size(struct store *store, int64_t session_key, struct error *err)
+{
+    return store_write(store,
+                       SQL("UPDATE sessions SET command_bytes = (SELECT total(length(bytes)) FROM "
+                           "command_output WHERE session = ?1) WHERE key = ?1",
+                           SQL_INT(session_key)),
                        err);
 }

@@ -7,6 +7,8 @@
 /* One session's commands. This is what the session needs of them; fronts use command.h. */
 struct roster;
 struct launch;
+struct record;
+struct services;
 struct session;
 struct store;
 
@@ -18,8 +20,17 @@ struct rosters {
 
 struct roster *roster_new(struct session *session);
 
-/* Follow roster_close with it. */
+/* Follows roster_close. What the disk has had no room for stays in `rosters` until it has. */
 void roster_free(struct roster *roster);
+
+/* Once every session has been freed. Tries once more to store what is left. */
+void rosters_clear(struct rosters *rosters);
+
+/* The commands of a session, running or stopped. Good until the caller returns to the loop. */
+struct roster *roster_of(struct services *services, const struct record *record, struct error *err);
+
+/* Stores what the events so far have brought. False while the disk has no room for it. */
+bool roster_save(struct roster *roster);
 
 /* Commands get the variables and mounts of the first kernel that is shown here. */
 void roster_meet_kernel(struct roster *roster, const struct launch *launch);
@@ -37,11 +48,11 @@ void roster_close(struct roster *roster, const char *why);
 /* Whether a client waits on a running command. */
 bool roster_is_awaited(const struct roster *roster);
 
-/* For adoption. The first takes up the commands that were running, the second takes an
+/* For adoption. The first takes up the stored commands, the second takes an
  * EVENT_REPORT_COMMAND, and the third fails those of which the shim knew nothing. */
 bool roster_inherit(struct roster *roster, struct error *err);
 void roster_confirm(struct roster *roster, const struct frame *report);
 void roster_settle(struct roster *roster);
 
-/* Forgets those of a session that cannot be adopted. */
+/* Records that those of a session that cannot be adopted were killed. */
 bool roster_write_off(struct store *store, int64_t session_key, struct error *err);

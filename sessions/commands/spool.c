@@ -40,6 +40,13 @@ void spool_add(struct spool *spool, struct bytes bytes)
     add_to_tail(spool, fill(&spool->head, bytes));
 }
 
+void spool_skip_to(struct spool *spool, uint64_t offset)
+{
+    spool->head.limit = spool->head.len;
+    spool->tail.len = spool->tail_first = 0;
+    spool->total = offset;
+}
+
 static uint64_t tail_start(const struct spool *spool)
 {
     return spool->total - spool->tail.len;

@@ -19,6 +19,9 @@ struct spool {
 
 void spool_add(struct spool *spool, struct bytes bytes);
 
+/* Makes a gap from the total up to `offset`, which is beyond it. The tail goes too. */
+void spool_skip_to(struct spool *spool, uint64_t offset);
+
 /* The first offset at or after `offset` that is kept, or else the total. */
 uint64_t spool_seek(const struct spool *spool, uint64_t offset);
 

@@ -3,10 +3,12 @@
 #include <math.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 #include "sessions/audit/audit.h"
 #include "sessions/commands/memory.h"
 #include "sessions/session_internal.h"
+#include "sessions/workspace/home.h"
 
 #define SHELL "/bin/bash"
 
@@ -56,8 +58,10 @@ static bool choose_timeout(const struct session *session, const struct command_r
 static json_t *write_plan(const struct roster *roster, const struct command_request *request,
                           const struct command_state *state, struct error *err)
 {
-    const char *given = request->cwd ? request->cwd : JAIL_HOME;
-    AUTO_FREE char *cwd = alloc_format("%s%s", given[0] == '/' ? "" : JAIL_HOME "/", given);
+    const char *given = request->cwd ? home_skip_tilde(request->cwd) : "";
+    AUTO_FREE char *cwd = given[0] == '/'
+                              ? alloc_string(given)
+                              : alloc_format(JAIL_HOME "%s%s", given[0] ? "/" : "", given);
     AUTO_STRINGS struct string_list env = {0};
 
     string_list_extend(&env, &roster->env);
@@ -143,8 +147,11 @@ struct command *command_start(struct session *session, const struct command_requ
 {
     struct roster *roster = session_roster(session);
     CLEANUP(state_clear) struct command_state state = {.on_terminal = request->terminal.rows > 0};
-    struct command *command = find_repeated(roster, request->idempotency.key);
 
+    if (!roster_fill(roster, err))
+        return NULL;
+
+    struct command *command = find_repeated(roster, request->idempotency.key);
     if (command)
         return idempotency_check(&request->idempotency, (int64_t)command->fingerprint, err)
                    ? command
@@ -161,7 +168,10 @@ struct command *command_start(struct session *session, const struct command_requ
     if (!plan || !make_room(roster, err) || !courier_open(roster->courier, err))
         return NULL;
 
-    command = command_new(roster, &state);
+    state.id = uuid_new();
+    state.number = roster->last_number + 1;
+    state.created_us = clock_wall_us();
+    command = command_new(roster, &state, roster->output_bytes);
     command->idempotency_key = alloc_string(request->idempotency.key);
     command->fingerprint = request->idempotency.fingerprint;
     record(command, request, plan);
@@ -169,7 +179,8 @@ struct command *command_start(struct session *session, const struct command_requ
                  control_encode(TAKE(plan)));
     command_send_input(command, request->input,
                        !request->keep_input_open && !command->state.on_terminal);
-    register_add(command);
+    command->has_changed = true;
+    roster_save(roster);
     memory_enforce(roster);
     session_touch(session);
     return command;

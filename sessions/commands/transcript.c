@@ -19,10 +19,12 @@ struct transcript {
     size_t limit_bytes;
     size_t window_bytes;
     bool ended;
+    struct cursor end; /* once it has */
 
     /* Where both streams stood each time that the other one took over. */
     struct cursor *turns;
     size_t turn_count;
+    uint64_t turn_total;
     enum command_stream latest;
 };
 
@@ -68,6 +70,7 @@ static void note_turn(struct transcript *transcript)
     }
     transcript->turns =
         alloc_resize(transcript->turns, transcript->turn_count + 1, sizeof(struct cursor));
+    transcript->turn_total++;
     transcript->turns[transcript->turn_count++] =
         (struct cursor){{transcript->spools[0].total, transcript->spools[1].total}};
 }
@@ -80,19 +83,49 @@ void transcript_add(struct transcript *transcript, enum command_stream stream, s
     spool_add(&transcript->spools[stream], bytes);
 }
 
-void transcript_start_at(struct transcript *transcript, enum command_stream stream, uint64_t offset)
+void transcript_add_at(struct transcript *transcript, enum command_stream stream, uint64_t offset,
+                       struct bytes bytes)
 {
     struct spool *spool = &transcript->spools[stream];
 
-    if (spool->total == 0 && offset > 0 && offset < INT64_MAX / 2) {
-        spool->head.limit = 0;
-        spool->total = offset;
-    }
+    if (offset >= INT64_MAX / 2)
+        return;
+    if (offset > spool->total)
+        spool_skip_to(spool, offset);
+    if (spool->total - offset < bytes.len)
+        transcript_add(transcript, stream, bytes_slice(bytes, spool->total - offset, bytes.len));
 }
 
 void transcript_end(struct transcript *transcript)
 {
     transcript->ended = true;
+    transcript->end = (struct cursor){{transcript->spools[0].total, transcript->spools[1].total}};
+}
+
+size_t transcript_limit_bytes(const struct transcript *transcript)
+{
+    return transcript->limit_bytes;
+}
+
+const struct spool *transcript_spool(const struct transcript *transcript,
+                                     enum command_stream stream)
+{
+    return &transcript->spools[stream];
+}
+
+struct turns transcript_turns(const struct transcript *transcript)
+{
+    return (struct turns){transcript->turns, transcript->turn_count, transcript->turn_total};
+}
+
+/* The first turn is stderr's, and an even number of them is dropped at a time. */
+void transcript_set_turns(struct transcript *transcript, const struct cursor *turns, size_t count)
+{
+    transcript->turn_count = MIN(count, MAX_TURNS);
+    transcript->turns =
+        alloc_resize(transcript->turns, transcript->turn_count + 1, sizeof(struct cursor));
+    memcpy(transcript->turns, turns, transcript->turn_count * sizeof(struct cursor));
+    transcript->latest = count % 2 == 1 ? COMMAND_STDERR : COMMAND_STDOUT;
 }
 
 void transcript_shrink(struct transcript *transcript, size_t limit_bytes, size_t window_bytes)
@@ -120,6 +153,15 @@ static uint64_t end_of_text(const struct transcript *transcript, enum command_st
     if (!transcript->ended)
         spool_copy(spool, spool->total - MIN(spool->total, LONGEST_CHARACTER), spool->total, &last);
     return spool->total - utf8_unfinished_len(buffer_bytes(&last));
+}
+
+static uint64_t end_for_cursors(const struct transcript *transcript, enum command_stream stream,
+                                enum reading reading)
+{
+    if (transcript->ended)
+        return transcript->end.offsets[stream];
+    return reading == READ_TEXT ? end_of_text(transcript, stream)
+                                : transcript->spools[stream].total;
 }
 
 static bool is_behind(const struct cursor *cursor, const struct cursor *goal,
@@ -170,8 +212,7 @@ bool transcript_read(const struct transcript *transcript, struct cursor *cursor,
     struct cursor end;
 
     for (enum command_stream i = 0; i < COMMAND_STREAM_COUNT; i++)
-        end.offsets[i] =
-            reading == READ_TEXT ? end_of_text(transcript, i) : transcript->spools[i].total;
+        end.offsets[i] = end_for_cursors(transcript, i, reading);
 
     const struct cursor *goal = next_goal(transcript, cursor, &end);
     enum command_stream stream =
@@ -185,7 +226,7 @@ bool transcript_read(const struct transcript *transcript, struct cursor *cursor,
 
     buffer_clear(&piece->bytes);
     piece->stream = stream;
-    piece->skipped = spool_seek(spool, from) - from;
+    piece->skipped = MIN(spool_seek(spool, from), end.offsets[stream]) - from;
     spool_copy(spool, from, to, &piece->bytes);
     if (reading == READ_TEXT)
         finish_character(spool, from, end.offsets[stream], &piece->bytes);
@@ -196,7 +237,9 @@ bool transcript_read(const struct transcript *transcript, struct cursor *cursor,
 bool transcript_skip(const struct transcript *transcript, struct cursor *cursor, struct piece *gap)
 {
     for (gap->stream = 0; gap->stream < COMMAND_STREAM_COUNT; gap->stream++) {
-        gap->skipped = transcript->spools[gap->stream].total - cursor->offsets[gap->stream];
+        uint64_t end = end_for_cursors(transcript, gap->stream, READ_BYTES);
+
+        gap->skipped = end - MIN(end, cursor->offsets[gap->stream]);
         cursor->offsets[gap->stream] += gap->skipped;
         if (gap->skipped > 0)
             return true;
@@ -265,7 +308,8 @@ bool transcript_is_truncated(const struct transcript *transcript)
     for (size_t i = 0; i < COMMAND_STREAM_COUNT; i++) {
         const struct spool *spool = &transcript->spools[i];
 
-        if (spool->total > transcript->limit_bytes || spool_seek(spool, 0) > 0)
+        if (spool->total > transcript->limit_bytes ||
+            spool_seek(spool, spool->head.len) > spool->head.len)
             return true;
     }
     return false;

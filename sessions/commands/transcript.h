@@ -72,14 +72,31 @@ void transcript_free(struct transcript *transcript);
 
 void transcript_add(struct transcript *transcript, enum command_stream stream, struct bytes bytes);
 
-/* Makes the first `offset` bytes of a stream a gap, unless something has been added to it. */
-void transcript_start_at(struct transcript *transcript, enum command_stream stream,
-                         uint64_t offset);
+/* Adds bytes that start at `offset`. Those that it has had are passed over, and any that it has
+ * missed become a gap. */
+void transcript_add_at(struct transcript *transcript, enum command_stream stream, uint64_t offset,
+                       struct bytes bytes);
 
-/* Nothing more will be added. */
+/* Cursors stop here. What is added afterwards shows in excerpts, and to cursors once this has been
+ * called again. */
 void transcript_end(struct transcript *transcript);
 
 /* Lowers the limit and the window to these at most. `limit_bytes` is not 0. */
 void transcript_shrink(struct transcript *transcript, size_t limit_bytes, size_t window_bytes);
 
 size_t transcript_memory_bytes(const struct transcript *transcript);
+
+/* For storing one, and loading it. */
+
+/* Where both streams stood each time that the other one took over. */
+struct turns {
+    const struct cursor *items;
+    size_t count;
+    uint64_t total; /* with those that are no longer kept */
+};
+
+size_t transcript_limit_bytes(const struct transcript *transcript);
+const struct spool *transcript_spool(const struct transcript *transcript,
+                                     enum command_stream stream);
+struct turns transcript_turns(const struct transcript *transcript);
+void transcript_set_turns(struct transcript *transcript, const struct cursor *turns, size_t count);

@@ -109,6 +109,37 @@ static void streams_alternate_and_characters_stay_whole(void **state)
     transcript_free(transcript);
 }
 
+static void repeated_bytes_are_passed_over_and_missed_ones_are_a_gap(void **state)
+{
+    struct transcript *transcript = transcript_new(100, 0);
+
+    transcript_add_at(transcript, COMMAND_STDOUT, 0, BYTES("abc"));
+    transcript_add_at(transcript, COMMAND_STDOUT, 0, BYTES("ab"));
+    transcript_add_at(transcript, COMMAND_STDOUT, 1, BYTES("bcde"));
+    assert_result(transcript, "abcde");
+    assert_false(transcript_is_truncated(transcript));
+    transcript_add_at(transcript, COMMAND_STDOUT, 7, BYTES("hi"));
+    assert_result(transcript, "abcde\n[cellblock] 2 bytes were left out.\nhi");
+    assert_true(transcript_is_truncated(transcript));
+    transcript_free(transcript);
+}
+
+static void a_cursor_stops_at_the_end_whatever_comes_later(void **state)
+{
+    struct transcript *transcript = transcript_new(100, 0);
+    struct cursor cursor = {0};
+
+    transcript_add(transcript, COMMAND_STDOUT, BYTES("own"));
+    transcript_end(transcript);
+    transcript_add(transcript, COMMAND_STDOUT, BYTES(" late"));
+    assert_reads(transcript, &cursor, READ_TEXT, "1:own ");
+    assert_false(transcript_skip(transcript, &cursor, &(struct piece){0}));
+    assert_result(transcript, "own late");
+    transcript_end(transcript);
+    assert_reads(transcript, &cursor, READ_TEXT, "1: late ");
+    transcript_free(transcript);
+}
+
 static char byte_at(uint64_t offset)
 {
     return (char)(offset % 251);
@@ -176,6 +207,8 @@ int main(void)
         cmocka_unit_test(a_result_marks_what_went_while_it_was_being_read),
         cmocka_unit_test(a_reader_within_the_window_misses_nothing),
         cmocka_unit_test(streams_alternate_and_characters_stay_whole),
+        cmocka_unit_test(repeated_bytes_are_passed_over_and_missed_ones_are_a_gap),
+        cmocka_unit_test(a_cursor_stops_at_the_end_whatever_comes_later),
         cmocka_unit_test(every_byte_keeps_its_offset_through_wraps_and_cuts),
         cmocka_unit_test(endless_alternation_takes_bounded_memory),
     };

@@ -3,7 +3,6 @@
 import json
 import signal
 import socket
-import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -151,14 +150,10 @@ def test_a_retry_does_not_run_a_command_that_ended_before_a_crash(serve):
     dynasty.first.delete(f"{session.path}/commands/{run('deleted')['id']}").expect(204)
     for _ in range(2):
         dynasty.succeed()
-        again = run("kept")
-        assert again == first | {"stdout": again["stdout"], "truncated": True, "pid": None}
-        assert again["stdout"] == "\n[cellblock] 5 bytes were left out.\n"
+        assert run("kept") == first
     run("deleted")
     assert session.files.read("runs") == b"kept\ndeleted\ndeleted\n"
     dynasty.close()
-    with closing(sqlite3.connect(dynasty.state_dir / "store.db")) as store:
-        assert store.execute("SELECT * FROM commands").fetchall() == []
 
 
 def test_a_flood_is_recorded_once_and_in_order_across_many_crashes(serve):
@@ -451,15 +446,15 @@ def test_commands_run_on(serve):
     listed = commands.get(commands.path)["commands"]
     assert [each["status"] for each in listed] == ["running", "exited"]
     dynasty.first.request("POST", f"{reader}/stdin", body=b"after\n").expect(204)
-    commands.wait_for_output(reader, "7 bytes were left out.\nafter\n")
-    assert commands.get(reader)["truncated"]
+    commands.wait_for_output(reader, "before\nafter\n")
+    assert not commands.get(reader)["truncated"]
     assert commands.output("echo new") == "new\n"
     dynasty.first.post(f"{reader}/signal", {"signal": "SIGKILL"}).expect(204)
     assert commands.result(reader)["status"] == "killed"
     dynasty.close()
 
 
-def test_a_command_that_ends_as_the_gateway_does_says_what_is_missing(serve):
+def test_a_command_that_ends_as_the_gateway_does_keeps_its_output(serve):
     dynasty = Dynasty(serve)
     commands = Commands(dynasty.first)
     session = Session(dynasty.first, commands.session.rpartition("/")[2])
@@ -474,8 +469,7 @@ def test_a_command_that_ends_as_the_gateway_does_says_what_is_missing(serve):
     dynasty.succeed()
 
     result = commands.result(command)
-    assert result["stdout"] == "\n[cellblock] 7 bytes were left out.\n"
-    assert (result["exit_code"], result["truncated"]) == (0, True)
+    assert (result["stdout"], result["exit_code"], result["truncated"]) == ("before\n", 0, False)
     dynasty.close()
 
 
