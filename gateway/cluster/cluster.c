@@ -26,7 +26,8 @@ static bool answer_question(const struct call *call, struct error *err)
                             .sessions = (int64_t)manager_session_count(node->manager),
                             .max_sessions = node->max_sessions,
                             .has_room = manager_is_ready(node->manager, err),
-                            .holds = holdings_include(node, call->request)};
+                            .holds = holdings_include(node, call->request),
+                            .key = holdings_note_key(node, call->request)};
     snprintf(report.name, sizeof(report.name), "%s", node->options->node);
     question_answer(&cluster->asker, call->request, &report);
     return true;

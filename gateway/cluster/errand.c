@@ -31,7 +31,8 @@ void errand_refuse(const struct errand *errand, const char *format, ...)
         http_respond(errand->request, 200, HTTP_JSON_TYPE, buffer_bytes(&response));
         return;
     }
-    http_response_header(errand->request, "Retry-After", "1");
+    if (!http_request_has_taken_effect(errand->request))
+        http_response_header(errand->request, "Retry-After", "1");
     http_respond_problem(errand->request, 503, ERRAND_AWAY_REASON, "%s", fault.message);
 }
 

@@ -53,3 +53,14 @@ bool holdings_include(const struct cluster_setting *node, const struct http_requ
         return holds_key(node->manager, owner->name, name);
     return strcmp(about, HOLDING_NOTEBOOK) == 0 && holds_notebook(node->jupyter, owner, name);
 }
+
+struct key_history holdings_note_key(const struct cluster_setting *node,
+                                     const struct http_request *question)
+{
+    const char *owner = http_request_query(question, "owner");
+    const char *key = http_request_query(question, "name");
+
+    if (!owner || !key || !http_request_query(question, HOLDING_ONCE))
+        return (struct key_history){0};
+    return asked_keys_note(manager_store(node->manager), owner, key);
+}

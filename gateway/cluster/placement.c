@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "gateway/cluster/holdings.h"
 #include "gateway/cluster/outbound.h"
 #include "gateway/cluster/relay.h"
 #include "gateway/http/response.h"
@@ -11,6 +12,7 @@
 
 #define MAX_IGNORED_BYTES (64 * KIB)
 #define LATE_DIVISOR 10 /* a new session waits this part of the time-out for a node's count */
+#define ASK_AGAIN_MS 50
 
 /* A node's standing for one request. */
 struct candidate {
@@ -22,6 +24,7 @@ struct candidate {
     bool is_listed;
     bool has_room; /* false until it says so */
     bool holds;
+    struct key_history key;
     bool is_silent;
     struct question *question;
     struct fetch *notice;
@@ -31,11 +34,13 @@ struct candidate {
 struct poll {
     struct errand errand;
     const char *about;
+    struct string_list subject; /* of a claim */
     enum doubt doubt;
     char *silent;               /* the name of a node that did not answer */
     void (*settle)(void *poll); /* runs after the last answer, and frees it */
-    struct timer *deadline;     /* optional: settles it sooner */
+    struct timer *deadline;     /* optional: settles it sooner, or asks again */
     size_t waiting;
+    size_t unnamed; /* listed addresses that have never answered, and so are no candidates */
     size_t count;
     struct candidate candidates[];
 };
@@ -114,6 +119,7 @@ static struct poll *poll_new(const struct errand *errand)
     for (const struct member *member = NULL; (member = members_next(members, member));) {
         if (member->state != MEMBER_ANSWERING)
             alloc_replace(&poll->silent, member->label);
+        poll->unnamed += !member->is_named;
         if (member->is_named)
             poll->candidates[poll->count++] =
                 (struct candidate){.poll = poll,
@@ -135,6 +141,7 @@ static void poll_free(void *context)
         fetch_cancel(poll->candidates[i].notice);
     }
     timer_free(poll->deadline);
+    string_list_clear(&poll->subject);
     free(poll->silent);
     free(poll);
 }
@@ -198,6 +205,7 @@ static void on_report(void *context, const struct report *report, const struct f
     candidate->is_silent = !report || tag_of_name(report->name) != candidate->tag;
     if (!candidate->is_silent) {
         candidate->holds = report->holds;
+        candidate->key = report->key;
         candidate->has_room = report->has_room;
         candidate->sessions = report->sessions;
     } else if (member) {
@@ -258,19 +266,91 @@ void place_anywhere(const struct errand *errand)
     ask_all(poll, "GET", &(struct string_list){0});
 }
 
+static void ask_about_claim(void *context)
+{
+    struct poll *poll = context;
+    bool is_post = strcmp(http_request_method(poll->errand.request), "POST") == 0;
+
+    /* A node may have been lost or forgotten since the last time. */
+    for (struct candidate *each = poll->candidates + 1; each < poll->candidates + poll->count;
+         each++) {
+        const struct member *member = member_of(each);
+
+        if (member && member->state == MEMBER_ANSWERING)
+            continue;
+        each->is_silent = true;
+        if (member)
+            alloc_replace(&poll->silent, member->label);
+    }
+    ask_all(poll, is_post ? "POST" : "GET", &poll->subject);
+}
+
+/* The node that the name picks, whether or not it has room; with `must_answer`, of those that do.
+ */
+static const struct candidate *find_home(const struct poll *poll, bool must_answer)
+{
+    const struct candidate *home = NULL;
+
+    for (const struct candidate *each = poll->candidates; each < poll->candidates + poll->count;
+         each++) {
+        if (!(must_answer && each->is_silent) && (!home || each->preference > home->preference))
+            home = each;
+    }
+    return home;
+}
+
+/* Any two sets of over half the nodes have one in common, which was asked both times. Two exact
+ * halves may not, so only the one with the key's home takes it. */
+static bool is_surely_new(const struct poll *poll)
+{
+    size_t all = poll->count + poll->unnamed;
+    size_t answering = 0;
+
+    for (size_t i = 0; i < poll->count; i++) {
+        if (poll->candidates[i].key.was_asked)
+            return false;
+        answering += !poll->candidates[i].is_silent;
+    }
+    return 2 * answering > all ||
+           (2 * answering == all && poll->unnamed == 0 && !find_home(poll, false)->is_silent);
+}
+
+/* Requests that race with one key could go to different nodes, as those fill up. One node lets one
+ * of them through, and the others then find it. */
+static bool must_wait_for_twin(const struct poll *poll)
+{
+    const struct candidate *home = find_home(poll, true);
+
+    for (size_t i = 0; i < poll->count; i++) {
+        if (poll->candidates[i].holds)
+            return false;
+    }
+    return home && home->key.is_being_placed;
+}
+
 static void settle_claim(void *context)
 {
     struct poll *poll = context;
     const struct candidate *first = &poll->candidates[0];
 
+    if (must_wait_for_twin(poll)) {
+        timer_start(poll->deadline, ASK_AGAIN_MS);
+        return;
+    }
     rank(poll);
 
     const struct member *likely = first->is_silent ? member_of(first) : NULL;
+    bool is_in_doubt = !first->holds && poll->silent;
     if (likely && poll->doubt == DOUBT_REFUSES_IF_LIKELY)
         errand_refuse_for(&poll->errand, likely->label, likely->trouble);
-    else if (!first->holds && poll->silent && poll->doubt == DOUBT_REFUSES)
+    else if (is_in_doubt && poll->doubt == DOUBT_REFUSES)
         errand_refuse(&poll->errand, "no node that answers has this %s, and %s does not answer",
                       poll->about, poll->silent);
+    else if (is_in_doubt && poll->doubt == DOUBT_REFUSES_IF_RETRY && !is_surely_new(poll))
+        errand_refuse(&poll->errand,
+                      "a request with this Idempotency-Key may have run on %s, which does not "
+                      "answer; one that has never been sent before can use another key",
+                      poll->silent);
     else
         relay_in_order(poll);
     poll_free(poll);
@@ -283,6 +363,10 @@ static void describe(const struct claim *claim, const struct http_request *reque
 
     for (size_t i = 0; i < (claim->name ? ARRAY_LEN(words) : 2); i++)
         string_list_add(subject, words[i]);
+    if (claim->doubt == DOUBT_REFUSES_IF_RETRY) {
+        string_list_add(subject, HOLDING_ONCE);
+        string_list_add(subject, "1");
+    }
     if (!claim->name)
         string_list_extend(subject, &http_request_head(request)->target.parameters);
 }
@@ -290,17 +374,16 @@ static void describe(const struct claim *claim, const struct http_request *reque
 void place_by_claim(const struct errand *errand, const struct claim *claim)
 {
     struct poll *poll = poll_new(errand);
-    bool is_post = strcmp(http_request_method(errand->request), "POST") == 0;
     AUTO_FREE char *key = alloc_format("%s/%s", claim->owner ?: "", claim->name ?: "");
-    AUTO_STRINGS struct string_list subject = {0};
 
-    describe(claim, errand->request, &subject);
+    describe(claim, errand->request, &poll->subject);
     poll->about = claim->about;
     poll->doubt = claim->doubt;
     poll->settle = settle_claim;
+    poll->deadline = timer_new(errand->cluster->setting.loop, ask_about_claim, poll);
     for (size_t i = 0; i < poll->count; i++)
         poll->candidates[i].preference = tag_affinity(poll->candidates[i].tag, key);
-    ask_all(poll, is_post ? "POST" : "GET", &subject);
+    ask_about_claim(poll);
 }
 
 static void on_noticed(void *context, const struct fetch_result *result)

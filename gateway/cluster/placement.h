@@ -17,6 +17,7 @@ void place_anywhere(const struct errand *errand);
 enum doubt {
     DOUBT_IGNORED,
     DOUBT_REFUSES_IF_LIKELY, /* if that node would have been the first choice */
+    DOUBT_REFUSES_IF_RETRY,  /* unless the nodes that answer can tell that the name is new */
     DOUBT_REFUSES,
 };
 

@@ -65,7 +65,9 @@ static bool read_report(struct bytes body, struct report *report)
     return json_field_integer(json, "sessions", 0, INT32_MAX, &report->sessions, &err) &&
            json_field_integer(json, "max_sessions", 1, INT32_MAX, &report->max_sessions, &err) &&
            json_field_bool(json, "has_room", &report->has_room, &err) &&
-           json_field_bool(json, "holds", &report->holds, &err);
+           json_field_bool(json, "holds", &report->holds, &err) &&
+           json_field_bool(json, "was_asked", &report->key.was_asked, &err) &&
+           json_field_bool(json, "is_being_placed", &report->key.is_being_placed, &err);
 }
 
 static const char *check(const struct question *question, const struct fetch_result *result,
@@ -136,9 +138,10 @@ void question_answer(const struct asker *asker, struct http_request *request,
                      const struct report *report)
 {
     AUTO_JSON json_t *json = alloc_check(json_pack(
-        "{ss ss sI sI sb sb}", "name", report->name, "instance", report->instance.text, "sessions",
-        (json_int_t)report->sessions, "max_sessions", (json_int_t)report->max_sessions, "has_room",
-        report->has_room, "holds", report->holds));
+        "{ss ss sI sI sb sb sb sb}", "name", report->name, "instance", report->instance.text,
+        "sessions", (json_int_t)report->sessions, "max_sessions", (json_int_t)report->max_sessions,
+        "has_room", report->has_room, "holds", report->holds, "was_asked", report->key.was_asked,
+        "is_being_placed", report->key.is_being_placed));
     AUTO_FREE char *body = json_to_text(json);
     struct proof proof = prove(asker, http_request_header(request, PROOF_HEADER), bytes_of(body));
 

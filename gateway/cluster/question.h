@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gateway/api/keyring.h"
+#include "gateway/cluster/asked_keys.h"
 #include "gateway/cluster/fetch.h"
 #include "gateway/cluster/tag.h"
 #include "gateway/http/request.h"
@@ -19,6 +20,7 @@ struct report {
     int64_t max_sessions;
     bool has_room;
     bool holds; /* what the question was about */
+    struct key_history key;
 };
 
 /* It must outlive its questions. */

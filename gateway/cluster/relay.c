@@ -114,6 +114,7 @@ static void fail(struct relay *relay)
     } else if (!hop_was_sent(relay->hop)) {
         errand_refuse_for(&relay->errand, relay->node, hop_failure(relay->hop));
     } else if (relay->errand.request) {
+        http_request_note_effect(relay->errand.request);
         errand_refuse(&relay->errand, "%s", message);
     } else if (relay->awaits_json) {
         http_stream_write(relay->stream, bytes_of(problem));
@@ -137,6 +138,13 @@ static void open_stream(struct relay *relay, const struct reply *reply)
         reply->head.is_chunked ? -1 : (int64_t)reply->head.content_length, &handlers, relay);
 }
 
+/* A 503 can also follow code that has run, when the disk has no room for its result. */
+static bool was_refused(const struct reply *reply)
+{
+    return reply->status == 421 ||
+           (reply->status == 503 && http_head_header(&reply->head, "Retry-After"));
+}
+
 /* Returns whether to read on. Otherwise the relay has moved to another node, or is gone. */
 static bool take_head(struct relay *relay)
 {
@@ -144,7 +152,7 @@ static bool take_head(struct relay *relay)
     struct http_request *request = relay->errand.request;
     bool only_head = strcmp(http_request_method(request), "HEAD") == 0;
 
-    if ((reply->status == 503 || reply->status == 421) && may_retry(relay) && try_next(relay))
+    if (was_refused(reply) && may_retry(relay) && try_next(relay))
         return false;
     if (reply->status == 421) {
         errand_refuse_for(&relay->errand, relay->node, "another node has its address");

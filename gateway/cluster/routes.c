@@ -101,8 +101,8 @@ static void place_session(struct reading *reading)
     if (workspace)
         place_by_workspace(&reading->errand, reading->caller, workspace);
     else
-        place_by_name(&reading->errand,
-                      &(struct claim){HOLDING_KEY, reading->caller->name, key, DOUBT_IGNORED});
+        place_by_name(&reading->errand, &(struct claim){HOLDING_KEY, reading->caller->name, key,
+                                                        DOUBT_REFUSES_IF_RETRY});
 }
 
 static void place_kernel(struct reading *reading)

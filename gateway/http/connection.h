@@ -23,6 +23,7 @@ struct http_request {
     const struct http_body_handlers *body_handlers; /* instead, until the body has ended */
     void *body_context;
     bool may_idle; /* within its body */
+    bool has_taken_effect;
 
     void (*on_cancel)(void *context);
     void *cancel_context;

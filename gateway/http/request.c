@@ -108,3 +108,13 @@ bool http_request_tag_connection(struct http_request *request, const void *tag)
 {
     return !request->connection || http_connection_tag(request, tag);
 }
+
+void http_request_note_effect(struct http_request *request)
+{
+    request->has_taken_effect = true;
+}
+
+bool http_request_has_taken_effect(const struct http_request *request)
+{
+    return request->has_taken_effect;
+}

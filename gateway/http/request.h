@@ -39,6 +39,11 @@ char *http_request_peer(const struct http_request *request);
  * server is full and the tag has its share, this answers 503 and returns false. */
 bool http_request_tag_connection(struct http_request *request, const void *tag);
 
+/* Sending it again might do its work twice, so from here on no error invites that with Retry-After.
+ */
+void http_request_note_effect(struct http_request *request);
+bool http_request_has_taken_effect(const struct http_request *request);
+
 /* Reads the whole body and passes it to `done`, which must answer in time. The bytes last as long
  * as the request. A body past `max_bytes` is answered with 413 and the request is cancelled.
  * Neither happens before this returns. Call it once at most. */

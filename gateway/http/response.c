@@ -82,7 +82,8 @@ void http_response_problem_form(struct http_request *request, http_problem_form 
 
 void http_respond_error(struct http_request *request, const struct error *err)
 {
-    if (err->kind == ERROR_UNAVAILABLE || err->kind == ERROR_OVER_QUOTA)
+    if ((err->kind == ERROR_UNAVAILABLE || err->kind == ERROR_OVER_QUOTA) &&
+        !request->has_taken_effect)
         http_response_header(request, "Retry-After", "1");
     http_respond_problem(request, problems[err->kind].status, problems[err->kind].reason, "%s",
                          err->message);

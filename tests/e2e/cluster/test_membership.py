@@ -90,13 +90,18 @@ def test_a_lost_node_costs_only_its_own_sessions(scratch):
         assert "node b" in entry.post("/mcp", call).expect(200).json["error"]["message"]
         entry.request("PUT", "/v1/workspaces/away").expect(503)
 
-        kept = entry.post("/v1/sessions", {}, headers={"Idempotency-Key": "k"}).expect(201).json
+        kept = entry.post("/v1/sessions", {}).expect(201).json
         page = entry.get("/v1/sessions").expect(200).json
         assert [each["id"] for each in page["sessions"]] == [kept["id"]]
         assert page["silent_nodes"] == ["b"]
         assert entry.get("/api/kernels").expect(200).headers["Cellblock-Silent-Nodes"] == "b"
         env = {"CELLBLOCK_URL": entry.url, "CELLBLOCK_TOKEN": entry.token}
         assert "node b did not answer" in scratch.run(scratch.cellblock, "ps", env=env).log
+
+        # Half of a cluster takes only the keys that the other half would not.
+        keys = ({"Idempotency-Key": str(number)} for number in range(12))
+        bad = {"kernel": 1}
+        assert {entry.post("/v1/sessions", bad, headers=key).status for key in keys} == {400, 503}
 
         cluster.start("b")
         assert lost.model["id"] == lost.id
