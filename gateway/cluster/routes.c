@@ -130,15 +130,21 @@ static void place_binding(struct reading *reading)
                                                         path, DOUBT_IGNORED});
 }
 
+/* NULL for a client that has no default session. */
+static char *default_session_key(const struct http_request *request)
+{
+    return choice_default_key(
+        &(struct mcp_client){.scope = http_request_header(request, "Mcp-Session-Id"),
+                             .name = http_request_query(request, "name"),
+                             .profile = http_request_query(request, "profile"),
+                             .kernel = http_request_query(request, "kernel")});
+}
+
 /* An agent must hear that its session is away, and not find itself in an empty one. */
 static void place_tool_call(const struct reading *reading, struct bytes params)
 {
-    const struct http_request *request = reading->errand.request;
     AUTO_FREE char *session = text_of(json_raw_member(params, "arguments"), "session");
-    AUTO_FREE char *key =
-        choice_default_key(&(struct mcp_client){.name = http_request_query(request, "name"),
-                                                .profile = http_request_query(request, "profile"),
-                                                .kernel = http_request_query(request, "kernel")});
+    AUTO_FREE char *key = default_session_key(reading->errand.request);
 
     if (session)
         place_by_id(&reading->errand, session);
@@ -189,6 +195,15 @@ static bool new_binding(const struct call *call, struct error *err)
 static bool mcp_message(const struct call *call, struct error *err)
 {
     return read_body(call, place_message);
+}
+
+static bool leave_mcp(const struct call *call, struct error *err)
+{
+    struct errand errand = errand_of(call);
+    AUTO_FREE char *key = default_session_key(call->request);
+
+    place_by_name(&errand, &(struct claim){HOLDING_KEY, call->caller->name, key, DOUBT_IGNORED});
+    return true;
 }
 
 static bool by_id(const struct call *call, struct error *err)
@@ -284,6 +299,7 @@ static const struct route routes[] = {
     {"GET", "/api/sessions", 0, list_all},
     {"GET", "/api/status", 0, add_up_status},
     {"POST", "/mcp", 0, mcp_message},
+    {"DELETE", "/mcp", 0, leave_mcp},
     {"*", "/files", ROUTE_PUBLIC, by_signature},
     {0},
 };
