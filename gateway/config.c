@@ -182,7 +182,7 @@ static bool read_manager(struct config *config, struct error *err)
     options->secrets = &config->secrets;
     options->max_sessions = 1000;
     options->max_starting = 2 * count_cores();
-    options->max_waiting = 16 * count_cores();
+    options->max_waiting = MAX_COUNT;
     options->start_timeout_s = 60;
     config->linger_s = 600;
     return json_field_string(json, "state_dir", &options->state_dir, err) &&

@@ -48,8 +48,10 @@ static bool has_room(const struct session *session, struct error *err)
                          CONTROL_MAX_KERNELS);
     if (session->is_inherited)
         return true;
-    if (!session->spare && gate_crowd(session->services->gate) >= session->services->max_crowd)
-        return error_set(err, ERROR_UNAVAILABLE, "too many kernels are starting (max_waiting)");
+    if (!session->spare && gate_crowd_of(session->services->gate, session->record.owner) >=
+                               session->services->max_crowd)
+        return error_set(err, ERROR_UNAVAILABLE,
+                         "too many of this token's kernels are starting (max_waiting)");
     return session_check_awake(session, err);
 }
 

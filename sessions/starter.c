@@ -109,7 +109,7 @@ void starter_begin(struct starter *starter)
     starter_stop(starter);
     starter->is_active = true;
     if (!starter->is_held)
-        gate_enter(gate_of(starter), &starter->ticket);
+        gate_enter(gate_of(starter), &starter->ticket, session_record(starter->session)->owner);
     else if (starter->holder)
         timer_start(starter->holder, 0);
 }
