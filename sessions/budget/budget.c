@@ -175,6 +175,11 @@ void budget_follow(struct budget *budget, int shim_pidfd, int init_pidfd)
     budget_touch(budget);
 }
 
+void budget_inherit_files(struct budget *budget)
+{
+    budget->disk.is_inherited = true;
+}
+
 bool budget_holds_all(const struct budget *budget)
 {
     return census_shares_cgroups(budget->init);

@@ -31,6 +31,9 @@ bool budget_open_cgroups(struct budget *budget, struct rights *rights, struct er
 /* Watches a new jail in place of the last. Borrows the descriptors. */
 void budget_follow(struct budget *budget, int shim_pidfd, int init_pidfd);
 
+/* For adoption: whatever the workspace holds is allowed, and only growth past that is not. */
+void budget_inherit_files(struct budget *budget);
+
 /* Whether every process in the jail is in the jail's cgroups. One that joined may have lied. */
 bool budget_holds_all(const struct budget *budget);
 

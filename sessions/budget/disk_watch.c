@@ -86,7 +86,8 @@ static bool eats_reserve(const struct budget *budget, const struct survey *surve
     const struct disk_state *disk = &budget->disk;
     int64_t reserve_bytes = budget->host->reserve_bytes;
 
-    if (survey->free_bytes >= reserve_bytes)
+    /* What the first walk finds may have been there for long. */
+    if (survey->free_bytes >= reserve_bytes || !disk->was_walked)
         return false;
     if (survey->used_bytes > disk->calm_bytes + SLACK_BYTES)
         return true;
@@ -101,7 +102,7 @@ static bool eats_reserve(const struct budget *budget, const struct survey *surve
 static struct survey *survey_new(struct budget *budget, bool follows_kill)
 {
     struct survey *survey = alloc_zeroed(sizeof(*survey));
-    bool is_exempt = follows_kill || budget->has_quota;
+    bool is_exempt = follows_kill || budget->has_quota || budget->disk.is_inherited;
 
     *survey = (struct survey){
         .budget = budget_retain(budget),
@@ -157,9 +158,10 @@ static void accept_usage(struct budget *budget, const struct survey *survey)
     int64_t used_bytes = survey->used_bytes;
     bool reserve_is_whole = survey->free_bytes >= budget->host->reserve_bytes;
 
-    if (survey->follows_kill || used_bytes < disk->allowance_bytes)
+    if (survey->follows_kill || disk->is_inherited || used_bytes < disk->allowance_bytes)
         disk->allowance_bytes = MAX(limit_bytes, used_bytes);
-    if (survey->follows_kill || reserve_is_whole || used_bytes < disk->calm_bytes) {
+    if (survey->follows_kill || !disk->was_walked || reserve_is_whole ||
+        used_bytes < disk->calm_bytes) {
         disk->calm_bytes = used_bytes;
         disk->calm_written_bytes = survey->files.written_bytes;
     }
@@ -182,6 +184,8 @@ static void judge(struct budget *budget, const struct survey *survey)
     else
         accept_usage(budget, survey);
     disk->free_bytes = survey->free_bytes;
+    disk->was_walked = true;
+    disk->is_inherited = false;
 }
 
 static void conclude_survey(void *context)

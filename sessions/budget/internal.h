@@ -75,6 +75,8 @@ struct pause_state {
 struct disk_state {
     bool is_stale;
     bool is_walking;
+    bool was_walked;
+    bool is_inherited; /* an earlier gateway let it hold what the first walk finds */
     int64_t walked_at_ms;
     int64_t walk_cost_ms;
     int64_t free_bytes;      /* of the file system, at the last walk */
