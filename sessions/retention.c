@@ -81,31 +81,57 @@ static bool measure_next(struct retention *retention, struct error *err)
     return rows_check(&rows, err);
 }
 
-bool retention_choose(struct retention *retention, struct record *record, const char **why,
-                      struct error *err)
+static bool choose_by_age(const struct retention *retention, struct record *record,
+                          const char **why, struct error *err)
+{
+    AUTO_ROWS struct rows rows =
+        store_read(retention->services->store,
+                   SQL("SELECT key, id FROM sessions WHERE stopped < ? AND NOT deleted "
+                       "ORDER BY stopped LIMIT 1",
+                       SQL_INT(clock_wall_us() - (int64_t)(retention->limits.age_s * 1e6))));
+
+    if (!rows_next(&rows))
+        return rows_check(&rows, err);
+    record->key = rows_int(&rows, 0);
+    record->id = uuid_of(rows_text(&rows, 1));
+    *why = "it has been stopped for too long (retention_s)";
+    return true;
+}
+
+static bool choose_by_owner(const struct retention *retention, struct record *record,
+                            const char **why, struct error *err)
 {
     const struct retention_limits *limits = &retention->limits;
 
     /* Beside min(), SQLite gives plain columns from the row that has it. A size from before the
      * session last ran does not count. */
-    AUTO_ROWS struct rows rows =
-        store_read(retention->services->store,
-                   SQL("SELECT key, id, min(stopped), count(*), sum(recorded_bytes + iif(measured "
-                       "< stopped, 0, workspace_bytes)) "
-                       "FROM sessions WHERE stopped NOTNULL AND NOT deleted"));
+    AUTO_ROWS struct rows rows = store_read(
+        retention->services->store,
+        SQL("SELECT key, id, count FROM sessions JOIN ("
+            "SELECT key, min(stopped), count(*) AS count FROM sessions "
+            "WHERE stopped NOTNULL AND NOT deleted GROUP BY owner HAVING count(*) > ? OR "
+            "sum(recorded_bytes + command_bytes + iif(measured < stopped, 0, workspace_bytes)) > ? "
+            "LIMIT 1) USING (key)",
+            SQL_INT(limits->sessions),
+            SQL_INT(limits->total_mb > 0 ? limits->total_mb * (int64_t)MIB : INT64_MAX)));
 
-    *why = NULL;
-    if (!rows_next(&rows) || rows_int(&rows, 3) == 0)
+    if (!rows_next(&rows))
         return rows_check(&rows, err);
     record->key = rows_int(&rows, 0);
     record->id = uuid_of(rows_text(&rows, 1));
-    if (rows_int(&rows, 2) < clock_wall_us() - (int64_t)(limits->age_s * 1e6))
-        *why = "it has been stopped for too long (retention_s)";
-    else if (rows_int(&rows, 3) > limits->sessions)
-        *why = "too many sessions have stopped since (max_stopped_sessions)";
-    else if (limits->total_mb > 0 && rows_int(&rows, 4) > limits->total_mb * (int64_t)MIB)
-        *why = "stopped sessions take too much of the disk (max_stopped_mb)";
-    return *why || measure_next(retention, err);
+    *why = rows_int(&rows, 2) > limits->sessions
+               ? "too many sessions of its token have stopped since (max_stopped_sessions)"
+               : "its token's stopped sessions take too much of the disk (max_stopped_mb)";
+    return true;
+}
+
+bool retention_choose(struct retention *retention, struct record *record, const char **why,
+                      struct error *err)
+{
+    *why = NULL;
+    return choose_by_age(retention, record, why, err) &&
+           (*why || choose_by_owner(retention, record, why, err)) &&
+           (*why || measure_next(retention, err));
 }
 
 struct retention *retention_new(struct services *services, const struct retention_limits *limits,

@@ -6,6 +6,7 @@
 struct retention;
 struct services;
 
+/* The last two hold for each token by itself, so that none can push out another's sessions. */
 struct retention_limits {
     double age_s;
     int64_t sessions;
@@ -21,7 +22,7 @@ struct retention *retention_new(struct services *services, const struct retentio
                                 void (*on_news)(void *context), void *context, struct error *err);
 void retention_free(struct retention *retention);
 
-/* Sets `*why` to NULL if every session may stay. Otherwise it fills in the key and the id of the
- * one that stopped first. */
+/* Sets `*why` to NULL if every session may stay. Otherwise it fills in the key and the id of one
+ * that must go: the first to have stopped, of all or of a token that is over a limit. */
 bool retention_choose(struct retention *retention, struct record *record, const char **why,
                       struct error *err);
