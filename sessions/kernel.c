@@ -47,10 +47,17 @@ static void touch(struct kernel *kernel)
     session_touch(kernel->session);
 }
 
+static void forget_cell(struct kernel *kernel)
+{
+    kernel->lead_in_ends_ms = 0;
+    timer_stop(kernel->late_interrupt);
+}
+
 static void enter_phase(struct kernel *kernel, enum phase phase)
 {
     kernel->phase = phase;
     timer_stop(kernel->timer);
+    forget_cell(kernel);
     kernel->is_adopted = false;
     if (phase != PHASE_STARTING)
         starter_stop(&kernel->starter);
@@ -173,6 +180,7 @@ static void kernel_free(struct kernel *kernel)
     unanswered_clear(&kernel->unanswered, NULL, NULL);
     session_forget_kernel(kernel->session, kernel);
     timer_free(kernel->timer);
+    timer_free(kernel->late_interrupt);
     starter_clear(&kernel->starter);
     message_release(kernel->info);
     launch_clear(&kernel->launch);
@@ -281,8 +289,12 @@ static bool take_message(struct kernel *kernel, const struct frame *event, struc
 
     if (!message)
         return false;
-    if (message_is(message, "execute_reply"))
+    if (message_is(message, "execute_reply")) {
         unanswered_remove(&kernel->unanswered, message->parts[PART_PARENT]);
+        forget_cell(kernel);
+    } else if (message_is(message, "execute_input")) {
+        kernel->lead_in_ends_ms = clock_now_ms() + KERNEL_LEAD_IN_MS;
+    }
     if (!kernel->has_run && !kernel->info && message_is(message, "kernel_info_reply"))
         kernel->info = message_retain(message);
     if (asides_take(&kernel->asides, message, &kernel->observers))
@@ -396,8 +408,10 @@ bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client
         audit_message(kernel, actor, message);
     if (activity_counts(message->parts[PART_HEADER]))
         touch(kernel);
-    if (message_is(message, "execute_request") && kernel->phase == PHASE_RUNNING)
+    if (message_is(message, "execute_request") && kernel->phase == PHASE_RUNNING) {
         kernel->crashes = 0;
+        kernel->lead_in_ends_ms = clock_now_ms() + KERNEL_LEAD_IN_MS;
+    }
     return true;
 }
 
@@ -407,6 +421,21 @@ void kernel_interrupt(struct kernel *kernel)
     if (kernel->phase == PHASE_RUNNING)
         shim_send_json(session_running_shim(kernel->session), REQUEST_INTERRUPT_KERNEL,
                        kernel->number, NULL);
+}
+
+static void on_late_interrupt(void *context)
+{
+    kernel_interrupt(context);
+}
+
+void kernel_interrupt_after_lead_in(struct kernel *kernel)
+{
+    int64_t left_ms = kernel->lead_in_ends_ms - clock_now_ms();
+
+    if (left_ms <= 0)
+        kernel_interrupt(kernel);
+    else if (!timer_is_running(kernel->late_interrupt))
+        timer_start(kernel->late_interrupt, left_ms);
 }
 
 static void restart(struct kernel *kernel, bool kill)
@@ -480,6 +509,7 @@ struct kernel *kernel_inherit(struct session *session, const char *id, uint32_t 
     unanswered_init(&kernel->unanswered);
     starter_init(&kernel->starter, session, number, &kernel->launch, &handlers, kernel);
     kernel->timer = timer_new(kernel->services->loop, on_timer, kernel);
+    kernel->late_interrupt = timer_new(kernel->services->loop, on_late_interrupt, kernel);
     kernel->has_run = true;
     touch(kernel);
     return kernel;

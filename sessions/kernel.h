@@ -67,6 +67,10 @@ bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client
 
 void kernel_interrupt(struct kernel *kernel);
 
+/* The same, but a cell that has just begun has KERNEL_LEAD_IN_MS first. If it ends meanwhile,
+ * nothing is interrupted. */
+void kernel_interrupt_after_lead_in(struct kernel *kernel);
+
 /* KERNEL_READY or KERNEL_DEAD follows, unless the kernel is stopped first. */
 void kernel_restart(struct kernel *kernel);
 

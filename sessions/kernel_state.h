@@ -54,6 +54,8 @@ struct kernel {
     struct unanswered unanswered;
     int64_t last_activity_us;
     unsigned interrupts;
+    int64_t lead_in_ends_ms; /* of the latest cell, until a cell is answered */
+    struct timer *late_interrupt;
     bool is_abandoning;
     bool silent;
 };

@@ -11,7 +11,7 @@ void session_interrupt(struct session *session, const struct kernel *only, const
         if (only && kernel != only)
             continue;
         audit_kernel(kernel, actor, "kernel_interrupt");
-        kernel_interrupt(kernel);
+        kernel_interrupt_after_lead_in(kernel);
     }
 }
 
