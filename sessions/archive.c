@@ -47,6 +47,18 @@ bool archive_delete(struct archive *archive, const struct record *record, struct
     return store_write(store, mark, err);
 }
 
+bool archive_delete_stopped(struct archive *archive, const struct record *record, const char *why,
+                            struct error *err)
+{
+    struct services *services = archive->services;
+
+    if (!archive_delete(archive, record, err))
+        return false;
+    log_info(record->id.text, "deleting: %s", why);
+    lineages_delete_stopped(&services->lineages, services->janitor, record->id.text);
+    return true;
+}
+
 /* Each step sets `*worked` if it found something to do. */
 
 static bool expire_one(struct archive *archive, bool *worked, struct error *err)
@@ -55,13 +67,9 @@ static bool expire_one(struct archive *archive, bool *worked, struct error *err)
     const char *why;
 
     if (!retention_choose(archive->retention, &record, &why, err) ||
-        (why && !archive_delete(archive, &record, err)))
+        (why && !archive_delete_stopped(archive, &record, why, err)))
         return false;
     *worked = why != NULL;
-    if (why) {
-        log_info(record.id.text, "deleting: %s", why);
-        janitor_clear_session(archive->services->janitor, record.id.text, -1, true);
-    }
     return true;
 }
 
@@ -77,6 +85,9 @@ static bool delete_rows_of(struct store *store, int64_t session, bool *worked, s
         SQL("DELETE FROM executions WHERE key IN " OLDEST, SQL_INT(session)),
         SQL("DELETE FROM cells WHERE key IN (SELECT key FROM cells WHERE notebook = "
             "(SELECT key FROM notebooks WHERE session = ?) LIMIT 64)",
+            SQL_INT(session)),
+        SQL("DELETE FROM command_output WHERE rowid IN "
+            "(SELECT rowid FROM command_output WHERE session = ? LIMIT 64)",
             SQL_INT(session)),
         SQL("DELETE FROM sessions WHERE key = ?", SQL_INT(session)),
     };

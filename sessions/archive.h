@@ -16,3 +16,8 @@ void archive_review(struct archive *archive);
 
 /* Nothing finds the record afterwards. The workspace is the caller's to give to the janitor. */
 bool archive_delete(struct archive *archive, const struct record *record, struct error *err);
+
+/* For a session that is not running: its own workspace goes too. `record` needs only its key and
+ * its id. */
+bool archive_delete_stopped(struct archive *archive, const struct record *record, const char *why,
+                            struct error *err);

@@ -18,14 +18,16 @@
 #include "sessions/child.h"
 #include "sessions/secrets.h"
 #include "sessions/session_internal.h"
+#include "sessions/teardown.h"
 #include "sessions/warm/pool.h"
+#include "sessions/workspace/hold.h"
 #include "sessions/workspace/named.h"
 
 #define MAX_METADATA_BYTES (64 * KIB)
 
 enum {
     REST_MS = 2000,
-    COPIER_THREADS = 2,
+    COPIER_THREADS = 8, /* a quarter for each owner */
     /* Enough for one start, with some left for the clients of the sessions that are running. */
     SPARE_DESCRIPTORS = 48,
 };
@@ -37,6 +39,7 @@ struct manager {
     struct session **sessions; /* oldest first */
     size_t count;
     struct admission caps;
+    LIST_HEAD(, end_wait) end_waits;
     bool is_draining;
     void (*on_shut_down)(void *context);
     void *context;
@@ -46,7 +49,8 @@ static void finish_if_empty(void *context)
 {
     struct manager *manager = context;
 
-    if (manager->on_shut_down && manager->count == 0 && pool_is_empty(manager->services.pool))
+    if (manager->on_shut_down && manager->count == 0 && pool_is_empty(manager->services.pool) &&
+        !teardown_is_under_way(manager->services.teardowns, NULL))
         manager->on_shut_down(manager->context);
 }
 
@@ -72,7 +76,54 @@ static void on_session_end(struct session *session, void *context)
     manager->count = kept;
     if (kept == 0)
         timer_start(manager->rest, REST_MS);
+}
+
+void end_wait_cancel(struct end_wait *wait)
+{
+    if (wait->is_waiting)
+        LIST_REMOVE(wait, entry);
+    wait->is_waiting = false;
+}
+
+static struct end_wait *find_end_wait(const struct manager *manager, const char *id)
+{
+    struct end_wait *wait;
+
+    LIST_FOREACH (wait, &manager->end_waits, entry) {
+        if (strcmp(wait->id.text, id) == 0)
+            break;
+    }
+    return wait;
+}
+
+static void on_torn_down(const char *id, bool has_survivors, void *context)
+{
+    struct manager *manager = context;
+    struct error err;
+
+    error_set(&err, ERROR_FAILED, "the session has ended, but one of its processes will not die");
+    for (struct end_wait *wait; (wait = find_end_wait(manager, id));) {
+        end_wait_cancel(wait);
+        wait->done(has_survivors ? &err : NULL, wait->context);
+    }
     finish_if_empty(manager);
+}
+
+static bool is_ending(const struct manager *manager, const char *id)
+{
+    const struct session *session = manager_find_session(manager, id);
+
+    return session ? session_is_ending(session)
+                   : teardown_is_under_way(manager->services.teardowns, id);
+}
+
+bool manager_await_end(struct manager *manager, const char *id, struct end_wait *wait)
+{
+    wait->is_waiting = is_ending(manager, id);
+    wait->id = uuid_of(id);
+    if (wait->is_waiting)
+        LIST_INSERT_HEAD(&manager->end_waits, wait, entry);
+    return wait->is_waiting;
 }
 
 static bool has_room(const struct manager *manager, const struct owner *owner,
@@ -147,7 +198,9 @@ struct session *manager_create_session(struct manager *manager,
                       &(bool){false}, err))
         return NULL;
 
-    struct session *spare = pool_offer(manager->services.pool, request, &limits);
+    struct session *spare = gate_is_filled_by(manager->services.gate, owner_name(request->owner))
+                                ? NULL
+                                : pool_offer(manager->services.pool, request, &limits);
     AUTO_RECORD struct record record = {
         .id = spare ? session_record(spare)->id : uuid_new(),
         .owner = alloc_string(owner_name(request->owner)),
@@ -176,10 +229,8 @@ struct session *manager_create_session(struct manager *manager,
 
 bool manager_is_stopping(const struct manager *manager, const char *id)
 {
-    const struct session *session = manager_find_session(manager, id);
-
-    return session ? session_is_ending(session)
-                   : janitor_is_clearing(manager->services.janitor, id);
+    return is_ending(manager, id) || (!manager_find_session(manager, id) &&
+                                      janitor_is_clearing(manager->services.janitor, id));
 }
 
 struct session *manager_resume_session(struct manager *manager, const struct record *record,
@@ -205,6 +256,7 @@ struct session *manager_resume_session(struct manager *manager, const struct rec
     struct limits limits;
 
     if (request.profile && admit(manager, &request, &limits, err) &&
+        hold_check_record(manager->services.workspaces, record, err) &&
         record_load(manager->services.store, record->id.text, &own, err))
         session = run(manager, NULL, &request, &limits, &own, err);
     owner_release(owner);
@@ -229,13 +281,8 @@ bool manager_delete_session(struct manager *manager, const struct record *record
 {
     struct session *session = manager_find_session(manager, record->id.text);
 
-    if (session)
-        return session_delete(session, why, err);
-    if (!archive_delete(manager->services.archive, record, err))
-        return false;
-    log_info(record->id.text, "deleting: %s", why);
-    janitor_clear_session(manager->services.janitor, record->id.text, -1, true);
-    return true;
+    return session ? session_delete(session, why, err)
+                   : archive_delete_stopped(manager->services.archive, record, why, err);
 }
 
 size_t manager_count_users(const struct manager *manager, const char *owner, const char *name)
@@ -246,7 +293,7 @@ size_t manager_count_users(const struct manager *manager, const char *owner, con
         const struct record *record = session_record(manager->sessions[i]);
 
         count += record->workspace && strcmp(record->workspace, name) == 0 &&
-                 strcmp(record->owner, owner) == 0 && !session_is_ending(manager->sessions[i]);
+                 strcmp(record->owner, owner) == 0;
     }
     return count;
 }
@@ -266,6 +313,12 @@ struct workspaces *manager_workspaces(const struct manager *manager)
 struct importer *manager_importer(const struct manager *manager)
 {
     return manager->services.importer;
+}
+
+struct roster *manager_commands(struct manager *manager, const struct record *record,
+                                struct error *err)
+{
+    return roster_of(&manager->services, record, err);
 }
 
 void manager_announce_kernels(struct manager *manager,
@@ -443,7 +496,8 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
         .cull_connected = options->cull_connected,
         .is_brief = options->is_brief,
     };
-    if (!open_services(services, options, err)) {
+    if (!open_services(services, options, err) ||
+        !(services->teardowns = teardowns_new(services, on_torn_down, manager, err))) {
         manager_free(manager);
         return NULL;
     }
@@ -459,6 +513,8 @@ void manager_free(struct manager *manager)
 {
     if (!manager)
         return;
+    manager->on_shut_down = NULL;
+    teardowns_free(manager->services.teardowns);
     templates_free(manager->services.templates);
     pool_free(manager->services.pool);
     workers_free(manager->services.copiers);
@@ -467,6 +523,7 @@ void manager_free(struct manager *manager)
     janitor_free(manager->services.janitor);
     importer_free(manager->services.importer);
     change_hub_free(manager->services.changes);
+    rosters_clear(&manager->services.rosters);
     arrears_free(manager->services.arrears);
     store_close(manager->services.store);
     budgets_free(manager->services.budgets);

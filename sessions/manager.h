@@ -9,6 +9,7 @@
 
 /* All the sessions of one gateway. It reaps every child of the process, so have only one. */
 struct manager;
+struct roster;
 
 struct manager_options {
     const char *state_dir;
@@ -19,7 +20,7 @@ struct manager_options {
     int64_t max_sessions;
     int64_t max_memory_mb; /* over all sessions' limits; 0 for no cap */
     int64_t max_starting;
-    int64_t max_waiting;
+    int64_t max_waiting; /* for each token */
     double start_timeout_s;
     struct retention_limits retention;
     bool cull_connected;
@@ -69,6 +70,24 @@ struct session *manager_create_session(struct manager *manager,
 /* Whether a session has stopped, but cannot be resumed until its last jail has been cleared. */
 bool manager_is_stopping(const struct manager *manager, const char *id);
 
+/* A wait for a session that is ending. It lives in whatever waits: set the first two members, and
+ * zero the rest. */
+struct end_wait {
+    /* `err` is NULL unless some process will not end. */
+    void (*done)(const struct error *err, void *context);
+    void *context;
+    struct uuid id;
+    LIST_ENTRY(end_wait) entry;
+    bool is_waiting;
+};
+
+/* `done` runs, from the loop, when the last of the session's processes has gone. Returns false,
+ * and does not wait, if that is so already or the session is not ending. */
+bool manager_await_end(struct manager *manager, const char *id, struct end_wait *wait);
+
+/* Accepts one that is not waiting. */
+void end_wait_cancel(struct end_wait *wait);
+
 /* Runs a stopped session again, with its files and notebook and no kernels yet. `caller` may see
  * it, and `profiles` are the present ones. */
 struct session *manager_resume_session(struct manager *manager, const struct record *record,
@@ -79,11 +98,15 @@ struct session *manager_resume_session(struct manager *manager, const struct rec
 bool manager_delete_session(struct manager *manager, const struct record *record, const char *why,
                             struct error *err);
 
-/* How many running sessions have the owner's named workspace. */
+/* How many sessions, running or ending, have the owner's named workspace. */
 size_t manager_count_users(const struct manager *manager, const char *owner, const char *name);
 
 struct workspaces *manager_workspaces(const struct manager *manager);
 struct importer *manager_importer(const struct manager *manager);
+
+/* The commands of a session, running or stopped. Good until the caller returns to the loop. */
+struct roster *manager_commands(struct manager *manager, const struct record *record,
+                                struct error *err);
 
 /* `on_kernel` runs for each new kernel, whichever front asked for it. */
 void manager_announce_kernels(struct manager *manager,

@@ -26,6 +26,7 @@ struct services {
     struct arrears *arrears;
     struct importer *importer;
     struct janitor *janitor;
+    struct teardowns *teardowns;
     struct change_hub *changes;
     struct gate *gate;
     struct budgets *budgets;
@@ -38,7 +39,7 @@ struct services {
     struct meters meters;
     struct host_ids host_ids;
     struct string_list secrets; /* real paths that no jail may hold */
-    size_t max_crowd;           /* kernels that may be starting or waiting to */
+    size_t max_crowd;           /* one token's kernels that may be starting or waiting to */
     int64_t start_timeout_ms;
     struct uuid boot;  /* Linux's id for it; empty unless sessions are noted for adoption */
     int64_t linger_ms; /* how long they wait for the next gateway */

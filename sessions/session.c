@@ -1,5 +1,6 @@
 #include "sessions/session_state.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
@@ -11,16 +12,40 @@
 #include "protocol/base/uuid.h"
 #include "sessions/adoption/heir.h"
 #include "sessions/audit/audit.h"
+#include "sessions/commands/command.h"
 #include "sessions/executions/runner.h"
 #include "sessions/fork/checkpoints.h"
+#include "sessions/idle_watch.h"
+#include "sessions/teardown.h"
 
 static bool is_spare(const struct session *session)
 {
     return session->record.key == 0;
 }
 
-static void session_free(struct session *session)
+/* Kills the session's processes, and returns a pidfd of its init as sandbox_free does. */
+static int tear_down(struct session *session)
 {
+    const struct shim *shim = session_running_shim(session);
+    AUTO_CLOSE int shim_end = shim ? fcntl(shim_pidfd(shim), F_DUPFD_CLOEXEC, 0) : -1;
+    AUTO_CLOSE int proxy_end = fcntl(network_proxy_pidfd(session->network), F_DUPFD_CLOEXEC, 0);
+    struct teardown_plan plan = {.record = &session->record,
+                                 .fate = session->is_deleted          ? TEARDOWN_DELETED
+                                         : session->is_kept_for_files ? TEARDOWN_KEPT_FOR_FILES
+                                                                      : TEARDOWN_KEPT,
+                                 .shim = shim_end,
+                                 .proxy = proxy_end,
+                                 .init = sandbox_free(TAKE(session->sandbox)),
+                                 .init_stays = session->lineage->forks > 0};
+
+    if (!is_spare(session))
+        teardown_begin(session->services->teardowns, &plan);
+    return plan.init;
+}
+
+static void session_free(void *context)
+{
+    struct session *session = context;
     struct error err;
 
     json_object_set_new(session->record.settings, "network", session_network(session));
@@ -32,7 +57,7 @@ static void session_free(struct session *session)
     roster_free(session->roster);
     checkpoints_free(session->checkpoints);
 
-    int init_pidfd = sandbox_free(session->sandbox);
+    int init_pidfd = tear_down(session);
     network_free(session->network);
     budget_free(session->budget);
     lineage_leave(session->lineage, session->services->janitor, init_pidfd,
@@ -47,34 +72,42 @@ static void session_free(struct session *session)
     free(session);
 }
 
-static bool is_in_use(const struct session *session)
+/* One with no time limit may be a server or a shell that waits for ever. It counts only when it
+ * does something. */
+static bool runs_timed_command(const struct session *session)
 {
+    for (const struct command *command = command_after(session, 0); command;
+         command = command_after(session, command_state(command)->number)) {
+        if (command_is_running(command) && command_state(command)->timeout_s > 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_in_use(void *context)
+{
+    const struct session *session = context;
+
     for (size_t i = 0; i < session->kernel_count && !session->is_paused; i++) {
         if (kernel_is_busy(session->kernels[i]))
             return true;
     }
-    return (session->holders > 0 && !session->services->cull_connected) ||
-           roster_is_awaited(session->roster);
+    return session->is_inherited || (session->holders > 0 && !session->services->cull_connected) ||
+           roster_is_awaited(session->roster) ||
+           (!session->is_paused && runs_timed_command(session));
 }
 
-static void on_timer(void *context)
+static void on_work(void *context)
 {
-    struct session *session = context;
-
-    if (session->ending) {
-        session_free(session);
-        return;
-    }
-    if (is_in_use(session) || session->is_inherited)
-        session_touch(session);
-
-    int64_t left_ms =
-        session->active_at_ms + (int64_t)(session->limits.idle_s * 1000) - clock_now_ms();
-    if (left_ms > 0)
-        timer_start(session->timer, left_ms);
-    else
-        session_end(session, "it was idle for too long (idle_s)");
+    session_touch(context);
 }
+
+static void on_idle(void *context)
+{
+    session_end(context, "it was idle for too long (idle_s)");
+}
+
+static const struct idle_handlers idle_handlers = {is_in_use, on_work, on_idle};
 
 void session_free_when_empty(struct session *session)
 {
@@ -94,13 +127,19 @@ void session_end(struct session *session, const char *why)
     session->ending = true;
     session->record.stop_reason = alloc_string(why);
     session_note(session);
-    timer_stop(session->timer);
+    idle_watch_free(TAKE(session->idle));
     for (size_t i = 0; i < session->kernel_count; i++)
         kernel_stop(session->kernels[i]);
     if (session->spare)
         kernel_discard(session->spare);
     roster_close(session->roster, why);
     session_free_when_empty(session);
+}
+
+void session_end_keeping_files(struct session *session, const char *why)
+{
+    session->is_kept_for_files = true;
+    session_end(session, why);
 }
 
 bool session_delete(struct session *session, const char *why, struct error *err)
@@ -156,7 +195,8 @@ static bool save(void *context)
 
     if (session->is_unnoted)
         session_note(session);
-    return is_spare(session) || (!session->is_inherited && runner_save(session->runner));
+    return is_spare(session) ||
+           (!session->is_inherited && runner_save(session->runner) && roster_save(session->roster));
 }
 
 static void on_jail(void *context)
@@ -267,12 +307,14 @@ struct session *session_new(struct services *services, const struct session_requ
     if (request->live)
         heir_prepare(session, request->live);
     session->budget = budget_new(services->budgets, session, &session->jail);
+    if (request->live)
+        budget_inherit_files(session->budget);
     session->network = network_new(services->loop, session, session->jail.host_id, &allow);
     session->roster = roster_new(session);
     session->checkpoints = checkpoints_new();
     session->lineage =
         lineage_enter(&services->lineages, record->id, parent ? parent->lineage : NULL);
-    session->timer = timer_new(services->loop, on_timer, session);
+    session->timer = timer_new(services->loop, session_free, session);
     if (parent) {
         /* If this fails, so does the fork when it asks for the sandbox or the seed. */
         session->fork_depth = parent->fork_depth + 1;
@@ -305,7 +347,8 @@ void session_open(struct session *session, const struct session_request *request
         audit_session_start(session, was_stopped);
     session_note(session);
     session_touch(session);
-    timer_start(session->timer, (int64_t)(limits->idle_s * 1000));
+    session->idle = idle_watch_new(session->services->loop, session->budget, limits->idle_s,
+                                   &idle_handlers, session);
 }
 
 void session_set_paused(struct session *session, bool paused, void (*done)(void *context),
@@ -324,6 +367,14 @@ void session_confirm(struct session *session)
 {
     session->is_provisional = false;
     session_note(session);
+}
+
+void session_abandon(struct session *session, const char *why)
+{
+    if (session->is_provisional)
+        session_delete(session, why, &(struct error){0});
+    else
+        session_end_keeping_files(session, why);
 }
 
 void session_wake(struct session *session)
@@ -345,9 +396,14 @@ bool session_check_awake(const struct session *session, struct error *err)
 
 void session_touch(struct session *session)
 {
-    session->active_at_ms = clock_now_ms();
+    idle_watch_touch(session->idle);
     session->record.last_activity_us = clock_wall_us();
     budget_touch(session->budget);
+}
+
+void session_note_client_left(struct session *session)
+{
+    idle_watch_shorten(session->idle);
 }
 
 void session_hold(struct session *session)

@@ -44,11 +44,18 @@ struct kernel *session_add_kernel(struct session *session, const struct kernel_r
  * One that is not running yet is started. */
 struct kernel *session_choose_kernel(struct session *session, const char *name, struct error *err);
 
+/* The same, but it starts none: `*kernel` is NULL if that one is not running. */
+bool session_find_kernel(const struct session *session, const char *name, struct kernel **kernel,
+                         struct error *err);
+
 /* In order of creation; NULL past the last. */
 struct kernel *session_kernel_at(const struct session *session, size_t index);
 
 /* The session is in use, which puts off its idle culling. */
 void session_touch(struct session *session);
+
+/* The client for which it was made has left. Unless it is used again, it counts as idle sooner. */
+void session_note_client_left(struct session *session);
 
 /* Each connected client holds the session, which by default spares it from idle culling. */
 void session_hold(struct session *session);
@@ -58,11 +65,18 @@ void session_let_go(struct session *session);
  * and say `why`. */
 void session_end(struct session *session, const char *why);
 
-/* The same, but the record goes at once, and the workspace too unless it is a named one. */
+/* The same, for a session that is worth keeping only for its files. If its own workspace has none
+ * once its processes have gone, it is deleted. */
+void session_end_keeping_files(struct session *session, const char *why);
+
+/* As session_end, but the record goes at once, and the workspace too unless it is a named one. */
 bool session_delete(struct session *session, const char *why, struct error *err);
 
 /* Ends what `is_provisional` in its request began. */
 void session_confirm(struct session *session);
+
+/* For one whose start has come to nothing: deletes it if it is provisional, and else ends it. */
+void session_abandon(struct session *session, const char *why);
 
 bool session_is_ending(const struct session *session);
 

@@ -27,15 +27,16 @@ struct session {
     struct lineage *lineage;
     int fork_depth;
 
-    struct timer *timer; /* for idleness, and at the end for freeing */
-    int64_t active_at_ms;
+    struct timer *timer;     /* frees it */
+    struct idle_watch *idle; /* from session_open until it is ending */
     size_t holders;
     bool is_paused;
     bool ending;
     bool is_deleted;
-    bool is_provisional; /* see session_confirm */
-    bool is_inherited;   /* and its shim has yet to report */
-    bool is_unnoted;     /* the latest session_note failed */
+    bool is_kept_for_files; /* see session_end_keeping_files */
+    bool is_provisional;    /* see session_confirm */
+    bool is_inherited;      /* and its shim has yet to report */
+    bool is_unnoted;        /* the latest session_note failed */
     bool shim_lingers;
 };
 

@@ -90,12 +90,46 @@ void kernel_wait_until_gone(struct http_request *request, struct kernel *kernel)
     begin(&(struct kernel_wait){.request = request, .kernel = kernel}, on_leaving_change);
 }
 
-void kernel_wait_until_session_gone(struct http_request *request, const struct session *session)
-{
-    struct kernel *first = session ? session_kernel_at(session, 0) : NULL;
+struct session_waiter {
+    struct end_wait wait;
+    struct http_request *request;
+    struct manager *manager;
+    void (*answer)(struct http_request *request, struct manager *manager, const char *id);
+};
 
-    if (first)
-        kernel_wait_until_gone(request, first);
+static void session_waiter_free(void *context)
+{
+    struct session_waiter *waiter = context;
+
+    end_wait_cancel(&waiter->wait);
+    free(waiter);
+}
+
+static void on_session_gone(const struct error *err, void *context)
+{
+    struct session_waiter *waiter = context;
+
+    http_request_on_cancel(waiter->request, NULL, NULL);
+    if (err)
+        http_respond_error(waiter->request, err);
+    else if (waiter->answer)
+        waiter->answer(waiter->request, waiter->manager, waiter->wait.id.text);
     else
-        http_respond_empty(request, 204);
+        http_respond_empty(waiter->request, 204);
+    session_waiter_free(waiter);
+}
+
+void kernel_wait_until_session_gone(struct http_request *request, struct manager *manager,
+                                    const char *id,
+                                    void (*answer)(struct http_request *request,
+                                                   struct manager *manager, const char *id))
+{
+    struct session_waiter *waiter = alloc_zeroed(sizeof(*waiter));
+
+    *waiter = (struct session_waiter){
+        {.done = on_session_gone, .context = waiter}, request, manager, answer};
+    if (manager_await_end(manager, id, &waiter->wait))
+        http_request_on_cancel(request, session_waiter_free, waiter);
+    else
+        on_session_gone(NULL, waiter);
 }

@@ -3,7 +3,7 @@
 #include "gateway/http/request.h"
 #include "protocol/base/uuid.h"
 #include "sessions/kernel.h"
-#include "sessions/session.h"
+#include "sessions/manager.h"
 
 /* Requests that are answered when a kernel has changed. */
 
@@ -28,6 +28,9 @@ void kernel_wait_until_ready(struct event_base *loop, const struct kernel_wait *
 /* Answers 204 once the kernel has gone. */
 void kernel_wait_until_gone(struct http_request *request, struct kernel *kernel);
 
-/* The same for a session that is ending, whose room under the caps is then free. `session` is NULL
- * if it has ended already. */
-void kernel_wait_until_session_gone(struct http_request *request, const struct session *session);
+/* Answers for a session that is ending, or has ended, when the last of its processes has gone. Its
+ * room under the caps is then free. The answer is 204, unless `answer` is given to make it. */
+void kernel_wait_until_session_gone(struct http_request *request, struct manager *manager,
+                                    const char *id,
+                                    void (*answer)(struct http_request *request,
+                                                   struct manager *manager, const char *id));

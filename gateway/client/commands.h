@@ -7,3 +7,4 @@ int client_run(const char *program, int argc, char **argv);
 int client_exec(const char *program, int argc, char **argv);
 int client_ps(const char *program, int argc, char **argv);
 int client_stop(const char *program, int argc, char **argv);
+int client_rm(const char *program, int argc, char **argv);

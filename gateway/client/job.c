@@ -62,17 +62,24 @@ bool job_open_session(struct job *job, const char *kernel, const char *label, st
     return true;
 }
 
+static void stop_session(const struct job *job)
+{
+    AUTO_FREE char *path = alloc_format("%s/stop", job->path);
+    AUTO_JSON json_t *body = json_pack("{sb}", "delete_if_empty", true);
+    struct error err;
+    AUTO_JSON json_t *reply = api_json(job->server.api, "POST", path, body, &err);
+
+    if (!reply && err.kind != ERROR_NOT_FOUND)
+        console_say("session %s is left running on the server: %s", job->id, err.message);
+    else if (json_object_get(reply, "id"))
+        console_say("session %s has stopped, and its files stay on the server", job->id);
+}
+
 void job_close(struct job *job)
 {
     /* A private gateway clears up after itself. */
-    if (job->path && job->server.pid == 0 && !job->options->keeps_session &&
-        !job->options->session) {
-        struct error err;
-        AUTO_JSON json_t *reply = api_json(job->server.api, "DELETE", job->path, NULL, &err);
-
-        if (!reply && err.kind != ERROR_NOT_FOUND)
-            console_say("session %s is left on the server: %s", job->id, err.message);
-    }
+    if (job->path && job->server.pid == 0 && !job->options->keeps_session && !job->options->session)
+        stop_session(job);
     server_close(&job->server);
     free(job->path);
     free(job->id);

@@ -25,6 +25,7 @@ struct choices {
 
 struct stand_in {
     struct runtime runtime;
+    char *state_key;
     struct bridge *bridge;
     int parent_pidfd;
     struct watch *parent;
@@ -79,7 +80,8 @@ static struct kernel *start_kernel(struct runtime *runtime, const struct choices
     AUTO_JSON json_t *network = network_policy_wish_of(&env);
     struct session_request wanted = {
         .profile = profiles_find(&runtime->config->profiles, choices->profile, err),
-        .network = network};
+        .network = network,
+        .workspace = "home"};
     struct session *session =
         wanted.profile ? manager_create_session(runtime->manager, &wanted, err) : NULL;
 
@@ -105,6 +107,11 @@ static bool open_stand_in(struct stand_in *stand_in, const struct choices *choic
         return false;
     if (!connection_file_parse(buffer_bytes(&text), &connection, err))
         return error_wrap(err, "%s", choices->connection_file);
+
+    /* To restart a kernel, Jupyter runs this again with the same connection file. The new process
+     * then finds the named workspace of the last. */
+    AUTO_FREE char *path = layout_absolute(choices->connection_file);
+    runtime->state_key = stand_in->state_key = alloc_format("%s\n%s", connection.key, path);
     if (!runtime_open(runtime, &choices->sources, RUNTIME_BRIEF_STATE, err))
         return false;
 
@@ -124,6 +131,7 @@ static void close_stand_in(struct stand_in *stand_in)
     fd_close(&stand_in->parent_pidfd);
     bridge_free(stand_in->bridge);
     runtime_close(&stand_in->runtime);
+    free(stand_in->state_key);
 }
 
 int command_kernel(int argc, char **argv)

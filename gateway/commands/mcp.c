@@ -39,7 +39,8 @@ static bool open_server(struct server *server, const struct config_sources *sour
 
     struct mcp_options options = {.profiles = &runtime->config->profiles,
                                   .default_kernel = runtime->config->default_kernel,
-                                  .holds_sessions = true};
+                                  .retention_s = runtime->config->manager.retention.age_s,
+                                  .is_local = true};
     server->mcp = mcp_front_new(runtime->loop, runtime->manager, &options);
     server->stdio = mcp_stdio_new(server->mcp, client, runtime_stop, runtime);
     if (!client->profile && !client->kernel)
@@ -58,7 +59,7 @@ int command_mcp(int argc, char **argv)
 {
     AUTO_STRINGS struct string_list mounts = {0};
     struct config_sources sources = {.mounts = &mounts};
-    struct mcp_client client = {.scope = "", .revision = REVISION_2025_11_25};
+    struct mcp_client client = {.scope = "stdio", .revision = REVISION_2025_11_25};
     const struct flag flags[] = {
         {"kernel", 'k', "NAME", "The kernelspec or language for code that names none (python3)",
          .value = &client.kernel},
@@ -72,8 +73,8 @@ int command_mcp(int argc, char **argv)
         "mcp [OPTION]...",
         "Serve jailed kernels to an agent by the Model Context Protocol, on standard input and\n"
         "output and with no server.\n\n"
-        "The agent's client runs this for you. Its sessions and their files go when it exits, so\n"
-        "mount a folder for anything that should stay.",
+        "The agent's client runs this for you. Its sessions end when it exits. Their files stay\n"
+        "for retention_s, a week by default, in a folder that the results name.",
         flags, NULL};
     int status;
 

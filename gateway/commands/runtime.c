@@ -1,73 +1,14 @@
 #include "gateway/commands/runtime.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <time.h>
 
 #include "gateway/cluster/tag.h"
+#include "gateway/commands/local_state.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/fd.h"
-#include "protocol/base/file.h"
 #include "protocol/base/log.h"
-#include "protocol/base/tree.h"
 #include "protocol/base/uuid.h"
 #include "protocol/base/watch.h"
-
-/* A directory younger than this may belong to a process that has yet to lock it. */
-enum {
-    NEW_FOR_S = 60
-};
-
-static bool is_abandoned(const char *directory)
-{
-    AUTO_FREE char *lock = alloc_format("%s/lock", directory);
-    AUTO_CLOSE int fd = open(lock, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    struct stat info;
-
-    return fd >= 0 && fstat(fd, &info) == 0 && time(NULL) - info.st_mtime > NEW_FOR_S &&
-           flock(fd, LOCK_EX | LOCK_NB) == 0;
-}
-
-static void remove_directory(const char *directory)
-{
-    struct error err;
-
-    if (!tree_remove(AT_FDCWD, directory, &err))
-        log_warning(NULL, "%s", err.message);
-}
-
-/* A process that was killed could not remove its own. */
-static void sweep(const char *parent)
-{
-    AUTO_FREE struct dirent **entries = NULL;
-    int count = scandir(parent, &entries, NULL, NULL);
-
-    for (int i = 0; i < count; i++) {
-        AUTO_FREE char *directory = alloc_format("%s/%s", parent, entries[i]->d_name);
-
-        if (uuid_is_valid(entries[i]->d_name) && is_abandoned(directory))
-            remove_directory(directory);
-        free(entries[i]);
-    }
-}
-
-static char *choose_private_state(struct config *config)
-{
-    AUTO_FREE char *parent = alloc_format("%s/local", config->manager.state_dir);
-    const char *temporary = getenv("TMPDIR");
-    struct error ignored;
-
-    /* It may hold a server's token. */
-    string_list_add(&config->secrets, config->manager.state_dir);
-    if (!file_make_directories(parent, 0700, &ignored))
-        return alloc_format("%s/cellblock-%s", temporary ? temporary : "/tmp", uuid_new().text);
-    sweep(parent);
-    return alloc_format("%s/%s", parent, uuid_new().text);
-}
 
 bool runtime_open(struct runtime *runtime, const struct config_sources *sources,
                   enum runtime_state state, struct error *err)
@@ -83,7 +24,8 @@ bool runtime_open(struct runtime *runtime, const struct config_sources *sources,
 
     struct manager_options options = runtime->config->manager;
     if (state != RUNTIME_SHARED_STATE) {
-        options.state_dir = runtime->own_state_dir = choose_private_state(runtime->config);
+        options.state_dir = runtime->own_state_dir =
+            local_state_choose(runtime->config, runtime->state_key);
         options.cull_connected = false;
         options.is_brief = state == RUNTIME_BRIEF_STATE;
     }
@@ -92,6 +34,8 @@ bool runtime_open(struct runtime *runtime, const struct config_sources *sources,
     runtime->signals[1] = watch_signal(runtime->loop, SIGTERM, runtime_stop, runtime);
     runtime->signals[2] = watch_signal(runtime->loop, SIGHUP, runtime_stop, runtime);
     runtime->manager = manager_new(runtime->loop, &options, err);
+    if (runtime->manager && runtime->own_state_dir)
+        local_state_begin(runtime->own_state_dir);
     return runtime->manager != NULL;
 }
 
@@ -148,8 +92,10 @@ void runtime_close(struct runtime *runtime)
         runtime_run(runtime);
     }
     manager_free(runtime->manager);
-    if (runtime->own_state_dir)
-        remove_directory(runtime->own_state_dir);
+
+    /* One with a key that could not be opened may be in another's use. */
+    if (runtime->own_state_dir && (runtime->manager || !runtime->state_key))
+        local_state_end(runtime->own_state_dir, runtime->config->manager.retention.age_s);
     free(runtime->own_state_dir);
     for (size_t i = 0; i < ARRAY_LEN(runtime->signals); i++)
         watch_free(runtime->signals[i]);

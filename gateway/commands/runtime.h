@@ -7,7 +7,8 @@ struct runtime {
     struct event_base *loop;
     struct config *config;
     struct manager *manager;
-    char *own_state_dir; /* set if it is this process's alone, and goes with it */
+    char *own_state_dir;   /* set if it is this process's alone: see local_state.h */
+    const char *state_key; /* may be set before runtime_open, for local_state_choose */
     struct watch *signals[3];
     bool stopping;
     bool may_leave_sessions; /* a stop then ends the loop, and not them */
@@ -16,7 +17,7 @@ struct runtime {
 
 enum runtime_state {
     RUNTIME_SHARED_STATE,  /* the configured state directory */
-    RUNTIME_PRIVATE_STATE, /* a new one, removed at the end */
+    RUNTIME_PRIVATE_STATE, /* one of its own, of which only files outlast it */
     RUNTIME_BRIEF_STATE,   /* the same, for about one kernel: see struct manager_options */
 };
 

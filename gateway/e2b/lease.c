@@ -139,10 +139,17 @@ static void pause_at_expiry(struct lease *lease, struct session *session)
     }
 }
 
+/* The sandbox is gone to the SDK, but nobody asked for its files to go. */
+static void end_at_expiry(struct lease *lease, struct session *session)
+{
+    json_object_del(session_record(session)->settings, SETTING);
+    session_end_keeping_files(session, "its time as a sandbox ran out");
+    lease_free(lease);
+}
+
 static void on_expiry(void *context)
 {
     struct lease *lease = context;
-    struct error err;
 
     follow_session(lease);
 
@@ -153,8 +160,8 @@ static void on_expiry(void *context)
         pause_at_expiry(lease, session);
     else if (lease->terms.ending == LEASE_SHELVES)
         lease_shelve(lease);
-    else if (!lease_kill(lease, "its time as a sandbox ran out", &err))
-        log_warning(lease->id.text, "end the sandbox: %s", err.message);
+    else
+        end_at_expiry(lease, session);
 }
 
 /* A fork gets its lease some time after its key. */

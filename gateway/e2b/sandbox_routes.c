@@ -156,8 +156,7 @@ static bool kill_sandbox(const struct call *call, struct error *err)
     audit_record((struct audit_subject){call->caller->name, owner->name, call->params[0]},
                  "session_stop", NULL);
 
-    kernel_wait_until_session_gone(call->request,
-                                   manager_find_session(e2b->manager, call->params[0]));
+    kernel_wait_until_session_gone(call->request, e2b->manager, call->params[0], NULL);
     return true;
 }
 

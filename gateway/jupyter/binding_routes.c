@@ -60,7 +60,8 @@ static struct served *start_beside(const struct call *call, const char *spec_nam
     const char *relative = path + strspn(path, "/");
     const char *slash = strrchr(relative, '/');
     AUTO_FREE char *directory = alloc_substring(relative, slash ? (size_t)(slash - relative) : 0);
-    struct start_request request = {spec_name, &(struct string_list){0}, directory, call->caller};
+    struct start_request request = {spec_name, &(struct string_list){0}, directory, call->caller,
+                                    path};
 
     return registry_start(call->front, &request, err);
 }

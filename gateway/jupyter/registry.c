@@ -12,9 +12,11 @@
 #include "protocol/base/path.h"
 #include "sessions/audit/audit.h"
 #include "sessions/catalog.h"
+#include "sessions/workspace/home.h"
 
 enum {
-    MAX_NAMES = 64
+    MAX_NAMES = 64,
+    MAX_LABEL_BYTES = 1024,
 };
 
 struct binding *registry_bind(struct registry *registry, struct owner *owner, struct served *served)
@@ -63,21 +65,21 @@ void served_delete(struct served *served, const char *why, struct http_request *
     struct registry *registry = served->registry;
     const struct kernel *kernel = served->kernel;
     struct session *session = kernel_session(kernel);
-    struct error err;
 
     if (served->stake == STAKE_NONE) {
         forget(served);
         recall_store(registry, kernel);
         if (request)
             http_respond_empty(request, 204);
-        return;
-    }
-    if (served->stake == STAKE_KERNEL)
+    } else if (served->stake == STAKE_KERNEL) {
         kernel_stop(served->kernel);
-    else if (!session_delete(session, why, &err))
-        log_warning(session_id(session), "it is stopped, but not deleted: %s", err.message);
-    if (request)
-        kernel_wait_until_gone(request, served->kernel);
+        if (request)
+            kernel_wait_until_gone(request, served->kernel);
+    } else {
+        session_end_keeping_files(session, why);
+        if (request)
+            kernel_wait_until_session_gone(request, registry->manager, session_id(session), NULL);
+    }
 }
 
 void served_audit_delete(const struct served *served, const char *actor)
@@ -86,9 +88,14 @@ void served_audit_delete(const struct served *served, const char *actor)
         audit_kernel(served->kernel, actor, "session_stop");
 }
 
+/* The kernel never ran anything, and nobody was told of its session. */
 static void on_leave(const struct kernel_wait *wait, const char *why)
 {
-    served_delete(wait->context, why, NULL);
+    struct session *session = kernel_session(wait->kernel);
+    struct error err;
+
+    if (!session_delete(session, why, &err))
+        log_warning(session_id(session), "it is stopped, but not deleted: %s", err.message);
 }
 
 void served_await_start(struct served *served, struct http_request *request,
@@ -184,18 +191,30 @@ static bool check_choice(const struct start_request *request, const char *variab
                      wanted, actual ? actual : "none");
 }
 
+/* One that has stopped runs again, which is how a person gets back to its files. */
+static struct session *find_to_join(struct registry *registry, const struct start_request *request,
+                                    const char *id, struct error *err)
+{
+    AUTO_FOUND struct found found = {0};
+
+    if (!found_look_up(&found, registry->manager, request->owner, id, err)) {
+        error_wrap(err, "KERNEL_SESSION_ID");
+        return NULL;
+    }
+    if (!check_choice(request, "KERNEL_PROFILE", record_setting(found.record, "profile"), err) ||
+        !check_choice(request, "KERNEL_WORKSPACE", found.record->workspace, err))
+        return NULL;
+    return found.session ? found.session
+                         : manager_resume_session(registry->manager, found.record, request->owner,
+                                                  registry->options->profiles, err);
+}
+
 static struct served *join(struct registry *registry, const struct start_request *request,
                            const char *id, struct error *err)
 {
-    struct session *session = found_running(registry->manager, id);
+    struct session *session = find_to_join(registry, request, id, err);
 
-    if (!session || !owner_may_see(request->owner, session_owner(session))) {
-        error_set(err, ERROR_NOT_FOUND, "there is no running session %.64s (KERNEL_SESSION_ID)",
-                  id);
-        return NULL;
-    }
-    if (!check_choice(request, "KERNEL_PROFILE", session_profile(session)->name, err) ||
-        !check_choice(request, "KERNEL_WORKSPACE", session_record(session)->workspace, err))
+    if (!session)
         return NULL;
 
     bool is_named = request->spec_name && request->spec_name[0];
@@ -222,8 +241,19 @@ static char *locate(const struct profile *profile, const char *directory)
     if (mounted || !directory)
         return mounted;
 
-    AUTO_FREE char *in_jail = path_resolve(JAIL_HOME, directory);
+    AUTO_FREE char *in_jail = home_resolve(directory);
     return path_beneath(JAIL_HOME, in_jail) ? TAKE(in_jail) : NULL;
+}
+
+/* What lets a person tell the session from others once it has stopped. Through jupyter_server, a
+ * gateway hears only of the notebook's folder. */
+static json_t *label(const struct start_request *request)
+{
+    const char *place = request->document ?: request->directory;
+    AUTO_FREE char *name = place && place[0] ? alloc_format("Jupyter: %.*s", MAX_LABEL_BYTES, place)
+                                             : alloc_string("Jupyter");
+
+    return json_pack("{so}", "name", json_lossy_string(name));
 }
 
 static struct served *start_session(struct registry *registry, const struct start_request *request,
@@ -240,7 +270,9 @@ static struct served *start_session(struct registry *registry, const struct star
     AUTO_FREE char *name = request->spec_name && request->spec_name[0]
                                ? alloc_string(request->spec_name)
                                : catalog_default(profile, registry->options->default_kernel);
+    AUTO_JSON json_t *metadata = label(request);
     struct session_request wanted = {.profile = profile,
+                                     .metadata = metadata,
                                      .owner = request->owner,
                                      .network = network,
                                      .kernel = kernelspec_name_is_valid(name) ? name : NULL,

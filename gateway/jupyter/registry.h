@@ -18,7 +18,7 @@ struct registry {
     TAILQ_HEAD(, binding) bindings;
 };
 
-/* What deleting a kernel through the Jupyter API takes with it. The numbers are stored. */
+/* What deleting a kernel through the Jupyter API stops with it. The numbers are stored. */
 enum stake {
     STAKE_SESSION, /* a Jupyter client made the session for it */
     STAKE_KERNEL,  /* another front did, and the session goes on */
@@ -52,6 +52,7 @@ struct start_request {
     const struct string_list *env; /* the client's KERNEL_* variables */
     const char *directory;         /* the notebook's, as the client knows it; may be NULL */
     struct owner *owner;
+    const char *document; /* the notebook's own path; may be NULL */
 };
 
 /* For manager_announce_kernels. */

@@ -6,8 +6,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "gateway/api/found.h"
 #include "gateway/mcp/exchange.h"
 #include "gateway/mcp/pictures.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/base64.h"
 #include "protocol/base/log.h"
 #include "protocol/base/utf8.h"
@@ -147,8 +149,33 @@ static void respond(struct exchange *exchange)
     exchange_respond(exchange, &result);
 }
 
+/* Which files a command writes is not known, so its result says this in `structured` alone. */
+static void tell_host_folder(struct exchange *exchange)
+{
+    const struct mcp *mcp = exchange->mcp;
+    struct answer *answer = &exchange->answer;
+    AUTO_FOUND struct found found = {0};
+
+    if (!mcp->options.is_local ||
+        !found_look_up(&found, mcp->manager, NULL, answer->session.text, &(struct error){0}))
+        return;
+
+    AUTO_FREE char *folder = record_workspace_path(found.record, manager_state_dir(mcp->manager));
+    if (answer->wrote_files) {
+        answer_note(answer,
+                    "On the host, /home/user is %s. It stays for %.3g days after this "
+                    "server exits",
+                    folder, mcp->options.retention_s / 86400);
+    }
+    if (answer->structured.len > 0) {
+        members_add_key(&answer->structured, "host_folder");
+        json_raw_add_string(&answer->structured, bytes_of(folder));
+    }
+}
+
 void answer_send(struct exchange *exchange)
 {
+    tell_host_folder(exchange);
     if (exchange->answer.picture_count > 0)
         pictures_fit(exchange, respond);
     else

@@ -28,6 +28,7 @@ struct answer {
     struct buffer text;
     struct buffer structured; /* an object that is still open, or empty */
     bool is_error;
+    bool wrote_files;    /* in the workspace */
     struct uuid session; /* in whose jail the pictures may be shrunk */
     struct picture pictures[ANSWER_MAX_PICTURES];
     size_t picture_count;

@@ -4,6 +4,7 @@
 
 #include "gateway/mcp/exchange.h"
 #include "gateway/mcp/resources.h"
+#include "gateway/mcp/session_choice.h"
 #include "gateway/mcp/tools.h"
 #include "protocol/base/alloc.h"
 #include "protocol/nbformat/members.h"
@@ -13,8 +14,10 @@
 static const char instructions[] =
     "cellblock runs code in a Jupyter kernel inside a Linux sandbox. Variables and files last from "
     "call to call, so load data once and build on it. The working directory is /home/user. The "
-    "sandbox sees only the folders, and reaches only the hosts, that its operator has allowed. "
-    "Leave out \"session\" unless you were given a session's id.";
+    "sandbox sees only the folders, and reaches only the hosts, that its operator has allowed. ";
+static const char with_default[] = "Leave out \"session\" unless you were given a session's id.";
+static const char by_id[] =
+    "Begin with new_session, and pass the id that it gives as \"session\" in every later call.";
 
 struct mcp *mcp_front_new(struct event_base *loop, struct manager *manager,
                           const struct mcp_options *options)
@@ -40,11 +43,14 @@ void mcp_front_free(struct mcp *mcp)
     free(mcp);
 }
 
-static void add_description(struct buffer *result)
+static void add_description(const struct mcp_client *client, struct buffer *result)
 {
+    AUTO_FREE char *text =
+        alloc_format("%s%s", instructions, choice_is_by_id(client) ? by_id : with_default);
+
     members_add(result, "capabilities", BYTES(CAPABILITIES));
     members_add_key(result, "instructions");
-    json_raw_add_string(result, bytes_of(instructions));
+    json_raw_add_string(result, bytes_of(text));
 }
 
 static bool initialize(const struct mcp_call *call, struct rpc_fault *fault)
@@ -53,7 +59,7 @@ static bool initialize(const struct mcp_call *call, struct rpc_fault *fault)
 
     buffer_format(&result, "{\"protocolVersion\":\"%s\",\"serverInfo\":" MCP_SERVER_INFO,
                   revision_name(call->client->revision));
-    add_description(&result);
+    add_description(call->client, &result);
     exchange_respond(call->exchange, &result);
     return true;
 }
@@ -64,7 +70,7 @@ static bool discover(const struct mcp_call *call, struct rpc_fault *fault)
 
     buffer_add(&result, "{\"supportedVersions\":");
     revision_write_all(&result);
-    add_description(&result);
+    add_description(call->client, &result);
     exchange_respond_cacheable(call->exchange, &result, CACHE_FOR_ALL);
     return true;
 }

@@ -9,7 +9,11 @@ struct mcp_options {
     const struct profiles *profiles;
     const char *default_kernel; /* may be NULL */
     double keepalive_s;         /* the longest silence within an answer over HTTP */
-    bool holds_sessions;        /* default sessions are never culled for being idle */
+
+    /* For a client on this host, which has the gateway to itself. Its sessions are never culled for
+     * being idle, and it is told where their files are, and that they stay for `retention_s`. */
+    bool is_local;
+    double retention_s;
 };
 
 /* The Model Context Protocol, which docs/mcp.md describes. http.h and stdio.h carry it. */
@@ -32,11 +36,11 @@ void mcp_front_free(struct mcp *mcp);
 /* What a transport knows of whoever sent a message. */
 struct mcp_client {
     struct owner *caller;
-    const char *scope; /* tells its request ids from those of the caller's other clients */
+    const char *scope; /* tells it from the caller's other clients; empty if nothing does */
     enum revision revision;
     bool takes_large_messages;
 
-    /* These pick its default session. Each may be NULL. */
+    /* With `scope`, these pick its default session. Each may be NULL. */
     const char *name;
     const char *profile;
     const char *kernel;

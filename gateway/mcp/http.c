@@ -6,6 +6,7 @@
 #include "gateway/http/answer.h"
 #include "gateway/http/response.h"
 #include "gateway/mcp/exchange.h"
+#include "gateway/mcp/session_choice.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/base64.h"
 #include "protocol/base/json_raw.h"
@@ -16,7 +17,8 @@
 #define SESSION_HEADER "Mcp-Session-Id"
 
 enum {
-    MAX_CHOICE_BYTES = 64
+    MAX_CHOICE_BYTES = 64,
+    MAX_SCOPE_BYTES = 128,
 };
 
 /* One POST. Its answer is plain JSON, unless something must be sent before the response. */
@@ -29,6 +31,7 @@ struct post {
     struct timer *silence;
     bool may_stream;
     bool is_stateless;
+    struct uuid new_scope; /* for initialize to give out */
 };
 
 static void post_free(struct post *post)
@@ -169,18 +172,33 @@ static bool read_choice(const struct http_request *request, const char *key, con
                     key, MAX_CHOICE_BYTES);
 }
 
-static bool identify(const struct post *post, const struct rpc_message *message,
-                     struct mcp_client *client, struct rpc_fault *fault)
+static bool read_choices(const struct http_request *request, struct mcp_client *client,
+                         struct rpc_fault *fault)
 {
-    const struct http_request *request = post->request;
-
-    client->caller = post->caller;
-    client->takes_large_messages = true;
     client->scope = http_request_header(request, SESSION_HEADER) ?: "";
-    return choose_revision(request, message, &client->revision, fault) &&
-           read_choice(request, "name", &client->name, fault) &&
+    if (strlen(client->scope) > MAX_SCOPE_BYTES)
+        return rpc_fail(fault, RPC_INVALID_REQUEST, SESSION_HEADER " is over %d bytes",
+                        MAX_SCOPE_BYTES);
+    return read_choice(request, "name", &client->name, fault) &&
            read_choice(request, "profile", &client->profile, fault) &&
            read_choice(request, "kernel", &client->kernel, fault);
+}
+
+static bool identify(struct post *post, const struct rpc_message *message,
+                     struct mcp_client *client, struct rpc_fault *fault)
+{
+    client->caller = post->caller;
+    client->takes_large_messages = true;
+    if (!choose_revision(post->request, message, &client->revision, fault) ||
+        !read_choices(post->request, client, fault))
+        return false;
+    if (rpc_is_request(message, "initialize")) {
+        post->new_scope = uuid_new();
+        client->scope = post->new_scope.text;
+    } else if (revision_is_stateless(client->revision)) {
+        client->scope = "";
+    }
+    return true;
 }
 
 static void serve(struct post *post, struct mcp_client *client, const struct rpc_message *message)
@@ -188,9 +206,9 @@ static void serve(struct post *post, struct mcp_client *client, const struct rpc
     static const struct outlet outlet = {notify, finish};
     const char *accept = http_request_header(post->request, "Accept");
 
-    /* Nothing is kept under this id. It only says whose request a cancellation means. */
-    if (rpc_is_request(message, "initialize"))
-        http_response_header(post->request, SESSION_HEADER, uuid_new().text);
+    /* Nothing is stored until a tool needs a session, so any gateway can serve the next request. */
+    if (post->new_scope.text[0])
+        http_response_header(post->request, SESSION_HEADER, post->new_scope.text);
     post->is_stateless = revision_is_stateless(client->revision);
     post->may_stream = accept && strcasestr(accept, "text/event-stream");
     post->silence = timer_new(post->mcp->loop, open_events, post);
@@ -232,9 +250,28 @@ static bool take_post(const struct call *call, struct error *err)
     return true;
 }
 
+static bool take_delete(const struct call *call, struct error *err)
+{
+    struct mcp_client client = {.caller = call->caller};
+    struct rpc_fault fault;
+
+    if (!read_choices(call->request, &client, &fault))
+        return error_set(err, ERROR_INVALID, "%s", fault.message);
+    if (!client.scope[0]) {
+        http_response_header(call->request, "Allow", "POST");
+        http_respond_problem(call->request, 405, "method_not_allowed",
+                             "DELETE needs the " SESSION_HEADER " that initialize gave");
+        return true;
+    }
+    choice_leave(call->front, &client);
+    http_respond_empty(call->request, 204);
+    return true;
+}
+
 void mcp_http_add_routes(struct mcp *mcp, struct router *router)
 {
-    static const struct route routes[] = {{"POST", "/mcp", 0, take_post}, {0}};
+    static const struct route routes[] = {
+        {"POST", "/mcp", 0, take_post}, {"DELETE", "/mcp", 0, take_delete}, {0}};
 
     mcp->base_url = router_base(router);
     router_add(router, routes, mcp);

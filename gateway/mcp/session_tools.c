@@ -1,4 +1,4 @@
-/* The tools that look into, restart and close a session. */
+/* The tools that start, look into, restart and close a session. */
 
 #include "gateway/api/action.h"
 #include "gateway/mcp/session_choice.h"
@@ -94,11 +94,10 @@ const struct tool tool_list_variables = {
     list_variables,
 };
 
-/* An answer that is sent when a kernel has changed. */
+/* An answer that is sent when a kernel is ready. */
 struct vigil {
     struct exchange *exchange;
     struct kernel *kernel;
-    enum kernel_change awaited;
     struct observer observer;
 };
 
@@ -121,9 +120,9 @@ static void on_change(enum kernel_change change, void *context)
     struct vigil *vigil = context;
     struct answer *answer = &vigil->exchange->answer;
 
-    if (change == vigil->awaited) {
+    if (change == KERNEL_READY) {
         vigil_end(vigil);
-    } else if (vigil->awaited == KERNEL_READY && change != KERNEL_EXITED) {
+    } else if (change != KERNEL_EXITED) {
         answer_note(answer, "But it could not start: %s",
                     change == KERNEL_DEAD ? kernel_death(vigil->kernel)->text : "it was shut down");
         answer->is_error = true;
@@ -131,13 +130,12 @@ static void on_change(enum kernel_change change, void *context)
     }
 }
 
-static void answer_after(struct exchange *exchange, struct kernel *kernel,
-                         enum kernel_change awaited)
+static void answer_when_ready(struct exchange *exchange, struct kernel *kernel)
 {
     static const struct work_class class = {.expire = vigil_end, .clear = vigil_clear};
     struct vigil *vigil = exchange_begin_work(exchange, &class, sizeof(*vigil));
 
-    *vigil = (struct vigil){exchange, kernel, awaited, {.on_change = on_change, .context = vigil}};
+    *vigil = (struct vigil){exchange, kernel, {.on_change = on_change, .context = vigil}};
     kernel_observe(kernel, &vigil->observer);
     exchange_limit_wait(exchange, KERNEL_WAIT_S);
 }
@@ -152,7 +150,7 @@ static bool restart(const struct mcp_call *call, struct error *err)
     session_restart(kernel_session(kernel), name ? kernel : NULL, owner_name(call->client->caller));
     buffer_add(&call->exchange->answer.text,
                "The kernel was restarted. Its variables are gone; the files and cells are kept.");
-    answer_after(call->exchange, kernel, KERNEL_READY);
+    answer_when_ready(call->exchange, kernel);
     return true;
 }
 
@@ -168,8 +166,55 @@ const struct tool tool_restart = {
     restart,
 };
 
+static bool new_session(const struct mcp_call *call, struct error *err)
+{
+    struct answer *answer = &call->exchange->answer;
+    struct session *session = choice_start_another(call, err);
+
+    if (!session)
+        return false;
+    buffer_format(&answer->text, "Started session %s. Pass that id as \"session\" in every call.",
+                  session_id(session));
+    buffer_format(&answer->structured, "{\"session\":\"%s\"", session_id(session));
+    answer_when_ready(call->exchange, session_kernel_at(session, 0));
+    return true;
+}
+
+const struct tool tool_new_session = {
+    "new_session",
+    "Start an empty sandbox, and return its id, which the other tools take as \"session\". Its "
+    "variables last until it has gone unused for an hour, and its files for a week after that, "
+    "unless the operator has set other times. close_session deletes it.",
+    TOOL_ADDS,
+    (const struct argument[]){{0}},
+    new_session,
+};
+
+struct closing {
+    struct exchange *exchange;
+    struct end_wait wait;
+};
+
+static void closing_clear(void *context)
+{
+    struct closing *closing = context;
+
+    end_wait_cancel(&closing->wait);
+}
+
+static void on_closed(const struct error *err, void *context)
+{
+    struct closing *closing = context;
+
+    if (err)
+        answer_fail(closing->exchange, err);
+    else
+        answer_send(closing->exchange);
+}
+
 static bool close_session(const struct mcp_call *call, struct error *err)
 {
+    static const struct work_class class = {.clear = closing_clear};
     AUTO_FOUND struct found found = {0};
 
     if (!choice_find_existing(call, &found, err) ||
@@ -179,17 +224,16 @@ static bool close_session(const struct mcp_call *call, struct error *err)
     buffer_format(&call->exchange->answer.text, "Closed session %s.", found.record->id.text);
 
     /* Its room under the caps is free by the time of the answer. */
-    struct kernel *first = found.session ? session_kernel_at(found.session, 0) : NULL;
-    if (first)
-        answer_after(call->exchange, first, KERNEL_GONE);
-    else
+    struct closing *closing = exchange_begin_work(call->exchange, &class, sizeof(*closing));
+    *closing = (struct closing){call->exchange, {.done = on_closed, .context = closing}};
+    if (!manager_await_end(call->mcp->manager, found.record->id.text, &closing->wait))
         answer_send(call->exchange);
     return true;
 }
 
 const struct tool tool_close_session = {
     "close_session",
-    "Delete a session with its variables, files and cells. After the default session is closed, "
+    "Delete a session with its variables, files and cells. If that was the default session, "
     "the next call starts an empty one.",
     TOOL_CHANGES,
     (const struct argument[]){{0}},

@@ -1,5 +1,6 @@
 #include "gateway/mcp/tools.h"
 
+#include "gateway/mcp/session_choice.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/nbformat/members.h"
@@ -13,13 +14,31 @@ enum {
 };
 
 static const struct tool *const tools[] = {
-    &tool_run_code,   &tool_run_command, &tool_get_result, &tool_interrupt, &tool_read_file,
-    &tool_write_file, &tool_list_files,  &tool_read_cells, &tool_edit_cell, &tool_list_variables,
-    &tool_fork,       &tool_checkpoint,  &tool_roll_back,  &tool_restart,   &tool_close_session,
+    &tool_run_code,  &tool_run_command,    &tool_get_result,    &tool_interrupt,
+    &tool_read_file, &tool_write_file,     &tool_list_files,    &tool_read_cells,
+    &tool_edit_cell, &tool_list_variables, &tool_fork,          &tool_checkpoint,
+    &tool_roll_back, &tool_restart,        &tool_close_session, &tool_new_session,
 };
 
 static const struct argument session_argument = {
     "session", "string", OPTIONAL, "A session's id. Leave it out to use the default session."};
+
+/* These start a session for a client that has no default one and names none. */
+static bool may_begin(const struct tool *tool)
+{
+    return tool->effect == TOOL_RUNS_CODE || tool == &tool_write_file || tool == &tool_new_session;
+}
+
+static struct argument session_argument_of(const struct tool *tool, const struct mcp_client *client)
+{
+    struct argument argument = session_argument;
+
+    if (tool == &tool_new_session)
+        argument.description = "Use the same limits and language as this one. Usually left out.";
+    else if (choice_is_by_id(client))
+        argument.description = "The id that new_session gave. Pass it in every call.";
+    return argument;
+}
 
 static void describe_argument(const struct argument *argument, json_t *properties, json_t *required)
 {
@@ -33,14 +52,15 @@ static void describe_argument(const struct argument *argument, json_t *propertie
         json_array_append_new(required, json_string(argument->name));
 }
 
-static json_t *describe_tool(const struct tool *tool)
+static json_t *describe_tool(const struct tool *tool, const struct mcp_client *client)
 {
+    struct argument session = session_argument_of(tool, client);
     json_t *properties = json_object();
     json_t *required = json_array();
 
     for (const struct argument *argument = tool->arguments; argument->name; argument++)
         describe_argument(argument, properties, required);
-    describe_argument(&session_argument, properties, required);
+    describe_argument(&session, properties, required);
     return json_pack("{ss ss s{ss so so sb} s{sb sb sb}}", "name", tool->name, "description",
                      tool->description, "inputSchema", "type", "object", "properties", properties,
                      "required", required, "additionalProperties", false, "annotations",
@@ -53,8 +73,10 @@ bool tools_list(const struct mcp_call *call, struct rpc_fault *fault)
     AUTO_JSON json_t *list = json_array();
     AUTO_BUFFER struct buffer result = {0};
 
-    for (size_t i = 0; i < ARRAY_LEN(tools); i++)
-        json_array_append_new(list, describe_tool(tools[i]));
+    for (size_t i = 0; i < ARRAY_LEN(tools); i++) {
+        if (tools[i] != &tool_new_session || choice_is_by_id(call->client))
+            json_array_append_new(list, describe_tool(tools[i], call->client));
+    }
 
     AUTO_FREE char *text = json_to_text(list);
     buffer_format(&result, "{\"tools\":%s", text);
@@ -109,6 +131,12 @@ static bool run(const struct tool *tool, struct mcp_call *call, struct error *er
             return false;
     }
     call->arguments = arguments;
+
+    const char *session = NULL;
+    if (!tool_read_name(call, session_argument.name, &session, err))
+        return false;
+    if (!session && !choice_has_default(call->client) && !may_begin(tool))
+        return error_set(err, ERROR_INVALID, CHOICE_MISSING);
     return tool->run(call, err);
 }
 

@@ -34,10 +34,9 @@ static void keep_for_retry(const struct kernel_wait *wait, const char *why)
     session_confirm(kernel_session(wait->kernel));
 }
 
-/* Nobody knows of it, so nobody else would. */
 static void discard(const struct kernel_wait *wait, const char *why)
 {
-    session_delete(kernel_session(wait->kernel), why, &(struct error){0});
+    session_abandon(kernel_session(wait->kernel), why);
 }
 
 static void answer_repeated(const struct call *call, const struct record *record)
@@ -156,7 +155,42 @@ static bool delete_session(const struct call *call, struct error *err)
         !action_delete_session(v1->manager, found.record, call->caller->name, err))
         return false;
 
-    kernel_wait_until_session_gone(call->request, found.session);
+    kernel_wait_until_session_gone(call->request, v1->manager, found.record->id.text, NULL);
+    return true;
+}
+
+static void answer_stopped(struct http_request *request, struct manager *manager, const char *id)
+{
+    AUTO_FOUND struct found found = {0};
+    struct error err;
+
+    if (found_look_up(&found, manager, NULL, id, &err))
+        http_respond_json(request, 200, v1_session_model(found.record, found.session));
+    else if (err.kind == ERROR_NOT_FOUND)
+        http_respond_empty(request, 204);
+    else
+        http_respond_error(request, &err);
+}
+
+static bool stop_session(const struct call *call, struct error *err)
+{
+    static const char *const keys[] = {"delete_if_empty", NULL};
+    const struct v1 *v1 = call->front;
+    AUTO_FOUND struct found found = {0};
+    bool deletes_if_empty = false;
+
+    if (!v1_find(call, &found, err) || !json_field_only(call->body, keys, err) ||
+        !json_field_bool(call->body, "delete_if_empty", &deletes_if_empty, err))
+        return false;
+    if (found.session) {
+        audit_record(audit_on(found.session, call->caller->name), "session_stop", NULL);
+        if (deletes_if_empty)
+            session_end_keeping_files(found.session, "a client stopped it");
+        else
+            session_end(found.session, "a client stopped it");
+    }
+    kernel_wait_until_session_gone(call->request, v1->manager, found.record->id.text,
+                                   answer_stopped);
     return true;
 }
 
@@ -172,14 +206,13 @@ static bool interrupt_session(const struct call *call, struct error *err)
 {
     struct session *session = v1_find_running(call, err);
     const char *name = NULL;
+    struct kernel *chosen = NULL;
 
-    if (!session || !read_kernel_name(call, &name, err))
+    if (!session || !read_kernel_name(call, &name, err) ||
+        (name && !session_find_kernel(session, name, &chosen, err)))
         return false;
-
-    struct kernel *chosen = name ? session_choose_kernel(session, name, err) : NULL;
-    if (name && !chosen)
-        return false;
-    session_interrupt(session, chosen, call->caller->name);
+    if (chosen || !name)
+        session_interrupt(session, chosen, call->caller->name);
     http_respond_empty(call->request, 204);
     return true;
 }
@@ -242,6 +275,7 @@ const struct route v1_session_routes[] = {
     {"GET", "/v1/sessions", 0, list_sessions},
     {"GET", "/v1/sessions/{id}", 0, get_session},
     {"DELETE", "/v1/sessions/{id}", 0, delete_session},
+    {"POST", "/v1/sessions/{id}/stop", ROUTE_JSON, stop_session},
     {"POST", "/v1/sessions/{id}/interrupt", ROUTE_JSON, interrupt_session},
     {"POST", "/v1/sessions/{id}/restart", ROUTE_JSON, restart_session},
     {0},

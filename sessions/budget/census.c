@@ -167,6 +167,7 @@ struct census_load census_load(int init)
 
         total.cpu_us += load.cpu_us;
         total.tasks += load.tasks;
+        total.last_pid = roll.pid;
     }
     return total;
 }

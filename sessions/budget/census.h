@@ -22,6 +22,7 @@ int64_t census_start_time(int process);
 struct census_load {
     int64_t cpu_us; /* with that of the children that have been waited for */
     int64_t tasks;
+    pid_t last_pid; /* the highest, as the jail numbers it; only from census_load */
 };
 
 /* From the text of /proc/PID/stat. Does not block. */

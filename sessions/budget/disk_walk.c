@@ -1,6 +1,7 @@
 #include "sessions/budget/disk_walk.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -25,7 +26,20 @@ struct level {
     bool was_unlocked;
 };
 
+enum step {
+    STEP_ON,
+    STEP_OVER, /* what is beneath this entry */
+    STEP_STOP,
+};
+
 struct walk {
+    enum step (*on_entry)(struct walk *walk, const char *name, const struct stat *info);
+    const atomic_bool *cancelled; /* may be NULL */
+    int64_t figure;
+    int64_t enough;
+    bool has_stopped;
+    bool has_missed; /* something could not be read */
+
     struct level *levels;
     size_t depth;
     size_t capacity;
@@ -66,6 +80,7 @@ static void descend(struct walk *walk, int parent_fd, const char *name, const st
 
     level.was_unlocked = unlock(parent_fd, name, info->st_mode);
     level.listing = open_listing(parent_fd, name);
+    walk->has_missed |= !level.listing;
     if (!level.listing)
         return;
     if (walk->depth > OPEN_LEVELS) {
@@ -104,38 +119,91 @@ static void ascend(struct walk *walk)
     close_level(level);
 }
 
-static int64_t visit(struct walk *walk, int parent_fd, const char *name)
+static void visit(struct walk *walk, int parent_fd, const char *name)
 {
     struct stat info;
 
-    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
-        fstatat(parent_fd, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
-        return 0;
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+        return;
+    if (fstatat(parent_fd, name, &info, AT_SYMLINK_NOFOLLOW) < 0) {
+        walk->has_missed |= errno != ENOENT;
+        return;
+    }
 
-    int64_t bytes = info.st_blocks * S_BLKSIZE;
-    if (S_ISDIR(info.st_mode))
+    enum step step = walk->on_entry(walk, name, &info);
+    walk->has_stopped = step == STEP_STOP;
+    if (step == STEP_ON && S_ISDIR(info.st_mode))
         descend(walk, parent_fd, name, &info);
-    else if (info.st_nlink > 1)
-        bytes /= (int64_t)info.st_nlink;
-    return MAX(bytes, DISK_ENTRY_BYTES);
+}
+
+static void run(struct walk *walk, int directory_fd, const char *name)
+{
+    visit(walk, directory_fd, name);
+    while (walk->depth > 0) {
+        DIR *listing = walk->levels[walk->depth - 1].listing;
+        bool goes_on = listing && !walk->has_stopped && !(walk->cancelled && *walk->cancelled);
+
+        errno = 0;
+
+        const struct dirent *entry = goes_on ? readdir(listing) : NULL;
+        walk->has_missed |= !listing || (!entry && errno != 0);
+        if (entry)
+            visit(walk, dirfd(listing), entry->d_name);
+        else
+            ascend(walk);
+    }
+    free(walk->levels);
+}
+
+static enum step add_size(struct walk *walk, const char *name, const struct stat *info)
+{
+    int64_t bytes = info->st_blocks * S_BLKSIZE;
+
+    if (!S_ISDIR(info->st_mode) && info->st_nlink > 1)
+        bytes /= (int64_t)info->st_nlink;
+    walk->figure += MAX(bytes, DISK_ENTRY_BYTES);
+    return walk->figure > walk->enough ? STEP_STOP : STEP_ON;
 }
 
 int64_t disk_walk(int directory_fd, const char *name, int64_t enough_bytes,
                   const atomic_bool *cancelled)
 {
-    struct walk walk = {0};
-    int64_t bytes = visit(&walk, directory_fd, name);
+    struct walk walk = {.on_entry = add_size, .cancelled = cancelled, .enough = enough_bytes};
 
-    while (walk.depth > 0) {
-        DIR *listing = walk.levels[walk.depth - 1].listing;
-        bool goes_on = listing && bytes <= enough_bytes && !*cancelled;
-        const struct dirent *entry = goes_on ? readdir(listing) : NULL;
+    run(&walk, directory_fd, name);
+    return walk.figure;
+}
 
-        if (entry)
-            bytes += visit(&walk, dirfd(listing), entry->d_name);
-        else
-            ascend(&walk);
-    }
-    free(walk.levels);
-    return bytes;
+static enum step seek_file(struct walk *walk, const char *name, const struct stat *info)
+{
+    if (!S_ISDIR(info->st_mode))
+        return STEP_STOP;
+    return walk->depth == 1 && strcmp(name, ".cache") == 0 ? STEP_OVER : STEP_ON;
+}
+
+bool disk_walk_finds_files(int directory_fd, const char *name)
+{
+    struct walk walk = {.on_entry = seek_file};
+
+    run(&walk, directory_fd, name);
+    return walk.has_stopped || walk.has_missed;
+}
+
+/* A program can set any time of modification, but not that of the change. A directory's moves when
+ * a walk unlocks it. */
+static enum step note_change(struct walk *walk, const char *name, const struct stat *info)
+{
+    int64_t changed_us = info->st_ctim.tv_sec * 1000000 + info->st_ctim.tv_nsec / 1000;
+
+    if (!S_ISDIR(info->st_mode))
+        walk->figure = MAX(walk->figure, changed_us);
+    return STEP_ON;
+}
+
+int64_t disk_walk_latest_change_us(int directory_fd, const char *name, const atomic_bool *cancelled)
+{
+    struct walk walk = {.on_entry = note_change, .cancelled = cancelled};
+
+    run(&walk, directory_fd, name);
+    return walk.figure;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -13,3 +14,13 @@ enum {
  * moves meanwhile may be missed, or counted twice. */
 int64_t disk_walk(int directory_fd, const char *name, int64_t enough_bytes,
                   const atomic_bool *cancelled);
+
+/* These two walk in the same way. */
+
+/* Whether a workspace holds anything but directories, such as mounts leave, and its ".cache". True
+ * if some of it cannot be read. */
+bool disk_walk_finds_files(int directory_fd, const char *name);
+
+/* When a file in the tree last changed, by the wall clock; 0 if there is none. */
+int64_t disk_walk_latest_change_us(int directory_fd, const char *name,
+                                   const atomic_bool *cancelled);

@@ -57,6 +57,18 @@ void lineage_leave(struct lineage *lineage, struct janitor *janitor, int init_pi
     }
 }
 
+void lineages_delete_stopped(struct lineages *all, struct janitor *janitor, const char *id)
+{
+    struct lineage *lineage = lineage_find(all, id);
+
+    if (!lineage) {
+        janitor_clear_session(janitor, id, -1, true);
+        return;
+    }
+    lineage->is_deleted = true;
+    janitor_clear_workspace(janitor, id);
+}
+
 int64_t lineages_lingering_mb(const struct lineages *all, const char *owner)
 {
     const struct lineage *lineage;

@@ -37,5 +37,9 @@ struct lineage *lineage_enter(struct lineages *all, struct uuid id, struct linea
 void lineage_leave(struct lineage *lineage, struct janitor *janitor, int init_pidfd,
                    bool is_deleted);
 
+/* Has the janitor remove the workspace of a session that is not running. Its init and its cgroups
+ * stay for as long as it has forks. */
+void lineages_delete_stopped(struct lineages *all, struct janitor *janitor, const char *id);
+
 /* The memory limits of ended sessions that have forks. `owner` is NULL for everyone's. */
 int64_t lineages_lingering_mb(const struct lineages *all, const char *owner);

@@ -22,7 +22,7 @@ enum {
 
 struct network {
     struct event_base *loop;
-    const struct session *session;
+    struct session *session;
     uid_t host_id;
     struct egress_rules allow;
     int64_t serial;  /* of `allow` */
@@ -116,6 +116,8 @@ static void on_event(const struct egress_event *event, void *context)
         break;
     case EGRESS_EVENT_DECISION:
         record_decision(network, event);
+        if (event->verdict != EGRESS_REFUSED)
+            session_touch(network->session);
         break;
     case EGRESS_EVENT_OMITTED:
         audit_record(audit_on(network->session, NULL), "egress_omitted",
@@ -201,12 +203,17 @@ void network_cancel_change(struct network_change *change)
         TAILQ_REMOVE(&network->changes, change, entry);
 }
 
+int network_proxy_pidfd(const struct network *network)
+{
+    return network->proxy ? proxy_pidfd(network->proxy) : -1;
+}
+
 json_t *network_to_json(const struct network *network)
 {
     return json_pack("{so}", "allow", egress_rules_to_json(&network->allow));
 }
 
-struct network *network_new(struct event_base *loop, const struct session *session, uid_t host_id,
+struct network *network_new(struct event_base *loop, struct session *session, uid_t host_id,
                             struct egress_rules *rules)
 {
     struct network *network = alloc_zeroed(sizeof(*network));

@@ -21,13 +21,16 @@ struct network_change {
 };
 
 /* Takes over what is in `rules`. The session has its id, its owner and its profile. */
-struct network *network_new(struct event_base *loop, const struct session *session, uid_t host_id,
+struct network *network_new(struct event_base *loop, struct session *session, uid_t host_id,
                             struct egress_rules *rules);
 void network_free(struct network *network);
 
 /* Takes over the socket that listens on a new shim's loopback; -1 when the shim has gone. Either
  * cuts the connections that came through the last one. */
 void network_use_listener(struct network *network, int listener);
+
+/* Borrowed; -1 while no proxy runs. */
+int network_proxy_pidfd(const struct network *network);
 
 /* See session_network and session_set_network. */
 json_t *network_to_json(const struct network *network);

@@ -69,6 +69,11 @@ void proxy_free(struct proxy *proxy)
     free(proxy);
 }
 
+int proxy_pidfd(const struct proxy *proxy)
+{
+    return proxy->pidfd;
+}
+
 void proxy_update(struct proxy *proxy, json_t *update)
 {
     struct error ignored;

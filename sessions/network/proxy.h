@@ -22,5 +22,8 @@ struct proxy *proxy_start(struct event_base *loop, int listener, const json_t *s
 /* Kills the process, which cuts its connections. */
 void proxy_free(struct proxy *proxy);
 
+/* Borrowed. */
+int proxy_pidfd(const struct proxy *proxy);
+
 /* Consumes an egress_update_packet. It may be lost: only EGRESS_EVENT_APPLIED says otherwise. */
 void proxy_update(struct proxy *proxy, json_t *update);

@@ -165,6 +165,10 @@ class Session:
         self.info = SessionInfo.from_json(self._route.get())
         return self.info
 
+    def stop(self) -> None:
+        """Ends its processes, and keeps its files and notebook. `restart` revives it."""
+        self.info = SessionInfo.from_json((self._route / "stop").post())
+
     def delete(self) -> None:
         """Ends it, and deletes its notebook and, unless that is named, its workspace."""
         self._route.delete()

@@ -1,4 +1,4 @@
-"""The commands against a server: finding it, proving who they are, and `ps` and `stop`."""
+"""The commands against a server: finding it, proving who they are, and `ps`, `stop` and `rm`."""
 
 import json
 import select
@@ -56,7 +56,7 @@ class Relay(Background, ThreadingTCPServer):
         self.gateway, self.marker = gateway, marker
 
 
-def test_ps_lists_sessions_and_stop_ends_them(scratch, serve):
+def test_ps_lists_sessions_stop_stops_them_and_rm_deletes_them(scratch, serve):
     gateway = serve()
     cli = Cli(scratch, gateway)
     named = Session.create(gateway, metadata={"name": "one\033[2J\ntwo"}, profile="strict")
@@ -74,8 +74,17 @@ def test_ps_lists_sessions_and_stop_ends_them(scratch, serve):
 
     process = cli("stop", "", "../x", named.id[:-1], status=1)
     assert (process.stdout, process.log.count("there is no session")) == (f"{named.id}\n", 2)
-    assert cli("ps", "--all", "--quiet").stdout == f"{kept}\n"
+    assert named.model["state"] == "stopped"
+    assert cli("ps", "--quiet").stdout == f"{kept}\n"
     assert cli("stop", "--all").stdout == f"{kept}\n"
+    assert cli("ps", "--all", "--quiet").stdout == f"{named.id}\n{kept}\n"
+    assert cli("rm", named.id[:-1]).stdout == f"{named.id}\n"
+
+    log = cli("exec", "-c", "open('a', 'w').close()").log
+    writer = Session(gateway, log.split("session ")[1][:36])
+    assert writer.model["state"] == "stopped"
+    writer.get("/files/a").expect(200)
+    assert cli("rm", "--all").stdout == f"{kept}\n{writer.id}\n"
     assert gateway.get("/v1/sessions").json["sessions"] == []
 
 
@@ -94,14 +103,14 @@ def test_a_notebook_finds_a_servers_files(scratch, serve):
     assert gateway.get("/v1/sessions").json["sessions"] == []
 
 
-def test_a_run_whose_session_is_stopped_keeps_its_earlier_cells(scratch, serve):
+def test_a_run_whose_session_is_deleted_keeps_its_earlier_cells(scratch, serve):
     folder = scratch.write("home/project/a.txt").parent
     gateway = serve("--mount", f"{folder}:/data")
     cli = Cli(scratch, gateway)
     cli.notebook("print(1)", WAIT)
     process = cli.spawn_until_waiting("run", "n.ipynb")
 
-    cli("stop", "--all")
+    cli("rm", "--all")
     process.finish(125)
 
     assert "saved n.out.ipynb" in process.log

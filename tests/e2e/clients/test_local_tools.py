@@ -42,6 +42,25 @@ def test_papermill_runs_in_a_jail_that_holds_its_folder(scratch, install, jail_p
     assert (project / "out.txt").read_text() == "ababab"
 
 
+RESTART = f"""
+from jupyter_client.manager import start_new_kernel
+manager, client = start_new_kernel(kernel_name={KERNEL!r})
+client.execute_interactive("open('a', 'w').write('kept');")
+manager.restart_kernel()
+client.wait_for_ready()
+client.execute_interactive("print(open('a').read())")
+manager.shutdown_kernel()
+"""
+
+
+def test_files_outlast_a_restart_and_a_shutdown(scratch, install):
+    install()
+    process = scratch.run(sys.executable, "-c", RESTART)
+    assert process.stdout == "kept\n"
+    (folder,) = set(re.findall(r"stay in (\S+) until", process.log))
+    assert Path(folder, "a").read_text() == "kept"
+
+
 def test_papermill_fails_when_the_kernel_dies(scratch, install):
     install()
     notebook = write_notebook(scratch.home / "n.ipynb", "import os; os._exit(3)", kernel=KERNEL)

@@ -86,7 +86,7 @@ def test_a_crowd_of_starts_is_served_or_told_to_retry(serve, scripted_spec, name
         )
 
     started = [answer.json["id"] for answer in answers if answer.status == 201]
-    assert len(started) >= 3
+    assert len(started) >= (3 if config else count)
     assert {model["id"] for model in gateway.get("/api/kernels").json} == set(started)
     for answer in answers:
         assert answer.status == 201 or answer.expect(503).headers["Retry-After"] == "1"
@@ -258,7 +258,7 @@ def test_connected_kernels_can_be_culled_too(serve, scripted_spec):
 
 
 @pytest.mark.parametrize("user", ["root", "ordinary"])
-def test_a_delete_leaves_nothing_and_a_stop_only_the_workspace(serve, scripted_spec):
+def test_a_kernel_with_no_files_leaves_nothing_and_a_stop_only_the_workspace(serve, scripted_spec):
     scripted_spec()
     gateway = serve()
     litter = "os.makedirs('a/b'); os.chmod('a', 0); os.system('setsid sleep 600 &')"

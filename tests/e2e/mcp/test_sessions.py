@@ -6,7 +6,7 @@ import pytest
 from mcp import McpError
 
 from support import wait_for
-from support.mcp import agent_over_http, agent_over_stdio, tool_call
+from support.mcp import META, STATELESS, agent_over_http, agent_over_stdio, request, tool_call
 from support.v1 import Session
 
 
@@ -30,6 +30,66 @@ def test_a_default_session_outlasts_connections_until_it_is_closed(gateway, agen
     session.get("").expect(404)
     assert "NameError" in first.fails("run_code", code="n")
     first.ok("close_session")
+
+
+def test_clients_on_one_token_and_url_are_strangers_until_they_ask(gateway, agent_of):
+    first, second = agent_of(gateway), agent_of(gateway)
+    first.run("secret = 7; open('secret.txt', 'w').close()")
+
+    assert second.run("'secret' in dir()") == "False"
+    assert "secret.txt" not in second.ok("list_files")
+    assert "secret = 7" not in second.ok("read_cells")
+    assert second.run("secret", session=default_of(first)) == "7"
+    for agent in (first, second):
+        agent.ok("close_session")
+    gateway.post("/mcp", request("ping"), headers={"Mcp-Session-Id": "x" * 129}).expect(400)
+
+
+def test_a_session_stops_soon_after_its_client_leaves_and_keeps_its_files(serve):
+    gateway = serve(config={"profiles": {"default": {"limits": {"idle_s": 120}}}})
+    sessions = []
+    for query in ("?name=shared", ""):
+        with agent_over_http(gateway, query) as agent:
+            agent.run("open('a', 'w').write('kept')")
+            sessions.append(Session(gateway, default_of(agent)))
+    named, own = sessions
+
+    wait_for(lambda: own.model["state"] == "stopped")
+    assert own.get("/files/a").body == b"kept"
+    assert named.model["state"] == "idle"
+    gateway.delete("/mcp").expect(405)
+
+
+def test_the_stateless_revision_carries_its_state_in_an_id(gateway):
+    def ask(message, query=""):
+        headers = {"MCP-Protocol-Version": STATELESS, "Mcp-Method": message["method"]}
+        headers |= {"Mcp-Name": message["params"].get("name"), "Mcp-Session-Id": "ignored"}
+        return gateway.post(f"/mcp{query}", message, headers=headers).expect(200).json["result"]
+
+    def call(tool, **arguments):
+        return ask(tool_call(tool, meta=META, **arguments))
+
+    def text(tool, **arguments):
+        return call(tool, **arguments)["content"][0]["text"]
+
+    def tools(query):
+        return [
+            tool["name"] for tool in ask(request("tools/list", {"_meta": META}), query)["tools"]
+        ]
+
+    assert tools("") == [*tools("?name=a"), "new_session"]
+    own = call("new_session")["structuredContent"]["session"]
+    call("run_code", code="secret = 7", session=own)
+    assert text("run_code", code="secret", session=own) == "7"
+
+    stranger = call("run_code", code="'secret' in dir()")["structuredContent"]
+    assert stranger["session"] != own
+    assert stranger["text"].endswith(f'"session": "{stranger["session"]}"]\nFalse')
+    for tool in ("list_files", "restart", "close_session"):
+        assert '"session" is missing' in text(tool)
+    for session in (own, stranger["session"]):
+        assert text("close_session", session=session).startswith("Closed")
+    assert "Call new_session" in text("run_code", code="1", session=own)
 
 
 def test_tokens_have_their_own_sessions_and_profiles(serve, agent_of):
@@ -72,9 +132,9 @@ def test_tokens_have_their_own_sessions_and_profiles(serve, agent_of):
 
 def test_a_default_session_comes_back_after_the_gateway_stops(scratch, serve):
     flags = ["--state-dir", scratch.path / "state", "--base-url", "/base"]
-    with serve(*flags) as gateway, agent_over_http(gateway) as agent:
+    with serve(*flags) as gateway, agent_over_http(gateway, "?name=a") as agent:
         agent.run("n = 7; open('kept', 'w').close()")
-    with agent_over_http(serve(*flags)) as agent:
+    with agent_over_http(serve(*flags), "?name=a") as agent:
         assert agent.ok("list_files", after="j") == "kept\t0\n"
         text = agent.run("'n' in dir()")
         assert "Its variables are gone" in text and text.endswith("]\nFalse")
