@@ -4,18 +4,23 @@ CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter \
     $(if $(WERROR),-Werror)
 HARDEN := -fPIE -fstack-protector-strong -fstack-clash-protection
-FORTIFY := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
+# Level 3 needs GCC 12, and glibc warns of that in every file.
+FORTIFY := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=$(shell $(CC) -O -Werror -U_FORTIFY_SOURCE \
+    -D_FORTIFY_SOURCE=3 -include features.h -E -x c /dev/null >/dev/null 2>&1 && echo 3 || echo 2)
 HARDEN_LINK := -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed,--gc-sections
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined \
     -fno-sanitize-recover=all -fno-omit-frame-pointer)
 
-# Debian 12 has no libllhttp, but its node-llhttp package installs the C sources.
+# Debian 12 has no libllhttp, but its node-llhttp package installs the C sources. Ubuntu 22.04
+# has neither, so packaging/setup unpacks that package among the environments.
+ENVS ?= .envs
 ifeq ($(shell pkg-config --exists libllhttp 2>/dev/null && echo yes),yes)
 LLHTTP_CFLAGS := $(shell pkg-config --cflags libllhttp)
 LLHTTP_LIBS := $(shell pkg-config --libs libllhttp)
 else
-LLHTTP_SOURCE ?= /usr/share/llhttp
-LLHTTP_CFLAGS ?= -isystem /usr/share/include/llhttp
+LLHTTP_ROOT := $(if $(wildcard /usr/share/llhttp/llhttp.c),,$(ENVS)/llhttp)
+LLHTTP_SOURCE ?= $(LLHTTP_ROOT)/usr/share/llhttp
+LLHTTP_CFLAGS ?= -isystem $(LLHTTP_ROOT)/usr/share/include/llhttp
 LLHTTP_OBJECTS := $(patsubst %,$(BUILD)/obj/llhttp/%.o,api http llhttp)
 endif
 
@@ -87,6 +92,7 @@ $(BUILD)/obj/sessions/introspection/scripts.o: \
     $(wildcard kernel-shim/python/_cellblock/*.py kernel-shim/r/*.R)
 $(BUILD)/obj/gateway/mcp/pictures.o: kernel-shim/python/shrink_image.py
 $(BUILD)/obj/gateway/client/script.o: kernel-shim/python/run_script.py
+$(BUILD)/obj/kernel-shim/jail/scripts.o: $(wildcard kernel-shim/jail/scripts/*)
 $(BUILD)/obj/kernel-shim/jail/python_site.o: $(shell find kernel-shim/python/site -name '*.py')
 
 $(LAYERS):
@@ -103,8 +109,10 @@ $(BUILD)/obj/static/%.o: %.c
 	$(COMPILE) $(FORTIFY) $(if $(SANITIZE),-fsanitize=undefined -fsanitize-undefined-trap-on-error) \
 	    -c -o $@ $<
 
-$(BUILD)/obj/llhttp/%.o: $(LLHTTP_SOURCE)/%.c
+# If the source is missing, the check of the packages must get its turn to say so.
+$(BUILD)/obj/llhttp/%.o: $(wildcard $(LLHTTP_SOURCE)/*.c)
 	@mkdir -p $(@D)
-	$(CC) $(LLHTTP_CFLAGS) $(HARDEN) $(CFLAGS) $(or $(SANITIZERS),$(FORTIFY)) -c -o $@ $<
+	$(CC) $(LLHTTP_CFLAGS) $(HARDEN) $(CFLAGS) $(or $(SANITIZERS),$(FORTIFY)) \
+	    -c -o $@ $(LLHTTP_SOURCE)/$*.c
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

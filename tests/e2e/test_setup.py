@@ -1,14 +1,15 @@
 """packaging/setup, on lists of the test's own. Package managers are fakes, but pip is real."""
 
+import hashlib
 import shutil
 import sys
 import zipfile
 
 import pytest
 
-from support import ROOT
+from support import ROOT, require
 
-UTILITIES = "bash cmp cp dirname env flock mkdir paste prlimit readlink realpath sed sort"
+UTILITIES = "bash cmp cp dirname env flock mkdir paste prlimit readlink realpath rm sed sort"
 
 
 class Machine:
@@ -70,6 +71,54 @@ def test_apt_installs_the_offered_name_once_with_sudo_only_if_needed(machine, us
 
 def test_without_apt_the_packages_are_named(machine):
     assert "equivalents of: new or old" in machine.setup("packages", "a", status=1)
+
+
+def test_dnf_installs_fedoras_names(machine, scratch):
+    scratch.write("packaging/fedora.txt", "# note\nnew|old  tool-devel tool-static\n")
+    scratch.write("packaging/debian/b.txt", "same command tool\n")
+    machine.fake("sudo", '"$@"')
+    machine.fake("dnf", f"cp {machine.bin}/sudo {machine.bin}/tool")
+
+    log = machine.setup("check", "a", "b", status=1)
+    assert "(Fedora's names):\n    same\n    tool-devel\n    tool-static\n" in log
+    machine.setup("packages", "a", "b")
+    assert machine.calls[-1] == "dnf install --assumeyes --quiet same tool-devel tool-static"
+
+
+def first_words(*paths):
+    lines = (line for path in paths for line in path.read_text().splitlines())
+    return {line.split()[0] for line in lines if line and not line.startswith("#")}
+
+
+def test_every_library_has_a_name_on_fedora():
+    debian = first_words(*(ROOT / "packaging/debian").glob("*.txt"))
+    fedora = first_words(ROOT / "packaging/fedora.txt")
+    assert fedora <= debian
+    assert {name for name in debian - fedora if name.endswith("-dev")} <= {"dpkg-dev"}
+
+
+def test_llhttp_is_unpacked_where_apt_has_none_and_only_if_it_is_the_pinned_file(machine, scratch):
+    require(shutil.which("dpkg-deb"), "dpkg-deb")
+    for name in ("dpkg-deb", "tar"):
+        (machine.bin / name).symlink_to(shutil.which(name))
+    scratch.write("source/usr/share/llhttp/llhttp.c").chmod(0o755)
+    fields = "Package: sample\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: none\n"
+    scratch.write("source/DEBIAN/control", fields).parent.chmod(0o755)
+    package = scratch.home / "llhttp.deb"
+    scratch.run("dpkg-deb", "--build", scratch.path / "source", package)
+    probe = "command ENVS/llhttp/usr/share/llhttp/llhttp.c"
+    scratch.write("packaging/debian/b.txt", f"libllhttp-dev|node-llhttp {probe}\n")
+    machine.fake("sudo", '"$@"')
+    machine.fake("apt-get")
+    machine.fake("apt-cache", 'echo "Candidate: (none)"')
+    env = {"LLHTTP_URL": f"copy:{package}"}
+
+    assert "could not fetch llhttp" in machine.setup("packages", "b", status=1, **env)
+    assert not (scratch.path / ".envs/llhttp").exists()
+    env["LLHTTP_SHA256"] = hashlib.sha256(package.read_bytes()).hexdigest()
+    assert "apt offers no llhttp" in machine.setup("packages", "b", **env)
+    assert machine.setup("packages", "b") == ""
+    assert not any("install" in call for call in machine.calls)
 
 
 def test_conda_uses_only_conda_forge_and_runs_again_when_the_list_changes(machine, scratch):
