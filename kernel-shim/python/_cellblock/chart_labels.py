@@ -141,6 +141,8 @@ def looks_of(artist: Any) -> Hashable:
     if is_a(artist, "matplotlib.collections", "PathCollection"):
         colours = {colour_of(each) for each in artist.get_facecolor()}
         return ("dots", colours.pop()) if len(colours) == 1 else None
+    if is_a(artist, "matplotlib.collections", "LineCollection") and len(artist.get_color()) == 1:
+        return "line", colour_of(artist.get_color()[0]), (), None  # error bars, for their line
     if not is_a(artist, "matplotlib.lines", "Line2D"):
         return None
     if artist.get_linestyle() == "None":
