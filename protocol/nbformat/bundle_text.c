@@ -1,9 +1,14 @@
 #include "protocol/nbformat/bundle_text.h"
 
+#include <sys/param.h>
+
 #include "protocol/html/text.h"
 #include "protocol/nbformat/bundle.h"
 #include "protocol/nbformat/figures/figures.h"
 #include "protocol/nbformat/members.h"
+
+/* Of one item that has to be parsed. Nothing else is served meanwhile. */
+#define MAX_PARSED_BYTES (16 * MIB)
 
 enum format {
     PLAIN,
@@ -53,14 +58,18 @@ static void write_format(enum format format, struct bytes item, struct buffer *t
     AUTO_BUFFER struct buffer source = {0};
 
     bundle_decode(types[format], item, &source);
+
+    struct bytes parsed = bytes_slice(buffer_bytes(&source), 0, MIN(source.len, MAX_PARSED_BYTES));
     if (format == SCRIPT)
-        figures_describe_script(buffer_bytes(&source), text);
+        figures_describe_script(parsed, text);
     else if (format == HTML || format == SVG)
-        html_text(buffer_bytes(&source), text);
+        html_text(parsed, text);
     else
         buffer_append(text, buffer_bytes(&source));
     if (format == HTML)
-        figures_describe_html(buffer_bytes(&source), text);
+        figures_describe_html(parsed, text);
+    if ((format == HTML || format == SVG) && parsed.len < source.len && text->len > 0)
+        buffer_format(text, "\n[only the first %zu MiB were read]", MAX_PARSED_BYTES / MIB);
 }
 
 /* `text` is empty, and stays so if no format but the plain one has any. */
@@ -89,7 +98,8 @@ static bool choose(struct bytes bundle, bool prefers_markdown, struct buffer *te
     /* R makes every format of every value, and its Markdown turns a vector into a numbered list. */
     if (items[HTML].len > 0 && items[LATEX].len > 0)
         prefers_markdown = false;
-    figures_describe_bundle(bundle, text);
+    if (bundle.len <= MAX_PARSED_BYTES)
+        figures_describe_bundle(bundle, text);
     if (text->len == 0 &&
         ((prefers_markdown && items[MARKDOWN].len > 0) || says_nothing(buffer_bytes(&plain))))
         write_others(bundle, items, text);

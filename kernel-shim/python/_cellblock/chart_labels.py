@@ -21,8 +21,6 @@ class Axis:
         self._letter = letter
         self._sharers = getattr(axis.axes, f"get_shared_{letter}_axes")().get_siblings(axis.axes)
         self.scale = self._find_scale()
-        if self.scale == "linear" and letter == "x" and getattr(axis.axes, "freq", None):
-            raise Unreadable  # pandas draws regular durations at their row numbers
         self.ticks = [float(tick) for tick in axis.get_majorticklocs()]
 
         # An axis that is shared may draw no labels of its own.

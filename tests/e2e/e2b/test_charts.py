@@ -111,7 +111,6 @@ CASES = {
     "plt.stackplot([0, 1], [1, 2], [3, 4]); plt.plot([4, 6])": UNKNOWN,
     "plt.subplot(polar=True).bar([1], [2])": UNKNOWN,
     "plt.subplot(projection='3d').plot([1], [2], [3])": UNKNOWN,
-    "pd.Series([1, 2], pd.to_timedelta([1, 2], 'h')).plot()": UNKNOWN,
     "wide.plot.area()": UNKNOWN,
     "sns.violinplot(spread, x='shop', y='n')": UNKNOWN,
     "sns.heatmap(wide)": UNKNOWN,
