@@ -6,6 +6,7 @@ BUILD ?= build
 all:
 
 include packaging/make/build.mk
+include packaging/make/threads.mk
 -include packaging/make/tasks.mk
 include packaging/make/install.mk
 

@@ -1,6 +1,7 @@
 #include "sessions/death.h"
 
 #include <ctype.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -57,6 +58,10 @@ void death_read(struct death *death, const json_t *outcome, bool was_starting)
         death_set(death, "timeout", "a cell passed its time limit and ignored the interrupt");
     } else if (bytes_is(killed_for, "bad_messages")) {
         death_set(death, "protocol", "it kept sending forged or malformed messages");
+    } else if (signal == SIGSTKFLT) { /* from cellblock_seed/deadlock.py; Linux never sends it */
+        death_set(death, "signal",
+                  "a cell would have waited for ever for a library's threads, which a fork, a "
+                  "roll-back or a restoration left behind (see not_carried)");
     } else if (signal != 0) {
         const char *name = sigabbrev_np(signal);
 

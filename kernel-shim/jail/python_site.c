@@ -1,5 +1,7 @@
 #include "kernel-shim/jail/python_site.h"
 
+#include <stdint.h>
+
 #include "kernel-shim/jail/rootfs.h"
 #include "protocol/base/embed.h"
 #include "protocol/jail_plan.h"
@@ -9,19 +11,30 @@
     X(sitecustomize, "sitecustomize.py") \
     SEED(X, __init__)                    \
     SEED(X, __main__)                    \
+    SEED(X, cuda)                        \
+    SEED(X, deadlock)                    \
     SEED(X, debugger)                    \
+    SEED(X, entry)                       \
     SEED(X, environment)                 \
     SEED(X, handles)                     \
     SEED(X, heap)                        \
+    SEED(X, interrupts)                  \
     SEED(X, kernel)                      \
     SEED(X, linux)                       \
     SEED(X, live)                        \
+    SEED(X, mappings)                    \
     SEED(X, packets)                     \
     SEED(X, pooled)                      \
     SEED(X, pools)                       \
     SEED(X, preloads)                    \
+    SEED(X, settings)                    \
     SEED(X, sprout)                      \
-    SEED(X, template)
+    SEED(X, startup)                     \
+    SEED(X, template)                    \
+    SEED(X, threads)                     \
+    SEED(X, wakeups)                     \
+    SEED(X, workers)                     \
+    SEED(X, writers)
 
 #define DEFINE(name, path)             \
     extern const char python_##name[]; \
@@ -30,6 +43,9 @@
 
 EACH_FILE(DEFINE)
 
+extern const char threads_library[], threads_library_end[];
+EMBED_BYTES(threads_library, "libthreads.so");
+
 static const struct {
     const char *path;
     const char *text;
@@ -37,9 +53,12 @@ static const struct {
 
 bool python_site_fill(int root, struct error *err)
 {
+    struct bytes library = {threads_library,
+                            (uintptr_t)threads_library_end - (uintptr_t)threads_library};
+
     for (size_t i = 0; i < ARRAY_LEN(files); i++) {
         if (!rootfs_add_file(root, files[i].path, files[i].text, err))
             return false;
     }
-    return true;
+    return rootfs_add_bytes(root, JAIL_PYTHON_SITE "/cellblock_seed/libthreads.so", library, err);
 }

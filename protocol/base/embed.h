@@ -10,3 +10,12 @@
             ".incbin \"" path "\"\n"                  \
             ".byte 0\n"                               \
             ".popsection")
+
+/* The same for any bytes, which reach from `name` to `name##_end`. The assembler looks for `path`
+ * in the directories that -Wa,-I gives it too. */
+#define EMBED_BYTES(name, path)                              \
+    __asm__(".pushsection .rodata." #name ", \"a\"\n"        \
+            ".global " #name ", " #name "_end\n"             \
+            ".hidden " #name ", " #name "_end\n" #name ":\n" \
+            ".incbin \"" path "\"\n" #name "_end:\n"         \
+            ".popsection")

@@ -26,17 +26,28 @@ bool seed_is_possible(const struct kernel *kernel, struct error *err)
                      kernel_spec(kernel)->name);
 }
 
-struct query *seed_sow(struct kernel *kernel, struct uuid name, double timeout_s,
-                       void (*done)(const struct message *reply, const struct error *err,
-                                    void *context),
-                       void *context, struct error *err)
+static struct query *sow(struct kernel *kernel, struct uuid name, bool in_place, double timeout_s,
+                         seed_sown *done, void *context, struct error *err)
 {
     AUTO_FREE char *content =
-        alloc_format("{" QUERY_SILENTLY ",\"code\":\"await " MODULE ".sow('%s')\","
+        alloc_format("{" QUERY_SILENTLY ",\"code\":\"await " MODULE ".sow('%s', %s)\","
                      "\"user_expressions\":{\"answer\":\"" MODULE ".report()\"}}",
-                     name.text);
+                     name.text, in_place ? "True" : "False");
 
+    query_tell(kernel, BYTES(MODULE ".prepare()"));
     return query_send(kernel, "execute_request", bytes_of(content), timeout_s, done, context, err);
+}
+
+struct query *seed_sow(struct kernel *kernel, struct uuid name, double timeout_s, seed_sown *done,
+                       void *context, struct error *err)
+{
+    return sow(kernel, name, false, timeout_s, done, context, err);
+}
+
+struct query *seed_sow_in_place(struct kernel *kernel, struct uuid name, double timeout_s,
+                                seed_sown *done, void *context, struct error *err)
+{
+    return sow(kernel, name, true, timeout_s, done, context, err);
 }
 
 static void add_loss(json_t *losses, const json_t *loss)

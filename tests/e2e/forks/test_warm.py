@@ -150,6 +150,55 @@ open('matplotlibrc', 'w').write('lines.linewidth: 9')
         assert source == "cold" and reason.endswith("pandas.py shadows a preloaded module")
 
 
+VARIABLES_FIRST = """
+import ctypes, os, PIL.Image
+os.environ.update(MPLBACKEND='svg', OMP_NUM_THREADS='1', OPENBLAS_NUM_THREADS='1')
+import matplotlib.pyplot as plt, pyarrow
+plt.plot([1, 2]); plt.savefig('a.png'); plt.close()
+blas, = {word for word in open('/proc/self/maps').read().split() if 'openblas' in word}
+blas = ctypes.CDLL(blas)
+count = getattr(blas, 'scipy_openblas_get_num_threads64_', None) or blas.openblas_get_num_threads
+plt.get_backend(), count(), pyarrow.cpu_count(), PIL.Image.open('a.png').format
+"""
+
+FILES_FIRST = """
+import glob, os, shutil, site
+for folder in ('.fonts', '.config/matplotlib/stylelib'): os.makedirs(folder)
+font, = glob.glob(site.getsitepackages()[0] + '/matplotlib/mpl-data/fonts/ttf/cmr10.ttf')
+shutil.copy(font, '.fonts/mine.ttf')
+open('.config/matplotlib/stylelib/mine.mplstyle', 'w').write('lines.markersize: 3')
+open('.config/matplotlib/matplotlibrc', 'w').write('lines.linewidth: 9')
+import pandas, matplotlib.font_manager, matplotlib.pyplot as plt
+plt.style.use('mine')
+pandas.Series([1, 2]).plot()
+fonts = [each.fname for each in matplotlib.font_manager.fontManager.ttflist]
+lines = plt.rcParams['lines.markersize'], plt.rcParams['lines.linewidth']
+'/home/user/.fonts/mine.ttf' in fonts, *lines
+"""
+
+
+@pytest.mark.parametrize("profile", ["default", "cold"])
+@pytest.mark.parametrize(
+    ("code", "right", "pictures"),
+    [(VARIABLES_FIRST, "('svg', 1, 1, 'PNG')", 0), (FILES_FIRST, "(True, 3.0, 9.0)", 1)],
+    ids=["variables", "files"],
+)
+def test_what_comes_before_the_first_import_is_heeded(warm, profile, code, right, pictures):
+    with Session.create(warm, profile=profile) as session:
+        assert start_of(session)[0] == {"default": "template", "cold": "cold"}[profile]
+        ran = session.execute(code)
+        assert ran["status"] == "ok" and "cellblock" not in ran["stderr"], ran["text"]
+        shown = [each["data"] for each in ran["outputs"] if "data" in each]
+        assert shown[0]["text/plain"] == right
+        assert sum("image/png" in each for each in shown) == pictures
+
+
+def test_a_variable_that_comes_too_late_for_a_preload_is_named(warm):
+    with Session.create(warm) as session:
+        ran = session.execute("import os; os.environ['NPY_ENABLE_CPU_FEATURES'] = ''; import numpy")
+        assert "numpy was preloaded before NPY_ENABLE_CPU_FEATURES was set" in ran["stderr"]
+
+
 def test_a_preload_can_be_imported_lazily(warm):
     with Session.create(warm) as session:
         assert session.value("""
@@ -289,6 +338,25 @@ def test_a_broken_preload_costs_only_the_warm_start(serve, venv):
     )
     source, reason = start_of(session)
     assert source == "cold" and "preload library: ValueError('broken')" in reason
+
+
+@pytest.mark.parametrize(
+    ("failure", "reason"),
+    [("raise ValueError('no sockets')", "no sockets"), ("os.abort()", "gone")],
+)
+def test_a_child_that_fails_as_it_starts_costs_only_the_warm_start(serve, venv, failure, reason):
+    (venv / "library.py").write_text(f"""
+import os
+from ipykernel.kernelapp import IPKernelApp
+def fail(app): {failure}
+IPKernelApp.init_heartbeat = fail
+""")
+    session = Session.create(
+        serve(config={"profiles": {"default": WARM | {"preload": ["library"]}}})
+    )
+    source, given = start_of(session)
+    assert source == "cold" and reason in given
+    assert session.value("1 + 1") == 2
 
 
 def test_the_gateway_stops_while_a_kernel_is_entering_its_jail(serve, venv):

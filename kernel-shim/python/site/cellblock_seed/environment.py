@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
+from types import FrameType
 from typing import Any
 
 from cellblock_seed import preloads
@@ -33,7 +34,8 @@ class Assumptions:
         self._stamp = _stamp(self._installed)
         self._plain_environ = type(os.environ)
         self._read: set[str] = set()
-        note = self._read.add
+        self.readers: dict[str, set[str]] = {}  # the variables that each installed package read
+        note = self._note
 
         class Watched(self._plain_environ):  # type: ignore[misc,name-defined]
             def __getitem__(self, name: str) -> Any:
@@ -41,6 +43,15 @@ class Assumptions:
                 return super().__getitem__(name)
 
         os.environ.__class__ = Watched
+
+    def _note(self, name: str) -> None:
+        self._read.add(name)
+        frame: FrameType | None = sys._getframe()
+        while frame and "-packages" not in frame.f_code.co_filename:
+            frame = frame.f_back
+        if frame:
+            package = preloads.package_of(frame.f_globals.get("__name__", ""))
+            self.readers.setdefault(package, set()).add(name)
 
     def settle(self) -> None:
         os.environ.__class__ = self._plain_environ

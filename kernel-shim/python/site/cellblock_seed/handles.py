@@ -1,68 +1,43 @@
-"""A seed's open files and shared mappings, which a fork would otherwise share with its parent.
+"""A seed's open files and mappings, which a fork would otherwise share with its parent.
 
 A file of the workspace or of a mount is opened again by name, wherever the kernel grows. Any other
 lives in memory or has no name, so the seed takes a copy, and gives each kernel a copy of that.
+
+A fork and a checkpoint come with a copy of the workspace. A seed that is kept `in_place`, for one
+execution, does not. It saves the files that must go back with the objects that write them.
 """
 
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import fcntl
 import mmap
 import os
-import socket
+import re
 import stat
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from cellblock_seed import linux
+from cellblock_seed import linux, mappings, writers
+from cellblock_seed.mappings import Identity, Mapping
 
 MAX_COPIED_BYTES = 256 * 1024 * 1024
 
+_HOME = "/home/user"
 _SCRATCH = ("/tmp/", "/dev/shm/")
 _REOPEN_FLAGS = os.O_ACCMODE | os.O_APPEND | os.O_NONBLOCK | os.O_PATH
-_PROTECTIONS = {"r": mmap.PROT_READ, "w": mmap.PROT_WRITE, "x": mmap.PROT_EXEC}
-
-Identity = tuple[int, int]  # device and inode
 
 
 class _Open(NamedTuple):
     fd: int
     file: Identity
     flags: int
-    offset: int
+    offset: int | None  # None is wherever the file ends
     inheritable: bool
-
-
-class _Mapping(NamedTuple):
-    address: int
-    length: int
-    protection: int
-    offset: int
-    file: Identity
 
 
 class _File(NamedTuple):
     path: str | None  # None if it has no name
     copy: int | None  # a memfd, or None if the name leads to the right content
-
-
-def _copy(source: int, target: int) -> None:
-    offset = 0
-    while sent := os.sendfile(target, source, offset, 1 << 30):
-        offset += sent
-
-
-def _shared_mappings() -> Iterator[tuple[_Mapping, str]]:
-    with open("/proc/self/maps", errors="surrogateescape") as maps:
-        lines = [line for line in maps if line[line.index(" ") + 4] == "s"]
-    for line in lines:
-        span, modes, offset, device, inode, *path = line.rstrip("\n").split(maxsplit=5)
-        start, end = (int(each, 16) for each in span.split("-"))
-        protection = sum(_PROTECTIONS.get(mode, 0) for mode in modes)
-        file = os.makedev(*(int(each, 16) for each in device.split(":"))), int(inode)
-        yield _Mapping(start, end - start, protection, int(offset, 16), file), "".join(path)
 
 
 def _name_of(path: str, inode: int) -> str | None:
@@ -72,100 +47,212 @@ def _name_of(path: str, inode: int) -> str | None:
     return None
 
 
-def _describe_socket(fd: int, own_ports: set[int]) -> str | None:
-    """None for the kernel's own, and for the pairs that event loops wake themselves with."""
-    with socket.socket(fileno=os.dup(fd)) as each:
+def _mount_of(path: str) -> str:
+    fd = os.open(path, os.O_PATH)
+    try:
+        return "".join(re.findall(r"mnt_id:\s*(\d+)", linux.describe(fd)))
+    finally:
+        os.close(fd)
+
+
+def _ends_of(fd: int) -> list[object]:
+    with linux.borrow_socket(fd) as each:
         ends = [each.getsockname()]
         with contextlib.suppress(OSError):
             ends.append(each.getpeername())
-    if not any(ends) or any(isinstance(end, tuple) and end[1] in own_ports for end in ends):
-        return None
+    return ends
+
+
+def _describe_ends(ends: list[object]) -> str:
     return " to ".join(f"{end[0]}:{end[1]}" if isinstance(end, tuple) else str(end) for end in ends)
 
 
 class Handles:
     """Made in the seed while its parent waits. `lost` lists what no kernel will get."""
 
-    def __init__(self, fds: set[int], own_ports: set[int]) -> None:
+    def __init__(
+        self, targets: dict[int, str], own_ports: set[int], survey: writers.Survey, in_place: bool
+    ) -> None:
         self.lost: list[tuple[str, str]] = []
+        self._own_ports = own_ports
+        self._survey = survey
+        self._in_place = in_place
         self._files: dict[Identity, _File] = {}
         self._opens: list[_Open] = []
-        self._mappings: list[_Mapping] = []
-        self._anonymous: list[_Mapping] = []  # private in the seed, and shared again in a kernel
+        self._snapshots: dict[str, writers.Snapshot] = {}
+        self._helper_sizes: dict[str, int] = {}
+        self._mappings: list[tuple[Mapping, mappings.Changes]] = []
+        self._anonymous: list[Mapping] = []  # private in the seed, and shared again in a kernel
         self._room = MAX_COPIED_BYTES
         self._scratch = {os.stat(path).st_dev for path in _SCRATCH}
-        for fd in sorted(fds):
-            self._take_descriptor(fd, own_ports)
-        for mapping, path in _shared_mappings():
-            self._take_mapping(mapping, path)
+        self._workspace = _mount_of(_HOME)
+        for fd, target in sorted(targets.items()):
+            self._take_descriptor(fd, target)
+        for mapping in mappings.list_mappings():
+            if mapping.sharing == mmap.MAP_SHARED:
+                self._take_shared(mapping)
+            elif not in_place:
+                self._take_private(mapping)
 
-    def _take_descriptor(self, fd: int, own_ports: set[int]) -> None:
+    def _is_on_mount(self, path: str) -> bool:
+        """Whether a fork's name for it leads to the very same file."""
+        return os.stat(path).st_dev not in self._scratch and _mount_of(path) != self._workspace
+
+    def _take_descriptor(self, fd: int, path: str) -> None:
         info = os.fstat(fd)
-        path = os.readlink(f"/proc/self/fd/{fd}")
-        flags = fcntl.fcntl(fd, fcntl.F_GETFL) & _REOPEN_FLAGS
-        file = info.st_dev, info.st_ino
         if stat.S_ISSOCK(info.st_mode):
-            described = _describe_socket(fd, own_ports)
-            self.lost.extend([("socket", described)] if described else [])
+            ends = _ends_of(fd)
+            is_own = [isinstance(end, tuple) and end[1] in self._own_ports for end in ends]
+            if is_own[0]:  # only ZeroMQ's thread knew its number
+                os.close(fd)
+                return
+            if any(ends) and not any(is_own):
+                self.lost.append(("socket", _describe_ends(ends)))
         elif stat.S_ISCHR(info.st_mode) and not path.startswith(("/dev/pt", "/dev/tty")):
             return
         elif path.startswith("/") and (stat.S_ISREG(info.st_mode) or stat.S_ISDIR(info.st_mode)):
-            if file in self._files or self._take_file(fd, path, info):
-                offset = 0 if flags & os.O_PATH else os.lseek(fd, 0, os.SEEK_CUR)
-                self._opens.append(_Open(fd, file, flags, offset, os.get_inheritable(fd)))
-            else:
+            if self._in_place and self._keep_reader(fd):
+                return
+            if not self._take_open(fd, path, info):
                 self.lost.append(("file", path))
         disconnect(fd)
 
-    def _take_file(self, fd: int, path: str, info: os.stat_result) -> bool:
+    def _keep_reader(self, fd: int) -> bool:
+        """It goes on reading the same file, whatever the execution puts under that name."""
+        flags = fcntl.fcntl(fd, fcntl.F_GETFL) & _REOPEN_FLAGS
+        if flags & (os.O_ACCMODE | os.O_PATH) or self._survey.locks.get(fd):
+            return False
+        try:
+            own = os.open(f"/proc/self/fd/{fd}", flags)
+        except OSError:
+            return False
+        os.lseek(own, os.lseek(fd, 0, os.SEEK_CUR), os.SEEK_SET)
+        os.dup2(own, fd, os.get_inheritable(fd))
+        os.close(own)
+        return True
+
+    def _take_open(self, fd: int, path: str, info: os.stat_result) -> bool:
+        file = info.st_dev, info.st_ino
+        flags = fcntl.fcntl(fd, fcntl.F_GETFL) & _REOPEN_FLAGS
+        offset: int | None = 0 if flags & os.O_PATH else os.lseek(fd, 0, os.SEEK_CUR)
         name = _name_of(path, info.st_ino)
+        if name and self._in_place:
+            self._save_in_place(fd, name, info)
+        elif name and self._is_on_mount(name):
+            is_locked = any(lock.is_exclusive for lock in self._survey.locks.get(fd, []))
+            if fd in self._survey.stateful or is_locked:
+                return False
+            if fd in self._survey.text:
+                flags |= os.O_APPEND  # or the two sides would write over each other
+        if file not in self._files and not self._take_file(fd, name, info):
+            return False
+        if fd in self._survey.text:
+            offset = None
+        self._opens.append(_Open(fd, file, flags, offset, os.get_inheritable(fd)))
+        return True
+
+    def _save_in_place(self, fd: int, path: str, info: os.stat_result) -> None:
+        if fd in self._survey.stateful:
+            for each in writers.with_helpers(path):
+                if each not in self._snapshots:
+                    self._snapshots[each] = writers.Snapshot(each, _HOME)
+        elif fd in self._survey.shared and writers.is_sqlite_helper(path):
+            self._helper_sizes[path] = info.st_size if path.endswith("-shm") else 0
+
+    def _take_file(self, fd: int, name: str | None, info: os.stat_result) -> bool:
         copy = None
-        if stat.S_ISREG(info.st_mode) and (not name or info.st_dev in self._scratch):
+        stays_behind = info.st_dev in self._scratch and not self._in_place
+        if stat.S_ISREG(info.st_mode) and (not name or stays_behind):
             if info.st_size > self._room:
                 return False
             self._room -= info.st_size
             copy = linux.memory_file()
             with open(f"/proc/self/fd/{fd}", "rb") as source:
-                _copy(source.fileno(), copy)
+                writers.copy(source.fileno(), copy)
         elif not name:
             return False
         self._files[info.st_dev, info.st_ino] = _File(name, copy)
         return True
 
-    def _take_mapping(self, mapping: _Mapping, path: str) -> None:
-        name = _name_of(path, mapping.file[1])
-        if mapping.file not in self._files and name and mapping.file[0] not in self._scratch:
-            self._files[mapping.file] = _File(name, None)
+    def _detach(self, mapping: Mapping) -> bool:
+        if not mapping.protection & mmap.PROT_READ or mapping.length > self._room:
+            return False
+        self._room -= mapping.length
+        mappings.detach(mapping, mmap.MAP_PRIVATE)
+        return True
+
+    def _take_shared(self, mapping: Mapping) -> None:
+        name = _name_of(mapping.path, mapping.file[1])
+        if name and mapping.file[0] not in self._scratch:
+            self._files.setdefault(mapping.file, _File(name, None))
         if mapping.file in self._files:
             linux.write_back(mapping.address, mapping.length)  # so the next write stamps the file
-            self._mappings.append(mapping)
-        elif mapping.protection & mmap.PROT_READ and mapping.length <= self._room:
-            self._room -= mapping.length
-            _detach(mapping, mmap.MAP_PRIVATE)
+            self._mappings.append((mapping, []))
+        elif self._detach(mapping):
             self._anonymous.append(mapping)
         else:
-            self.lost.append(("file", f"a shared mapping of {path}"))
-            _blank(mapping)
+            self.lost.append(("file", f"a shared mapping of {mapping.path}"))
+            mappings.blank(mapping)
+
+    def _take_private(self, mapping: Mapping) -> None:
+        """Until it has written a page, that page shows whatever is written to the file."""
+        name = _name_of(mapping.path, mapping.file[1])
+        if not mapping.protection & mmap.PROT_READ or (
+            name and os.statvfs(name).f_flag & os.ST_RDONLY
+        ):
+            return
+        is_copied = mapping.file in self._files and self._files[mapping.file].copy is not None
+        if is_copied or (name and _mount_of(name) == self._workspace):
+            self._files.setdefault(mapping.file, _File(name, None))
+            self._mappings.append((mapping, mappings.read_changes(mapping)))
+            mappings.blank(mapping)
+        elif not self._detach(mapping):
+            self.lost.append(("file", f"a private mapping of {mapping.path}"))
+
+    def _prepare_files(self) -> None:
+        for snapshot in self._snapshots.values():
+            snapshot.put_back()
+        # The last connection removes these as it closes, and SQLite makes good empty ones.
+        for path, size in self._helper_sizes.items():
+            with contextlib.suppress(OSError), open(path, "ab") as file:
+                if file.tell() < size:
+                    file.truncate(size)
+        # After a roll-back, /tmp may hold a log that is newer than the copy of its database.
+        copied = {each.path for each in self._files.values() if each.copy is not None}
+        for name in filter(None, copied):
+            for path in set(writers.with_helpers(name)) - copied:
+                with contextlib.suppress(OSError):
+                    os.unlink(path)
 
     def restore(self) -> None:
         """Runs in the new kernel, before any of the user's code."""
         made: list[int] = []
+        self._prepare_files()
         paths = {file: _provide(content, made) for file, content in self._files.items()}
         for each in self._opens:
             with contextlib.suppress(OSError):  # it then stays disconnected
-                fd = os.open(paths[each.file], each.flags)
-                os.dup2(fd, each.fd, each.inheritable)
-                os.close(fd)
-                os.lseek(each.fd, each.offset, os.SEEK_SET)
-        for mapping in self._mappings:
+                _reopen(each, paths[each.file])
+        for mapping, changes in self._mappings:
             try:
-                _remap(mapping, paths[mapping.file])
+                mappings.remap(mapping, paths[mapping.file], changes)
             except OSError:
-                _blank(mapping)
+                if mapping.sharing == mmap.MAP_PRIVATE:
+                    raise
+                if not self._in_place:  # where it still leads to the file that it had
+                    mappings.blank(mapping)
         for mapping in self._anonymous:
-            _detach(mapping, mmap.MAP_SHARED)
+            mappings.detach(mapping, mmap.MAP_SHARED)
         for fd in made:
             os.close(fd)
+        self._take_locks()  # last, since closing any descriptor of a file releases them
+
+    def _take_locks(self) -> None:
+        for each in self._opens:
+            try:
+                for lock in self._survey.locks.get(each.fd, []):
+                    lock.take(each.fd)
+            except OSError:
+                disconnect(each.fd)
 
 
 def disconnect(fd: int) -> None:
@@ -175,22 +262,14 @@ def disconnect(fd: int) -> None:
     os.close(dead)
 
 
-def _blank(mapping: _Mapping, sharing: int = mmap.MAP_PRIVATE) -> None:
-    flags = sharing | mmap.MAP_ANONYMOUS
-    linux.map_over(mapping.address, mapping.length, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
-
-
-def _detach(mapping: _Mapping, sharing: int) -> None:
-    """Puts a copy of its content in its place."""
-    content = ctypes.string_at(mapping.address, mapping.length)
-    _blank(mapping, sharing)
-    ctypes.memmove(mapping.address, content, mapping.length)
-
-
-def _remap(mapping: _Mapping, path: str) -> None:
-    with open(path, "r+b" if mapping.protection & mmap.PROT_WRITE else "rb") as file:
-        address, length, protection, offset, _ = mapping
-        linux.map_over(address, length, protection, mmap.MAP_SHARED, file.fileno(), offset)
+def _reopen(each: _Open, path: str) -> None:
+    fd = os.open(path, each.flags)
+    os.dup2(fd, each.fd, each.inheritable)
+    os.close(fd)
+    if each.offset is None:
+        os.lseek(each.fd, 0, os.SEEK_END)
+    else:
+        os.lseek(each.fd, each.offset, os.SEEK_SET)
 
 
 def _provide(file: _File, made: list[int]) -> str:
@@ -205,5 +284,5 @@ def _provide(file: _File, made: list[int]) -> str:
     else:
         fd = linux.memory_file()
     made.extend([fd, file.copy])
-    _copy(file.copy, fd)
+    writers.copy(file.copy, fd)
     return file.path or f"/proc/self/fd/{fd}"

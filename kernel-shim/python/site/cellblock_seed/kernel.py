@@ -16,9 +16,12 @@ import signal
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ipykernel.kernelapp import IPKernelApp
+
+from cellblock_seed import sprout, startup
 
 _LAST_REPLY_S = 1
 
@@ -33,7 +36,7 @@ _own_descriptors: dict[int, str] = {}
 class App(IPKernelApp):  # type: ignore[misc]
     """Leaves out what the first application did for the whole process."""
 
-    runs_startup_code = False
+    order: sprout.Sprout | None = None  # a template's, which has run no start-up code
 
     def _skip(self, *arguments: object, **options: object) -> None:
         pass
@@ -42,14 +45,15 @@ class App(IPKernelApp):  # type: ignore[misc]
     configure_tornado_logger = patch_io = init_gui_pylab = _skip
 
     def init_extensions(self) -> None:
-        if self.runs_startup_code:
+        if self.order:
             self.shell.init_history()
             self.shell.init_user_ns()
             super().init_gui_pylab()
             super().init_extensions()
 
     def init_code(self) -> None:
-        if self.runs_startup_code:
+        if self.order:
+            self.order.confirm()  # start-up code must not run twice
             super().init_code()
 
 
@@ -61,11 +65,42 @@ def open_descriptors() -> dict[int, str]:
     return found
 
 
-def close_own_descriptors() -> None:
+def own_descriptor(fd: int) -> None:
+    _own_descriptors[fd] = os.readlink(f"/proc/self/fd/{fd}")
+
+
+def list_mailboxes() -> set[int]:
+    """The descriptor of each of its ZeroMQ sockets, some of which it opens only as it runs."""
+    found = set()
+    for each in list(IPKernelApp.instance().context._sockets):
+        with contextlib.suppress(Exception):  # it has been closed
+            found.add(each.FD)
+    return found
+
+
+def close_own_descriptors(mailboxes: set[int]) -> None:
     """Without this, each generation would leave some fifty numbers taken."""
-    for fd, target in open_descriptors().items() & _own_descriptors.items():
-        if not target.startswith("/"):
+    for fd, target in open_descriptors().items():
+        is_own = _own_descriptors.get(fd) == target or fd in mailboxes
+        if is_own and not target.startswith("/"):
             os.close(fd)
+
+
+def without_history(targets: dict[int, str]) -> dict[int, str]:
+    """IPython's thread may be writing its database, and a fork must not take over that lock."""
+    database = str(IPKernelApp.instance().shell.history_manager.hist_file)
+    return {fd: path for fd, path in targets.items() if not path.startswith(database)}
+
+
+def forget_later_history() -> None:
+    """The database may hold cells that were undone, whose numbers will be used again."""
+    shell = IPKernelApp.instance().shell
+    with contextlib.suppress(Exception), shell.history_manager.db as database:
+        for table in ("history", "output_history"):
+            database.execute(
+                f"DELETE FROM {table} WHERE session = ? AND line >= ?",
+                (shell.history_manager.session_number, shell.execution_count),
+            )
 
 
 def abandon() -> None:
@@ -106,7 +141,7 @@ def _redirect(name: str, successor: Any) -> None:
         former.fileno = successor.fileno
 
 
-def _start(connection_file: str, is_new: bool) -> None:
+def _start(connection_file: str, order: sprout.Sprout | None, then: Callable[[], None]) -> None:
     old = IPKernelApp.instance()
     streams = sys.stdout, sys.stderr
     held = open_descriptors()
@@ -114,12 +149,13 @@ def _start(connection_file: str, is_new: bool) -> None:
 
     asyncio._set_running_loop(None)
     asyncio.set_event_loop(asyncio.new_event_loop())
+    startup.link_matplotlib_settings()
     old.reset_io()
     type(old.kernel).clear_instance()
     type(old).clear_instance()
     old.config.IPKernelApp.connection_file = connection_file
     app = App.instance(config=old.config, log=old.log)
-    app.runs_startup_code = is_new
+    app.order = order
     old.shell.configurables[:] = [each for each in old.shell.configurables if each is not old]
     app.initialize([])
 
@@ -134,10 +170,11 @@ def _start(connection_file: str, is_new: bool) -> None:
         if not hasattr(before, "pub_thread"):
             setattr(sys, name, before)
     _own_descriptors.clear()
-    if not is_new:
+    if not order:
         _own_descriptors.update(open_descriptors().items() - held.items())
         random.setstate(random_state)
         app.shell.enable_tip = False  # and each kernel_info_reply would draw a tip
+    asyncio.get_event_loop().call_soon(then)
     app.start()
 
     # ipykernel would close IOPub first, and leave this thread waiting to flush its last reply.
@@ -156,24 +193,34 @@ def _exit(status: object) -> NoReturn:
     os._exit(status if isinstance(status, int) else int(status is not None))
 
 
-def serve(connection_file: str, is_new: bool, context: contextvars.Context) -> NoReturn:
-    """Called from a kernel that this function started, it first unwinds to that call. So the stack
-    does not grow with each generation."""
+def serve(
+    connection_file: str,
+    context: contextvars.Context,
+    order: sprout.Sprout | None = None,
+    then: Callable[[], None] = lambda: None,
+) -> NoReturn:
+    """A template's child passes its `order`, yet to be confirmed. `then` runs once it serves.
+
+    Called from a kernel that this function started, it first unwinds to that call. So the stack
+    does not grow with each generation.
+    """
     global _is_serving
     if _is_serving:
-        raise _Regrowth(connection_file, is_new, context)
+        raise _Regrowth(connection_file, context, order, then)
     _is_serving = True
     while True:
         try:
-            context.run(_start, connection_file, is_new)
+            context.run(_start, connection_file, order, then)
             status = None
         except _Regrowth as regrowth:
             _remains.append(regrowth)
-            connection_file, is_new, context = regrowth.args
+            connection_file, context, order, then = regrowth.args
             continue
         except SystemExit as request:
             status = request.code
-        except BaseException:
+        except BaseException as error:
+            if order and not order.is_confirmed:
+                order.give_up(error)
             traceback.print_exc(file=sys.__stderr__)
             status = 1
         _exit(status)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import signal
+import socket
+import struct
+from collections.abc import Iterator
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
@@ -21,6 +25,8 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_DUMPABLE = 4
 _PR_SET_SECCOMP = 22
 _PR_CAPBSET_DROP = 24
+_PR_SET_PTRACER = 0x59616D61
+_PR_SET_PTRACER_ANY = 2**64 - 1
 _SECCOMP_MODE_FILTER = 2
 _CAPABILITY_VERSION_3 = 0x20080522
 _INSTRUCTION_BYTES = 8
@@ -28,6 +34,9 @@ _MAP_FIXED = 0x10
 _MS_SYNC = 4
 _MADV_COLLAPSE = 25
 _MFD_CLOEXEC = 1
+_EFD_SEMAPHORE = 1
+_EPOLL_CTL_ADD = 1
+_EPOLL_EVENT = struct.Struct("=IQ" if os.uname().machine == "x86_64" else "IQ")
 
 
 class _Program(ctypes.Structure):
@@ -64,6 +73,11 @@ def become_dumpable() -> None:
     _check(_libc.prctl(_PR_SET_DUMPABLE, 1, 0, 0, 0), "become dumpable")
 
 
+def allow_inspection() -> None:
+    """Lets the jail see this process's system calls in /proc. Without Yama it fails, unneeded."""
+    _libc.prctl(_PR_SET_PTRACER, _PR_SET_PTRACER_ANY, 0, 0, 0)
+
+
 def die_with_parent() -> None:
     _check(_libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0), "follow the parent")
 
@@ -89,3 +103,42 @@ def memory_file() -> int:
     fd: int = _libc.memfd_create(b"copy", _MFD_CLOEXEC)
     _check(fd, "memfd_create")
     return fd
+
+
+def event_file(count: int, is_semaphore: bool) -> int:
+    fd: int = _libc.eventfd(0, _EFD_SEMAPHORE if is_semaphore else 0)
+    _check(fd, "eventfd")
+    if count:
+        os.write(fd, struct.pack("Q", count))
+    return fd
+
+
+def epoll_file() -> int:
+    fd: int = _libc.epoll_create1(0)
+    _check(fd, "epoll_create1")
+    return fd
+
+
+def add_to_epoll(epoll: int, fd: int, events: int, data: int) -> None:
+    """Linux may list a number twice, if it was closed and used again. The first entry wins."""
+    _libc.epoll_ctl(epoll, _EPOLL_CTL_ADD, fd, _EPOLL_EVENT.pack(events, data))
+
+
+def describe(fd: int) -> str:
+    with open(f"/proc/self/fdinfo/{fd}", errors="replace") as info:
+        return info.read()
+
+
+@contextlib.contextmanager
+def borrow_socket(fd: int) -> Iterator[socket.socket]:
+    """Only to be looked at. With a default time-out, Python would make it non-blocking."""
+    timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(None)
+    try:
+        borrowed = socket.socket(fileno=fd)
+    finally:
+        socket.setdefaulttimeout(timeout)
+    try:
+        yield borrowed
+    finally:
+        borrowed.detach()

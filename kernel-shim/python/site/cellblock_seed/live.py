@@ -1,4 +1,4 @@
-"""Takes a seed from a running kernel: `await sow(NAME)`, and then `report()`.
+"""Takes a seed from a running kernel: `prepare()`, `await sow(NAME)`, and then `report()`.
 
 The seed listens on the abstract socket NAME. Each connection brings one order, or {"end": true}.
 The seed itself carries out one that says {"last": true}.
@@ -9,28 +9,44 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
+import gc
 import glob
 import json
 import os
 import random
 import signal
 import socket
-import sys
 import threading
-import warnings
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ipykernel.kernelapp import IPKernelApp
 
-from cellblock_seed import handles, kernel, packets, pools, sprout
+from cellblock_seed import (
+    cuda,
+    deadlock,
+    debugger,
+    handles,
+    kernel,
+    packets,
+    pools,
+    sprout,
+    threads,
+    wakeups,
+    workers,
+    writers,
+)
 
 _MAX_LISTED = 100
+_MAX_NAME_LENGTH = 200
 _OOM_FIRST = 1000
 _OOM_LAST = 0
 _OWN_MODULES = ("ipykernel", "IPython", "pydev", "_pydev", "debugpy", "zmq")
 
 _last_report = "{}"
+_await_settings: list[tuple[bool, object]] = []  # the user's, between `prepare` and `sow`
+_missing_threads: Counter[str] = Counter()  # native ones, that any ancestor had
 
 
 class _Text(str):
@@ -49,9 +65,7 @@ def _is_kernels_own(thread: threading.Thread) -> bool:
 
 
 def _list_activity() -> list[tuple[str, str]]:
-    found = [("thread", each.name) for each in threading.enumerate() if not _is_kernels_own(each)]
-    if "polars" in sys.modules:
-        found.append(("thread", "Polars' thread pool: queries may hang"))
+    found = [("thread", each.name) for each in threads.list_python() if not _is_kernels_own(each)]
     for task in asyncio.all_tasks():
         code = getattr(task.get_coro(), "cr_code", None)
         if code and not any(f"/{each}/" in code.co_filename for each in _OWN_MODULES):
@@ -73,7 +87,7 @@ def _await_order(listener: socket.socket) -> sprout.Sprout:
                 order, fds = packets.receive(caller)
             if order.get("end"):
                 os._exit(0)
-            if fds and (order.get("last") or os.fork() == 0):
+            if fds and (order.get("last") or threads.fork() == 0):
                 break
         except (EOFError, OSError, ValueError):
             continue
@@ -84,16 +98,29 @@ def _await_order(listener: socket.socket) -> sprout.Sprout:
     return sprout.Sprout(order, fds)
 
 
+def _watch_for_deadlock(native: set[int]) -> None:
+    python = {each.native_id for each in threads.list_python() if not _is_kernels_own(each)}
+    kernel.own_descriptor(deadlock.watch(threads.list_all() - native - python))
+
+
 class _Sowing:
-    def __init__(self, app: Any, name: str) -> None:
+    def __init__(self, app: Any, name: str, in_place: bool) -> None:
         self._app = app
         self._name = name
+        self._in_place = in_place
         self._context = contextvars.copy_context()
         self._random_state = random.getstate()  # a fork reseeds it
         self._cwd = os.getcwd() if os.path.exists("/proc/self/cwd/.") else None
+        self._collects = gc.isenabled()
         self._start_pools: Callable[[], None] = lambda: None
+        self._forget_workers = workers.find()
+        targets = kernel.open_descriptors()
+        self._survey = writers.Survey(kernel.without_history(targets))
+        self._census = threads.Census(targets)
+        self._mailboxes = kernel.list_mailboxes()
+        self._step_back = debugger.step_aside()
 
-    def _freeze(self, keep: set[int]) -> handles.Handles:
+    def _freeze(self, keep: set[int]) -> tuple[wakeups.Wakeups, handles.Handles]:
         app = self._app
         os.setsid()
         sprout.set_oom_score(_OOM_LAST)
@@ -101,56 +128,91 @@ class _Sowing:
         with open(os.devnull, "r+b") as nowhere:
             for fd in range(3):
                 os.dup2(nowhere.fileno(), fd)
-        kernel.close_own_descriptors()
+        kernel.close_own_descriptors(self._mailboxes)
         ports = {*app._ports.values(), getattr(app.iopub_thread, "_pipe_port", 0)}
-        return handles.Handles(kernel.open_descriptors().keys() - {0, 1, 2} - keep, ports)
+        targets = kernel.open_descriptors()
+        for fd in (0, 1, 2, *keep):
+            del targets[fd]
+        woken_by = wakeups.Wakeups(targets, self._census.awaited)
+        return woken_by, handles.Handles(targets, ports, self._survey, self._in_place)
+
+    def _report(self, held: handles.Handles, parent: socket.socket) -> None:
+        """The parent can tell which threads a library ended by itself for the fork."""
+        running = set(packets.receive(parent)[0]["threads"])
+        missing = self._census.list_missing()
+        _missing_threads.update(name for tid, name in missing.items() if tid in running)
+        lost = [("thread", f"{name} ({n} native)") for name, n in _missing_threads.items()]
+        lost = [(kind, name[:_MAX_NAME_LENGTH]) for kind, name in lost + held.lost]
+        packets.send(parent, {"lost": lost[:_MAX_LISTED]})
+        parent.close()
 
     def _be_seed(self, listener: socket.socket, parent: socket.socket) -> NoReturn:
         try:
-            if os.fork():  # init adopts it, so that it outlives the kernel
+            if threads.fork():  # init adopts it, so that it outlives the kernel
                 os._exit(0)
-            held = self._freeze({listener.fileno(), parent.fileno()})
-            packets.send(parent, {"lost": held.lost[:_MAX_LISTED]})
-            parent.close()
+            woken_by, held = self._freeze({listener.fileno(), parent.fileno()})
+            self._report(held, parent)
             order = _await_order(listener)
             with order.taking_root():
                 held.restore()
+                woken_by.restore()
                 with contextlib.suppress(OSError, TypeError):
                     os.chdir(self._cwd)  # type: ignore[arg-type]
-            self._wake(order.launch)
+                threads.revive()
+                self._wake(order.launch)
+                lost_files = [name for kind, name in held.lost if kind == "file"]
+                pools.close_databases(self._app.shell.user_ns.values(), lost_files)
+                order.confirm()
         except BaseException as error:
             with contextlib.suppress(OSError):
-                packets.send(parent, {"error": repr(error)[:500]})
+                packets.send(parent, {"error": (str(error) or repr(error))[:500]})
             os._exit(1)
-        kernel.serve(order.launch["argv"][-1], False, self._context)
+        native = threads.list_all()
+        kernel.serve(
+            order.launch["argv"][-1],
+            self._context,
+            then=lambda: _watch_for_deadlock(native) if _missing_threads else None,
+        )
+
+    def _go_on(self, is_new: bool) -> None:
+        if self._collects:
+            gc.enable()
+        self._step_back(is_new)
+        self._start_pools()
 
     def _wake(self, launch: packets.Packet) -> None:
         random.setstate(self._random_state)
         for variable in launch["env"]:
             if variable.startswith("KERNEL_ID="):
                 os.environ["KERNEL_ID"] = variable.partition("=")[2]
-        if "multiprocessing.process" in sys.modules:
-            sys.modules["multiprocessing.process"]._children.clear()
         sprout.set_oom_score(_OOM_FIRST)
-        self._start_pools()
+        self._forget_workers()
+        kernel.forget_later_history()
+        self._go_on(True)
 
-    def _fork(self) -> list[tuple[str, str]]:
+    def _fork(self) -> int:
+        gc.disable()  # a finalizer might wait for a thread that is parked
+        child = self._census.fork()
+        if child is not None:
+            return child
+        self._start_pools = pools.stop(list(self._app.shell.user_ns.values()))
+        return threads.fork_plainly()
+
+    def _leave_seed(self) -> list[tuple[str, str]]:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with ours, theirs, socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
             for each in (ours, theirs, listener):
                 each.setblocking(True)  # whatever the user's default time-out
             listener.bind(f"\0{self._name}")
             listener.listen()
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                child = os.fork()
+            child = self._fork()
             if child == 0:
+                ours.close()
                 self._be_seed(listener, theirs)
-            theirs.close()
             try:
-                answer, _ = packets.receive(ours)
-            except EOFError:
-                answer = {"error": "its copy was killed"}
+                packets.send(ours, {"threads": list(threads.list_all())})
+                theirs.close()
+                answer = _hear_seed(ours)
             finally:
                 with contextlib.suppress(ChildProcessError):
                     os.waitpid(child, 0)
@@ -158,31 +220,58 @@ class _Sowing:
             raise RuntimeError(answer["error"])
         return [(kind, name) for kind, name in answer["lost"]]
 
-    def run(self, done: asyncio.Future[None]) -> None:
-        """Runs as a callback of the loop, from where a new kernel can unwind the stack."""
-        global _last_report
+    def run(self) -> list[tuple[str, str]]:
+        """Returns what was left behind. The new kernel leaves by an exception of its own."""
         try:
-            lost = _list_activity()
-            sprout.note_pid()
-            self._start_pools = pools.stop(list(self._app.shell.user_ns.values()))
-            try:
-                lost += self._fork()
-            except (Exception, KeyboardInterrupt):
-                self._start_pools()
-                raise
-            self._start_pools()
-        except (Exception, KeyboardInterrupt) as error:
-            done.set_exception(RuntimeError(str(error) or repr(error)))
-            return
-        # When memory runs out, Linux should pick the kernel and spare its seeds.
-        sprout.set_oom_score(_OOM_FIRST)
-        listed = [{"kind": kind, "name": name[:200]} for kind, name in lost[:_MAX_LISTED]]
-        _last_report = json.dumps({"lost": listed})
-        done.set_result(None)
+            lost = _list_activity() + self._leave_seed()
+        except (Exception, KeyboardInterrupt):
+            self._go_on(False)
+            raise
+        self._go_on(False)
+        return lost
 
 
-async def sow(name: str) -> None:
+def _hear_seed(channel: socket.socket) -> packets.Packet:
+    """One that fails with our packet unread resets the channel, ahead of its own last words."""
+    try:
+        with contextlib.suppress(ConnectionResetError):
+            return packets.receive(channel)[0]
+        return packets.receive(channel)[0]
+    except EOFError:
+        return {"error": "its copy was killed"}
+
+
+def _sow(name: str, in_place: bool, done: asyncio.Future[None]) -> None:
+    """Runs as a callback of the loop, from where a new kernel can unwind the stack."""
+    global _last_report
+    try:
+        cuda.check_unused()
+        sprout.note_pid()
+        lost = _Sowing(IPKernelApp.instance(), name, in_place).run()
+    except (Exception, KeyboardInterrupt) as error:
+        done.set_exception(RuntimeError(str(error) or repr(error)))
+        return
+    # When memory runs out, Linux should pick the kernel and spare its seeds.
+    sprout.set_oom_score(_OOM_FIRST)
+    listed = [{"kind": kind, "name": name[:_MAX_NAME_LENGTH]} for kind, name in lost[:_MAX_LISTED]]
+    _last_report = json.dumps({"lost": listed})
+    done.set_result(None)
+
+
+def prepare() -> None:
+    """Lets the next cell await, on the kernel's own loop, whatever `%autoawait` says."""
+    shell = IPKernelApp.instance().shell
+    if not _await_settings:
+        _await_settings.append((shell.autoawait, shell.loop_runner))
+    shell.loop_runner, shell.autoawait = shell.loop_runner_map["asyncio"]
+
+
+async def sow(name: str, in_place: bool) -> None:
+    """A seed that is `in_place` will grow in this jail, among the files as they are by then."""
+    shell = IPKernelApp.instance().shell
+    if _await_settings:
+        shell.autoawait, shell.loop_runner = _await_settings.pop()
     loop = asyncio.get_running_loop()
     done: asyncio.Future[None] = loop.create_future()
-    loop.call_soon(_Sowing(IPKernelApp.instance(), name).run, done)
+    loop.call_soon(_sow, name, in_place, done)
     await done

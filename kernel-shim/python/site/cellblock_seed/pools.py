@@ -1,4 +1,4 @@
-"""Libraries' threads and helper processes. A fork has none, so it would hang or use one core."""
+"""Libraries whose threads can be ended for a fork that does not keep them, and DuckDB's files."""
 
 from __future__ import annotations
 
@@ -6,17 +6,14 @@ import contextlib
 import ctypes
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterable
 from typing import Any
-
-from cellblock_seed import debugger
 
 _OMP_PAUSE_SOFT = 1
 
 
 def _connections(duckdb: Any, variables: Iterable[object]) -> list[Any]:
-    found = [each for each in variables if isinstance(each, duckdb.DuckDBPyConnection)]
+    found = [each for each in variables if type(each) is duckdb.DuckDBPyConnection]
     default = duckdb.default_connection
     return [*found, default() if callable(default) else default]
 
@@ -27,40 +24,16 @@ def _stop_openmp() -> None:
         ctypes.CDLL("libgomp.so.1", os.RTLD_NOLOAD).omp_pause_resource_all(_OMP_PAUSE_SOFT)
 
 
-def _executors() -> list[Any]:
-    """Each ThreadPoolExecutor that has a thread."""
-    worker = getattr(sys.modules.get("concurrent.futures.thread"), "_worker", None)
-    threads: list[Any] = threading.enumerate() if worker else []
-    found = [each._args[0]() for each in threads if getattr(each, "_target", None) is worker]
-    return list(filter(None, found))
-
-
-def _forget_helpers(executors: list[Any]) -> None:
-    """Each is then started again when it is next needed."""
-    for executor in executors:
-        executor._threads.clear()
-        executor._idle_semaphore = threading.Semaphore(0)
-        executor._work_queue = type(executor._work_queue)()
-    for name in ("forkserver", "resource_tracker"):
-        if module := sys.modules.get(f"multiprocessing.{name}"):
-            helper = getattr(module, f"_{name}")
-            preloads = getattr(helper, "_preload_modules", None)
-            helper.__init__()
-            if preloads:
-                helper.set_forkserver_preload(preloads)
-
-    # The fork server's socket goes there, and a fork has its own /tmp.
-    if process := sys.modules.get("multiprocessing.process"):
-        process.current_process()._config.pop("tempdir", None)
+def _find_duckdb() -> Any:
+    """A file of the user's may have that name."""
+    module = sys.modules.get("duckdb")
+    return module if hasattr(module, "DuckDBPyConnection") else None
 
 
 def stop(variables: Iterable[object]) -> Callable[[], None]:
     """Returns what starts them again, on either side of the fork."""
-    duckdb: Any = sys.modules.get("duckdb")
+    duckdb = _find_duckdb()
     stopped: list[tuple[Any, int]] = []
-    pid = os.getpid()
-    executors = _executors()
-    step_back = debugger.step_aside()
 
     def resize(connection: Any, threads: int) -> None:
         # A cursor leaves the connection's pending result alone. The next query does the resizing.
@@ -68,10 +41,6 @@ def stop(variables: Iterable[object]) -> Callable[[], None]:
             cursor.execute(f"SET threads = {threads}").execute("SELECT 1")
 
     def start() -> None:
-        is_new = os.getpid() != pid
-        step_back(is_new)
-        if is_new:
-            _forget_helpers(executors)
         for connection, threads in stopped:
             with contextlib.suppress(duckdb.Error):
                 resize(connection, threads)
@@ -84,3 +53,20 @@ def stop(variables: Iterable[object]) -> Callable[[], None]:
                 resize(connection, 1)
                 stopped.append((connection, threads))
     return start
+
+
+def close_databases(variables: Iterable[object], paths: list[str]) -> None:
+    """These files were not carried, but DuckDB would still open their logs by name."""
+    duckdb = _find_duckdb() if paths else None
+    listing = (
+        "SELECT database_name, path, database_name = current_database() FROM duckdb_databases()"
+    )
+    for connection in _connections(duckdb, variables) if duckdb else []:
+        with contextlib.suppress(duckdb.Error):
+            for name, path, is_current in connection.cursor().execute(listing).fetchall():
+                if path and os.path.realpath(path) in paths:
+                    connection.execute("PRAGMA disable_checkpoint_on_shutdown")
+                    if is_current:
+                        connection.close()
+                    else:
+                        connection.execute('DETACH "{}"'.format(name.replace('"', '""')))

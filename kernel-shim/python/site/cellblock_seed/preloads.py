@@ -6,14 +6,20 @@ kernel has started, or a module that is written to the workspace, wins as it wou
 
 from __future__ import annotations
 
+import builtins
+import contextlib
 import copy
 import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import machinery
 from types import ModuleType
+from typing import Any
+
+from cellblock_seed import settings
 
 
 def package_of(name: str) -> str:
@@ -41,15 +47,13 @@ def _is_installed(module: ModuleType | None) -> bool:
     return "-packages" in (getattr(module, "__file__", None) or "")
 
 
-def _refresh_matplotlib() -> None:
-    """It read its settings before the workspace was there."""
-    matplotlib = sys.modules["matplotlib"]
-    os.makedirs(matplotlib.get_configdir(), exist_ok=True)
-    settings = matplotlib.matplotlib_fname()
-    if not settings.startswith(matplotlib.get_data_path()):
-        backend = dict.__getitem__(matplotlib.rcParams, "backend")
-        matplotlib.rc_file(settings)
-        dict.__setitem__(matplotlib.rcParams, "backend", backend)
+def _is_compiled(module: ModuleType) -> bool:
+    spec = ModuleType.__getattribute__(module, "__dict__").get("__spec__")
+    return isinstance(getattr(spec, "loader", None), machinery.ExtensionFileLoader)
+
+
+def _notify(text: str) -> None:
+    print(f"cellblock: {text}", file=sys.stderr)
 
 
 class _Loader(machinery.SourceFileLoader):
@@ -73,70 +77,131 @@ class Stash:
     """A finder for sys.meta_path."""
 
     def __init__(self) -> None:
-        self._groups: list[dict[str, ModuleType]] = []  # each may depend on those before it
+        self._held: dict[str, dict[str, ModuleType]] = {}  # by package, and then by name
+        self._needs: dict[str, set[str]] = defaultdict(set)  # the packages that each imported
+        self._compiled: dict[str, ModuleType] = {}  # of packages that are being imported afresh
+        self._readers: dict[str, set[str]] = {}
+        self._variables: dict[str, str] = {}
+
+    @contextlib.contextmanager
+    def _noting_imports(self) -> Iterator[None]:
+        plain = builtins.__import__
+
+        def noting(name: str, globals: Any = None, *rest: Any, **options: Any) -> ModuleType:
+            module = plain(name, globals, *rest, **options)
+            importer = globals.get("__name__") if isinstance(globals, dict) else None
+            if isinstance(importer, str) and isinstance(module, ModuleType):
+                self._needs[package_of(importer)].add(package_of(module.__name__))
+            return module
+
+        builtins.__import__ = noting  # type: ignore[assignment]
+        try:
+            yield
+        finally:
+            builtins.__import__ = plain
 
     def preload(self, name: str) -> None:
-        if not importlib.util.find_spec(package_of(name)):
+        root = package_of(name)
+        if not importlib.util.find_spec(root):
             return
         before = set(sys.modules)
-        importlib.import_module(name)
-        held = self.packages()
-        self._groups.append(
-            {
-                key: module
-                for key, module in sys.modules.items()
-                if key not in before
-                and (package_of(key) not in before or package_of(key) in held)
-                and _is_installed(sys.modules.get(package_of(key)))
-            }
-        )
+        with self._noting_imports():
+            importlib.import_module(name)
+        for key, module in list(sys.modules.items()):
+            package = package_of(key)
+            is_new = key not in before and (package not in before or package in self._held)
+            if is_new and _is_installed(sys.modules.get(package)):
+                self._held.setdefault(package, {})[key] = module
+                self._needs[root].add(package)  # compiled code imports unseen
 
     def packages(self) -> set[str]:
-        return {package_of(name) for group in self._groups for name in group}
+        return set(self._held)
 
-    def hide(self) -> None:
-        for group in self._groups:
-            for name in group:
+    def hide(self, readers: dict[str, set[str]]) -> None:
+        """`readers` has the variables that each package's Python code read."""
+        self._readers = readers
+        self._variables = dict(os.environ)
+        for modules in self._held.values():
+            for name in modules:
                 del sys.modules[name]
         sys.meta_path.insert(0, self)
 
+    def _with_needs(self, package: str) -> set[str]:
+        found = {package}
+        while (
+            more := {each for key in found for each in self._needs[key] & self._held.keys()} - found
+        ):
+            found |= more
+        return found
+
     def _is_shadowed(self, package: str) -> bool:
-        module = next(group[package] for group in self._groups if package in group)
         spec = machinery.PathFinder.find_spec(package)
+        module = self._held[package][package]
         own = ModuleType.__getattribute__(module, "__file__")  # sets off no lazy import
         return bool(spec and spec.origin and spec.origin != own)
 
-    def _forget(self, package: str) -> None:
-        for group in self._groups:
-            for name in [name for name in group if package_of(name) == package]:
-                del group[name]
+    def _changed_variables(self) -> set[str]:
+        return {name for name, _ in self._variables.items() ^ os.environ.items()}
+
+    def _missed_by(self, package: str, changed: set[str]) -> list[str]:
+        in_c = settings.READ_IN_C.get(package)
+        read = self._readers.get(package, ())
+        return sorted(each for each in changed if each in read or (in_c and in_c.fullmatch(each)))
+
+    def _can_run_again(self, package: str) -> bool:
+        """Compiled modules are loaded once, and most of them hold on to their package's classes."""
+        return package == "matplotlib" or not any(map(_is_compiled, self._held[package].values()))
+
+    def _drop_outdated(self, wanted: str) -> None:
+        """What would now be imported with other settings is left to be imported afresh."""
+        changed = self._changed_variables()
+        for package in sorted(self._with_needs(wanted)):
+            if package in self._held and (
+                self._missed_by(package, changed)
+                or settings.finds_new_files(package, self._held[package][package])
+            ):
+                users = [each for each in self._held if package in self._with_needs(each)]
+                if all(map(self._can_run_again, users)):
+                    for each in users:
+                        modules = self._held.pop(each).items()
+                        self._compiled.update(pair for pair in modules if _is_compiled(pair[1]))
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> machinery.ModuleSpec | None:
-        module = next((group[name] for group in self._groups if name in group), None)
+        if path is None and name in self._held:
+            if self._is_shadowed(name):
+                del self._held[name]
+            else:
+                self._drop_outdated(name)
+        module = self._held.get(package_of(name), self._compiled).get(name)
         if module is None or module.__spec__ is None:
-            return None
-        if path is None and self._is_shadowed(name):
-            self._forget(name)
             return None
         spec = copy.copy(module.__spec__)
         spec.loader = _Loader(self, name, module, module.__spec__)
         return spec
 
     def release(self, name: str) -> None:
-        """Puts a module in sys.modules, with all that was imported before or for it."""
-        count = next((at + 1 for at, group in enumerate(self._groups) if name in group), 0)
-        for package in {key for group in self._groups[:count] for key in group if "." not in key}:
-            if self._is_shadowed(package):
-                self._forget(package)
-                print(
-                    f"cellblock: {name} was preloaded with the installation's {package}. "
-                    "Restart the kernel to have it use yours.",
-                    file=sys.stderr,
+        """Puts a module's package in sys.modules, with those that it imported."""
+        if self._compiled.pop(name, None):
+            return
+        changed = self._changed_variables()
+        released = []
+        for package in sorted(self._with_needs(package_of(name)) & self._held.keys()):
+            is_shadowed = self._is_shadowed(package)
+            modules = self._held.pop(package)
+            if is_shadowed:
+                _notify(
+                    f"{name} was preloaded with the installation's {package}. "
+                    "Restart the kernel to have it use yours."
                 )
-        released = {key: module for group in self._groups[:count] for key, module in group.items()}
-        del self._groups[:count]
-        sys.modules.update(released)
-        if "matplotlib" in released:
-            _refresh_matplotlib()
+                continue
+            sys.modules.update(modules)
+            released.append(package)
+            for variable in self._missed_by(package, changed):
+                _notify(
+                    f"{package} was preloaded before {variable} was set. "
+                    "To have it heeded, give it in the session's env."
+                )
+        for package in released:
+            settings.apply_thread_counts(package, changed)

@@ -9,12 +9,10 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
+from typing import NoReturn
 
-from cellblock_seed import linux, packets
+from cellblock_seed import entry, packets, threads
 
-# Mount, cgroup, UTS, IPC, user, PID and network.
-_NAMESPACES = 0x7E020000
-_JAIL_FILTER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "filter")
 _JAIL_LIMITS = (resource.RLIMIT_FSIZE, resource.RLIMIT_NPROC, resource.RLIMIT_NOFILE)
 # An exit would fight the next fork for the same pages, and slow it to half its speed.
 _NEXT_FORK_S = 0.012
@@ -35,7 +33,7 @@ def set_oom_score(score: int) -> None:
 
 
 def _leave_parent(linger_s: float = 0) -> None:
-    if os.fork():
+    if threads.fork():
         time.sleep(linger_s)
         os._exit(0)
 
@@ -48,12 +46,7 @@ def _enter(jail: int, cgroups: list[int], user: int | None) -> None:
         # The jail's owner needs no capability to enter it.
         os.setresgid(user, user, user)
         os.setresuid(user, user, user)
-    linux.setns(jail, _NAMESPACES)
-    os.close(jail)
-    linux.drop_capabilities()
-    with open(_JAIL_FILTER) as file:
-        linux.load_filter(bytes.fromhex(file.read()))
-    linux.become_dumpable()
+    entry.enter(jail)
 
 
 def _take_limits_of_init() -> None:
@@ -77,13 +70,16 @@ class Sprout:
 
     def __init__(self, order: packets.Packet, fds: list[int]) -> None:
         self._cord = socket.socket(fileno=fds[0])
+        self._cord.setblocking(True)  # whatever the user's default time-out
         self._jail = fds[1:]
         self._user = order.get("user")
         self.launch: packets.Packet = {}
+        self.is_confirmed = False
 
     @contextlib.contextmanager
     def taking_root(self, is_awaited: bool = False) -> Iterator[None]:
-        """The caller exits. Its descendant runs the block in the jail, with `launch` filled in.
+        """The caller exits. Its descendant runs the block in the jail, with `launch` filled in,
+        and must then `confirm` or `give_up`.
 
         If `is_awaited`, another order waits for the caller's exit.
         """
@@ -108,12 +104,17 @@ class Sprout:
             except OSError:
                 os.chdir(self.launch["home"])
             yield
-            packets.send(self._cord, {"pid": os.getpid()})
         except BaseException as error:
-            self.give_up(str(error) or repr(error))
-        self._cord.close()
+            self.give_up(error)
 
-    def give_up(self, why: str) -> None:
+    def confirm(self) -> None:
+        """Until now, init would start a template's kernel cold if this process ended."""
+        packets.send(self._cord, {"pid": os.getpid()})
+        self._cord.close()
+        self.is_confirmed = True
+
+    def give_up(self, error: BaseException) -> NoReturn:
+        why = str(error) or repr(error)
         with contextlib.suppress(OSError):
             packets.send(self._cord, {"error": why[:500]})
         os._exit(0)

@@ -13,10 +13,9 @@ import resource
 import select
 import socket
 import sys
-import warnings
 from typing import Any, NoReturn
 
-from cellblock_seed import environment, heap, linux, packets, pools, preloads, sprout
+from cellblock_seed import cuda, environment, heap, linux, packets, pools, preloads, sprout, threads
 
 _SOCKET_FD = 3
 _STALE_CHECK_S = 2
@@ -32,6 +31,7 @@ def _rehearse(names: list[str], stash: preloads.Stash) -> None:
     app.initialize(["-f", "/tmp/rehearsal.json"])
     app.shell.run_cell("__import__('IPython.extensions.storemagic')", silent=True)
     app.shell.display_formatter.format(0)
+    importlib.import_module("cellblock_seed.live")  # or each kernel would compile it to fork
 
     # pandas looks for get_ipython among the builtins, to choose its display options.
     with app.shell.builtin_trap:
@@ -47,9 +47,7 @@ def _become_seed(channel: socket.socket) -> None:
     from cellblock_seed import kernel
 
     sprout.note_pid()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        child = os.fork()
+    child = threads.fork_plainly()
     if child:
         channel.close()
         os.waitpid(child, 0)
@@ -109,6 +107,7 @@ def main() -> NoReturn:
     try:
         _rehearse(names, stash)
         spec = importlib.util.find_spec(launcher)
+        cuda.check_unused()
         start_pools = pools.stop([])
         assumptions.settle()
         _become_seed(channel)
@@ -119,7 +118,7 @@ def main() -> NoReturn:
     from cellblock_seed import kernel
 
     preloaded = dict(sys.modules)
-    stash.hide()
+    stash.hide(assumptions.readers)
     _forget_missing_directories()
     heap.freeze()
     packets.send(channel, {})
@@ -132,8 +131,8 @@ def main() -> NoReturn:
     with order.taking_root(is_awaited):
         assumptions.adopt_variables(environment.parse(order.launch["env"]))
         assumptions.check_files(stash.packages())
-    _reseed(preloaded)
+        _reseed(preloaded)
+        start_pools()
     del preloaded
-    start_pools()
     sys.argv = [(spec and spec.origin) or launcher, *order.launch["argv"][-2:]]
-    kernel.serve(sys.argv[-1], True, contextvars.copy_context())
+    kernel.serve(sys.argv[-1], contextvars.copy_context(), order)

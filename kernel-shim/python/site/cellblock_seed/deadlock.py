@@ -1,0 +1,105 @@
+"""Ends a kernel whose cell waits for a native thread that a fork left behind.
+
+No exception can be raised inside such a wait, and the waiter may hold the interpreter's lock. So
+the watcher is a process: `python deadlock.py PID RUNTIME THREAD...`, given the address of the
+interpreter's state, and the threads of ipykernel itself.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import sys
+
+# sessions/death.c explains this signal, which Linux never sends.
+_VERDICT = 16  # SIGSTKFLT
+_PROBE = signal.SIGRTMAX
+_FUTEX = {"x86_64": "202", "aarch64": "98"}.get(os.uname().machine)
+_FUTEX_PRIVATE = 128
+_LOOK_S = 1
+_RUNTIME_BYTES = 1 << 20  # within which lies the interpreter's lock
+
+
+def watch(own_threads: set[int]) -> int:
+    """Runs in the kernel, and returns the descriptor whose closing ends the watcher."""
+    import ctypes
+    import subprocess
+
+    from cellblock_seed import linux
+
+    heard, told = os.pipe()
+    signal.signal(_PROBE, lambda number, frame: os.write(told, b"."))
+    linux.allow_inspection()
+    runtime = ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, "_PyRuntime"))
+    command = [
+        sys.executable,
+        "-I",
+        "-S",
+        __file__,
+        *map(str, (os.getpid(), runtime, *own_threads)),
+    ]
+    with open(heard, "rb") as answers:
+        subprocess.run(command, stdin=answers, check=True)
+    return told
+
+
+def _hears_kernel() -> bool:
+    if not select.select([0], [], [], _LOOK_S)[0]:
+        return False
+    if not os.read(0, 4096):
+        sys.exit()
+    return True
+
+
+class _Watcher:
+    def __init__(self, pid: int, runtime: int, *ignored: int) -> None:
+        self._pid = pid
+        self._runtime = range(runtime, runtime + _RUNTIME_BYTES)
+        self._ignored = set(ignored)
+
+    def _read(self, tid: int, name: str) -> str:
+        with open(f"/proc/{self._pid}/task/{tid}/{name}") as file:
+            return file.read()
+
+    def _look(self) -> dict[int, str] | None:
+        """How often each thread has run, if each waits for another with no time limit."""
+        runs = {}
+        for tid in set(map(int, os.listdir(f"/proc/{self._pid}/task"))) - self._ignored:
+            call, *arguments = self._read(tid, "syscall").split()
+            if call != _FUTEX:
+                return None
+            address, operation, _, timeout = (int(each, 16) for each in arguments[:4])
+            if tid != self._pid and timeout and address in self._runtime:
+                continue  # it keeps asking for the interpreter's lock
+            if timeout or not operation & _FUTEX_PRIVATE:
+                return None
+            runs[tid] = self._read(tid, "status").partition("voluntary_ctxt_switches")[2]
+        return runs
+
+    def _stays_still(self) -> bool:
+        before = None
+        with contextlib.suppress(OSError):  # a thread has ended
+            before = self._look()
+        if _hears_kernel() or not before:
+            return False
+        with contextlib.suppress(OSError):
+            return before == self._look()
+        return False
+
+    def run(self) -> None:
+        while True:
+            if not self._stays_still():
+                continue
+            # A wait in Python runs the handler. It can be interrupted, and is the user's affair.
+            os.kill(self._pid, _PROBE)
+            if not _hears_kernel() and self._stays_still():
+                os.kill(self._pid, _VERDICT)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.fork() == 0:  # so that it is no child of the kernel's
+        with contextlib.suppress(ProcessLookupError):
+            _Watcher(*map(int, sys.argv[1:])).run()

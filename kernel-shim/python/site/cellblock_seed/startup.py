@@ -1,0 +1,49 @@
+"""Prepares every ipykernel in a jail, warm or cold. Each Python there imports this as it starts."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import machinery
+from types import ModuleType
+
+_KERNEL_MODULE = "ipykernel.ipkernel"
+
+
+def link_matplotlib_settings() -> None:
+    """MPLCONFIGDIR keeps its cache out of the workspace, and would hide the home's settings."""
+    directory = os.environ.get("MPLCONFIGDIR")
+    if directory != "/tmp/.matplotlib":
+        return
+    settings = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    for name in ("matplotlibrc", "stylelib"):
+        try:
+            os.makedirs(directory, exist_ok=True)
+            os.symlink(f"{settings}/matplotlib/{name}", f"{directory}/{name}")
+        except OSError:
+            continue  # an earlier kernel made it
+
+
+class _Loader(machinery.SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        from cellblock_seed import interrupts
+
+        interrupts.install(module.IPythonKernel)
+        link_matplotlib_settings()
+
+
+class _Finder:
+    def find_spec(
+        self, name: str, path: list[str] | None = None, target: ModuleType | None = None
+    ) -> machinery.ModuleSpec | None:
+        if name != _KERNEL_MODULE:
+            return None
+        spec = machinery.PathFinder.find_spec(name, path)
+        if spec and spec.origin and type(spec.loader) is machinery.SourceFileLoader:
+            spec.loader = _Loader(name, spec.origin)
+        return spec
+
+
+def watch_for_ipykernel() -> None:
+    sys.meta_path.insert(0, _Finder())  # type: ignore[arg-type]
