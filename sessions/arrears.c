@@ -76,15 +76,42 @@ static struct debt *add(struct arrears *arrears)
     return debt;
 }
 
+static void count_output(struct arrears *arrears, struct debt *debt)
+{
+    struct recording *recording = &debt->execution->recording;
+
+    arrears->output_bytes -= debt->output_bytes;
+    if (arrears->output_bytes + recording->pending_bytes > MAX_OUTPUT_BYTES)
+        recording_give_up(recording);
+    debt->output_bytes = recording->pending_bytes;
+    arrears->output_bytes += debt->output_bytes;
+}
+
 void arrears_add_execution(struct arrears *arrears, struct execution *execution)
 {
     struct debt *debt = add(arrears);
 
-    if (arrears->output_bytes + execution->recording.pending_bytes > MAX_OUTPUT_BYTES)
-        recording_give_up(&execution->recording);
     debt->execution = execution;
-    debt->output_bytes = execution->recording.pending_bytes;
-    arrears->output_bytes += debt->output_bytes;
+    count_output(arrears, debt);
+}
+
+bool arrears_add_output(struct arrears *arrears, int64_t session_key, uint64_t message_key,
+                        struct message *message, uint64_t event)
+{
+    struct debt *debt;
+
+    STAILQ_FOREACH (debt, &arrears->debts, entry) {
+        struct execution *execution = debt->execution;
+
+        if (execution && execution->message_key == message_key &&
+            execution->recording.session_key == session_key) {
+            execution->last_event = event;
+            recording_add(&execution->recording, message);
+            count_output(arrears, debt);
+            break;
+        }
+    }
+    return debt != NULL;
 }
 
 void arrears_add_stop(struct arrears *arrears, const struct record *record)

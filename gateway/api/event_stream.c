@@ -19,6 +19,7 @@ struct event_stream {
     struct bytes keepalive_text;
     const struct http_stream_handlers *handlers;
     void *context;
+    bool is_within_event;
 };
 
 static void on_writable(void *context)
@@ -41,7 +42,7 @@ static void on_silence(void *context)
 {
     struct event_stream *stream = context;
 
-    if (http_stream_is_writable(stream->body))
+    if (http_stream_is_writable(stream->body) && !stream->is_within_event)
         http_stream_write(stream->body, stream->keepalive_text);
     timer_start(stream->keepalive, stream->keepalive_ms);
 }
@@ -86,7 +87,6 @@ static void add_data(struct buffer *text, struct bytes data)
 {
     size_t start = 0;
 
-    buffer_add(text, "data: ");
     for (size_t at = 0; at < data.len; at++) {
         if (data.data[at] != '\n' && data.data[at] != '\r')
             continue;
@@ -97,7 +97,6 @@ static void add_data(struct buffer *text, struct bytes data)
     }
     if (start < data.len)
         buffer_append(text, bytes_slice(data, start, data.len));
-    buffer_add(text, "\n\n");
 }
 
 void event_stream_send(struct event_stream *stream, const char *event, int64_t id,
@@ -117,7 +116,22 @@ void event_stream_send_at(struct event_stream *stream, const char *event, const 
         buffer_format(&text, "event: %s\n", event);
     if (id)
         buffer_format(&text, "id: %s\n", id);
+    buffer_add(&text, "data: ");
     add_data(&text, data);
+    buffer_add(&text, "\n\n");
+    event_stream_write(stream, buffer_bytes(&text));
+}
+
+void event_stream_send_piece(struct event_stream *stream, const char *event, struct bytes data,
+                             bool is_last)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (!stream->is_within_event)
+        buffer_format(&text, "event: %s\ndata: ", event);
+    add_data(&text, data);
+    buffer_add(&text, is_last ? "\n\n" : "");
+    stream->is_within_event = !is_last;
     event_stream_write(stream, buffer_bytes(&text));
 }
 

@@ -33,7 +33,11 @@ bool event_stream_is_writable(const struct event_stream *stream);
 void event_stream_send(struct event_stream *stream, const char *event, int64_t id,
                        struct bytes data);
 
-/* The same, for a stream whose ids are not numbers. `id` is text of ours, or NULL. */
+/* One event in pieces, with nothing else between them. `event` counts only for the first. */
+void event_stream_send_piece(struct event_stream *stream, const char *event, struct bytes data,
+                             bool is_last);
+
+/* As event_stream_send, for a stream whose ids are not numbers. `id` is text of ours, or NULL. */
 void event_stream_send_at(struct event_stream *stream, const char *event, const char *id,
                           struct bytes data);
 

@@ -6,7 +6,11 @@
 #include "gateway/http/response.h"
 #include "gateway/http/stream.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/log.h"
 #include "protocol/base/timer.h"
+
+/* A source's pieces are gathered until there is this much. */
+#define WRITE_BYTES (64 * KIB)
 
 struct slow_reply {
     struct http_request *request; /* until the answer is committed */
@@ -16,11 +20,20 @@ struct slow_reply {
     void (*on_cancel)(void *context);
     void (*on_writable)(void *context);
     void *context;
+
+    /* For slow_reply_send. */
+    const struct reply_source *source;
+    struct timer *turn;
+    struct buffer gathered;
+    int status;
+    bool has_begun;
 };
 
 static void reply_free(struct slow_reply *reply)
 {
     timer_free(reply->keepalive);
+    timer_free(reply->turn);
+    buffer_clear(&reply->gathered);
     free(reply);
 }
 
@@ -29,7 +42,9 @@ static void on_client_left(void *context)
     struct slow_reply gone = *(struct slow_reply *)context;
 
     reply_free(context);
-    if (gone.on_cancel)
+    if (gone.source)
+        gone.source->end(gone.context, true);
+    else if (gone.on_cancel)
         gone.on_cancel(gone.context);
 }
 
@@ -37,7 +52,9 @@ static void on_room(void *context)
 {
     struct slow_reply *reply = context;
 
-    if (reply->on_writable)
+    if (reply->source)
+        timer_start(reply->turn, 0);
+    else if (reply->on_writable)
         reply->on_writable(reply->context);
 }
 
@@ -47,8 +64,8 @@ static void commit(struct slow_reply *reply)
 
     if (reply->request) {
         http_response_header(reply->request, "X-Accel-Buffering", "no");
-        reply->body =
-            http_respond_stream(TAKE(reply->request), 200, HTTP_JSON_TYPE, -1, &handlers, reply);
+        reply->body = http_respond_stream(TAKE(reply->request), reply->status, HTTP_JSON_TYPE, -1,
+                                          &handlers, reply);
     }
 }
 
@@ -62,6 +79,54 @@ static void on_silence(void *context)
     timer_start(reply->keepalive, reply->keepalive_ms);
 }
 
+static void break_off(struct slow_reply *reply, const struct error *err)
+{
+    if (!reply->has_begun) {
+        slow_reply_fail(reply, err);
+        return;
+    }
+    log_warning(NULL, "send an answer: %s", err->message);
+    http_stream_abort(reply->body);
+    reply_free(reply);
+}
+
+static void take_turn(void *context)
+{
+    struct slow_reply *reply = context;
+    struct slow_reply own = *reply;
+    bool is_last = false;
+    struct error err;
+
+    if (!reply->source->next(reply->context, &reply->gathered, &is_last, &err)) {
+        break_off(reply, &err);
+        own.source->end(own.context, false);
+        return;
+    }
+    if (is_last) {
+        slow_reply_finish(reply, reply->status, buffer_bytes(&reply->gathered));
+        own.source->end(own.context, false);
+        return;
+    }
+    commit(reply);
+    if (reply->gathered.len >= WRITE_BYTES) {
+        http_stream_write(reply->body, buffer_bytes(&reply->gathered));
+        buffer_clear(&reply->gathered);
+    }
+    reply->has_begun = true;
+    if (http_stream_is_writable(reply->body))
+        timer_start(reply->turn, 0);
+}
+
+void slow_reply_send(struct slow_reply *reply, int status, const struct reply_source *source,
+                     void *context)
+{
+    timer_stop(reply->keepalive);
+    reply->status = status;
+    reply->source = source;
+    reply->context = context;
+    take_turn(reply);
+}
+
 struct slow_reply *slow_reply_new(struct event_base *loop, struct http_request *request,
                                   int64_t keepalive_ms, void (*on_cancel)(void *context),
                                   void *context)
@@ -71,9 +136,11 @@ struct slow_reply *slow_reply_new(struct event_base *loop, struct http_request *
     *reply = (struct slow_reply){
         .request = request,
         .keepalive = timer_new(loop, on_silence, reply),
+        .turn = timer_new(loop, take_turn, reply),
         .keepalive_ms = keepalive_ms,
         .on_cancel = on_cancel,
         .context = context,
+        .status = 200,
     };
     http_request_on_cancel(request, on_client_left, reply);
     timer_start(reply->keepalive, keepalive_ms);

@@ -18,6 +18,7 @@
 #define MAX_UNSENT_BYTES (256 * KIB) /* then the socket is not writable */
 #define READ_TURN_BYTES (64 * KIB)   /* what one socket may move in one turn of the loop */
 #define WRITE_TURN_BYTES (256 * KIB)
+#define MAX_QUEUED_BYTES (768 * KIB) /* a large piece that would pass this overflows */
 #define LIBEVENT_READ_BYTES (4 * KIB)
 #define TLS_RECORD_BYTES (16 * KIB)
 
@@ -42,8 +43,9 @@ struct socket {
     void *context;
 
     struct bufferevent *channel;
-    SSL *tls;               /* owned by the channel */
-    struct evbuffer *queue; /* output that the channel has not been given yet */
+    SSL *tls;                  /* owned by the channel */
+    struct evbuffer *queue;    /* output that the channel has not been given yet */
+    struct overflow *overflow; /* output that comes after the queue's, or NULL */
     struct event *wake;
     struct event *watch;
     struct event *deadline;
@@ -77,7 +79,7 @@ static size_t unread_bytes(const struct socket *socket)
 
 static size_t unsent_bytes(const struct socket *socket)
 {
-    return evbuffer_get_length(socket->queue) +
+    return evbuffer_get_length(socket->queue) + overflow_bytes(socket->overflow) +
            evbuffer_get_length(bufferevent_get_output(socket->channel));
 }
 
@@ -103,6 +105,7 @@ void socket_abort(struct socket *socket)
     bufferevent_free(socket->channel);
 
     evbuffer_free(socket->queue);
+    overflow_free(socket->overflow);
     event_free(socket->wake);
     event_free(socket->watch);
     event_free(socket->deadline);
@@ -219,6 +222,18 @@ static void on_read(struct bufferevent *channel, void *context)
     report_change(socket);
 }
 
+/* Moves output from the overflow to the queue. Nothing may follow output that is lost, so the
+ * socket then fails. */
+static void take_back(struct socket *socket, size_t max_bytes)
+{
+    if (!overflow_read(socket->overflow, max_bytes, socket->queue)) {
+        shutdown(bufferevent_getfd(socket->channel), SHUT_RDWR);
+        start_timer(socket->deadline, 0);
+    }
+    if (overflow_bytes(socket->overflow) == 0)
+        overflow_free(TAKE(socket->overflow));
+}
+
 /* Over TLS, libevent writes all that it holds for as long as the peer keeps up, so it gets one
  * turn's worth at a time. Moving whole pieces copies nothing. */
 static void refill(struct socket *socket)
@@ -227,6 +242,8 @@ static void refill(struct socket *socket)
 
     if (evbuffer_get_length(output) > 0)
         return;
+    if (socket->overflow && evbuffer_get_length(socket->queue) == 0)
+        take_back(socket, WRITE_TURN_BYTES);
     while (evbuffer_get_length(socket->queue) > 0 &&
            evbuffer_get_length(output) < WRITE_TURN_BYTES) {
         size_t piece = evbuffer_get_contiguous_space(socket->queue);
@@ -441,9 +458,19 @@ bool socket_lacks_tls(const struct socket *socket)
     return socket->lacks_tls;
 }
 
+/* With no room on the disk, it all waits in memory after all. */
 void socket_write(struct socket *socket, struct bytes bytes)
 {
-    if (bytes.len > 0 && evbuffer_add(socket->queue, bytes.data, bytes.len) < 0)
+    if (bytes.len == 0)
+        return;
+    if (!socket->overflow && evbuffer_get_length(socket->queue) + bytes.len > MAX_QUEUED_BYTES &&
+        bytes.len >= WRITE_TURN_BYTES)
+        socket->overflow = overflow_new(&socket->group->overflow);
+    if (socket->overflow && overflow_write(socket->overflow, bytes))
+        return;
+    if (socket->overflow)
+        take_back(socket, SIZE_MAX);
+    if (evbuffer_add(socket->queue, bytes.data, bytes.len) < 0)
         alloc_check(NULL);
 }
 
@@ -476,6 +503,8 @@ void socket_lend(struct socket *socket, const struct bytes *parts, size_t part_c
 {
     const struct bytes *last_long = NULL;
 
+    if (socket->overflow)
+        take_back(socket, SIZE_MAX);
     for (size_t i = 0; i < part_count; i++) {
         if (parts[i].len >= TLS_RECORD_BYTES)
             last_long = &parts[i];

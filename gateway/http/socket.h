@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+#include "gateway/http/overflow.h"
 #include "gateway/http/shares.h"
 #include "protocol/base/bytes.h"
 
@@ -18,6 +19,7 @@ struct socket_group {
     TAILQ_HEAD(, socket) sockets;
     size_t count;
     struct shares shares;
+    struct overflow_place overflow; /* none at first */
 };
 
 struct socket_handlers {

@@ -45,7 +45,8 @@ static void show_cell(struct answer *answer, const struct shown_cell *shown, str
     answer_add_ends(answer, buffer_bytes(&text), brevity.output_bytes, NULL);
 }
 
-static bool show_page(struct answer *answer, struct notebook_reader *reader, struct error *err)
+static bool show_page(struct store *store, struct answer *answer, struct notebook_reader *reader,
+                      struct error *err)
 {
     char last[CELL_ID_SIZE] = "";
     size_t output_bytes = 0;
@@ -54,7 +55,8 @@ static bool show_page(struct answer *answer, struct notebook_reader *reader, str
     while (answer->text.len < ANSWER_MAX_TEXT_BYTES && output_bytes < MAX_PAGE_OUTPUT_BYTES) {
         AUTO_SHOWN_CELL struct shown_cell shown = {0};
 
-        if (!notebook_reader_next(reader, &shown, err))
+        if (!notebook_reader_next(reader, &shown, err) ||
+            !shown_cell_read_outputs(store, &shown, err))
             return false;
         if (!shown.cell.id[0]) {
             has_more = notebook_reader_has_more(reader);
@@ -81,7 +83,8 @@ static bool show_cells(const struct mcp_call *call, int64_t session_key, struct 
     if (!tool_read_name(call, "cell_id", &id, err) || !tool_read_name(call, "after", &after, err))
         return false;
     if (id) {
-        if (!notebook_read_cell(call->mcp->store, session_key, id, &shown, err))
+        if (!notebook_read_cell(call->mcp->store, session_key, id, &shown, err) ||
+            !shown_cell_read_outputs(call->mcp->store, &shown, err))
             return false;
         show_cell(answer, &shown, alone);
         return true;
@@ -89,7 +92,7 @@ static bool show_cells(const struct mcp_call *call, int64_t session_key, struct 
 
     struct notebook_reader *reader =
         notebook_reader_new(call->mcp->store, session_key, after, PAGE_CELLS, err);
-    bool is_shown = reader && show_page(answer, reader, err);
+    bool is_shown = reader && show_page(call->mcp->store, answer, reader, err);
 
     notebook_reader_free(reader);
     return is_shown;

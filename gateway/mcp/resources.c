@@ -67,7 +67,7 @@ static bool load(const struct mcp_call *call, const struct resource_address *add
     if (!found_look_up(&found, call->mcp->manager, call->client->caller, address->session.text,
                        err) ||
         !history_find(call->mcp->store, found.record, address->execution.text, &key, err) ||
-        !record_fold_outputs(call->mcp->store, key, outputs, err))
+        !output_read_one(call->mcp->store, key, address->index, outputs, err))
         return false;
     for (const char *const *wanted = picture_types; *wanted; wanted++) {
         if (outputs_item(outputs, address->index, *wanted, item, type, err))

@@ -77,6 +77,7 @@ static struct execution_reply plan_reply(const struct call *call, const struct o
 
 static void answer(const struct execution_reply *reply, enum v1_mode mode)
 {
+    http_request_note_effect(reply->request);
     if (mode == V1_DETACH)
         execution_reply_now(reply, 202);
     else if (mode == V1_STREAM)
@@ -86,20 +87,107 @@ static void answer(const struct execution_reply *reply, enum v1_mode mode)
 }
 
 /* With this header, a client whose connection breaks knows where to look. */
-static void answer_one(const struct call *call, const struct order *order,
-                       const struct found *found, int64_t key)
+static void answer_one(const struct execution_reply *reply, struct uuid session_id,
+                       enum v1_mode mode)
 {
-    const struct v1 *v1 = call->front;
-    struct execution_reply reply = plan_reply(call, order, found->session, &key);
     struct execution_summary summary;
     struct error err;
 
-    if (history_summarize(v1->store, key, &summary, &err)) {
-        AUTO_FREE char *location = alloc_format("%s/%s/executions/%s", v1->sessions_url,
-                                                found->record->id.text, summary.id.text);
-        http_response_header(call->request, "Location", location);
+    if (history_summarize(reply->v1->store, reply->keys[0], &summary, &err)) {
+        AUTO_FREE char *location = alloc_format("%s/%s/executions/%s", reply->v1->sessions_url,
+                                                session_id.text, summary.id.text);
+        http_response_header(reply->request, "Location", location);
     }
-    answer(&reply, order->mode);
+    answer(reply, mode);
+}
+
+/* A call whose cells are on their way into the queue. They go on if its client leaves. */
+struct batch_call {
+    struct execution_reply reply; /* its request is NULL once the client has left */
+    struct uuid session_id;
+    enum v1_mode mode;
+    const char *cell_id; /* if the URL names one */
+    const char *fields;  /* that name cells, if the body does */
+    const char *doing;   /* what a failure is to be prefixed with, or NULL */
+};
+
+static void on_client_left(void *context)
+{
+    struct batch_call *call = context;
+
+    call->reply.request = NULL;
+}
+
+static void refuse(const struct batch_call *call, struct error err)
+{
+    /* It is a field that is wrong, not the URL. */
+    if (call->fields && err.kind == ERROR_NOT_FOUND) {
+        err.kind = ERROR_INVALID;
+        error_wrap(&err, "%s", call->fields);
+    }
+    if (call->doing)
+        error_wrap(&err, "%s", call->doing);
+    http_respond_error(call->reply.request, &err);
+}
+
+static void on_queued(struct session *session, const struct batch *batch,
+                      const struct error *failure, void *context)
+{
+    AUTO_FREE struct batch_call *call = context;
+    struct execution_reply *reply = &call->reply;
+
+    if (!reply->request)
+        return;
+    http_request_on_cancel(reply->request, NULL, NULL);
+    if (failure) {
+        refuse(call, *failure);
+        return;
+    }
+    reply->session = session;
+    reply->keys = batch->keys;
+    reply->count = batch->count;
+    reply->is_list = !call->cell_id;
+    if (reply->is_list)
+        answer(reply, call->mode);
+    else if (batch->count > 0)
+        answer_one(reply, call->session_id, call->mode);
+    else
+        http_respond_problem(reply->request, 400, "invalid_request", "cell \"%s\" holds no code",
+                             call->cell_id);
+}
+
+static struct batch_caller await_batch(struct batch_call plan)
+{
+    struct batch_call *call = alloc_zeroed(sizeof(*call));
+
+    *call = plan;
+    http_request_on_cancel(call->reply.request, on_client_left, call);
+    return (struct batch_caller){on_queued, call};
+}
+
+/* `earlier` is what find_or_repeat gave. */
+static void run_selection(const struct call *call, const struct order *order,
+                          const struct found *found, const struct batch *earlier,
+                          const struct cell_selection *selection, struct batch_call plan)
+{
+    plan.reply = plan_reply(call, order, NULL, NULL);
+    plan.session_id = found->record->id;
+    plan.mode = order->mode;
+
+    struct batch_caller caller = await_batch(plan);
+    if (earlier->count > 0)
+        caller.done(found->session, earlier, NULL, caller.context);
+    else
+        batch_submit(found->session, selection, &order->request, caller);
+}
+
+void v1_replay(const struct call *call, struct session *session, const struct kernel *only)
+{
+    struct batch_call plan = {.reply = {.v1 = call->front, .request = call->request},
+                              .mode = V1_WAIT,
+                              .doing = "it is restarting, but its cells cannot be replayed"};
+
+    replay_submit(session, only, call->caller->name, await_batch(plan));
 }
 
 /* Finds the session, which must be running unless the call is a retry. `earlier` then gets the
@@ -136,7 +224,9 @@ static bool execute(const struct call *call, struct error *err)
         key = earlier.keys[0];
     else if (!runner_submit(session_runner(found.session), &order.request, &key, err))
         return false;
-    answer_one(call, &order, &found, key);
+
+    struct execution_reply reply = plan_reply(call, &order, found.session, &key);
+    answer_one(&reply, found.record->id, order.mode);
     return true;
 }
 
@@ -152,35 +242,9 @@ static bool run_cell(const struct call *call, struct error *err)
     string_list_add(&ids, call->params[1]);
     if (!read_order(call, keys, &order, err) || !find_or_repeat(call, &order, &found, &batch, err))
         return false;
-    if (batch.count == 0 && !batch_submit(found.session, &selection, &order.request, &batch, err))
-        return false;
-    if (batch.count == 0)
-        return error_set(err, ERROR_INVALID, "cell \"%s\" holds no code", call->params[1]);
-    answer_one(call, &order, &found, batch.keys[0]);
+    run_selection(call, &order, &found, &batch, &selection,
+                  (struct batch_call){.cell_id = call->params[1]});
     return true;
-}
-
-static bool submit_selection(const struct call *call, struct session *session, struct order *order,
-                             struct batch *batch, struct error *err)
-{
-    AUTO_STRINGS struct string_list ids = {0};
-    struct cell_selection selection = {
-        .ids = json_is_array(json_object_get(call->body, "cells")) ? &ids : NULL};
-
-    if (!json_field_strings(call->body, "cells", &ids, err) ||
-        !json_field_string(call->body, "from", &selection.from, err) ||
-        !json_field_string(call->body, "to", &selection.to, err) ||
-        !json_field_bool(call->body, "stop_on_error", &order->request.stops_batch, err))
-        return false;
-    if (batch_submit(session, &selection, &order->request, batch, err))
-        return true;
-
-    /* It is a field that is wrong, not the URL. */
-    if (err->kind == ERROR_NOT_FOUND) {
-        err->kind = ERROR_INVALID;
-        error_wrap(err, "%s", selection.ids ? "\"cells\"" : "\"from\" or \"to\"");
-    }
-    return false;
 }
 
 static bool run_notebook(const struct call *call, struct error *err)
@@ -188,37 +252,24 @@ static bool run_notebook(const struct call *call, struct error *err)
     static const char *const keys[] = {"cells", "from", "to", "stop_on_error", RUN_KEYS, NULL};
     AUTO_ORDER struct order order = {.request.stops_batch = true};
     AUTO_FOUND struct found found = {0};
+    AUTO_STRINGS struct string_list ids = {0};
     CLEANUP(batch_clear) struct batch batch = {0};
+    struct cell_selection selection = {
+        .ids = json_is_array(json_object_get(call->body, "cells")) ? &ids : NULL};
 
     if (!read_order(call, keys, &order, err) || !find_or_repeat(call, &order, &found, &batch, err))
         return false;
     if (order.mode == V1_STREAM)
         return error_set(err, ERROR_INVALID, "\"mode\": detach, and stream each execution");
-    if (batch.count == 0 && !submit_selection(call, found.session, &order, &batch, err))
+    if (!json_field_strings(call->body, "cells", &ids, err) ||
+        !json_field_string(call->body, "from", &selection.from, err) ||
+        !json_field_string(call->body, "to", &selection.to, err) ||
+        !json_field_bool(call->body, "stop_on_error", &order.request.stops_batch, err))
         return false;
-
-    struct execution_reply reply = plan_reply(call, &order, found.session, batch.keys);
-    reply.count = batch.count;
-    reply.is_list = true;
-    answer(&reply, order.mode);
+    run_selection(
+        call, &order, &found, &batch, &selection,
+        (struct batch_call){.fields = selection.ids ? "\"cells\"" : "\"from\" or \"to\""});
     return true;
-}
-
-void v1_replay(const struct call *call, struct session *session, const struct kernel *only)
-{
-    CLEANUP(batch_clear) struct batch batch = {0};
-    struct execution_reply reply = {
-        .v1 = call->front, .request = call->request, .session = session, .is_list = true};
-    struct error err;
-
-    if (!replay_submit(session, only, call->caller->name, &batch, &err)) {
-        error_wrap(&err, "it is restarting, but its cells cannot be replayed");
-        http_respond_error(call->request, &err);
-        return;
-    }
-    reply.keys = batch.keys;
-    reply.count = batch.count;
-    execution_reply_when_done(&reply, 0);
 }
 
 /* A session that lasts one call. */

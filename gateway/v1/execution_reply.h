@@ -24,6 +24,11 @@ void execution_reply_now(const struct execution_reply *reply, int status);
 /* Once they have finished, or after `patience_ms` unless that is 0. */
 void execution_reply_when_done(const struct execution_reply *reply, int64_t patience_ms);
 
+/* As {"executions", "next"}: up to `limit` of the session's, from after the key `after`. Of
+ * `reply`, only the request, the front and `inline_bytes` count. */
+void execution_reply_page(const struct execution_reply *reply, int64_t session_key, int64_t after,
+                          size_t limit);
+
 /* As server-sent events, from after the event numbered `after`. For one execution. */
 void execution_reply_stream(const struct execution_reply *reply, int64_t after);
 

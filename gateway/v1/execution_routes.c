@@ -1,6 +1,5 @@
 /* The routes that read executions back. */
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "gateway/api/action.h"
@@ -13,9 +12,6 @@
 #include "sessions/executions/history.h"
 #include "sessions/executions/runner.h"
 
-/* A page ends early once it is this long. */
-#define PAGE_BYTES (16 * MIB)
-
 static bool read_inline_bytes(const struct call *call, size_t *inline_bytes, struct error *err)
 {
     int64_t bytes = 0;
@@ -26,43 +22,18 @@ static bool read_inline_bytes(const struct call *call, size_t *inline_bytes, str
     return true;
 }
 
-static bool write_page(const struct v1 *v1, const struct record *session, int64_t key,
-                       int64_t limit, const struct execution_view *view, struct buffer *out,
-                       struct error *err)
-{
-    buffer_add(out, "{\"executions\":[");
-    for (int64_t count = 0;; count++) {
-        int64_t last = key;
-
-        if (!history_find_next(v1->store, session, &key, err)) {
-            buffer_add(out, "],\"next\":null}");
-            return err->kind == ERROR_NOT_FOUND;
-        }
-        if (count == limit || out->len > PAGE_BYTES) {
-            buffer_format(out, "],\"next\":\"%" PRId64 "\"}", last);
-            return true;
-        }
-        buffer_add(out, count > 0 ? "," : "");
-        if (!history_write(v1->store, key, view, out, err))
-            return false;
-    }
-}
-
 static bool list_executions(const struct call *call, struct error *err)
 {
-    const struct v1 *v1 = call->front;
-    struct execution_view view = {.sessions_url = v1->sessions_url};
+    struct execution_reply reply = {.v1 = call->front, .request = call->request};
     AUTO_FOUND struct found found = {0};
-    AUTO_BUFFER struct buffer json = {0};
     int64_t limit = DEFAULT_PAGE;
     int64_t after = 0;
 
-    if (!v1_find(call, &found, err) || !read_inline_bytes(call, &view.inline_bytes, err) ||
+    if (!v1_find(call, &found, err) || !read_inline_bytes(call, &reply.inline_bytes, err) ||
         !v1_query_integer(call, "limit", 1, MAX_PAGE, &limit, err) ||
-        !v1_query_integer(call, "after", 0, INT64_MAX, &after, err) ||
-        !write_page(v1, found.record, after, limit, &view, &json, err))
+        !v1_query_integer(call, "after", 0, INT64_MAX, &after, err))
         return false;
-    http_respond(call->request, 200, "application/json", buffer_bytes(&json));
+    execution_reply_page(&reply, found.record->key, after, (size_t)limit);
     return true;
 }
 
@@ -141,7 +112,7 @@ static bool get_output(const struct call *call, struct error *err)
         return error_set(err, ERROR_NOT_FOUND, "an output is named by its number, from 0");
 
     AUTO_OUTPUTS struct outputs *outputs = outputs_new();
-    if (!record_fold_outputs(v1->store, key, outputs, err) ||
+    if (!output_read_one(v1->store, key, index, outputs, err) ||
         !outputs_item(outputs, index, http_request_query(call->request, "type"), &bytes, &type,
                       err))
         return false;

@@ -8,8 +8,15 @@
 #include "gateway/http/response.h"
 #include "gateway/v1/execution_reply.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/timer.h"
 #include "sessions/executions/history.h"
 #include "sessions/executions/runner.h"
+
+/* What one turn of the loop sends, but at least one event. Each counts for more than its size. */
+enum {
+    STEP_BYTES = 256 * 1024,
+    EVENT_BYTES = 4096
+};
 
 struct follower {
     struct execution_reply reply;
@@ -17,11 +24,16 @@ struct follower {
     int64_t after;
     struct event_stream *stream;
     struct watcher watcher;
+    struct timer *turn;
+    struct execution_json *result; /* once the "done" event has begun */
+    size_t turn_bytes;
 };
 
 static void end(struct follower *follower, bool is_complete)
 {
     watcher_remove(&follower->watcher);
+    timer_free(follower->turn);
+    execution_json_free(follower->result);
     if (follower->reply.on_end)
         follower->reply.on_end(is_complete, follower->reply.context);
     free(follower);
@@ -36,16 +48,42 @@ static void fail(struct follower *follower, const struct error *err)
     end(follower, true);
 }
 
-static bool send_execution(struct follower *follower, const char *event, struct error *err)
+static void carry_on(struct follower *follower)
+{
+    if (event_stream_is_writable(follower->stream))
+        timer_start(follower->turn, 0);
+}
+
+static void send_result(struct follower *follower)
 {
     const struct v1 *v1 = follower->reply.v1;
     struct execution_view view = {follower->reply.inline_bytes, v1->sessions_url};
+    bool has_begun = follower->result != NULL;
     AUTO_BUFFER struct buffer json = {0};
+    bool is_done = false;
+    struct error err;
 
-    if (!history_write(v1->store, follower->key, &view, &json, err))
-        return false;
-    event_stream_send(follower->stream, event, 0, buffer_bytes(&json));
-    return true;
+    if (!has_begun)
+        follower->result = execution_json_new(v1->store, follower->key, &view);
+    if (execution_json_next(follower->result, &json, &is_done, &err)) {
+        event_stream_send_piece(follower->stream, "done", buffer_bytes(&json), is_done);
+        if (!is_done) {
+            carry_on(follower);
+            return;
+        }
+        event_stream_end(follower->stream);
+        end(follower, true);
+    } else if (has_begun) {
+        event_stream_abort(follower->stream);
+        end(follower, true);
+    } else {
+        fail(follower, &err);
+    }
+}
+
+static bool may_send_more(const struct follower *follower)
+{
+    return follower->turn_bytes < STEP_BYTES && event_stream_is_writable(follower->stream);
 }
 
 static bool send_output(const struct output_event *event, void *context)
@@ -56,7 +94,8 @@ static bool send_output(const struct output_event *event, void *context)
 
     event_stream_send(follower->stream, name, event->number, buffer_bytes(&json));
     follower->after = event->number;
-    return event_stream_is_writable(follower->stream);
+    follower->turn_bytes += EVENT_BYTES + json.len;
+    return may_send_more(follower);
 }
 
 static void pump(void *context)
@@ -64,21 +103,16 @@ static void pump(void *context)
     struct follower *follower = context;
     struct error err;
 
-    if (!event_stream_is_writable(follower->stream))
+    follower->turn_bytes = 0;
+    if (!may_send_more(follower))
         return;
-    if (!history_replay(follower->reply.v1->store, follower->key, follower->after, send_output,
-                        follower, &err)) {
+    if (!follower->result && !history_replay(follower->reply.v1->store, follower->key,
+                                             follower->after, send_output, follower, &err))
         fail(follower, &err);
-        return;
-    }
-    if (follower->watcher.is_watching || !event_stream_is_writable(follower->stream))
-        return;
-    if (send_execution(follower, "done", &err)) {
-        event_stream_end(follower->stream);
-        end(follower, true);
-    } else {
-        fail(follower, &err);
-    }
+    else if (!may_send_more(follower))
+        carry_on(follower);
+    else if (!follower->watcher.is_watching)
+        send_result(follower);
 }
 
 static void on_progress(bool finished, const struct error *err, void *context)
@@ -117,6 +151,7 @@ void execution_reply_stream(const struct execution_reply *reply, int64_t after)
     follower->key = reply->keys[0];
     follower->after = after;
     follower->watcher = (struct watcher){.on_progress = on_progress, .context = follower};
+    follower->turn = timer_new(v1->loop, pump, follower);
     follower->stream =
         event_stream_open(v1->loop, reply->request, v1->keepalive_ms, &handlers, follower);
     if (reply->session)

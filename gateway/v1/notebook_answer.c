@@ -2,55 +2,93 @@
 
 #include <stdlib.h>
 
-#include "gateway/http/response.h"
-#include "gateway/http/stream.h"
+#include "gateway/api/slow_reply.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/log.h"
-#include "protocol/base/timer.h"
+#include "protocol/base/json_raw.h"
 #include "protocol/nbformat/ipynb.h"
 
-/* What one turn of the loop writes, but at least one cell. */
+/* What one turn of the loop writes, but at least one cell or one part of its outputs. */
 enum {
-    STEP_CELLS = 256,
-    STEP_BYTES = 256 * 1024
+    STEP_PARTS = 256,
+    STEP_BYTES = 64 * 1024
 };
 
 struct answer {
+    struct store *store;
     struct notebook_reader *reader;
     enum notebook_form form;
     size_t count;
     char last_id[CELL_ID_SIZE];
-    bool is_complete;
-    struct http_stream *stream;
-    struct timer *timer;
+
+    /* Of a cell that is written as far as its outputs. `rest` is empty between cells. */
+    struct output_cursor cursor;
+    struct output_list list;
+    struct buffer rest;
 };
 
-static void answer_free(void *context)
+static void answer_free(void *context, bool has_left)
 {
     struct answer *answer = context;
 
     notebook_reader_free(answer->reader);
-    timer_free(answer->timer);
+    buffer_clear(&answer->rest);
     free(answer);
 }
 
-static void write_cell(struct answer *answer, const struct shown_cell *shown, struct buffer *out)
+/* The empty list that a cell was written with. In a file, only the cell's own member can begin a
+ * line at that depth. */
+static struct bytes find_outputs(const struct answer *answer, struct bytes cell)
 {
-    if (answer->form == NOTEBOOK_AS_FILE) {
-        ipynb_write_cell(&shown->cell, answer->count, out);
-    } else {
+    static const char member[] = "\n   \"outputs\": ";
+
+    if (answer->form != NOTEBOOK_AS_FILE)
+        return json_raw_member(cell, "outputs");
+    return (struct bytes){strstr(cell.data, member) + strlen(member), strlen("[]")};
+}
+
+static void begin_cell(struct answer *answer, const struct shown_cell *shown, struct buffer *out)
+{
+    if (answer->form == NOTEBOOK_AS_CELLS || answer->form == NOTEBOOK_AS_PAGE)
         buffer_add(out, answer->count == 0 ? "{\"cells\":[" : ",");
+
+    size_t start = out->len;
+    if (answer->form == NOTEBOOK_AS_FILE)
+        ipynb_write_cell(&shown->cell, answer->count, out);
+    else
         shown_cell_write(shown, out);
-    }
     memcpy(answer->last_id, shown->cell.id, sizeof(answer->last_id));
     answer->count++;
+    if (shown->outputs.last_number == 0)
+        return;
+
+    struct bytes outputs = find_outputs(answer, bytes_slice(buffer_bytes(out), start, out->len));
+    size_t at = (size_t)(outputs.data - out->data);
+    buffer_append(&answer->rest, bytes_slice(buffer_bytes(out), at + outputs.len, out->len));
+    out->data[out->len = at] = '\0';
+    answer->cursor = shown->outputs;
+    answer->list = (struct output_list){.is_for_file = answer->form == NOTEBOOK_AS_FILE};
+}
+
+static bool write_outputs(struct answer *answer, struct buffer *out, struct error *err)
+{
+    AUTO_OUTPUTS struct outputs *part = outputs_new();
+
+    if (!output_cursor_read(answer->store, &answer->cursor, part, err))
+        return false;
+    output_list_add(&answer->list, &answer->cursor, part, out);
+    if (answer->cursor.is_done) {
+        buffer_append(out, buffer_bytes(&answer->rest));
+        buffer_clear(&answer->rest);
+    }
+    return true;
 }
 
 static bool write_end(struct answer *answer, struct buffer *out, struct error *err)
 {
     AUTO_BUFFER struct buffer metadata = {0};
 
-    answer->is_complete = true;
+    if (answer->form == NOTEBOOK_AS_CELL)
+        return true;
     if (answer->form == NOTEBOOK_AS_FILE) {
         if (!notebook_reader_metadata(answer->reader, &metadata, err))
             return false;
@@ -66,70 +104,37 @@ static bool write_end(struct answer *answer, struct buffer *out, struct error *e
     return true;
 }
 
-static bool write_some(struct answer *answer, struct buffer *out, struct error *err)
+static bool write_part(struct answer *answer, struct buffer *out, bool *is_last, struct error *err)
 {
-    for (int i = 0; i < STEP_CELLS && out->len < STEP_BYTES; i++) {
-        AUTO_SHOWN_CELL struct shown_cell shown = {0};
+    AUTO_SHOWN_CELL struct shown_cell shown = {0};
 
+    if (answer->rest.len == 0) {
         if (!notebook_reader_next(answer->reader, &shown, err))
             return false;
-        if (!shown.cell.id[0])
+        *is_last = !shown.cell.id[0];
+        if (*is_last)
             return write_end(answer, out, err);
-        write_cell(answer, &shown, out);
+        begin_cell(answer, &shown, out);
+    }
+    return answer->rest.len == 0 || write_outputs(answer, out, err);
+}
+
+static bool write_some(void *context, struct buffer *out, bool *is_last, struct error *err)
+{
+    for (int i = 0; i < STEP_PARTS && !*is_last && (i == 0 || out->len < STEP_BYTES); i++) {
+        if (!write_part(context, out, is_last, err))
+            return false;
     }
     return true;
 }
 
-static void schedule(void *context)
-{
-    struct answer *answer = context;
-
-    if (http_stream_is_writable(answer->stream))
-        timer_start(answer->timer, 0);
-}
-
-static void take_turn(void *context)
-{
-    struct answer *answer = context;
-    AUTO_BUFFER struct buffer piece = {0};
-    struct error err;
-
-    if (!write_some(answer, &piece, &err)) {
-        log_warning(NULL, "send a notebook: %s", err.message);
-        http_stream_abort(answer->stream);
-        answer_free(answer);
-        return;
-    }
-    http_stream_write(answer->stream, buffer_bytes(&piece));
-    if (!answer->is_complete) {
-        schedule(answer);
-        return;
-    }
-    http_stream_end(answer->stream);
-    answer_free(answer);
-}
-
-void notebook_answer(const struct v1 *v1, struct http_request *request,
+void notebook_answer(const struct v1 *v1, struct http_request *request, int status,
                      struct notebook_reader *reader, enum notebook_form form)
 {
-    static const struct http_stream_handlers handlers = {schedule, answer_free};
+    static const struct reply_source source = {write_some, answer_free};
     struct answer *answer = alloc_zeroed(sizeof(*answer));
-    AUTO_BUFFER struct buffer piece = {0};
-    struct error err;
 
-    answer->reader = reader;
-    answer->form = form;
-    if (!write_some(answer, &piece, &err)) {
-        http_respond_error(request, &err);
-        answer_free(answer);
-    } else if (answer->is_complete) {
-        http_respond(request, 200, "application/json", buffer_bytes(&piece));
-        answer_free(answer);
-    } else {
-        answer->timer = timer_new(v1->loop, take_turn, answer);
-        answer->stream =
-            http_respond_stream(request, 200, "application/json", -1, &handlers, answer);
-        http_stream_write(answer->stream, buffer_bytes(&piece));
-        schedule(answer);
-    }
+    *answer = (struct answer){.store = v1->store, .reader = reader, .form = form};
+    slow_reply_send(slow_reply_new(v1->loop, request, v1->keepalive_ms, NULL, NULL), status,
+                    &source, answer);
 }

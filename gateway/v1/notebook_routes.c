@@ -49,7 +49,7 @@ static bool answer_all(const struct v1 *v1, struct http_request *request, int64_
     struct notebook_reader *reader = notebook_reader_new(v1->store, session_key, NULL, -1, err);
 
     if (reader)
-        notebook_answer(v1, request, reader, form);
+        notebook_answer(v1, request, 200, reader, form);
     return reader != NULL;
 }
 
@@ -125,21 +125,18 @@ static bool list_cells(const struct call *call, struct error *err)
     struct notebook_reader *reader =
         notebook_reader_new(v1->store, key, http_request_query(call->request, "after"), limit, err);
     if (reader)
-        notebook_answer(v1, call->request, reader, NOTEBOOK_AS_PAGE);
+        notebook_answer(v1, call->request, 200, reader, NOTEBOOK_AS_PAGE);
     return reader != NULL;
 }
 
 static bool answer_cell(const struct v1 *v1, struct http_request *request, int status,
                         int64_t session_key, const char *id, struct error *err)
 {
-    AUTO_SHOWN_CELL struct shown_cell shown = {0};
-    AUTO_BUFFER struct buffer body = {0};
+    struct notebook_reader *reader = notebook_reader_of_cell(v1->store, session_key, id, err);
 
-    if (!notebook_read_cell(v1->store, session_key, id, &shown, err))
-        return false;
-    shown_cell_write(&shown, &body);
-    http_respond(request, status, "application/json", buffer_bytes(&body));
-    return true;
+    if (reader)
+        notebook_answer(v1, request, status, reader, NOTEBOOK_AS_CELL);
+    return reader != NULL;
 }
 
 static bool get_cell(const struct call *call, struct error *err)

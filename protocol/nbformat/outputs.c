@@ -17,6 +17,7 @@ struct outputs {
     struct entry *entries;
     size_t count;
     size_t capacity;
+    size_t first_index;
     struct bundle_type item_type;
 };
 
@@ -43,6 +44,20 @@ void outputs_release(struct outputs **outputs)
 size_t outputs_count(const struct outputs *outputs)
 {
     return outputs->count;
+}
+
+size_t outputs_bytes(const struct outputs *outputs)
+{
+    size_t bytes = 0;
+
+    for (size_t i = 0; i < outputs->count; i++)
+        bytes += outputs->entries[i].json.len;
+    return bytes;
+}
+
+void outputs_start_at(struct outputs *outputs, size_t index)
+{
+    outputs->first_index = index;
 }
 
 /* All of a stream that comes before its text, which includes its name. */
@@ -171,7 +186,7 @@ void outputs_write(const struct outputs *outputs, struct buffer *out,
 
         members_separate(out);
         if (references && entry->text_at == 0 && entry->json.len > references->inline_bytes)
-            write_referring(buffer_bytes(&entry->json), references, i, out);
+            write_referring(buffer_bytes(&entry->json), references, outputs->first_index + i, out);
         else
             buffer_append(out, buffer_bytes(&entry->json));
     }
@@ -237,11 +252,11 @@ static struct bytes choose_item(struct bytes bundle, const char *wanted, struct 
 bool outputs_item(struct outputs *outputs, size_t index, const char *wanted, struct buffer *bytes,
                   const char **mime, struct error *err)
 {
-    if (index >= outputs->count)
+    if (index - outputs->first_index >= outputs->count)
         return error_set(err, ERROR_NOT_FOUND, "there is no output %zu: the count is %zu", index,
-                         outputs->count);
+                         outputs->first_index + outputs->count);
 
-    const struct entry *entry = &outputs->entries[index];
+    const struct entry *entry = &outputs->entries[index - outputs->first_index];
     struct bytes bundle = json_raw_member(buffer_bytes(&entry->json), "data");
     struct bytes item = choose_item(bundle, wanted, &outputs->item_type);
 

@@ -30,6 +30,13 @@ void outputs_add_list(struct outputs *outputs, struct bytes list);
 
 size_t outputs_count(const struct outputs *outputs);
 
+/* About how much they take as JSON. */
+size_t outputs_bytes(const struct outputs *outputs);
+
+/* Says that these are part of a longer list, in which the first has that index. References and
+ * outputs_item go by it. */
+void outputs_start_at(struct outputs *outputs, size_t index);
+
 /* Appends the JSON list. `references` may be NULL. */
 void outputs_write(const struct outputs *outputs, struct buffer *out,
                    const struct output_references *references);

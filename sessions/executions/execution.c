@@ -10,11 +10,15 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/compose.h"
 #include "protocol/nbformat/members.h"
+#include "protocol/widgets.h"
 #include "sessions/executions/plan.h"
-#include "sessions/notebook/notebook.h"
+#include "sessions/executions/state_log.h"
 
 /* The whole of a long traceback is in the outputs; the summary need not repeat it. */
 #define MAX_ERROR_MEMBER_BYTES (256 * KIB)
+
+/* Of the answers that a Jupyter client gives one cell, which are kept for a replay. */
+#define MAX_ANSWER_BYTES (64 * KIB)
 
 /* The output of one execution that may wait for room on the disk. */
 #define MAX_UNSAVED_BYTES (16 * MIB)
@@ -64,7 +68,8 @@ static bool insert(struct store *store, struct uuid id, const struct execution_o
     struct notebook_run run = {.cell_id = origin->cell_id,
                                .source = origin->code,
                                .kernel = origin->cell_kernel,
-                               .execution_key = *key};
+                               .execution_key = *key,
+                               .tie = origin->tie};
     return notebook_note_run(store, session, &run, cell_id, err) &&
            store_write(store,
                        SQL("UPDATE executions SET cell_id = ? WHERE key = ?", SQL_TEXT(cell_id),
@@ -73,23 +78,37 @@ static bool insert(struct store *store, struct uuid id, const struct execution_o
 }
 
 /* Code counts towards the session's record as output does, but is refused rather than cut. */
-static bool count_code(struct store *store, const struct execution_origin *origin,
-                       struct error *err)
+static int64_t charge_for(size_t count, size_t code_bytes)
 {
     enum {
         ROWS_OVERHEAD_BYTES = 512
     };
 
-    if (!store_write(store,
-                     SQL("UPDATE sessions SET recorded_bytes = recorded_bytes + ? "
-                         "WHERE key = ? AND recorded_bytes < ?",
-                         SQL_INT(2 * origin->code.len + ROWS_OVERHEAD_BYTES),
-                         SQL_INT(origin->session->key),
-                         SQL_INT(2 * origin->limits->disk_mb * (int64_t)MIB)),
-                     err))
-        return false;
-    return store_changed_rows(store) > 0 ||
-           error_set(err, ERROR_TOO_LARGE, "the session's record of executions is full (disk_mb)");
+    return (int64_t)(2 * code_bytes + count * ROWS_OVERHEAD_BYTES);
+}
+
+bool execution_check_record(struct store *store, const struct record *session,
+                            const struct limits *limits, size_t count, size_t code_bytes,
+                            struct error *err)
+{
+    AUTO_ROWS struct rows rows = store_read(
+        store, SQL("SELECT recorded_bytes FROM sessions WHERE key = ?", SQL_INT(session->key)));
+    int64_t bytes = (rows_next(&rows) ? rows_int(&rows, 0) : 0) + charge_for(count, code_bytes);
+
+    return rows_check(&rows, err) &&
+           (bytes < 2 * limits->disk_mb * (int64_t)MIB ||
+            error_set(err, ERROR_TOO_LARGE,
+                      "the session's record of executions is full (disk_mb)"));
+}
+
+static bool count_code(struct store *store, const struct execution_origin *origin,
+                       struct error *err)
+{
+    return execution_check_record(store, origin->session, origin->limits, 0, 0, err) &&
+           store_write(store,
+                       SQL("UPDATE sessions SET recorded_bytes = recorded_bytes + ? WHERE key = ?",
+                           SQL_INT(charge_for(1, origin->code.len)), SQL_INT(origin->session->key)),
+                       err);
 }
 
 struct execution *execution_create(struct store *store, struct uuid id,
@@ -133,7 +152,8 @@ struct execution *execution_revive(struct store *store, const struct record *ses
 {
     AUTO_ROWS struct rows row =
         store_read(store, SQL("SELECT " EXECUTION_COLUMNS " FROM executions "
-                              "WHERE session = ? AND message_key = ? ORDER BY key DESC LIMIT 1",
+                              "WHERE session = ? AND message_key = ? AND status != 'inherited' "
+                              "ORDER BY key DESC LIMIT 1",
                               SQL_INT(session->key), SQL_INT(message_key)));
 
     if (!rows_next(&row) || !execution_status_is_final(execution_status_parse(rows_text(&row, 1))))
@@ -153,8 +173,20 @@ void execution_free(struct execution *execution)
     buffer_clear(&execution->error);
     buffer_clear(&execution->files);
     buffer_clear(&execution->table);
+    widgets_free(execution->widgets);
+    free(execution->changed_kernel);
     free(execution->actor);
     free(execution);
+}
+
+void execution_note_answer(struct execution *execution, const struct message *reply)
+{
+    AUTO_BUFFER struct buffer answer = {0};
+
+    json_raw_decode(message_field(reply, PART_CONTENT, "value"), &answer);
+    execution->answer_bytes += 1 + answer.len;
+    if (execution->answer_bytes <= MAX_ANSWER_BYTES && !execution->asked_password)
+        string_list_add(&execution->inputs, buffer_bytes(&answer).data);
 }
 
 void execution_set_error(struct execution *execution, const char *ename, const char *format, ...)
@@ -266,7 +298,9 @@ void execution_follow(struct execution *execution, struct message *message)
         if (execution->is_ours)
             return; /* its status says as much */
     }
-    if (recording_add(&execution->recording, message)) {
+
+    AUTO_MESSAGE struct message *shown = widgets_follow(&execution->widgets, message);
+    if (recording_add(&execution->recording, shown)) {
         if (message_is(message, "error"))
             copy_error(execution, message);
     } else if (message_is(message, "execute_reply")) {
@@ -275,6 +309,9 @@ void execution_follow(struct execution *execution, struct message *message)
     } else if (message_is(message, "execute_input")) {
         execution->has_input_echo = true;
         take_count(execution, message);
+    } else if (message_is(message, "input_request")) {
+        execution->asked_password |=
+            bytes_is(message_field(message, PART_CONTENT, "password"), "true");
     } else if (message_is_status(message, "idle")) {
         execution->is_idle = true;
     } else if (message_is_status(message, "busy") && execution->status == EXECUTION_QUEUED) {
@@ -334,7 +371,8 @@ static bool write_row(const struct execution *execution, struct store *store, st
             "state_lost = max(?, state_lost), restored = max(?, restored), "
             "error = coalesce(?, error), files = coalesce(?, files), "
             "result_table = coalesce(?, result_table), last_event = ?, "
-            "plan = iif(?, NULL, plan), progress = CAST(? AS BLOB) WHERE key = ?",
+            "plan = iif(?, NULL, plan), progress = CAST(? AS BLOB), "
+            "files_truncated = max(?, files_truncated) WHERE key = ?",
             SQL_TEXT(execution_status_name(execution->status)), SQL_INT(recording->last_number),
             SQL_INT(recording->recorded_bytes), SQL_INT(recording->truncated),
             execution->count >= 0 ? SQL_INT(execution->count) : SQL_NULL,
@@ -342,23 +380,40 @@ static bool write_row(const struct execution *execution, struct store *store, st
             SQL_INT(execution->is_restored), is_judged ? json_or_null(&execution->error) : SQL_NULL,
             json_or_null(&execution->files), json_or_null(&execution->table),
             SQL_INT(execution->last_event), SQL_INT(is_final), SQL_TEXT(progress),
-            SQL_INT(execution->key)),
+            SQL_INT(execution->files_truncated), SQL_INT(execution->key)),
         err);
+}
+
+static bool log_state(const struct execution *execution, struct store *store, struct error *err)
+{
+    struct state_run run = {execution->timeout_s, execution->failed_line, execution->inputs,
+                            execution->env};
+
+    return !execution->changed_kernel ||
+           state_log_run(store, execution->recording.session_key, execution->changed_kernel,
+                         execution->key, &run, err);
 }
 
 bool execution_save(struct execution *execution, struct store *store, struct error *err)
 {
-    struct recording before = execution->recording;
-    bool saved = store_begin(store, err) &&
-                 store_finish(store,
-                              recording_write(&execution->recording, store, err) &&
-                                  write_row(execution, store, err),
-                              err);
+    for (struct message *update; (update = widgets_next_update(execution->widgets));
+         message_release(update))
+        recording_add(&execution->recording, update);
 
-    if (saved)
+    struct recording before = execution->recording;
+    bool saved =
+        store_begin(store, err) &&
+        store_finish(store,
+                     recording_write(&execution->recording, store, err) &&
+                         write_row(execution, store, err) && log_state(execution, store, err),
+                     err);
+
+    if (saved) {
         recording_clear(&execution->recording);
-    else
+        free(TAKE(execution->changed_kernel));
+    } else {
         execution->recording = before;
+    }
     if (!saved && (err->errnum != ENOSPC || before.pending_bytes > MAX_UNSAVED_BYTES))
         recording_give_up(&execution->recording);
     execution->retry_at_ms = saved ? 0 : clock_now_ms() + RETRY_MS;

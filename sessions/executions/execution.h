@@ -4,13 +4,26 @@
 #include "protocol/base/string_list.h"
 #include "sessions/executions/recording.h"
 #include "sessions/executions/status.h"
+#include "sessions/notebook/notebook.h"
 #include "sessions/record.h"
 #include "sessions/session_limits.h"
+
+/* Which of its lane's lists an execution is on. */
+enum execution_place {
+    PLACE_NONE,
+    PLACE_HELD,
+    PLACE_WAITING,
+    PLACE_SENT,
+    PLACE_WITHDRAWN,
+};
 
 /* An execution while it is in memory: what the kernel has said of it so far, and its row in the
  * store. Only the runner and its lanes use this; history.h reads what it writes. */
 struct execution {
     TAILQ_ENTRY(execution) entry;
+    struct lane *lane;
+    enum execution_place place;
+    uint64_t order; /* in which the session's executions joined its queue */
     int64_t key;
     struct uuid id;
     uint64_t message_key;
@@ -35,8 +48,14 @@ struct execution {
     bool wants_json;
     bool may_raise;
     bool restores;
-    struct uuid seed; /* to restore from, once there is one */
+    bool is_replay;
+    int64_t stop_line; /* see staging_stop_before; 0 to run it all */
+    struct uuid seed;  /* to restore from, once there is one */
     char *actor;
+
+    /* For the next gateway, should this one end in the midst of work on many executions. */
+    bool is_tentative;      /* the rest of its batch may never have been stored */
+    bool withdraws_earlier; /* it is to be aborted, with all that wait before it */
 
     /* What has happened. */
     int64_t started_us;
@@ -49,10 +68,17 @@ struct execution {
     bool timed_out;
     bool is_cancelled;
     bool lacked_input;
+    bool asked_password;
+    size_t answer_bytes;
     bool state_lost;
     bool is_restored;
+    bool is_undone; /* its kernel is being restarted */
     bool may_be_table;
-    struct buffer error; /* these three are JSON, or empty */
+    bool files_truncated;
+    struct widgets *widgets;
+    char *changed_kernel; /* to name in the state log, until that is written; or NULL */
+    int64_t failed_line;  /* for the same */
+    struct buffer error;  /* these three are JSON, or empty */
     struct buffer files;
     struct buffer table;
 
@@ -70,10 +96,17 @@ struct execution_origin {
     const char *kernel;      /* as the API names it */
     const char *cell_kernel; /* the same, or NULL if it is the notebook's own */
     const char *cell_id;     /* NULL for a new cell */
-    const char *plan;        /* see plan.h; may be NULL */
+    enum cell_tie tie;
+    const char *plan; /* see plan.h; may be NULL */
     uint64_t message_key;
     struct idempotency idempotency;
 };
+
+/* Fails unless the session's record would have room for another execution after `count` more, with
+ * that much code between them. */
+bool execution_check_record(struct store *store, const struct record *session,
+                            const struct limits *limits, size_t count, size_t code_bytes,
+                            struct error *err);
 
 /* Stores a queued execution, and ties its cell to it. */
 struct execution *execution_create(struct store *store, struct uuid id,
@@ -99,6 +132,9 @@ void execution_free(struct execution *execution);
 
 /* Takes note of a message that it caused. */
 void execution_follow(struct execution *execution, struct message *message);
+
+/* Keeps a Jupyter client's input_reply for a replay, unless the cell has asked for a password. */
+void execution_note_answer(struct execution *execution, const struct message *reply);
 
 void execution_set_error(struct execution *execution, const char *ename, const char *format, ...)
     PRINTF_LIKE(3);

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "protocol/nbformat/outputs.h"
+#include "sessions/executions/execution_json.h"
+#include "sessions/executions/output_rows.h"
 #include "sessions/executions/status.h"
 #include "sessions/record.h"
 
@@ -12,9 +13,10 @@ bool history_find(struct store *store, const struct record *session, const char 
 bool history_find_repeated(struct store *store, const struct record *session,
                            const struct idempotency *idempotency, int64_t *key, struct error *err);
 
-/* The session's oldest execution after `*key`; start from 0. */
-bool history_find_next(struct store *store, const struct record *session, int64_t *key,
-                       struct error *err);
+/* The keys of the session's oldest executions after the key `after`. `*count` is the room in `keys`
+ * before the call, and how many there are after it. */
+bool history_list(struct store *store, int64_t session_key, int64_t after, int64_t *keys,
+                  size_t *count, struct error *err);
 
 struct execution_summary {
     struct uuid id;
@@ -34,26 +36,10 @@ struct execution_outcome {
 bool history_read_outcome(struct store *store, int64_t key, struct execution_outcome *outcome,
                           struct error *err);
 
-/* Adds an execution's outputs, as a notebook would now show them. */
-bool record_fold_outputs(struct store *store, int64_t key, struct outputs *outputs,
-                         struct error *err);
-
-/* How to show items that are too large to go inline: as links under `sessions_url`. */
-struct execution_view {
-    size_t inline_bytes; /* 0 for no limit */
-    const char *sessions_url;
-};
-
-/* Appends the execution as the API's JSON object. */
+/* Appends the execution as the API's JSON object, all at once. For a reply, see execution_json.h.
+ */
 bool history_write(struct store *store, int64_t key, const struct execution_view *view,
                    struct buffer *out, struct error *err);
-
-/* One stored IOPub message. The bytes last for the call. */
-struct output_event {
-    int64_t number; /* rises, with gaps where output was cleared or replaced */
-    struct bytes type;
-    struct bytes content;
-};
 
 /* Appends the event as JSON, and returns what the API calls it: "output", with an nbformat output;
  * "update_display", with a display_data output; or "clear_output". A display has its display_id

@@ -8,10 +8,13 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
+#include "sessions/catalog.h"
 #include "sessions/executions/canceller.h"
 #include "sessions/executions/prompter.h"
 #include "sessions/executions/staging.h"
+#include "sessions/executions/state_log.h"
 #include "sessions/executions/succession.h"
+#include "sessions/executions/traceback.h"
 #include "sessions/fork/seed.h"
 #include "sessions/introspection/table.h"
 #include "sessions/notebook/notebook.h"
@@ -23,10 +26,47 @@
 
 enum {
     SAVE_MS = 25,
+    /* Aborted executions are stored so many at a time, with pauses for the loop's other work. */
+    ABORTS_AT_ONCE = 128,
+    ABORTS_PER_TURN = 24,
+    ABORT_PAUSE_MS = 1,
     SEED_TIMEOUT_S = 86400, /* it waits behind Jupyter clients' cells */
     /* Even, because Jupyter clients' numbers are odd. */
     CLIENT = 2,
 };
+
+static struct executions *list_of(struct lane *lane, enum execution_place place)
+{
+    struct executions *const lists[] = {NULL, &lane->held, &lane->waiting, &lane->sent,
+                                        &lane->withdrawn};
+
+    return lists[place];
+}
+
+void lane_place(struct lane *lane, struct execution *execution, enum execution_place place)
+{
+    struct executions *from = list_of(lane, execution->place);
+    struct executions *to = list_of(lane, place);
+
+    if (from)
+        TAILQ_REMOVE(from, execution, entry);
+    if (to)
+        TAILQ_INSERT_TAIL(to, execution, entry);
+    execution->lane = lane;
+    execution->place = place;
+}
+
+static struct arrears *arrears_of(const struct lane *lane)
+{
+    return session_services(lane->services->session)->arrears;
+}
+
+/* Takes over a finished execution that the store has no room for. */
+static void leave_in_arrears(struct lane *lane, struct execution *execution)
+{
+    lane->services->has_arrears = true;
+    arrears_add_execution(arrears_of(lane), execution);
+}
 
 static bool save(struct lane *lane, struct execution *execution, struct error *err)
 {
@@ -63,7 +103,10 @@ static void save_all(void *context)
     while ((execution = TAILQ_FIRST(&lane->late))) {
         TAILQ_REMOVE(&lane->late, execution, entry);
         save_progress(lane, execution);
-        execution_free(execution);
+        if (execution->is_dirty)
+            leave_in_arrears(lane, execution);
+        else
+            execution_free(execution);
     }
     TAILQ_FOREACH (execution, &lane->sent, entry)
         save_progress(lane, execution);
@@ -81,41 +124,135 @@ bool lane_save(struct lane *lane)
     return true;
 }
 
-/* Stores the result of an execution that is on no list, and frees it. */
-static void conclude(struct lane *lane, struct execution *execution)
+/* Tells everyone of an execution that has finished and is on no list, and frees it. However it
+ * ended, a seed that it has not used ends with it. */
+static void announce(struct lane *lane, struct execution *execution, const struct error *failure)
 {
     struct watcher *watcher;
-    struct error err;
-    bool saved = save(lane, execution, &err);
 
+    if (execution->seed.text[0])
+        seed_end(lane->services->session, execution->seed);
     while ((watcher = LIST_FIRST(&execution->watchers))) {
         watcher_remove(watcher);
-        watcher->on_progress(true, saved ? NULL : &err, watcher->context);
+        watcher->on_progress(true, failure, watcher->context);
     }
     lane->services->on_finish(execution, lane->services->context);
-    if (!saved && err.errnum == ENOSPC)
-        arrears_add_execution(session_services(lane->services->session)->arrears, execution);
+    if (failure && failure->errnum == ENOSPC)
+        leave_in_arrears(lane, execution);
     else
         execution_free(execution);
 }
 
+/* Results are stored in the order in which they came about, where there is room to. */
+static void conclude(struct lane *lane, struct execution *execution)
+{
+    struct error err;
+
+    if (lane->services->has_arrears)
+        arrears_settle(arrears_of(lane), &err);
+    announce(lane, execution, save(lane, execution, &err) ? NULL : &err);
+}
+
+static bool awaits_seed(const struct lane *lane, const struct execution *execution)
+{
+    return lane->seed_query && execution == TAILQ_FIRST(&lane->waiting);
+}
+
 void lane_abort(struct lane *lane, struct execution *execution)
 {
-    if (lane->seed_query && execution == TAILQ_FIRST(&lane->waiting)) {
+    if (awaits_seed(lane, execution)) {
         execution->is_cancelled = true; /* once the seed is there to be ended */
         return;
     }
-    TAILQ_REMOVE(&lane->waiting, execution, entry);
+    lane_place(lane, execution, PLACE_NONE);
     execution->status = EXECUTION_ABORTED;
     conclude(lane, execution);
+}
+
+static bool save_each(struct store *store, const struct executions *list, struct error *err)
+{
+    struct execution *execution;
+
+    TAILQ_FOREACH (execution, list, entry) {
+        if (!execution_save(execution, store, err))
+            return false;
+    }
+    return true;
+}
+
+/* One step of the store is far cheaper than one for each. Only by itself, though, can one that
+ * fails wait for room. */
+static void abort_withdrawn(struct lane *lane, size_t limit)
+{
+    struct executions some = TAILQ_HEAD_INITIALIZER(some);
+    struct store *store = lane->services->store;
+    struct execution *execution;
+    struct error err;
+
+    for (size_t i = 0; i < limit && (execution = TAILQ_FIRST(&lane->withdrawn)); i++) {
+        lane_place(lane, execution, PLACE_NONE);
+        execution->status = EXECUTION_ABORTED;
+        TAILQ_INSERT_TAIL(&some, execution, entry);
+    }
+
+    bool is_saved = !TAILQ_EMPTY(&some) && store_begin(store, &err) &&
+                    store_finish(store, save_each(store, &some, &err), &err);
+    while ((execution = TAILQ_FIRST(&some))) {
+        TAILQ_REMOVE(&some, execution, entry);
+        announce(lane, execution, is_saved || save(lane, execution, &err) ? NULL : &err);
+    }
+    if (!TAILQ_EMPTY(&lane->withdrawn))
+        timer_start(lane->abort_timer, ABORT_PAUSE_MS);
+}
+
+static void abort_some(void *context)
+{
+    abort_withdrawn(context, ABORTS_PER_TURN);
+}
+
+static bool withdraw_from(struct lane *lane, struct executions *list, uint64_t batch)
+{
+    struct execution *next;
+    bool has_any = false;
+
+    for (struct execution *each = TAILQ_FIRST(list); each; each = next) {
+        next = TAILQ_NEXT(each, entry);
+        if (batch != 0 && each->batch != batch)
+            continue;
+        if (awaits_seed(lane, each)) {
+            lane_abort(lane, each);
+        } else {
+            lane_place(lane, each, PLACE_WITHDRAWN);
+            has_any = true;
+        }
+    }
+    return has_any;
+}
+
+/* What a crash leaves of a batch is ruled out by its plans. The rest need a mark. */
+void lane_withdraw(struct lane *lane, uint64_t batch)
+{
+    bool has_any = withdraw_from(lane, &lane->waiting, batch);
+
+    has_any |= batch != 0 && withdraw_from(lane, &lane->held, batch);
+    if (!has_any)
+        return;
+    abort_withdrawn(lane, ABORTS_AT_ONCE);
+
+    struct execution *last = TAILQ_LAST(&lane->withdrawn, executions);
+    if (last && batch == 0) {
+        last->withdraws_earlier = true;
+        save(lane, last, &(struct error){0});
+    }
 }
 
 static void list_files(struct lane *lane, struct execution *execution)
 {
     AUTO_STRINGS struct string_list paths = {0};
 
-    if (execution->started_us != 0)
-        changes_since(lane->services->changes, lane->files_mark, &paths);
+    if (execution->started_us != 0 &&
+        !changes_since(lane->services->changes, lane->files_mark, &paths))
+        execution->files_truncated = true;
     lane->files_mark = changes_mark(lane->services->changes);
     for (size_t i = 0; i < paths.count; i++) {
         buffer_add(&execution->files, i == 0 ? "[" : ",");
@@ -137,10 +274,14 @@ static void set_stage(struct lane *lane, const struct execution *execution)
     lane->gives_json |= execution->wants_json;
     if (execution->env.count > 0)
         staging_lend_variables(lane->kernel, &execution->env);
+    if (execution->stop_line > 0)
+        staging_stop_before(lane->kernel, execution->stop_line);
 }
 
 static void strike_stage(struct lane *lane, const struct execution *execution)
 {
+    if (execution->stop_line > 0)
+        staging_forget_stop(lane->kernel);
     if (execution->env.count > 0)
         staging_restore_variables(lane->kernel);
 }
@@ -157,24 +298,62 @@ static void use_seed(struct lane *lane, struct execution *execution)
     int cord =
         is_needed ? seed_order(session, execution->seed, NULL, true, &(struct error){0}) : -1;
 
-    if (cord < 0) {
-        seed_end(session, execution->seed);
+    if (cord < 0)
         return;
-    }
+    execution->seed = (struct uuid){""};
     starter_release(starter, cord, "checkpoint");
     kernel_replace(lane->kernel);
     execution->is_restored = true;
     execution->state_lost = false;
 }
 
+/* A replay goes by the names of kernelspecs, and so reaches only the first kernel of each. */
+static bool is_first_of_its_name(const struct lane *lane)
+{
+    const struct kernel *kernel;
+
+    for (size_t i = 0; (kernel = session_kernel_at(lane->services->session, i)); i++) {
+        if (strcmp(kernel_spec(kernel)->name, kernel_spec(lane->kernel)->name) == 0)
+            break;
+    }
+    return kernel == lane->kernel;
+}
+
+/* What a cell did before it failed stays in the kernel, and later cells may build on it. */
+static void note_change_of_state(const struct lane *lane, struct execution *execution)
+{
+    const struct kernelspec *spec = kernel_spec(lane->kernel);
+
+    if (execution->is_replay || execution->is_undone || execution->is_restored ||
+        execution->state_lost || !is_first_of_its_name(lane))
+        return;
+    if (execution->reply == EXECUTION_ERROR && catalog_speaks(spec, "python"))
+        execution->failed_line =
+            traceback_cell_line(json_raw_member(buffer_bytes(&execution->error), "traceback"));
+    if (execution->reply == EXECUTION_OK || execution->failed_line > 0)
+        execution->changed_kernel = alloc_string(spec->name);
+}
+
+bool lane_note_restart(struct lane *lane, struct error *err)
+{
+    struct execution *execution;
+
+    TAILQ_FOREACH (execution, &lane->sent, entry)
+        execution->is_undone = true;
+    return !is_first_of_its_name(lane) ||
+           state_log_restart(lane->services->store, session_record(lane->services->session)->key,
+                             kernel_spec(lane->kernel)->name, err);
+}
+
 static void finish(struct lane *lane, struct execution *execution)
 {
-    TAILQ_REMOVE(&lane->sent, execution, entry);
+    lane_place(lane, execution, PLACE_NONE);
     canceller_forget(lane->canceller, execution);
     if (lane->current == execution) {
         lane->current = NULL;
         prompter_reset(lane->prompter);
         query_cancel(TAKE(lane->table_query));
+        changes_wait_cancel(TAKE(lane->files_wait));
         strike_stage(lane, execution);
     }
 
@@ -184,8 +363,35 @@ static void finish(struct lane *lane, struct execution *execution)
     list_files(lane, execution);
     if (execution->seed.text[0])
         use_seed(lane, execution);
+    if (kernel_is_leaving(lane->kernel) && execution->reply == EXECUTION_ERROR &&
+        !execution->timed_out) {
+        execution->reply = EXECUTION_ABORTED;
+        execution->state_lost = true;
+    }
     execution_judge(execution, kernel_interrupts(lane->kernel) != execution->interrupts_at_start);
+    note_change_of_state(lane, execution);
     conclude(lane, execution);
+}
+
+static void on_files(void *context)
+{
+    struct lane *lane = context;
+
+    lane->files_wait = NULL;
+    finish(lane, lane->current);
+}
+
+/* New directories may still have to be read before the cell's files can be listed. */
+static void finish_with_files(struct lane *lane, struct execution *execution)
+{
+    bool may_wait = execution == lane->current && !execution->seed.text[0] &&
+                    !execution->files_truncated && !execution->state_lost &&
+                    (execution->reply == EXECUTION_OK || execution->reply == EXECUTION_ERROR);
+
+    if (may_wait)
+        lane->files_wait = changes_await(lane->services->changes, on_files, lane);
+    if (!may_wait || !lane->files_wait)
+        finish(lane, execution);
 }
 
 static void on_table(struct bytes table, void *context)
@@ -194,7 +400,7 @@ static void on_table(struct bytes table, void *context)
 
     lane->table_query = NULL;
     buffer_append(&lane->current->table, table);
-    finish(lane, lane->current);
+    finish_with_files(lane, lane->current);
 }
 
 void lane_complete(struct lane *lane, struct execution *execution)
@@ -205,7 +411,7 @@ void lane_complete(struct lane *lane, struct execution *execution)
         lane->table_query =
             table_fetch(lane->kernel, execution->count, execution->table_rows, on_table, lane);
     if (execution != lane->current || !lane->table_query)
-        finish(lane, execution);
+        finish_with_files(lane, execution);
 }
 
 /* The kernel will never answer: the reply in hand was written in its stead. */
@@ -284,6 +490,17 @@ static bool note_event(const struct lane *lane, struct execution *execution)
     return true;
 }
 
+/* The store does not know yet all that has become of an execution that waits for room. */
+static bool add_to_arrears(const struct lane *lane, uint64_t key, struct message *message)
+{
+    const struct session *session = lane->services->session;
+    const struct shim *shim = session_running_shim(session);
+
+    return lane->services->has_arrears &&
+           arrears_add_output(arrears_of(lane), session_record(session)->key, key, message,
+                              shim ? shim_last_event(shim) : 0);
+}
+
 static void take_output(struct lane *lane, struct message *message)
 {
     uint64_t key = message_key(message->parts[PART_PARENT]);
@@ -299,8 +516,8 @@ static void take_output(struct lane *lane, struct message *message)
             lane_complete(lane, execution);
             return;
         }
-    } else if (message_is_expendable(message) && (execution = find_finished(lane, key)) &&
-               note_event(lane, execution)) {
+    } else if (message_is_expendable(message) && !add_to_arrears(lane, key, message) &&
+               (execution = find_finished(lane, key)) && note_event(lane, execution)) {
         execution->is_dirty |= recording_add(&execution->recording, message);
     }
     if (execution)
@@ -354,17 +571,20 @@ static void on_change(enum kernel_change change, void *context)
         return;
     write_off_sent(lane);
     query_cancel(TAKE(lane->seed_query));
-    while (!TAILQ_EMPTY(&lane->waiting))
-        lane_abort(lane, TAILQ_FIRST(&lane->waiting));
-    if (change == KERNEL_GONE)
-        lane->services->on_gone(lane, lane->services->context);
+    lane_withdraw(lane, 0);
+    if (change != KERNEL_GONE)
+        return;
+    while (!TAILQ_EMPTY(&lane->held))
+        lane_place(lane, TAILQ_FIRST(&lane->held), PLACE_WITHDRAWN);
+    abort_withdrawn(lane, SIZE_MAX);
+    lane->services->on_gone(lane, lane->services->context);
 }
 
 void lane_adopt(struct lane *lane, struct execution *execution)
 {
     if (TAILQ_EMPTY(&lane->sent))
         lane->files_mark = changes_mark(lane->services->changes);
-    TAILQ_INSERT_TAIL(&lane->sent, execution, entry);
+    lane_place(lane, execution, PLACE_SENT);
 }
 
 static void send_first(struct lane *lane)
@@ -373,7 +593,7 @@ static void send_first(struct lane *lane)
     AUTO_MESSAGE struct message *request = TAKE(execution->request);
     struct error err;
 
-    TAILQ_REMOVE(&lane->waiting, execution, entry);
+    lane_place(lane, execution, PLACE_NONE);
     set_stage(lane, execution);
     if (!kernel_send(lane->kernel, request, CLIENT, execution->timeout_s, execution->actor, &err)) {
         strike_stage(lane, execution);
@@ -399,7 +619,6 @@ static void on_sown(const struct message *reply, const struct error *err, void *
     if (err)
         execution_set_error(execution, "RequestRefused", "its variables could not be saved: %s",
                             err->message);
-    seed_end(lane->services->session, execution->seed);
     lane_abort(lane, execution);
 }
 
@@ -414,7 +633,8 @@ void lane_send_next(struct lane *lane)
     }
     execution->seed = uuid_new();
     save(lane, execution, &err); /* or the next gateway could not find the seed */
-    lane->seed_query = seed_sow(lane->kernel, execution->seed, SEED_TIMEOUT_S, on_sown, lane, &err);
+    lane->seed_query =
+        seed_sow_in_place(lane->kernel, execution->seed, SEED_TIMEOUT_S, on_sown, lane, &err);
     if (!lane->seed_query)
         on_sown(NULL, &err, lane);
 }
@@ -427,7 +647,7 @@ void lane_cancel(struct lane *lane, struct execution *execution)
         canceller_aim(lane->canceller, execution);
 }
 
-struct lane *lane_new(const struct lane_services *services, struct kernel *kernel)
+struct lane *lane_new(struct lane_services *services, struct kernel *kernel)
 {
     struct lane *lane = alloc_zeroed(sizeof(*lane));
 
@@ -436,12 +656,15 @@ struct lane *lane_new(const struct lane_services *services, struct kernel *kerne
     lane->observer =
         (struct observer){.on_message = on_message, .on_change = on_change, .context = lane};
     kernel_observe(kernel, &lane->observer);
+    TAILQ_INIT(&lane->held);
     TAILQ_INIT(&lane->waiting);
+    TAILQ_INIT(&lane->withdrawn);
     TAILQ_INIT(&lane->sent);
     TAILQ_INIT(&lane->late);
     lane->prompter = prompter_new(services->loop, kernel, CLIENT);
     lane->canceller = canceller_new(services->loop, kernel);
     lane->save_timer = timer_new(services->loop, save_all, lane);
+    lane->abort_timer = timer_new(services->loop, abort_some, lane);
     return lane;
 }
 
@@ -450,6 +673,7 @@ void lane_free(struct lane *lane)
     save_all(lane);
     observer_remove(&lane->observer);
     timer_free(lane->save_timer);
+    timer_free(lane->abort_timer);
     prompter_free(lane->prompter);
     canceller_free(lane->canceller);
     free(lane);

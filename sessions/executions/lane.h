@@ -17,6 +17,7 @@ struct lane_services {
     struct store *store;
     struct changes *changes;
     bool is_replaying; /* nothing is finished or answered meanwhile: see succession.h */
+    bool has_arrears;  /* something of the session's may be waiting for room in the store */
 
     /* An execution has finished, and is about to be freed. */
     void (*on_finish)(const struct execution *execution, void *context);
@@ -28,25 +29,32 @@ struct lane_services {
 
 struct lane {
     LIST_ENTRY(lane) entry;
-    const struct lane_services *services;
+    struct lane_services *services;
     struct kernel *kernel;
     struct observer observer;
-    struct executions waiting; /* ours, not yet sent */
-    struct executions sent;    /* ours and Jupyter clients' */
-    struct executions late;    /* finished, with more output to store */
-    struct execution *current; /* the one of ours among `sent` */
-    bool gives_json;           /* the present process has been asked to */
-    bool gives_tables;         /* likewise */
-    struct query *seed_query;  /* for the first that waits, if it restores */
-    struct query *table_query; /* for `current` */
+    struct executions held;          /* of a batch that is still being stored */
+    struct executions waiting;       /* ours, not yet sent */
+    struct executions withdrawn;     /* never to be sent, and not yet stored as aborted */
+    struct executions sent;          /* ours and Jupyter clients' */
+    struct executions late;          /* finished, with more output to store */
+    struct execution *current;       /* the one of ours among `sent` */
+    bool gives_json;                 /* the present process has been asked to */
+    bool gives_tables;               /* likewise */
+    struct query *seed_query;        /* for the first that waits, if it restores */
+    struct query *table_query;       /* for `current` */
+    struct changes_wait *files_wait; /* for `current` */
     struct prompter *prompter;
     struct canceller *canceller;
     uint64_t files_mark;
     struct timer *save_timer;
+    struct timer *abort_timer;
 };
 
-struct lane *lane_new(const struct lane_services *services, struct kernel *kernel);
+struct lane *lane_new(struct lane_services *services, struct kernel *kernel);
 void lane_free(struct lane *lane);
+
+/* Puts an execution last on one of the lists, or on none, and takes it off any other. */
+void lane_place(struct lane *lane, struct execution *execution, enum execution_place place);
 
 /* Sends the first that waits. The lane has no `current`. */
 void lane_send_next(struct lane *lane);
@@ -57,11 +65,18 @@ void lane_adopt(struct lane *lane, struct execution *execution);
 /* Finishes one that waits, without running it. */
 void lane_abort(struct lane *lane, struct execution *execution);
 
+/* The same for all that wait, or else for all of a batch that wait or are held. None of them will
+ * run, but a long queue takes many turns of the loop to finish. */
+void lane_withdraw(struct lane *lane, uint64_t batch);
+
 /* Interrupts one that was sent, as soon as it runs. */
 void lane_cancel(struct lane *lane, struct execution *execution);
 
 /* Finishes one that was sent, and of which nothing more will be heard. */
 void lane_complete(struct lane *lane, struct execution *execution);
+
+/* As runner_note_restart. */
+bool lane_note_restart(struct lane *lane, struct error *err);
 
 /* As runner_save. */
 bool lane_save(struct lane *lane);

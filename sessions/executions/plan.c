@@ -23,6 +23,9 @@ static const struct field flags[] = {
     {"cancelled", AT(is_cancelled)},
     {"lacked_input", AT(lacked_input)},
     {"may_be_table", AT(may_be_table)},
+    {"tentative", AT(is_tentative)},
+    {"withdraws_earlier", AT(withdraws_earlier)},
+    {"undone", AT(is_undone)},
     {"clears", AT(recording.clears_at_next[0])},
     {"widget_clears", AT(recording.clears_at_next[1])},
 };
@@ -54,13 +57,14 @@ static json_t *describe_request(const struct plan *plan)
     const struct execution_request *request = plan->request;
     struct bytes header = plan->message->parts[PART_HEADER];
 
-    return json_pack("{ss% so so sI ss* sI si sb sb sb sb}", "header", header.data, header.len,
-                     "inputs", string_list_to_json(request->inputs ?: &none), "env",
-                     string_list_to_json(request->env ?: &none), "table_rows",
-                     (json_int_t)request->table_rows, "actor", request->actor, "batch",
-                     (json_int_t)request->batch, "condition", plan->condition, "stops_batch",
-                     request->stops_batch, "may_raise", request->may_raise, "restores",
-                     request->restores, "json", request->wants_json);
+    return json_pack(
+        "{ss% so so sI ss* sI si sb sb sb sb sI sb sI}", "header", header.data, header.len,
+        "inputs", string_list_to_json(request->inputs ?: &none), "env",
+        string_list_to_json(request->env ?: &none), "table_rows", (json_int_t)request->table_rows,
+        "actor", request->actor, "batch", (json_int_t)request->batch, "condition", plan->condition,
+        "stops_batch", request->stops_batch, "may_raise", request->may_raise, "restores",
+        request->restores, "json", request->wants_json, "previous", (json_int_t)plan->previous_key,
+        "replay", request->is_replay, "stop_line", (json_int_t)request->stop_line);
 }
 
 char *plan_write(const struct plan *plan)
@@ -89,6 +93,8 @@ void plan_apply(const struct plan *plan, struct execution *execution)
     execution->stops_batch = request->stops_batch && request->batch != 0;
     execution->restores = request->restores;
     execution->may_raise = request->may_raise;
+    execution->is_replay = request->is_replay;
+    execution->stop_line = request->stop_line;
     execution->wants_json = request->wants_json;
     if (request->env)
         string_list_extend(&execution->env, request->env);
@@ -126,7 +132,9 @@ static bool apply_request(const json_t *json, const struct message *model, struc
                                         .stops_batch = flag_of(json, "stops_batch"),
                                         .may_raise = flag_of(json, "may_raise"),
                                         .restores = flag_of(json, "restores"),
-                                        .wants_json = flag_of(json, "json")};
+                                        .wants_json = flag_of(json, "json"),
+                                        .is_replay = flag_of(json, "replay"),
+                                        .stop_line = number_of(json, "stop_line")};
 
     if (!message || !json_field_strings(json, "inputs", &inputs, err) ||
         !json_field_strings(json, "env", &env, err))
@@ -146,7 +154,8 @@ bool plan_read(struct bytes text, struct bytes code, bool is_sql, struct executi
         return false;
     *plan = (struct plan){.kernel_number = (uint32_t)number_of(json, "kernel"),
                           .timeout_s = (double)number_of(json, "timeout_us") / 1e6,
-                          .condition = (enum plan_condition)number_of(json, "condition")};
+                          .condition = (enum plan_condition)number_of(json, "condition"),
+                          .previous_key = number_of(json, "previous")};
     if (!text_of(json, "header")) {
         plan_apply(plan, execution);
         return true;

@@ -21,6 +21,7 @@ struct plan {
     const struct execution_request *request;
     struct message *message;
     enum plan_condition condition;
+    int64_t previous_key; /* of the execution that the condition is about */
 };
 
 /* The caller frees it. NULL if something in it is not UTF-8. */

@@ -6,6 +6,9 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/json_raw.h"
+#include "sessions/executions/displays.h"
+#include "sessions/executions/output_rows.h"
+#include "sessions/executions/sharing.h"
 
 /* Counted for each row, so that empty outputs cannot grow the store without limit. */
 enum {
@@ -128,6 +131,10 @@ struct writer {
     struct store *store;
     int64_t session_bytes;
     struct error *err;
+
+    /* Of the outputs as a notebook lists them, in which the rows of a stream are one. */
+    int64_t output_count;
+    enum output_stream last_stream;
 };
 
 static void count(struct writer *writer, int64_t bytes)
@@ -136,10 +143,42 @@ static void count(struct writer *writer, int64_t bytes)
     writer->session_bytes += bytes;
 }
 
+static bool find_last_output(struct writer *writer)
+{
+    AUTO_ROWS struct rows rows =
+        store_read(writer->store, SQL("SELECT position, stream FROM output_starts "
+                                      "WHERE execution = ? ORDER BY position DESC LIMIT 1",
+                                      SQL_INT(writer->recording->execution_key)));
+    bool has_any = rows_next(&rows);
+
+    writer->output_count = has_any ? rows_int(&rows, 0) + 1 : 0;
+    writer->last_stream = has_any ? (enum output_stream)rows_int(&rows, 1) : OUTPUT_NO_STREAM;
+    return rows_check(&rows, writer->err);
+}
+
+/* For the row that is written next. */
+static bool note_start(struct writer *writer, enum kind kind, struct bytes content)
+{
+    const struct recording *recording = writer->recording;
+    enum output_stream stream =
+        output_event_stream(&(struct output_event){0, bytes_of(type_names[kind]), content});
+
+    if (kind == KIND_UPDATE || kind == KIND_CLEAR || (stream && stream == writer->last_stream))
+        return true;
+    writer->last_stream = stream;
+    return store_write(writer->store,
+                       SQL("INSERT INTO output_starts VALUES (?, ?, ?, ?)",
+                           SQL_INT(recording->execution_key), SQL_INT(writer->output_count++),
+                           SQL_INT(recording->last_number + 1), SQL_INT(stream)),
+                       writer->err);
+}
+
 static bool insert(struct writer *writer, enum kind kind, const char *display, struct bytes content)
 {
     struct recording *recording = writer->recording;
 
+    if (!note_start(writer, kind, content))
+        return false;
     count(writer, ROW_OVERHEAD_BYTES + (int64_t)content.len);
     return store_write(writer->store,
                        SQL("INSERT INTO outputs VALUES (?, ?, ?, ?, ?)",
@@ -168,69 +207,89 @@ static bool note_full(struct writer *writer)
     return written;
 }
 
-/* Runs a DELETE that returns the length of each row's content. */
+/* Runs a DELETE that returns the length of each row's content, and the display that it shows. */
 static bool delete_rows(struct writer *writer, struct sql sql)
 {
     AUTO_ROWS struct rows rows = store_read(writer->store, sql);
 
-    while (rows_next(&rows))
-        count(writer, -(ROW_OVERHEAD_BYTES + rows_int(&rows, 0)));
+    while (rows_next(&rows)) {
+        int64_t display_bytes = 0;
+
+        if (rows_text(&rows, 1) &&
+            !displays_release(writer->store, writer->recording->session_key, rows_text(&rows, 1),
+                              &display_bytes, writer->err))
+            return false;
+        count(writer, -(ROW_OVERHEAD_BYTES + rows_int(&rows, 0) + display_bytes));
+    }
     return rows_check(&rows, writer->err);
+}
+
+static bool clear_after(struct writer *writer, int64_t number)
+{
+    int64_t key = writer->recording->execution_key;
+
+    return sharing_detach(writer->store, key, writer->err) &&
+           delete_rows(writer, SQL("DELETE FROM outputs WHERE execution = ? AND number > ? "
+                                   "RETURNING length(content), "
+                                   "iif(type = 'update_display_data', NULL, display)",
+                                   SQL_INT(key), SQL_INT(number))) &&
+           store_write(writer->store,
+                       SQL("DELETE FROM output_starts WHERE execution = ?1 AND position > coalesce("
+                           "(SELECT position FROM output_starts WHERE execution = ?1 AND "
+                           "number <= ?2 ORDER BY position DESC LIMIT 1), -1)",
+                           SQL_INT(key), SQL_INT(number)),
+                       writer->err) &&
+           find_last_output(writer);
 }
 
 static bool write_clear(struct writer *writer)
 {
-    struct recording *recording = writer->recording;
-
-    if (!delete_rows(writer,
-                     SQL("DELETE FROM outputs WHERE execution = ? RETURNING length(content)",
-                         SQL_INT(recording->execution_key))))
+    if (!clear_after(writer, 0))
         return false;
-    recording->recorded_bytes = 0;
+    writer->recording->recorded_bytes = 0;
     return insert(writer, KIND_CLEAR, NULL, BYTES("{}"));
 }
 
 /* Followers are not told, as no event could say how much has gone. */
 static bool clear_captured(struct writer *writer)
 {
-    const struct recording *recording = writer->recording;
-
-    return delete_rows(
-        writer,
-        SQL("DELETE FROM outputs WHERE execution = ? AND number > ? RETURNING length(content)",
-            SQL_INT(recording->execution_key), SQL_INT(recording->captor_number)));
+    return clear_after(writer, writer->recording->captor_number);
 }
 
-/* Gives every earlier output of a display, in any cell, its new content. */
-static bool update_display(struct writer *writer, const char *display, struct bytes content)
-{
-    AUTO_ROWS struct rows rows =
-        store_read(writer->store, SQL("SELECT sum(? - length(content)) FROM outputs "
-                                      "WHERE display = ? AND type = 'display_data'",
-                                      SQL_INT(content.len), SQL_TEXT(display)));
-    int64_t growth = rows_next(&rows) ? rows_int(&rows, 0) : 0;
-
-    if (!rows_check(&rows, writer->err))
-        return false;
-    rows_close(&rows);
-    if (!has_room(writer, growth))
-        return note_full(writer);
-    writer->session_bytes += growth;
-    return store_write(
-        writer->store,
-        SQL("UPDATE outputs SET content = ? WHERE display = ? AND type = 'display_data'",
-            SQL_BYTES(content), SQL_TEXT(display)),
-        writer->err);
-}
-
-static char *display_of(const struct recording *recording, const struct message *message)
+static char *display_of(const struct message *message)
 {
     struct bytes id =
         json_raw_member(message_field(message, PART_CONTENT, "transient"), "display_id");
 
-    if (!json_raw_is_string(id))
-        return NULL;
-    return alloc_format("%" PRId64 ":%" PRIx64, recording->session_key, hash_bytes(id));
+    return json_raw_is_string(id) ? alloc_format("%" PRIx64, hash_bytes(id)) : NULL;
+}
+
+/* Every earlier output of the display, in any cell, takes on this content. It is stored once, but
+ * counted for each of them, so that reading them costs no more than the record may hold. */
+static bool write_display(struct writer *writer, enum kind kind, const char *name,
+                          struct bytes content)
+{
+    const struct recording *recording = writer->recording;
+    struct display old;
+
+    /* An update is kept only for those who follow the execution, and only the latest matters. */
+    if (kind == KIND_UPDATE &&
+        !delete_rows(writer, SQL("DELETE FROM outputs WHERE execution = ? AND display = ? AND "
+                                 "type = 'update_display_data' RETURNING length(content), NULL",
+                                 SQL_INT(recording->execution_key), SQL_TEXT(name))))
+        return false;
+    if (!displays_find(writer->store, recording->session_key, name, &old, writer->err))
+        return false;
+
+    struct bytes latest = old.uses > 0 ? content : BYTES("");
+    int64_t uses = old.uses + (kind != KIND_UPDATE);
+    int64_t growth = uses * (int64_t)latest.len - old.uses * old.bytes;
+    if (!has_room(writer, growth + ROW_OVERHEAD_BYTES + (int64_t)content.len))
+        return note_full(writer);
+    count(writer, growth);
+    return (uses == 0 || displays_save(writer->store, recording->session_key, name, uses, latest,
+                                       writer->err)) &&
+           insert(writer, kind, name, content);
 }
 
 static bool write_piece(struct writer *writer, const struct piece *piece)
@@ -245,23 +304,17 @@ static bool write_piece(struct writer *writer, const struct piece *piece)
                       piece->is_stderr ? "stderr" : "stdout");
         buffer_append(&stream, buffer_bytes(&piece->text));
         buffer_add(&stream, "\"}");
-    } else if (piece->kind == KIND_DISPLAY || piece->kind == KIND_UPDATE) {
-        display = display_of(writer->recording, piece->message);
+    } else if (piece->kind != KIND_ERROR) {
+        display = display_of(piece->message);
     }
-
-    /* An update is kept only for those who follow the execution, and only the latest matters. */
-    if (piece->kind == KIND_UPDATE &&
-        !delete_rows(writer, SQL("DELETE FROM outputs WHERE display = ? AND execution = ? AND "
-                                 "type = 'update_display_data' RETURNING length(content)",
-                                 SQL_TEXT(display), SQL_INT(writer->recording->execution_key))))
-        return false;
 
     struct bytes content =
         piece->message ? piece->message->parts[PART_CONTENT] : buffer_bytes(&stream);
+    if (display)
+        return write_display(writer, piece->kind, display, content);
     if (!has_room(writer, ROW_OVERHEAD_BYTES + (int64_t)content.len))
         return note_full(writer);
-    return (!display || update_display(writer, display, content)) &&
-           insert(writer, piece->kind, display, content);
+    return insert(writer, piece->kind, NULL, content);
 }
 
 static bool write_pieces(struct recording *recording, struct store *store, struct error *err)
@@ -269,12 +322,15 @@ static bool write_pieces(struct recording *recording, struct store *store, struc
     AUTO_ROWS struct rows rows =
         store_read(store, SQL("SELECT recorded_bytes FROM sessions WHERE key = ?",
                               SQL_INT(recording->session_key)));
-    struct writer writer = {recording, store, rows_next(&rows) ? rows_int(&rows, 0) : 0, err};
+    struct writer writer = {recording, store, rows_next(&rows) ? rows_int(&rows, 0) : 0,
+                            .err = err};
     const struct piece *piece;
 
     if (!rows_check(&rows, err))
         return false;
     rows_close(&rows);
+    if (recording->last_number > 0 && !find_last_output(&writer))
+        return false;
     TAILQ_FOREACH (piece, &recording->pending, entry) {
         if (piece->captor != recording->written_captor)
             recording->captor_number = recording->last_number;

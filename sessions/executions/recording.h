@@ -7,7 +7,7 @@
 
 /* One execution's output on its way into the store. Messages gather here, with the pieces of a
  * stream joined, until they are written in one step. nbformat's rules for clear_output and for
- * display updates are applied then, so the stored rows are always what a notebook would show. */
+ * display updates are applied then, so the store always has what a notebook would show. */
 struct recording {
     int64_t session_key;
     int64_t execution_key;

@@ -1,44 +1,68 @@
 #include "sessions/executions/replay.h"
 
-#include "sessions/introspection/sql.h"
+#include <math.h>
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
 #include "sessions/session_internal.h"
 
-/* `name` is an execution's. */
-static bool is_of(struct session *session, const struct kernel *kernel, const char *name)
+struct replay {
+    struct store *store;
+    struct state_walk *walk;
+    double usual_timeout_s;
+    double longest_timeout_s;
+};
+
+/* A new kernel may well be slower at a cell than the old one was, so none gets less than usual. */
+static double choose_timeout(const struct replay *replay, double own_s)
 {
-    if (strcmp(name, SQL_KERNEL) == 0)
-        return session_choose_kernel(session, name, &(struct error){0}) == kernel;
-    return strcasecmp(kernel_spec(kernel)->name, name) == 0;
+    return own_s > 0 ? fmin(fmax(own_s, replay->usual_timeout_s), replay->longest_timeout_s)
+                     : replay->longest_timeout_s;
 }
 
-/* Any run counts, not only the latest, so that a replay that was cut short can be tried again. */
-static bool choose_cells(struct session *session, const struct kernel *only,
-                         struct string_list *ids, struct error *err)
+static bool next_run(void *context, struct batch_item *item, bool *is_done, struct error *err)
 {
-    AUTO_ROWS struct rows rows = store_read(
-        session_services(session)->store,
-        SQL("SELECT cells.id, executions.kernel, max(executions.key) FROM executions CROSS JOIN "
-            "cells "
-            "ON notebook = (SELECT key FROM notebooks WHERE session = ?1) AND cells.id = cell_id "
-            "WHERE session = ?1 AND status = 'ok' AND code = source "
-            "GROUP BY cells.key ORDER BY position",
-            SQL_INT(session_record(session)->key)));
+    struct replay *replay = context;
+    struct state_entry entry = {0};
+    int64_t key = 0;
+    bool ok = state_walk_next(replay->walk, &key, is_done, err) &&
+              (!key || state_log_read(replay->store, key, &entry, err));
 
-    while (rows_next(&rows)) {
-        if (!only || is_of(session, only, rows_text(&rows, 1)))
-            string_list_add(ids, rows_text(&rows, 0));
+    *item = (struct batch_item){
+        {.source = entry.code, .kernel = entry.kernel, .may_raise = entry.run.failed_line > 0},
+        entry.run};
+    item->run.timeout_s = choose_timeout(replay, entry.run.timeout_s);
+    memcpy(item->cell.id, entry.cell_id, sizeof(item->cell.id));
+    return ok;
+}
+
+static void replay_free(void *context)
+{
+    struct replay *replay = context;
+
+    state_walk_free(replay->walk);
+    free(replay);
+}
+
+void replay_submit(struct session *session, const struct kernel *only, const char *actor,
+                   struct batch_caller caller)
+{
+    struct store *store = session_services(session)->store;
+    int64_t session_key = session_record(session)->key;
+    const char *kernel = only ? kernel_spec(only)->name : NULL;
+    struct error err;
+
+    if (!state_log_replay(store, session_key, kernel, &err)) {
+        caller.done(session, NULL, &err, caller.context);
+        return;
     }
-    return rows_check(&rows, err);
-}
 
-bool replay_submit(struct session *session, const struct kernel *only, const char *actor,
-                   struct batch *batch, struct error *err)
-{
-    AUTO_STRINGS struct string_list ids = {0};
-
-    return choose_cells(session, only, &ids, err) &&
-           (ids.count == 0 ||
-            batch_submit(session, &(struct cell_selection){.ids = &ids},
-                         &(struct execution_request){.actor = actor, .stops_batch = true}, batch,
-                         err));
+    struct replay *replay = alloc_zeroed(sizeof(*replay));
+    *replay = (struct replay){store, state_walk_new(store, session_key, kernel, true),
+                              session_limits(session)->timeout_s,
+                              session_profile(session)->ceilings.timeout_s};
+    batch_submit_from(
+        session, (struct batch_source){next_run, replay_free, replay},
+        &(struct execution_request){.actor = actor, .stops_batch = true, .is_replay = true},
+        caller);
 }

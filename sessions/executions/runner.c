@@ -1,6 +1,7 @@
 #include "sessions/executions/runner_state.h"
 
 #include <fcntl.h>
+#include <search.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
@@ -39,7 +40,7 @@ static bool has_earlier(const struct executions *list, const struct execution *e
     const struct execution *other;
 
     TAILQ_FOREACH (other, list, entry) {
-        if (other->key >= execution->key)
+        if (other->order >= execution->order)
             return false;
         if (other->batch == execution->batch)
             return true;
@@ -53,7 +54,7 @@ static bool may_send(const struct runner *runner, const struct lane *own)
     const struct barrier *barrier = TAILQ_FIRST(&runner->barriers);
     const struct lane *lane;
 
-    if (!next || own->current || own->seed_query || (barrier && next->key > barrier->after_key))
+    if (!next || own->current || own->seed_query || (barrier && next->order > barrier->after_order))
         return false;
     LIST_FOREACH (lane, &runner->lanes, entry) {
         if (next->batch != 0 && ((lane->current && lane->current->batch == next->batch) ||
@@ -63,15 +64,16 @@ static bool may_send(const struct runner *runner, const struct lane *own)
     return true;
 }
 
-static bool has_any_until(const struct executions *list, int64_t key)
+static bool has_any_until(const struct lane *lane, uint64_t order)
 {
     const struct execution *execution;
 
-    TAILQ_FOREACH (execution, list, entry) {
-        if (execution->key <= key)
+    TAILQ_FOREACH (execution, &lane->sent, entry) {
+        if (execution->order <= order)
             return true;
     }
-    return false;
+    execution = TAILQ_FIRST(&lane->waiting);
+    return execution && execution->order <= order;
 }
 
 static void review_barrier(void *context)
@@ -83,8 +85,7 @@ static void review_barrier(void *context)
     if (!barrier || barrier->is_reached)
         return;
     LIST_FOREACH (lane, &runner->lanes, entry) {
-        if (!barrier->is_impatient && (has_any_until(&lane->sent, barrier->after_key) ||
-                                       has_any_until(&lane->waiting, barrier->after_key)))
+        if (!barrier->is_impatient && has_any_until(lane, barrier->after_order))
             return;
     }
     barrier->is_reached = true;
@@ -97,7 +98,7 @@ bool runner_raise(struct runner *runner, struct barrier *barrier, struct error *
         return error_set(err, ERROR_UNAVAILABLE,
                          "%d forks and checkpoints already wait for the session", MAX_BARRIERS);
     barrier->runner = runner;
-    barrier->after_key = runner->last_key;
+    barrier->after_order = runner->last_order;
     TAILQ_INSERT_TAIL(&runner->barriers, barrier, entry);
     runner->barrier_count++;
     timer_start(runner->barrier_review, 0);
@@ -132,12 +133,38 @@ static void dispatch(void *context)
 
 void runner_fail_batch(struct runner *runner, uint64_t batch)
 {
+    if (batch == runner->last_failed_batch)
+        return;
+    runner->last_failed_batch = batch;
     for (size_t i = 0; i < runner->failed_count; i++) {
         if (runner->failed_batches[i] == batch)
             return;
     }
     if (runner->failed_count < ARRAY_LEN(runner->failed_batches))
         runner->failed_batches[runner->failed_count++] = batch;
+}
+
+static int compare_keys(const void *first, const void *second)
+{
+    const struct execution *a = first;
+    const struct execution *b = second;
+
+    return (a->key > b->key) - (a->key < b->key);
+}
+
+struct execution *runner_find(const struct runner *runner, int64_t key)
+{
+    struct execution **found =
+        tfind(&(struct execution){.key = key}, &runner->by_key, compare_keys);
+
+    return found && (*found)->place != PLACE_NONE ? *found : NULL;
+}
+
+static void uncount(struct runner *runner, const struct execution *execution)
+{
+    tdelete(execution, &runner->by_key, compare_keys);
+    runner->unfinished--;
+    runner->unfinished_bytes -= execution->code_bytes;
 }
 
 static void on_finish(const struct execution *execution, void *context)
@@ -148,9 +175,7 @@ static void on_finish(const struct execution *execution, void *context)
 
     meters_count_execution(&session_services(runner->services.session)->meters, execution->status,
                            execution->duration_us);
-    runner->has_arrears |= execution->is_dirty;
-    runner->unfinished--;
-    runner->unfinished_bytes -= execution->code_bytes;
+    uncount(runner, execution);
     if (execution->stops_batch && (!is_as_meant || execution->is_cancelled))
         runner_fail_batch(runner, execution->batch);
     if (runner->barrier_count > 0)
@@ -161,24 +186,20 @@ static void on_finish(const struct execution *execution, void *context)
 
 void runner_abort_waiting(struct runner *runner, const struct kernel *kernel, uint64_t batch)
 {
-    struct store *store = runner->services.store;
     struct lane *lane;
-    struct execution *next;
-    struct error err;
-
-    /* There may be thousands, and a commit for each would hold up the loop. Only by itself,
-     * though, can one that fails wait for room. */
-    bool is_one_step = store_has_room(store) && store_begin(store, &err);
 
     LIST_FOREACH (lane, &runner->lanes, entry) {
-        for (struct execution *each = TAILQ_FIRST(&lane->waiting); each; each = next) {
-            next = TAILQ_NEXT(each, entry);
-            if (lane->kernel == kernel || (batch != 0 && each->batch == batch))
-                lane_abort(lane, each);
-        }
+        if (lane->kernel == kernel || batch != 0)
+            lane_withdraw(lane, lane->kernel == kernel ? 0 : batch);
     }
-    if (is_one_step && !store_finish(store, true, &err))
-        log_error(session_id(runner->services.session), "record aborted cells: %s", err.message);
+}
+
+void runner_note_restart(struct runner *runner, const struct kernel *kernel)
+{
+    struct error err;
+
+    if (!lane_note_restart(runner_lane_of(runner, kernel), &err))
+        log_warning(session_id(runner->services.session), "record a restart: %s", err.message);
 }
 
 bool runner_check_room(const struct runner *runner, size_t count, size_t code_bytes,
@@ -216,7 +237,8 @@ void runner_count(struct runner *runner, struct execution *execution, size_t cod
     execution->code_bytes = code_bytes;
     runner->unfinished_bytes += code_bytes;
     runner->unfinished++;
-    runner->last_key = execution->key;
+    execution->order = ++runner->last_order;
+    alloc_check(tsearch(execution, &runner->by_key, compare_keys));
 }
 
 static struct execution *create(struct runner *runner, struct execution_origin origin,
@@ -250,11 +272,46 @@ static bool choose_timeout(const struct session *session, double asked_s, double
                      ceiling_s);
 }
 
-static bool enqueue(struct runner *runner, struct kernel *kernel,
-                    const struct execution_request *request, double timeout_s, int64_t *key,
-                    struct error *err)
+static struct kernel *check_request(struct runner *runner, const struct execution_request *request,
+                                    double *timeout_s, struct error *err)
+{
+    struct session *session = runner->services.session;
+
+    if (!session_check_awake(session, err) ||
+        !choose_timeout(session, request->timeout_s, timeout_s, err))
+        return NULL;
+
+    struct kernel *kernel = session_choose_kernel(session, request->kernel, err);
+    if (!kernel || (request->env && !staging_check_variables(kernel, request->env, err)) ||
+        (request->restores && !seed_is_possible(kernel, err)))
+        return NULL;
+    return kernel;
+}
+
+bool runner_check_request(struct runner *runner, const struct execution_request *request,
+                          struct error *err)
+{
+    return check_request(runner, request, &(double){0}, err) != NULL;
+}
+
+/* A batch's cell may have been edited since it was chosen. */
+static enum cell_tie tie_of(const struct execution_request *request)
+{
+    if (request->is_replay)
+        return request->stop_line > 0 ? TIE_NONE : TIE_OUTPUTS_IF_UNCHANGED;
+    return request->batch != 0 ? TIE_IF_UNCHANGED : TIE_ALWAYS;
+}
+
+static struct execution *store_held(struct runner *runner, const struct execution_request *request,
+                                    struct error *err)
 {
     const struct session *session = runner->services.session;
+    double timeout_s = 0;
+    struct kernel *kernel = check_request(runner, request, &timeout_s, err);
+
+    if (!kernel)
+        return NULL;
+
     const char *named =
         request->kernel ? request->kernel : record_setting(session_record(session), "kernel");
     bool is_sql = named && strcasecmp(named, SQL_KERNEL) == 0;
@@ -266,65 +323,110 @@ static bool enqueue(struct runner *runner, struct kernel *kernel,
                                       .kernel = name,
                                       .cell_kernel = is_usual ? NULL : name,
                                       .cell_id = request->cell_id,
+                                      .tie = tie_of(request),
                                       .message_key = message_key(message->parts[PART_HEADER]),
                                       .idempotency = request->idempotency};
-    struct plan plan = {kernel_number(kernel), timeout_s, request, message,
-                        request->batch == runner->latest_batch ? runner->next_condition
-                                                               : PLAN_ALWAYS};
+    bool follows = request->batch != 0 && request->batch == runner->latest_batch;
+    struct plan plan = {kernel_number(kernel),
+                        timeout_s,
+                        request,
+                        message,
+                        follows ? runner->next_condition : PLAN_ALWAYS,
+                        follows ? runner->latest_key : 0};
     struct execution *execution = create(runner, origin, &plan, err);
+
+    if (execution)
+        lane_place(runner_lane_of(runner, kernel), execution, PLACE_HELD);
+    return execution;
+}
+
+bool runner_hold(struct runner *runner, const struct execution_request *request, int64_t *key,
+                 struct error *err)
+{
+    const struct execution *execution = store_held(runner, request, err);
 
     if (!execution)
         return false;
     runner->latest_batch = request->batch;
+    runner->latest_key = *key = execution->key;
     runner->next_condition = !execution->stops_batch ? PLAN_ALWAYS
                              : request->may_raise    ? PLAN_AFTER_OK_OR_ERROR
                                                      : PLAN_AFTER_OK;
-    TAILQ_INSERT_TAIL(&runner_lane_of(runner, kernel)->waiting, execution, entry);
-    *key = execution->key;
     return true;
+}
+
+static void enqueue(struct runner *runner, struct execution *execution)
+{
+    struct kernel *kernel = execution->lane->kernel;
+
+    execution->order = ++runner->last_order;
+    lane_place(execution->lane, execution, PLACE_WAITING);
+    if (strcmp(kernel_state(kernel), "dead") == 0)
+        kernel_restart(kernel);
+}
+
+bool runner_release(struct runner *runner, const int64_t *keys, size_t count, struct error *err)
+{
+    AUTO_FREE struct execution **held = alloc_resize(NULL, count + 1, sizeof(struct execution *));
+
+    for (size_t i = 0; i < count; i++) {
+        held[i] = runner_find(runner, keys[i]);
+        if (!held[i] || held[i]->place != PLACE_HELD)
+            return error_set(err, ERROR_CONFLICT,
+                             "a cell was cancelled, or lost its kernel, before all were queued");
+    }
+    for (size_t i = 0; i < count; i++)
+        enqueue(runner, held[i]);
+    timer_start(runner->dispatch, 0);
+    return true;
+}
+
+void runner_forget(struct runner *runner, int64_t key)
+{
+    struct execution *execution = runner_find(runner, key);
+
+    lane_place(execution->lane, execution, PLACE_NONE);
+    uncount(runner, execution);
+    execution_free(execution);
 }
 
 bool runner_submit(struct runner *runner, const struct execution_request *request, int64_t *key,
                    struct error *err)
 {
-    struct session *session = runner->services.session;
-    double timeout_s;
-
     if (request->idempotency.key) {
-        if (history_find_repeated(runner->services.store, session_record(session),
+        if (history_find_repeated(runner->services.store, session_record(runner->services.session),
                                   &request->idempotency, key, err))
             return true;
         if (err->kind != ERROR_NOT_FOUND)
             return false;
     }
-    if (!session_check_awake(session, err) ||
-        !choose_timeout(session, request->timeout_s, &timeout_s, err))
-        return false;
 
-    struct kernel *kernel = session_choose_kernel(session, request->kernel, err);
-    if (!kernel || (request->env && !staging_check_variables(kernel, request->env, err)) ||
-        (request->restores && !seed_is_possible(kernel, err)) ||
-        !enqueue(runner, kernel, request, timeout_s, key, err))
+    struct execution *execution = store_held(runner, request, err);
+    if (!execution)
         return false;
-    if (strcmp(kernel_state(kernel), "dead") == 0)
-        kernel_restart(kernel);
-
-    /* A batch starts only once its submitter has queued all of it. */
-    if (request->batch != 0)
-        timer_start(runner->dispatch, 0);
-    else
-        dispatch(runner);
+    *key = execution->key;
+    enqueue(runner, execution);
+    dispatch(runner);
     return true;
 }
 
-uint64_t runner_new_batch(struct runner *runner)
+static void note_answer(struct lane *lane, const struct message *reply)
 {
-    return ++runner->last_batch;
+    struct execution *execution;
+
+    TAILQ_FOREACH (execution, &lane->sent, entry) {
+        if (execution->status == EXECUTION_RUNNING && !execution->is_ours) {
+            execution_note_answer(execution, reply);
+            return;
+        }
+    }
 }
 
 void runner_note_request(struct runner *runner, struct kernel *kernel,
                          const struct message *message)
 {
+    if (message_is(message, "input_reply"))
+        note_answer(runner_lane_of(runner, kernel), message);
     if (!message_is(message, "execute_request") ||
         bytes_is(message_field(message, PART_CONTENT, "silent"), "true") ||
         bytes_is(message_field(message, PART_CONTENT, "store_history"), "false"))
@@ -356,47 +458,19 @@ void runner_note_request(struct runner *runner, struct kernel *kernel,
     lane_adopt(runner_lane_of(runner, kernel), execution);
 }
 
-static struct execution *find_in(const struct executions *list, int64_t key)
-{
-    struct execution *execution = TAILQ_FIRST(list);
-
-    /* The one asked for is most often the next to run, or else the newest. */
-    if (execution && execution->key == key)
-        return execution;
-    TAILQ_FOREACH_REVERSE(execution, list, executions, entry)
-    {
-        if (execution->key == key)
-            break;
-    }
-    return execution;
-}
-
-static struct execution *find(const struct runner *runner, int64_t key, struct lane **lane)
-{
-    LIST_FOREACH (*lane, &runner->lanes, entry) {
-        struct execution *execution = find_in(&(*lane)->sent, key);
-
-        if (execution || (execution = find_in(&(*lane)->waiting, key)))
-            return execution;
-    }
-    return NULL;
-}
-
 void runner_cancel(struct runner *runner, int64_t key)
 {
-    struct lane *lane;
-    struct execution *execution = find(runner, key, &lane);
+    struct execution *execution = runner_find(runner, key);
 
-    if (execution && execution->request)
-        lane_abort(lane, execution);
-    else if (execution)
-        lane_cancel(lane, execution);
+    if (execution && execution->place == PLACE_SENT)
+        lane_cancel(execution->lane, execution);
+    else if (execution && execution->place != PLACE_WITHDRAWN)
+        lane_abort(execution->lane, execution);
 }
 
 bool runner_watch(struct runner *runner, int64_t key, struct watcher *watcher)
 {
-    struct lane *lane;
-    struct execution *execution = find(runner, key, &lane);
+    struct execution *execution = runner_find(runner, key);
 
     if (execution)
         LIST_INSERT_HEAD(&execution->watchers, watcher, entry);
@@ -419,8 +493,8 @@ bool runner_save(struct runner *runner)
 
     LIST_FOREACH (lane, &runner->lanes, entry)
         is_saved &= lane_save(lane);
-    runner->has_arrears &= !arrears_are_settled(arrears);
-    return is_saved && !runner->has_arrears;
+    runner->services.has_arrears &= !arrears_are_settled(arrears);
+    return is_saved && !runner->services.has_arrears;
 }
 
 static void on_gone(struct lane *lane, void *context)
@@ -453,6 +527,7 @@ struct runner *runner_new(struct session *session, const char *workspace)
     runner->dispatch = timer_new(services->loop, dispatch, runner);
     runner->barrier_review = timer_new(services->loop, review_barrier, runner);
     TAILQ_INIT(&runner->barriers);
+    TAILQ_INIT(&runner->feeders);
     return runner;
 }
 
@@ -460,6 +535,8 @@ void runner_free(struct runner *runner)
 {
     if (!runner)
         return;
+    for (struct feeder *feeder; (feeder = TAILQ_FIRST(&runner->feeders));)
+        feeder->abandon(feeder->context);
     changes_free(runner->services.changes);
     timer_free(runner->dispatch);
     timer_free(runner->barrier_review);

@@ -23,7 +23,11 @@ struct execution_request {
     struct idempotency idempotency;
     const char *actor; /* for the audit log */
 
-    /* Executions of one batch run one after another, whatever their kernels. 0 for none. */
+    /* A replay runs code as it once ran, and changes neither the cell nor the state log. */
+    bool is_replay;
+    int64_t stop_line; /* see staging_stop_before; 0 to run it all */
+
+    /* Executions of one batch run one after another, whatever their kernels: see batch.h. */
     uint64_t batch;
     bool stops_batch; /* if it fails, the rest are aborted */
     bool may_raise;   /* the status "error" does not count as failing */
@@ -34,19 +38,15 @@ struct execution_request {
 bool runner_submit(struct runner *runner, const struct execution_request *request, int64_t *key,
                    struct error *err);
 
-/* Whether the queue has room for `count` more executions, with that much code between them,
- * and the store for the results that it owes. Call it before a step of the store, not only within.
- */
-bool runner_check_room(const struct runner *runner, size_t count, size_t code_bytes,
-                       struct error *err);
-
-uint64_t runner_new_batch(struct runner *runner);
-
 /* Aborts an execution that is waiting, and interrupts one that is running. */
 void runner_cancel(struct runner *runner, int64_t key);
 
-/* Aborts all that wait for `kernel`, or that belong to `batch`. Either may be 0. */
+/* Aborts all that wait for `kernel`, or that belong to `batch`. Either may be 0. None of them will
+ * run, but those of a long queue are stored as aborted over many turns of the loop. */
 void runner_abort_waiting(struct runner *runner, const struct kernel *kernel, uint64_t batch);
+
+/* A user has asked for the kernel to be restarted: see state_log_restart. */
+void runner_note_restart(struct runner *runner, const struct kernel *kernel);
 
 /* Lives in whatever waits for an execution. Set the first two members, and zero the rest. */
 struct watcher {
@@ -73,7 +73,7 @@ struct barrier {
     bool is_impatient; /* it waits for no execution */
     TAILQ_ENTRY(barrier) entry;
     struct runner *runner;
-    int64_t after_key;
+    uint64_t after_order;
     bool is_reached;
 };
 
@@ -82,7 +82,8 @@ bool runner_raise(struct runner *runner, struct barrier *barrier, struct error *
 /* Accepts one that is not raised. */
 void barrier_lower(struct barrier *barrier);
 
-/* Records a message that a Jupyter client has sent to `kernel`, if it runs a cell. */
+/* Records a message that a Jupyter client has sent to `kernel`, if it runs a cell or answers one.
+ */
 void runner_note_request(struct runner *runner, struct kernel *kernel,
                          const struct message *message);
 

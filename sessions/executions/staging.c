@@ -1,6 +1,7 @@
 #include "sessions/executions/staging.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
@@ -102,6 +103,30 @@ void staging_ask_for_json(struct kernel *kernel)
     buffer_add(&code, ".install('" STAGING_FRAME_TYPE "', '" STAGING_CHART_TYPE
                       "', '" STAGING_VALUE_TYPE "')");
     query_tell(kernel, buffer_bytes(&code));
+}
+
+/* The transformer drops the last statement that starts by that line, all after it, and itself. */
+void staging_stop_before(struct kernel *kernel, int64_t line)
+{
+    AUTO_FREE char *code = alloc_format(
+        "exec('''\n"
+        "import IPython\n"
+        "transformers = IPython.get_ipython().ast_transformers\n"
+        "class Stop:\n"
+        "    def visit(self, cell):\n"
+        "        transformers.remove(self)\n"
+        "        cell.body = [each for each in cell.body if each.lineno <= %" PRId64 "][:-1]\n"
+        "        return cell\n"
+        "transformers.append(Stop())\n"
+        "''', {})",
+        line);
+
+    query_tell(kernel, bytes_of(code));
+}
+
+void staging_forget_stop(struct kernel *kernel)
+{
+    query_tell(kernel, BYTES("pass"));
 }
 
 static bool is_identifier(const char *name, size_t len)

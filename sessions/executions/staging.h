@@ -14,6 +14,11 @@
 /* Holds until the kernel's process ends. It does nothing to a kernel of another language. */
 void staging_ask_for_json(struct kernel *kernel);
 
+/* Has IPython run only those statements of the next cell that end before it reaches that line. If
+ * no cell follows, call the second. */
+void staging_stop_before(struct kernel *kernel, int64_t line);
+void staging_forget_stop(struct kernel *kernel);
+
 /* Fails unless these NAME=VALUE can be lent to a kernel of that language. */
 bool staging_check_variables(const struct kernel *kernel, const struct string_list *env,
                              struct error *err);

@@ -7,6 +7,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/json_raw.h"
 #include "protocol/base/timer.h"
+#include "sessions/executions/history.h"
 #include "sessions/executions/prompter.h"
 #include "sessions/executions/runner_state.h"
 #include "sessions/fork/seed.h"
@@ -18,7 +19,6 @@ enum {
     PLAN_COLUMN = EXECUTION_COLUMN_COUNT,
     KERNEL_COLUMN,
     CODE_COLUMN,
-    PREVIOUS_STATUS_COLUMN,
 };
 
 /* `key` is 0 for all. */
@@ -27,7 +27,8 @@ static bool write_off(struct store *store, int64_t session_key, int64_t key, str
     return store_write(
         store,
         SQL("UPDATE executions SET state_lost = status = 'running', "
-            "error = iif(status = 'running', CAST(? AS BLOB), NULL), "
+            "files_truncated = status = 'running', error = iif(status = 'running', CAST(? AS "
+            "BLOB), NULL), "
             "status = iif(status = 'running', 'died', 'aborted'), plan = NULL, progress = NULL "
             "WHERE status IN ('queued', 'running') AND session = ? AND ? IN (0, key)",
             SQL_TEXT("{\"ename\":\"KernelDied\",\"evalue\":\"" CAUSE "\",\"traceback\":[]}"),
@@ -52,14 +53,16 @@ static struct lane *find_lane(const struct runner *runner, uint32_t number)
 }
 
 /* The gateway may have ended between a cell's failure and the aborting of those behind it. */
-static bool is_ruled_out(enum plan_condition condition, const char *previous_status)
+static bool is_ruled_out(struct store *store, const struct plan *plan, int64_t key)
 {
-    if (condition == PLAN_ALWAYS || !previous_status)
-        return false;
+    struct execution_summary previous;
 
-    enum execution_status status = execution_status_parse(previous_status);
-    return execution_status_is_final(status) && status != EXECUTION_OK &&
-           (status != EXECUTION_ERROR || condition == PLAN_AFTER_OK);
+    /* A plan from version 1 of the store names none, and its batch has consecutive keys. */
+    if (plan->condition == PLAN_ALWAYS ||
+        !history_summarize(store, plan->previous_key ?: key - 1, &previous, &(struct error){0}))
+        return false;
+    return execution_status_is_final(previous.status) && previous.status != EXECUTION_OK &&
+           (previous.status != EXECUTION_ERROR || plan->condition == PLAN_AFTER_OK);
 }
 
 static bool take_row(struct runner *runner, const struct rows *row, struct error *err)
@@ -81,7 +84,7 @@ static bool take_row(struct runner *runner, const struct rows *row, struct error
         return write_off(runner->services.store, session_record(session)->key, rows_int(row, 0),
                          err);
     }
-    if (is_ruled_out(plan.condition, rows_text(row, PREVIOUS_STATUS_COLUMN)))
+    if (execution->is_tentative || is_ruled_out(runner->services.store, &plan, execution->key))
         runner_fail_batch(runner, execution->batch);
     runner->last_batch = MAX(runner->last_batch, execution->batch);
     runner_count(runner, execution, code.len);
@@ -91,13 +94,11 @@ static bool take_row(struct runner *runner, const struct rows *row, struct error
 
 bool succession_begin(struct runner *runner, struct error *err)
 {
-    /* A batch is stored in one step, so its keys are consecutive. */
-    AUTO_ROWS struct rows rows = store_read(
-        runner->services.store,
-        SQL("SELECT " EXECUTION_COLUMNS ", plan, kernel, code, "
-            "(SELECT status FROM executions WHERE key = own.key - 1) FROM executions AS own "
-            "WHERE session = ? AND status IN ('queued', 'running') ORDER BY key",
-            SQL_INT(session_record(runner->services.session)->key)));
+    AUTO_ROWS struct rows rows =
+        store_read(runner->services.store,
+                   SQL("SELECT " EXECUTION_COLUMNS ", plan, kernel, code FROM executions "
+                       "WHERE session = ? AND status IN ('queued', 'running') ORDER BY key",
+                       SQL_INT(session_record(runner->services.session)->key)));
 
     runner->services.is_replaying = true;
     while (rows_next(&rows)) {
@@ -152,12 +153,13 @@ static bool has_begun(const struct execution *execution)
 
 static void queue_again(struct lane *lane, struct execution *execution)
 {
-    TAILQ_REMOVE(&lane->sent, execution, entry);
-    TAILQ_INSERT_TAIL(&lane->waiting, execution, entry);
+    lane_place(lane, execution, PLACE_WAITING);
     if (execution->seed.text[0])
         seed_forsake(lane->kernel, execution->seed);
     execution->seed = (struct uuid){""};
-    if (execution->is_cancelled)
+    if (execution->withdraws_earlier)
+        lane_withdraw(lane, 0);
+    else if (execution->is_cancelled)
         lane_abort(lane, execution);
 }
 
@@ -204,6 +206,7 @@ static void sort_out(struct lane *lane, bool has_report)
             continue;
         }
         message_release(TAKE(each->request));
+        each->files_truncated = each->is_held || has_begun(each);
         if (each->is_ours)
             lane->current = each;
         if (has_report && each->is_held)

@@ -60,7 +60,7 @@ static bool apply(struct store *store, const struct notebook_row *notebook,
     if (!cell_edit(&row->cell, &change->fields, err) || !place(store, notebook, change, row, err))
         return false;
     if (row->cell.type != CELL_CODE)
-        row->execution_key = 0;
+        row->execution_key = row->shared_until = 0;
     return table_save_cell(store, notebook->key, row, err);
 }
 

@@ -1,12 +1,15 @@
 #pragma once
 
-#include "sessions/notebook/import.h"
+#include "sessions/store/store.h"
 
-/* Gives one session a copy of another's notebook, over as many turns of the loop as it takes. The
- * outputs become the cells' own, as if the file had been exported and imported. */
+/* Gives a new session another's notebook, and the runs that a replay of it would take, over as many
+ * turns of the loop as that takes. The outputs of executions are shared, not copied: see
+ * executions/sharing.h. */
 struct notebook_copy;
+struct importer;
 
-/* `done` is as for import_new. */
+/* `done` runs from the loop, with `failure` NULL if all was given. The copy is gone once it
+ * returns. After a failure the session has a part, and is only fit to be deleted. */
 struct notebook_copy *notebook_copy_start(struct event_base *loop, struct store *store,
                                           struct importer *importer, int64_t from_key,
                                           int64_t to_key,

@@ -1,11 +1,8 @@
 #include "sessions/notebook/notebook.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
-#include "protocol/base/alloc.h"
 #include "protocol/base/log.h"
-#include "protocol/nbformat/ipynb.h"
 #include "protocol/nbformat/metadata.h"
 #include "sessions/notebook/order.h"
 #include "sessions/notebook/table.h"
@@ -46,13 +43,18 @@ static bool note_run(struct store *store, int64_t session_key, const struct note
     if (!table_open_notebook(store, session_key, &notebook, err) ||
         !load_or_append(store, notebook.key, run->cell_id, row, err))
         return false;
+    if (run->tie != TIE_ALWAYS && (!row->key || cell->type != CELL_CODE ||
+                                   !bytes_equal(buffer_bytes(&cell->source), run->source)))
+        return true;
     make_code(cell);
     buffer_clear(&cell->outputs);
     buffer_clear(&cell->execution_count);
     buffer_clear(&cell->source);
     buffer_append(&cell->source, run->source);
-    metadata_set_cell_kernel(&cell->metadata, run->kernel);
+    if (run->tie != TIE_OUTPUTS_IF_UNCHANGED)
+        metadata_set_cell_kernel(&cell->metadata, run->kernel);
     row->execution_key = run->execution_key;
+    row->shared_until = 0;
     return table_save_cell(store, notebook.key, row, err);
 }
 
@@ -61,97 +63,15 @@ bool notebook_note_run(struct store *store, int64_t session_key, const struct no
 {
     AUTO_CELL_ROW struct cell_row row = {0};
 
+    if (run->tie == TIE_NONE) {
+        snprintf(cell_id, CELL_ID_SIZE, "%s", run->cell_id);
+        return true;
+    }
     if (!store_begin(store, err) ||
         !store_finish(store, note_run(store, session_key, run, &row, err), err))
         return false;
     memcpy(cell_id, row.cell.id, sizeof(row.cell.id));
     return true;
-}
-
-void runnable_cells_clear(struct runnable_cells *cells)
-{
-    for (size_t i = 0; i < cells->count; i++) {
-        free((char *)cells->items[i].source.data);
-        free(cells->items[i].kernel);
-    }
-    free(cells->items);
-    *cells = (struct runnable_cells){0};
-}
-
-static bool select_range(struct store *store, int64_t notebook_key, int64_t first, int64_t last,
-                         struct runnable_cells *out, struct error *err)
-{
-    AUTO_ROWS struct rows rows = store_read(
-        store, SQL("SELECT id, source, metadata FROM cells WHERE notebook = ? AND type = ? AND "
-                   "position BETWEEN ? AND ? ORDER BY position",
-                   SQL_INT(notebook_key), SQL_INT(CELL_CODE), SQL_INT(first), SQL_INT(last)));
-
-    while (rows_next(&rows)) {
-        AUTO_CELL struct cell cell = {0};
-
-        buffer_append(&cell.source, rows_bytes(&rows, 1));
-        if (!cell_is_runnable(&cell))
-            continue;
-
-        struct bytes metadata = rows_bytes(&rows, 2);
-        struct runnable_cell runnable = {.kernel = metadata_cell_kernel(metadata),
-                                         .is_skipped = metadata_has_tag(metadata, "skip-execution"),
-                                         .may_raise =
-                                             metadata_has_tag(metadata, "raises-exception")};
-        snprintf(runnable.id, sizeof(runnable.id), "%s", rows_text(&rows, 0));
-        runnable.source.len = cell.source.len;
-        runnable.source.data = buffer_take(&cell.source);
-        if (out->count == out->capacity) {
-            out->capacity = 2 * out->capacity + 4;
-            out->items = alloc_resize(out->items, out->capacity, sizeof(runnable));
-        }
-        out->items[out->count++] = runnable;
-    }
-    return rows_check(&rows, err);
-}
-
-/* Naming a cell again and again must not multiply its source without bound. */
-static bool select_ids(struct store *store, int64_t notebook_key, const struct string_list *ids,
-                       struct runnable_cells *out, struct error *err)
-{
-    size_t bytes = 0;
-
-    for (size_t i = 0; i < ids->count; i++) {
-        struct cell_row row = {0};
-        size_t count = out->count;
-
-        if (!table_find_cell(store, notebook_key, ids->items[i], &row, err) ||
-            !select_range(store, notebook_key, row.position, row.position, out, err))
-            return false;
-        bytes += out->count > count ? out->items[count].source.len : 0;
-        if (bytes > IPYNB_MAX_BYTES || i == IPYNB_MAX_CELLS)
-            return error_set(err, ERROR_TOO_LARGE, "one run takes at most %d cells and %zu MiB",
-                             IPYNB_MAX_CELLS, IPYNB_MAX_BYTES / MIB);
-    }
-    return true;
-}
-
-bool notebook_select(struct store *store, int64_t session_key,
-                     const struct cell_selection *selection, struct runnable_cells *out,
-                     struct error *err)
-{
-    struct cell_row first = {.position = 0};
-    struct cell_row last = {.position = INT64_MAX};
-    struct notebook_row notebook;
-
-    if (selection->ids && (selection->from || selection->to))
-        return error_set(err, ERROR_INVALID, "give either \"cells\" or \"from\" and \"to\"");
-    if (!table_find_notebook(store, session_key, &notebook, err))
-        return false;
-    if (selection->ids)
-        return select_ids(store, notebook.key, selection->ids, out, err);
-    if ((selection->from && !table_find_cell(store, notebook.key, selection->from, &first, err)) ||
-        (selection->to && !table_find_cell(store, notebook.key, selection->to, &last, err)))
-        return false;
-    if (first.position > last.position)
-        return error_set(err, ERROR_INVALID, "\"from\" (%s) comes after \"to\" (%s)",
-                         selection->from, selection->to);
-    return select_range(store, notebook.key, first.position, last.position, out, err);
 }
 
 int64_t notebook_edition(struct store *store, int64_t session_key)

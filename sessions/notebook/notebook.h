@@ -10,11 +10,20 @@
 
 struct store;
 
+/* What a run does to its cell. All but the first need a cell's id. */
+enum cell_tie {
+    TIE_ALWAYS,
+    TIE_IF_UNCHANGED,         /* nothing, unless it is a code cell with this source already */
+    TIE_OUTPUTS_IF_UNCHANGED, /* the same, and the kernel that it names stays */
+    TIE_NONE,
+};
+
 struct notebook_run {
     const char *cell_id; /* NULL or invalid: a new id */
     struct bytes source; /* text, not JSON */
     const char *kernel;  /* NULL: the notebook's own */
     int64_t execution_key;
+    enum cell_tie tie;
 };
 
 /* Makes that cell a code cell with this source, appending it if there is none, and has it show
@@ -22,38 +31,6 @@ struct notebook_run {
  * stop it. */
 bool notebook_note_run(struct store *store, int64_t session_key, const struct notebook_run *run,
                        char cell_id[65], struct error *err);
-
-/* Either `ids`, in the order given, or the cells from `from` to `to`, both included. A missing
- * end is the notebook's own, so all NULL is every cell. */
-struct cell_selection {
-    const struct string_list *ids;
-    const char *from;
-    const char *to;
-};
-
-struct runnable_cell {
-    char id[65];
-    struct bytes source; /* text, followed by a NUL */
-    char *kernel;        /* metadata.cellblock.kernel, or NULL */
-    bool is_skipped;     /* tagged skip-execution */
-    bool may_raise;      /* tagged raises-exception */
-};
-
-/* Starts as {0}, and owns its sources and kernel names. */
-struct runnable_cells {
-    struct runnable_cell *items;
-    size_t count;
-    size_t capacity;
-};
-
-void runnable_cells_clear(struct runnable_cells *cells);
-#define AUTO_RUNNABLE_CELLS CLEANUP(runnable_cells_clear)
-
-/* Gives the chosen code cells that hold more than white space. An unknown id is ERROR_NOT_FOUND;
- * `ids` with a range, or a range that runs backwards, is ERROR_INVALID. */
-bool notebook_select(struct store *store, int64_t session_key,
-                     const struct cell_selection *selection, struct runnable_cells *out,
-                     struct error *err);
 
 /* Changes whenever the notebook is replaced, and is cheaper to ask for than its metadata. */
 int64_t notebook_edition(struct store *store, int64_t session_key);

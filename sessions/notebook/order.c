@@ -73,6 +73,20 @@ bool order_at_index(struct store *store, int64_t notebook_key, int64_t index, in
     return order_after(store, notebook_key, before, position, err);
 }
 
+bool order_list(struct store *store, int64_t notebook_key, int64_t first, int64_t last,
+                size_t limit, int64_t **keys, size_t *count, struct error *err)
+{
+    AUTO_ROWS struct rows rows = store_read(
+        store, SQL("SELECT key FROM cells WHERE notebook = ? AND position BETWEEN ? AND ? "
+                   "ORDER BY position",
+                   SQL_INT(notebook_key), SQL_INT(first), SQL_INT(last)));
+
+    *keys = alloc_resize(NULL, limit + 1, sizeof(**keys));
+    for (*count = 0; rows_next(&rows) && *count < limit;)
+        (*keys)[(*count)++] = rows_int(&rows, 0);
+    return rows_check(&rows, err);
+}
+
 bool order_index_of(struct store *store, int64_t notebook_key, int64_t position, int64_t *index,
                     struct error *err)
 {

@@ -18,6 +18,10 @@ bool order_after(struct store *store, int64_t notebook_key, int64_t before, int6
 bool order_at_index(struct store *store, int64_t notebook_key, int64_t index, int64_t moving_key,
                     int64_t *position, struct error *err);
 
+/* The keys of up to `limit` cells, in order, from position `first` to `last`. Free `*keys`. */
+bool order_list(struct store *store, int64_t notebook_key, int64_t first, int64_t last,
+                size_t limit, int64_t **keys, size_t *count, struct error *err);
+
 /* How many cells come before `position`. */
 bool order_index_of(struct store *store, int64_t notebook_key, int64_t position, int64_t *index,
                     struct error *err);

@@ -4,8 +4,6 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/nbformat/members.h"
-#include "protocol/nbformat/outputs.h"
-#include "sessions/executions/history.h"
 #include "sessions/notebook/order.h"
 #include "sessions/notebook/table.h"
 
@@ -37,31 +35,44 @@ void shown_cell_write(const struct shown_cell *shown, struct buffer *out)
     buffer_add(out, "}");
 }
 
-static bool show_execution(struct store *store, int64_t key, struct shown_cell *shown,
-                           struct error *err)
+bool shown_cell_read_outputs(struct store *store, struct shown_cell *shown, struct error *err)
 {
     AUTO_OUTPUTS struct outputs *outputs = outputs_new();
-    AUTO_ROWS struct rows rows = store_read(
-        store, SQL("SELECT id, execution_count FROM executions WHERE key = ?", SQL_INT(key)));
 
-    if (!rows_next(&rows))
-        return rows_check(&rows, err);
-    shown->execution_id = uuid_of(rows_text(&rows, 0));
-    output_add_count(rows_bytes(&rows, 1), &shown->cell.execution_count);
-    if (!record_fold_outputs(store, key, outputs, err))
+    if (!shown->outputs.execution_key)
+        return true;
+    if (!output_cursor_read_all(store, shown->outputs, outputs, err))
         return false;
     outputs_write(outputs, &shown->cell.outputs, NULL);
     return true;
 }
 
-static bool show(struct store *store, int64_t cell_key, struct shown_cell *shown, struct error *err)
+static bool show_execution(struct store *store, struct shown_cell *shown, struct error *err)
+{
+    AUTO_ROWS struct rows rows = store_read(
+        store, SQL("SELECT id, execution_count, last_output FROM executions WHERE key = ?",
+                   SQL_INT(shown->outputs.execution_key)));
+
+    if (!rows_next(&rows))
+        return rows_check(&rows, err);
+    shown->execution_id = uuid_of(rows_text(&rows, 0));
+    output_add_count(rows_bytes(&rows, 1), &shown->cell.execution_count);
+    shown->outputs.last_number = rows_int(&rows, 2);
+    return true;
+}
+
+static bool show(struct store *store, int64_t session_key, int64_t cell_key,
+                 struct shown_cell *shown, struct error *err)
 {
     struct cell_row row = {.key = cell_key};
 
     if (!table_load_cell(store, &row, err))
         return false;
     shown->cell = row.cell;
-    return !row.execution_key || show_execution(store, row.execution_key, shown, err);
+    shown->outputs = (struct output_cursor){.session_key = session_key,
+                                            .execution_key = row.execution_key,
+                                            .last_number = row.shared_until};
+    return !row.execution_key || row.shared_until || show_execution(store, shown, err);
 }
 
 bool notebook_read_cell(struct store *store, int64_t session_key, const char *id,
@@ -73,21 +84,18 @@ bool notebook_read_cell(struct store *store, int64_t session_key, const char *id
     return table_find_notebook(store, session_key, &notebook, err) &&
            table_find_cell(store, notebook.key, id, &row, err) &&
            order_index_of(store, notebook.key, row.position, &shown->index, err) &&
-           show(store, row.key, shown, err);
+           show(store, session_key, row.key, shown, err);
 }
 
 static bool list_keys(struct notebook_reader *reader, int64_t after, size_t limit,
                       struct error *err)
 {
-    AUTO_ROWS struct rows rows = store_read(
-        reader->store,
-        SQL("SELECT key FROM cells WHERE notebook = ? AND position > ? ORDER BY position",
-            SQL_INT(reader->notebook_key), SQL_INT(after)));
-
-    reader->cell_keys = alloc_resize(NULL, limit + 1, sizeof(*reader->cell_keys));
-    while ((reader->has_more = rows_next(&rows)) && reader->count < limit)
-        reader->cell_keys[reader->count++] = rows_int(&rows, 0);
-    return rows_check(&rows, err);
+    if (!order_list(reader->store, reader->notebook_key, after + 1, INT64_MAX, limit + 1,
+                    &reader->cell_keys, &reader->count, err))
+        return false;
+    reader->has_more = reader->count > limit;
+    reader->count -= reader->has_more;
+    return true;
 }
 
 static bool start(struct notebook_reader *reader, const char *after, int64_t limit,
@@ -124,6 +132,29 @@ struct notebook_reader *notebook_reader_new(struct store *store, int64_t session
     return NULL;
 }
 
+struct notebook_reader *notebook_reader_of_cell(struct store *store, int64_t session_key,
+                                                const char *id, struct error *err)
+{
+    struct notebook_row notebook;
+    struct cell_row row = {0};
+    int64_t index = 0;
+
+    if (!table_find_notebook(store, session_key, &notebook, err) ||
+        !table_find_cell(store, notebook.key, id, &row, err) ||
+        !order_index_of(store, notebook.key, row.position, &index, err))
+        return NULL;
+
+    struct notebook_reader *reader = alloc_zeroed(sizeof(*reader));
+    *reader = (struct notebook_reader){.store = store,
+                                       .session_key = session_key,
+                                       .notebook_key = notebook.key,
+                                       .cell_keys = alloc_zeroed(sizeof(row.key)),
+                                       .count = 1,
+                                       .next_index = index};
+    reader->cell_keys[0] = row.key;
+    return reader;
+}
+
 void notebook_reader_free(struct notebook_reader *reader)
 {
     if (!reader)
@@ -151,7 +182,8 @@ bool notebook_reader_next(struct notebook_reader *reader, struct shown_cell *sho
     if (!is_current(reader, err))
         return false;
     while (reader->next < reader->count) {
-        if (show(reader->store, reader->cell_keys[reader->next++], shown, err)) {
+        if (show(reader->store, reader->session_key, reader->cell_keys[reader->next++], shown,
+                 err)) {
             shown->index = reader->next_index++;
             return true;
         }

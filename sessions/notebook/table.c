@@ -84,7 +84,7 @@ bool table_load_cell(struct store *store, struct cell_row *row, struct error *er
     struct cell *cell = &row->cell;
     AUTO_ROWS struct rows rows =
         store_read(store, SQL("SELECT id, position, execution, type, execution_count, metadata, "
-                              "source, attachments, outputs FROM cells WHERE key = ?",
+                              "source, attachments, outputs, shared_until FROM cells WHERE key = ?",
                               SQL_INT(row->key)));
 
     if (!rows_next(&rows))
@@ -98,6 +98,7 @@ bool table_load_cell(struct store *store, struct cell_row *row, struct error *er
     buffer_append(&cell->source, rows_bytes(&rows, 6));
     buffer_append(&cell->attachments, rows_bytes(&rows, 7));
     buffer_append(&cell->outputs, rows_bytes(&rows, 8));
+    row->shared_until = rows_int(&rows, 9);
     return true;
 }
 
@@ -111,17 +112,18 @@ bool table_save_cell(struct store *store, int64_t notebook_key, struct cell_row 
     if (!store_write(
             store,
             SQL("INSERT INTO cells (key, notebook, id, position, execution, type, bytes, "
-                "  execution_count, metadata, source, attachments, outputs) "
-                "VALUES (nullif(?1, 0), ?2, ?3, ?4, nullif(?5, 0), ?6, ?7, ?8, ?9, ?10, ?11, ?12) "
+                "  execution_count, metadata, source, attachments, outputs, shared_until) "
+                "VALUES (nullif(?1, 0), ?2, ?3, ?4, nullif(?5, 0), ?6, ?7, ?8, ?9, ?10, ?11, ?12, "
+                "  nullif(?13, 0)) "
                 "ON CONFLICT (key) DO UPDATE SET (position, execution, type, bytes, "
-                "  execution_count, metadata, source, attachments, outputs) = "
-                "(?4, nullif(?5, 0), ?6, ?7, ?8, ?9, ?10, ?11, ?12)",
+                "  execution_count, metadata, source, attachments, outputs, shared_until) = "
+                "(?4, nullif(?5, 0), ?6, ?7, ?8, ?9, ?10, ?11, ?12, nullif(?13, 0))",
                 SQL_INT(row->key), SQL_INT(notebook_key), SQL_TEXT(cell->id),
                 SQL_INT(row->position), SQL_INT(row->execution_key), SQL_INT(cell->type),
                 SQL_INT(bytes), SQL_BYTES(buffer_bytes(&cell->execution_count)),
                 SQL_BYTES(buffer_bytes(&cell->metadata)), SQL_BYTES(buffer_bytes(&cell->source)),
                 SQL_BYTES(buffer_bytes(&cell->attachments)),
-                SQL_BYTES(buffer_bytes(&cell->outputs))),
+                SQL_BYTES(buffer_bytes(&cell->outputs)), SQL_INT(row->shared_until)),
             err))
         return false;
     if (!row->key)

@@ -5,6 +5,11 @@
 /* "cblk" */
 #define APPLICATION_ID 0x63626c6b
 
+/* For triggers on cells. */
+#define DELETE_IF_UNSHOWN                                                            \
+    "DELETE FROM executions WHERE key = old.execution AND status = 'inherited' AND " \
+    "NOT EXISTS (SELECT 1 FROM cells WHERE execution = old.execution AND shared_until NOTNULL);"
+
 /* Step N leads to version N + 1, which is kept as the file's user_version. What users have stored
  * must open in every later release: never edit a step that has been released, only add one.
  *
@@ -63,13 +68,12 @@ static const char *const steps[] = {
     "CREATE UNIQUE INDEX executions_by_idempotency_key ON executions (session, idempotency_key)"
     "  WHERE idempotency_key IS NOT NULL;"
 
-    /* An execution's IOPub messages in order. Those that a clear_output hides are deleted, and an
-     * update_display_data rewrites the rows of its display. */
+    /* An execution's IOPub messages in order. Those that a clear_output hides are deleted. */
     "CREATE TABLE outputs ("
     "  execution INTEGER NOT NULL REFERENCES executions ON DELETE CASCADE,"
     "  number INTEGER NOT NULL,"
     "  type TEXT NOT NULL,"
-    "  display TEXT," /* the session's key and a hash of the display_id */
+    "  display TEXT," /* a name in `displays` */
     "  content BLOB NOT NULL);"
     "CREATE UNIQUE INDEX outputs_in_order ON outputs (execution, number);"
     "CREATE INDEX outputs_by_display ON outputs (display) WHERE display IS NOT NULL;"
@@ -117,8 +121,80 @@ static const char *const steps[] = {
 
     /* Version 2. */
     "ALTER TABLE sessions ADD COLUMN command_bytes INTEGER NOT NULL DEFAULT 0;" /* as of its stop */
+
+    "ALTER TABLE executions ADD COLUMN files_truncated INTEGER NOT NULL DEFAULT 0;"
+
+    /* See executions/displays.h. */
+    "CREATE TABLE displays ("
+    "  session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,"
+    "  name TEXT NOT NULL," /* a hash of the display_id */
+    "  uses INTEGER NOT NULL,"
+    "  content BLOB,"
+    "  UNIQUE (session, name));"
+    "UPDATE outputs SET display = substr(display, instr(display, ':') + 1) WHERE display NOTNULL;"
+    "DROP INDEX outputs_by_display;"
+    "CREATE INDEX outputs_by_display ON outputs (execution, display, type) WHERE display NOTNULL;"
+    "INSERT INTO displays (session, name, uses) SELECT session, display, count(*)"
+    "  FROM outputs JOIN executions ON key = execution"
+    "  WHERE display NOTNULL AND type = 'display_data' GROUP BY session, display;"
+
+    /* The first row of each output as a notebook lists them, where the rows of a stream are one. */
+    "CREATE TABLE output_starts ("
+    "  execution INTEGER NOT NULL REFERENCES executions ON DELETE CASCADE,"
+    "  position INTEGER NOT NULL,"
+    "  number INTEGER NOT NULL,"
+    "  stream INTEGER NOT NULL," /* enum output_stream */
+    "  PRIMARY KEY (execution, position)) WITHOUT ROWID;"
+    "INSERT INTO output_starts"
+    "  SELECT execution, row_number() OVER (PARTITION BY execution ORDER BY number) - 1,"
+    "    number, stream FROM ("
+    "    SELECT *, lag(stream) OVER (PARTITION BY execution ORDER BY number) AS before FROM ("
+    "      SELECT execution, number, iif(type != 'stream', 0,"
+    "        iif(CAST(substr(content, 10, 6) AS TEXT) = 'stderr', 2, 1)) AS stream"
+    "      FROM outputs WHERE type NOT IN ('clear_output', 'update_display_data')))"
+    "  WHERE stream = 0 OR stream IS NOT before;"
+
+    /* See executions/sharing.h. */
+    "ALTER TABLE cells ADD COLUMN shared_until INTEGER;"
+    "CREATE INDEX cells_sharing ON cells (execution, shared_until, notebook)"
+    "  WHERE shared_until NOTNULL;"
+    "CREATE TRIGGER sharing_cell_deleted AFTER DELETE ON cells"
+    "  WHEN old.shared_until NOTNULL BEGIN " DELETE_IF_UNSHOWN " END;"
+    "CREATE TRIGGER sharing_cell_changed AFTER UPDATE OF execution ON cells"
+    "  WHEN old.shared_until NOTNULL AND old.execution IS NOT new.execution"
+    "  BEGIN " DELETE_IF_UNSHOWN " END;"
+    "CREATE TRIGGER inherited_deleted AFTER DELETE ON executions WHEN old.status = 'inherited'"
+    "  BEGIN UPDATE sessions SET recorded_bytes = recorded_bytes - old.recorded_bytes"
+    "  WHERE key = old.session; END;"
+
+    /* See executions/state_log.h. Version 1 knew of no rollback or restart, so its sessions begin
+     * with the cells that it would have replayed. */
+    "CREATE TABLE state_log ("
+    "  key INTEGER PRIMARY KEY,"
+    "  session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,"
+    "  kernel TEXT," /* NULL for all */
+    "  kind INTEGER NOT NULL,"
+    "  label TEXT,"        /* a mark's */
+    "  target INTEGER,"    /* the mark that a return goes to */
+    "  execution INTEGER," /* this and the rest are a run's */
+    "  cell_id TEXT,"
+    "  is_sql INTEGER,"
+    "  timeout_ms INTEGER,"
+    "  failed_line INTEGER,"
+    "  supplies BLOB," /* JSON: inputs and env */
+    "  code BLOB);"    /* in place of an execution, for what ran in a fork's parent */
+    "CREATE INDEX state_log_by_session ON state_log (session);"
+    "CREATE INDEX state_log_by_label ON state_log (session, label) WHERE label NOTNULL;"
+    "INSERT INTO state_log (session, kernel, kind, execution, cell_id, is_sql, timeout_ms)"
+    "  SELECT ran.session, iif(ran.kernel != 'sql', ran.kernel, coalesce("
+    "      (SELECT kernel FROM executions WHERE session = ran.session AND kernel LIKE 'python%'),"
+    "      'python3')), 0, max(ran.key), cell_id, ran.kernel = 'sql', 1"
+    "  FROM executions AS ran CROSS JOIN notebooks USING (session)"
+    "  CROSS JOIN cells ON notebook = notebooks.key AND cells.id = cell_id"
+    "  WHERE status = 'ok' AND code = source GROUP BY cells.key ORDER BY ran.session, position;"
+
     "CREATE INDEX sessions_retained ON sessions"
-    "  (owner, stopped, measured, recorded_bytes, workspace_bytes, deleted)"
+    "  (owner, stopped, measured, recorded_bytes, workspace_bytes, command_bytes, deleted)"
     "  WHERE stopped NOTNULL AND NOT deleted;"
 
     /* What is kept of each command's streams, in blocks: see commands/stored_output.c. */

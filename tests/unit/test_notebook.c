@@ -11,6 +11,7 @@
 #include "protocol/base/alloc.h"
 #include "sessions/notebook/cells.h"
 #include "sessions/notebook/notebook.h"
+#include "sessions/notebook/picker.h"
 #include "sessions/notebook/reader.h"
 
 enum {
@@ -66,6 +67,22 @@ static int tear_down(void **state)
     return unlink(rig.path);
 }
 
+static bool pick_all(const struct cell_selection *selection, struct buffer *out)
+{
+    struct cell_picker *picker = cell_picker_new(rig.store, SESSION, selection, &rig.err);
+    struct runnable_cell cell = {0};
+    bool is_done = false;
+
+    while (picker && !is_done && cell_picker_next(picker, &cell, &is_done, &rig.err)) {
+        if (cell.id[0])
+            buffer_format(out, "%s=%s%s%s ", cell.id, cell.source.data, cell.kernel ? "@" : "",
+                          cell.kernel ? cell.kernel : "");
+        runnable_cell_clear(&cell);
+    }
+    cell_picker_free(picker);
+    return is_done;
+}
+
 static void selections_give_the_cells_with_code(void **state)
 {
     static const struct {
@@ -84,21 +101,13 @@ static void selections_give_the_cells_with_code(void **state)
 
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         AUTO_STRINGS struct string_list ids = {0};
-        AUTO_RUNNABLE_CELLS struct runnable_cells cells = {0};
         AUTO_BUFFER struct buffer result = {0};
         struct cell_selection selection = {cases[i].ids ? &ids : NULL, cases[i].from, cases[i].to};
 
         string_list_split(&ids, cases[i].ids, ' ');
-        if (!notebook_select(rig.store, SESSION, &selection, &cells, &rig.err)) {
-            assert_string_equal(rig.err.message, cases[i].expected);
-            continue;
-        }
-        for (const struct runnable_cell *cell = cells.items; cell != cells.items + cells.count;
-             cell++) {
-            buffer_format(&result, "%s=%s%s%s ", cell->id, cell->source.data,
-                          cell->kernel ? "@" : "", cell->kernel ? cell->kernel : "");
-        }
-        assert_string_equal(buffer_bytes(&result).data, cases[i].expected);
+        assert_string_equal(pick_all(&selection, &result) ? buffer_bytes(&result).data
+                                                          : rig.err.message,
+                            cases[i].expected);
     }
 }
 
@@ -123,7 +132,8 @@ static void a_run_updates_its_cell_or_appends_one(void **state)
                                 SQL_INT(EXECUTION), SQL_INT(SESSION)),
                             &rig.err));
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        struct notebook_run run = {cases[i].id, BYTES("ran"), cases[i].kernel, EXECUTION};
+        struct notebook_run run = {cases[i].id, BYTES("ran"), cases[i].kernel, EXECUTION,
+                                   TIE_ALWAYS};
         AUTO_SHOWN_CELL struct shown_cell shown = {0};
         char id[CELL_ID_SIZE];
 

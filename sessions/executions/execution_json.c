@@ -1,0 +1,260 @@
+#include "sessions/executions/execution_json.h"
+
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/json_raw.h"
+#include "protocol/nbformat/terminal.h"
+#include "sessions/executions/status.h"
+
+/* Outputs of up to this size are read once, and give all four members in one part. */
+#define MAX_WHOLE_BYTES (256 * KIB)
+
+/* Each after the first is a member that is made from the outputs, in a pass of its own. */
+enum pass {
+    PASS_ROW,
+    PASS_OUTPUTS,
+    PASS_STDOUT,
+    PASS_STDERR,
+    PASS_TEXT,
+    PASS_NONE,
+};
+
+static const char *const pass_names[] = {"", "outputs", "stdout", "stderr", "text"};
+
+struct execution_json {
+    struct store *store;
+    int64_t key;
+    struct execution_view view;
+    enum pass pass;
+    bool has_key; /* the present member's is written */
+    struct output_cursor cursor;
+    char *url;
+    struct output_references references;
+    struct output_list list;
+    struct buffer verdict;
+    bool is_death;
+    bool is_within_line; /* of the text */
+};
+
+enum column {
+    COLUMN_ID,
+    COLUMN_SESSION_ID,
+    COLUMN_CELL_ID,
+    COLUMN_KERNEL,
+    COLUMN_CODE,
+    COLUMN_STATUS,
+    COLUMN_EXECUTION_COUNT,
+    COLUMN_ERROR,
+    COLUMN_FILES,
+    COLUMN_TABLE,
+    COLUMN_TRUNCATED,
+    COLUMN_STATE_LOST,
+    COLUMN_RESTORED,
+    COLUMN_DURATION,
+    COLUMN_CREATED,
+    COLUMN_SESSION_KEY,
+    COLUMN_LAST_OUTPUT,
+    COLUMN_FILES_TRUNCATED,
+};
+
+static void add_string(struct buffer *out, const char *key, struct bytes text)
+{
+    buffer_format(out, "\"%s\":", key);
+    json_raw_add_string(out, text);
+    buffer_add(out, ",");
+}
+
+/* For columns that hold JSON, or a number. */
+static void add_raw(struct buffer *out, const char *key, struct bytes json, const char *fallback)
+{
+    buffer_format(out, "\"%s\":", key);
+    buffer_append(out, json.len > 0 ? json : bytes_of(fallback));
+    buffer_add(out, ",");
+}
+
+/* A cell that died, ran out of time, lacked input or was never run may have no output that says so.
+ */
+static void word_verdict(struct execution_json *json, const struct rows *row)
+{
+    enum execution_status status = execution_status_parse(rows_text(row, COLUMN_STATUS));
+    struct bytes ename = json_raw_member(rows_bytes(row, COLUMN_ERROR), "ename");
+    struct bytes evalue = json_raw_member(rows_bytes(row, COLUMN_ERROR), "evalue");
+    AUTO_BUFFER struct buffer reason = {0};
+
+    if (status < EXECUTION_TIMEOUT && !json_raw_says(ename, "InputRequired"))
+        return;
+    json->is_death = status == EXECUTION_DIED;
+    json_raw_decode(evalue, &reason);
+    buffer_format(&json->verdict, "[%s%s", execution_status_name(status),
+                  evalue.len > 0 ? ": " : "");
+    terminal_render(buffer_bytes(&reason), &json->verdict);
+    buffer_add(&json->verdict, "]\n");
+}
+
+/* Continues the string that is open at the end of `out`. */
+static void add_to_string(struct bytes text, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer string = {0};
+
+    json_raw_add_string(&string, text);
+    buffer_append(out, json_raw_inside(buffer_bytes(&string)));
+}
+
+static void add_text(struct execution_json *json, const struct outputs *part, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (json->is_within_line && outputs_count(part) > 0) {
+        buffer_add(out, "\\n");
+        json->is_within_line = false;
+    }
+    outputs_text(part, &text);
+    add_to_string(buffer_bytes(&text), out);
+    if (text.len > 0)
+        json->is_within_line = !bytes_ends_with(buffer_bytes(&text), "\n");
+    if (json->is_death && strstr(buffer_bytes(&text).data, "KernelDied"))
+        buffer_clear(&json->verdict);
+    if (json->cursor.is_done && json->verdict.len > 0) {
+        buffer_add(out, json->is_within_line ? "\\n" : "");
+        add_to_string(buffer_bytes(&json->verdict), out);
+    }
+}
+
+/* Continues the present member with the part that the cursor has just read. */
+static void add_part(struct execution_json *json, const struct outputs *part, struct buffer *out)
+{
+    const char *quote = json->pass == PASS_OUTPUTS ? "" : "\"";
+    AUTO_BUFFER struct buffer stream = {0};
+
+    if (!json->has_key)
+        buffer_format(out, "\"%s\":%s", pass_names[json->pass], quote);
+    if (json->pass == PASS_OUTPUTS) {
+        output_list_add(&json->list, &json->cursor, part, out);
+    } else if (json->pass == PASS_TEXT) {
+        add_text(json, part, out);
+    } else {
+        outputs_stream(part, pass_names[json->pass], &stream);
+        add_to_string(buffer_bytes(&stream), out);
+    }
+    json->has_key = !json->cursor.is_done;
+    if (json->cursor.is_done)
+        buffer_format(out, "%s%s", quote, ++json->pass == PASS_NONE ? "" : ",");
+}
+
+static void add_details(struct buffer *out, const struct rows *row)
+{
+    add_raw(out, "error", rows_bytes(row, COLUMN_ERROR), "null");
+    add_raw(out, "table", rows_bytes(row, COLUMN_TABLE), "null");
+    add_raw(out, "files", rows_bytes(row, COLUMN_FILES), "[]");
+    add_string(out, "session_id", rows_bytes(row, COLUMN_SESSION_ID));
+    add_string(out, "cell_id", rows_bytes(row, COLUMN_CELL_ID));
+    add_string(out, "kernel", rows_bytes(row, COLUMN_KERNEL));
+    add_string(out, "code", rows_bytes(row, COLUMN_CODE));
+    buffer_format(out,
+                  "\"truncated\":%s,\"state_lost\":%s,\"restored\":%s,\"duration_ms\":%.3f,"
+                  "\"created_at\":\"%s\"",
+                  rows_int(row, COLUMN_TRUNCATED) ? "true" : "false",
+                  rows_int(row, COLUMN_STATE_LOST) ? "true" : "false",
+                  rows_int(row, COLUMN_RESTORED) ? "true" : "false",
+                  (double)rows_int(row, COLUMN_DURATION) / 1000,
+                  clock_format(rows_int(row, COLUMN_CREATED)).text);
+}
+
+static void take_row(struct execution_json *json, const struct rows *row)
+{
+    json->cursor = (struct output_cursor){.session_key = rows_int(row, COLUMN_SESSION_KEY),
+                                          .execution_key = json->key,
+                                          .last_number = rows_int(row, COLUMN_LAST_OUTPUT)};
+    json->url = alloc_format("%s/%s/executions/%s/outputs", json->view.sessions_url,
+                             rows_text(row, COLUMN_SESSION_ID), rows_text(row, COLUMN_ID));
+    json->references = (struct output_references){json->view.inline_bytes, json->url};
+    json->list.references = json->view.inline_bytes > 0 ? &json->references : NULL;
+    json->pass = PASS_OUTPUTS;
+    word_verdict(json, row);
+}
+
+/* Where the outputs take more than one part, all else goes before them, so that none of it has to
+ * be held meanwhile. */
+static bool begin(struct execution_json *json, struct outputs *part, struct buffer *out,
+                  struct error *err)
+{
+    AUTO_ROWS struct rows row = store_read(
+        json->store,
+        SQL("SELECT e.id, s.id, cell_id, kernel, code, status, execution_count, error, files, "
+            "result_table, truncated, state_lost, restored, duration_us, e.created, s.key, "
+            "last_output, files_truncated FROM executions e JOIN sessions s ON s.key = e.session "
+            "WHERE e.key = ? AND status != 'inherited'",
+            SQL_INT(json->key)));
+
+    if (!rows_next(&row))
+        return rows_check(&row, err) &&
+               error_set(err, ERROR_NOT_FOUND, "there is no such execution");
+    take_row(json, &row);
+    if (!output_cursor_read(json->store, &json->cursor, part, err))
+        return false;
+    buffer_add(out, "{");
+    add_string(out, "id", rows_bytes(&row, COLUMN_ID));
+    add_string(out, "status", rows_bytes(&row, COLUMN_STATUS));
+    add_raw(out, "execution_count", rows_bytes(&row, COLUMN_EXECUTION_COUNT), "null");
+    if (!json->cursor.is_done || outputs_bytes(part) > MAX_WHOLE_BYTES) {
+        add_details(out, &row);
+        buffer_add(out, ",");
+        add_part(json, part, out);
+        return true;
+    }
+    while (json->pass != PASS_NONE)
+        add_part(json, part, out);
+    buffer_add(out, ",");
+    add_details(out, &row);
+    return true;
+}
+
+static bool carry_on(struct execution_json *json, struct outputs *part, struct buffer *out,
+                     struct error *err)
+{
+    struct output_cursor *cursor = &json->cursor;
+
+    if (cursor->is_done) {
+        *cursor = (struct output_cursor){cursor->session_key, json->key, cursor->last_number,
+                                         .only_streams = json->pass != PASS_TEXT,
+                                         .keeps_streams_together = json->pass == PASS_TEXT};
+        if (!output_cursor_check(json->store, cursor, err))
+            return false;
+    }
+    if (!output_cursor_read(json->store, cursor, part, err))
+        return false;
+    add_part(json, part, out);
+    return true;
+}
+
+bool execution_json_next(struct execution_json *json, struct buffer *out, bool *is_done,
+                         struct error *err)
+{
+    AUTO_OUTPUTS struct outputs *part = outputs_new();
+
+    if (json->pass == PASS_ROW ? !begin(json, part, out, err) : !carry_on(json, part, out, err))
+        return false;
+    *is_done = json->pass == PASS_NONE;
+    buffer_add(out, *is_done ? "}" : "");
+    return true;
+}
+
+struct execution_json *execution_json_new(struct store *store, int64_t key,
+                                          const struct execution_view *view)
+{
+    struct execution_json *json = alloc_zeroed(sizeof(*json));
+
+    *json = (struct execution_json){.store = store, .key = key, .view = *view};
+    return json;
+}
+
+void execution_json_free(struct execution_json *json)
+{
+    if (!json)
+        return;
+    buffer_clear(&json->verdict);
+    free(json->url);
+    free(json);
+}
