@@ -171,6 +171,8 @@ int follow_exit_status(struct bytes execution)
         return EXIT_SUCCESS;
     if (json_raw_says(status, "timeout"))
         return EXIT_TIMEOUT;
+    if (json_raw_says(status, "aborted"))
+        return EXIT_NOT_RUN;
     return json_raw_says(status, "died") ? EXIT_KERNEL_DIED : EXIT_CODE_FAILED;
 }
 

@@ -139,6 +139,7 @@ static void note_files(struct answer *answer, struct bytes files, bool is_trunca
         buffer_add(&names, names.len > 0 ? ", " : "");
         json_raw_decode(each.value, &names);
     }
+    answer->wrote_files |= names.len > 0 || unnamed > 0;
     if (unnamed > 0)
         buffer_format(&names, " and %zu more", unnamed);
     if (names.len > 0)

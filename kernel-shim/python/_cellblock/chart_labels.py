@@ -15,12 +15,30 @@ class Unreadable(Exception):
     """The plot shows something that no chart could give truly."""
 
 
+def _converter_of(axis: Any) -> Any:
+    return axis.get_converter() if hasattr(axis, "get_converter") else axis.converter
+
+
+def _scale_of(axis: Any) -> str:
+    kind = type(_converter_of(axis))
+    if kind.__module__ == "matplotlib.category":
+        return "categorical"
+    scale = str(axis.get_scale())
+    is_of_pandas = kind.__name__ in ("DatetimeConverter", "PeriodConverter")
+    return "datetime" if is_of_pandas or kind.__module__ == "matplotlib.dates" else scale
+
+
 class Axis:
     def __init__(self, axis: Any, letter: str) -> None:
         self._axis = axis
         self._letter = letter
         self._sharers = getattr(axis.axes, f"get_shared_{letter}_axes")().get_siblings(axis.axes)
-        self.scale = self._find_scale()
+
+        # A twin that was given plain numbers still lies along its sibling's dates or categories.
+        siblings = [axis, *(getattr(each, f"{letter}axis") for each in self._sharers)]
+        source = next((each for each in siblings if _converter_of(each)), axis)
+        self._units = source.get_units()
+        self.scale = _scale_of(source)
         self.ticks = [float(tick) for tick in axis.get_majorticklocs()]
 
         # An axis that is shared may draw no labels of its own.
@@ -33,23 +51,13 @@ class Axis:
 
         self._categories: dict[float, str] = {}
         if self.scale == "categorical":
-            mapping = axis.get_units()._mapping
+            mapping = self._units._mapping
             self._categories = {float(place): str(name) for name, place in mapping.items()}
         written = zip(self.ticks, self.tick_labels) if is_worded else ()
         self._names = self._categories | {place: text for place, text in written if text}
         self._named_places = sorted(self._names)
         gaps = (b - a for a, b in zip(self._named_places, self._named_places[1:]))
         self._reach = min(gaps, default=1.0) / 2 * (1 + 1e-9)
-
-    def _find_scale(self) -> str:
-        axis = self._axis
-        converter = axis.get_converter() if hasattr(axis, "get_converter") else axis.converter
-        module, name = type(converter).__module__, type(converter).__name__
-        if module == "matplotlib.category":
-            return "categorical"
-        if module == "matplotlib.dates" or name in ("DatetimeConverter", "PeriodConverter"):
-            return "datetime"
-        return str(axis.get_scale())
 
     @property
     def is_named(self) -> bool:
@@ -87,8 +95,7 @@ class Axis:
         if frequency := next((each.freq for each in holders if getattr(each, "freq", None)), None):
             period = loaded("pandas", "Period")(ordinal=round(place), freq=frequency)
             return str(period.to_timestamp().isoformat())
-        units = self._axis.get_units()
-        zone = units if is_a(units, "datetime", "tzinfo") else None
+        zone = self._units if is_a(self._units, "datetime", "tzinfo") else None
         return str(loaded("matplotlib.dates", "num2date")(place, zone).isoformat())
 
     def name_at(self, middle: float, width: float) -> str:
