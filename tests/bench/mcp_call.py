@@ -28,6 +28,6 @@ def open_both_fronts(gateway):
         def connect():
             return stack.enter_context(stack.enter_context(gateway.socket()).makefile("rwb"))
 
-        mcp = McpClient(gateway, f"/mcp?kernel={KERNEL}", connect(), HEADERS)
+        mcp = McpClient(gateway, f"/mcp?name=bench&kernel={KERNEL}", connect(), HEADERS)
         with Session(gateway, mcp.run_code("")["structuredContent"]["session"]) as session:
             yield {"mcp": mcp, "v1": HttpClient(gateway, f"{session.path}/execute", connect())}

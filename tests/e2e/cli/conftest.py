@@ -5,10 +5,12 @@ from support.cli import Cli
 
 @pytest.fixture
 def cli(scratch):
-    """Commands with no server. None of them may leave its state behind."""
+    """Commands with no server. None of them may leave more than its workspace behind."""
     cli = Cli(scratch)
     yield cli
-    assert cli.private_state == []
+    for state in cli.private_state:
+        assert {part.name for part in state.iterdir()} == {"expiry", "lock", "workspaces"}
+        assert list(state.glob("workspaces/*/*"))
 
 
 @pytest.fixture

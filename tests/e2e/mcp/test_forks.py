@@ -22,7 +22,7 @@ def test_a_fork_has_the_variables_and_goes_its_own_way(agent):
 
 def test_a_session_with_no_jail_yet_can_be_forked(serve):
     gateway = serve()
-    headers = {"MCP-Protocol-Version": "2025-06-18"}
+    headers = {"MCP-Protocol-Version": "2025-06-18", "Mcp-Session-Id": "one"}
     result = gateway.post("/mcp", tool_call("fork"), headers=headers).expect(200).json["result"]
     assert not result.get("isError"), result
     assert Session(gateway, result["structuredContent"]["session"]).value("1 + 1") == 2
