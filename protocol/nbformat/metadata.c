@@ -120,11 +120,13 @@ static void add_distinct_tags(struct bytes list, struct buffer *out)
     buffer_add(out, "[");
     while (json_raw_next(&tags)) {
         AUTO_BUFFER struct buffer tag = {0};
+        AUTO_BUFFER struct buffer key = {0}; /* quoted, because a tag may hold a NUL */
 
         json_raw_decode(tags.value, &tag);
-        if (tag.len == 0 || json_object_getn(seen, tag.data, tag.len))
+        json_raw_add_string(&key, buffer_bytes(&tag));
+        if (tag.len == 0 || json_object_get(seen, key.data))
             continue;
-        json_object_setn_new_nocheck(seen, tag.data, tag.len, json_true());
+        json_object_set_new_nocheck(seen, key.data, json_true());
         members_separate(out);
         buffer_append(out, tags.value);
     }

@@ -50,8 +50,10 @@ void account_write_value(struct bytes value, struct buffer *out)
     size_t len = utf8_boundary(text, MIN(text.len, MAX_LABEL_BYTES));
 
     buffer_append(out, bytes_slice(text, 0, len));
-    for (size_t i = start; i < out->len; i++)
-        out->data[i] = (unsigned char)out->data[i] < ' ' ? ' ' : out->data[i];
+    for (size_t i = start; i < out->len; i++) {
+        if ((unsigned char)out->data[i] < ' ')
+            out->data[i] = ' ';
+    }
     buffer_add(out, len < text.len ? "…" : "");
 }
 
