@@ -128,7 +128,8 @@ static bool run_command(const struct mcp_call *call, struct error *err)
 const struct tool tool_run_command = {
     "run_command",
     "Run a bash command in the sandbox, beside the kernel and with the same files. Returns stdout "
-    "and stderr together, and the exit code unless that is 0. Each call has a new shell.",
+    "and stderr together, and the exit code unless that is 0. Each call has a new shell. What it "
+    "starts with & runs on.",
     TOOL_RUNS_CODE,
     (const struct argument[]){
         {"command", "string", REQUIRED, "The command line."},
@@ -156,9 +157,13 @@ static bool find_subject(const struct mcp_call *call, const char *id, struct sub
     if (!choice_find_existing(call, &found, err))
         return false;
 
+    const struct roster *roster = manager_commands(call->mcp->manager, found.record, err);
+    if (!roster)
+        return false;
+
     /* A session that is stopping still has executions to finish. */
     subject->session = manager_find_session(call->mcp->manager, found.record->id.text);
-    subject->command = found.session ? command_find(found.session, id, err) : NULL;
+    subject->command = command_find(roster, id, err);
     if (subject->command || history_find(call->mcp->store, found.record, id, &subject->key, err))
         return true;
     if (err->kind == ERROR_NOT_FOUND)

@@ -45,15 +45,13 @@ struct command_request {
 struct command *command_start(struct session *session, const struct command_request *request,
                               struct error *err);
 
-struct command *command_find(const struct session *session, const char *id, struct error *err);
+/* Among all those of a session that may have stopped: see roster_of. */
+struct command *command_find(const struct roster *roster, const char *id, struct error *err);
 
-/* The oldest whose number is above `number`, or NULL. Numbers start at 1. It may pass over those of
- * the session's earlier runs, none of which is running. */
-struct command *command_after(const struct session *session, uint32_t number);
-
-/* The same two, among all of a session that may have stopped: see roster_of. */
-struct command *command_find_in(const struct roster *roster, const char *id, struct error *err);
+/* The oldest whose number is above `number`, or NULL. Numbers start at 1. The second never reads
+ * the store, so it may pass over those of the session's earlier runs. */
 struct command *command_after_in(const struct roster *roster, uint32_t number);
+struct command *command_after(const struct session *session, uint32_t number);
 
 enum command_status {
     COMMAND_RUNNING,

@@ -276,7 +276,7 @@ bool roster_forget_oldest(struct roster *roster)
     return false;
 }
 
-struct command *command_find_in(const struct roster *roster, const char *id, struct error *err)
+struct command *command_find(const struct roster *roster, const char *id, struct error *err)
 {
     struct command *command;
 
@@ -297,13 +297,6 @@ struct command *command_after_in(const struct roster *roster, uint32_t number)
             return command;
     }
     return NULL;
-}
-
-struct command *command_find(const struct session *session, const char *id, struct error *err)
-{
-    struct roster *roster = session_roster(session);
-
-    return roster_fill(roster, err) ? command_find_in(roster, id, err) : NULL;
 }
 
 struct command *command_after(const struct session *session, uint32_t number)

@@ -44,6 +44,9 @@ run({
       `${createHash("sha256").update(data).digest("hex")}  -\n`,
     );
 
+    await commands.run("mkfifo in; nohup sh -c 'cat in; echo alive > out' &");
+    await commands.run("echo logged > in; until grep -qs alive out; do sleep 0.02; done");
+
     const sleep = await commands.run("sleep 600", { background: true, timeoutMs: 0 });
     await assert.rejects(commands.sendStdin(sleep.pid, "a"), /input is closed/);
     assert.equal(await sleep.kill(), true);

@@ -507,7 +507,7 @@ def test_every_front_still_knows_its_own(serve):
     context = sandbox.post("/contexts", {"language": "python", "cwd": "/tmp"}).expect(200).json
     sandbox.execute("x = 'in e2b'", context_id=context["id"])
     contexts = sandbox.get("/contexts").json
-    gateway.post("/mcp", tool_call("run_code", code="x = 'in ' + 'mcp'")).expect(200)
+    gateway.post("/mcp?name=a", tool_call("run_code", code="x = 'in ' + 'mcp'")).expect(200)
 
     dynasty.succeed()
 
@@ -518,5 +518,7 @@ def test_every_front_still_knows_its_own(serve):
     assert session.value("'cue' in dir()")
     assert sandbox.get("/contexts").json == contexts
     assert "in e2b" in str(sandbox.execute("x", context_id=context["id"]))
-    assert b"in mcp" in gateway.post("/mcp", tool_call("run_code", code="x")).expect(200).body
+    assert (
+        b"in mcp" in gateway.post("/mcp?name=a", tool_call("run_code", code="x")).expect(200).body
+    )
     dynasty.close()

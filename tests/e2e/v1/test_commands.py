@@ -188,10 +188,22 @@ def test_the_time_limit_kills_all_that_it_started(commands):
 
 def test_a_server_in_the_background_outlives_its_command(commands):
     """It logs each request to the pipe that it inherited, which must stay open."""
-    assert commands.output("echo hello > page; nohup python -m http.server 8123 &") == ""
+    started = commands.run("echo hello > page; nohup python -m http.server 8123 &")
+    assert started["exit_code"] == 0
     fetch = "exec 3<>/dev/tcp/127.0.0.1/8123 && printf 'GET /page\\n\\n' >&3 && cat <&3"
     wait_for(lambda: commands.run(fetch)["stdout"] == "hello\n", "the server")
     assert commands.output(fetch) == "hello\n"
+    path = f"{commands.path}/{started['id']}"
+    wait_for(lambda: commands.get(path)["stderr"].count("GET /page") == 2, "the server's log")
+
+
+def test_a_child_that_floods_after_the_end_holds_up_no_reader(commands):
+    body = {"command": "cp /usr/bin/yes /tmp/flood; /tmp/flood & echo $! >&2", "mode": "stream"}
+    with commands.events(commands.path, body) as events:
+        events = list(events)
+    assert (events[-1].name, events[-1].data["exit_code"]) == ("done", 0)
+    commands.output(f"kill {text_of(events, 'stderr')}")
+    commands.wait_until_none("flood")
 
 
 def test_delete_kills_and_forgets(commands):
