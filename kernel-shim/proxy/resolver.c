@@ -13,6 +13,11 @@
 #include "protocol/base/file.h"
 #include "protocol/base/timer.h"
 
+/* Later releases keep answers unless they are given this option, with no time to keep them for. */
+#ifndef ARES_OPT_QUERY_CACHE
+#define ARES_OPT_QUERY_CACHE 0
+#endif
+
 #define MAX_HOSTS_BYTES (32 * MIB)
 
 enum {
@@ -218,7 +223,7 @@ struct proxy_resolver *proxy_resolver_new(struct event_base *base,
                                    .sock_state_cb_data = resolver};
     int status = ares_init_options(&resolver->channel, &options,
                                    ARES_OPT_LOOKUPS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
-                                       ARES_OPT_SOCK_STATE_CB);
+                                       ARES_OPT_SOCK_STATE_CB | ARES_OPT_QUERY_CACHE);
 
     if (status == ARES_SUCCESS)
         status = use_servers(resolver->channel, nameservers);
