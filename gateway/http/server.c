@@ -87,6 +87,7 @@ struct http_server *http_server_new(struct event_base *loop,
         .answer_counts = server->answer_counts,
     };
     socket_group_init(&server->served);
+    server->served.overflow = options->overflow;
     socket_group_init(&server->turned_away);
     if (!start(server, options, err)) {
         http_server_free(server);

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "gateway/http/overflow.h"
 #include "protocol/base/error.h"
 
 /* An HTTP/1.1 server on one address. */
@@ -19,9 +20,10 @@ struct http_server_options {
     const char *listen;   /* HOST:PORT, [IPV6]:PORT or unix:PATH; port 0 picks a free one */
     const char *tls_cert; /* PEM files; both NULL for plain HTTP */
     const char *tls_key;
-    size_t max_connections;     /* of those with a tag: see http_request_tag_connection */
-    int64_t request_timeout_ms; /* for a whole head, and for silence within a body; then 408 */
-    int64_t idle_timeout_ms;    /* between requests, and for a client that reads no output */
+    size_t max_connections;         /* of those with a tag: see http_request_tag_connection */
+    int64_t request_timeout_ms;     /* for a whole head, and for silence within a body; then 408 */
+    int64_t idle_timeout_ms;        /* between requests, and for a client that reads no output */
+    struct overflow_place overflow; /* for large answers that a client is slow to take */
 
     /* Called once a request's head is in, before any of its body is read. */
     void (*on_request)(struct http_request *request, void *context);
