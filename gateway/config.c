@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "gateway/config_audit.h"
 #include "protocol/base/alloc.h"
@@ -181,7 +182,7 @@ static bool read_manager(struct config *config, struct error *err)
     options->profiles = &config->profiles;
     options->secrets = &config->secrets;
     options->max_sessions = 1000;
-    options->max_starting = 2 * count_cores();
+    options->max_starting = MAX(count_cores(), 2);
     options->max_waiting = MAX_COUNT;
     options->start_timeout_s = 60;
     config->linger_s = 600;

@@ -7,6 +7,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
+#include "sessions/executions/erasure.h"
 #include "sessions/janitor.h"
 #include "sessions/services.h"
 
@@ -77,21 +78,15 @@ static bool expire_one(struct archive *archive, bool *worked, struct error *err)
  * that row tells the next one to finish the job. */
 static bool delete_rows_of(struct store *store, int64_t session, bool *worked, struct error *err)
 {
-#define OLDEST "(SELECT key FROM executions WHERE session = ? ORDER BY key LIMIT 64)"
     const struct sql steps[] = {
-        SQL("DELETE FROM outputs WHERE rowid IN "
-            "(SELECT rowid FROM outputs WHERE execution IN " OLDEST " LIMIT 64)",
-            SQL_INT(session)),
-        SQL("DELETE FROM executions WHERE key IN " OLDEST, SQL_INT(session)),
-        SQL("DELETE FROM cells WHERE key IN (SELECT key FROM cells WHERE notebook = "
-            "(SELECT key FROM notebooks WHERE session = ?) LIMIT 64)",
-            SQL_INT(session)),
         SQL("DELETE FROM command_output WHERE rowid IN "
             "(SELECT rowid FROM command_output WHERE session = ? LIMIT 64)",
             SQL_INT(session)),
         SQL("DELETE FROM sessions WHERE key = ?", SQL_INT(session)),
     };
 
+    if (!erasure_delete_some(store, session, worked, err))
+        return false;
     for (size_t i = 0; i < ARRAY_LEN(steps) && !*worked; i++) {
         if (!store_write(store, steps[i], err))
             return false;

@@ -363,6 +363,11 @@ bool manager_is_ready(const struct manager *manager, struct error *err)
     return has_room(manager, NULL, &(struct limits){.memory_mb = 1}, err);
 }
 
+int64_t manager_reserve_bytes(const struct manager *manager)
+{
+    return budgets_reserve_bytes(manager->services.budgets);
+}
+
 const struct meters *manager_meters(const struct manager *manager)
 {
     return &manager->services.meters;

@@ -126,6 +126,9 @@ struct session *manager_session_at(const struct manager *manager, size_t index);
 /* Whether it has room for the smallest of sessions, and if not, why. */
 bool manager_is_ready(const struct manager *manager, struct error *err);
 
+/* What must stay free on the state directory's disk. */
+int64_t manager_reserve_bytes(const struct manager *manager);
+
 const struct meters *manager_meters(const struct manager *manager);
 
 /* For a new config. The first fails if a jail, new or running, would hold one of the secrets, new

@@ -24,6 +24,7 @@ void session_restart(struct session *session, const struct kernel *only, const c
             continue;
         audit_kernel(kernel, actor, "kernel_restart");
         runner_abort_waiting(session_runner(session), kernel, 0);
+        runner_note_restart(session_runner(session), kernel);
         kernel_restart(kernel);
     }
 }

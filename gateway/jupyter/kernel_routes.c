@@ -6,6 +6,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 #include "sessions/audit/audit.h"
+#include "sessions/executions/runner.h"
 
 /* Clients choose their behaviour by jupyter_server's version; this is the API that we follow. */
 #define JUPYTER_SERVER_VERSION "2.17.0"
@@ -150,6 +151,7 @@ static bool restart_kernel(const struct call *call, struct error *err)
     if (!served)
         return false;
     audit_kernel(served->kernel, call->caller->name, "kernel_restart");
+    runner_note_restart(session_runner(kernel_session(served->kernel)), served->kernel);
     kernel_restart(served->kernel);
 
     struct kernel_wait wait = {.request = call->request,

@@ -9,6 +9,7 @@ import websocket
 from support import Scratch, wait_for
 from support.host import TOOLS
 from support.jupyter_server import OUR_CLASS, WITH_CLIENT_PACKAGE, JupyterServer, gateway_env
+from support.v1 import Session
 
 LARGE = 20_000_000
 SHOW_IMAGE_WIDGET = "import ipywidgets; display(ipywidgets.Image(value=bytes(range(256))))"
@@ -129,3 +130,17 @@ def test_the_front_serves_the_gateways_kernelspecs_and_logos(gateway, stock_fron
     spec = stock_front.get("/api/kernelspecs").expect(200).json["kernelspecs"]["python3"]
     logo = stock_front.get(spec["resources"]["logo-64x64"]).expect(200)
     assert logo.body.startswith(b"\x89PNG")
+
+
+def test_quitting_the_server_keeps_what_its_kernels_wrote(scratch, serve):
+    gateway = serve()
+    scratch.write("home/thesis/n.ipynb")
+    with start_front(scratch, gateway) as front:
+        kernel = front.open_notebook("thesis/n.ipynb")
+        kernel.execute("open('a', 'w').write('kept')").ok()
+        kernel.channels.close()
+
+    (model,) = gateway.get("/v1/sessions").json["sessions"]
+    assert model["state"] == "stopped"
+    assert model["metadata"] == {"name": f"Jupyter: {scratch.home}/thesis"}
+    assert Session(gateway, model["id"]).get("/files/a").body == b"kept"
