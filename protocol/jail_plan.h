@@ -47,6 +47,8 @@ enum {
 #define JAIL_USER "user"
 #define JAIL_HOME "/home/user"
 #define JAIL_RUN_DIR "/run/cellblock"            /* writable; holds connection files */
+#define JAIL_PROGRAMS "/run/cellblock-bin"       /* on PATH where mountinfo is empty */
+#define JAIL_START_DIR "/run/cellblock-start"    /* holds what guards the start of R and bash */
 #define JAIL_PYTHON_SITE "/run/cellblock-python" /* holds kernel-shim/python/site */
 
 enum jail_action {
@@ -83,7 +85,7 @@ void jail_mounts_clear(struct jail_mounts *mounts);
 /* Zero turns each one off. */
 struct jail_limits {
     int64_t file_bytes; /* the largest file that a process may write */
-    int64_t processes;  /* threads count, and so do the shim's */
+    int64_t processes;  /* threads count, and so do the shim's and the supervisor */
     int64_t open_files; /* per process */
     bool forbid_fallocate;
     bool allow_fork; /* see confine/jail_filter.h */

@@ -1,5 +1,6 @@
 #include "sessions/launch.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
@@ -8,14 +9,16 @@
 #include "sessions/budget/budget.h"
 #include "sessions/image.h"
 #include "sessions/installation.h"
+#include "sessions/interpreter.h"
 
 /* Leaves room in init's packet for the connection file. */
 #define MAX_REQUEST_BYTES (96 * KIB)
 
+#define SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin"
 #define OWN_HOSTS "localhost,127.0.0.1,::1,127.0.1.1,cellblock"
 
 static const char *const base_variables[] = {
-    "PATH=" JAIL_HOME "/.local/bin:/usr/local/bin:/usr/bin:/bin",
+    "PATH=" JAIL_HOME "/.local/bin:" SYSTEM_PATH,
     "HOME=" JAIL_HOME,
     "USER=" JAIL_USER,
     "LOGNAME=" JAIL_USER,
@@ -54,6 +57,9 @@ void launch_base_env(const struct profile *profile, struct string_list *env)
 {
     for (size_t i = 0; i < ARRAY_LEN(base_variables); i++)
         string_list_add(env, base_variables[i]);
+    if (!profile->allows_fork)
+        string_list_set_variable(env, "PATH",
+                                 JAIL_HOME "/.local/bin:" JAIL_PROGRAMS ":" SYSTEM_PATH);
     string_list_merge_variables(env, &profile->env);
     keep_python_site(env);
 }
@@ -69,15 +75,38 @@ static void activate(const struct installation *installation, struct string_list
     string_list_merge_variables(env, &installation->env);
 }
 
+/* Java finds a cgroup's limits only by way of mountinfo, which is empty in a jail that may not
+ * fork. It would size its heap to the host's memory. */
+static void tell_java(const struct limits *limits, struct string_list *env)
+{
+    AUTO_FREE char *options = alloc_format(
+        "-XX:+IgnoreUnrecognizedVMOptions -XX:MaxRAM=%" PRId64 "m -XX:ActiveProcessorCount=%s",
+        limits->memory_mb, string_list_variable(env, "OMP_NUM_THREADS"));
+
+    string_list_set_variable(env, "JAVA_TOOL_OPTIONS", options);
+}
+
 static void compose_env(const struct kernelspec *spec, const struct installation *installation,
                         const struct profile *profile, const struct limits *limits,
                         struct string_list *env)
 {
     budget_add_env(limits, env);
+    if (!profile->allows_fork)
+        tell_java(limits, env);
     launch_base_env(profile, env);
     activate(installation, env);
     kernelspec_apply_env(spec, env);
     keep_python_site(env);
+}
+
+/* R exits if a user's .Rprofile fails. A script in the jail gets ahead of that. */
+static json_t *write_argv(const struct string_list *argv)
+{
+    json_t *words = string_list_to_json(argv);
+
+    if (words && strcmp(basename(argv->items[interpreter_skip_env(argv)]), "R") == 0)
+        json_array_insert_new(words, 0, json_string(JAIL_START_DIR "/start-r"));
+    return words;
 }
 
 bool launch_plan(struct launch *launch, const struct kernelspec *spec,
@@ -102,9 +131,9 @@ bool launch_plan(struct launch *launch, const struct kernelspec *spec,
     string_list_merge_variables(&env, own_env);
     keep_python_site(&env);
 
-    launch->request = json_pack("{so so ss sb}", "argv", string_list_to_json(&installation.argv),
-                                "env", string_list_to_json(&env), "cwd", cwd,
-                                "interrupt_by_message", spec->interrupt_by_message);
+    launch->request = json_pack("{so so ss sb}", "argv", write_argv(&installation.argv), "env",
+                                string_list_to_json(&env), "cwd", cwd, "interrupt_by_message",
+                                spec->interrupt_by_message);
     if (!launch->request)
         return error_set(err, ERROR_INVALID, "a path of kernel \"%s\" is not UTF-8", spec->name);
     if (json_dumpb(launch->request, NULL, 0, JSON_COMPACT) > MAX_REQUEST_BYTES) {

@@ -23,6 +23,8 @@ static uint32_t action_for(int answer)
 {
     if (answer == FILTER_PRETEND)
         return SCMP_ACT_ERRNO(0);
+    if (answer == FILTER_ASK)
+        return SCMP_ACT_NOTIFY;
     return answer == FILTER_ALLOW ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO((uint32_t)answer);
 }
 
@@ -78,6 +80,18 @@ bool filter_load(const struct filter_rule *rules, size_t count, int otherwise, s
     CLEANUP(release) scmp_filter_ctx filter = seccomp_init(action_for(otherwise));
 
     return fill(filter, rules, count, err) && check(seccomp_load(filter), "load the filter", err);
+}
+
+int filter_load_asking(const struct filter_rule *rules, size_t count, struct error *err)
+{
+    CLEANUP(release) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+
+    if (!fill(filter, rules, count, err) ||
+        !check(seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1), "ask for Linux's errors",
+               err) ||
+        !check(seccomp_load(filter), "load the filter", err))
+        return -1;
+    return seccomp_notify_fd(filter);
 }
 
 char *filter_export(const struct filter_rule *rules, size_t count, int otherwise, struct error *err)

@@ -10,10 +10,11 @@
 enum {
     FILTER_ALLOW = 0,
     FILTER_PRETEND = -1, /* succeeds without doing anything */
+    FILTER_ASK = -2,     /* waits for the answer of whoever has the filter's listener */
     FILTER_MAX_CONDITIONS = 2,
 };
 
-/* Gives `answer`, which is one of those two or an errno, when all the conditions hold. */
+/* Gives `answer`, which is one of those three or an errno, when all the conditions hold. */
 struct filter_rule {
     const char *calls; /* names with spaces between; those that this CPU lacks are skipped */
     int answer;
@@ -35,7 +36,11 @@ struct filter_rule {
  * foreign ABI get ENOSYS. */
 bool filter_load(const struct filter_rule *rules, size_t count, int otherwise, struct error *err);
 
-/* The same filter as BPF instructions in hexadecimal, for another process to load. The caller frees
+/* Adds one that has FILTER_ASK and allows all else. Returns its listener, or -1: with `errnum`
+ * EBUSY if an earlier filter has one. */
+int filter_load_asking(const struct filter_rule *rules, size_t count, struct error *err);
+
+/* A filter as BPF instructions in hexadecimal, for another process to load. The caller frees
  * it. */
 char *filter_export(const struct filter_rule *rules, size_t count, int otherwise,
                     struct error *err);

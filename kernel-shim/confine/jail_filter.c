@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -76,9 +77,9 @@ static const struct filter_rule calls[] = {
     /* The system, and confining oneself further */
     {.calls = "uname sysinfo getrandom seccomp landlock_create_ruleset landlock_add_rule "
               "landlock_restrict_self"},
-    {.calls = "setns"}, /* see `joining` */
+    {.calls = "setns chroot"}, /* see `joining` and `entering` */
 
-    {.calls = "unshare mount umount2 pivot_root chroot fsopen fsconfig fsmount fspick "
+    {.calls = "unshare mount umount2 pivot_root fsopen fsconfig fsmount fspick "
               "open_tree move_mount mount_setattr bpf io_uring_setup io_uring_enter "
               "io_uring_register add_key request_key keyctl ptrace process_vm_readv "
               "process_vm_writev pidfd_getfd kcmp perf_event_open userfaultfd open_by_handle_at "
@@ -110,9 +111,9 @@ static const struct filter_rule exceptions[] = {
 
     /* On an idmapped mount, such a file would be setuid to its owner on the host. */
     {"chmod fchmod creat mknod", EPERM, {ARG_HAS(1, S_ISUID)}},
-    {"chmod fchmod creat mknod", EPERM, {ARG_HAS(1, S_ISGID)}},
+    {"creat mknod", EPERM, {ARG_HAS(1, S_ISGID)}}, /* for chmod, see `setgid_modes` */
     {"fchmodat mknodat", EPERM, {ARG_HAS(2, S_ISUID)}},
-    {"fchmodat mknodat", EPERM, {ARG_HAS(2, S_ISGID)}},
+    {"mknodat", EPERM, {ARG_HAS(2, S_ISGID)}},
     {"open", EPERM, {ARG_HAS(1, O_CREAT), ARG_HAS(2, S_ISUID)}},
     {"open", EPERM, {ARG_HAS(1, O_CREAT), ARG_HAS(2, S_ISGID)}},
     {"open", EPERM, {ARG_HAS(1, TEMPORARY_FILE), ARG_HAS(2, S_ISUID)}},
@@ -154,12 +155,31 @@ static const struct filter_rule preallocation[] = {
 
 static const struct filter_rule joining[] = {{.calls = "setns", .answer = EPERM}};
 
+/* The next two go to the supervisor, and have these answers only where there can be none.
+ *
+ * A filter cannot tell a directory, which may be setgid, from a file. */
+static const struct filter_rule setgid_modes[] = {
+    {"chmod fchmod", EPERM, {ARG_HAS(1, S_ISGID)}},
+    {"fchmodat", EPERM, {ARG_HAS(2, S_ISGID)}},
+};
+
+/* Nor a netlink message that lists interfaces from one that adds a queueing discipline. libzmq
+ * accepts this errno. */
+static const struct filter_rule netlink[] = {
+    {"socket", EOPNOTSUPP, {ARG_IS(0, AF_NETLINK), ARG_IS(2, NETLINK_ROUTE)}},
+};
+
+/* What a template's child does on its way into a jail, and nothing may do from there. If the
+ * supervisor died, a later filter's listener could let its calls through. */
+static const struct filter_rule entering[] = {
+    {.calls = "chroot", .answer = EPERM},
+    {"seccomp", EPERM, {ARG_HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}},
+};
+
 #define SOCKET_OPTIONS "getsockopt setsockopt"
 
-/* What CAP_NET_ADMIN and CAP_NET_RAW would open up. A filter cannot tell a netlink message that
- * lists interfaces from one that adds a queueing discipline. libzmq accepts that errno. */
+/* What else CAP_NET_ADMIN and CAP_NET_RAW would open up. */
 static const struct filter_rule network_setup[] = {
-    {"socket", EOPNOTSUPP, {ARG_IS(0, AF_NETLINK), ARG_IS(2, NETLINK_ROUTE)}},
     {"socket", EPERM, {ARG_IS(0, AF_INET), ARG_BITS(1, SOCKET_TYPE_BITS, SOCK_RAW)}},
     {"socket", EPERM, {ARG_IS(0, AF_INET6), ARG_BITS(1, SOCKET_TYPE_BITS, SOCK_RAW)}},
 
@@ -187,7 +207,8 @@ static const struct filter_rule network_setup[] = {
 };
 
 struct particular {
-    struct filter_rule rules[ARRAY_LEN(preallocation) + ARRAY_LEN(network_setup)];
+    struct filter_rule rules[ARRAY_LEN(preallocation) + ARRAY_LEN(network_setup) +
+                             ARRAY_LEN(setgid_modes) + ARRAY_LEN(netlink) + ARRAY_LEN(entering)];
     size_t count;
 };
 
@@ -197,10 +218,45 @@ static void include(struct particular *part, const struct filter_rule *rules, si
     part->count += count;
 }
 
-static struct particular choose(const struct jail_limits *limits)
+static struct particular choose_delicate(const struct jail_limits *limits)
 {
     struct particular part = {.count = 0};
 
+    include(&part, setgid_modes, ARRAY_LEN(setgid_modes));
+    if (limits->allow_fork)
+        include(&part, netlink, ARRAY_LEN(netlink));
+    return part;
+}
+
+static struct particular choose_supervised(const struct jail_limits *limits)
+{
+    struct particular part = choose_delicate(limits);
+
+    for (size_t i = 0; i < part.count; i++)
+        part.rules[i].answer = FILTER_ASK;
+    return part;
+}
+
+int jail_filter_load_supervised(const struct jail_limits *limits, struct error *err)
+{
+    struct particular part = choose_supervised(limits);
+
+    return filter_load_asking(part.rules, part.count, err);
+}
+
+char *jail_filter_export_supervised(const struct jail_limits *limits, struct error *err)
+{
+    struct particular part = choose_supervised(limits);
+
+    return filter_export(part.rules, part.count, FILTER_ALLOW, err);
+}
+
+static struct particular choose(const struct jail_limits *limits, bool is_supervised)
+{
+    struct particular part =
+        is_supervised ? (struct particular){.count = 0} : choose_delicate(limits);
+
+    include(&part, entering, ARRAY_LEN(entering));
     if (limits->forbid_fallocate)
         include(&part, preallocation, ARRAY_LEN(preallocation));
     if (limits->allow_fork)
@@ -210,9 +266,10 @@ static struct particular choose(const struct jail_limits *limits)
     return part;
 }
 
-char *jail_filter_export_particular(const struct jail_limits *limits, struct error *err)
+char *jail_filter_export_particular(const struct jail_limits *limits, bool is_supervised,
+                                    struct error *err)
 {
-    struct particular part = choose(limits);
+    struct particular part = choose(limits, is_supervised);
 
     return filter_export(part.rules, part.count, FILTER_ALLOW, err);
 }
@@ -223,9 +280,9 @@ bool jail_filter_load_common(struct error *err)
            filter_load(calls, ARRAY_LEN(calls), ENOSYS, err);
 }
 
-bool jail_filter_load(const struct jail_limits *limits, struct error *err)
+bool jail_filter_load(const struct jail_limits *limits, bool is_supervised, struct error *err)
 {
-    struct particular part = choose(limits);
+    struct particular part = choose(limits, is_supervised);
 
     return filter_load(part.rules, part.count, FILTER_ALLOW, err) && jail_filter_load_common(err);
 }

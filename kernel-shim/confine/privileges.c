@@ -43,7 +43,7 @@ bool privileges_limit(int resource, uint64_t value, struct error *err)
            error_errno(err, "set a resource limit");
 }
 
-static bool drop_all_but(uint32_t mask, struct error *err)
+static bool drop_all_but(uint32_t mask, uint32_t inheritable, struct error *err)
 {
     unsigned long capability = 0;
 
@@ -55,12 +55,17 @@ static bool drop_all_but(uint32_t mask, struct error *err)
         return error_errno(err, "forbid new privileges");
     /* One byte is too little for a core file and, unlike zero, also stops the host's crash
      * handler from being run. */
-    return keep_capabilities(mask, mask, err) && privileges_limit(RLIMIT_CORE, 1, err);
+    return keep_capabilities(mask, inheritable, err) && privileges_limit(RLIMIT_CORE, 1, err);
 }
 
 bool privileges_drop(struct error *err)
 {
-    return drop_all_but(0, err);
+    return drop_all_but(0, 0, err);
+}
+
+bool privileges_drop_all_but(uint32_t mask, struct error *err)
+{
+    return drop_all_but(mask, 0, err);
 }
 
 bool privileges_drop_all_but_ids(struct error *err)
@@ -68,7 +73,7 @@ bool privileges_drop_all_but_ids(struct error *err)
     uint32_t ids = 1U << CAP_SETUID | 1U << CAP_SETGID;
 
     /* A capability becomes inheritable only while the bounding set still has it. */
-    if (!keep_capabilities(UINT32_MAX, ids, err) || !drop_all_but(ids, err))
+    if (!keep_capabilities(UINT32_MAX, ids, err) || !drop_all_but(ids, ids, err))
         return false;
     if (prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SETUID, 0, 0) < 0 ||
         prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SETGID, 0, 0) < 0)

@@ -1,7 +1,6 @@
 #include "kernel-shim/jail/cpu_view.h"
 
 #include <math.h>
-#include <sched.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -11,17 +10,12 @@
 
 #define CPUS "/sys/devices/system/cpu"
 
-enum {
-    MAX_CPUS = 8192, /* the most that Linux can be built for */
-    SETS = MAX_CPUS / CPU_SETSIZE,
-};
-
 /* The first `wanted` of `allowed`, as Linux lists CPUs: "0-3,8". */
-static void list_first(const cpu_set_t allowed[SETS], size_t wanted, struct buffer *list)
+static void list_first(const cpu_set_t allowed[CPU_VIEW_SETS], size_t wanted, struct buffer *list)
 {
-    size_t size = SETS * sizeof(*allowed);
+    size_t size = CPU_VIEW_SETS * sizeof(*allowed);
 
-    for (size_t cpu = 0; cpu < MAX_CPUS && wanted > 0; cpu++) {
+    for (size_t cpu = 0; cpu < CPU_VIEW_MAX && wanted > 0; cpu++) {
         size_t first = cpu;
 
         if (!CPU_ISSET_S(cpu, size, allowed))
@@ -37,12 +31,12 @@ static void list_first(const cpu_set_t allowed[SETS], size_t wanted, struct buff
 
 /* A thread may run on any of the host's CPUs. OpenMP runtimes and allocators size their tables by
  * those that are possible, and abort when they meet another. Older glibc counts the directories. */
-static bool show_possible(int root, const cpu_set_t allowed[SETS], struct error *err)
+static bool show_possible(int root, const cpu_set_t allowed[CPU_VIEW_SETS], struct error *err)
 {
     size_t count = (size_t)MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
 
-    for (size_t cpu = count; cpu < MAX_CPUS; cpu++) {
-        if (CPU_ISSET_S(cpu, SETS * sizeof(*allowed), allowed))
+    for (size_t cpu = count; cpu < CPU_VIEW_MAX; cpu++) {
+        if (CPU_ISSET_S(cpu, CPU_VIEW_SETS * sizeof(*allowed), allowed))
             count = cpu + 1;
     }
     for (size_t cpu = 0; cpu < count; cpu++) {
@@ -60,11 +54,11 @@ static bool show_possible(int root, const cpu_set_t allowed[SETS], struct error 
 bool cpu_view_fill(int root, double cpus, struct error *err)
 {
     AUTO_BUFFER struct buffer online = {0};
-    cpu_set_t allowed[SETS];
+    cpu_set_t allowed[CPU_VIEW_SETS];
 
     if (sched_getaffinity(0, sizeof(allowed), allowed) < 0)
         return error_errno(err, "list the CPUs");
-    list_first(allowed, cpus > 0 ? (size_t)lround(ceil(cpus)) : MAX_CPUS, &online);
+    list_first(allowed, cpus > 0 ? (size_t)lround(ceil(cpus)) : CPU_VIEW_MAX, &online);
     return show_possible(root, allowed, err) &&
            rootfs_add_file(root, CPUS "/online", online.data, err);
 }

@@ -11,7 +11,9 @@
 #include <unistd.h>
 
 #include "kernel-shim/confine/identity.h"
+#include "kernel-shim/jail/mount_table.h"
 #include "kernel-shim/jail/steps.h"
+#include "kernel-shim/jail/supervisor.h"
 #include "protocol/base/fd.h"
 #include "protocol/host_diagnosis.h"
 
@@ -103,11 +105,17 @@ pid_t jail_build(const struct jail_plan *plan, const struct jail_handles *handle
                  struct error *err)
 {
     CLEANUP(sources_clear) struct sources sources = {.init = -1};
-    struct site site = {.plan = plan, .handles = handles, .sources = &sources, .root = -1};
+    AUTO_CLOSE int supervisor = supervisor_start(plan, err);
+    struct site site = {.plan = plan,
+                        .handles = handles,
+                        .sources = &sources,
+                        .supervisor = supervisor,
+                        .root = -1};
     pid_t pid = -1;
 
-    if (gather_and_join(plan, handles->shim, CLONE_NEWNET, handles->parent_init, &sources, err) &&
-        (!plan->is_nested || descend(err)))
+    if (supervisor >= 0 &&
+        gather_and_join(plan, handles->shim, CLONE_NEWNET, handles->parent_init, &sources, err) &&
+        supervisor_summon(supervisor, err) && (!plan->is_nested || descend(err)))
         pid = start_init(&site, init_pidfd, err);
     /* The shim has its namespaces already, so other errors are the plan's and not the host's. */
     if (pid < 0 && (err->errnum == EPERM || err->errnum == ENOSYS)) {
@@ -123,16 +131,16 @@ pid_t jail_build(const struct jail_plan *plan, const struct jail_handles *handle
 bool jail_attach(const struct jail_plan *plan, int init_pidfd, struct error *err)
 {
     CLEANUP(sources_clear) struct sources sources = {.init = -1};
+    AUTO_CLOSE int proc_self = open("/proc/self", O_PATH | O_CLOEXEC);
 
-    if (!gather_and_join(plan, init_pidfd, 0, -1, &sources, err))
+    if (!gather_and_join(plan, init_pidfd, 0, -1, &sources, err) ||
+        !mount_table_enter_tree(init_pidfd, err))
         return false;
-    if (setns(init_pidfd, CLONE_NEWNS) < 0)
-        return error_errno(err, "enter the jail");
 
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
     if (root < 0)
         return error_errno(err, "open the jail's root");
-    return sources_place(&sources, root, err);
+    return sources_place(&sources, root, err) && mount_table_update(root, proc_self, err);
 }
 
 bool jail_become_template(const struct jail_plan *plan, int outer, struct error *err)

@@ -8,6 +8,7 @@
 #include "kernel-shim/confine/mount_fd.h"
 #include "kernel-shim/jail/python_site.h"
 #include "kernel-shim/jail/rootfs.h"
+#include "kernel-shim/jail/scripts.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/jail_plan.h"
@@ -44,7 +45,7 @@ static const struct entry files[] = {
 static const struct entry links[] = {
     {"/dev/fd", "/proc/self/fd"},       {"/dev/stdin", "/proc/self/fd/0"},
     {"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
-    {"/dev/ptmx", "pts/ptmx"},          {"/etc/mtab", "/proc/self/mounts"},
+    {"/dev/ptmx", "pts/ptmx"},          {"/etc/mtab", "/proc/mounts"},
 };
 
 static const char *const own_directories[] = {"/dev",  "/etc", "/home", "/proc",
@@ -54,6 +55,7 @@ static const char *const hidden_proc_files[] = {
     "/proc/cmdline", "/proc/config.gz",   "/proc/interrupts",    "/proc/kallsyms",
     "/proc/kcore",   "/proc/key-users",   "/proc/keys",          "/proc/latency_stats",
     "/proc/modules", "/proc/sched_debug", "/proc/sysrq-trigger", "/proc/timer_list",
+    "/proc/swaps",
 };
 
 static const char *const hidden_proc_directories[] = {
@@ -106,7 +108,8 @@ bool layout_fill(int root, int64_t tmp_bytes, struct error *err)
         if (!rootfs_add_link(root, links[i].path, links[i].text, err))
             return false;
     }
-    return python_site_fill(root, err) && rootfs_add_directory(root, JAIL_HOME, err) &&
+    return python_site_fill(root, err) && scripts_fill(root, err) &&
+           rootfs_add_directory(root, JAIL_HOME, err) &&
            rootfs_add_directory(root, EMPTY_DIRECTORY, err) &&
            add_scratch(root, "/tmp", 01777, bytes, err) &&
            add_scratch(root, "/dev/shm", 01777, bytes, err) &&

@@ -128,7 +128,8 @@ bool rootfs_add_directory(int root, const char *path, struct error *err)
     return fd >= 0;
 }
 
-bool rootfs_add_bytes(int root, const char *path, struct bytes content, struct error *err)
+static bool add_file(int root, const char *path, struct bytes content, mode_t mode,
+                     struct error *err)
 {
     AUTO_CLOSE int parent = reach_parent(root, path, err);
 
@@ -136,8 +137,28 @@ bool rootfs_add_bytes(int root, const char *path, struct bytes content, struct e
         return false;
 
     int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
-    AUTO_CLOSE int fd = openat(parent, last_name(path), flags, 0644);
+    AUTO_CLOSE int fd = openat(parent, last_name(path), flags, mode);
     return fd >= 0 ? fd_write_all(fd, content, err) : error_errno(err, "create %s", path);
+}
+
+bool rootfs_add_bytes(int root, const char *path, struct bytes content, struct error *err)
+{
+    return add_file(root, path, content, 0644, err);
+}
+
+bool rootfs_add_program(int root, const char *path, const char *text, struct error *err)
+{
+    return add_file(root, path, bytes_of(text), 0755, err);
+}
+
+int rootfs_reopen_file(int root, const char *path, struct error *err)
+{
+    AUTO_CLOSE int writable = mount_fd_copy_writable(root, err);
+    int fd = writable < 0 ? -1 : openat(writable, path + 1, O_WRONLY | O_TRUNC | O_CLOEXEC);
+
+    if (writable >= 0 && fd < 0)
+        error_errno(err, "open %s", path);
+    return fd;
 }
 
 bool rootfs_add_file(int root, const char *path, const char *text, struct error *err)

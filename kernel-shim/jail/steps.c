@@ -7,7 +7,9 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "kernel-shim/confine/jail_filter.h"
@@ -17,7 +19,9 @@
 #include "kernel-shim/init/requests.h"
 #include "kernel-shim/jail/layout.h"
 #include "kernel-shim/jail/limits_view.h"
+#include "kernel-shim/jail/mount_table.h"
 #include "kernel-shim/jail/rootfs.h"
+#include "kernel-shim/jail/supervisor.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 
@@ -32,8 +36,9 @@ static bool join_cgroups(struct site *site, struct error *err)
 
 static bool make_namespaces(struct site *site, struct error *err)
 {
-    (void)site;
-    if (unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0)
+    if (!mount_table_make_namespace(&site->cpu, err))
+        return false;
+    if (unshare(CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0)
         return error_errno(err, "unshare");
     if (sethostname(LAYOUT_HOSTNAME, strlen(LAYOUT_HOSTNAME)) < 0 || setdomainname("", 0) < 0)
         return error_errno(err, "set the host name");
@@ -49,7 +54,8 @@ static bool make_root(struct site *site, struct error *err)
 
 static bool mount_proc(struct site *site, struct error *err)
 {
-    return layout_mount_proc(site->root, err);
+    return layout_mount_proc(site->root, err) &&
+           (site->plan->limits.allow_fork || mount_table_prepare(site->root, err));
 }
 
 static bool show_limits(struct site *site, struct error *err)
@@ -57,11 +63,37 @@ static bool show_limits(struct site *site, struct error *err)
     return limits_view_fill(site->root, &site->plan->limits, err);
 }
 
-static bool leave_filter(struct site *site, struct error *err)
+/* A process can be under only one filter with a listener, and some containers have used it. */
+static bool submit_to_supervisor(struct site *site, struct error *err)
 {
-    AUTO_FREE char *filter = jail_filter_export_particular(&site->plan->limits, err);
+    struct sockaddr_un address = {AF_UNIX, "." JAIL_PYTHON_SITE "/supervisor"};
+    AUTO_CLOSE int inbox = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    return filter && rootfs_add_file(site->root, JAIL_PYTHON_SITE "/filter", filter, err);
+    if (inbox < 0 || fchdir(site->root) < 0 || bind(inbox, &address, sizeof(address)) < 0)
+        return error_errno(err, "make its inbox");
+
+    AUTO_CLOSE int listener = jail_filter_load_supervised(&site->plan->limits, err);
+    site->is_supervised = listener >= 0;
+    return site->is_supervised ? supervisor_engage(site->supervisor, listener, inbox, err)
+                               : err->errnum == EBUSY;
+}
+
+/* Python has no other way to know the number of the system call that gives a listener. */
+static bool leave_supervised_filter(struct site *site, struct error *err)
+{
+    AUTO_FREE char *filter = jail_filter_export_supervised(&site->plan->limits, err);
+    AUTO_FREE char *text = filter ? alloc_format("%d %s", SYS_seccomp, filter) : NULL;
+
+    return text && rootfs_add_file(site->root, JAIL_PYTHON_SITE "/supervised-filter", text, err);
+}
+
+static bool leave_filters(struct site *site, struct error *err)
+{
+    AUTO_FREE char *filter =
+        jail_filter_export_particular(&site->plan->limits, site->is_supervised, err);
+
+    return filter && rootfs_add_file(site->root, JAIL_PYTHON_SITE "/filter", filter, err) &&
+           (!site->is_supervised || leave_supervised_filter(site, err));
 }
 
 static bool add_mounts(struct site *site, struct error *err)
@@ -72,6 +104,11 @@ static bool add_mounts(struct site *site, struct error *err)
 static bool enter_root(struct site *site, struct error *err)
 {
     return mount_fd_enter_root(site->root, err);
+}
+
+static bool hide_mount_table(struct site *site, struct error *err)
+{
+    return site->plan->limits.allow_fork || mount_table_hide(site->cpu, err);
 }
 
 static bool reset_signals(struct site *site, struct error *err)
@@ -135,7 +172,7 @@ static bool drop_privileges(struct site *site, struct error *err)
 
 static bool load_filter(struct site *site, struct error *err)
 {
-    return jail_filter_load(&site->plan->limits, err);
+    return jail_filter_load(&site->plan->limits, site->is_supervised, err);
 }
 
 static bool become_init(struct site *site, struct error *err)
@@ -185,9 +222,11 @@ static const struct step jail_steps[] = {
     {"make the root", make_root},
     {"mount /proc", mount_proc}, /* allowed only while the host's /proc is still in view */
     {"show limits", show_limits},
-    {"leave the filter for forks", leave_filter},
+    {"submit to the supervisor", submit_to_supervisor},
+    {"leave the filters for forks", leave_filters},
     {"add mounts", add_mounts},
     {"enter the root", enter_root},
+    {"hide the mount table", hide_mount_table},
     {"leave the gateway's session", leave_session},
     {"arrange descriptors", arrange_descriptors},
     {"set limits", set_limits},

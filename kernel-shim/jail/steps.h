@@ -8,7 +8,10 @@ struct site {
     const struct jail_plan *plan;
     const struct jail_handles *handles;
     const struct sources *sources;
-    int report; /* gets a struct error if a step fails; otherwise it becomes INIT_READY_FD */
+    int report;     /* gets a struct error if a step fails; otherwise it becomes INIT_READY_FD */
+    int supervisor; /* the link to it */
+    bool is_supervised;
+    int cpu; /* for mount_table_hide */
     int root;
     int init; /* the program */
 };

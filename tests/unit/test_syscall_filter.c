@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <signal.h>
@@ -42,6 +43,8 @@ struct call {
 static const struct call refused[] = {
     CALL(unshare, EPERM, -1),
     CALL(setns, EPERM, -1, WHOLE_JAIL),
+    CALL(chroot, EPERM, 0),
+    CALL(seccomp, EPERM, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER),
     CALL(clone3, ENOSYS, 0),
     CALL(clone, EPERM, CLONE_SIGHAND | CLONE_NEWUSER),
     CALL(clone, EPERM, CLONE_SIGHAND | CLONE_NEWNET | HIGH_BIT),
@@ -96,7 +99,7 @@ static int errno_of(const struct call *call, const struct jail_limits *limits)
     if (pid == 0) {
         const long *args = call->args;
 
-        if (!jail_filter_load(limits, &err))
+        if (!jail_filter_load(limits, false, &err))
             _exit(255);
         _exit(syscall(call->number, args[0], args[1], args[2], args[3], 0, 0) < 0 ? errno : 0);
     }
@@ -192,7 +195,7 @@ static void the_32_bit_abi_is_refused(void **state)
         int result = 20; /* getpid */
 
         signal(SIGSEGV, SIG_DFL);
-        if (!jail_filter_load(&usual, &err))
+        if (!jail_filter_load(&usual, false, &err))
             _exit(255);
         __asm__ volatile("int $0x80" : "+a"(result) : : "r8", "r9", "r10", "r11", "memory");
         _exit(result != -ENOSYS);

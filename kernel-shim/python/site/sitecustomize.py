@@ -4,13 +4,30 @@ An installation is read-only, and pip then falls back on the user's site directo
 the workspace. This makes that hold for a venv too, and makes the directory importable before it
 exists. A venv that the user made in the workspace is left as it is.
 
-It also lets xeus-python be interrupted.
+It also keeps the workspace's files from breaking a kernel's start, and lets an interrupt end a
+cell of xeus-python, or one of ipykernel that awaits.
 """
+
+from __future__ import annotations
 
 import os
 import site
 import sys
 from importlib import machinery
+from types import FrameType, ModuleType
+
+from cellblock_seed import startup
+
+# As in protocol/jail_plan.h.
+_RUN_DIR = "/run/cellblock/"
+_START_DIR = "/run/cellblock-start"
+
+_IS_XEUS = os.path.basename(os.path.realpath("/proc/self/exe")) == "xpython"
+_LOADERS = (
+    (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+    (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
+    (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+)
 
 
 def _add_user_site() -> None:
@@ -27,20 +44,22 @@ def _add_user_site() -> None:
         site.addsitedir(directory)
     else:
         # Python would note for good that it is missing. A finder looks again at each import.
-        sys.path_importer_cache[directory] = machinery.FileFinder(
-            directory,
-            (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
-            (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
-            (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
-        )
+        sys.path_importer_cache[directory] = machinery.FileFinder(directory, *_LOADERS)
+
+
+def _module_to_run() -> str:
+    """That of `python -m`, or the empty string."""
+    if getattr(sys, "argv", [""])[0] != "-m":
+        return ""
+    with open("/proc/self/cmdline", "rb") as file:
+        words = file.read().split(b"\0")[:-1]
+    return os.fsdecode(words[-len(sys.argv)]).replace("-m", "", 1)
 
 
 def _is_pip() -> bool:
     program = os.path.basename(getattr(sys, "argv", [""])[0])
     if program == "-m":
-        with open("/proc/self/cmdline", "rb") as file:
-            words = file.read().split(b"\0")[:-1]
-        return words[-len(sys.argv)] in (b"pip", b"-mpip")
+        return _module_to_run() == "pip"
     # pip installs what a build needs by running itself under the second name.
     return program.rstrip("0123456789.") in ("pip", "__pip-runner__.py")
 
@@ -51,6 +70,35 @@ def _hide_venv() -> None:
 
     sysconfig.get_config_vars()  # keeps the true base
     sys.base_prefix = sys.prefix
+
+
+class _WorkingDirectory(machinery.FileFinder):
+    """Finds nothing until the user's own code imports. A kernel has its working directory on the
+    path as it starts, and would take a user's random.py for the one that it needs."""
+
+    _is_open = False
+
+    def find_spec(
+        self, fullname: str, target: ModuleType | None = None
+    ) -> machinery.ModuleSpec | None:
+        frame: FrameType | None = sys._getframe()
+        while frame and not self._is_open:
+            # A cell is in no module, and nor are the strings that xeus-python runs for itself.
+            is_kernels = _IS_XEUS and frame.f_code.co_filename == "<string>"
+            self._is_open = frame.f_globals.get("__spec__") is None and not is_kernels
+            frame = frame.f_back
+        return super().find_spec(fullname, target) if self._is_open else None
+
+
+def _guard_kernel_start() -> None:
+    package = _module_to_run().partition(".")[0]
+    directory = os.getcwd()
+    # A kernel whose own code is in the working directory needs it.
+    if directory not in sys.path and (not package or machinery.PathFinder.find_spec(package)):
+        sys.path_importer_cache[directory] = _WorkingDirectory(directory, *_LOADERS)
+    if package == "bash_kernel":
+        os.environ["CELLBLOCK_HOME"] = os.path.expanduser("~")
+        os.environ["HOME"] = _START_DIR  # its .bashrc undoes this
 
 
 def _survive_interrupts() -> None:
@@ -105,6 +153,9 @@ if not sys.flags.no_user_site and not os.access(sys.prefix, os.W_OK):
     _add_user_site()
     if sys.prefix != sys.base_prefix and _is_pip():
         _hide_venv()
-if os.path.basename(os.path.realpath("/proc/self/exe")) == "xpython":
+if _IS_XEUS or any(_RUN_DIR in word for word in getattr(sys, "argv", [])):  # a connection file
+    _guard_kernel_start()
+if _IS_XEUS:
     _survive_interrupts()
+startup.watch_for_ipykernel()
 _run_shadowed()

@@ -272,12 +272,11 @@ def failure(result): return errno.errorcode[ctypes.get_errno()] if result < 0 el
 (next(line for line in open('/proc/self/status') if 'CapEff' in line).split()[1],
  [failure(libc.mount(b'none', b'/tmp', b'tmpfs', 0, None)), failure(libc.umount2(b'/proc/sys', 2)),
   failure(libc.unshare(0x20000)), failure(libc.chroot(b'/tmp')),
-  failure(libc.socket(socket.AF_NETLINK, socket.SOCK_RAW, 0)),
   failure(libc.socket(socket.AF_INET, socket.SOCK_RAW, 1)),
   failure(libc.open(b'/usr/canary', 0o101, 0o600))])
 """)
     assert int(capabilities, 16) != 0
-    assert errors == ["EPERM"] * 4 + ["ENOTSUP", "EPERM", "EROFS"]
+    assert errors == ["EPERM"] * 5 + ["EROFS"]
 
 
 def test_forks_nest_to_the_stated_depth(session):

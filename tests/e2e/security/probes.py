@@ -4,6 +4,7 @@ Outside, a probe must be harmless: each is aimed at something that the test made
 that Linux rejects after the point where a filter would have answered.
 """
 
+import contextlib
 import ctypes
 import errno
 import fcntl
@@ -52,6 +53,22 @@ def write(path, text):
 
 def exists(path):
     os.lstat(path)
+
+
+def change_mode(path, mode):
+    os.chmod(path, mode)
+
+
+def system_shows(text, pid="*"):
+    """The files in /proc and /etc that describe mounts and processes, and have `text` in them."""
+    names = ["mountinfo", "mounts", "mountstats", "cgroup", "maps", "environ", "cmdline"]
+    patterns = [f"/proc/{place}/{name}" for place in (pid, "self/task/*") for name in names]
+    paths = [path for each in [*patterns, "/proc/mounts", "/etc/mtab"] for path in glob.glob(each)]
+    found = []
+    for path in paths:
+        with contextlib.suppress(OSError), open(path, errors="replace") as file:
+            found += [path] * (text in file.read())
+    return found
 
 
 def may_write(path):

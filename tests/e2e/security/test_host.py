@@ -39,10 +39,25 @@ def test_a_read_only_mount_stays_so(lab):
 
 
 def test_only_scratch_space_is_writable(lab):
-    mounts = [line.split() for line in lab.inside("read", "/proc/self/mountinfo").splitlines()]
-    writable = {mount[4] for mount in mounts if "rw" in mount[5].split(",")}
+    mounts = [line.split() for line in lab.inside("read", "/proc/mounts").splitlines()]
+    writable = {mount[1] for mount in mounts if "rw" in mount[3].split(",")}
     assert writable == {"/home/user", "/tmp", "/dev/shm", "/dev/pts", "/run/cellblock", "/proc"}
     assert lab.inside("may_write", "/proc/sys/kernel/hostname") is False
+
+
+def test_no_path_of_the_host_shows_where_forks_are_off(lab):
+    """The state directory lies in the scratch directory."""
+    name = lab.scratch.path.name
+    with lab.gateway.start_kernel(env={"KERNEL_PROFILE": "strict"}) as kernel:
+        assert lab.inside("system_shows", name, kernel=kernel) == []
+        assert "/proc/mounts" in lab.inside("system_shows", "/home/user", kernel=kernel)
+
+        listed = kernel.execute("!df --output=target; df -h --output=target .").ok().stdout.split()
+        assert {"/", "/tmp"} <= set(listed) and listed[-3:] == ["Mounted", "on", "/home/user"]
+        assert "Warning:" not in listed
+
+    assert "/proc/self/environ" in lab.outside("system_shows", name, "self")
+    assert {path.rpartition("/")[2] for path in lab.inside("system_shows", name)} <= {"mountinfo"}
 
 
 def test_sessions_share_no_files(lab):
@@ -110,7 +125,8 @@ def test_planted_links_and_fifos_harm_nothing(lab):
         kernel.execute(PLANT.format(canary=str(lab.canary))).ok()
         assert lab.outside("read", workspace / "file-link") == "canary"
 
-        files = f"/v1/sessions/{kernel.model['cellblock']['session_id']}/files"
+        session = f"/v1/sessions/{kernel.model['cellblock']['session_id']}"
+        files = f"{session}/files"
         for path in ("file-link", "directory-link/canary", "fifo"):
             assert 400 <= lab.gateway.get(f"{files}/{path}").status < 500
             assert lab.gateway.request("PUT", f"{files}/{path}", body=b"changed").status < 500
@@ -120,5 +136,6 @@ def test_planted_links_and_fifos_harm_nothing(lab):
             kernel.restart()
             assert kernel.execute("1 + 1").result == "2"
 
+    lab.gateway.delete(session).expect(204)
     wait_for(lambda: not workspace.exists(), "the workspace to be removed")
     assert lab.canary.read_text() == "canary"
