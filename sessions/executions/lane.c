@@ -169,12 +169,17 @@ void lane_abort(struct lane *lane, struct execution *execution)
     conclude(lane, execution);
 }
 
-static bool save_each(struct store *store, const struct executions *list, struct error *err)
+/* They have never run, so there is nothing else to say of them. */
+static bool save_as_aborted(struct store *store, const struct executions *list, struct error *err)
 {
     struct execution *execution;
 
     TAILQ_FOREACH (execution, list, entry) {
-        if (!execution_save(execution, store, err))
+        if (!store_write(store,
+                         SQL("UPDATE executions SET status = 'aborted', plan = NULL, progress = "
+                             "NULL WHERE key = ?",
+                             SQL_INT(execution->key)),
+                         err))
             return false;
     }
     return true;
@@ -196,7 +201,7 @@ static void abort_withdrawn(struct lane *lane, size_t limit)
     }
 
     bool is_saved = !TAILQ_EMPTY(&some) && store_begin(store, &err) &&
-                    store_finish(store, save_each(store, &some, &err), &err);
+                    store_finish(store, save_as_aborted(store, &some, &err), &err);
     while ((execution = TAILQ_FIRST(&some))) {
         TAILQ_REMOVE(&some, execution, entry);
         announce(lane, execution, is_saved || save(lane, execution, &err) ? NULL : &err);

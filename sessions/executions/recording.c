@@ -15,6 +15,9 @@ enum {
     ROW_OVERHEAD_BYTES = 64
 };
 
+/* Longer text takes several rows, so that it can be read a part at a time. */
+#define MAX_STREAM_ROW_BYTES (256 * KIB)
+
 #define FULL_NOTICE                                                                            \
     "{\"name\":\"stderr\",\"text\":\"[cellblock] Further output is not recorded: this cell's " \
     "record (message_bytes and output_bytes) or the session's (disk_mb) is full.\\n\"}"
@@ -292,29 +295,68 @@ static bool write_display(struct writer *writer, enum kind kind, const char *nam
            insert(writer, kind, name, content);
 }
 
+static bool write_plain(struct writer *writer, enum kind kind, struct bytes content)
+{
+    return has_room(writer, ROW_OVERHEAD_BYTES + (int64_t)content.len)
+               ? insert(writer, kind, NULL, content)
+               : note_full(writer);
+}
+
+/* How much of a stream's escaped text goes into one row: whole lines if it can, and else whole
+ * characters. Both halves of a surrogate pair are one character. */
+static size_t measure_row(struct bytes text)
+{
+    size_t line_end = 0;
+    size_t character_end = 0;
+
+    if (text.len <= MAX_STREAM_ROW_BYTES)
+        return text.len;
+    for (size_t at = 0; at < MAX_STREAM_ROW_BYTES;) {
+        const char *next = text.data + at;
+        bool is_code = next[0] == '\\' && next[1] == 'u';
+        bool is_second_half = is_code && strchr("dD", next[2]) && strchr("cdefCDEF", next[3]);
+
+        if (!is_second_half && ((unsigned char)next[0] & 0xc0) != 0x80)
+            character_end = at;
+        at += is_code ? 6 : next[0] == '\\' ? 2 : 1;
+        if (next[0] == '\\' && next[1] == 'n')
+            line_end = at;
+        if (character_end == 0 && at >= MAX_STREAM_ROW_BYTES)
+            character_end = at;
+    }
+    return line_end > MAX_STREAM_ROW_BYTES / 2 ? line_end : character_end;
+}
+
+static bool write_stream(struct writer *writer, const struct piece *piece)
+{
+    struct bytes rest = buffer_bytes(&piece->text);
+
+    do {
+        AUTO_BUFFER struct buffer content = {0};
+        size_t len = measure_row(rest);
+
+        buffer_format(&content, "{\"name\":\"%s\",\"text\":\"",
+                      piece->is_stderr ? "stderr" : "stdout");
+        buffer_append(&content, bytes_slice(rest, 0, len));
+        buffer_add(&content, "\"}");
+        if (!write_plain(writer, KIND_STREAM, buffer_bytes(&content)))
+            return false;
+        rest = bytes_slice(rest, len, rest.len);
+    } while (rest.len > 0);
+    return true;
+}
+
 static bool write_piece(struct writer *writer, const struct piece *piece)
 {
-    AUTO_BUFFER struct buffer stream = {0};
-    AUTO_FREE char *display = NULL;
-
     if (piece->kind == KIND_CLEAR)
         return piece->captor ? clear_captured(writer) : write_clear(writer);
-    if (piece->kind == KIND_STREAM) {
-        buffer_format(&stream, "{\"name\":\"%s\",\"text\":\"",
-                      piece->is_stderr ? "stderr" : "stdout");
-        buffer_append(&stream, buffer_bytes(&piece->text));
-        buffer_add(&stream, "\"}");
-    } else if (piece->kind != KIND_ERROR) {
-        display = display_of(piece->message);
-    }
+    if (piece->kind == KIND_STREAM)
+        return write_stream(writer, piece);
 
-    struct bytes content =
-        piece->message ? piece->message->parts[PART_CONTENT] : buffer_bytes(&stream);
-    if (display)
-        return write_display(writer, piece->kind, display, content);
-    if (!has_room(writer, ROW_OVERHEAD_BYTES + (int64_t)content.len))
-        return note_full(writer);
-    return insert(writer, piece->kind, NULL, content);
+    AUTO_FREE char *display = piece->kind == KIND_ERROR ? NULL : display_of(piece->message);
+    struct bytes content = piece->message->parts[PART_CONTENT];
+    return display ? write_display(writer, piece->kind, display, content)
+                   : write_plain(writer, piece->kind, content);
 }
 
 static bool write_pieces(struct recording *recording, struct store *store, struct error *err)

@@ -72,6 +72,27 @@ bool sharing_detach(struct store *store, int64_t execution_key, struct error *er
            charge(store, copy_key, err);
 }
 
+/* That is what came after the forks, and what all of them show an update in place of. */
+static bool drop_unshown(struct store *store, int64_t execution_key, int64_t last_number,
+                         struct error *err)
+{
+    return store_write(store,
+                       SQL("DELETE FROM outputs WHERE execution = ? AND "
+                           "(number > ? OR type = 'update_display_data')",
+                           SQL_INT(execution_key), SQL_INT(last_number)),
+                       err) &&
+           store_write(store,
+                       SQL("UPDATE outputs SET content = CAST('{}' AS BLOB) WHERE execution = ?1 "
+                           "AND display NOTNULL AND type = 'display_data' AND NOT EXISTS ("
+                           "  SELECT 1 FROM cells CROSS JOIN notebooks ON notebooks.key = notebook "
+                           "  LEFT JOIN displays ON displays.session = notebooks.session AND "
+                           "    name = display "
+                           "  WHERE cells.execution = ?1 AND shared_until NOTNULL AND "
+                           "    length(displays.content) ISNULL)",
+                           SQL_INT(execution_key)),
+                       err);
+}
+
 bool sharing_hand_over(struct store *store, int64_t execution_key, bool *is_kept, struct error *err)
 {
     struct heir heir;
@@ -80,11 +101,7 @@ bool sharing_hand_over(struct store *store, int64_t execution_key, bool *is_kept
         return false;
     *is_kept = heir.session_key != 0;
     return !*is_kept ||
-           (store_write(store,
-                        SQL("DELETE FROM outputs WHERE execution = ? AND "
-                            "(number > ? OR type = 'update_display_data')",
-                            SQL_INT(execution_key), SQL_INT(heir.last_number)),
-                        err) &&
+           (drop_unshown(store, execution_key, heir.last_number, err) &&
             store_write(store,
                         SQL("UPDATE executions SET session = ?, status = 'inherited', "
                             "message_key = 0, cell_id = NULL, idempotency_key = NULL, "
