@@ -179,9 +179,11 @@ int follow_exit_status(struct bytes execution)
 int follow_requested_status(struct bytes error)
 {
     struct bytes value = json_raw_inside(json_raw_member(error, "evalue"));
+    struct bytes name = json_raw_member(error, "ename");
     int64_t status;
 
-    if (!json_raw_says(json_raw_member(error, "ename"), "SystemExit"))
+    /* The second is xeus-python's. */
+    if (!json_raw_says(name, "SystemExit") && !json_raw_says(name, "<class 'SystemExit'>"))
         return -1;
     if (value.len == 0 || bytes_is(value, "None") || bytes_is(value, "False"))
         return EXIT_SUCCESS;

@@ -18,6 +18,14 @@ raise ValueError("\\033[31mred")"""
     assert [line["value"] for line in lines if line["type"] == "error"] == ["red"]
 
 
+def test_every_result_comes_in_order(sandbox):
+    sandbox.execute("get_ipython().ast_node_interactivity = 'all'")
+    lines = sandbox.execute("'a'\n[2]")
+    sandbox.execute("get_ipython().ast_node_interactivity = 'last_expr'")
+
+    assert texts(lines) == ["a", "[2]"]
+
+
 def test_denos_results_have_no_colours(sandbox):
     require_kernel("deno")
 

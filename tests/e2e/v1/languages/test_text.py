@@ -49,6 +49,14 @@ def test_other_formats_speak_where_plain_text_does_not(text, code, expected):
     assert text(code) == expected
 
 
+def test_every_result_comes_in_order(text):
+    text("get_ipython().ast_node_interactivity = 'all'")
+    shown = text("'a'\nHTML('<b>b</b>')\nprint('c')\npd.Series([4])")
+    text("get_ipython().ast_node_interactivity = 'last_expr'")
+
+    assert shown == "'a'\nb\nc\n0    4\ndtype: int64"
+
+
 def test_plotly(text):
     expected = """[Plotly figure] Sales
 x axis: month
