@@ -157,7 +157,7 @@ static bool find_subject(const struct mcp_call *call, const char *id, struct sub
     if (!choice_find_existing(call, &found, err))
         return false;
 
-    const struct roster *roster = manager_commands(call->mcp->manager, found.record, err);
+    struct roster *roster = manager_commands(call->mcp->manager, found.record, err);
     if (!roster)
         return false;
 

@@ -52,8 +52,7 @@ static void add_members(struct buffer *out, const struct command *command)
 /* Only at the end is it known whether output was cut while it was being sent. */
 static void close_object(struct buffer *out, const struct command *command)
 {
-    buffer_format(out, ",\"truncated\":%s}",
-                  transcript_is_truncated(command_transcript(command)) ? "true" : "false");
+    buffer_format(out, ",\"truncated\":%s}", command_is_truncated(command) ? "true" : "false");
 }
 
 void v1_command_summary(struct buffer *out, const struct command *command)

@@ -148,7 +148,7 @@ static bool list_commands(const struct call *call, struct error *err)
 
 static struct command *find_command(const struct call *call, struct error *err)
 {
-    const struct roster *roster = find_roster(call, err);
+    struct roster *roster = find_roster(call, err);
 
     return roster ? command_find(roster, call->params[1], err) : NULL;
 }

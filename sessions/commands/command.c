@@ -6,6 +6,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "sessions/audit/audit.h"
 #include "sessions/commands/memory.h"
@@ -39,8 +40,8 @@ static void tell_followers(void *context)
     } else if (!command_is_running(command) && TAILQ_EMPTY(&command->followers)) {
         transcript_shrink(command->transcript, SIZE_MAX, 0);
         memory_count(command);
-        if (!stored_output_is_current(&command->stored, command->transcript))
-            register_save_soon(command->roster);
+        command->used_ms = clock_now_ms();
+        register_save_soon(command->roster);
     }
 }
 
@@ -183,6 +184,15 @@ bool command_take_event(struct command *command, const struct frame *event, stru
     case EVENT_COMMAND_OUTPUT:
         if (argument >= COMMAND_STREAM_COUNT)
             return error_set(err, ERROR_INVALID, "a command has no stream %u", argument);
+        /* An adopted shim repeats itself, and names what has ended with empty output. */
+        if (command->is_unloaded &&
+            event->header.client + event->body->len <= command->unloaded.end.offsets[argument])
+            return true;
+        if (!memory_load(command, err)) {
+            log_warning(session_id(command->roster->session), "a command's late output is lost: %s",
+                        err->message);
+            return true;
+        }
         transcript_add_at(command->transcript, argument, event->header.client,
                           blob_bytes(event->body));
         session_touch(command->roster->session);
@@ -340,6 +350,12 @@ const struct command_state *command_state(const struct command *command)
 const struct transcript *command_transcript(const struct command *command)
 {
     return command->transcript;
+}
+
+bool command_is_truncated(const struct command *command)
+{
+    return command->is_unloaded ? command->unloaded.is_truncated
+                                : transcript_is_truncated(command->transcript);
 }
 
 bool command_is_running(const struct command *command)

@@ -46,7 +46,7 @@ struct command *command_start(struct session *session, const struct command_requ
                               struct error *err);
 
 /* Among all those of a session that may have stopped: see roster_of. */
-struct command *command_find(const struct roster *roster, const char *id, struct error *err);
+struct command *command_find(struct roster *roster, const char *id, struct error *err);
 
 /* The oldest whose number is above `number`, or NULL. Numbers start at 1. The second never reads
  * the store, so it may pass over those of the session's earlier runs. */
@@ -78,8 +78,13 @@ struct command_state {
 };
 
 const struct command_state *command_state(const struct command *command);
-const struct transcript *command_transcript(const struct command *command);
 bool command_is_running(const struct command *command);
+
+/* Of one that is running or followed, or has just come from command_start or command_find. */
+const struct transcript *command_transcript(const struct command *command);
+
+/* As transcript_is_truncated, for any command. */
+bool command_is_truncated(const struct command *command);
 
 /* So far, if it is running. */
 int64_t command_duration_ms(const struct command *command);

@@ -18,12 +18,16 @@ struct command {
     int64_t started_ms;
     int64_t ended_ms;
     size_t argv_bytes;
-    size_t memory_bytes; /* as last counted */
+    size_t kept_bytes; /* these two as last counted */
+    size_t memory_bytes;
     char *idempotency_key;
     uint64_t fingerprint;
 
     struct stored_output stored;
     bool has_changed; /* in more than its output, since it was last stored */
+    bool is_unloaded; /* it has ended, and its transcript is empty: see memory_load */
+    struct stored_summary unloaded;
+    int64_t used_ms;
 
     size_t input_under_way;
     bool input_closed;
@@ -43,6 +47,7 @@ struct roster {
     size_t output_bytes;
     TAILQ_HEAD(, command) commands; /* oldest first */
     uint32_t last_number;
+    size_t kept_bytes;
     size_t memory_bytes;
 
     /* Once the session has stopped these are NULL, and no command is running. */
@@ -51,7 +56,7 @@ struct roster {
     bool has_met_kernel;
     struct string_list env;
 
-    struct timer *review; /* saves what is left to save, and frees a roster that is done with */
+    struct timer *review; /* saves, unloads, and frees a roster that is done with */
     uint32_t *forgotten;  /* the numbers that the store has yet to lose */
     size_t forgotten_count;
     int64_t surplus_from_ms; /* when output past the limit may next be stored */
@@ -89,6 +94,7 @@ bool roster_fill(struct roster *roster, struct error *err);
 /* Fills an empty roster that has its key. A failure leaves it empty. */
 bool recall_roster(struct roster *roster, bool may_be_running, struct error *err);
 
+bool register_is_saved(const struct command *command);
 void register_save_soon(struct roster *roster);
 
 /* The next save deletes that command. */

@@ -2,13 +2,19 @@
 
 #include "sessions/commands/internal.h"
 
-/* Holds what commands keep to a limit for each session, and one for the gateway. */
+/* Holds the output that a session's commands keep to a limit, and that which is in the gateway's
+ * memory to another. An ended command's output is in memory only while it is being used. */
 
-/* Brings the sums up to date after a command has changed. */
+/* Call it whenever a command's transcript may have changed in size. */
 void memory_count(struct command *command);
-
-/* Takes a command out of the sums, before it is freed. */
 void memory_discount(struct command *command);
 
-/* Cuts output, and if need be forgets results, until both limits are met. */
+/* Cuts or unloads output, in any session, until both limits hold. */
 void memory_enforce(struct roster *roster);
+
+/* Brings the command's output back from the store if need be. It stays until the caller returns to
+ * the loop or enforces the limits, and for as long as the command is followed. */
+bool memory_load(struct command *command, struct error *err);
+
+/* Unloads what has not been used lately. Returns whether there will be more to unload. */
+bool memory_unload_unused(struct roster *roster);

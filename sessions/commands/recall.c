@@ -30,10 +30,8 @@ static void recall_end(struct command *command, json_t *json)
         state->status++;
     state->error = alloc_string(error);
     command->ended_ms = command->started_ms + duration_ms;
-    for (enum command_stream stream = 0; stream < COMMAND_STREAM_COUNT; stream++)
-        transcript_add_at(command->transcript, stream, (uint64_t)bytes[stream], BYTES(""));
-    transcript_end(command->transcript);
-    transcript_shrink(command->transcript, SIZE_MAX, 0);
+    command->is_unloaded = true;
+    command->unloaded.end = (struct cursor){{(uint64_t)bytes[0], (uint64_t)bytes[1]}};
 }
 
 static char *read_key(const json_t *json)
@@ -83,6 +81,15 @@ static json_t *cut_short(const json_t *json)
                      (json_int_t)MAX(age_us, 0) / 1000, "bytes", 0, 0);
 }
 
+static bool recall_output(struct command *command, struct store *store, struct error *err)
+{
+    if (!command->is_unloaded)
+        return stored_output_load(&command->stored, command->transcript, store, err);
+    return stored_output_summarize(&command->stored, store,
+                                   transcript_limit_bytes(command->transcript), &command->unloaded,
+                                   err);
+}
+
 static bool recall_commands(struct roster *roster, bool may_be_running, struct error *err)
 {
     struct store *store = roster->services->store;
@@ -96,11 +103,11 @@ static bool recall_commands(struct roster *roster, bool may_be_running, struct e
 
         if (!command)
             continue;
-        if (!stored_output_load(&command->stored, command->transcript, store, err))
-            return false;
         if (!may_be_running && !json_object_get(json, "end"))
             json_object_set_new(json, "end", cut_short(json));
         recall_end(command, json_object_get(json, "end"));
+        if (!recall_output(command, store, err))
+            return false;
         memory_count(command);
     }
     return rows_check(&rows, err);

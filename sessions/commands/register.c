@@ -69,7 +69,7 @@ static bool write_state(const struct command *command, struct store *store, stru
                        err);
 }
 
-static bool is_saved(const struct command *command)
+bool register_is_saved(const struct command *command)
 {
     return command->forgotten || command->roster->is_view ||
            (!command->has_changed &&
@@ -142,10 +142,10 @@ bool roster_save(struct roster *roster)
     else
         has_more = is_for_want_of_room(roster, &err);
     TAILQ_FOREACH (command, &roster->commands, entry) {
-        if (is_saved(command))
+        if (register_is_saved(command))
             continue;
         if (save_command(command, &err))
-            has_more |= !is_saved(command);
+            has_more |= !register_is_saved(command);
         else
             lacks_room |= is_for_want_of_room(roster, &err);
     }

@@ -54,6 +54,8 @@ static void review(void *context)
     struct roster *roster = context;
 
     roster_save(roster);
+    if (memory_unload_unused(roster))
+        register_save_soon(roster);
     if (roster->session)
         return;
     if (roster->is_behind || is_followed(roster) || clock_now_ms() < roster->kept_until_ms) {
@@ -180,7 +182,6 @@ static struct roster *open_view(struct services *services, const struct record *
         destroy(roster);
         return NULL;
     }
-    memory_enforce(roster);
     register_save_soon(roster);
     return roster;
 }
@@ -276,13 +277,14 @@ bool roster_forget_oldest(struct roster *roster)
     return false;
 }
 
-struct command *command_find(const struct roster *roster, const char *id, struct error *err)
+struct command *command_find(struct roster *roster, const char *id, struct error *err)
 {
     struct command *command;
 
+    memory_enforce(roster);
     TAILQ_FOREACH (command, &roster->commands, entry) {
         if (!command->forgotten && strcmp(command->state.id.text, id) == 0)
-            return command;
+            return memory_load(command, err) ? command : NULL;
     }
     error_set(err, ERROR_NOT_FOUND, "the session has no command %.64s", id);
     return NULL;

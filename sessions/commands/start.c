@@ -153,7 +153,8 @@ struct command *command_start(struct session *session, const struct command_requ
 
     struct command *command = find_repeated(roster, request->idempotency.key);
     if (command)
-        return idempotency_check(&request->idempotency, (int64_t)command->fingerprint, err)
+        return idempotency_check(&request->idempotency, (int64_t)command->fingerprint, err) &&
+                       memory_load(command, err)
                    ? command
                    : NULL;
     if (request->input.len > COMMAND_MAX_WRITE_BYTES) {

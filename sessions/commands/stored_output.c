@@ -152,6 +152,31 @@ bool stored_output_load(struct stored_output *stored, struct transcript *transcr
     return rows_check(&rows, err);
 }
 
+bool stored_output_summarize(const struct stored_output *stored, struct store *store,
+                             size_t limit_bytes, struct stored_summary *summary, struct error *err)
+{
+    AUTO_ROWS struct rows rows =
+        store_read(store, SQL("SELECT stream, sum(length(bytes)), max(start + length(bytes)) FROM "
+                              "command_output WHERE session = ? AND command = ? GROUP BY stream",
+                              SQL_INT(stored->session_key), SQL_INT(stored->command_number)));
+    uint64_t kept[COMMAND_STREAM_COUNT] = {0};
+    uint64_t *end = summary->end.offsets;
+
+    while (rows_next(&rows)) {
+        int64_t stream = rows_int(&rows, 0);
+
+        if (stream == COMMAND_STDOUT || stream == COMMAND_STDERR) {
+            kept[stream] = (uint64_t)rows_int(&rows, 1);
+            end[stream] = MAX(end[stream], (uint64_t)rows_int(&rows, 2));
+        }
+    }
+    for (size_t i = 0; i < COMMAND_STREAM_COUNT; i++) {
+        summary->bytes += MIN(kept[i], limit_bytes);
+        summary->is_truncated |= end[i] > MIN(kept[i], limit_bytes);
+    }
+    return rows_check(&rows, err);
+}
+
 bool stored_output_delete_some(struct store *store, int64_t session_key, uint32_t command_number,
                                bool *is_gone, struct error *err)
 {

@@ -31,6 +31,17 @@ bool stored_output_save(struct stored_output *stored, const struct transcript *t
 bool stored_output_load(struct stored_output *stored, struct transcript *transcript,
                         struct store *store, struct error *err);
 
+/* What is known of a transcript that is not in memory. */
+struct stored_summary {
+    size_t bytes;
+    struct cursor end;
+    bool is_truncated;
+};
+
+/* Reads no output. `summary->end` starts as far as the streams are known to have come. */
+bool stored_output_summarize(const struct stored_output *stored, struct store *store,
+                             size_t limit_bytes, struct stored_summary *summary, struct error *err);
+
 /* Deletes a bounded part of a command's copy, and says whether that was the last. */
 bool stored_output_delete_some(struct store *store, int64_t session_key, uint32_t command_number,
                                bool *is_gone, struct error *err);

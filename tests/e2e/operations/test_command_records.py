@@ -51,6 +51,7 @@ def test_output_is_whole_and_in_order_across_crashes(serve):
 
     result = commands.result(steady)
     assert (result["stdout"], result["truncated"]) == (numbers(1, 200_000), False)
+    assert not any(each["truncated"] for each in commands.get(commands.path)["commands"])
     assert commands.get(f"{commands.path}/{ended['id']}") == ended
     with commands.events(f"{turns}/events") as events:
         assert [event.data["text"] for event in list(events)[1:-1]] == numbers(1, 5).splitlines(1)
@@ -76,6 +77,7 @@ def test_a_flood_keeps_its_head_and_tail_and_no_more_on_the_disk(serve):
     assert commands.result(path)["stdout"] == whole[:50_000] + notice + whole[-50_000:]
     wait_for(lambda: stored_bytes(dynasty.gateway) < 200_000, "the middle to leave the store")
     dynasty.succeed()
+    assert commands.get(commands.path)["commands"][0]["truncated"]
     assert commands.get(path)["stdout"] == whole[:50_000] + notice + whole[-50_000:]
     dynasty.close()
 
@@ -153,3 +155,16 @@ def test_output_waits_for_room_on_a_full_disk_even_past_a_stop(scratch, serve):
     (seen / "filler").unlink()
     wait_for(lambda: stored_in_a_copy() == len(numbers(1, 500_000)))
     assert commands.get(path)["stdout"] == numbers(1, 500_000)
+
+
+@pytest.mark.long
+def test_results_past_the_gateways_memory_are_all_whole(serve):
+    gateway, results = serve(), []
+    for _ in range(12):
+        commands = Commands(gateway)
+        for _ in range(3):
+            results.append(commands.start("yes $(seq 30) | head -c 9000000 | tee /dev/stderr"))
+            wait_for(lambda: commands.get(commands.path)["commands"][-1]["exit_code"] == 0)  # noqa: B023
+    for path in results:
+        result = commands.get(path)
+        assert (len(result["stdout"]), len(result["stderr"])) == (9_000_000, 9_000_000)
