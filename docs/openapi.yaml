@@ -94,6 +94,7 @@ paths:
       operationId: deleteSession
       tags: [sessions]
       summary: End a session, and delete its notebook, its executions and its own workspace
+      description: It answers when every process has gone.
       responses:
         "204": {$ref: "#/components/responses/Done"}
         "404": {$ref: "#/components/responses/NotFound"}
@@ -106,11 +107,42 @@ paths:
       operationId: interruptSession
       tags: [sessions]
       summary: Interrupt what is running; queued executions go on
+      description: A kernel that is not running is not started.
       requestBody: {$ref: "#/components/requestBodies/OneKernelOrAll"}
       responses:
         "204": {$ref: "#/components/responses/Done"}
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/stop:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: stopSession
+      tags: [sessions]
+      summary: Stop a session, and keep its files and notebook
+      description: |
+        It answers when every process has gone. A session that has already stopped is left as it is.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                delete_if_empty:
+                  description: Delete it instead if its own workspace holds no files.
+                  type: boolean
+                  default: false
+      responses:
+        "200":
+          description: The stopped session.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Session"}
+        "204": {description: "It held no files, and was deleted."}
+        "404": {$ref: "#/components/responses/NotFound"}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/sessions/{id}/restart:
