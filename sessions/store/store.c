@@ -4,21 +4,29 @@
 #include <fcntl.h>
 #include <sqlite3.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
+#include "protocol/base/log.h"
 #include "sessions/store/ballast.h"
 #include "sessions/store/flusher.h"
+#include "sessions/store/growth.h"
 #include "sessions/store/schema.h"
+#include "sessions/store/scrub.h"
 
 /* Well above the number of statements in the program, and a power of two. */
 enum {
     CACHE_SLOTS = 512
 };
 
+#define FEW_WRITES_BYTES ((int64_t)(256 * KIB))
+#define LITTLE_ROOM_BYTES ((int64_t)(64 * MIB))
+
 struct store {
     sqlite3 *db;
     struct flusher *flusher;
+    struct growth growth;
     char *ballast;
     bool was_full;
     bool is_damaged;
@@ -31,7 +39,8 @@ struct store {
 
 static bool report_full(struct error *err)
 {
-    error_set(err, ERROR_UNAVAILABLE, "the store: the disk is full");
+    error_set(err, ERROR_UNAVAILABLE,
+              "the store: the disk is full, or down to its reserve (disk_reserve_mb)");
     err->errnum = ENOSPC;
     return false;
 }
@@ -58,9 +67,23 @@ static bool fail(struct store *store, int status, struct error *err)
     return error_set(err, ERROR_FAILED, "the store: %s", sqlite3_errmsg(store->db));
 }
 
+static void review_room(struct store *store)
+{
+    growth_review(&store->growth, store->db);
+    if (store->growth.room_bytes < LITTLE_ROOM_BYTES)
+        flusher_empty_log(store->flusher);
+}
+
+void store_set_reserve(struct store *store, int64_t reserve_bytes)
+{
+    store->growth.reserve_bytes = reserve_bytes;
+    review_room(store);
+}
+
 bool store_has_room(struct store *store)
 {
-    return ballast_take(store->ballast);
+    review_room(store);
+    return store->growth.room_bytes >= FEW_WRITES_BYTES && ballast_take(store->ballast);
 }
 
 bool store_check(struct store *store, struct error *err)
@@ -75,6 +98,8 @@ void store_make_room(struct store *store)
 {
     ballast_drop(store->ballast);
     store->was_full = true;
+    store->growth.is_at_reserve = false;
+    review_room(store);
 }
 
 static int bind_value(sqlite3_stmt *statement, int position, const struct sql_value *value,
@@ -162,6 +187,8 @@ bool store_write(struct store *store, struct sql sql, struct error *err)
     /* Some failures make SQLite undo the whole step, and what followed would be kept by itself. */
     if (store->depth > 0 && sqlite3_get_autocommit(store->db))
         return error_set(err, ERROR_FAILED, "the store: an earlier part of this write failed");
+    if (store->depth == 0 && growth_needs_review(&store->growth))
+        review_room(store);
 
     AUTO_ROWS struct rows rows = prepare(store, sql, SQLITE_STATIC);
     while (rows_next(&rows)) {
@@ -199,21 +226,43 @@ bool store_finish(struct store *store, bool succeeded, struct error *err)
     return kept;
 }
 
+/* A store of format 1 was made without auto_vacuum, which only a rewrite can turn on. */
+static void make_shrinkable(struct store *store)
+{
+    AUTO_ROWS struct rows rows = store_read(store, SQL("PRAGMA auto_vacuum"));
+
+    if (!rows_next(&rows) || rows_int(&rows, 0) != 0)
+        return;
+    rows_close(&rows);
+    log_info(NULL, "rewriting the store, so that it can give back the space of what is deleted");
+    if (sqlite3_exec(store->db, "PRAGMA temp_store = FILE; PRAGMA auto_vacuum = FULL; VACUUM", NULL,
+                     NULL, NULL) != SQLITE_OK)
+        log_warning(NULL, "the rewrite is left for the next start: %s", sqlite3_errmsg(store->db));
+    sqlite3_exec(store->db, "PRAGMA temp_store = MEMORY", NULL, NULL, NULL);
+}
+
 static bool connect_to(struct store *store, const char *path, struct error *err)
 {
     /* With these settings a commit only writes to the log; the flusher does the syncing. */
     static const char settings[] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                                    "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
-                                   "PRAGMA journal_size_limit = 8388608;";
+                                   "PRAGMA secure_delete = ON;";
+    /* These take effect only before the first table is made. */
+    static const char first_settings[] = "PRAGMA page_size = 4096; PRAGMA auto_vacuum = FULL;";
+    struct stat file;
     /* SQLite would make it readable by all. */
     AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
-    if (fd < 0)
+    if (fd < 0 || fstat(fd, &file) < 0)
         return error_errno(err, "open it");
     fd_close(&fd);
 
     int status =
         sqlite3_open_v2(path, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+    if (status == SQLITE_OK)
+        scrub_writes(store->db);
+    if (status == SQLITE_OK && file.st_size == 0)
+        status = sqlite3_exec(store->db, first_settings, NULL, NULL, NULL);
     if (status == SQLITE_OK)
         status = sqlite3_exec(store->db, "SELECT 1 FROM sqlite_schema", NULL, NULL, NULL);
     if (status == SQLITE_OK && !schema_is_known(store->db, err))
@@ -229,9 +278,11 @@ struct store *store_open(struct event_base *loop, const char *path, struct error
 
     /* A gateway must be able to start on a full disk, to be asked to clear it. */
     store->ballast = alloc_format("%s-ballast", path);
-    store_make_room(store);
-    if (connect_to(store, path, err))
+    ballast_drop(store->ballast);
+    if (connect_to(store, path, err)) {
+        make_shrinkable(store);
         store->flusher = flusher_new(loop, store->db, err);
+    }
     if (store->flusher) {
         store->was_full = !store_has_room(store);
         return store;

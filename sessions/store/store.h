@@ -8,13 +8,17 @@
 
 /* The SQLite database in the state directory; schema.c describes it.
  *
- * A write that has returned survives SIGKILL. A thread puts it on disk within a second, so the
- * loop never waits for an fsync. A full disk is an error with ENOSPC in `errnum`. */
+ * A write that has returned survives SIGKILL, and a thread puts it on disk within a second. A row
+ * that is deleted leaves its files, and gives back its space, within seconds. A disk that is full,
+ * or down to its reserve, is an error with ENOSPC in `errnum`. */
 struct store;
 
 /* Creates the file if need be, and migrates an older one. A newer one is refused untouched. */
 struct store *store_open(struct event_base *loop, const char *path, struct error *err);
 void store_close(struct store *store);
+
+/* The free space that the store must leave on its disk. It is 0 at first. */
+void store_set_reserve(struct store *store, int64_t reserve_bytes);
 
 /* Frees the pages that it keeps in memory. */
 void store_drop_cache(struct store *store);
