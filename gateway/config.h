@@ -6,7 +6,7 @@
 #include "gateway/jupyter/options.h"
 #include "gateway/v1/options.h"
 #include "protocol/base/log.h"
-#include "sessions/audit/journal.h"
+#include "sessions/audit/audit.h"
 #include "sessions/manager.h"
 
 /* The config file with the command line's flags laid over it, checked and with defaults filled
@@ -26,7 +26,7 @@ struct config {
     struct http_server_options http;
     struct manager_options manager;
     struct jupyter_options jupyter;
-    struct journal_options audit; /* with no path if there is to be no audit log */
+    struct audit_options audit; /* with no key, and no path if there is to be no audit log */
     char *audit_path;
     struct v1_options v1;
     struct cluster_options cluster;

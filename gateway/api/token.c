@@ -61,11 +61,16 @@ bool token_obtain(struct token *token, const char *configured, const char *state
     const char *variable = getenv("CELLBLOCK_TOKEN");
 
     token->text = alloc_string(variable && variable[0] ? variable : configured);
-    if (!token->text) {
-        token->file = alloc_format("%s/token", state_dir);
-        if (access(token->file, F_OK) < 0 && errno == ENOENT && !create(token->file, err))
-            return false;
-    }
+    return token->text ? token_complete(token, err)
+                       : token_from_state(token, state_dir, "token", err);
+}
+
+bool token_from_state(struct token *token, const char *state_dir, const char *name,
+                      struct error *err)
+{
+    token->file = alloc_format("%s/%s", state_dir, name);
+    if (access(token->file, F_OK) < 0 && errno == ENOENT && !create(token->file, err))
+        return false;
     return token_complete(token, err);
 }
 

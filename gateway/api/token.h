@@ -13,6 +13,10 @@ struct token {
 bool token_obtain(struct token *token, const char *configured, const char *state_dir,
                   struct error *err);
 
+/* The one in the file `name` of `state_dir`, made if need be. */
+bool token_from_state(struct token *token, const char *state_dir, const char *name,
+                      struct error *err);
+
 /* Reads `file` if there is no text yet, and checks the text. */
 bool token_complete(struct token *token, struct error *err);
 

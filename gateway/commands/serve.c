@@ -75,6 +75,17 @@ static bool adopt_sessions(struct runtime *runtime, struct error *err)
     return adoption_run(runtime->manager, &options, err);
 }
 
+static bool open_audit_log(struct runtime *runtime, struct error *err)
+{
+    CLEANUP(token_clear) struct token key = {0};
+    struct audit_options options = runtime->config->audit;
+
+    if (!token_from_state(&key, runtime->config->manager.state_dir, "audit.key", err))
+        return error_wrap(err, "the audit log's key");
+    options.key = key.text;
+    return audit_open(runtime->loop, &options, err);
+}
+
 static bool open_gateway(struct gateway *gateway, const struct config_sources *sources,
                          struct error *err)
 {
@@ -87,7 +98,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
     if (!token_obtain(&gateway->token, config->token, config->manager.state_dir, err) ||
         !keyring_add_admin(&config->access.keyring, gateway->token.text, err))
         return false;
-    if (config->audit.path && !audit_open(runtime->loop, &config->audit, err))
+    if (config->audit.file.path && !open_audit_log(runtime, err))
         return false;
     gateway->router = router_new(config->base_url, &config->access, err);
     if (!gateway->router)

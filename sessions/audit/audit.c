@@ -1,5 +1,6 @@
 #include "sessions/audit/audit.h"
 
+#include <sodium.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
@@ -19,6 +20,8 @@ enum {
 
 static struct {
     struct journal *journal;
+    bool keeps_code;
+    char *key;
     struct timer *failure_period;
     int64_t failures; /* in this period */
     int64_t dropped;  /* since the last record that found room */
@@ -88,9 +91,28 @@ json_t *audit_text(const char *text)
     return json_lossy_string(kept);
 }
 
-/* `text` is UTF-8, and may hold NULs. */
-static void add_text(json_t *details, const char *key, struct bytes text)
+/* The key keeps a short secret from being guessed by someone who has only the log. */
+static void add_digest(json_t *details, const char *name, struct bytes text)
 {
+    AUTO_FREE char *length_name = alloc_format("%s_bytes", name);
+    AUTO_FREE char *digest_name = alloc_format("%s_digest", name);
+    unsigned char digest[crypto_generichash_blake2b_BYTES];
+    char hex[2 * sizeof(digest) + 1];
+
+    crypto_generichash_blake2b(digest, sizeof(digest), (const unsigned char *)text.data, text.len,
+                               (const unsigned char *)audit.key, strlen(audit.key));
+    sodium_bin2hex(hex, sizeof(hex), digest, sizeof(digest));
+    json_object_set_new(details, length_name, json_integer((json_int_t)text.len));
+    json_object_set_new(details, digest_name, json_string(hex));
+}
+
+/* `text` is UTF-8, and may hold NULs. */
+static void add_code(json_t *details, const char *key, struct bytes text)
+{
+    if (!audit.keeps_code) {
+        add_digest(details, key, text);
+        return;
+    }
     json_object_set_new(details, key, json_stringn(text.data, kept_len(text)));
     if (kept_len(text) < text.len)
         json_object_set_new(details, "truncated", json_true());
@@ -103,11 +125,30 @@ static void record_code(const struct kernel *kernel, const char *actor, const ch
     json_t *details = json_pack("{ss}", "kernel", kernel_id(kernel));
 
     json_raw_decode(code, &text);
-    add_text(details, "code", buffer_bytes(&text));
+    add_code(details, "code", buffer_bytes(&text));
     if (json_raw_is_object(expressions) &&
         json_raw_next(&(struct json_raw_cursor){.container = expressions}))
-        add_text(details, "user_expressions", expressions);
+        add_code(details, "user_expressions", expressions);
     audit_record(audit_on(kernel_session(kernel), actor), event, details);
+}
+
+void audit_add_command(json_t *details, json_t *argv, struct bytes input)
+{
+    if (!audit.journal)
+        return;
+    if (audit.keeps_code) {
+        AUTO_FREE char *text = alloc_substring(input.data, kept_len(input));
+
+        json_object_set(details, "argv", argv);
+        if (input.len > 0)
+            json_object_set_new(details, "stdin", json_lossy_string(text));
+        return;
+    }
+
+    AUTO_FREE char *arguments = json_to_text(argv);
+    add_digest(details, "argv", bytes_of(arguments));
+    if (input.len > 0)
+        add_digest(details, "stdin", input);
 }
 
 void audit_message(const struct kernel *kernel, const char *actor, const struct message *message)
@@ -153,11 +194,16 @@ void audit_failed_authentication(json_t *details)
         audit_record((struct audit_subject){0}, "auth_failed", TAKE(owned));
 }
 
-bool audit_open(struct event_base *loop, const struct journal_options *options, struct error *err)
+bool audit_open(struct event_base *loop, const struct audit_options *options, struct error *err)
 {
-    audit.journal = journal_open(loop, options, err);
+    if (strlen(options->key) < crypto_generichash_blake2b_KEYBYTES_MIN ||
+        strlen(options->key) > crypto_generichash_blake2b_KEYBYTES_MAX)
+        return error_set(err, ERROR_INVALID, "the audit log's key must have 16 to 64 characters");
+    audit.journal = journal_open(loop, &options->file, err);
     if (!audit.journal)
         return error_wrap(err, "the audit log");
+    audit.keeps_code = options->keeps_code;
+    audit.key = alloc_string(options->key);
     audit.failure_period = timer_new(loop, end_failure_period, NULL);
     return true;
 }
@@ -170,4 +216,5 @@ void audit_close(void)
     admit_losses();
     timer_free(TAKE(audit.failure_period));
     journal_close(TAKE(audit.journal));
+    free(TAKE(audit.key));
 }

@@ -13,7 +13,13 @@
 struct kernel;
 struct session;
 
-bool audit_open(struct event_base *loop, const struct journal_options *options, struct error *err);
+struct audit_options {
+    struct journal_options file;
+    bool keeps_code; /* or else only its length, and a digest */
+    const char *key; /* of those digests: 16 to 64 characters */
+};
+
+bool audit_open(struct event_base *loop, const struct audit_options *options, struct error *err);
 
 /* Writes what is still waiting. */
 void audit_close(void);
@@ -36,6 +42,9 @@ void audit_record(struct audit_subject subject, const char *event, json_t *detai
 
 /* A string for a record, from a user's text of any size and encoding. */
 json_t *audit_text(const char *text);
+
+/* Adds a command's arguments and first input to `details`. They count as code: see `keeps_code`. */
+void audit_add_command(json_t *details, json_t *argv, struct bytes input);
 
 /* A session that resumes has no actor: an admin may have asked, as the records after it say. */
 void audit_session_start(const struct session *session, bool resumes);

@@ -43,6 +43,7 @@ class Lab:
         index = f"index.example.test:{self.origin.port}"
         return {
             "log_level": "debug",
+            "audit": {"code": True},
             "tokens": [
                 {"name": "alice", "token": self.tokens["alice"]},
                 {"name": "bob", "token_file": self.token_file, "profiles": ["strict"]},

@@ -1,5 +1,6 @@
 """The audit log says who started, ran and stopped what."""
 
+import hashlib
 import json
 
 from support import Http, Kernel
@@ -38,6 +39,22 @@ def test_a_session_is_followed_from_start_to_end(one_lab):
     assert (len(records[4]["code"]), records[4]["truncated"]) == (65536, True)
 
 
+def test_by_default_code_is_known_only_by_its_length_and_a_keyed_digest(serve):
+    gateway = serve()
+    code = "password = 'hunter2 é'"
+    with gateway.start_kernel() as kernel:
+        kernel.execute(code, user_expressions={"p": "'hunter2'"}).ok()
+    gateway.stop()
+
+    log, key = gateway.state_dir / "audit.log", gateway.state_dir / "audit.key"
+    [record] = [each for each in records_of(log) if each["event"] == "execute"]
+    digest = hashlib.blake2b(code.encode(), key=key.read_bytes().strip(), digest_size=32)
+    assert (record["code_bytes"], record["code_digest"]) == (23, digest.hexdigest())
+    assert "user_expressions_digest" in record
+    assert "hunter2" not in log.read_text()
+    assert key.stat().st_mode & 0o77 == 0
+
+
 def test_failed_authentication_is_counted_past_an_allowance(serve):
     gateway = serve()
     for _ in range(100):
@@ -52,7 +69,8 @@ def test_failed_authentication_is_counted_past_an_allowance(serve):
 def test_rotation_bounds_the_log(serve, scratch):
     logs = scratch.path / "logs"
     logs.mkdir()
-    gateway = serve(config={"audit": {"path": "logs/audit", "max_bytes": 4096, "keep": 2}})
+    audit = {"path": "logs/audit", "max_bytes": 4096, "keep": 2, "code": True}
+    gateway = serve(config={"audit": audit})
     with gateway.start_kernel() as kernel:
         for number in range(20):
             kernel.execute(f"{number} #" + "x" * 1000).ok()
