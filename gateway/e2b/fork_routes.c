@@ -20,7 +20,7 @@ struct litter {
     struct lease_terms terms;
     size_t count;
     struct operation *operation;
-    json_t *results; /* a {sandbox} or an {error} for each so far */
+    json_t *results; /* a {sandbox, notCarried} or an {error} for each so far */
 };
 
 static void on_forked(const struct operation_result *result, void *context);
@@ -57,7 +57,8 @@ static void on_forked(const struct operation_result *result, void *context)
         struct lease *lease = lease_new(litter->e2b, result->session, &litter->terms);
 
         lease_renew(lease, litter->terms.timeout_s);
-        json_array_append_new(litter->results, json_pack("{so}", "sandbox", sandbox_model(lease)));
+        json_array_append_new(litter->results, json_pack("{so sO}", "sandbox", sandbox_model(lease),
+                                                         "notCarried", result->not_carried));
     }
     while (json_array_size(litter->results) < litter->count) {
         if (begin_fork(litter, &err))

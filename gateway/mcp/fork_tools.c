@@ -6,6 +6,7 @@
 #include "protocol/base/json_field.h"
 #include "sessions/fork/checkpoints.h"
 #include "sessions/fork/fork.h"
+#include "sessions/fork/rollback.h"
 
 #define DEFAULT_NAME "default"
 
@@ -13,6 +14,7 @@ enum {
     /* For running cells to end; within the 60 s that many clients give a call. */
     WAIT_S = 45,
     MAX_LOSSES_BYTES = 1500,
+    MAX_STRUCTURED_BYTES = 8000,
 };
 
 struct pending {
@@ -20,6 +22,7 @@ struct pending {
     struct operation *operation;
     struct operation_caller caller;
     char *success; /* what to say; NULL for a fork */
+    const char *about_mounts;
 };
 
 static void pending_clear(void *context)
@@ -31,23 +34,40 @@ static void pending_clear(void *context)
     free(pending->success);
 }
 
-static void note_losses(struct answer *answer, const json_t *not_carried)
+/* Mounts have a note of their own, so that no number of other losses can crowd them out. */
+static void note_losses(struct answer *answer, const json_t *not_carried, bool of_mounts,
+                        const char *heading)
 {
     AUTO_BUFFER struct buffer list = {0};
-    size_t count = json_array_size(not_carried);
-    size_t i = 0;
+    size_t unlisted = 0;
 
-    for (; i < count && list.len < MAX_LOSSES_BYTES; i++) {
+    for (size_t i = 0; i < json_array_size(not_carried); i++) {
         const json_t *loss = json_array_get(not_carried, i);
+        const char *kind = json_string_value(json_object_get(loss, "kind")) ?: "";
 
-        buffer_format(&list, "%s%s %.200s", i > 0 ? "; " : "",
-                      json_string_value(json_object_get(loss, "kind")) ?: "",
-                      json_string_value(json_object_get(loss, "name")) ?: "");
+        if ((strcmp(kind, "mount") == 0) != of_mounts)
+            continue;
+        if (list.len >= MAX_LOSSES_BYTES)
+            unlisted++;
+        else
+            buffer_format(&list, "%s%s %.200s", list.len > 0 ? "; " : "", kind,
+                          json_string_value(json_object_get(loss, "name")) ?: "");
     }
-    if (i < count)
-        buffer_format(&list, "; and %zu more", count - i);
-    if (count > 0)
-        answer_note(answer, "Not carried over: %s", list.data);
+    if (unlisted > 0)
+        buffer_format(&list, "; and %zu more", unlisted);
+    if (list.len > 0)
+        answer_note(answer, "%s: %s", heading, list.data);
+}
+
+static void tell_losses(struct answer *answer, const json_t *not_carried, const char *about_mounts)
+{
+    AUTO_FREE char *text = json_to_text(not_carried);
+
+    note_losses(answer, not_carried, true, about_mounts);
+    note_losses(answer, not_carried, false, "Not carried over");
+    if (json_array_size(not_carried) > 0 && strlen(text) <= MAX_STRUCTURED_BYTES)
+        buffer_format(&answer->structured, "%s\"not_carried\":%s",
+                      answer->structured.len > 0 ? "," : "{", text);
 }
 
 static void on_done(const struct operation_result *result, void *context)
@@ -70,16 +90,17 @@ static void on_done(const struct operation_result *result, void *context)
             "Forked. To work in the copy, give any tool session %s; close_session frees it.", id);
         buffer_format(&answer->structured, "{\"session\":\"%s\"", id);
     }
-    note_losses(answer, result->not_carried);
+    tell_losses(answer, result->not_carried, pending->about_mounts);
     answer_send(pending->exchange);
 }
 
-static struct pending *begin(const struct mcp_call *call)
+static struct pending *begin(const struct mcp_call *call, const char *about_mounts)
 {
     static const struct work_class class = {.clear = pending_clear};
     struct pending *pending = exchange_begin_work(call->exchange, &class, sizeof(*pending));
 
     pending->exchange = call->exchange;
+    pending->about_mounts = about_mounts;
     pending->caller = (struct operation_caller){
         .done = on_done, .context = pending, .actor = owner_name(call->exchange->caller)};
     return pending;
@@ -87,7 +108,8 @@ static struct pending *begin(const struct mcp_call *call)
 
 static bool fork_it(const struct mcp_call *call, struct error *err)
 {
-    struct pending *pending = begin(call);
+    struct pending *pending =
+        begin(call, "Not copied, so what the fork changes there, it changes for the original too");
     bool with_variables = true;
 
     if (!json_field_bool(call->arguments, "variables", &with_variables, err))
@@ -121,7 +143,7 @@ static struct session *find_named(const struct mcp_call *call, const char **name
 
 static bool checkpoint(const struct mcp_call *call, struct error *err)
 {
-    struct pending *pending = begin(call);
+    struct pending *pending = begin(call, "Not saved, so roll_back will not undo changes there");
     const char *name;
     struct session *session = find_named(call, &name, err);
 
@@ -161,13 +183,14 @@ static bool name_the_checkpoints(const struct session *session, struct error *er
 
 static bool roll_back(const struct mcp_call *call, struct error *err)
 {
-    struct pending *pending = begin(call);
+    struct pending *pending = begin(call, "Not rolled back, so changes there remain");
     const char *name;
     struct session *session = find_named(call, &name, err);
 
     if (!session)
         return false;
-    pending->success = alloc_format("The variables and files are back at checkpoint \"%s\".", name);
+    pending->success = alloc_format(
+        "The variables and the workspace's files are back at checkpoint \"%s\".", name);
     pending->operation =
         checkpoint_roll_back(call->mcp->manager, session, name, &pending->caller, err);
     if (!pending->operation && err->kind == ERROR_NOT_FOUND)

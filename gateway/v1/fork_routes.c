@@ -9,6 +9,7 @@
 #include "sessions/fork/checkpoints.h"
 #include "sessions/fork/fork.h"
 #include "sessions/fork/pause.h"
+#include "sessions/fork/rollback.h"
 
 enum {
     MAX_WAIT_S = 3600

@@ -14,12 +14,15 @@
 #include "sessions/child.h"
 #include "sessions/executions/succession.h"
 #include "sessions/fork/checkpoints.h"
+#include "sessions/fork/rollback.h"
 #include "sessions/secrets.h"
 #include "sessions/session_state.h"
 #include "sessions/warm/pool.h"
+#include "sessions/workspace/hold.h"
 
 enum {
     REPORTS_MS = 60 * 1000,
+    ROLLBACKS_MS = 10 * 1000,
     FAREWELL_MS = 5 * 1000,
 };
 
@@ -27,7 +30,8 @@ struct adoption {
     struct manager *manager;
     struct services *services;
     const struct adoption_options *options;
-    struct string_list ended; /* sessions whose cgroups may remain, and their ancestors */
+    struct string_list ended;  /* sessions whose cgroups may remain, and their ancestors */
+    struct string_list needed; /* the folders of checkpoints to which a rollback was under way */
 };
 
 /* A session that the store says is running. */
@@ -255,20 +259,27 @@ static void sweep(const struct adoption *adoption)
             janitor_clear_session(services->janitor, adoption->ended.items[i], -1, false);
     }
     janitor_sweep(services->janitor);
-    checkpoints_sweep(services, adoption->manager);
+    checkpoints_sweep(services, adoption->manager, &adoption->needed);
+}
+
+static bool all_files_are_back(struct manager *manager)
+{
+    return holds_are_over(manager_workspaces(manager));
 }
 
 bool adoption_run(struct manager *manager, const struct adoption_options *options,
                   struct error *err)
 {
-    struct adoption adoption = {manager, manager_services(manager), options, {0}};
+    struct adoption adoption = {manager, manager_services(manager), options, {0}, {0}};
 
     adoption.services->boot = mark_boot();
     adoption.services->linger_ms = (int64_t)(options->linger_s * 1000);
 
     bool is_complete = take_over_all(&adoption, err);
+    struct rollbacks *rollbacks = is_complete ? rollbacks_inherit(manager, &adoption.needed) : NULL;
     if (is_complete)
         sweep(&adoption);
+    string_list_clear(&adoption.needed);
     string_list_clear(&adoption.ended);
     if (!is_complete)
         return error_wrap(err, "adopt the sessions of an earlier gateway");
@@ -280,6 +291,8 @@ bool adoption_run(struct manager *manager, const struct adoption_options *option
         if (session->is_inherited)
             session_drop_sandbox(session, "the session's shim did not report");
     }
+    rollbacks_resume(rollbacks);
+    turn_loop_until(manager, all_files_are_back, ROLLBACKS_MS);
     return true;
 }
 

@@ -1,72 +1,29 @@
 #include "sessions/fork/checkpoints.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/file.h"
-#include "protocol/base/log.h"
-#include "protocol/base/tree.h"
-#include "protocol/base/worker.h"
 #include "sessions/audit/audit.h"
+#include "sessions/fork/checkpoint.h"
 #include "sessions/fork/fork.h"
 #include "sessions/fork/seed.h"
 #include "sessions/fork/steps.h"
 #include "sessions/session_internal.h"
-#include "sessions/starter.h"
-
-#define STORED_FORMAT "{ss ss ss s[II] sI sI sO}"
-
-struct checkpoint {
-    TAILQ_ENTRY(checkpoint) entry;
-    size_t references; /* the list's, and each roll-back's */
-    struct services *services;
-    char *name;
-    struct uuid seed;
-    char *directory;
-    struct timespec taken_at;
-    int64_t created_us;
-    int64_t bytes;
-    json_t *not_carried;
-};
 
 struct checkpoints {
     TAILQ_HEAD(, checkpoint) all;
 };
 
-/* Takes or rolls back to `checkpoint`. */
-struct visit {
+struct taking {
     struct operation base;
     struct checkpoint *checkpoint;
-    struct timer *exited;
-    struct observer observer;
 };
 
-static void remove_directory(void *path)
-{
-    struct error err;
-
-    if (!tree_remove(AT_FDCWD, path, &err))
-        log_warning(NULL, "remove a checkpoint: %s", err.message);
-    free(path);
-}
-
-/* `session` is NULL if its jail is ending, and the seed with it. */
-static void release(struct checkpoint *checkpoint, struct session *session)
-{
-    if (--checkpoint->references > 0)
-        return;
-    if (session && checkpoint->seed.text[0])
-        seed_end(session, checkpoint->seed);
-    workers_run(checkpoint->services->copiers, remove_directory, NULL, checkpoint->directory);
-    json_decref(checkpoint->not_carried);
-    free(checkpoint->name);
-    free(checkpoint);
-}
-
-static struct checkpoint *find(const struct session *session, const char *name, struct error *err)
+struct checkpoint *checkpoints_find(const struct session *session, const char *name,
+                                    struct error *err)
 {
     struct checkpoint *checkpoint;
 
@@ -79,65 +36,70 @@ static struct checkpoint *find(const struct session *session, const char *name, 
     return NULL;
 }
 
+struct checkpoint *checkpoints_find_folder(const struct session *session, const char *folder)
+{
+    struct checkpoint *checkpoint = TAILQ_FIRST(&session_checkpoints(session)->all);
+
+    while (checkpoint && strcmp(checkpoint->folder.text, folder) != 0)
+        checkpoint = TAILQ_NEXT(checkpoint, entry);
+    return checkpoint;
+}
+
+/* Here and in `keep`, the store hears of it before the files go, or the next gateway could offer a
+ * checkpoint that has lost some. */
 bool checkpoint_delete(struct session *session, const char *name, struct error *err)
 {
-    struct checkpoint *checkpoint = find(session, name, err);
+    struct checkpoint *checkpoint = checkpoints_find(session, name, err);
 
     if (!checkpoint)
         return false;
     TAILQ_REMOVE(&session_checkpoints(session)->all, checkpoint, entry);
-    release(checkpoint, session);
     session_note(session);
+    checkpoint_release(checkpoint, session);
     return true;
 }
 
 static void conclude(struct operation *operation, bool succeeded)
 {
-    struct visit *visit = (struct visit *)operation;
-
-    observer_remove(&visit->observer);
-    if (visit->exited && operation->kernel)
-        starter_release(kernel_starter(operation->kernel), -1, NULL);
-    timer_free(visit->exited);
-    release(visit->checkpoint, operation->session);
-}
-
-static void record(const struct visit *visit, const char *event)
-{
-    audit_record(audit_on(visit->base.session, visit->base.actor), event,
-                 json_pack("{ss}", "name", visit->checkpoint->name));
+    checkpoint_release(((struct taking *)operation)->checkpoint, operation->session);
 }
 
 static void keep(struct operation *operation)
 {
-    struct visit *visit = (struct visit *)operation;
-    struct checkpoint *checkpoint = visit->checkpoint;
+    struct session *session = operation->session;
+    struct checkpoint *checkpoint = ((struct taking *)operation)->checkpoint;
+    struct checkpoint *replaced = checkpoints_find(session, checkpoint->name, &(struct error){0});
 
-    checkpoint_delete(operation->session, checkpoint->name, &(struct error){0});
-    checkpoint->references++;
+    checkpoint_retain(checkpoint);
     checkpoint->seed = operation->seed;
     checkpoint->created_us = clock_wall_us();
     checkpoint->bytes = operation->mirror.bytes;
     checkpoint->not_carried = json_incref(operation->not_carried);
-    TAILQ_INSERT_TAIL(&session_checkpoints(operation->session)->all, checkpoint, entry);
+    if (replaced)
+        TAILQ_REMOVE(&session_checkpoints(session)->all, replaced, entry);
+    TAILQ_INSERT_TAIL(&session_checkpoints(session)->all, checkpoint, entry);
     operation_hand_seed_over(operation);
-    record(visit, "checkpoint_take");
+    if (replaced)
+        checkpoint_release(replaced, session);
+    audit_record(audit_on(session, operation->actor), "checkpoint_take",
+                 json_pack("{ss}", "name", checkpoint->name));
     operation_succeed(operation);
 }
 
 static void save_files(struct operation *operation)
 {
-    struct checkpoint *checkpoint = ((struct visit *)operation)->checkpoint;
+    struct checkpoint *checkpoint = ((struct taking *)operation)->checkpoint;
     AUTO_FREE char *workspace =
         record_workspace_path(session_record(operation->session), operation->services->state);
 
-    checkpoint->taken_at = mirror_now();
+    baseline_begin(&checkpoint->baseline);
+    operation->mirror.baseline = &checkpoint->baseline;
     operation_copy(operation, workspace, checkpoint->directory, keep);
 }
 
 static void begin_taking(struct operation *operation)
 {
-    const struct checkpoint *checkpoint = ((struct visit *)operation)->checkpoint;
+    const struct checkpoint *checkpoint = ((struct taking *)operation)->checkpoint;
     const struct checkpoint *other;
     size_t others = 0;
     struct error err;
@@ -170,110 +132,20 @@ struct operation *checkpoint_take(struct session *session, const char *name, dou
 {
     struct operation *operation =
         fork_is_allowed(session, err) && check_name(name, err)
-            ? operation_new(sizeof(struct visit), session, false, caller, err)
+            ? operation_new(sizeof(struct taking), session, false, caller, err)
             : NULL;
     struct error refusal;
 
     if (!operation)
         return NULL;
 
-    struct checkpoint *checkpoint = alloc_zeroed(sizeof(*checkpoint));
-    checkpoint->references = 1;
-    checkpoint->services = operation->services;
-    checkpoint->name = alloc_string(name);
-    checkpoint->directory =
-        alloc_format("%s/checkpoints/%s", operation->services->state->path, uuid_new().text);
-    ((struct visit *)operation)->checkpoint = checkpoint;
+    ((struct taking *)operation)->checkpoint =
+        checkpoint_new(operation->services, session_owner(session), name);
     operation->conclude = conclude;
     if (seed_is_possible(operation->kernel, &refusal))
         operation_await_turn(operation, wait_s > 0 ? wait_s : FORK_DEFAULT_WAIT_S, begin_taking);
     else
         operation_fail(operation, &refusal);
-    return operation;
-}
-
-static void on_revival(enum kernel_change change, void *context)
-{
-    struct visit *visit = context;
-    const struct death *death = visit->base.kernel ? kernel_death(visit->base.kernel) : NULL;
-    struct error err;
-
-    if (change == KERNEL_READY) {
-        json_array_extend(visit->base.not_carried, visit->checkpoint->not_carried);
-        record(visit, "checkpoint_roll_back");
-        operation_succeed(&visit->base);
-        return;
-    }
-    error_set(&err, ERROR_CONFLICT, "the files were rolled back, but the variables are gone: %s",
-              death ? death->text : "the kernel was stopped");
-    operation_fail(&visit->base, &err);
-}
-
-static void revive(struct operation *operation)
-{
-    struct visit *visit = (struct visit *)operation;
-    struct error err;
-    int cord = seed_order(operation->session, visit->checkpoint->seed, NULL, false, &err);
-
-    if (cord < 0) {
-        operation_fail(operation, &err);
-        return;
-    }
-    timer_free(TAKE(visit->exited));
-    visit->observer = (struct observer){.on_change = on_revival, .context = visit};
-    kernel_observe(operation->kernel, &visit->observer);
-    starter_release(kernel_starter(operation->kernel), cord, "checkpoint");
-}
-
-static void restore_files(void *context)
-{
-    struct visit *visit = context;
-    struct operation *operation = &visit->base;
-
-    if (operation->has_failed || operation->is_working)
-        return;
-
-    AUTO_FREE char *workspace =
-        record_workspace_path(session_record(operation->session), operation->services->state);
-    operation->mirror.max_bytes = INT64_MAX;
-    operation->mirror.is_unreserved = true;
-    operation->mirror.equal_at = visit->checkpoint->taken_at;
-    operation_copy(operation, visit->checkpoint->directory, workspace, revive);
-}
-
-static void begin_rolling_back(struct operation *operation)
-{
-    struct visit *visit = (struct visit *)operation;
-
-    visit->exited = timer_new(operation->services->loop, restore_files, visit);
-    starter_hold(kernel_starter(operation->kernel), visit->exited);
-    kernel_replace(operation->kernel);
-}
-
-struct operation *checkpoint_roll_back(struct manager *manager, struct session *session,
-                                       const char *name, const struct operation_caller *caller,
-                                       struct error *err)
-{
-    const struct record *own = session_record(session);
-    struct checkpoint *checkpoint = find(session, name, err);
-
-    if (checkpoint && own->workspace &&
-        manager_count_users(manager, own->owner, own->workspace) > 1) {
-        error_set(err, ERROR_CONFLICT, "another session is using the workspace \"%s\"",
-                  own->workspace);
-        return NULL;
-    }
-
-    struct operation *operation =
-        checkpoint ? operation_new(sizeof(struct visit), session, false, caller, err) : NULL;
-    if (!operation)
-        return NULL;
-    checkpoint->references++;
-    ((struct visit *)operation)->checkpoint = checkpoint;
-    operation->conclude = conclude;
-    runner_abort_waiting(session_runner(session), operation->kernel, 0);
-    operation->barrier.is_impatient = true;
-    operation_await_turn(operation, FORK_DEFAULT_WAIT_S, begin_rolling_back);
     return operation;
 }
 
@@ -286,7 +158,7 @@ static json_t *describe(const struct checkpoint *checkpoint)
 
 json_t *checkpoint_describe(const struct session *session, const char *name)
 {
-    const struct checkpoint *checkpoint = find(session, name, &(struct error){0});
+    const struct checkpoint *checkpoint = checkpoints_find(session, name, &(struct error){0});
 
     return checkpoint ? describe(checkpoint) : NULL;
 }
@@ -315,7 +187,7 @@ void checkpoints_free(struct checkpoints *checkpoints)
 
     for (struct checkpoint *each = TAILQ_FIRST(&checkpoints->all); each; each = next) {
         next = TAILQ_NEXT(each, entry);
-        release(each, NULL);
+        checkpoint_release(each, NULL);
     }
     free(checkpoints);
 }
@@ -325,75 +197,43 @@ json_t *checkpoints_to_json(const struct checkpoints *checkpoints)
     json_t *list = json_array();
     const struct checkpoint *each;
 
-    TAILQ_FOREACH (each, &checkpoints->all, entry) {
-        json_array_append_new(
-            list, json_pack(STORED_FORMAT, "name", each->name, "seed", each->seed.text, "folder",
-                            strrchr(each->directory, '/') + 1, "taken_at",
-                            (json_int_t)each->taken_at.tv_sec, (json_int_t)each->taken_at.tv_nsec,
-                            "created", (json_int_t)each->created_us, "bytes",
-                            (json_int_t)each->bytes, "not_carried", each->not_carried));
-    }
+    TAILQ_FOREACH (each, &checkpoints->all, entry)
+        json_array_append_new(list, checkpoint_to_json(each));
     return list;
-}
-
-static void inherit(struct session *session, json_t *json)
-{
-    const char *name, *seed, *folder;
-    json_int_t seconds, nanoseconds, created_us, bytes;
-    json_t *not_carried = NULL;
-
-    if (json_unpack(json, STORED_FORMAT, "name", &name, "seed", &seed, "folder", &folder,
-                    "taken_at", &seconds, &nanoseconds, "created", &created_us, "bytes", &bytes,
-                    "not_carried", &not_carried) < 0 ||
-        !uuid_is_valid(folder)) {
-        json_decref(not_carried);
-        return;
-    }
-
-    struct services *services = session_services(session);
-    struct checkpoint *checkpoint = alloc_zeroed(sizeof(*checkpoint));
-    *checkpoint = (struct checkpoint){
-        .references = 1,
-        .services = services,
-        .name = alloc_string(name),
-        .directory = alloc_format("%s/checkpoints/%s", services->state->path, folder),
-        .taken_at = {seconds, nanoseconds},
-        .created_us = created_us,
-        .bytes = bytes,
-        .not_carried = not_carried};
-    checkpoint->seed = uuid_of(seed);
-    TAILQ_INSERT_TAIL(&session_checkpoints(session)->all, checkpoint, entry);
 }
 
 void checkpoints_inherit(struct session *session, const json_t *list)
 {
-    for (size_t i = 0; i < json_array_size(list); i++)
-        inherit(session, json_array_get(list, i));
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        struct checkpoint *checkpoint = checkpoint_from_json(
+            session_services(session), session_owner(session), json_array_get(list, i));
+
+        if (checkpoint)
+            TAILQ_INSERT_TAIL(&session_checkpoints(session)->all, checkpoint, entry);
+    }
 }
 
 static bool is_in_use(const struct manager *manager, const char *folder)
 {
-    const struct checkpoint *each;
-
     for (size_t i = 0; i < manager_session_count(manager); i++) {
-        TAILQ_FOREACH (each, &session_checkpoints(manager_session_at(manager, i))->all, entry) {
-            if (strcmp(strrchr(each->directory, '/') + 1, folder) == 0)
-                return true;
-        }
+        if (checkpoints_find_folder(manager_session_at(manager, i), folder))
+            return true;
     }
     return false;
 }
 
-void checkpoints_sweep(struct services *services, const struct manager *manager)
+void checkpoints_sweep(struct services *services, const struct manager *manager,
+                       const struct string_list *spared)
 {
-    AUTO_FREE char *parent = alloc_format("%s/checkpoints", services->state->path);
+    AUTO_FREE char *parent = checkpoint_parent_directory(services);
     AUTO_FREE struct dirent **entries = NULL;
     int count = scandir(parent, &entries, NULL, NULL);
 
     for (int i = 0; i < count; i++) {
-        if (uuid_is_valid(entries[i]->d_name) && !is_in_use(manager, entries[i]->d_name))
-            workers_run(services->copiers, remove_directory, NULL,
-                        alloc_format("%s/%s", parent, entries[i]->d_name));
+        const char *name = entries[i]->d_name;
+
+        if (uuid_is_valid(name) && !is_in_use(manager, name) && !string_list_has(spared, name))
+            checkpoint_remove_folder(services, "", name);
         free(entries[i]);
     }
 }

@@ -1,9 +1,11 @@
 #pragma once
 
+#include "protocol/base/string_list.h"
 #include "sessions/fork/operation.h"
 
 /* A running session's checkpoints. Each is a seed of its first kernel and a copy of its files, and
- * lasts until it is deleted or the session stops. */
+ * lasts until it is deleted or the session stops. rollback.h returns to one. */
+struct checkpoint;
 struct checkpoints;
 struct manager;
 struct services;
@@ -17,11 +19,6 @@ enum {
 struct operation *checkpoint_take(struct session *session, const char *name, double wait_s,
                                   const struct operation_caller *caller, struct error *err);
 
-/* Ends the first kernel's work, and returns its variables and the files to the checkpoint. */
-struct operation *checkpoint_roll_back(struct manager *manager, struct session *session,
-                                       const char *name, const struct operation_caller *caller,
-                                       struct error *err);
-
 bool checkpoint_delete(struct session *session, const char *name, struct error *err);
 
 /* A new {"name", "created_at", "not_carried"}, or NULL if there is none. */
@@ -29,6 +26,11 @@ json_t *checkpoint_describe(const struct session *session, const char *name);
 
 /* A new array of those, oldest first. */
 json_t *checkpoints_list(const struct session *session);
+
+/* For a rollback. Each gives NULL if there is none. */
+struct checkpoint *checkpoints_find(const struct session *session, const char *name,
+                                    struct error *err);
+struct checkpoint *checkpoints_find_folder(const struct session *session, const char *folder);
 
 /* For the session. */
 struct checkpoints *checkpoints_new(void);
@@ -38,5 +40,7 @@ void checkpoints_free(struct checkpoints *checkpoints);
 json_t *checkpoints_to_json(const struct checkpoints *checkpoints);
 void checkpoints_inherit(struct session *session, const json_t *list);
 
-/* Removes the files of an earlier gateway's checkpoints, but for those that were inherited. */
-void checkpoints_sweep(struct services *services, const struct manager *manager);
+/* Removes the files of an earlier gateway's checkpoints, but for those that were inherited, and
+ * those whose folders are `spared`. */
+void checkpoints_sweep(struct services *services, const struct manager *manager,
+                       const struct string_list *spared);

@@ -223,7 +223,7 @@ static void begin(struct operation *operation)
 
     fork->unfinished = 1;
     if (!fork->with_variables) {
-        operation_leave_kernels(operation, 0);
+        operation_leave_rest(operation, 0);
         make_jail(operation);
     } else if (session_has_jail(operation->session) && !kernel_is_busy(operation->kernel)) {
         fork->unfinished++;

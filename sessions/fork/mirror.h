@@ -2,27 +2,33 @@
 
 #include <stdatomic.h>
 #include <stdint.h>
-#include <time.h>
 
 #include "protocol/base/error.h"
+#include "sessions/fork/baseline.h"
 
-/* Makes one directory's contents equal to another's: files, directories and symbolic links, with
- * their modes and times. Holes stay holes, and a file system that can share blocks does. FIFOs and
- * sockets are left out. No link is followed on either side, so a jail may be changing both. */
+/* Copies a tree: files, directories, FIFOs, and symbolic and hard links, with what attributes.h
+ * names. Holes stay holes, and a file system that can share blocks does. Sockets are left out. No
+ * link is followed on either side, so a jail may be changing both. These block, and after a failure
+ * `to` holds a mixture. */
+
+enum {
+    MIRROR_ENTRY_BYTES = 512 /* what each name counts for, so that empty files are bounded too */
+};
+
 struct mirror {
     int64_t max_bytes;     /* of what is copied; more is an ERROR_NO_SPACE */
     int64_t reserve_bytes; /* to leave free on the disk */
-    bool is_unreserved;    /* it gives back what `to` once held, so the reserve does not stop it */
     atomic_bool is_cancelled;
-
-    /* When the two were last equal, or zero. A file that has not changed since is left alone. */
-    struct timespec equal_at;
+    struct baseline *baseline; /* to note `from` in, or NULL */
 
     int64_t bytes; /* copied so far */
 };
 
-/* It blocks. After a failure, `to` holds a mixture. */
-bool mirror_run(struct mirror *mirror, const char *from, const char *to, struct error *err);
+/* What else `to` holds stays. */
+bool mirror_copy(struct mirror *mirror, const char *from, const char *to, struct error *err);
 
-/* The present time, as Linux would stamp a file with it. */
-struct timespec mirror_now(void);
+/* Makes `to` equal to the copy that was once made of it, with that baseline. It frees all the room
+ * that it can before it takes any, so no limit applies. A file that has not changed is left alone,
+ * and one that has is replaced. Running it again finishes a run that was cut short. */
+bool mirror_restore(const struct baseline *baseline, const char *from, const char *to,
+                    struct error *err);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
 #include "protocol/base/worker.h"
 #include "sessions/fork/seed.h"
 #include "sessions/session_internal.h"
@@ -124,19 +125,47 @@ void operation_await_turn(struct operation *operation, double timeout_s, operati
         operation_fail(operation, &err);
 }
 
+static void do_nothing(void *context)
+{
+}
+
+void operation_go_first(struct operation *operation)
+{
+    struct error err;
+
+    operation->barrier.reached = do_nothing;
+    if (!runner_raise(session_runner(operation->session), &operation->barrier, &err))
+        operation_fail(operation, &err);
+    operation->barrier.after_key = 0;
+}
+
 void operation_end_turn(struct operation *operation)
 {
     barrier_lower(&operation->barrier);
 }
 
-void operation_leave_kernels(struct operation *operation, size_t first)
+static void leave(json_t *not_carried, const char *kind, const char *name)
 {
+    AUTO_JSON json_t *loss = json_pack("{ss so}", "kind", kind, "name", json_lossy_string(name));
+
+    for (size_t i = 0; i < json_array_size(not_carried); i++) {
+        if (json_equal(json_array_get(not_carried, i), loss))
+            return;
+    }
+    json_array_append(not_carried, loss);
+}
+
+void operation_leave_rest(struct operation *operation, size_t first_kernel)
+{
+    const struct jail_mounts *mounts = &session_jail(operation->session)->mounts;
     const struct kernel *kernel;
 
-    for (size_t i = first; (kernel = session_kernel_at(operation->session, i)); i++) {
-        json_array_append_new(operation->not_carried, json_pack("{ss ss}", "kind", "variables",
-                                                                "name", kernel_spec(kernel)->name));
+    for (size_t i = 0; i < mounts->count; i++) {
+        if (mounts->items[i].kind == JAIL_MOUNT_READ_WRITE)
+            leave(operation->not_carried, "mount", mounts->items[i].jail);
     }
+    for (size_t i = first_kernel; (kernel = session_kernel_at(operation->session, i)); i++)
+        leave(operation->not_carried, "variables", kernel_spec(kernel)->name);
 }
 
 static void on_sown(const struct message *reply, const struct error *err, void *context)
@@ -150,7 +179,7 @@ static void on_sown(const struct message *reply, const struct error *err, void *
     }
     operation->is_sowing = false;
     seed_read_losses(reply, operation->not_carried);
-    operation_leave_kernels(operation, 1);
+    operation_leave_rest(operation, 1);
     operation->next(operation);
 }
 
@@ -184,8 +213,8 @@ void operation_worked(void *context)
 {
     struct operation *operation = context;
 
-    if (operation->copy_failed)
-        operation_fail(operation, &operation->copy_error);
+    if (operation->work_failed)
+        operation_fail(operation, &operation->work_error);
     operation->is_working = false;
     if (operation->has_failed)
         finish(operation);
@@ -193,14 +222,27 @@ void operation_worked(void *context)
         operation->next(operation);
 }
 
-static void copy(void *context)
+static void perform(void *context)
 {
     struct operation *operation = context;
 
-    operation->copy_failed = !mirror_run(&operation->mirror, operation->copy_from,
-                                         operation->copy_to, &operation->copy_error);
-    if (operation->copy_failed)
-        error_wrap(&operation->copy_error, "copy the files");
+    operation->work_failed = !operation->work(operation, &operation->work_error);
+}
+
+void operation_work(struct operation *operation,
+                    bool (*work)(struct operation *operation, struct error *err),
+                    operation_step *next)
+{
+    operation->work = work;
+    operation_begin_work(operation, next);
+    workers_run_for(operation->services->copiers, session_owner(operation->session), perform,
+                    operation_worked, operation);
+}
+
+static bool copy(struct operation *operation, struct error *err)
+{
+    return mirror_copy(&operation->mirror, operation->copy_from, operation->copy_to, err) ||
+           error_wrap(err, "copy the files");
 }
 
 void operation_copy(struct operation *operation, const char *from, const char *to,
@@ -209,8 +251,7 @@ void operation_copy(struct operation *operation, const char *from, const char *t
     operation->copy_from = alloc_string(from);
     operation->copy_to = alloc_string(to);
     operation->mirror.reserve_bytes = budgets_reserve_bytes(operation->services->budgets);
-    operation_begin_work(operation, next);
-    workers_run(operation->services->copiers, copy, operation_worked, operation);
+    operation_work(operation, copy, next);
 }
 
 struct operation *operation_new(size_t size, struct session *session, bool even_if_paused,

@@ -34,8 +34,9 @@ struct operation {
     char *copy_from;
     char *copy_to;
     bool is_working; /* on a thread, so that it cannot be freed */
-    bool copy_failed;
-    struct error copy_error;
+    bool (*work)(struct operation *operation, struct error *err);
+    bool work_failed;
+    struct error work_error;
     bool has_failed;
     struct error failure;
     struct session *product;
@@ -49,14 +50,23 @@ struct operation *operation_new(size_t size, struct session *session, bool even_
 /* Waits until the executions and operations before it are over, and holds back those after it. */
 void operation_await_turn(struct operation *operation, double timeout_s, operation_step *next);
 
+/* Holds back every execution that has yet to be sent, with no wait and no next step. */
+void operation_go_first(struct operation *operation);
+
 /* Leaves `seed`, and lists in `not_carried` what it lacks. */
 void operation_sow(struct operation *operation, operation_step *next);
 
 /* Spares `seed`, which a checkpoint or a fork's kernel now has. This notes the session. */
 void operation_hand_seed_over(struct operation *operation);
 
-/* Lists the variables of the session's kernels in `not_carried`, from that index on. */
-void operation_leave_kernels(struct operation *operation, size_t first);
+/* Lists in `not_carried`, unless they are there, the session's writable mounts, and the variables
+ * of its kernels from that index on. */
+void operation_leave_rest(struct operation *operation, size_t first_kernel);
+
+/* Runs `work` on one of the threads for copies that fall to the session's owner. */
+void operation_work(struct operation *operation,
+                    bool (*work)(struct operation *operation, struct error *err),
+                    operation_step *next);
 
 /* Runs `mirror`, whose limit the caller has set. */
 void operation_copy(struct operation *operation, const char *from, const char *to,

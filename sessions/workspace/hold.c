@@ -25,12 +25,24 @@ void hold_free(struct hold *hold)
     free(hold);
 }
 
-void hold_stall(struct hold *hold, const struct error *why)
+void hold_stall(struct hold *hold, const struct error *why, void (*give_up)(void *context),
+                void *context)
 {
+    hold->give_up = give_up;
+    hold->context = context;
     hold->is_stalled = true;
     error_set(&hold->why, ERROR_CONFLICT, "the workspace's rollback has yet to be finished: %s",
               why->message);
     jobs_resume(hold->host);
+}
+
+bool holds_are_over(const struct workspaces *host)
+{
+    const struct hold *hold = LIST_FIRST(&host->holds);
+
+    while (hold && hold->is_stalled)
+        hold = LIST_NEXT(hold, link);
+    return !hold;
 }
 
 bool hold_check(const struct workspaces *host, const char *directory, struct error *err)

@@ -11,8 +11,13 @@ struct hold *hold_new(struct workspaces *host, const char *directory);
 /* Lets the operations go on. Accepts NULL. */
 void hold_free(struct hold *hold);
 
-/* Says that the rollback cannot go on for now. From then on, operations fail and do not wait. */
-void hold_stall(struct hold *hold, const struct error *why);
+/* Says that the rollback cannot go on for now. From then on, operations fail and do not wait.
+ * If the gateway stops first, `give_up` runs, and must free the hold. */
+void hold_stall(struct hold *hold, const struct error *why, void (*give_up)(void *context),
+                void *context);
+
+/* Whether every hold has ended or stalled. */
+bool holds_are_over(const struct workspaces *host);
 
 /* An ERROR_CONFLICT if the workspace is held. */
 bool hold_check(const struct workspaces *host, const char *directory, struct error *err);

@@ -27,6 +27,8 @@ struct hold {
     char *directory;
     bool is_stalled;
     struct error why;
+    void (*give_up)(void *context);
+    void *context;
 };
 
 /* The first member of an operation, which takes steps on a thread, one at a time. While a step

@@ -38,6 +38,8 @@ void workspaces_free(struct workspaces *workspaces)
 {
     if (!workspaces)
         return;
+    for (struct hold *hold; (hold = LIST_FIRST(&workspaces->holds));)
+        hold->give_up(hold->context);
     workers_free(workspaces->workers);
     space_forget_unused(workspaces, 0);
     free(workspaces);
