@@ -145,7 +145,8 @@ struct workspace e2b_workspace(const struct call *call)
 {
     const struct e2b *e2b = call->front;
 
-    return workspace_of(manager_workspaces(e2b->manager), session_record(e2b_session(call)));
+    return workspace_of(manager_workspaces(e2b->manager), session_record(e2b_session(call)),
+                        session_profile(e2b_session(call)));
 }
 
 struct audit_subject e2b_audit_subject(const struct call *call)

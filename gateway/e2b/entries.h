@@ -2,12 +2,9 @@
 
 #include "gateway/api/router.h"
 #include "sessions/profile.h"
-#include "sessions/workspace/home.h"
 #include "sessions/workspace/workspace.h"
 
 /* Paths and files as E2B names them. */
-
-#define entry_skip_tilde home_skip_tilde
 
 /* A client's path as an absolute one in the workspace, which the caller frees. It may be relative
  * to the home directory, or start with ~. Anywhere else is an ERROR_UNSUPPORTED, and one of

@@ -68,7 +68,8 @@ static bool find_site(const struct mcp_call *call, struct site *site, struct err
         return false;
 
     const struct profile *profile = found_profile(&site->found, call->mcp->options.profiles);
-    site->workspace = workspace_of(manager_workspaces(call->mcp->manager), site->found.record);
+    site->workspace =
+        workspace_of(manager_workspaces(call->mcp->manager), site->found.record, profile);
     return profile_check_unmounted(profile, site->path, err);
 }
 
@@ -240,6 +241,7 @@ static void on_stored(void *context, const struct file_entry *entry, bool is_new
     AUTO_FREE char *path = home_spell(entry->path);
 
     writer->upload = NULL;
+    writer->exchange->answer.wrote_files = true;
     buffer_format(&writer->exchange->answer.text, "%s %s: %lld bytes.",
                   is_new ? "Created" : "Replaced", path, (long long)entry->status.st_size);
     answer_send(writer->exchange);

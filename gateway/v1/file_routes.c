@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <sodium.h>
 #include <stdlib.h>
 
@@ -9,18 +10,33 @@
 #include "gateway/v1/front.h"
 #include "gateway/v1/routes.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/buffer.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/utf8.h"
 #include "sessions/workspace/home.h"
+
+/* NULL for a path that JSON can hold as it is. */
+static json_t *url_path(const char *path)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (utf8_is_valid(bytes_of(path)))
+        return NULL;
+    for (const unsigned char *at = (const unsigned char *)path; *at; at++)
+        buffer_format(&text, isalnum(*at) || strchr("/-._~", *at) ? "%c" : "%%%02X", *at);
+    return json_string(text.data);
+}
 
 json_t *v1_files_entry(const struct file_entry *entry)
 {
     json_int_t size = S_ISREG(entry->status.st_mode) ? entry->status.st_size : 0;
     AUTO_FREE char *path = home_spell(entry->path);
 
-    return json_pack("{so so ss sI ss}", "name", json_lossy_string(file_entry_name(entry)), "path",
-                     json_lossy_string(path), "type", file_entry_type(entry), "size", size,
-                     "modified_at", clock_format(file_entry_modified_us(entry)).text);
+    return json_pack("{so so so* ss sI ss}", "name", json_lossy_string(file_entry_name(entry)),
+                     "path", json_lossy_string(path), "url_path", url_path(path), "type",
+                     file_entry_type(entry), "size", size, "modified_at",
+                     clock_format(file_entry_modified_us(entry)).text);
 }
 
 /* In hexadecimal, because a name need not be UTF-8. */
@@ -151,7 +167,7 @@ static bool serve_session_files(const struct call *call, struct error *err)
         return false;
 
     AUTO_WORKSPACE struct workspace workspace =
-        workspace_of(manager_workspaces(v1->manager), found.record);
+        workspace_of(manager_workspaces(v1->manager), found.record, profile);
 
     if (found.session)
         session_touch(found.session);

@@ -119,7 +119,8 @@ static bool move(struct file_task *task, struct error *err)
 
     if (len == 0 || task->to[0] == '\0')
         return error_set(err, ERROR_INVALID, "the workspace itself cannot be moved or replaced");
-    if (!find_existing(job, &from, &status, err))
+    if (!find_existing(job, &from, &status, err) ||
+        !place_check_unmounted(job->root_fd, task->to, PLACE_TAKE_AWAY, &job->mounts, err))
         return false;
 
     /* Linux would say so too, but only after the parents had been made. */
@@ -224,6 +225,10 @@ struct file_task *file_task_start(const struct workspace *workspace,
     task->request.path = task->job.path;
     task->request.after = task->after = alloc_string(request->after);
     task->request.to = task->to = TAKE(to);
+    if (request->action == FILE_STAT)
+        task->job.reach = 0;
+    else if (request->action == FILE_MOVE || request->action == FILE_DELETE)
+        task->job.reach = PLACE_TAKE_AWAY;
     task->done = done;
     task->context = context;
     job_run(&task->job, perform, conclude);

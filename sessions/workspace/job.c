@@ -28,6 +28,8 @@ void *job_new(size_t size, const struct workspace *workspace, const char *path,
     job->owner = alloc_string(workspace->owner);
     job->path = TAKE(clean);
     job->root_fd = -1;
+    job->reach = PLACE_FOLLOW;
+    string_list_extend(&job->mounts, &workspace->mounts);
     job->clear = clear;
     return job;
 }
@@ -45,6 +47,7 @@ static void release(void *context)
     AUTO_FREE struct job *job = context;
 
     ration_give_back(&job->host->jobs, job->owner);
+    string_list_clear(&job->mounts);
     free(job->owner);
     free(job->directory);
     free(job->path);
@@ -61,11 +64,14 @@ void job_drop(struct job *job)
 
 static bool open_root(struct job *job, struct error *err)
 {
-    if (job->root_fd < 0)
-        job->root_fd = open(job->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (job->root_fd >= 0)
+        return true;
+    job->root_fd = open(job->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (job->root_fd < 0 && errno == ENOENT)
         return error_set(err, ERROR_NOT_FOUND, "the workspace does not exist");
-    return job->root_fd >= 0 || error_errno(err, "open the workspace");
+    if (job->root_fd < 0)
+        return error_errno(err, "open the workspace");
+    return place_check_unmounted(job->root_fd, job->path, job->reach, &job->mounts, err);
 }
 
 static void perform(void *context)

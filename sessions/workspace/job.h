@@ -39,6 +39,8 @@ struct job {
     char *directory;
     char *path; /* clean */
     int root_fd;
+    struct string_list mounts;
+    unsigned reach; /* the place_flags with which `path` is checked against those */
 
     bool (*work)(struct job *job, struct error *err);
     void (*done)(struct job *job, const struct error *err); /* NULL for success */

@@ -28,6 +28,8 @@ struct walk {
     char *ahead;
     size_t at; /* within `ahead` */
     int links;
+    const struct string_list *mounts; /* at which to stop, or NULL */
+    const char *mount;                /* the one that it met */
 };
 
 static const struct {
@@ -190,6 +192,22 @@ static bool take_name(struct walk *walk)
     return len <= NAME_MAX || refuse(ENAMETOOLONG);
 }
 
+static bool meets_mount(struct walk *walk, bool or_one_beneath)
+{
+    if (!walk->mounts)
+        return false;
+
+    AUTO_FREE char *path = beneath_join(buffer_bytes(&walk->behind).data, walk->place->name);
+
+    for (size_t i = 0; i < walk->mounts->count && !walk->mount; i++) {
+        const char *rest = path_beneath(path, walk->mounts->items[i]);
+
+        if (rest && (rest[0] == '\0' || or_one_beneath))
+            walk->mount = walk->mounts->items[i];
+    }
+    return walk->mount != NULL;
+}
+
 static bool travel(struct walk *walk, unsigned flags)
 {
     struct place *place = walk->place;
@@ -205,6 +223,8 @@ static bool travel(struct walk *walk, unsigned flags)
 
         if (strcmp(place->name, ".") == 0)
             continue;
+        if (meets_mount(walk, is_last && (flags & PLACE_TAKE_AWAY)))
+            return refuse(EXDEV);
         if (strcmp(place->name, "..") == 0)
             has_moved = go_up(walk);
         else if ((!is_last || (flags & PLACE_FOLLOW)) &&
@@ -235,6 +255,27 @@ bool place_find(int root_fd, const char *path, unsigned flags, struct place *pla
     buffer_clear(&walk.behind);
     alloc_release(&walk.ahead);
     return found;
+}
+
+bool place_check_unmounted(int root_fd, const char *path, unsigned flags,
+                           const struct string_list *mounts, struct error *err)
+{
+    if (mounts->count == 0)
+        return true;
+
+    AUTO_PLACE(place);
+    struct walk walk = {
+        .root_fd = root_fd, .place = &place, .ahead = alloc_string(path), .mounts = mounts};
+
+    if (go_back(&walk, 0))
+        travel(&walk, flags);
+    buffer_clear(&walk.behind);
+    alloc_release(&walk.ahead);
+    return !walk.mount ||
+           error_set(err, ERROR_FORBIDDEN,
+                     JAIL_HOME "/%.512s is shared from the host, and is no part of the workspace; "
+                               "reach it with code or a command",
+                     walk.mount);
 }
 
 int place_open(int root_fd, const char *path, struct stat *status, struct error *err)

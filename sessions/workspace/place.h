@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "protocol/base/error.h"
+#include "protocol/base/string_list.h"
 
 /* Where a path leads in a workspace that a kernel may be changing at this moment. All but
  * place_clean_path block. */
@@ -18,6 +19,7 @@ void place_clear(struct place *place);
 enum place_flags {
     PLACE_FOLLOW = 1,       /* a link at the end of the path, too */
     PLACE_MAKE_PARENTS = 2, /* those that are missing */
+    PLACE_TAKE_AWAY = 4,    /* for place_check_unmounted: it will be moved or deleted */
 };
 
 /* A client's path as one that is relative, without "." or spare slashes; "" is the workspace. It
@@ -27,6 +29,11 @@ char *place_clean_path(const char *path, struct error *err);
 /* Follows links as the jail would, but fails with ERROR_FORBIDDEN on one that leads out. */
 bool place_find(int root_fd, const char *path, unsigned flags, struct place *place,
                 struct error *err);
+
+/* An ERROR_FORBIDDEN if the path, through whatever links, meets one of `mounts`, which are clean
+ * paths. The gateway would find only what the mount hides. It has no other failure. */
+bool place_check_unmounted(int root_fd, const char *path, unsigned flags,
+                           const struct string_list *mounts, struct error *err);
 
 /* Opens what `path` finally leads to, with O_PATH, which has no effect on a FIFO or a device. */
 int place_open(int root_fd, const char *path, struct stat *status, struct error *err);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/path.h"
+#include "sessions/profile.h"
 #include "sessions/workspace/job.h"
 #include "sessions/workspace/lookout.h"
 #include "sessions/workspace/space.h"
@@ -45,23 +47,39 @@ void workspaces_free(struct workspaces *workspaces)
     free(workspaces);
 }
 
-struct workspace workspace_of(struct workspaces *host, const struct record *record)
+struct workspace workspace_of(struct workspaces *host, const struct record *record,
+                              const struct profile *profile)
 {
     const json_t *limits = json_object_get(record->settings, "limits");
+    struct workspace workspace = {
+        .host = host,
+        .owner = alloc_string(record->owner),
+        .directory = record_workspace_path(record, host->state),
+        .limit_bytes = json_integer_value(json_object_get(limits, "disk_mb")) * (int64_t)MIB};
 
-    return (struct workspace){
-        host, alloc_string(record->owner), record_workspace_path(record, host->state),
-        json_integer_value(json_object_get(limits, "disk_mb")) * (int64_t)MIB};
+    for (size_t i = 0; profile && i < profile->mounts.count; i++) {
+        const char *within = path_beneath(JAIL_HOME, profile->mounts.items[i].jail);
+
+        if (within && within[0])
+            string_list_add(&workspace.mounts, within + 1);
+    }
+    return workspace;
 }
 
 struct workspace workspace_copy(const struct workspace *workspace)
 {
-    return (struct workspace){workspace->host, alloc_string(workspace->owner),
-                              alloc_string(workspace->directory), workspace->limit_bytes};
+    struct workspace copy = {.host = workspace->host,
+                             .owner = alloc_string(workspace->owner),
+                             .directory = alloc_string(workspace->directory),
+                             .limit_bytes = workspace->limit_bytes};
+
+    string_list_extend(&copy.mounts, &workspace->mounts);
+    return copy;
 }
 
 void workspace_clear(struct workspace *workspace)
 {
+    string_list_clear(&workspace->mounts);
     alloc_release(&workspace->owner);
     alloc_release(&workspace->directory);
 }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "protocol/base/error.h"
+#include "protocol/base/string_list.h"
 #include "sessions/record.h"
 #include "sessions/state_dir.h"
 
@@ -12,6 +13,7 @@
  * is used from threads, and every handler is called from the loop, never by a function of this
  * folder. */
 struct workspaces;
+struct profile;
 
 /* Uploads leave `reserve_bytes` of the disk free. `state` must outlive the result. */
 struct workspaces *workspaces_new(struct event_base *loop, const struct state_dir *state,
@@ -25,11 +27,13 @@ struct workspace {
     struct workspaces *host;
     char *owner; /* whose share of the operations and the threads it takes */
     char *directory;
-    int64_t limit_bytes; /* for uploads; 0 for none */
+    int64_t limit_bytes;       /* for uploads; 0 for none */
+    struct string_list mounts; /* where a jail shows something else; no operation goes there */
 };
 
-/* That of a session, running or stopped, with its disk_mb. */
-struct workspace workspace_of(struct workspaces *host, const struct record *record);
+/* That of a session, running or stopped, with its disk_mb. `profile` may be NULL. */
+struct workspace workspace_of(struct workspaces *host, const struct record *record,
+                              const struct profile *profile);
 
 struct workspace workspace_copy(const struct workspace *workspace);
 void workspace_clear(struct workspace *workspace);

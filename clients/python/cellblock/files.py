@@ -8,11 +8,12 @@ from dataclasses import replace
 from functools import reduce
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
+from urllib.parse import unquote
 
 from ._answer import CHUNK_BYTES, parse
 from ._route import Route
 from .errors import Error, NotFound
-from .models import FileInfo, WorkspaceInfo
+from .models import FileInfo, Json, WorkspaceInfo
 
 HOME = PurePosixPath("/home/user")
 
@@ -29,6 +30,13 @@ def _names(path: str) -> tuple[str, ...]:
     if inside.is_absolute() or ".." in inside.parts:
         raise ValueError(f"{path!r} must lie in the workspace, {HOME}, and hold no '..'")
     return inside.parts
+
+
+def _info(entry: Json) -> FileInfo:
+    """Bytes of a path that are not UTF-8 become surrogates, as in `os.listdir`."""
+    if "url_path" in entry:
+        entry = entry | {"path": unquote(entry["url_path"], errors="surrogateescape")}
+    return FileInfo.from_json(entry)
 
 
 def _exactly(size: int, file: BinaryIO) -> Iterator[bytes]:
@@ -59,7 +67,7 @@ class Files:
         if isinstance(data, (bytearray, memoryview)):
             data = bytes(data)
         body = data.encode() if isinstance(data, str) else data
-        return FileInfo.from_json(parse(self._at(path).fetch("PUT", body)))
+        return _info(parse(self._at(path).fetch("PUT", body)))
 
     def upload(self, source: LocalPath, path: str | None = None) -> FileInfo:
         """Streams a local file to `path`, which by default is the file's name."""
@@ -70,7 +78,7 @@ class Files:
                 return self.write(path, iter(lambda: file.read(CHUNK_BYTES), b""))
             headers = {"Content-Length": str(status.st_size)}
             body = self._at(path).fetch("PUT", _exactly(status.st_size, file), headers)
-        return FileInfo.from_json(parse(body))
+        return _info(parse(body))
 
     def chunks(self, path: str) -> Generator[bytes, None, None]:
         """A file's bytes, as they arrive."""
@@ -107,11 +115,11 @@ class Files:
         """A directory's entries, by name."""
         if self.stat(path).type != "directory":
             raise NotADirectoryError(f"{path!r} is not a directory")
-        return [FileInfo.from_json(entry) for entry in self._at(path).pages("files")]
+        return [_info(entry) for entry in self._at(path).pages("files")]
 
     def stat(self, path: str, *, follow_links: bool = True) -> FileInfo:
         """A link that is followed has its target's type and size."""
-        info = FileInfo.from_json(self._at(path).where(stat=True).get())
+        info = _info(self._at(path).where(stat=True).get())
         if info.type != "symlink" or not follow_links:
             return info
         with self._at(path).where(limit=1).open("GET") as answer:
@@ -129,11 +137,11 @@ class Files:
         return True
 
     def mkdir(self, path: str) -> FileInfo:
-        return FileInfo.from_json(self._at(path).post(action="mkdir"))
+        return _info(self._at(path).post(action="mkdir"))
 
     def move(self, path: str, to: str, *, overwrite: bool = False) -> FileInfo:
         moved = self._at(path).post(action="move", to=self._spell(to), overwrite=overwrite)
-        return FileInfo.from_json(moved)
+        return _info(moved)
 
     def delete(self, path: str, *, recursive: bool = False) -> None:
         self._at(path).where(recursive=recursive).delete()

@@ -31,7 +31,7 @@ os.link('edited', 'dir/linked')
 CHANGE = """
 n = 'after'
 Path('edited').write_text('changed'); os.remove('removed'); shutil.rmtree('dir')
-os.makedirs('added/inner'); Path('added/inner/file').write_text('new')
+os.makedirs('added/inner/deep'); Path('added/inner/file').write_text('new')
 """
 
 # In the order of a rollback: the note, the kernel's end, the files, the new kernel, the answer.

@@ -79,6 +79,24 @@ for name in {names}:
     assert files.upload(scratch.write("~", "odd")).path == "~/~"
 
 
+def test_a_name_that_is_not_utf8_is_listed_with_a_path_that_leads_to_it(session, files):
+    session.value("for name in b'caf\\xe9 %', b'caf? %': open(name, 'wb').write(name)")
+    listed = session.files.get().expect(200).json["files"]
+
+    assert [entry.get("url_path") for entry in listed] == [None, "caf%E9%20%25"]
+    assert [files.read(entry.path) for entry in files.list()] == [b"caf? %", b"caf\xe9 %"]
+    files.delete(files.list()[1].path)
+
+
+def test_a_command_starts_in_the_home_directory(gateway, session):
+    session.files.post("dir", action="mkdir").expect(201)
+    with Client(gateway.url, gateway.token) as client:
+        commands = client.session(session.id).commands
+        assert commands.run("pwd", cwd="~").stdout == "/home/user\n"
+        assert commands.run("pwd", cwd="~/dir").stdout == "/home/user/dir\n"
+    assert "/home/user/dir\n" in call(session, "run_command", command="pwd", cwd="~/dir")
+
+
 def test_a_context_starts_in_the_home_directory(session, sandbox):
     session.files.post("dir", action="mkdir").expect(201)
     context = sandbox.post("/contexts", {"cwd": "~/dir"}).expect(200).json
@@ -87,8 +105,22 @@ def test_a_context_starts_in_the_home_directory(session, sandbox):
     assert "/home/user/dir\\n" in json.dumps(lines)
 
 
-def test_a_mount_is_placed_and_guarded_by_its_tilde(scratch, serve):
+def test_a_mount_is_guarded_however_a_path_reaches_it(scratch, serve):
     shared = scratch.write("shared/note", "mounted").parent
-    session = Session.create(serve("--mount", f"{shared}:~/data:ro"))
-    assert session.value("open('/home/user/data/note').read()") == "mounted"
-    refused(session.files.put("~/data/other", b""), 403, "shared from the host")
+    session = Session.create(serve("--mount", f"{shared}:~/in/data:ro"))
+    assert session.value("open('/home/user/in/data/note').read()") == "mounted"
+    session.value("import os; os.symlink('in/data', 'link'); os.symlink('in', 'parent')")
+    files = session.files
+    files.put("parent/beside", b"").expect(201)
+    for response in [
+        files.put("~/in/data/other", b""),
+        files.put("link/new/other", b""),
+        files.get("link"),
+        files.get("parent/data/note"),
+        files.post("in/beside", action="move", to="link/beside"),
+        files.post("in", action="move", to="out"),
+        files.delete("in", "?recursive=true"),
+    ]:
+        refused(response, 403, "/home/user/in/data is shared from the host")
+    files.delete("link").expect(204)
+    assert session.value("os.listdir('in/data')") == ["note"]
