@@ -7,6 +7,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/file.h"
 #include "sessions/audit/audit.h"
+#include "sessions/executions/state_log.h"
 #include "sessions/fork/checkpoint.h"
 #include "sessions/fork/fork.h"
 #include "sessions/fork/seed.h"
@@ -69,7 +70,13 @@ static void keep(struct operation *operation)
     struct session *session = operation->session;
     struct checkpoint *checkpoint = ((struct taking *)operation)->checkpoint;
     struct checkpoint *replaced = checkpoints_find(session, checkpoint->name, &(struct error){0});
+    struct error err;
 
+    if (!state_log_mark(operation->services->store, session_record(session)->key,
+                        kernel_spec(operation->kernel)->name, checkpoint->folder.text, &err)) {
+        operation_fail(operation, &err);
+        return;
+    }
     checkpoint_retain(checkpoint);
     checkpoint->seed = operation->seed;
     checkpoint->created_us = clock_wall_us();

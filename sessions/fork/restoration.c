@@ -17,6 +17,7 @@
 #include "protocol/base/timer.h"
 #include "protocol/base/worker.h"
 #include "sessions/budget/disk_walk.h"
+#include "sessions/executions/state_log.h"
 #include "sessions/fork/mirror.h"
 #include "sessions/services.h"
 #include "sessions/workspace/hold.h"
@@ -128,6 +129,11 @@ bool restoration_copy(struct restoration *restoration, struct error *err)
 
 void restoration_publish(struct restoration *restoration)
 {
+    struct error err;
+
+    if (!state_log_return(restoration->services->store, restoration->record.key,
+                          restoration->checkpoint->folder.text, &err))
+        log_error(restoration->record.id.text, "record its rollback: %s", err.message);
     hold_free(TAKE(restoration->hold));
 }
 

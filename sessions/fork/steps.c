@@ -136,7 +136,7 @@ void operation_go_first(struct operation *operation)
     operation->barrier.reached = do_nothing;
     if (!runner_raise(session_runner(operation->session), &operation->barrier, &err))
         operation_fail(operation, &err);
-    operation->barrier.after_key = 0;
+    operation->barrier.after_order = 0;
 }
 
 void operation_end_turn(struct operation *operation)

@@ -29,7 +29,7 @@ enum {
     MAX_EVENTS_PER_SECOND = 4096, /* for one directory */
     MAX_READS_PER_DRAIN = 256,    /* enough for a full queue of the usual length */
     SLICE_US = 250,
-    CATCH_UP_US = 100000, /* for a question that does not wait */
+    CATCH_UP_US = 2000, /* for a question that does not wait */
     REST_MS = 5,
     BUSY_REST_MS = 1,
 };

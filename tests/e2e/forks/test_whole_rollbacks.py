@@ -119,6 +119,24 @@ def test_a_gateway_is_killed_at_every_system_call(dynasty, call):
 
 
 @as_root
+def test_a_cell_that_waited_for_the_rollback_still_comes_after_it(dynasty):
+    session = prepare(dynasty.first)
+    session.value(CHANGE)
+    with ThreadPoolExecutor() as pool, stuck_in(dynasty.gateway, "copy_file_range"):
+        pool.submit(session.post, "/checkpoints/a/rollback")
+        wait_for(lambda: not (dynasty.workspace(session) / "added").exists())
+        waiting = session.detach("n += ', then this'; Path('later').write_text(n)")
+        dynasty.gateway.process.popen.kill()
+    dynasty.succeed()
+
+    assert session.finished(waiting)["status"] == "ok"
+    assert session.files.read("later") == b"before, then this"
+    session.files.delete("dir", "?recursive=true").expect(204)
+    session.post("/restart", {"replay": True}).expect(200)
+    assert session.value("n") == "before, then this"
+
+
+@as_root
 @pytest.mark.parametrize("workspace", [None, "named"])
 def test_the_files_come_back_though_the_session_is_killed_too(dynasty, workspace):
     session = prepare(dynasty.first, **({"workspace": workspace} if workspace else {}))

@@ -108,6 +108,19 @@ def test_awkward_names_mean_the_same_on_both_sides(files):
     assert listed == [*names, "?", "?"]
 
 
+def test_an_execution_says_when_it_wrote_more_files_than_it_lists(files):
+    def write(count):
+        code = f"""
+import os; os.makedirs('many/{count}')
+for number in range({count}): open(f'many/{count}/{{number}}', 'w').close()
+"""
+        execution = files.server.post(f"{files.base}/execute", {"code": code}).expect(200).json
+        return len(execution["files"]), execution["files_truncated"]
+
+    assert write(3) == (3, False)
+    assert write(1001)[1]
+
+
 def test_links_that_stay_inside_are_followed(files):
     files.put("real/sub/file", b"old")
     files.run(
