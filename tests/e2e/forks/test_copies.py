@@ -31,7 +31,7 @@ os.setxattr('two', 'system.posix_acl_access', acl)
 for number, name in enumerate(['one', 'dangling', 'fifo', 'a', 'closed/inner']):
     os.utime(name, ns=(1, 10**18 + number), follow_symlinks=False)
 modes = {'one': 0o751, 'secret': 0, 'closed/inner': 0, 'closed': 0, 'read-only': 0o555,
-         'listed-only': 0o444, 'shared': 0o1775}
+         'listed-only': 0o444, 'shared': 0o3775}
 for name, mode in modes.items(): os.chmod(name, mode)
 """
 
@@ -67,7 +67,6 @@ def take(session, name="a"):
 def test_every_kind_of_entry_is_kept(session):
     session.value(EVERY_KIND)
     home = workspace_of(session)
-    (home / "shared").chmod(0o3775)
     original = describe(home)
     assert original["one"]["names"] == ["a/deep/one", "b/one", "one"]
 
