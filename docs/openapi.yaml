@@ -1573,7 +1573,7 @@ components:
         additionalProperties: false
         required: [kind, name]
         properties:
-          kind: {enum: [thread, task, process, socket, file, variables]}
+          kind: {enum: [thread, task, process, socket, file, variables, mount]}
           name: {type: string}
     CheckpointName:
       type: string
@@ -1859,6 +1859,7 @@ components:
       properties:
         name: {type: string}
         path: {type: string, description: From the top of the workspace.}
+        url_path: {type: string}
         type: {enum: [file, directory, symlink, other]}
         size: {type: integer, minimum: 0, description: In bytes; 0 for all but a file.}
         modified_at: {$ref: "#/components/schemas/Time"}
