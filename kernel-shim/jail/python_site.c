@@ -30,6 +30,7 @@
     SEED(X, settings)                    \
     SEED(X, sprout)                      \
     SEED(X, startup)                     \
+    SEED(X, subshells)                   \
     SEED(X, template)                    \
     SEED(X, threads)                     \
     SEED(X, wakeups)                     \

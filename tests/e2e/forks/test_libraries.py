@@ -2,8 +2,10 @@
 
 import pytest
 
+from support import Kernel
 from support.kernelspec import IPYKERNEL
 from support.languages import LANGUAGES_ENV, require_kernel
+from support.v1 import Session
 
 COMPILE = """
 import ctypes, subprocess
@@ -129,6 +131,13 @@ compute()
     assert analyst.value(code) == (True, [1], 2)
     for each in descendants(analyst):
         assert each.value("compute()", timeout_s=60) == (True, [1], 2)
+        assert getattr(each, "not_carried", []) == []
+    for model in analyst.gateway.get("/v1/sessions").json["sessions"]:
+        Session(analyst.gateway, model["id"]).value(
+            "pool.close(); pool.join(); executor.shutdown();"
+            "joblib.externals.loky.get_reusable_executor(reuse=True).shutdown();"
+            "import psutil; [each.kill() for each in psutil.Process().children()];"
+        )
 
 
 def test_an_event_loop_of_the_users_goes_on(session):
@@ -163,16 +172,47 @@ int ask(void) { write(ends[1], "?", 1); while (sem_wait(&answered)) {} return 1;
 """
     build(session, "reader.so", source)
     assert session.value("pool = ctypes.PyDLL('./reader.so'); pool.begin(); pool.ask()") == 1
-    fork, patient = session.fork(), session.fork()
-    waiting = patient.detach("import threading; threading.Event().wait()")
+    session.value("""
+import threading, time
+lock = threading.Lock(); lock.acquire()
+def hold(): time.sleep(600); lock.release()
+threading.Thread(target=hold, name='holder', daemon=True).start()
+""")
+    fork, in_python, patient = session.fork(), session.fork(), session.fork()
+    hopeless = in_python.detach("lock.acquire()")
+    waiting = patient.detach("threading.Timer(600, lock.release).start(); lock.acquire()")
 
-    assert fork.not_carried == [{"kind": "thread", "name": "reader (1 native)"}]
+    assert fork.not_carried == [
+        {"kind": "thread", "name": name} for name in ("holder", "reader (1 native)")
+    ]
     stuck = fork.execute("pool.ask()", timeout_s=30, restore_on_failure=True)
     assert (stuck["status"], stuck["restored"]) == ("died", True)
     assert "waited for ever" in stuck["error"]["evalue"]
-    assert fork.fork().not_carried == fork.not_carried
+    assert fork.fork().not_carried == fork.not_carried[1:]
+    assert in_python.finished(hopeless)["error"]["evalue"].endswith(": holder, reader")
+    assert in_python.value("lock.locked()")
     assert patient.execution(waiting)["status"] == "running"
     assert session.value("pool.ask()") == 1
+    patient.post("/interrupt").expect(204)
+    patient.value("[each.cancel() for each in threading.enumerate() if hasattr(each, 'cancel')];")
+
+
+def test_a_restoration_tells_the_next_cell_what_it_lost(session):
+    session.value("import socket; server = socket.create_server(('127.0.0.1', 8123))")
+    fail(session)
+    assert session.execute("1")["stderr"].endswith("without these: socket 127.0.0.1:8123\n")
+    assert session.execute("1")["stderr"] == ""
+
+
+def test_a_client_keeps_its_subshell_through_a_roll_back(session):
+    session.value("n = 7")
+    session.post("/checkpoints", {"name": "a"}).expect(201)
+    with Kernel(session.gateway, session.model["kernel_id"]).connect() as client:
+        created = client.request("create_subshell_request", channel="control").content
+        session.roll_back("a")
+        content = {"code": "print(n)", "silent": False}
+        sent = client.send("execute_request", content, subshell_id=created["subshell_id"])
+        assert client.collect(sent).stdout == "7\n"
 
 
 def test_a_kernel_that_has_initialised_cuda_is_refused(session):

@@ -131,6 +131,11 @@ def test_restorations_leak_no_descriptor(start, kernel):
     assert counts[-1] - counts[1] <= 2, counts  # the kernel's threads open some in their own time
 
 
+def test_what_stays_in_tmp_is_listed(session):
+    session.value("import os; os.mkdir('/tmp/empty'); open('/tmp/a.csv', 'w').close()")
+    assert session.fork().not_carried == [{"kind": "file", "name": "/tmp/a.csv"}]
+
+
 def test_a_private_mapping_is_each_sides_own(start):
     session = start(profile="sharing")
     session.value("""

@@ -193,6 +193,17 @@ def test_what_comes_before_the_first_import_is_heeded(warm, profile, code, right
         assert sum("image/png" in each for each in shown) == pictures
 
 
+def test_matplotlib_uses_a_dependency_that_was_installed_since(warm):
+    with Session.create(warm) as session:
+        assert session.value("""
+import shutil, site
+shutil.copytree(site.getsitepackages()[0] + '/cycler', site.getusersitepackages() + '/cycler')
+import matplotlib, cycler
+colours = matplotlib.rcParams['axes.prop_cycle']
+cycler.__file__.startswith('/home/user'), type(colours) is cycler.Cycler
+""") == (True, True)
+
+
 def test_a_variable_that_comes_too_late_for_a_preload_is_named(warm):
     with Session.create(warm) as session:
         ran = session.execute("import os; os.environ['NPY_ENABLE_CPU_FEATURES'] = ''; import numpy")
@@ -328,6 +339,10 @@ def test_a_template_that_goes_stale_or_dies_is_rebuilt(serve, venv):
     template.kill()
     wait_for(lambda: gateway.log.count("has ended or gone stale") == 2)
     assert create_warm()
+
+    (venv / "library.py").write_text("version = 333")  # in place
+    wait_for(lambda: gateway.log.count("has ended or gone stale") == 3)
+    assert create_warm().value("import library; library.version") == 333
     assert first.value("import library; library.version") == 1
 
 

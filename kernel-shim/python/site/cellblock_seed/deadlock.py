@@ -1,8 +1,9 @@
-"""Ends a kernel whose cell waits for a native thread that a fork left behind.
+"""Ends a cell that would wait for ever for a thread that a fork left behind.
 
-No exception can be raised inside such a wait, and the waiter may hold the interpreter's lock. So
-the watcher is a process: `python deadlock.py PID RUNTIME THREAD...`, given the address of the
-interpreter's state, and the threads of ipykernel itself.
+A wait in Python gets an exception. None can be raised inside a library's own wait, so there the
+kernel is ended. The waiter may hold the interpreter's lock, so the watcher is a process:
+`python deadlock.py PID RUNTIME THREAD...`, given the address of the interpreter's state, and the
+threads of ipykernel itself.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ _LOOK_S = 1
 _RUNTIME_BYTES = 1 << 20  # within which lies the interpreter's lock
 
 
-def watch(own_threads: set[int]) -> int:
+def watch(own_threads: set[int], missing: list[str]) -> int:
     """Runs in the kernel, and returns the descriptor whose closing ends the watcher."""
     import ctypes
     import subprocess
@@ -30,7 +31,15 @@ def watch(own_threads: set[int]) -> int:
     from cellblock_seed import linux
 
     heard, told = os.pipe()
-    signal.signal(_PROBE, lambda number, frame: os.write(told, b"."))
+
+    def give_up(number: int, frame: object) -> None:
+        os.write(told, b".")
+        raise RuntimeError(
+            "this would wait for ever, since no thread is left to end the wait. These were not "
+            f"carried by a fork, a roll-back or a restoration: {', '.join(missing)}"
+        )
+
+    signal.signal(_PROBE, give_up)
     linux.allow_inspection()
     runtime = ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, "_PyRuntime"))
     command = [
@@ -92,7 +101,6 @@ class _Watcher:
         while True:
             if not self._stays_still():
                 continue
-            # A wait in Python runs the handler. It can be interrupted, and is the user's affair.
             os.kill(self._pid, _PROBE)
             if not _hears_kernel() and self._stays_still():
                 os.kill(self._pid, _VERDICT)

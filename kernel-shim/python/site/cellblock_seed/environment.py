@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 import sys
-from types import FrameType
+import time
+from types import FrameType, ModuleType
 from typing import Any
 
 from cellblock_seed import preloads
@@ -17,8 +18,15 @@ _READ_IN_C = re.compile(
 )
 
 
-def _stamp(directories: list[str]) -> list[int]:
-    return [os.stat(path).st_mtime_ns if os.path.exists(path) else 0 for path in directories]
+def _changed_at(path: str) -> int:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return 0
+
+
+def _stamp(paths: list[str]) -> list[int]:
+    return list(map(_changed_at, paths))
 
 
 def parse(variables: list[str]) -> dict[str, str]:
@@ -32,6 +40,9 @@ class Assumptions:
         self._variables = dict(os.environ)
         self._installed = [path for path in sys.path if os.path.exists(path)]
         self._stamp = _stamp(self._installed)
+        self._sources: list[str] = []
+        self._sources_stamp: list[int] = []
+        self._sources_seen_at = 0.0
         self._plain_environ = type(os.environ)
         self._read: set[str] = set()
         self.readers: dict[str, set[str]] = {}  # the variables that each installed package read
@@ -55,10 +66,21 @@ class Assumptions:
 
     def settle(self) -> None:
         os.environ.__class__ = self._plain_environ
+        modules = [each for each in sys.modules.values() if type(each) is ModuleType]
+        found = [vars(each).get("__file__") for each in modules]
+        self._sources = [each for each in found if isinstance(each, str)]
+        self._sources_stamp = _stamp(self._sources)
 
     def are_stale(self) -> bool:
         """Whether a package has been installed, upgraded or removed."""
         return _stamp(self._installed) != self._stamp
+
+    def are_edited(self, every_s: float) -> bool:
+        """Whether a module's file has changed. There are thousands, so it looks only so often."""
+        if time.monotonic() - self._sources_seen_at < every_s:
+            return False
+        self._sources_seen_at = time.monotonic()
+        return _stamp(self._sources) != self._sources_stamp
 
     def adopt_variables(self, wanted: dict[str, str]) -> None:
         """Fails, changing nothing, if the template has acted on one that differs."""

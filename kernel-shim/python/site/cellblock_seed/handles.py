@@ -24,6 +24,7 @@ MAX_COPIED_BYTES = 256 * 1024 * 1024
 
 _HOME = "/home/user"
 _SCRATCH = ("/tmp/", "/dev/shm/")
+_NOT_THE_USERS = re.compile(r"\.|ipykernel_|pymp-|joblib_memmapping_")
 _REOPEN_FLAGS = os.O_ACCMODE | os.O_APPEND | os.O_NONBLOCK | os.O_PATH
 
 
@@ -93,6 +94,18 @@ class Handles:
                 self._take_shared(mapping)
             elif not in_place:
                 self._take_private(mapping)
+        if not in_place:
+            self._list_scratch()
+
+    def _list_scratch(self) -> None:
+        """No fork has these, and no roll-back returns them."""
+        copied = {each.path for each in self._files.values()}
+        with os.scandir("/tmp") as entries:
+            for entry in sorted(entries, key=lambda each: each.name):
+                with contextlib.suppress(OSError):
+                    is_empty = entry.is_dir() and not os.listdir(entry.path)
+                    if not (is_empty or entry.path in copied or _NOT_THE_USERS.match(entry.name)):
+                        self.lost.append(("file", entry.path))
 
     def _is_on_mount(self, path: str) -> bool:
         """Whether a fork's name for it leads to the very same file."""

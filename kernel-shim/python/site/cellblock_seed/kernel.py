@@ -21,7 +21,7 @@ from typing import Any, NoReturn
 
 from ipykernel.kernelapp import IPKernelApp
 
-from cellblock_seed import sprout, startup
+from cellblock_seed import sprout, startup, subshells
 
 _LAST_REPLY_S = 1
 
@@ -173,6 +173,7 @@ def _start(connection_file: str, order: sprout.Sprout | None, then: Callable[[],
     if not order:
         _own_descriptors.update(open_descriptors().items() - held.items())
         random.setstate(random_state)
+        subshells.start_on_demand(app.kernel)
         app.shell.enable_tip = False  # and each kernel_info_reply would draw a tip
     asyncio.get_event_loop().call_soon(then)
     app.start()

@@ -16,6 +16,7 @@ import os
 import random
 import signal
 import socket
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -46,7 +47,9 @@ _OWN_MODULES = ("ipykernel", "IPython", "pydev", "_pydev", "debugpy", "zmq")
 
 _last_report = "{}"
 _await_settings: list[tuple[bool, object]] = []  # the user's, between `prepare` and `sow`
-_missing_threads: Counter[str] = Counter()  # native ones, that any ancestor had
+# Threads that any ancestor had, and this kernel lacks.
+_missing_native: Counter[str] = Counter()
+_missing_python: set[str] = set()
 
 
 class _Text(str):
@@ -64,15 +67,19 @@ def _is_kernels_own(thread: threading.Thread) -> bool:
     return thread is threading.main_thread() or type(owner).__module__.startswith(_OWN_MODULES)
 
 
-def _list_activity() -> list[tuple[str, str]]:
-    found = [("thread", each.name) for each in threads.list_python() if not _is_kernels_own(each)]
+def _users_threads() -> list[threading.Thread]:
+    return [each for each in threads.list_python() if not _is_kernels_own(each)]
+
+
+def _list_activity(idle: set[int]) -> list[tuple[str, str]]:
+    found = [("thread", each.name) for each in _users_threads() if each.native_id not in idle]
     for task in asyncio.all_tasks():
         code = getattr(task.get_coro(), "cr_code", None)
         if code and not any(f"/{each}/" in code.co_filename for each in _OWN_MODULES):
             found.append(("task", code.co_name))
     for listing in glob.glob("/proc/self/task/*/children"):
         with contextlib.suppress(OSError), open(listing) as children:
-            for pid in children.read().split():
+            for pid in sorted(set(map(int, children.read().split())) - idle):
                 with open(f"/proc/{pid}/comm", errors="replace") as name:
                     found.append(("process", f"{name.read().strip()} ({pid})"))
     return found
@@ -99,8 +106,20 @@ def _await_order(listener: socket.socket) -> sprout.Sprout:
 
 
 def _watch_for_deadlock(native: set[int]) -> None:
-    python = {each.native_id for each in threads.list_python() if not _is_kernels_own(each)}
-    kernel.own_descriptor(deadlock.watch(threads.list_all() - native - python))
+    if missing := sorted({*_missing_native, *_missing_python}):
+        own = threads.list_all() - native - {each.native_id for each in _users_threads()}
+        kernel.own_descriptor(deadlock.watch(own, missing[:_MAX_LISTED]))
+
+
+def _tell_next_cell(shell: Any, lost: list[tuple[str, str]]) -> None:
+    """A restoration has no reply of its own in which to list them."""
+
+    def tell(*details: object) -> None:
+        shell.events.unregister("pre_run_cell", tell)
+        listed = ", ".join(f"{kind} {name}" for kind, name in lost)
+        print(f"cellblock: the variables were restored without these: {listed}", file=sys.stderr)
+
+    shell.events.register("pre_run_cell", tell)
 
 
 class _Sowing:
@@ -113,7 +132,9 @@ class _Sowing:
         self._cwd = os.getcwd() if os.path.exists("/proc/self/cwd/.") else None
         self._collects = gc.isenabled()
         self._start_pools: Callable[[], None] = lambda: None
-        self._forget_workers = workers.find()
+        self._pools = workers.Pools()
+        self._activity = _list_activity(self._pools.list_idle())
+        self._lost: list[tuple[str, str]] = []  # known only in the seed
         targets = kernel.open_descriptors()
         self._survey = writers.Survey(kernel.without_history(targets))
         self._census = threads.Census(targets)
@@ -140,10 +161,11 @@ class _Sowing:
         """The parent can tell which threads a library ended by itself for the fork."""
         running = set(packets.receive(parent)[0]["threads"])
         missing = self._census.list_missing()
-        _missing_threads.update(name for tid, name in missing.items() if tid in running)
-        lost = [("thread", f"{name} ({n} native)") for name, n in _missing_threads.items()]
-        lost = [(kind, name[:_MAX_NAME_LENGTH]) for kind, name in lost + held.lost]
-        packets.send(parent, {"lost": lost[:_MAX_LISTED]})
+        _missing_native.update(name for tid, name in missing.items() if tid in running)
+        lost = [("thread", f"{name} ({n} native)") for name, n in _missing_native.items()]
+        lost = (self._activity + lost + held.lost)[:_MAX_LISTED]
+        self._lost = [(kind, name[:_MAX_NAME_LENGTH]) for kind, name in lost]
+        packets.send(parent, {"lost": self._lost})
         parent.close()
 
     def _be_seed(self, listener: socket.socket, parent: socket.socket) -> NoReturn:
@@ -169,9 +191,7 @@ class _Sowing:
             os._exit(1)
         native = threads.list_all()
         kernel.serve(
-            order.launch["argv"][-1],
-            self._context,
-            then=lambda: _watch_for_deadlock(native) if _missing_threads else None,
+            order.launch["argv"][-1], self._context, then=lambda: _watch_for_deadlock(native)
         )
 
     def _go_on(self, is_new: bool) -> None:
@@ -186,7 +206,10 @@ class _Sowing:
             if variable.startswith("KERNEL_ID="):
                 os.environ["KERNEL_ID"] = variable.partition("=")[2]
         sprout.set_oom_score(_OOM_FIRST)
-        self._forget_workers()
+        _missing_python.update(name for kind, name in self._activity if kind == "thread")
+        self._pools.renew()
+        if self._in_place and self._lost:
+            _tell_next_cell(self._app.shell, self._lost)
         kernel.forget_later_history()
         self._go_on(True)
 
@@ -223,7 +246,7 @@ class _Sowing:
     def run(self) -> list[tuple[str, str]]:
         """Returns what was left behind. The new kernel leaves by an exception of its own."""
         try:
-            lost = _list_activity() + self._leave_seed()
+            lost = self._leave_seed()
         except (Exception, KeyboardInterrupt):
             self._go_on(False)
             raise
@@ -253,7 +276,7 @@ def _sow(name: str, in_place: bool, done: asyncio.Future[None]) -> None:
         return
     # When memory runs out, Linux should pick the kernel and spare its seeds.
     sprout.set_oom_score(_OOM_FIRST)
-    listed = [{"kind": kind, "name": name[:_MAX_NAME_LENGTH]} for kind, name in lost[:_MAX_LISTED]]
+    listed = [{"kind": kind, "name": name} for kind, name in lost]
     _last_report = json.dumps({"lost": listed})
     done.set_result(None)
 

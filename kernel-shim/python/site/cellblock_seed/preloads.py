@@ -153,14 +153,20 @@ class Stash:
         return package == "matplotlib" or not any(map(_is_compiled, self._held[package].values()))
 
     def _drop_outdated(self, wanted: str) -> None:
-        """What would now be imported with other settings is left to be imported afresh."""
+        """What would now be imported with other settings, or with another version of a package,
+        is left to be imported afresh."""
         changed = self._changed_variables()
         for package in sorted(self._with_needs(wanted)):
-            if package in self._held and (
-                self._missed_by(package, changed)
+            if package not in self._held:
+                continue
+            is_shadowed = self._is_shadowed(package)
+            if (
+                is_shadowed
+                or self._missed_by(package, changed)
                 or settings.finds_new_files(package, self._held[package][package])
             ):
-                users = [each for each in self._held if package in self._with_needs(each)]
+                users = {each for each in self._held if package in self._with_needs(each)}
+                users -= {package} if is_shadowed else set()
                 if all(map(self._can_run_again, users)):
                     for each in users:
                         modules = self._held.pop(each).items()
@@ -170,10 +176,9 @@ class Stash:
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> machinery.ModuleSpec | None:
         if path is None and name in self._held:
-            if self._is_shadowed(name):
+            self._drop_outdated(name)
+            if name in self._held and self._is_shadowed(name):
                 del self._held[name]
-            else:
-                self._drop_outdated(name)
         module = self._held.get(package_of(name), self._compiled).get(name)
         if module is None or module.__spec__ is None:
             return None

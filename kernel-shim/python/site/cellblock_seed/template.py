@@ -64,6 +64,8 @@ def _await_order(
 ) -> sprout.Sprout | None:
     """Returns in a child. It is forked before the order comes, to be the sooner ready."""
     while True:
+        if assumptions.are_edited(_STALE_CHECK_S):
+            return None
         child = os.fork()
         if child == 0:
             break
@@ -75,6 +77,8 @@ def _await_order(
         while not assumptions.are_stale():
             if select.select([channel], [], [], _STALE_CHECK_S)[0] and not assumptions.are_stale():
                 return sprout.Sprout(*packets.receive(channel))
+            if assumptions.are_edited(_STALE_CHECK_S):
+                break
     except (EOFError, OSError):
         pass
     os._exit(_NO_MORE)

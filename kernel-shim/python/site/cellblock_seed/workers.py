@@ -3,10 +3,10 @@ to start new ones when it is next needed."""
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import sys
 import threading
-from collections.abc import Callable
 from typing import Any
 
 _LOKY = "joblib.externals.loky", "loky"
@@ -16,8 +16,10 @@ _remains: list[object] = []
 
 
 def _instances(module: str, name: str) -> list[Any]:
+    """An instance refers to its class, and this search of the heap runs in C."""
     kind = getattr(sys.modules.get(module), name, None)
-    return [each for each in gc.get_objects() if issubclass(type(each), kind)] if kind else []
+    referrers = gc.get_referrers(kind, *kind.__subclasses__()) if kind else []
+    return [each for each in referrers if kind and issubclass(type(each), kind)]
 
 
 def _has_thread_of(module: str) -> bool:
@@ -73,19 +75,29 @@ def _renew_pool(pool: Any) -> None:
     pool._check_running = start
 
 
-def _forget_helpers() -> None:
+def _helpers() -> list[Any]:
     trackers = [f"{each}.backend.resource_tracker" for each in _LOKY]
-    for name in ("multiprocessing.forkserver", "multiprocessing.resource_tracker", *trackers):
-        if helper := getattr(sys.modules.get(name), "_" + name.rpartition(".")[2], None):
-            preloads = getattr(helper, "_preload_modules", None)
-            helper.__init__()
-            if preloads:
-                helper.set_forkserver_preload(preloads)
+    names = "multiprocessing.forkserver", "multiprocessing.resource_tracker", *trackers
+    found = [getattr(sys.modules.get(name), "_" + name.rpartition(".")[2], None) for name in names]
+    return list(filter(None, found))
+
+
+def _loky_executors() -> list[Any]:
+    modules = [sys.modules.get(f"{name}.reusable_executor") for name in _LOKY]
+    return [each._executor for each in modules if each]
+
+
+def _forget_helpers() -> None:
+    for helper in _helpers():
+        preloads = getattr(helper, "_preload_modules", None)
+        helper.__init__()
+        if preloads:
+            helper.set_forkserver_preload(preloads)
     for name in ("concurrent.futures.process", *(f"{each}.process_executor" for each in _LOKY)):
         getattr(sys.modules.get(name), "_threads_wakeups", {}).clear()
+    _remains.extend(_loky_executors())
     for name in _LOKY:
         if module := sys.modules.get(f"{name}.reusable_executor"):
-            _remains.append(module._executor)
             vars(module)["_executor"] = None
 
     if process := sys.modules.get("multiprocessing.process"):
@@ -94,19 +106,48 @@ def _forget_helpers() -> None:
         process.current_process()._config.pop("tempdir", None)
 
 
-def find() -> Callable[[], None]:
-    """Runs before the fork, while the threads can be seen. Returns what the new kernel runs."""
-    found = [(_renew_thread_executor, each) for each in _thread_executors()]
-    if "concurrent.futures.process" in sys.modules:  # one that is unused has pipes, and no thread
-        executors = _instances("concurrent.futures.process", "ProcessPoolExecutor")
-        found += [(_renew_process_executor, each) for each in executors]
-    if _has_thread_of("multiprocessing.pool"):
-        found += [(_renew_pool, each) for each in _instances("multiprocessing.pool", "Pool")]
+def _workers_of_executor(executor: Any) -> list[Any]:
+    """loky's has the same members as the standard library's."""
+    if not executor or executor._pending_work_items or not executor._processes:
+        return []
+    feeder = executor._call_queue._thread
+    return [executor._executor_manager_thread, feeder, *executor._processes.values()]
 
-    def forget() -> None:
+
+class Pools:
+    """Found before the fork, while the threads can be seen."""
+
+    def __init__(self) -> None:
+        self._of_threads = _thread_executors()
+        self._of_processes = _instances("concurrent.futures.process", "ProcessPoolExecutor")
+        is_used = _has_thread_of("multiprocessing.pool")
+        self._pools = _instances("multiprocessing.pool", "Pool") if is_used else []
+
+    def list_idle(self) -> set[int]:
+        """The threads and processes, by number, whose loss costs nothing."""
+        found: list[Any] = [
+            each for each in threading.enumerate() if type(each).__name__ == "TMonitor"
+        ]
+        with contextlib.suppress(AttributeError):  # with another version, more is listed as lost
+            for each in self._of_threads:
+                if each._work_queue.empty() and each._idle_semaphore._value >= len(each._threads):
+                    found += each._threads
+            for each in (*self._of_processes, *_loky_executors()):
+                found += _workers_of_executor(each)
+            for each in self._pools:
+                if not each._cache:
+                    found += each._worker_handler, each._task_handler, each._result_handler
+                    found += each._pool
+        found += _helpers()
+        names = "native_id", "pid", "_pid", "_forkserver_pid"
+        return {number for each in found for name in names if (number := getattr(each, name, None))}
+
+    def renew(self) -> None:
+        """Runs in the new kernel."""
         _forget_helpers()
-        for renew, each in found:
-            renew(each)
-        found.clear()
-
-    return forget
+        while self._of_threads:
+            _renew_thread_executor(self._of_threads.pop())
+        while self._of_processes:
+            _renew_process_executor(self._of_processes.pop())
+        while self._pools:
+            _renew_pool(self._pools.pop())
