@@ -136,8 +136,21 @@ compute()
         Session(analyst.gateway, model["id"]).value(
             "pool.close(); pool.join(); executor.shutdown();"
             "joblib.externals.loky.get_reusable_executor(reuse=True).shutdown();"
-            "import psutil; [each.kill() for each in psutil.Process().children()];"
+            "import psutil; [(each.kill(), each.wait()) for each in psutil.Process().children()];"
         )
+
+
+def test_where_threads_cannot_be_carried_they_are_started_again_or_named(analyst):
+    """As in an image whose C library cannot load ours."""
+    analyst.value("""
+import cellblock_seed.threads, duckdb, polars
+cellblock_seed.threads._LIBRARY = '/missing.so'
+con = duckdb.connect(config={'threads': 3})
+polars.LazyFrame({'a': [1, 2]}).sum().collect().item()
+""")
+    fork = analyst.fork()
+    assert any(each["name"].startswith("polars-") for each in fork.not_carried), fork.not_carried
+    assert fork.value("con.sql(\"select current_setting('threads')\").fetchone()") == (3,)
 
 
 def test_an_event_loop_of_the_users_goes_on(session):

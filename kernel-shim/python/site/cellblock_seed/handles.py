@@ -100,12 +100,20 @@ class Handles:
     def _list_scratch(self) -> None:
         """No fork has these, and no roll-back returns them."""
         copied = {each.path for each in self._files.values()}
-        with os.scandir("/tmp") as entries:
-            for entry in sorted(entries, key=lambda each: each.name):
-                with contextlib.suppress(OSError):
-                    is_empty = entry.is_dir() and not os.listdir(entry.path)
-                    if not (is_empty or entry.path in copied or _NOT_THE_USERS.match(entry.name)):
-                        self.lost.append(("file", entry.path))
+        for name in sorted(os.listdir("/tmp")):
+            path = f"/tmp/{name}"
+            if path not in copied and not _NOT_THE_USERS.match(name) and self._holds_file(path):
+                self.lost.append(("file", path))
+
+    def _holds_file(self, path: str) -> bool:
+        """One of the jail's own. A mount may lie beneath /tmp."""
+        try:
+            info = os.lstat(path)
+            if info.st_dev not in self._scratch or not stat.S_ISDIR(info.st_mode):
+                return info.st_dev in self._scratch and stat.S_ISREG(info.st_mode)
+            return any(self._holds_file(f"{path}/{name}") for name in os.listdir(path))
+        except (OSError, RecursionError):
+            return False
 
     def _is_on_mount(self, path: str) -> bool:
         """Whether a fork's name for it leads to the very same file."""

@@ -57,7 +57,7 @@ def stop(variables: Iterable[object]) -> Callable[[], None]:
 
 def close_databases(variables: Iterable[object], paths: list[str]) -> None:
     """These files were not carried, but DuckDB would still open their logs by name."""
-    duckdb = _find_duckdb() if paths else None
+    duckdb: Any = _find_duckdb() if paths else None
     listing = (
         "SELECT database_name, path, database_name = current_database() FROM duckdb_databases()"
     )

@@ -94,7 +94,7 @@ class Stash:
                 self._needs[package_of(importer)].add(package_of(module.__name__))
             return module
 
-        builtins.__import__ = noting  # type: ignore[assignment]
+        builtins.__import__ = noting
         try:
             yield
         finally:

@@ -81,7 +81,7 @@ class Wakeups:
             for fds in _group_epolls(by_target[_EPOLL])
         ]
         self.fds = {*by_target[_EVENT_FD], *by_target[_EPOLL]}
-        for one, other, *_ in (*self._pipes, *self._pairs):
+        for one, other in (*self._pipes, *(each[:2] for each in self._pairs)):
             self.fds.update(one, other)
         self._modes = {fd: (os.get_blocking(fd), os.get_inheritable(fd)) for fd in self.fds}
 

@@ -4,6 +4,7 @@ to start new ones when it is next needed."""
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import sys
 import threading
@@ -42,18 +43,27 @@ def _renew_thread_executor(executor: Any) -> None:
 
 
 def _renew_process_executor(executor: Any) -> None:
+    """Making its queues can start a process, so that is put off until it is used."""
     if executor._shutdown_thread:
         return
     _remains.append(dict(vars(executor)))
     most = getattr(executor, "_max_tasks_per_child", None)
-    sys.modules["concurrent.futures.process"].ProcessPoolExecutor.__init__(
-        executor,
-        executor._max_workers,
-        executor._mp_context,
-        executor._initializer,
-        executor._initargs,
-        **({"max_tasks_per_child": most} if most else {}),
-    )
+
+    def start(method: str, /, *arguments: Any, **options: Any) -> Any:
+        if vars(executor).pop("submit", None):
+            del executor.shutdown
+            sys.modules["concurrent.futures.process"].ProcessPoolExecutor.__init__(
+                executor,
+                executor._max_workers,
+                executor._mp_context,
+                executor._initializer,
+                executor._initargs,
+                **({"max_tasks_per_child": most} if most else {}),
+            )
+        return getattr(executor, method)(*arguments, **options)
+
+    executor.submit = functools.partial(start, "submit")
+    executor.shutdown = functools.partial(start, "shutdown")
 
 
 def _renew_pool(pool: Any) -> None:
