@@ -202,8 +202,12 @@ static const struct filter_rule network_setup[] = {
     {"ioctl", EPERM, {ARG_INT_IS(1, SIOCADDMULTI)}},
     {"ioctl", EPERM, {ARG_INT_IS(1, SIOCDELMULTI)}},
     {"ioctl", EPERM, {ARG_BITS(1, 0xfffffffc, SIOCSIFPFLAGS)}}, /* 34 to 37 */
-    {"ioctl", EPERM, {ARG_BITS(1, 0xffffffc0, SIOCGIFBR)}},     /* 40 to 7f */
-    {"ioctl", EPERM, {ARG_BITS(1, 0xffffff80, SIOCADDDLCI)}},   /* 80 to ff */
+    /* 40 to 47, with SIOCETHTOOL: psutil expects the answer that a loopback interface gives. */
+    {"ioctl", EOPNOTSUPP, {ARG_BITS(1, 0xfffffff8, SIOCGIFBR)}},
+    {"ioctl", EPERM, {ARG_BITS(1, 0xfffffff8, SIOCGMIIREG)}}, /* 48 to 4f */
+    {"ioctl", EPERM, {ARG_BITS(1, 0xfffffff0, 0x8950)}},      /* ARP */
+    {"ioctl", EPERM, {ARG_BITS(1, 0xffffffe0, SIOCDRARP)}},   /* 60 to 7f */
+    {"ioctl", EPERM, {ARG_BITS(1, 0xffffff80, SIOCADDDLCI)}}, /* 80 to ff */
 };
 
 struct particular {

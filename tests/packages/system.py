@@ -127,7 +127,7 @@ def use_shell_tools():
         tar czf team.tgz team; tar xzOf team.tgz | sort | awk '{ print NR, $0 }'
         sync -f team.tgz; flock team.tgz timeout 60 diff <(echo a) <(echo a)
         df -h > /dev/null; df --output=target /dev/shm; free -m | head -1
-        lscpu | head -1; ps -o comm= -p $$; echo done
+        lscpu | awk 'NR == 1 { print $2 }'; ps -o comm= -p $$; echo done
     """
     return subprocess.check_output(["bash", "-ec", script], text=True)
 

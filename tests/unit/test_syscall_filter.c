@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <signal.h>
@@ -173,6 +174,9 @@ static void a_jail_that_may_fork_cannot_configure_a_network(void **state)
         CALL(ioctl, EPERM, -1, SIOCSIFMTU),
         CALL(ioctl, EPERM, -1, SIOCADDRT),
         CALL(ioctl, EPERM, -1, SIOCSARP),
+        CALL(ioctl, EOPNOTSUPP, -1, SIOCETHTOOL),
+        CALL(ioctl, EPERM, -1, SIOCGSKNS),
+        CALL(ioctl, EPERM, -1, SIOCSIFMAP),
         CALL(ioctl, EBADF, -1, SIOCGIFCONF),
         CALL(ioctl, EBADF, -1, SIOCGIFFLAGS),
         CALL(ioctl, EBADF, -1, SIOCGIFADDR),

@@ -10,6 +10,7 @@ from support.v1 import Session
 
 INTERFACES = """
 import psutil, socket
+assert psutil.net_if_stats()["lo"].isup
 [each.address for each in psutil.net_if_addrs()["lo"]][:1], socket.if_nameindex()[0]
 """
 LOOPBACK = (["127.0.0.1"], (1, "lo"))
