@@ -18,7 +18,6 @@
 #include "sessions/child.h"
 #include "sessions/secrets.h"
 #include "sessions/session_internal.h"
-#include "sessions/teardown.h"
 #include "sessions/warm/pool.h"
 #include "sessions/workspace/hold.h"
 #include "sessions/workspace/named.h"
@@ -39,7 +38,6 @@ struct manager {
     struct session **sessions; /* oldest first */
     size_t count;
     struct admission caps;
-    LIST_HEAD(, end_wait) end_waits;
     bool is_draining;
     void (*on_shut_down)(void *context);
     void *context;
@@ -78,37 +76,6 @@ static void on_session_end(struct session *session, void *context)
         timer_start(manager->rest, REST_MS);
 }
 
-void end_wait_cancel(struct end_wait *wait)
-{
-    if (wait->is_waiting)
-        LIST_REMOVE(wait, entry);
-    wait->is_waiting = false;
-}
-
-static struct end_wait *find_end_wait(const struct manager *manager, const char *id)
-{
-    struct end_wait *wait;
-
-    LIST_FOREACH (wait, &manager->end_waits, entry) {
-        if (strcmp(wait->id.text, id) == 0)
-            break;
-    }
-    return wait;
-}
-
-static void on_torn_down(const char *id, bool has_survivors, void *context)
-{
-    struct manager *manager = context;
-    struct error err;
-
-    error_set(&err, ERROR_FAILED, "the session has ended, but one of its processes will not die");
-    for (struct end_wait *wait; (wait = find_end_wait(manager, id));) {
-        end_wait_cancel(wait);
-        wait->done(has_survivors ? &err : NULL, wait->context);
-    }
-    finish_if_empty(manager);
-}
-
 static bool is_ending(const struct manager *manager, const char *id)
 {
     const struct session *session = manager_find_session(manager, id);
@@ -119,11 +86,10 @@ static bool is_ending(const struct manager *manager, const char *id)
 
 bool manager_await_end(struct manager *manager, const char *id, struct end_wait *wait)
 {
-    wait->is_waiting = is_ending(manager, id);
-    wait->id = uuid_of(id);
-    if (wait->is_waiting)
-        LIST_INSERT_HEAD(&manager->end_waits, wait, entry);
-    return wait->is_waiting;
+    if (!is_ending(manager, id))
+        return false;
+    teardown_await(manager->services.teardowns, id, wait);
+    return true;
 }
 
 static bool has_room(const struct manager *manager, const struct owner *owner,
@@ -502,7 +468,7 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
         .is_brief = options->is_brief,
     };
     if (!open_services(services, options, err) ||
-        !(services->teardowns = teardowns_new(services, on_torn_down, manager, err))) {
+        !(services->teardowns = teardowns_new(services, finish_if_empty, manager, err))) {
         manager_free(manager);
         return NULL;
     }

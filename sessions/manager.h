@@ -6,6 +6,7 @@
 #include "sessions/owner.h"
 #include "sessions/retention.h"
 #include "sessions/session.h"
+#include "sessions/teardown.h"
 
 /* All the sessions of one gateway. It reaps every child of the process, so have only one. */
 struct manager;
@@ -70,23 +71,9 @@ struct session *manager_create_session(struct manager *manager,
 /* Whether a session has stopped, but cannot be resumed until its last jail has been cleared. */
 bool manager_is_stopping(const struct manager *manager, const char *id);
 
-/* A wait for a session that is ending. It lives in whatever waits: set the first two members, and
- * zero the rest. */
-struct end_wait {
-    /* `err` is NULL unless some process will not end. */
-    void (*done)(const struct error *err, void *context);
-    void *context;
-    struct uuid id;
-    LIST_ENTRY(end_wait) entry;
-    bool is_waiting;
-};
-
 /* `done` runs, from the loop, when the last of the session's processes has gone. Returns false,
  * and does not wait, if that is so already or the session is not ending. */
 bool manager_await_end(struct manager *manager, const char *id, struct end_wait *wait);
-
-/* Accepts one that is not waiting. */
-void end_wait_cancel(struct end_wait *wait);
 
 /* Runs a stopped session again, with its files and notebook and no kernels yet. `caller` may see
  * it, and `profiles` are the present ones. */

@@ -20,6 +20,7 @@ struct sandbox {
     struct shim *shim;
     bool shim_is_up;
     int init_pidfd;
+    int supervisor_pidfd;
     struct sandbox_marks marks;
     bool awaits_report; /* the events until then may be about earlier jails */
     const struct lineage *lineage;
@@ -61,6 +62,8 @@ static void on_built(const json_t *answer, struct rights *rights, const struct e
         struct rights socket = {{fd_take(&sandbox->init_socket)}, 1};
 
         sandbox->init_pidfd = rights->count > 0 ? fd_take(&rights->fds[0]) : -1;
+        fd_close(&sandbox->supervisor_pidfd);
+        sandbox->supervisor_pidfd = rights->count > 1 ? fd_take(&rights->fds[1]) : -1;
         budget_follow(sandbox->budget, shim_pidfd(sandbox->shim), sandbox->init_pidfd);
         sandbox->marks.init = mark_of(sandbox->init_pidfd);
         sandbox->marks.is_unused = false;
@@ -231,7 +234,7 @@ struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *
         return NULL;
     }
     sandbox->loop = loop;
-    sandbox->init_pidfd = sandbox->init_socket = -1;
+    sandbox->init_pidfd = sandbox->supervisor_pidfd = sandbox->init_socket = -1;
     if (!(plan->inherited ? inherit(sandbox, plan, err) : start(sandbox, plan, err)))
         return NULL;
     sandbox->lineage = plan->lineage;
@@ -254,6 +257,7 @@ int sandbox_free(struct sandbox *sandbox)
     int init_pidfd = sandbox->init_pidfd;
     if (sandbox->lineage->forks == 0)
         child_kill(init_pidfd);
+    fd_close(&sandbox->supervisor_pidfd);
     fd_close(&sandbox->parent_init);
     while (!TAILQ_EMPTY(&sandbox->queue))
         sandbox_cancel(TAILQ_FIRST(&sandbox->queue));
@@ -270,6 +274,11 @@ int sandbox_free(struct sandbox *sandbox)
 struct shim *sandbox_shim(struct sandbox *sandbox)
 {
     return sandbox->shim;
+}
+
+int sandbox_supervisor_pidfd(const struct sandbox *sandbox)
+{
+    return sandbox ? sandbox->supervisor_pidfd : -1;
 }
 
 bool sandbox_has_jail(const struct sandbox *sandbox)

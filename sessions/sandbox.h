@@ -55,6 +55,9 @@ int sandbox_free(struct sandbox *sandbox);
 
 struct shim *sandbox_shim(struct sandbox *sandbox);
 
+/* Borrowed. -1 for NULL, and unless this gateway built the jail. */
+int sandbox_supervisor_pidfd(const struct sandbox *sandbox);
+
 /* Whether a fork's can nest in it now. False for NULL. */
 bool sandbox_has_jail(const struct sandbox *sandbox);
 

@@ -12,7 +12,6 @@
 #include "protocol/base/uuid.h"
 #include "sessions/adoption/heir.h"
 #include "sessions/audit/audit.h"
-#include "sessions/commands/command.h"
 #include "sessions/executions/runner.h"
 #include "sessions/fork/checkpoints.h"
 #include "sessions/idle_watch.h"
@@ -29,12 +28,15 @@ static int tear_down(struct session *session)
     const struct shim *shim = session_running_shim(session);
     AUTO_CLOSE int shim_end = shim ? fcntl(shim_pidfd(shim), F_DUPFD_CLOEXEC, 0) : -1;
     AUTO_CLOSE int proxy_end = fcntl(network_proxy_pidfd(session->network), F_DUPFD_CLOEXEC, 0);
+    AUTO_CLOSE int supervisor_end =
+        fcntl(sandbox_supervisor_pidfd(session->sandbox), F_DUPFD_CLOEXEC, 0);
     struct teardown_plan plan = {.record = &session->record,
                                  .fate = session->is_deleted          ? TEARDOWN_DELETED
                                          : session->is_kept_for_files ? TEARDOWN_KEPT_FOR_FILES
                                                                       : TEARDOWN_KEPT,
                                  .shim = shim_end,
                                  .proxy = proxy_end,
+                                 .supervisor = supervisor_end,
                                  .init = sandbox_free(TAKE(session->sandbox)),
                                  .init_stays = session->lineage->forks > 0};
 
@@ -71,43 +73,6 @@ static void session_free(void *context)
     owner_release(session->owner);
     free(session);
 }
-
-/* One with no time limit may be a server or a shell that waits for ever. It counts only when it
- * does something. */
-static bool runs_timed_command(const struct session *session)
-{
-    for (const struct command *command = command_after(session, 0); command;
-         command = command_after(session, command_state(command)->number)) {
-        if (command_is_running(command) && command_state(command)->timeout_s > 0)
-            return true;
-    }
-    return false;
-}
-
-static bool is_in_use(void *context)
-{
-    const struct session *session = context;
-
-    for (size_t i = 0; i < session->kernel_count && !session->is_paused; i++) {
-        if (kernel_is_busy(session->kernels[i]))
-            return true;
-    }
-    return session->is_inherited || (session->holders > 0 && !session->services->cull_connected) ||
-           roster_is_awaited(session->roster) ||
-           (!session->is_paused && runs_timed_command(session));
-}
-
-static void on_work(void *context)
-{
-    session_touch(context);
-}
-
-static void on_idle(void *context)
-{
-    session_end(context, "it was idle for too long (idle_s)");
-}
-
-static const struct idle_handlers idle_handlers = {is_in_use, on_work, on_idle};
 
 void session_free_when_empty(struct session *session)
 {
@@ -347,8 +312,7 @@ void session_open(struct session *session, const struct session_request *request
         audit_session_start(session, was_stopped);
     session_note(session);
     session_touch(session);
-    session->idle = idle_watch_new(session->services->loop, session->budget, limits->idle_s,
-                                   &idle_handlers, session);
+    session_watch_idleness(session);
 }
 
 void session_set_paused(struct session *session, bool paused, void (*done)(void *context),

@@ -2,7 +2,7 @@
 
 #include "sessions/session_internal.h"
 
-/* What session.c, session_kernels.c and adoption/ share. A spare has no owner, no runner and no
+/* What the files session*.c and adoption/ share. A spare has no owner, no runner and no
  * stored record until session_open. */
 struct session {
     struct services *services;
@@ -39,6 +39,9 @@ struct session {
     bool is_unnoted;        /* the latest session_note failed */
     bool shim_lingers;
 };
+
+/* Ends it once it has been idle for idle_s. */
+void session_watch_idleness(struct session *session);
 
 /* Frees an ending session, from the loop, once it has no kernels. */
 void session_free_when_empty(struct session *session);

@@ -28,7 +28,7 @@ struct teardown {
     struct record record; /* only its key and its id */
     enum teardown_fate fate;
     bool has_own_workspace;
-    int pidfds[3];
+    int pidfds[4];
     int staying_init; /* its directory in /proc, or -1 */
     struct timer *janitor_poll;
 
@@ -40,7 +40,8 @@ struct teardowns {
     struct services *services;
     struct workers *workers;
     LIST_HEAD(, teardown) list;
-    void (*on_finish)(const char *id, bool has_survivors, void *context);
+    LIST_HEAD(, end_wait) waits;
+    void (*on_finish)(void *context);
     void *context;
 };
 
@@ -70,12 +71,43 @@ static void watch_end(void *context)
         teardown->has_files = disk_walk_finds_files(workspaces_fd, teardown->record.id.text);
 }
 
+void teardown_await(struct teardowns *all, const char *id, struct end_wait *wait)
+{
+    wait->id = uuid_of(id);
+    wait->is_waiting = true;
+    LIST_INSERT_HEAD(&all->waits, wait, entry);
+}
+
+void end_wait_cancel(struct end_wait *wait)
+{
+    if (wait->is_waiting)
+        LIST_REMOVE(wait, entry);
+    wait->is_waiting = false;
+}
+
+static struct end_wait *find_wait(const struct teardowns *all, const char *id)
+{
+    struct end_wait *wait;
+
+    LIST_FOREACH (wait, &all->waits, entry) {
+        if (strcmp(wait->id.text, id) == 0)
+            break;
+    }
+    return wait;
+}
+
 static void finish(struct teardown *teardown)
 {
     const struct teardowns *all = teardown->all;
+    struct error err;
 
     LIST_REMOVE(teardown, entry);
-    all->on_finish(teardown->record.id.text, teardown->has_survivors, all->context);
+    error_set(&err, ERROR_FAILED, "the session has ended, but one of its processes will not die");
+    for (struct end_wait *wait; (wait = find_wait(all, teardown->record.id.text));) {
+        end_wait_cancel(wait);
+        wait->done(teardown->has_survivors ? &err : NULL, wait->context);
+    }
+    all->on_finish(all->context);
     timer_free(teardown->janitor_poll);
     free(teardown);
 }
@@ -137,8 +169,8 @@ void teardown_begin(struct teardowns *all, const struct teardown_plan *plan)
         .record = {.key = plan->record->key, .id = plan->record->id},
         .fate = plan->fate,
         .has_own_workspace = !plan->record->workspace,
-        .pidfds = {copy_fd(plan->shim), copy_fd(plan->proxy),
-                   init_stays ? -1 : copy_fd(plan->init)},
+        .pidfds = {copy_fd(plan->shim), copy_fd(plan->proxy), init_stays ? -1 : copy_fd(plan->init),
+                   plan->init_stays ? -1 : copy_fd(plan->supervisor)},
         .staying_init = init_stays ? census_open(plan->init, &(pid_t){0}) : -1,
         .janitor_poll = timer_new(all->services->loop, finish_after_janitor, teardown),
     };
@@ -157,9 +189,7 @@ bool teardown_is_under_way(const struct teardowns *all, const char *id)
     return false;
 }
 
-struct teardowns *teardowns_new(struct services *services,
-                                void (*on_finish)(const char *id, bool has_survivors,
-                                                  void *context),
+struct teardowns *teardowns_new(struct services *services, void (*on_finish)(void *context),
                                 void *context, struct error *err)
 {
     struct workers *workers = workers_new(services->loop, THREADS, err);

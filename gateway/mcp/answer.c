@@ -163,7 +163,7 @@ static void tell_host_folder(struct exchange *exchange)
     AUTO_FREE char *folder = record_workspace_path(found.record, manager_state_dir(mcp->manager));
     if (answer->wrote_files) {
         answer_note(answer,
-                    "On the host, /home/user is %s. It stays for %.3g days after this "
+                    "On the host, /home/user is %s. It stays for %.4g days after this "
                     "server exits",
                     folder, mcp->options.retention_s / 86400);
     }

@@ -16,9 +16,9 @@ enum {
 };
 
 static const char *const thread_variables[] = {
-    "OMP_NUM_THREADS",     "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",    "BLIS_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS", "NUMBA_NUM_THREADS",    "POLARS_MAX_THREADS", "RAYON_NUM_THREADS",
-    "LOKY_MAX_CPU_COUNT",  "PYTHON_CPU_COUNT",     "JULIA_CPU_THREADS",  "GOMAXPROCS",
+    "OMP_NUM_THREADS",    "NUMEXPR_NUM_THREADS", "NUMBA_NUM_THREADS",
+    "POLARS_MAX_THREADS", "RAYON_NUM_THREADS",   "LOKY_MAX_CPU_COUNT",
+    "PYTHON_CPU_COUNT",   "JULIA_CPU_THREADS",   "GOMAXPROCS",
 };
 
 struct budget *budget_retain(struct budget *budget)

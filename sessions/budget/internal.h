@@ -15,7 +15,7 @@
 
 enum {
     PULSE_MS = 100,   /* between looks at a session that is at work */
-    SHIM_THREADS = 3, /* RLIMIT_NPROC counts them with the jail's */
+    SHIM_THREADS = 4, /* with the jail's supervisor; RLIMIT_NPROC counts them with the jail's */
 };
 
 struct budgets {

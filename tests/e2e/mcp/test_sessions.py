@@ -1,7 +1,11 @@
 """Which session a call reaches, and who may reach it."""
 
 import json
+import os
+import re
+from pathlib import Path
 
+import psutil
 import pytest
 from mcp import McpError
 
@@ -92,6 +96,18 @@ def test_the_stateless_revision_carries_its_state_in_an_id(gateway):
     assert "Call new_session" in text("run_code", code="1", session=own)
 
 
+def test_files_outlast_stdio_where_the_results_say(scratch):
+    with agent_over_stdio(scratch) as agent:
+        texts = [agent.run("open('a', 'w').close()"), agent.ok("write_file", path="b", content="")]
+        command = agent.call("run_command", command="touch c").structuredContent
+
+    folder = command["host_folder"]
+    assert [re.search(r"/home/user is (\S+)\. .* 7 days", text)[1] for text in texts] == [
+        folder
+    ] * 2
+    assert sorted(file.name for file in Path(folder).iterdir()) == ["a", "b", "c"]
+
+
 def test_tokens_have_their_own_sessions_and_profiles(serve, agent_of):
     tokens = [
         {"name": "ada", "token": "a" * 32, "profiles": ["strict"]},
@@ -170,3 +186,16 @@ def test_file_tools_go_by_the_mounts_that_a_session_started_with(scratch, serve)
 def test_stdio_refuses_a_wrong_choice_at_once(scratch, flag):
     process = scratch.run(scratch.cellblock, "mcp", flag, "nonesuch", status=1)
     assert "nonesuch" in process.log and process.stdout == ""
+
+
+def test_files_outlast_a_killed_stdio_server_and_the_next_command(scratch):
+    with agent_over_stdio(scratch) as agent:
+        folder = Path(agent.call("run_command", command="touch a").structuredContent["host_folder"])
+        config = str(scratch.path / "mcp.json")
+        (server,) = (each for each in psutil.Process().children() if config in each.cmdline())
+        server.kill()
+    state = folder.parents[1]
+    os.utime(state / "lock", (0, 0))  # or it could be a new command's
+
+    scratch.run(scratch.cellblock, "exec", "-c", "1")
+    assert (folder / "a").exists() and not (state / "store.db").exists()
