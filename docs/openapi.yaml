@@ -1700,6 +1700,10 @@ components:
               type: {type: string}
         rows: {type: array, items: {type: array}}
         row_count: {type: [integer, "null"], minimum: 0, description: Of the whole result.}
+        column_count:
+          description: Of the whole result. Present only if `columns` leaves some out.
+          type: integer
+          minimum: 0
     Variable:
       type: object
       additionalProperties: false
