@@ -14,6 +14,7 @@
 enum {
     STEP_MS = 2,
     JANITOR_POLL_MS = 200,
+    ROOM_POLL_MS = 500,
     LONGEST_PAUSE_MS = 60 * 1000
 };
 
@@ -117,20 +118,23 @@ static bool delete_some_rows(struct archive *archive, bool *worked, struct error
 static void tidy(void *context)
 {
     struct archive *archive = context;
+    int64_t pause_ms = MIN(LONGEST_PAUSE_MS, MAX(archive->retention_ms / 2, JANITOR_POLL_MS));
     bool worked = false;
     struct error err;
 
     archive->is_due = archive->awaits_janitor = false;
-    if (!delete_some_rows(archive, &worked, &err) ||
-        (!worked && !expire_one(archive, &worked, &err))) {
+    if (delete_some_rows(archive, &worked, &err) &&
+        (worked || expire_one(archive, &worked, &err))) {
+        if (worked || archive->awaits_janitor)
+            pause_ms = worked ? STEP_MS : JANITOR_POLL_MS;
+    } else if (err.errnum == ENOSPC) {
+        /* A delete passes through the store's log, which gives its room back in a moment. */
+        store_make_room(archive->services->store);
+        pause_ms = ROOM_POLL_MS;
+    } else {
         log_warning(NULL, "delete old sessions: %s", err.message);
-        worked = false;
     }
-
-    int64_t pause_ms = MIN(LONGEST_PAUSE_MS, MAX(archive->retention_ms / 2, JANITOR_POLL_MS));
-    timer_start(archive->timer, worked                    ? STEP_MS
-                                : archive->awaits_janitor ? JANITOR_POLL_MS
-                                                          : pause_ms);
+    timer_start(archive->timer, pause_ms);
 }
 
 static void on_news(void *context)

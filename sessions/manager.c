@@ -438,11 +438,15 @@ static bool open_services(struct services *services, const struct manager_option
         return false;
 
     AUTO_FREE char *store_path = alloc_format("%s/store.db", services->state->path);
-    return (services->budgets =
-                budgets_new(services->loop, services->state, &options->budget, err)) &&
-           (services->workspaces = workspaces_new(services->loop, services->state,
-                                                  budgets_reserve_bytes(services->budgets), err)) &&
-           (services->store = store_open(services->loop, store_path, err)) &&
+    if (!(services->budgets =
+              budgets_new(services->loop, services->state, &options->budget, err)) ||
+        !(services->store = store_open(services->loop, store_path, err)))
+        return false;
+
+    int64_t reserve_bytes = budgets_reserve_bytes(services->budgets);
+    store_set_reserve(services->store, reserve_bytes);
+    return (services->workspaces =
+                workspaces_new(services->loop, services->state, reserve_bytes, err)) &&
            (services->arrears = arrears_new(services->loop, services->store)) &&
            (services->importer = importer_new(services->loop, services->store, err)) &&
            (services->changes = change_hub_new(services->loop, err)) &&

@@ -115,14 +115,11 @@ static void record(const struct command *command, const struct command_request *
                    const json_t *plan)
 {
     const struct command_state *state = &command->state;
-    AUTO_BUFFER struct buffer input = {0};
+    json_t *details = json_pack("{ss sO sb}", "command", state->id.text, "cwd",
+                                json_object_get(plan, "cwd"), "terminal", state->on_terminal);
 
-    buffer_append(&input, request->input);
-    audit_record(audit_on(command->roster->session, request->actor), "command",
-                 json_pack("{ss sO sO sb so*}", "command", state->id.text, "argv",
-                           json_object_get(plan, "argv"), "cwd", json_object_get(plan, "cwd"),
-                           "terminal", state->on_terminal, "stdin",
-                           input.len > 0 ? audit_text(input.data) : NULL));
+    audit_add_command(details, json_object_get(plan, "argv"), request->input);
+    audit_record(audit_on(command->roster->session, request->actor), "command", details);
 }
 
 static void state_clear(struct command_state *state)

@@ -197,6 +197,16 @@ static const char *const steps[] = {
     "  (owner, stopped, measured, recorded_bytes, workspace_bytes, command_bytes, deleted)"
     "  WHERE stopped NOTNULL AND NOT deleted;"
 
+    /* Users' text must lie in leaf pages alone, for scrub.h, and so in a table with a rowid. */
+    "ALTER TABLE commands RENAME TO old_commands;"
+    "CREATE TABLE commands ("
+    "  session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,"
+    "  number INTEGER NOT NULL,"
+    "  json BLOB NOT NULL,"
+    "  UNIQUE (session, number));"
+    "INSERT INTO commands SELECT * FROM old_commands;"
+    "DROP TABLE old_commands;"
+
     /* What is kept of each command's streams, in blocks: see commands/stored_output.c. */
     "CREATE TABLE command_output ("
     "  session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,"

@@ -107,6 +107,10 @@ static int set_up(void **state)
 
 static int tear_down(void **state)
 {
+    /* A test that failed may have left the thread held. */
+    spy.holds_checkpoints = false;
+    if (atomic_exchange(&spy.is_held, false))
+        sem_post(&spy.go_on);
     store_close(rig.store);
     event_base_free(rig.loop);
     free(rig.path);
@@ -191,6 +195,7 @@ static void test_heavy_writing_keeps_every_row_and_bounds_the_log(void **state)
     int64_t rows = 0;
     int64_t bytes = 0;
     int emptyings = 0;
+    int64_t deadline = clock_now_ms() + PATIENCE_MS;
 
     for (int64_t last_size = 0; emptyings < 3; rows++) {
         int64_t len = rand_r(&seed) % 20 == 0 ? rand_r(&seed) % 200000 : rand_r(&seed) % 300;
@@ -202,7 +207,7 @@ static void test_heavy_writing_keeps_every_row_and_bounds_the_log(void **state)
         int64_t size = size_of(rig.log_path);
         emptyings += size < last_size;
         last_size = size;
-        assert_true(size < 2048 * (int64_t)MIB);
+        assert_true(size < 2048 * (int64_t)MIB && clock_now_ms() < deadline);
     }
     store_close(rig.store);
     open_store();

@@ -396,7 +396,7 @@ def test_a_program_is_built_and_run(commands, compiler, file, source):
 
 def test_commands_are_audited(serve, scratch):
     log = scratch.home / "audit.jsonl"
-    gateway = serve(config={"audit": {"path": log}})
+    gateway = serve(config={"audit": {"path": log, "code": True}})
     with Commands(gateway) as commands:
         result = commands.run(argv=["sh"], stdin="exit 4", env={"KEY": "a-secret"})
     gateway.stop()
