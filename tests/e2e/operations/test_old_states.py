@@ -12,6 +12,9 @@ STATES = Path(__file__).parent / "states"
 VERSIONS = ["0.1.0"]
 LONGEST_RETENTION_S = 3650 * 86400
 
+# `text` is not stored, but made from the outputs, and it now reads their HTML.
+RENDERED_ANEW = ('"text":"[image/png]"', '"text":"[image/png] new"')
+
 
 def known_part(new, old):
     """`new` without the members that have been added since `old`."""
@@ -35,7 +38,8 @@ def test_a_released_state_directory_opens_whole(scratch, serve, version):
         if "/files/" in path:
             assert reply.body.decode() == text
         else:
-            assert known_part(reply.json, json.loads(text)) == json.loads(text), path
+            old = json.loads(text.replace(*RENDERED_ANEW))
+            assert known_part(reply.json, old) == old, path
 
     replay, repeat = facts["replay"], facts["repeat"]
     session = Session(gateway, replay["session"])
