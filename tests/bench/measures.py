@@ -9,13 +9,16 @@ import psutil
 from .connections import connections
 from .e2b_call import open_sandbox
 from .execute import age, fill_workspace, open_direct, open_session
+from .file_load import file_load
 from .hop import hop
 from .mcp_call import open_both_fronts
 from .neighbour import sample_alone_and_beside
+from .records import growth, long_queue, shared_record, stalled_replies
 from .relay import relaying
 from .routes import Served, time_cells
 from .rows import Row, p99, summary, turns
 from .stalled import STALLED_CLIENTS, stall
+from .start_queue import start_queue
 from .starts import crowd, fork, session_memory, start
 from .transfer import move_file
 
@@ -148,7 +151,13 @@ MEASURES = {
     "fork": fork,
     "relay": relaying,
     "neighbour": neighbour,
+    "stalled-replies": stalled_replies,
+    "growth": growth,
+    "long-queue": long_queue,
+    "shared-record": shared_record,
+    "start-queue": start_queue,
     "connections": connections,
+    "file-load": file_load,
     "transfer": transfer,
     "stalled": stalled,
     "memory": memory,

@@ -6,7 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from support import Gateway, wait_for
-from support.records import fetch, megabytes_of, put_cells, stalled_readers, unchecked
+from support.records import (
+    DISPLAYS,
+    ONE_DISPLAY_ID,
+    fetch,
+    megabytes_of,
+    put_cells,
+    stalled_readers,
+    unchecked,
+)
 from support.v1 import Session
 
 from .execute import open_session
@@ -15,15 +23,6 @@ from .rows import Row, elapsed_ms, p99
 
 READERS = 20
 
-# Messages are sent as they are, so that IPython's formatting is no part of the time.
-DISPLAY = """
-kernel = get_ipython().kernel
-for n in range({count}):
-    content = {{'data': {{'text/plain': str(n).ljust({size})}}, 'metadata': {{}}}} | {extra}
-    kernel.send_response(kernel.iopub_socket, 'display_data', content)
-"""
-ONE_ID = {"transient": {"display_id": "one"}}
-
 
 def gateway_of(routes):
     return next(route.server for route in routes if route.name == "cellblock")
@@ -31,7 +30,7 @@ def gateway_of(routes):
 
 def display(session, count, size, extra=None):
     """Returns the execution, with its items as references."""
-    code = DISPLAY.format(count=count, size=size, extra=extra or {})
+    code = DISPLAYS.format(count=count, size=size, extra=extra or {})
     body = {"code": code, "inline_bytes": 100}
     execution = fetch(session.gateway, "POST", f"{session.path}/execute", body)
     assert len(execution["outputs"]) == count, "some of the output was not recorded"
@@ -65,7 +64,7 @@ def time_displays(gateway, count):
     with Session.create(gateway, kernel=KERNEL) as session:
         display(session, 1, 10)
         start = time.perf_counter()
-        display(session, count, 10, ONE_ID)
+        display(session, count, 10, ONE_DISPLAY_ID)
         return elapsed_ms(start)
 
 
@@ -154,11 +153,3 @@ def shared_record(routes, scale):
     few, many = (statistics.median(each) for each in zip(*pairs, strict=True))
     title = f"Fork with {megabytes} MB of outputs, times none"
     yield Row(title, {"cellblock": many / few}, max_value=1.5)
-
-
-RECORD_MEASURES = {
-    "stalled-replies": stalled_replies,
-    "growth": growth,
-    "long-queue": long_queue,
-    "shared-record": shared_record,
-}

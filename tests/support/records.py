@@ -10,15 +10,32 @@ from pathlib import Path
 
 from .host import TIMEOUT_S
 
+# Messages are sent as they are, so that IPython's formatting is no part of the time.
+DISPLAYS = """
+kernel = get_ipython().kernel
+for n in range({count}):
+    content = {{'data': {{'text/plain': str(n).ljust({size})}}, 'metadata': {{}}}} | {extra}
+    kernel.send_response(kernel.iopub_socket, 'display_data', content)
+"""
+ONE_DISPLAY_ID = {"transient": {"display_id": "one"}}
 
-def put_cells(session, sources):
-    """Replaces the notebook. The cells are named c0, c1 and so on."""
+
+def notebook_of(sources):
+    """The cells are named c0, c1 and so on."""
     blank = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
     cells = [blank | {"id": f"c{n}", "source": source} for n, source in enumerate(sources)]
-    notebook = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 5}
+    return {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 5}
+
+
+def put_cells(session, sources):
+    notebook = notebook_of(sources)
     with unchecked(session.gateway, "PUT", f"{session.path}/notebook", notebook) as reply:
         assert reply.status == 200
         reply.read()
+
+
+def as_text(body):
+    return None if body is None else json.dumps(body)
 
 
 @contextmanager
@@ -26,7 +43,7 @@ def unchecked(gateway, method, path, body=None, headers=None):
     """A response that is not held to the API's description, which is slow for a long one."""
     with closing(gateway.connection()) as connection:
         headers = gateway.headers({"Content-Type": "application/json"} | (headers or {}))
-        connection.request(method, gateway.base + path, body and json.dumps(body), headers)
+        connection.request(method, gateway.base + path, as_text(body), headers)
         yield connection.getresponse()
 
 
@@ -44,7 +61,7 @@ def stalled_readers(gateway, count, method, path, body=None, headers=None):
         connections = [stack.enter_context(closing(gateway.connection())) for _ in range(count)]
         for connection in connections:
             connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
-            connection.request(method, gateway.base + path, body and json.dumps(body), headers)
+            connection.request(method, gateway.base + path, as_text(body), headers)
             assert select.select([connection.sock], [], [], TIMEOUT_S)[0]
         # Each of these takes a turn of the loop, in which every answer goes on as far as it can.
         for _ in range(100):
