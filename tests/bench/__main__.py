@@ -10,7 +10,7 @@ from support.host import TOOLS
 from support.jupyter_server import JupyterServer
 
 from .chart import draw
-from .measures import MEASURES
+from .measures import LOAD_MEASURES, MEASURES
 from .routes import KERNEL, Direct, Served
 
 ROUTES = ["direct", "cellblock", "jupyter_server"]
@@ -32,10 +32,17 @@ CONFIG = {
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="make bench ARGS=")
-    parser.add_argument("--only", choices=MEASURES, action="append", help="run this measure")
+    parser.add_argument(
+        "--only", choices=[*MEASURES, "load"], action="append", help="run this measure, or group"
+    )
     parser.add_argument("--scale", type=float, default=1, help="multiply the sample counts")
     parser.add_argument("--chart", type=Path, help="draw the gains in this SVG file")
     return parser.parse_args()
+
+
+def choose_measures(names):
+    for name in names or MEASURES:
+        yield from LOAD_MEASURES.values() if name == "load" else [MEASURES[name]]
 
 
 def describe_machine():
@@ -93,8 +100,8 @@ def main():
                 Served("cellblock", gateway),
                 Served("jupyter_server", peer, quick_ack=True),
             ]
-            for name in arguments.only or MEASURES:
-                for row in MEASURES[name](routes, lambda count: math.ceil(count * arguments.scale)):
+            for measure in choose_measures(arguments.only):
+                for row in measure(routes, lambda count: math.ceil(count * arguments.scale)):
                     print_line(cells(row))
                     rows.append(row)
     if arguments.chart:

@@ -117,4 +117,5 @@ def file_load(routes, scale):
         load = partial(repeating, *(partial(checkpoint, session) for session in copying))
         title = f"Checkpoint beside {COPYING_SESSIONS} large ones"
         yield from compare(title, checkpoints, load, median, 3, scale)
+        yield from compare("Start beside those", starts, load, median, 3, scale)
     large.unlink()

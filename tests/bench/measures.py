@@ -140,6 +140,15 @@ def memory(routes, _):
     yield Row("Idle server, resident (MB)", resident, max_value=15)
 
 
+LOAD_MEASURES = {
+    "stalled-replies": stalled_replies,
+    "growth": growth,
+    "long-queue": long_queue,
+    "shared-record": shared_record,
+    "start-queue": start_queue,
+    "connections": connections,
+    "file-load": file_load,
+}
 MEASURES = {
     "round-trip": round_trip,
     "execute": execute,
@@ -151,13 +160,7 @@ MEASURES = {
     "fork": fork,
     "relay": relaying,
     "neighbour": neighbour,
-    "stalled-replies": stalled_replies,
-    "growth": growth,
-    "long-queue": long_queue,
-    "shared-record": shared_record,
-    "start-queue": start_queue,
-    "connections": connections,
-    "file-load": file_load,
+    **LOAD_MEASURES,
     "transfer": transfer,
     "stalled": stalled,
     "memory": memory,

@@ -28,3 +28,5 @@ def test_every_measure_runs():
     assert re.search(r"MCP run_code, times /v1.*under 1.25: (holds|MISSED)", table)
     assert len(re.findall(r"gain of \d+, is [\d.]+: (holds|MISSED)", table)) == 9
     assert re.search(r"sessions, those that fail.*\| 0.00 ", table)
+    assert len(re.findall(r"Each stalled reader.*under 2: ", table)) == 4
+    assert len(re.findall(r"at once.*failures.*\| 0.00 ", table)) == 2
