@@ -17,7 +17,7 @@ ROLES = {"cellblock-shim": "shim", "cellblock-init": "init"}
 
 # Dealt like cards, so that even a short run has every kind.
 DECK = (
-    *("crash", "crash", "crash", "upgrade", "double crash", "crash and loss"),
+    *("crash", "crash", "crash in a rollback", "upgrade", "double crash", "crash and loss"),
     *("shim", "kernel", "kernel", "init"),
     *(() if STARTS_COLD else ("template",)),
 )
@@ -37,13 +37,17 @@ def identify(process):
 
 
 class Faults:
-    """`harms` has the roles that were killed in each session. No other fault excuses a loss."""
+    """`harms` has the roles that were killed in each session. No other fault excuses a loss.
 
-    def __init__(self, rig, seed):
+    `during_a_rollback(crash)` begins a rollback, calls `crash`, and checks what came of it.
+    """
+
+    def __init__(self, rig, seed, during_a_rollback):
         self.dealt = Counter()
         self.harms = defaultdict(list)
         self.history = []
         self._rig = rig
+        self._during_a_rollback = during_a_rollback
         self._dealer = Random(f"{seed} kinds")  # apart, since timing decides what else is drawn
         self._random = Random(f"{seed} victims")
         self._hand = []
@@ -57,6 +61,8 @@ class Faults:
         if kind in ("shim", "kernel", "init", "template"):
             if not self._kill(kind):
                 return
+        elif kind == "crash in a rollback":
+            self._during_a_rollback(lambda: self._replace_gateway(kind))
         else:
             self._replace_gateway(kind)
         self.dealt[self._hand.pop()] += 1

@@ -1,6 +1,8 @@
 """What clients asked for and were told, and the checks that hold the gateway to it."""
 
+import sqlite3
 from collections import Counter
+from contextlib import closing
 from dataclasses import dataclass
 
 CELL = """\
@@ -102,3 +104,9 @@ def check_runs(statuses, runs):
     assert not twice, f"ran twice: {twice}"
     never = [tag for tag, status in statuses.items() if status == "ok" and not counts[tag]]
     assert not never, f"succeeded without running: {never}"
+
+
+def check_store(path):
+    with closing(sqlite3.connect(f"file:{path}?mode=rw", uri=True)) as store:
+        findings = [finding for (finding,) in store.execute("PRAGMA integrity_check")]
+    assert findings == ["ok"], f"the store is damaged: {findings}"

@@ -7,6 +7,8 @@ import threading
 import websocket
 
 from support import Gateway
+from support.http import Response
+from support.records import unchecked
 
 CUT_OFF = (
     ConnectionError,
@@ -14,6 +16,9 @@ CUT_OFF = (
     http.client.HTTPException,
     websocket.WebSocketException,
 )
+
+MAX_CONNECTIONS = 256
+TOKENS = {name: f"the-token-of-{name}" for name in ("crowd", "greedy")}
 
 # Left to itself, glibc keeps some 10 MiB of freed buffers at random, which would hide a slow leak.
 ALLOCATOR = {"GLIBC_TUNABLES": "glibc.malloc.mmap_threshold=32768:glibc.malloc.trim_threshold=0"}
@@ -48,6 +53,8 @@ class Rig:
             "linger_s": 300,
             "keepalive_s": 3600,  # so that a hang is a silence, and the client times out
             "audit": False,
+            "max_connections": MAX_CONNECTIONS,
+            "tokens": [{"name": name, "token": token} for name, token in TOKENS.items()],
             "profiles": {"default": profile | ({"pool": 1} if self._is_warm else {"warm": False})},
         }
 
@@ -97,9 +104,15 @@ class Rig:
             pass
         return result
 
-    def ask(self, method, path, json=None, **options):
+    def ask(self, method, path, json=None, is_checked=True, **options):
+        """Holding a long reply to the API's description would take too long."""
+
         def send(gateway):
-            response = gateway.request(method, path, json, **options)
+            if is_checked:
+                response = gateway.request(method, path, json, **options)
+            else:
+                with unchecked(gateway, method, path, json, **options) as reply:
+                    response = Response(reply.status, reply.headers, reply.read())
             if response.status == 503:  # excused only in a gateway that is on its way out
                 raise ConnectionError(response.body)
             return response
@@ -107,11 +120,11 @@ class Rig:
         return self.persist(send)
 
     def listing(self, path, key):
-        page = self.ask("GET", path).expect(200).json
-        items = page[key]
-        while page["next"]:
-            page = self.ask("GET", f"{path}?after={page['next']}").expect(200).json
+        items, query = [], ""
+        while query is not None:
+            page = self.ask("GET", path + query, is_checked=False).expect(200).json
             items += page[key]
+            query = page["next"] and f"?after={page['next']}"
         return items
 
     def log_about(self, session_id):

@@ -4,13 +4,15 @@ import itertools
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from support.process import SANITIZER_REPORT
 from support.v1 import Session
 
 from . import leaks
 from .faults import Faults
-from .ledger import check_runs
+from .ledger import check_runs, check_store
+from .loads import LOADS, QUICK, cut_a_rollback_short
 from .rig import Rig
 from .visit import Visit
 
@@ -21,7 +23,9 @@ class Soak:
     def __init__(self, scratch, seed):
         self.seed = seed
         self.rig = Rig(scratch)
-        self.faults = Faults(self.rig, seed)
+        self.faults = Faults(self.rig, seed, self._during_a_rollback)
+        self.sizes = QUICK
+        self.loads = Counter()
         self.session_ids = set()
         self.statuses = {}  # by tag
         self.failed_starts = []
@@ -34,8 +38,19 @@ class Soak:
             self.cgroups = leaks.cgroup_trees(self.rig)
 
     def _visit(self):
-        self.visits = next(self._names)
-        Visit(self, f"s{self.visits}").run()
+        self.visits = number = next(self._names)
+        visit = Visit(self, f"s{number}")
+        steps = visit.draw_steps()
+        turn, rest = divmod(number - 1, self.sizes.visits_per_load)
+        if rest == 0:
+            load = LOADS[turn % len(LOADS)]
+            self.loads[load.__name__] += 1
+            steps = [partial(load, sizes=self.sizes), steps[0]]
+        visit.run(steps)
+
+    def _during_a_rollback(self, crash):
+        visit = Visit(self, f"r{self.faults.dealt.total()}")
+        visit.run([partial(cut_a_rollback_short, crash=crash)])
 
     def _repeat(self, action, is_done):
         try:
@@ -77,11 +92,13 @@ class Soak:
         assert not [tree for tree in self.cgroups if tree.exists()]
         for process in self.rig.scratch.processes:
             assert not SANITIZER_REPORT.search(process.log), process.log
+        check_store(self.rig.gateway.state_dir / "store.db")
 
     def summary(self):
         statuses = Counter(status.split()[0] for status in self.statuses.values())
         return (
             f"seed {self.seed}: {len(self.session_ids)} sessions, {len(self.failed_starts)} failed"
             f" starts, {self.rig.cut_offs} requests cut off\n"
-            f"faults: {dict(self.faults.dealt)}\ncells and commands: {dict(statuses)}"
+            f"faults: {dict(self.faults.dealt)}\nloads: {dict(self.loads)}\n"
+            f"cells and commands: {dict(statuses)}"
         )

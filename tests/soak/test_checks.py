@@ -1,12 +1,14 @@
 """Each of the soak's checks fails when it should."""
 
 import os
+import sqlite3
+from contextlib import closing
 from subprocess import PIPE, Popen
 
 import pytest
 
 from soak import leaks
-from soak.ledger import Job, check_record, check_runs
+from soak.ledger import Job, check_record, check_runs, check_store
 from soak.visit import Visit
 from support.v1 import Session
 
@@ -64,6 +66,16 @@ def test_growth_is_caught_but_not_the_filling_of_caches(name, step):
         sample[name] += leg * step
     with pytest.raises(AssertionError, match=f"{name} grew"):
         leaks.check_flat(samples)
+
+
+def test_a_damaged_store_is_caught(tmp_path):
+    path = tmp_path / "store.db"
+    with closing(sqlite3.connect(path)) as store:
+        store.executescript("CREATE TABLE t (a UNIQUE); INSERT INTO t VALUES ('sound')")
+    check_store(path)
+    path.write_bytes(path.read_bytes().replace(b"sound", b"wrong", 1))
+    with pytest.raises(AssertionError, match="damaged"):
+        check_store(path)
 
 
 def test_a_mount_is_caught(tmp_path):

@@ -1,8 +1,7 @@
-"""The load: one client's use of one session, from its start to its deletion."""
+"""One client's use of one session, from its start to its deletion."""
 
 import ast
 import contextlib
-import re
 from random import Random
 
 from support import Channels
@@ -12,7 +11,6 @@ from support.v1 import open_response, read_events
 from .ledger import Job, check_record, check_result
 from .rig import CUT_OFF
 
-GAP = re.compile(r"\n\[cellblock\] (\d+) bytes were left out.\n")
 SHAPES = (
     *[{"lines": 3}] * 3,
     *[{"lines": 12, "pause_s": 0.03}] * 4,
@@ -39,6 +37,7 @@ class Visit:
         self.random = Random(f"{soak.seed} {name}")
         self.id = None
         self.jobs = []
+        self.commands = {}  # the output of each that has ended
         self.tags = 0
         self.seen = list(parent.seen) if parent else []  # what the kernel's variable should hold
         self.files = dict(parent.files) if parent else {}
@@ -54,12 +53,18 @@ class Visit:
     def ask(self, method, path, json=None, **options):
         return self.rig.ask(method, f"/v1/sessions/{self.id}{path}", json, **options)
 
-    def run(self):
-        key = {"Idempotency-Key": self.name}
+    def draw_steps(self):
+        return self.random.choices(STEPS, k=self.random.randint(2, 6))
+
+    def run(self, steps, token=None):
+        """`token` owns the session. The gateway's own, which sees all, does the rest."""
+        headers = {"Idempotency-Key": self.name}
+        if token:
+            headers["Authorization"] = f"token {token}"
         body = self.random.choice([{}, {"env": {"PAST": "the pool"}}])
-        response = self.rig.ask("POST", "/v1/sessions", body, headers=key)
+        response = self.rig.ask("POST", "/v1/sessions", body, headers=headers)
         if response.status == 201:
-            self.use(response.json, steps=self.random.randint(2, 6))
+            self.use(response.json, steps)
         else:
             self.soak.failed_starts.append(f"{self.name}: {response.status} {response.body}")
 
@@ -67,7 +72,7 @@ class Visit:
         self.id = model["id"]
         self.soak.session_ids.add(self.id)
         try:
-            for step in self.random.choices(STEPS, k=steps):
+            for step in steps:
                 with self.excusing():
                     step(self)
             self.settle()
@@ -87,7 +92,7 @@ class Visit:
 
     def new_job(self, **traits):
         self.tags += 1
-        return Job(f"{self.name}-{self.tags}", **self.random.choice(SHAPES), **traits)
+        return Job(f"{self.name}-{self.tags}", **self.random.choice(SHAPES) | traits)
 
     def new_cell(self, **traits):
         job = self.new_job(**traits)
@@ -106,8 +111,17 @@ class Visit:
         self.acknowledge(job, execution["id"])
         return execution
 
-    def wait(self):
-        job = self.new_cell()
+    def execute(self, code, key):
+        """A cell that is no job, and must succeed."""
+        headers = {"Idempotency-Key": key}
+        response = self.ask("POST", "/execute", {"code": code}, headers=headers, is_checked=False)
+        execution = accept(response, 200)
+        if execution["status"] != "ok":
+            raise Refusal(f"{execution['status']}: {execution['text']}")
+        return execution
+
+    def wait(self, **shape):
+        job = self.new_cell(**shape)
         execution = self.submit(job, "wait", 200)
         job.heard, job.told = execution["stdout"], execution["status"]
 
@@ -161,17 +175,15 @@ class Visit:
         self.rig.attempt(converse)
 
     def command(self):
-        """What a command wrote under an earlier gateway is a gap, which must be of that size."""
         job = self.new_job()
         gateways = len(self.rig.gateways)
         key = {"Idempotency-Key": job.tag}
         result = accept(self.ask("POST", "/commands", {"command": job.script}, headers=key), 200)
         status = "ok" if result["exit_code"] == 0 else f"{result['status']} ({result['error']})"
-        stdout, is_retry = result["stdout"], len(self.rig.gateways) > gateways
-        if is_retry and (gap := GAP.match(stdout)):
-            stdout = job.output[: int(gap[1])] + stdout[gap.end() :]
+        is_retry = len(self.rig.gateways) > gateways
         is_unsent = is_retry and result["error"] == "the gateway ended before it could start"
-        check_result(job, status, stdout, self.harms or is_unsent)
+        check_result(job, status, result["stdout"], self.harms or is_unsent)
+        self.commands[result["id"]] = result["stdout"]
         self.soak.statuses[job.tag] = status
 
     def upload(self):
@@ -181,7 +193,7 @@ class Visit:
         assert response.status in (200, 201), response.body
         self.files[name] = content
 
-    def fork(self):
+    def fork(self, steps=None):
         """A fork has no key, so one whose answer was cut off may exist. It is deleted too."""
         if self.parent:
             return
@@ -189,7 +201,8 @@ class Visit:
         gateways = len(self.rig.gateways)
         response = self.ask("POST", "/fork", {})
         if response.status == 201:
-            Visit(self.soak, f"{self.name}f{self.tags}", self).use(response.json, steps=2)
+            fork = Visit(self.soak, f"{self.name}f{self.tags}", self)
+            fork.use(response.json, steps or fork.draw_steps()[:2])
         elif not self.harms:
             self.soak.failed_starts.append(f"a fork of {self.id}: {response.body}")
         if len(self.rig.gateways) > gateways:
@@ -211,6 +224,13 @@ class Visit:
         accept(self.ask("POST", "/checkpoints/kept/rollback"), 200)
         self.seen, self.files = list(self.kept[0]), dict(self.kept[1])
 
+    def stop_and_resume(self):
+        self.settle()
+        self.seen, self.kept = [], None
+        assert accept(self.ask("POST", "/stop"), 200)["state"] == "stopped"
+        self.check_kept()
+        accept(self.ask("POST", "/restart"), 200)
+
     def executions(self):
         return self.rig.listing(f"/v1/sessions/{self.id}/executions", "executions")
 
@@ -230,11 +250,7 @@ class Visit:
                 if self.ask("GET", "").expect(200).json["state"] in ("stopped", "dead"):
                     assert self.harms, "it has stopped without cause"
                     accept(self.ask("POST", "/restart"), 200)
-                body = {"code": "print(globals().get('seen', []))"}
-                key = {"Idempotency-Key": f"variables {attempts}"}
-                execution = accept(self.ask("POST", "/execute", body, headers=key), 200)
-                if execution["status"] != "ok":
-                    raise Refusal(f"{execution['status']}: {execution['text']}")
+                execution = self.execute("print(globals().get('seen', []))", f"seen {attempts}")
                 return ast.literal_eval(execution["stdout"])
             except Refusal:
                 if attempts > 2 * self.harms:
@@ -244,7 +260,13 @@ class Visit:
         seen = self.variables()
         assert seen == self.seen or self.harms, f"its variable is {seen}, not {self.seen}"
         self.settle()
+        self.check_kept()
+
+    def check_kept(self):
         self.soak.statuses.update(check_record(self.jobs, self.executions(), self.harms))
+        for command_id, stdout in self.commands.items():
+            kept = self.ask("GET", f"/commands/{command_id}").expect(200).json["stdout"]
+            assert kept == stdout, f"the output of command {command_id} has changed"
         for name, content in self.files.items():
             assert self.ask("GET", f"/files/{name}").expect(200).body == content, name
 
@@ -277,5 +299,5 @@ def listen(channels, message_id, job):
 STEPS = (
     *[Visit.wait, Visit.stream, Visit.detach] * 3,
     *[Visit.jupyter_cell, Visit.command] * 2,
-    *[Visit.upload, Visit.fork, Visit.checkpoint, Visit.roll_back],
+    *[Visit.upload, Visit.fork, Visit.checkpoint, Visit.roll_back, Visit.stop_and_resume],
 )
