@@ -121,6 +121,8 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
 
     config->http.on_request = router_dispatch;
     config->http.context = gateway->router;
+    config->http.overflow = (struct overflow_place){manager_state_dir(runtime->manager)->path,
+                                                    manager_reserve_bytes(runtime->manager)};
     gateway->server = http_server_new(runtime->loop, &config->http, err);
     if (!gateway->server || !join_cluster(gateway, err))
         return false;
