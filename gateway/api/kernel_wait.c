@@ -127,7 +127,7 @@ void kernel_wait_until_session_gone(struct http_request *request, struct manager
     struct session_waiter *waiter = alloc_zeroed(sizeof(*waiter));
 
     *waiter = (struct session_waiter){
-        {.done = on_session_gone, .context = waiter}, request, manager, answer};
+        {.id = uuid_of(id), .done = on_session_gone, .context = waiter}, request, manager, answer};
     if (manager_await_end(manager, id, &waiter->wait))
         http_request_on_cancel(request, session_waiter_free, waiter);
     else
