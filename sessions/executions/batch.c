@@ -41,6 +41,7 @@ struct submission {
 
     bool has_begun;
     bool is_gathered;
+    bool has_room;
     STAILQ_HEAD(, entry) entries; /* those that are not stored yet */
     size_t count;
     size_t code_bytes;
@@ -202,10 +203,13 @@ static bool gather_one(struct submission *submission, struct error *err)
            err->kind != ERROR_TOO_LARGE;
 }
 
-static bool check_room(const struct submission *submission, struct error *err)
+/* Leaves `has_room` unset while cells that are being aborted still take it up. */
+static bool find_room(struct submission *submission, struct error *err)
 {
-    return runner_check_room(submission->runner, submission->count, submission->code_bytes, err) &&
-           execution_check_record(submission->store, session_record(submission->session),
+    if (!runner_check_room(submission->runner, submission->count, submission->code_bytes, err))
+        return err->kind == ERROR_UNAVAILABLE && runner_is_aborting(submission->runner);
+    submission->has_room = true;
+    return execution_check_record(submission->store, session_record(submission->session),
                                   session_limits(submission->session), submission->count - 1,
                                   submission->code_bytes - submission->last_code_bytes, err);
 }
@@ -216,7 +220,7 @@ static bool gather_some(struct submission *submission, struct error *err)
         if (!gather_one(submission, err))
             return false;
     } while (!submission->is_gathered && has_time(submission));
-    return !submission->is_gathered || submission->count == 0 || check_room(submission, err);
+    return true;
 }
 
 static bool store_first(struct submission *submission, struct error *err)
@@ -317,7 +321,9 @@ static bool advance(struct submission *submission, bool *is_done, struct error *
         return false;
     if (!submission->is_gathered)
         return true;
-    if (!STAILQ_EMPTY(&submission->entries) && !store_some(submission, err))
+    if (submission->count > 0 && !submission->has_room && !find_room(submission, err))
+        return false;
+    if (submission->has_room && !store_some(submission, err))
         return false;
     *is_done = STAILQ_EMPTY(&submission->entries);
     return !*is_done ||

@@ -144,6 +144,17 @@ void runner_fail_batch(struct runner *runner, uint64_t batch)
         runner->failed_batches[runner->failed_count++] = batch;
 }
 
+bool runner_is_aborting(const struct runner *runner)
+{
+    const struct lane *lane;
+
+    LIST_FOREACH (lane, &runner->lanes, entry) {
+        if (!TAILQ_EMPTY(&lane->withdrawn))
+            return true;
+    }
+    return runner->failed_count > 0;
+}
+
 static int compare_keys(const void *first, const void *second)
 {
     const struct execution *a = first;

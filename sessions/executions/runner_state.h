@@ -50,6 +50,9 @@ void runner_count(struct runner *runner, struct execution *execution, size_t cod
 
 void runner_fail_batch(struct runner *runner, uint64_t batch);
 
+/* Whether executions that will never run still count as unfinished. */
+bool runner_is_aborting(const struct runner *runner);
+
 /* NULL if it has finished. */
 struct execution *runner_find(const struct runner *runner, int64_t key);
 

@@ -22,9 +22,8 @@ def dynasty(serve):
 
 
 def count(dynasty, status):
-    return ask_store(dynasty.first, "SELECT count(*) FROM executions WHERE status = ?", status)[0][
-        0
-    ]
+    rows = ask_store(dynasty.first, "SELECT count(*) FROM executions WHERE status = ?", status)
+    return rows[0][0]
 
 
 def run(session, body=RUN):
@@ -79,6 +78,19 @@ def test_a_failure_aborts_a_long_run_and_the_next_cell_need_not_wait(dynasty):
     assert [each["status"] for each in executions] == ["error"] + ["aborted"] * 999
     assert session.finished(after)["status"] == "ok"
     assert not (dynasty.workspace(session) / "ran").exists()
+
+
+@pytest.mark.long
+def test_a_full_queue_that_is_being_aborted_refuses_no_run(dynasty):
+    session = dynasty.session()
+    put_cells(session, ["cue('first')", *["1"] * 19_999])
+    assert len(run(session)) == 20_000
+    dynasty.reach(session, "first")
+    session.post("/notebook/run", RUN | {"cells": ["c0"]}).expect(503)
+
+    session.post("/restart").expect(200)
+    reply = fetch(session.gateway, "POST", f"{session.path}/notebook/run", RUN)
+    assert len(reply["executions"]) == count(dynasty, "aborted") == 20_000
 
 
 def test_a_session_can_be_deleted_while_its_cells_are_being_queued(dynasty):
