@@ -157,7 +157,8 @@ def test_commands(agent):
 
 
 def test_files(agent):
-    assert agent.ok("write_file", path="d/é.txt", content="héllo") == "Created d/é.txt: 6 bytes."
+    written = agent.ok("write_file", path="d/é.txt", content="héllo")
+    assert written.split("\n[On the host, ")[0] == "Created d/é.txt: 6 bytes."
     assert agent.ok("read_file", path="/home/user/d/é.txt") == "héllo"
     text = agent.run(
         "import os; os.mkdir('d/e'); print(open('d/é.txt').read(), file=open('d/b', 'w'))"

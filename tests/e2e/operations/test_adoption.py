@@ -492,7 +492,8 @@ def test_jupyter_server_reconnects_by_itself_and_gets_its_reply(serve, scratch):
         assert (answer.stdout, answer.result) == ("during\n", "42")
         assert kernel.execute("'cue' in dir()").result == "True"
         kernel.close()
-    session.get("").expect(404)
+    assert session.model["state"] == "stopped"
+    dynasty.first.delete(session.path).expect(204)
     dynasty.close()
 
 
