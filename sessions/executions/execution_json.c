@@ -148,6 +148,8 @@ static void add_details(struct buffer *out, const struct rows *row)
     add_raw(out, "error", rows_bytes(row, COLUMN_ERROR), "null");
     add_raw(out, "table", rows_bytes(row, COLUMN_TABLE), "null");
     add_raw(out, "files", rows_bytes(row, COLUMN_FILES), "[]");
+    buffer_format(out, "\"files_truncated\":%s,",
+                  rows_int(row, COLUMN_FILES_TRUNCATED) ? "true" : "false");
     add_string(out, "session_id", rows_bytes(row, COLUMN_SESSION_ID));
     add_string(out, "cell_id", rows_bytes(row, COLUMN_CELL_ID));
     add_string(out, "kernel", rows_bytes(row, COLUMN_KERNEL));

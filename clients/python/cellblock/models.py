@@ -113,6 +113,7 @@ class Execution(Model):
     restored: bool = field(repr=False)
     duration_ms: float
     created_at: str = field(repr=False)
+    files_truncated: bool = field(default=False, repr=False)
 
     @property
     def ok(self) -> bool:
