@@ -13,11 +13,20 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
+_KERNELS_PACKAGES = ("ipykernel", "IPython", "tornado", "zmq")
 
-def _runs_in(frame: FrameType | None, namespace: object) -> bool:
-    while frame and frame.f_globals is not namespace:
+
+def _stack(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
         frame = frame.f_back
-    return frame is not None
+
+
+def _users_frame(task: asyncio.Task[Any] | None) -> FrameType | None:
+    """That of the task's coroutine, unless the kernel started the task for itself."""
+    frame: FrameType | None = getattr(task and task.get_coro(), "cr_frame", None)
+    module = str(frame.f_globals.get("__name__")) if frame else ""
+    return None if module.partition(".")[0] in _KERNELS_PACKAGES else frame
 
 
 def install(kernel_class: Any) -> None:
@@ -28,19 +37,21 @@ def install(kernel_class: Any) -> None:
     @contextlib.contextmanager
     def cancel_on_sigint(kernel: Any, cell: asyncio.Future[Any]) -> Iterator[None]:
         loop = asyncio.get_running_loop()
-        bystanders = asyncio.all_tasks() - {cell}
+        earlier = asyncio.all_tasks()
 
         def interrupt(number: int, frame: FrameType | None) -> None:
-            task = asyncio.current_task(loop)
-            is_computing = (
-                task is not None
-                and task not in bystanders
-                and _runs_in(frame, kernel.shell.user_global_ns)
-            )
-            if is_computing and task is cell:
+            task, stack = asyncio.current_task(loop), list(_stack(frame))
+            if task is cell and any(at.f_globals is kernel.shell.user_global_ns for at in stack):
                 raise KeyboardInterrupt
-            loop.call_soon_threadsafe(cell.cancel)
-            if is_computing:
+            if _users_frame(task) not in stack:
+                loop.call_soon_threadsafe(cell.cancel)
+                return
+
+            # A task holds up the loop, and so may each that the cell has queued behind it.
+            cell.cancel()  # which marks an earlier task, if the cell awaits it
+            if task not in earlier or getattr(task, "_must_cancel", False):
+                for each in filter(_users_frame, asyncio.all_tasks(loop) - earlier):
+                    each.cancel()
                 raise asyncio.CancelledError  # a KeyboardInterrupt there would end the loop
 
         with original(kernel, cell):  # which puts the former handler back
