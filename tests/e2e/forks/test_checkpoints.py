@@ -160,6 +160,14 @@ def test_a_failed_execution_restores_the_variables(session, code, status):
 
 
 @either_user
+def test_a_restored_kernel_stores_each_cell_in_its_history_once(session):
+    session.value("history = get_ipython().history_manager; history.db_cache_size = 100")
+    session.value("n = 1")
+    assert session.execute("history.writeout_cache(); 1 / 0", restore_on_failure=True)["restored"]
+    ran = session.execute("history.writeout_cache(); print(history.session_number)")
+    assert ran["text"] == "1\n"
+
+
 def test_running_out_of_memory_is_recoverable(start):
     session = start(profile="strict", limits={"memory_mb": 400})
     session.value("precious = b'x' * 150 * 2**20")

@@ -93,13 +93,17 @@ def without_history(targets: dict[int, str]) -> dict[int, str]:
 
 
 def forget_later_history() -> None:
-    """The database may hold cells that were undone, whose numbers will be used again."""
+    """The database may hold cells that were undone, whose numbers will be used again, and cells
+    that this process has yet to store."""
     shell = IPKernelApp.instance().shell
-    with contextlib.suppress(Exception), shell.history_manager.db as database:
-        for table in ("history", "output_history"):
+    history = shell.history_manager
+    unstored = {"history": history.db_input_cache, "output_history": history.db_output_cache}
+    with contextlib.suppress(Exception), history.db as database:
+        for table, rows in unstored.items():
+            first = min([shell.execution_count, *(row[0] for row in rows)])
             database.execute(
                 f"DELETE FROM {table} WHERE session = ? AND line >= ?",
-                (shell.history_manager.session_number, shell.execution_count),
+                (history.session_number, first),
             )
 
 
