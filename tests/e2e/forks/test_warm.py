@@ -204,10 +204,56 @@ cycler.__file__.startswith('/home/user'), type(colours) is cycler.Cycler
 """) == (True, True)
 
 
-def test_a_variable_that_comes_too_late_for_a_preload_is_named(warm):
+OWN_NUMPY = """
+import shutil, site
+shutil.copytree(site.getsitepackages()[0] + '/numpy', site.getusersitepackages() + '/numpy',
+                ignore=shutil.ignore_patterns('tests'));
+"""
+OTHER_SETTINGS = """
+import os
+os.environ.update(NUMPY_MADVISE_HUGEPAGE='0', PANDAS_FUTURE_INFER_STRING='0', OMP_NUM_THREADS='1')
+"""
+ANALYSIS = """
+import numpy, pandas, pyarrow, matplotlib.pyplot as plt
+pandas.DataFrame({'key': list('aba'), 'n': numpy.arange(3)}).to_parquet('a.parquet')
+sums = pandas.read_parquet('a.parquet').groupby('key').n.sum()
+arrays = [sums.values, pyarrow.array([1]).to_numpy(), sums.plot().transData.transform([(0, 1)])]
+plt.savefig('a.png'); plt.close()
+assert sums.to_dict() == {'a': 2, 'b': 1} and {type(each) for each in arrays} == {numpy.ndarray}
+"""
+
+
+@pytest.mark.parametrize(
+    ("first", "question", "right"),
+    [
+        (OWN_NUMPY, "numpy.__file__.startswith('/home/user')", "True"),
+        (
+            OTHER_SETTINGS,
+            "numpy._core.multiarray._get_madvise_hugepage(), pandas.Series(['a']).dtype.name, "
+            "pyarrow.cpu_count()",
+            "(False, 'object', 1)",
+        ),
+    ],
+    ids=["own numpy", "variables"],
+)
+def test_compiled_preloads_are_imported_afresh(warm, first, question, right):
     with Session.create(warm) as session:
-        ran = session.execute("import os; os.environ['NPY_ENABLE_CPU_FEATURES'] = ''; import numpy")
-        assert "numpy was preloaded before NPY_ENABLE_CPU_FEATURES was set" in ran["stderr"]
+        session.value(first)
+        assert session.execute(ANALYSIS + question)["text"] == right
+
+
+def test_a_preload_that_cannot_be_imported_afresh_refuses_another_numpy(serve):
+    gateway = serve(config={"profiles": {"default": WARM | {"preload": ["contourpy"]}}})
+    with Session.create(gateway) as session:
+        session.value(OWN_NUMPY)
+        error = session.execute("import numpy, contourpy")["error"]
+        assert error["evalue"].startswith("contourpy was preloaded with the installation's numpy")
+
+
+def test_a_variable_that_comes_too_late_for_a_library_is_named(warm):
+    with Session.create(warm) as session:
+        ran = session.execute("import os; os.environ['OPENBLAS_VERBOSE'] = '0'; import numpy")
+        assert "numpy was preloaded before OPENBLAS_VERBOSE was set" in ran["stderr"]
 
 
 def test_a_preload_can_be_imported_lazily(warm):

@@ -12,7 +12,9 @@ import copy
 import importlib
 import importlib.util
 import os
+import shutil
 import sys
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import machinery
@@ -20,6 +22,11 @@ from types import ModuleType
 from typing import Any
 
 from cellblock_seed import settings
+
+# Compiled packages that can be imported afresh. Linux loads a library once, so the first kind get
+# copies of theirs. Matplotlib's cannot register their types twice, and hold none of its classes.
+_COPIED = ("numpy", "pandas", "pyarrow", "PIL")
+_REUSED = ("matplotlib",)
 
 
 def package_of(name: str) -> str:
@@ -73,13 +80,22 @@ class _Loader(machinery.SourceFileLoader):
         self._stash.release(self.name)
 
 
+class _CopyLoader(machinery.ExtensionFileLoader):
+    def create_module(self, spec: machinery.ModuleSpec) -> ModuleType:
+        with tempfile.TemporaryDirectory(dir="/tmp") as directory:
+            origin = shutil.copy(self.path, directory)
+            return super().create_module(machinery.ModuleSpec(spec.name, self, origin=origin))
+
+
 class Stash:
     """A finder for sys.meta_path."""
 
     def __init__(self) -> None:
         self._held: dict[str, dict[str, ModuleType]] = {}  # by package, and then by name
         self._needs: dict[str, set[str]] = defaultdict(set)  # the packages that each imported
-        self._compiled: dict[str, ModuleType] = {}  # of packages that are being imported afresh
+        self._dropped: dict[str, dict[str, ModuleType]] = {}  # likewise; to be imported afresh
+        # For one that cannot be: a package of its that was replaced, and whether that is compiled.
+        self._replaced: dict[str, tuple[str, bool]] = {}
         self._readers: dict[str, set[str]] = {}
         self._variables: dict[str, str] = {}
 
@@ -113,6 +129,9 @@ class Stash:
             if is_new and _is_installed(sys.modules.get(package)):
                 self._held.setdefault(package, {})[key] = module
                 self._needs[root].add(package)  # compiled code imports unseen
+                if _is_compiled(module):
+                    used = [each for each in vars(module).values() if type(each) is ModuleType]
+                    self._needs[package].update(package_of(each.__name__) for each in used)
 
     def packages(self) -> set[str]:
         return set(self._held)
@@ -143,70 +162,95 @@ class Stash:
     def _changed_variables(self) -> set[str]:
         return {name for name, _ in self._variables.items() ^ os.environ.items()}
 
-    def _missed_by(self, package: str, changed: set[str]) -> list[str]:
-        in_c = settings.READ_IN_C.get(package)
-        read = self._readers.get(package, ())
-        return sorted(each for each in changed if each in read or (in_c and in_c.fullmatch(each)))
-
     def _can_run_again(self, package: str) -> bool:
-        """Compiled modules are loaded once, and most of them hold on to their package's classes."""
-        return package == "matplotlib" or not any(map(_is_compiled, self._held[package].values()))
+        modules = self._held[package].values()
+        return package in (*_COPIED, *_REUSED) or not any(map(_is_compiled, modules))
+
+    def _missed_by(self, package: str) -> set[str]:
+        """The variables that it would heed if it were imported afresh."""
+        changed = self._changed_variables()
+        read = changed.intersection(self._readers.get(package, ()))
+        return read | settings.read_by_extensions(package, changed)
 
     def _drop_outdated(self, wanted: str) -> None:
         """What would now be imported with other settings, or with another version of a package,
         is left to be imported afresh."""
-        changed = self._changed_variables()
         for package in sorted(self._with_needs(wanted)):
             if package not in self._held:
                 continue
             is_shadowed = self._is_shadowed(package)
-            if (
+            if not (
                 is_shadowed
-                or self._missed_by(package, changed)
+                or self._missed_by(package)
                 or settings.finds_new_files(package, self._held[package][package])
             ):
-                users = {each for each in self._held if package in self._with_needs(each)}
-                users -= {package} if is_shadowed else set()
-                if all(map(self._can_run_again, users)):
-                    for each in users:
-                        modules = self._held.pop(each).items()
-                        self._compiled.update(pair for pair in modules if _is_compiled(pair[1]))
+                continue
+            users = {each for each in self._held if package in self._with_needs(each)}
+            is_compiled = any(map(_is_compiled, self._held[package].values()))
+            if is_shadowed:
+                users.remove(package)
+                del self._held[package]
+            if all(map(self._can_run_again, users)):
+                self._dropped.update((each, self._held.pop(each)) for each in users)
+            elif is_shadowed:
+                self._replaced.update(dict.fromkeys(users, (package, is_compiled)))
+
+    def _find_afresh(self, name: str, path: Sequence[str] | None) -> machinery.ModuleSpec | None:
+        package = package_of(name)
+        modules = self._dropped[package]
+        if name == package:
+            self._heed_variables(package, modules, set())
+        if name not in modules or not _is_compiled(modules[name]):
+            return None
+        spec, loaded = machinery.PathFinder.find_spec(name, path), modules[name].__spec__
+        if not (spec and spec.origin and loaded and spec.origin == loaded.origin):
+            return None
+        if package in _REUSED:
+            spec.loader = _Loader(self, name, modules[name], loaded)
+        else:
+            spec.loader = _CopyLoader(name, spec.origin)
+        return spec
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> machinery.ModuleSpec | None:
         if path is None and name in self._held:
             self._drop_outdated(name)
-            if name in self._held and self._is_shadowed(name):
-                del self._held[name]
-        module = self._held.get(package_of(name), self._compiled).get(name)
+        if package_of(name) in self._dropped:
+            return self._find_afresh(name, path)
+        module = self._held.get(package_of(name), {}).get(name)
         if module is None or module.__spec__ is None:
             return None
         spec = copy.copy(module.__spec__)
         spec.loader = _Loader(self, name, module, module.__spec__)
         return spec
 
+    def _heed_variables(
+        self, package: str, modules: dict[str, ModuleType], missed: set[str]
+    ) -> None:
+        changed = self._changed_variables()
+        settings.apply_thread_counts(package, modules, changed)
+        for variable in sorted(missed | settings.read_by_libraries(package, changed)):
+            _notify(
+                f"{package} was preloaded before {variable} was set. "
+                "To have it heeded, give it in the session's env."
+            )
+
     def release(self, name: str) -> None:
         """Puts a module's package in sys.modules, with those that it imported."""
-        if self._compiled.pop(name, None):
+        if package_of(name) not in self._held:
             return
-        changed = self._changed_variables()
-        released = []
-        for package in sorted(self._with_needs(package_of(name)) & self._held.keys()):
-            is_shadowed = self._is_shadowed(package)
-            modules = self._held.pop(package)
-            if is_shadowed:
-                _notify(
-                    f"{name} was preloaded with the installation's {package}. "
-                    "Restart the kernel to have it use yours."
-                )
-                continue
+        if package_of(name) in self._replaced:
+            replaced, is_compiled = self._replaced[package_of(name)]
+            advice = (
+                f"{name} was preloaded with the installation's {replaced}. "
+                "Restart the kernel to have it use yours."
+            )
+            if is_compiled:  # code that meets two versions of its types may crash
+                raise ImportError(advice)
+            _notify(advice)
+        released = {each: self._held.pop(each) for each in self._with_needs(package_of(name))}
+        for modules in released.values():
             sys.modules.update(modules)
-            released.append(package)
-            for variable in self._missed_by(package, changed):
-                _notify(
-                    f"{package} was preloaded before {variable} was set. "
-                    "To have it heeded, give it in the session's env."
-                )
-        for package in released:
-            settings.apply_thread_counts(package, changed)
+        for package in sorted(released):
+            self._heed_variables(package, released[package], self._missed_by(package))

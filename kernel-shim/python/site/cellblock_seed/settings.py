@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import os
 import re
-import sys
 from types import ModuleType
 
 _OPENBLAS_COUNTS = ("OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "OMP_NUM_THREADS")
@@ -16,12 +15,25 @@ _OPENBLAS_NAMES = [
 ]
 _COUNTING_PACKAGES = ("numpy", "scipy", "torch")
 
-# What each reads in C as it is loaded, where no one can watch.
-READ_IN_C = {
-    "numpy": re.compile(r"NPY_.*|OPENBLAS_(?!NUM_THREADS).*"),
-    "pyarrow": re.compile(r"ARROW_(DEFAULT_MEMORY_POOL|USER_SIMD_LEVEL|IO_THREADS)"),
-    "matplotlib": re.compile(r"FONTCONFIG_.*"),
+# What each reads in C as it is loaded, where no one can watch: in its own compiled modules, and in
+# the libraries that those are linked to, which cannot be loaded again.
+_READ_BY_EXTENSIONS = {"numpy": r"NPY_.*", "matplotlib": r"FONTCONFIG_.*"}
+_READ_BY_LIBRARIES = {
+    "numpy": r"OPENBLAS_(?!NUM_THREADS).*",
+    "pyarrow": r"ARROW_(DEFAULT_MEMORY_POOL|USER_SIMD_LEVEL|IO_THREADS)",
 }
+
+
+def _matching(pattern: str | None, names: set[str]) -> set[str]:
+    return {each for each in names if pattern and re.fullmatch(pattern, each)}
+
+
+def read_by_extensions(package: str, variables: set[str]) -> set[str]:
+    return _matching(_READ_BY_EXTENSIONS.get(package), variables)
+
+
+def read_by_libraries(package: str, variables: set[str]) -> set[str]:
+    return _matching(_READ_BY_LIBRARIES.get(package), variables)
 
 
 def _count(*names: str) -> int:
@@ -47,7 +59,7 @@ def _resize_openblas(library: ctypes.CDLL) -> None:
             getattr(library, name.format("set_num_threads"))(count)
 
 
-def apply_thread_counts(package: str, changed: set[str]) -> None:
+def apply_thread_counts(package: str, modules: dict[str, ModuleType], changed: set[str]) -> None:
     """Gives the package's libraries the counts that they would read now."""
     if package in _COUNTING_PACKAGES:
         if "OMP_NUM_THREADS" in changed:
@@ -59,7 +71,7 @@ def apply_thread_counts(package: str, changed: set[str]) -> None:
     elif package == "pyarrow" and changed & {"OMP_NUM_THREADS", "OMP_THREAD_LIMIT"}:
         count = _count("OMP_NUM_THREADS")
         limit = _count("OMP_THREAD_LIMIT") if "OMP_THREAD_LIMIT" in os.environ else count
-        sys.modules["pyarrow.lib"].set_cpu_count(min(count, limit))
+        modules["pyarrow.lib"].set_cpu_count(min(count, limit))
 
 
 def finds_new_files(name: str, package: ModuleType) -> bool:
