@@ -12,8 +12,7 @@ SHOW = "print('{}'.upper())"
 LATER = """
 import os, threading, time
 kernel = get_ipython().kernel
-parent = kernel.get_parent()
-def later():
+def later(parent=kernel.get_parent()):
     while not os.path.exists('go'):
         time.sleep(0.01)
     for kind, content in {messages}:
