@@ -164,8 +164,8 @@ paths:
                 kernel: {$ref: "#/components/schemas/KernelName"}
                 replay:
                   description: |
-                    Then run, in the notebook's order, each cell whose present source has once
-                    finished as `ok`. The first that fails aborts the rest.
+                    Then run again the code that made the variables, as it ran and in that order,
+                    less what a rollback or a restoration undid. The first failure aborts the rest.
                   type: boolean
                   default: false
       responses:
@@ -1650,7 +1650,8 @@ components:
       additionalProperties: false
       required:
         [id, status, execution_count, outputs, stdout, stderr, text, error, table, files,
-         session_id, cell_id, kernel, code, truncated, state_lost, restored, duration_ms, created_at]
+         files_truncated, session_id, cell_id, kernel, code, truncated, state_lost, restored,
+         duration_ms, created_at]
       properties:
         id: {$ref: "#/components/schemas/Id"}
         status: {$ref: "#/components/schemas/ExecutionStatus"}
@@ -1669,6 +1670,7 @@ components:
             traceback: {type: array, items: {type: string}}
         table: {anyOf: [type: "null", $ref: "#/components/schemas/Table"]}
         files: {type: array, items: {type: string}, description: The workspace files that it wrote.}
+        files_truncated: {type: boolean, description: Whether it may have written others too.}
         session_id: {$ref: "#/components/schemas/Id"}
         cell_id: {$ref: "#/components/schemas/CellId"}
         kernel: {type: string}

@@ -110,12 +110,17 @@ void staging_stop_before(struct kernel *kernel, int64_t line)
 {
     AUTO_FREE char *code = alloc_format(
         "exec('''\n"
-        "import IPython\n"
+        "import IPython, sys\n"
         "transformers = IPython.get_ipython().ast_transformers\n"
         "class Stop:\n"
         "    def visit(self, cell):\n"
         "        transformers.remove(self)\n"
-        "        cell.body = [each for each in cell.body if each.lineno <= %" PRId64 "][:-1]\n"
+        "        begun = [each for each in cell.body if each.lineno <= %" PRId64 "]\n"
+        "        cell.body = begun[:-1]\n"
+        "        for failed in begun[-1:]:\n"
+        "            print('cellblock: the statement at line', failed.lineno,\n"
+        "                  'did not finish when it first ran. It is left out, with any change',\n"
+        "                  'that it had made.', file=sys.stderr)\n"
         "        return cell\n"
         "transformers.append(Stop())\n"
         "''', {})",

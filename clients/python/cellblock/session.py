@@ -117,7 +117,7 @@ class Session:
     def restart(self, *, kernel: str | None = None, replay: bool = False) -> list[Execution]:
         """Keeps the files and the notebook, and loses the variables. Revives a stopped session.
 
-        With `replay`, it then runs the cells that have succeeded, and returns those executions.
+        With `replay`, it then runs what made the variables again, and returns those executions.
         """
         answer = (self._route / "restart").post(kernel=kernel, replay=replay or None)
         if not replay:

@@ -160,6 +160,7 @@ def test_a_cell_that_failed_is_replayed_only_as_far_as_it_came(session):
     session.files.put("later", b"").expect(201)
     deleted = session.execute("seen.append('deleted')")["cell_id"]
     session.gateway.delete(f"{session.path}/cells/{deleted}").expect(204)
-    replay(session)
+    notices = [each["stderr"].partition(" did not finish")[0] for each in replay(session)]
+    assert notices == ["", *(f"cellblock: the statement at line {n}" for n in (2, 1, 2))]
     assert session.value("seen") == [1, 2, 3]
     assert session.get("/cells").json["cells"][1]["outputs"][0]["ename"] == "FileNotFoundError"
