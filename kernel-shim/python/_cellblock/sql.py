@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import json
 import re
 import sys
 from collections.abc import Iterator
@@ -49,6 +50,13 @@ class _Statement:
     def has_returning(self) -> bool:
         pairs = zip(self.words, self.words[1:])
         return any(word == "returning" and before not in (".", "as") for before, word in pairs)
+
+    def quote(self, offset: int) -> str:
+        """The line at that byte of `text`, as DuckDB would put it under an error."""
+        before = LINE_END.split(self.text.encode()[:offset].decode(errors="ignore"))
+        heading = f"LINE {len(before)}: "
+        line = LINE_END.split(self.text)[len(before) - 1]
+        return f"\n\n{heading}{line}\n{' ' * len(heading + before[-1])}^"
 
     def point_into_cell(self, error: Exception) -> None:
         """Numbers the line that an error quotes as the cell does. A line of ours is left out."""
@@ -128,10 +136,12 @@ def _execute(
     ]
     try:
         relation = _as_the_user(connection.sql, text)
-    except (duckdb.BinderException, duckdb.CatalogException):
-        if is_query:
-            with contextlib.suppress(duckdb.TransactionException):
+    except (duckdb.BinderException, duckdb.CatalogException) as error:
+        with contextlib.suppress(duckdb.TransactionException):
+            if is_query:
                 fetch("EXPLAIN FROM (", ")")
+            elif len(parts) > 1 and (offset := _offset_of_error(duckdb, connection, text)):
+                error.args = (QUOTE.sub("", str(error)) + statement.quote(offset),)
         raise
     if relation is None:
         return None
@@ -139,6 +149,24 @@ def _execute(
         print(*(plan for _, plan in relation.fetchall()), sep="\n")
         return None
     return read_to_the_end(relation, max_rows, max_bytes, fetch if is_query else None)
+
+
+def _offset_of_error(duckdb: Any, connection: Any, text: str) -> int | None:
+    """DuckDB makes several statements of a PIVOT, and quotes none. Only an error in JSON says which
+    byte of `text` could not be bound."""
+    lead = "EXPLAIN"
+    (was_on,) = connection.execute("SELECT current_setting('errors_as_json')").fetchone()
+    if was_on:
+        return None
+    connection.execute("SET errors_as_json = true")
+    try:
+        _as_the_user(connection.execute, lead + text)
+    except duckdb.Error as error:
+        with contextlib.suppress(KeyError, ValueError):
+            return int(json.loads("{" + str(error).partition("{")[2])["position"]) - len(lead)
+    finally:
+        connection.execute("SET errors_as_json = false")
+    return None
 
 
 def _verb(duckdb: Any, connection: Any, statement: _Statement, parts: list[Any]) -> str | None:

@@ -137,6 +137,9 @@ def test_statements_that_duckdb_rewrites_give_their_rows(python):
         ("select 1,\r\n  nosuch;", "LINE 2:   nosuch", "nosuch"),
         ("select 'é';" + "\n" * 11 + "from  absent", "LINE 12: from  absent", "absent"),
         ("select 1;\ncreate table no as select 'a'::int", "LINE 2: create table no as", "::"),
+        ("select 1;\npivot (select 'é' k)\non k using sum(no)", "LINE 3: on k using", "no)"),
+        ("select 'é'; pivot absent on k", "LINE 1:  pivot absent", "absent"),
+        ("create table no as pivot (select 'é' k) on nosuch", "LINE 1: create table", "nosuch"),
         ("select 1;\nselect 1 +;", "LINE 2: select 1 +;", ";"),
     ],
 )
@@ -144,6 +147,12 @@ def test_an_error_points_into_the_users_line(python, code, quote, culprit):
     line, pointer = python.execute(code, kernel="sql")["error"]["evalue"].splitlines()[-2:]
     assert line.startswith(quote)
     assert pointer.index("^") == line.index(culprit)
+
+
+def test_finding_a_pivots_error_leaves_later_errors_as_they_were(python):
+    python.execute("BEGIN; PIVOT (SELECT 'a' k) ON k USING sum(nosuch)", kernel="sql")
+    error = python.execute("ROLLBACK; SELECT 'a'::INT", kernel="sql")["error"]
+    assert error["evalue"].startswith("Conversion Error: Could not convert")
 
 
 def test_no_error_quotes_a_query_that_the_user_did_not_write(python):
