@@ -94,6 +94,8 @@ class Axis:
         holders = [self._axis, *self._sharers] if self._letter == "x" else []
         if frequency := next((each.freq for each in holders if getattr(each, "freq", None)), None):
             period = loaded("pandas", "Period")(ordinal=round(place), freq=frequency)
+            if period.freqstr.startswith("W"):  # pandas dates a week by its last day
+                period = period.asfreq("D", "end")
             return str(period.to_timestamp().isoformat())
         zone = self._units if is_a(self._units, "datetime", "tzinfo") else None
         return str(loaded("matplotlib.dates", "num2date")(place, zone).isoformat())

@@ -73,6 +73,9 @@ CASES = {
     "pd.Series([1, 2], pd.bdate_range('2026-01-02', periods=2), name='s').plot()": line(
         s=[["2026-01-02T00:00:00", 1], ["2026-01-05T00:00:00", 2]]
     ),
+    "pd.Series([1, 2], pd.date_range('2026-01-04', periods=2, freq='W'), name='s').plot()": line(
+        s=[["2026-01-04T00:00:00", 1], ["2026-01-11T00:00:00", 2]]
+    ),
     "wide.plot()": line(p=[[0, 0.1], [1, 1]], q=[[0, 0.2], [1, 4]]),
     # Bars.
     "wide.plot.bar()": WIDE,
