@@ -298,7 +298,8 @@ def test_silence_restarts_and_the_audit_log(serve, scratch):
     assert [(each["sandboxID"], each["state"]) for each in listed] == [(sandbox.id, "paused")]
     model = client.post(f"/sandboxes/{sandbox.id}/connect", {"timeout": 1}).expect(200).json
     assert model["envdAccessToken"] == sandbox.access_token
-    wait_for(lambda: gateway.get(f"/v1/sessions/{sandbox.id}").status == 404)
+    wait_for(lambda: client.get(f"/sandboxes/{sandbox.id}").status == 404)
+    assert gateway.get(f"/v1/sessions/{sandbox.id}/files/kept").expect(200).body == b"yes"
 
 
 def test_forks_that_cannot_be_made(serve):
