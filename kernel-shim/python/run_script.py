@@ -20,7 +20,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from typing import Any, NoReturn
 
 ABSENT = object()
 
@@ -86,9 +86,13 @@ def _outside_event_loop() -> Iterator[None]:
 class _Bytes(io.RawIOBase):
     """Stands in for the `buffer` of a kernel's stream, which carries only text."""
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: Any, descriptor: int) -> None:
         self._stream = stream
+        self._descriptor = descriptor
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def fileno(self) -> int:
+        return self._descriptor
 
     def writable(self) -> bool:
         return True
@@ -97,6 +101,18 @@ class _Bytes(io.RawIOBase):
         whole = bytes(data)
         self._stream.write(self._decoder.decode(whole))
         return len(whole)
+
+
+def _file_members(stream: Any, descriptor: int) -> dict[str, object]:
+    """What a kernel's stream lacks of a file. Its own descriptor leads to the kernel's log."""
+    return {
+        "buffer": _Bytes(stream, descriptor),
+        "fileno": lambda: descriptor,
+        "line_buffering": False,
+        "mode": "w",
+        "reconfigure": lambda **_: None,
+        "write_through": False,
+    }
 
 
 class _Ending:
@@ -185,6 +201,13 @@ def _fail(error: BaseException, lines: list[str]) -> None:
     raise error
 
 
+def _end_child(error: BaseException | None, lines: list[str]) -> NoReturn:
+    """A process that the script forked must not go on as a second kernel."""
+    with suppress(ValueError):
+        print(*lines, sep="\n", end="\n" if lines else "", file=sys.stderr, flush=True)
+    os._exit(error.args[0] if isinstance(error, SystemExit) else int(error is not None))
+
+
 def run(source: bytes, place: bytes, argv: list[bytes], keeps_session: bool) -> None:
     namespace = vars(sys.modules["__main__"])
     with ExitStack() as stack:
@@ -198,16 +221,18 @@ def run(source: bytes, place: bytes, argv: list[bytes], keeps_session: bool) -> 
             _outside_event_loop(),
         ):
             stack.enter_context(change)
-        for stream in (sys.stdout, sys.stderr):
+        for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
             if hasattr(stream, "__dict__") and not hasattr(stream, "buffer"):
-                members = {"buffer": _Bytes(stream), "reconfigure": lambda **_: None}
-                stack.enter_context(_lend(vars(stream), **members))
+                stack.enter_context(_lend(vars(stream), **_file_members(stream, descriptor)))
         stack.enter_context(_lend(vars(sys), stdout=sys.stdout, stderr=sys.stderr))
 
         ending = _Ending(namespace)
         if not keeps_session:
             hooks = {"register": ending.register, "unregister": ending.unregister}
             stack.enter_context(_lend(vars(atexit), **hooks))
+        # The threads of which a fork warns are the kernel's.
+        warnings.filterwarnings("ignore", r"This process \(pid=\d+\) is multi-threaded")
+        kernel_pid = os.getpid()
         error = _execute(source, path, namespace)
         lines = _explain(error)
         if not keeps_session and not isinstance(error, KeyboardInterrupt):
@@ -215,5 +240,7 @@ def run(source: bytes, place: bytes, argv: list[bytes], keeps_session: bool) -> 
         with suppress(ValueError):  # the script may have closed a stream of its own
             sys.stdout.flush()
             sys.stderr.flush()
+        if os.getpid() != kernel_pid:
+            _end_child(error, lines)
     if error is not None:
         _fail(error, lines)

@@ -78,6 +78,9 @@ def test_a_program_runs_as_under_python(cli):
         b"def f():\n    1 / 0\ntry:\n    f()\nfinally:\n    {}[0]\n",
         b"print('unreached')\n%time 1\n",
         b"import sys; sys.excepthook = lambda *error: print('hook', error[1])\nint('x')",
+        b"import os, sys\nif not os.fork(): sys.exit(5)\nprint(os.wait()[1] >> 8)",
+        b"import os\nif os.fork(): print(os.wait()[1])",
+        b"from sys import *; print(stdout.fileno(), stderr.buffer.fileno(), stdout.line_buffering)",
         b"# coding: latin-1\r\nprint('\xe9', '''a\r\nb''')\r\n",
     ],
 )
