@@ -16,6 +16,15 @@ void members_pick(struct bytes object, const char *const *keys, size_t count, st
     }
 }
 
+size_t members_length(struct bytes container)
+{
+    size_t count = 0;
+
+    for (struct json_raw_cursor each = {.container = container}; json_raw_next(&each);)
+        count++;
+    return count;
+}
+
 void members_separate(struct buffer *out)
 {
     struct bytes text = buffer_bytes(out);

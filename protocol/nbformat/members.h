@@ -7,6 +7,9 @@
 /* Finds `count` members in one pass. Those that are missing become absent values. */
 void members_pick(struct bytes object, const char *const *keys, size_t count, struct bytes *values);
 
+/* The number of an object's members, or of an array's items. */
+size_t members_length(struct bytes container);
+
 /* Adds a comma, unless `out` ends with an opening bracket. */
 void members_separate(struct buffer *out);
 

@@ -76,6 +76,37 @@ bars = px.bar(sales, x="month", y="sum", color="area", title="Sales", log_y=True
     assert (many[1], many[-1]) == ("- pie; labels: a; values: 0", "[41 more left out]")
 
 
+@pytest.mark.parametrize(
+    ("code", "series"),
+    [
+        ("px.imshow([[1, 2, 3], [4, 5, 6]])", ['- heatmap "0"; z (shape 2, 3): 1, 2, 3, 4, 5, 6']),
+        ("go.Figure(go.Heatmap(z=[[1], [2]]))", ["- heatmap; z (shape 2, 1): 1, 2"]),
+        ("go.Figure(go.Box(q1=[1], median=[2], q3=[3]))", ["- box; q1: 1; median: 2; q3: 3"]),
+        (
+            "go.Figure(go.Scatter(y=[1], marker={'size': [7], 'color': 'red'}))",
+            ["- scatter; y: 1; marker size: 7"],
+        ),
+        (
+            "go.Figure(go.Sankey(node_label=[*'ab'], link=dict(target=[1], value=[8])))",
+            ["- sankey; node label: a, b; link target: 1; link value: 8"],
+        ),
+        (
+            "go.Figure(go.Table(header_values=['a'], cells_values=[[1, 2], ['x', 'y']]))",
+            ["- table", "  a: 1, 2", "  column: x, y"],
+        ),
+        ("px.parallel_coordinates(sales)", ["- parcoords", "  sum: 1.5, 20, 3"]),
+        (
+            "px.pie(sales, values='sum').update(frames=[{}, {}])",
+            ["- pie; values: 1.5, 20, 3", "[the start of an animation; frames: 2]"],
+        ),
+    ],
+)
+def test_plotly_traces_that_keep_their_data_elsewhere(text, code, series):
+    shown = text(f"import plotly.express as px, plotly.graph_objects as go\n{code}")
+
+    assert shown.splitlines()[1:] == series
+
+
 def test_altair(text):
     expected = """[Vega-Lite figure] Sales
 - bar
