@@ -113,7 +113,8 @@ def _survive_interrupts() -> None:
             return
     from IPython.core.interactiveshell import InteractiveShell
 
-    run_cell, run_code = InteractiveShell.run_cell_async, InteractiveShell.run_code
+    run_cell: Any = InteractiveShell.run_cell_async
+    run_code: Any = InteractiveShell.run_code
 
     async def run_cell_afresh(*arguments: Any, **options: Any) -> Any:
         signal.sigtimedwait([signal.SIGINT], 0)
