@@ -1,6 +1,9 @@
 #include "gateway/client/script.h"
 
+#include <poll.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/embed.h"
@@ -20,6 +23,21 @@ static void add_place(const char *file, struct buffer *out)
     python_add_literal(out, bytes_of(beneath ? beneath + strspn(beneath, "/") : file));
 }
 
+/* False if standard input is known to be empty. */
+static bool may_have_input(void)
+{
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    struct stat status;
+
+    if (fstat(STDIN_FILENO, &status) < 0)
+        return false;
+    if (S_ISCHR(status.st_mode))
+        return isatty(STDIN_FILENO);
+    if (S_ISREG(status.st_mode))
+        return status.st_size > 0;
+    return poll(&input, 1, 0) != 1 || input.revents != POLLHUP;
+}
+
 void script_write_cell(struct bytes source, const struct string_list *argv, bool keeps_session,
                        struct buffer *out)
 {
@@ -34,5 +52,6 @@ void script_write_cell(struct bytes source, const struct string_list *argv, bool
         python_add_literal(out, bytes_of(argv->items[i]));
         buffer_add(out, ", ");
     }
-    buffer_format(out, "], %s)", keeps_session ? "True" : "False");
+    buffer_format(out, "], %s, %s)", keeps_session ? "True" : "False",
+                  may_have_input() ? "True" : "False");
 }

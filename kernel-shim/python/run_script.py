@@ -103,6 +103,19 @@ class _Bytes(io.RawIOBase):
         return len(whole)
 
 
+class _WithheldInput(io.RawIOBase):
+    """The command's standard input does not reach the kernel, whose own would pass for it."""
+
+    def fileno(self) -> int:
+        return 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, _: Any) -> int:
+        raise OSError("cellblock exec does not pass standard input on: share a file with --files")
+
+
 def _file_members(stream: Any, descriptor: int) -> dict[str, object]:
     """What a kernel's stream lacks of a file. Its own descriptor leads to the kernel's log."""
     return {
@@ -208,7 +221,9 @@ def _end_child(error: BaseException | None, lines: list[str]) -> NoReturn:
     os._exit(error.args[0] if isinstance(error, SystemExit) else int(error is not None))
 
 
-def run(source: bytes, place: bytes, argv: list[bytes], keeps_session: bool) -> None:
+def run(
+    source: bytes, place: bytes, argv: list[bytes], keeps_session: bool, has_input: bool
+) -> None:
     namespace = vars(sys.modules["__main__"])
     with ExitStack() as stack:
         path = stack.enter_context(_locate(source, os.fsdecode(place)))
@@ -224,7 +239,8 @@ def run(source: bytes, place: bytes, argv: list[bytes], keeps_session: bool) -> 
         for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
             if hasattr(stream, "__dict__") and not hasattr(stream, "buffer"):
                 stack.enter_context(_lend(vars(stream), **_file_members(stream, descriptor)))
-        stack.enter_context(_lend(vars(sys), stdout=sys.stdout, stderr=sys.stderr))
+        stdin = io.TextIOWrapper(io.BufferedReader(_WithheldInput())) if has_input else sys.stdin
+        stack.enter_context(_lend(vars(sys), stdin=stdin, stdout=sys.stdout, stderr=sys.stderr))
 
         ending = _Ending(namespace)
         if not keeps_session:

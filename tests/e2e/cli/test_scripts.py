@@ -97,6 +97,17 @@ def test_a_script_ends_as_under_python(scratch, session, source):
     assert (process.stdout, without_folders(process.log)) == (stdout, without_folders(stderr))
 
 
+def test_input_that_is_not_passed_on_does_not_read_as_empty(scratch, session):
+    cli = Cli(scratch, session.gateway)
+    scratch.write("home/project/count.py", "import sys; print(len(sys.stdin.read()))")
+
+    with scratch.write("rows.csv", "1\n").open() as rows:
+        process = cli("exec", "-s", session.id, "count.py", stdin=rows, status=1)
+
+    assert "does not pass standard input on" in process.log
+    assert cli("exec", "-s", session.id, "count.py").stdout == "0\n"
+
+
 def test_a_session_keeps_the_variables_and_nothing_else(scratch, session):
     cli = Cli(scratch, session.gateway)
     state = "import sys; (sys.argv, sys.path, '__file__' in dir(), type(exit).__name__)"
