@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import html
 import re
+import threading
 import time
-from collections.abc import Callable, Iterable
-from itertools import takewhile
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, takewhile
 from typing import Any
 
 from .duckdb_types import lengths, reader
 from .table import MAX_COLUMNS, Table
-from .values import MAX_ITEMS, as_text, cut
+from .values import MAX_ITEMS, as_text, cut, loaded
 
 SHOWN_ROWS = 40
 # The values that are shown have equal shares of this, but each has at least the least.
@@ -23,6 +25,8 @@ LEAST_CHARACTERS = 80
 ALWAYS_COUNTED = 100_000
 COUNTING_S = 0.5
 BATCH_ROWS = 10_000
+# How long a query has to end by itself, and then after each connection is interrupted.
+ENDING_S = 0.1
 LEAST_ITEM_BYTES = len("0,")
 
 # How DuckDB quotes a query under an error.
@@ -152,7 +156,37 @@ def read_while_quick(relation: Any, max_rows: int, max_bytes: int) -> Rows:
 
 
 def _end_query(relation: Any) -> None:
-    """An unfinished query keeps its threads and its transaction until its connection runs another,
-    and a relation does not say which connection that is."""
-    with contextlib.suppress(Exception):
-        relation.limit(0).project("1").fetchall()
+    """An unfinished query keeps its threads and its transaction until its connection runs another.
+    That one waits for any thread that is in the midst of a task, unless the connection is
+    interrupted. A relation does not say which connection it has, so each is tried in turn."""
+    ended = threading.Event()
+
+    def interrupt() -> None:
+        if ended.wait(ENDING_S):
+            return
+        for connection in _connections():
+            with contextlib.suppress(Exception):  # it may be closed
+                connection.interrupt()
+                if ended.wait(ENDING_S):
+                    return
+
+    interrupter = threading.Thread(target=interrupt, daemon=True)
+    interrupter.start()
+    try:
+        with contextlib.suppress(Exception):
+            relation.limit(0).project("1").fetchall()
+    finally:
+        ended.set()
+        interrupter.join()
+
+
+def _connections() -> Iterator[Any]:
+    """The default one, the user's variables, and then those that any other object holds."""
+    default = loaded("duckdb", "connect")(":default:")
+    yield default
+    found = {id(default)}
+    for holder in chain([loaded("IPython", "get_ipython")().user_ns], gc.get_objects()):
+        for held in gc.get_referents(holder):
+            if type(held) is type(default) and id(held) not in found:
+                found.add(id(held))
+                yield held

@@ -166,11 +166,15 @@ def test_the_users_files_do_not_stand_in_for_what_the_helpers_import(notebook_in
         notebook.run("import duckdb, json; assert duckdb.mine and json.mine and sys.path == path")
 
 
-def test_a_time_out_stops_a_relation_that_is_being_shown(python):
-    code = "duckdb.sql('SELECT count(*) FROM range(10_000_000_000_000) WHERE range % 7 = 1')"
+@pytest.mark.parametrize("connection", ["duckdb", "held[0]"])
+def test_a_time_out_stops_a_relation_that_is_being_shown(python, connection):
+    """With two endless parts, one falls to a thread of DuckDB's."""
+    python.run(f"held = [duckdb.connect()]; {connection}.sql('SET threads = 2')")
+    part = "SELECT count(*) FROM range(10_000_000_000_000) WHERE range % 7 = "
+    code = f"{connection}.sql('{part}1 UNION ALL {part}2')"
     execution = python.execute(code, timeout_s=0.3)
     assert (execution["status"], execution["state_lost"]) == ("timeout", False)
-    assert python.run("duckdb.sql('SELECT 1')")["table"]["rows"] == [[1]]
+    assert python.run(f"{connection}.sql('SELECT 1')")["table"]["rows"] == [[1]]
 
 
 def test_a_source_that_can_be_read_only_once_gives_its_rows(python):
