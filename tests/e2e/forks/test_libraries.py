@@ -123,8 +123,10 @@ def test_joblib_and_pools_of_processes_go_on(analyst):
 import concurrent.futures, joblib, multiprocessing, os
 pool = multiprocessing.Pool(1)
 executor = concurrent.futures.ProcessPoolExecutor(1)
+kept = joblib.Parallel(2).__enter__()
 def compute():
-    ran_in = joblib.Parallel(2)(joblib.delayed(os.getpid)() for _ in range(2))
+    ran_in = [pid for parallel in (kept, joblib.Parallel(2))
+              for pid in parallel(joblib.delayed(os.getpid)() for _ in range(2))]
     return os.getpid() not in ran_in, pool.map(abs, [-1]), executor.submit(abs, -2).result()
 compute()
 """
@@ -138,6 +140,27 @@ compute()
             "joblib.externals.loky.get_reusable_executor(reuse=True).shutdown();"
             "import psutil; [(each.kill(), each.wait()) for each in psutil.Process().children()];"
         )
+
+
+def test_work_that_a_pool_had_not_finished_fails(session):
+    session.value("""
+import concurrent.futures as futures, multiprocessing, os, time
+def wait(_=None):
+    while not os.path.exists('go'): time.sleep(0.01)
+pool = multiprocessing.Pool(1)
+executors = [futures.ProcessPoolExecutor(1), futures.ThreadPoolExecutor(1)]
+waits = [each.submit(wait).result for each in executors for _ in range(2)]
+waits += [pool.apply_async(wait).get, pool.map_async(wait, [1]).get, pool.imap(wait, [1]).next]
+def outcome(wait):
+    try: return wait(timeout=30)
+    except RuntimeError as error: return str(error).rpartition(', and ')[2]
+def finish():
+    outcomes = list(map(outcome, waits))
+    pool.terminate(); [each.shutdown() for each in executors]
+    return outcomes
+""")
+    assert session.fork().value("finish()") == ["stayed behind"] * 7
+    assert session.value("open('go', 'w').close(); finish()") == [None] * 5 + [[None], None]
 
 
 def test_where_threads_cannot_be_carried_they_are_started_again_or_named(analyst):

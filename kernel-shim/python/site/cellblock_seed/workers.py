@@ -1,5 +1,5 @@
 """Python's pools of threads and processes. A fork has none of their workers, so each pool is made
-to start new ones when it is next needed."""
+to start new ones when it is next needed, and the work that was under way fails."""
 
 from __future__ import annotations
 
@@ -11,6 +11,9 @@ import threading
 from typing import Any
 
 _LOKY = "joblib.externals.loky", "loky"
+_LEFT_BEHIND = (
+    "this work was unfinished at a fork, a checkpoint or a restoration, and stayed behind"
+)
 
 # Their finalizers would signal and wait for processes that are not ours.
 _remains: list[object] = []
@@ -34,6 +37,39 @@ def _thread_executors() -> list[Any]:
     threads: list[Any] = threading.enumerate() if worker else []
     found = [each._args[0]() for each in threads if getattr(each, "_target", None) is worker]
     return list(filter(None, found))
+
+
+def _is_idle(executor: Any) -> bool:
+    idle: int = executor._idle_semaphore._value
+    return bool(executor._work_queue.empty()) and idle >= len(executor._threads)
+
+
+def _unfinished_futures(of_threads: list[Any], of_processes: list[Any]) -> list[Any]:
+    is_busy = not all(map(_is_idle, of_threads))
+    items = _instances("concurrent.futures.thread", "_WorkItem") if is_busy else []
+    for each in filter(None, of_processes):
+        items += list(each._pending_work_items.values())
+    return [each.future for each in items if hasattr(each, "future")]
+
+
+def _fail_future(future: Any) -> None:
+    """Its callbacks are the user's code, which cannot run before the kernel does."""
+    future._condition = threading.Condition()  # a worker may have held it
+    if not future.done():
+        future._done_callbacks, future._waiters = [], []
+        future.set_exception(RuntimeError(_LEFT_BEHIND))
+
+
+def _fail_job(job: Any) -> None:
+    """One of a multiprocessing.Pool: a result, or an iterator over results."""
+    failure = False, RuntimeError(_LEFT_BEHIND)
+    if hasattr(job, "_event"):
+        job._success, job._value = failure
+        job._event = threading.Event()
+        job._event.set()
+    else:
+        job._items.append(failure)
+        job._length = job._index
 
 
 def _renew_thread_executor(executor: Any) -> None:
@@ -71,6 +107,8 @@ def _renew_pool(pool: Any) -> None:
     if pool._state != "RUN":
         return
     _remains.append(dict(vars(pool)))
+    while pool._cache:
+        _fail_job(pool._cache.popitem()[1])
     pool._terminate.cancel()
     pool._pool = []
     pool._change_notifier = sys.modules["queue"].SimpleQueue()  # which closing it writes to
@@ -95,6 +133,14 @@ def _helpers() -> list[Any]:
 def _loky_executors() -> list[Any]:
     modules = [sys.modules.get(f"{name}.reusable_executor") for name in _LOKY]
     return [each._executor for each in modules if each]
+
+
+def _renew_joblib_backend(backend: Any) -> None:
+    """Within `with Parallel()` it keeps its executor. Now each call will ask for one."""
+    if getattr(backend, "_workers", None):
+        _remains.append(backend._workers)
+        backend._workers = None
+        backend.parallel._managed_backend = False
 
 
 def _forget_helpers() -> None:
@@ -132,6 +178,8 @@ class Pools:
         self._of_processes = _instances("concurrent.futures.process", "ProcessPoolExecutor")
         is_used = _has_thread_of("multiprocessing.pool")
         self._pools = _instances("multiprocessing.pool", "Pool") if is_used else []
+        is_used = any(_loky_executors())
+        self._backends = _instances("joblib._parallel_backends", "LokyBackend") if is_used else []
 
     def list_idle(self) -> set[int]:
         """The threads and processes, by number, whose loss costs nothing."""
@@ -139,9 +187,8 @@ class Pools:
             each for each in threading.enumerate() if type(each).__name__ == "TMonitor"
         ]
         with contextlib.suppress(AttributeError):  # with another version, more is listed as lost
-            for each in self._of_threads:
-                if each._work_queue.empty() and each._idle_semaphore._value >= len(each._threads):
-                    found += each._threads
+            for each in filter(_is_idle, self._of_threads):
+                found += each._threads
             for each in (*self._of_processes, *_loky_executors()):
                 found += _workers_of_executor(each)
             for each in self._pools:
@@ -154,7 +201,12 @@ class Pools:
 
     def renew(self) -> None:
         """Runs in the new kernel."""
+        of_processes = [*self._of_processes, *_loky_executors()]
+        for future in _unfinished_futures(self._of_threads, of_processes):
+            _fail_future(future)
         _forget_helpers()
+        while self._backends:
+            _renew_joblib_backend(self._backends.pop())
         while self._of_threads:
             _renew_thread_executor(self._of_threads.pop())
         while self._of_processes:
