@@ -1706,6 +1706,9 @@ components:
           description: Of the whole result. Present only if `columns` leaves some out.
           type: integer
           minimum: 0
+        columns_name:
+          description: What the columns' names are values of, as after a pivot in pandas.
+          type: string
     Variable:
       type: object
       additionalProperties: false

@@ -69,16 +69,6 @@ void table_write_cell(struct bytes value, struct buffer *out)
     write_value(value, false, MAX_LONE_CELL_BYTES, out);
 }
 
-static size_t count_items(struct bytes list)
-{
-    struct json_raw_cursor each = {.container = list};
-    size_t count = 0;
-
-    while (json_raw_next(&each))
-        count++;
-    return count;
-}
-
 /* Appends the items, or a member of each. */
 static void write_row(struct bytes list, const char *key, size_t max_bytes, struct buffer *out)
 {
@@ -99,7 +89,7 @@ static int64_t count_columns(struct bytes table)
 
     if (json_raw_integer(json_raw_member(table, "column_count"), &count))
         return count;
-    return (int64_t)count_items(json_raw_member(table, "columns"));
+    return (int64_t)members_length(json_raw_member(table, "columns"));
 }
 
 static void write_size(struct bytes table, size_t width, int64_t shown, struct buffer *out)
@@ -121,8 +111,9 @@ void table_write_text(struct bytes table, struct buffer *out)
 {
     struct json_raw_cursor columns = {.container = json_raw_member(table, "columns")};
     struct json_raw_cursor rows = {.container = json_raw_member(table, "rows")};
-    size_t width = count_items(columns.container);
-    size_t height = count_items(rows.container);
+    struct bytes columns_name = json_raw_member(table, "columns_name");
+    size_t width = members_length(columns.container);
+    size_t height = members_length(rows.container);
     size_t share = MAX(MAX_TEXT_BYTES / MAX(width * height, 1), LEAST_CELL_BYTES);
     size_t max_bytes = table.len <= MAX_TEXT_BYTES ? SIZE_MAX : share;
 
@@ -135,6 +126,10 @@ void table_write_text(struct bytes table, struct buffer *out)
 
     buffer_add(out, "[");
     write_size(table, width, (int64_t)height, out);
+    if (columns_name.len > 0) {
+        buffer_add(out, ". Columns by ");
+        write_value(columns_name, false, LEAST_CELL_BYTES, out);
+    }
     buffer_add(out, ". Types: ");
     for (size_t i = 0; json_raw_next(&columns); i++) {
         buffer_add(out, i > 0 ? ", " : "");
@@ -166,11 +161,17 @@ static int64_t copy_items(struct bytes list, size_t *room, struct buffer *out)
 
 void table_write_json(struct bytes table, struct buffer *out)
 {
+    struct bytes columns_name = json_raw_member(table, "columns_name");
     size_t room = MAX_JSON_BYTES;
 
     buffer_add(out, "{\"columns\":");
     if (copy_items(json_raw_member(table, "columns"), &room, out) < count_columns(table))
         buffer_format(out, ",\"column_count\":%" PRId64, count_columns(table));
+    if (columns_name.len > 0 && columns_name.len < room) {
+        room -= columns_name.len;
+        members_add_key(out, "columns_name");
+        rpc_add_value(out, columns_name);
+    }
     members_add_key(out, "rows");
     copy_items(json_raw_member(table, "rows"), &room, out);
     members_add_key(out, "row_count");

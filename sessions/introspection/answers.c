@@ -5,6 +5,7 @@
 
 #include "protocol/base/json_check.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/nbformat/members.h"
 #include "protocol/nbformat/terminal.h"
 #include "sessions/introspection/introspect.h"
 #include "sessions/introspection/table.h"
@@ -106,16 +107,6 @@ void answers_inspection(struct bytes content, struct buffer *out)
     buffer_add(out, "}");
 }
 
-static size_t count_members(struct bytes container)
-{
-    struct json_raw_cursor cursor = {.container = container};
-    size_t count = 0;
-
-    while (json_raw_next(&cursor))
-        count++;
-    return count;
-}
-
 bool answers_is_table(struct bytes text)
 {
     if (text.len > TABLE_MAX_BYTES || !json_check_object(text))
@@ -125,24 +116,25 @@ bool answers_is_table(struct bytes text)
     struct json_raw_cursor rows = {.container = json_raw_member(text, "rows")};
     struct bytes row_count = json_raw_member(text, "row_count");
     struct bytes column_count = json_raw_member(text, "column_count");
+    bool has_name = json_raw_is_string(json_raw_member(text, "columns_name"));
     size_t width = 0;
     int64_t count;
 
-    if (count_members(text) != (column_count.len > 0 ? 4 : 3))
+    if (members_length(text) != 3U + (column_count.len > 0) + has_name)
         return false;
     if (!json_raw_is_array(columns.container) || !json_raw_is_array(rows.container))
         return false;
     for (; json_raw_next(&columns); width++) {
         if (!json_raw_is_string(json_raw_member(columns.value, "name")) ||
             !json_raw_is_string(json_raw_member(columns.value, "type")) ||
-            count_members(columns.value) != 2)
+            members_length(columns.value) != 2)
             return false;
     }
     if (column_count.len > 0 &&
         (!json_raw_integer(column_count, &count) || count <= (int64_t)width))
         return false;
     while (json_raw_next(&rows)) {
-        if (!json_raw_is_array(rows.value) || count_members(rows.value) != width)
+        if (!json_raw_is_array(rows.value) || members_length(rows.value) != width)
             return false;
     }
     return bytes_is(row_count, "null") || (json_raw_integer(row_count, &count) && count >= 0);

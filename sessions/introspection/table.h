@@ -5,7 +5,7 @@
 /* A cell's result as {"columns": [{"name", "type"}], "rows": [[...]], "row_count"}, if it is a
  * frame or series of pandas, Polars or Arrow, a DuckDB relation, or the result of SQL. `row_count`
  * is null for a relation that takes too long to count. "column_count" is there too if columns were
- * left out. docs/languages.md says how values are written. */
+ * left out, and "columns_name" if they have one. docs/languages.md says how values are written. */
 
 enum {
     TABLE_MAX_ROWS = 10000,

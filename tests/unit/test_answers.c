@@ -20,6 +20,8 @@ static void only_a_whole_table_passes(void **state)
         {"{\"columns\":[" COLUMN "],\"rows\":[],\"row_count\":0,\"column_count\":2}", true},
         {"{\"columns\":[" COLUMN "],\"rows\":[],\"row_count\":0,\"column_count\":1}", false},
         {"{\"columns\":[],\"rows\":[],\"row_count\":0,\"column_count\":\"2\"}", false},
+        {"{\"columns\":[],\"rows\":[],\"row_count\":0,\"columns_name\":\"year\"}", true},
+        {"{\"columns\":[],\"rows\":[],\"row_count\":0,\"columns_name\":[]}", false},
         {"null", false},
         {"{\"columns\":[],\"rows\":[],\"row_count\":0},\"status\":\"ok\"", false},
         {"{\"columns\":[],\"rows\":[],\"row_count\":0,\"more\":1}", false},

@@ -79,6 +79,7 @@ class Table(Model):
     rows: list[list[Any]]
     row_count: int | None
     column_count: int | None = None  # of the whole result, if columns were left out
+    columns_name: str | None = None  # what the names are values of, as after a pivot
 
     @property
     def names(self) -> list[str]:

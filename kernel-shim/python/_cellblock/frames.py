@@ -38,6 +38,12 @@ def width(value: Any) -> int:
     return int(value.shape[1]) if is_frame(value) else 1
 
 
+def column_levels(value: Any) -> list[object]:
+    """What the names of a pandas frame's columns are values of, as after a pivot."""
+    names = value.columns.names if is_a(value, "pandas", "DataFrame") else ()
+    return [name for name in names if name is not None]
+
+
 def index_columns(value: Any, max_rows: int) -> list[Column]:
     """The levels of a pandas index, unless all it does is count the rows from 0."""
     if not is_a(value, "pandas", "DataFrame") and not is_a(value, "pandas", "Series"):

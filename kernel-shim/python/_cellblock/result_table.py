@@ -6,8 +6,8 @@ from itertools import chain, islice
 from typing import Any
 
 from . import InstalledFirst
-from .frames import data_columns, index_columns, is_frame, is_series, width
-from .table import MAX_COLUMNS, Table
+from .frames import column_levels, data_columns, index_columns, is_frame, is_series, width
+from .table import MAX_COLUMNS, Table, label
 from .values import Answer, is_a, loaded
 
 
@@ -31,4 +31,5 @@ def _tabulate(result: Any, max_rows: int, max_bytes: int) -> Table | None:
     columns = list(islice(chain(index, data_columns(result, max_rows)), MAX_COLUMNS))
     headings = [(name, kind) for name, kind, _ in columns]
     rows = zip(*(values for _, _, values in columns))
-    return Table(headings, len(index) + width(result), rows, len(result), max_bytes)
+    columns_name = label(column_levels(result))
+    return Table(headings, len(index) + width(result), rows, len(result), max_bytes, columns_name)

@@ -25,8 +25,10 @@ class Table:
         rows: Iterable[Iterable[object]],
         row_count: int | None,
         max_bytes: int,
+        columns_name: str = "",
     ) -> None:
         self.column_count = column_count
+        self._columns_name = cut(columns_name, MAX_HEADING_CHARACTERS)
         self.row_count = row_count
         self.rows: list[list[Any]] = []
         share = int(max_bytes * HEADING_SHARE / max(len(columns), 1) - COLUMN_BYTES) // 2
@@ -43,9 +45,13 @@ class Table:
             self.rows.append(cells)
 
     def first(self, count: int) -> dict[str, Any]:
-        table = {"columns": self.columns, "rows": self.rows[:count], "row_count": self.row_count}
-        is_whole = self.column_count == len(self.columns)
-        return table if is_whole else {**table, "column_count": self.column_count}
+        table: dict[str, Any] = {"columns": self.columns, "rows": self.rows[:count]}
+        table["row_count"] = self.row_count
+        if self.column_count > len(self.columns):
+            table["column_count"] = self.column_count
+        if self._columns_name:
+            table["columns_name"] = self._columns_name
+        return table
 
 
 def label(name: object) -> str:

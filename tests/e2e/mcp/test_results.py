@@ -28,3 +28,9 @@ def test_a_styler_keeps_its_formats(agent):
     code = "import pandas as pd; pd.DataFrame({'a': [0.25]}).style.format('{:.0%}').hide()"
 
     assert agent.run(code).strip() == "|a|\n|-|\n|25%|"
+
+
+def test_a_pivot_says_what_its_columns_are(agent):
+    code = "import pandas as pd; pd.DataFrame({2024: [1]}).rename_axis(columns='year')"
+
+    assert agent.run(code).splitlines()[-1] == "[1 row. Columns by year. Types: int64]"

@@ -129,6 +129,19 @@ def test_an_index_is_judged_by_all_of_it(python):
     assert table["rows"] == [[0, 0], [1, 0]]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "name"),
+    [
+        ("columns='year', values='v'", "year"),
+        ("columns='year', values=['v']", "year"),
+        ("columns=['year', 'k'], values='v'", "year.k"),
+    ],
+)
+def test_a_pivot_says_what_its_columns_are(python, arguments, name):
+    code = f"pd.DataFrame({{'k': ['a'], 'year': 2024, 'v': 1}}).pivot({arguments})"
+    assert python.run(code)["table"]["columns_name"] == name
+
+
 def test_columns_that_are_left_out_are_counted(python):
     code = "pd.DataFrame([range(1200)], columns=[f'{i}' + '😀' * 300 for i in range(1200)])"
     table = python.run(code)["table"]
