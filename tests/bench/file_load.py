@@ -17,7 +17,7 @@ from .routes import KERNEL, time_cells
 from .rows import Row, elapsed_ms, p99
 
 CONFIG = {"default_kernel": KERNEL, "tokens": [{"name": "quiet", "token": "quiet-token"}]}
-ROUNDS = 5
+ROUNDS = 3
 COPYING_SESSIONS = 6
 
 

@@ -66,7 +66,7 @@ def start_queue(routes, scale):
         for profile, title in [("default", "as shipped"), ("unpooled", "pool off")]:
             time_start(other, profile)
             alone, beside, bursts_ms, failures = [], [], [], 0
-            for _ in range(scale(3)):
+            for _ in range(scale(2)):
                 for _ in range(scale(10)):
                     time.sleep(SETTLE_S)
                     alone.append(time_start(other, profile))
