@@ -1417,7 +1417,7 @@ components:
     Problem:
       description: An error that any route may give.
       headers:
-        Retry-After: {description: Comes with a 503., schema: {type: integer}}
+        Retry-After: {description: "Comes with a 503, unless the request may have taken effect.", schema: {type: integer}}
       content:
         application/json:
           schema:
