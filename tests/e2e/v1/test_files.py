@@ -11,9 +11,11 @@ from contextlib import closing, suppress
 import psutil
 import pytest
 
+from cellblock import Client
 from support import Gateway, Scratch, require, wait_for
 from support.files import Files, refused, session_files
 from support.limits import on_altered_host
+from support.mcp import tool_call
 
 MIB = 1 << 20
 DATA = random.Random(1).randbytes(3 * MIB + 17)
@@ -119,6 +121,14 @@ for number in range({count}): open(f'many/{count}/{{number}}', 'w').close()
 
     assert write(3) == (3, False)
     assert write(1001)[1]
+
+    gateway, session = files.server, files.base.rpartition("/")[2]
+    code = "for number in range(1001): open(f'many/1001/{number}', 'w').close()"
+    with Client(gateway.url, gateway.token) as client:
+        assert client.session(session).execute(code).files_truncated
+    call = tool_call("run_code", session=session, code=code)
+    answer = gateway.post("/mcp", call, headers={"MCP-Protocol-Version": "2025-06-18"})
+    assert answer.expect(200).json["result"]["structuredContent"]["files_truncated"]
 
 
 def test_links_that_stay_inside_are_followed(files):
