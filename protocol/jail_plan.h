@@ -47,7 +47,7 @@ enum {
 #define JAIL_USER "user"
 #define JAIL_HOME "/home/user"
 #define JAIL_RUN_DIR "/run/cellblock"            /* writable; holds connection files */
-#define JAIL_PROGRAMS "/run/cellblock-bin"       /* on PATH where mountinfo is empty */
+#define JAIL_PROGRAMS "/run/cellblock-bin"       /* on PATH, ahead of the system's */
 #define JAIL_START_DIR "/run/cellblock-start"    /* holds what guards the start of R and bash */
 #define JAIL_PYTHON_SITE "/run/cellblock-python" /* holds kernel-shim/python/site */
 

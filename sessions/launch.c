@@ -14,11 +14,10 @@
 /* Leaves room in init's packet for the connection file. */
 #define MAX_REQUEST_BYTES (96 * KIB)
 
-#define SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin"
 #define OWN_HOSTS "localhost,127.0.0.1,::1,127.0.1.1,cellblock"
 
 static const char *const base_variables[] = {
-    "PATH=" JAIL_HOME "/.local/bin:" SYSTEM_PATH,
+    "PATH=" JAIL_HOME "/.local/bin:" JAIL_PROGRAMS ":/usr/local/bin:/usr/bin:/bin",
     "HOME=" JAIL_HOME,
     "USER=" JAIL_USER,
     "LOGNAME=" JAIL_USER,
@@ -57,9 +56,6 @@ void launch_base_env(const struct profile *profile, struct string_list *env)
 {
     for (size_t i = 0; i < ARRAY_LEN(base_variables); i++)
         string_list_add(env, base_variables[i]);
-    if (!profile->allows_fork)
-        string_list_set_variable(env, "PATH",
-                                 JAIL_HOME "/.local/bin:" JAIL_PROGRAMS ":" SYSTEM_PATH);
     string_list_merge_variables(env, &profile->env);
     keep_python_site(env);
 }
@@ -75,8 +71,8 @@ static void activate(const struct installation *installation, struct string_list
     string_list_merge_variables(env, &installation->env);
 }
 
-/* Java finds a cgroup's limits only by way of mountinfo, which is empty in a jail that may not
- * fork. It would size its heap to the host's memory. */
+/* Java finds a cgroup's limits only by way of mountinfo, which is empty in a jail. It would
+ * size its heap to the host's memory. */
 static void tell_java(const struct limits *limits, struct string_list *env)
 {
     AUTO_FREE char *options = alloc_format(
@@ -91,22 +87,26 @@ static void compose_env(const struct kernelspec *spec, const struct installation
                         struct string_list *env)
 {
     budget_add_env(limits, env);
-    if (!profile->allows_fork)
-        tell_java(limits, env);
+    tell_java(limits, env);
     launch_base_env(profile, env);
     activate(installation, env);
     kernelspec_apply_env(spec, env);
     keep_python_site(env);
 }
 
-/* R exits if a user's .Rprofile fails. A script in the jail gets ahead of that. */
+/* R exits if a user's .Rprofile fails, so it is given ours, which then reads that one. The kernel's
+ * variables cannot say so, because commands have them too. */
 static json_t *write_argv(const struct string_list *argv)
 {
-    json_t *words = string_list_to_json(argv);
+    AUTO_STRINGS struct string_list words = {0};
 
-    if (words && strcmp(basename(argv->items[interpreter_skip_env(argv)]), "R") == 0)
-        json_array_insert_new(words, 0, json_string(JAIL_START_DIR "/start-r"));
-    return words;
+    if (strcmp(basename(argv->items[interpreter_skip_env(argv)]), "R") == 0) {
+        string_list_split(&words, "/bin/sh -c", ' ');
+        string_list_add(&words, "export CELLBLOCK_R_PROFILE=\"${R_PROFILE_USER-}\" "
+                                "R_PROFILE_USER=" JAIL_START_DIR "/profile.R; exec \"$0\" \"$@\"");
+    }
+    string_list_extend(&words, argv);
+    return string_list_to_json(&words);
 }
 
 bool launch_plan(struct launch *launch, const struct kernelspec *spec,

@@ -56,7 +56,7 @@ static const struct filter_rule calls[] = {
               "sched_getscheduler sched_setscheduler sched_getattr sched_setattr "
               "sched_get_priority_max sched_get_priority_min sched_rr_get_interval getpriority "
               "setpriority ioprio_get ioprio_set getcpu"},
-    /* Identity: with one id mapped and no capabilities, the setters can change nothing. */
+    /* Identity: with one id mapped, the setters can change nothing. */
     {.calls = "getuid geteuid getgid getegid getresuid getresgid getgroups setuid setgid setreuid "
               "setregid setresuid setresgid setfsuid setfsgid setgroups capget capset"},
     /* Signals */
@@ -77,7 +77,7 @@ static const struct filter_rule calls[] = {
     /* The system, and confining oneself further */
     {.calls = "uname sysinfo getrandom seccomp landlock_create_ruleset landlock_add_rule "
               "landlock_restrict_self"},
-    {.calls = "setns chroot"}, /* see `joining` and `entering` */
+    {.calls = "setns chroot"}, /* see `joining` */
 
     {.calls = "unshare mount umount2 pivot_root fsopen fsconfig fsmount fspick "
               "open_tree move_mount mount_setattr bpf io_uring_setup io_uring_enter "
@@ -153,7 +153,7 @@ static const struct filter_rule preallocation[] = {
     {"ioctl", EOPNOTSUPP, {ARG_INT_IS(1, _IOW('X', 57, char[48]))}},
 };
 
-static const struct filter_rule joining[] = {{.calls = "setns", .answer = EPERM}};
+static const struct filter_rule joining[] = {{.calls = "setns chroot", .answer = EPERM}};
 
 /* The next two go to the supervisor, and have these answers only where there can be none.
  *
@@ -172,7 +172,6 @@ static const struct filter_rule netlink[] = {
 /* What a template's child does on its way into a jail, and nothing may do from there. If the
  * supervisor died, a later filter's listener could let its calls through. */
 static const struct filter_rule entering[] = {
-    {.calls = "chroot", .answer = EPERM},
     {"seccomp", EPERM, {ARG_HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}},
 };
 

@@ -94,6 +94,13 @@ bool mount_fd_attach(int mount, int target, struct error *err)
            error_errno(err, "attach the mount");
 }
 
+bool mount_fd_detach(int mount, struct error *err)
+{
+    return (fchdir(mount) == 0 && syscall(SYS_umount2, ".", UNMOUNT_DETACH) == 0 &&
+            chdir("/") == 0) ||
+           error_errno(err, "detach the mount");
+}
+
 int mount_fd_new_root(struct error *err)
 {
     AUTO_CLOSE int host = open("/", O_PATH | O_CLOEXEC);

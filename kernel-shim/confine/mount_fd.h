@@ -27,6 +27,9 @@ bool mount_fd_seal(int mount, struct error *err);
 
 bool mount_fd_attach(int mount, int target, struct error *err);
 
+/* Takes away an attached mount, with all that is beneath it. Leaves the caller in its root. */
+bool mount_fd_detach(int mount, struct error *err);
+
 /* In a new mount namespace: stops mounts from travelling to or from the host, and stacks an empty
  * tmpfs on the root. Paths still lead to the host's files until mount_fd_enter_root. */
 int mount_fd_new_root(struct error *err);

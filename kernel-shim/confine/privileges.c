@@ -68,15 +68,15 @@ bool privileges_drop_all_but(uint32_t mask, struct error *err)
     return drop_all_but(mask, 0, err);
 }
 
-bool privileges_drop_all_but_ids(struct error *err)
+bool privileges_pass_on(uint32_t mask, struct error *err)
 {
-    uint32_t ids = 1U << CAP_SETUID | 1U << CAP_SETGID;
-
     /* A capability becomes inheritable only while the bounding set still has it. */
-    if (!keep_capabilities(UINT32_MAX, ids, err) || !drop_all_but(ids, ids, err))
+    if (!keep_capabilities(UINT32_MAX, mask, err) || !drop_all_but(mask, mask, err))
         return false;
-    if (prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SETUID, 0, 0) < 0 ||
-        prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SETGID, 0, 0) < 0)
-        return error_errno(err, "keep capabilities");
+    for (unsigned long capability = 0; capability < 32; capability++) {
+        if ((mask >> capability & 1) &&
+            prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0) < 0)
+            return error_errno(err, "keep capabilities");
+    }
     return true;
 }

@@ -111,16 +111,16 @@ pid_t jail_build(const struct jail_plan *plan, const struct jail_handles *handle
                         .sources = &sources,
                         .supervisor = supervisor,
                         .root = -1};
+    struct host_facts facts = host_facts_read(); /* while the host's files are in reach */
     pid_t pid = -1;
 
     if (supervisor >= 0 &&
         gather_and_join(plan, handles->shim, CLONE_NEWNET, handles->parent_init, &sources, err) &&
-        supervisor_summon(supervisor, err) && (!plan->is_nested || descend(err)))
+        supervisor_summon(supervisor, err) && steps_build_tree(&site, err) &&
+        (!plan->is_nested || descend(err)))
         pid = start_init(&site, init_pidfd, err);
     /* The shim has its namespaces already, so other errors are the plan's and not the host's. */
     if (pid < 0 && (err->errnum == EPERM || err->errnum == ENOSYS)) {
-        struct host_facts facts = host_facts_read();
-
         facts.is_root = plan->host_id != 0;
         host_explain(&facts, err);
     }

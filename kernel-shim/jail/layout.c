@@ -55,7 +55,7 @@ static const char *const hidden_proc_files[] = {
     "/proc/cmdline", "/proc/config.gz",   "/proc/interrupts",    "/proc/kallsyms",
     "/proc/kcore",   "/proc/key-users",   "/proc/keys",          "/proc/latency_stats",
     "/proc/modules", "/proc/sched_debug", "/proc/sysrq-trigger", "/proc/timer_list",
-    "/proc/swaps",
+    "/proc/swaps",   "/proc/cgroups",
 };
 
 static const char *const hidden_proc_directories[] = {
@@ -141,12 +141,12 @@ static bool cover_all(int root, const char *const paths[], size_t count, const c
 }
 
 /* In a user namespace, Linux mounts a /proc only with the access-time flags of the host's. */
-static unsigned proc_attributes(void)
+static unsigned proc_attributes(int borrowed)
 {
     struct statvfs host = {.f_flag = ST_RELATIME};
     unsigned attributes = MOUNT_INERT | MOUNT_ATTR_NOEXEC;
 
-    statvfs("/proc", &host);
+    fstatvfs(borrowed, &host);
     if (host.f_flag & ST_NODIRATIME)
         attributes |= MOUNT_ATTR_NODIRATIME;
     if (host.f_flag & ST_NOATIME)
@@ -154,11 +154,21 @@ static unsigned proc_attributes(void)
     return attributes | (host.f_flag & ST_RELATIME ? MOUNT_ATTR_RELATIME : MOUNT_ATTR_STRICTATIME);
 }
 
+bool layout_borrow_proc(int root, struct error *err)
+{
+    AUTO_CLOSE int host = open("/proc", O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int copy = mount_fd_copy(host, 0, err);
+
+    return copy >= 0 && rootfs_add_mount(root, "/proc", copy, err);
+}
+
 bool layout_mount_proc(int root, struct error *err)
 {
-    AUTO_CLOSE int proc = mount_fd_create("proc", NULL, proc_attributes(), err);
+    AUTO_CLOSE int borrowed = openat(root, "proc", O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int proc = mount_fd_create("proc", NULL, proc_attributes(borrowed), err);
 
-    return proc >= 0 && rootfs_add_mount(root, "/proc", proc, err) && set_quotas(proc, err) &&
+    return proc >= 0 && mount_fd_detach(borrowed, err) &&
+           rootfs_add_mount(root, "/proc", proc, err) && set_quotas(proc, err) &&
            rootfs_cover(root, "/proc/sys", "/proc/sys", err) &&
            cover_all(root, hidden_proc_files, ARRAY_LEN(hidden_proc_files), EMPTY_FILE, err) &&
            cover_all(root, hidden_proc_directories, ARRAY_LEN(hidden_proc_directories),

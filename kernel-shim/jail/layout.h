@@ -14,5 +14,8 @@ bool layout_provides(const char *path);
 /* Makes /etc, /dev and the writable places, in an empty root. */
 bool layout_fill(int root, int64_t tmp_bytes, struct error *err);
 
-/* Mounts the caller's /proc, with what tells of the host hidden. */
+/* In a user namespace, Linux makes a /proc only while the host's is mounted. This mounts that. */
+bool layout_borrow_proc(int root, struct error *err);
+
+/* Puts the caller's own /proc in its place, with what tells of the host hidden. */
 bool layout_mount_proc(int root, struct error *err);

@@ -5,14 +5,11 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "kernel-shim/confine/mount_fd.h"
 #include "kernel-shim/jail/cpu_view.h"
 #include "kernel-shim/jail/rootfs.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/file.h"
 
 #define CGROUP "/run/limits/cgroup"
-#define CONTROLLERS "/run/limits/controllers"
 #define MEMINFO "/run/limits/meminfo"
 
 enum {
@@ -51,37 +48,15 @@ static bool show_memory(int root, int64_t limit_bytes, struct error *err)
 
     return add_number(root, CGROUP "/memory.max", bytes, err) &&
            add_number(root, CGROUP "/memory/memory.limit_in_bytes", bytes, err) &&
-           rootfs_add_file(root, MEMINFO, meminfo, err) &&
-           rootfs_cover(root, "/proc/meminfo", MEMINFO, err);
+           rootfs_add_file(root, MEMINFO, meminfo, err);
 }
 
-static bool host_has_cgroup2(void)
-{
-    AUTO_BUFFER struct buffer groups = {0};
-    struct error ignored;
-
-    buffer_add(&groups, "\n");
-    return file_read("/proc/self/cgroup", 64 * KIB, &groups, &ignored) &&
-           strstr(groups.data, "\n0::");
-}
-
-/* Java and Go read limits only where the mount table shows a cgroup file system, and Java only of
- * the version that /proc/cgroups implies. So the files are laid over a real one, if possible. */
 static bool show_cgroup(int root, struct error *err)
 {
-    static const char controllers[] = "#subsys_name\thierarchy\tnum_cgroups\tenabled\n"
-                                      "cpuset\t0\t1\t1\ncpu\t0\t1\t1\ncpuacct\t0\t1\t1\n"
-                                      "blkio\t0\t1\t1\nmemory\t0\t1\t1\npids\t0\t1\t1\n";
-    struct error ignored;
-
-    if (host_has_cgroup2())
-        rootfs_add_file_system(root, "/sys/fs/cgroup", "cgroup2", NULL, MOUNT_SEALED, &ignored);
     return rootfs_add_file(root, CGROUP "/cgroup.controllers", "cpuset cpu io memory pids\n",
                            err) &&
            rootfs_add_directory(root, "/sys/fs/cgroup", err) &&
-           rootfs_cover(root, "/sys/fs/cgroup", CGROUP, err) &&
-           rootfs_add_file(root, CONTROLLERS, controllers, err) &&
-           rootfs_cover(root, "/proc/cgroups", CONTROLLERS, err);
+           rootfs_cover(root, "/sys/fs/cgroup", CGROUP, err);
 }
 
 bool limits_view_fill(int root, const struct jail_limits *limits, struct error *err)
@@ -93,4 +68,9 @@ bool limits_view_fill(int root, const struct jail_limits *limits, struct error *
            (!has_cpus || show_cpu_quota(root, limits->cpus, err)) &&
            (!has_memory || show_memory(root, limits->memory_bytes, err)) &&
            (!(has_cpus || has_memory) || show_cgroup(root, err));
+}
+
+bool limits_view_cover_proc(int root, const struct jail_limits *limits, struct error *err)
+{
+    return limits->memory_bytes <= 0 || rootfs_cover(root, "/proc/meminfo", MEMINFO, err);
 }

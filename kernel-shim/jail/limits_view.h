@@ -6,3 +6,6 @@
  * they may use. They state the limits once, and do not follow what is in use. Call it with /proc
  * mounted under `root`, and the host's /proc and /sys still in view. */
 bool limits_view_fill(int root, const struct jail_limits *limits, struct error *err);
+
+/* The part of that which has to wait until the root has its /proc. */
+bool limits_view_cover_proc(int root, const struct jail_limits *limits, struct error *err);

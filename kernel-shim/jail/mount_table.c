@@ -12,84 +12,81 @@
 #include "kernel-shim/jail/rootfs.h"
 #include "protocol/base/buffer.h"
 #include "protocol/base/fd.h"
+#include "protocol/base/path.h"
 
 #define TABLE "/run/mounts"
 #define INIT "/run/lobby/init"
 #define TREE "/run/lobby/tree"
 #define OWN_NAMESPACE "/proc/self/ns/mnt"
 
-bool mount_table_prepare(int root, struct error *err)
+static bool make_namespace(int *fd)
 {
-    return rootfs_add_file(root, TABLE, "", err) && rootfs_cover(root, "/proc/mounts", TABLE, err);
-}
-
-static bool add_copy(int lobby, const char *path, int fd, struct error *err)
-{
-    AUTO_CLOSE int mount = mount_fd_copy(fd, MOUNT_SEALED, err);
-
-    return mount >= 0 && rootfs_add_mount(lobby, path, mount, err);
-}
-
-/* It is stacked on the mounts from which the tree was copied. Linux refuses to remove a mount point
- * only if the caller's own namespace has it. */
-static bool furnish_lobby(int tree, struct error *err)
-{
-    AUTO_CLOSE int init = open("/proc/1", O_PATH | O_CLOEXEC);
-    AUTO_CLOSE int lobby = mount_fd_new_root(err);
-
-    return lobby >= 0 && add_copy(lobby, INIT, init, err) && add_copy(lobby, TREE, tree, err) &&
-           mount_fd_seal(lobby, err);
+    *fd = unshare(CLONE_NEWNS) < 0 ? -1 : open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
+    return *fd >= 0;
 }
 
 /* A namespace can be mounted only in one with a lower number, and Linux 6.18 takes the numbers from
  * a separate batch on each CPU. */
-static bool unshare_on(int cpu, struct error *err)
+bool mount_table_make_namespaces(struct mount_table *table, struct error *err)
 {
     cpu_set_t usual[CPU_VIEW_SETS];
     cpu_set_t one[CPU_VIEW_SETS] = {0};
 
-    CPU_SET_S((size_t)cpu, sizeof(one), one);
+    CPU_SET_S((size_t)sched_getcpu(), sizeof(one), one);
     return (sched_getaffinity(0, sizeof(usual), usual) == 0 &&
-            sched_setaffinity(0, sizeof(one), one) == 0 && unshare(CLONE_NEWNS) == 0 &&
-            sched_setaffinity(0, sizeof(usual), usual) == 0) ||
+            sched_setaffinity(0, sizeof(one), one) == 0 && make_namespace(&table->lobby) &&
+            make_namespace(&table->tree) && sched_setaffinity(0, sizeof(usual), usual) == 0) ||
            error_errno(err, "create a mount namespace");
 }
 
-bool mount_table_make_namespace(int *cpu, struct error *err)
+static bool join(int namespace, const char *name, struct error *err)
 {
-    *cpu = sched_getcpu();
-    return unshare_on(*cpu, err);
+    return setns(namespace, CLONE_NEWNS) == 0 || error_errno(err, "enter the %s", name);
 }
 
-bool mount_table_hide(int cpu, struct error *err)
+static bool take_root(int root, struct error *err)
 {
-    AUTO_CLOSE int lobby = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
+    return (fchdir(root) == 0 && chroot(".") == 0) || error_errno(err, "change the root");
+}
 
-    if (!unshare_on(cpu, err))
-        return false;
-
-    AUTO_CLOSE int tree = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
-    AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
+bool mount_table_hide(const struct mount_table *table, int root, struct error *err)
+{
     AUTO_CLOSE int proc_self = open("/proc/self", O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int writable = mount_fd_copy_writable(root, err);
 
-    if (!mount_table_update(root, proc_self, err))
+    if (writable < 0 || !rootfs_add_file(writable, TABLE, "", err) ||
+        !mount_table_update(root, proc_self, err) || !join(table->lobby, "lobby", err))
         return false;
-    if (setns(lobby, CLONE_NEWNS) < 0)
-        return error_errno(err, "return to the lobby");
-    return furnish_lobby(tree, err) &&
-           ((fchdir(root) == 0 && chroot(".") == 0) || error_errno(err, "take the tree's root"));
+
+    AUTO_CLOSE int tree = mount_fd_copy(table->tree, MOUNT_SEALED, err);
+    AUTO_CLOSE int lobby = tree < 0 ? -1 : mount_fd_new_root(err);
+
+    return lobby >= 0 && rootfs_add_mount(lobby, TREE, tree, err) &&
+           rootfs_add_directory(lobby, INIT, err) && mount_fd_enter_root(lobby, err) &&
+           join(table->tree, "tree", err) && take_root(lobby, err);
+}
+
+bool mount_table_enter_lobby(const struct mount_table *table, int root, struct error *err)
+{
+    AUTO_CLOSE int lobby = open("/", O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int directory = openat(root, "proc/1", O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int init = mount_fd_copy(directory, MOUNT_SEALED, err);
+
+    return init >= 0 && rootfs_cover(root, "/proc/mounts", TABLE, err) &&
+           join(table->lobby, "lobby", err) && rootfs_add_mount(lobby, INIT, init, err) &&
+           take_root(root, err);
 }
 
 bool mount_table_enter_tree(int init_pidfd, struct error *err)
 {
-    if (setns(init_pidfd, CLONE_NEWNS) < 0)
-        return error_errno(err, "enter the jail");
+    if (!join(init_pidfd, "jail", err))
+        return false;
 
     AUTO_CLOSE int tree = open(TREE, O_RDONLY | O_CLOEXEC);
 
     if (tree < 0 && errno == ENOENT)
-        return true; /* it has no lobby */
-    return setns(tree, CLONE_NEWNS) == 0 || error_errno(err, "enter the jail's tree");
+        return true; /* it was adopted from 0.1.0, which made no lobby */
+    return join(tree, "tree", err);
 }
 
 /* A mount's source, and the options of its file system, can name the host's paths too. */
@@ -128,7 +125,12 @@ bool mount_table_update(int root, int proc_self, struct error *err)
 
     if (!table)
         return fd < 0 && err->errnum == ENOENT; /* in a jail with no lobby */
-    for (const struct mntent *mount; (mount = getmntent(real));)
-        describe(mount, table);
+
+    /* The first table is written while the host's /proc stands in for the jail's. */
+    for (const struct mntent *mount; (mount = getmntent(real));) {
+        if (!path_beneath("/proc", mount->mnt_dir))
+            describe(mount, table);
+    }
+    fputs("proc /proc proc rw,nosuid,nodev,noexec 0 0\n", table);
     return fflush(table) == 0 || error_errno(err, "write " TABLE);
 }

@@ -2,26 +2,31 @@
 
 #include "protocol/base/error.h"
 
-/* /proc/PID/mountinfo gives the host's path of every mount that is both in that process's mount
- * namespace and beneath its root. To hide them, a jail's processes are in one namespace, the
- * *lobby*, and have their root in another, the *tree*. Linux then lists nothing, and /proc/mounts
- * is a file of ours. Whoever joins the lobby finds only the tree's namespace, and init's directory
- * of /proc, whose `root` leads to the tree: see cellblock_seed/entry.py.
+/* /proc/PID/mountinfo, which anyone may read, gives the host's path of every mount that is both in
+ * that process's mount namespace and beneath its root. So a jail has two namespaces: the *tree*,
+ * with its mounts, and the *lobby*, with none of the host's. A process that a jail can see is in
+ * one and has its root in the other. Linux then lists nothing, and /proc/mounts is a file of ours.
  *
- * A jail that may fork has no lobby. Linux can refuse a process whose root is not its namespace's
- * the way into another user namespace, which a fork must take. */
+ * Whoever joins the lobby finds only the tree's namespace, and init's directory of /proc, whose
+ * `root` leads to the tree: see cellblock_seed/entry.py. */
+struct mount_table {
+    int lobby;
+    int tree;
+};
 
-/* Makes the mount namespace in which the root is built. `cpu` is for mount_table_hide. */
-bool mount_table_make_namespace(int *cpu, struct error *err);
+/* These three come in order. The first leaves the caller in the tree, among the host's mounts. */
+bool mount_table_make_namespaces(struct mount_table *table, struct error *err);
 
-/* Adds /proc/mounts to a root that has its /proc, ahead of mount_table_hide. */
-bool mount_table_prepare(int root, struct error *err);
+/* Once `root` is the caller's, with the host's /proc in it: moves the caller's root to the lobby.
+ */
+bool mount_table_hide(const struct mount_table *table, int root, struct error *err);
 
-/* For init, once it has entered the finished root. */
-bool mount_table_hide(int cpu, struct error *err);
+/* For init, once `root` has the jail's /proc: moves it to the lobby, and its root back to `root`.
+ */
+bool mount_table_enter_lobby(const struct mount_table *table, int root, struct error *err);
 
-/* Moves the caller into the namespace that holds the mounts of the jail that has this init. */
+/* Moves the caller into the tree of the jail that has this init. */
 bool mount_table_enter_tree(int init_pidfd, struct error *err);
 
-/* From there, writes /proc/mounts if it is ours. `proc_self` is the caller's directory in /proc. */
+/* From there, writes /proc/mounts anew. `proc_self` is the caller's directory in /proc. */
 bool mount_table_update(int root, int proc_self, struct error *err);

@@ -4,17 +4,14 @@
 #include "protocol/base/embed.h"
 #include "protocol/jail_plan.h"
 
-extern const char jail_script_bashrc[], jail_script_df[], jail_script_r_profile[],
-    jail_script_start_r[];
+extern const char jail_script_bashrc[], jail_script_df[], jail_script_r_profile[];
 EMBED(jail_script_bashrc, "kernel-shim/jail/scripts/bashrc.sh");
 EMBED(jail_script_df, "kernel-shim/jail/scripts/df.sh");
 EMBED(jail_script_r_profile, "kernel-shim/jail/scripts/profile.R");
-EMBED(jail_script_start_r, "kernel-shim/jail/scripts/start-r.sh");
 
 bool scripts_fill(int root, struct error *err)
 {
     return rootfs_add_program(root, JAIL_PROGRAMS "/df", jail_script_df, err) &&
            rootfs_add_file(root, JAIL_START_DIR "/.bashrc", jail_script_bashrc, err) &&
-           rootfs_add_file(root, JAIL_START_DIR "/profile.R", jail_script_r_profile, err) &&
-           rootfs_add_program(root, JAIL_START_DIR "/start-r", jail_script_start_r, err);
+           rootfs_add_file(root, JAIL_START_DIR "/profile.R", jail_script_r_profile, err);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/close_range.h>
 #include <sched.h>
 #include <signal.h>
@@ -19,7 +20,6 @@
 #include "kernel-shim/init/requests.h"
 #include "kernel-shim/jail/layout.h"
 #include "kernel-shim/jail/limits_view.h"
-#include "kernel-shim/jail/mount_table.h"
 #include "kernel-shim/jail/rootfs.h"
 #include "kernel-shim/jail/supervisor.h"
 #include "protocol/base/alloc.h"
@@ -34,10 +34,18 @@ static bool join_cgroups(struct site *site, struct error *err)
     return true;
 }
 
+static bool make_mount_namespaces(struct site *site, struct error *err)
+{
+    return mount_table_make_namespaces(&site->table, err);
+}
+
+static bool make_mount_namespace(struct site *site, struct error *err)
+{
+    return unshare(CLONE_NEWNS) == 0 || error_errno(err, "unshare");
+}
+
 static bool make_namespaces(struct site *site, struct error *err)
 {
-    if (!mount_table_make_namespace(&site->cpu, err))
-        return false;
     if (unshare(CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0)
         return error_errno(err, "unshare");
     if (sethostname(LAYOUT_HOSTNAME, strlen(LAYOUT_HOSTNAME)) < 0 || setdomainname("", 0) < 0)
@@ -52,10 +60,21 @@ static bool make_root(struct site *site, struct error *err)
            grafts_place(&site->sources->system, site->root, err);
 }
 
+static bool borrow_proc(struct site *site, struct error *err)
+{
+    return layout_borrow_proc(site->root, err);
+}
+
 static bool mount_proc(struct site *site, struct error *err)
 {
     return layout_mount_proc(site->root, err) &&
-           (site->plan->limits.allow_fork || mount_table_prepare(site->root, err));
+           limits_view_cover_proc(site->root, &site->plan->limits, err);
+}
+
+static bool reopen_root(struct site *site, struct error *err)
+{
+    site->writable_root = mount_fd_copy_writable(site->root, err);
+    return site->writable_root >= 0;
 }
 
 static bool show_limits(struct site *site, struct error *err)
@@ -69,7 +88,7 @@ static bool submit_to_supervisor(struct site *site, struct error *err)
     struct sockaddr_un address = {AF_UNIX, "." JAIL_PYTHON_SITE "/supervisor"};
     AUTO_CLOSE int inbox = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    if (inbox < 0 || fchdir(site->root) < 0 || bind(inbox, &address, sizeof(address)) < 0)
+    if (inbox < 0 || fchdir(site->writable_root) < 0 || bind(inbox, &address, sizeof(address)) < 0)
         return error_errno(err, "make its inbox");
 
     AUTO_CLOSE int listener = jail_filter_load_supervised(&site->plan->limits, err);
@@ -84,7 +103,8 @@ static bool leave_supervised_filter(struct site *site, struct error *err)
     AUTO_FREE char *filter = jail_filter_export_supervised(&site->plan->limits, err);
     AUTO_FREE char *text = filter ? alloc_format("%d %s", SYS_seccomp, filter) : NULL;
 
-    return text && rootfs_add_file(site->root, JAIL_PYTHON_SITE "/supervised-filter", text, err);
+    return text &&
+           rootfs_add_file(site->writable_root, JAIL_PYTHON_SITE "/supervised-filter", text, err);
 }
 
 static bool leave_filters(struct site *site, struct error *err)
@@ -92,7 +112,8 @@ static bool leave_filters(struct site *site, struct error *err)
     AUTO_FREE char *filter =
         jail_filter_export_particular(&site->plan->limits, site->is_supervised, err);
 
-    return filter && rootfs_add_file(site->root, JAIL_PYTHON_SITE "/filter", filter, err) &&
+    return filter &&
+           rootfs_add_file(site->writable_root, JAIL_PYTHON_SITE "/filter", filter, err) &&
            (!site->is_supervised || leave_supervised_filter(site, err));
 }
 
@@ -108,7 +129,12 @@ static bool enter_root(struct site *site, struct error *err)
 
 static bool hide_mount_table(struct site *site, struct error *err)
 {
-    return site->plan->limits.allow_fork || mount_table_hide(site->cpu, err);
+    return mount_table_hide(&site->table, site->root, err);
+}
+
+static bool enter_lobby(struct site *site, struct error *err)
+{
+    return mount_table_enter_lobby(&site->table, site->root, err);
 }
 
 static bool reset_signals(struct site *site, struct error *err)
@@ -164,10 +190,11 @@ static bool set_limits(struct site *site, struct error *err)
            privileges_limit(RLIMIT_NOFILE, (uint64_t)limits->open_files, err);
 }
 
+/* Linux may refuse a fork its user namespace if its root is not that of its mount namespace, unless
+ * it could change that root anyway. */
 static bool drop_privileges(struct site *site, struct error *err)
 {
-    (void)site;
-    return privileges_drop(err);
+    return privileges_pass_on(site->plan->limits.allow_fork ? 1U << CAP_SYS_CHROOT : 0, err);
 }
 
 static bool load_filter(struct site *site, struct error *err)
@@ -192,7 +219,8 @@ static bool make_network(struct site *site, struct error *err)
 /* A /proc cannot be mounted without a PID namespace; the sources hold what imports read of one. */
 static bool imitate_proc(struct site *site, struct error *err)
 {
-    return rootfs_add_file(site->root, "/proc/meminfo", "", err);
+    return rootfs_add_file(site->root, "/proc/meminfo", "", err) &&
+           limits_view_cover_proc(site->root, &site->plan->limits, err);
 }
 
 static bool confine_template(struct site *site, struct error *err)
@@ -200,7 +228,7 @@ static bool confine_template(struct site *site, struct error *err)
     if (syscall(SYS_close_range, JAIL_PLAN_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ||
         dup2(STDOUT_FILENO, STDERR_FILENO) < 0 || chdir(JAIL_HOME) < 0)
         return error_errno(err, "leave the gateway");
-    return (site->plan->host_id != 0 ? privileges_drop_all_but_ids(err) : privileges_drop(err)) &&
+    return privileges_pass_on(site->plan->host_id ? 1U << CAP_SETUID | 1U << CAP_SETGID : 0, err) &&
            jail_filter_load_common(err);
 }
 
@@ -216,17 +244,24 @@ struct step {
     bool (*run)(struct site *site, struct error *err);
 };
 
+static const struct step tree_steps[] = {
+    {"make mount namespaces", make_mount_namespaces},
+    {"make the root", make_root},
+    {"show limits", show_limits},
+    {"add mounts", add_mounts},
+    {"borrow /proc", borrow_proc},
+    {"enter the root", enter_root},
+    {"hide the mount table", hide_mount_table},
+};
+
 static const struct step jail_steps[] = {
     {"join cgroups", join_cgroups}, /* first: they become the root of the cgroup namespace */
     {"make namespaces", make_namespaces},
-    {"make the root", make_root},
-    {"mount /proc", mount_proc}, /* allowed only while the host's /proc is still in view */
-    {"show limits", show_limits},
+    {"mount /proc", mount_proc},
+    {"reopen the root", reopen_root},
     {"submit to the supervisor", submit_to_supervisor},
     {"leave the filters for forks", leave_filters},
-    {"add mounts", add_mounts},
-    {"enter the root", enter_root},
-    {"hide the mount table", hide_mount_table},
+    {"enter the lobby", enter_lobby},
     {"leave the gateway's session", leave_session},
     {"arrange descriptors", arrange_descriptors},
     {"set limits", set_limits},
@@ -236,11 +271,12 @@ static const struct step jail_steps[] = {
 };
 
 static const struct step template_steps[] = {
+    {"make a mount namespace", make_mount_namespace},
     {"make namespaces", make_namespaces},
     {"make a network", make_network},
     {"make the root", make_root},
-    {"imitate /proc", imitate_proc},
     {"show limits", show_limits},
+    {"imitate /proc", imitate_proc},
     {"add mounts", add_mounts},
     {"enter the root", enter_root},
     {"leave the gateway's signals", reset_signals},
@@ -255,6 +291,11 @@ static bool run(const struct step *steps, size_t count, struct site *site, struc
             return error_wrap(err, "%s", steps[i].name);
     }
     return true;
+}
+
+bool steps_build_tree(struct site *site, struct error *err)
+{
+    return run(tree_steps, ARRAY_LEN(tree_steps), site, err);
 }
 
 bool steps_run_template(struct site *site, struct error *err)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernel-shim/jail/jail.h"
+#include "kernel-shim/jail/mount_table.h"
 #include "kernel-shim/jail/sources.h"
 
 /* A jail under construction. */
@@ -11,12 +12,17 @@ struct site {
     int report;     /* gets a struct error if a step fails; otherwise it becomes INIT_READY_FD */
     int supervisor; /* the link to it */
     bool is_supervised;
-    int cpu; /* for mount_table_hide */
+    struct mount_table table;
     int root;
-    int init; /* the program */
+    int writable_root; /* a copy, which no jail sees */
+    int init;          /* the program */
 };
 
-/* Runs as PID 1 of a new PID namespace: builds the jail around itself and becomes its init. */
+/* Mounts all that comes from the host, and leaves the host's files for good. It comes before the
+ * caller's children enter a PID namespace, where a fork's parent could read their mount table. */
+bool steps_build_tree(struct site *site, struct error *err);
+
+/* Runs as PID 1 of a new PID namespace: finishes the jail around itself and becomes its init. */
 _Noreturn void steps_run(struct site *site);
 
 /* Builds a template's surroundings around this process, and becomes it. Returns only on failure. */

@@ -63,6 +63,12 @@ test-cold:
 test-long:
 	@$(MAKE) --no-print-directory test-e2e ARGS="-m long $(ARGS)"
 
+.PHONY: test-packages
+test-packages: programs tools-env
+	@$(SETUP) packages test
+	@$(SETUP) python packages $(ENVS)/packages
+	CELLBLOCK_BUILD=$(abspath $(BUILD)) $(TOOLS)/python -m pytest tests/packages/compare.py $(ARGS)
+
 SOAK_SEED ?= 1
 SOAK_FAULTS ?= 200
 SOAK_SESSIONS ?= 5000

@@ -92,7 +92,8 @@ static void inspect_privileges(struct inspection *inspection, int init)
     counters_read(&status, init, "status");
     counters_read(&own, AT_FDCWD, "/proc/self/status");
 
-    bool has_none = strstr(status.text, "\nCapPrm:\t0000000000000000\n") &&
+    bool has_chroot = strstr(status.text, "\nCapPrm:\t0000000000040000\n");
+    bool has_none = (has_chroot || strstr(status.text, "\nCapPrm:\t0000000000000000\n")) &&
                     strstr(status.text, "\nCapBnd:\t0000000000000000\n");
     bool is_bound = counters_get(&status, "NoNewPrivs:") == 1;
     int64_t filters =
@@ -100,7 +101,9 @@ static void inspect_privileges(struct inspection *inspection, int init)
     int64_t uid = counters_get(&status, "Uid:");
 
     add(inspection, found("no capabilities", has_none,
-                          has_none ? "none held, and none to gain" : "some are held or allowed"));
+                          !has_none    ? "some are held or allowed"
+                          : has_chroot ? "only chroot within the jail, for forks; none to gain"
+                                       : "none held, and none to gain"));
     add(inspection, found("no_new_privs", is_bound, is_bound ? "set" : "not set"));
     add(inspection, found("seccomp", filters > 0, "%" PRId64 " filters of its own", filters));
     add(inspection, found("unprivileged host uid", uid != 0, "%" PRId64 "%s", uid,

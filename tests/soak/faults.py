@@ -1,7 +1,6 @@
 """The faults. Their victims come only from the families of the rig's own gateways."""
 
 import contextlib
-import re
 import signal
 import time
 from collections import Counter, defaultdict
@@ -23,14 +22,14 @@ DECK = (
 )
 
 
-def identify(process):
+def identify(process, workspaces):
     """A process's role, and its session's id. Checkpoints count as kernels."""
     name = process.name()
     if name == "cellblock-shim":
         session_id = "".join(process.cmdline()[1:2])
     else:
-        mounts = Path(f"/proc/{process.pid}/mountinfo").read_text()
-        session_id = "".join(re.findall(r"/workspaces/([-0-9a-f]{36}) /home/user ", mounts)[:1])
+        home = Path(f"/proc/{process.pid}/root/home/user")
+        session_id = "".join(each.name for each in workspaces.iterdir() if each.samefile(home))
     if name.startswith("python"):
         return "kernel" if session_id else "template", session_id
     return ROLES.get(name) if session_id else None, session_id
@@ -97,7 +96,7 @@ class Faults:
         self._random.shuffle(victims)
         for victim in victims:
             with contextlib.suppress(OSError, psutil.Error):
-                found, session_id = identify(victim)
+                found, session_id = identify(victim, self._rig.gateway.state_dir / "workspaces")
                 if found == role:
                     self._note(f"{role} {victim.pid} {session_id}")
                     if session_id:

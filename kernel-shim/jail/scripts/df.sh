@@ -1,5 +1,5 @@
 #!/bin/sh
-# df goes by mountinfo, which is empty in this jail, so it must be told of the file systems.
+# df goes by mountinfo, which is empty in a jail, so it must be told of the file systems.
 PATH=/usr/bin:/bin previous='' named=''
 for word; do
     case $previous:$word in -[Btx]:* | *:-*) ;; *) named=yes ;; esac

@@ -219,6 +219,7 @@ def test_a_fork_outlives_its_ancestors_and_nothing_else_does(serve):
     Session.create(gateway)
 
 
+SYS_CHROOT = 1 << 18
 JAIL = """
 import os
 status = dict(line.split(':\\t') for line in open('/proc/self/status').read().splitlines())
@@ -235,7 +236,7 @@ def test_a_fork_is_in_a_jail_of_its_own(session):
     parents, own = session.value(JAIL), fork.value(JAIL)
 
     assert own[0] == parents[0]
-    assert own[0]["CapPrm"] == own[0]["CapBnd"] == "0" * 16
+    assert (int(own[0]["CapPrm"], 16), int(own[0]["CapBnd"], 16)) == (SYS_CHROOT, 0)
     assert len(own[1]) == 7 and not own[1] & parents[1]
     assert own[2]
     assert fork.value("sum(name.isdigit() for name in os.listdir('/proc'))") == 2
@@ -271,11 +272,11 @@ libc = ctypes.CDLL(None, use_errno=True)
 def failure(result): return errno.errorcode[ctypes.get_errno()] if result < 0 else None
 (next(line for line in open('/proc/self/status') if 'CapEff' in line).split()[1],
  [failure(libc.mount(b'none', b'/tmp', b'tmpfs', 0, None)), failure(libc.umount2(b'/proc/sys', 2)),
-  failure(libc.unshare(0x20000)), failure(libc.chroot(b'/tmp')),
+  failure(libc.unshare(0x20000)), failure(libc.sethostname(b'a', 1)),
   failure(libc.socket(socket.AF_INET, socket.SOCK_RAW, 1)),
   failure(libc.open(b'/usr/canary', 0o101, 0o600))])
 """)
-    assert int(capabilities, 16) != 0
+    assert int(capabilities, 16) & ~SYS_CHROOT
     assert errors == ["EPERM"] * 5 + ["EROFS"]
 
 

@@ -11,6 +11,7 @@ import pytest
 from support import require
 
 CLONE_NEWUSER = 0x10000000
+SYS_CHROOT = 1 << 18
 NOWHERE = "/nonexistent/cellblock-canary"
 
 
@@ -30,7 +31,6 @@ REFUSED = {
     "setns": (call("setns", -1, 0), "EPERM"),
     "mount": (call("mount", "none", NOWHERE, "tmpfs", 0, 0), "EPERM"),
     "open_tree": (call("open_tree", -100, NOWHERE, 0), "EPERM"),
-    "chroot": (call("chroot", NOWHERE), "EPERM"),
     "bpf": (call("bpf", -1, 0, 0), "EPERM"),
     "io_uring": (call("io_uring_setup", 1, 0), "EPERM"),
     "add_key": (call("add_key", 0, 0, 0, 0, 0), "EPERM"),
@@ -61,12 +61,17 @@ def test_the_filter_refuses_with_an_errno(lab, name):
     assert inside == answer
 
 
-def test_a_kernel_has_no_privileges(lab):
-    status = dict(
-        line.split(":", 1) for line in lab.inside("read", "/proc/self/status").splitlines()
-    )
-    for name in ("CapEff", "CapPrm", "CapInh", "CapBnd", "CapAmb"):
-        assert int(status[name], 16) == 0
+@pytest.mark.parametrize(("profile", "held"), [("strict", 0), ("default", SYS_CHROOT)])
+def test_a_kernel_has_no_privileges_but_what_a_fork_needs(lab, profile, held):
+    with lab.gateway.start_kernel(env={"KERNEL_PROFILE": profile}) as kernel:
+        text = lab.inside("read", "/proc/self/status", kernel=kernel)
+        answer = lab.inside(*call("chroot", NOWHERE), kernel=kernel)
+    status = dict(line.split(":", 1) for line in text.splitlines())
+
+    assert answer == ("ENOENT" if held else "EPERM")
+    for name in ("CapEff", "CapPrm", "CapInh", "CapAmb"):
+        assert int(status[name], 16) == held
+    assert int(status["CapBnd"], 16) == 0
     assert status["NoNewPrivs"].strip() == "1"
     assert status["Uid"].split() == ["1000"] * 4
     assert lab.inside("read", "/proc/self/uid_map").split()[1] != "0"

@@ -3,10 +3,12 @@
 import os
 import secrets
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support import wait_for
+from support.v1 import Session
 
 
 def test_host_files_are_absent(lab):
@@ -45,10 +47,11 @@ def test_only_scratch_space_is_writable(lab):
     assert lab.inside("may_write", "/proc/sys/kernel/hostname") is False
 
 
-def test_no_path_of_the_host_shows_where_forks_are_off(lab):
+@pytest.mark.parametrize("profile", ["default", "strict"])
+def test_no_path_of_the_host_shows(lab, profile):
     """The state directory lies in the scratch directory."""
     name = lab.scratch.path.name
-    with lab.gateway.start_kernel(env={"KERNEL_PROFILE": "strict"}) as kernel:
+    with lab.gateway.start_kernel(env={"KERNEL_PROFILE": profile}) as kernel:
         assert lab.inside("system_shows", name, kernel=kernel) == []
         assert "/proc/mounts" in lab.inside("system_shows", "/home/user", kernel=kernel)
 
@@ -57,7 +60,49 @@ def test_no_path_of_the_host_shows_where_forks_are_off(lab):
         assert "Warning:" not in listed
 
     assert "/proc/self/environ" in lab.outside("system_shows", name, "self")
-    assert {path.rpartition("/")[2] for path in lab.inside("system_shows", name)} <= {"mountinfo"}
+
+
+# Notes the place of each mount that any process in view lists, until there is a file `stop`.
+WATCH_MOUNTS = """
+import contextlib, glob, os
+seen = set()
+open("watching", "w").close()
+while not os.path.exists("stop"):
+    for path in glob.glob("/proc/[0-9]*/mountinfo"):
+        with contextlib.suppress(OSError), open(path) as file:
+            seen.update(line.split()[4] for line in file.read().splitlines())
+print(*seen)
+"""
+
+
+def test_no_mount_of_the_host_shows_while_a_fork_is_made(lab):
+    with Session.create(lab.gateway) as parent, ThreadPoolExecutor() as pool:
+        watch = pool.submit(parent.post, "/commands", {"argv": ["python3", "-c", WATCH_MOUNTS]})
+        wait_for(lambda: parent.value("import os; os.path.exists('watching')"))
+        for _ in range(3):
+            with parent.fork() as fork:
+                assert fork.value("open('/proc/self/mountinfo').read()") == ""
+                assert " /home/user " in fork.value("open('/proc/mounts').read()")
+        parent.files.put("stop", b"").expect(201)
+        watched = watch.result().expect(200).json
+
+    assert watched["exit_code"] == 0
+    assert set(watched["stdout"].split()) <= {"/", "/run/lobby/tree", "/run/lobby/init"}
+
+
+CLIMB = """
+import os
+os.chroot("/tmp")
+for _ in range(20):
+    os.chdir("..")
+os.chroot(".")
+os.path.exists({canary!r}), os.path.exists("/run/cellblock"), open("/proc/self/mountinfo").read()
+"""
+
+
+def test_a_change_of_root_stays_in_the_jail(lab):
+    with Session.create(lab.gateway) as session:
+        assert session.value(CLIMB.format(canary=str(lab.canary))) == (False, True, "")
 
 
 def test_sessions_share_no_files(lab):

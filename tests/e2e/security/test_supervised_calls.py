@@ -102,7 +102,7 @@ def test_a_fork_that_keeps_its_capabilities_cannot_configure_a_network(lab):
     with Session.create(lab.gateway) as parent:
         parent.value("import cellblock_seed.linux as linux; linux.drop_capabilities = lambda: None")
         with parent.fork() as fork:
-            assert "CapEff:\t0000000000000000" not in fork.value("open('/proc/self/status').read()")
+            assert "CapBnd:\t0000000000000000" not in fork.value("open('/proc/self/status').read()")
             assert fork.value(SET_MTU) == EPERM
 
     control = ["unshare", "--map-root-user", "--net", "/usr/bin/python3", "-c"]

@@ -58,7 +58,7 @@ def enter(jail: int) -> None:
     """Takes over `jail`, a pidfd of its init."""
     linux.setns(jail, _NAMESPACES)
     os.close(jail)
-    if os.path.lexists(_ROOT_FROM_LOBBY):
+    if os.path.lexists(_ROOT_FROM_LOBBY):  # a jail that was adopted from 0.1.0 has no lobby
         os.chdir(_ROOT_FROM_LOBBY)
         os.chroot(".")
     linux.drop_capabilities()

@@ -25,10 +25,13 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_DUMPABLE = 4
 _PR_SET_SECCOMP = 22
 _PR_CAPBSET_DROP = 24
+_PR_CAP_AMBIENT = 47
+_PR_CAP_AMBIENT_RAISE = 2
 _PR_SET_PTRACER = 0x59616D61
 _PR_SET_PTRACER_ANY = 2**64 - 1
 _SECCOMP_MODE_FILTER = 2
 _CAPABILITY_VERSION_3 = 0x20080522
+_CAP_SETPCAP = 8
 _INSTRUCTION_BYTES = 8
 _MAP_FIXED = 0x10
 _MS_SYNC = 4
@@ -53,14 +56,27 @@ def setns(pidfd: int, namespaces: int) -> None:
     _check(_libc.setns(pidfd, namespaces), "join the jail")
 
 
+def _set_capabilities(held: int, inheritable: int) -> None:
+    header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)
+    _check(_libc.capset(header, (ctypes.c_uint32 * 6)(held, held, inheritable)), "capset")
+
+
 def drop_capabilities() -> None:
+    """Keeps what the jail's init has, for this process and the programs that it runs."""
+    with open("/proc/1/status", "rb") as status:
+        kept = int(status.read().partition(b"\nCapAmb:")[2].split()[0], 16)
+
+    # A capability becomes inheritable only while the bounding set still has it.
+    _set_capabilities(kept | 1 << _CAP_SETPCAP, kept)
     capability = 0
     while _libc.prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0) == 0:
+        if kept >> capability & 1:
+            raised = _libc.prctl(_PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE, capability, 0, 0)
+            _check(raised, "keep a capability")
         capability += 1
     if capability == 0:
         _check(-1, "empty the bounding set")
-    header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)
-    _check(_libc.capset(header, (ctypes.c_uint32 * 6)()), "drop capabilities")
+    _set_capabilities(kept, kept)
 
 
 def load_filter(instructions: bytes) -> None:
