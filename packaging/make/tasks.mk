@@ -65,7 +65,7 @@ test-long:
 
 .PHONY: test-packages
 test-packages: programs tools-env
-	@$(SETUP) packages test
+	@$(SETUP) packages packages
 	@$(SETUP) python packages $(ENVS)/packages
 	CELLBLOCK_BUILD=$(abspath $(BUILD)) $(TOOLS)/python -m pytest tests/packages/compare.py $(ARGS)
 
@@ -125,7 +125,8 @@ lint: lint-c lint-python
 lint-c:
 	@$(SETUP) packages build lint
 	@clang-format --dry-run --Werror $(C_FILES)
-	@shellcheck tests/cluster/isolate $(SETUP) .ci/run $(PACKAGING_SCRIPTS)
+	@shellcheck tests/cluster/isolate $(SETUP) .ci/run $(PACKAGING_SCRIPTS) \
+	    kernel-shim/jail/scripts/*.sh
 	@$(MAKE) $(SUBMAKE) --keep-going --output-sync tidy
 
 .PHONY: $(TIDY_TARGETS)

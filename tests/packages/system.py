@@ -186,3 +186,18 @@ def use_go():
         import ("fmt"; "net")
         func main() { fmt.Print(net.InterfaceByName("lo")) }""")
     return subprocess.check_output(["go", "run", "main.go"], text=True)
+
+
+def use_java():
+    import pathlib
+    import subprocess
+
+    pathlib.Path("Main.java").write_text("""
+        class Main { public static void main(String[] words) throws Exception {
+            System.out.println(java.net.NetworkInterface.getByName("lo").isLoopback());
+            var here = java.nio.file.Files.getFileStore(java.nio.file.Path.of("."));
+            System.out.println(here.getTotalSpace() > 0);
+            var system = java.lang.management.ManagementFactory.getOperatingSystemMXBean();
+            System.out.println(system.getAvailableProcessors() > 0);
+        }}""")
+    return subprocess.check_output(["java", "Main.java"], text=True)

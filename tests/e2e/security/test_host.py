@@ -55,11 +55,26 @@ def test_no_path_of_the_host_shows(lab, profile):
         assert lab.inside("system_shows", name, kernel=kernel) == []
         assert "/proc/mounts" in lab.inside("system_shows", "/home/user", kernel=kernel)
 
-        listed = kernel.execute("!df --output=target; df -h --output=target .").ok().stdout.split()
-        assert {"/", "/tmp"} <= set(listed) and listed[-3:] == ["Mounted", "on", "/home/user"]
-        assert "Warning:" not in listed
-
     assert "/proc/self/environ" in lab.outside("system_shows", name, "self")
+
+
+MOUNT_TOOLS = {
+    "df --output=target | grep -x -e / -e /tmp -e /home/user | sort": "/ /home/user /tmp",
+    "df -h --block-size 1K --output=target .": "Mounted on /home/user",
+    "df -t tmpfs --output=target | grep -x -e /tmp -e /usr": "/tmp",
+    "df -lx tmpfs --output=target | grep -x -e /tmp -e /usr": "/usr",
+    "df /absent; echo $?": "df: /absent: No such file or directory 1",
+    "mount | grep ' /tmp '": "tmpfs on /tmp type tmpfs (rw,nosuid,nodev)",
+    "findmnt -no TARGET -T /home/user/.": "/home/user",
+    "mountpoint /tmp; mountpoint -q /etc || echo no": "/tmp is a mountpoint no",
+}
+
+
+def test_the_usual_tools_list_the_mounts(lab):
+    with Session.create(lab.gateway) as session:
+        for line, words in MOUNT_TOOLS.items():
+            done = session.post("/commands", {"argv": ["sh", "-c", f"exec 2>&1; {line}"]})
+            assert done.expect(200).json["stdout"].split() == words.split(), line
 
 
 # Notes the place of each mount that any process in view lists, until there is a file `stop`.
