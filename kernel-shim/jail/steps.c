@@ -216,10 +216,14 @@ static bool make_network(struct site *site, struct error *err)
     return (unshare(CLONE_NEWNET) == 0 || error_errno(err, "unshare")) && loopback_raise(err);
 }
 
-/* A /proc cannot be mounted without a PID namespace; the sources hold what imports read of one. */
+/* A /proc cannot be mounted without a PID namespace; the sources hold what imports read of one.
+ * psutil looks under the process's number to learn what Linux offers. */
 static bool imitate_proc(struct site *site, struct error *err)
 {
-    return rootfs_add_file(site->root, "/proc/meminfo", "", err) &&
+    AUTO_FREE char *own = alloc_format("/proc/%d", getpid());
+
+    return rootfs_add_link(site->root, own, "self", err) &&
+           rootfs_add_file(site->root, "/proc/meminfo", "", err) &&
            limits_view_cover_proc(site->root, &site->plan->limits, err);
 }
 

@@ -107,3 +107,20 @@ def test_it_gives_what_plain_jupyter_gives(gateway, tmp_path, name):
     ]
     if wrong:
         pytest.fail("\n".join([f"in plain Jupyter: {expected}", *wrong]), pytrace=False)
+
+
+SIZES = """
+import duckdb, joblib, pathlib, psutil, subprocess
+pathlib.Path("Main.java").write_text('''class Main { public static void main(String[] words) {
+    var java = Runtime.getRuntime();
+    System.out.print(java.availableProcessors() + " " + java.maxMemory()); }}''')
+java_cpus, java_heap = map(int, subprocess.check_output(["java", "Main.java"]).split())
+settings = "select current_setting('threads'), current_setting('memory_limit')"
+([java_cpus, joblib.cpu_count(), psutil.cpu_count()], java_heap <= 150 << 20,
+ psutil.virtual_memory().total >> 20, duckdb.sql(settings).fetchone())
+"""
+
+
+def test_programs_size_themselves_to_the_session(gateway):
+    with Session.create(gateway, limits={"cpus": 1, "memory_mb": 600}) as session:
+        assert session.value(SIZES) == ([1, 1, 1], True, 600, (1, "480.0 MiB"))

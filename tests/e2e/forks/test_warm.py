@@ -52,7 +52,7 @@ def restock(gateway, kernel="python3"):
 PORTRAIT = """
 import os, resource, signal, sys, threading
 imported = {'numpy', 'pandas', 'matplotlib'} & set(sys.modules)
-import duckdb, matplotlib, numpy, pandas, pyarrow
+import duckdb, matplotlib, numpy, pandas, psutil, pyarrow
 status = dict(line.split(':\\t') for line in open('/proc/self/status').read().splitlines())
 {'imported': imported or None, 'path': sys.path, 'argv': sys.argv[:2], 'cwd': os.getcwd(),
  'env': {key: value for key, value in os.environ.items() if key != 'KERNEL_ID'},
@@ -64,6 +64,7 @@ status = dict(line.split(':\\t') for line in open('/proc/self/status').read().sp
  'python threads': sorted(type(each).__name__ for each in threading.enumerate()),
  'columns': pandas.options.display.max_columns, 'backend': matplotlib.get_backend(),
  'cores': [duckdb.sql("select current_setting('threads')").fetchone(), pyarrow.cpu_count()],
+ 'psutil': [dir(psutil.Process), psutil.Process().memory_full_info()._fields],
  'extensions': sorted(get_ipython().extension_manager.loaded)}
 """
 

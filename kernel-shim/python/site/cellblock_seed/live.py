@@ -137,6 +137,7 @@ class _Sowing:
         self._lost: list[tuple[str, str]] = []  # known only in the seed
         targets = kernel.open_descriptors()
         self._survey = writers.Survey(kernel.without_history(targets))
+        self._start_numexpr = pools.stop_numexpr()
         self._census = threads.Census(targets)
         self._mailboxes = kernel.list_mailboxes()
         self._step_back = debugger.step_aside()
@@ -199,6 +200,7 @@ class _Sowing:
             gc.enable()
         self._step_back(is_new)
         self._start_pools()
+        self._start_numexpr()
 
     def _wake(self, launch: packets.Packet) -> None:
         random.setstate(self._random_state)

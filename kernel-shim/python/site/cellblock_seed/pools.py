@@ -1,9 +1,10 @@
-"""Libraries whose threads can be ended for a fork that does not keep them, and DuckDB's files."""
+"""Libraries whose threads are ended for a fork and then started again, and DuckDB's files."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -30,8 +31,16 @@ def _find_duckdb() -> Any:
     return module if hasattr(module, "DuckDBPyConnection") else None
 
 
+def stop_numexpr() -> Callable[[], object]:
+    """For every fork. It meets a new pid with new threads, which would deadlock with kept ones."""
+    resize = getattr(sys.modules.get("numexpr.interpreter"), "_set_num_threads", None)
+    if not resize:
+        return lambda: None
+    return functools.partial(resize, resize(1))
+
+
 def stop(variables: Iterable[object]) -> Callable[[], None]:
-    """Returns what starts them again, on either side of the fork."""
+    """For a fork that keeps no threads. Returns what starts them again, on either side of it."""
     duckdb = _find_duckdb()
     stopped: list[tuple[Any, int]] = []
 
