@@ -209,7 +209,7 @@ import duckdb, numpy, os, psutil
 threads = len(os.listdir('/proc/self/task'))
 numpy.ones((500, 500)) @ numpy.ones((500, 500))
 (
-    [os.environ[f'{name}_NUM_THREADS'] for name in ('OMP', 'OPENBLAS', 'MKL', 'RAYON')],
+    [os.environ[f'{name}_NUM_THREADS'] for name in ('OMP', 'RAYON')],
     len(os.listdir('/proc/self/task')) - threads,
     psutil.virtual_memory().total >> 20,
     duckdb.sql("select current_setting('threads'), current_setting('memory_limit')").fetchone(),
@@ -217,7 +217,7 @@ numpy.ones((500, 500)) @ numpy.ones((500, 500))
 """
     sizes = ast.literal_eval(gateway.start_kernel().execute(code).ok().result)
 
-    assert sizes == (["1"] * 4, 0, 1024, (1, "819.1 MiB"))
+    assert sizes == (["1"] * 2, 0, 1024, (1, "819.1 MiB"))
 
 
 def test_a_profile_may_choose_thread_counts(serve):

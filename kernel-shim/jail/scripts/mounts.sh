@@ -1,7 +1,14 @@
-#!/bin/bash
+#!/bin/sh
+# shellcheck shell=bash
 # Stands in for df, findmnt, mount and mountpoint. They go by mountinfo, which is empty in a jail,
 # so each is given what /proc/mounts says.
 PATH=/usr/bin:/bin
+
+# An image without bash most likely has BusyBox, which reads /proc/mounts by itself.
+if [ -z "${BASH_VERSION-}" ]; then
+    [ -x /bin/bash ] && exec /bin/bash "$0" "$@"
+    exec "${0##*/}" "$@"
+fi
 
 run_df() {
     local parsed options=() only='' except='' place type errors status

@@ -70,7 +70,7 @@ def test_a_fork_has_copies_of_the_files_and_the_notebook(session):
     assert fork.value(
         "os.readlink('link'), os.stat('a/b/data').st_mode & 0o777, os.stat('a/b').st_mtime,"
         "os.stat('sparse').st_size, os.stat('sparse').st_blocks, sorted(os.listdir())"
-    ) == ("/etc/passwd", 0o751, 5, 2**32, 0, ["a", "link", "sparse"])
+    ) == ("/etc/passwd", 0o751, 5, 2**32, 0, ["a", "fifo", "link", "sparse"])
     assert fork.execute("open('a/b/data', 'w').write('new')")["files"] == ["a/b/data"]
     assert session.get("/files/a/b/data").body == b"old"
     assert len(session.get("/notebook").json["cells"]) == 1

@@ -448,7 +448,7 @@ def test_a_template_sees_no_more_than_a_jail(scratch, serve, venv):
 import os
 saw = [os.path.exists({str(canary)!r}), 'CELLBLOCK_TOKEN' in dict(os.environ),
        os.access(__file__, os.W_OK), os.getuid(),
-       [name for name in os.listdir('/proc') if name.isdigit()]]
+       [name for name in os.listdir('/proc') if name.isdigit() and int(name) != os.getpid()]]
 """)
     gateway = serve(config={"profiles": {"default": WARM | {"preload": ["library"]}}})
     session = Session.create(gateway)
