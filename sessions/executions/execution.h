@@ -23,11 +23,11 @@ struct execution {
     TAILQ_ENTRY(execution) entry;
     struct lane *lane;
     enum execution_place place;
+    enum execution_status status;
     uint64_t order; /* in which the session's executions joined its queue */
     int64_t key;
     struct uuid id;
     uint64_t message_key;
-    enum execution_status status;
     struct recording recording;
     bool is_dirty;       /* the row is behind */
     bool is_held;        /* an inherited shim has reported it */
@@ -60,6 +60,7 @@ struct execution {
     /* What has happened. */
     int64_t started_us;
     int64_t duration_us;
+    size_t answer_bytes;
     int64_t count;               /* -1 until the kernel gives one */
     enum execution_status reply; /* QUEUED until one has come */
     unsigned interrupts_at_start;
@@ -69,7 +70,6 @@ struct execution {
     bool is_cancelled;
     bool lacked_input;
     bool asked_password;
-    size_t answer_bytes;
     bool state_lost;
     bool is_restored;
     bool is_undone; /* its kernel is being restarted */
