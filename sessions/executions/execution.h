@@ -36,7 +36,6 @@ struct execution {
     uint64_t last_event; /* the shim's number for the latest message that it has taken */
 
     /* How to run it. `request` is NULL for a Jupyter client's, and once it has been sent. */
-    bool is_ours;
     struct message *request;
     double timeout_s;
     struct string_list inputs;
@@ -44,6 +43,7 @@ struct execution {
     struct string_list env;
     int64_t table_rows;
     uint64_t batch;
+    bool is_ours;
     bool stops_batch;
     bool wants_json;
     bool may_raise;
