@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "gateway/commands/cli.h"
-#include "gateway/commands/commands.h"
-#include "gateway/version.h"
+#include "gateway/cli/cli.h"
+#include "gateway/cli/commands.h"
+#include "gateway/server/version.h"
 
 static const struct command {
     const char *name;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "gateway/client/interrupts.h"
-#include "gateway/version.h"
+#include "gateway/server/version.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_check.h"

@@ -8,7 +8,7 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/utf8.h"
 #include "protocol/nbformat/output.h"
-#include "protocol/widgets.h"
+#include "protocol/nbformat/widgets.h"
 
 /* `character` is one character's bytes, or none where the text is not UTF-8. */
 static bool is_control(struct bytes character)

@@ -1,13 +1,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "gateway/cli/cli.h"
 #include "gateway/client/commands.h"
 #include "gateway/client/console.h"
 #include "gateway/client/follow.h"
 #include "gateway/client/images.h"
 #include "gateway/client/script.h"
 #include "gateway/client/source.h"
-#include "gateway/commands/cli.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"

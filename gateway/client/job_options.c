@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "gateway/commands/cli.h"
+#include "gateway/cli/cli.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/utf8.h"
 

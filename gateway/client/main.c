@@ -9,10 +9,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "gateway/cli/cli.h"
 #include "gateway/client/commands.h"
 #include "gateway/client/interrupts.h"
 #include "gateway/client/job.h"
-#include "gateway/commands/cli.h"
 
 static const struct command {
     const char *name;

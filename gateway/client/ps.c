@@ -1,11 +1,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "gateway/cli/cli.h"
 #include "gateway/client/commands.h"
 #include "gateway/client/console.h"
 #include "gateway/client/listing.h"
 #include "gateway/client/server.h"
-#include "gateway/commands/cli.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"

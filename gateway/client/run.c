@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "gateway/cli/cli.h"
 #include "gateway/client/commands.h"
 #include "gateway/client/console.h"
 #include "gateway/client/destination.h"
@@ -10,7 +11,6 @@
 #include "gateway/client/preparation.h"
 #include "gateway/client/progress.h"
 #include "gateway/client/source.h"
-#include "gateway/commands/cli.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"

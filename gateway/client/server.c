@@ -8,9 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "gateway/api/token.h"
-#include "gateway/commands/private_gateway.h"
-#include "gateway/config.h"
+#include "gateway/cli/private_gateway.h"
+#include "gateway/server/config.h"
+#include "gateway/server/token.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "gateway/api/router.h"
-#include "gateway/cluster/options.h"
 #include "gateway/http/server.h"
-#include "sessions/manager.h"
+#include "gateway/server/cluster_options.h"
+#include "gateway/server/router.h"
+#include "sessions/session/manager.h"
 
 /* Makes this gateway one node of several: see docs/cluster.md. It stands between the server and
  * the fronts, and sends each request to the node that should answer it. */

@@ -1,7 +1,7 @@
 #include "gateway/cluster/holdings.h"
 
-#include "gateway/e2b/signature.h"
-#include "gateway/jupyter/registry.h"
+#include "gateway/fronts/e2b/signature.h"
+#include "gateway/fronts/jupyter/registry.h"
 #include "protocol/base/file.h"
 #include "sessions/workspace/named.h"
 

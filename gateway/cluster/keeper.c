@@ -14,6 +14,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "host/child.h"
+#include "host/layout.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/file.h"
@@ -21,8 +23,6 @@
 #include "protocol/base/lock.h"
 #include "protocol/base/log.h"
 #include "protocol/base/packet.h"
-#include "sessions/child.h"
-#include "sessions/layout.h"
 
 /* A keeper meets the stand-ins of later versions, so these packets must not change:
  *

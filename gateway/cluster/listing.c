@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "gateway/api/argument.h"
 #include "gateway/cluster/outbound.h"
 #include "gateway/cluster/placement.h"
 #include "gateway/cluster/relay.h"
+#include "gateway/fronts/common/argument.h"
 #include "gateway/http/answer.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"

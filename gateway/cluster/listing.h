@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gateway/cluster/errand.h"
+#include "gateway/cluster/forward.h"
 
 /* Names the nodes that a listing lacks, separated by commas. */
 #define LISTING_SILENT_HEADER "Cellblock-Silent-Nodes"

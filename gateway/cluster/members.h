@@ -1,7 +1,7 @@
 #pragma once
 
-#include "gateway/cluster/options.h"
 #include "gateway/cluster/question.h"
+#include "gateway/server/cluster_options.h"
 
 /* The nodes as this one sees them. Each second it reads the engine's list, and asks every address
  * in it for a report. */

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gateway/cluster/errand.h"
+#include "gateway/cluster/forward.h"
 
 /* The ways to choose a request's node. */
 

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gateway/api/token.h"
 #include "gateway/cluster/outbound.h"
 #include "gateway/http/answer.h"
 #include "gateway/http/response.h"
+#include "gateway/server/token.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 

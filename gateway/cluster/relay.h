@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gateway/cluster/errand.h"
+#include "gateway/cluster/forward.h"
 
 /* Passes a request to a node, and its answer back, each no faster than it is taken.
  *

@@ -5,13 +5,13 @@
 
 #include <stdlib.h>
 
-#include "gateway/api/argument.h"
 #include "gateway/cluster/holdings.h"
 #include "gateway/cluster/listing.h"
 #include "gateway/cluster/placement.h"
-#include "gateway/e2b/dialects.h"
-#include "gateway/mcp/resources.h"
-#include "gateway/mcp/session_choice.h"
+#include "gateway/fronts/common/argument.h"
+#include "gateway/fronts/e2b/dialects.h"
+#include "gateway/fronts/mcp/resources.h"
+#include "gateway/fronts/mcp/session_choice.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_check.h"
 #include "protocol/base/json_raw.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gateway/cluster/options.h"
+#include "gateway/server/cluster_options.h"
 
 enum {
     SOURCE_MAX_ADDRESSES = 256

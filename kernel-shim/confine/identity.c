@@ -12,7 +12,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/file.h"
-#include "protocol/jail_plan.h"
+#include "protocol/ipc/jail_plan.h"
 
 bool identity_check(uid_t host_id, struct error *err)
 {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/jail_plan.h"
+#include "protocol/ipc/jail_plan.h"
 
 /* The system calls that a jail may make, as a part that is common to all and a part that follows
  * `forbid_fallocate` and `allow_fork`. The rest fail with ENOSYS or EPERM; none kills the caller.

@@ -15,7 +15,7 @@
 #include "kernel-shim/init/terminal.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
-#include "protocol/jail_plan.h"
+#include "protocol/ipc/jail_plan.h"
 
 enum {
     STDIO_COUNT = 3,

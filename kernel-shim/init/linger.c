@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#include "protocol/process_level.h"
+#include "host/process_level.h"
 
 /* Returns whether any process was spared. */
 static bool kill_own_processes(void)

@@ -10,12 +10,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "host/diagnosis.h"
 #include "kernel-shim/confine/identity.h"
 #include "kernel-shim/jail/mount_table.h"
 #include "kernel-shim/jail/steps.h"
 #include "kernel-shim/jail/supervisor.h"
 #include "protocol/base/fd.h"
-#include "protocol/host_diagnosis.h"
 
 static bool join(const struct jail_plan *plan, int fd, int namespaces, int parent_init,
                  struct error *err)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/jail_plan.h"
+#include "protocol/ipc/jail_plan.h"
 
 /* The actions of cellblock-jail. Each moves the calling process into the session's
  * namespaces, so a process can take one of them, once. */

@@ -11,7 +11,7 @@
 #include "kernel-shim/jail/scripts.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
-#include "protocol/jail_plan.h"
+#include "protocol/ipc/jail_plan.h"
 
 #define EMPTY_DIRECTORY "/run/empty"
 #define EMPTY_FILE "/run/empty-file"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/jail_plan.h"
+#include "protocol/ipc/jail_plan.h"
 
 /* Writes the files in /sys and /proc from which libraries learn how much memory and how many CPUs
  * they may use. They state the limits once, and do not follow what is in use. Call it with /proc

@@ -1,4 +1,4 @@
-/* cellblock-jail: carries out one plan (see protocol/jail_plan.h) and exits. */
+/* cellblock-jail: carries out one plan (see protocol/ipc/jail_plan.h) and exits. */
 
 #include <signal.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "protocol/jail_plan.h"
+#include "protocol/ipc/jail_plan.h"
 
 /* When the gateway is root, kernels run as a host id that owns nothing. This makes a mount's files
  * theirs. Starts as {.host_id = ..., .map = -1}; with a `host_id` of 0 there is nothing to do. */

@@ -4,7 +4,7 @@
 
 #include "kernel-shim/jail/rootfs.h"
 #include "protocol/base/embed.h"
-#include "protocol/jail_plan.h"
+#include "protocol/ipc/jail_plan.h"
 
 #define SEED(X, module) X(seed_##module, "cellblock_seed/" #module ".py")
 #define EACH_FILE(X)                     \

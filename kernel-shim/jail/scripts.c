@@ -2,7 +2,7 @@
 
 #include "kernel-shim/jail/rootfs.h"
 #include "protocol/base/embed.h"
-#include "protocol/jail_plan.h"
+#include "protocol/ipc/jail_plan.h"
 
 extern const char jail_script_bashrc[], jail_script_mounts[], jail_script_r_profile[];
 EMBED(jail_script_bashrc, "kernel-shim/jail/scripts/bashrc.sh");

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernel-shim/jail/grafts.h"
-#include "protocol/jail_plan.h"
+#include "protocol/ipc/jail_plan.h"
 
 /* Everything that a jail takes from the host. Starts as {.init = -1}. */
 struct sources {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/jail_plan.h"
+#include "protocol/ipc/jail_plan.h"
 
 /* A jail's supervisor makes, on its behalf, the calls that are safe only in a way that a filter
  * cannot check: see jail_filter_load_supervised. It is a process outside the jail, which ends when

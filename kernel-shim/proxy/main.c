@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "kernel-shim/confine/bulkhead.h"
+#include "kernel-shim/confine/self_sandbox.h"
 #include "kernel-shim/proxy/server.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"

@@ -3,7 +3,7 @@
 #include <event2/event.h>
 
 #include "protocol/base/rights.h"
-#include "protocol/message.h"
+#include "protocol/jupyter/message.h"
 
 /* What a kernel's process and its children write to descriptors 1 and 2, past the kernel's own
  * messages. Under Jupyter that ends up in the server's log; here it is shown in the cell. */

@@ -7,7 +7,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/watch.h"
-#include "protocol/control.h"
+#include "protocol/ipc/control.h"
 
 struct feed {
     struct event_base *loop;

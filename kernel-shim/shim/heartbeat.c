@@ -2,7 +2,7 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/timer.h"
-#include "protocol/port.h"
+#include "protocol/jupyter/port.h"
 
 enum {
     INTERVAL_MS = 3000,

@@ -2,7 +2,7 @@
 
 #include <sys/queue.h>
 
-#include "protocol/message.h"
+#include "protocol/jupyter/message.h"
 
 /* Clients' messages that wait for a kernel to start or catch up. Each channel keeps its order,
  * and none waits for another: a full shell never holds back an interrupt. */

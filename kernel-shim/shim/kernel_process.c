@@ -8,7 +8,7 @@
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/timer.h"
-#include "protocol/jail_plan.h"
+#include "protocol/ipc/jail_plan.h"
 
 enum {
     PATIENCE_MS = 2500, /* before each of SIGTERM and SIGKILL, as in jupyter_client */

@@ -2,7 +2,7 @@
 
 #include "kernel-shim/shim/console.h"
 #include "kernel-shim/shim/spawner.h"
-#include "protocol/connection_file.h"
+#include "protocol/jupyter/connection_file.h"
 
 /* One run of a kernel's program in the jail. */
 struct kernel_process;

@@ -3,8 +3,8 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/timer.h"
 #include "protocol/base/uuid.h"
-#include "protocol/port.h"
-#include "protocol/wire.h"
+#include "protocol/jupyter/port.h"
+#include "protocol/jupyter/wire.h"
 
 enum {
     /* libzmq counts its queues in messages, each of which may be as large as the limit. */

@@ -2,7 +2,7 @@
 
 #include <event2/event.h>
 
-#include "protocol/connection_file.h"
+#include "protocol/jupyter/connection_file.h"
 
 /* One of a kernel's four message channels, signed on the way in and verified on the way out. */
 struct line;

@@ -1,11 +1,11 @@
 /* cellblock-shim: the bulkhead between the gateway and one session's jail. It speaks ZeroMQ to
- * the kernels and the control protocol (protocol/control.h) to the gateway. */
+ * the kernels and the control protocol (protocol/ipc/control.h) to the gateway. */
 
 #include <signal.h>
 #include <sodium.h>
 #include <stdio.h>
 
-#include "kernel-shim/confine/bulkhead.h"
+#include "kernel-shim/confine/self_sandbox.h"
 #include "kernel-shim/shim/jobs.h"
 #include "kernel-shim/shim/proxy_port.h"
 #include "kernel-shim/shim/slot.h"
@@ -13,7 +13,7 @@
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
-#include "protocol/port.h"
+#include "protocol/jupyter/port.h"
 
 /* Room for libzmq's queues and a copy or two of the largest message, beside the fixed needs. */
 #define MEMORY_IN_MESSAGES 14

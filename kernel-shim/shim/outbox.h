@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernel-shim/shim/uplink.h"
-#include "protocol/compose.h"
+#include "protocol/jupyter/compose.h"
 
 /* One kernel's messages on their way to the gateway. When the journal has no room they are
  * counted, and a notice takes their place. Starts with its first two members set. */

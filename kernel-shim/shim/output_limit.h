@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernel-shim/shim/tail.h"
-#include "protocol/compose.h"
+#include "protocol/jupyter/compose.h"
 
 /* Holds one execution's stdout and stderr to a number of bytes each. Past that, the client gets a
  * notice at once, and the end of the text when the execution finishes. Starts as {0}. */

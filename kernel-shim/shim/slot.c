@@ -4,7 +4,7 @@
 
 #include "kernel-shim/shim/inbox.h"
 #include "kernel-shim/shim/kernel_process.h"
-#include "kernel-shim/shim/ledger.h"
+#include "kernel-shim/shim/requests.h"
 #include "kernel-shim/shim/wiring.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"

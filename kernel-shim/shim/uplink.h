@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/control.h"
+#include "protocol/ipc/control.h"
 
 /* The shim's end of the control protocol: it numbers events and keeps them until the gateway has
  * acknowledged them, across lost connections. */

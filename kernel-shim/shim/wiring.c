@@ -10,7 +10,7 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/timer.h"
 #include "protocol/base/uuid.h"
-#include "protocol/compose.h"
+#include "protocol/jupyter/compose.h"
 
 enum {
     FIRST_RETRY_MS = 2,

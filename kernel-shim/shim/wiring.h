@@ -2,7 +2,7 @@
 
 #include <event2/event.h>
 
-#include "protocol/connection_file.h"
+#include "protocol/jupyter/connection_file.h"
 
 /* All the sockets to one run of a kernel, and the handshake that shows when they work. A PUB
  * socket drops what it sends before a subscription arrives, so nothing is sent for a client until

@@ -31,18 +31,20 @@ LINK = $(CC) $(CFLAGS) $(HARDEN_LINK) $(LDFLAGS)
 LIBS := -lczmq -lzmq -ljansson -lsodium -lseccomp -levent_openssl -levent_core -lcares \
     -lssl -lcrypto -lsqlite3 -lwslay -lz $(LLHTTP_LIBS) -lm -pthread
 
-SOURCES := $(sort $(shell find protocol kernel-shim sessions gateway -name '*.c'))
+SOURCES := $(sort $(shell find protocol host kernel-shim sessions gateway -name '*.c'))
 objects_in = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(filter $(1)/%,$(SOURCES))))
 
 # One archive per layer. Each program names only the layers that it may use.
 PROTOCOL := $(BUILD)/lib/protocol.a
+HOST := $(BUILD)/lib/host.a
 KERNEL_SHIM := $(BUILD)/lib/kernel-shim.a
 SESSIONS := $(BUILD)/lib/sessions.a
 GATEWAY := $(BUILD)/lib/gateway.a
 CLIENT := $(BUILD)/lib/client.a
-LAYERS := $(CLIENT) $(GATEWAY) $(SESSIONS) $(KERNEL_SHIM) $(PROTOCOL)
+LAYERS := $(CLIENT) $(GATEWAY) $(SESSIONS) $(KERNEL_SHIM) $(HOST) $(PROTOCOL)
 
 $(PROTOCOL): $(call objects_in,protocol) $(LLHTTP_OBJECTS)
+$(HOST): $(call objects_in,host)
 $(KERNEL_SHIM): $(call objects_in,kernel-shim)
 $(SESSIONS): $(call objects_in,sessions)
 $(GATEWAY): $(filter-out $(call objects_in,gateway/client),$(call objects_in,gateway))
@@ -54,22 +56,22 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/t
 
 all: $(BUILD)/cellblock $(HELPERS) $(INIT)
 
-$(BUILD)/cellblock: $(BUILD)/obj/gateway/main.o $(GATEWAY) $(SESSIONS) $(PROTOCOL)
+$(BUILD)/cellblock: $(BUILD)/obj/gateway/main.o $(GATEWAY) $(SESSIONS) $(HOST) $(PROTOCOL)
 	$(LINK) $(SANITIZERS) -pie -o $@ $^ $(LIBS)
 
 # A program of its own, so that a gateway never maps libcurl.
 all: $(BUILD)/libexec/cellblock-client
-$(BUILD)/libexec/cellblock-client: $(BUILD)/obj/gateway/client/main.o $(CLIENT) $(GATEWAY) $(SESSIONS) $(PROTOCOL)
+$(BUILD)/libexec/cellblock-client: $(BUILD)/obj/gateway/client/main.o $(CLIENT) $(GATEWAY) $(SESSIONS) $(HOST) $(PROTOCOL)
 	@mkdir -p $(@D)
 	$(LINK) $(SANITIZERS) -pie -o $@ $^ -lcurl $(LIBS)
 
-$(HELPERS): $(BUILD)/libexec/cellblock-%: $(BUILD)/obj/kernel-shim/%/main.o $(KERNEL_SHIM) $(PROTOCOL)
+$(HELPERS): $(BUILD)/libexec/cellblock-%: $(BUILD)/obj/kernel-shim/%/main.o $(KERNEL_SHIM) $(HOST) $(PROTOCOL)
 	@mkdir -p $(@D)
 	$(LINK) $(SANITIZERS) -pie -o $@ $^ $(LIBS)
 
 # Init is static, so that it runs in any root. That rules out ASan; UBSan can still trap. It links
 # only the C library: --gc-sections drops the one function of string_list.c that calls jansson.
-INIT_SOURCES := $(filter kernel-shim/init/%,$(SOURCES)) protocol/process_level.c \
+INIT_SOURCES := $(filter kernel-shim/init/%,$(SOURCES)) host/process_level.c \
     $(patsubst %,protocol/base/%.c,alloc buffer error fd file json_check json_raw rights \
         string_list utf8)
 
@@ -88,9 +90,9 @@ $(filter $(BUILD)/tests/test_jail%,$(UNIT_TESTS)): $(BUILD)/obj/tests/unit/jail_
 $(BUILD)/tests/test_proxy: | $(BUILD)/libexec/cellblock-proxy
 
 # The assembler includes these files, so the compiler cannot list them.
-$(BUILD)/obj/sessions/introspection/scripts.o: \
+$(BUILD)/obj/sessions/kernel/introspection/scripts.o: \
     $(wildcard kernel-shim/python/_cellblock/*.py kernel-shim/r/*.R)
-$(BUILD)/obj/gateway/mcp/pictures.o: kernel-shim/python/shrink_image.py
+$(BUILD)/obj/gateway/fronts/mcp/pictures.o: kernel-shim/python/shrink_image.py
 $(BUILD)/obj/gateway/client/script.o: kernel-shim/python/run_script.py
 $(BUILD)/obj/kernel-shim/jail/scripts.o: $(wildcard kernel-shim/jail/scripts/*)
 $(BUILD)/obj/kernel-shim/jail/python_site.o: $(shell find kernel-shim/python/site -name '*.py')

@@ -116,7 +116,7 @@ test-cluster: programs kernel-env tools-env
 bench: programs kernel-env tools-env
 	@CELLBLOCK_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(TOOLS)/python -m bench $(ARGS)
 
-C_FILES = $(sort $(shell find protocol kernel-shim sessions gateway tests -name '*.[ch]'))
+C_FILES = $(sort $(shell find protocol host kernel-shim sessions gateway tests -name '*.[ch]'))
 TYPED_PYTHON = $(shell find $(wildcard clients examples kernel-shim) -name '*.py' -not -path '*/build/*')
 TIDY_TARGETS := $(addprefix tidy/,$(SOURCES))
 

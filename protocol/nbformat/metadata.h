@@ -2,7 +2,7 @@
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/error.h"
-#include "protocol/kernelspec.h"
+#include "protocol/jupyter/kernelspec.h"
 
 /* The metadata of notebooks and cells, as raw JSON (see json_raw.h). */
 

@@ -8,9 +8,9 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
-#include "sessions/audit/audit.h"
 #include "sessions/commands/memory.h"
-#include "sessions/session_internal.h"
+#include "sessions/session/session_internal.h"
+#include "sessions/store/audit.h"
 
 #define INPUT_WINDOW_BYTES (256 * KIB)
 #define INPUT_FRAME_BYTES (64 * KIB)

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "sessions/commands/command.h"
-#include "sessions/commands/courier.h"
-#include "sessions/commands/roster.h"
+#include "sessions/commands/command_table.h"
+#include "sessions/commands/send_queue.h"
 #include "sessions/commands/stored_output.h"
 
 /* What the files of this folder share. */

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "protocol/base/clock.h"
-#include "sessions/services.h"
+#include "sessions/session/services.h"
 
 #define SESSION_BYTES (64 * MIB)
 #define GATEWAY_BYTES (512 * MIB)

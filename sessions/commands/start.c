@@ -5,10 +5,10 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
-#include "sessions/audit/audit.h"
 #include "sessions/commands/memory.h"
-#include "sessions/session_internal.h"
-#include "sessions/workspace/home.h"
+#include "sessions/policy/home.h"
+#include "sessions/session/session_internal.h"
+#include "sessions/store/audit.h"
 
 #define SHELL "/bin/bash"
 

@@ -5,10 +5,10 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/timer.h"
-#include "sessions/catalog.h"
 #include "sessions/executions/history.h"
 #include "sessions/executions/runner_state.h"
-#include "sessions/session_internal.h"
+#include "sessions/kernelspec/catalog.h"
+#include "sessions/session/session_internal.h"
 
 enum {
     /* A turn takes about this long, and the loop then has a pause for its other work. */

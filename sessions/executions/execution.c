@@ -8,11 +8,11 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_raw.h"
-#include "protocol/compose.h"
+#include "protocol/jupyter/compose.h"
 #include "protocol/nbformat/members.h"
-#include "protocol/widgets.h"
+#include "protocol/nbformat/widgets.h"
 #include "sessions/executions/plan.h"
-#include "sessions/executions/state_log.h"
+#include "sessions/notebook/state_log.h"
 
 /* The whole of a long traceback is in the outputs; the summary need not repeat it. */
 #define MAX_ERROR_MEMBER_BYTES (256 * KIB)

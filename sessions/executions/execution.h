@@ -2,11 +2,11 @@
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/string_list.h"
-#include "sessions/executions/recording.h"
 #include "sessions/executions/status.h"
 #include "sessions/notebook/notebook.h"
-#include "sessions/record.h"
-#include "sessions/session_limits.h"
+#include "sessions/outputs/recording.h"
+#include "sessions/policy/limits.h"
+#include "sessions/store/record.h"
 
 /* Which of its lane's lists an execution is on. */
 enum execution_place {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "sessions/executions/execution_json.h"
-#include "sessions/executions/output_rows.h"
 #include "sessions/executions/status.h"
-#include "sessions/record.h"
+#include "sessions/outputs/output_rows.h"
+#include "sessions/store/record.h"
 
 /* Reads executions back from the store. It works as well for a session that has stopped. */
 

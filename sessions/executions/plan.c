@@ -6,7 +6,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/json_raw.h"
-#include "sessions/introspection/sql.h"
+#include "sessions/kernel/introspection/sql.h"
 
 /* The keys are stored, so they stay as they are when a member is renamed. */
 struct field {

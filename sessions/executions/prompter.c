@@ -5,7 +5,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
 #include "protocol/base/timer.h"
-#include "protocol/compose.h"
+#include "protocol/jupyter/compose.h"
 
 /* ipykernel takes Ctrl-D for the end of input. To others it is an answer like any other. */
 #define END_OF_INPUT "\x04"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
-#include "sessions/session_internal.h"
+#include "sessions/session/session_internal.h"
 
 struct replay {
     struct store *store;

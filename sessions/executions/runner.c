@@ -9,13 +9,13 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
-#include "sessions/catalog.h"
 #include "sessions/executions/history.h"
 #include "sessions/executions/staging.h"
-#include "sessions/fork/seed.h"
-#include "sessions/introspection/sql.h"
+#include "sessions/kernel/introspection/sql.h"
+#include "sessions/kernel/seed.h"
+#include "sessions/kernelspec/catalog.h"
 #include "sessions/notebook/notebook.h"
-#include "sessions/session_internal.h"
+#include "sessions/session/session_internal.h"
 
 #define MAX_UNFINISHED_BYTES (64 * MIB)
 

@@ -2,7 +2,7 @@
 
 #include <sys/queue.h>
 
-#include "sessions/session.h"
+#include "sessions/session/session.h"
 
 /* Runs a session's executions, and records them with those of its Jupyter clients. Each kernel
  * takes one of ours at a time, in order, so that the rest can still be cancelled and a failure in

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/executions/lane.h"
+#include "sessions/executions/kernel_queue.h"
 #include "sessions/executions/plan.h"
 
 /* Something that queues a batch over many turns of the loop. They take turns, in order. */

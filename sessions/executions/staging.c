@@ -5,8 +5,8 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
-#include "sessions/catalog.h"
-#include "sessions/introspection/python.h"
+#include "sessions/kernel/introspection/python.h"
+#include "sessions/kernelspec/catalog.h"
 
 #define MAX_VARIABLES_BYTES (96 * KIB)
 

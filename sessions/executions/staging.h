@@ -1,7 +1,7 @@
 #pragma once
 
 #include "protocol/base/string_list.h"
-#include "sessions/kernel.h"
+#include "sessions/kernel/kernel.h"
 
 /* Code that runs unseen just before and after an execution. Nothing waits for it: a kernel takes
  * its requests in order. */

@@ -4,10 +4,10 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/timer.h"
-#include "sessions/executions/displays.h"
-#include "sessions/executions/state_log.h"
 #include "sessions/notebook/order.h"
+#include "sessions/notebook/state_log.h"
 #include "sessions/notebook/table.h"
+#include "sessions/outputs/displays.h"
 
 /* What one turn of the loop writes, but at least one row. */
 enum {

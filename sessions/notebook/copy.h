@@ -4,7 +4,7 @@
 
 /* Gives a new session another's notebook, and the runs that a replay of it would take, over as many
  * turns of the loop as that takes. The outputs of executions are shared, not copied: see
- * executions/sharing.h. */
+ * outputs/sharing.h. */
 struct notebook_copy;
 struct importer;
 

@@ -4,7 +4,7 @@
 
 #include "protocol/base/bytes.h"
 #include "protocol/base/error.h"
-#include "protocol/kernelspec.h"
+#include "protocol/jupyter/kernelspec.h"
 
 /* A session's notebook, as running code sees it. Every session has one, empty at first. */
 

@@ -30,7 +30,7 @@ struct cell_row {
     int64_t key; /* 0 until it is stored */
     int64_t position;
     int64_t execution_key; /* 0 for none */
-    int64_t shared_until;  /* 0 unless that is another session's: see executions/sharing.h */
+    int64_t shared_until;  /* 0 unless that is another session's: see outputs/sharing.h */
     struct cell cell;
 };
 

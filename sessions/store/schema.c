@@ -25,7 +25,7 @@ static const char *const steps[] = {
     "  last_activity INTEGER NOT NULL,"
     "  stopped INTEGER," /* NULL while it runs */
     "  stop_reason TEXT,"
-    "  live BLOB,"                          /* JSON, while it runs: see adoption/live.h */
+    "  live BLOB,"                          /* JSON, while it runs: see session/recovery/live.h */
     "  deleted INTEGER NOT NULL DEFAULT 0," /* its rows are on their way out */
     "  recorded_bytes INTEGER NOT NULL DEFAULT 0,"
     "  workspace_bytes INTEGER NOT NULL DEFAULT 0," /* for retention, as of `measured` */
@@ -124,7 +124,7 @@ static const char *const steps[] = {
 
     "ALTER TABLE executions ADD COLUMN files_truncated INTEGER NOT NULL DEFAULT 0;"
 
-    /* See executions/displays.h. */
+    /* See outputs/displays.h. */
     "CREATE TABLE displays ("
     "  session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,"
     "  name TEXT NOT NULL," /* a hash of the display_id */
@@ -154,7 +154,7 @@ static const char *const steps[] = {
     "      FROM outputs WHERE type NOT IN ('clear_output', 'update_display_data')))"
     "  WHERE stream = 0 OR stream IS NOT before;"
 
-    /* See executions/sharing.h. */
+    /* See outputs/sharing.h. */
     "ALTER TABLE cells ADD COLUMN shared_until INTEGER;"
     "CREATE INDEX cells_sharing ON cells (execution, shared_until, notebook)"
     "  WHERE shared_until NOTNULL;"
@@ -167,7 +167,7 @@ static const char *const steps[] = {
     "  BEGIN UPDATE sessions SET recorded_bytes = recorded_bytes - old.recorded_bytes"
     "  WHERE key = old.session; END;"
 
-    /* See executions/state_log.h. Version 1 knew of no rollback or restart, so its sessions begin
+    /* See notebook/state_log.h. Version 1 knew of no rollback or restart, so its sessions begin
      * with the cells that it would have replayed. */
     "CREATE TABLE state_log ("
     "  key INTEGER PRIMARY KEY,"

@@ -3,7 +3,7 @@
 #include <sys/queue.h>
 
 #include "protocol/base/worker.h"
-#include "sessions/workspace/ration.h"
+#include "sessions/workspace/owner_slots.h"
 #include "sessions/workspace/workspace.h"
 
 /* What the operations of this folder share. */

@@ -9,8 +9,8 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/utf8.h"
+#include "sessions/policy/home.h"
 #include "sessions/workspace/beneath.h"
-#include "sessions/workspace/home.h"
 
 enum {
     MAX_ENTRIES = 2048,

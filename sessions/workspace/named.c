@@ -7,7 +7,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/file.h"
 #include "protocol/base/path.h"
-#include "protocol/kernelspec.h"
+#include "protocol/jupyter/kernelspec.h"
 #include "sessions/workspace/hold.h"
 #include "sessions/workspace/job.h"
 #include "sessions/workspace/transit.h"

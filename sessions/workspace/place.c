@@ -10,9 +10,9 @@
 #include "protocol/base/fd.h"
 #include "protocol/base/path.h"
 #include "protocol/base/string_list.h"
-#include "protocol/jail_plan.h"
+#include "protocol/ipc/jail_plan.h"
+#include "sessions/policy/home.h"
 #include "sessions/workspace/beneath.h"
-#include "sessions/workspace/home.h"
 
 /* Linux is given one name at a time and never follows a link for us. Links are read and resolved
  * here, because an absolute one means something else in the jail than on the host. */

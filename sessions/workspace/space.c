@@ -6,7 +6,7 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
-#include "sessions/budget/disk_walk.h"
+#include "sessions/workspace/disk_walk.h"
 
 /* To measure before each of many small uploads would take quadratic time, so a measurement is
  * trusted for a while, though never to refuse one. */

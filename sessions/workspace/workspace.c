@@ -4,9 +4,9 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
-#include "sessions/profile.h"
+#include "sessions/policy/profile.h"
+#include "sessions/workspace/dir_watch.h"
 #include "sessions/workspace/job.h"
-#include "sessions/workspace/lookout.h"
 #include "sessions/workspace/space.h"
 #include "sessions/workspace/transit.h"
 

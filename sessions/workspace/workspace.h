@@ -6,8 +6,8 @@
 
 #include "protocol/base/error.h"
 #include "protocol/base/string_list.h"
-#include "sessions/record.h"
-#include "sessions/state_dir.h"
+#include "sessions/store/record.h"
+#include "sessions/store/state_dir.h"
 
 /* Clients' access to workspaces: see files.h, upload.h, download.h, lookout.h and named.h. The disk
  * is used from threads, and every handler is called from the loop, never by a function of this

@@ -2,7 +2,7 @@
 #include <stdint.h>
 
 #include "protocol/base/json_check.h"
-#include "sessions/introspection/answers.h"
+#include "sessions/kernel/introspection/answers.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

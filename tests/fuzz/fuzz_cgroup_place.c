@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "protocol/base/alloc.h"
-#include "sessions/budget/cgroup_place.h"
+#include "sessions/sandbox/limits/cgroup_place.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdint.h>
 
-#include "gateway/e2b/frames.h"
+#include "gateway/fronts/e2b/frames.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdint.h>
 
-#include "gateway/e2b/code_lines.h"
+#include "gateway/fronts/e2b/code_lines.h"
 #include "protocol/base/json_check.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

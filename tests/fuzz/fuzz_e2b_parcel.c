@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "gateway/e2b/parcel.h"
+#include "gateway/fronts/e2b/upload_body.h"
 #include "protocol/base/alloc.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

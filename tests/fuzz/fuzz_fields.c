@@ -5,15 +5,15 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "gateway/mcp/resources.h"
+#include "gateway/fronts/mcp/resources.h"
+#include "host/process_level.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
-#include "protocol/process_level.h"
-#include "sessions/budget/census.h"
-#include "sessions/budget/counter.h"
 #include "sessions/commands/transcript.h"
-#include "sessions/host_ids.h"
-#include "sessions/interpreter.h"
+#include "sessions/kernelspec/interpreter.h"
+#include "sessions/policy/host_ids.h"
+#include "sessions/sandbox/limits/counter.h"
+#include "sessions/sandbox/limits/proc_scan.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

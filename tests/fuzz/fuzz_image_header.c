@@ -1,7 +1,7 @@
 #include <assert.h>
 #include <stdint.h>
 
-#include "gateway/mcp/image_header.h"
+#include "gateway/fronts/mcp/image_header.h"
 #include "protocol/base/base64.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "protocol/base/json_field.h"
-#include "protocol/jail_plan.h"
+#include "protocol/ipc/jail_plan.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "protocol/base/json_field.h"
-#include "protocol/control.h"
+#include "protocol/ipc/control.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,8 +1,8 @@
 #include <assert.h>
 #include <stdint.h>
 
-#include "gateway/mcp/rpc.h"
-#include "gateway/mcp/table_text.h"
+#include "gateway/fronts/mcp/rpc.h"
+#include "gateway/fronts/mcp/table_text.h"
 #include "protocol/base/json_check.h"
 #include "protocol/base/utf8.h"
 

@@ -5,8 +5,8 @@
 #include "protocol/base/buffer.h"
 #include "protocol/base/json_check.h"
 #include "protocol/base/json_raw.h"
-#include "protocol/framing.h"
-#include "protocol/wire.h"
+#include "protocol/jupyter/framing.h"
+#include "protocol/jupyter/wire.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -5,7 +5,7 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/utf8.h"
 #include "protocol/egress/control.h"
-#include "sessions/death.h"
+#include "sessions/sandbox/limits/death.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

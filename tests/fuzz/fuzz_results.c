@@ -6,9 +6,9 @@
 
 #include "protocol/base/json_check.h"
 #include "protocol/base/utf8.h"
-#include "protocol/compose.h"
+#include "protocol/jupyter/compose.h"
 #include "protocol/nbformat/output.h"
-#include "protocol/widgets.h"
+#include "protocol/nbformat/widgets.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -2,13 +2,13 @@
 
 #include <stdlib.h>
 
-#include "gateway/config.h"
+#include "gateway/server/config.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/path.h"
 #include "protocol/base/utf8.h"
-#include "protocol/connection_file.h"
-#include "protocol/kernelspec.h"
+#include "protocol/jupyter/connection_file.h"
+#include "protocol/jupyter/kernelspec.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

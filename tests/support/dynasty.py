@@ -112,7 +112,7 @@ HEADER = struct.Struct("=IHHIIQQ")
 
 @dataclass
 class Frame:
-    """As in protocol/link.h, without descriptors."""
+    """As in protocol/ipc/link.h, without descriptors."""
 
     type: int
     target: int = 0

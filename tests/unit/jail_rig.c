@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "kernel-shim/confine/bulkhead.h"
+#include "kernel-shim/confine/self_sandbox.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/file.h"

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "protocol/jail_plan.h"
+#include "protocol/ipc/jail_plan.h"
 
 /* Plays the gateway and the shim to the real cellblock-jail and cellblock-init. */
 

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "sessions/introspection/answers.h"
+#include "sessions/kernel/introspection/answers.h"
 
 #define COLUMN "{\"name\":\"a\",\"type\":\"t\"}"
 

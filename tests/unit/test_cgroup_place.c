@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #include "protocol/base/alloc.h"
-#include "sessions/budget/cgroup_place.h"
+#include "sessions/sandbox/limits/cgroup_place.h"
 
 #define V2 "30 24 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
 #define HYBRID                                                         \

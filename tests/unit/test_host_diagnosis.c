@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "protocol/host_diagnosis.h"
+#include "host/diagnosis.h"
 
 static const struct {
     struct host_facts facts;

@@ -2,8 +2,8 @@
 
 #include "tests/unit/http_routes.h"
 
-#include "gateway/api/event_stream.h"
-#include "gateway/api/slow_reply.h"
+#include "gateway/fronts/common/event_stream.h"
+#include "gateway/fronts/common/slow_reply.h"
 #include "gateway/http/range.h"
 
 #define HEAD(target) "HEAD " target " HTTP/1.1\r\n" HOST "\r\n"

@@ -14,7 +14,7 @@
 #include "protocol/base/buffer.h"
 #include "protocol/base/path.h"
 #include "protocol/base/tree.h"
-#include "sessions/installation.h"
+#include "sessions/kernelspec/installation.h"
 
 /* In every string, @ stands for a scratch directory. HOME is @/home, and PATH is @/path, then
  * pyenv's shims, then the system's directories. */

@@ -7,8 +7,8 @@
 #include <sodium.h>
 
 #include "protocol/base/buffer.h"
-#include "protocol/framing.h"
-#include "protocol/wire.h"
+#include "protocol/jupyter/framing.h"
+#include "protocol/jupyter/wire.h"
 
 #define HEADER "{\"msg_id\":\"1\",\"msg_type\":\"stream\"}"
 #define CONTENT "{\"text\":\"é\"}"

@@ -7,7 +7,7 @@
 #include <sodium.h>
 #include <stdio.h>
 
-#include "gateway/jupyter/backlog.h"
+#include "gateway/fronts/jupyter/backlog.h"
 #include "kernel-shim/shim/output_limit.h"
 #include "protocol/base/json_raw.h"
 

@@ -1,6 +1,6 @@
 #include "tests/unit/http_routes.h"
 
-#include "gateway/api/router.h"
+#include "gateway/server/router.h"
 
 static struct router *router;
 

@@ -8,9 +8,9 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-#include "protocol/kernelspec.h"
-#include "sessions/host_ids.h"
-#include "sessions/profile.h"
+#include "protocol/jupyter/kernelspec.h"
+#include "sessions/policy/host_ids.h"
+#include "sessions/policy/profile.h"
 
 /* The examples are written with single quotes. */
 static json_t *parse(const char *example)

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 #include "protocol/base/worker.h"
-#include "sessions/workspace/ration.h"
+#include "sessions/workspace/owner_slots.h"
 
 enum {
     THREADS = 8,

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "gateway/mcp/table_text.h"
+#include "gateway/fronts/mcp/table_text.h"
 
 #define COLUMN "{\"name\":\"a\",\"type\":\"t\"}"
 

@@ -18,7 +18,7 @@ from types import FrameType, ModuleType
 
 from cellblock_seed import startup
 
-# As in protocol/jail_plan.h.
+# As in protocol/ipc/jail_plan.h.
 _RUN_DIR = "/run/cellblock/"
 _START_DIR = "/run/cellblock-start"
 

@@ -1,4 +1,4 @@
-"""The control protocol (protocol/control.h), spoken to a real shim that has no jail."""
+"""The control protocol (protocol/ipc/control.h), spoken to a real shim that has no jail."""
 
 import json
 import os

@@ -14,7 +14,7 @@ import select
 import signal
 import sys
 
-# sessions/death.c explains this signal, which Linux never sends.
+# sessions/sandbox/limits/death.c explains this signal, which Linux never sends.
 _VERDICT = 16  # SIGSTKFLT
 _PROBE = signal.SIGRTMAX
 _FUTEX = {"x86_64": "202", "aarch64": "98"}.get(os.uname().machine)

@@ -1,4 +1,4 @@
-"""A template: `python -m cellblock_seed LAUNCHER PRELOAD...`, as protocol/jail_plan.h starts it.
+"""A template: `python -m cellblock_seed LAUNCHER PRELOAD...`, as protocol/ipc/jail_plan.h starts it.
 
 It starts a kernel that nobody connects to, which imports all that a kernel needs, and keeps a fork
 of that. It answers {} or {"error"}, and then takes orders until its socket closes.

@@ -1,0 +1,56 @@
+#include "gateway/cli/banner.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "gateway/cli/cli.h"
+#include "host/layout.h"
+#include "protocol/base/alloc.h"
+
+static void print_token_setting(const struct config *config, const struct token *token)
+{
+    const char *variable = getenv("CELLBLOCK_TOKEN");
+    AUTO_FREE char *file = token->file ? cli_quote(token->file) : NULL;
+
+    if (config->access.allow_anonymous)
+        return;
+    if (file)
+        printf("JUPYTER_GATEWAY_AUTH_TOKEN=\"$(cat %s)\" ", file);
+    else if (variable && variable[0])
+        printf("JUPYTER_GATEWAY_AUTH_TOKEN=\"$CELLBLOCK_TOKEN\" ");
+    else
+        printf("JUPYTER_GATEWAY_AUTH_TOKEN=THE_TOKEN_IN_YOUR_CONFIG ");
+}
+
+/* A wildcard is an address to listen on, not one to connect to. */
+static char *reachable_url(const char *scheme, const char *address, const char *base_url)
+{
+    bool is_wildcard = bytes_starts_with(bytes_of(address), "0.0.0.0:") ||
+                       bytes_starts_with(bytes_of(address), "[::]:");
+
+    return alloc_format("%s://%s%s%s", scheme, is_wildcard ? "localhost" : "",
+                        is_wildcard ? strrchr(address, ':') : address, base_url);
+}
+
+void banner_print(const struct config *config, const char *address, const char *base_url,
+                  const struct token *token)
+{
+    const char *scheme = config->http.tls_cert ? "https" : "http";
+
+    if (bytes_starts_with(bytes_of(address), "unix:")) {
+        printf("cellblock is listening on %s\n", address);
+        fflush(stdout);
+        return;
+    }
+
+    AUTO_FREE char *url = reachable_url(scheme, address, base_url);
+    AUTO_FREE char *quoted_url = cli_quote(url);
+    AUTO_FREE char *lab = layout_find_on_path("jupyter-lab");
+    AUTO_FREE char *program = lab ? cli_quote(lab) : alloc_string("jupyter lab");
+
+    printf("cellblock is listening on %s://%s%s\n\n", scheme, address, base_url);
+    printf("To use it from JupyterLab, run this in another terminal:\n\n  ");
+    print_token_setting(config, token);
+    printf("%s --gateway-url=%s\n\n", program, quoted_url);
+    fflush(stdout);
+}

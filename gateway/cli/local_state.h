@@ -1,0 +1,16 @@
+#pragma once
+
+#include "gateway/server/config.h"
+
+/* The state directory of a command that needs no server, under "local" in the configured one. When
+ * the command ends, only the workspaces that hold files stay there, for retention_s. */
+
+/* Returns its path, which the caller frees, and clears up after earlier commands. With a `key`, it
+ * is the directory of the last command that had that key. */
+char *local_state_choose(struct config *config, const char *key);
+
+/* Call it once the directory is locked. */
+void local_state_begin(const char *directory);
+
+/* Says on standard error where the files stay, if there are any. */
+void local_state_end(const char *directory, double retention_s);

@@ -1,0 +1,91 @@
+#include <stdlib.h>
+
+#include "gateway/cli/cli.h"
+#include "gateway/cli/commands.h"
+#include "gateway/fronts/mcp/stdio.h"
+#include "gateway/server/runtime.h"
+#include "protocol/base/alloc.h"
+#include "sessions/kernel/introspection/sql.h"
+#include "sessions/kernelspec/catalog.h"
+
+struct server {
+    struct runtime runtime;
+    struct mcp *mcp;
+    struct mcp_stdio *stdio;
+};
+
+/* Now, while a client still shows its user why a server failed. */
+static bool check_choices(const struct config *config, const struct mcp_client *client,
+                          struct error *err)
+{
+    const struct profile *profile =
+        owner_choose_profile(NULL, &config->profiles, client->profile, err);
+
+    if (!profile || !client->kernel || strcasecmp(client->kernel, SQL_KERNEL) == 0)
+        return profile != NULL;
+
+    AUTO_FREE char *name = catalog_resolve(profile, client->kernel, config->default_kernel, err);
+    return name != NULL;
+}
+
+static bool open_server(struct server *server, const struct config_sources *sources,
+                        const struct mcp_client *client, struct error *err)
+{
+    struct runtime *runtime = &server->runtime;
+
+    if (!runtime_open(runtime, sources, RUNTIME_PRIVATE_STATE, err) ||
+        !check_choices(runtime->config, client, err))
+        return false;
+
+    struct mcp_options options = {.profiles = &runtime->config->profiles,
+                                  .default_kernel = runtime->config->default_kernel,
+                                  .retention_s = runtime->config->manager.retention.age_s,
+                                  .is_local = true};
+    server->mcp = mcp_front_new(runtime->loop, runtime->manager, &options);
+    server->stdio = mcp_stdio_new(server->mcp, client, runtime_stop, runtime);
+    if (!client->profile && !client->kernel)
+        runtime_warm_up(runtime);
+    return true;
+}
+
+static void close_server(struct server *server)
+{
+    mcp_front_free(server->mcp);
+    mcp_stdio_free(server->stdio);
+    runtime_close(&server->runtime);
+}
+
+int command_mcp(int argc, char **argv)
+{
+    AUTO_STRINGS struct string_list mounts = {0};
+    struct config_sources sources = {.mounts = &mounts};
+    struct mcp_client client = {.scope = "stdio", .revision = REVISION_2025_11_25};
+    const struct flag flags[] = {
+        {"kernel", 'k', "NAME", "The kernelspec or language for code that names none (python3)",
+         .value = &client.kernel},
+        {"mount", 0, "HOST:JAIL[:ro|rw]", "Share a folder with the sandbox; may be repeated",
+         .values = &mounts},
+        {"profile", 0, "NAME", "The limits and mounts to use (default)", .value = &client.profile},
+        {"config", 0, "FILE", "Read profiles from this JSON file", .value = &sources.file},
+        {0},
+    };
+    const struct usage usage = {
+        "mcp [OPTION]...",
+        "Serve jailed kernels to an agent by the Model Context Protocol, on standard input and\n"
+        "output and with no server.\n\n"
+        "The agent's client runs this for you. Its sessions end when it exits. Their files stay\n"
+        "for retention_s, a week by default, in a folder that the results name.",
+        flags, NULL};
+    int status;
+
+    if (!cli_parse(&usage, argc, argv, &status))
+        return status;
+
+    CLEANUP(close_server) struct server server = {0};
+    struct error err;
+
+    if (!open_server(&server, &sources, &client, &err))
+        return cli_fail(&err);
+    runtime_run(&server.runtime);
+    return EXIT_SUCCESS;
+}

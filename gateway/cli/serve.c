@@ -1,0 +1,235 @@
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "gateway/cli/banner.h"
+#include "gateway/cli/cli.h"
+#include "gateway/cli/commands.h"
+#include "gateway/cluster/cluster.h"
+#include "gateway/fronts/e2b/front.h"
+#include "gateway/fronts/jupyter/front.h"
+#include "gateway/fronts/mcp/http.h"
+#include "gateway/fronts/v1/front.h"
+#include "gateway/server/admin_routes.h"
+#include "gateway/server/runtime.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/log.h"
+#include "sessions/session/recovery/adoption.h"
+#include "sessions/store/audit.h"
+
+struct gateway {
+    struct runtime runtime;
+    struct token token;
+    struct router *router;
+    struct registry *jupyter;
+    struct v1 *v1;
+    struct e2b *e2b;
+    struct mcp *mcp;
+    struct operations *operations;
+    struct http_server *server;
+    struct cluster *cluster;
+};
+
+static void warn_of_exposure(const struct gateway *gateway)
+{
+    const struct config *config = gateway->runtime.config;
+
+    if (config->access.allow_anonymous)
+        log_warning(NULL, "anyone who can connect can run code (allow_anonymous)");
+    else if (!http_server_is_local(gateway->server) && !config->http.tls_cert)
+        log_warning(NULL, "without TLS, tokens and code cross the network in the clear");
+}
+
+static bool join_cluster(struct gateway *gateway, struct error *err)
+{
+    const struct config *config = gateway->runtime.config;
+
+    if (!config->cluster.has_peers)
+        return true;
+    gateway->cluster =
+        cluster_new(&(struct cluster_setting){.loop = gateway->runtime.loop,
+                                              .options = &config->cluster,
+                                              .access = &config->access,
+                                              .manager = gateway->runtime.manager,
+                                              .max_sessions = config->manager.max_sessions,
+                                              .server = gateway->server,
+                                              .router = gateway->router,
+                                              .jupyter = gateway->jupyter,
+                                              .e2b = gateway->e2b},
+                    err);
+    return gateway->cluster != NULL;
+}
+
+static struct owner *find_owner(const char *name, void *keyring)
+{
+    return keyring_find_by_name(keyring, name);
+}
+
+static bool adopt_sessions(struct runtime *runtime, struct error *err)
+{
+    struct config *config = runtime->config;
+    struct adoption_options options = {&config->profiles, config->linger_s, find_owner,
+                                       &config->access.keyring};
+
+    /* A start that fails or is stopped must not cost what the last gateway left. */
+    runtime->may_leave_sessions = true;
+    return adoption_run(runtime->manager, &options, err);
+}
+
+static bool open_audit_log(struct runtime *runtime, struct error *err)
+{
+    CLEANUP(token_clear) struct token key = {0};
+    struct audit_options options = runtime->config->audit;
+
+    if (!token_from_state(&key, runtime->config->manager.state_dir, "audit.key", err))
+        return error_wrap(err, "the audit log's key");
+    options.key = key.text;
+    return audit_open(runtime->loop, &options, err);
+}
+
+static bool open_gateway(struct gateway *gateway, const struct config_sources *sources,
+                         struct error *err)
+{
+    struct runtime *runtime = &gateway->runtime;
+
+    if (!runtime_open(runtime, sources, RUNTIME_SHARED_STATE, err))
+        return false;
+
+    struct config *config = runtime->config;
+    if (!token_obtain(&gateway->token, config->token, config->manager.state_dir, err) ||
+        !keyring_add_admin(&config->access.keyring, gateway->token.text, err))
+        return false;
+    if (config->audit.file.path && !open_audit_log(runtime, err))
+        return false;
+    gateway->router = router_new(config->base_url, &config->access, err);
+    if (!gateway->router)
+        return false;
+    gateway->jupyter = jupyter_front_new(runtime->loop, runtime->manager, &config->jupyter,
+                                         &config->access.keyring, gateway->router);
+    if (!adopt_sessions(runtime, err))
+        return false;
+    gateway->v1 = v1_front_new(runtime->loop, runtime->manager, &config->v1, gateway->router);
+    gateway->e2b =
+        e2b_front_new(runtime->loop, runtime->manager,
+                      (struct e2b_options){&config->access, &config->profiles,
+                                           config->default_kernel, config->v1.keepalive_s},
+                      gateway->router);
+    gateway->mcp = mcp_front_new(runtime->loop, runtime->manager,
+                                 &(struct mcp_options){.profiles = &config->profiles,
+                                                       .default_kernel = config->default_kernel,
+                                                       .keepalive_s = config->v1.keepalive_s});
+    mcp_http_add_routes(gateway->mcp, gateway->router);
+
+    config->http.on_request = router_dispatch;
+    config->http.context = gateway->router;
+    config->http.overflow = (struct overflow_place){manager_state_dir(runtime->manager)->path,
+                                                    manager_reserve_bytes(runtime->manager)};
+    gateway->server = http_server_new(runtime->loop, &config->http, err);
+    if (!gateway->server || !join_cluster(gateway, err))
+        return false;
+    gateway->operations = operations_front_new(runtime, sources, gateway->server, gateway->router);
+
+    const char *address = http_server_address(gateway->server);
+    config->access.loopback =
+        http_server_is_local(gateway->server) && !bytes_starts_with(bytes_of(address), "unix:");
+    runtime_warm_up(runtime);
+    warn_of_exposure(gateway);
+    banner_print(config, address, router_base(gateway->router), &gateway->token);
+    return true;
+}
+
+static void close_gateway(struct gateway *gateway)
+{
+    operations_front_free(gateway->operations);
+    mcp_front_free(gateway->mcp);
+    http_server_free(gateway->server);
+    cluster_free(gateway->cluster);
+    e2b_front_free(gateway->e2b);
+    v1_front_free(gateway->v1);
+    jupyter_front_free(gateway->jupyter);
+    router_free(gateway->router);
+    token_clear(&gateway->token);
+    audit_close();
+    runtime_close(&gateway->runtime);
+}
+
+/* Freeing anything would end it, so the sessions' cgroups and sockets stay as they are. */
+static _Noreturn void leave_sessions(struct gateway *gateway, int status)
+{
+    adoption_leave(gateway->runtime.manager);
+    audit_close();
+    _exit(status);
+}
+
+static int serve(const struct config_sources *sources)
+{
+    CLEANUP(close_gateway) struct gateway gateway = {0};
+    struct runtime *runtime = &gateway.runtime;
+    struct error err;
+
+    if (!open_gateway(&gateway, sources, &err)) {
+        int status = cli_fail(&err);
+
+        if (runtime->may_leave_sessions && manager_session_count(runtime->manager) > 0)
+            leave_sessions(&gateway, status);
+        return status;
+    }
+    runtime->may_leave_sessions = runtime->config->keeps_sessions;
+    runtime_run(runtime);
+    if (runtime->is_leaving)
+        leave_sessions(&gateway, EXIT_SUCCESS);
+    return EXIT_SUCCESS;
+}
+
+int command_serve(int argc, char **argv)
+{
+    AUTO_STRINGS struct string_list mounts = {0};
+    struct config_sources sources = {.mounts = &mounts};
+    struct {
+        const char *listen, *state_dir, *base_url, *tls_cert, *tls_key, *log_level, *cgroup_parent,
+            *log_format, *node, *peers;
+    } given = {0};
+    const struct flag flags[] = {
+        {"listen", 0, "ADDRESS", "HOST:PORT or unix:PATH (127.0.0.1:9888)", .value = &given.listen},
+        {"state-dir", 0, "DIR", "Keep the token and workspaces here (~/.local/state/cellblock)",
+         .value = &given.state_dir},
+        {"config", 0, "FILE", "Read settings from this JSON file", .value = &sources.file},
+        {"mount", 0, "HOST:JAIL[:ro|rw]", "Share a folder with every kernel; may be repeated",
+         .values = &mounts},
+        {"base-url", 0, "PATH", "Serve everything under this path", .value = &given.base_url},
+        {"tls-cert", 0, "FILE", "Serve HTTPS with this PEM certificate", .value = &given.tls_cert},
+        {"tls-key", 0, "FILE", "And this PEM key", .value = &given.tls_key},
+        {"log-level", 0, "LEVEL", "debug, info, warning or error (info)",
+         .value = &given.log_level},
+        {"log-format", 0, "FORMAT", "text or json (text)", .value = &given.log_format},
+        {"cgroup-parent", 0, "CGROUP", "On cgroup v2, move to this one and keep sessions there",
+         .value = &given.cgroup_parent},
+        {"node", 0, "NAME", "Tag ids with this name, as one node of a cluster",
+         .value = &given.node},
+        {"peers", 0, "SOURCE", "Find the other nodes in file:PATH or dns:NAME:PORT",
+         .value = &given.peers},
+        {0},
+    };
+    const struct usage usage = {
+        "serve [OPTION]...",
+        "Serve jailed kernels over HTTP and WebSocket.\n\n"
+        "Clients need the token: $CELLBLOCK_TOKEN, the config's \"token\", or else the file\n"
+        "\"token\" that is made in the state directory.",
+        flags, NULL};
+    int status;
+
+    if (!cli_parse(&usage, argc, argv, &status))
+        return status;
+
+    json_t *tls = given.tls_cert || given.tls_key
+                      ? json_pack("{ss* ss*}", "cert", given.tls_cert, "key", given.tls_key)
+                      : NULL;
+    AUTO_JSON json_t *overrides =
+        json_pack("{ss* ss* ss* ss* ss* ss* ss* ss* so*}", "listen", given.listen, "state_dir",
+                  given.state_dir, "base_url", given.base_url, "log_level", given.log_level,
+                  "cgroup_parent", given.cgroup_parent, "log_format", given.log_format, "node",
+                  given.node, "peers", given.peers, "tls", tls);
+    if (!overrides)
+        return cli_misuse(argv[0], "an option's value is not UTF-8");
+    sources.overrides = overrides;
+    return serve(&sources);
+}

@@ -1,0 +1,100 @@
+#include "gateway/cli/shared_folder.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "host/layout.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/log.h"
+#include "protocol/base/path.h"
+#include "protocol/base/utf8.h"
+#include "sessions/policy/secrets.h"
+
+#define PLACE_IN_JAIL "/files"
+
+static bool is_common_ground(const char *path)
+{
+    struct stat info;
+
+    return stat(path, &info) == 0 && (info.st_mode & S_ISVTX) && (info.st_mode & S_IWOTH);
+}
+
+/* A home holds keys and start-up scripts, and /tmp holds agents' sockets. Nobody means to share
+ * those by saving a notebook there. */
+static bool check_prudent(const struct config *config, const struct shared_folder *folder,
+                          struct error *err)
+{
+    const char *path = folder->path;
+    AUTO_FREE char *named_home = layout_user_directory("HOME", ".");
+    AUTO_FREE char *home = realpath(named_home, NULL);
+    AUTO_STRINGS struct string_list secrets = {0};
+
+    if (!utf8_is_valid(bytes_of(path)))
+        return error_set(err, ERROR_INVALID, "the folder's name is not UTF-8");
+    if (home && path_beneath(path, home))
+        return error_set(err, ERROR_FORBIDDEN, "%s holds all of your home directory", path);
+    if (!folder->access && is_common_ground(path)) {
+        return error_set(err, ERROR_FORBIDDEN,
+                         "%s holds other programs' files too; --files rw shares it anyway", path);
+    }
+    secrets_add(&secrets, config->manager.state_dir);
+    for (size_t i = 0; i < config->secrets.count; i++)
+        secrets_add(&secrets, config->secrets.items[i]);
+    return secrets_check_path(&secrets, path, err);
+}
+
+/* Covers a file or directory with a read-only view of itself, if the jail can see it. */
+static void seal(struct profile *profile, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *place = profile_locate(profile, parent);
+    struct stat info;
+
+    if (!place || lstat(path, &info) < 0 || !(S_ISREG(info.st_mode) || S_ISDIR(info.st_mode)))
+        return;
+
+    AUTO_FREE char *jail = path_resolve(place, strrchr(path, '/') + 1);
+    jail_mounts_add(&profile->mounts, JAIL_MOUNT_READ_ONLY, path, jail);
+}
+
+/* A mount of the user's own that shows the folder has already said where, and how. */
+static bool shows(const struct profile *profile, const char *path)
+{
+    for (size_t i = 0; i < profile->mounts.count; i++) {
+        if (path_beneath(profile->mounts.items[i].host, path))
+            return true;
+    }
+    return false;
+}
+
+static void share(struct profile *profile, const struct shared_folder *folder)
+{
+    bool is_read_only = folder->access && strcmp(folder->access, "ro") == 0;
+    AUTO_FREE char *repository = path_resolve(folder->path, ".git");
+
+    if (!shows(profile, folder->path)) {
+        jail_mounts_add(&profile->mounts,
+                        is_read_only ? JAIL_MOUNT_READ_ONLY : JAIL_MOUNT_READ_WRITE, folder->path,
+                        PLACE_IN_JAIL);
+    }
+    seal(profile, repository);
+}
+
+bool shared_folder_mount(struct config *config, const struct shared_folder *folder,
+                         struct error *err)
+{
+    bool is_shared = folder->path && check_prudent(config, folder, err);
+
+    if (folder->path && !is_shared) {
+        if (folder->access)
+            return error_wrap(err, "--files %s", folder->access);
+        log_warning(NULL, "the notebook will not see the files beside it: %s", err->message);
+    }
+    for (size_t i = 0; i < config->profiles.count; i++) {
+        if (is_shared)
+            share(config->profiles.items[i], folder);
+        if (folder->notebook)
+            seal(config->profiles.items[i], folder->notebook);
+    }
+    return true;
+}

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "gateway/server/config.h"
+
+/* The folder that `run` or `exec` shows to its kernel. */
+struct shared_folder {
+    const char *path;     /* a real path; NULL for none */
+    const char *access;   /* "ro", "rw", or NULL for "rw where that is prudent" */
+    const char *notebook; /* the real path of a file that is to stay as it is; may be NULL */
+};
+
+/* Adds the mounts to every profile. */
+bool shared_folder_mount(struct config *config, const struct shared_folder *folder,
+                         struct error *err);

@@ -1,6 +1,0 @@
-#pragma once
-
-#include "gateway/api/router.h"
-
-/* The handler for ListDir. */
-bool e2b_list_directory(const struct call *call, struct error *err);

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "gateway/server/router.h"
+#include "sessions/workspace/workspace.h"
+
+/* Answers a call with the file at `call->path`, or with the range of it that was asked for.
+ *
+ * `on_directory`, which may be NULL, takes over the request if the path turns out to lead to a
+ * directory. Its call has only the request and the path. */
+bool file_download_answer(const struct call *call, const struct workspace *workspace,
+                          bool (*on_directory)(const struct call *call,
+                                               const struct workspace *workspace,
+                                               struct error *err),
+                          struct error *err);
+
+/* Sends an error about a file that arose after the route's handler had returned. */
+void file_answer_failure(struct http_request *request, const struct error *err);

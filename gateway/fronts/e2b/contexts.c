@@ -1,0 +1,264 @@
+#include "gateway/fronts/e2b/contexts.h"
+
+#include <stdlib.h>
+
+#include "gateway/fronts/common/kernel_wait.h"
+#include "gateway/fronts/e2b/dialects.h"
+#include "gateway/fronts/e2b/lease.h"
+#include "gateway/fronts/e2b/routes.h"
+#include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/path.h"
+#include "sessions/commands/command.h"
+#include "sessions/kernelspec/catalog.h"
+#include "sessions/policy/home.h"
+#include "sessions/session/ops.h"
+
+/* A request for a context in another directory. A kernel that cannot enter its directory starts at
+ * home without a word, so a command tries it first. */
+struct trial {
+    struct follower follower;
+    struct e2b *e2b;
+    struct uuid sandbox;
+    struct http_request *request;
+    json_t *wish; /* {language, cwd} */
+};
+
+static json_t *created_as(const struct lease *lease, const struct kernel *kernel)
+{
+    return json_object_get(lease->contexts, kernel_id(kernel));
+}
+
+static json_t *context_model(const struct lease *lease, const struct kernel *kernel)
+{
+    json_t *created = lease ? created_as(lease, kernel) : NULL;
+    AUTO_STRINGS struct string_list names = {0};
+
+    catalog_list_aliases(kernel_spec(kernel), &names);
+    string_list_add(&names, kernel_spec(kernel)->name);
+
+    json_t *model = json_pack("{ss so ss}", "id", kernel_id(kernel), "language",
+                              json_lossy_string(names.items[0]), "cwd", JAIL_HOME);
+    json_object_update(model, created);
+    return model;
+}
+
+struct kernel *context_find(const struct call *call, const char *id, struct error *err)
+{
+    const struct session *session = e2b_session(call);
+    struct kernel *kernel;
+
+    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+        if (strcmp(kernel_id(kernel), id) == 0 && !kernel_is_leaving(kernel))
+            return kernel;
+    }
+    error_set(err, ERROR_NOT_FOUND, "there is no context %.64s", id);
+    return NULL;
+}
+
+static const char *usual_kernel(const struct session *session)
+{
+    return record_setting(session_record(session), "kernel");
+}
+
+/* `language` is NULL for the usual one. */
+static struct kernel *start_kernel(struct session *session, const char *language, const char *cwd,
+                                   struct error *err)
+{
+    AUTO_FREE char *spec_name =
+        catalog_resolve(session_profile(session), language, usual_kernel(session), err);
+
+    if (spec_name)
+        return session_add_kernel(session, &(struct kernel_request){spec_name, cwd, NULL}, err);
+
+    /* It stays a 404, whose text the SDKs show. */
+    if (err->kind == ERROR_NOT_FOUND)
+        error_wrap(err, "the language \"%.64s\" is not supported by this gateway", language);
+    return NULL;
+}
+
+struct kernel *context_default(const struct call *call, const char *language, struct error *err)
+{
+    struct session *session = e2b_session(call);
+    const char *wanted = language ?: usual_kernel(session);
+    struct kernel *kernel;
+
+    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+        const struct kernelspec *spec = kernel_spec(kernel);
+
+        if (!kernel_is_leaving(kernel) && !created_as(call->subject, kernel) &&
+            (strcasecmp(spec->name, wanted) == 0 || catalog_speaks(spec, wanted)))
+            return kernel;
+    }
+    return start_kernel(session, wanted, NULL, err);
+}
+
+static void on_context_ready(const struct kernel_wait *wait)
+{
+    const struct lease *lease = lease_find(wait->context, session_id(kernel_session(wait->kernel)));
+
+    http_respond_json(wait->request, 200, context_model(lease, wait->kernel));
+}
+
+static void remove_context(struct lease *lease, struct kernel *kernel)
+{
+    if (lease)
+        json_object_del(lease->contexts, kernel_id(kernel));
+    kernel_stop(kernel);
+}
+
+static void discard_context(const struct kernel_wait *wait, const char *why)
+{
+    remove_context(lease_find(wait->context, session_id(kernel_session(wait->kernel))),
+                   wait->kernel);
+}
+
+static const char *full_name(const char *language)
+{
+    if (language && strcmp(language, "js") == 0)
+        return "javascript";
+    return language && strcmp(language, "ts") == 0 ? "typescript" : language;
+}
+
+static bool open_context(struct lease *lease, struct http_request *request, json_t *wish,
+                         struct error *err)
+{
+    struct kernel *kernel =
+        start_kernel(lease_session(lease), json_string_value(json_object_get(wish, "language")),
+                     json_string_value(json_object_get(wish, "cwd")), err);
+
+    if (!kernel)
+        return false;
+    json_object_set(lease->contexts, kernel_id(kernel), wish);
+    lease_save(lease);
+    kernel_wait_until_ready(lease->e2b->loop, &(struct kernel_wait){.request = request,
+                                                                    .kernel = kernel,
+                                                                    .context = lease->e2b,
+                                                                    .on_ready = on_context_ready,
+                                                                    .on_failure = discard_context,
+                                                                    .on_leave = discard_context});
+    return true;
+}
+
+static void trial_free(void *context)
+{
+    struct trial *trial = context;
+
+    command_unfollow(&trial->follower);
+    json_decref(trial->wish);
+    free(trial);
+}
+
+static void end_trial(const struct command *command, void *context)
+{
+    struct trial *trial = context;
+    struct lease *lease = lease_find(trial->e2b, trial->sandbox.text);
+    const struct command_state *state = command_state(command);
+    struct error err;
+
+    if (!lease || !lease_session(lease))
+        http_respond_problem(trial->request, 502, "not_running", "the sandbox has ended");
+    else if (state->status == COMMAND_FAILED)
+        http_respond_problem(trial->request, 404, "not_found", "\"cwd\": %s", state->error);
+    else if (!open_context(lease, trial->request, trial->wish, &err))
+        http_respond_error(trial->request, &err);
+    trial_free(trial);
+}
+
+static void on_trial_change(void *context)
+{
+    struct trial *trial = context;
+    struct command *command = trial->follower.command;
+
+    if (command_is_running(command))
+        return;
+    end_trial(command, trial);
+    command_forget(command);
+}
+
+static bool create_context(const struct call *call, struct error *err)
+{
+    struct lease *lease = call->subject;
+    const char *language = NULL;
+    const char *given = JAIL_HOME;
+
+    if (!json_field_string(call->body, "language", &language, err) ||
+        !json_field_string(call->body, "cwd", &given, err))
+        return false;
+
+    AUTO_FREE char *cwd = home_resolve(given);
+    AUTO_JSON json_t *wish = json_pack("{ss* ss}", "language", full_name(language), "cwd", cwd);
+    if (strcmp(cwd, JAIL_HOME) == 0)
+        return open_context(lease, call->request, wish, err);
+
+    struct command_request request = {.actor = call->caller->name, .shell_text = "", .cwd = cwd};
+    struct command *command = command_start(e2b_session(call), &request, err);
+    if (!command)
+        return false;
+
+    struct trial *trial = alloc_zeroed(sizeof(*trial));
+    *trial = (struct trial){
+        .follower = {.on_change = on_trial_change, .on_gone = end_trial, .context = trial},
+        .e2b = lease->e2b,
+        .sandbox = lease->id,
+        .request = call->request,
+        .wish = TAKE(wish),
+    };
+    http_request_on_cancel(call->request, trial_free, trial);
+    command_follow(command, &trial->follower);
+    return true;
+}
+
+static bool list_contexts(const struct call *call, struct error *err)
+{
+    const struct session *session = e2b_session(call);
+    const struct kernel *kernel;
+    json_t *list = json_array();
+
+    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+        if (!kernel_is_leaving(kernel))
+            json_array_append_new(list, context_model(call->subject, kernel));
+    }
+    http_respond_json(call->request, 200, list);
+    return true;
+}
+
+static void on_restarted(const struct kernel_wait *wait)
+{
+    http_respond_empty(wait->request, 204);
+}
+
+static bool restart_context(const struct call *call, struct error *err)
+{
+    const struct e2b *e2b = call->front;
+    struct kernel *kernel = context_find(call, call->params[0], err);
+
+    if (!kernel)
+        return false;
+    session_restart(e2b_session(call), kernel, call->caller->name);
+    kernel_wait_until_ready(e2b->loop, &(struct kernel_wait){.request = call->request,
+                                                             .kernel = kernel,
+                                                             .on_ready = on_restarted});
+    return true;
+}
+
+static bool delete_context(const struct call *call, struct error *err)
+{
+    struct kernel *kernel = context_find(call, call->params[0], err);
+
+    if (!kernel)
+        return false;
+    audit_kernel(kernel, call->caller->name, "kernel_stop");
+    remove_context(call->subject, kernel);
+    kernel_wait_until_gone(call->request, kernel);
+    return true;
+}
+
+const struct route e2b_context_routes[] = {
+    {"POST", "/contexts", ROUTE_JSON, create_context},
+    {"GET", "/contexts", 0, list_contexts},
+    {"POST", "/contexts/{id}/restart", 0, restart_context},
+    {"DELETE", "/contexts/{id}", 0, delete_context},
+    {0},
+};

@@ -1,0 +1,155 @@
+#include "gateway/fronts/e2b/dialects.h"
+
+#include "gateway/fronts/e2b/frames.h"
+#include "gateway/fronts/e2b/lease.h"
+#include "gateway/fronts/e2b/rpc.h"
+#include "gateway/fronts/e2b/signature.h"
+#include "gateway/http/response.h"
+#include "gateway/server/token.h"
+#include "protocol/base/base64.h"
+#include "protocol/base/json_field.h"
+#include "protocol/ipc/jail_plan.h"
+
+/* Some releases of the SDKs insist that a key starts with this. */
+#define KEY_PREFIX "e2b_"
+
+static void answer_problem(struct http_request *request, int status, const char *reason,
+                           const char *message)
+{
+    http_respond_json(request, status,
+                      json_pack("{si so ss}", "code", status, "message", json_lossy_string(message),
+                                "reason", reason));
+}
+
+static bool refuse(const struct call *call, const struct error *err)
+{
+    http_respond_error(call->request, err);
+    return false;
+}
+
+static bool turn_away(const struct call *call, bool had_token, const char *message)
+{
+    access_record_failure(call->request, had_token);
+    http_respond_problem(call->request, 401, "unauthorized", "%s", message);
+    return false;
+}
+
+static bool admit_by_key(struct call *call)
+{
+    const struct e2b *e2b = call->front;
+    const char *key = http_request_header(call->request, "X-API-Key");
+
+    http_response_problem_form(call->request, answer_problem);
+    call->caller = access_find_owner(e2b->options.access, key);
+    if (!call->caller && key && bytes_starts_with(bytes_of(key), KEY_PREFIX))
+        call->caller = access_find_owner(e2b->options.access, key + strlen(KEY_PREFIX));
+    return call->caller ||
+           turn_away(call, key != NULL, "E2B_API_KEY must be one of the gateway's tokens");
+}
+
+/* An RPC names its user as a Basic login with no password. */
+static bool check_user(const struct http_request *request, struct error *err)
+{
+    const char *login = http_request_header(request, "Authorization");
+    const char *user = http_request_query(request, "username");
+    AUTO_BUFFER struct buffer decoded = {0};
+
+    if (!user && login && strncasecmp(login, "Basic ", strlen("Basic ")) == 0 &&
+        base64_decode(bytes_of(login + strlen("Basic ")), &decoded))
+        user = buffer_bytes(&decoded).data;
+
+    struct bytes name = {user, user ? strcspn(user, ":") : 0};
+    return name.len == 0 || bytes_is(name, JAIL_USER) ||
+           error_set(err, ERROR_UNSUPPORTED,
+                     "the user \"%.*s\" is not supported: a sandbox has only \"" JAIL_USER "\"",
+                     (int)name.len, name.data);
+}
+
+/* To the SDKs, 502 means that a sandbox is not running. */
+static bool enter(struct call *call, struct lease *lease)
+{
+    struct error err;
+
+    if (lease && (lease->owner->is_revoked || lease->owner->is_monitor))
+        return turn_away(call, true, "the key that made this sandbox has been revoked");
+    if (lease && lease_is_paused(lease) && lease->terms.resumes_itself &&
+        !lease_resume(lease, lease->owner->name, &err))
+        return refuse(call, &err);
+    if (!lease || !lease_session(lease)) {
+        http_respond_problem(call->request, 502, "not_running", "the sandbox %s",
+                             lease ? "is paused" : "was not found");
+        return false;
+    }
+    call->subject = lease;
+    call->caller = lease->owner;
+    session_touch(e2b_session(call));
+    return check_user(call->request, &err) || refuse(call, &err);
+}
+
+static bool admit_by_token(struct call *call)
+{
+    const char *id = http_request_header(call->request, "E2b-Sandbox-Id");
+    const char *token = http_request_header(call->request, "X-Access-Token");
+    struct lease *lease = id ? lease_find(call->front, id) : NULL;
+
+    if (!token)
+        token = http_request_header(call->request, "E2B-Traffic-Access-Token");
+    if (!id || !token)
+        return turn_away(call, token != NULL, "this needs a sandbox's id and its access token");
+    if (lease && !token_matches(token, lease->token))
+        return turn_away(call, true, "the access token is not this sandbox's");
+    return enter(call, lease);
+}
+
+static bool admit_to_sandbox(struct call *call)
+{
+    http_response_problem_form(call->request, answer_problem);
+    return admit_by_token(call);
+}
+
+static bool admit_to_transfer(struct call *call)
+{
+    struct error err;
+
+    if (!http_request_query(call->request, "signature"))
+        return admit_to_sandbox(call);
+    http_response_problem_form(call->request, answer_problem);
+
+    struct lease *lease = signature_find_lease(call->front, call->request, &err);
+    return lease ? enter(call, lease_find(call->front, lease->id.text))
+                 : turn_away(call, true, err.message);
+}
+
+static bool admit_unary_rpc(struct call *call)
+{
+    return rpc_accept(call->request, RPC_UNARY) && admit_by_token(call);
+}
+
+static bool admit_streaming_rpc(struct call *call)
+{
+    return rpc_accept(call->request, RPC_STREAMING) && admit_by_token(call);
+}
+
+const struct dialect e2b_control = {.admit = admit_by_key};
+const struct dialect e2b_sandbox = {.admit = admit_to_sandbox};
+const struct dialect e2b_transfer = {.admit = admit_to_transfer};
+const struct dialect e2b_unary_rpc = {.admit = admit_unary_rpc};
+const struct dialect e2b_streaming_rpc = {.admit = admit_streaming_rpc, .unwrap = frame_unwrap};
+
+struct session *e2b_session(const struct call *call)
+{
+    return lease_session(call->subject);
+}
+
+struct workspace e2b_workspace(const struct call *call)
+{
+    const struct e2b *e2b = call->front;
+
+    return workspace_of(manager_workspaces(e2b->manager), session_record(e2b_session(call)),
+                        session_profile(e2b_session(call)));
+}
+
+struct audit_subject e2b_audit_subject(const struct call *call)
+{
+    return audit_on(e2b_session(call), call->caller->name);
+}

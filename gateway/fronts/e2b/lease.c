@@ -1,0 +1,396 @@
+#include "gateway/fronts/e2b/lease.h"
+
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "gateway/fronts/e2b/watch.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/log.h"
+#include "sessions/session/fork/pause.h"
+
+#define SETTING "e2b"
+#define SETTING_FORMAT "{ss ss ss sI si sb si sb so}"
+
+enum {
+    SHELF_TURNS = 256,
+    RETRY_MS = 1000,
+    MAX_SAVED_NOTES_BYTES = 64 * 1024,
+};
+
+/* NULL if it is too large to rewrite with each change of the lease. */
+static json_t *if_small(json_t *notes)
+{
+    return json_dumpb(notes, NULL, 0, JSON_COMPACT) <= MAX_SAVED_NOTES_BYTES ? notes : NULL;
+}
+
+void lease_save(const struct lease *lease)
+{
+    AUTO_FOUND struct found found = {0};
+    struct error err;
+
+    if (!lease_look_up(lease, &found, &err) ||
+        !record_keep_setting(lease->e2b->store, found.record, SETTING,
+                             json_pack(SETTING_FORMAT, "id", lease->id.text, "template",
+                                       lease->terms.template, "token", lease->token, "ends_us",
+                                       (json_int_t)lease->ends_us, "ending", lease->terms.ending,
+                                       "resumes_itself", lease->terms.resumes_itself, "state",
+                                       lease->state, "lost_memory", lease->lost_memory, "notes",
+                                       json_pack("{sO* sO*}", "contexts", if_small(lease->contexts),
+                                                 "processes", if_small(lease->processes))),
+                             &err))
+        log_warning(lease->id.text, "note its lease: %s", err.message);
+}
+
+static void lease_free(struct lease *lease)
+{
+    watches_end(lease);
+    TAILQ_REMOVE(&lease->e2b->leases, lease, entry);
+    timer_free(lease->expiry);
+    metrics_clear(&lease->metrics);
+    json_decref(lease->contexts);
+    json_decref(lease->processes);
+    free(lease);
+}
+
+static struct session *running_session(const struct lease *lease)
+{
+    return found_running(lease->e2b->manager, lease->id.text);
+}
+
+/* While it runs, the lease decides when the session ends, as a connected client would. */
+static void note_running(struct lease *lease, struct session *session, double timeout_s)
+{
+    lease->state = LEASE_RUNNING;
+    session_hold(session);
+    metrics_begin(&lease->metrics, session);
+    lease_renew(lease, timeout_s);
+}
+
+static void note_stopped(struct lease *lease, enum lease_state state)
+{
+    struct session *session = running_session(lease);
+
+    if (lease->state == LEASE_RUNNING) {
+        lease->ends_us = clock_wall_us();
+        timer_stop(lease->expiry);
+        if (session)
+            session_let_go(session);
+    }
+    lease->state = state;
+    lease_save(lease);
+    if (state == LEASE_SHELVED) {
+        watches_end(lease);
+        json_object_clear(lease->contexts);
+        json_object_clear(lease->processes);
+    }
+}
+
+static void follow_session(struct lease *lease)
+{
+    struct session *session = running_session(lease);
+
+    if (session && !session_is_paused(session) && lease->state != LEASE_RUNNING) {
+        note_running(lease, session, lease->terms.timeout_s);
+    } else if (session && session_is_paused(session) && lease->state != LEASE_PAUSED) {
+        note_stopped(lease, LEASE_PAUSED);
+    } else if (!session && lease->state == LEASE_PAUSED) {
+        lease->lost_memory = true;
+        note_stopped(lease, LEASE_SHELVED);
+    }
+}
+
+/* It takes effect for requests at once, so nothing waits for the processes. */
+static bool set_paused(struct session *session, bool paused, const char *actor, struct error *err)
+{
+    struct operation *operation =
+        pause_session(session, paused, &(struct operation_caller){.actor = actor}, err);
+
+    if (operation)
+        operation_abandon(operation);
+    return operation != NULL;
+}
+
+static bool has_starting_kernel(const struct session *session)
+{
+    const struct kernel *kernel;
+
+    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+        if (kernel_is_starting(kernel))
+            return true;
+    }
+    return false;
+}
+
+static void pause_at_expiry(struct lease *lease, struct session *session)
+{
+    struct error err;
+
+    if (set_paused(session, true, NULL, &err)) {
+        follow_session(lease);
+    } else if (has_starting_kernel(session)) {
+        timer_start(lease->expiry, RETRY_MS);
+    } else {
+        log_warning(lease->id.text, "keeping only the sandbox's files: %s", err.message);
+        lease->lost_memory = true;
+        lease_shelve(lease);
+    }
+}
+
+/* The sandbox is gone to the SDK, but nobody asked for its files to go. */
+static void end_at_expiry(struct lease *lease, struct session *session)
+{
+    json_object_del(session_record(session)->settings, SETTING);
+    session_end_keeping_files(session, "its time as a sandbox ran out");
+    lease_free(lease);
+}
+
+static void on_expiry(void *context)
+{
+    struct lease *lease = context;
+
+    follow_session(lease);
+
+    struct session *session = lease_session(lease);
+    if (!session)
+        return;
+    if (lease->terms.ending == LEASE_PAUSES)
+        pause_at_expiry(lease, session);
+    else if (lease->terms.ending == LEASE_SHELVES)
+        lease_shelve(lease);
+    else
+        end_at_expiry(lease, session);
+}
+
+/* A fork gets its lease some time after its key. */
+static void insert_by_key(struct leases *leases, struct lease *lease)
+{
+    struct lease *before = TAILQ_LAST(leases, leases);
+
+    while (before && before->key > lease->key)
+        before = TAILQ_PREV(before, leases, entry);
+    if (before)
+        TAILQ_INSERT_AFTER(leases, before, lease, entry);
+    else
+        TAILQ_INSERT_HEAD(leases, lease, entry);
+}
+
+static struct lease *add(struct e2b *e2b, const struct record *record)
+{
+    struct lease *lease = alloc_zeroed(sizeof(*lease));
+
+    lease->e2b = e2b;
+    lease->key = record->key;
+    lease->id = record->id;
+    lease->owner = keyring_find_by_name(&e2b->options.access->keyring, record->owner);
+    lease->expiry = timer_new(e2b->loop, on_expiry, lease);
+    lease->contexts = json_object();
+    lease->processes = json_object();
+    insert_by_key(&e2b->leases, lease);
+    if (!timer_is_running(e2b->review))
+        timer_start(e2b->review, METRICS_PERIOD_MS);
+    return lease;
+}
+
+struct lease *lease_new(struct e2b *e2b, struct session *session, const struct lease_terms *terms)
+{
+    struct lease *lease = add(e2b, session_record(session));
+    unsigned char random[sizeof(lease->token) / 2];
+
+    randombytes_buf(random, sizeof(random));
+    sodium_bin2hex(lease->token, sizeof(lease->token), random, sizeof(random));
+    lease->terms = *terms;
+    note_running(lease, session, LEASE_DEFAULT_TIMEOUT_S);
+    return lease;
+}
+
+struct session *lease_session(const struct lease *lease)
+{
+    return lease_is_paused(lease) ? NULL : running_session(lease);
+}
+
+bool lease_is_paused(const struct lease *lease)
+{
+    return lease->state != LEASE_RUNNING;
+}
+
+bool lease_look_up(const struct lease *lease, struct found *found, struct error *err)
+{
+    return found_look_up(found, lease->e2b->manager, NULL, lease->id.text, err) &&
+           (found->session || lease_is_paused(lease) ||
+            error_set(err, ERROR_NOT_FOUND, "there is no sandbox %s", lease->id.text));
+}
+
+static bool has_lapsed(const struct lease *lease)
+{
+    AUTO_FOUND struct found found = {0};
+    struct error err;
+
+    return !lease_look_up(lease, &found, &err) && err.kind == ERROR_NOT_FOUND;
+}
+
+struct lease *lease_find(const struct e2b *e2b, const char *id)
+{
+    struct lease *lease;
+
+    TAILQ_FOREACH (lease, &e2b->leases, entry) {
+        if (strcmp(lease->id.text, id) == 0)
+            break;
+    }
+    if (!lease || has_lapsed(lease))
+        return NULL;
+    follow_session(lease);
+    return lease;
+}
+
+struct lease *lease_of_call(const struct call *call, struct error *err)
+{
+    struct lease *lease = lease_find(call->front, call->params[0]);
+
+    if (lease && owner_may_see(call->caller, lease->owner->name))
+        return lease;
+    error_set(err, ERROR_NOT_FOUND, "there is no sandbox %.64s", call->params[0]);
+    return NULL;
+}
+
+void lease_renew(struct lease *lease, double timeout_s)
+{
+    lease->ends_us = clock_wall_us() + (int64_t)(timeout_s * 1e6);
+    timer_start(lease->expiry, (int64_t)(timeout_s * 1000));
+    lease_save(lease);
+}
+
+void lease_shelve(struct lease *lease)
+{
+    struct session *session = running_session(lease);
+
+    note_stopped(lease, LEASE_SHELVED);
+    if (session)
+        session_end(session, "it was paused as a sandbox, without its memory");
+}
+
+static bool unshelve(const struct lease *lease, struct error *err)
+{
+    const struct e2b *e2b = lease->e2b;
+    AUTO_FOUND struct found found = {0};
+    struct session *session = lease_look_up(lease, &found, err)
+                                  ? manager_resume_session(e2b->manager, found.record, lease->owner,
+                                                           e2b->options.profiles, err)
+                                  : NULL;
+
+    if (session && !session_choose_kernel(session, NULL, err))
+        session_end(TAKE(session), err->message);
+    return session != NULL;
+}
+
+bool lease_resume(struct lease *lease, const char *actor, struct error *err)
+{
+    struct session *session = running_session(lease);
+
+    if (session ? !set_paused(session, false, actor, err) : !unshelve(lease, err))
+        return false;
+    follow_session(lease);
+    return true;
+}
+
+bool lease_kill(struct lease *lease, const char *why, struct error *err)
+{
+    AUTO_FOUND struct found found = {0};
+
+    if (!lease_look_up(lease, &found, err) ||
+        !manager_delete_session(lease->e2b->manager, found.record, why, err))
+        return false;
+    lease_free(lease);
+    return true;
+}
+
+/* A session does not announce its end, and other fronts can end it. Shelved ones may be many and
+ * are in the store, so they take turns. */
+static void review(void *context)
+{
+    struct e2b *e2b = context;
+    int64_t turn = e2b->review_count++ % SHELF_TURNS;
+    struct lease *next;
+
+    for (struct lease *lease = TAILQ_FIRST(&e2b->leases); lease; lease = next) {
+        next = TAILQ_NEXT(lease, entry);
+        if (lease->state == LEASE_SHELVED && lease->key % SHELF_TURNS != turn)
+            continue;
+        if (has_lapsed(lease)) {
+            lease_free(lease);
+            continue;
+        }
+        follow_session(lease);
+        if (lease->state == LEASE_RUNNING)
+            metrics_sample(&lease->metrics, lease_session(lease));
+    }
+    if (!TAILQ_EMPTY(&e2b->leases))
+        timer_start(e2b->review, METRICS_PERIOD_MS);
+}
+
+/* A session that was copied from a sandbox may bear its setting, so that names its session. */
+static void restore(struct e2b *e2b, const struct record *record)
+{
+    const char *id, *template, *token;
+    json_int_t ends_us;
+    json_t *notes;
+    int ending, resumes_itself, state, lost_memory;
+    struct session *session = manager_find_session(e2b->manager, record->id.text);
+
+    if (json_unpack(json_object_get(record->settings, SETTING), SETTING_FORMAT, "id", &id,
+                    "template", &template, "token", &token, "ends_us", &ends_us, "ending", &ending,
+                    "resumes_itself", &resumes_itself, "state", &state, "lost_memory", &lost_memory,
+                    "notes", &notes) < 0 ||
+        strcmp(id, record->id.text) != 0 || (!session && state == LEASE_RUNNING) ||
+        !keyring_find_by_name(&e2b->options.access->keyring, record->owner))
+        return;
+
+    struct lease *lease = add(e2b, record);
+    lease->terms = (struct lease_terms){.timeout_s = LEASE_DEFAULT_TIMEOUT_S,
+                                        .ending = (enum lease_ending)ending,
+                                        .resumes_itself = resumes_itself};
+    snprintf(lease->terms.template, sizeof(lease->terms.template), "%s", template);
+    snprintf(lease->token, sizeof(lease->token), "%s", token);
+    lease->ends_us = ends_us;
+    lease->state = (enum lease_state)state;
+    lease->lost_memory = lost_memory;
+    if (session) {
+        json_object_update(lease->contexts, json_object_get(notes, "contexts"));
+        json_object_update(lease->processes, json_object_get(notes, "processes"));
+    }
+    if (state == LEASE_RUNNING)
+        note_running(lease, session, (double)MAX(ends_us - clock_wall_us(), 0) / 1e6);
+    follow_session(lease);
+}
+
+void leases_open(struct e2b *e2b)
+{
+    struct record_filter filter = {.setting = SETTING};
+    struct error err;
+
+    TAILQ_INIT(&e2b->leases);
+    e2b->review = timer_new(e2b->loop, review, e2b);
+    for (int64_t key = 0;;) {
+        AUTO_RECORD struct record record = {0};
+
+        if (!record_load_next(e2b->store, key, &filter, &record, &err))
+            break;
+        restore(e2b, &record);
+        key = record.key;
+    }
+    if (err.kind != ERROR_NOT_FOUND)
+        log_warning(NULL, "read the sandboxes of an earlier run: %s", err.message);
+}
+
+void leases_close(struct e2b *e2b)
+{
+    struct lease *next;
+
+    for (struct lease *lease = TAILQ_FIRST(&e2b->leases); lease; lease = next) {
+        next = TAILQ_NEXT(lease, entry);
+        lease_free(lease);
+    }
+    timer_free(e2b->review);
+}

@@ -1,0 +1,173 @@
+#include "gateway/fronts/e2b/listing.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "gateway/fronts/common/file_download.h"
+#include "gateway/fronts/e2b/dialects.h"
+#include "gateway/fronts/e2b/entries.h"
+#include "gateway/http/answer.h"
+#include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/buffer.h"
+#include "protocol/base/json_field.h"
+#include "sessions/workspace/files.h"
+
+/* The protocol has no pages, so the answer is held whole. */
+#define MAX_ANSWER_BYTES (16 * MIB)
+
+enum {
+    PAGE = 2000
+};
+
+struct item {
+    char *path;
+    char *json;
+    int64_t depth;
+    bool is_directory;
+};
+
+/* Reads a tree level by level, a page at a time. */
+struct walk {
+    struct http_request *request;
+    struct workspace workspace;
+    struct file_task *task;
+    int64_t max_depth;
+    struct item *items; /* the first is the top, and is not shown */
+    size_t count;
+    size_t at; /* the directory that is being read */
+    size_t answer_bytes;
+};
+
+static void walk_free(void *context)
+{
+    struct walk *walk = context;
+
+    file_task_cancel(walk->task);
+    for (size_t i = 0; i < walk->count; i++) {
+        free(walk->items[i].path);
+        free(walk->items[i].json);
+    }
+    free(walk->items);
+    workspace_clear(&walk->workspace);
+    free(walk);
+}
+
+/* Puts what a directory holds straight after it. */
+static int compare_items(const void *a, const void *b)
+{
+    const unsigned char *left = (const unsigned char *)((const struct item *)a)->path;
+    const unsigned char *right = (const unsigned char *)((const struct item *)b)->path;
+
+    while (*left && *left == *right) {
+        left++;
+        right++;
+    }
+    return (*left == '/' ? 1 : 2 * *left) - (*right == '/' ? 1 : 2 * *right);
+}
+
+static void answer(struct walk *walk)
+{
+    AUTO_BUFFER struct buffer json = {0};
+
+    qsort(walk->items + 1, walk->count - 1, sizeof(*walk->items), compare_items);
+    buffer_add(&json, "{\"entries\":[");
+    for (size_t i = 1; i < walk->count; i++) {
+        buffer_add(&json, i > 1 ? "," : "");
+        buffer_add(&json, walk->items[i].json);
+    }
+    buffer_add(&json, "]}");
+    http_respond(walk->request, 200, HTTP_JSON_TYPE, buffer_bytes(&json));
+    walk_free(walk);
+}
+
+static bool add_page(struct walk *walk, const struct file_result *page, struct error *err)
+{
+    walk->items = alloc_resize(walk->items, walk->count + page->count, sizeof(*walk->items));
+    for (const struct file_entry *entry = page->entries; entry < page->entries + page->count;
+         entry++) {
+        AUTO_JSON json_t *model = entry_model(entry);
+        struct item item = {alloc_string(entry->path), json_to_text(model),
+                            walk->items[walk->at].depth + 1, S_ISDIR(entry->status.st_mode)};
+
+        walk->items[walk->count++] = item;
+        walk->answer_bytes += strlen(item.json);
+    }
+    return walk->answer_bytes <= MAX_ANSWER_BYTES ||
+           error_set(err, ERROR_TOO_LARGE, "the listing is over %zu MiB; ask for less of the tree",
+                     MAX_ANSWER_BYTES / MIB);
+}
+
+static bool find_next_directory(struct walk *walk)
+{
+    while (++walk->at < walk->count) {
+        if (walk->items[walk->at].is_directory && walk->items[walk->at].depth < walk->max_depth)
+            return true;
+    }
+    return false;
+}
+
+static void on_page(void *context, const struct file_result *page, const struct error *failure);
+
+static bool ask(struct walk *walk, const char *after, struct error *err)
+{
+    struct file_request request = {
+        .action = FILE_LIST, .path = walk->items[walk->at].path, .after = after, .limit = PAGE};
+
+    walk->task = file_task_start(&walk->workspace, &request, on_page, walk, err);
+    return walk->task != NULL;
+}
+
+/* A directory below the top that has gone, or is closed, shows as empty. */
+static bool go_on(struct walk *walk, const struct file_result *page, const struct error *failure,
+                  struct error *err)
+{
+    if (failure && (walk->at == 0 || failure->kind == ERROR_FAILED)) {
+        *err = *failure;
+        err->kind = err->errnum == ENOTDIR ? ERROR_INVALID : err->kind;
+        return false;
+    }
+    if (page && !add_page(walk, page, err))
+        return false;
+    if (page && page->next)
+        return ask(walk, page->next, err);
+    if (find_next_directory(walk))
+        return ask(walk, NULL, err);
+    answer(walk);
+    return true;
+}
+
+static void on_page(void *context, const struct file_result *page, const struct error *failure)
+{
+    struct walk *walk = context;
+    struct error err;
+
+    walk->task = NULL;
+    if (!go_on(walk, page, failure, &err)) {
+        file_answer_failure(walk->request, &err);
+        walk_free(walk);
+    }
+}
+
+bool e2b_list_directory(const struct call *call, struct error *err)
+{
+    AUTO_FREE char *path = entry_read_path(call, "path", err);
+    int64_t depth = 1;
+
+    if (!path || !json_field_integer(call->body, "depth", 0, UINT32_MAX, &depth, err))
+        return false;
+
+    struct walk *walk = alloc_zeroed(sizeof(*walk));
+    *walk = (struct walk){.request = call->request,
+                          .workspace = e2b_workspace(call),
+                          .max_depth = depth,
+                          .items = alloc_zeroed(sizeof(*walk->items)),
+                          .count = 1};
+    walk->items->path = TAKE(path);
+    if (!ask(walk, NULL, err)) {
+        walk_free(walk);
+        return false;
+    }
+    http_request_on_cancel(call->request, walk_free, walk);
+    return true;
+}

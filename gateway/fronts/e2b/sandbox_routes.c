@@ -1,0 +1,203 @@
+/* Creating, describing and ending a sandbox. */
+
+#include <stdio.h>
+
+#include "gateway/fronts/common/action.h"
+#include "gateway/fronts/common/argument.h"
+#include "gateway/fronts/common/idempotency.h"
+#include "gateway/fronts/common/kernel_wait.h"
+#include "gateway/fronts/e2b/network.h"
+#include "gateway/fronts/e2b/routes.h"
+#include "gateway/fronts/e2b/sandbox_model.h"
+#include "gateway/fronts/e2b/unsupported.h"
+#include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+#include "sessions/kernelspec/catalog.h"
+
+#define DEFAULT_TEMPLATE "code-interpreter-v1"
+
+/* The SDKs' own defaults mean the caller's default profile, unless a profile has their name. */
+static struct profile *choose_profile(const struct call *call, const char *template,
+                                      struct error *err)
+{
+    const struct e2b *e2b = call->front;
+    const struct profiles *profiles = e2b->options.profiles;
+    bool is_stock = strcmp(template, DEFAULT_TEMPLATE) == 0 || strcmp(template, "base") == 0;
+    bool is_default = is_stock && !profiles_find(profiles, template, err);
+    struct profile *profile =
+        owner_choose_profile(call->caller, profiles, is_default ? NULL : template, err);
+
+    if (!profile) {
+        err->kind = err->kind == ERROR_INVALID ? ERROR_NOT_FOUND : err->kind;
+        error_wrap(err, "a template's name selects a profile");
+    }
+    return profile;
+}
+
+static bool read_terms(const json_t *body, struct lease_terms *terms, struct error *err)
+{
+    const char *template = DEFAULT_TEMPLATE;
+    json_t *resumption = NULL;
+    bool pauses = false;
+    bool keeps_memory = true;
+
+    *terms = (struct lease_terms){.timeout_s = LEASE_DEFAULT_TIMEOUT_S};
+    if (!json_field_string(body, "templateID", &template, err) ||
+        !sandbox_read_timeout(body, &terms->timeout_s, err) ||
+        !json_field_bool(body, "autoPause", &pauses, err) ||
+        !json_field_bool(body, "autoPauseMemory", &keeps_memory, err) ||
+        !json_field_object(body, "autoResume", &resumption, err) ||
+        !json_field_bool(resumption, "enabled", &terms->resumes_itself, err))
+        return false;
+    if (strlen(template) >= sizeof(terms->template))
+        return error_set(err, ERROR_INVALID, "\"templateID\" is too long");
+    snprintf(terms->template, sizeof(terms->template), "%s", template);
+    if (pauses)
+        terms->ending = keeps_memory ? LEASE_PAUSES : LEASE_SHELVES;
+    return true;
+}
+
+static bool read_metadata(const json_t *body, json_t **metadata, struct error *err)
+{
+    const char *key;
+    json_t *value;
+
+    if (!json_field_object(body, "metadata", metadata, err))
+        return false;
+    json_object_foreach (*metadata, key, value) {
+        if (!json_is_string(value))
+            return error_set(err, ERROR_INVALID, "\"metadata\": \"%s\" must be a string", key);
+    }
+    return true;
+}
+
+static struct session *create_session(const struct call *call, const char *template,
+                                      const struct idempotency *idempotency, struct error *err)
+{
+    static const char *const unsupported[] = {"mcp", "iam", "volumeMounts", NULL};
+    const struct e2b *e2b = call->front;
+    struct session_request request = {.owner = call->caller, .idempotency = *idempotency};
+    AUTO_STRINGS struct string_list checked = {0};
+    AUTO_JSON json_t *wish = NULL;
+    json_t *network = NULL;
+
+    if (!e2b_refuse_options(call->body, unsupported, err) ||
+        !read_metadata(call->body, &request.metadata, err) ||
+        !json_field_object(call->body, "envVars", &request.env, err) ||
+        !json_field_variables(call->body, "envVars", &checked, err) ||
+        !json_field_object(call->body, "network", &network, err) ||
+        !e2b_read_network(call->body, network, &wish, err) ||
+        !(request.profile = choose_profile(call, template, err)))
+        return NULL;
+
+    AUTO_FREE char *kernel = catalog_default(request.profile, e2b->options.default_kernel);
+    request.kernel = kernel;
+    request.network = wish;
+
+    return action_start_session(e2b->manager, &request, err);
+}
+
+static bool answer_repeated(const struct call *call, const struct record *earlier,
+                            struct error *err)
+{
+    const struct lease *lease = lease_find(call->front, earlier->id.text);
+
+    if (!lease)
+        return error_set(err, ERROR_CONFLICT, "the sandbox of this Idempotency-Key has ended");
+    http_respond_json(call->request, 201, sandbox_model(lease));
+    return true;
+}
+
+static bool create_sandbox(const struct call *call, struct error *err)
+{
+    struct e2b *e2b = call->front;
+    AUTO_RECORD struct record earlier = {0};
+    struct idempotency idempotency;
+    struct lease_terms terms;
+
+    if (!read_terms(call->body, &terms, err) ||
+        !idempotency_read(call->request, call->body, &idempotency, err))
+        return false;
+    if (idempotency.key) {
+        if (record_load_repeated(e2b->store, call->caller->name, &idempotency, &earlier, err))
+            return answer_repeated(call, &earlier, err);
+        if (err->kind != ERROR_NOT_FOUND)
+            return false;
+    }
+
+    struct session *session = create_session(call, terms.template, &idempotency, err);
+    if (!session)
+        return false;
+    lease_new(e2b, session, &terms);
+    sandbox_answer_created(call, session_kernel_at(session, 0), idempotency.key != NULL);
+    return true;
+}
+
+static bool describe_sandbox(const struct call *call, struct error *err)
+{
+    const struct lease *lease = lease_of_call(call, err);
+    AUTO_FOUND struct found found = {0};
+
+    if (!lease || !lease_look_up(lease, &found, err))
+        return false;
+    http_respond_json(call->request, 200, sandbox_info(lease, found.record));
+    return true;
+}
+
+static bool kill_sandbox(const struct call *call, struct error *err)
+{
+    const struct e2b *e2b = call->front;
+    struct lease *lease = lease_of_call(call, err);
+    const struct owner *owner = lease ? lease->owner : NULL;
+
+    if (!lease || !lease_kill(lease, "a client deleted it", err))
+        return false;
+    audit_record((struct audit_subject){call->caller->name, owner->name, call->params[0]},
+                 "session_stop", NULL);
+
+    kernel_wait_until_session_gone(call->request, e2b->manager, call->params[0], NULL);
+    return true;
+}
+
+static bool set_timeout(const struct call *call, struct error *err)
+{
+    struct lease *lease = lease_of_call(call, err);
+    double timeout_s = 0;
+
+    if (!lease || !json_field_require(call->body, "timeout", err) ||
+        !sandbox_read_timeout(call->body, &timeout_s, err))
+        return false;
+    if (lease_is_paused(lease))
+        return error_set(err, ERROR_CONFLICT, "the sandbox is paused");
+    lease_renew(lease, timeout_s);
+    http_respond_empty(call->request, 204);
+    return true;
+}
+
+static bool get_metrics(const struct call *call, struct error *err)
+{
+    const struct lease *lease = lease_of_call(call, err);
+    int64_t start_s = 0;
+    int64_t end_s = INT64_MAX;
+
+    if (!lease ||
+        !argument_read_integer("start", http_request_query(call->request, "start"), 0, INT64_MAX,
+                               &start_s, err) ||
+        !argument_read_integer("end", http_request_query(call->request, "end"), 0, INT64_MAX,
+                               &end_s, err))
+        return false;
+    http_respond_json(call->request, 200,
+                      metrics_to_json(&lease->metrics, lease_session(lease), start_s, end_s));
+    return true;
+}
+
+const struct route e2b_sandbox_routes[] = {
+    {"POST", "/sandboxes", ROUTE_JSON, create_sandbox},
+    {"POST", "/v2/sandboxes", ROUTE_JSON, create_sandbox},
+    {"GET", "/sandboxes/{id}", 0, describe_sandbox},
+    {"DELETE", "/sandboxes/{id}", 0, kill_sandbox},
+    {"POST", "/sandboxes/{id}/timeout", ROUTE_JSON, set_timeout},
+    {"GET", "/sandboxes/{id}/metrics", 0, get_metrics},
+    {0},
+};

@@ -1,0 +1,259 @@
+#include "gateway/fronts/jupyter/recovery.h"
+#include "gateway/fronts/jupyter/routes.h"
+#include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+
+enum {
+    MAX_BINDINGS = 4096, /* for each owner */
+    MAX_TEXT_BYTES = 4096
+};
+
+/* What a request says of a binding. NULL stands for "as it is". */
+struct wish {
+    const char *path;
+    const char *name;
+    const char *type;
+    const char *kernel_id;
+    const char *spec_name;
+};
+
+static bool read_text(const json_t *object, const char *key, const char **out, struct error *err)
+{
+    if (!json_field_string(object, key, out, err))
+        return false;
+    return !*out || strlen(*out) <= MAX_TEXT_BYTES ||
+           error_set(err, ERROR_INVALID, "\"%s\" is over %d bytes", key, MAX_TEXT_BYTES);
+}
+
+static bool read_wish(const json_t *body, struct wish *wish, struct error *err)
+{
+    json_t *kernel = NULL;
+    json_t *notebook = NULL;
+
+    *wish = (struct wish){0};
+    if (!json_field_object(body, "kernel", &kernel, err) ||
+        !json_field_object(body, "notebook", &notebook, err))
+        return false;
+    if (notebook)
+        wish->type = "notebook";
+    return read_text(notebook, "path", &wish->path, err) &&
+           read_text(body, "path", &wish->path, err) && read_text(body, "name", &wish->name, err) &&
+           read_text(body, "type", &wish->type, err) &&
+           ((read_text(kernel, "id", &wish->kernel_id, err) &&
+             read_text(kernel, "name", &wish->spec_name, err)) ||
+            error_wrap(err, "\"kernel\""));
+}
+
+static void grant(struct binding *binding, const struct wish *wish)
+{
+    alloc_replace(&binding->path, wish->path ? wish->path : binding->path);
+    alloc_replace(&binding->name, wish->name ? wish->name : binding->name);
+    alloc_replace(&binding->type, wish->type ? wish->type : binding->type);
+    recall_store(binding->served->registry, binding->served->kernel);
+}
+
+static struct served *start_beside(const struct call *call, const char *spec_name, const char *path,
+                                   struct error *err)
+{
+    /* Jupyter's paths are relative to the server's root, even with a slash in front. */
+    const char *relative = path + strspn(path, "/");
+    const char *slash = strrchr(relative, '/');
+    AUTO_FREE char *directory = alloc_substring(relative, slash ? (size_t)(slash - relative) : 0);
+    struct start_request request = {spec_name, &(struct string_list){0}, directory, call->caller,
+                                    path};
+
+    return registry_start(call->front, &request, err);
+}
+
+static void answer_created(struct http_request *request, const struct binding *binding)
+{
+    AUTO_FREE char *location =
+        alloc_format("%s/api/sessions/%s", binding->served->registry->base_url, binding->id.text);
+
+    http_response_header(request, "Location", location);
+    http_respond_json(request, 201, binding_model(binding));
+}
+
+static void on_created(const struct kernel_wait *wait)
+{
+    struct served *served = wait->context;
+    struct error err;
+    struct binding *binding =
+        registry_find_binding(served->registry, NULL, wait->subject.text, &err);
+
+    if (binding)
+        answer_created(wait->request, binding);
+    else
+        http_respond_error(wait->request, &err);
+}
+
+/* Front ends match notebooks to kernels by path, so even an admin's must not be offered another
+ * owner's "Untitled.ipynb". */
+static bool is_own(const struct binding *binding, const struct owner *caller)
+{
+    return binding->owner == caller && binding_is_visible(binding, caller);
+}
+
+static size_t count_bindings(const struct registry *registry, const struct owner *caller)
+{
+    const struct binding *binding;
+    size_t count = 0;
+
+    TAILQ_FOREACH (binding, &registry->bindings, entry)
+        count += binding->owner == caller;
+    return count;
+}
+
+static struct binding *find_by_path(struct registry *registry, const struct owner *caller,
+                                    const char *path)
+{
+    struct binding *binding;
+
+    TAILQ_FOREACH (binding, &registry->bindings, entry) {
+        if (strcmp(binding->path, path) == 0 && is_own(binding, caller))
+            return binding;
+    }
+    return NULL;
+}
+
+static bool create_binding(const struct call *call, struct error *err)
+{
+    struct registry *registry = call->front;
+    struct wish wish;
+
+    if (!read_wish(call->body, &wish, err))
+        return false;
+    if (!wish.path || !wish.type)
+        return error_set(err, ERROR_INVALID, "\"%s\" is missing", wish.path ? "type" : "path");
+
+    struct binding *binding = find_by_path(registry, call->caller, wish.path);
+    if (binding) {
+        answer_created(call->request, binding);
+        return true;
+    }
+    if (count_bindings(registry, call->caller) >= MAX_BINDINGS)
+        return error_set(err, ERROR_OVER_QUOTA, "this token already has %d sessions", MAX_BINDINGS);
+
+    struct served *served = wish.kernel_id
+                                ? registry_find_kernel(registry, call->caller, wish.kernel_id, err)
+                                : start_beside(call, wish.spec_name, wish.path, err);
+    if (!served)
+        return false;
+    binding = registry_bind(registry, call->caller, served);
+    grant(binding, &wish);
+    if (wish.kernel_id)
+        answer_created(call->request, binding);
+    else
+        served_await_start(served, call->request, binding, on_created);
+    return true;
+}
+
+static void swap_kernel(struct binding *binding, struct served *served, const char *actor)
+{
+    struct served *old = binding->served;
+    const struct binding *other;
+
+    binding->served = served;
+    if (served != old) {
+        recall_store(served->registry, old->kernel);
+        recall_store(served->registry, served->kernel);
+    }
+    TAILQ_FOREACH (other, &served->registry->bindings, entry) {
+        if (other->served == old)
+            return;
+    }
+    served_audit_delete(old, actor);
+    served_delete(old, "its notebook changed to another kernel", NULL);
+}
+
+static void on_replacement_ready(const struct kernel_wait *wait)
+{
+    struct served *served = wait->context;
+    struct error err;
+    struct binding *binding =
+        registry_find_binding(served->registry, NULL, wait->subject.text, &err);
+
+    if (!binding) {
+        served_delete(served, "its notebook was closed", NULL);
+        http_respond_error(wait->request, &err);
+        return;
+    }
+    /* The new kernel belongs to whoever asked for it. */
+    swap_kernel(binding, served, session_owner(kernel_session(served->kernel)));
+    http_respond_json(wait->request, 200, binding_model(binding));
+}
+
+static bool change_binding(const struct call *call, struct error *err)
+{
+    struct registry *registry = call->front;
+    struct binding *binding = registry_find_binding(registry, call->caller, call->params[0], err);
+    struct wish wish;
+
+    if (!binding || !read_wish(call->body, &wish, err))
+        return false;
+
+    bool starts = wish.spec_name && !wish.kernel_id;
+    struct served *served = binding->served;
+    if (starts)
+        served = start_beside(call, wish.spec_name, wish.path ? wish.path : binding->path, err);
+    else if (wish.kernel_id)
+        served = registry_find_kernel(registry, call->caller, wish.kernel_id, err);
+    if (!served)
+        return false;
+
+    grant(binding, &wish);
+    if (starts) {
+        served_await_start(served, call->request, binding, on_replacement_ready);
+        return true;
+    }
+    swap_kernel(binding, served, call->caller->name);
+    http_respond_json(call->request, 200, binding_model(binding));
+    return true;
+}
+
+static bool list_bindings(const struct call *call, struct error *err)
+{
+    const struct registry *registry = call->front;
+    const struct binding *binding;
+    json_t *models = json_array();
+
+    TAILQ_FOREACH (binding, &registry->bindings, entry) {
+        if (is_own(binding, call->caller))
+            json_array_append_new(models, binding_model(binding));
+    }
+    http_respond_json(call->request, 200, models);
+    return true;
+}
+
+static bool get_binding(const struct call *call, struct error *err)
+{
+    const struct binding *binding =
+        registry_find_binding(call->front, call->caller, call->params[0], err);
+
+    if (!binding)
+        return false;
+    http_respond_json(call->request, 200, binding_model(binding));
+    return true;
+}
+
+static bool delete_binding(const struct call *call, struct error *err)
+{
+    const struct binding *binding =
+        registry_find_binding(call->front, call->caller, call->params[0], err);
+
+    if (!binding)
+        return false;
+    served_audit_delete(binding->served, call->caller->name);
+    served_delete(binding->served, "a client closed its notebook", call->request);
+    return true;
+}
+
+const struct route binding_routes[] = {
+    {"GET", "/api/sessions", 0, list_bindings},
+    {"POST", "/api/sessions", ROUTE_JSON, create_binding},
+    {"GET", "/api/sessions/{id}", 0, get_binding},
+    {"PATCH", "/api/sessions/{id}", ROUTE_JSON, change_binding},
+    {"DELETE", "/api/sessions/{id}", 0, delete_binding},
+    {0},
+};

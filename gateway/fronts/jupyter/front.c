@@ -1,0 +1,35 @@
+#include "gateway/fronts/jupyter/front.h"
+
+#include <stdlib.h>
+
+#include "gateway/fronts/jupyter/registry.h"
+#include "gateway/fronts/jupyter/routes.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+
+struct registry *jupyter_front_new(struct event_base *loop, struct manager *manager,
+                                   const struct jupyter_options *options,
+                                   const struct keyring *keyring, struct router *router)
+{
+    struct registry *registry = alloc_zeroed(sizeof(*registry));
+
+    registry->loop = loop;
+    registry->manager = manager;
+    registry->options = options;
+    registry->keyring = keyring;
+    registry->base_url = router_base(router);
+    registry->started_us = clock_wall_us();
+    TAILQ_INIT(&registry->kernels);
+    TAILQ_INIT(&registry->bindings);
+
+    manager_announce_kernels(manager, registry_serve, registry);
+    router_add(router, spec_routes, registry);
+    router_add(router, kernel_routes, registry);
+    router_add(router, binding_routes, registry);
+    return registry;
+}
+
+void jupyter_front_free(struct registry *registry)
+{
+    free(registry);
+}

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "sessions/policy/profile.h"
+
+struct jupyter_options {
+    const struct profiles *profiles;
+    const char *default_kernel; /* may be NULL */
+    double ping_interval_s;
+    double replay_s;       /* how long a client's messages are kept after it disconnects */
+    int64_t backlog_bytes; /* how many are kept, for a client that is away or slow */
+};

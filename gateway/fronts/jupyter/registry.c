@@ -1,0 +1,383 @@
+#include "gateway/fronts/jupyter/registry.h"
+
+#include <stdlib.h>
+
+#include "gateway/fronts/common/found.h"
+#include "gateway/fronts/jupyter/recovery.h"
+#include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/log.h"
+#include "protocol/base/path.h"
+#include "sessions/kernelspec/catalog.h"
+#include "sessions/policy/home.h"
+#include "sessions/store/audit.h"
+
+enum {
+    MAX_NAMES = 64,
+    MAX_LABEL_BYTES = 1024,
+};
+
+struct binding *registry_bind(struct registry *registry, struct owner *owner, struct served *served)
+{
+    struct binding *binding = alloc_zeroed(sizeof(*binding));
+
+    binding->id = uuid_new();
+    binding->owner = owner_retain(owner);
+    binding->path = alloc_string("");
+    binding->name = alloc_string("");
+    binding->type = alloc_string("");
+    binding->served = served;
+    TAILQ_INSERT_TAIL(&registry->bindings, binding, entry);
+    return binding;
+}
+
+static void registry_unbind(struct registry *registry, struct binding *binding)
+{
+    TAILQ_REMOVE(&registry->bindings, binding, entry);
+    owner_release(binding->owner);
+    free(binding->path);
+    free(binding->name);
+    free(binding->type);
+    free(binding);
+}
+
+static void forget(struct served *served)
+{
+    struct registry *registry = served->registry;
+    struct binding *next;
+
+    for (struct binding *binding = TAILQ_FIRST(&registry->bindings); binding; binding = next) {
+        next = TAILQ_NEXT(binding, entry);
+        if (binding->served == served)
+            registry_unbind(registry, binding);
+    }
+    TAILQ_REMOVE(&registry->kernels, served, entry);
+    observer_remove(&served->observer);
+    audience_free(served->audience);
+    free(served->id);
+    free(served);
+}
+
+void served_delete(struct served *served, const char *why, struct http_request *request)
+{
+    struct registry *registry = served->registry;
+    const struct kernel *kernel = served->kernel;
+    struct session *session = kernel_session(kernel);
+
+    if (served->stake == STAKE_NONE) {
+        forget(served);
+        recall_store(registry, kernel);
+        if (request)
+            http_respond_empty(request, 204);
+    } else if (served->stake == STAKE_KERNEL) {
+        kernel_stop(served->kernel);
+        if (request)
+            kernel_wait_until_gone(request, served->kernel);
+    } else {
+        session_end_keeping_files(session, why);
+        if (request)
+            kernel_wait_until_session_gone(request, registry->manager, session_id(session), NULL);
+    }
+}
+
+void served_audit_delete(const struct served *served, const char *actor)
+{
+    if (served->stake != STAKE_NONE)
+        audit_kernel(served->kernel, actor, "session_stop");
+}
+
+/* The kernel never ran anything, and nobody was told of its session. */
+static void on_leave(const struct kernel_wait *wait, const char *why)
+{
+    struct session *session = kernel_session(wait->kernel);
+    struct error err;
+
+    if (!session_delete(session, why, &err))
+        log_warning(session_id(session), "it is stopped, but not deleted: %s", err.message);
+}
+
+void served_await_start(struct served *served, struct http_request *request,
+                        const struct binding *binding,
+                        void (*on_ready)(const struct kernel_wait *wait))
+{
+    struct kernel_wait wait = {.request = request,
+                               .kernel = served->kernel,
+                               .context = served,
+                               .subject = binding ? binding->id : (struct uuid){""},
+                               .on_ready = on_ready,
+                               .on_failure = on_leave,
+                               .on_leave = on_leave};
+
+    /* A second name may be deleted at any moment, so nothing waits on it. */
+    if (served->stake == STAKE_NONE)
+        on_ready(&wait);
+    else
+        kernel_wait_until_ready(served->registry->loop, &wait);
+}
+
+static void on_message(struct message *message, uint64_t client, void *context)
+{
+    struct served *served = context;
+
+    audience_deliver(served->audience, message, client);
+}
+
+static void on_change(enum kernel_change change, void *context)
+{
+    struct served *served = context;
+
+    if (change == KERNEL_DEAD && served->stake == STAKE_SESSION) {
+        session_end(kernel_session(served->kernel), "its kernel is dead");
+    } else if (change == KERNEL_GONE) {
+        AUTO_MESSAGE struct message *status =
+            compose_status(kernel_author(served->kernel), BYTES("{}"), "dead");
+
+        audience_deliver(served->audience, status, 0);
+        forget(served);
+    }
+}
+
+struct served *registry_add_name(struct registry *registry, struct kernel *kernel, const char *id,
+                                 enum stake stake)
+{
+    struct served *served = alloc_zeroed(sizeof(*served));
+
+    served->registry = registry;
+    served->id = alloc_string(id);
+    served->stake = stake;
+    served->kernel = kernel;
+    served->audience = audience_new(registry->loop, kernel, registry->options);
+    served->observer =
+        (struct observer){.on_message = on_message, .on_change = on_change, .context = served};
+    kernel_observe(kernel, &served->observer);
+    TAILQ_INSERT_TAIL(&registry->kernels, served, entry);
+    return served;
+}
+
+void registry_serve(struct kernel *kernel, void *registry)
+{
+    recall_restore(registry_add_name(registry, kernel, kernel_id(kernel), STAKE_KERNEL));
+}
+
+static size_t count_names(const struct registry *registry, const struct kernel *kernel)
+{
+    const struct served *served;
+    size_t count = 0;
+
+    TAILQ_FOREACH (served, &registry->kernels, entry)
+        count += served->kernel == kernel;
+    return count;
+}
+
+/* A shell leaves a variable empty more easily than it unsets it. */
+static const char *choice(const struct start_request *request, const char *variable)
+{
+    const char *value = string_list_variable(request->env, variable);
+
+    return value && value[0] ? value : NULL;
+}
+
+/* A client that joins must not get other limits or files than it asked for. */
+static bool check_choice(const struct start_request *request, const char *variable,
+                         const char *actual, struct error *err)
+{
+    const char *wanted = choice(request, variable);
+
+    return !wanted || (actual && strcmp(wanted, actual) == 0) ||
+           error_set(err, ERROR_INVALID,
+                     "%s is \"%.128s\", but the session of KERNEL_SESSION_ID has %s", variable,
+                     wanted, actual ? actual : "none");
+}
+
+/* One that has stopped runs again, which is how a person gets back to its files. */
+static struct session *find_to_join(struct registry *registry, const struct start_request *request,
+                                    const char *id, struct error *err)
+{
+    AUTO_FOUND struct found found = {0};
+
+    if (!found_look_up(&found, registry->manager, request->owner, id, err)) {
+        error_wrap(err, "KERNEL_SESSION_ID");
+        return NULL;
+    }
+    if (!check_choice(request, "KERNEL_PROFILE", record_setting(found.record, "profile"), err) ||
+        !check_choice(request, "KERNEL_WORKSPACE", found.record->workspace, err))
+        return NULL;
+    return found.session ? found.session
+                         : manager_resume_session(registry->manager, found.record, request->owner,
+                                                  registry->options->profiles, err);
+}
+
+static struct served *join(struct registry *registry, const struct start_request *request,
+                           const char *id, struct error *err)
+{
+    struct session *session = find_to_join(registry, request, id, err);
+
+    if (!session)
+        return NULL;
+
+    bool is_named = request->spec_name && request->spec_name[0];
+    struct kernel *kernel =
+        session_choose_kernel(session, is_named ? request->spec_name : NULL, err);
+    if (kernel && count_names(registry, kernel) >= MAX_NAMES) {
+        error_set(err, ERROR_UNAVAILABLE, "the session's kernel has been joined %d times",
+                  MAX_NAMES);
+        return NULL;
+    }
+    if (!kernel)
+        return NULL;
+
+    struct served *served = registry_add_name(registry, kernel, uuid_new().text, STAKE_NONE);
+    recall_store(registry, kernel);
+    return served;
+}
+
+/* The notebook's folder, if it lies in a mount or in the workspace. */
+static char *locate(const struct profile *profile, const char *directory)
+{
+    char *mounted = directory ? profile_locate(profile, directory) : NULL;
+
+    if (mounted || !directory)
+        return mounted;
+
+    AUTO_FREE char *in_jail = home_resolve(directory);
+    return path_beneath(JAIL_HOME, in_jail) ? TAKE(in_jail) : NULL;
+}
+
+/* What lets a person tell the session from others once it has stopped. Through jupyter_server, a
+ * gateway hears only of the notebook's folder. */
+static json_t *label(const struct start_request *request)
+{
+    const char *place = request->document ?: request->directory;
+    AUTO_FREE char *name = place && place[0] ? alloc_format("Jupyter: %.*s", MAX_LABEL_BYTES, place)
+                                             : alloc_string("Jupyter");
+
+    return json_pack("{so}", "name", json_lossy_string(name));
+}
+
+static struct served *start_session(struct registry *registry, const struct start_request *request,
+                                    struct error *err)
+{
+    const char *profile_name = choice(request, "KERNEL_PROFILE");
+    AUTO_JSON json_t *network = network_policy_wish_of(request->env);
+    struct profile *profile =
+        owner_choose_profile(request->owner, registry->options->profiles, profile_name, err);
+
+    if (!profile)
+        return NULL;
+
+    AUTO_FREE char *name = request->spec_name && request->spec_name[0]
+                               ? alloc_string(request->spec_name)
+                               : catalog_default(profile, registry->options->default_kernel);
+    AUTO_JSON json_t *metadata = label(request);
+    struct session_request wanted = {.profile = profile,
+                                     .metadata = metadata,
+                                     .owner = request->owner,
+                                     .network = network,
+                                     .kernel = kernelspec_name_is_valid(name) ? name : NULL,
+                                     .workspace = choice(request, "KERNEL_WORKSPACE")};
+    struct session *session = manager_create_session(registry->manager, &wanted, err);
+
+    if (!session)
+        return NULL;
+
+    AUTO_FREE char *cwd = locate(wanted.profile, request->directory);
+    struct kernel *kernel =
+        session_add_kernel(session, &(struct kernel_request){name, cwd, request->env}, err);
+
+    if (!kernel) {
+        session_delete(session, err->message, &(struct error){0});
+        return NULL;
+    }
+
+    struct served *served = registry_find_kernel(registry, NULL, kernel_id(kernel), err);
+    served->stake = STAKE_SESSION;
+    recall_store(registry, kernel);
+    return served;
+}
+
+struct served *registry_start(struct registry *registry, const struct start_request *request,
+                              struct error *err)
+{
+    const char *id = choice(request, "KERNEL_SESSION_ID");
+
+    return id ? join(registry, request, id, err) : start_session(registry, request, err);
+}
+
+bool served_is_visible(const struct served *served, const struct owner *caller)
+{
+    return !kernel_is_leaving(served->kernel) &&
+           owner_may_see(caller, session_owner(kernel_session(served->kernel)));
+}
+
+bool binding_is_visible(const struct binding *binding, const struct owner *caller)
+{
+    return owner_may_see(caller, owner_name(binding->owner)) &&
+           served_is_visible(binding->served, caller);
+}
+
+struct served *registry_find_kernel(struct registry *registry, const struct owner *caller,
+                                    const char *id, struct error *err)
+{
+    struct served *served;
+
+    TAILQ_FOREACH (served, &registry->kernels, entry) {
+        if (strcmp(served->id, id) == 0 && served_is_visible(served, caller))
+            return served;
+    }
+    error_set(err, ERROR_NOT_FOUND, "there is no kernel %.64s", id);
+    return NULL;
+}
+
+struct binding *registry_find_binding(struct registry *registry, const struct owner *caller,
+                                      const char *id, struct error *err)
+{
+    struct binding *binding;
+
+    TAILQ_FOREACH (binding, &registry->bindings, entry) {
+        if (strcmp(binding->id.text, id) == 0 && binding_is_visible(binding, caller))
+            return binding;
+    }
+    error_set(err, ERROR_NOT_FOUND, "there is no session %.64s", id);
+    return NULL;
+}
+
+static json_t *own_fields(const struct kernel *kernel)
+{
+    const struct session *session = kernel_session(kernel);
+    const struct death *death = kernel_death(kernel);
+
+    return json_pack(
+        "{ss ss ss sb so? so so so so}", "session_id", session_id(session), "owner",
+        session_owner(session), "profile", session_profile(session)->name, "responsive",
+        kernel_is_responsive(kernel), "last_death",
+        death ? json_pack("{ss ss}", "reason", death->reason, "message", death->text) : NULL,
+        "limits", limits_to_json(session_limits(session)), "usage", session_usage(session),
+        "enforcement", session_enforcement(session), "network", session_network(session));
+}
+
+json_t *served_model(const struct served *served)
+{
+    const struct kernel *kernel = served->kernel;
+
+    return json_pack("{ss ss ss ss sI so}", "id", served->id, "name", kernel_spec(kernel)->name,
+                     "last_activity", clock_format(kernel_last_activity_us(kernel)).text,
+                     "execution_state", kernel_state(kernel), "connections",
+                     (json_int_t)audience_connections(served->audience), "cellblock",
+                     own_fields(kernel));
+}
+
+json_t *binding_model(const struct binding *binding)
+{
+    json_t *model =
+        json_pack("{ss ss ss ss so}", "id", binding->id.text, "path", binding->path, "name",
+                  binding->name, "type", binding->type, "kernel", served_model(binding->served));
+
+    /* Older clients read a notebook's path from here. */
+    if (strcmp(binding->type, "notebook") == 0) {
+        json_object_set_new(model, "notebook",
+                            json_pack("{ss ss}", "path", binding->path, "name", binding->name));
+    }
+    return model;
+}

@@ -1,0 +1,95 @@
+#pragma once
+
+#include "gateway/fronts/common/kernel_wait.h"
+#include "gateway/fronts/jupyter/ws_clients.h"
+#include "gateway/server/keyring.h"
+#include "protocol/base/uuid.h"
+#include "sessions/session/manager.h"
+
+/* The kernels and bindings that Jupyter clients see. */
+struct registry {
+    struct event_base *loop;
+    struct manager *manager;
+    const struct jupyter_options *options;
+    const struct keyring *keyring;
+    const char *base_url;
+    int64_t started_us;
+    TAILQ_HEAD(, served) kernels;
+    TAILQ_HEAD(, binding) bindings;
+};
+
+/* What deleting a kernel through the Jupyter API stops with it. The numbers are stored. */
+enum stake {
+    STAKE_SESSION, /* a Jupyter client made the session for it */
+    STAKE_KERNEL,  /* another front did, and the session goes on */
+    STAKE_NONE,    /* it is a second name, for a client that joined by KERNEL_SESSION_ID */
+};
+
+/* A kernel, for as long as it exists. */
+struct served {
+    TAILQ_ENTRY(served) entry;
+    struct registry *registry;
+    char *id;
+    enum stake stake;
+    struct kernel *kernel;
+    struct audience *audience;
+    struct observer observer;
+};
+
+/* What Jupyter calls a session: a document's path, tied to a kernel. It ends with the kernel. */
+struct binding {
+    TAILQ_ENTRY(binding) entry;
+    struct uuid id;
+    struct owner *owner; /* who made it; each owner has its own paths */
+    char *path;
+    char *name;
+    char *type;
+    struct served *served;
+};
+
+struct start_request {
+    const char *spec_name;         /* NULL for the default */
+    const struct string_list *env; /* the client's KERNEL_* variables */
+    const char *directory;         /* the notebook's, as the client knows it; may be NULL */
+    struct owner *owner;
+    const char *document; /* the notebook's own path; may be NULL */
+};
+
+/* For manager_announce_kernels. */
+void registry_serve(struct kernel *kernel, void *registry);
+
+struct served *registry_add_name(struct registry *registry, struct kernel *kernel, const char *id,
+                                 enum stake stake);
+
+/* Starts a kernel in a session of its own, or joins the session that KERNEL_SESSION_ID names. */
+struct served *registry_start(struct registry *registry, const struct start_request *request,
+                              struct error *err);
+
+/* What is on its way out is visible to nobody. */
+bool served_is_visible(const struct served *served, const struct owner *caller);
+bool binding_is_visible(const struct binding *binding, const struct owner *caller);
+
+/* Each finds only what is visible to `caller`. */
+struct served *registry_find_kernel(struct registry *registry, const struct owner *caller,
+                                    const char *id, struct error *err);
+struct binding *registry_find_binding(struct registry *registry, const struct owner *caller,
+                                      const char *id, struct error *err);
+
+/* With empty strings. */
+struct binding *registry_bind(struct registry *registry, struct owner *owner,
+                              struct served *served);
+
+/* Waits for a kernel that was started for this request; it is deleted if the client leaves. The
+ * wait's context is `served`, and its subject the binding's id, if there is a binding. */
+void served_await_start(struct served *served, struct http_request *request,
+                        const struct binding *binding,
+                        void (*on_ready)(const struct kernel_wait *wait));
+
+/* `served` may be freed at once. Answers `request`, unless that is NULL, when it has gone. */
+void served_delete(struct served *served, const char *why, struct http_request *request);
+
+/* Records that `actor` is deleting it, unless that stops nothing. */
+void served_audit_delete(const struct served *served, const char *actor);
+
+json_t *served_model(const struct served *served);
+json_t *binding_model(const struct binding *binding);

@@ -1,0 +1,124 @@
+#include <stdlib.h>
+
+#include "gateway/fronts/jupyter/registry.h"
+#include "gateway/fronts/jupyter/routes.h"
+#include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
+#include "protocol/base/media_type.h"
+#include "sessions/kernelspec/catalog.h"
+
+#define MAX_RESOURCE_BYTES (4 * MIB)
+
+static json_t *spec_model(const struct registry *registry, const struct kernelspec *spec)
+{
+    AUTO_STRINGS struct string_list files = {0};
+    json_t *resources = json_object();
+
+    kernelspec_list_resources(spec, &files);
+    for (size_t i = 0; i < files.count; i++) {
+        const char *file = files.items[i];
+        bool is_logo = bytes_starts_with(bytes_of(file), "logo-");
+        AUTO_FREE char *key =
+            alloc_substring(file, is_logo ? (size_t)(strrchr(file, '.') - file) : strlen(file));
+
+        json_object_set_new(
+            resources, key,
+            json_sprintf("%s/kernelspecs/%s/%s", registry->base_url, spec->name, file));
+    }
+    return json_pack("{ss sO so}", "name", spec->name, "spec", spec->json, "resources", resources);
+}
+
+/* Clients ask for kernelspecs before they name a profile, so they see those of their usual one. */
+static const struct profile *profile_of(const struct call *call)
+{
+    const struct registry *registry = call->front;
+
+    return owner_choose_profile(call->caller, registry->options->profiles, NULL,
+                                &(struct error){0});
+}
+
+static bool answer_spec(const struct call *call, const char *name, struct error *err)
+{
+    struct kernelspec *spec = catalog_load(profile_of(call), name, err);
+
+    if (!spec)
+        return false;
+    http_respond_json(call->request, 200, spec_model(call->front, spec));
+    kernelspec_free(spec);
+    return true;
+}
+
+static bool get_spec(const struct call *call, struct error *err)
+{
+    return answer_spec(call, call->params[0], err);
+}
+
+static bool list_specs(const struct call *call, struct error *err)
+{
+    const struct registry *registry = call->front;
+    const char *user = http_request_query(call->request, "user");
+
+    /* With KERNEL_USERNAME set, jupyter_server asks for one spec as ?user=USER/NAME. */
+    if (user && strchr(user, '/'))
+        return answer_spec(call, strrchr(user, '/') + 1, err);
+
+    AUTO_STRINGS struct string_list names = {0};
+    AUTO_FREE char *default_name =
+        catalog_default(profile_of(call), registry->options->default_kernel);
+    json_t *specs = json_object();
+
+    catalog_list(profile_of(call), &names);
+    for (size_t i = 0; i < names.count; i++) {
+        struct kernelspec *spec = catalog_load(profile_of(call), names.items[i], err);
+
+        if (spec)
+            json_object_set_new(specs, spec->name, spec_model(registry, spec));
+        else
+            log_warning(NULL, "leaving out a kernelspec: %s", err->message);
+        kernelspec_free(spec);
+    }
+    http_respond_json(call->request, 200,
+                      json_pack("{ss so}", "default", default_name, "kernelspecs", specs));
+    return true;
+}
+
+static bool read_resource(const struct call *call, struct buffer *out, struct error *err)
+{
+    const char *name = call->params[0];
+    const char *file = call->params[1];
+    struct kernelspec *spec = catalog_load(profile_of(call), name, err);
+    AUTO_STRINGS struct string_list files = {0};
+
+    if (!spec)
+        return false;
+
+    AUTO_FREE char *path =
+        alloc_format("%s%s/%s", spec->root ? spec->root : "", spec->directory, file);
+    kernelspec_list_resources(spec, &files);
+    kernelspec_free(spec);
+    if (!string_list_has(&files, file))
+        return error_set(err, ERROR_NOT_FOUND, "the kernelspec has no resource \"%.128s\"", file);
+    return file_read(path, MAX_RESOURCE_BYTES, out, err);
+}
+
+static bool get_resource(const struct call *call, struct error *err)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+
+    if (!read_resource(call, &bytes, err))
+        return false;
+
+    /* An SVG may carry a script, which must not run as this origin. */
+    http_response_header(call->request, "Content-Security-Policy", "sandbox");
+    http_respond(call->request, 200, media_type_of(call->params[1]), buffer_bytes(&bytes));
+    return true;
+}
+
+const struct route spec_routes[] = {
+    {"GET", "/api/kernelspecs", 0, list_specs},
+    {"GET", "/api/kernelspecs/{name}", 0, get_spec},
+    {"GET", "/kernelspecs/{name}/{file}", 0, get_resource},
+    {0},
+};

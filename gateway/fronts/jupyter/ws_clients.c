@@ -1,0 +1,344 @@
+#include "gateway/fronts/jupyter/ws_clients.h"
+
+#include <stdlib.h>
+
+#include "gateway/fronts/jupyter/backlog.h"
+#include "gateway/fronts/jupyter/stock_client.h"
+#include "gateway/http/websocket.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/hash.h"
+#include "protocol/base/json_raw.h"
+#include "protocol/base/log.h"
+#include "protocol/base/timer.h"
+#include "protocol/base/uuid.h"
+#include "sessions/executions/runner.h"
+
+/* A frame's envelope comes on top of the message in it. */
+#define ENVELOPE_BYTES (64 * KIB)
+
+enum {
+    MAX_CONNECTED = 256,
+    MAX_AWAY = 16
+};
+
+enum {
+    CLOSE_NORMAL = 1000, /* clients do not reconnect after this one */
+    CLOSE_BAD_DATA = 1007,
+    CLOSE_TRY_AGAIN = 1013,
+};
+
+struct client {
+    TAILQ_ENTRY(client) entry;
+    struct audience *audience;
+    struct owner *owner;
+    uint64_t tag;
+    bool can_return; /* it gave a session_id */
+    struct backlog *backlog;
+    struct timer *expiry;
+
+    struct websocket *socket; /* NULL while it is away */
+    enum framing framing;
+    bool is_stock;
+    bool may_be_stock;
+};
+
+struct audience {
+    struct event_base *loop;
+    struct kernel *kernel;
+    const struct jupyter_options *options;
+    TAILQ_HEAD(, client) clients; /* of those away, the first left first */
+    size_t count;
+    size_t connected;
+};
+
+static void forget_socket(struct client *client)
+{
+    client->socket = NULL;
+    client->audience->connected--;
+    session_let_go(kernel_session(client->audience->kernel));
+}
+
+static void hang_up(struct client *client, uint16_t code, const char *reason)
+{
+    if (!client->socket)
+        return;
+    websocket_close(client->socket, code, reason);
+    forget_socket(client);
+}
+
+static void client_free(void *context)
+{
+    struct client *client = context;
+
+    TAILQ_REMOVE(&client->audience->clients, client, entry);
+    client->audience->count--;
+    backlog_free(client->backlog);
+    timer_free(client->expiry);
+    owner_release(client->owner);
+    free(client);
+}
+
+/* Keeps a client that has no socket any longer. Forgetting always happens from the loop. */
+static void await_return(struct client *client)
+{
+    struct audience *audience = client->audience;
+    struct client *oldest;
+
+    timer_start(client->expiry,
+                client->can_return ? (int64_t)(audience->options->replay_s * 1000) : 0);
+    TAILQ_REMOVE(&audience->clients, client, entry);
+    TAILQ_INSERT_TAIL(&audience->clients, client, entry);
+
+    size_t away = audience->count - audience->connected;
+    TAILQ_FOREACH (oldest, &audience->clients, entry) {
+        if (!oldest->socket && away-- > MAX_AWAY)
+            timer_start(oldest->expiry, 0);
+    }
+}
+
+static void release_framed(void *framed)
+{
+    framed_free(framed);
+}
+
+static void transmit(struct message *message, void *context)
+{
+    struct client *client = context;
+    struct framed *framed = framing_encode(client->framing, message);
+
+    if (client->is_stock && !stock_client_can_take(framed)) {
+        stock_client_substitute(framed, kernel_author(client->audience->kernel), transmit, client);
+        framed_free(framed);
+        return;
+    }
+    websocket_send(client->socket, framed->binary, framed->pieces, framed->piece_count,
+                   release_framed, framed);
+}
+
+static void pump(void *context)
+{
+    struct client *client = context;
+
+    while (client->socket && websocket_is_writable(client->socket)) {
+        AUTO_MESSAGE struct message *message = backlog_pop(client->backlog);
+
+        if (!message)
+            return;
+        transmit(message, client);
+    }
+}
+
+static void enqueue(struct message *message, void *context)
+{
+    struct client *client = context;
+
+    if (!client->backlog)
+        return;
+    if (backlog_push(client->backlog, message)) {
+        pump(client);
+        return;
+    }
+    hang_up(client, CLOSE_TRY_AGAIN, "this client is too far behind (client_backlog_bytes)");
+    backlog_free(TAKE(client->backlog));
+    timer_start(client->expiry, 0);
+}
+
+void audience_deliver(struct audience *audience, struct message *message, uint64_t client)
+{
+    struct client *each;
+
+    TAILQ_FOREACH (each, &audience->clients, entry) {
+        if (message->channel == CHANNEL_IOPUB || each->tag == client)
+            enqueue(message, each);
+    }
+}
+
+/* ipykernel ignores a request whose header has no version, and its client would wait for ever. */
+static struct message *with_version(struct message *message, struct error *err)
+{
+    AUTO_BUFFER struct buffer header = {0};
+    struct bytes old = message->parts[PART_HEADER];
+    const char *brace = memchr(old.data, '{', old.len);
+
+    if (message_field(message, PART_HEADER, "version").len > 0)
+        return message_retain(message);
+    buffer_add(&header, "{\"version\":\"5.3\",");
+    buffer_append(&header, bytes_slice(old, (size_t)(brace - old.data) + 1, old.len));
+    return message_with_part(message, PART_HEADER, buffer_bytes(&header), err);
+}
+
+static void on_frame(struct bytes frame, bool binary, void *context)
+{
+    struct client *client = context;
+    struct kernel *kernel = client->audience->kernel;
+    const struct session *session = kernel_session(kernel);
+    bool named_channel = true;
+    struct error err;
+    AUTO_MESSAGE struct message *sent =
+        framing_decode(client->framing, frame, &named_channel, &err);
+    AUTO_MESSAGE struct message *message = sent ? with_version(sent, &err) : NULL;
+
+    if (message && message->channel == CHANNEL_IOPUB)
+        error_set(&err, ERROR_INVALID, "only a kernel sends on the iopub channel");
+    if (!message || message->channel == CHANNEL_IOPUB) {
+        log_warning(session_id(session), "closing a client's socket: %s", err.message);
+        hang_up(client, CLOSE_BAD_DATA, err.message);
+        await_return(client);
+        return;
+    }
+    client->is_stock |= client->may_be_stock && !named_channel;
+    if (kernel_send(kernel, message, client->tag, session_profile(session)->jupyter_timeout_s,
+                    owner_name(client->owner), &err)) {
+        runner_note_request(session_runner(session), kernel, message);
+    } else if (err.kind != ERROR_CONFLICT || !message_is(message, "kernel_info_request")) {
+        /* @jupyterlab/services asks that of a departing kernel too, and throws if it is refused. */
+        compose_failure(kernel_author(kernel), message->channel, message->parts[PART_HEADER],
+                        "RequestRefused", err.message, enqueue, client);
+    }
+}
+
+static void on_close(void *context)
+{
+    forget_socket(context);
+    await_return(context);
+}
+
+static struct client *add(struct audience *audience, uint64_t tag, bool can_return)
+{
+    struct client *client = alloc_zeroed(sizeof(*client));
+
+    client->audience = audience;
+    client->tag = tag;
+    client->can_return = can_return;
+    client->backlog =
+        backlog_new((size_t)audience->options->backlog_bytes, kernel_author(audience->kernel));
+    client->expiry = timer_new(audience->loop, client_free, client);
+    TAILQ_INSERT_TAIL(&audience->clients, client, entry);
+    audience->count++;
+    return client;
+}
+
+json_t *audience_list(const struct audience *audience)
+{
+    json_t *tags = json_array();
+    const struct client *client;
+
+    TAILQ_FOREACH (client, &audience->clients, entry) {
+        if (client->can_return && client->backlog)
+            json_array_append_new(tags, json_integer((json_int_t)client->tag));
+    }
+    return tags;
+}
+
+void audience_expect(struct audience *audience, const json_t *tags)
+{
+    for (size_t i = 0; i < json_array_size(tags); i++) {
+        uint64_t tag = (uint64_t)json_integer_value(json_array_get(tags, i));
+
+        timer_start(add(audience, tag, true)->expiry,
+                    (int64_t)(audience->options->replay_s * 1000));
+    }
+}
+
+static struct client *find_or_add(struct audience *audience, const char *session_name)
+{
+    bool named = session_name && session_name[0];
+    uint64_t tag = hash_bytes(bytes_of(named ? session_name : uuid_new().text)) | 1;
+    struct client *client;
+
+    TAILQ_FOREACH (client, &audience->clients, entry) {
+        if (client->tag == tag && client->backlog)
+            return client;
+    }
+    client = add(audience, tag, named);
+    timer_start(client->expiry, 0); /* unless it connects */
+    return client;
+}
+
+static void welcome(struct client *client)
+{
+    struct kernel *kernel = client->audience->kernel;
+
+    timer_stop(client->expiry);
+    client->audience->connected++;
+    session_hold(kernel_session(kernel));
+
+    /* JupyterLab answers this status by reconnecting, so replaying it would never end. */
+    backlog_remove_status(client->backlog, "restarting");
+    pump(client);
+
+    /* A busy kernel answers nothing, so a newcomer has no other way to learn that it is. */
+    if (strcmp(kernel_state(kernel), "busy") == 0) {
+        AUTO_MESSAGE struct message *status =
+            compose_status(kernel_author(kernel), BYTES("{}"), "busy");
+        enqueue(status, client);
+    }
+}
+
+bool audience_admit(struct audience *audience, struct http_request *upgrade, struct owner *caller,
+                    struct error *err)
+{
+    static const struct websocket_handlers handlers = {on_frame, pump, on_close};
+
+    if (audience->connected >= MAX_CONNECTED)
+        return error_set(err, ERROR_UNAVAILABLE, "the kernel already has %d clients",
+                         MAX_CONNECTED);
+
+    struct client *client = find_or_add(audience, http_request_query(upgrade, "session_id"));
+    bool ruled_out = stock_client_is_ruled_out(upgrade);
+    bool is_relay = stock_client_is_relay(upgrade);
+    struct websocket_options options = {
+        .protocol = FRAMING_V1_PROTOCOL,
+        .max_message_bytes =
+            (size_t)session_limits(kernel_session(audience->kernel))->message_bytes +
+            ENVELOPE_BYTES,
+        .ping_interval_ms = (int64_t)(audience->options->ping_interval_s * 1000),
+        .handlers = &handlers,
+        .context = client,
+    };
+    struct websocket *socket = websocket_accept(upgrade, &options);
+
+    if (!socket)
+        return true;
+    hang_up(client, CLOSE_NORMAL, "a newer connection has the same session_id");
+    owner_release(client->owner);
+    client->owner = owner_retain(caller);
+    client->socket = socket;
+    client->framing = websocket_has_protocol(socket) ? FRAMING_V1 : FRAMING_LEGACY;
+    client->may_be_stock = client->framing == FRAMING_LEGACY && !ruled_out;
+    client->is_stock = client->may_be_stock && is_relay;
+    welcome(client);
+    return true;
+}
+
+size_t audience_connections(const struct audience *audience)
+{
+    return audience->connected;
+}
+
+struct audience *audience_new(struct event_base *loop, struct kernel *kernel,
+                              const struct jupyter_options *options)
+{
+    struct audience *audience = alloc_zeroed(sizeof(*audience));
+
+    audience->loop = loop;
+    audience->kernel = kernel;
+    audience->options = options;
+    TAILQ_INIT(&audience->clients);
+    return audience;
+}
+
+void audience_free(struct audience *audience)
+{
+    struct client *client;
+
+    while ((client = TAILQ_FIRST(&audience->clients))) {
+        for (struct message *message; client->socket && (message = backlog_pop(client->backlog));) {
+            transmit(message, client);
+            message_release(message);
+        }
+        hang_up(client, CLOSE_NORMAL, "the kernel has gone");
+        client_free(client);
+    }
+    free(audience);
+}

@@ -1,0 +1,211 @@
+/* The tools that copy a session's state, and go back to it. */
+
+#include "gateway/fronts/mcp/session_choice.h"
+#include "gateway/fronts/mcp/tools.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+#include "sessions/session/fork/checkpoints.h"
+#include "sessions/session/fork/fork.h"
+#include "sessions/session/fork/rollback.h"
+
+#define DEFAULT_NAME "default"
+
+enum {
+    /* For running cells to end; within the 60 s that many clients give a call. */
+    WAIT_S = 45,
+    MAX_LOSSES_BYTES = 1500,
+    MAX_STRUCTURED_BYTES = 8000,
+};
+
+struct pending {
+    struct exchange *exchange;
+    struct operation *operation;
+    struct operation_caller caller;
+    char *success; /* what to say; NULL for a fork */
+    const char *about_mounts;
+};
+
+static void pending_clear(void *context)
+{
+    struct pending *pending = context;
+
+    if (pending->operation)
+        operation_abandon(pending->operation);
+    free(pending->success);
+}
+
+/* Mounts have a note of their own, so that no number of other losses can crowd them out. */
+static void note_losses(struct answer *answer, const json_t *not_carried, bool of_mounts,
+                        const char *heading)
+{
+    AUTO_BUFFER struct buffer list = {0};
+    size_t unlisted = 0;
+
+    for (size_t i = 0; i < json_array_size(not_carried); i++) {
+        const json_t *loss = json_array_get(not_carried, i);
+        const char *kind = json_string_value(json_object_get(loss, "kind")) ?: "";
+
+        if ((strcmp(kind, "mount") == 0) != of_mounts)
+            continue;
+        if (list.len >= MAX_LOSSES_BYTES)
+            unlisted++;
+        else
+            buffer_format(&list, "%s%s %.200s", list.len > 0 ? "; " : "", kind,
+                          json_string_value(json_object_get(loss, "name")) ?: "");
+    }
+    if (unlisted > 0)
+        buffer_format(&list, "; and %zu more", unlisted);
+    if (list.len > 0)
+        answer_note(answer, "%s: %s", heading, list.data);
+}
+
+static void tell_losses(struct answer *answer, const json_t *not_carried, const char *about_mounts)
+{
+    AUTO_FREE char *text = json_to_text(not_carried);
+
+    note_losses(answer, not_carried, true, about_mounts);
+    note_losses(answer, not_carried, false, "Not carried over");
+    if (json_array_size(not_carried) > 0 && strlen(text) <= MAX_STRUCTURED_BYTES)
+        buffer_format(&answer->structured, "%s\"not_carried\":%s",
+                      answer->structured.len > 0 ? "," : "{", text);
+}
+
+static void on_done(const struct operation_result *result, void *context)
+{
+    struct pending *pending = context;
+    struct answer *answer = &pending->exchange->answer;
+
+    pending->operation = NULL;
+    if (result->failure) {
+        answer_fail(pending->exchange, result->failure);
+        return;
+    }
+    if (pending->success) {
+        buffer_add(&answer->text, pending->success);
+    } else {
+        const char *id = session_id(result->session);
+
+        buffer_format(
+            &answer->text,
+            "Forked. To work in the copy, give any tool session %s; close_session frees it.", id);
+        buffer_format(&answer->structured, "{\"session\":\"%s\"", id);
+    }
+    tell_losses(answer, result->not_carried, pending->about_mounts);
+    answer_send(pending->exchange);
+}
+
+static struct pending *begin(const struct mcp_call *call, const char *about_mounts)
+{
+    static const struct work_class class = {.clear = pending_clear};
+    struct pending *pending = exchange_begin_work(call->exchange, &class, sizeof(*pending));
+
+    pending->exchange = call->exchange;
+    pending->about_mounts = about_mounts;
+    pending->caller = (struct operation_caller){
+        .done = on_done, .context = pending, .actor = owner_name(call->exchange->caller)};
+    return pending;
+}
+
+static bool fork_it(const struct mcp_call *call, struct error *err)
+{
+    struct pending *pending =
+        begin(call, "Not copied, so what the fork changes there, it changes for the original too");
+    bool with_variables = true;
+
+    if (!json_field_bool(call->arguments, "variables", &with_variables, err))
+        return false;
+
+    struct session *session = choice_find_running(call, err);
+    struct fork_request request = {.without_variables = !with_variables, .wait_s = WAIT_S};
+    if (session)
+        pending->operation =
+            fork_session(call->mcp->manager, session, &request, &pending->caller, err);
+    return pending->operation != NULL;
+}
+
+const struct tool tool_fork = {
+    "fork",
+    "Make a new session that starts with this one's Python variables, files and cells, to try "
+    "something without affecting the original. Returns the new session's id.",
+    TOOL_ADDS,
+    (const struct argument[]){
+        {"variables", "boolean", OPTIONAL, "false, to copy only the files and cells."},
+        {0},
+    },
+    fork_it,
+};
+
+static struct session *find_named(const struct mcp_call *call, const char **name, struct error *err)
+{
+    *name = DEFAULT_NAME;
+    return tool_read_name(call, "name", name, err) ? choice_find_running(call, err) : NULL;
+}
+
+static bool checkpoint(const struct mcp_call *call, struct error *err)
+{
+    struct pending *pending = begin(call, "Not saved, so roll_back will not undo changes there");
+    const char *name;
+    struct session *session = find_named(call, &name, err);
+
+    if (!session)
+        return false;
+    pending->success = alloc_format("Saved checkpoint \"%s\". roll_back returns to it.", name);
+    pending->operation = checkpoint_take(session, name, WAIT_S, &pending->caller, err);
+    return pending->operation != NULL;
+}
+
+const struct tool tool_checkpoint = {
+    "checkpoint",
+    "Save the session's Python variables and files as they are now, before a step that might go "
+    "wrong. It replaces an earlier checkpoint of the same name.",
+    TOOL_ADDS,
+    (const struct argument[]){
+        {"name", "string", OPTIONAL, "What to call it (" DEFAULT_NAME ")."},
+        {0},
+    },
+    checkpoint,
+};
+
+static bool name_the_checkpoints(const struct session *session, struct error *err)
+{
+    AUTO_JSON json_t *checkpoints = checkpoints_list(session);
+    AUTO_BUFFER struct buffer names = {0};
+    struct error cause = *err;
+
+    for (size_t i = 0; i < json_array_size(checkpoints); i++) {
+        const json_t *name = json_object_get(json_array_get(checkpoints, i), "name");
+
+        buffer_format(&names, "%s%s", i > 0 ? ", " : "", json_string_value(name));
+    }
+    return error_set(err, cause.kind, "%.200s; the session has %s", cause.message,
+                     names.data ?: "none");
+}
+
+static bool roll_back(const struct mcp_call *call, struct error *err)
+{
+    struct pending *pending = begin(call, "Not rolled back, so changes there remain");
+    const char *name;
+    struct session *session = find_named(call, &name, err);
+
+    if (!session)
+        return false;
+    pending->success = alloc_format(
+        "The variables and the workspace's files are back at checkpoint \"%s\".", name);
+    pending->operation =
+        checkpoint_roll_back(call->mcp->manager, session, name, &pending->caller, err);
+    if (!pending->operation && err->kind == ERROR_NOT_FOUND)
+        return name_the_checkpoints(session, err);
+    return pending->operation != NULL;
+}
+
+const struct tool tool_roll_back = {
+    "roll_back",
+    "Return the session's Python variables and files to a checkpoint, stopping any running code "
+    "and losing every change since. The checkpoint can be used again.",
+    TOOL_CHANGES,
+    (const struct argument[]){
+        {"name", "string", OPTIONAL, "The checkpoint's name (" DEFAULT_NAME ")."},
+        {0},
+    },
+    roll_back,
+};

@@ -1,0 +1,188 @@
+#include "gateway/fronts/mcp/session_choice.h"
+
+#include "gateway/fronts/common/action.h"
+#include "gateway/fronts/mcp/tools.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+#include "sessions/kernelspec/catalog.h"
+
+static bool is_named(const struct mcp_client *client)
+{
+    return client->name && client->name[0];
+}
+
+bool choice_has_default(const struct mcp_client *client)
+{
+    return is_named(client) || (client->scope && client->scope[0]);
+}
+
+bool choice_is_by_id(const struct mcp_client *client)
+{
+    return !choice_has_default(client) ||
+           (revision_is_stateless(client->revision) && !is_named(client));
+}
+
+/* A default session is found again by an idempotency key, which belongs to its owner and outlives
+ * the gateway. No header can hold a line break, so no other request can bear this one. */
+char *choice_default_key(const struct mcp_client *client)
+{
+    const char *profile = client->profile ?: "";
+    const char *kernel = client->kernel ?: "";
+
+    if (!choice_has_default(client))
+        return NULL;
+    return is_named(client) ? alloc_format("mcp\n%s\n%s\n%s", profile, kernel, client->name)
+                            : alloc_format("mcp\n%s\n%s\n\n%s", profile, kernel, client->scope);
+}
+
+static bool load_default(const struct mcp *mcp, const struct mcp_client *client,
+                         struct record *record, struct error *err)
+{
+    AUTO_FREE char *key = choice_default_key(client);
+
+    if (!key)
+        return error_set(err, ERROR_NOT_FOUND, CHOICE_MISSING);
+    if (record_load_repeated(mcp->store, owner_name(client->caller),
+                             &(struct idempotency){.key = key}, record, err))
+        return true;
+    if (err->kind == ERROR_NOT_FOUND)
+        error_set(err, ERROR_NOT_FOUND, "the default session has not been started");
+    return false;
+}
+
+static bool look_up(const struct mcp_call *call, const char *id, struct found *found,
+                    struct error *err)
+{
+    if (!found_look_up(found, call->mcp->manager, call->client->caller, id, err))
+        return false;
+    if (found->session)
+        session_touch(found->session);
+    call->exchange->answer.session = found->record->id;
+    return true;
+}
+
+/* With what a model needs to recover. */
+static bool look_up_given(const struct mcp_call *call, const char *id, struct found *found,
+                          struct error *err)
+{
+    if (look_up(call, id, found, err))
+        return true;
+    if (err->kind == ERROR_NOT_FOUND) {
+        error_set(err, ERROR_NOT_FOUND,
+                  "there is no session %.64s: it was closed, has expired or never was. %s", id,
+                  choice_has_default(call->client) ? "Leave out \"session\" to use the default one"
+                                                   : "Call new_session for another");
+    }
+    return false;
+}
+
+bool choice_find_existing(const struct mcp_call *call, struct found *found, struct error *err)
+{
+    AUTO_RECORD struct record record = {0};
+    const char *id = NULL;
+
+    if (!tool_read_name(call, "session", &id, err))
+        return false;
+    if (id)
+        return look_up_given(call, id, found, err);
+    return load_default(call->mcp, call->client, &record, err) &&
+           look_up(call, record.id.text, found, err);
+}
+
+/* With the profile, kernel and name of `client`. `key` may be NULL. */
+static struct session *create(const struct mcp *mcp, const struct mcp_client *client,
+                              const char *key, struct error *err)
+{
+    const struct mcp_options *options = &mcp->options;
+    struct profile *profile =
+        owner_choose_profile(client->caller, options->profiles, client->profile, err);
+
+    if (!profile)
+        return NULL;
+
+    AUTO_FREE char *kernel = catalog_default(profile, client->kernel ?: options->default_kernel);
+    AUTO_JSON json_t *metadata = json_pack("{ss}", "mcp", client->name ?: "default");
+    struct session_request request = {.profile = profile,
+                                      .owner = client->caller,
+                                      .kernel = kernel,
+                                      .metadata = metadata,
+                                      .idempotency.key = key};
+    struct session *session = action_start_session(mcp->manager, &request, err);
+
+    if (session && options->is_local)
+        session_hold(session);
+    return session;
+}
+
+bool choice_find(const struct mcp_call *call, struct found *found, struct error *err)
+{
+    const char *id = NULL;
+
+    if (choice_find_existing(call, found, err))
+        return true;
+    if (err->kind != ERROR_NOT_FOUND || !tool_read_name(call, "session", &id, err) || id)
+        return false;
+
+    AUTO_FREE char *key = choice_default_key(call->client);
+    struct session *session = create(call->mcp, call->client, key, err);
+
+    if (session && !key) {
+        answer_note(&call->exchange->answer,
+                    "This call named no session, so it got a new, empty one. To go on with its "
+                    "variables and files, pass \"session\": \"%s\"",
+                    session_id(session));
+    }
+    return session && look_up(call, session_id(session), found, err);
+}
+
+struct session *choice_start_another(const struct mcp_call *call, struct error *err)
+{
+    struct mcp_client client = *call->client;
+    AUTO_FOUND struct found like = {0};
+    const char *id = NULL;
+
+    if (!tool_read_name(call, "session", &id, err) || (id && !look_up_given(call, id, &like, err)))
+        return NULL;
+    if (id) {
+        client.profile = record_setting(like.record, "profile");
+        client.kernel = record_setting(like.record, "kernel");
+    }
+
+    struct session *session = create(call->mcp, &client, NULL, err);
+    if (session)
+        call->exchange->answer.session = session_record(session)->id;
+    return session;
+}
+
+/* It does not stop at once, because the client may have passed its id on. */
+void choice_leave(const struct mcp *mcp, const struct mcp_client *client)
+{
+    AUTO_RECORD struct record record = {0};
+
+    if (is_named(client) || !load_default(mcp, client, &record, &(struct error){0}))
+        return;
+
+    struct session *session = found_running(mcp->manager, record.id.text);
+    if (session)
+        session_note_client_left(session);
+}
+
+struct session *choice_find_running(const struct mcp_call *call, struct error *err)
+{
+    AUTO_FOUND struct found found = {0};
+
+    if (!choice_find(call, &found, err))
+        return NULL;
+    if (found.session)
+        return found.session;
+
+    struct session *session = manager_resume_session(
+        call->mcp->manager, found.record, call->client->caller, call->mcp->options.profiles, err);
+    if (!session)
+        return NULL;
+    answer_note(&call->exchange->answer,
+                "The session had stopped (%s), and was started again. Its variables are gone; its "
+                "files and cells are kept",
+                found.record->stop_reason ?: "for no known reason");
+    return session_choose_kernel(session, NULL, err) ? session : NULL;
+}

@@ -1,0 +1,352 @@
+/* The routes that run code. */
+
+#include <stdlib.h>
+
+#include "gateway/fronts/v1/execution_reply.h"
+#include "gateway/fronts/v1/routes.h"
+#include "gateway/fronts/v1/session_model.h"
+#include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+#include "sessions/executions/batch.h"
+#include "sessions/executions/history.h"
+#include "sessions/executions/replay.h"
+#include "sessions/kernel/introspection/table.h"
+
+#define RUN_KEYS "timeout_s", "inputs", "mode", "inline_bytes", "table_rows", "restore_on_failure"
+
+enum {
+    DEFAULT_TABLE_ROWS = 20
+};
+
+/* What a body says about running and answering. Starts as {0}. */
+struct order {
+    struct execution_request request;
+    struct string_list inputs;
+    enum v1_mode mode;
+    int64_t inline_bytes;
+};
+
+static void order_clear(struct order *order)
+{
+    string_list_clear(&order->inputs);
+}
+
+#define AUTO_ORDER CLEANUP(order_clear)
+
+static bool read_order(const struct call *call, const char *const keys[], struct order *order,
+                       struct error *err)
+{
+    struct execution_request *request = &order->request;
+    json_t *body = call->body;
+
+    request->inputs = &order->inputs;
+    request->table_rows = DEFAULT_TABLE_ROWS;
+    request->actor = call->caller->name;
+    return json_field_only(body, keys, err) && v1_read_mode(call, &order->mode, err) &&
+           v1_read_idempotency(call, &request->idempotency, err) &&
+           json_field_string(body, "kernel", &request->kernel, err) &&
+           json_field_number(body, "timeout_s", 0.001, V1_LONGEST_S, &request->timeout_s, err) &&
+           json_field_bool(body, "restore_on_failure", &request->restores, err) &&
+           json_field_strings(body, "inputs", &order->inputs, err) &&
+           json_field_integer(body, "inline_bytes", 1, INT32_MAX, &order->inline_bytes, err) &&
+           json_field_integer(body, "table_rows", 0, TABLE_MAX_ROWS, &request->table_rows, err);
+}
+
+static bool read_code(const struct call *call, struct order *order, struct error *err)
+{
+    const char *code = NULL;
+
+    if (!json_field_require(call->body, "code", err) ||
+        !json_field_string(call->body, "code", &code, err))
+        return false;
+    order->request.code = bytes_of(code);
+    return true;
+}
+
+static struct execution_reply plan_reply(const struct call *call, const struct order *order,
+                                         struct session *session, const int64_t *key)
+{
+    return (struct execution_reply){.v1 = call->front,
+                                    .request = call->request,
+                                    .session = session,
+                                    .keys = key,
+                                    .count = 1,
+                                    .inline_bytes = (size_t)order->inline_bytes};
+}
+
+static void answer(const struct execution_reply *reply, enum v1_mode mode)
+{
+    http_request_note_effect(reply->request);
+    if (mode == V1_DETACH)
+        execution_reply_now(reply, 202);
+    else if (mode == V1_STREAM)
+        execution_reply_stream(reply, 0);
+    else
+        execution_reply_when_done(reply, 0);
+}
+
+/* With this header, a client whose connection breaks knows where to look. */
+static void answer_one(const struct execution_reply *reply, struct uuid session_id,
+                       enum v1_mode mode)
+{
+    struct execution_summary summary;
+    struct error err;
+
+    if (history_summarize(reply->v1->store, reply->keys[0], &summary, &err)) {
+        AUTO_FREE char *location = alloc_format("%s/%s/executions/%s", reply->v1->sessions_url,
+                                                session_id.text, summary.id.text);
+        http_response_header(reply->request, "Location", location);
+    }
+    answer(reply, mode);
+}
+
+/* A call whose cells are on their way into the queue. They go on if its client leaves. */
+struct batch_call {
+    struct execution_reply reply; /* its request is NULL once the client has left */
+    struct uuid session_id;
+    enum v1_mode mode;
+    const char *cell_id; /* if the URL names one */
+    const char *fields;  /* that name cells, if the body does */
+    const char *doing;   /* what a failure is to be prefixed with, or NULL */
+};
+
+static void on_client_left(void *context)
+{
+    struct batch_call *call = context;
+
+    call->reply.request = NULL;
+}
+
+static void refuse(const struct batch_call *call, struct error err)
+{
+    /* It is a field that is wrong, not the URL. */
+    if (call->fields && err.kind == ERROR_NOT_FOUND) {
+        err.kind = ERROR_INVALID;
+        error_wrap(&err, "%s", call->fields);
+    }
+    if (call->doing)
+        error_wrap(&err, "%s", call->doing);
+    http_respond_error(call->reply.request, &err);
+}
+
+static void on_queued(struct session *session, const struct batch *batch,
+                      const struct error *failure, void *context)
+{
+    AUTO_FREE struct batch_call *call = context;
+    struct execution_reply *reply = &call->reply;
+
+    if (!reply->request)
+        return;
+    http_request_on_cancel(reply->request, NULL, NULL);
+    if (failure) {
+        refuse(call, *failure);
+        return;
+    }
+    reply->session = session;
+    reply->keys = batch->keys;
+    reply->count = batch->count;
+    reply->is_list = !call->cell_id;
+    if (reply->is_list)
+        answer(reply, call->mode);
+    else if (batch->count > 0)
+        answer_one(reply, call->session_id, call->mode);
+    else
+        http_respond_problem(reply->request, 400, "invalid_request", "cell \"%s\" holds no code",
+                             call->cell_id);
+}
+
+static struct batch_caller await_batch(struct batch_call plan)
+{
+    struct batch_call *call = alloc_zeroed(sizeof(*call));
+
+    *call = plan;
+    http_request_on_cancel(call->reply.request, on_client_left, call);
+    return (struct batch_caller){on_queued, call};
+}
+
+/* `earlier` is what find_or_repeat gave. */
+static void run_selection(const struct call *call, const struct order *order,
+                          const struct found *found, const struct batch *earlier,
+                          const struct cell_selection *selection, struct batch_call plan)
+{
+    plan.reply = plan_reply(call, order, NULL, NULL);
+    plan.session_id = found->record->id;
+    plan.mode = order->mode;
+
+    struct batch_caller caller = await_batch(plan);
+    if (earlier->count > 0)
+        caller.done(found->session, earlier, NULL, caller.context);
+    else
+        batch_submit(found->session, selection, &order->request, caller);
+}
+
+void v1_replay(const struct call *call, struct session *session, const struct kernel *only)
+{
+    struct batch_call plan = {.reply = {.v1 = call->front, .request = call->request},
+                              .mode = V1_WAIT,
+                              .doing = "it is restarting, but its cells cannot be replayed"};
+
+    replay_submit(session, only, call->caller->name, await_batch(plan));
+}
+
+/* Finds the session, which must be running unless the call is a retry. `earlier` then gets the
+ * executions of the first call. */
+static bool find_or_repeat(const struct call *call, const struct order *order, struct found *found,
+                           struct batch *earlier, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    const struct idempotency *idempotency = &order->request.idempotency;
+
+    if (!v1_find(call, found, err))
+        return false;
+    if (idempotency->key) {
+        if (batch_find_repeated(v1->store, found->record, idempotency, earlier, err))
+            return true;
+        if (err->kind != ERROR_NOT_FOUND)
+            return false;
+    }
+    return found->session || v1_find_running(call, err);
+}
+
+static bool execute(const struct call *call, struct error *err)
+{
+    static const char *const keys[] = {"code", "kernel", RUN_KEYS, NULL};
+    AUTO_ORDER struct order order = {0};
+    AUTO_FOUND struct found found = {0};
+    CLEANUP(batch_clear) struct batch earlier = {0};
+    int64_t key;
+
+    if (!read_order(call, keys, &order, err) || !read_code(call, &order, err) ||
+        !find_or_repeat(call, &order, &found, &earlier, err))
+        return false;
+    if (earlier.count > 0)
+        key = earlier.keys[0];
+    else if (!runner_submit(session_runner(found.session), &order.request, &key, err))
+        return false;
+
+    struct execution_reply reply = plan_reply(call, &order, found.session, &key);
+    answer_one(&reply, found.record->id, order.mode);
+    return true;
+}
+
+static bool run_cell(const struct call *call, struct error *err)
+{
+    static const char *const keys[] = {"kernel", RUN_KEYS, NULL};
+    AUTO_ORDER struct order order = {0};
+    AUTO_FOUND struct found found = {0};
+    AUTO_STRINGS struct string_list ids = {0};
+    CLEANUP(batch_clear) struct batch batch = {0};
+    struct cell_selection selection = {.ids = &ids};
+
+    string_list_add(&ids, call->params[1]);
+    if (!read_order(call, keys, &order, err) || !find_or_repeat(call, &order, &found, &batch, err))
+        return false;
+    run_selection(call, &order, &found, &batch, &selection,
+                  (struct batch_call){.cell_id = call->params[1]});
+    return true;
+}
+
+static bool run_notebook(const struct call *call, struct error *err)
+{
+    static const char *const keys[] = {"cells", "from", "to", "stop_on_error", RUN_KEYS, NULL};
+    AUTO_ORDER struct order order = {.request.stops_batch = true};
+    AUTO_FOUND struct found found = {0};
+    AUTO_STRINGS struct string_list ids = {0};
+    CLEANUP(batch_clear) struct batch batch = {0};
+    struct cell_selection selection = {
+        .ids = json_is_array(json_object_get(call->body, "cells")) ? &ids : NULL};
+
+    if (!read_order(call, keys, &order, err) || !find_or_repeat(call, &order, &found, &batch, err))
+        return false;
+    if (order.mode == V1_STREAM)
+        return error_set(err, ERROR_INVALID, "\"mode\": detach, and stream each execution");
+    if (!json_field_strings(call->body, "cells", &ids, err) ||
+        !json_field_string(call->body, "from", &selection.from, err) ||
+        !json_field_string(call->body, "to", &selection.to, err) ||
+        !json_field_bool(call->body, "stop_on_error", &order.request.stops_batch, err))
+        return false;
+    run_selection(
+        call, &order, &found, &batch, &selection,
+        (struct batch_call){.fields = selection.ids ? "\"cells\"" : "\"from\" or \"to\""});
+    return true;
+}
+
+/* A session that lasts one call. */
+struct visit {
+    struct manager *manager;
+    struct uuid id;
+    bool may_be_repeated;
+};
+
+static void end_visit(bool is_complete, void *context)
+{
+    AUTO_FREE struct visit *visit = context;
+    struct session *session = manager_find_session(visit->manager, visit->id.text);
+
+    if (session && !visit->may_be_repeated)
+        session_delete(session, "its one call is over", &(struct error){0});
+    else if (session && is_complete)
+        session_end(session, "its one call is over");
+}
+
+static bool begin_visit(const struct call *call, struct order *order, struct record *earlier,
+                        struct session **session, int64_t *key, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    const struct idempotency *idempotency = &order->request.idempotency;
+
+    if (idempotency->key) {
+        if (record_load_repeated(v1->store, call->caller->name, idempotency, earlier, err)) {
+            *session = manager_find_session(v1->manager, earlier->id.text);
+            return history_find_repeated(v1->store, earlier, idempotency, key, err);
+        }
+        if (err->kind != ERROR_NOT_FOUND)
+            return false;
+    }
+    *session = v1_create_session(call, idempotency, err);
+    if (*session && !runner_submit(session_runner(*session), &order->request, key, err))
+        session_delete(TAKE(*session), err->message, &(struct error){0});
+
+    /* Without a key, nobody could come back for it after a crash. */
+    if (*session && idempotency->key)
+        session_confirm(*session);
+    return *session != NULL;
+}
+
+static bool execute_once(const struct call *call, struct error *err)
+{
+    static const char *const keys[] = {"code", V1_SESSION_KEYS, RUN_KEYS, NULL};
+    const struct v1 *v1 = call->front;
+    AUTO_ORDER struct order order = {0};
+    AUTO_RECORD struct record earlier = {0};
+    struct session *session = NULL;
+    int64_t key = 0;
+
+    if (!read_order(call, keys, &order, err) || !read_code(call, &order, err))
+        return false;
+    if (order.mode == V1_DETACH || order.inline_bytes > 0) {
+        return error_set(err, ERROR_INVALID, "\"%s\" needs a session that outlasts the call",
+                         order.mode == V1_DETACH ? "mode\": \"detach" : "inline_bytes");
+    }
+    if (!begin_visit(call, &order, &earlier, &session, &key, err))
+        return false;
+
+    struct visit *visit = alloc_zeroed(sizeof(*visit));
+    struct execution_reply reply = plan_reply(call, &order, session, &key);
+
+    *visit = (struct visit){v1->manager, session ? session_record(session)->id : earlier.id,
+                            order.request.idempotency.key != NULL};
+    reply.on_end = end_visit;
+    reply.context = visit;
+    answer(&reply, order.mode);
+    return true;
+}
+
+const struct route v1_execute_routes[] = {
+    {"POST", "/v1/execute", ROUTE_LARGE_JSON, execute_once},
+    {"POST", "/v1/sessions/{id}/execute", ROUTE_LARGE_JSON, execute},
+    {"POST", "/v1/sessions/{id}/cells/{cell}/run", ROUTE_JSON, run_cell},
+    {"POST", "/v1/sessions/{id}/notebook/run", ROUTE_JSON, run_notebook},
+    {0},
+};

@@ -1,0 +1,185 @@
+#include <ctype.h>
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "gateway/fronts/common/action.h"
+#include "gateway/fronts/common/argument.h"
+#include "gateway/fronts/common/file_wait.h"
+#include "gateway/fronts/v1/files.h"
+#include "gateway/fronts/v1/front.h"
+#include "gateway/fronts/v1/routes.h"
+#include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/buffer.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/utf8.h"
+#include "sessions/policy/home.h"
+
+/* NULL for a path that JSON can hold as it is. */
+static json_t *url_path(const char *path)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (utf8_is_valid(bytes_of(path)))
+        return NULL;
+    for (const unsigned char *at = (const unsigned char *)path; *at; at++)
+        buffer_format(&text, isalnum(*at) || strchr("/-._~", *at) ? "%c" : "%%%02X", *at);
+    return json_string(text.data);
+}
+
+json_t *v1_files_entry(const struct file_entry *entry)
+{
+    json_int_t size = S_ISREG(entry->status.st_mode) ? entry->status.st_size : 0;
+    AUTO_FREE char *path = home_spell(entry->path);
+
+    return json_pack("{so so so* ss sI ss}", "name", json_lossy_string(file_entry_name(entry)),
+                     "path", json_lossy_string(path), "url_path", url_path(path), "type",
+                     file_entry_type(entry), "size", size, "modified_at",
+                     clock_format(file_entry_modified_us(entry)).text);
+}
+
+/* In hexadecimal, because a name need not be UTF-8. */
+json_t *v1_files_cursor(const struct file_result *result)
+{
+    char hex[2 * NAME_MAX + 1];
+
+    if (!result->next)
+        return json_null();
+    return json_string(sodium_bin2hex(hex, sizeof(hex), (const unsigned char *)result->next,
+                                      strlen(result->next)));
+}
+
+bool v1_files_read_page(const struct call *call, struct v1_page *page, struct error *err)
+{
+    const char *cursor = http_request_query(call->request, "after") ?: "";
+    int64_t limit = DEFAULT_FILE_PAGE;
+
+    *page = (struct v1_page){0};
+    if (!v1_query_integer(call, "limit", 1, MAX_FILE_PAGE, &limit, err))
+        return false;
+    if (sodium_hex2bin((unsigned char *)page->after, NAME_MAX, cursor, strlen(cursor), NULL, NULL,
+                       NULL) < 0)
+        return error_set(err, ERROR_INVALID, "\"after\" must be the \"next\" of an earlier page");
+    page->request = (struct file_request){
+        .action = FILE_LIST, .path = call->path, .after = page->after, .limit = (size_t)limit};
+    return true;
+}
+
+static json_t *listing_model(const struct file_result *result)
+{
+    json_t *files = json_array();
+
+    for (size_t i = 0; i < result->count; i++)
+        json_array_append_new(files, v1_files_entry(&result->entries[i]));
+    return json_pack("{so so}", "files", files, "next", v1_files_cursor(result));
+}
+
+static void answer(struct http_request *request, enum file_action action,
+                   const struct file_result *result, const struct error *err)
+{
+    if (err)
+        file_answer_failure(request, err);
+    else if (action == FILE_DELETE)
+        http_respond_empty(request, 204);
+    else if (action == FILE_LIST)
+        http_respond_json(request, 200, listing_model(result));
+    else
+        http_respond_json(request, result->is_new ? 201 : 200, v1_files_entry(result->entries));
+}
+
+static bool start(const struct call *call, const struct workspace *workspace,
+                  const struct file_request *request, struct error *err)
+{
+    return file_wait_start(call->request, workspace, request, answer, err);
+}
+
+static bool list(const struct call *call, const struct workspace *workspace, struct error *err)
+{
+    struct v1_page page;
+
+    return v1_files_read_page(call, &page, err) && start(call, workspace, &page.request, err);
+}
+
+static bool get(const struct call *call, const struct workspace *workspace, struct error *err)
+{
+    struct file_request request = {.action = FILE_STAT, .path = call->path};
+    bool describes = false;
+
+    if (!v1_query_switch(call, "stat", &describes, err))
+        return false;
+    return describes ? start(call, workspace, &request, err)
+                     : file_download_answer(call, workspace, list, err);
+}
+
+static bool read_action(json_t *body, struct file_request *request, struct error *err)
+{
+    static const char *const mkdir_keys[] = {"action", NULL};
+    static const char *const move_keys[] = {"action", "to", "overwrite", NULL};
+    const char *action = "";
+
+    if (!json_field_only(body, move_keys, err) || !json_field_string(body, "action", &action, err))
+        return false;
+    if (strcmp(action, "mkdir") == 0) {
+        request->action = FILE_MKDIR;
+        return json_field_only(body, mkdir_keys, err);
+    }
+    if (strcmp(action, "move") != 0)
+        return error_set(err, ERROR_INVALID,
+                         "\"action\" must be \"move\" or \"mkdir\"; to upload a file, use PUT");
+    request->action = FILE_MOVE;
+    return json_field_require(body, "to", err) &&
+           json_field_string(body, "to", &request->to, err) &&
+           json_field_bool(body, "overwrite", &request->overwrites, err);
+}
+
+bool v1_files_serve(const struct call *call, const struct workspace *workspace,
+                    struct audit_subject subject, const char *name, struct error *err)
+{
+    const char *method = http_request_method(call->request);
+    const char *to = json_string_value(json_object_get(call->body, "to"));
+    struct file_request request = {.action = FILE_DELETE, .path = call->path};
+
+    if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
+        action_note_file_change(subject, (struct file_change){method, call->path, to, name});
+    if (strcmp(method, "PUT") == 0)
+        return v1_files_upload(call, workspace, err);
+    if (strcmp(method, "POST") == 0)
+        return read_action(call->body, &request, err) && start(call, workspace, &request, err);
+    if (strcmp(method, "DELETE") == 0)
+        return v1_query_switch(call, "recursive", &request.is_recursive, err) &&
+               start(call, workspace, &request, err);
+    return get(call, workspace, err);
+}
+
+static bool serve_session_files(const struct call *call, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_FOUND struct found found = {0};
+
+    if (!v1_find(call, &found, err))
+        return false;
+
+    const struct profile *profile = found_profile(&found, v1->options->profiles);
+    if (!profile_check_unmounted(profile, call->path, err) ||
+        !profile_check_unmounted(profile, json_string_value(json_object_get(call->body, "to")),
+                                 err))
+        return false;
+
+    AUTO_WORKSPACE struct workspace workspace =
+        workspace_of(manager_workspaces(v1->manager), found.record, profile);
+
+    if (found.session)
+        session_touch(found.session);
+
+    struct audit_subject subject = action_subject(found.record, call->caller->name);
+    return v1_files_serve(call, &workspace, subject, found.record->workspace, err);
+}
+
+const struct route v1_file_routes[] = {
+    {"GET", "/v1/sessions/{id}/files/{path...}", 0, serve_session_files},
+    {"PUT", "/v1/sessions/{id}/files/{path...}", 0, serve_session_files},
+    {"POST", "/v1/sessions/{id}/files/{path...}", ROUTE_JSON, serve_session_files},
+    {"DELETE", "/v1/sessions/{id}/files/{path...}", 0, serve_session_files},
+    {0},
+};

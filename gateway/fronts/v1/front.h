@@ -1,0 +1,53 @@
+#pragma once
+
+#include "gateway/fronts/common/found.h"
+#include "gateway/fronts/v1/options.h"
+#include "gateway/server/router.h"
+#include "sessions/session/manager.h"
+
+/* The /v1 API, which docs/openapi.yaml describes. This is the `front` of each of its calls. */
+struct v1 {
+    struct event_base *loop;
+    struct manager *manager;
+    struct store *store;
+    const struct v1_options *options;
+    char *sessions_url; /* /v1/sessions, under the base URL */
+    int64_t keepalive_ms;
+};
+
+/* Adds its routes. Everything given must outlive it. */
+struct v1 *v1_front_new(struct event_base *loop, struct manager *manager,
+                        const struct v1_options *options, struct router *router);
+void v1_front_free(struct v1 *v1);
+
+/* The session that a call's first parameter names, if the caller may see it. */
+bool v1_find(const struct call *call, struct found *found, struct error *err);
+
+/* A session that has stopped is an ERROR_CONFLICT that says how to run it again. */
+struct session *v1_find_running(const struct call *call, struct error *err);
+
+/* Leaves `*out` alone if the query parameter is absent. */
+bool v1_query_integer(const struct call *call, const char *name, int64_t lowest, int64_t highest,
+                      int64_t *out, struct error *err);
+bool v1_query_number(const struct call *call, const char *name, double lowest, double highest,
+                     double *out, struct error *err);
+
+/* true or false, in any case. An absent one is false. */
+bool v1_query_switch(const struct call *call, const char *name, bool *is_on, struct error *err);
+
+/* The most that any `timeout_s` or `wait_s` may be. */
+#define V1_LONGEST_S (30.0 * 86400)
+
+/* How a caller takes a result that is not there yet. */
+enum v1_mode {
+    V1_WAIT,
+    V1_STREAM,
+    V1_DETACH,
+};
+
+/* From the body's "mode", or else from the Accept header. */
+bool v1_read_mode(const struct call *call, enum v1_mode *mode, struct error *err);
+
+/* From the Idempotency-Key header. The key lasts as long as the request. */
+bool v1_read_idempotency(const struct call *call, struct idempotency *idempotency,
+                         struct error *err);

@@ -1,0 +1,151 @@
+#include "gateway/fronts/v1/front.h"
+#include "gateway/fronts/v1/routes.h"
+#include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+#include "sessions/kernel/introspection/introspect.h"
+#include "sessions/kernel/introspection/sql.h"
+#include "sessions/kernelspec/catalog.h"
+
+static void on_answer(struct bytes answer, const struct error *err, void *request)
+{
+    if (err)
+        http_respond_error(request, err);
+    else
+        http_respond(request, 200, "application/json", answer);
+}
+
+static void on_client_left(void *query)
+{
+    query_cancel(query);
+}
+
+static struct listener listener_for(const struct call *call)
+{
+    return (struct listener){on_answer, call->request};
+}
+
+static bool await_answer(const struct call *call, struct query *query)
+{
+    if (query)
+        http_request_on_cancel(call->request, on_client_left, query);
+    return query != NULL;
+}
+
+static bool list_variables(const struct call *call, struct error *err)
+{
+    const char *name = http_request_query(call->request, "kernel");
+    struct session *session = v1_find_running(call, err);
+    struct kernel *kernel = session ? session_choose_kernel(session, name, err) : NULL;
+
+    return kernel && await_answer(call, introspect_variables(kernel, listener_for(call), err));
+}
+
+/* Reads the code and the cursor, and returns the kernel to ask about them. */
+static struct kernel *read_question(const struct call *call, const char *const keys[],
+                                    struct cursor *cursor, struct error *err)
+{
+    struct session *session = v1_find_running(call, err);
+    const char *code = NULL;
+    const char *name = NULL;
+
+    cursor->position = -1;
+    if (!session || !json_field_only(call->body, keys, err) ||
+        !json_field_require(call->body, "code", err) ||
+        !json_field_string(call->body, "code", &code, err) ||
+        !json_field_string(call->body, "kernel", &name, err) ||
+        !json_field_integer(call->body, "cursor_pos", 0, INT32_MAX, &cursor->position, err))
+        return NULL;
+    if (name && strcasecmp(name, SQL_KERNEL) == 0) {
+        error_set(err, ERROR_INVALID, "SQL has no completion or inspection");
+        return NULL;
+    }
+    cursor->code = bytes_of(code);
+    return session_choose_kernel(session, name, err);
+}
+
+static bool complete(const struct call *call, struct error *err)
+{
+    static const char *const keys[] = {"code", "cursor_pos", "kernel", NULL};
+    struct cursor cursor;
+    struct kernel *kernel = read_question(call, keys, &cursor, err);
+
+    return kernel &&
+           await_answer(call, introspect_complete(kernel, cursor, listener_for(call), err));
+}
+
+static bool inspect(const struct call *call, struct error *err)
+{
+    static const char *const keys[] = {"code", "cursor_pos", "detail_level", "kernel", NULL};
+    struct cursor cursor;
+    int64_t detail = 0;
+
+    if (!json_field_integer(call->body, "detail_level", 0, 1, &detail, err))
+        return false;
+
+    struct kernel *kernel = read_question(call, keys, &cursor, err);
+    return kernel && await_answer(call, introspect_inspect(kernel, cursor, (int)detail,
+                                                           listener_for(call), err));
+}
+
+/* `claimed` holds the words that already mean another kernel. */
+static json_t *describe_spec(const struct kernelspec *spec, struct string_list *claimed)
+{
+    AUTO_STRINGS struct string_list words = {0};
+    json_t *aliases = json_array();
+
+    catalog_list_aliases(spec, &words);
+    for (size_t i = 0; i < words.count; i++) {
+        if (string_list_has(claimed, words.items[i]))
+            continue;
+        string_list_add(claimed, words.items[i]);
+        json_array_append_new(aliases, json_lossy_string(words.items[i]));
+    }
+    return json_pack("{ss sO sO so}", "name", spec->name, "display_name",
+                     json_object_get(spec->json, "display_name"), "language",
+                     json_object_get(spec->json, "language"), "aliases", aliases);
+}
+
+static bool list_kernels(const struct call *call, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    const struct profile *profile = owner_choose_profile(
+        call->caller, v1->options->profiles, http_request_query(call->request, "profile"), err);
+
+    if (!profile)
+        return false;
+
+    AUTO_FREE char *usual = catalog_default(profile, v1->options->default_kernel);
+    AUTO_STRINGS struct string_list names = {0};
+    AUTO_STRINGS struct string_list claimed = {0};
+    json_t *kernels = json_array();
+
+    /* The default goes first, because it has the first claim to its language. */
+    string_list_add(&names, usual);
+    catalog_list(profile, &claimed);
+    string_list_extend(&names, &claimed);
+    for (size_t i = 0; i < names.count; i++) {
+        bool is_repeated = i > 0 && strcmp(names.items[i], usual) == 0;
+        struct kernelspec *spec = is_repeated ? NULL : catalog_load(profile, names.items[i], err);
+
+        if (spec)
+            json_array_append_new(kernels, describe_spec(spec, &claimed));
+        kernelspec_free(spec);
+    }
+    if (string_list_has(&claimed, "python")) {
+        json_array_append_new(kernels,
+                              json_pack("{ss ss ss s[]}", "name", SQL_KERNEL, "display_name",
+                                        "SQL (DuckDB)", "language", "sql", "aliases"));
+    }
+    http_respond_json(call->request, 200,
+                      json_pack("{so ss}", "kernels", kernels, "default", usual));
+    return true;
+}
+
+const struct route v1_introspection_routes[] = {
+    {"GET", "/v1/kernels", 0, list_kernels},
+    {"GET", "/v1/sessions/{id}/variables", 0, list_variables},
+    {"POST", "/v1/sessions/{id}/complete", ROUTE_JSON, complete},
+    {"POST", "/v1/sessions/{id}/inspect", ROUTE_JSON, inspect},
+    {0},
+};

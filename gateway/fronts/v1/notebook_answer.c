@@ -1,0 +1,140 @@
+#include "gateway/fronts/v1/notebook_answer.h"
+
+#include <stdlib.h>
+
+#include "gateway/fronts/common/slow_reply.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_raw.h"
+#include "protocol/nbformat/ipynb.h"
+
+/* What one turn of the loop writes, but at least one cell or one part of its outputs. */
+enum {
+    STEP_PARTS = 256,
+    STEP_BYTES = 64 * 1024
+};
+
+struct answer {
+    struct store *store;
+    struct notebook_reader *reader;
+    enum notebook_form form;
+    size_t count;
+    char last_id[CELL_ID_SIZE];
+
+    /* Of a cell that is written as far as its outputs. `rest` is empty between cells. */
+    struct output_cursor cursor;
+    struct output_list list;
+    struct buffer rest;
+};
+
+static void answer_free(void *context, bool has_left)
+{
+    struct answer *answer = context;
+
+    notebook_reader_free(answer->reader);
+    buffer_clear(&answer->rest);
+    free(answer);
+}
+
+/* The empty list that a cell was written with. In a file, only the cell's own member can begin a
+ * line at that depth. */
+static struct bytes find_outputs(const struct answer *answer, struct bytes cell)
+{
+    static const char member[] = "\n   \"outputs\": ";
+
+    if (answer->form != NOTEBOOK_AS_FILE)
+        return json_raw_member(cell, "outputs");
+    return (struct bytes){strstr(cell.data, member) + strlen(member), strlen("[]")};
+}
+
+static void begin_cell(struct answer *answer, const struct shown_cell *shown, struct buffer *out)
+{
+    if (answer->form == NOTEBOOK_AS_CELLS || answer->form == NOTEBOOK_AS_PAGE)
+        buffer_add(out, answer->count == 0 ? "{\"cells\":[" : ",");
+
+    size_t start = out->len;
+    if (answer->form == NOTEBOOK_AS_FILE)
+        ipynb_write_cell(&shown->cell, answer->count, out);
+    else
+        shown_cell_write(shown, out);
+    memcpy(answer->last_id, shown->cell.id, sizeof(answer->last_id));
+    answer->count++;
+    if (shown->outputs.last_number == 0)
+        return;
+
+    struct bytes outputs = find_outputs(answer, bytes_slice(buffer_bytes(out), start, out->len));
+    size_t at = (size_t)(outputs.data - out->data);
+    buffer_append(&answer->rest, bytes_slice(buffer_bytes(out), at + outputs.len, out->len));
+    out->data[out->len = at] = '\0';
+    answer->cursor = shown->outputs;
+    answer->list = (struct output_list){.is_for_file = answer->form == NOTEBOOK_AS_FILE};
+}
+
+static bool write_outputs(struct answer *answer, struct buffer *out, struct error *err)
+{
+    AUTO_OUTPUTS struct outputs *part = outputs_new();
+
+    if (!output_cursor_read(answer->store, &answer->cursor, part, err))
+        return false;
+    output_list_add(&answer->list, &answer->cursor, part, out);
+    if (answer->cursor.is_done) {
+        buffer_append(out, buffer_bytes(&answer->rest));
+        buffer_clear(&answer->rest);
+    }
+    return true;
+}
+
+static bool write_end(struct answer *answer, struct buffer *out, struct error *err)
+{
+    AUTO_BUFFER struct buffer metadata = {0};
+
+    if (answer->form == NOTEBOOK_AS_CELL)
+        return true;
+    if (answer->form == NOTEBOOK_AS_FILE) {
+        if (!notebook_reader_metadata(answer->reader, &metadata, err))
+            return false;
+        ipynb_write_end(buffer_bytes(&metadata), answer->count, out);
+        return true;
+    }
+    buffer_add(out, answer->count == 0 ? "{\"cells\":[]" : "]");
+    if (notebook_reader_has_more(answer->reader))
+        buffer_format(out, ",\"next\":\"%s\"", answer->last_id);
+    else if (answer->form == NOTEBOOK_AS_PAGE)
+        buffer_add(out, ",\"next\":null");
+    buffer_add(out, "}");
+    return true;
+}
+
+static bool write_part(struct answer *answer, struct buffer *out, bool *is_last, struct error *err)
+{
+    AUTO_SHOWN_CELL struct shown_cell shown = {0};
+
+    if (answer->rest.len == 0) {
+        if (!notebook_reader_next(answer->reader, &shown, err))
+            return false;
+        *is_last = !shown.cell.id[0];
+        if (*is_last)
+            return write_end(answer, out, err);
+        begin_cell(answer, &shown, out);
+    }
+    return answer->rest.len == 0 || write_outputs(answer, out, err);
+}
+
+static bool write_some(void *context, struct buffer *out, bool *is_last, struct error *err)
+{
+    for (int i = 0; i < STEP_PARTS && !*is_last && (i == 0 || out->len < STEP_BYTES); i++) {
+        if (!write_part(context, out, is_last, err))
+            return false;
+    }
+    return true;
+}
+
+void notebook_answer(const struct v1 *v1, struct http_request *request, int status,
+                     struct notebook_reader *reader, enum notebook_form form)
+{
+    static const struct reply_source source = {write_some, answer_free};
+    struct answer *answer = alloc_zeroed(sizeof(*answer));
+
+    *answer = (struct answer){.store = v1->store, .reader = reader, .form = form};
+    slow_reply_send(slow_reply_new(v1->loop, request, v1->keepalive_ms, NULL, NULL), status,
+                    &source, answer);
+}

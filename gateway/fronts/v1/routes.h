@@ -1,0 +1,16 @@
+#pragma once
+
+#include "gateway/server/router.h"
+
+/* Each table's front is a struct v1. */
+
+extern const struct route v1_command_routes[];
+extern const struct route v1_session_routes[];
+extern const struct route v1_fork_routes[];
+extern const struct route v1_file_routes[];
+extern const struct route v1_notebook_routes[];
+extern const struct route v1_workspace_routes[];
+extern const struct route v1_network_routes[];
+extern const struct route v1_introspection_routes[];
+extern const struct route v1_execute_routes[];
+extern const struct route v1_execution_routes[];

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "gateway/fronts/v1/front.h"
+
+/* `session` is NULL for one that has stopped. */
+json_t *v1_session_model(const struct record *record, const struct session *session);
+
+/* The keys of a body that describe a new session. */
+#define V1_SESSION_KEYS "kernel", "profile", "limits", "env", "metadata", "workspace", "network"
+
+/* Creates a session as a call's body describes it, and begins to start its first kernel. */
+struct session *v1_create_session(const struct call *call, const struct idempotency *idempotency,
+                                  struct error *err);

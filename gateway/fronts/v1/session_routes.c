@@ -1,0 +1,282 @@
+#include "gateway/fronts/common/action.h"
+#include "gateway/fronts/common/argument.h"
+#include "gateway/fronts/common/kernel_wait.h"
+#include "gateway/fronts/common/postponement.h"
+#include "gateway/fronts/v1/execution_reply.h"
+#include "gateway/fronts/v1/routes.h"
+#include "gateway/fronts/v1/session_model.h"
+#include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+#include "sessions/session/ops.h"
+
+static void answer_model(struct http_request *request, int status, const struct session *session)
+{
+    http_respond_json(request, status, v1_session_model(session_record(session), session));
+}
+
+static void set_location(const struct call *call, const struct record *record)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_FREE char *location = alloc_format("%s/%s", v1->sessions_url, record->id.text);
+
+    http_response_header(call->request, "Location", location);
+}
+
+static void on_created(const struct kernel_wait *wait)
+{
+    session_confirm(kernel_session(wait->kernel));
+    answer_model(wait->request, 201, kernel_session(wait->kernel));
+}
+
+static void keep_for_retry(const struct kernel_wait *wait, const char *why)
+{
+    session_confirm(kernel_session(wait->kernel));
+}
+
+static void discard(const struct kernel_wait *wait, const char *why)
+{
+    session_abandon(kernel_session(wait->kernel), why);
+}
+
+static void answer_repeated(const struct call *call, const struct record *record)
+{
+    const struct v1 *v1 = call->front;
+    struct session *session = found_running(v1->manager, record->id.text);
+
+    set_location(call, record);
+    if (session) {
+        session_confirm(session);
+        answer_model(call->request, 201, session);
+    } else {
+        http_respond_json(call->request, 201, v1_session_model(record, NULL));
+    }
+}
+
+static bool create_session(const struct call *call, struct error *err)
+{
+    static const char *const keys[] = {V1_SESSION_KEYS, NULL};
+    const struct v1 *v1 = call->front;
+    AUTO_RECORD struct record earlier = {0};
+    struct idempotency idempotency;
+
+    if (!json_field_only(call->body, keys, err) || !v1_read_idempotency(call, &idempotency, err))
+        return false;
+    if (idempotency.key) {
+        if (record_load_repeated(v1->store, owner_name(call->caller), &idempotency, &earlier,
+                                 err)) {
+            answer_repeated(call, &earlier);
+            return true;
+        }
+        if (err->kind != ERROR_NOT_FOUND)
+            return false;
+    }
+
+    struct session *session = v1_create_session(call, &idempotency, err);
+    if (!session)
+        return false;
+    set_location(call, session_record(session));
+    kernel_wait_until_ready(
+        v1->loop, &(struct kernel_wait){.request = call->request,
+                                        .kernel = session_kernel_at(session, 0),
+                                        .on_ready = on_created,
+                                        .on_failure = discard,
+                                        .on_leave = idempotency.key ? keep_for_retry : discard});
+    return true;
+}
+
+static json_t *model_of(const struct v1 *v1, const struct record *record)
+{
+    const struct session *session = manager_find_session(v1->manager, record->id.text);
+
+    if (!session)
+        return v1_session_model(record, NULL);
+    return v1_session_model(session_record(session), session_is_ending(session) ? NULL : session);
+}
+
+/* Adds up to `limit` models, and leaves `*after` at the last, or at 0 if no more follow. */
+static bool fill_page(const struct call *call, const char *state, int64_t limit, int64_t *after,
+                      json_t *models, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    struct record_filter filter = {.owner = call->caller->is_admin ? NULL : call->caller->name,
+                                   .only_running = strcmp(state, "running") == 0,
+                                   .only_stopped = strcmp(state, "stopped") == 0};
+
+    if (!filter.only_running && !filter.only_stopped && strcmp(state, "all") != 0)
+        return error_set(err, ERROR_INVALID, "\"state\" must be running, stopped or all");
+    for (;;) {
+        AUTO_RECORD struct record record = {0};
+
+        if (!record_load_next(v1->store, *after, &filter, &record, err)) {
+            *after = 0;
+            return err->kind == ERROR_NOT_FOUND;
+        }
+        if ((int64_t)json_array_size(models) == limit)
+            return true;
+        json_array_append_new(models, model_of(v1, &record));
+        *after = record.key;
+    }
+}
+
+static bool list_sessions(const struct call *call, struct error *err)
+{
+    const char *state = http_request_query(call->request, "state");
+    AUTO_JSON json_t *models = json_array();
+    int64_t limit = DEFAULT_PAGE;
+    int64_t after = 0;
+
+    if (!v1_query_integer(call, "limit", 1, MAX_PAGE, &limit, err) ||
+        !v1_query_integer(call, "after", 0, INT64_MAX, &after, err) ||
+        !fill_page(call, state ? state : "all", limit, &after, models, err))
+        return false;
+    http_respond_json(call->request, 200,
+                      json_pack("{sO so?}", "sessions", models, "next",
+                                after ? json_sprintf("%lld", (long long)after) : NULL));
+    return true;
+}
+
+static bool get_session(const struct call *call, struct error *err)
+{
+    AUTO_FOUND struct found found = {0};
+
+    if (!v1_find(call, &found, err))
+        return false;
+    http_respond_json(call->request, 200, v1_session_model(found.record, found.session));
+    return true;
+}
+
+static bool delete_session(const struct call *call, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_FOUND struct found found = {0};
+
+    if (!v1_find(call, &found, err) ||
+        !action_delete_session(v1->manager, found.record, call->caller->name, err))
+        return false;
+
+    kernel_wait_until_session_gone(call->request, v1->manager, found.record->id.text, NULL);
+    return true;
+}
+
+static void answer_stopped(struct http_request *request, struct manager *manager, const char *id)
+{
+    AUTO_FOUND struct found found = {0};
+    struct error err;
+
+    if (found_look_up(&found, manager, NULL, id, &err))
+        http_respond_json(request, 200, v1_session_model(found.record, found.session));
+    else if (err.kind == ERROR_NOT_FOUND)
+        http_respond_empty(request, 204);
+    else
+        http_respond_error(request, &err);
+}
+
+static bool stop_session(const struct call *call, struct error *err)
+{
+    static const char *const keys[] = {"delete_if_empty", NULL};
+    const struct v1 *v1 = call->front;
+    AUTO_FOUND struct found found = {0};
+    bool deletes_if_empty = false;
+
+    if (!v1_find(call, &found, err) || !json_field_only(call->body, keys, err) ||
+        !json_field_bool(call->body, "delete_if_empty", &deletes_if_empty, err))
+        return false;
+    if (found.session) {
+        audit_record(audit_on(found.session, call->caller->name), "session_stop", NULL);
+        if (deletes_if_empty)
+            session_end_keeping_files(found.session, "a client stopped it");
+        else
+            session_end(found.session, "a client stopped it");
+    }
+    kernel_wait_until_session_gone(call->request, v1->manager, found.record->id.text,
+                                   answer_stopped);
+    return true;
+}
+
+static bool read_kernel_name(const struct call *call, const char **name, struct error *err)
+{
+    static const char *const keys[] = {"kernel", NULL};
+
+    return json_field_only(call->body, keys, err) &&
+           json_field_string(call->body, "kernel", name, err);
+}
+
+static bool interrupt_session(const struct call *call, struct error *err)
+{
+    struct session *session = v1_find_running(call, err);
+    const char *name = NULL;
+    struct kernel *chosen = NULL;
+
+    if (!session || !read_kernel_name(call, &name, err) ||
+        (name && !session_find_kernel(session, name, &chosen, err)))
+        return false;
+    if (chosen || !name)
+        session_interrupt(session, chosen, call->caller->name);
+    http_respond_empty(call->request, 204);
+    return true;
+}
+
+static void on_restarted(const struct kernel_wait *wait)
+{
+    answer_model(wait->request, 200, kernel_session(wait->kernel));
+}
+
+static bool restart_now(const struct call *call, struct error *err)
+{
+    static const char *const keys[] = {"kernel", "replay", NULL};
+    const struct v1 *v1 = call->front;
+    AUTO_FOUND struct found found = {0};
+    const char *name = NULL;
+    bool replays = false;
+
+    if (!v1_find(call, &found, err) || !json_field_only(call->body, keys, err) ||
+        !json_field_string(call->body, "kernel", &name, err) ||
+        !json_field_bool(call->body, "replay", &replays, err))
+        return false;
+
+    struct session *session = found.session
+                                  ? found.session
+                                  : manager_resume_session(v1->manager, found.record, call->caller,
+                                                           v1->options->profiles, err);
+    struct kernel *chosen = session ? session_choose_kernel(session, name, err) : NULL;
+    if (!chosen)
+        return false;
+    session_restart(session, name ? chosen : NULL, call->caller->name);
+    if (replays) {
+        v1_replay(call, session, name ? chosen : NULL);
+        return true;
+    }
+    kernel_wait_until_ready(v1->loop, &(struct kernel_wait){.request = call->request,
+                                                            .kernel = chosen,
+                                                            .on_ready = on_restarted});
+    return true;
+}
+
+static bool is_stopping(const struct call *call)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_FOUND struct found found = {0};
+
+    return v1_find(call, &found, &(struct error){0}) &&
+           manager_is_stopping(v1->manager, found.record->id.text);
+}
+
+static bool restart_session(const struct call *call, struct error *err)
+{
+    static const struct postponement_plan plan = {.must_wait = is_stopping, .handle = restart_now};
+    const struct v1 *v1 = call->front;
+
+    return postponement_begin(v1->loop, call, &plan, err);
+}
+
+const struct route v1_session_routes[] = {
+    {"POST", "/v1/sessions", ROUTE_JSON, create_session},
+    {"GET", "/v1/sessions", 0, list_sessions},
+    {"GET", "/v1/sessions/{id}", 0, get_session},
+    {"DELETE", "/v1/sessions/{id}", 0, delete_session},
+    {"POST", "/v1/sessions/{id}/stop", ROUTE_JSON, stop_session},
+    {"POST", "/v1/sessions/{id}/interrupt", ROUTE_JSON, interrupt_session},
+    {"POST", "/v1/sessions/{id}/restart", ROUTE_JSON, restart_session},
+    {0},
+};

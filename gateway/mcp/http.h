@@ -1,8 +1,0 @@
-#pragma once
-
-#include "gateway/api/router.h"
-#include "gateway/mcp/front.h"
-
-/* Serves MCP's streamable HTTP transport at /mcp. Free `mcp` before the HTTP server, so that
- * closing the connections cancels no cell. */
-void mcp_http_add_routes(struct mcp *mcp, struct router *router);

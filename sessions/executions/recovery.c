@@ -1,0 +1,227 @@
+#include "sessions/executions/recovery.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/json_raw.h"
+#include "protocol/base/timer.h"
+#include "sessions/executions/history.h"
+#include "sessions/executions/prompter.h"
+#include "sessions/executions/runner_state.h"
+#include "sessions/kernel/introspection/sql.h"
+#include "sessions/kernel/seed.h"
+
+#define CAUSE "the gateway ended abruptly"
+
+enum {
+    PLAN_COLUMN = EXECUTION_COLUMN_COUNT,
+    KERNEL_COLUMN,
+    CODE_COLUMN,
+};
+
+/* `key` is 0 for all. */
+static bool write_off(struct store *store, int64_t session_key, int64_t key, struct error *err)
+{
+    return store_write(
+        store,
+        SQL("UPDATE executions SET state_lost = status = 'running', "
+            "files_truncated = status = 'running', error = iif(status = 'running', CAST(? AS "
+            "BLOB), NULL), "
+            "status = iif(status = 'running', 'died', 'aborted'), plan = NULL, progress = NULL "
+            "WHERE status IN ('queued', 'running') AND session = ? AND ? IN (0, key)",
+            SQL_TEXT("{\"ename\":\"KernelDied\",\"evalue\":\"" CAUSE "\",\"traceback\":[]}"),
+            SQL_INT(session_key), SQL_INT(key)),
+        err);
+}
+
+bool succession_write_off(struct store *store, int64_t session_key, struct error *err)
+{
+    return write_off(store, session_key, 0, err);
+}
+
+static struct lane *find_lane(const struct runner *runner, uint32_t number)
+{
+    struct lane *lane;
+
+    LIST_FOREACH (lane, &runner->lanes, entry) {
+        if (kernel_number(lane->kernel) == number)
+            break;
+    }
+    return lane;
+}
+
+/* The gateway may have ended between a cell's failure and the aborting of those behind it. */
+static bool is_ruled_out(struct store *store, const struct plan *plan, int64_t key)
+{
+    struct execution_summary previous;
+
+    /* A plan from version 1 of the store names none, and its batch has consecutive keys. */
+    if (plan->condition == PLAN_ALWAYS ||
+        !history_summarize(store, plan->previous_key ?: key - 1, &previous, &(struct error){0}))
+        return false;
+    return execution_status_is_final(previous.status) && previous.status != EXECUTION_OK &&
+           (previous.status != EXECUTION_ERROR || plan->condition == PLAN_AFTER_OK);
+}
+
+static bool take_row(struct runner *runner, const struct rows *row, struct error *err)
+{
+    const struct session *session = runner->services.session;
+    struct execution *execution =
+        execution_load(row, session_record(session), session_limits(session));
+    struct bytes code = rows_bytes(row, CODE_COLUMN);
+    bool is_sql = strcmp(rows_text(row, KERNEL_COLUMN), SQL_KERNEL) == 0;
+    struct plan plan;
+    struct lane *lane = plan_read(rows_bytes(row, PLAN_COLUMN), code, is_sql, execution, &plan, err)
+                            ? find_lane(runner, plan.kernel_number)
+                            : NULL;
+
+    if (execution->stops_batch && !lane)
+        runner_fail_batch(runner, execution->batch);
+    if (!lane) {
+        execution_free(execution);
+        return write_off(runner->services.store, session_record(session)->key, rows_int(row, 0),
+                         err);
+    }
+    if (execution->is_tentative || is_ruled_out(runner->services.store, &plan, execution->key))
+        runner_fail_batch(runner, execution->batch);
+    runner->last_batch = MAX(runner->last_batch, execution->batch);
+    runner_count(runner, execution, code.len);
+    lane_adopt(lane, execution);
+    return true;
+}
+
+bool succession_begin(struct runner *runner, struct error *err)
+{
+    AUTO_ROWS struct rows rows =
+        store_read(runner->services.store,
+                   SQL("SELECT " EXECUTION_COLUMNS ", plan, kernel, code FROM executions "
+                       "WHERE session = ? AND status IN ('queued', 'running') ORDER BY key",
+                       SQL_INT(session_record(runner->services.session)->key)));
+
+    runner->services.is_replaying = true;
+    while (rows_next(&rows)) {
+        if (!take_row(runner, &rows, err))
+            return false;
+    }
+    return rows_check(&rows, err);
+}
+
+/* When the kernel says that it sent the message, if that is believable, and otherwise now. */
+static int64_t sent_at_us(const struct message *message)
+{
+    AUTO_BUFFER struct buffer date = {0};
+    int64_t now_us = clock_wall_us();
+    int64_t at_us;
+
+    json_raw_decode(message_field(message, PART_HEADER, "date"), &date);
+    return clock_parse(buffer_bytes(&date).data, &at_us) && at_us > 0 ? MIN(at_us, now_us) : now_us;
+}
+
+void succession_follow(struct execution *execution, struct message *message)
+{
+    if (message_is_status(message, "busy")) {
+        execution->started_us = MIN(execution->started_us, sent_at_us(message));
+    } else if (message_is_status(message, "idle") && execution->started_us != 0) {
+        execution->duration_us = MAX(sent_at_us(message) - execution->started_us, 1);
+    } else if (message_is(message, "input_request") && execution->is_ours) {
+        /* That it asks again shows that the last was answered. */
+        execution->inputs_used += execution->prompt != NULL;
+        message_release(execution->prompt);
+        execution->prompt = message_retain(message);
+    }
+}
+
+void succession_note_held(struct runner *runner, const struct kernel *kernel, struct bytes header)
+{
+    uint64_t key = message_key(header);
+    struct execution *execution;
+
+    TAILQ_FOREACH (execution, &runner_lane_of(runner, kernel)->sent, entry) {
+        if (execution->message_key == key && !execution->is_held) {
+            execution->is_held = true;
+            return;
+        }
+    }
+}
+
+static bool has_begun(const struct execution *execution)
+{
+    return execution->status != EXECUTION_QUEUED || execution->reply != EXECUTION_QUEUED;
+}
+
+static void queue_again(struct lane *lane, struct execution *execution)
+{
+    lane_place(lane, execution, PLACE_WAITING);
+    if (execution->seed.text[0])
+        seed_forsake(lane->kernel, execution->seed);
+    execution->seed = (struct uuid){""};
+    if (execution->withdraws_earlier)
+        lane_withdraw(lane, 0);
+    else if (execution->is_cancelled)
+        lane_abort(lane, execution);
+}
+
+static void carry_on(struct lane *lane, struct execution *execution)
+{
+    AUTO_MESSAGE struct message *prompt = TAKE(execution->prompt);
+
+    if (execution->is_cancelled)
+        lane_cancel(lane, execution);
+    else if (prompt && execution->reply == EXECUTION_QUEUED)
+        prompter_answer(lane->prompter, execution, prompt);
+}
+
+static void complete(struct lane *lane, struct execution *execution, bool is_last)
+{
+    if (execution->reply == EXECUTION_QUEUED) {
+        execution->state_lost = has_begun(execution);
+        execution->reply = execution->state_lost ? EXECUTION_DIED : EXECUTION_ABORTED;
+        if (execution->state_lost)
+            execution_set_error(execution, "KernelDied", CAUSE);
+    }
+    execution->may_be_table &= is_last;
+    lane_complete(lane, execution);
+}
+
+static bool was_sent(const struct execution *execution)
+{
+    return execution->is_held || has_begun(execution) || !execution->is_ours;
+}
+
+static void sort_out(struct lane *lane, bool has_report)
+{
+    const struct execution *last_of_ours = NULL;
+    struct execution *next;
+
+    TAILQ_FOREACH (next, &lane->sent, entry) {
+        if (next->is_ours && was_sent(next))
+            last_of_ours = next;
+    }
+    for (struct execution *each = TAILQ_FIRST(&lane->sent); each; each = next) {
+        next = TAILQ_NEXT(each, entry);
+        if (has_report && !was_sent(each)) {
+            queue_again(lane, each);
+            continue;
+        }
+        message_release(TAKE(each->request));
+        each->files_truncated = each->is_held || has_begun(each);
+        if (each->is_ours)
+            lane->current = each;
+        if (has_report && each->is_held)
+            carry_on(lane, each);
+        else
+            complete(lane, each, has_report && each == last_of_ours);
+    }
+}
+
+void succession_end(struct runner *runner, bool has_report)
+{
+    struct lane *lane;
+
+    runner->services.is_replaying = false;
+    LIST_FOREACH (lane, &runner->lanes, entry)
+        sort_out(lane, has_report);
+    timer_start(runner->dispatch, 0);
+}

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "sessions/kernel/kernel.h"
+
+/* A request of cellblock's own to a kernel. The kernel's observers see nothing of it, and it does
+ * not make the kernel count as busy. It waits its turn behind running code. */
+struct query;
+
+enum {
+    QUERY_MAX_WAITING = 64 /* per kernel */
+};
+
+/* Members for an execute_request that leaves the history, the count and the queue alone. */
+#define QUERY_SILENTLY \
+    "\"silent\":true,\"store_history\":false,\"allow_stdin\":false,\"stop_on_error\":false"
+
+/* `content` is a JSON object. `done` runs once, from the loop, after which the query is gone. It
+ * gets either a reply whose status is "ok", or an error: ERROR_UNAVAILABLE if `timeout_s` passed,
+ * and ERROR_CONFLICT if the kernel failed the request, exited or went. A time-out only stops the
+ * waiting: the kernel is never interrupted. Returns NULL, without calling `done`, on failure. */
+struct query *
+query_send(struct kernel *kernel, const char *msg_type, struct bytes content, double timeout_s,
+           void (*done)(const struct message *reply, const struct error *err, void *context),
+           void *context, struct error *err);
+
+/* Sends an execute_request with that content, and waits for no answer. A kernel that cannot take it
+ * cannot take what follows it either. */
+void query_post(struct kernel *kernel, struct bytes content);
+
+/* Has code run silently, in that way. */
+void query_tell(struct kernel *kernel, struct bytes code);
+
+/* Forgets a query whose `done` has not run yet, and will not now. Accepts NULL. */
+void query_cancel(struct query *query);
+
+/* For code that answers by displaying ASIDES_ANSWER_TYPE: that message stands in for the reply. */
+void query_expect_display(struct query *query);
+
+/* Has the query free() its context when it ends, whether by `done` or by query_cancel. */
+void query_own_context(struct query *query);

@@ -1,0 +1,171 @@
+#include "sessions/kernel/starter.h"
+
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
+#include "sessions/session/session_internal.h"
+
+static struct gate *gate_of(const struct starter *starter)
+{
+    return session_services(starter->session)->gate;
+}
+
+void starter_note_cold(struct starter *starter, const char *why)
+{
+    starter->source = "cold";
+    alloc_replace(&starter->why_cold, why);
+}
+
+void starter_recall_source(struct starter *starter, const char *source, const char *why_cold)
+{
+    static const char *const sources[] = {"cold", "template", "pool", "fork", "checkpoint"};
+
+    for (size_t i = 0; source && i < ARRAY_LEN(sources); i++) {
+        if (strcmp(sources[i], source) == 0)
+            starter->source = sources[i];
+    }
+    alloc_replace(&starter->why_cold, why_cold);
+}
+
+static void ask_shim(struct starter *starter, int cord, const char *source, bool or_cold)
+{
+    json_t *json = json_copy(starter->launch->request);
+    struct rights rights = {{cord}, cord >= 0};
+
+    json_object_set_new(json, "or_cold", json_boolean(or_cold));
+
+    struct frame frame = {{.type = REQUEST_START_KERNEL, .target = starter->number},
+                          control_encode(json)};
+    shim_send(session_running_shim(starter->session), frame, &rights);
+    blob_release(frame.body);
+    starter->source = source;
+    starter->is_active = false;
+    starter->handlers->on_done(NULL, starter->context);
+}
+
+/* Returns a cord, or -1: then either the starter waits, or `err` says why there will be none. */
+static int order_from_template(struct starter *starter, struct error *err)
+{
+    struct session *session = starter->session;
+    struct template *template =
+        templates_find(session_services(session)->templates, session_share_profile(session),
+                       starter->launch, &starter->wait, err);
+    struct sandbox *sandbox = template ? session_sandbox(session, err) : NULL;
+    CLEANUP(rights_close) struct rights rights = {0};
+    AUTO_CLOSE int cord = sandbox ? sandbox_make_cord(sandbox, &rights, err) : -1;
+
+    if (cord < 0 || !template_order(template, &rights, session_host_id(session), err))
+        return -1;
+    return fd_take(&cord);
+}
+
+static void on_prepared(const struct error *err, void *context)
+{
+    struct starter *starter = context;
+    struct error why_cold;
+
+    free(TAKE(starter->why_cold));
+    if (err) {
+        starter->handlers->on_done(err, starter->context);
+        return;
+    }
+    if (starter->cord >= 0) {
+        ask_shim(starter, fd_take(&starter->cord), starter->cord_source, false);
+        return;
+    }
+
+    int cord = order_from_template(starter, &why_cold);
+    if (starter->wait.is_waiting)
+        return;
+    if (cord < 0)
+        starter_note_cold(starter, why_cold.message);
+    ask_shim(starter, cord, cord < 0 ? "cold" : "template", true);
+}
+
+/* Also after a wait for the template, since the jail may have ended meanwhile. */
+static void prepare(void *context)
+{
+    struct starter *starter = context;
+    struct error err;
+    struct sandbox *sandbox = session_sandbox(starter->session, &err);
+
+    if (sandbox)
+        sandbox_prepare(sandbox, &starter->preparation);
+    else
+        starter->handlers->on_done(&err, starter->context);
+}
+
+static void on_admitted(void *context)
+{
+    struct starter *starter = context;
+
+    starter->handlers->on_admitted(starter->context);
+    prepare(starter);
+}
+
+void starter_begin(struct starter *starter)
+{
+    starter_stop(starter);
+    starter->is_active = true;
+    if (!starter->is_held)
+        gate_enter(gate_of(starter), &starter->ticket, session_record(starter->session)->owner);
+    else if (starter->holder)
+        timer_start(starter->holder, 0);
+}
+
+void starter_stop(struct starter *starter)
+{
+    starter->is_active = false;
+    sandbox_cancel(&starter->preparation);
+    template_cancel_wait(&starter->wait);
+    timer_stop(starter->timer);
+    gate_leave(gate_of(starter), &starter->ticket);
+}
+
+void starter_hold(struct starter *starter, struct timer *holder)
+{
+    starter->is_held = true;
+    starter->holder = holder;
+    if (starter->is_active)
+        starter_begin(starter);
+}
+
+void starter_release(struct starter *starter, int cord, const char *source)
+{
+    starter->is_held = false;
+    starter->holder = NULL;
+    fd_close(&starter->cord);
+    starter->cord = cord;
+    starter->cord_source = source;
+    if (starter->is_active)
+        starter_begin(starter);
+}
+
+void starter_init(struct starter *starter, struct session *session, uint32_t number,
+                  const struct launch *launch, const struct starter_handlers *handlers,
+                  void *context)
+{
+    struct timer *timer = timer_new(session_services(session)->loop, prepare, starter);
+
+    *starter = (struct starter){
+        .session = session,
+        .number = number,
+        .launch = launch,
+        .handlers = handlers,
+        .context = context,
+        .ticket = {.admitted = on_admitted, .context = starter},
+        .preparation = {.mounts = &launch->mounts, .done = on_prepared, .context = starter},
+        .wait = {.timer = timer},
+        .timer = timer,
+        .cord = -1,
+    };
+}
+
+void starter_clear(struct starter *starter)
+{
+    starter_stop(starter);
+    timer_free(starter->timer);
+    fd_close(&starter->cord);
+    free(starter->why_cold);
+}

@@ -1,0 +1,242 @@
+#include "sessions/kernelspec/catalog.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "host/layout.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/buffer.h"
+#include "protocol/base/path.h"
+#include "sessions/kernelspec/image.h"
+
+static void add_prefix(struct string_list *data_directories, const char *prefix)
+{
+    if (!prefix || prefix[0] != '/')
+        return;
+
+    AUTO_FREE char *data = path_resolve(prefix, "share/jupyter");
+    string_list_add(data_directories, data);
+}
+
+static void add_prefix_of(struct string_list *data_directories, const char *program)
+{
+    AUTO_FREE char *found = layout_find_on_path(program);
+    AUTO_FREE char *prefix = found ? path_resolve(found, "../..") : NULL;
+
+    add_prefix(data_directories, prefix);
+}
+
+static void list_data_directories(struct string_list *out)
+{
+    AUTO_FREE char *user = layout_jupyter_data();
+    AUTO_FREE char *bundled = layout_helper("kernel-env");
+
+    string_list_split(out, getenv("JUPYTER_PATH"), ':');
+    add_prefix(out, getenv("VIRTUAL_ENV"));
+    add_prefix(out, getenv("CONDA_PREFIX"));
+    string_list_add(out, user);
+    add_prefix(out, bundled);
+    add_prefix_of(out, "jupyter");
+    add_prefix_of(out, "python3");
+    add_prefix(out, "/usr/local");
+    add_prefix(out, "/usr");
+}
+
+static const char *root_of(const struct profile *profile)
+{
+    return profile ? profile->root : NULL;
+}
+
+/* With its links resolved, or NULL. */
+static char *resolve(const struct profile *profile, const char *path)
+{
+    return root_of(profile) ? image_resolve(profile->root, path) : realpath(path, NULL);
+}
+
+static struct kernelspec *load(const struct profile *profile, const char *name,
+                               const char *directory, struct error *err)
+{
+    return root_of(profile) ? image_load_spec(profile->root, name, directory, err)
+                            : kernelspec_load(name, directory, err);
+}
+
+static bool has_spec(const struct profile *profile, const char *directory)
+{
+    AUTO_FREE char *file = path_resolve(directory, "kernel.json");
+    AUTO_FREE char *real = root_of(profile) ? resolve(profile, file) : NULL;
+
+    return root_of(profile) ? real != NULL : access(file, R_OK) == 0;
+}
+
+static bool is_wrapper(const struct profile *profile, const char *name, const char *directory)
+{
+    struct error ignored;
+    struct kernelspec *spec = load(profile, name, directory, &ignored);
+    bool wraps = spec && kernelspec_is_wrapper(spec);
+
+    kernelspec_free(spec);
+    return wraps;
+}
+
+static char *lower_case(const char *name)
+{
+    char *lower = alloc_string(name);
+
+    for (char *letter = lower; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return lower;
+}
+
+static void consider(const struct profile *profile, const char *kernels, const char *entry,
+                     struct string_list *names, struct string_list *directories)
+{
+    AUTO_FREE char *name = lower_case(entry);
+    AUTO_FREE char *directory = path_resolve(kernels, entry);
+
+    if (!kernelspec_name_is_valid(name) || string_list_has(names, name) ||
+        !has_spec(profile, directory) || is_wrapper(profile, name, directory))
+        return;
+    string_list_add(names, name);
+    string_list_add(directories, directory);
+}
+
+/* Fills two lists that run in step. Unless `only` is NULL, it looks for that name alone. */
+static void scan(const struct profile *profile, const char *only, struct string_list *names,
+                 struct string_list *directories)
+{
+    AUTO_STRINGS struct string_list data_directories = {0};
+
+    if (root_of(profile))
+        image_list_data_directories(&profile->env, &data_directories);
+    else
+        list_data_directories(&data_directories);
+    for (size_t i = 0; i < data_directories.count && !(only && names->count > 0); i++) {
+        AUTO_FREE char *named = alloc_format("%s/kernels", data_directories.items[i]);
+        AUTO_FREE char *kernels = resolve(profile, named);
+        AUTO_FREE char *on_host = kernels && root_of(profile)
+                                      ? alloc_format("%s%s", profile->root, kernels)
+                                      : alloc_string(kernels);
+        AUTO_FREE struct dirent **entries = NULL;
+        int count = on_host ? scandir(on_host, &entries, NULL, alphasort) : 0;
+
+        for (int j = 0; j < count; j++) {
+            if (!only || strcasecmp(entries[j]->d_name, only) == 0)
+                consider(profile, kernels, entries[j]->d_name, names, directories);
+            free(entries[j]);
+        }
+    }
+}
+
+void catalog_list(const struct profile *profile, struct string_list *names)
+{
+    AUTO_STRINGS struct string_list directories = {0};
+
+    scan(profile, NULL, names, &directories);
+}
+
+static bool is_installed(const struct profile *profile, const char *name)
+{
+    AUTO_STRINGS struct string_list names = {0};
+    AUTO_STRINGS struct string_list directories = {0};
+
+    scan(profile, name, &names, &directories);
+    return names.count > 0;
+}
+
+struct kernelspec *catalog_load(const struct profile *profile, const char *name, struct error *err)
+{
+    AUTO_STRINGS struct string_list names = {0};
+    AUTO_STRINGS struct string_list directories = {0};
+    AUTO_BUFFER struct buffer known = {0};
+
+    scan(profile, name, &names, &directories);
+    if (names.count > 0)
+        return load(profile, names.items[0], directories.items[0], err);
+    catalog_list(profile, &names);
+    for (size_t i = 0; i < names.count; i++)
+        buffer_format(&known, "%s%s", i > 0 ? ", " : "", names.items[i]);
+    error_set(err, ERROR_NOT_FOUND, "there is no kernelspec \"%.128s\" (installed: %s)", name,
+              names.count > 0 ? known.data : "none; is JUPYTER_PATH set?");
+    return NULL;
+}
+
+char *catalog_default(const struct profile *profile, const char *preferred)
+{
+    AUTO_STRINGS struct string_list names = {0};
+
+    if (preferred)
+        return lower_case(preferred);
+    if (!is_installed(profile, "python3"))
+        catalog_list(profile, &names);
+    return alloc_string(names.count > 0 ? names.items[0] : "python3");
+}
+
+void catalog_list_aliases(const struct kernelspec *spec, struct string_list *aliases)
+{
+    static const struct {
+        const char *language, *aliases;
+    } known[] = {
+        {"python", "py"},
+        {"javascript", "js"},
+        {"typescript", "ts javascript js"},
+        {"bash", "sh shell"},
+    };
+    const char *stated = json_string_value(json_object_get(spec->json, "language"));
+    AUTO_FREE char *language = lower_case(stated ? stated : "");
+
+    if (language[0])
+        string_list_add(aliases, language);
+    for (size_t i = 0; i < ARRAY_LEN(known); i++) {
+        if (strcmp(language, known[i].language) == 0)
+            string_list_split(aliases, known[i].aliases, ' ');
+    }
+}
+
+bool catalog_speaks(const struct kernelspec *spec, const char *language)
+{
+    AUTO_STRINGS struct string_list aliases = {0};
+    AUTO_FREE char *wanted = lower_case(language);
+
+    catalog_list_aliases(spec, &aliases);
+    return string_list_has(&aliases, wanted);
+}
+
+static int favour(const char *name, const char *preferred)
+{
+    return preferred && strcasecmp(name, preferred) == 0 ? 2 : strcmp(name, "python3") == 0;
+}
+
+char *catalog_resolve(const struct profile *profile, const char *name_or_language,
+                      const char *preferred_default, struct error *err)
+{
+    if (!name_or_language)
+        return catalog_default(profile, preferred_default);
+
+    AUTO_STRINGS struct string_list names = {0};
+    AUTO_STRINGS struct string_list directories = {0};
+    AUTO_BUFFER struct buffer known = {0};
+    AUTO_FREE char *wanted = lower_case(name_or_language);
+    const char *best = NULL;
+
+    if (is_installed(profile, wanted))
+        return TAKE(wanted);
+    scan(profile, NULL, &names, &directories);
+    for (size_t i = 0; i < names.count; i++) {
+        struct error ignored;
+        struct kernelspec *spec = load(profile, names.items[i], directories.items[i], &ignored);
+
+        if (spec && catalog_speaks(spec, wanted) &&
+            (!best || favour(names.items[i], preferred_default) > favour(best, preferred_default)))
+            best = names.items[i];
+        kernelspec_free(spec);
+        buffer_format(&known, "%s%s", i > 0 ? ", " : "", names.items[i]);
+    }
+    if (!best) {
+        error_set(err, ERROR_NOT_FOUND,
+                  "no kernelspec has the name or language \"%.128s\" (installed: %s)",
+                  name_or_language, names.count > 0 ? known.data : "none; is JUPYTER_PATH set?");
+    }
+    return alloc_string(best);
+}

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "protocol/jupyter/kernelspec.h"
+#include "sessions/policy/profile.h"
+
+/* The kernelspecs installed on this host, read afresh on every call. They are found as Jupyter
+ * finds them, and the first of a name wins:
+ *
+ *   JUPYTER_PATH, the active virtual or conda environment, the user's data directory, the
+ *   environment that came with cellblock, those of the `jupyter` and `python3` on PATH,
+ *   /usr/local/share/jupyter and /usr/share/jupyter.
+ *
+ * Wrappers that `cellblock install-kernelspec` wrote are passed over.
+ *
+ * For a `profile` that has its own root, they are those of that image instead (see image.h). It may
+ * be NULL. */
+
+/* Adds the names, in order of precedence. */
+void catalog_list(const struct profile *profile, struct string_list *names);
+
+/* Case does not matter. An unknown name is an ERROR_NOT_FOUND that lists the known ones. */
+struct kernelspec *catalog_load(const struct profile *profile, const char *name, struct error *err);
+
+/* `preferred` if it is not NULL; else "python3" if that is installed; else the first name. The
+ * caller frees it. */
+char *catalog_default(const struct profile *profile, const char *preferred);
+
+/* The name of the kernelspec that `name_or_language` stands for, which the caller frees. A
+ * kernelspec's own name comes first. A language, or an alias such as "js", gives the default kernel
+ * if that speaks it, and else the first that does. NULL gives the default. Case does not matter. */
+char *catalog_resolve(const struct profile *profile, const char *name_or_language,
+                      const char *preferred_default, struct error *err);
+
+/* Adds the words, in lower case, that ask for the language of `spec`. */
+void catalog_list_aliases(const struct kernelspec *spec, struct string_list *aliases);
+
+/* Whether `language` is one of those words. */
+bool catalog_speaks(const struct kernelspec *spec, const char *language);

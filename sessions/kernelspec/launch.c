@@ -1,0 +1,158 @@
+#include "sessions/kernelspec/launch.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/buffer.h"
+#include "protocol/base/json_field.h"
+#include "sessions/kernelspec/image.h"
+#include "sessions/kernelspec/installation.h"
+#include "sessions/kernelspec/interpreter.h"
+#include "sessions/sandbox/limits/limiter.h"
+
+/* Leaves room in init's packet for the connection file. */
+#define MAX_REQUEST_BYTES (96 * KIB)
+
+#define OWN_HOSTS "localhost,127.0.0.1,::1,127.0.1.1,cellblock"
+
+static const char *const base_variables[] = {
+    "PATH=" JAIL_HOME "/.local/bin:" JAIL_PROGRAMS ":/usr/local/bin:/usr/bin:/bin",
+    "HOME=" JAIL_HOME,
+    "USER=" JAIL_USER,
+    "LOGNAME=" JAIL_USER,
+    "SHELL=/bin/bash",
+    "LANG=C.UTF-8",
+    /* These would otherwise litter the workspace. */
+    "IPYTHONDIR=/tmp/.ipython",
+    "MPLCONFIGDIR=/tmp/.matplotlib",
+    /* Even with no network, so that a refusal can say which host to allow. */
+    "http_proxy=" EGRESS_PROXY_URL,
+    "https_proxy=" EGRESS_PROXY_URL,
+    "no_proxy=" OWN_HOSTS,
+    "HTTP_PROXY=" EGRESS_PROXY_URL,
+    "HTTPS_PROXY=" EGRESS_PROXY_URL,
+    "NO_PROXY=" OWN_HOSTS,
+    "NODE_USE_ENV_PROXY=1",
+    /* The installation is read-only, so pip can break nothing and falls back on the workspace. */
+    "PIP_BREAK_SYSTEM_PACKAGES=1",
+    "PIP_DISABLE_PIP_VERSION_CHECK=1",
+    "PIP_NO_CACHE_DIR=1",
+};
+
+/* Whoever sets PYTHONPATH does not mean to lose the workspace's packages. */
+static void keep_python_site(struct string_list *env)
+{
+    const char *path = string_list_variable(env, "PYTHONPATH");
+
+    if (path && strstr(path, JAIL_PYTHON_SITE))
+        return;
+
+    AUTO_FREE char *longer = path && path[0] ? alloc_format("%s:" JAIL_PYTHON_SITE, path) : NULL;
+    string_list_set_variable(env, "PYTHONPATH", longer ? longer : JAIL_PYTHON_SITE);
+}
+
+void launch_base_env(const struct profile *profile, struct string_list *env)
+{
+    for (size_t i = 0; i < ARRAY_LEN(base_variables); i++)
+        string_list_add(env, base_variables[i]);
+    string_list_merge_variables(env, &profile->env);
+    keep_python_site(env);
+}
+
+static void activate(const struct installation *installation, struct string_list *env)
+{
+    AUTO_BUFFER struct buffer path = {0};
+
+    for (size_t i = 0; i < installation->path.count; i++)
+        buffer_format(&path, "%s:", installation->path.items[i]);
+    buffer_add(&path, string_list_variable(env, "PATH"));
+    string_list_set_variable(env, "PATH", path.data);
+    string_list_merge_variables(env, &installation->env);
+}
+
+/* Java finds a cgroup's limits only by way of mountinfo, which is empty in a jail. It would
+ * size its heap to the host's memory. */
+static void tell_java(const struct limits *limits, struct string_list *env)
+{
+    AUTO_FREE char *options = alloc_format(
+        "-XX:+IgnoreUnrecognizedVMOptions -XX:MaxRAM=%" PRId64 "m -XX:ActiveProcessorCount=%s",
+        limits->memory_mb, string_list_variable(env, "OMP_NUM_THREADS"));
+
+    string_list_set_variable(env, "JAVA_TOOL_OPTIONS", options);
+}
+
+static void compose_env(const struct kernelspec *spec, const struct installation *installation,
+                        const struct profile *profile, const struct limits *limits,
+                        struct string_list *env)
+{
+    budget_add_env(limits, env);
+    tell_java(limits, env);
+    launch_base_env(profile, env);
+    activate(installation, env);
+    kernelspec_apply_env(spec, env);
+    keep_python_site(env);
+}
+
+/* R exits if a user's .Rprofile fails, so it is given ours, which then reads that one. The kernel's
+ * variables cannot say so, because commands have them too. */
+static json_t *write_argv(const struct string_list *argv)
+{
+    AUTO_STRINGS struct string_list words = {0};
+
+    if (strcmp(basename(argv->items[interpreter_skip_env(argv)]), "R") == 0) {
+        string_list_split(&words, "/bin/sh -c", ' ');
+        string_list_add(&words, "export CELLBLOCK_R_PROFILE=\"${R_PROFILE_USER-}\" "
+                                "R_PROFILE_USER=" JAIL_START_DIR "/profile.R; exec \"$0\" \"$@\"");
+    }
+    string_list_extend(&words, argv);
+    return string_list_to_json(&words);
+}
+
+bool launch_plan(struct launch *launch, const struct kernelspec *spec,
+                 const struct profile *profile, const struct limits *limits,
+                 const struct string_list *own_env, const char *cwd, struct error *err)
+{
+    CLEANUP(installation_clear) struct installation installation = {0};
+    AUTO_STRINGS struct string_list base_env = {0};
+    AUTO_STRINGS struct string_list env = {0};
+
+    launch_base_env(profile, &base_env);
+    if (!(spec->root ? image_find_installation(spec, string_list_variable(&base_env, "PATH"),
+                                               &installation, err)
+                     : installation_find(spec->directory, &spec->argv, &installation, err)))
+        return error_wrap(err, "kernelspec \"%s\"", spec->name);
+    jail_mounts_extend(&launch->mounts, &installation.mounts);
+    launch->spec_name = alloc_string(spec->name);
+    string_list_extend(&launch->own_env, own_env);
+
+    compose_env(spec, &installation, profile, &profile->limits, &launch->common_env);
+    compose_env(spec, &installation, profile, limits, &env);
+    string_list_merge_variables(&env, own_env);
+    keep_python_site(&env);
+
+    launch->request = json_pack("{so so ss sb}", "argv", write_argv(&installation.argv), "env",
+                                string_list_to_json(&env), "cwd", cwd, "interrupt_by_message",
+                                spec->interrupt_by_message);
+    if (!launch->request)
+        return error_set(err, ERROR_INVALID, "a path of kernel \"%s\" is not UTF-8", spec->name);
+    if (json_dumpb(launch->request, NULL, 0, JSON_COMPACT) > MAX_REQUEST_BYTES) {
+        return error_set(err, ERROR_TOO_LARGE, "the kernel's variables are over %zu bytes",
+                         MAX_REQUEST_BYTES);
+    }
+    return true;
+}
+
+void launch_clear(struct launch *launch)
+{
+    json_decref(TAKE(launch->request));
+    jail_mounts_clear(&launch->mounts);
+    free(TAKE(launch->spec_name));
+    string_list_clear(&launch->own_env);
+    string_list_clear(&launch->common_env);
+}
+
+const char *launch_cwd(const struct launch *launch)
+{
+    return json_string_value(json_object_get(launch->request, "cwd"));
+}

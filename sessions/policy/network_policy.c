@@ -1,0 +1,59 @@
+#include "sessions/policy/network_policy.h"
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+
+bool network_policy_read(struct network_policy *policy, json_t *json, struct error *err)
+{
+    static const char *const keys[] = {"allow", "may_allow", "allow_private", "nameservers", NULL};
+
+    return !json ||
+           (json_field_only(json, keys, err) &&
+            egress_rules_read(json, "allow", &policy->allow, err) &&
+            egress_rules_read(json, "allow", &policy->ceiling, err) &&
+            egress_rules_read(json, "may_allow", &policy->ceiling, err) &&
+            egress_ranges_read(json, "allow_private", &policy->allow_private, err) &&
+            egress_nameservers_read(json, "nameservers", &policy->nameservers, err)) ||
+           error_wrap(err, "\"network\"");
+}
+
+void network_policy_clear(struct network_policy *policy)
+{
+    egress_rules_clear(&policy->allow);
+    egress_rules_clear(&policy->ceiling);
+    egress_ranges_clear(&policy->allow_private);
+}
+
+bool network_policy_grant(const struct network_policy *policy, json_t *wish,
+                          struct egress_rules *rules, struct error *err)
+{
+    static const char *const keys[] = {"allow", NULL};
+    AUTO_JSON json_t *chosen =
+        wish ? json_incref(wish) : json_pack("{so}", "allow", egress_rules_to_json(&policy->allow));
+
+    if (!json_field_only(chosen, keys, err) || !json_field_require(chosen, "allow", err) ||
+        !egress_rules_read(chosen, "allow", rules, err))
+        return false;
+    return egress_rules_within(rules, &policy->ceiling, err) ||
+           error_wrap(err, "not in \"may_allow\"");
+}
+
+json_t *network_policy_wish_of(const struct string_list *env)
+{
+    const char *hosts = string_list_variable(env, "KERNEL_ALLOW_HOSTS");
+    AUTO_STRINGS struct string_list pieces = {0};
+
+    if (!hosts)
+        return NULL;
+
+    json_t *allow = json_array();
+    string_list_split(&pieces, hosts, ',');
+    for (size_t i = 0; i < pieces.count; i++) {
+        char *rule = pieces.items[i] + strspn(pieces.items[i], " ");
+
+        for (size_t len = strlen(rule); len > 0 && rule[len - 1] == ' ';)
+            rule[--len] = '\0';
+        json_array_append_new(allow, json_lossy_string(rule));
+    }
+    return json_pack("{so}", "allow", allow);
+}

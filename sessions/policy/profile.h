@@ -1,0 +1,53 @@
+#pragma once
+
+#include "protocol/base/string_list.h"
+#include "protocol/ipc/jail_plan.h"
+#include "sessions/policy/limits.h"
+#include "sessions/policy/network_policy.h"
+
+/* The operator's named policy for sessions. Sessions share it, and once they do, only
+ * `is_retired` changes. */
+struct profile {
+    size_t references;
+    char *name;
+    struct limits limits;     /* for a session that asks for nothing */
+    struct limits ceilings;   /* the most that one may ask for */
+    double jupyter_timeout_s; /* in place of timeout_s for Jupyter clients' cells; 0 for none */
+    struct jail_mounts mounts;
+    struct string_list env;
+    struct network_policy network;
+    char *root; /* the real path of an image to show in place of this host's system, or NULL */
+    struct string_list devices;
+    bool is_retired; /* a reload has replaced it, so it gets no template and no spares */
+    bool allows_fork;
+    bool is_warm;               /* Python kernels are forked from a template */
+    struct string_list preload; /* modules that it imports, where they are installed */
+    int64_t pool;               /* spare sessions for each kernelspec in use */
+};
+
+struct profile *profile_retain(struct profile *profile);
+void profile_release(struct profile *profile);
+
+/* Adds HOST:JAIL[:ro|rw]. A relative HOST lies under `base`. */
+bool profile_add_mount(struct profile *profile, const char *text, const char *base,
+                       struct error *err);
+
+/* Where the jail sees the directory that a client calls `path`, or NULL if it is in no mount.
+ * That is a path on this host, one in the jail, or one relative to a mount. The caller frees it. */
+char *profile_locate(const struct profile *profile, const char *path);
+
+/* Beneath a mount, the workspace holds only an empty directory that the jail cannot see. So a
+ * client's `path` there is an ERROR_FORBIDDEN. Either of the first two may be NULL. */
+bool profile_check_unmounted(const struct profile *profile, const char *path, struct error *err);
+
+/* The built-in "default" and "strict", and the operator's own. */
+struct profiles {
+    struct profile **items;
+    size_t count;
+};
+
+/* `json` is the config's "profiles", or NULL. Clear `profiles` afterwards, whatever the result. */
+bool profiles_read(struct profiles *profiles, json_t *json, const char *base, struct error *err);
+void profiles_clear(struct profiles *profiles);
+
+struct profile *profiles_find(const struct profiles *profiles, const char *name, struct error *err);

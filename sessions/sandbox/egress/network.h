@@ -1,0 +1,41 @@
+#pragma once
+
+#include <event2/event.h>
+#include <sys/queue.h>
+
+#include "sessions/policy/network_policy.h"
+
+/* A session's way out: its rules, and a proxy that runs only while the jail is using it. Fronts
+ * use session_network and session_set_network. */
+struct network;
+struct session;
+
+/* A wait for new rules to be in force. It lives in whatever waits: set the first two members, and
+ * zero the rest. */
+struct network_change {
+    void (*done)(void *context); /* the session may be gone by then */
+    void *context;
+    TAILQ_ENTRY(network_change) entry;
+    struct network *network; /* while it waits */
+    int64_t serial;
+};
+
+/* Takes over what is in `rules`. The session has its id, its owner and its profile. */
+struct network *network_new(struct event_base *loop, struct session *session, uid_t host_id,
+                            struct egress_rules *rules);
+void network_free(struct network *network);
+
+/* Takes over the socket that listens on a new shim's loopback; -1 when the shim has gone. Either
+ * cuts the connections that came through the last one. */
+void network_use_listener(struct network *network, int listener);
+
+/* Borrowed; -1 while no proxy runs. */
+int network_proxy_pidfd(const struct network *network);
+
+/* See session_network and session_set_network. */
+json_t *network_to_json(const struct network *network);
+bool network_set(struct network *network, json_t *wish, const char *actor,
+                 struct network_change *change, struct error *err);
+
+/* Stops waiting; the rules change all the same. Accepts one that is not waiting. */
+void network_cancel_change(struct network_change *change);

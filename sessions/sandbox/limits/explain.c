@@ -1,0 +1,101 @@
+#include "sessions/sandbox/limits/internal.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+#include "protocol/base/clock.h"
+
+enum {
+    EVIDENCE_MS = 3000,
+    SHELL_SIGNAL_BASE = 128,
+};
+
+static bool is_fresh(const struct evidence *evidence)
+{
+    return evidence->unclaimed > 0 && clock_now_ms() - evidence->at_ms < EVIDENCE_MS;
+}
+
+void evidence_add(struct evidence *evidence, int64_t count)
+{
+    evidence->unclaimed = count + (is_fresh(evidence) ? evidence->unclaimed : 0);
+    evidence->total += count;
+    evidence->at_ms = clock_now_ms();
+}
+
+void evidence_follow(struct evidence *evidence, int64_t total)
+{
+    if (total > evidence->total)
+        evidence_add(evidence, total - evidence->total);
+}
+
+static bool claim(struct evidence *evidence)
+{
+    if (!is_fresh(evidence))
+        return false;
+    evidence->unclaimed--;
+    return true;
+}
+
+static void catch_up(struct budget *budget, enum cgroup_figure figure, struct evidence *evidence)
+{
+    int64_t total;
+
+    if (cgroup_session_read(&budget->host->cgroups, budget->id.text, figure, &total))
+        evidence_follow(evidence, total);
+}
+
+/* A kernel that a shell script started shows its signal in the script's exit code. */
+static int64_t signal_of(const json_t *outcome)
+{
+    int64_t code = json_integer_value(json_object_get(outcome, "code"));
+
+    return code > SHELL_SIGNAL_BASE ? code - SHELL_SIGNAL_BASE
+                                    : json_integer_value(json_object_get(outcome, "signal"));
+}
+
+static void blame_disk(const struct budget *budget, struct death *death)
+{
+    if (budget->disk.killed_for_reserve)
+        death_set(death, "disk",
+                  "it kept writing with less than %" PRId64 " MiB free on the host "
+                  "(disk_reserve_mb)",
+                  budget->host->reserve_bytes / (int64_t)MIB);
+    else
+        death_set(death, "disk",
+                  "the session's files passed its disk limit of %" PRId64 " MiB (disk_mb); delete "
+                  "some before writing more",
+                  budget->limits.disk_mb);
+}
+
+void budget_explain(struct budget *budget, const json_t *outcome, bool was_restarting,
+                    struct death *death)
+{
+    int64_t signal = signal_of(outcome);
+    struct death plain = *death;
+
+    if (json_object_get(outcome, "killed_for"))
+        return;
+    catch_up(budget, FIGURE_OOM_KILLS, &budget->memory_kills);
+    catch_up(budget, FIGURE_REFUSED_FORKS, &budget->refused_forks);
+
+    if (signal == SIGKILL && claim(&budget->disk_kills)) {
+        blame_disk(budget, death);
+    } else if (signal == SIGKILL && claim(&budget->memory_kills)) {
+        death_set(death, "memory",
+                  "the session passed its memory limit of %" PRId64 " MiB (memory_mb)",
+                  budget->limits.memory_mb);
+
+        /* It fitted before, so the memory is held by something that outlives kernels. */
+        if (was_restarting)
+            timer_start(budget->renewal, 0);
+    } else if (signal == SIGXFSZ && !budget->has_quota) {
+        death_set(death, "disk", "it wrote a file past the disk limit of %" PRId64 " MiB (disk_mb)",
+                  budget->limits.disk_mb);
+    } else if (signal != SIGKILL && claim(&budget->refused_forks)) {
+        budget->refused_forks.unclaimed = 0;
+        death_set(death, "pids",
+                  "the session reached its limit of %" PRId64 " processes and threads (pids), and "
+                  "then: %s",
+                  budget->limits.pids, plain.text);
+    }
+}

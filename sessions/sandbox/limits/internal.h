@@ -1,0 +1,137 @@
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include "protocol/base/uuid.h"
+#include "protocol/base/worker.h"
+#include "sessions/sandbox/limits/cgroup_session.h"
+#include "sessions/sandbox/limits/limiter.h"
+#include "sessions/sandbox/limits/proc_scan.h"
+
+/* What the files of this folder share. A job on a worker holds a reference to its budget, reads
+ * only the members that never change, and gets a copy of whatever else it needs. */
+
+enum {
+    PULSE_MS = 100,   /* between looks at a session that is at work */
+    SHIM_THREADS = 4, /* with the jail's supervisor; RLIMIT_NPROC counts them with the jail's */
+};
+
+struct budgets {
+    struct event_base *loop;
+    int workspaces_fd;
+    dev_t device;
+    int64_t reserve_bytes;
+    struct cgroups cgroups;
+    bool has_quotas;
+    struct error quota_obstacle;
+    bool has_process_rlimit;
+
+    /* Apart, so that no walk delays a start or the memory watchdog. */
+    struct workers *setup;
+    struct workers *pulses;
+    struct workers *walks;
+    pthread_mutex_t setup_lock; /* held while a session's cgroups and quota are made */
+
+    TAILQ_HEAD(, budget) all;
+    size_t count;
+    struct timer *next_round;
+    bool is_dozing; /* `next_round` is far off */
+};
+
+/* Signs that a limit has just struck, which explain the deaths that follow. */
+struct evidence {
+    int64_t total;
+    int64_t unclaimed;
+    int64_t at_ms;
+};
+
+struct usage {
+    int64_t cpu_us;
+    int64_t memory_bytes;
+    int64_t tasks;
+    int64_t disk_bytes;
+};
+
+struct pulse_state {
+    bool was_touched;
+    int64_t taken_at_ms;
+    int64_t active_until_ms;
+    int64_t cpu_reading_us;
+    int64_t unnoticed_cpu_us;
+    int64_t cpu_debt_us;
+    int64_t stopped_at_ms;
+    struct census_stopped stopped;
+    bool shim_is_capped;
+};
+
+/* It belongs to the thread of `pulses`. */
+struct pause_state {
+    bool is_paused;
+    struct census_stopped stopped;
+};
+
+struct disk_state {
+    bool is_stale;
+    bool is_walking;
+    bool was_walked;
+    bool is_inherited; /* an earlier gateway let it hold what the first walk finds */
+    int64_t walked_at_ms;
+    int64_t walk_cost_ms;
+    int64_t free_bytes;      /* of the file system, at the last walk */
+    int64_t allowance_bytes; /* the limit, or what was left after a kill if that is more */
+    int64_t calm_bytes;      /* in use, and ever written, when the reserve was last whole */
+    int64_t calm_written_bytes;
+    int strikes;
+    bool killed_for_reserve;
+};
+
+struct budget {
+    struct budgets *host;
+    struct uuid id;
+    struct limits limits;
+    char *workspace;
+    bool has_quota;
+    atomic_bool is_freed;
+    size_t references;
+    struct session *session;
+    TAILQ_ENTRY(budget) entry;
+
+    /* The next three belong to the set-up job until `is_ready`. */
+    bool setup_failed;
+    struct error setup_error;
+    uint32_t project;
+    bool is_ready;
+    struct timer *waiter;
+
+    int init; /* directories in /proc, or -1 */
+    int shim;
+    pid_t shim_pid;
+    unsigned jails; /* how many have been followed */
+    bool is_blind;
+
+    struct usage usage;
+    struct pulse_state pulse;
+    struct pause_state pause;
+    struct disk_state disk;
+    struct evidence memory_kills;
+    struct evidence refused_forks;
+    struct evidence disk_kills;
+    struct timer *renewal; /* replaces a jail that is too full to start a kernel */
+};
+
+struct budget *budget_retain(struct budget *budget);
+void budget_release(struct budget *budget);
+int64_t budgets_free_bytes(const struct budgets *budgets);
+
+void evidence_add(struct evidence *evidence, int64_t count);
+
+/* For a counter that Linux keeps. */
+void evidence_follow(struct evidence *evidence, int64_t total);
+
+/* The callback of `next_round`: looks at every budget that is due. */
+void pulse_start_round(void *budgets);
+
+/* Starts to measure the workspace, if it may have changed and it is time to. */
+void disk_watch_review(struct budget *budget, int64_t free_bytes);

@@ -1,0 +1,69 @@
+#include "sessions/sandbox/limits/work_probe.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
+#include "sessions/sandbox/limits/internal.h"
+#include "sessions/workspace/disk_walk.h"
+
+struct work_probe {
+    struct budget *budget;
+    int init;
+    bool reads_files;
+    atomic_bool is_cancelled;
+    struct work_signs signs;
+    void (*done)(const struct work_signs *signs, void *context);
+    void *context;
+};
+
+static void read_signs(void *context)
+{
+    struct work_probe *probe = context;
+    const struct budget *budget = probe->budget;
+    struct census_load load = census_load(probe->init);
+
+    cgroup_session_read(&budget->host->cgroups, budget->id.text, FIGURE_CPU_US, &load.cpu_us);
+    probe->signs = (struct work_signs){
+        .cpu_us = load.cpu_us,
+        .written_bytes = census_files(probe->init, budget->host->device).written_bytes,
+        .last_pid = load.last_pid,
+    };
+    if (probe->reads_files) {
+        probe->signs.file_changed_us =
+            disk_walk_latest_change_us(AT_FDCWD, budget->workspace, &probe->is_cancelled);
+    }
+}
+
+static void conclude(void *context)
+{
+    struct work_probe *probe = context;
+
+    if (!probe->is_cancelled)
+        probe->done(&probe->signs, probe->context);
+    fd_close(&probe->init);
+    budget_release(probe->budget);
+    free(probe);
+}
+
+struct work_probe *work_probe_start(struct budget *budget, bool reads_files,
+                                    void (*done)(const struct work_signs *signs, void *context),
+                                    void *context)
+{
+    struct work_probe *probe = alloc_zeroed(sizeof(*probe));
+
+    probe->budget = budget_retain(budget);
+    probe->init = fcntl(budget->init, F_DUPFD_CLOEXEC, 0);
+    probe->reads_files = reads_files;
+    probe->done = done;
+    probe->context = context;
+    workers_run(budget->host->walks, read_signs, conclude, probe);
+    return probe;
+}
+
+void work_probe_cancel(struct work_probe *probe)
+{
+    if (probe)
+        probe->is_cancelled = true;
+}

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "sessions/session/retention.h"
+
+/* Looks after the records of sessions that are not running: it deletes them when asked, or when
+ * their retention is over. Rows go a few at a time, so the loop never stalls. */
+struct archive;
+struct services;
+
+struct archive *archive_new(struct services *services, const struct retention_limits *limits,
+                            struct error *err);
+void archive_free(struct archive *archive);
+
+/* A session has stopped, so there may be work to do. */
+void archive_review(struct archive *archive);
+
+/* Nothing finds the record afterwards. The workspace is the caller's to give to the janitor. */
+bool archive_delete(struct archive *archive, const struct record *record, struct error *err);
+
+/* For a session that is not running: its own workspace goes too. `record` needs only its key and
+ * its id. */
+bool archive_delete_stopped(struct archive *archive, const struct record *record, const char *why,
+                            struct error *err);

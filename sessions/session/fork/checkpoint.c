@@ -1,0 +1,120 @@
+#include "sessions/session/fork/checkpoint.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/log.h"
+#include "protocol/base/tree.h"
+#include "protocol/base/worker.h"
+#include "sessions/kernel/seed.h"
+#include "sessions/session/services.h"
+
+#define STORED_FORMAT "{ss ss ss s[II] sI sI sO}"
+
+char *checkpoint_parent_directory(const struct services *services)
+{
+    return alloc_format("%s/checkpoints", services->state->path);
+}
+
+static char *locate(const struct services *services, const char *folder)
+{
+    AUTO_FREE char *parent = checkpoint_parent_directory(services);
+
+    return alloc_format("%s/%s", parent, folder);
+}
+
+static void remove_directory(void *path)
+{
+    struct error err;
+
+    if (!tree_remove(AT_FDCWD, path, &err))
+        log_warning(NULL, "remove a checkpoint: %s", err.message);
+    free(path);
+}
+
+void checkpoint_remove_folder(struct services *services, const char *owner, const char *folder)
+{
+    workers_run_for(services->copiers, owner, remove_directory, NULL, locate(services, folder));
+}
+
+static struct checkpoint *make(struct services *services, const char *owner, const char *name,
+                               struct uuid folder)
+{
+    struct checkpoint *checkpoint = alloc_zeroed(sizeof(*checkpoint));
+
+    *checkpoint = (struct checkpoint){.references = 1,
+                                      .services = services,
+                                      .owner = alloc_string(owner),
+                                      .name = alloc_string(name),
+                                      .folder = folder,
+                                      .directory = locate(services, folder.text)};
+    return checkpoint;
+}
+
+struct checkpoint *checkpoint_new(struct services *services, const char *owner, const char *name)
+{
+    return make(services, owner, name, uuid_new());
+}
+
+struct checkpoint *checkpoint_retain(struct checkpoint *checkpoint)
+{
+    checkpoint->references++;
+    return checkpoint;
+}
+
+void checkpoint_leave(struct checkpoint *checkpoint)
+{
+    if (--checkpoint->references > 0)
+        return;
+    baseline_clear(&checkpoint->baseline);
+    json_decref(checkpoint->not_carried);
+    free(checkpoint->directory);
+    free(checkpoint->owner);
+    free(checkpoint->name);
+    free(checkpoint);
+}
+
+void checkpoint_release(struct checkpoint *checkpoint, struct session *session)
+{
+    if (checkpoint->references == 1) {
+        if (session && checkpoint->seed.text[0])
+            seed_end(session, checkpoint->seed);
+        checkpoint_remove_folder(checkpoint->services, checkpoint->owner, checkpoint->folder.text);
+    }
+    checkpoint_leave(checkpoint);
+}
+
+json_t *checkpoint_to_json(const struct checkpoint *checkpoint)
+{
+    struct timespec taken_at = checkpoint->baseline.taken_at;
+
+    return json_pack(STORED_FORMAT, "name", checkpoint->name, "seed", checkpoint->seed.text,
+                     "folder", checkpoint->folder.text, "taken_at", (json_int_t)taken_at.tv_sec,
+                     (json_int_t)taken_at.tv_nsec, "created", (json_int_t)checkpoint->created_us,
+                     "bytes", (json_int_t)checkpoint->bytes, "not_carried",
+                     checkpoint->not_carried);
+}
+
+struct checkpoint *checkpoint_from_json(struct services *services, const char *owner, json_t *json)
+{
+    const char *name, *seed, *folder;
+    json_int_t seconds, nanoseconds, created_us, bytes;
+    json_t *not_carried = NULL;
+
+    if (json_unpack(json, STORED_FORMAT, "name", &name, "seed", &seed, "folder", &folder,
+                    "taken_at", &seconds, &nanoseconds, "created", &created_us, "bytes", &bytes,
+                    "not_carried", &not_carried) < 0 ||
+        !uuid_is_valid(folder)) {
+        json_decref(not_carried);
+        return NULL;
+    }
+
+    struct checkpoint *checkpoint = make(services, owner, name, uuid_of(folder));
+    checkpoint->seed = uuid_of(seed);
+    checkpoint->baseline.taken_at = (struct timespec){seconds, nanoseconds};
+    checkpoint->created_us = created_us;
+    checkpoint->bytes = bytes;
+    checkpoint->not_carried = not_carried;
+    return checkpoint;
+}

@@ -1,0 +1,246 @@
+#include "sessions/session/fork/checkpoints.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/file.h"
+#include "sessions/kernel/seed.h"
+#include "sessions/notebook/state_log.h"
+#include "sessions/session/fork/checkpoint.h"
+#include "sessions/session/fork/fork.h"
+#include "sessions/session/fork/steps.h"
+#include "sessions/session/session_internal.h"
+#include "sessions/store/audit.h"
+
+struct checkpoints {
+    TAILQ_HEAD(, checkpoint) all;
+};
+
+struct taking {
+    struct operation base;
+    struct checkpoint *checkpoint;
+};
+
+struct checkpoint *checkpoints_find(const struct session *session, const char *name,
+                                    struct error *err)
+{
+    struct checkpoint *checkpoint;
+
+    TAILQ_FOREACH (checkpoint, &session_checkpoints(session)->all, entry) {
+        if (strcmp(checkpoint->name, name) == 0)
+            return checkpoint;
+    }
+    error_set(err, ERROR_NOT_FOUND, "the session has no checkpoint \"%.*s\"",
+              CHECKPOINT_MAX_NAME_BYTES, name);
+    return NULL;
+}
+
+struct checkpoint *checkpoints_find_folder(const struct session *session, const char *folder)
+{
+    struct checkpoint *checkpoint = TAILQ_FIRST(&session_checkpoints(session)->all);
+
+    while (checkpoint && strcmp(checkpoint->folder.text, folder) != 0)
+        checkpoint = TAILQ_NEXT(checkpoint, entry);
+    return checkpoint;
+}
+
+/* Here and in `keep`, the store hears of it before the files go, or the next gateway could offer a
+ * checkpoint that has lost some. */
+bool checkpoint_delete(struct session *session, const char *name, struct error *err)
+{
+    struct checkpoint *checkpoint = checkpoints_find(session, name, err);
+
+    if (!checkpoint)
+        return false;
+    TAILQ_REMOVE(&session_checkpoints(session)->all, checkpoint, entry);
+    session_note(session);
+    checkpoint_release(checkpoint, session);
+    return true;
+}
+
+static void conclude(struct operation *operation, bool succeeded)
+{
+    checkpoint_release(((struct taking *)operation)->checkpoint, operation->session);
+}
+
+static void keep(struct operation *operation)
+{
+    struct session *session = operation->session;
+    struct checkpoint *checkpoint = ((struct taking *)operation)->checkpoint;
+    struct checkpoint *replaced = checkpoints_find(session, checkpoint->name, &(struct error){0});
+    struct error err;
+
+    if (!state_log_mark(operation->services->store, session_record(session)->key,
+                        kernel_spec(operation->kernel)->name, checkpoint->folder.text, &err)) {
+        operation_fail(operation, &err);
+        return;
+    }
+    checkpoint_retain(checkpoint);
+    checkpoint->seed = operation->seed;
+    checkpoint->created_us = clock_wall_us();
+    checkpoint->bytes = operation->mirror.bytes;
+    checkpoint->not_carried = json_incref(operation->not_carried);
+    if (replaced)
+        TAILQ_REMOVE(&session_checkpoints(session)->all, replaced, entry);
+    TAILQ_INSERT_TAIL(&session_checkpoints(session)->all, checkpoint, entry);
+    operation_hand_seed_over(operation);
+    if (replaced)
+        checkpoint_release(replaced, session);
+    audit_record(audit_on(session, operation->actor), "checkpoint_take",
+                 json_pack("{ss}", "name", checkpoint->name));
+    operation_succeed(operation);
+}
+
+static void save_files(struct operation *operation)
+{
+    struct checkpoint *checkpoint = ((struct taking *)operation)->checkpoint;
+    AUTO_FREE char *workspace =
+        record_workspace_path(session_record(operation->session), operation->services->state);
+
+    baseline_begin(&checkpoint->baseline);
+    operation->mirror.baseline = &checkpoint->baseline;
+    operation_copy(operation, workspace, checkpoint->directory, keep);
+}
+
+static void begin_taking(struct operation *operation)
+{
+    const struct checkpoint *checkpoint = ((struct taking *)operation)->checkpoint;
+    const struct checkpoint *other;
+    size_t others = 0;
+    struct error err;
+
+    operation->mirror.max_bytes = session_limits(operation->session)->disk_mb * (int64_t)MIB;
+    TAILQ_FOREACH (other, &session_checkpoints(operation->session)->all, entry) {
+        if (strcmp(other->name, checkpoint->name) != 0) {
+            others++;
+            operation->mirror.max_bytes -= other->bytes;
+        }
+    }
+    if (others == CHECKPOINTS_MAX)
+        error_set(&err, ERROR_CONFLICT, "a session has at most %d checkpoints", CHECKPOINTS_MAX);
+    if (others < CHECKPOINTS_MAX && file_make_directories(checkpoint->directory, 0700, &err))
+        operation_sow(operation, save_files);
+    else
+        operation_fail(operation, &err);
+}
+
+static bool check_name(const char *name, struct error *err)
+{
+    return (strlen(name) <= CHECKPOINT_MAX_NAME_BYTES && kernelspec_name_is_valid(name)) ||
+           error_set(err, ERROR_INVALID,
+                     "a checkpoint's \"name\" has up to %d letters, digits, '.', '_' and '-'",
+                     CHECKPOINT_MAX_NAME_BYTES);
+}
+
+struct operation *checkpoint_take(struct session *session, const char *name, double wait_s,
+                                  const struct operation_caller *caller, struct error *err)
+{
+    struct operation *operation =
+        fork_is_allowed(session, err) && check_name(name, err)
+            ? operation_new(sizeof(struct taking), session, false, caller, err)
+            : NULL;
+    struct error refusal;
+
+    if (!operation)
+        return NULL;
+
+    ((struct taking *)operation)->checkpoint =
+        checkpoint_new(operation->services, session_owner(session), name);
+    operation->conclude = conclude;
+    if (seed_is_possible(operation->kernel, &refusal))
+        operation_await_turn(operation, wait_s > 0 ? wait_s : FORK_DEFAULT_WAIT_S, begin_taking);
+    else
+        operation_fail(operation, &refusal);
+    return operation;
+}
+
+static json_t *describe(const struct checkpoint *checkpoint)
+{
+    return json_pack("{ss ss sO}", "name", checkpoint->name, "created_at",
+                     clock_format(checkpoint->created_us).text, "not_carried",
+                     checkpoint->not_carried);
+}
+
+json_t *checkpoint_describe(const struct session *session, const char *name)
+{
+    const struct checkpoint *checkpoint = checkpoints_find(session, name, &(struct error){0});
+
+    return checkpoint ? describe(checkpoint) : NULL;
+}
+
+json_t *checkpoints_list(const struct session *session)
+{
+    json_t *list = json_array();
+    const struct checkpoint *checkpoint;
+
+    TAILQ_FOREACH (checkpoint, &session_checkpoints(session)->all, entry)
+        json_array_append_new(list, describe(checkpoint));
+    return list;
+}
+
+struct checkpoints *checkpoints_new(void)
+{
+    struct checkpoints *checkpoints = alloc_zeroed(sizeof(*checkpoints));
+
+    TAILQ_INIT(&checkpoints->all);
+    return checkpoints;
+}
+
+void checkpoints_free(struct checkpoints *checkpoints)
+{
+    struct checkpoint *next;
+
+    for (struct checkpoint *each = TAILQ_FIRST(&checkpoints->all); each; each = next) {
+        next = TAILQ_NEXT(each, entry);
+        checkpoint_release(each, NULL);
+    }
+    free(checkpoints);
+}
+
+json_t *checkpoints_to_json(const struct checkpoints *checkpoints)
+{
+    json_t *list = json_array();
+    const struct checkpoint *each;
+
+    TAILQ_FOREACH (each, &checkpoints->all, entry)
+        json_array_append_new(list, checkpoint_to_json(each));
+    return list;
+}
+
+void checkpoints_inherit(struct session *session, const json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        struct checkpoint *checkpoint = checkpoint_from_json(
+            session_services(session), session_owner(session), json_array_get(list, i));
+
+        if (checkpoint)
+            TAILQ_INSERT_TAIL(&session_checkpoints(session)->all, checkpoint, entry);
+    }
+}
+
+static bool is_in_use(const struct manager *manager, const char *folder)
+{
+    for (size_t i = 0; i < manager_session_count(manager); i++) {
+        if (checkpoints_find_folder(manager_session_at(manager, i), folder))
+            return true;
+    }
+    return false;
+}
+
+void checkpoints_sweep(struct services *services, const struct manager *manager,
+                       const struct string_list *spared)
+{
+    AUTO_FREE char *parent = checkpoint_parent_directory(services);
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = scandir(parent, &entries, NULL, NULL);
+
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+
+        if (uuid_is_valid(name) && !is_in_use(manager, name) && !string_list_has(spared, name))
+            checkpoint_remove_folder(services, "", name);
+        free(entries[i]);
+    }
+}

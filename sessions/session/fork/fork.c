@@ -1,0 +1,284 @@
+#include "sessions/session/fork/fork.h"
+
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
+#include "protocol/base/json_field.h"
+#include "sessions/kernel/seed.h"
+#include "sessions/kernel/starter.h"
+#include "sessions/notebook/copy.h"
+#include "sessions/session/fork/steps.h"
+#include "sessions/session/session_internal.h"
+#include "sessions/store/audit.h"
+
+struct fork {
+    struct operation base; /* its `product` is the new session */
+    struct manager *manager;
+    json_t *limits;
+    json_t *metadata;
+    bool with_variables;
+    int unfinished; /* of the jail and the seed, if they are made at the same time */
+
+    struct uuid id;
+    struct kernel *kernel; /* the new session's; NULL once it has gone */
+    struct observer observer;
+    struct preparation preparation;
+    struct notebook_copy *notebook;
+    int cord;
+};
+
+static void conclude(struct operation *operation, bool succeeded)
+{
+    struct fork *fork = (struct fork *)operation;
+
+    observer_remove(&fork->observer);
+    sandbox_cancel(&fork->preparation);
+    notebook_copy_cancel(fork->notebook);
+    fd_close(&fork->cord);
+    json_decref(fork->limits);
+    json_decref(fork->metadata);
+    if (succeeded) {
+        session_confirm(operation->product);
+        return;
+    }
+    if (operation->product)
+        session_delete(operation->product, "the fork was not completed", &(struct error){0});
+    else if (fork->id.text[0] && operation->copy_to)
+        janitor_clear_workspace(operation->services->janitor, fork->id.text);
+}
+
+static void take_ready(struct fork *fork)
+{
+    struct session *child = fork->base.product;
+    struct error err;
+
+    if (fork->with_variables && !budget_holds_all(session_budget(child))) {
+        error_set(&err, ERROR_CONFLICT, "the kernel did not join the fork's cgroup");
+        operation_fail(&fork->base, &err);
+        return;
+    }
+    audit_record(audit_on(child, fork->base.actor), "session_fork",
+                 json_pack("{ss}", "parent", record_setting(session_record(child), "forked_from")));
+    operation_succeed(&fork->base);
+}
+
+static void on_change(enum kernel_change change, void *context)
+{
+    struct fork *fork = context;
+    const struct death *death = kernel_death(fork->kernel);
+    struct error err;
+
+    if (change == KERNEL_READY) {
+        take_ready(fork);
+        return;
+    }
+    error_set(&err, ERROR_CONFLICT, "the fork's kernel could not start: %s",
+              death ? death->text : "it was shut down");
+    operation_fail(&fork->base, &err);
+    sandbox_cancel(&fork->preparation);
+    if (change == KERNEL_GONE) {
+        observer_remove(&fork->observer);
+        fork->kernel = NULL;
+        fork->base.product = NULL;
+    }
+}
+
+static void on_notebook_copied(void *context, const struct error *failure)
+{
+    struct fork *fork = context;
+
+    fork->notebook = NULL;
+    if (failure)
+        operation_fail(&fork->base, failure);
+    if (fork->base.has_failed)
+        return;
+    operation_end_turn(&fork->base);
+    starter_release(kernel_starter(fork->kernel), fd_take(&fork->cord), "fork");
+}
+
+static void copy_notebook(struct operation *operation)
+{
+    struct fork *fork = (struct fork *)operation;
+    const struct services *services = operation->services;
+    struct error err;
+
+    fork->notebook = notebook_copy_start(services->loop, services->store, services->importer,
+                                         session_record(operation->session)->key,
+                                         session_record(operation->product)->key,
+                                         on_notebook_copied, fork, &err);
+    if (!fork->notebook)
+        operation_fail(operation, &err);
+}
+
+/* The kernel makes its way into the jail while the files are copied. */
+static bool order_kernel(struct fork *fork, struct error *err)
+{
+    struct operation *operation = &fork->base;
+    struct sandbox *sandbox = session_sandbox(operation->product, err);
+
+    fork->cord = sandbox ? seed_order(operation->session, operation->seed, sandbox, true, err) : -1;
+    if (fork->cord >= 0)
+        operation_hand_seed_over(operation);
+    return fork->cord >= 0;
+}
+
+/* The files wait for the jail, because a disk quota covers only what is made after it. */
+static void on_part_made(struct operation *operation)
+{
+    struct fork *fork = (struct fork *)operation;
+    const struct state_dir *state = operation->services->state;
+    struct error err;
+
+    if (--fork->unfinished > 0 || operation->has_failed)
+        return;
+    if (fork->with_variables && !order_kernel(fork, &err)) {
+        operation_fail(operation, &err);
+        return;
+    }
+
+    AUTO_FREE char *from = record_workspace_path(session_record(operation->session), state);
+    AUTO_FREE char *to = record_workspace_path(session_record(operation->product), state);
+    operation->mirror.max_bytes = session_limits(operation->product)->disk_mb * (int64_t)MIB;
+    operation_copy(operation, from, to, copy_notebook);
+}
+
+static void on_jail_built(const struct error *failure, void *context)
+{
+    if (failure)
+        operation_fail(context, failure);
+    else
+        on_part_made(context);
+}
+
+/* It borrows from the fork, the parent and `network`. */
+static struct session_request describe_child(const struct fork *fork, json_t *network)
+{
+    struct session *parent = fork->base.session;
+    const struct record *record = session_record(parent);
+
+    return (struct session_request){.profile = session_share_profile(parent),
+                                    .limits = fork->limits,
+                                    .owner = session_share_owner(parent),
+                                    .network = network,
+                                    .kernel = record_setting(record, "kernel"),
+                                    .env = json_object_get(record->settings, "env"),
+                                    .metadata = fork->metadata,
+                                    .is_provisional = true,
+                                    .parent = parent,
+                                    .is_nested = fork->with_variables};
+}
+
+static bool create_child(struct fork *fork, struct error *err)
+{
+    struct operation *operation = &fork->base;
+    AUTO_JSON json_t *network = session_network(operation->session);
+    struct session_request request = describe_child(fork, network);
+    struct kernel_request kernel = {.spec_name = kernel_spec(operation->kernel)->name,
+                                    .cwd = launch_cwd(kernel_starter(operation->kernel)->launch)};
+    struct session *child = manager_create_session(fork->manager, &request, err);
+
+    fork->kernel = child ? session_add_kernel(child, &kernel, err) : NULL;
+    if (!fork->kernel) {
+        if (child)
+            session_delete(child, err->message, &(struct error){0});
+        return false;
+    }
+    operation->product = child;
+    fork->id = session_record(child)->id;
+    starter_hold(kernel_starter(fork->kernel), NULL);
+    fork->observer = (struct observer){.on_change = on_change, .context = fork};
+    kernel_observe(fork->kernel, &fork->observer);
+
+    struct sandbox *sandbox = session_sandbox(child, err);
+    fork->preparation =
+        (struct preparation){.mounts = &kernel_starter(fork->kernel)->launch->mounts,
+                             .done = on_jail_built,
+                             .context = fork};
+    if (sandbox)
+        sandbox_prepare(sandbox, &fork->preparation);
+    return sandbox != NULL;
+}
+
+static void make_jail(struct operation *operation)
+{
+    struct fork *fork = (struct fork *)operation;
+    struct error err;
+
+    if (operation->has_failed)
+        return;
+    if (fork->with_variables && !session_has_jail(operation->session)) {
+        error_set(&err, ERROR_CONFLICT, "the session's jail has ended, and its variables with it");
+        operation_fail(operation, &err);
+    } else if (!create_child(fork, &err)) {
+        operation_fail(operation, &err);
+    }
+}
+
+/* The jail is made while the seed is, unless the seed could be long in coming, or the parent has no
+ * jail yet in which to nest it. */
+static void begin(struct operation *operation)
+{
+    struct fork *fork = (struct fork *)operation;
+
+    fork->unfinished = 1;
+    if (!fork->with_variables) {
+        operation_leave_rest(operation, 0);
+        make_jail(operation);
+    } else if (session_has_jail(operation->session) && !kernel_is_busy(operation->kernel)) {
+        fork->unfinished++;
+        operation_sow(operation, on_part_made);
+        make_jail(operation);
+    } else {
+        operation_sow(operation, make_jail);
+    }
+}
+
+bool fork_is_allowed(const struct session *session, struct error *err)
+{
+    return session_profile(session)->allows_fork ||
+           error_set(err, ERROR_FORBIDDEN, "the profile \"%s\" does not allow forks or checkpoints",
+                     session_profile(session)->name);
+}
+
+static bool can_carry_variables(const struct operation *operation, struct error *err)
+{
+    if (session_fork_depth(operation->session) >= FORK_MAX_DEPTH)
+        return error_set(err, ERROR_CONFLICT, "forks nest at most %d deep", FORK_MAX_DEPTH);
+    return seed_is_possible(operation->kernel, err) ||
+           error_wrap(err, "fork it with \"variables\": false");
+}
+
+struct operation *fork_session(struct manager *manager, struct session *parent,
+                               const struct fork_request *request,
+                               const struct operation_caller *caller, struct error *err)
+{
+    struct operation *operation =
+        fork_is_allowed(parent, err)
+            ? operation_new(sizeof(struct fork), parent, false, caller, err)
+            : NULL;
+    struct fork *fork = (struct fork *)operation;
+    struct error refusal;
+
+    if (!operation)
+        return NULL;
+    operation->conclude = conclude;
+    operation->needs_caller = true;
+    fork->manager = manager;
+    fork->cord = -1;
+    fork->with_variables = !request->without_variables;
+    fork->limits = limits_to_json(session_limits(parent));
+    json_object_update(fork->limits, request->limits);
+    fork->metadata = json_incref(
+        request->metadata ? request->metadata
+                          : json_object_get(session_record(parent)->settings, "metadata"));
+
+    struct session_request child = describe_child(fork, NULL);
+    if ((fork->with_variables && !can_carry_variables(operation, &refusal)) ||
+        !manager_would_admit(manager, &child, &refusal))
+        operation_fail(operation, &refusal);
+    else
+        operation_await_turn(operation, request->wait_s > 0 ? request->wait_s : FORK_DEFAULT_WAIT_S,
+                             begin);
+    return operation;
+}

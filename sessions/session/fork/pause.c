@@ -1,0 +1,33 @@
+#include "sessions/session/fork/pause.h"
+
+#include "sessions/session/fork/steps.h"
+#include "sessions/session/session_internal.h"
+#include "sessions/store/audit.h"
+
+static bool can_pause(const struct session *session, struct error *err)
+{
+    const struct kernel *kernel;
+
+    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+        if (kernel_is_starting(kernel))
+            return error_set(err, ERROR_CONFLICT, "a kernel is still starting");
+    }
+    return budget_can_pause(session_budget(session), err);
+}
+
+struct operation *pause_session(struct session *session, bool paused,
+                                const struct operation_caller *caller, struct error *err)
+{
+    struct operation *operation =
+        !paused || can_pause(session, err)
+            ? operation_new(sizeof(*operation), session, true, caller, err)
+            : NULL;
+
+    if (!operation)
+        return NULL;
+    audit_record(audit_on(session, caller->actor), paused ? "session_pause" : "session_unpause",
+                 NULL);
+    operation_begin_work(operation, operation_succeed);
+    session_set_paused(session, paused, operation_worked, operation);
+    return operation;
+}

@@ -1,0 +1,296 @@
+#include "sessions/session/fork/restoration.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
+#include "protocol/base/file.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/log.h"
+#include "protocol/base/timer.h"
+#include "protocol/base/worker.h"
+#include "sessions/notebook/state_log.h"
+#include "sessions/session/services.h"
+#include "sessions/workspace/copy_tree.h"
+#include "sessions/workspace/disk_walk.h"
+#include "sessions/workspace/hold.h"
+
+/* The note lies among the checkpoints, under the session's id and one of these. */
+#define BEGUN ".rolling-back"
+#define HAS_FILES ".rolled-back"
+
+#define MAX_NOTE_BYTES (1 * MIB)
+
+enum {
+    ATTEMPTS = 4, /* a command that writes meanwhile can spoil one */
+    RETRY_MS = 2000,
+};
+
+static char *note_path(const struct restoration *restoration, bool has_files)
+{
+    AUTO_FREE char *parent = checkpoint_parent_directory(restoration->services);
+
+    return alloc_format("%s/%s%s", parent, restoration->record.id.text,
+                        has_files ? HAS_FILES : BEGUN);
+}
+
+struct restoration *restoration_new(struct services *services, const struct record *record,
+                                    struct checkpoint *checkpoint, const char *actor)
+{
+    struct restoration *restoration = alloc_zeroed(sizeof(*restoration));
+    AUTO_JSON json_t *note =
+        json_pack("{ss sI ss ss* ss* so}", "session", record->id.text, "key",
+                  (json_int_t)record->key, "owner", record->owner, "workspace", record->workspace,
+                  "actor", actor, "checkpoint", checkpoint_to_json(checkpoint));
+
+    *restoration = (struct restoration){.services = services,
+                                        .record = {.key = record->key,
+                                                   .id = record->id,
+                                                   .owner = alloc_string(record->owner),
+                                                   .workspace = alloc_string(record->workspace)},
+                                        .actor = alloc_string(actor),
+                                        .checkpoint = checkpoint_retain(checkpoint),
+                                        .workspace = record_workspace_path(record, services->state),
+                                        .note_text = json_to_text(note)};
+    restoration->hold = hold_new(services->workspaces, restoration->workspace);
+    return restoration;
+}
+
+static int64_t measure(const char *path)
+{
+    const atomic_bool never = false;
+
+    return disk_walk(AT_FDCWD, path, INT64_MAX, &never);
+}
+
+static bool check_room(const struct restoration *restoration, struct error *err)
+{
+    const struct checkpoint *checkpoint = restoration->checkpoint;
+    struct statvfs disk;
+
+    if (statvfs(checkpoint->directory, &disk) < 0)
+        return error_errno(err, "find the checkpoint's files");
+
+    int64_t free_bytes = (int64_t)((geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize);
+    if (disk.f_blocks == 0 ||
+        free_bytes / (1 + DISK_ENTRY_BYTES / MIRROR_ENTRY_BYTES) > checkpoint->bytes)
+        return true;
+
+    /* The note takes a block too. */
+    int64_t needed_bytes =
+        measure(checkpoint->directory) - measure(restoration->workspace) + DISK_ENTRY_BYTES;
+    return needed_bytes <= free_bytes ||
+           error_set(err, ERROR_NO_SPACE,
+                     "the disk lacks %" PRId64 " MiB for the checkpoint's files, so nothing was "
+                     "rolled back",
+                     (needed_bytes - free_bytes) / (int64_t)MIB + 1);
+}
+
+/* One that is cut short cannot be read, and so counts as none. */
+bool restoration_note(struct restoration *restoration, struct error *err)
+{
+    AUTO_FREE char *path = note_path(restoration, false);
+
+    if (!check_room(restoration, err))
+        return false;
+
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    restoration->is_noted = fd >= 0 ? fd_write_all(fd, bytes_of(restoration->note_text), err)
+                                    : error_errno(err, "create a file");
+    if (restoration->is_noted)
+        return true;
+    unlink(path);
+    if (err->errnum == ENOSPC || err->errnum == EDQUOT)
+        err->kind = ERROR_NO_SPACE;
+    return error_wrap(err, "nothing was rolled back, since it could not be noted");
+}
+
+bool restoration_copy(struct restoration *restoration, struct error *err)
+{
+    const struct checkpoint *checkpoint = restoration->checkpoint;
+    AUTO_FREE char *begun = note_path(restoration, false);
+    AUTO_FREE char *has_files = note_path(restoration, true);
+
+    for (int i = 0; i < ATTEMPTS && !restoration->has_files; i++) {
+        restoration->has_files =
+            mirror_restore(&checkpoint->baseline, checkpoint->directory, restoration->workspace,
+                           err) &&
+            (rename(begun, has_files) == 0 || error_errno(err, "note that they are back"));
+    }
+    return restoration->has_files;
+}
+
+void restoration_publish(struct restoration *restoration)
+{
+    struct error err;
+
+    if (!state_log_return(restoration->services->store, restoration->record.key,
+                          restoration->checkpoint->folder.text, &err))
+        log_error(restoration->record.id.text, "record its rollback: %s", err.message);
+    hold_free(TAKE(restoration->hold));
+}
+
+static void restoration_free(struct restoration *restoration)
+{
+    hold_free(restoration->hold);
+    timer_free(restoration->retry);
+    record_clear(&restoration->record);
+    free(restoration->actor);
+    free(restoration->workspace);
+    free(restoration->note_text);
+    free(restoration);
+}
+
+static bool is_own_workspace_deleted(const struct restoration *restoration)
+{
+    AUTO_RECORD struct record record = {0};
+    struct error err;
+
+    return !restoration->record.workspace &&
+           !record_load(restoration->services->store, restoration->record.id.text, &record, &err) &&
+           err.kind == ERROR_NOT_FOUND;
+}
+
+void restoration_end(struct restoration *restoration)
+{
+    AUTO_FREE char *path = note_path(restoration, restoration->has_files);
+
+    if (restoration->is_noted && unlink(path) < 0)
+        log_error(restoration->record.id.text, "remove %s: %s", path, strerror(errno));
+
+    /* The copy may have put files back while they were being removed. */
+    if (restoration->is_noted && is_own_workspace_deleted(restoration))
+        janitor_clear_workspace(restoration->services->janitor, restoration->record.id.text);
+    checkpoint_release(restoration->checkpoint, NULL);
+    restoration_free(restoration);
+}
+
+static void leave_to_next_gateway(void *context)
+{
+    struct restoration *restoration = context;
+
+    checkpoint_leave(restoration->checkpoint);
+    restoration_free(restoration);
+}
+
+static void copy_alone(void *context)
+{
+    struct restoration *restoration = context;
+
+    restoration_copy(restoration, &restoration->failure);
+}
+
+static bool is_moot(const struct restoration *restoration)
+{
+    return !file_is_directory(restoration->workspace) ||
+           !file_is_directory(restoration->checkpoint->directory) ||
+           is_own_workspace_deleted(restoration);
+}
+
+static void try_again(void *context)
+{
+    restoration_finish_alone(context);
+}
+
+static void on_copied_alone(void *context)
+{
+    struct restoration *restoration = context;
+
+    if (restoration->has_files || is_moot(restoration)) {
+        restoration_finish_alone(restoration);
+        return;
+    }
+    if (!restoration->retry) {
+        log_error(restoration->record.id.text, "finish its rollback: %s",
+                  restoration->failure.message);
+        restoration->retry = timer_new(restoration->services->loop, try_again, restoration);
+    }
+    hold_stall(restoration->hold, &restoration->failure, leave_to_next_gateway, restoration);
+    timer_start(restoration->retry, RETRY_MS);
+}
+
+void restoration_finish_alone(struct restoration *restoration)
+{
+    if (!restoration->has_files && !is_moot(restoration)) {
+        workers_run_for(restoration->services->copiers, restoration->record.owner, copy_alone,
+                        on_copied_alone, restoration);
+        return;
+    }
+    if (restoration->has_files) {
+        log_info(restoration->record.id.text, "its files are back at checkpoint %s",
+                 restoration->checkpoint->name);
+        restoration_publish(restoration);
+    }
+    restoration_end(restoration);
+}
+
+static struct restoration *read_note(struct services *services, struct bytes text,
+                                     const struct restoration_heir *heir)
+{
+    AUTO_JSON json_t *note = json_parse_object(text, &(struct error){0});
+    struct record record = {0}; /* it borrows from the note */
+    const char *id, *actor = NULL;
+    json_int_t key;
+    json_t *stored;
+
+    if (!note ||
+        json_unpack(note, "{ss sI ss s?s s?s so}", "session", &id, "key", &key, "owner",
+                    &record.owner, "workspace", &record.workspace, "actor", &actor, "checkpoint",
+                    &stored) < 0 ||
+        !uuid_is_valid(id))
+        return NULL;
+    record.id = uuid_of(id);
+    record.key = key;
+
+    struct checkpoint *read = checkpoint_from_json(services, record.owner, stored);
+    if (!read)
+        return NULL;
+
+    struct checkpoint *listed = heir->find(id, read->folder.text, heir->context);
+    struct restoration *restoration = restoration_new(services, &record, listed ?: read, actor);
+    checkpoint_leave(read);
+    return restoration;
+}
+
+static void inherit(struct services *services, const char *path,
+                    const struct restoration_heir *heir)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct error err;
+
+    if (!file_read(path, MAX_NOTE_BYTES, &text, &err)) {
+        log_error(NULL, "finish a rollback: %s", err.message);
+        return;
+    }
+
+    struct restoration *restoration = read_note(services, buffer_bytes(&text), heir);
+    if (!restoration) {
+        unlink(path);
+        return;
+    }
+    restoration->is_noted = true;
+    restoration->has_files = bytes_ends_with(bytes_of(path), HAS_FILES);
+    heir->take(restoration, heir->context);
+}
+
+void restorations_inherit(struct services *services, const struct restoration_heir *heir)
+{
+    AUTO_FREE char *parent = checkpoint_parent_directory(services);
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = scandir(parent, &entries, NULL, NULL);
+
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE struct dirent *entry = entries[i];
+        AUTO_FREE char *path = alloc_format("%s/%s", parent, entry->d_name);
+
+        if (bytes_ends_with(bytes_of(path), BEGUN) || bytes_ends_with(bytes_of(path), HAS_FILES))
+            inherit(services, path, heir);
+    }
+}

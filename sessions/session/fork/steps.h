@@ -1,0 +1,86 @@
+#pragma once
+
+#include "sessions/executions/runner.h"
+#include "sessions/session/fork/operation.h"
+#include "sessions/workspace/copy_tree.h"
+
+/* What operations are made of. Each step calls `next` from the loop, or else fails the operation;
+ * so does the loss of the session's first kernel. One step runs at a time. */
+
+typedef void operation_step(struct operation *operation);
+
+/* The first member of each kind of operation, which is allocated whole. */
+struct operation {
+    struct session *session; /* these two are NULL once the kernel has gone */
+    struct kernel *kernel;
+    struct services *services;
+    struct operation_caller caller;
+    char *actor;
+    json_t *not_carried;
+    struct uuid seed;
+    bool has_seed;     /* it is ended with the operation, unless it is handed over */
+    bool needs_caller; /* it fails once it is abandoned */
+    struct mirror mirror;
+
+    /* Optional. Undoes or frees what is the kind's own, before `done`. */
+    void (*conclude)(struct operation *operation, bool succeeded);
+
+    struct observer observer;
+    struct barrier barrier;
+    struct timer *timer;
+    struct query *query;
+    bool is_sowing; /* the kernel has been asked for `seed`, and has not said that it is there */
+    operation_step *next;
+    char *copy_from;
+    char *copy_to;
+    bool is_working; /* on a thread, so that it cannot be freed */
+    bool (*work)(struct operation *operation, struct error *err);
+    bool work_failed;
+    struct error work_error;
+    bool has_failed;
+    struct error failure;
+    struct session *product;
+};
+
+/* Allocates `size` zeroed bytes. Fails if the session is ending, or paused unless `even_if_paused`.
+ */
+struct operation *operation_new(size_t size, struct session *session, bool even_if_paused,
+                                const struct operation_caller *caller, struct error *err);
+
+/* Waits until the executions and operations before it are over, and holds back those after it. */
+void operation_await_turn(struct operation *operation, double timeout_s, operation_step *next);
+
+/* Holds back every execution that has yet to be sent, with no wait and no next step. */
+void operation_go_first(struct operation *operation);
+
+/* Leaves `seed`, and lists in `not_carried` what it lacks. */
+void operation_sow(struct operation *operation, operation_step *next);
+
+/* Spares `seed`, which a checkpoint or a fork's kernel now has. This notes the session. */
+void operation_hand_seed_over(struct operation *operation);
+
+/* Lists in `not_carried`, unless they are there, the session's writable mounts, and the variables
+ * of its kernels from that index on. */
+void operation_leave_rest(struct operation *operation, size_t first_kernel);
+
+/* Runs `work` on one of the threads for copies that fall to the session's owner. */
+void operation_work(struct operation *operation,
+                    bool (*work)(struct operation *operation, struct error *err),
+                    operation_step *next);
+
+/* Runs `mirror`, whose limit the caller has set. */
+void operation_copy(struct operation *operation, const char *from, const char *to,
+                    operation_step *next);
+
+/* For work on a thread that the caller starts: its `done` is operation_worked, and its context the
+ * operation. */
+void operation_begin_work(struct operation *operation, operation_step *next);
+void operation_worked(void *context);
+
+/* Lets the session's executions go on. */
+void operation_end_turn(struct operation *operation);
+
+void operation_succeed(struct operation *operation);
+
+/* Takes effect from the loop. Returns false. */
+bool operation_fail(struct operation *operation, const struct error *err);

@@ -1,0 +1,48 @@
+/* What keeps a session from being idle, beside the work that idle_watch.h looks for. */
+
+#include "sessions/commands/command.h"
+#include "sessions/session/idle_watch.h"
+#include "sessions/session/session_state.h"
+
+/* One with no time limit may be a server or a shell that waits for ever. It counts only when it
+ * does something. */
+static bool runs_timed_command(const struct session *session)
+{
+    for (const struct command *command = command_after(session, 0); command;
+         command = command_after(session, command_state(command)->number)) {
+        if (command_is_running(command) && command_state(command)->timeout_s > 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_in_use(void *context)
+{
+    const struct session *session = context;
+
+    for (size_t i = 0; i < session->kernel_count && !session->is_paused; i++) {
+        if (kernel_is_busy(session->kernels[i]))
+            return true;
+    }
+    return session->is_inherited || (session->holders > 0 && !session->services->cull_connected) ||
+           roster_is_awaited(session->roster) ||
+           (!session->is_paused && runs_timed_command(session));
+}
+
+static void on_work(void *context)
+{
+    session_touch(context);
+}
+
+static void on_idle(void *context)
+{
+    session_end(context, "it was idle for too long (idle_s)");
+}
+
+void session_watch_idleness(struct session *session)
+{
+    static const struct idle_handlers handlers = {is_in_use, on_work, on_idle};
+
+    session->idle = idle_watch_new(session->services->loop, session->budget, session->limits.idle_s,
+                                   &handlers, session);
+}

@@ -1,0 +1,134 @@
+#pragma once
+
+#include "sessions/policy/host_ids.h"
+#include "sessions/policy/owner.h"
+#include "sessions/sandbox/limits/limiters.h"
+#include "sessions/session/meters.h"
+#include "sessions/session/retention.h"
+#include "sessions/session/session.h"
+#include "sessions/session/teardown.h"
+
+/* All the sessions of one gateway. It reaps every child of the process, so have only one. */
+struct manager;
+struct roster;
+
+struct manager_options {
+    const char *state_dir;
+    const struct profiles *profiles;   /* checked here, not kept */
+    const struct string_list *secrets; /* files that no jail may hold, beside the state */
+    struct host_ids host_ids;
+    struct budget_options budget;
+    int64_t max_sessions;
+    int64_t max_memory_mb; /* over all sessions' limits; 0 for no cap */
+    int64_t max_starting;
+    int64_t max_waiting; /* for each token */
+    double start_timeout_s;
+    struct retention_limits retention;
+    bool cull_connected;
+    bool is_brief; /* it will start about one kernel, so it makes no templates and no spares */
+};
+
+struct manager *manager_new(struct event_base *loop, const struct manager_options *options,
+                            struct error *err);
+
+/* No session may be left; see manager_shut_down. Waits for their files to be removed. */
+void manager_free(struct manager *manager);
+
+struct session_request {
+    struct profile *profile;
+    json_t *limits;      /* changes to the profile's; may be NULL */
+    struct owner *owner; /* NULL for local commands, which act as the admin */
+    json_t *network;     /* {"allow": [...]} in place of the profile's; may be NULL */
+
+    /* Each of these may be NULL. */
+    const char *kernel;    /* the kernelspec for code that names none */
+    const char *workspace; /* the name of one that outlives the session */
+    json_t *env;           /* an object of strings, for everything that runs in it */
+    json_t *metadata;
+    struct idempotency idempotency;
+
+    /* Until session_confirm, the next gateway would delete it: no client has heard of it. */
+    bool is_provisional;
+
+    /* For a fork. With `is_nested`, its jail is built within the parent's. */
+    struct session *parent;
+    bool is_nested;
+
+    const struct live *live; /* for adoption: what an earlier gateway stored of it */
+};
+
+/* Fails as manager_create_session would for the request's limits and the caps. */
+bool manager_would_admit(const struct manager *manager, const struct session_request *request,
+                         struct error *err);
+
+/* Begins to fill the pool for a profile. `spec_name` is as for catalog_default. */
+void manager_warm_up(struct manager *manager, struct profile *profile, const char *spec_name);
+
+/* A session with no kernels yet. */
+struct session *manager_create_session(struct manager *manager,
+                                       const struct session_request *request, struct error *err);
+
+/* Whether a session has stopped, but cannot be resumed until its last jail has been cleared. */
+bool manager_is_stopping(const struct manager *manager, const char *id);
+
+/* `done` runs, from the loop, when the last of the session's processes has gone. Returns false,
+ * and does not wait, if that is so already or the session is not ending. */
+bool manager_await_end(struct manager *manager, const char *id, struct end_wait *wait);
+
+/* Runs a stopped session again, with its files and notebook and no kernels yet. `caller` may see
+ * it, and `profiles` are the present ones. */
+struct session *manager_resume_session(struct manager *manager, const struct record *record,
+                                       struct owner *caller, const struct profiles *profiles,
+                                       struct error *err);
+
+/* Deletes a session, running or stopped, with its record and its own workspace. */
+bool manager_delete_session(struct manager *manager, const struct record *record, const char *why,
+                            struct error *err);
+
+/* How many sessions, running or ending, have the owner's named workspace. */
+size_t manager_count_users(const struct manager *manager, const char *owner, const char *name);
+
+struct workspaces *manager_workspaces(const struct manager *manager);
+struct importer *manager_importer(const struct manager *manager);
+
+/* The commands of a session, running or stopped. Good until the caller returns to the loop. */
+struct roster *manager_commands(struct manager *manager, const struct record *record,
+                                struct error *err);
+
+/* `on_kernel` runs for each new kernel, whichever front asked for it. */
+void manager_announce_kernels(struct manager *manager,
+                              void (*on_kernel)(struct kernel *kernel, void *context),
+                              void *context);
+
+struct store *manager_store(const struct manager *manager);
+const struct state_dir *manager_state_dir(const struct manager *manager);
+
+/* NULL if there is none. It may be ending, and anyone's: see owner_may_see. */
+struct session *manager_find_session(const struct manager *manager, const char *id);
+
+/* The running sessions, oldest first. Some may be ending. */
+size_t manager_session_count(const struct manager *manager);
+struct session *manager_session_at(const struct manager *manager, size_t index);
+
+/* Whether it has room for the smallest of sessions, and if not, why. */
+bool manager_is_ready(const struct manager *manager, struct error *err);
+
+/* What must stay free on the state directory's disk. */
+int64_t manager_reserve_bytes(const struct manager *manager);
+
+const struct meters *manager_meters(const struct manager *manager);
+
+/* For a new config. The first fails if a jail, new or running, would hold one of the secrets, new
+ * or old. Sessions that are running keep the profile that they started with. */
+bool manager_check_profiles(const struct manager *manager, const struct profiles *profiles,
+                            const struct string_list *secrets, struct error *err);
+void manager_take_profiles(struct manager *manager, const struct profiles *profiles,
+                           const struct string_list *secrets);
+
+/* While draining, it refuses to start sessions, and to run stopped ones again. */
+void manager_set_draining(struct manager *manager, bool is_draining);
+bool manager_is_draining(const struct manager *manager);
+
+/* Ends every session and refuses new ones. `done` runs when the last has gone, which may be
+ * before this returns. */
+void manager_shut_down(struct manager *manager, void (*done)(void *context), void *context);

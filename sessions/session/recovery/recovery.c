@@ -1,0 +1,163 @@
+#include "sessions/session/recovery/recovery.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+#include "protocol/base/log.h"
+#include "sessions/executions/recovery.h"
+#include "sessions/kernel/seed.h"
+#include "sessions/kernel/starter.h"
+#include "sessions/session/fork/checkpoints.h"
+#include "sessions/session/session_state.h"
+#include "sessions/store/audit.h"
+
+/* The jail stays as it was built, whatever the profile now says. */
+static void recall_jail(struct jail_plan *jail, const struct jail_plan *stored)
+{
+    AUTO_FREE char *workspace = alloc_string(jail->mounts.items[0].host);
+
+    jail_plan_clear(jail);
+    *jail = (struct jail_plan){.action = JAIL_BUILD,
+                               .host_id = stored->host_id,
+                               .owner_id = stored->owner_id,
+                               .root = alloc_string(stored->root)};
+    string_list_extend(&jail->devices, &stored->devices);
+    for (size_t i = 0; i < stored->mounts.count; i++) {
+        const struct jail_mount *mount = &stored->mounts.items[i];
+
+        jail_mounts_add(&jail->mounts, mount->kind,
+                        mount->kind == JAIL_MOUNT_WORKSPACE ? workspace : mount->host, mount->jail);
+    }
+}
+
+/* Sessions are adopted oldest first, so an ancestor that is not known by now has ended. */
+static struct lineage *recall_ancestor(struct session *session, json_t *json,
+                                       struct lineage *parent)
+{
+    struct lineages *all = &session->services->lineages;
+    const char *text = json_string_value(json_object_get(json, "id")) ?: "";
+    struct lineage *lineage = lineage_find(all, text);
+
+    if (lineage || !uuid_is_valid(text))
+        return lineage;
+    lineage = lineage_enter(all, uuid_of(text), parent);
+    lineage->is_running = false;
+    lineage->owner = alloc_string(session->record.owner);
+    lineage->memory_mb = json_integer_value(json_object_get(json, "memory_mb"));
+    return lineage;
+}
+
+void heir_prepare(struct session *session, const struct live *live)
+{
+    struct lineage *parent = NULL;
+
+    session->is_inherited = true;
+    session->is_paused = live->is_paused;
+    session->fork_depth = (int)live->fork_depth;
+    session->last_kernel_number = (uint32_t)live->last_kernel_number;
+    if (live->loose_seed && uuid_is_valid(live->loose_seed))
+        session->loose_seed = uuid_of(live->loose_seed);
+    recall_jail(&session->jail, &live->jail);
+    for (size_t i = 0; i < json_array_size(live->ancestors); i++)
+        parent = recall_ancestor(session, json_array_get(live->ancestors, i), parent);
+    lineage_enter(&session->services->lineages, session->record.id, parent);
+}
+
+static bool inherit_kernel(struct session *session, json_t *json, struct error *err)
+{
+    AUTO_STRINGS struct string_list env = {0};
+    struct kernel_request request = {.env = &env};
+    const char *id, *source = NULL, *why_cold = NULL;
+    json_int_t number;
+
+    if (json_unpack(json, "{ss sI ss ss s?s s?s}", "id", &id, "number", &number, "spec",
+                    &request.spec_name, "cwd", &request.cwd, "source", &source, "why_cold",
+                    &why_cold) < 0)
+        return error_set(err, ERROR_FAILED, "its record is damaged");
+
+    struct kernel *kernel =
+        json_field_strings(json, "env", &env, err)
+            ? session_inherit_kernel(session, id, (uint32_t)number, &request, err)
+            : NULL;
+    if (kernel)
+        starter_recall_source(kernel_starter(kernel), source, why_cold);
+    return kernel != NULL;
+}
+
+static void settle(struct session *session)
+{
+    struct shim *shim = session_running_shim(session);
+
+    session->is_inherited = false;
+    if (shim) {
+        shim_set_paused(shim, session->is_paused);
+        budget_inherit_pause(session->budget, session->is_paused);
+    }
+    session_note(session);
+    for (size_t i = 0; i < session->kernel_count; i++)
+        kernel_settle(session->kernels[i]);
+    if (session->loose_seed.text[0] && session->kernel_count > 0)
+        seed_forsake(session->kernels[0], session->loose_seed);
+    succession_end(session->runner, true);
+    roster_settle(session->roster);
+    log_info(session_id(session), "adopted");
+    audit_record(audit_on(session, NULL), "session_adopt", NULL);
+}
+
+void heir_begin(struct session *session, const struct live *live)
+{
+    bool has_shim = live->marks.shim.pid != 0;
+    struct error err;
+
+    for (size_t i = 0; i < json_array_size(live->kernels); i++) {
+        if (!inherit_kernel(session, json_array_get(live->kernels, i), &err))
+            log_warning(session_id(session), "a kernel cannot be adopted: %s", err.message);
+    }
+    checkpoints_inherit(session, live->checkpoints);
+
+    bool has_lost_all = session->kernel_count == 0 && json_array_size(live->kernels) > 0;
+    if (has_lost_all || !succession_begin(session->runner, &err) ||
+        !roster_inherit(session->roster, &err) ||
+        (has_shim && !session_inherit_sandbox(session, &live->marks, &err)))
+        heir_give_up(session, err.message);
+    else if (!has_shim)
+        settle(session);
+}
+
+void heir_take_event(struct session *session, const struct frame *event)
+{
+    const struct frame_header *header = &event->header;
+    const struct kernel *kernel = session_kernel_by_number(session, header->target);
+
+    if (!shim_has_room(session_running_shim(session))) {
+        session_drop_sandbox(session, "the session's shim reports more than it could have");
+    } else if (header->type == EVENT_REPORT_KERNEL && !kernel) {
+        /* A spare, or one that had been told to leave. */
+        session->last_kernel_number = MAX(session->last_kernel_number, header->target);
+        shim_send_json(session_running_shim(session), REQUEST_STOP_KERNEL, header->target,
+                       json_pack("{sb sb}", "restart", false, "kill", true));
+    } else if (header->type == EVENT_REPORT_CELL && kernel) {
+        succession_note_held(session->runner, kernel, blob_bytes(event->body));
+    } else if (header->type == EVENT_REPORT_COMMAND) {
+        roster_confirm(session->roster, event);
+    } else if (header->type == EVENT_REPORT_END) {
+        if (header->argument == 0)
+            roster_lose_jail(session->roster, "its first process was killed");
+        settle(session);
+    }
+}
+
+void heir_give_up(struct session *session, const char *why)
+{
+    AUTO_FREE char *reason = alloc_format("it could not be adopted: %s", why);
+    struct error err;
+
+    session_end(session, reason);
+    session->is_inherited = false;
+    succession_end(session->runner, false);
+    if (!succession_write_off(session->services->store, session->record.key, &err) ||
+        !roster_write_off(session->services->store, session->record.key, &err))
+        log_warning(session_id(session), "note what was cut short: %s", err.message);
+}

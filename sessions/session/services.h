@@ -1,0 +1,52 @@
+#pragma once
+
+#include "protocol/base/string_list.h"
+#include "sessions/commands/command_table.h"
+#include "sessions/executions/pending_writes.h"
+#include "sessions/kernel/start_queue.h"
+#include "sessions/notebook/import.h"
+#include "sessions/policy/host_ids.h"
+#include "sessions/sandbox/cleaner.h"
+#include "sessions/sandbox/limits/limiters.h"
+#include "sessions/sandbox/lineage.h"
+#include "sessions/sandbox/template/template.h"
+#include "sessions/session/archive.h"
+#include "sessions/session/meters.h"
+#include "sessions/store/state_dir.h"
+#include "sessions/workspace/changes.h"
+
+struct kernel;
+
+/* What all the sessions of one gateway share. */
+struct services {
+    struct event_base *loop;
+    struct state_dir *state;
+    struct store *store;
+    struct archive *archive;
+    struct arrears *arrears;
+    struct importer *importer;
+    struct janitor *janitor;
+    struct teardowns *teardowns;
+    struct change_hub *changes;
+    struct gate *gate;
+    struct budgets *budgets;
+    struct workspaces *workspaces;
+    struct templates *templates;
+    struct pool *pool;
+    struct workers *copiers; /* of files, for forks and checkpoints */
+    struct lineages lineages;
+    struct rosters rosters;
+    struct meters meters;
+    struct host_ids host_ids;
+    struct string_list secrets; /* real paths that no jail may hold */
+    size_t max_crowd;           /* one token's kernels that may be starting or waiting to */
+    int64_t start_timeout_ms;
+    struct uuid boot;  /* Linux's id for it; empty unless sessions are noted for adoption */
+    int64_t linger_ms; /* how long they wait for the next gateway */
+    bool cull_connected;
+    bool is_brief; /* see struct manager_options */
+
+    /* Optional; see manager_announce_kernels. */
+    void (*on_kernel)(struct kernel *kernel, void *context);
+    void *on_kernel_context;
+};

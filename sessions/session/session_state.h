@@ -1,0 +1,58 @@
+#pragma once
+
+#include "sessions/session/session_internal.h"
+
+/* What the files session*.c and adoption/ share. A spare has no owner, no runner and no
+ * stored record until session_open. */
+struct session {
+    struct services *services;
+    struct record record;
+    struct owner *owner;
+    struct profile *profile;
+    struct limits limits;
+    struct session_keeper keeper;
+
+    struct jail_plan jail;
+    struct budget *budget;
+    struct runner *runner;
+    struct network *network;
+    struct sandbox *sandbox;
+    struct roster *roster;
+    struct kernel *kernels[CONTROL_MAX_KERNELS];
+    size_t kernel_count;
+    struct kernel *spare; /* started ahead of time, and not yet among them */
+    uint32_t last_kernel_number;
+    struct checkpoints *checkpoints;
+    struct uuid loose_seed; /* see session_note_loose_seed */
+    struct lineage *lineage;
+    int fork_depth;
+
+    struct timer *timer;     /* frees it */
+    struct idle_watch *idle; /* from session_open until it is ending */
+    size_t holders;
+    bool is_paused;
+    bool ending;
+    bool is_deleted;
+    bool is_kept_for_files; /* see session_end_keeping_files */
+    bool is_provisional;    /* see session_confirm */
+    bool is_inherited;      /* and its shim has yet to report */
+    bool is_unnoted;        /* the latest session_note failed */
+    bool shim_lingers;
+};
+
+/* Ends it once it has been idle for idle_s. */
+void session_watch_idleness(struct session *session);
+
+/* Frees an ending session, from the loop, once it has no kernels. */
+void session_free_when_empty(struct session *session);
+
+/* Takes over the processes of an earlier gateway. */
+bool session_inherit_sandbox(struct session *session, const struct sandbox_marks *marks,
+                             struct error *err);
+
+/* As session_add_kernel, for one that may be running already: see kernel_inherit. */
+struct kernel *session_inherit_kernel(struct session *session, const char *id, uint32_t number,
+                                      const struct kernel_request *request, struct error *err);
+
+/* NULL if there is none. It may be the spare. */
+struct kernel *session_kernel_by_number(const struct session *session, uint32_t number);

@@ -1,0 +1,218 @@
+#include "sessions/session/teardown.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "host/child.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/fd.h"
+#include "protocol/base/log.h"
+#include "protocol/base/timer.h"
+#include "protocol/base/worker.h"
+#include "sessions/sandbox/limits/proc_scan.h"
+#include "sessions/session/services.h"
+#include "sessions/workspace/disk_walk.h"
+
+enum {
+    THREADS = 4,
+    PATIENCE_MS = 30 * 1000,
+    POLL_MS = 2,
+};
+
+struct teardown {
+    LIST_ENTRY(teardown) entry;
+    struct teardowns *all;
+    struct record record; /* only its key and its id */
+    enum teardown_fate fate;
+    bool has_own_workspace;
+    int pidfds[4];
+    int staying_init; /* its directory in /proc, or -1 */
+    struct timer *janitor_poll;
+
+    bool has_survivors;
+    bool has_files;
+};
+
+struct teardowns {
+    struct services *services;
+    struct workers *workers;
+    LIST_HEAD(, teardown) list;
+    LIST_HEAD(, end_wait) waits;
+    void (*on_finish)(void *context);
+    void *context;
+};
+
+static bool await_processes(const struct teardown *teardown)
+{
+    int64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
+
+    for (size_t i = 0; i < ARRAY_LEN(teardown->pidfds); i++) {
+        if (!child_await(teardown->pidfds[i], (int)MAX(deadline_ms - clock_now_ms(), 0)))
+            return false;
+    }
+    while (teardown->staying_init >= 0 && census_load(teardown->staying_init).tasks > 1) {
+        if (clock_now_ms() > deadline_ms)
+            return false;
+        usleep(POLL_MS * 1000);
+    }
+    return true;
+}
+
+static void watch_end(void *context)
+{
+    struct teardown *teardown = context;
+    int workspaces_fd = teardown->all->services->state->workspaces_fd;
+
+    teardown->has_survivors = !await_processes(teardown);
+    if (teardown->fate == TEARDOWN_KEPT_FOR_FILES && teardown->has_own_workspace)
+        teardown->has_files = disk_walk_finds_files(workspaces_fd, teardown->record.id.text);
+}
+
+void teardown_await(struct teardowns *all, const char *id, struct end_wait *wait)
+{
+    wait->id = uuid_of(id);
+    wait->is_waiting = true;
+    LIST_INSERT_HEAD(&all->waits, wait, entry);
+}
+
+void end_wait_cancel(struct end_wait *wait)
+{
+    if (wait->is_waiting)
+        LIST_REMOVE(wait, entry);
+    wait->is_waiting = false;
+}
+
+static struct end_wait *find_wait(const struct teardowns *all, const char *id)
+{
+    struct end_wait *wait;
+
+    LIST_FOREACH (wait, &all->waits, entry) {
+        if (strcmp(wait->id.text, id) == 0)
+            break;
+    }
+    return wait;
+}
+
+static void finish(struct teardown *teardown)
+{
+    const struct teardowns *all = teardown->all;
+    struct error err;
+
+    LIST_REMOVE(teardown, entry);
+    error_set(&err, ERROR_FAILED, "the session has ended, but one of its processes will not die");
+    for (struct end_wait *wait; (wait = find_wait(all, teardown->record.id.text));) {
+        end_wait_cancel(wait);
+        wait->done(teardown->has_survivors ? &err : NULL, wait->context);
+    }
+    all->on_finish(all->context);
+    timer_free(teardown->janitor_poll);
+    free(teardown);
+}
+
+/* One that is kept cannot run again until its cgroups have been cleared. */
+static void finish_after_janitor(void *context)
+{
+    struct teardown *teardown = context;
+
+    if (teardown->fate != TEARDOWN_DELETED &&
+        janitor_is_clearing(teardown->all->services->janitor, teardown->record.id.text))
+        timer_start(teardown->janitor_poll, POLL_MS);
+    else
+        finish(teardown);
+}
+
+static void keep_if_it_has_files(struct teardown *teardown)
+{
+    const struct services *services = teardown->all->services;
+    const char *id = teardown->record.id.text;
+    AUTO_FREE char *path = record_workspace_path(&teardown->record, services->state);
+    struct error err;
+
+    if (teardown->has_files || teardown->has_survivors)
+        log_info(id, "its files stay in %s", path);
+    else if (archive_delete_stopped(services->archive, &teardown->record, "it has no files", &err))
+        teardown->fate = TEARDOWN_DELETED;
+    else
+        log_warning(id, "it is stopped, but not deleted: %s", err.message);
+}
+
+static void on_ended(void *context)
+{
+    struct teardown *teardown = context;
+
+    child_reap();
+    for (size_t i = 0; i < ARRAY_LEN(teardown->pidfds); i++)
+        fd_close(&teardown->pidfds[i]);
+    fd_close(&teardown->staying_init);
+    if (teardown->has_survivors)
+        log_warning(teardown->record.id.text, "one of its processes will not end");
+    if (teardown->fate == TEARDOWN_KEPT_FOR_FILES)
+        keep_if_it_has_files(teardown);
+    finish_after_janitor(teardown);
+}
+
+static int copy_fd(int fd)
+{
+    return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
+void teardown_begin(struct teardowns *all, const struct teardown_plan *plan)
+{
+    struct teardown *teardown = alloc_zeroed(sizeof(*teardown));
+    bool init_stays = plan->init_stays && plan->init >= 0;
+
+    *teardown = (struct teardown){
+        .all = all,
+        .record = {.key = plan->record->key, .id = plan->record->id},
+        .fate = plan->fate,
+        .has_own_workspace = !plan->record->workspace,
+        .pidfds = {copy_fd(plan->shim), copy_fd(plan->proxy), init_stays ? -1 : copy_fd(plan->init),
+                   plan->init_stays ? -1 : copy_fd(plan->supervisor)},
+        .staying_init = init_stays ? census_open(plan->init, &(pid_t){0}) : -1,
+        .janitor_poll = timer_new(all->services->loop, finish_after_janitor, teardown),
+    };
+    LIST_INSERT_HEAD(&all->list, teardown, entry);
+    workers_run(all->workers, watch_end, on_ended, teardown);
+}
+
+bool teardown_is_under_way(const struct teardowns *all, const char *id)
+{
+    const struct teardown *teardown;
+
+    LIST_FOREACH (teardown, &all->list, entry) {
+        if (!id || strcmp(teardown->record.id.text, id) == 0)
+            return true;
+    }
+    return false;
+}
+
+struct teardowns *teardowns_new(struct services *services, void (*on_finish)(void *context),
+                                void *context, struct error *err)
+{
+    struct workers *workers = workers_new(services->loop, THREADS, err);
+
+    if (!workers)
+        return NULL;
+
+    struct teardowns *all = alloc_zeroed(sizeof(*all));
+    *all = (struct teardowns){
+        .services = services, .workers = workers, .on_finish = on_finish, .context = context};
+    return all;
+}
+
+void teardowns_free(struct teardowns *all)
+{
+    struct teardown *next;
+
+    if (!all)
+        return;
+    workers_free(all->workers);
+    for (struct teardown *teardown = LIST_FIRST(&all->list); teardown; teardown = next) {
+        next = LIST_NEXT(teardown, entry);
+        finish(teardown);
+    }
+    free(all);
+}

@@ -1,0 +1,360 @@
+#include "sessions/workspace/dir_watch.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/fd.h"
+#include "protocol/base/string_list.h"
+#include "protocol/base/timer.h"
+#include "protocol/base/watch.h"
+#include "sessions/workspace/beneath.h"
+#include "sessions/workspace/job.h"
+#include "sessions/workspace/place.h"
+
+/* changes.c shares one inotify instance, and sheds events to protect it. Here every event counts,
+ * so each lookout has an instance of its own, and a flood harms only the one that watches it. */
+
+#define EVENTS (IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_MOVE | IN_DELETE | IN_EXCL_UNLINK)
+
+enum {
+    MAX_PATH_BYTES = 1024,
+    ENOUGH_SIGHTINGS = 4096, /* for one read */
+    MAX_SIGHTINGS = 32768,   /* with those of the directories that it found new */
+    REST_MS = 10,            /* before a read that waits */
+};
+
+struct directory {
+    int watch_id;
+    char *path;
+};
+
+struct lookout {
+    struct job job;
+    const struct lookout_handlers *handlers;
+    void *context;
+    struct watch *readable;
+    struct timer *rest;
+
+    /* The steps' own. */
+    bool is_recursive;
+    int top_fd;
+    int inotify;
+    struct directory *directories;
+    size_t directory_count;
+    uint32_t last_cookie; /* of the latest move away */
+    struct sighting *sightings;
+    size_t count;
+};
+
+static void forget_sightings(struct lookout *lookout)
+{
+    while (lookout->count > 0)
+        free(lookout->sightings[--lookout->count].name);
+    free(TAKE(lookout->sightings));
+}
+
+static void clear(struct job *job)
+{
+    struct lookout *lookout = (struct lookout *)job;
+
+    forget_sightings(lookout);
+    for (size_t i = 0; i < lookout->directory_count; i++)
+        free(lookout->directories[i].path);
+    free(lookout->directories);
+    fd_close(&lookout->inotify);
+    fd_close(&lookout->top_fd);
+}
+
+static bool fail_to_keep_up(struct error *err)
+{
+    return error_set(err, ERROR_TOO_LARGE, "files changed faster than their events were read");
+}
+
+static bool note(struct lookout *lookout, enum sighting_kind kind, const char *name,
+                 struct error *err)
+{
+    if (lookout->count == MAX_SIGHTINGS)
+        return fail_to_keep_up(err);
+    lookout->sightings =
+        alloc_resize(lookout->sightings, lookout->count + 1, sizeof(*lookout->sightings));
+    lookout->sightings[lookout->count++] = (struct sighting){kind, alloc_string(name)};
+    return true;
+}
+
+static struct directory *find_directory(const struct lookout *lookout, int watch_id)
+{
+    for (size_t i = 0; i < lookout->directory_count; i++) {
+        if (lookout->directories[i].watch_id == watch_id)
+            return &lookout->directories[i];
+    }
+    return NULL;
+}
+
+static void forget_directory(struct lookout *lookout, struct directory *directory)
+{
+    inotify_rm_watch(lookout->inotify, directory->watch_id);
+    free(directory->path);
+    *directory = lookout->directories[--lookout->directory_count];
+}
+
+static void forget_tree(struct lookout *lookout, const char *path)
+{
+    size_t len = strlen(path);
+
+    for (size_t i = lookout->directory_count; i-- > 0;) {
+        const char *other = lookout->directories[i].path;
+
+        if (strncmp(other, path, len) == 0 && (other[len] == '\0' || other[len] == '/'))
+            forget_directory(lookout, &lookout->directories[i]);
+    }
+}
+
+static bool watch_directory(struct lookout *lookout, int fd, const char *path, struct error *err)
+{
+    if (lookout->directory_count == LOOKOUT_MAX_DIRECTORIES) {
+        return error_set(err, ERROR_TOO_LARGE, "one watch covers at most %d directories",
+                         LOOKOUT_MAX_DIRECTORIES);
+    }
+
+    int watch_id = inotify_add_watch(lookout->inotify, beneath_name_of(fd).text, EVENTS);
+    if (watch_id < 0)
+        return error_errno(err, "watch a directory (see fs.inotify.max_user_watches)");
+
+    struct directory *directory = find_directory(lookout, watch_id);
+    if (!directory) {
+        lookout->directories =
+            alloc_resize(lookout->directories, lookout->directory_count + 1, sizeof(*directory));
+        directory = &lookout->directories[lookout->directory_count++];
+        *directory = (struct directory){.watch_id = watch_id};
+    }
+    alloc_replace(&directory->path, path);
+    return true;
+}
+
+/* What a new directory already holds came too early for its watch, and is reported here. */
+static bool read_directory(struct lookout *lookout, DIR *listing, const char *path, bool is_new,
+                           struct string_list *found, struct error *err)
+{
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+            continue;
+
+        AUTO_FREE char *name = beneath_join(path, entry->d_name);
+        struct stat status = {0};
+
+        if (is_new || entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
+            fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW);
+        if (S_ISDIR(status.st_mode) && strlen(name) < MAX_PATH_BYTES &&
+            found->count <= LOOKOUT_MAX_DIRECTORIES)
+            string_list_add(found, name);
+        if (is_new && !note(lookout, SIGHTING_CREATE, name, err))
+            return false;
+        if (is_new && S_ISREG(status.st_mode) && status.st_size > 0 &&
+            !note(lookout, SIGHTING_WRITE, name, err))
+            return false;
+    }
+    return true;
+}
+
+/* A directory that has gone by now, or is closed to us, is passed over. */
+static bool watch_tree(struct lookout *lookout, const char *top, bool is_new, struct error *err)
+{
+    AUTO_STRINGS struct string_list found = {0};
+
+    string_list_add(&found, top);
+    for (size_t i = 0; i < found.count; i++) {
+        const char *path = found.items[i];
+        AUTO_CLOSE int fd = beneath_open(lookout->top_fd, path, O_RDONLY | O_DIRECTORY);
+
+        if (fd >= 0 && !watch_directory(lookout, fd, path, err))
+            return false;
+
+        DIR *listing = fd >= 0 && lookout->is_recursive ? fdopendir(fd) : NULL;
+        if (!listing)
+            continue;
+        fd_take(&fd);
+
+        bool is_read = read_directory(lookout, listing, path, is_new, &found, err);
+        closedir(listing);
+        if (!is_read)
+            return false;
+    }
+    return true;
+}
+
+static bool begin(struct job *job, struct error *err)
+{
+    struct lookout *lookout = (struct lookout *)job;
+    struct stat status;
+    AUTO_CLOSE int found = place_open(job->root_fd, job->path, &status, err);
+
+    if (found < 0)
+        return false;
+    if (!S_ISDIR(status.st_mode))
+        return error_set(err, ERROR_INVALID, "\"%.512s\" is not a directory", job->path);
+    lookout->top_fd = beneath_open(found, "", O_RDONLY | O_DIRECTORY);
+    if (lookout->top_fd < 0)
+        return place_explain(err, job->path);
+    lookout->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (lookout->inotify < 0) {
+        error_errno(err, "create an inotify instance (see fs.inotify.max_user_instances)");
+        err->kind = ERROR_UNAVAILABLE;
+        return false;
+    }
+    return watch_tree(lookout, "", false, err);
+}
+
+/* Linux gives a file that has no name yet, such as an upload, one like #1234. */
+static bool is_about_a_draft(const struct inotify_event *event)
+{
+    return (event->mask & (IN_ATTRIB | IN_MODIFY)) && event->name[0] == '#' &&
+           event->name[1 + strspn(event->name + 1, "0123456789")] == '\0';
+}
+
+static bool take_arrival(struct lookout *lookout, const struct inotify_event *event,
+                         const char *name, struct error *err)
+{
+    bool is_from_outside = (event->mask & IN_MOVED_TO) && event->cookie != lookout->last_cookie;
+
+    if (!note(lookout, SIGHTING_CREATE, name, err))
+        return false;
+    if (event->mask & IN_ISDIR) {
+        return !lookout->is_recursive || strlen(name) >= MAX_PATH_BYTES ||
+               watch_tree(lookout, name, event->mask & IN_CREATE, err);
+    }
+
+    /* That is how an upload arrives, and its sender thinks of it as a write. */
+    return !is_from_outside || note(lookout, SIGHTING_WRITE, name, err);
+}
+
+static bool take_event(struct lookout *lookout, const struct inotify_event *event,
+                       struct error *err)
+{
+    struct directory *directory = find_directory(lookout, event->wd);
+
+    if (event->mask & IN_Q_OVERFLOW)
+        return fail_to_keep_up(err);
+    if (directory && (event->mask & IN_IGNORED))
+        forget_directory(lookout, directory);
+    if (!directory || event->len == 0 || is_about_a_draft(event))
+        return true;
+
+    AUTO_FREE char *name = beneath_join(directory->path, event->name);
+
+    if (event->mask & (IN_CREATE | IN_MOVED_TO))
+        return take_arrival(lookout, event, name, err);
+    if (event->mask & IN_MOVED_FROM) {
+        lookout->last_cookie = event->cookie;
+        if (event->mask & IN_ISDIR)
+            forget_tree(lookout, name);
+        return note(lookout, SIGHTING_RENAME, name, err);
+    }
+    if (event->mask & IN_DELETE)
+        return note(lookout, SIGHTING_REMOVE, name, err);
+    return note(lookout, event->mask & IN_MODIFY ? SIGHTING_WRITE : SIGHTING_CHMOD, name, err);
+}
+
+static bool read_events(struct job *job, struct error *err)
+{
+    struct lookout *lookout = (struct lookout *)job;
+    char events[16 * KIB] __attribute__((aligned(__alignof__(struct inotify_event))));
+
+    forget_sightings(lookout);
+    for (size_t taken = 0; taken < ENOUGH_SIGHTINGS;) {
+        ssize_t len = read(lookout->inotify, events, sizeof(events));
+
+        if (len <= 0)
+            break;
+        for (size_t at = 0; at < (size_t)len; taken++) {
+            const struct inotify_event *event = (const void *)(events + at);
+
+            if (!take_event(lookout, event, err))
+                return false;
+            at += sizeof(*event) + event->len;
+        }
+    }
+    return true;
+}
+
+static void on_read(struct job *job, const struct error *err)
+{
+    struct lookout *lookout = (struct lookout *)job;
+
+    if (err)
+        lookout->handlers->on_failed(lookout->context, err);
+    else
+        lookout->handlers->on_read(lookout->context, lookout->sightings, lookout->count);
+}
+
+static void on_readable(void *context)
+{
+    struct lookout *lookout = context;
+
+    watch_free(TAKE(lookout->readable));
+    lookout_read(lookout, false);
+}
+
+static void on_rested(void *context)
+{
+    struct lookout *lookout = context;
+
+    lookout->readable =
+        watch_readable(lookout->job.host->loop, lookout->inotify, on_readable, lookout);
+}
+
+void lookout_read(struct lookout *lookout, bool waits)
+{
+    if (waits)
+        timer_start(lookout->rest, REST_MS);
+    else
+        job_run(&lookout->job, read_events, on_read);
+}
+
+static void on_begun(struct job *job, const struct error *err)
+{
+    struct lookout *lookout = (struct lookout *)job;
+
+    if (err)
+        lookout->handlers->on_failed(lookout->context, err);
+    else
+        lookout->handlers->on_open(lookout->context);
+}
+
+struct lookout *lookout_open(const struct workspace *workspace, const char *path, bool is_recursive,
+                             const struct lookout_handlers *handlers, void *context,
+                             struct error *err)
+{
+    if (!ration_take(&workspace->host->lookouts, workspace->owner)) {
+        error_set(err, ERROR_UNAVAILABLE,
+                  "this token's share of directories is already being watched");
+        return NULL;
+    }
+
+    struct lookout *lookout = job_new(sizeof(*lookout), workspace, path, clear, err);
+    if (!lookout) {
+        ration_give_back(&workspace->host->lookouts, workspace->owner);
+        return NULL;
+    }
+    lookout->handlers = handlers;
+    lookout->context = context;
+    lookout->rest = timer_new(workspace->host->loop, on_rested, lookout);
+    lookout->is_recursive = is_recursive;
+    lookout->top_fd = lookout->inotify = -1;
+    job_run(&lookout->job, begin, on_begun);
+    return lookout;
+}
+
+void lookout_close(struct lookout *lookout)
+{
+    if (!lookout)
+        return;
+    ration_give_back(&lookout->job.host->lookouts, lookout->job.owner);
+    watch_free(lookout->readable);
+    timer_free(lookout->rest);
+    job_drop(&lookout->job);
+}
