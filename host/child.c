@@ -97,7 +97,7 @@ bool child_await(int pidfd, int timeout_ms)
     return pidfd < 0 || TEMP_FAILURE_RETRY(poll(&ended, 1, timeout_ms)) > 0;
 }
 
-bool child_adopt_orphans(struct error *err)
+bool child_become_subreaper(struct error *err)
 {
     return prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 || error_errno(err, "become a subreaper");
 }

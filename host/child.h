@@ -26,5 +26,5 @@ void child_kill(int pidfd);
 bool child_await(int pidfd, int timeout_ms);
 
 /* Makes this process adopt orphans, such as a jail's init. Then call child_reap on SIGCHLD. */
-bool child_adopt_orphans(struct error *err);
+bool child_become_subreaper(struct error *err);
 void child_reap(void);

@@ -51,7 +51,7 @@ static void advise_on_cgroups(const struct visit *visit, const struct inspection
 {
     printf("\nFor hard memory and CPU limits, cellblock needs a cgroup of its own.\nHere: %s.\n",
            obstacle);
-    if (visit->runtime.config->manager.budget.without_cgroups) {
+    if (visit->runtime.config->manager.limiter.without_cgroups) {
         puts("Remove \"cgroups\": false from the config.");
         return;
     }

@@ -46,7 +46,7 @@ static bool amend(struct config *config, void *context, struct error *err)
     }
 
     /* Standard error is the code's, and most hosts would add the same lines to it at every run. */
-    config->manager.budget.accepts_soft = true;
+    config->manager.limiter.accepts_soft = true;
     return shared_folder_mount(config, &wishes->folder, err);
 }
 

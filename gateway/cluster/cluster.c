@@ -49,31 +49,31 @@ static json_t *node_model(const struct member *member)
                      answers ? NULL : member->trouble);
 }
 
-static void answer_nodes(const struct errand *errand, const void *unused)
+static void answer_nodes(const struct forward *forward, const void *unused)
 {
-    const struct members *members = errand->cluster->members;
+    const struct members *members = forward->cluster->members;
     json_t *models = json_array();
 
     for (const struct member *member = NULL; (member = members_next(members, member));)
         json_array_append_new(models, node_model(member));
-    http_respond_json(errand->request, 200, json_pack("{so}", "nodes", models));
+    http_respond_json(forward->request, 200, json_pack("{so}", "nodes", models));
 }
 
 static bool list_nodes(const struct call *call, struct error *err)
 {
-    errand_await_members(&(struct errand){.cluster = call->front, .request = call->request},
-                         answer_nodes, NULL, 0);
+    forward_await_members(&(struct forward){.cluster = call->front, .request = call->request},
+                          answer_nodes, NULL, 0);
     return true;
 }
 
-static void place(const struct errand *errand, const void *unused)
+static void place(const struct forward *forward, const void *unused)
 {
-    const char *sandbox = http_request_header(errand->request, SANDBOX_HEADER);
+    const char *sandbox = http_request_header(forward->request, SANDBOX_HEADER);
 
     if (sandbox)
-        place_by_id(errand, sandbox);
+        place_by_id(forward, sandbox);
     else
-        router_pass(errand->cluster->routes, errand->request);
+        router_pass(forward->cluster->routes, forward->request);
 }
 
 static bool may_belong_elsewhere(const struct cluster *cluster, struct http_request *request)
@@ -84,7 +84,7 @@ static bool may_belong_elsewhere(const struct cluster *cluster, struct http_requ
 static void on_request(struct http_request *request, void *context)
 {
     struct cluster *cluster = context;
-    struct errand errand = {.cluster = cluster, .request = request};
+    struct forward forward = {.cluster = cluster, .request = request};
     const char *hop = http_request_header(request, OUTBOUND_HOP_HEADER);
     uint32_t tag;
 
@@ -99,9 +99,9 @@ static void on_request(struct http_request *request, void *context)
     if (!access_check_source(cluster->setting.access, request))
         return;
     if (members_are_known(cluster->members))
-        place(&errand, NULL);
+        place(&forward, NULL);
     else
-        errand_await_members(&errand, place, NULL, 0);
+        forward_await_members(&forward, place, NULL, 0);
 }
 
 struct cluster *cluster_new(const struct cluster_setting *setting, struct error *err)

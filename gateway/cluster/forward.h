@@ -14,25 +14,25 @@ struct cluster {
 
 /* A client's request on its way to a node. Whoever is given one takes over the request, and its
  * bytes last as long as the request. */
-struct errand {
+struct forward {
     struct cluster *cluster;
     struct http_request *request;
     bool has_body; /* it has been read, to find the way */
     struct bytes body;
     struct bytes rpc_id; /* for a request of MCP's, whose errors must be JSON-RPC */
 
-    /* Optional. Takes the errand back, untouched, if its last node could not be connected to. */
-    void (*on_unreachable)(const struct errand *errand, uint32_t tag);
+    /* Optional. Takes the forward back, untouched, if its last node could not be connected to. */
+    void (*on_unreachable)(const struct forward *forward, uint32_t tag);
 };
 
-#define ERRAND_AWAY_REASON "node_unavailable"
+#define FORWARD_AWAY_REASON "node_unavailable"
 
 /* Answers that a node is away. */
-void errand_refuse(const struct errand *errand, const char *format, ...) PRINTF_LIKE(2);
-void errand_refuse_for(const struct errand *errand, const char *node, const char *trouble);
+void forward_refuse(const struct forward *forward, const char *format, ...) PRINTF_LIKE(2);
+void forward_refuse_for(const struct forward *forward, const char *node, const char *trouble);
 
 /* Runs `proceed` once the nodes have been asked afresh, unless the client leaves first. It is
  * given a copy of the `size` bytes at `detail`. */
-void errand_await_members(const struct errand *errand,
-                          void (*proceed)(const struct errand *errand, const void *detail),
-                          const void *detail, size_t size);
+void forward_await_members(const struct forward *forward,
+                           void (*proceed)(const struct forward *forward, const void *detail),
+                           const void *detail, size_t size);

@@ -97,7 +97,7 @@ static void keeper_close(struct keeper *keeper)
 
 static bool keeper_open(struct keeper *keeper, const char *state_dir, struct error *err)
 {
-    if (!file_make_directories(state_dir, 0700, err) || !child_adopt_orphans(err))
+    if (!file_make_directories(state_dir, 0700, err) || !child_become_subreaper(err))
         return false;
     keeper->directory = open(state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     keeper->lock =

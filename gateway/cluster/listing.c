@@ -21,7 +21,7 @@ enum {
 };
 
 struct listing {
-    struct errand errand;
+    struct forward forward;
     const struct listing_form *form;
     struct fetch *fetch;
     int64_t tag; /* of the node being asked */
@@ -51,7 +51,7 @@ static void name_the_silent(const struct listing *listing)
     for (size_t i = 0; i < listing->silent.count && names.len < MAX_SILENT_BYTES; i++)
         buffer_format(&names, "%s%s", i > 0 ? ", " : "", listing->silent.items[i]);
     if (names.len > 0)
-        http_response_header(listing->errand.request, LISTING_SILENT_HEADER, names.data);
+        http_response_header(listing->forward.request, LISTING_SILENT_HEADER, names.data);
 }
 
 static void write_page(const struct listing *listing, const char *next, struct buffer *out)
@@ -70,7 +70,7 @@ static void write_page(const struct listing *listing, const char *next, struct b
 
 static void finish(struct listing *listing, const char *next)
 {
-    struct http_request *request = listing->errand.request;
+    struct http_request *request = listing->forward.request;
     AUTO_BUFFER struct buffer body = {0};
 
     name_the_silent(listing);
@@ -104,7 +104,7 @@ static void add_parameter(struct string_list *parameters, const char *name, cons
 static void choose_parameters(const struct listing *listing, struct string_list *chosen)
 {
     const struct string_list *given =
-        &http_request_head(listing->errand.request)->target.parameters;
+        &http_request_head(listing->forward.request)->target.parameters;
     const char *cursor = listing->form->cursor;
     AUTO_FREE char *limit = alloc_format("%lld", (long long)listing->room);
 
@@ -124,7 +124,7 @@ static void on_page(void *context, const struct fetch_result *result);
 /* Asks the node of `tag`, or else the next that answers. */
 static void advance(struct listing *listing)
 {
-    struct cluster *cluster = listing->errand.cluster;
+    struct cluster *cluster = listing->forward.cluster;
     const struct member *next = NULL;
     AUTO_STRINGS struct string_list parameters = {0};
     AUTO_BUFFER struct buffer text = {0};
@@ -146,7 +146,7 @@ static void advance(struct listing *listing)
         return;
     }
     choose_parameters(listing, &parameters);
-    outbound_write(&(struct outbound){listing->errand.request, next->tag, &parameters, &BYTES("")},
+    outbound_write(&(struct outbound){listing->forward.request, next->tag, &parameters, &BYTES("")},
                    &text);
     listing->fetch = fetch_start(
         &(struct fetch_plan){&cluster->asker.peering, next->peer, "GET", buffer_bytes(&text),
@@ -211,14 +211,14 @@ static void on_page(void *context, const struct fetch_result *result)
     listing->fetch = NULL;
     alloc_replace(&listing->after, NULL);
     if (status == 400) {
-        relay_answer(listing->errand.request, result->reply, result->body);
+        relay_answer(listing->forward.request, result->reply, result->body);
         listing_free(listing);
         return;
     }
     if (status != 200 || !(listing->form->is_status ? add_status(listing, result->body)
                                                     : add_items(listing, result))) {
         const struct member *member =
-            members_find(listing->errand.cluster->members, (uint32_t)listing->tag);
+            members_find(listing->forward.cluster->members, (uint32_t)listing->tag);
 
         string_list_add(&listing->silent, member ? member->label : "unknown");
     }
@@ -232,7 +232,7 @@ static void on_page(void *context, const struct fetch_result *result)
 
 static bool read_page(struct listing *listing, struct error *err)
 {
-    const struct http_request *request = listing->errand.request;
+    const struct http_request *request = listing->forward.request;
     const char *cursor = http_request_query(request, listing->form->cursor) ?: "";
     const char *limit = http_request_query(request, "limit");
     uint32_t tag = 0;
@@ -250,21 +250,21 @@ static bool read_page(struct listing *listing, struct error *err)
     return true;
 }
 
-void listing_start(const struct errand *errand, const struct listing_form *form)
+void listing_start(const struct forward *forward, const struct listing_form *form)
 {
-    const struct members *members = errand->cluster->members;
+    const struct members *members = forward->cluster->members;
     struct error err;
 
     /* There is no list to merge. */
-    if (strcmp(http_request_method(errand->request), "HEAD") == 0) {
-        place_here(errand);
+    if (strcmp(http_request_method(forward->request), "HEAD") == 0) {
+        place_here(forward);
         return;
     }
 
     struct listing *listing = alloc_zeroed(sizeof(*listing));
-    *listing = (struct listing){.errand = *errand, .form = form, .room = INT64_MAX};
+    *listing = (struct listing){.forward = *forward, .form = form, .room = INT64_MAX};
     if (form->cursor && !read_page(listing, &err)) {
-        http_respond_error(errand->request, &err);
+        http_respond_error(forward->request, &err);
         listing_free(listing);
         return;
     }
@@ -272,6 +272,6 @@ void listing_start(const struct errand *errand, const struct listing_form *form)
         if (member->state != MEMBER_ANSWERING)
             string_list_add(&listing->silent, member->label);
     }
-    http_request_on_cancel(errand->request, listing_free, listing);
+    http_request_on_cancel(forward->request, listing_free, listing);
     advance(listing);
 }

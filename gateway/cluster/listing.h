@@ -17,4 +17,4 @@ struct listing_form {
 
 /* Answers with the items of each node in turn, in the order of their tags. A cursor is a tag, a
  * '-', and that node's own cursor. `form` is static. */
-void listing_start(const struct errand *errand, const struct listing_form *form);
+void listing_start(const struct forward *forward, const struct listing_form *form);

@@ -32,7 +32,7 @@ struct candidate {
 
 /* A request that waits for every node's word. */
 struct poll {
-    struct errand errand;
+    struct forward forward;
     const char *about;
     struct string_list subject; /* of a claim */
     enum doubt doubt;
@@ -45,12 +45,12 @@ struct poll {
     struct candidate candidates[];
 };
 
-void place_here(const struct errand *errand)
+void place_here(const struct forward *forward)
 {
-    if (errand->has_body)
-        relay_start(errand, &errand->cluster->tag, 1);
+    if (forward->has_body)
+        relay_start(forward, &forward->cluster->tag, 1);
     else
-        router_pass(errand->cluster->setting.router, errand->request);
+        router_pass(forward->cluster->setting.router, forward->request);
 }
 
 static const struct member *find_unnamed(const struct members *members)
@@ -62,60 +62,60 @@ static const struct member *find_unnamed(const struct members *members)
     return member;
 }
 
-static void place_by_tag(const struct errand *errand, const void *tag)
+static void place_by_tag(const struct forward *forward, const void *tag)
 {
-    const struct members *members = errand->cluster->members;
+    const struct members *members = forward->cluster->members;
     const struct member *member = members_find(members, *(const uint32_t *)tag);
     const struct member *unnamed = member ? NULL : find_unnamed(members);
 
     if (member && member->state == MEMBER_ANSWERING)
-        relay_start(errand, tag, 1);
+        relay_start(forward, tag, 1);
     else if (member && member_may_be_restarting(member))
-        errand_await_members(errand, place_by_tag, tag, sizeof(uint32_t));
+        forward_await_members(forward, place_by_tag, tag, sizeof(uint32_t));
     else if (member)
-        errand_refuse_for(errand, member->label, member->trouble);
+        forward_refuse_for(forward, member->label, member->trouble);
     else if (unnamed)
-        errand_refuse(errand, "no node that answers has this id, and %s does not answer (%s)",
-                      unnamed->label, unnamed->trouble);
+        forward_refuse(forward, "no node that answers has this id, and %s does not answer (%s)",
+                       unnamed->label, unnamed->trouble);
     else
-        place_here(errand);
+        place_here(forward);
 }
 
 /* The node may have started, stopped or come back since it was last asked. */
-static void place_when_fresh(const struct errand *errand, uint32_t tag)
+static void place_when_fresh(const struct forward *forward, uint32_t tag)
 {
-    struct errand last_try = *errand;
+    struct forward last_try = *forward;
 
     last_try.on_unreachable = NULL;
-    errand_await_members(&last_try, place_by_tag, &tag, sizeof(tag));
+    forward_await_members(&last_try, place_by_tag, &tag, sizeof(tag));
 }
 
-void place_by_id(const struct errand *errand, const char *id)
+void place_by_id(const struct forward *forward, const char *id)
 {
     uint32_t tag;
 
-    if (!tag_parse(id, &tag) || tag == errand->cluster->tag) {
-        place_here(errand);
+    if (!tag_parse(id, &tag) || tag == forward->cluster->tag) {
+        place_here(forward);
         return;
     }
 
-    const struct member *member = members_find(errand->cluster->members, tag);
-    struct errand first_try = *errand;
+    const struct member *member = members_find(forward->cluster->members, tag);
+    struct forward first_try = *forward;
 
     first_try.on_unreachable = place_when_fresh;
     if (!member || member->state == MEMBER_DOWN)
-        place_when_fresh(errand, tag);
+        place_when_fresh(forward, tag);
     else
         place_by_tag(&first_try, &tag);
 }
 
-static struct poll *poll_new(const struct errand *errand)
+static struct poll *poll_new(const struct forward *forward)
 {
-    const struct members *members = errand->cluster->members;
+    const struct members *members = forward->cluster->members;
     struct poll *poll =
         alloc_zeroed(sizeof(*poll) + members_count(members) * sizeof(struct candidate));
 
-    poll->errand = *errand;
+    poll->forward = *forward;
     for (const struct member *member = NULL; (member = members_next(members, member));) {
         if (member->state != MEMBER_ANSWERING)
             alloc_replace(&poll->silent, member->label);
@@ -148,7 +148,7 @@ static void poll_free(void *context)
 
 static struct member *member_of(const struct candidate *candidate)
 {
-    return members_find(candidate->poll->errand.cluster->members, candidate->tag);
+    return members_find(candidate->poll->forward.cluster->members, candidate->tag);
 }
 
 /* A silent node is ranked as if it had room. A full or late one is still tried, last. */
@@ -183,15 +183,15 @@ static void relay_in_order(struct poll *poll)
             tags[count++] = candidate->tag;
     }
 
-    struct member *first = count > 0 ? members_find(poll->errand.cluster->members, tags[0]) : NULL;
+    struct member *first = count > 0 ? members_find(poll->forward.cluster->members, tags[0]) : NULL;
     if (first && !poll->candidates[0].holds)
         first->placed++;
-    relay_start(&poll->errand, tags, poll->candidates[0].holds ? 1 : count);
+    relay_start(&poll->forward, tags, poll->candidates[0].holds ? 1 : count);
 }
 
 static void rank(struct poll *poll)
 {
-    http_request_on_cancel(poll->errand.request, NULL, NULL);
+    http_request_on_cancel(poll->forward.request, NULL, NULL);
     qsort(poll->candidates, poll->count, sizeof(struct candidate), compare_candidates);
 }
 
@@ -224,10 +224,11 @@ static void ask_all(struct poll *poll, const char *method, const struct string_l
         if (candidate->is_silent)
             continue;
         poll->waiting++;
-        candidate->question = question_ask(&poll->errand.cluster->asker, member_of(candidate)->peer,
-                                           method, subject, on_report, candidate);
+        candidate->question =
+            question_ask(&poll->forward.cluster->asker, member_of(candidate)->peer, method, subject,
+                         on_report, candidate);
     }
-    http_request_on_cancel(poll->errand.request, poll_free, poll);
+    http_request_on_cancel(poll->forward.request, poll_free, poll);
 }
 
 /* Sessions that this node placed while it asked count too, so that a burst is spread. */
@@ -256,20 +257,20 @@ static void settle_by_load(void *context)
 
 /* Sessions come and go within the second between two reports. Going by those, every node would
  * send all of them to the same one. */
-void place_anywhere(const struct errand *errand)
+void place_anywhere(const struct forward *forward)
 {
-    struct poll *poll = poll_new(errand);
+    struct poll *poll = poll_new(forward);
 
     poll->settle = settle_by_load;
-    poll->deadline = timer_new(errand->cluster->setting.loop, settle_by_load, poll);
-    timer_start(poll->deadline, errand->cluster->setting.options->timeout_ms / LATE_DIVISOR);
+    poll->deadline = timer_new(forward->cluster->setting.loop, settle_by_load, poll);
+    timer_start(poll->deadline, forward->cluster->setting.options->timeout_ms / LATE_DIVISOR);
     ask_all(poll, "GET", &(struct string_list){0});
 }
 
 static void ask_about_claim(void *context)
 {
     struct poll *poll = context;
-    bool is_post = strcmp(http_request_method(poll->errand.request), "POST") == 0;
+    bool is_post = strcmp(http_request_method(poll->forward.request), "POST") == 0;
 
     /* A node may have been lost or forgotten since the last time. */
     for (struct candidate *each = poll->candidates + 1; each < poll->candidates + poll->count;
@@ -342,15 +343,15 @@ static void settle_claim(void *context)
     const struct member *likely = first->is_silent ? member_of(first) : NULL;
     bool is_in_doubt = !first->holds && poll->silent;
     if (likely && poll->doubt == DOUBT_REFUSES_IF_LIKELY)
-        errand_refuse_for(&poll->errand, likely->label, likely->trouble);
+        forward_refuse_for(&poll->forward, likely->label, likely->trouble);
     else if (is_in_doubt && poll->doubt == DOUBT_REFUSES)
-        errand_refuse(&poll->errand, "no node that answers has this %s, and %s does not answer",
-                      poll->about, poll->silent);
+        forward_refuse(&poll->forward, "no node that answers has this %s, and %s does not answer",
+                       poll->about, poll->silent);
     else if (is_in_doubt && poll->doubt == DOUBT_REFUSES_IF_RETRY && !is_surely_new(poll))
-        errand_refuse(&poll->errand,
-                      "a request with this Idempotency-Key may have run on %s, which does not "
-                      "answer; one that has never been sent before can use another key",
-                      poll->silent);
+        forward_refuse(&poll->forward,
+                       "a request with this Idempotency-Key may have run on %s, which does not "
+                       "answer; one that has never been sent before can use another key",
+                       poll->silent);
     else
         relay_in_order(poll);
     poll_free(poll);
@@ -371,16 +372,16 @@ static void describe(const struct claim *claim, const struct http_request *reque
         string_list_extend(subject, &http_request_head(request)->target.parameters);
 }
 
-void place_by_claim(const struct errand *errand, const struct claim *claim)
+void place_by_claim(const struct forward *forward, const struct claim *claim)
 {
-    struct poll *poll = poll_new(errand);
+    struct poll *poll = poll_new(forward);
     AUTO_FREE char *key = alloc_format("%s/%s", claim->owner ?: "", claim->name ?: "");
 
-    describe(claim, errand->request, &poll->subject);
+    describe(claim, forward->request, &poll->subject);
     poll->about = claim->about;
     poll->doubt = claim->doubt;
     poll->settle = settle_claim;
-    poll->deadline = timer_new(errand->cluster->setting.loop, ask_about_claim, poll);
+    poll->deadline = timer_new(forward->cluster->setting.loop, ask_about_claim, poll);
     for (size_t i = 0; i < poll->count; i++)
         poll->candidates[i].preference = tag_affinity(poll->candidates[i].tag, key);
     ask_about_claim(poll);
@@ -394,13 +395,13 @@ static void on_noticed(void *context, const struct fetch_result *result)
     candidate->notice = NULL;
     if (--poll->waiting > 0)
         return;
-    http_respond_empty(poll->errand.request, 202);
+    http_respond_empty(poll->forward.request, 202);
     poll_free(poll);
 }
 
-void place_everywhere(const struct errand *errand)
+void place_everywhere(const struct forward *forward)
 {
-    struct poll *poll = poll_new(errand);
+    struct poll *poll = poll_new(forward);
 
     for (size_t i = 0; i < poll->count; i++) {
         struct candidate *candidate = &poll->candidates[i];
@@ -409,12 +410,12 @@ void place_everywhere(const struct errand *errand)
         if (candidate->is_silent)
             continue;
         poll->waiting++;
-        outbound_write(&(struct outbound){errand->request, candidate->tag, NULL, &errand->body},
+        outbound_write(&(struct outbound){forward->request, candidate->tag, NULL, &forward->body},
                        &text);
         candidate->notice = fetch_start(
-            &(struct fetch_plan){&errand->cluster->asker.peering, member_of(candidate)->peer,
-                                 http_request_method(errand->request), buffer_bytes(&text),
+            &(struct fetch_plan){&forward->cluster->asker.peering, member_of(candidate)->peer,
+                                 http_request_method(forward->request), buffer_bytes(&text),
                                  MAX_IGNORED_BYTES, on_noticed, candidate});
     }
-    http_request_on_cancel(errand->request, poll_free, poll);
+    http_request_on_cancel(forward->request, poll_free, poll);
 }

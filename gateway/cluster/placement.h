@@ -4,14 +4,14 @@
 
 /* The ways to choose a request's node. */
 
-void place_here(const struct errand *errand);
+void place_here(const struct forward *forward);
 
 /* On the node whose tag `id` starts with. What is not an id, or has no node, is left for this node
  * to find or refuse. */
-void place_by_id(const struct errand *errand, const char *id);
+void place_by_id(const struct forward *forward, const char *id);
 
 /* A new session: on the emptiest node that takes it. */
-void place_anywhere(const struct errand *errand);
+void place_anywhere(const struct forward *forward);
 
 /* What to do when no node that answers holds a name, but one that does not answer might. */
 enum doubt {
@@ -30,7 +30,7 @@ struct claim {
 
 /* On the node that holds the name. If none does, on one with room that the name picks, so that
  * requests which race to make it meet. */
-void place_by_claim(const struct errand *errand, const struct claim *claim);
+void place_by_claim(const struct forward *forward, const struct claim *claim);
 
 /* On every node that answers. The client gets 202 once they all have. */
-void place_everywhere(const struct errand *errand);
+void place_everywhere(const struct forward *forward);

@@ -15,7 +15,7 @@
 #define MAX_GATHERED_BYTES (64 * KIB)
 
 struct relay {
-    struct errand errand;       /* its request is NULL once the head has been passed back */
+    struct forward forward;     /* its request is NULL once the head has been passed back */
     struct http_stream *stream; /* from then on */
     struct hop *hop;
     char *node;
@@ -72,11 +72,11 @@ static void on_change(void *context);
 
 static bool try_next(struct relay *relay)
 {
-    const struct errand *errand = &relay->errand;
+    const struct forward *forward = &relay->forward;
 
     while (relay->tried < relay->count) {
         uint32_t tag = relay->tags[relay->tried++];
-        const struct member *member = members_find(errand->cluster->members, tag);
+        const struct member *member = members_find(forward->cluster->members, tag);
         AUTO_BUFFER struct buffer head = {0};
 
         if (!member || member->state != MEMBER_ANSWERING)
@@ -84,10 +84,10 @@ static bool try_next(struct relay *relay)
         hop_free(relay->hop);
         buffer_clear(&relay->body);
         alloc_replace(&relay->node, member->label);
-        relay->hop = hop_new(member->peer, http_request_method(errand->request), on_change, relay);
-        outbound_write(
-            &(struct outbound){errand->request, tag, NULL, errand->has_body ? &errand->body : NULL},
-            &head);
+        relay->hop = hop_new(member->peer, http_request_method(forward->request), on_change, relay);
+        outbound_write(&(struct outbound){forward->request, tag, NULL,
+                                          forward->has_body ? &forward->body : NULL},
+                       &head);
         hop_write(relay->hop, buffer_bytes(&head));
         hop_flush(relay->hop, !relay->is_uploading);
         return true;
@@ -97,7 +97,7 @@ static bool try_next(struct relay *relay)
 
 static bool may_retry(const struct relay *relay)
 {
-    return relay->errand.request && !relay->is_uploading;
+    return relay->forward.request && !relay->is_uploading;
 }
 
 static void fail(struct relay *relay)
@@ -107,15 +107,15 @@ static void fail(struct relay *relay)
 
     AUTO_FREE char *message = alloc_format("the node %s was lost before it had answered (%s)",
                                            relay->node, hop_failure(relay->hop));
-    AUTO_FREE char *problem = http_problem_text(ERRAND_AWAY_REASON, message);
+    AUTO_FREE char *problem = http_problem_text(FORWARD_AWAY_REASON, message);
 
-    if (!hop_was_sent(relay->hop) && may_retry(relay) && relay->errand.on_unreachable) {
-        relay->errand.on_unreachable(&relay->errand, relay->tags[relay->count - 1]);
+    if (!hop_was_sent(relay->hop) && may_retry(relay) && relay->forward.on_unreachable) {
+        relay->forward.on_unreachable(&relay->forward, relay->tags[relay->count - 1]);
     } else if (!hop_was_sent(relay->hop)) {
-        errand_refuse_for(&relay->errand, relay->node, hop_failure(relay->hop));
-    } else if (relay->errand.request) {
-        http_request_note_effect(relay->errand.request);
-        errand_refuse(&relay->errand, "%s", message);
+        forward_refuse_for(&relay->forward, relay->node, hop_failure(relay->hop));
+    } else if (relay->forward.request) {
+        http_request_note_effect(relay->forward.request);
+        forward_refuse(&relay->forward, "%s", message);
     } else if (relay->awaits_json) {
         http_stream_write(relay->stream, bytes_of(problem));
         http_stream_end(relay->stream);
@@ -128,7 +128,7 @@ static void fail(struct relay *relay)
 static void open_stream(struct relay *relay, const struct reply *reply)
 {
     static const struct http_stream_handlers handlers = {on_change, relay_free};
-    struct http_request *request = TAKE(relay->errand.request);
+    struct http_request *request = TAKE(relay->forward.request);
     const char *type = http_head_header(&reply->head, "Content-Type") ?: "";
 
     relay->awaits_json = reply->head.is_chunked && strcmp(type, HTTP_JSON_TYPE) == 0;
@@ -149,13 +149,13 @@ static bool was_refused(const struct reply *reply)
 static bool take_head(struct relay *relay)
 {
     const struct reply *reply = hop_reply(relay->hop);
-    struct http_request *request = relay->errand.request;
+    struct http_request *request = relay->forward.request;
     bool only_head = strcmp(http_request_method(request), "HEAD") == 0;
 
     if (was_refused(reply) && may_retry(relay) && try_next(relay))
         return false;
     if (reply->status == 421) {
-        errand_refuse_for(&relay->errand, relay->node, "another node has its address");
+        forward_refuse_for(&relay->forward, relay->node, "another node has its address");
     } else if (reply->status == 101) {
         copy_headers(request, reply);
         http_response_header(request, "Connection", "Upgrade");
@@ -187,7 +187,7 @@ static void finish(struct relay *relay)
     if (relay->stream)
         http_stream_end(relay->stream);
     else
-        relay_answer(relay->errand.request, hop_reply(relay->hop), buffer_bytes(&relay->body));
+        relay_answer(relay->forward.request, hop_reply(relay->hop), buffer_bytes(&relay->body));
     relay_free(relay);
 }
 
@@ -195,9 +195,9 @@ static void on_change(void *context)
 {
     struct relay *relay = context;
 
-    if (relay->is_paused && relay->errand.request && hop_is_writable(relay->hop)) {
+    if (relay->is_paused && relay->forward.request && hop_is_writable(relay->hop)) {
         relay->is_paused = false;
-        http_request_resume_body(relay->errand.request);
+        http_request_resume_body(relay->forward.request);
     }
     if (relay->stream && !http_stream_is_writable(relay->stream))
         return;
@@ -219,7 +219,7 @@ static void on_change(void *context)
 
 static bool is_chunked(const struct relay *relay)
 {
-    return http_request_head(relay->errand.request)->is_chunked;
+    return http_request_head(relay->forward.request)->is_chunked;
 }
 
 static void on_upload_data(void *context, struct bytes piece)
@@ -237,7 +237,7 @@ static void on_upload_data(void *context, struct bytes piece)
     hop_flush(relay->hop, false);
     relay->is_paused = !hop_is_writable(relay->hop);
     if (relay->is_paused)
-        http_request_pause_body(relay->errand.request);
+        http_request_pause_body(relay->forward.request);
 }
 
 static void on_upload_end(void *context)
@@ -249,26 +249,26 @@ static void on_upload_end(void *context)
     hop_flush(relay->hop, true);
 }
 
-void relay_start(const struct errand *errand, const uint32_t *tags, size_t count)
+void relay_start(const struct forward *forward, const uint32_t *tags, size_t count)
 {
     static const struct http_body_handlers upload = {on_upload_data, on_upload_end};
-    const struct http_head *head = http_request_head(errand->request);
+    const struct http_head *head = http_request_head(forward->request);
     struct relay *relay = alloc_zeroed(sizeof(*relay) + count * sizeof(*tags));
 
-    relay->errand = *errand;
-    relay->is_uploading = !errand->has_body && (head->is_chunked || head->content_length > 0);
+    relay->forward = *forward;
+    relay->is_uploading = !forward->has_body && (head->is_chunked || head->content_length > 0);
     relay->count = count;
     memcpy(relay->tags, tags, count * sizeof(*tags));
     if (!try_next(relay)) {
-        errand_refuse(errand, "no node that could take this request answers");
+        forward_refuse(forward, "no node that could take this request answers");
         relay_free(relay);
         return;
     }
-    http_request_on_cancel(errand->request, relay_free, relay);
+    http_request_on_cancel(forward->request, relay_free, relay);
     if (!relay->is_uploading)
         return;
 
     /* The node knows how long its route lets a body be silent. */
-    http_request_let_body_idle(errand->request);
-    http_request_stream_body(errand->request, &upload, relay);
+    http_request_let_body_idle(forward->request);
+    http_request_stream_body(forward->request, &upload, relay);
 }

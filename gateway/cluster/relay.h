@@ -7,7 +7,7 @@
  * There is at least one tag. The next is tried when a node cannot be connected to or answers 503
  * with Retry-After, which says that it has done nothing; but only if the request can be sent again:
  * its body has been read, or it has none. */
-void relay_start(const struct errand *errand, const uint32_t *tags, size_t count);
+void relay_start(const struct forward *forward, const uint32_t *tags, size_t count);
 
 /* Ends a request with a node's whole answer. */
 void relay_answer(struct http_request *request, const struct reply *reply, struct bytes body);

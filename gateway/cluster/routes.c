@@ -24,15 +24,15 @@
 
 /* A request whose body says where it belongs. */
 struct reading {
-    struct errand errand;
+    struct forward forward;
     struct owner *caller;
     struct bytes object; /* the body, if it is a JSON object */
     void (*place)(struct reading *reading);
 };
 
-static struct errand errand_of(const struct call *call)
+static struct forward forward_of(const struct call *call)
 {
-    return (struct errand){.cluster = call->front, .request = call->request};
+    return (struct forward){.cluster = call->front, .request = call->request};
 }
 
 static void reading_free(void *context)
@@ -49,8 +49,8 @@ static void on_body(struct http_request *request, struct bytes body, void *conte
     struct bytes text = utf8_skip_mark(body);
 
     http_request_on_cancel(request, NULL, NULL);
-    reading->errand.has_body = true;
-    reading->errand.body = body;
+    reading->forward.has_body = true;
+    reading->forward.body = body;
     if (json_check_object(text))
         reading->object = text;
     reading->place(reading);
@@ -62,7 +62,7 @@ static bool read_body(const struct call *call, void (*place)(struct reading *rea
     struct reading *reading = alloc_zeroed(sizeof(*reading));
 
     *reading = (struct reading){
-        .errand = errand_of(call), .caller = owner_retain(call->caller), .place = place};
+        .forward = forward_of(call), .caller = owner_retain(call->caller), .place = place};
     http_request_on_cancel(call->request, reading_free, reading);
     http_request_read_body(call->request, MAX_BODY_BYTES, on_body, reading);
     return true;
@@ -78,31 +78,31 @@ static char *text_of(struct bytes object, const char *key)
     return text.len > 0 && text.data[0] ? buffer_take(&text) : NULL;
 }
 
-static void place_by_name(const struct errand *errand, const struct claim *claim)
+static void place_by_name(const struct forward *forward, const struct claim *claim)
 {
     if (claim->name && strlen(claim->name) <= MAX_NAME_BYTES)
-        place_by_claim(errand, claim);
+        place_by_claim(forward, claim);
     else
-        place_anywhere(errand);
+        place_anywhere(forward);
 }
 
 /* A second workspace of the same name would split its owner's files for good. */
-static void place_by_workspace(const struct errand *errand, const struct owner *caller,
+static void place_by_workspace(const struct forward *forward, const struct owner *caller,
                                const char *name)
 {
-    place_by_name(errand, &(struct claim){HOLDING_WORKSPACE, caller->name, name, DOUBT_REFUSES});
+    place_by_name(forward, &(struct claim){HOLDING_WORKSPACE, caller->name, name, DOUBT_REFUSES});
 }
 
 static void place_session(struct reading *reading)
 {
     AUTO_FREE char *workspace = text_of(reading->object, "workspace");
-    const char *key = http_request_header(reading->errand.request, "Idempotency-Key");
+    const char *key = http_request_header(reading->forward.request, "Idempotency-Key");
 
     if (workspace)
-        place_by_workspace(&reading->errand, reading->caller, workspace);
+        place_by_workspace(&reading->forward, reading->caller, workspace);
     else
-        place_by_name(&reading->errand, &(struct claim){HOLDING_KEY, reading->caller->name, key,
-                                                        DOUBT_REFUSES_IF_RETRY});
+        place_by_name(&reading->forward, &(struct claim){HOLDING_KEY, reading->caller->name, key,
+                                                         DOUBT_REFUSES_IF_RETRY});
 }
 
 static void place_kernel(struct reading *reading)
@@ -112,9 +112,9 @@ static void place_kernel(struct reading *reading)
     AUTO_FREE char *workspace = text_of(env, "KERNEL_WORKSPACE");
 
     if (session)
-        place_by_id(&reading->errand, session);
+        place_by_id(&reading->forward, session);
     else
-        place_by_workspace(&reading->errand, reading->caller, workspace);
+        place_by_workspace(&reading->forward, reading->caller, workspace);
 }
 
 static void place_binding(struct reading *reading)
@@ -124,10 +124,10 @@ static void place_binding(struct reading *reading)
                                ?: text_of(json_raw_member(reading->object, "notebook"), "path");
 
     if (kernel)
-        place_by_id(&reading->errand, kernel);
+        place_by_id(&reading->forward, kernel);
     else
-        place_by_name(&reading->errand, &(struct claim){HOLDING_NOTEBOOK, reading->caller->name,
-                                                        path, DOUBT_IGNORED});
+        place_by_name(&reading->forward, &(struct claim){HOLDING_NOTEBOOK, reading->caller->name,
+                                                         path, DOUBT_IGNORED});
 }
 
 /* NULL for a client that has no default session. */
@@ -144,37 +144,37 @@ static char *default_session_key(const struct http_request *request)
 static void place_tool_call(const struct reading *reading, struct bytes params)
 {
     AUTO_FREE char *session = text_of(json_raw_member(params, "arguments"), "session");
-    AUTO_FREE char *key = default_session_key(reading->errand.request);
+    AUTO_FREE char *key = default_session_key(reading->forward.request);
 
     if (session)
-        place_by_id(&reading->errand, session);
+        place_by_id(&reading->forward, session);
     else
-        place_by_name(&reading->errand, &(struct claim){HOLDING_KEY, reading->caller->name, key,
-                                                        DOUBT_REFUSES_IF_LIKELY});
+        place_by_name(&reading->forward, &(struct claim){HOLDING_KEY, reading->caller->name, key,
+                                                         DOUBT_REFUSES_IF_LIKELY});
 }
 
 static void place_message(struct reading *reading)
 {
-    struct errand *errand = &reading->errand;
+    struct forward *forward = &reading->forward;
     struct rpc_message message;
 
-    if (!rpc_read(errand->body, &message, &(struct rpc_fault){0})) {
-        place_here(errand);
+    if (!rpc_read(forward->body, &message, &(struct rpc_fault){0})) {
+        place_here(forward);
         return;
     }
 
     AUTO_FREE char *uri = text_of(message.params, "uri");
     if (message.kind == RPC_REQUEST)
-        errand->rpc_id = message.id;
+        forward->rpc_id = message.id;
     if (rpc_is_request(&message, "tools/call"))
         place_tool_call(reading, message.params);
     else if (uri && bytes_starts_with(bytes_of(uri), RESOURCE_PREFIX))
-        place_by_id(errand, uri + strlen(RESOURCE_PREFIX));
+        place_by_id(forward, uri + strlen(RESOURCE_PREFIX));
     else if (message.kind == RPC_NOTIFICATION &&
              json_raw_says(message.method, "notifications/cancelled"))
-        place_everywhere(errand);
+        place_everywhere(forward);
     else
-        place_here(errand);
+        place_here(forward);
 }
 
 static bool new_session(const struct call *call, struct error *err)
@@ -199,46 +199,46 @@ static bool mcp_message(const struct call *call, struct error *err)
 
 static bool leave_mcp(const struct call *call, struct error *err)
 {
-    struct errand errand = errand_of(call);
+    struct forward forward = forward_of(call);
     AUTO_FREE char *key = default_session_key(call->request);
 
-    place_by_name(&errand, &(struct claim){HOLDING_KEY, call->caller->name, key, DOUBT_IGNORED});
+    place_by_name(&forward, &(struct claim){HOLDING_KEY, call->caller->name, key, DOUBT_IGNORED});
     return true;
 }
 
 static bool by_id(const struct call *call, struct error *err)
 {
-    struct errand errand = errand_of(call);
+    struct forward forward = forward_of(call);
 
-    place_by_id(&errand, call->params[0]);
+    place_by_id(&forward, call->params[0]);
     return true;
 }
 
 static bool by_workspace(const struct call *call, struct error *err)
 {
-    struct errand errand = errand_of(call);
+    struct forward forward = forward_of(call);
 
-    place_by_workspace(&errand, call->caller, call->params[0]);
+    place_by_workspace(&forward, call->caller, call->params[0]);
     return true;
 }
 
 static bool by_signature(const struct call *call, struct error *err)
 {
-    struct errand errand = errand_of(call);
+    struct forward forward = forward_of(call);
 
     if (http_request_query(call->request, "signature"))
-        place_by_claim(&errand,
+        place_by_claim(&forward,
                        &(struct claim){.about = HOLDING_SIGNATURE, .doubt = DOUBT_REFUSES});
     else
-        place_here(&errand);
+        place_here(&forward);
     return true;
 }
 
 static bool list(const struct call *call, const struct listing_form *form)
 {
-    struct errand errand = errand_of(call);
+    struct forward forward = forward_of(call);
 
-    listing_start(&errand, form);
+    listing_start(&forward, form);
     return true;
 }
 

@@ -197,7 +197,7 @@ static bool read_manager(struct config *config, struct error *err)
            json_field_number(json, "linger_s", 0, 30.0 * DAY_S, &config->linger_s, err) &&
            json_field_bool(json, "cull_connected", &options->cull_connected, err) &&
            json_field_string(json, "default_kernel", &config->default_kernel, err) &&
-           budget_options_read(&options->budget, json, err) && read_uid_range(config, err);
+           limiter_options_read(&options->limiter, json, err) && read_uid_range(config, err);
 }
 
 static bool read_jupyter(struct config *config, struct error *err)

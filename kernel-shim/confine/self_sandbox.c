@@ -106,22 +106,23 @@ static bool load_filter(struct error *err)
     return filter_load(rules, ARRAY_LEN(rules), EPERM, err);
 }
 
-static bool enter_namespaces(const struct bulkhead *bulkhead, struct error *err)
+static bool enter_namespaces(const struct self_sandbox *self_sandbox, struct error *err)
 {
-    bool new_network = bulkhead->network == BULKHEAD_NEW_NETWORK;
+    bool new_network = self_sandbox->network == SELF_SANDBOX_NEW_NETWORK;
 
-    return identity_create(bulkhead->host_id, bulkhead->nest,
+    return identity_create(self_sandbox->host_id, self_sandbox->nest,
                            CLONE_NEWNS | (new_network ? CLONE_NEWNET : 0), err) &&
            (!new_network || loopback_raise(err)) && leave_host_files(err);
 }
 
-bool bulkhead_enter(const struct bulkhead *bulkhead, struct error *err)
+bool self_sandbox_enter(const struct self_sandbox *self_sandbox, struct error *err)
 {
-    if (!enter_namespaces(bulkhead, err)) {
+    if (!enter_namespaces(self_sandbox, err)) {
         struct host_facts facts = host_facts_read();
 
-        facts.is_root = bulkhead->host_id != 0;
+        facts.is_root = self_sandbox->host_id != 0;
         return host_explain(&facts, err);
     }
-    return privileges_drop(err) && cap_memory(bulkhead->max_memory_bytes, err) && load_filter(err);
+    return privileges_drop(err) && cap_memory(self_sandbox->max_memory_bytes, err) &&
+           load_filter(err);
 }

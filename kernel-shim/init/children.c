@@ -79,7 +79,7 @@ static bool write_files(struct child *child, struct bytes request, struct error 
 
 static void stop_awaiting(struct child *child)
 {
-    fd_close(&child->cord);
+    fd_close(&child->seed_socket);
     buffer_clear(&child->request);
     rights_close(&child->stdio);
 }
@@ -185,32 +185,33 @@ bool children_prepare(struct children *children)
     return true;
 }
 
-/* A seed that has gone already fails the sending, and the cord then tells. */
+/* A seed that has gone already fails the sending, and the seed socket then tells. */
 static bool await(const struct children *children, struct child *child, struct bytes request,
                   struct rights *rights, struct error *err)
 {
     long oom_score = MIN(children->oom_score + OOM_SCORE_STEP, OOM_SCORE_MAX);
 
     child->pid = CHILD_AWAITED;
-    child->cord = fd_take(&rights->fds[--rights->count]);
+    child->seed_socket = fd_take(&rights->fds[--rights->count]);
     child->stdio = *rights;
     rights->count = 0;
     buffer_append(&child->request, bytes_slice(request, 0, request.len - strlen("}")));
     buffer_format(&child->request, ",\"home\":\"" JAIL_HOME "\",\"oom_score\":%ld}", oom_score);
-    if (!fd_set_nonblocking(child->cord, err))
+    if (!fd_set_nonblocking(child->seed_socket, err))
         return false;
-    packets_send(child->cord, buffer_bytes(&child->request), &child->stdio, err);
+    packets_send(child->seed_socket, buffer_bytes(&child->request), &child->stdio, err);
     return true;
 }
 
 /* The number is only the process's word, but one that lies harms its own session alone. */
-static bool read_cord(struct children *children, struct child *child, struct error *err)
+static bool read_seed_socket(struct children *children, struct child *child, struct error *err)
 {
     AUTO_BUFFER struct buffer answer = {0};
 
-    /* A process that left our request unread resets the cord, ahead of its own last words. */
-    if (!packets_receive(child->cord, &answer, NULL, err) && err->errnum != EAGAIN)
-        packets_receive(child->cord, &answer, NULL, err);
+    /* A process that left our request unread resets the seed socket, ahead of its own last words.
+     */
+    if (!packets_receive(child->seed_socket, &answer, NULL, err) && err->errnum != EAGAIN)
+        packets_receive(child->seed_socket, &answer, NULL, err);
 
     AUTO_FREE char *refusal = packets_string(buffer_bytes(&answer), "error");
     pid_t pid = (pid_t)packets_integer(buffer_bytes(&answer), "pid");
@@ -223,13 +224,13 @@ static bool read_cord(struct children *children, struct child *child, struct err
     return true;
 }
 
-bool children_adopt(struct children *children, struct child *child, bool *is_cold,
-                    struct error *err)
+bool children_hear_seed(struct children *children, struct child *child, bool *is_cold,
+                        struct error *err)
 {
     CLEANUP(command_clear) struct command command = {0};
     struct bytes request = buffer_bytes(&child->request);
 
-    *is_cold = !read_cord(children, child, err);
+    *is_cold = !read_seed_socket(children, child, err);
     if (*is_cold && !(packets_is_true(request, "or_cold") && command_read(request, &command, err) &&
                       start(children, child, &command, &child->stdio, err))) {
         release(child);
@@ -265,7 +266,7 @@ struct child *children_spawn(struct children *children, int64_t id, struct bytes
         error_set(err, ERROR_UNAVAILABLE, "a jail runs at most %d programs", INIT_MAX_PROCESSES);
         return NULL;
     }
-    *child = (struct child){.id = id, .report = -1, .master = -1, .cord = -1};
+    *child = (struct child){.id = id, .report = -1, .master = -1, .seed_socket = -1};
     if (spawn(children, child, request, rights, err))
         return child;
     release(child);

@@ -16,7 +16,7 @@ enum {
 };
 
 struct child {
-    pid_t pid; /* 0 marks a free slot, and CHILD_AWAITED one whose cord has yet to answer */
+    pid_t pid; /* 0 marks a free slot, and CHILD_AWAITED one whose seed socket has yet to answer */
     int64_t id;
     int report; /* holds a struct error if the program could not be run */
     struct string_list files;
@@ -25,7 +25,7 @@ struct child {
     int master;      /* of its terminal, until the caller of children_spawn takes it; else -1 */
 
     /* While it is awaited. */
-    int cord;
+    int seed_socket;
     struct buffer request;
     struct rights stdio;
 };
@@ -51,10 +51,10 @@ bool children_prepare(struct children *children);
 struct child *children_spawn(struct children *children, int64_t id, struct bytes request,
                              struct rights *rights, struct error *err);
 
-/* Reads an awaited child's cord. If no process came of it, `err` says why; then the child either
- * runs cold, as `*is_cold` tells, or is forgotten, and the result is false. */
-bool children_adopt(struct children *children, struct child *child, bool *is_cold,
-                    struct error *err);
+/* Reads an awaited child's seed socket. If no process came of it, `err` says why; then the child
+ * either runs cold, as `*is_cold` tells, or is forgotten, and the result is false. */
+bool children_hear_seed(struct children *children, struct child *child, bool *is_cold,
+                        struct error *err);
 
 /* Returns true if that has ended an awaited child, as any signal does. */
 bool children_signal(struct children *children, int64_t id, int number);

@@ -76,12 +76,12 @@ static bool serve_spawn(struct children *children, int64_t id, struct bytes requ
     return !child->is_command || send_event("started", id, details);
 }
 
-static bool serve_cord(struct children *children, struct child *child)
+static bool serve_seed_socket(struct children *children, struct child *child)
 {
     struct error err;
     bool is_cold;
 
-    if (!children_adopt(children, child, &is_cold, &err))
+    if (!children_hear_seed(children, child, &is_cold, &err))
         return send_failure(child->id, err.message);
     return send_event("started", child->id,
                       (struct details){.number_key = "pid",
@@ -180,7 +180,7 @@ static bool serve_next(struct children *children, int signals)
          each++) {
         if (each->pid == CHILD_AWAITED) {
             awaited[count] = each;
-            watched[count++] = (struct pollfd){each->cord, POLLIN, 0};
+            watched[count++] = (struct pollfd){each->seed_socket, POLLIN, 0};
         }
     }
     if (TEMP_FAILURE_RETRY(poll(watched, count, -1)) < 0)
@@ -188,7 +188,7 @@ static bool serve_next(struct children *children, int signals)
 
     /* Cords first, so that a process is known by the time that it is reaped. */
     for (nfds_t i = 2; i < count; i++) {
-        if (watched[i].revents && !serve_cord(children, awaited[i]))
+        if (watched[i].revents && !serve_seed_socket(children, awaited[i]))
             return false;
     }
     return (!watched[1].revents || serve_endings(children, signals)) &&

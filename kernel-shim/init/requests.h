@@ -11,13 +11,13 @@
  *       With "command": true it reports "started", and a `cwd` that it cannot enter is a failure.
  *       With "terminal": {"rows", "columns"} as well, it takes no descriptors: it runs on a new
  *       pseudo-terminal, which controls its session.
- *       With a fourth descriptor, the cord, it adopts a process in place of starting one. A seed's
- *       child holds the other end. Init sends it the request, with "home", "oom_score" and the
+ *       With a fourth descriptor, the seed socket, it adopts a process in place of starting one. A
+ * seed's child holds the other end. Init sends it the request, with "home", "oom_score" and the
  *       three descriptors; the child answers {"pid"} or {"error"}. If it fails, and the request has
  *       "or_cold": true, init runs argv after all. Either way it reports "started".
  *   {"op": "call", "id", "seed": NAME, "order": {...}}
  *       Passes `order`, with the descriptors, to the seed on that abstract socket. No answer comes:
- *       a seed that has gone lets the cord close.
+ *       a seed that has gone lets the seed socket close.
  *   {"op": "signal", "id", "signal": N}
  *       Signals the process's group. An id that has ended is ignored.
  *

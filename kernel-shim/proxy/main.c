@@ -29,7 +29,7 @@ static bool read_start_packet(struct proxy_context *context, int64_t *serial, st
            egress_update_read(packet, &context->policy, serial, err);
 }
 
-/* All that needs the host's files or netlink, which the bulkhead takes away. */
+/* All that needs the host's files or netlink, which the self-sandbox takes away. */
 static bool prepare(struct proxy_context *context, struct error *err)
 {
     context->base = event_base_new();
@@ -49,13 +49,13 @@ static bool run(struct proxy_context *context, struct error *err)
     if (!read_start_packet(context, &serial, err) || !prepare(context, err))
         return false;
 
-    struct bulkhead bulkhead = {
+    struct self_sandbox self_sandbox = {
         .host_id = context->settings.host_id,
         .max_memory_bytes = MAX_MEMORY_BYTES,
-        .network = BULKHEAD_HOST_NETWORK,
+        .network = SELF_SANDBOX_HOST_NETWORK,
     };
 
-    return bulkhead_enter(&bulkhead, err) && proxy_server_run(context, serial, err);
+    return self_sandbox_enter(&self_sandbox, err) && proxy_server_run(context, serial, err);
 }
 
 static void report_fatal(const char *reason)

@@ -88,7 +88,8 @@ static json_t *spawn_request(const json_t *launch, const struct connection_file 
     return request;
 }
 
-static bool spawn(struct kernel_process *process, json_t *request, int *cord, struct error *err)
+static bool spawn(struct kernel_process *process, json_t *request, int *seed_socket,
+                  struct error *err)
 {
     static const struct spawn_handlers handlers = {.on_cold = on_cold, .on_end = on_end};
     int input[2];
@@ -101,14 +102,15 @@ static bool spawn(struct kernel_process *process, json_t *request, int *cord, st
     CLEANUP(rights_close) struct rights standard_fds = {{input[0]}, 1};
     if (!console_connect(process->console, &standard_fds, err))
         return false;
-    if (*cord >= 0)
-        standard_fds.fds[standard_fds.count++] = fd_take(cord);
+    if (*seed_socket >= 0)
+        standard_fds.fds[standard_fds.count++] = fd_take(seed_socket);
     process->id = spawner_start(process->spawner, request, &standard_fds, &handlers, process, err);
     return process->id != 0;
 }
 
 struct kernel_process *kernel_process_start(struct event_base *loop, struct spawner *spawner,
-                                            struct console *console, const json_t *launch, int cord,
+                                            struct console *console, const json_t *launch,
+                                            int seed_socket,
                                             const struct connection_file *connection,
                                             void (*on_exit)(json_t *outcome, void *context),
                                             void *context)
@@ -123,9 +125,9 @@ struct kernel_process *kernel_process_start(struct event_base *loop, struct spaw
     process->console = console;
     process->timer = timer_new(loop, on_timer, process);
     process->next_signal = SIGTERM;
-    if (!request || !spawn(process, request, &cord, &err))
+    if (!request || !spawn(process, request, &seed_socket, &err))
         on_end(json_pack("{ss}", "error", err.message), process);
-    fd_close(&cord);
+    fd_close(&seed_socket);
     return process;
 }
 

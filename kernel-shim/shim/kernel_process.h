@@ -10,9 +10,10 @@ struct kernel_process;
 /* `launch` is the body of REQUEST_START_KERNEL. `on_exit` runs once, a moment after the process
  * has ended so that its last messages can arrive, with a new body for EVENT_KERNEL_EXITED. It
  * should free the process. A failure to start is reported in the same way. `console` must
- * outlive the process. It takes over `cord`, which may be -1. */
+ * outlive the process. It takes over `seed_socket`, which may be -1. */
 struct kernel_process *kernel_process_start(struct event_base *loop, struct spawner *spawner,
-                                            struct console *console, const json_t *launch, int cord,
+                                            struct console *console, const json_t *launch,
+                                            int seed_socket,
                                             const struct connection_file *connection,
                                             void (*on_exit)(json_t *outcome, void *context),
                                             void *context);

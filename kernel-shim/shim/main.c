@@ -1,5 +1,5 @@
-/* cellblock-shim: the bulkhead between the gateway and one session's jail. It speaks ZeroMQ to
- * the kernels and the control protocol (protocol/ipc/control.h) to the gateway. */
+/* cellblock-shim: the confined process between the gateway and one session's jail. It speaks ZeroMQ
+ * to the kernels and the control protocol (protocol/ipc/control.h) to the gateway. */
 
 #include <signal.h>
 #include <sodium.h>
@@ -187,17 +187,17 @@ static bool confine(const struct settings *settings, struct error *err)
 {
     struct nest nest = {CONTROL_NEST_FD, (uid_t)settings->owner_id, (uid_t)settings->inner_id};
     AUTO_CLOSE int nest_fd = settings->inner_id != 0 ? nest.fd : -1;
-    struct bulkhead bulkhead = {
+    struct self_sandbox self_sandbox = {
         .host_id = (uid_t)settings->host_id,
         .max_memory_bytes =
             BASE_MEMORY_BYTES + MEMORY_IN_MESSAGES * (size_t)settings->message_bytes,
-        .network = BULKHEAD_NEW_NETWORK,
+        .network = SELF_SANDBOX_NEW_NETWORK,
         .nest = nest_fd >= 0 ? &nest : NULL,
     };
 
     if (sodium_init() < 0)
         return error_set(err, ERROR_FAILED, "libsodium could not start");
-    return fd_set_nonblocking(CONTROL_LISTENER_FD, err) && bulkhead_enter(&bulkhead, err);
+    return fd_set_nonblocking(CONTROL_LISTENER_FD, err) && self_sandbox_enter(&self_sandbox, err);
 }
 
 static void serve(const struct settings *settings, int proxy_port)

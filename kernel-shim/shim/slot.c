@@ -22,7 +22,7 @@ struct slot {
     struct slot_services *services;
     struct inbox inbox;
     struct outbox outbox;
-    struct ledger *ledger;
+    struct requests *requests;
     bool is_final; /* no restart will follow */
 
     /* The present run, if `process` is set. */
@@ -55,14 +55,14 @@ static bool send_letter(const struct letter *letter, void *context)
 {
     struct slot *slot = context;
 
-    if (letter->message->channel == CHANNEL_SHELL && !ledger_has_room(slot->ledger)) {
+    if (letter->message->channel == CHANNEL_SHELL && !requests_has_room(slot->requests)) {
         refuse(slot, letter, "too many requests already wait for the kernel");
         return true;
     }
     if (!wiring_send(slot->wiring, letter->message))
         return false;
-    if (ledger_has_room(slot->ledger))
-        ledger_enter(slot->ledger, letter->message, letter->client, letter->timeout_ms);
+    if (requests_has_room(slot->requests))
+        requests_enter(slot->requests, letter->message, letter->client, letter->timeout_ms);
     return true;
 }
 
@@ -79,7 +79,7 @@ static bool write_off(const struct letter *letter, void *context)
 {
     struct slot *slot = context;
 
-    ledger_enter(slot->ledger, letter->message, letter->client, 0);
+    requests_enter(slot->requests, letter->message, letter->client, 0);
     return true;
 }
 
@@ -117,14 +117,14 @@ static void on_message(struct message *message, void *context)
 
     if (message_is_status(message, "idle"))
         console_end_cell(slot->console);
-    ledger_relay(slot->ledger, message);
+    requests_relay(slot->requests, message);
 }
 
 static void on_console_text(const char *stream, struct bytes text, void *context)
 {
     struct slot *slot = context;
 
-    ledger_relay_text(slot->ledger, stream, text);
+    requests_relay_text(slot->requests, stream, text);
 }
 
 static void on_reject(enum channel channel, struct message *headers, const struct error *err,
@@ -137,7 +137,7 @@ static void on_reject(enum channel channel, struct message *headers, const struc
             kernel_process_kill(slot->process, "bad_messages");
         return;
     }
-    ledger_report_fault(slot->ledger, channel, headers, err->message);
+    requests_report_fault(slot->requests, channel, headers, err->message);
 }
 
 static void on_loss(enum channel channel, void *context)
@@ -148,9 +148,9 @@ static void on_loss(enum channel channel, void *context)
         "those right behind it were lost",
         slot->services->message_bytes, channel_name(channel));
 
-    ledger_report_fault(slot->ledger, channel, NULL, fault);
+    requests_report_fault(slot->requests, channel, NULL, fault);
     if (channel == CHANNEL_IOPUB)
-        ledger_expect_no_idle(slot->ledger);
+        requests_expect_no_idle(slot->requests);
 }
 
 static void on_heartbeat(bool beating, void *context)
@@ -176,7 +176,7 @@ static void conclude(struct slot *slot)
 {
     if (slot->is_final)
         inbox_offer(&slot->inbox, write_off, slot);
-    ledger_abandon(slot->ledger);
+    requests_abandon(slot->requests);
     emit(slot, EVENT_KERNEL_ENDED, NULL);
     if (slot->is_final)
         slot->services->on_finished(slot, slot->services->context);
@@ -202,7 +202,7 @@ static void on_process_exit(json_t *outcome, void *context)
     conclude(slot);
 }
 
-void slot_start(struct slot *slot, const json_t *launch, struct rights *cord)
+void slot_start(struct slot *slot, const json_t *launch, struct rights *seed_socket)
 {
     static const struct wiring_handlers handlers = {on_ready,  send_waiting, on_message,
                                                     on_reject, on_loss,      on_heartbeat};
@@ -217,9 +217,10 @@ void slot_start(struct slot *slot, const json_t *launch, struct rights *cord)
     slot->interrupt_by_message = json_is_true(json_object_get(launch, "interrupt_by_message"));
     slot->bad_messages = 0;
     slot->console = console_new(services->loop, on_console_text, slot);
-    slot->process = kernel_process_start(services->loop, services->spawner, slot->console, launch,
-                                         cord->count > 0 ? fd_take(&cord->fds[0]) : -1, &connection,
-                                         on_process_exit, slot);
+    slot->process =
+        kernel_process_start(services->loop, services->spawner, slot->console, launch,
+                             seed_socket->count > 0 ? fd_take(&seed_socket->fds[0]) : -1,
+                             &connection, on_process_exit, slot);
     slot->wiring =
         wiring_new(services->loop, &connection, services->message_bytes, &handlers, slot);
     slot_review_pause(slot);
@@ -245,7 +246,7 @@ void slot_stop(struct slot *slot, bool restart, bool kill)
         struct bytes content = restart ? BYTES("{\"restart\":true}") : BYTES("{\"restart\":false}");
 
         slot->stopping = true;
-        if (!kill && ledger_is_running_code(slot->ledger))
+        if (!kill && requests_is_running_code(slot->requests))
             slot_interrupt(slot);
         inbox_offer(&slot->inbox, write_off, slot);
         if (!kill && wiring_command(slot->wiring, "shutdown_request", content))
@@ -271,7 +272,7 @@ static enum control_kernel_state state_of(const struct slot *slot)
         return CONTROL_KERNEL_STOPPING;
     if (!slot->info)
         return CONTROL_KERNEL_STARTING;
-    return ledger_is_running_code(slot->ledger) ? CONTROL_KERNEL_BUSY : CONTROL_KERNEL_IDLE;
+    return requests_is_running_code(slot->requests) ? CONTROL_KERNEL_BUSY : CONTROL_KERNEL_IDLE;
 }
 
 static void report_letter(struct slot *slot, const struct letter *letter)
@@ -293,7 +294,7 @@ void slot_report(struct slot *slot)
     if (slot->info)
         outbox_send(&slot->outbox, slot->info, 0);
     uplink_emit(slot->services->uplink, (struct frame){header, NULL});
-    ledger_report(slot->ledger);
+    requests_report(slot->requests);
     STAILQ_FOREACH (letter, &slot->inbox.channels[CHANNEL_SHELL], entry) {
         if (message_is(letter->message, "execute_request"))
             report_letter(slot, letter);
@@ -307,14 +308,14 @@ struct slot *slot_new(struct slot_services *services, uint32_t number)
     slot->services = services;
     inbox_init(&slot->inbox);
     slot->outbox = (struct outbox){.uplink = services->uplink, .kernel_number = number};
-    slot->ledger =
-        ledger_new(services->clock, &slot->outbox, services->output_bytes, on_overrun, slot);
+    slot->requests =
+        requests_new(services->clock, &slot->outbox, services->output_bytes, on_overrun, slot);
     return slot;
 }
 
 void slot_free(struct slot *slot)
 {
-    ledger_free(slot->ledger);
+    requests_free(slot->requests);
     outbox_clear(&slot->outbox);
     free(slot);
 }

@@ -27,7 +27,7 @@ void slot_free(struct slot *slot);
 
 uint32_t slot_number(const struct slot *slot);
 
-void slot_start(struct slot *slot, const json_t *launch, struct rights *cord);
+void slot_start(struct slot *slot, const json_t *launch, struct rights *seed_socket);
 void slot_stop(struct slot *slot, bool restart, bool kill);
 void slot_interrupt(struct slot *slot);
 void slot_send(struct slot *slot, const struct frame *request);

@@ -41,7 +41,7 @@ enum control_request {
     REQUEST_USE_JAIL = 2,
 
     /* {"argv", "env", "cwd", "interrupt_by_message"}; {connection_file} in argv is filled in.
-     * With a cord, and perhaps "or_cold", a seed's child is adopted: see init/requests.h. */
+     * With a seed socket, and perhaps "or_cold", a seed's child is adopted: see init/requests.h. */
     REQUEST_START_KERNEL = 3,
 
     /* {"restart": BOOL, "kill"?: BOOL}. Unless a restart follows, the number is forgotten. */

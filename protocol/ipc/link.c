@@ -19,8 +19,8 @@ enum {
 
 /* Descriptors leave with the next bytes written, which may belong to an earlier frame. They keep
  * their order and never arrive late, so the reader hands them out as frames claim them. */
-struct parcel {
-    STAILQ_ENTRY(parcel) entry;
+struct upload_body {
+    STAILQ_ENTRY(upload_body) entry;
     struct rights rights;
 };
 
@@ -41,34 +41,34 @@ struct link {
 
     struct event *writable;
     struct evbuffer *output;
-    STAILQ_HEAD(, parcel) parcels;
+    STAILQ_HEAD(, upload_body) parcels;
 };
 
-static void drop_parcel(struct link *link)
+static void drop_upload_body(struct link *link)
 {
-    struct parcel *parcel = STAILQ_FIRST(&link->parcels);
+    struct upload_body *upload_body = STAILQ_FIRST(&link->parcels);
 
     STAILQ_REMOVE_HEAD(&link->parcels, entry);
-    rights_close(&parcel->rights);
-    free(parcel);
+    rights_close(&upload_body->rights);
+    free(upload_body);
 }
 
 static ssize_t write_some(struct link *link)
 {
     struct evbuffer_iovec pieces[WRITE_PIECES];
     int count = MIN(evbuffer_peek(link->output, -1, NULL, pieces, WRITE_PIECES), WRITE_PIECES);
-    struct parcel *parcel = STAILQ_FIRST(&link->parcels);
+    struct upload_body *upload_body = STAILQ_FIRST(&link->parcels);
 
-    /* Each parcel needs a byte of its own to travel with. */
-    if (parcel && STAILQ_NEXT(parcel, entry)) {
+    /* Each upload body needs a byte of its own to travel with. */
+    if (upload_body && STAILQ_NEXT(upload_body, entry)) {
         count = 1;
         pieces[0].iov_len = 1;
     }
 
     ssize_t written =
-        rights_send(link->socket, pieces, (size_t)count, parcel ? &parcel->rights : NULL);
-    if (written > 0 && parcel)
-        drop_parcel(link);
+        rights_send(link->socket, pieces, (size_t)count, upload_body ? &upload_body->rights : NULL);
+    if (written > 0 && upload_body)
+        drop_upload_body(link);
     return written;
 }
 
@@ -107,11 +107,11 @@ void link_send(struct link *link, const struct frame *frame, struct rights *righ
     header.body_len = (uint32_t)body.len;
     header.fd_count = rights ? (uint16_t)rights->count : 0;
     if (header.fd_count > 0) {
-        struct parcel *parcel = alloc_zeroed(sizeof(*parcel));
+        struct upload_body *upload_body = alloc_zeroed(sizeof(*upload_body));
 
-        parcel->rights = *rights;
+        upload_body->rights = *rights;
         rights->count = 0;
-        STAILQ_INSERT_TAIL(&link->parcels, parcel, entry);
+        STAILQ_INSERT_TAIL(&link->parcels, upload_body, entry);
     }
     evbuffer_add(link->output, &header, sizeof(header));
     if (body.len < COPY_BELOW_BYTES) {
@@ -253,7 +253,7 @@ void link_free(struct link *link)
     event_free(link->writable);
     evbuffer_free(link->output);
     while (!STAILQ_EMPTY(&link->parcels))
-        drop_parcel(link);
+        drop_upload_body(link);
     for (size_t i = 0; i < link->early_fd_count; i++)
         close(link->early_fds[i]);
     blob_release(link->incoming.body);

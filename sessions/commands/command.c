@@ -41,27 +41,28 @@ static void tell_followers(void *context)
         transcript_shrink(command->transcript, SIZE_MAX, 0);
         memory_count(command);
         command->used_ms = clock_now_ms();
-        register_save_soon(command->roster);
+        register_save_soon(command->table);
     }
 }
 
-struct command *command_new(struct roster *roster, struct command_state *state, size_t output_bytes)
+struct command *command_new(struct command_table *table, struct command_state *state,
+                            size_t output_bytes)
 {
     struct command *command = alloc_zeroed(sizeof(*command));
 
-    command->roster = roster;
+    command->table = table;
     command->state = *state;
     *state = (struct command_state){0};
-    roster->last_number = command->state.number;
-    command->stored = (struct stored_output){.session_key = roster->session_key,
+    table->last_number = command->state.number;
+    command->stored = (struct stored_output){.session_key = table->session_key,
                                              .command_number = command->state.number};
     command->started_ms = clock_now_ms();
     command->transcript = transcript_new(output_bytes, COMMAND_WINDOW_BYTES);
     for (size_t i = 0; i < command->state.argv.count; i++)
         command->argv_bytes += sizeof(char *) + strlen(command->state.argv.items[i]);
     TAILQ_INIT(&command->followers);
-    command->news = timer_new(roster->services->loop, tell_followers, command);
-    TAILQ_INSERT_TAIL(&roster->commands, command, entry);
+    command->news = timer_new(table->services->loop, tell_followers, command);
+    TAILQ_INSERT_TAIL(&table->commands, command, entry);
     memory_count(command);
     return command;
 }
@@ -81,7 +82,7 @@ void command_free(struct command *command)
     command->forgotten = true;
     command_dismiss_followers(command);
     memory_discount(command);
-    TAILQ_REMOVE(&command->roster->commands, command, entry);
+    TAILQ_REMOVE(&command->table->commands, command, entry);
     timer_free(command->news);
     transcript_free(command->transcript);
     string_list_clear(&command->state.argv);
@@ -93,7 +94,7 @@ void command_free(struct command *command)
 static void send_request(struct command *command, enum control_request type, uint32_t argument,
                          struct blob *body)
 {
-    courier_send(command->roster->courier, type, command->state.number, argument, body);
+    send_queue_send(command->table->send_queue, type, command->state.number, argument, body);
 }
 
 static void finish(struct command *command, enum command_status status, const char *error)
@@ -103,10 +104,10 @@ static void finish(struct command *command, enum command_status status, const ch
     command->ended_ms = clock_now_ms();
     transcript_end(command->transcript);
     command->has_changed = true;
-    roster_save(command->roster);
-    session_touch(command->roster->session);
+    command_table_save(command->table);
+    session_touch(command->table->session);
     audit_record(
-        audit_on(command->roster->session, NULL), "command_end",
+        audit_on(command->table->session, NULL), "command_end",
         json_pack("{ss ss so*}", "command", command->state.id.text, "status",
                   command_status_name(status), "exit_code",
                   status == COMMAND_EXITED ? json_integer(command->state.exit_code) : NULL));
@@ -139,7 +140,7 @@ static void explain(struct command *command, const json_t *outcome, struct death
         return;
     death_read(&plain, outcome, false);
     *death = plain;
-    budget_explain(session_budget(command->roster->session), outcome, false, death);
+    limiter_explain(session_limiter(command->table->session), outcome, false, death);
     if (strcmp(death->reason, plain.reason) == 0)
         death->reason = NULL;
 }
@@ -189,15 +190,15 @@ bool command_take_event(struct command *command, const struct frame *event, stru
             event->header.client + event->body->len <= command->unloaded.end.offsets[argument])
             return true;
         if (!memory_load(command, err)) {
-            log_warning(session_id(command->roster->session), "a command's late output is lost: %s",
+            log_warning(session_id(command->table->session), "a command's late output is lost: %s",
                         err->message);
             return true;
         }
         transcript_add_at(command->transcript, argument, event->header.client,
                           blob_bytes(event->body));
-        session_touch(command->roster->session);
+        session_touch(command->table->session);
         memory_count(command);
-        memory_enforce(command->roster);
+        memory_enforce(command->table);
         return true;
     case EVENT_COMMAND_INPUT_TAKEN:
         command->input_under_way -= MIN(argument, command->input_under_way);
@@ -218,8 +219,8 @@ static bool can_steer(struct command *command, struct error *err)
 {
     if (!check_running(command, err))
         return false;
-    session_touch(command->roster->session);
-    return courier_open(command->roster->courier, err);
+    session_touch(command->table->session);
+    return send_queue_open(command->table->send_queue, err);
 }
 
 bool command_wants_input(const struct command *command)
@@ -241,7 +242,7 @@ void command_send_input(struct command *command, struct bytes bytes, bool close)
     } else if (close) {
         send_request(command, REQUEST_COMMAND_INPUT, 1, NULL);
         command->input_closed = command->has_changed = true;
-        register_save_soon(command->roster);
+        register_save_soon(command->table);
     }
 }
 
@@ -305,8 +306,8 @@ void command_forget(struct command *command)
     if (command_is_running(command))
         command_kill(command, "a client deleted it");
     command->forgotten = true;
-    register_forget(command->roster, command->state.number);
-    roster_save(command->roster);
+    register_forget(command->table, command->state.number);
+    command_table_save(command->table);
     memory_count(command);
     announce(command);
 }
@@ -330,8 +331,8 @@ void command_unfollow(struct follower *follower)
     if (command->next_to_tell == follower)
         command->next_to_tell = TAILQ_NEXT(follower, entry);
     TAILQ_REMOVE(&command->followers, follower, entry);
-    if (!command->forgotten && command->roster->session)
-        session_touch(command->roster->session);
+    if (!command->forgotten && command->table->session)
+        session_touch(command->table->session);
     announce(command);
 }
 

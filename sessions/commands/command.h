@@ -12,7 +12,7 @@
  * pointer is good until the caller returns to the loop, or for as long as the caller follows it.
  * No function here calls a follower or frees a command: that happens from the loop. */
 struct command;
-struct roster;
+struct command_table;
 struct session;
 
 enum {
@@ -45,12 +45,12 @@ struct command_request {
 struct command *command_start(struct session *session, const struct command_request *request,
                               struct error *err);
 
-/* Among all those of a session that may have stopped: see roster_of. */
-struct command *command_find(struct roster *roster, const char *id, struct error *err);
+/* Among all those of a session that may have stopped: see command_table_of. */
+struct command *command_find(struct command_table *table, const char *id, struct error *err);
 
 /* The oldest whose number is above `number`, or NULL. Numbers start at 1. The second never reads
  * the store, so it may pass over those of the session's earlier runs. */
-struct command *command_after_in(const struct roster *roster, uint32_t number);
+struct command *command_after_in(const struct command_table *table, uint32_t number);
 struct command *command_after(const struct session *session, uint32_t number);
 
 enum command_status {

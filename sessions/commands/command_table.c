@@ -18,31 +18,31 @@ enum {
 
 static void on_no_jail(const struct error *err, void *context)
 {
-    struct roster *roster = context;
+    struct command_table *table = context;
     struct command *command;
 
-    TAILQ_FOREACH (command, &roster->commands, entry) {
+    TAILQ_FOREACH (command, &table->commands, entry) {
         if (command_is_running(command))
             command_fail(command, err->message);
     }
 }
 
-static void destroy(struct roster *roster)
+static void destroy(struct command_table *table)
 {
-    while (!TAILQ_EMPTY(&roster->commands))
-        command_free(TAILQ_FIRST(&roster->commands));
-    LIST_REMOVE(roster, entry);
-    timer_free(roster->review);
-    string_list_clear(&roster->env);
-    free(roster->forgotten);
-    free(roster);
+    while (!TAILQ_EMPTY(&table->commands))
+        command_free(TAILQ_FIRST(&table->commands));
+    LIST_REMOVE(table, entry);
+    timer_free(table->review);
+    string_list_clear(&table->env);
+    free(table->forgotten);
+    free(table);
 }
 
-static bool is_followed(const struct roster *roster)
+static bool is_followed(const struct command_table *table)
 {
     const struct command *command;
 
-    TAILQ_FOREACH (command, &roster->commands, entry) {
+    TAILQ_FOREACH (command, &table->commands, entry) {
         if (!TAILQ_EMPTY(&command->followers))
             return true;
     }
@@ -51,177 +51,179 @@ static bool is_followed(const struct roster *roster)
 
 static void review(void *context)
 {
-    struct roster *roster = context;
+    struct command_table *table = context;
 
-    roster_save(roster);
-    if (memory_unload_unused(roster))
-        register_save_soon(roster);
-    if (roster->session)
+    command_table_save(table);
+    if (memory_unload_unused(table))
+        register_save_soon(table);
+    if (table->session)
         return;
-    if (roster->is_behind || is_followed(roster) || clock_now_ms() < roster->kept_until_ms) {
-        register_save_soon(roster);
+    if (table->is_behind || is_followed(table) || clock_now_ms() < table->kept_until_ms) {
+        register_save_soon(table);
         return;
     }
-    if (roster->last_number > 0)
-        register_note_size(roster->services->store, roster->session_key, &(struct error){0});
-    destroy(roster);
+    if (table->last_number > 0)
+        register_note_size(table->services->store, table->session_key, &(struct error){0});
+    destroy(table);
 }
 
-static struct roster *create(struct services *services)
+static struct command_table *create(struct services *services)
 {
-    struct roster *roster = alloc_zeroed(sizeof(*roster));
+    struct command_table *table = alloc_zeroed(sizeof(*table));
 
-    roster->services = services;
-    roster->review = timer_new(services->loop, review, roster);
-    TAILQ_INIT(&roster->commands);
-    LIST_INSERT_HEAD(&services->rosters.all, roster, entry);
-    return roster;
+    table->services = services;
+    table->review = timer_new(services->loop, review, table);
+    TAILQ_INIT(&table->commands);
+    LIST_INSERT_HEAD(&services->tables.all, table, entry);
+    return table;
 }
 
-struct roster *roster_new(struct session *session)
+struct command_table *command_table_new(struct session *session)
 {
-    struct roster *roster = create(session_services(session));
+    struct command_table *table = create(session_services(session));
 
-    roster->session = session;
-    roster->courier = courier_new(session, on_no_jail, roster);
-    launch_base_env(session_profile(session), &roster->env);
-    return roster;
+    table->session = session;
+    table->send_queue = send_queue_new(session, on_no_jail, table);
+    launch_base_env(session_profile(session), &table->env);
+    return table;
 }
 
-void roster_free(struct roster *roster)
+void command_table_free(struct command_table *table)
 {
     struct command *command;
 
-    roster->session = NULL;
-    courier_free(TAKE(roster->courier));
-    string_list_clear(&roster->env);
-    TAILQ_FOREACH (command, &roster->commands, entry)
+    table->session = NULL;
+    send_queue_free(TAKE(table->send_queue));
+    string_list_clear(&table->env);
+    TAILQ_FOREACH (command, &table->commands, entry)
         command_dismiss_followers(command);
-    review(roster);
+    review(table);
 }
 
-void rosters_clear(struct rosters *rosters)
+void command_tables_clear(struct command_tables *tables)
 {
-    for (struct roster *roster = LIST_FIRST(&rosters->all), *next; roster; roster = next) {
-        next = LIST_NEXT(roster, entry);
-        if (!roster_save(roster))
+    for (struct command_table *table = LIST_FIRST(&tables->all), *next; table; table = next) {
+        next = LIST_NEXT(table, entry);
+        if (!command_table_save(table))
             log_error(NULL, "commands' results that waited for room on the disk are lost");
-        destroy(roster);
+        destroy(table);
     }
 }
 
-static struct roster *find_stopped(const struct services *services, int64_t session_key)
+static struct command_table *find_stopped(const struct services *services, int64_t session_key)
 {
-    struct roster *roster = LIST_FIRST(&services->rosters.all);
+    struct command_table *table = LIST_FIRST(&services->tables.all);
 
-    while (roster && (roster->session || roster->is_outdated || roster->session_key != session_key))
-        roster = LIST_NEXT(roster, entry);
-    return roster;
+    while (table && (table->session || table->is_outdated || table->session_key != session_key))
+        table = LIST_NEXT(table, entry);
+    return table;
 }
 
 /* The store may lack some of what the session's last run left. */
-static void take_over(struct roster *roster, struct roster *earlier)
+static void take_over(struct command_table *table, struct command_table *earlier)
 {
     struct command *command;
 
     while ((command = TAILQ_FIRST(&earlier->commands))) {
         memory_discount(command);
         TAILQ_REMOVE(&earlier->commands, command, entry);
-        TAILQ_INSERT_TAIL(&roster->commands, command, entry);
-        command->roster = roster;
+        TAILQ_INSERT_TAIL(&table->commands, command, entry);
+        command->table = table;
         memory_count(command);
     }
     for (size_t i = 0; i < earlier->forgotten_count; i++)
-        register_forget(roster, earlier->forgotten[i]);
-    roster->last_number = earlier->last_number;
+        register_forget(table, earlier->forgotten[i]);
+    table->last_number = earlier->last_number;
     destroy(earlier);
-    register_save_soon(roster);
+    register_save_soon(table);
 }
 
-static bool fill(struct roster *roster, bool may_be_running, struct error *err)
+static bool fill(struct command_table *table, bool may_be_running, struct error *err)
 {
-    int64_t key = session_record(roster->session)->key;
-    struct roster *earlier = find_stopped(roster->services, key);
+    int64_t key = session_record(table->session)->key;
+    struct command_table *earlier = find_stopped(table->services, key);
 
-    roster->session_key = key;
-    roster->output_bytes = (size_t)session_limits(roster->session)->output_bytes;
+    table->session_key = key;
+    table->output_bytes = (size_t)session_limits(table->session)->output_bytes;
     if (earlier && !earlier->is_view) {
-        take_over(roster, earlier);
+        take_over(table, earlier);
         return true;
     }
     if (earlier)
         earlier->is_outdated = true;
-    if (!recall_roster(roster, may_be_running, err)) {
-        roster->session_key = 0;
+    if (!command_table_load(table, may_be_running, err)) {
+        table->session_key = 0;
         return false;
     }
-    memory_enforce(roster);
+    memory_enforce(table);
     return true;
 }
 
-bool roster_fill(struct roster *roster, struct error *err)
+bool command_table_fill(struct command_table *table, struct error *err)
 {
-    return roster->session_key != 0 || fill(roster, false, err);
+    return table->session_key != 0 || fill(table, false, err);
 }
 
-bool roster_inherit(struct roster *roster, struct error *err)
+bool command_table_inherit(struct command_table *table, struct error *err)
 {
-    return fill(roster, true, err);
+    return fill(table, true, err);
 }
 
-static struct roster *open_view(struct services *services, const struct record *record,
-                                struct error *err)
+static struct command_table *open_view(struct services *services, const struct record *record,
+                                       struct error *err)
 {
     const json_t *limits = json_object_get(record->settings, "limits");
-    struct roster *roster = create(services);
+    struct command_table *table = create(services);
 
-    roster->is_view = true;
-    roster->session_key = record->key;
-    roster->output_bytes = (size_t)json_integer_value(json_object_get(limits, "output_bytes"));
-    if (!recall_roster(roster, false, err)) {
-        destroy(roster);
+    table->is_view = true;
+    table->session_key = record->key;
+    table->output_bytes = (size_t)json_integer_value(json_object_get(limits, "output_bytes"));
+    if (!command_table_load(table, false, err)) {
+        destroy(table);
         return NULL;
     }
-    register_save_soon(roster);
-    return roster;
+    register_save_soon(table);
+    return table;
 }
 
-struct roster *roster_of(struct services *services, const struct record *record, struct error *err)
+struct command_table *command_table_of(struct services *services, const struct record *record,
+                                       struct error *err)
 {
-    struct roster *roster;
+    struct command_table *table;
 
-    LIST_FOREACH (roster, &services->rosters.all, entry) {
-        if (roster->session && session_record(roster->session)->key == record->key)
-            return roster_fill(roster, err) ? roster : NULL;
+    LIST_FOREACH (table, &services->tables.all, entry) {
+        if (table->session && session_record(table->session)->key == record->key)
+            return command_table_fill(table, err) ? table : NULL;
     }
-    roster = find_stopped(services, record->key) ?: open_view(services, record, err);
-    if (roster)
-        roster->kept_until_ms = clock_now_ms() + VIEW_MS;
-    return roster;
+    table = find_stopped(services, record->key) ?: open_view(services, record, err);
+    if (table)
+        table->kept_until_ms = clock_now_ms() + VIEW_MS;
+    return table;
 }
 
-void roster_meet_kernel(struct roster *roster, const struct launch *launch)
+void command_table_meet_kernel(struct command_table *table, const struct launch *launch)
 {
-    if (roster->has_met_kernel)
+    if (table->has_met_kernel)
         return;
-    roster->has_met_kernel = true;
-    string_list_clear(&roster->env);
-    json_field_strings(launch->request, "env", &roster->env, &(struct error){0});
-    courier_require(roster->courier, &launch->mounts);
+    table->has_met_kernel = true;
+    string_list_clear(&table->env);
+    json_field_strings(launch->request, "env", &table->env, &(struct error){0});
+    send_queue_require(table->send_queue, &launch->mounts);
 }
 
-bool roster_take_event(struct roster *roster, const struct frame *event, struct error *err)
+bool command_table_take_event(struct command_table *table, const struct frame *event,
+                              struct error *err)
 {
     struct command *command;
 
     if (event->header.type == EVENT_JAIL_ENDED)
-        roster_lose_jail(roster, "its first process was killed");
+        command_table_lose_jail(table, "its first process was killed");
     if (event->header.type < EVENT_COMMAND_STARTED || event->header.type > EVENT_COMMAND_ENDED)
         return true;
 
     /* A forgotten command's background children still write under its number. */
-    roster->last_number = MAX(roster->last_number, event->header.target);
-    TAILQ_FOREACH (command, &roster->commands, entry) {
+    table->last_number = MAX(table->last_number, event->header.target);
+    TAILQ_FOREACH (command, &table->commands, entry) {
         if (command->state.number == event->header.target && !command->forgotten &&
             (command_is_running(command) || event->header.type == EVENT_COMMAND_OUTPUT))
             return command_take_event(command, event, err);
@@ -229,45 +231,45 @@ bool roster_take_event(struct roster *roster, const struct frame *event, struct 
     return true;
 }
 
-static void kill_all(struct roster *roster, const char *what, const char *why)
+static void kill_all(struct command_table *table, const char *what, const char *why)
 {
     AUTO_FREE char *error = alloc_format("%s: %s", what, why);
     struct command *command;
 
-    TAILQ_FOREACH (command, &roster->commands, entry) {
+    TAILQ_FOREACH (command, &table->commands, entry) {
         if (command_is_running(command))
             command_kill(command, error);
     }
-    courier_reset(roster->courier);
+    send_queue_reset(table->send_queue);
 }
 
-void roster_lose_jail(struct roster *roster, const char *why)
+void command_table_lose_jail(struct command_table *table, const char *why)
 {
-    courier_reset(roster->courier);
-    kill_all(roster, "its jail ended", why);
+    send_queue_reset(table->send_queue);
+    kill_all(table, "its jail ended", why);
 }
 
-void roster_close(struct roster *roster, const char *why)
+void command_table_close(struct command_table *table, const char *why)
 {
-    kill_all(roster, "its session ended", why);
+    kill_all(table, "its session ended", why);
 }
 
-bool roster_is_awaited(const struct roster *roster)
+bool command_table_is_awaited(const struct command_table *table)
 {
     const struct command *command;
 
-    TAILQ_FOREACH (command, &roster->commands, entry) {
+    TAILQ_FOREACH (command, &table->commands, entry) {
         if (command_is_running(command) && !TAILQ_EMPTY(&command->followers))
             return true;
     }
     return false;
 }
 
-bool roster_forget_oldest(struct roster *roster)
+bool command_table_forget_oldest(struct command_table *table)
 {
     struct command *command;
 
-    TAILQ_FOREACH (command, &roster->commands, entry) {
+    TAILQ_FOREACH (command, &table->commands, entry) {
         if (!command_is_running(command) && !command->forgotten &&
             TAILQ_EMPTY(&command->followers)) {
             command_forget(command);
@@ -277,12 +279,12 @@ bool roster_forget_oldest(struct roster *roster)
     return false;
 }
 
-struct command *command_find(struct roster *roster, const char *id, struct error *err)
+struct command *command_find(struct command_table *table, const char *id, struct error *err)
 {
     struct command *command;
 
-    memory_enforce(roster);
-    TAILQ_FOREACH (command, &roster->commands, entry) {
+    memory_enforce(table);
+    TAILQ_FOREACH (command, &table->commands, entry) {
         if (!command->forgotten && strcmp(command->state.id.text, id) == 0)
             return memory_load(command, err) ? command : NULL;
     }
@@ -290,11 +292,11 @@ struct command *command_find(struct roster *roster, const char *id, struct error
     return NULL;
 }
 
-struct command *command_after_in(const struct roster *roster, uint32_t number)
+struct command *command_after_in(const struct command_table *table, uint32_t number)
 {
     struct command *command;
 
-    TAILQ_FOREACH (command, &roster->commands, entry) {
+    TAILQ_FOREACH (command, &table->commands, entry) {
         if (!command->forgotten && command->state.number > number)
             return command;
     }
@@ -303,5 +305,5 @@ struct command *command_after_in(const struct roster *roster, uint32_t number)
 
 struct command *command_after(const struct session *session, uint32_t number)
 {
-    return command_after_in(session_roster(session), number);
+    return command_after_in(session_table(session), number);
 }

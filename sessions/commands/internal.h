@@ -12,7 +12,7 @@
 
 struct command {
     TAILQ_ENTRY(command) entry;
-    struct roster *roster;
+    struct command_table *table;
     struct command_state state;
     struct transcript *transcript;
     int64_t started_ms;
@@ -40,8 +40,8 @@ struct command {
     struct timer *news;
 };
 
-struct roster {
-    LIST_ENTRY(roster) entry;
+struct command_table {
+    LIST_ENTRY(command_table) entry;
     struct services *services;
     int64_t session_key; /* 0 until it has been filled from the store */
     size_t output_bytes;
@@ -52,11 +52,11 @@ struct roster {
 
     /* Once the session has stopped these are NULL, and no command is running. */
     struct session *session;
-    struct courier *courier;
+    struct send_queue *send_queue;
     bool has_met_kernel;
     struct string_list env;
 
-    struct timer *review; /* saves, unloads, and frees a roster that is done with */
+    struct timer *review; /* saves, unloads, and frees a command table that is done with */
     uint32_t *forgotten;  /* the numbers that the store has yet to lose */
     size_t forgotten_count;
     int64_t surplus_from_ms; /* when output past the limit may next be stored */
@@ -67,8 +67,8 @@ struct roster {
     int64_t kept_until_ms; /* without a session */
 };
 
-/* Takes over what is in `state`, and joins the roster. */
-struct command *command_new(struct roster *roster, struct command_state *state,
+/* Takes over what is in `state`, and joins the command table. */
+struct command *command_new(struct command_table *table, struct command_state *state,
                             size_t output_bytes);
 
 /* Each tells the followers that it has gone. */
@@ -86,19 +86,19 @@ void command_kill(struct command *command, const char *error);
 void command_fail(struct command *command, const char *error);
 
 /* Forgets the oldest result that nobody follows, if there is one. */
-bool roster_forget_oldest(struct roster *roster);
+bool command_table_forget_oldest(struct command_table *table);
 
 /* Takes up the commands of the session's earlier runs, if that is still to do. */
-bool roster_fill(struct roster *roster, struct error *err);
+bool command_table_fill(struct command_table *table, struct error *err);
 
-/* Fills an empty roster that has its key. A failure leaves it empty. */
-bool recall_roster(struct roster *roster, bool may_be_running, struct error *err);
+/* Fills an empty command table that has its key. A failure leaves it empty. */
+bool command_table_load(struct command_table *table, bool may_be_running, struct error *err);
 
 bool register_is_saved(const struct command *command);
-void register_save_soon(struct roster *roster);
+void register_save_soon(struct command_table *table);
 
 /* The next save deletes that command. */
-void register_forget(struct roster *roster, uint32_t number);
+void register_forget(struct command_table *table, uint32_t number);
 
 /* For retention, which counts a stopped session's output. */
 bool register_note_size(struct store *store, int64_t session_key, struct error *err);

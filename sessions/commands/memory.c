@@ -26,12 +26,12 @@ static size_t output_bytes(const struct command *command)
 
 static void set_count(struct command *command, size_t kept_bytes, size_t memory_bytes)
 {
-    struct roster *roster = command->roster;
-    struct rosters *rosters = &roster->services->rosters;
+    struct command_table *table = command->table;
+    struct command_tables *tables = &table->services->tables;
 
-    roster->kept_bytes = roster->kept_bytes - command->kept_bytes + kept_bytes;
-    roster->memory_bytes = roster->memory_bytes - command->memory_bytes + memory_bytes;
-    rosters->memory_bytes = rosters->memory_bytes - command->memory_bytes + memory_bytes;
+    table->kept_bytes = table->kept_bytes - command->kept_bytes + kept_bytes;
+    table->memory_bytes = table->memory_bytes - command->memory_bytes + memory_bytes;
+    tables->memory_bytes = tables->memory_bytes - command->memory_bytes + memory_bytes;
     command->kept_bytes = kept_bytes;
     command->memory_bytes = memory_bytes;
 }
@@ -66,7 +66,7 @@ bool memory_load(struct command *command, struct error *err)
     if (!command->is_unloaded)
         return true;
     empty(command);
-    if (!stored_output_load(&command->stored, command->transcript, command->roster->services->store,
+    if (!stored_output_load(&command->stored, command->transcript, command->table->services->store,
                             err)) {
         empty(command);
         return false;
@@ -76,7 +76,7 @@ bool memory_load(struct command *command, struct error *err)
     transcript_end(command->transcript);
     command->is_unloaded = false;
     memory_count(command);
-    register_save_soon(command->roster);
+    register_save_soon(command->table);
     return true;
 }
 
@@ -85,12 +85,12 @@ static bool is_at_rest(const struct command *command)
     return !command_is_running(command) && TAILQ_EMPTY(&command->followers);
 }
 
-static bool unload(struct roster *roster, int64_t used_by_ms)
+static bool unload(struct command_table *table, int64_t used_by_ms)
 {
     struct command *command;
     bool has_more = false;
 
-    TAILQ_FOREACH (command, &roster->commands, entry) {
+    TAILQ_FOREACH (command, &table->commands, entry) {
         if (command->is_unloaded || command->forgotten || !is_at_rest(command) ||
             !register_is_saved(command))
             continue;
@@ -110,9 +110,9 @@ static bool unload(struct roster *roster, int64_t used_by_ms)
     return has_more;
 }
 
-bool memory_unload_unused(struct roster *roster)
+bool memory_unload_unused(struct command_table *table)
 {
-    return unload(roster, clock_now_ms() - UNUSED_MS);
+    return unload(table, clock_now_ms() - UNUSED_MS);
 }
 
 static bool cut(struct command *command, size_t stream_bytes)
@@ -122,18 +122,18 @@ static bool cut(struct command *command, size_t stream_bytes)
     transcript_shrink(command->transcript, stream_bytes, stream_bytes / 2);
     memory_count(command);
     command->has_changed = true;
-    register_save_soon(command->roster);
+    register_save_soon(command->table);
     return true;
 }
 
 /* Old results go first, since they have most likely been read. Returns whether it freed any. */
-static bool relieve(struct roster *roster, bool only_memory)
+static bool relieve(struct command_table *table, bool only_memory)
 {
     struct command *largest = NULL;
     size_t largest_bytes = WORTH_CUTTING_BYTES;
     struct command *command;
 
-    TAILQ_FOREACH (command, &roster->commands, entry) {
+    TAILQ_FOREACH (command, &table->commands, entry) {
         size_t bytes = output_bytes(command);
 
         if (command->forgotten || bytes <= WORTH_CUTTING_BYTES ||
@@ -148,32 +148,32 @@ static bool relieve(struct roster *roster, bool only_memory)
     }
     if (largest)
         return cut(largest, MAX(STUB_BYTES, largest_bytes / 8));
-    return !roster->is_view && roster_forget_oldest(roster);
+    return !table->is_view && command_table_forget_oldest(table);
 }
 
-static struct roster *heaviest(const struct rosters *rosters)
+static struct command_table *heaviest(const struct command_tables *tables)
 {
-    struct roster *found = LIST_FIRST(&rosters->all);
-    struct roster *roster;
+    struct command_table *found = LIST_FIRST(&tables->all);
+    struct command_table *table;
 
-    LIST_FOREACH (roster, &rosters->all, entry) {
-        if (roster->memory_bytes > found->memory_bytes)
-            found = roster;
+    LIST_FOREACH (table, &tables->all, entry) {
+        if (table->memory_bytes > found->memory_bytes)
+            found = table;
     }
     return found;
 }
 
-void memory_enforce(struct roster *roster)
+void memory_enforce(struct command_table *table)
 {
-    struct rosters *rosters = &roster->services->rosters;
-    size_t limit = MAX(SESSION_BYTES, 3 * MIN(roster->output_bytes, GATEWAY_BYTES));
+    struct command_tables *tables = &table->services->tables;
+    size_t limit = MAX(SESSION_BYTES, 3 * MIN(table->output_bytes, GATEWAY_BYTES));
 
-    while (roster->session && roster->kept_bytes > limit && relieve(roster, false))
+    while (table->session && table->kept_bytes > limit && relieve(table, false))
         continue;
-    if (rosters->memory_bytes <= GATEWAY_BYTES)
+    if (tables->memory_bytes <= GATEWAY_BYTES)
         return;
-    LIST_FOREACH (roster, &rosters->all, entry)
-        unload(roster, INT64_MAX);
-    while (rosters->memory_bytes > GATEWAY_BYTES && relieve(heaviest(rosters), true))
+    LIST_FOREACH (table, &tables->all, entry)
+        unload(table, INT64_MAX);
+    while (tables->memory_bytes > GATEWAY_BYTES && relieve(heaviest(tables), true))
         continue;
 }

@@ -10,11 +10,11 @@ void memory_count(struct command *command);
 void memory_discount(struct command *command);
 
 /* Cuts or unloads output, in any session, until both limits hold. */
-void memory_enforce(struct roster *roster);
+void memory_enforce(struct command_table *table);
 
 /* Brings the command's output back from the store if need be. It stays until the caller returns to
  * the loop or enforces the limits, and for as long as the command is followed. */
 bool memory_load(struct command *command, struct error *err);
 
 /* Unloads what has not been used lately. Returns whether there will be more to unload. */
-bool memory_unload_unused(struct roster *roster);
+bool memory_unload_unused(struct command_table *table);

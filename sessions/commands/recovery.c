@@ -1,4 +1,4 @@
-/* Fills a roster from the store, and squares it with the report of an adopted shim. */
+/* Fills a command table from the store, and squares it with the report of an adopted shim. */
 
 #include "sessions/commands/internal.h"
 
@@ -45,12 +45,12 @@ static char *read_key(const json_t *json)
 }
 
 /* NULL if the row is damaged. */
-static struct command *recall_state(struct roster *roster, uint32_t number, json_t *json)
+static struct command *recall_state(struct command_table *table, uint32_t number, json_t *json)
 {
     struct command_state state = {.number = number};
     const char *id;
     int on_terminal, input_closed;
-    json_int_t created_us, fingerprint, pid = 0, output_bytes = (json_int_t)roster->output_bytes;
+    json_int_t created_us, fingerprint, pid = 0, output_bytes = (json_int_t)table->output_bytes;
 
     if (json_unpack(json, "{ss sb sF sI s?I s?I sb sI}", "id", &id, "terminal", &on_terminal,
                     "timeout_s", &state.timeout_s, "created", &created_us, "pid", &pid,
@@ -63,7 +63,7 @@ static struct command *recall_state(struct roster *roster, uint32_t number, json
     state.created_us = created_us;
     state.pid = (uint32_t)pid;
 
-    struct command *command = command_new(roster, &state, (size_t)MAX(output_bytes, 1));
+    struct command *command = command_new(table, &state, (size_t)MAX(output_bytes, 1));
     command->started_ms -= MAX(clock_wall_us() - created_us, 0) / 1000;
     command->input_closed = input_closed;
     command->fingerprint = (uint64_t)fingerprint;
@@ -90,16 +90,16 @@ static bool recall_output(struct command *command, struct store *store, struct e
                                    err);
 }
 
-static bool recall_commands(struct roster *roster, bool may_be_running, struct error *err)
+static bool recall_commands(struct command_table *table, bool may_be_running, struct error *err)
 {
-    struct store *store = roster->services->store;
+    struct store *store = table->services->store;
     AUTO_ROWS struct rows rows =
         store_read(store, SQL("SELECT number, json FROM commands WHERE session = ? ORDER BY number",
-                              SQL_INT(roster->session_key)));
+                              SQL_INT(table->session_key)));
 
     while (rows_next(&rows)) {
         AUTO_JSON json_t *json = json_parse_object(rows_bytes(&rows, 1), err);
-        struct command *command = recall_state(roster, (uint32_t)rows_int(&rows, 0), json);
+        struct command *command = recall_state(table, (uint32_t)rows_int(&rows, 0), json);
 
         if (!command)
             continue;
@@ -114,54 +114,54 @@ static bool recall_commands(struct roster *roster, bool may_be_running, struct e
 }
 
 /* A gateway may have ended part of the way through a forgotten command's output. */
-static bool recall_forgotten(struct roster *roster, struct error *err)
+static bool recall_forgotten(struct command_table *table, struct error *err)
 {
     AUTO_ROWS struct rows rows = store_read(
-        roster->services->store, SQL("SELECT command FROM command_output WHERE session = ?1 "
-                                     "EXCEPT SELECT number FROM commands WHERE session = ?1",
-                                     SQL_INT(roster->session_key)));
+        table->services->store, SQL("SELECT command FROM command_output WHERE session = ?1 "
+                                    "EXCEPT SELECT number FROM commands WHERE session = ?1",
+                                    SQL_INT(table->session_key)));
 
     while (rows_next(&rows)) {
         uint32_t number = (uint32_t)rows_int(&rows, 0);
 
-        roster->last_number = MAX(roster->last_number, number);
-        register_forget(roster, number);
-        register_save_soon(roster);
+        table->last_number = MAX(table->last_number, number);
+        register_forget(table, number);
+        register_save_soon(table);
     }
     return rows_check(&rows, err);
 }
 
-bool recall_roster(struct roster *roster, bool may_be_running, struct error *err)
+bool command_table_load(struct command_table *table, bool may_be_running, struct error *err)
 {
-    if (recall_commands(roster, may_be_running, err) && recall_forgotten(roster, err))
+    if (recall_commands(table, may_be_running, err) && recall_forgotten(table, err))
         return true;
-    while (!TAILQ_EMPTY(&roster->commands))
-        command_free(TAILQ_FIRST(&roster->commands));
+    while (!TAILQ_EMPTY(&table->commands))
+        command_free(TAILQ_FIRST(&table->commands));
     return false;
 }
 
-void roster_confirm(struct roster *roster, const struct frame *report)
+void command_table_confirm(struct command_table *table, const struct frame *report)
 {
     uint32_t number = report->header.target;
     struct command *command;
 
-    courier_assume_jail(roster->courier);
-    roster->last_number = MAX(roster->last_number, number);
-    TAILQ_FOREACH (command, &roster->commands, entry) {
+    send_queue_assume_jail(table->send_queue);
+    table->last_number = MAX(table->last_number, number);
+    TAILQ_FOREACH (command, &table->commands, entry) {
         if (command->state.number == number && command_is_running(command)) {
             command->is_unconfirmed = false;
             command->state.pid = report->header.argument;
             return;
         }
     }
-    courier_send(roster->courier, REQUEST_SIGNAL_COMMAND, number, SIGKILL, NULL);
+    send_queue_send(table->send_queue, REQUEST_SIGNAL_COMMAND, number, SIGKILL, NULL);
 }
 
-void roster_settle(struct roster *roster)
+void command_table_settle(struct command_table *table)
 {
     struct command *command;
 
-    TAILQ_FOREACH (command, &roster->commands, entry) {
+    TAILQ_FOREACH (command, &table->commands, entry) {
         if (command->is_unconfirmed && command_is_running(command))
             command_fail(command, "the gateway ended before it could start");
     }
@@ -196,7 +196,7 @@ static bool write_off_next(struct store *store, int64_t session_key, int64_t *nu
     return !*failed;
 }
 
-bool roster_write_off(struct store *store, int64_t session_key, struct error *err)
+bool command_table_write_off(struct store *store, int64_t session_key, struct error *err)
 {
     int64_t number = 0;
     bool failed = false;

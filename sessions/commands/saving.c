@@ -1,5 +1,5 @@
-/* Keeps the store in step with a roster. Whatever the disk has no room for stays in memory, and in
- * the shim's journal, until it has. */
+/* Keeps the store in step with a command table. Whatever the disk has no room for stays in memory,
+ * and in the shim's journal, until it has. */
 
 #include "sessions/commands/internal.h"
 
@@ -64,25 +64,25 @@ static bool write_state(const struct command *command, struct store *store, stru
     AUTO_FREE char *text = json_to_text(json);
     return store_write(store,
                        SQL("REPLACE INTO commands VALUES (?, ?, ?)",
-                           SQL_INT(command->roster->session_key), SQL_INT(state->number),
+                           SQL_INT(command->table->session_key), SQL_INT(state->number),
                            SQL_BYTES(bytes_of(text))),
                        err);
 }
 
 bool register_is_saved(const struct command *command)
 {
-    return command->forgotten || command->roster->is_view ||
+    return command->forgotten || command->table->is_view ||
            (!command->has_changed &&
             stored_output_is_current(&command->stored, command->transcript));
 }
 
 static bool save_command(struct command *command, struct error *err)
 {
-    struct roster *roster = command->roster;
-    struct store *store = roster->services->store;
+    struct command_table *table = command->table;
+    struct store *store = table->services->store;
     struct stored_output stored = command->stored;
     bool is_last = command->has_changed && !command_is_running(command);
-    bool may_wait = !is_last && roster->session && clock_now_ms() < roster->surplus_from_ms;
+    bool may_wait = !is_last && table->session && clock_now_ms() < table->surplus_from_ms;
     size_t surplus_bytes = 0;
 
     if (!store_begin(store, err) ||
@@ -95,77 +95,77 @@ static bool save_command(struct command *command, struct error *err)
     command->stored = stored;
     command->has_changed = false;
     if (surplus_bytes > 0)
-        roster->surplus_from_ms = clock_now_ms() + (int64_t)(surplus_bytes / SURPLUS_BYTES_PER_MS);
+        table->surplus_from_ms = clock_now_ms() + (int64_t)(surplus_bytes / SURPLUS_BYTES_PER_MS);
     return true;
 }
 
 /* A command goes at once, and its output a part at a time. */
-static bool delete_forgotten(struct roster *roster, struct error *err)
+static bool delete_forgotten(struct command_table *table, struct error *err)
 {
-    struct store *store = roster->services->store;
+    struct store *store = table->services->store;
     bool is_gone = true;
 
-    while (roster->forgotten_count > 0 && is_gone) {
-        uint32_t number = roster->forgotten[roster->forgotten_count - 1];
+    while (table->forgotten_count > 0 && is_gone) {
+        uint32_t number = table->forgotten[table->forgotten_count - 1];
 
         if (!store_write(store,
                          SQL("DELETE FROM commands WHERE session = ? AND number = ?",
-                             SQL_INT(roster->session_key), SQL_INT(number)),
+                             SQL_INT(table->session_key), SQL_INT(number)),
                          err) ||
-            !stored_output_delete_some(store, roster->session_key, number, &is_gone, err))
+            !stored_output_delete_some(store, table->session_key, number, &is_gone, err))
             return false;
-        roster->forgotten_count -= is_gone;
+        table->forgotten_count -= is_gone;
     }
     return true;
 }
 
 /* Returns whether waiting may help. If not, the write is given up. */
-static bool is_for_want_of_room(struct roster *roster, const struct error *err)
+static bool is_for_want_of_room(struct command_table *table, const struct error *err)
 {
     if (err->errnum == ENOSPC)
         return true;
-    if (!roster->has_warned)
+    if (!table->has_warned)
         log_warning(NULL, "store a command: %s", err->message);
-    roster->has_warned = true;
+    table->has_warned = true;
     return false;
 }
 
-bool roster_save(struct roster *roster)
+bool command_table_save(struct command_table *table)
 {
     struct command *command;
     bool lacks_room = false;
     bool has_more = false;
     struct error err;
 
-    if (delete_forgotten(roster, &err))
-        has_more = roster->forgotten_count > 0;
+    if (delete_forgotten(table, &err))
+        has_more = table->forgotten_count > 0;
     else
-        has_more = is_for_want_of_room(roster, &err);
-    TAILQ_FOREACH (command, &roster->commands, entry) {
+        has_more = is_for_want_of_room(table, &err);
+    TAILQ_FOREACH (command, &table->commands, entry) {
         if (register_is_saved(command))
             continue;
         if (save_command(command, &err))
             has_more |= !register_is_saved(command);
         else
-            lacks_room |= is_for_want_of_room(roster, &err);
+            lacks_room |= is_for_want_of_room(table, &err);
     }
-    roster->is_behind = has_more || lacks_room;
-    if (roster->is_behind)
-        register_save_soon(roster);
+    table->is_behind = has_more || lacks_room;
+    if (table->is_behind)
+        register_save_soon(table);
     return !lacks_room;
 }
 
-void register_save_soon(struct roster *roster)
+void register_save_soon(struct command_table *table)
 {
-    if (!timer_is_running(roster->review))
-        timer_start(roster->review, RETRY_MS);
+    if (!timer_is_running(table->review))
+        timer_start(table->review, RETRY_MS);
 }
 
-void register_forget(struct roster *roster, uint32_t number)
+void register_forget(struct command_table *table, uint32_t number)
 {
-    roster->forgotten =
-        alloc_resize(roster->forgotten, roster->forgotten_count + 1, sizeof(*roster->forgotten));
-    roster->forgotten[roster->forgotten_count++] = number;
+    table->forgotten =
+        alloc_resize(table->forgotten, table->forgotten_count + 1, sizeof(*table->forgotten));
+    table->forgotten[table->forgotten_count++] = number;
 }
 
 bool register_note_size(struct store *store, int64_t session_key, struct error *err)

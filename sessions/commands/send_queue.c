@@ -5,110 +5,110 @@
 
 #define MAX_WAITING_BYTES (8 * MIB)
 
-struct parcel {
-    STAILQ_ENTRY(parcel) next;
+struct upload_body {
+    STAILQ_ENTRY(upload_body) next;
     struct frame frame;
 };
 
-struct courier {
+struct send_queue {
     struct session *session;
     void (*on_failure)(const struct error *err, void *context);
     void *context;
     struct jail_mounts mounts;
     struct preparation preparation;
     bool ready;
-    STAILQ_HEAD(, parcel) waiting;
+    STAILQ_HEAD(, upload_body) waiting;
     size_t waiting_bytes;
 };
 
 /* Sends what waited if the jail is ready, and drops it if not. */
-static void empty(struct courier *courier)
+static void empty(struct send_queue *send_queue)
 {
-    struct parcel *parcel;
+    struct upload_body *upload_body;
 
-    while ((parcel = STAILQ_FIRST(&courier->waiting))) {
-        STAILQ_REMOVE_HEAD(&courier->waiting, next);
-        if (courier->ready)
-            shim_send(session_running_shim(courier->session), parcel->frame, NULL);
-        blob_release(parcel->frame.body);
-        free(parcel);
+    while ((upload_body = STAILQ_FIRST(&send_queue->waiting))) {
+        STAILQ_REMOVE_HEAD(&send_queue->waiting, next);
+        if (send_queue->ready)
+            shim_send(session_running_shim(send_queue->session), upload_body->frame, NULL);
+        blob_release(upload_body->frame.body);
+        free(upload_body);
     }
-    courier->waiting_bytes = 0;
+    send_queue->waiting_bytes = 0;
 }
 
 static void on_prepared(const struct error *err, void *context)
 {
-    struct courier *courier = context;
+    struct send_queue *send_queue = context;
 
-    courier->ready = !err;
-    empty(courier);
+    send_queue->ready = !err;
+    empty(send_queue);
     if (err)
-        courier->on_failure(err, courier->context);
+        send_queue->on_failure(err, send_queue->context);
 }
 
-struct courier *courier_new(struct session *session,
-                            void (*on_failure)(const struct error *err, void *context),
-                            void *context)
+struct send_queue *send_queue_new(struct session *session,
+                                  void (*on_failure)(const struct error *err, void *context),
+                                  void *context)
 {
-    struct courier *courier = alloc_zeroed(sizeof(*courier));
+    struct send_queue *send_queue = alloc_zeroed(sizeof(*send_queue));
 
-    courier->session = session;
-    courier->on_failure = on_failure;
-    courier->context = context;
-    courier->preparation =
-        (struct preparation){.mounts = &courier->mounts, .done = on_prepared, .context = courier};
-    STAILQ_INIT(&courier->waiting);
-    return courier;
+    send_queue->session = session;
+    send_queue->on_failure = on_failure;
+    send_queue->context = context;
+    send_queue->preparation = (struct preparation){
+        .mounts = &send_queue->mounts, .done = on_prepared, .context = send_queue};
+    STAILQ_INIT(&send_queue->waiting);
+    return send_queue;
 }
 
-void courier_free(struct courier *courier)
+void send_queue_free(struct send_queue *send_queue)
 {
-    if (!courier)
+    if (!send_queue)
         return;
-    courier_reset(courier);
-    jail_mounts_clear(&courier->mounts);
-    free(courier);
+    send_queue_reset(send_queue);
+    jail_mounts_clear(&send_queue->mounts);
+    free(send_queue);
 }
 
-void courier_require(struct courier *courier, const struct jail_mounts *mounts)
+void send_queue_require(struct send_queue *send_queue, const struct jail_mounts *mounts)
 {
-    jail_mounts_extend(&courier->mounts, mounts);
+    jail_mounts_extend(&send_queue->mounts, mounts);
 }
 
-bool courier_open(struct courier *courier, struct error *err)
+bool send_queue_open(struct send_queue *send_queue, struct error *err)
 {
-    struct sandbox *sandbox = session_sandbox(courier->session, err);
+    struct sandbox *sandbox = session_sandbox(send_queue->session, err);
 
     if (!sandbox)
         return false;
-    if (courier->waiting_bytes >= MAX_WAITING_BYTES || !shim_has_room(sandbox_shim(sandbox)))
+    if (send_queue->waiting_bytes >= MAX_WAITING_BYTES || !shim_has_room(sandbox_shim(sandbox)))
         return error_set(err, ERROR_UNAVAILABLE, "too much is on its way to the session's jail");
-    if (!courier->ready && !courier->preparation.sandbox)
-        sandbox_prepare(sandbox, &courier->preparation);
+    if (!send_queue->ready && !send_queue->preparation.sandbox)
+        sandbox_prepare(sandbox, &send_queue->preparation);
     return true;
 }
 
-void courier_send(struct courier *courier, enum control_request type, uint32_t target,
-                  uint32_t argument, struct blob *body)
+void send_queue_send(struct send_queue *send_queue, enum control_request type, uint32_t target,
+                     uint32_t argument, struct blob *body)
 {
-    struct parcel *parcel = alloc_zeroed(sizeof(*parcel));
+    struct upload_body *upload_body = alloc_zeroed(sizeof(*upload_body));
 
-    parcel->frame =
+    upload_body->frame =
         (struct frame){{.type = (uint16_t)type, .target = target, .argument = argument}, body};
-    STAILQ_INSERT_TAIL(&courier->waiting, parcel, next);
-    courier->waiting_bytes += sizeof(*parcel) + blob_bytes(body).len;
-    if (courier->ready)
-        empty(courier);
+    STAILQ_INSERT_TAIL(&send_queue->waiting, upload_body, next);
+    send_queue->waiting_bytes += sizeof(*upload_body) + blob_bytes(body).len;
+    if (send_queue->ready)
+        empty(send_queue);
 }
 
-void courier_assume_jail(struct courier *courier)
+void send_queue_assume_jail(struct send_queue *send_queue)
 {
-    courier->ready = true;
+    send_queue->ready = true;
 }
 
-void courier_reset(struct courier *courier)
+void send_queue_reset(struct send_queue *send_queue)
 {
-    sandbox_cancel(&courier->preparation);
-    courier->ready = false;
-    empty(courier);
+    sandbox_cancel(&send_queue->preparation);
+    send_queue->ready = false;
+    empty(send_queue);
 }

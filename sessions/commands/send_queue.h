@@ -4,28 +4,28 @@
 #include "protocol/ipc/jail_plan.h"
 
 /* Takes commands' requests to the shim, in order, once there is a jail to run them in. */
-struct courier;
+struct send_queue;
 struct session;
 
 /* `on_failure` runs from the loop if no jail could be had. What waited has then been dropped. */
-struct courier *courier_new(struct session *session,
-                            void (*on_failure)(const struct error *err, void *context),
-                            void *context);
-void courier_free(struct courier *courier);
+struct send_queue *send_queue_new(struct session *session,
+                                  void (*on_failure)(const struct error *err, void *context),
+                                  void *context);
+void send_queue_free(struct send_queue *send_queue);
 
 /* What the jail must hold. Call it before anything is sent. */
-void courier_require(struct courier *courier, const struct jail_mounts *mounts);
+void send_queue_require(struct send_queue *send_queue, const struct jail_mounts *mounts);
 
 /* Starts on a jail if need be. An ERROR_UNAVAILABLE if too much is under way already. */
-bool courier_open(struct courier *courier, struct error *err);
+bool send_queue_open(struct send_queue *send_queue, struct error *err);
 
-/* Takes over the reference to `body`, which may be NULL. It waits unless courier_open has
+/* Takes over the reference to `body`, which may be NULL. It waits unless send_queue_open has
  * led to a jail. */
-void courier_send(struct courier *courier, enum control_request type, uint32_t target,
-                  uint32_t argument, struct blob *body);
+void send_queue_send(struct send_queue *send_queue, enum control_request type, uint32_t target,
+                     uint32_t argument, struct blob *body);
 
 /* For a jail in which commands are running already. */
-void courier_assume_jail(struct courier *courier);
+void send_queue_assume_jail(struct send_queue *send_queue);
 
 /* The jail has gone. Drops what waited. */
-void courier_reset(struct courier *courier);
+void send_queue_reset(struct send_queue *send_queue);

@@ -55,7 +55,7 @@ static bool choose_timeout(const struct session *session, const struct command_r
     return true;
 }
 
-static json_t *write_plan(const struct roster *roster, const struct command_request *request,
+static json_t *write_plan(const struct command_table *table, const struct command_request *request,
                           const struct command_state *state, struct error *err)
 {
     const char *given = request->cwd ? home_skip_tilde(request->cwd) : "";
@@ -64,7 +64,7 @@ static json_t *write_plan(const struct roster *roster, const struct command_requ
                               : alloc_format(JAIL_HOME "%s%s", given[0] ? "/" : "", given);
     AUTO_STRINGS struct string_list env = {0};
 
-    string_list_extend(&env, &roster->env);
+    string_list_extend(&env, &table->env);
     if (state->on_terminal)
         string_list_set_variable(&env, "TERM", "xterm-256color");
     if (request->env)
@@ -90,22 +90,22 @@ static json_t *write_plan(const struct roster *roster, const struct command_requ
     return TAKE(plan);
 }
 
-static bool make_room(struct roster *roster, struct error *err)
+static bool make_room(struct command_table *table, struct error *err)
 {
     const struct command *command;
     size_t running = 0;
     size_t remembered = 0;
 
-    if (session_is_ending(roster->session))
+    if (session_is_ending(table->session))
         return error_set(err, ERROR_CONFLICT, "the session is ending");
-    TAILQ_FOREACH (command, &roster->commands, entry) {
+    TAILQ_FOREACH (command, &table->commands, entry) {
         running += command_is_running(command);
         remembered += !command->forgotten;
     }
     if (running >= CONTROL_MAX_COMMANDS)
         return error_set(err, ERROR_CONFLICT, "a session runs at most %d commands at once",
                          CONTROL_MAX_COMMANDS);
-    return remembered < COMMAND_MAX_REMEMBERED || roster_forget_oldest(roster) ||
+    return remembered < COMMAND_MAX_REMEMBERED || command_table_forget_oldest(table) ||
            error_set(err, ERROR_UNAVAILABLE, "clients are still reading %d commands' output",
                      COMMAND_MAX_REMEMBERED);
 }
@@ -119,7 +119,7 @@ static void record(const struct command *command, const struct command_request *
                                 json_object_get(plan, "cwd"), "terminal", state->on_terminal);
 
     audit_add_command(details, json_object_get(plan, "argv"), request->input);
-    audit_record(audit_on(command->roster->session, request->actor), "command", details);
+    audit_record(audit_on(command->table->session, request->actor), "command", details);
 }
 
 static void state_clear(struct command_state *state)
@@ -127,11 +127,11 @@ static void state_clear(struct command_state *state)
     string_list_clear(&state->argv);
 }
 
-static struct command *find_repeated(const struct roster *roster, const char *key)
+static struct command *find_repeated(const struct command_table *table, const char *key)
 {
     struct command *command;
 
-    TAILQ_FOREACH (command, &roster->commands, entry) {
+    TAILQ_FOREACH (command, &table->commands, entry) {
         if (key && command->idempotency_key && !command->forgotten &&
             strcmp(command->idempotency_key, key) == 0)
             break;
@@ -142,13 +142,13 @@ static struct command *find_repeated(const struct roster *roster, const char *ke
 struct command *command_start(struct session *session, const struct command_request *request,
                               struct error *err)
 {
-    struct roster *roster = session_roster(session);
+    struct command_table *table = session_table(session);
     CLEANUP(state_clear) struct command_state state = {.on_terminal = request->terminal.rows > 0};
 
-    if (!roster_fill(roster, err))
+    if (!command_table_fill(table, err))
         return NULL;
 
-    struct command *command = find_repeated(roster, request->idempotency.key);
+    struct command *command = find_repeated(table, request->idempotency.key);
     if (command)
         return idempotency_check(&request->idempotency, (int64_t)command->fingerprint, err) &&
                        memory_load(command, err)
@@ -162,24 +162,24 @@ struct command *command_start(struct session *session, const struct command_requ
         !choose_timeout(session, request, &state.timeout_s, err))
         return NULL;
 
-    AUTO_JSON json_t *plan = write_plan(roster, request, &state, err);
-    if (!plan || !make_room(roster, err) || !courier_open(roster->courier, err))
+    AUTO_JSON json_t *plan = write_plan(table, request, &state, err);
+    if (!plan || !make_room(table, err) || !send_queue_open(table->send_queue, err))
         return NULL;
 
     state.id = uuid_new();
-    state.number = roster->last_number + 1;
+    state.number = table->last_number + 1;
     state.created_us = clock_wall_us();
-    command = command_new(roster, &state, roster->output_bytes);
+    command = command_new(table, &state, table->output_bytes);
     command->idempotency_key = alloc_string(request->idempotency.key);
     command->fingerprint = request->idempotency.fingerprint;
     record(command, request, plan);
-    courier_send(roster->courier, REQUEST_START_COMMAND, command->state.number, 0,
-                 control_encode(TAKE(plan)));
+    send_queue_send(table->send_queue, REQUEST_START_COMMAND, command->state.number, 0,
+                    control_encode(TAKE(plan)));
     command_send_input(command, request->input,
                        !request->keep_input_open && !command->state.on_terminal);
     command->has_changed = true;
-    roster_save(roster);
-    memory_enforce(roster);
+    command_table_save(table);
+    memory_enforce(table);
     session_touch(session);
     return command;
 }

@@ -8,7 +8,7 @@
 #include "sessions/policy/limits.h"
 #include "sessions/store/record.h"
 
-/* Which of its lane's lists an execution is on. */
+/* Which of its kernel queue's lists an execution is on. */
 enum execution_place {
     PLACE_NONE,
     PLACE_HELD,
@@ -18,10 +18,10 @@ enum execution_place {
 };
 
 /* An execution while it is in memory: what the kernel has said of it so far, and its row in the
- * store. Only the runner and its lanes use this; history.h reads what it writes. */
+ * store. Only the runner and its kernel queues use this; history.h reads what it writes. */
 struct execution {
     TAILQ_ENTRY(execution) entry;
-    struct lane *lane;
+    struct kernel_queue *queue;
     enum execution_place place;
     enum execution_status status;
     uint64_t order; /* in which the session's executions joined its queue */
@@ -82,7 +82,7 @@ struct execution {
     struct buffer files;
     struct buffer table;
 
-    /* While a shim replays its events: see succession.h. */
+    /* While a shim replays its events: see recovery.h. */
     uint64_t recorded_event; /* `last_event` as the store had it */
     struct message *prompt;  /* the latest, which may still want its answer */
 

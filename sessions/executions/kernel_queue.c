@@ -35,58 +35,59 @@ enum {
     CLIENT = 2,
 };
 
-static struct executions *list_of(struct lane *lane, enum execution_place place)
+static struct executions *list_of(struct kernel_queue *queue, enum execution_place place)
 {
-    struct executions *const lists[] = {NULL, &lane->held, &lane->waiting, &lane->sent,
-                                        &lane->withdrawn};
+    struct executions *const lists[] = {NULL, &queue->held, &queue->waiting, &queue->sent,
+                                        &queue->withdrawn};
 
     return lists[place];
 }
 
-void lane_place(struct lane *lane, struct execution *execution, enum execution_place place)
+void kernel_queue_place(struct kernel_queue *queue, struct execution *execution,
+                        enum execution_place place)
 {
-    struct executions *from = list_of(lane, execution->place);
-    struct executions *to = list_of(lane, place);
+    struct executions *from = list_of(queue, execution->place);
+    struct executions *to = list_of(queue, place);
 
     if (from)
         TAILQ_REMOVE(from, execution, entry);
     if (to)
         TAILQ_INSERT_TAIL(to, execution, entry);
-    execution->lane = lane;
+    execution->queue = queue;
     execution->place = place;
 }
 
-static struct arrears *arrears_of(const struct lane *lane)
+static struct pending_writes *pending_writes_of(const struct kernel_queue *queue)
 {
-    return session_services(lane->services->session)->arrears;
+    return session_services(queue->services->session)->pending_writes;
 }
 
 /* Takes over a finished execution that the store has no room for. */
-static void leave_in_arrears(struct lane *lane, struct execution *execution)
+static void leave_in_pending_writes(struct kernel_queue *queue, struct execution *execution)
 {
-    lane->services->has_arrears = true;
-    arrears_add_execution(arrears_of(lane), execution);
+    queue->services->has_pending_writes = true;
+    pending_writes_add_execution(pending_writes_of(queue), execution);
 }
 
-static bool save(struct lane *lane, struct execution *execution, struct error *err)
+static bool save(struct kernel_queue *queue, struct execution *execution, struct error *err)
 {
     bool was_failing = execution->retry_at_ms != 0;
 
-    if (execution_save(execution, lane->services->store, err))
+    if (execution_save(execution, queue->services->store, err))
         return true;
     if (!was_failing)
-        log_error(session_id(lane->services->session), "record an execution: %s", err->message);
+        log_error(session_id(queue->services->session), "record an execution: %s", err->message);
     return false;
 }
 
-static void save_progress(struct lane *lane, struct execution *execution)
+static void save_progress(struct kernel_queue *queue, struct execution *execution)
 {
     struct watcher *next;
     struct error err;
 
-    if (!execution_is_due(execution) || !save(lane, execution, &err)) {
-        if (execution->is_dirty && !timer_is_running(lane->save_timer))
-            timer_start(lane->save_timer, SAVE_MS);
+    if (!execution_is_due(execution) || !save(queue, execution, &err)) {
+        if (execution->is_dirty && !timer_is_running(queue->save_timer))
+            timer_start(queue->save_timer, SAVE_MS);
         return;
     }
     for (struct watcher *watcher = LIST_FIRST(&execution->watchers); watcher; watcher = next) {
@@ -97,27 +98,27 @@ static void save_progress(struct lane *lane, struct execution *execution)
 
 static void save_all(void *context)
 {
-    struct lane *lane = context;
+    struct kernel_queue *queue = context;
     struct execution *execution;
 
-    while ((execution = TAILQ_FIRST(&lane->late))) {
-        TAILQ_REMOVE(&lane->late, execution, entry);
-        save_progress(lane, execution);
+    while ((execution = TAILQ_FIRST(&queue->late))) {
+        TAILQ_REMOVE(&queue->late, execution, entry);
+        save_progress(queue, execution);
         if (execution->is_dirty)
-            leave_in_arrears(lane, execution);
+            leave_in_pending_writes(queue, execution);
         else
             execution_free(execution);
     }
-    TAILQ_FOREACH (execution, &lane->sent, entry)
-        save_progress(lane, execution);
+    TAILQ_FOREACH (execution, &queue->sent, entry)
+        save_progress(queue, execution);
 }
 
-bool lane_save(struct lane *lane)
+bool kernel_queue_save(struct kernel_queue *queue)
 {
     const struct execution *execution;
 
-    save_all(lane);
-    TAILQ_FOREACH (execution, &lane->sent, entry) {
+    save_all(queue);
+    TAILQ_FOREACH (execution, &queue->sent, entry) {
         if (execution->is_dirty)
             return false;
     }
@@ -126,47 +127,48 @@ bool lane_save(struct lane *lane)
 
 /* Tells everyone of an execution that has finished and is on no list, and frees it. However it
  * ended, a seed that it has not used ends with it. */
-static void announce(struct lane *lane, struct execution *execution, const struct error *failure)
+static void announce(struct kernel_queue *queue, struct execution *execution,
+                     const struct error *failure)
 {
     struct watcher *watcher;
 
     if (execution->seed.text[0])
-        seed_end(lane->services->session, execution->seed);
+        seed_end(queue->services->session, execution->seed);
     while ((watcher = LIST_FIRST(&execution->watchers))) {
         watcher_remove(watcher);
         watcher->on_progress(true, failure, watcher->context);
     }
-    lane->services->on_finish(execution, lane->services->context);
+    queue->services->on_finish(execution, queue->services->context);
     if (failure && failure->errnum == ENOSPC)
-        leave_in_arrears(lane, execution);
+        leave_in_pending_writes(queue, execution);
     else
         execution_free(execution);
 }
 
 /* Results are stored in the order in which they came about, where there is room to. */
-static void conclude(struct lane *lane, struct execution *execution)
+static void conclude(struct kernel_queue *queue, struct execution *execution)
 {
     struct error err;
 
-    if (lane->services->has_arrears)
-        arrears_settle(arrears_of(lane), &err);
-    announce(lane, execution, save(lane, execution, &err) ? NULL : &err);
+    if (queue->services->has_pending_writes)
+        pending_writes_settle(pending_writes_of(queue), &err);
+    announce(queue, execution, save(queue, execution, &err) ? NULL : &err);
 }
 
-static bool awaits_seed(const struct lane *lane, const struct execution *execution)
+static bool awaits_seed(const struct kernel_queue *queue, const struct execution *execution)
 {
-    return lane->seed_query && execution == TAILQ_FIRST(&lane->waiting);
+    return queue->seed_query && execution == TAILQ_FIRST(&queue->waiting);
 }
 
-void lane_abort(struct lane *lane, struct execution *execution)
+void kernel_queue_abort(struct kernel_queue *queue, struct execution *execution)
 {
-    if (awaits_seed(lane, execution)) {
+    if (awaits_seed(queue, execution)) {
         execution->is_cancelled = true; /* once the seed is there to be ended */
         return;
     }
-    lane_place(lane, execution, PLACE_NONE);
+    kernel_queue_place(queue, execution, PLACE_NONE);
     execution->status = EXECUTION_ABORTED;
-    conclude(lane, execution);
+    conclude(queue, execution);
 }
 
 /* They have never run, so there is nothing else to say of them. */
@@ -187,15 +189,15 @@ static bool save_as_aborted(struct store *store, const struct executions *list, 
 
 /* One step of the store is far cheaper than one for each. Only by itself, though, can one that
  * fails wait for room. */
-static void abort_withdrawn(struct lane *lane, size_t limit)
+static void abort_withdrawn(struct kernel_queue *queue, size_t limit)
 {
     struct executions some = TAILQ_HEAD_INITIALIZER(some);
-    struct store *store = lane->services->store;
+    struct store *store = queue->services->store;
     struct execution *execution;
     struct error err;
 
-    for (size_t i = 0; i < limit && (execution = TAILQ_FIRST(&lane->withdrawn)); i++) {
-        lane_place(lane, execution, PLACE_NONE);
+    for (size_t i = 0; i < limit && (execution = TAILQ_FIRST(&queue->withdrawn)); i++) {
+        kernel_queue_place(queue, execution, PLACE_NONE);
         execution->status = EXECUTION_ABORTED;
         TAILQ_INSERT_TAIL(&some, execution, entry);
     }
@@ -204,10 +206,10 @@ static void abort_withdrawn(struct lane *lane, size_t limit)
                     store_finish(store, save_as_aborted(store, &some, &err), &err);
     while ((execution = TAILQ_FIRST(&some))) {
         TAILQ_REMOVE(&some, execution, entry);
-        announce(lane, execution, is_saved || save(lane, execution, &err) ? NULL : &err);
+        announce(queue, execution, is_saved || save(queue, execution, &err) ? NULL : &err);
     }
-    if (!TAILQ_EMPTY(&lane->withdrawn))
-        timer_start(lane->abort_timer, ABORT_PAUSE_MS);
+    if (!TAILQ_EMPTY(&queue->withdrawn))
+        timer_start(queue->abort_timer, ABORT_PAUSE_MS);
 }
 
 static void abort_some(void *context)
@@ -215,7 +217,7 @@ static void abort_some(void *context)
     abort_withdrawn(context, ABORTS_PER_TURN);
 }
 
-static bool withdraw_from(struct lane *lane, struct executions *list, uint64_t batch)
+static bool withdraw_from(struct kernel_queue *queue, struct executions *list, uint64_t batch)
 {
     struct execution *next;
     bool has_any = false;
@@ -224,10 +226,10 @@ static bool withdraw_from(struct lane *lane, struct executions *list, uint64_t b
         next = TAILQ_NEXT(each, entry);
         if (batch != 0 && each->batch != batch)
             continue;
-        if (awaits_seed(lane, each)) {
-            lane_abort(lane, each);
+        if (awaits_seed(queue, each)) {
+            kernel_queue_abort(queue, each);
         } else {
-            lane_place(lane, each, PLACE_WITHDRAWN);
+            kernel_queue_place(queue, each, PLACE_WITHDRAWN);
             has_any = true;
         }
     }
@@ -235,30 +237,30 @@ static bool withdraw_from(struct lane *lane, struct executions *list, uint64_t b
 }
 
 /* What a crash leaves of a batch is ruled out by its plans. The rest need a mark. */
-void lane_withdraw(struct lane *lane, uint64_t batch)
+void kernel_queue_withdraw(struct kernel_queue *queue, uint64_t batch)
 {
-    bool has_any = withdraw_from(lane, &lane->waiting, batch);
+    bool has_any = withdraw_from(queue, &queue->waiting, batch);
 
-    has_any |= batch != 0 && withdraw_from(lane, &lane->held, batch);
+    has_any |= batch != 0 && withdraw_from(queue, &queue->held, batch);
     if (!has_any)
         return;
-    abort_withdrawn(lane, ABORTS_AT_ONCE);
+    abort_withdrawn(queue, ABORTS_AT_ONCE);
 
-    struct execution *last = TAILQ_LAST(&lane->withdrawn, executions);
+    struct execution *last = TAILQ_LAST(&queue->withdrawn, executions);
     if (last && batch == 0) {
         last->withdraws_earlier = true;
-        save(lane, last, &(struct error){0});
+        save(queue, last, &(struct error){0});
     }
 }
 
-static void list_files(struct lane *lane, struct execution *execution)
+static void list_files(struct kernel_queue *queue, struct execution *execution)
 {
     AUTO_STRINGS struct string_list paths = {0};
 
     if (execution->started_us != 0 &&
-        !changes_since(lane->services->changes, lane->files_mark, &paths))
+        !changes_since(queue->services->changes, queue->files_mark, &paths))
         execution->files_truncated = true;
-    lane->files_mark = changes_mark(lane->services->changes);
+    queue->files_mark = changes_mark(queue->services->changes);
     for (size_t i = 0; i < paths.count; i++) {
         buffer_add(&execution->files, i == 0 ? "[" : ",");
         json_raw_add_string(&execution->files, bytes_of(paths.items[i]));
@@ -267,70 +269,70 @@ static void list_files(struct lane *lane, struct execution *execution)
         buffer_add(&execution->files, "]");
 }
 
-static void set_stage(struct lane *lane, const struct execution *execution)
+static void set_stage(struct kernel_queue *queue, const struct execution *execution)
 {
-    bool is_next_process = strcmp(kernel_state(lane->kernel), "restarting") == 0;
+    bool is_next_process = strcmp(kernel_state(queue->kernel), "restarting") == 0;
 
-    if (execution->table_rows > 0 && (!lane->gives_tables || is_next_process))
-        table_prepare(lane->kernel);
-    lane->gives_tables |= execution->table_rows > 0;
-    if (execution->wants_json && (!lane->gives_json || is_next_process))
-        staging_ask_for_json(lane->kernel);
-    lane->gives_json |= execution->wants_json;
+    if (execution->table_rows > 0 && (!queue->gives_tables || is_next_process))
+        table_prepare(queue->kernel);
+    queue->gives_tables |= execution->table_rows > 0;
+    if (execution->wants_json && (!queue->gives_json || is_next_process))
+        staging_ask_for_json(queue->kernel);
+    queue->gives_json |= execution->wants_json;
     if (execution->env.count > 0)
-        staging_lend_variables(lane->kernel, &execution->env);
+        staging_lend_variables(queue->kernel, &execution->env);
     if (execution->stop_line > 0)
-        staging_stop_before(lane->kernel, execution->stop_line);
+        staging_stop_before(queue->kernel, execution->stop_line);
 }
 
-static void strike_stage(struct lane *lane, const struct execution *execution)
+static void strike_stage(struct kernel_queue *queue, const struct execution *execution)
 {
     if (execution->stop_line > 0)
-        staging_forget_stop(lane->kernel);
+        staging_forget_stop(queue->kernel);
     if (execution->env.count > 0)
-        staging_restore_variables(lane->kernel);
+        staging_restore_variables(queue->kernel);
 }
 
 /* A seed is kept for the execution's duration only. */
-static void use_seed(struct lane *lane, struct execution *execution)
+static void use_seed(struct kernel_queue *queue, struct execution *execution)
 {
-    struct session *session = lane->services->session;
-    struct starter *starter = kernel_starter(lane->kernel);
+    struct session *session = queue->services->session;
+    struct starter *starter = kernel_starter(queue->kernel);
     bool has_failed = execution->reply == EXECUTION_ERROR || execution->reply == EXECUTION_DIED ||
                       execution->timed_out;
     bool is_needed =
-        has_failed && !kernel_is_starting(lane->kernel) && !kernel_is_leaving(lane->kernel);
-    int cord =
+        has_failed && !kernel_is_starting(queue->kernel) && !kernel_is_leaving(queue->kernel);
+    int seed_socket =
         is_needed ? seed_order(session, execution->seed, NULL, true, &(struct error){0}) : -1;
 
-    if (cord < 0)
+    if (seed_socket < 0)
         return;
     execution->seed = (struct uuid){""};
-    starter_release(starter, cord, "checkpoint");
-    kernel_replace(lane->kernel);
+    starter_release(starter, seed_socket, "checkpoint");
+    kernel_replace(queue->kernel);
     execution->is_restored = true;
     execution->state_lost = false;
 }
 
 /* A replay goes by the names of kernelspecs, and so reaches only the first kernel of each. */
-static bool is_first_of_its_name(const struct lane *lane)
+static bool is_first_of_its_name(const struct kernel_queue *queue)
 {
     const struct kernel *kernel;
 
-    for (size_t i = 0; (kernel = session_kernel_at(lane->services->session, i)); i++) {
-        if (strcmp(kernel_spec(kernel)->name, kernel_spec(lane->kernel)->name) == 0)
+    for (size_t i = 0; (kernel = session_kernel_at(queue->services->session, i)); i++) {
+        if (strcmp(kernel_spec(kernel)->name, kernel_spec(queue->kernel)->name) == 0)
             break;
     }
-    return kernel == lane->kernel;
+    return kernel == queue->kernel;
 }
 
 /* What a cell did before it failed stays in the kernel, and later cells may build on it. */
-static void note_change_of_state(const struct lane *lane, struct execution *execution)
+static void note_change_of_state(const struct kernel_queue *queue, struct execution *execution)
 {
-    const struct kernelspec *spec = kernel_spec(lane->kernel);
+    const struct kernelspec *spec = kernel_spec(queue->kernel);
 
     if (execution->is_replay || execution->is_undone || execution->is_restored ||
-        execution->state_lost || !is_first_of_its_name(lane))
+        execution->state_lost || !is_first_of_its_name(queue))
         return;
     if (execution->reply == EXECUTION_ERROR && catalog_speaks(spec, "python"))
         execution->failed_line =
@@ -339,84 +341,84 @@ static void note_change_of_state(const struct lane *lane, struct execution *exec
         execution->changed_kernel = alloc_string(spec->name);
 }
 
-bool lane_note_restart(struct lane *lane, struct error *err)
+bool kernel_queue_note_restart(struct kernel_queue *queue, struct error *err)
 {
     struct execution *execution;
 
-    TAILQ_FOREACH (execution, &lane->sent, entry)
+    TAILQ_FOREACH (execution, &queue->sent, entry)
         execution->is_undone = true;
-    return !is_first_of_its_name(lane) ||
-           state_log_restart(lane->services->store, session_record(lane->services->session)->key,
-                             kernel_spec(lane->kernel)->name, err);
+    return !is_first_of_its_name(queue) ||
+           state_log_restart(queue->services->store, session_record(queue->services->session)->key,
+                             kernel_spec(queue->kernel)->name, err);
 }
 
-static void finish(struct lane *lane, struct execution *execution)
+static void finish(struct kernel_queue *queue, struct execution *execution)
 {
-    lane_place(lane, execution, PLACE_NONE);
-    canceller_forget(lane->canceller, execution);
-    if (lane->current == execution) {
-        lane->current = NULL;
-        prompter_reset(lane->prompter);
-        query_cancel(TAKE(lane->table_query));
-        changes_wait_cancel(TAKE(lane->files_wait));
-        strike_stage(lane, execution);
+    kernel_queue_place(queue, execution, PLACE_NONE);
+    canceller_forget(queue->canceller, execution);
+    if (queue->current == execution) {
+        queue->current = NULL;
+        prompter_reset(queue->prompter);
+        query_cancel(TAKE(queue->table_query));
+        changes_wait_cancel(TAKE(queue->files_wait));
+        strike_stage(queue, execution);
     }
 
     /* A display that this cell updates may be among what has yet to be stored. */
-    if (!TAILQ_EMPTY(&lane->late))
-        save_all(lane);
-    list_files(lane, execution);
+    if (!TAILQ_EMPTY(&queue->late))
+        save_all(queue);
+    list_files(queue, execution);
     if (execution->seed.text[0])
-        use_seed(lane, execution);
-    if (kernel_is_leaving(lane->kernel) && execution->reply == EXECUTION_ERROR &&
+        use_seed(queue, execution);
+    if (kernel_is_leaving(queue->kernel) && execution->reply == EXECUTION_ERROR &&
         !execution->timed_out) {
         execution->reply = EXECUTION_ABORTED;
         execution->state_lost = true;
     }
-    execution_judge(execution, kernel_interrupts(lane->kernel) != execution->interrupts_at_start);
-    note_change_of_state(lane, execution);
-    conclude(lane, execution);
+    execution_judge(execution, kernel_interrupts(queue->kernel) != execution->interrupts_at_start);
+    note_change_of_state(queue, execution);
+    conclude(queue, execution);
 }
 
 static void on_files(void *context)
 {
-    struct lane *lane = context;
+    struct kernel_queue *queue = context;
 
-    lane->files_wait = NULL;
-    finish(lane, lane->current);
+    queue->files_wait = NULL;
+    finish(queue, queue->current);
 }
 
 /* New directories may still have to be read before the cell's files can be listed. */
-static void finish_with_files(struct lane *lane, struct execution *execution)
+static void finish_with_files(struct kernel_queue *queue, struct execution *execution)
 {
-    bool may_wait = execution == lane->current && !execution->seed.text[0] &&
+    bool may_wait = execution == queue->current && !execution->seed.text[0] &&
                     !execution->files_truncated && !execution->state_lost &&
                     (execution->reply == EXECUTION_OK || execution->reply == EXECUTION_ERROR);
 
     if (may_wait)
-        lane->files_wait = changes_await(lane->services->changes, on_files, lane);
-    if (!may_wait || !lane->files_wait)
-        finish(lane, execution);
+        queue->files_wait = changes_await(queue->services->changes, on_files, queue);
+    if (!may_wait || !queue->files_wait)
+        finish(queue, execution);
 }
 
 static void on_table(struct bytes table, void *context)
 {
-    struct lane *lane = context;
+    struct kernel_queue *queue = context;
 
-    lane->table_query = NULL;
-    buffer_append(&lane->current->table, table);
-    finish_with_files(lane, lane->current);
+    queue->table_query = NULL;
+    buffer_append(&queue->current->table, table);
+    finish_with_files(queue, queue->current);
 }
 
-void lane_complete(struct lane *lane, struct execution *execution)
+void kernel_queue_complete(struct kernel_queue *queue, struct execution *execution)
 {
     if (execution->started_us != 0 && execution->duration_us == 0)
         execution->duration_us = clock_wall_us() - execution->started_us;
     if (execution->may_be_table && execution->reply == EXECUTION_OK && execution->table_rows > 0)
-        lane->table_query =
-            table_fetch(lane->kernel, execution->count, execution->table_rows, on_table, lane);
-    if (execution != lane->current || !lane->table_query)
-        finish_with_files(lane, execution);
+        queue->table_query =
+            table_fetch(queue->kernel, execution->count, execution->table_rows, on_table, queue);
+    if (execution != queue->current || !queue->table_query)
+        finish_with_files(queue, execution);
 }
 
 /* The kernel will never answer: the reply in hand was written in its stead. */
@@ -429,24 +431,24 @@ static void note_abandonment(struct execution *execution)
         execution->reply = EXECUTION_DIED;
 }
 
-static void follow(struct lane *lane, struct execution *execution, struct message *message)
+static void follow(struct kernel_queue *queue, struct execution *execution, struct message *message)
 {
     bool was_queued = execution->status == EXECUTION_QUEUED;
 
     execution_follow(execution, message);
     if (was_queued && execution->status == EXECUTION_RUNNING) {
-        execution->interrupts_at_start = kernel_interrupts(lane->kernel);
+        execution->interrupts_at_start = kernel_interrupts(queue->kernel);
         if (execution->is_cancelled)
-            canceller_aim(lane->canceller, execution);
+            canceller_aim(queue->canceller, execution);
     }
-    if (message_is(message, "execute_reply") && kernel_is_abandoning(lane->kernel))
+    if (message_is(message, "execute_reply") && kernel_is_abandoning(queue->kernel))
         note_abandonment(execution);
     else if (message_is(message, "execute_result") && execution->is_ours)
-        execution->may_be_table = table_is_likely(lane->kernel, message);
-    else if (lane->services->is_replaying)
-        succession_follow(execution, message);
+        execution->may_be_table = table_is_likely(queue->kernel, message);
+    else if (queue->services->is_replaying)
+        runner_recovery_follow(execution, message);
     else if (message_is(message, "input_request") && execution->is_ours)
-        prompter_answer(lane->prompter, execution, message);
+        prompter_answer(queue->prompter, execution, message);
 }
 
 static struct execution *find_in(const struct executions *list, uint64_t message_key)
@@ -461,225 +463,227 @@ static struct execution *find_in(const struct executions *list, uint64_t message
 }
 
 /* A thread may print long after its cell has finished. */
-static struct execution *find_finished(struct lane *lane, uint64_t message_key)
+static struct execution *find_finished(struct kernel_queue *queue, uint64_t message_key)
 {
-    const struct session *session = lane->services->session;
-    struct execution *execution = find_in(&lane->late, message_key);
+    const struct session *session = queue->services->session;
+    struct execution *execution = find_in(&queue->late, message_key);
 
     if (execution)
         return execution;
-    execution = execution_revive(lane->services->store, session_record(session),
+    execution = execution_revive(queue->services->store, session_record(session),
                                  session_limits(session), message_key);
     if (execution)
-        TAILQ_INSERT_TAIL(&lane->late, execution, entry);
+        TAILQ_INSERT_TAIL(&queue->late, execution, entry);
     return execution;
 }
 
-static void schedule_save(struct lane *lane, struct execution *execution)
+static void schedule_save(struct kernel_queue *queue, struct execution *execution)
 {
     if (execution->recording.pending_bytes >= SAVE_BYTES)
-        save_progress(lane, execution);
-    if (!timer_is_running(lane->save_timer))
-        timer_start(lane->save_timer, SAVE_MS);
+        save_progress(queue, execution);
+    if (!timer_is_running(queue->save_timer))
+        timer_start(queue->save_timer, SAVE_MS);
 }
 
 /* Returns false for an event that an earlier gateway has recorded. */
-static bool note_event(const struct lane *lane, struct execution *execution)
+static bool note_event(const struct kernel_queue *queue, struct execution *execution)
 {
-    const struct shim *shim = session_running_shim(lane->services->session);
+    const struct shim *shim = session_running_shim(queue->services->session);
     uint64_t event = shim ? shim_last_event(shim) : 0;
 
-    if (lane->services->is_replaying && event <= execution->recorded_event)
+    if (queue->services->is_replaying && event <= execution->recorded_event)
         return false;
     execution->last_event = event;
     return true;
 }
 
 /* The store does not know yet all that has become of an execution that waits for room. */
-static bool add_to_arrears(const struct lane *lane, uint64_t key, struct message *message)
+static bool add_to_pending_writes(const struct kernel_queue *queue, uint64_t key,
+                                  struct message *message)
 {
-    const struct session *session = lane->services->session;
+    const struct session *session = queue->services->session;
     const struct shim *shim = session_running_shim(session);
 
-    return lane->services->has_arrears &&
-           arrears_add_output(arrears_of(lane), session_record(session)->key, key, message,
-                              shim ? shim_last_event(shim) : 0);
+    return queue->services->has_pending_writes &&
+           pending_writes_add_output(pending_writes_of(queue), session_record(session)->key, key,
+                                     message, shim ? shim_last_event(shim) : 0);
 }
 
-static void take_output(struct lane *lane, struct message *message)
+static void take_output(struct kernel_queue *queue, struct message *message)
 {
     uint64_t key = message_key(message->parts[PART_PARENT]);
-    struct execution *execution = find_in(&lane->sent, key);
+    struct execution *execution = find_in(&queue->sent, key);
 
     if (execution) {
         bool was_over = execution->is_idle && execution->reply != EXECUTION_QUEUED;
 
-        if (note_event(lane, execution))
-            follow(lane, execution, message);
+        if (note_event(queue, execution))
+            follow(queue, execution, message);
         if (!was_over && execution->is_idle && execution->reply != EXECUTION_QUEUED &&
-            !lane->services->is_replaying) {
-            lane_complete(lane, execution);
+            !queue->services->is_replaying) {
+            kernel_queue_complete(queue, execution);
             return;
         }
-    } else if (message_is_expendable(message) && !add_to_arrears(lane, key, message) &&
-               (execution = find_finished(lane, key)) && note_event(lane, execution)) {
+    } else if (message_is_expendable(message) && !add_to_pending_writes(queue, key, message) &&
+               (execution = find_finished(queue, key)) && note_event(queue, execution)) {
         execution->is_dirty |= recording_add(&execution->recording, message);
     }
     if (execution)
-        schedule_save(lane, execution);
+        schedule_save(queue, execution);
 }
 
-static void meet_kernel(struct lane *lane, const struct message *info)
+static void meet_kernel(struct kernel_queue *queue, const struct message *info)
 {
-    struct session *session = lane->services->session;
+    struct session *session = queue->services->session;
 
-    prompter_meet_kernel(lane->prompter, info);
-    if (lane->kernel == session_kernel_at(session, 0)) {
-        notebook_note_kernel(lane->services->store, session_record(session)->key,
-                             kernel_spec(lane->kernel),
+    prompter_meet_kernel(queue->prompter, info);
+    if (queue->kernel == session_kernel_at(session, 0)) {
+        notebook_note_kernel(queue->services->store, session_record(session)->key,
+                             kernel_spec(queue->kernel),
                              message_field(info, PART_CONTENT, "language_info"));
     }
 }
 
 static void on_message(struct message *message, uint64_t client, void *context)
 {
-    struct lane *lane = context;
+    struct kernel_queue *queue = context;
 
     if (json_raw_says(message_field(message, PART_PARENT, "msg_type"), "execute_request")) {
-        take_output(lane, message);
+        take_output(queue, message);
     } else if (client == 0 && message_is(message, "kernel_info_reply")) {
-        meet_kernel(lane, message);
+        meet_kernel(queue, message);
     }
 }
 
 /* Nothing more will come for what was sent. */
-static void write_off_sent(struct lane *lane)
+static void write_off_sent(struct kernel_queue *queue)
 {
     struct execution *execution;
 
-    while ((execution = TAILQ_FIRST(&lane->sent))) {
+    while ((execution = TAILQ_FIRST(&queue->sent))) {
         if (execution->reply == EXECUTION_QUEUED) {
             execution->reply = EXECUTION_ABORTED;
             execution->state_lost = true;
         }
-        finish(lane, execution);
+        finish(queue, execution);
     }
 }
 
 static void on_change(enum kernel_change change, void *context)
 {
-    struct lane *lane = context;
+    struct kernel_queue *queue = context;
 
-    lane->gives_json &= change == KERNEL_READY;
-    lane->gives_tables &= change == KERNEL_READY;
+    queue->gives_json &= change == KERNEL_READY;
+    queue->gives_tables &= change == KERNEL_READY;
     if (change != KERNEL_DEAD && change != KERNEL_GONE)
         return;
-    write_off_sent(lane);
-    query_cancel(TAKE(lane->seed_query));
-    lane_withdraw(lane, 0);
+    write_off_sent(queue);
+    query_cancel(TAKE(queue->seed_query));
+    kernel_queue_withdraw(queue, 0);
     if (change != KERNEL_GONE)
         return;
-    while (!TAILQ_EMPTY(&lane->held))
-        lane_place(lane, TAILQ_FIRST(&lane->held), PLACE_WITHDRAWN);
-    abort_withdrawn(lane, SIZE_MAX);
-    lane->services->on_gone(lane, lane->services->context);
+    while (!TAILQ_EMPTY(&queue->held))
+        kernel_queue_place(queue, TAILQ_FIRST(&queue->held), PLACE_WITHDRAWN);
+    abort_withdrawn(queue, SIZE_MAX);
+    queue->services->on_gone(queue, queue->services->context);
 }
 
-void lane_adopt(struct lane *lane, struct execution *execution)
+void kernel_queue_follow(struct kernel_queue *queue, struct execution *execution)
 {
-    if (TAILQ_EMPTY(&lane->sent))
-        lane->files_mark = changes_mark(lane->services->changes);
-    lane_place(lane, execution, PLACE_SENT);
+    if (TAILQ_EMPTY(&queue->sent))
+        queue->files_mark = changes_mark(queue->services->changes);
+    kernel_queue_place(queue, execution, PLACE_SENT);
 }
 
-static void send_first(struct lane *lane)
+static void send_first(struct kernel_queue *queue)
 {
-    struct execution *execution = TAILQ_FIRST(&lane->waiting);
+    struct execution *execution = TAILQ_FIRST(&queue->waiting);
     AUTO_MESSAGE struct message *request = TAKE(execution->request);
     struct error err;
 
-    lane_place(lane, execution, PLACE_NONE);
-    set_stage(lane, execution);
-    if (!kernel_send(lane->kernel, request, CLIENT, execution->timeout_s, execution->actor, &err)) {
-        strike_stage(lane, execution);
+    kernel_queue_place(queue, execution, PLACE_NONE);
+    set_stage(queue, execution);
+    if (!kernel_send(queue->kernel, request, CLIENT, execution->timeout_s, execution->actor,
+                     &err)) {
+        strike_stage(queue, execution);
         execution->status = EXECUTION_ABORTED;
         execution_set_error(execution, "RequestRefused", "%s", err.message);
-        conclude(lane, execution);
+        conclude(queue, execution);
         return;
     }
-    lane_adopt(lane, execution);
-    lane->current = execution;
+    kernel_queue_follow(queue, execution);
+    queue->current = execution;
 }
 
 static void on_sown(const struct message *reply, const struct error *err, void *context)
 {
-    struct lane *lane = context;
-    struct execution *execution = TAILQ_FIRST(&lane->waiting);
+    struct kernel_queue *queue = context;
+    struct execution *execution = TAILQ_FIRST(&queue->waiting);
 
-    lane->seed_query = NULL;
+    queue->seed_query = NULL;
     if (!err && !execution->is_cancelled) {
-        send_first(lane);
+        send_first(queue);
         return;
     }
     if (err)
         execution_set_error(execution, "RequestRefused", "its variables could not be saved: %s",
                             err->message);
-    lane_abort(lane, execution);
+    kernel_queue_abort(queue, execution);
 }
 
-void lane_send_next(struct lane *lane)
+void kernel_queue_send_next(struct kernel_queue *queue)
 {
-    struct execution *execution = TAILQ_FIRST(&lane->waiting);
+    struct execution *execution = TAILQ_FIRST(&queue->waiting);
     struct error err;
 
     if (!execution->restores) {
-        send_first(lane);
+        send_first(queue);
         return;
     }
     execution->seed = uuid_new();
-    save(lane, execution, &err); /* or the next gateway could not find the seed */
-    lane->seed_query =
-        seed_sow_in_place(lane->kernel, execution->seed, SEED_TIMEOUT_S, on_sown, lane, &err);
-    if (!lane->seed_query)
-        on_sown(NULL, &err, lane);
+    save(queue, execution, &err); /* or the next gateway could not find the seed */
+    queue->seed_query =
+        seed_sow_in_place(queue->kernel, execution->seed, SEED_TIMEOUT_S, on_sown, queue, &err);
+    if (!queue->seed_query)
+        on_sown(NULL, &err, queue);
 }
 
-void lane_cancel(struct lane *lane, struct execution *execution)
+void kernel_queue_cancel(struct kernel_queue *queue, struct execution *execution)
 {
     execution->is_cancelled = execution->is_dirty = true;
-    schedule_save(lane, execution);
+    schedule_save(queue, execution);
     if (execution->status == EXECUTION_RUNNING)
-        canceller_aim(lane->canceller, execution);
+        canceller_aim(queue->canceller, execution);
 }
 
-struct lane *lane_new(struct lane_services *services, struct kernel *kernel)
+struct kernel_queue *kernel_queue_new(struct kernel_queue_services *services, struct kernel *kernel)
 {
-    struct lane *lane = alloc_zeroed(sizeof(*lane));
+    struct kernel_queue *queue = alloc_zeroed(sizeof(*queue));
 
-    lane->services = services;
-    lane->kernel = kernel;
-    lane->observer =
-        (struct observer){.on_message = on_message, .on_change = on_change, .context = lane};
-    kernel_observe(kernel, &lane->observer);
-    TAILQ_INIT(&lane->held);
-    TAILQ_INIT(&lane->waiting);
-    TAILQ_INIT(&lane->withdrawn);
-    TAILQ_INIT(&lane->sent);
-    TAILQ_INIT(&lane->late);
-    lane->prompter = prompter_new(services->loop, kernel, CLIENT);
-    lane->canceller = canceller_new(services->loop, kernel);
-    lane->save_timer = timer_new(services->loop, save_all, lane);
-    lane->abort_timer = timer_new(services->loop, abort_some, lane);
-    return lane;
+    queue->services = services;
+    queue->kernel = kernel;
+    queue->observer =
+        (struct observer){.on_message = on_message, .on_change = on_change, .context = queue};
+    kernel_observe(kernel, &queue->observer);
+    TAILQ_INIT(&queue->held);
+    TAILQ_INIT(&queue->waiting);
+    TAILQ_INIT(&queue->withdrawn);
+    TAILQ_INIT(&queue->sent);
+    TAILQ_INIT(&queue->late);
+    queue->prompter = prompter_new(services->loop, kernel, CLIENT);
+    queue->canceller = canceller_new(services->loop, kernel);
+    queue->save_timer = timer_new(services->loop, save_all, queue);
+    queue->abort_timer = timer_new(services->loop, abort_some, queue);
+    return queue;
 }
 
-void lane_free(struct lane *lane)
+void kernel_queue_free(struct kernel_queue *queue)
 {
-    save_all(lane);
-    observer_remove(&lane->observer);
-    timer_free(lane->save_timer);
-    timer_free(lane->abort_timer);
-    prompter_free(lane->prompter);
-    canceller_free(lane->canceller);
-    free(lane);
+    save_all(queue);
+    observer_remove(&queue->observer);
+    timer_free(queue->save_timer);
+    timer_free(queue->abort_timer);
+    prompter_free(queue->prompter);
+    canceller_free(queue->canceller);
+    free(queue);
 }

@@ -7,29 +7,29 @@
 /* The executions of one kernel, from the moment that each is sent until it is in the store. The
  * runner decides what is sent when. */
 
-struct lane;
+struct kernel_queue;
 
 TAILQ_HEAD(executions, execution);
 
-struct lane_services {
+struct kernel_queue_services {
     struct event_base *loop;
     struct session *session;
     struct store *store;
     struct changes *changes;
-    bool is_replaying; /* nothing is finished or answered meanwhile: see succession.h */
-    bool has_arrears;  /* something of the session's may be waiting for room in the store */
+    bool is_replaying;       /* nothing is finished or answered meanwhile: see recovery.h */
+    bool has_pending_writes; /* something of the session's may be waiting for room in the store */
 
     /* An execution has finished, and is about to be freed. */
     void (*on_finish)(const struct execution *execution, void *context);
 
-    /* The kernel has gone. Free the lane. */
-    void (*on_gone)(struct lane *lane, void *context);
+    /* The kernel has gone. Free the kernel queue. */
+    void (*on_gone)(struct kernel_queue *queue, void *context);
     void *context;
 };
 
-struct lane {
-    LIST_ENTRY(lane) entry;
-    struct lane_services *services;
+struct kernel_queue {
+    LIST_ENTRY(kernel_queue) entry;
+    struct kernel_queue_services *services;
     struct kernel *kernel;
     struct observer observer;
     struct executions held;          /* of a batch that is still being stored */
@@ -50,33 +50,35 @@ struct lane {
     struct timer *abort_timer;
 };
 
-struct lane *lane_new(struct lane_services *services, struct kernel *kernel);
-void lane_free(struct lane *lane);
+struct kernel_queue *kernel_queue_new(struct kernel_queue_services *services,
+                                      struct kernel *kernel);
+void kernel_queue_free(struct kernel_queue *queue);
 
 /* Puts an execution last on one of the lists, or on none, and takes it off any other. */
-void lane_place(struct lane *lane, struct execution *execution, enum execution_place place);
+void kernel_queue_place(struct kernel_queue *queue, struct execution *execution,
+                        enum execution_place place);
 
-/* Sends the first that waits. The lane has no `current`. */
-void lane_send_next(struct lane *lane);
+/* Sends the first that waits. The kernel queue has no `current`. */
+void kernel_queue_send_next(struct kernel_queue *queue);
 
 /* Follows an execution that someone else has sent. */
-void lane_adopt(struct lane *lane, struct execution *execution);
+void kernel_queue_follow(struct kernel_queue *queue, struct execution *execution);
 
 /* Finishes one that waits, without running it. */
-void lane_abort(struct lane *lane, struct execution *execution);
+void kernel_queue_abort(struct kernel_queue *queue, struct execution *execution);
 
 /* The same for all that wait, or else for all of a batch that wait or are held. None of them will
  * run, but a long queue takes many turns of the loop to finish. */
-void lane_withdraw(struct lane *lane, uint64_t batch);
+void kernel_queue_withdraw(struct kernel_queue *queue, uint64_t batch);
 
 /* Interrupts one that was sent, as soon as it runs. */
-void lane_cancel(struct lane *lane, struct execution *execution);
+void kernel_queue_cancel(struct kernel_queue *queue, struct execution *execution);
 
 /* Finishes one that was sent, and of which nothing more will be heard. */
-void lane_complete(struct lane *lane, struct execution *execution);
+void kernel_queue_complete(struct kernel_queue *queue, struct execution *execution);
 
 /* As runner_note_restart. */
-bool lane_note_restart(struct lane *lane, struct error *err);
+bool kernel_queue_note_restart(struct kernel_queue *queue, struct error *err);
 
 /* As runner_save. */
-bool lane_save(struct lane *lane);
+bool kernel_queue_save(struct kernel_queue *queue);

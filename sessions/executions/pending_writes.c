@@ -22,29 +22,30 @@ struct debt {
     struct record record; /* only what record_save writes */
 };
 
-struct arrears {
+struct pending_writes {
     struct store *store;
     struct timer *retry;
     STAILQ_HEAD(, debt) debts; /* oldest first */
     size_t output_bytes;
 };
 
-static void remove_first(struct arrears *arrears)
+static void remove_first(struct pending_writes *pending_writes)
 {
-    struct debt *debt = STAILQ_FIRST(&arrears->debts);
+    struct debt *debt = STAILQ_FIRST(&pending_writes->debts);
 
-    STAILQ_REMOVE_HEAD(&arrears->debts, entry);
-    arrears->output_bytes -= debt->output_bytes;
+    STAILQ_REMOVE_HEAD(&pending_writes->debts, entry);
+    pending_writes->output_bytes -= debt->output_bytes;
     execution_free(debt->execution);
     record_clear(&debt->record);
     free(debt);
 }
 
-bool arrears_settle(struct arrears *arrears, struct error *err)
+bool pending_writes_settle(struct pending_writes *pending_writes, struct error *err)
 {
-    for (struct debt *debt; (debt = STAILQ_FIRST(&arrears->debts)); remove_first(arrears)) {
-        if (debt->execution ? execution_save(debt->execution, arrears->store, err)
-                            : record_save(arrears->store, &debt->record, err))
+    for (struct debt *debt; (debt = STAILQ_FIRST(&pending_writes->debts));
+         remove_first(pending_writes)) {
+        if (debt->execution ? execution_save(debt->execution, pending_writes->store, err)
+                            : record_save(pending_writes->store, &debt->record, err))
             continue;
         if (err->errnum == ENOSPC)
             return false;
@@ -53,97 +54,98 @@ bool arrears_settle(struct arrears *arrears, struct error *err)
     return true;
 }
 
-bool arrears_are_settled(const struct arrears *arrears)
+bool pending_writes_are_settled(const struct pending_writes *pending_writes)
 {
-    return STAILQ_EMPTY(&arrears->debts);
+    return STAILQ_EMPTY(&pending_writes->debts);
 }
 
 static void retry(void *context)
 {
-    struct arrears *arrears = context;
+    struct pending_writes *pending_writes = context;
 
-    if (!arrears_settle(arrears, &(struct error){0}))
-        timer_start(arrears->retry, RETRY_MS);
+    if (!pending_writes_settle(pending_writes, &(struct error){0}))
+        timer_start(pending_writes->retry, RETRY_MS);
 }
 
-static struct debt *add(struct arrears *arrears)
+static struct debt *add(struct pending_writes *pending_writes)
 {
     struct debt *debt = alloc_zeroed(sizeof(*debt));
 
-    STAILQ_INSERT_TAIL(&arrears->debts, debt, entry);
-    if (!timer_is_running(arrears->retry))
-        timer_start(arrears->retry, RETRY_MS);
+    STAILQ_INSERT_TAIL(&pending_writes->debts, debt, entry);
+    if (!timer_is_running(pending_writes->retry))
+        timer_start(pending_writes->retry, RETRY_MS);
     return debt;
 }
 
-static void count_output(struct arrears *arrears, struct debt *debt)
+static void count_output(struct pending_writes *pending_writes, struct debt *debt)
 {
     struct recording *recording = &debt->execution->recording;
 
-    arrears->output_bytes -= debt->output_bytes;
-    if (arrears->output_bytes + recording->pending_bytes > MAX_OUTPUT_BYTES)
+    pending_writes->output_bytes -= debt->output_bytes;
+    if (pending_writes->output_bytes + recording->pending_bytes > MAX_OUTPUT_BYTES)
         recording_give_up(recording);
     debt->output_bytes = recording->pending_bytes;
-    arrears->output_bytes += debt->output_bytes;
+    pending_writes->output_bytes += debt->output_bytes;
 }
 
-void arrears_add_execution(struct arrears *arrears, struct execution *execution)
+void pending_writes_add_execution(struct pending_writes *pending_writes,
+                                  struct execution *execution)
 {
-    struct debt *debt = add(arrears);
+    struct debt *debt = add(pending_writes);
 
     debt->execution = execution;
-    count_output(arrears, debt);
+    count_output(pending_writes, debt);
 }
 
-bool arrears_add_output(struct arrears *arrears, int64_t session_key, uint64_t message_key,
-                        struct message *message, uint64_t event)
+bool pending_writes_add_output(struct pending_writes *pending_writes, int64_t session_key,
+                               uint64_t message_key, struct message *message, uint64_t event)
 {
     struct debt *debt;
 
-    STAILQ_FOREACH (debt, &arrears->debts, entry) {
+    STAILQ_FOREACH (debt, &pending_writes->debts, entry) {
         struct execution *execution = debt->execution;
 
         if (execution && execution->message_key == message_key &&
             execution->recording.session_key == session_key) {
             execution->last_event = event;
             recording_add(&execution->recording, message);
-            count_output(arrears, debt);
+            count_output(pending_writes, debt);
             break;
         }
     }
     return debt != NULL;
 }
 
-void arrears_add_stop(struct arrears *arrears, const struct record *record)
+void pending_writes_add_stop(struct pending_writes *pending_writes, const struct record *record)
 {
-    add(arrears)->record = (struct record){.key = record->key,
-                                           .settings = json_incref(record->settings),
-                                           .last_activity_us = record->last_activity_us,
-                                           .stop_reason = alloc_string(record->stop_reason)};
+    add(pending_writes)->record = (struct record){.key = record->key,
+                                                  .settings = json_incref(record->settings),
+                                                  .last_activity_us = record->last_activity_us,
+                                                  .stop_reason = alloc_string(record->stop_reason)};
 }
 
-struct arrears *arrears_new(struct event_base *loop, struct store *store)
+struct pending_writes *pending_writes_new(struct event_base *loop, struct store *store)
 {
-    struct arrears *arrears = alloc_zeroed(sizeof(*arrears));
+    struct pending_writes *pending_writes = alloc_zeroed(sizeof(*pending_writes));
 
-    arrears->store = store;
-    arrears->retry = timer_new(loop, retry, arrears);
-    STAILQ_INIT(&arrears->debts);
-    return arrears;
+    pending_writes->store = store;
+    pending_writes->retry = timer_new(loop, retry, pending_writes);
+    STAILQ_INIT(&pending_writes->debts);
+    return pending_writes;
 }
 
-void arrears_free(struct arrears *arrears)
+void pending_writes_free(struct pending_writes *pending_writes)
 {
     struct error err;
 
-    if (!arrears)
+    if (!pending_writes)
         return;
-    if (!STAILQ_EMPTY(&arrears->debts))
-        store_make_room(arrears->store);
-    if (!arrears_settle(arrears, &err))
+    if (!STAILQ_EMPTY(&pending_writes->debts))
+        store_make_room(pending_writes->store);
+    if (!pending_writes_settle(pending_writes, &err))
         log_error(NULL, "results that waited for room are lost: %s", err.message);
-    while (!STAILQ_EMPTY(&arrears->debts))
-        remove_first(arrears);
-    timer_free(arrears->retry);
-    free(arrears);
+    while (!STAILQ_EMPTY(&pending_writes->debts))
+        remove_first(pending_writes);
+    timer_free(pending_writes->retry);
+    free(pending_writes);
 }

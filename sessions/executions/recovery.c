@@ -36,20 +36,20 @@ static bool write_off(struct store *store, int64_t session_key, int64_t key, str
         err);
 }
 
-bool succession_write_off(struct store *store, int64_t session_key, struct error *err)
+bool runner_recovery_write_off(struct store *store, int64_t session_key, struct error *err)
 {
     return write_off(store, session_key, 0, err);
 }
 
-static struct lane *find_lane(const struct runner *runner, uint32_t number)
+static struct kernel_queue *find_queue(const struct runner *runner, uint32_t number)
 {
-    struct lane *lane;
+    struct kernel_queue *queue;
 
-    LIST_FOREACH (lane, &runner->lanes, entry) {
-        if (kernel_number(lane->kernel) == number)
+    LIST_FOREACH (queue, &runner->queues, entry) {
+        if (kernel_number(queue->kernel) == number)
             break;
     }
-    return lane;
+    return queue;
 }
 
 /* The gateway may have ended between a cell's failure and the aborting of those behind it. */
@@ -73,13 +73,14 @@ static bool take_row(struct runner *runner, const struct rows *row, struct error
     struct bytes code = rows_bytes(row, CODE_COLUMN);
     bool is_sql = strcmp(rows_text(row, KERNEL_COLUMN), SQL_KERNEL) == 0;
     struct plan plan;
-    struct lane *lane = plan_read(rows_bytes(row, PLAN_COLUMN), code, is_sql, execution, &plan, err)
-                            ? find_lane(runner, plan.kernel_number)
-                            : NULL;
+    struct kernel_queue *queue =
+        plan_read(rows_bytes(row, PLAN_COLUMN), code, is_sql, execution, &plan, err)
+            ? find_queue(runner, plan.kernel_number)
+            : NULL;
 
-    if (execution->stops_batch && !lane)
+    if (execution->stops_batch && !queue)
         runner_fail_batch(runner, execution->batch);
-    if (!lane) {
+    if (!queue) {
         execution_free(execution);
         return write_off(runner->services.store, session_record(session)->key, rows_int(row, 0),
                          err);
@@ -88,11 +89,11 @@ static bool take_row(struct runner *runner, const struct rows *row, struct error
         runner_fail_batch(runner, execution->batch);
     runner->last_batch = MAX(runner->last_batch, execution->batch);
     runner_count(runner, execution, code.len);
-    lane_adopt(lane, execution);
+    kernel_queue_follow(queue, execution);
     return true;
 }
 
-bool succession_begin(struct runner *runner, struct error *err)
+bool runner_recovery_begin(struct runner *runner, struct error *err)
 {
     AUTO_ROWS struct rows rows =
         store_read(runner->services.store,
@@ -119,7 +120,7 @@ static int64_t sent_at_us(const struct message *message)
     return clock_parse(buffer_bytes(&date).data, &at_us) && at_us > 0 ? MIN(at_us, now_us) : now_us;
 }
 
-void succession_follow(struct execution *execution, struct message *message)
+void runner_recovery_follow(struct execution *execution, struct message *message)
 {
     if (message_is_status(message, "busy")) {
         execution->started_us = MIN(execution->started_us, sent_at_us(message));
@@ -133,12 +134,13 @@ void succession_follow(struct execution *execution, struct message *message)
     }
 }
 
-void succession_note_held(struct runner *runner, const struct kernel *kernel, struct bytes header)
+void runner_recovery_note_held(struct runner *runner, const struct kernel *kernel,
+                               struct bytes header)
 {
     uint64_t key = message_key(header);
     struct execution *execution;
 
-    TAILQ_FOREACH (execution, &runner_lane_of(runner, kernel)->sent, entry) {
+    TAILQ_FOREACH (execution, &runner_queue_of(runner, kernel)->sent, entry) {
         if (execution->message_key == key && !execution->is_held) {
             execution->is_held = true;
             return;
@@ -151,29 +153,29 @@ static bool has_begun(const struct execution *execution)
     return execution->status != EXECUTION_QUEUED || execution->reply != EXECUTION_QUEUED;
 }
 
-static void queue_again(struct lane *lane, struct execution *execution)
+static void queue_again(struct kernel_queue *queue, struct execution *execution)
 {
-    lane_place(lane, execution, PLACE_WAITING);
+    kernel_queue_place(queue, execution, PLACE_WAITING);
     if (execution->seed.text[0])
-        seed_forsake(lane->kernel, execution->seed);
+        seed_forsake(queue->kernel, execution->seed);
     execution->seed = (struct uuid){""};
     if (execution->withdraws_earlier)
-        lane_withdraw(lane, 0);
+        kernel_queue_withdraw(queue, 0);
     else if (execution->is_cancelled)
-        lane_abort(lane, execution);
+        kernel_queue_abort(queue, execution);
 }
 
-static void carry_on(struct lane *lane, struct execution *execution)
+static void carry_on(struct kernel_queue *queue, struct execution *execution)
 {
     AUTO_MESSAGE struct message *prompt = TAKE(execution->prompt);
 
     if (execution->is_cancelled)
-        lane_cancel(lane, execution);
+        kernel_queue_cancel(queue, execution);
     else if (prompt && execution->reply == EXECUTION_QUEUED)
-        prompter_answer(lane->prompter, execution, prompt);
+        prompter_answer(queue->prompter, execution, prompt);
 }
 
-static void complete(struct lane *lane, struct execution *execution, bool is_last)
+static void complete(struct kernel_queue *queue, struct execution *execution, bool is_last)
 {
     if (execution->reply == EXECUTION_QUEUED) {
         execution->state_lost = has_begun(execution);
@@ -182,7 +184,7 @@ static void complete(struct lane *lane, struct execution *execution, bool is_las
             execution_set_error(execution, "KernelDied", CAUSE);
     }
     execution->may_be_table &= is_last;
-    lane_complete(lane, execution);
+    kernel_queue_complete(queue, execution);
 }
 
 static bool was_sent(const struct execution *execution)
@@ -190,38 +192,38 @@ static bool was_sent(const struct execution *execution)
     return execution->is_held || has_begun(execution) || !execution->is_ours;
 }
 
-static void sort_out(struct lane *lane, bool has_report)
+static void sort_out(struct kernel_queue *queue, bool has_report)
 {
     const struct execution *last_of_ours = NULL;
     struct execution *next;
 
-    TAILQ_FOREACH (next, &lane->sent, entry) {
+    TAILQ_FOREACH (next, &queue->sent, entry) {
         if (next->is_ours && was_sent(next))
             last_of_ours = next;
     }
-    for (struct execution *each = TAILQ_FIRST(&lane->sent); each; each = next) {
+    for (struct execution *each = TAILQ_FIRST(&queue->sent); each; each = next) {
         next = TAILQ_NEXT(each, entry);
         if (has_report && !was_sent(each)) {
-            queue_again(lane, each);
+            queue_again(queue, each);
             continue;
         }
         message_release(TAKE(each->request));
         each->files_truncated = each->is_held || has_begun(each);
         if (each->is_ours)
-            lane->current = each;
+            queue->current = each;
         if (has_report && each->is_held)
-            carry_on(lane, each);
+            carry_on(queue, each);
         else
-            complete(lane, each, has_report && each == last_of_ours);
+            complete(queue, each, has_report && each == last_of_ours);
     }
 }
 
-void succession_end(struct runner *runner, bool has_report)
+void runner_recovery_end(struct runner *runner, bool has_report)
 {
-    struct lane *lane;
+    struct kernel_queue *queue;
 
     runner->services.is_replaying = false;
-    LIST_FOREACH (lane, &runner->lanes, entry)
-        sort_out(lane, has_report);
+    LIST_FOREACH (queue, &runner->queues, entry)
+        sort_out(queue, has_report);
     timer_start(runner->dispatch, 0);
 }

@@ -11,16 +11,17 @@
 struct execution;
 
 /* The runner follows the session's kernels already. */
-bool succession_begin(struct runner *runner, struct error *err);
+bool runner_recovery_begin(struct runner *runner, struct error *err);
 
 /* Takes the header of an EVENT_REPORT_CELL. */
-void succession_note_held(struct runner *runner, const struct kernel *kernel, struct bytes header);
+void runner_recovery_note_held(struct runner *runner, const struct kernel *kernel,
+                               struct bytes header);
 
 /* With no report, nothing says what was run, so none runs again. */
-void succession_end(struct runner *runner, bool has_report);
+void runner_recovery_end(struct runner *runner, bool has_report);
 
-/* For a lane: takes a replayed message that execution_follow has taken. */
-void succession_follow(struct execution *execution, struct message *message);
+/* For a kernel queue: takes a replayed message that execution_follow has taken. */
+void runner_recovery_follow(struct execution *execution, struct message *message);
 
 /* Ends, in the store alone, what a session that cannot be adopted left unfinished. */
-bool succession_write_off(struct store *store, int64_t session_key, struct error *err);
+bool runner_recovery_write_off(struct store *store, int64_t session_key, struct error *err);

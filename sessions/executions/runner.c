@@ -24,15 +24,15 @@ enum {
     MAX_BARRIERS = 256,
 };
 
-struct lane *runner_lane_of(const struct runner *runner, const struct kernel *kernel)
+struct kernel_queue *runner_queue_of(const struct runner *runner, const struct kernel *kernel)
 {
-    struct lane *lane;
+    struct kernel_queue *queue;
 
-    LIST_FOREACH (lane, &runner->lanes, entry) {
-        if (lane->kernel == kernel)
+    LIST_FOREACH (queue, &runner->queues, entry) {
+        if (queue->kernel == kernel)
             break;
     }
-    return lane;
+    return queue;
 }
 
 static bool has_earlier(const struct executions *list, const struct execution *execution)
@@ -48,31 +48,31 @@ static bool has_earlier(const struct executions *list, const struct execution *e
     return false;
 }
 
-static bool may_send(const struct runner *runner, const struct lane *own)
+static bool may_send(const struct runner *runner, const struct kernel_queue *own)
 {
     const struct execution *next = TAILQ_FIRST(&own->waiting);
     const struct barrier *barrier = TAILQ_FIRST(&runner->barriers);
-    const struct lane *lane;
+    const struct kernel_queue *queue;
 
     if (!next || own->current || own->seed_query || (barrier && next->order > barrier->after_order))
         return false;
-    LIST_FOREACH (lane, &runner->lanes, entry) {
-        if (next->batch != 0 && ((lane->current && lane->current->batch == next->batch) ||
-                                 has_earlier(&lane->waiting, next)))
+    LIST_FOREACH (queue, &runner->queues, entry) {
+        if (next->batch != 0 && ((queue->current && queue->current->batch == next->batch) ||
+                                 has_earlier(&queue->waiting, next)))
             return false;
     }
     return true;
 }
 
-static bool has_any_until(const struct lane *lane, uint64_t order)
+static bool has_any_until(const struct kernel_queue *queue, uint64_t order)
 {
     const struct execution *execution;
 
-    TAILQ_FOREACH (execution, &lane->sent, entry) {
+    TAILQ_FOREACH (execution, &queue->sent, entry) {
         if (execution->order <= order)
             return true;
     }
-    execution = TAILQ_FIRST(&lane->waiting);
+    execution = TAILQ_FIRST(&queue->waiting);
     return execution && execution->order <= order;
 }
 
@@ -80,12 +80,12 @@ static void review_barrier(void *context)
 {
     struct runner *runner = context;
     struct barrier *barrier = TAILQ_FIRST(&runner->barriers);
-    const struct lane *lane;
+    const struct kernel_queue *queue;
 
     if (!barrier || barrier->is_reached)
         return;
-    LIST_FOREACH (lane, &runner->lanes, entry) {
-        if (!barrier->is_impatient && has_any_until(lane, barrier->after_order))
+    LIST_FOREACH (queue, &runner->queues, entry) {
+        if (!barrier->is_impatient && has_any_until(queue, barrier->after_order))
             return;
     }
     barrier->is_reached = true;
@@ -117,17 +117,17 @@ void barrier_lower(struct barrier *barrier)
     timer_start(runner->dispatch, 0);
 }
 
-/* Always from the loop or from a submission, never from within a lane. */
+/* Always from the loop or from a submission, never from within a kernel queue. */
 static void dispatch(void *context)
 {
     struct runner *runner = context;
-    struct lane *lane;
+    struct kernel_queue *queue;
 
     while (runner->failed_count > 0)
         runner_abort_waiting(runner, NULL, runner->failed_batches[--runner->failed_count]);
-    LIST_FOREACH (lane, &runner->lanes, entry) {
-        if (runner->failed_count == 0 && may_send(runner, lane))
-            lane_send_next(lane);
+    LIST_FOREACH (queue, &runner->queues, entry) {
+        if (runner->failed_count == 0 && may_send(runner, queue))
+            kernel_queue_send_next(queue);
     }
 }
 
@@ -146,10 +146,10 @@ void runner_fail_batch(struct runner *runner, uint64_t batch)
 
 bool runner_is_aborting(const struct runner *runner)
 {
-    const struct lane *lane;
+    const struct kernel_queue *queue;
 
-    LIST_FOREACH (lane, &runner->lanes, entry) {
-        if (!TAILQ_EMPTY(&lane->withdrawn))
+    LIST_FOREACH (queue, &runner->queues, entry) {
+        if (!TAILQ_EMPTY(&queue->withdrawn))
             return true;
     }
     return runner->failed_count > 0;
@@ -197,11 +197,11 @@ static void on_finish(const struct execution *execution, void *context)
 
 void runner_abort_waiting(struct runner *runner, const struct kernel *kernel, uint64_t batch)
 {
-    struct lane *lane;
+    struct kernel_queue *queue;
 
-    LIST_FOREACH (lane, &runner->lanes, entry) {
-        if (lane->kernel == kernel || batch != 0)
-            lane_withdraw(lane, lane->kernel == kernel ? 0 : batch);
+    LIST_FOREACH (queue, &runner->queues, entry) {
+        if (queue->kernel == kernel || batch != 0)
+            kernel_queue_withdraw(queue, queue->kernel == kernel ? 0 : batch);
     }
 }
 
@@ -209,7 +209,7 @@ void runner_note_restart(struct runner *runner, const struct kernel *kernel)
 {
     struct error err;
 
-    if (!lane_note_restart(runner_lane_of(runner, kernel), &err))
+    if (!kernel_queue_note_restart(runner_queue_of(runner, kernel), &err))
         log_warning(session_id(runner->services.session), "record a restart: %s", err.message);
 }
 
@@ -218,7 +218,7 @@ bool runner_check_room(const struct runner *runner, size_t count, size_t code_by
 {
     bool could_fit = count <= MAX_UNFINISHED && code_bytes <= MAX_UNFINISHED_BYTES;
 
-    if (!arrears_settle(session_services(runner->services.session)->arrears, err))
+    if (!pending_writes_settle(session_services(runner->services.session)->pending_writes, err))
         return false;
     return (runner->unfinished + count <= MAX_UNFINISHED &&
             runner->unfinished_bytes + code_bytes <= MAX_UNFINISHED_BYTES) ||
@@ -347,7 +347,7 @@ static struct execution *store_held(struct runner *runner, const struct executio
     struct execution *execution = create(runner, origin, &plan, err);
 
     if (execution)
-        lane_place(runner_lane_of(runner, kernel), execution, PLACE_HELD);
+        kernel_queue_place(runner_queue_of(runner, kernel), execution, PLACE_HELD);
     return execution;
 }
 
@@ -368,10 +368,10 @@ bool runner_hold(struct runner *runner, const struct execution_request *request,
 
 static void enqueue(struct runner *runner, struct execution *execution)
 {
-    struct kernel *kernel = execution->lane->kernel;
+    struct kernel *kernel = execution->queue->kernel;
 
     execution->order = ++runner->last_order;
-    lane_place(execution->lane, execution, PLACE_WAITING);
+    kernel_queue_place(execution->queue, execution, PLACE_WAITING);
     if (strcmp(kernel_state(kernel), "dead") == 0)
         kernel_restart(kernel);
 }
@@ -396,7 +396,7 @@ void runner_forget(struct runner *runner, int64_t key)
 {
     struct execution *execution = runner_find(runner, key);
 
-    lane_place(execution->lane, execution, PLACE_NONE);
+    kernel_queue_place(execution->queue, execution, PLACE_NONE);
     uncount(runner, execution);
     execution_free(execution);
 }
@@ -421,11 +421,11 @@ bool runner_submit(struct runner *runner, const struct execution_request *reques
     return true;
 }
 
-static void note_answer(struct lane *lane, const struct message *reply)
+static void note_answer(struct kernel_queue *queue, const struct message *reply)
 {
     struct execution *execution;
 
-    TAILQ_FOREACH (execution, &lane->sent, entry) {
+    TAILQ_FOREACH (execution, &queue->sent, entry) {
         if (execution->status == EXECUTION_RUNNING && !execution->is_ours) {
             execution_note_answer(execution, reply);
             return;
@@ -437,7 +437,7 @@ void runner_note_request(struct runner *runner, struct kernel *kernel,
                          const struct message *message)
 {
     if (message_is(message, "input_reply"))
-        note_answer(runner_lane_of(runner, kernel), message);
+        note_answer(runner_queue_of(runner, kernel), message);
     if (!message_is(message, "execute_request") ||
         bytes_is(message_field(message, PART_CONTENT, "silent"), "true") ||
         bytes_is(message_field(message, PART_CONTENT, "store_history"), "false"))
@@ -466,7 +466,7 @@ void runner_note_request(struct runner *runner, struct kernel *kernel,
         log_warning(session_id(session), "a cell runs without being recorded: %s", err.message);
         return;
     }
-    lane_adopt(runner_lane_of(runner, kernel), execution);
+    kernel_queue_follow(runner_queue_of(runner, kernel), execution);
 }
 
 void runner_cancel(struct runner *runner, int64_t key)
@@ -474,9 +474,9 @@ void runner_cancel(struct runner *runner, int64_t key)
     struct execution *execution = runner_find(runner, key);
 
     if (execution && execution->place == PLACE_SENT)
-        lane_cancel(execution->lane, execution);
+        kernel_queue_cancel(execution->queue, execution);
     else if (execution && execution->place != PLACE_WITHDRAWN)
-        lane_abort(execution->lane, execution);
+        kernel_queue_abort(execution->queue, execution);
 }
 
 bool runner_watch(struct runner *runner, int64_t key, struct watcher *watcher)
@@ -498,27 +498,28 @@ void watcher_remove(struct watcher *watcher)
 
 bool runner_save(struct runner *runner)
 {
-    struct arrears *arrears = session_services(runner->services.session)->arrears;
+    struct pending_writes *pending_writes =
+        session_services(runner->services.session)->pending_writes;
     bool is_saved = true;
-    struct lane *lane;
+    struct kernel_queue *queue;
 
-    LIST_FOREACH (lane, &runner->lanes, entry)
-        is_saved &= lane_save(lane);
-    runner->services.has_arrears &= !arrears_are_settled(arrears);
-    return is_saved && !runner->services.has_arrears;
+    LIST_FOREACH (queue, &runner->queues, entry)
+        is_saved &= kernel_queue_save(queue);
+    runner->services.has_pending_writes &= !pending_writes_are_settled(pending_writes);
+    return is_saved && !runner->services.has_pending_writes;
 }
 
-static void on_gone(struct lane *lane, void *context)
+static void on_gone(struct kernel_queue *queue, void *context)
 {
-    LIST_REMOVE(lane, entry);
-    lane_free(lane);
+    LIST_REMOVE(queue, entry);
+    kernel_queue_free(queue);
 }
 
 void runner_follow_kernel(struct runner *runner, struct kernel *kernel)
 {
-    struct lane *lane = lane_new(&runner->services, kernel);
+    struct kernel_queue *queue = kernel_queue_new(&runner->services, kernel);
 
-    LIST_INSERT_HEAD(&runner->lanes, lane, entry);
+    LIST_INSERT_HEAD(&runner->queues, queue, entry);
 }
 
 struct runner *runner_new(struct session *session, const char *workspace)
@@ -528,13 +529,13 @@ struct runner *runner_new(struct session *session, const char *workspace)
     AUTO_CLOSE int workspace_fd = open(workspace, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     runner->services =
-        (struct lane_services){.loop = services->loop,
-                               .session = session,
-                               .store = services->store,
-                               .changes = changes_new(services->changes, workspace_fd),
-                               .on_finish = on_finish,
-                               .on_gone = on_gone,
-                               .context = runner};
+        (struct kernel_queue_services){.loop = services->loop,
+                                       .session = session,
+                                       .store = services->store,
+                                       .changes = changes_new(services->changes, workspace_fd),
+                                       .on_finish = on_finish,
+                                       .on_gone = on_gone,
+                                       .context = runner};
     runner->dispatch = timer_new(services->loop, dispatch, runner);
     runner->barrier_review = timer_new(services->loop, review_barrier, runner);
     TAILQ_INIT(&runner->barriers);

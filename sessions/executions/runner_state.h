@@ -11,10 +11,10 @@ struct feeder {
     void *context;
 };
 
-/* What runner.c, batch.c and succession.c share. */
+/* What runner.c, batch.c and recovery.c share. */
 struct runner {
-    struct lane_services services;
-    LIST_HEAD(, lane) lanes;
+    struct kernel_queue_services services;
+    LIST_HEAD(, kernel_queue) queues;
     size_t unfinished;
     size_t unfinished_bytes;
     uint64_t last_batch;
@@ -43,9 +43,9 @@ struct runner {
     struct timer *barrier_review;
 };
 
-struct lane *runner_lane_of(const struct runner *runner, const struct kernel *kernel);
+struct kernel_queue *runner_queue_of(const struct runner *runner, const struct kernel *kernel);
 
-/* Counts an execution until its lane has finished it. */
+/* Counts an execution until its kernel queue has finished it. */
 void runner_count(struct runner *runner, struct execution *execution, size_t code_bytes);
 
 void runner_fail_batch(struct runner *runner, uint64_t batch);

@@ -58,7 +58,7 @@ static void enter_phase(struct kernel *kernel, enum phase phase)
     kernel->phase = phase;
     timer_stop(kernel->timer);
     forget_cell(kernel);
-    kernel->is_adopted = false;
+    kernel->is_claimed = false;
     if (phase != PHASE_STARTING)
         starter_stop(&kernel->starter);
 
@@ -176,8 +176,8 @@ static void kernel_free(struct kernel *kernel)
 {
     observers_tell_change(&kernel->observers, KERNEL_GONE);
     observers_clear(&kernel->observers);
-    asides_clear(&kernel->asides);
-    unanswered_clear(&kernel->unanswered, NULL, NULL);
+    internal_requests_clear(&kernel->internal_requests);
+    inflight_clear(&kernel->inflight, NULL, NULL);
     session_forget_kernel(kernel->session, kernel);
     timer_free(kernel->timer);
     timer_free(kernel->late_interrupt);
@@ -195,7 +195,7 @@ static void on_timer(void *context)
 
     if (kernel->phase == PHASE_GONE) {
         kernel_free(kernel);
-    } else if (kernel->is_adopted) {
+    } else if (kernel->is_claimed) {
         if (kernel->info)
             publish(kernel, TAKE(kernel->info));
         become_ready(kernel);
@@ -234,8 +234,8 @@ static bool take_exit(struct kernel *kernel, const struct frame *event, struct e
 
     if (outcome && is_unasked) {
         death_read(&death, outcome, kernel->phase == PHASE_STARTING);
-        budget_explain(session_budget(kernel->session), outcome,
-                       kernel->phase == PHASE_STARTING && kernel->has_run, &death);
+        limiter_explain(session_limiter(kernel->session), outcome,
+                        kernel->phase == PHASE_STARTING && kernel->has_run, &death);
         note_death(kernel, &death);
     }
     return outcome != NULL;
@@ -257,7 +257,7 @@ static void abandon(enum channel channel, struct bytes header, uint64_t client, 
 {
     struct kernel *kernel = context;
 
-    if (asides_include(header))
+    if (is_internal_request(header))
         return; /* its asker learns of the exit as an observer */
 
     /* One cell shows the cause; those queued behind it were never run. */
@@ -278,7 +278,7 @@ static bool take_abandoned(struct kernel *kernel, const struct frame *event, str
     if (event->header.argument >= CHANNEL_IOPUB || header.len > MESSAGE_MAX_HEADER_BYTES ||
         !json_check_object(header))
         return error_set(err, ERROR_INVALID, "an abandoned request is malformed");
-    unanswered_remove(&kernel->unanswered, header);
+    inflight_remove(&kernel->inflight, header);
     abandon((enum channel)event->header.argument, header, event->header.client, kernel);
     return true;
 }
@@ -290,14 +290,14 @@ static bool take_message(struct kernel *kernel, const struct frame *event, struc
     if (!message)
         return false;
     if (message_is(message, "execute_reply")) {
-        unanswered_remove(&kernel->unanswered, message->parts[PART_PARENT]);
+        inflight_remove(&kernel->inflight, message->parts[PART_PARENT]);
         forget_cell(kernel);
     } else if (message_is(message, "execute_input")) {
         kernel->lead_in_ends_ms = clock_now_ms() + KERNEL_LEAD_IN_MS;
     }
     if (!kernel->has_run && !kernel->info && message_is(message, "kernel_info_reply"))
         kernel->info = message_retain(message);
-    if (asides_take(&kernel->asides, message, &kernel->observers))
+    if (internal_requests_take(&kernel->internal_requests, message, &kernel->observers))
         return true;
     if (message_is(message, "status") ||
         (!kernel->author.session[0] && message_is(message, "kernel_info_reply")))
@@ -326,7 +326,7 @@ static bool take_reported_cell(struct kernel *kernel, const struct frame *event,
     if (header.len > MESSAGE_MAX_HEADER_BYTES || !json_check_object(header))
         return error_set(err, ERROR_INVALID, "a reported request is malformed");
     if (event->header.argument == 0)
-        unanswered_add_header(&kernel->unanswered, CHANNEL_SHELL, header, event->header.client);
+        inflight_add_header(&kernel->inflight, CHANNEL_SHELL, header, event->header.client);
     return true;
 }
 
@@ -369,7 +369,7 @@ void kernel_lose_sandbox(struct kernel *kernel, const struct death *cause)
         return;
     if (kernel->phase != PHASE_STOPPING)
         note_death(kernel, cause);
-    unanswered_clear(&kernel->unanswered, abandon, kernel);
+    inflight_clear(&kernel->inflight, abandon, kernel);
     carry_on(kernel);
 }
 
@@ -403,7 +403,7 @@ bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client
                                   .argument = (uint32_t)timeout_ms,
                                   .client = client};
     shim_send(sandbox_shim(sandbox), (struct frame){header, message->packed}, NULL);
-    unanswered_add(&kernel->unanswered, message, client);
+    inflight_add(&kernel->inflight, message, client);
     if (actor)
         audit_message(kernel, actor, message);
     if (activity_counts(message->parts[PART_HEADER]))
@@ -474,7 +474,7 @@ void kernel_discard(struct kernel *kernel)
         end_process(kernel, GOAL_LEAVE, true);
 }
 
-void kernel_adopt(struct kernel *kernel, struct launch *launch)
+void kernel_claim_spare(struct kernel *kernel, struct launch *launch)
 {
     /* Its own may be in the middle of being mounted. */
     json_decref(kernel->launch.request);
@@ -487,7 +487,7 @@ void kernel_adopt(struct kernel *kernel, struct launch *launch)
     kernel->starter.source = "pool";
     kernel->has_run = false;
     kernel->phase = PHASE_STARTING;
-    kernel->is_adopted = true;
+    kernel->is_claimed = true;
     timer_start(kernel->timer, 0);
 }
 
@@ -505,8 +505,8 @@ struct kernel *kernel_inherit(struct session *session, const char *id, uint32_t 
     kernel->launch = *launch;
     *launch = (struct launch){0};
     observers_init(&kernel->observers);
-    asides_init(&kernel->asides);
-    unanswered_init(&kernel->unanswered);
+    internal_requests_init(&kernel->internal_requests);
+    inflight_init(&kernel->inflight);
     starter_init(&kernel->starter, session, number, &kernel->launch, &handlers, kernel);
     kernel->timer = timer_new(kernel->services->loop, on_timer, kernel);
     kernel->late_interrupt = timer_new(kernel->services->loop, on_late_interrupt, kernel);

@@ -57,7 +57,7 @@ void kernel_observe(struct kernel *kernel, struct observer *observer);
 struct starter *kernel_starter(struct kernel *kernel);
 
 /* For sessions/kernel/introspection/query.h. */
-struct asides *kernel_asides(struct kernel *kernel);
+struct internal_requests *kernel_internal_requests(struct kernel *kernel);
 
 /* Passes on a message, which waits if the kernel is not ready. Replies will name `client`, which
  * is not 0. Code is interrupted after `timeout_s`, unless that is 0, and goes into the audit log
@@ -96,7 +96,7 @@ void kernel_settle(struct kernel *kernel);
 
 /* Makes a spare the session's own, with what is in `launch` for its restarts. Its observers hear of
  * its start as if that were still to come. */
-void kernel_adopt(struct kernel *kernel, struct launch *launch);
+void kernel_claim_spare(struct kernel *kernel, struct launch *launch);
 
 /* As kernel_stop, but the process is killed. */
 void kernel_discard(struct kernel *kernel);

@@ -91,7 +91,7 @@ void kernel_observe(struct kernel *kernel, struct observer *observer)
     observers_add(&kernel->observers, observer);
 }
 
-struct asides *kernel_asides(struct kernel *kernel)
+struct internal_requests *kernel_internal_requests(struct kernel *kernel)
 {
-    return &kernel->asides;
+    return &kernel->internal_requests;
 }

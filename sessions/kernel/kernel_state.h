@@ -32,13 +32,13 @@ struct kernel {
     struct kernelspec *spec;
     struct launch launch;
     struct observers observers;
-    struct asides asides;
+    struct internal_requests internal_requests;
 
     enum phase phase;
     enum goal goal;
     struct starter starter;
     struct message *info; /* its first kernel_info_reply, until it is adopted or restarts */
-    bool is_adopted;      /* and that has yet to be told */
+    bool is_claimed;      /* and that has yet to be told */
     struct timer *timer;
     bool has_run; /* it has been ready at least once */
     int64_t ready_at_ms;
@@ -51,7 +51,7 @@ struct kernel {
 
     struct author author;
     struct activity activity;
-    struct unanswered unanswered;
+    struct inflight inflight;
     int64_t last_activity_us;
     unsigned interrupts;
     int64_t lead_in_ends_ms; /* of the latest cell, until a cell is answered */

@@ -96,10 +96,10 @@ int seed_order(struct session *session, struct uuid name, struct sandbox *elsewh
         return -1;
     }
 
-    int cord = sandbox_make_cord(elsewhere, &rights, err);
-    if (cord >= 0)
+    int seed_socket = sandbox_make_seed_socket(elsewhere, &rights, err);
+    if (seed_socket >= 0)
         call(shim, name, json_pack("{sb}", "last", is_last), &rights);
-    return cord;
+    return seed_socket;
 }
 
 void seed_end(struct session *session, struct uuid name)

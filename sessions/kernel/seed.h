@@ -24,8 +24,8 @@ struct query *seed_sow_in_place(struct kernel *kernel, struct uuid name, double 
 /* Appends {"kind", "name"} for each thing that the reply says was left behind. */
 void seed_read_losses(const struct message *reply, json_t *losses);
 
-/* Orders a kernel, and returns the cord for starter_release, or -1. It grows in `elsewhere`, or in
- * the seed's own jail if that is NULL. The seed ends with it if `is_last`. */
+/* Orders a kernel, and returns the seed socket for starter_release, or -1. It grows in `elsewhere`,
+ * or in the seed's own jail if that is NULL. The seed ends with it if `is_last`. */
 int seed_order(struct session *session, struct uuid name, struct sandbox *elsewhere, bool is_last,
                struct error *err);
 

@@ -6,9 +6,9 @@
 #include "protocol/base/fd.h"
 #include "sessions/session/session_internal.h"
 
-static struct gate *gate_of(const struct starter *starter)
+static struct start_queue *start_queue_of(const struct starter *starter)
 {
-    return session_services(starter->session)->gate;
+    return session_services(starter->session)->start_queue;
 }
 
 void starter_note_cold(struct starter *starter, const char *why)
@@ -17,7 +17,7 @@ void starter_note_cold(struct starter *starter, const char *why)
     alloc_replace(&starter->why_cold, why);
 }
 
-void starter_recall_source(struct starter *starter, const char *source, const char *why_cold)
+void starter_restore_source(struct starter *starter, const char *source, const char *why_cold)
 {
     static const char *const sources[] = {"cold", "template", "pool", "fork", "checkpoint"};
 
@@ -28,10 +28,10 @@ void starter_recall_source(struct starter *starter, const char *source, const ch
     alloc_replace(&starter->why_cold, why_cold);
 }
 
-static void ask_shim(struct starter *starter, int cord, const char *source, bool or_cold)
+static void ask_shim(struct starter *starter, int seed_socket, const char *source, bool or_cold)
 {
     json_t *json = json_copy(starter->launch->request);
-    struct rights rights = {{cord}, cord >= 0};
+    struct rights rights = {{seed_socket}, seed_socket >= 0};
 
     json_object_set_new(json, "or_cold", json_boolean(or_cold));
 
@@ -44,7 +44,8 @@ static void ask_shim(struct starter *starter, int cord, const char *source, bool
     starter->handlers->on_done(NULL, starter->context);
 }
 
-/* Returns a cord, or -1: then either the starter waits, or `err` says why there will be none. */
+/* Returns a seed socket, or -1: then either the starter waits, or `err` says why there will be
+ * none. */
 static int order_from_template(struct starter *starter, struct error *err)
 {
     struct session *session = starter->session;
@@ -53,11 +54,11 @@ static int order_from_template(struct starter *starter, struct error *err)
                        starter->launch, &starter->wait, err);
     struct sandbox *sandbox = template ? session_sandbox(session, err) : NULL;
     CLEANUP(rights_close) struct rights rights = {0};
-    AUTO_CLOSE int cord = sandbox ? sandbox_make_cord(sandbox, &rights, err) : -1;
+    AUTO_CLOSE int seed_socket = sandbox ? sandbox_make_seed_socket(sandbox, &rights, err) : -1;
 
-    if (cord < 0 || !template_order(template, &rights, session_host_id(session), err))
+    if (seed_socket < 0 || !template_order(template, &rights, session_host_id(session), err))
         return -1;
-    return fd_take(&cord);
+    return fd_take(&seed_socket);
 }
 
 static void on_prepared(const struct error *err, void *context)
@@ -70,17 +71,17 @@ static void on_prepared(const struct error *err, void *context)
         starter->handlers->on_done(err, starter->context);
         return;
     }
-    if (starter->cord >= 0) {
-        ask_shim(starter, fd_take(&starter->cord), starter->cord_source, false);
+    if (starter->seed_socket >= 0) {
+        ask_shim(starter, fd_take(&starter->seed_socket), starter->seed_socket_source, false);
         return;
     }
 
-    int cord = order_from_template(starter, &why_cold);
+    int seed_socket = order_from_template(starter, &why_cold);
     if (starter->wait.is_waiting)
         return;
-    if (cord < 0)
+    if (seed_socket < 0)
         starter_note_cold(starter, why_cold.message);
-    ask_shim(starter, cord, cord < 0 ? "cold" : "template", true);
+    ask_shim(starter, seed_socket, seed_socket < 0 ? "cold" : "template", true);
 }
 
 /* Also after a wait for the template, since the jail may have ended meanwhile. */
@@ -109,7 +110,8 @@ void starter_begin(struct starter *starter)
     starter_stop(starter);
     starter->is_active = true;
     if (!starter->is_held)
-        gate_enter(gate_of(starter), &starter->ticket, session_record(starter->session)->owner);
+        start_queue_enter(start_queue_of(starter), &starter->ticket,
+                          session_record(starter->session)->owner);
     else if (starter->holder)
         timer_start(starter->holder, 0);
 }
@@ -120,7 +122,7 @@ void starter_stop(struct starter *starter)
     sandbox_cancel(&starter->preparation);
     template_cancel_wait(&starter->wait);
     timer_stop(starter->timer);
-    gate_leave(gate_of(starter), &starter->ticket);
+    start_queue_leave(start_queue_of(starter), &starter->ticket);
 }
 
 void starter_hold(struct starter *starter, struct timer *holder)
@@ -131,13 +133,13 @@ void starter_hold(struct starter *starter, struct timer *holder)
         starter_begin(starter);
 }
 
-void starter_release(struct starter *starter, int cord, const char *source)
+void starter_release(struct starter *starter, int seed_socket, const char *source)
 {
     starter->is_held = false;
     starter->holder = NULL;
-    fd_close(&starter->cord);
-    starter->cord = cord;
-    starter->cord_source = source;
+    fd_close(&starter->seed_socket);
+    starter->seed_socket = seed_socket;
+    starter->seed_socket_source = source;
     if (starter->is_active)
         starter_begin(starter);
 }
@@ -158,7 +160,7 @@ void starter_init(struct starter *starter, struct session *session, uint32_t num
         .preparation = {.mounts = &launch->mounts, .done = on_prepared, .context = starter},
         .wait = {.timer = timer},
         .timer = timer,
-        .cord = -1,
+        .seed_socket = -1,
     };
 }
 
@@ -166,6 +168,6 @@ void starter_clear(struct starter *starter)
 {
     starter_stop(starter);
     timer_free(starter->timer);
-    fd_close(&starter->cord);
+    fd_close(&starter->seed_socket);
     free(starter->why_cold);
 }

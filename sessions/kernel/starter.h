@@ -33,8 +33,8 @@ struct starter {
 
     bool is_held;
     struct timer *holder;
-    int cord; /* to a seed's child, or -1 */
-    const char *cord_source;
+    int seed_socket; /* to a seed's child, or -1 */
+    const char *seed_socket_source;
 };
 
 /* `launch` must outlive it. */
@@ -52,11 +52,11 @@ void starter_stop(struct starter *starter);
  * started once the kernel has no process. */
 void starter_hold(struct starter *starter, struct timer *holder);
 
-/* Takes over `cord`. Unless that is -1, the next process is the child of a seed that holds its
- * other end, and `source` names the seed. Accepts a starter that is not held. */
-void starter_release(struct starter *starter, int cord, const char *source);
+/* Takes over `seed_socket`. Unless that is -1, the next process is the child of a seed that holds
+ * its other end, and `source` names the seed. Accepts a starter that is not held. */
+void starter_release(struct starter *starter, int seed_socket, const char *source);
 
 /* Sets both from their stored forms, either of which may be NULL. */
-void starter_recall_source(struct starter *starter, const char *source, const char *why_cold);
+void starter_restore_source(struct starter *starter, const char *source, const char *why_cold);
 
 void starter_note_cold(struct starter *starter, const char *why);

@@ -86,7 +86,7 @@ static void compose_env(const struct kernelspec *spec, const struct installation
                         const struct profile *profile, const struct limits *limits,
                         struct string_list *env)
 {
-    budget_add_env(limits, env);
+    limiter_add_env(limits, env);
     tell_java(limits, env);
     launch_base_env(profile, env);
     activate(installation, env);

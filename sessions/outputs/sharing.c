@@ -2,14 +2,14 @@
 
 #include "protocol/base/uuid.h"
 
-struct heir {
+struct holder {
     int64_t session_key; /* 0 if nothing is shared */
     int64_t last_number;
 };
 
 /* Beside max(), SQLite gives plain columns from the row that has it. */
-static bool find_heir(struct store *store, int64_t execution_key, struct heir *heir,
-                      struct error *err)
+static bool find_next_holder(struct store *store, int64_t execution_key, struct holder *holder,
+                             struct error *err)
 {
     AUTO_ROWS struct rows rows =
         store_read(store, SQL("SELECT session, max(shared_until) FROM cells CROSS JOIN notebooks "
@@ -17,9 +17,9 @@ static bool find_heir(struct store *store, int64_t execution_key, struct heir *h
                               "WHERE execution = ? AND shared_until NOTNULL AND session NOTNULL",
                               SQL_INT(execution_key)));
 
-    *heir = (struct heir){0};
+    *holder = (struct holder){0};
     if (rows_next(&rows))
-        *heir = (struct heir){rows_int(&rows, 0), rows_int(&rows, 1)};
+        *holder = (struct holder){rows_int(&rows, 0), rows_int(&rows, 1)};
     return rows_check(&rows, err);
 }
 
@@ -42,18 +42,18 @@ static bool charge(struct store *store, int64_t execution_key, struct error *err
 
 bool sharing_detach(struct store *store, int64_t execution_key, struct error *err)
 {
-    struct heir heir;
+    struct holder holder;
 
-    if (!find_heir(store, execution_key, &heir, err))
+    if (!find_next_holder(store, execution_key, &holder, err))
         return false;
-    if (!heir.session_key)
+    if (!holder.session_key)
         return true;
 
     struct uuid id = uuid_new();
     if (!store_write(store,
                      SQL("INSERT INTO executions (id, session, kernel, status, message_key, "
                          "created, code) VALUES (?, ?, '', 'inherited', 0, 0, x'')",
-                         SQL_TEXT(id.text), SQL_INT(heir.session_key)),
+                         SQL_TEXT(id.text), SQL_INT(holder.session_key)),
                      err))
         return false;
 
@@ -62,7 +62,7 @@ bool sharing_detach(struct store *store, int64_t execution_key, struct error *er
                        SQL("INSERT INTO outputs SELECT ?, number, type, display, content "
                            "FROM outputs WHERE execution = ? AND number <= ? AND "
                            "type != 'update_display_data'",
-                           SQL_INT(copy_key), SQL_INT(execution_key), SQL_INT(heir.last_number)),
+                           SQL_INT(copy_key), SQL_INT(execution_key), SQL_INT(holder.last_number)),
                        err) &&
            store_write(store,
                        SQL("UPDATE cells SET execution = ? "
@@ -95,19 +95,19 @@ static bool drop_unshown(struct store *store, int64_t execution_key, int64_t las
 
 bool sharing_hand_over(struct store *store, int64_t execution_key, bool *is_kept, struct error *err)
 {
-    struct heir heir;
+    struct holder holder;
 
-    if (!find_heir(store, execution_key, &heir, err))
+    if (!find_next_holder(store, execution_key, &holder, err))
         return false;
-    *is_kept = heir.session_key != 0;
+    *is_kept = holder.session_key != 0;
     return !*is_kept ||
-           (drop_unshown(store, execution_key, heir.last_number, err) &&
+           (drop_unshown(store, execution_key, holder.last_number, err) &&
             store_write(store,
                         SQL("UPDATE executions SET session = ?, status = 'inherited', "
                             "message_key = 0, cell_id = NULL, idempotency_key = NULL, "
                             "fingerprint = NULL, plan = NULL, progress = NULL, error = NULL, "
                             "files = NULL, result_table = NULL, code = x'' WHERE key = ?",
-                            SQL_INT(heir.session_key), SQL_INT(execution_key)),
+                            SQL_INT(holder.session_key), SQL_INT(execution_key)),
                         err) &&
             charge(store, execution_key, err));
 }

@@ -29,7 +29,7 @@ struct chore {
     bool with_workspace;
 };
 
-struct janitor {
+struct cleaner {
     struct services *services;
     struct workers *workers;
     LIST_HEAD(, chore) chores;
@@ -42,7 +42,7 @@ static void perform(void *context)
     struct error err;
 
     if (chore->with_cgroups)
-        budgets_clear_session(chore->services->budgets, chore->id);
+        limiters_clear_session(chore->services->limiters, chore->id);
     if (!chore->with_workspace)
         return;
     if (!has_ended)
@@ -61,35 +61,35 @@ static void on_done(void *context)
     free(chore);
 }
 
-static void begin(struct janitor *janitor, const char *id, struct chore plan)
+static void begin(struct cleaner *cleaner, const char *id, struct chore plan)
 {
     struct chore *chore = alloc_zeroed(sizeof(*chore));
 
     *chore = plan;
-    chore->services = janitor->services;
+    chore->services = cleaner->services;
     chore->id = alloc_string(id);
-    LIST_INSERT_HEAD(&janitor->chores, chore, entry);
-    workers_run(janitor->workers, perform, on_done, chore);
+    LIST_INSERT_HEAD(&cleaner->chores, chore, entry);
+    workers_run(cleaner->workers, perform, on_done, chore);
 }
 
-void janitor_clear_session(struct janitor *janitor, const char *id, int init_pidfd,
+void cleaner_clear_session(struct cleaner *cleaner, const char *id, int init_pidfd,
                            bool with_workspace)
 {
-    begin(janitor, id,
+    begin(cleaner, id,
           (struct chore){
               .init_pidfd = init_pidfd, .with_cgroups = true, .with_workspace = with_workspace});
 }
 
-void janitor_clear_workspace(struct janitor *janitor, const char *id)
+void cleaner_clear_workspace(struct cleaner *cleaner, const char *id)
 {
-    begin(janitor, id, (struct chore){.init_pidfd = -1, .with_workspace = true});
+    begin(cleaner, id, (struct chore){.init_pidfd = -1, .with_workspace = true});
 }
 
-bool janitor_is_clearing(const struct janitor *janitor, const char *id)
+bool cleaner_is_clearing(const struct cleaner *cleaner, const char *id)
 {
     const struct chore *chore;
 
-    LIST_FOREACH (chore, &janitor->chores, entry) {
+    LIST_FOREACH (chore, &cleaner->chores, entry) {
         if (strcmp(chore->id, id) == 0)
             return true;
     }
@@ -97,85 +97,85 @@ bool janitor_is_clearing(const struct janitor *janitor, const char *id)
 }
 
 /* A socket is what shows that a session was running. */
-static void clear_socket(struct janitor *janitor, const char *name)
+static void clear_socket(struct cleaner *cleaner, const char *name)
 {
     AUTO_FREE char *id = alloc_substring(name, strcspn(name, "."));
-    const struct lineage *lineage = lineage_find(&janitor->services->lineages, id);
+    const struct lineage *lineage = lineage_find(&cleaner->services->lineages, id);
 
     if (!uuid_is_valid(id) || (lineage && lineage->is_running))
         return;
-    unlinkat(janitor->services->state->run_fd, name, 0);
+    unlinkat(cleaner->services->state->run_fd, name, 0);
     if (!lineage)
-        janitor_clear_session(janitor, id, -1, false);
+        cleaner_clear_session(cleaner, id, -1, false);
 }
 
 /* A workspace goes only if the store says that its session was deleted. One that the store has
  * never heard of may be all that is left after the store was lost; if it is empty, it was a
  * spare's. */
-static void clear_workspace(struct janitor *janitor, const char *name)
+static void clear_workspace(struct cleaner *cleaner, const char *name)
 {
     AUTO_ROWS struct rows rows = store_read(
-        janitor->services->store, SQL("SELECT deleted FROM sessions WHERE id = ?", SQL_TEXT(name)));
+        cleaner->services->store, SQL("SELECT deleted FROM sessions WHERE id = ?", SQL_TEXT(name)));
     bool is_known = rows_next(&rows);
 
-    if (is_known && rows_int(&rows, 0) && lineage_find(&janitor->services->lineages, name))
-        janitor_clear_workspace(janitor, name); /* its forks need its cgroups, and its init */
+    if (is_known && rows_int(&rows, 0) && lineage_find(&cleaner->services->lineages, name))
+        cleaner_clear_workspace(cleaner, name); /* its forks need its cgroups, and its init */
     else if (is_known && rows_int(&rows, 0))
-        janitor_clear_session(janitor, name, -1, true);
+        cleaner_clear_session(cleaner, name, -1, true);
     else if (!is_known && uuid_is_valid(name))
-        unlinkat(janitor->services->state->workspaces_fd, name, AT_REMOVEDIR);
+        unlinkat(cleaner->services->state->workspaces_fd, name, AT_REMOVEDIR);
 }
 
-static void clear_each(struct janitor *janitor, int directory_fd,
-                       void (*clear)(struct janitor *janitor, const char *name))
+static void clear_each(struct cleaner *cleaner, int directory_fd,
+                       void (*clear)(struct cleaner *cleaner, const char *name))
 {
     AUTO_FREE struct dirent **entries = NULL;
     int count = scandirat(directory_fd, ".", &entries, NULL, NULL);
 
     for (int i = 0; i < count; i++) {
-        clear(janitor, entries[i]->d_name);
+        clear(cleaner, entries[i]->d_name);
         free(entries[i]);
     }
 }
 
 /* A cgroup can outlast its session's socket and workspace, and a spare has no row either. */
-static void clear_cgroups(struct janitor *janitor)
+static void clear_cgroups(struct cleaner *cleaner)
 {
     AUTO_STRINGS struct string_list names = {0};
 
-    budgets_list_cgroups(janitor->services->budgets, &names);
+    limiters_list_cgroups(cleaner->services->limiters, &names);
     for (size_t i = 0; i < names.count; i++) {
         const char *id = names.items[i];
 
-        if (uuid_is_valid(id) && !lineage_find(&janitor->services->lineages, id) &&
-            !janitor_is_clearing(janitor, id))
-            janitor_clear_session(janitor, id, -1, false);
+        if (uuid_is_valid(id) && !lineage_find(&cleaner->services->lineages, id) &&
+            !cleaner_is_clearing(cleaner, id))
+            cleaner_clear_session(cleaner, id, -1, false);
     }
 }
 
-void janitor_sweep(struct janitor *janitor)
+void cleaner_sweep(struct cleaner *cleaner)
 {
-    clear_each(janitor, janitor->services->state->run_fd, clear_socket);
-    clear_each(janitor, janitor->services->state->workspaces_fd, clear_workspace);
-    clear_cgroups(janitor);
+    clear_each(cleaner, cleaner->services->state->run_fd, clear_socket);
+    clear_each(cleaner, cleaner->services->state->workspaces_fd, clear_workspace);
+    clear_cgroups(cleaner);
 }
 
-struct janitor *janitor_new(struct services *services, struct error *err)
+struct cleaner *cleaner_new(struct services *services, struct error *err)
 {
     struct workers *workers = workers_new(services->loop, THREADS, err);
 
     if (!workers)
         return NULL;
 
-    struct janitor *janitor = alloc_zeroed(sizeof(*janitor));
-    janitor->services = services;
-    janitor->workers = workers;
-    return janitor;
+    struct cleaner *cleaner = alloc_zeroed(sizeof(*cleaner));
+    cleaner->services = services;
+    cleaner->workers = workers;
+    return cleaner;
 }
 
-void janitor_free(struct janitor *janitor)
+void cleaner_free(struct cleaner *cleaner)
 {
-    if (!janitor)
+    if (!cleaner)
         return;
 
     /* A jail cannot end before its processes are reaped. One on its way in from a template is the
@@ -183,7 +183,7 @@ void janitor_free(struct janitor *janitor)
     struct sigaction usual;
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_IGN}, &usual);
     child_reap();
-    workers_free(janitor->workers);
+    workers_free(cleaner->workers);
     sigaction(SIGCHLD, &usual, NULL);
-    free(janitor);
+    free(cleaner);
 }

@@ -3,24 +3,24 @@
 #include "protocol/base/error.h"
 
 /* Removes what sessions leave behind, off the loop. */
-struct janitor;
+struct cleaner;
 struct services;
 
-struct janitor *janitor_new(struct services *services, struct error *err);
+struct cleaner *cleaner_new(struct services *services, struct error *err);
 
 /* Clears after an earlier gateway, once its sessions have been adopted or stopped. */
-void janitor_sweep(struct janitor *janitor);
+void cleaner_sweep(struct cleaner *cleaner);
 
 /* Waits for the work in hand. */
-void janitor_free(struct janitor *janitor);
+void cleaner_free(struct cleaner *cleaner);
 
 /* Takes over `init_pidfd`, which may be -1, and waits for that jail to empty. Then it removes the
  * session's cgroups and, if `with_workspace`, its own workspace. */
-void janitor_clear_session(struct janitor *janitor, const char *id, int init_pidfd,
+void cleaner_clear_session(struct cleaner *cleaner, const char *id, int init_pidfd,
                            bool with_workspace);
 
 /* Removes only the workspace, at once. */
-void janitor_clear_workspace(struct janitor *janitor, const char *id);
+void cleaner_clear_workspace(struct cleaner *cleaner, const char *id);
 
 /* Whether it has yet to finish with that session, which cannot run again until then. */
-bool janitor_is_clearing(const struct janitor *janitor, const char *id);
+bool cleaner_is_clearing(const struct cleaner *cleaner, const char *id);

@@ -33,7 +33,7 @@ struct lineage *lineage_enter(struct lineages *all, struct uuid id, struct linea
     return lineage;
 }
 
-void lineage_leave(struct lineage *lineage, struct janitor *janitor, int init_pidfd,
+void lineage_leave(struct lineage *lineage, struct cleaner *cleaner, int init_pidfd,
                    bool is_deleted)
 {
     fd_close(&lineage->init_pidfd);
@@ -41,13 +41,13 @@ void lineage_leave(struct lineage *lineage, struct janitor *janitor, int init_pi
     lineage->is_deleted = is_deleted;
     lineage->is_running = false;
     if (lineage->forks > 0 && is_deleted)
-        janitor_clear_workspace(janitor, lineage->id.text);
+        cleaner_clear_workspace(cleaner, lineage->id.text);
 
     while (lineage && !lineage->is_running && lineage->forks == 0) {
         struct lineage *parent = lineage->parent;
 
         child_kill(lineage->init_pidfd);
-        janitor_clear_session(janitor, lineage->id.text, lineage->init_pidfd, lineage->is_deleted);
+        cleaner_clear_session(cleaner, lineage->id.text, lineage->init_pidfd, lineage->is_deleted);
         LIST_REMOVE(lineage, entry);
         free(lineage->owner);
         free(lineage);
@@ -57,16 +57,16 @@ void lineage_leave(struct lineage *lineage, struct janitor *janitor, int init_pi
     }
 }
 
-void lineages_delete_stopped(struct lineages *all, struct janitor *janitor, const char *id)
+void lineages_delete_stopped(struct lineages *all, struct cleaner *cleaner, const char *id)
 {
     struct lineage *lineage = lineage_find(all, id);
 
     if (!lineage) {
-        janitor_clear_session(janitor, id, -1, true);
+        cleaner_clear_session(cleaner, id, -1, true);
         return;
     }
     lineage->is_deleted = true;
-    janitor_clear_workspace(janitor, id);
+    cleaner_clear_workspace(cleaner, id);
 }
 
 int64_t lineages_lingering_mb(const struct lineages *all, const char *owner)

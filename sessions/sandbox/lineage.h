@@ -25,7 +25,7 @@ struct lineage {
 
 LIST_HEAD(lineages, lineage);
 
-struct janitor;
+struct cleaner;
 
 /* NULL unless that session is running, or has forks that are. */
 struct lineage *lineage_find(const struct lineages *all, const char *id);
@@ -33,13 +33,13 @@ struct lineage *lineage_find(const struct lineages *all, const char *id);
 /* A session that runs again takes up the lineage that it left. `parent` may be NULL. */
 struct lineage *lineage_enter(struct lineages *all, struct uuid id, struct lineage *parent);
 
-/* Takes over `init_pidfd`, and has the janitor clear after the session when the time comes. */
-void lineage_leave(struct lineage *lineage, struct janitor *janitor, int init_pidfd,
+/* Takes over `init_pidfd`, and has the cleaner clear after the session when the time comes. */
+void lineage_leave(struct lineage *lineage, struct cleaner *cleaner, int init_pidfd,
                    bool is_deleted);
 
-/* Has the janitor remove the workspace of a session that is not running. Its init and its cgroups
+/* Has the cleaner remove the workspace of a session that is not running. Its init and its cgroups
  * stay for as long as it has forks. */
-void lineages_delete_stopped(struct lineages *all, struct janitor *janitor, const char *id);
+void lineages_delete_stopped(struct lineages *all, struct cleaner *cleaner, const char *id);
 
 /* The memory limits of ended sessions that have forks. `owner` is NULL for everyone's. */
 int64_t lineages_lingering_mb(const struct lineages *all, const char *owner);

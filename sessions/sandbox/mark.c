@@ -13,8 +13,8 @@
 struct mark mark_of(int pidfd)
 {
     pid_t pid;
-    AUTO_CLOSE int process = pidfd < 0 ? -1 : census_open(pidfd, &pid);
-    int64_t started = process < 0 ? 0 : census_start_time(process);
+    AUTO_CLOSE int process = pidfd < 0 ? -1 : proc_scan_open(pidfd, &pid);
+    int64_t started = process < 0 ? 0 : proc_scan_start_time(process);
 
     return started > 0 ? (struct mark){pid, started} : (struct mark){0};
 }

@@ -13,7 +13,7 @@
 struct sandbox {
     struct event_base *loop;
     const struct jail_plan *jail;
-    struct budget *budget;
+    struct limiter *limiter;
     struct network *network;
     const struct sandbox_handlers *handlers;
     void *context;
@@ -64,7 +64,7 @@ static void on_built(const json_t *answer, struct rights *rights, const struct e
         sandbox->init_pidfd = rights->count > 0 ? fd_take(&rights->fds[0]) : -1;
         fd_close(&sandbox->supervisor_pidfd);
         sandbox->supervisor_pidfd = rights->count > 1 ? fd_take(&rights->fds[1]) : -1;
-        budget_follow(sandbox->budget, shim_pidfd(sandbox->shim), sandbox->init_pidfd);
+        limiter_follow(sandbox->limiter, shim_pidfd(sandbox->shim), sandbox->init_pidfd);
         sandbox->marks.init = mark_of(sandbox->init_pidfd);
         sandbox->marks.is_unused = false;
         sandbox->handlers->on_jail(sandbox->context);
@@ -78,7 +78,7 @@ static bool build(struct sandbox *sandbox, const struct jail_mounts *mounts, str
     CLEANUP(rights_close) struct rights cgroups = {0};
     int pair[2];
 
-    if (!budget_open_cgroups(sandbox->budget, &cgroups, err))
+    if (!limiter_open_cgroups(sandbox->limiter, &cgroups, err))
         return false;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return error_errno(err, "make a socket pair");
@@ -121,7 +121,7 @@ static void take_next_step(void *context)
     struct error err;
 
     if (!first || !sandbox->shim_is_up || sandbox->call ||
-        !budget_is_ready(sandbox->budget, sandbox->next_step))
+        !limiter_is_ready(sandbox->limiter, sandbox->next_step))
         return;
     sandbox->served = first;
     if (sandbox->init_pidfd >= 0 && first->mounts->count == 0)
@@ -217,7 +217,7 @@ static bool inherit(struct sandbox *sandbox, const struct sandbox_plan *plan, st
     sandbox->awaits_report = true;
     sandbox->init_pidfd = mark_open(sandbox->marks.init);
     if (sandbox->init_pidfd >= 0)
-        budget_follow(plan->budget, pidfd, sandbox->init_pidfd);
+        limiter_follow(plan->limiter, pidfd, sandbox->init_pidfd);
     return true;
 }
 
@@ -240,7 +240,7 @@ struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *
     sandbox->lineage = plan->lineage;
     sandbox->parent_init = fd_take(&parent_init);
     sandbox->jail = plan->jail;
-    sandbox->budget = plan->budget;
+    sandbox->limiter = plan->limiter;
     sandbox->network = plan->network;
     sandbox->handlers = handlers;
     sandbox->context = context;
@@ -263,7 +263,7 @@ int sandbox_free(struct sandbox *sandbox)
         sandbox_cancel(TAILQ_FIRST(&sandbox->queue));
     jail_call_free(sandbox->call);
     fd_close(&sandbox->init_socket);
-    budget_is_ready(sandbox->budget, NULL);
+    limiter_is_ready(sandbox->limiter, NULL);
     timer_free(sandbox->next_step);
     network_use_listener(sandbox->network, -1);
     shim_free(sandbox->shim);
@@ -291,7 +291,7 @@ struct sandbox_marks sandbox_marks(const struct sandbox *sandbox)
     return sandbox->marks;
 }
 
-int sandbox_make_cord(struct sandbox *sandbox, struct rights *rights, struct error *err)
+int sandbox_make_seed_socket(struct sandbox *sandbox, struct rights *rights, struct error *err)
 {
     int pair[2];
 
@@ -300,10 +300,10 @@ int sandbox_make_cord(struct sandbox *sandbox, struct rights *rights, struct err
         return -1;
     }
 
-    AUTO_CLOSE int cord = pair[0];
+    AUTO_CLOSE int seed_socket = pair[0];
     rights->fds[rights->count++] = pair[1];
     if (!sandbox)
-        return fd_take(&cord);
+        return fd_take(&seed_socket);
 
     int init = fcntl(sandbox->init_pidfd, F_DUPFD_CLOEXEC, 0);
     if (init < 0) {
@@ -311,5 +311,5 @@ int sandbox_make_cord(struct sandbox *sandbox, struct rights *rights, struct err
         return -1;
     }
     rights->fds[rights->count++] = init;
-    return budget_open_cgroups(sandbox->budget, rights, err) ? fd_take(&cord) : -1;
+    return limiter_open_cgroups(sandbox->limiter, rights, err) ? fd_take(&seed_socket) : -1;
 }

@@ -22,7 +22,7 @@ struct sandbox_marks {
 struct sandbox_plan {
     struct shim_plan shim;
     const struct jail_plan *jail;  /* must outlive the sandbox */
-    struct budget *budget;         /* likewise */
+    struct limiter *limiter;       /* likewise */
     struct network *network;       /* likewise */
     const struct lineage *lineage; /* likewise */
     const struct sandbox *parent;  /* for its namespaces and its first jail to nest in, or NULL */
@@ -63,10 +63,11 @@ bool sandbox_has_jail(const struct sandbox *sandbox);
 
 struct sandbox_marks sandbox_marks(const struct sandbox *sandbox);
 
-/* Returns one end of a new cord, or -1. Adds to `rights` the other end, and then, unless `sandbox`
- * is NULL, what a seed's child needs to join its jail. The caller closes them, whatever the result.
+/* Returns one end of a new seed socket, or -1. Adds to `rights` the other end, and then, unless
+ * `sandbox` is NULL, what a seed's child needs to join its jail. The caller closes them, whatever
+ * the result.
  */
-int sandbox_make_cord(struct sandbox *sandbox, struct rights *rights, struct error *err);
+int sandbox_make_seed_socket(struct sandbox *sandbox, struct rights *rights, struct error *err);
 
 /* A wish for a running jail that holds some mounts. It lives in whatever waits: set the first
  * three members, and zero the rest. */

@@ -13,7 +13,7 @@
 
 enum {
     STEP_MS = 2,
-    JANITOR_POLL_MS = 200,
+    CLEANER_POLL_MS = 200,
     ROOM_POLL_MS = 500,
     LONGEST_PAUSE_MS = 60 * 1000
 };
@@ -24,13 +24,13 @@ struct archive {
     int64_t retention_ms;
     struct timer *timer;
     bool is_due;
-    bool awaits_janitor;
+    bool awaits_cleaner;
 };
 
 void archive_review(struct archive *archive)
 {
     if (!archive->is_due)
-        timer_start(archive->timer, JANITOR_POLL_MS);
+        timer_start(archive->timer, CLEANER_POLL_MS);
     archive->is_due = true;
 }
 
@@ -57,7 +57,7 @@ bool archive_delete_stopped(struct archive *archive, const struct record *record
     if (!archive_delete(archive, record, err))
         return false;
     log_info(record->id.text, "deleting: %s", why);
-    lineages_delete_stopped(&services->lineages, services->janitor, record->id.text);
+    lineages_delete_stopped(&services->lineages, services->cleaner, record->id.text);
     return true;
 }
 
@@ -105,9 +105,9 @@ static bool delete_some_rows(struct archive *archive, bool *worked, struct error
     while (rows_next(&rows)) {
         int64_t session = rows_int(&rows, 0);
 
-        archive->awaits_janitor =
-            janitor_is_clearing(archive->services->janitor, rows_text(&rows, 1));
-        if (!archive->awaits_janitor) {
+        archive->awaits_cleaner =
+            cleaner_is_clearing(archive->services->cleaner, rows_text(&rows, 1));
+        if (!archive->awaits_cleaner) {
             rows_close(&rows);
             return delete_rows_of(store, session, worked, err);
         }
@@ -118,15 +118,15 @@ static bool delete_some_rows(struct archive *archive, bool *worked, struct error
 static void tidy(void *context)
 {
     struct archive *archive = context;
-    int64_t pause_ms = MIN(LONGEST_PAUSE_MS, MAX(archive->retention_ms / 2, JANITOR_POLL_MS));
+    int64_t pause_ms = MIN(LONGEST_PAUSE_MS, MAX(archive->retention_ms / 2, CLEANER_POLL_MS));
     bool worked = false;
     struct error err;
 
-    archive->is_due = archive->awaits_janitor = false;
+    archive->is_due = archive->awaits_cleaner = false;
     if (delete_some_rows(archive, &worked, &err) &&
         (worked || expire_one(archive, &worked, &err))) {
-        if (worked || archive->awaits_janitor)
-            pause_ms = worked ? STEP_MS : JANITOR_POLL_MS;
+        if (worked || archive->awaits_cleaner)
+            pause_ms = worked ? STEP_MS : CLEANER_POLL_MS;
     } else if (err.errnum == ENOSPC) {
         /* A delete passes through the store's log, which gives its room back in a moment. */
         store_make_room(archive->services->store);

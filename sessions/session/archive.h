@@ -14,7 +14,7 @@ void archive_free(struct archive *archive);
 /* A session has stopped, so there may be work to do. */
 void archive_review(struct archive *archive);
 
-/* Nothing finds the record afterwards. The workspace is the caller's to give to the janitor. */
+/* Nothing finds the record afterwards. The workspace is the caller's to give to the cleaner. */
 bool archive_delete(struct archive *archive, const struct record *record, struct error *err);
 
 /* For a session that is not running: its own workspace goes too. `record` needs only its key and

@@ -71,7 +71,7 @@ static bool delete_execution(struct store *store, int64_t key, struct budget *bu
                 budget, err));
 }
 
-/* Its cells go first, so that it is no heir to anything by the time that its executions do. */
+/* Its cells go first, so that nothing passes to it by the time that its executions do. */
 static bool delete_some(struct store *store, int64_t session_key, struct budget *budget,
                         struct error *err)
 {

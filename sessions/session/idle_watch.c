@@ -19,7 +19,7 @@ enum {
 };
 
 struct idle_watch {
-    struct budget *budget;
+    struct limiter *limiter;
     const struct idle_handlers *handlers;
     void *context;
     int64_t idle_ms;
@@ -93,7 +93,7 @@ static void on_timer(void *context)
         return;
     }
     watch->is_last_probe = left_ms(watch) == 0;
-    watch->probe = work_probe_start(watch->budget, watch->is_last_probe, on_signs, watch);
+    watch->probe = work_probe_start(watch->limiter, watch->is_last_probe, on_signs, watch);
 }
 
 void idle_watch_touch(struct idle_watch *watch)
@@ -116,12 +116,12 @@ void idle_watch_shorten(struct idle_watch *watch)
         schedule(watch);
 }
 
-struct idle_watch *idle_watch_new(struct event_base *loop, struct budget *budget, double idle_s,
+struct idle_watch *idle_watch_new(struct event_base *loop, struct limiter *limiter, double idle_s,
                                   const struct idle_handlers *handlers, void *context)
 {
     struct idle_watch *watch = alloc_zeroed(sizeof(*watch));
 
-    watch->budget = budget;
+    watch->limiter = limiter;
     watch->handlers = handlers;
     watch->context = context;
     watch->idle_ms = (int64_t)(idle_s * 1000);

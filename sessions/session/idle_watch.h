@@ -7,7 +7,7 @@
 /* Tells when a session has gone for idle_s with no client using it and nothing working in its jail.
  * Work is the use of over 1% of a core, a new process, or a write to a file. */
 struct idle_watch;
-struct budget;
+struct limiter;
 
 struct idle_handlers {
     bool (*is_in_use)(void *context);
@@ -15,8 +15,8 @@ struct idle_handlers {
     void (*on_idle)(void *context); /* may free the watch */
 };
 
-/* `budget` and `handlers` must outlive it. */
-struct idle_watch *idle_watch_new(struct event_base *loop, struct budget *budget, double idle_s,
+/* `limiter` and `handlers` must outlive it. */
+struct idle_watch *idle_watch_new(struct event_base *loop, struct limiter *limiter, double idle_s,
                                   const struct idle_handlers *handlers, void *context);
 void idle_watch_free(struct idle_watch *watch);
 

@@ -25,7 +25,7 @@ static bool is_in_use(void *context)
             return true;
     }
     return session->is_inherited || (session->holders > 0 && !session->services->cull_connected) ||
-           roster_is_awaited(session->roster) ||
+           command_table_is_awaited(session->table) ||
            (!session->is_paused && runs_timed_command(session));
 }
 
@@ -43,6 +43,6 @@ void session_watch_idleness(struct session *session)
 {
     static const struct idle_handlers handlers = {is_in_use, on_work, on_idle};
 
-    session->idle = idle_watch_new(session->services->loop, session->budget, session->limits.idle_s,
-                                   &handlers, session);
+    session->idle = idle_watch_new(session->services->loop, session->limiter,
+                                   session->limits.idle_s, &handlers, session);
 }

@@ -48,8 +48,9 @@ static bool has_room(const struct session *session, struct error *err)
                          CONTROL_MAX_KERNELS);
     if (session->is_inherited)
         return true;
-    if (!session->spare && gate_crowd_of(session->services->gate, session->record.owner) >=
-                               session->services->max_crowd)
+    if (!session->spare &&
+        start_queue_length_of(session->services->start_queue, session->record.owner) >=
+            session->services->max_starts_per_owner)
         return error_set(err, ERROR_UNAVAILABLE,
                          "too many of this token's kernels are starting (max_waiting)");
     return session_check_awake(session, err);
@@ -92,14 +93,14 @@ struct kernel *session_add_spare(struct session *session, const char *spec_name,
 }
 
 /* Takes over `spec`, and from `launch` what it needs. */
-static struct kernel *adopt_or_start(struct session *session, const char *id,
+static struct kernel *claim_or_start(struct session *session, const char *id,
                                      struct kernelspec *spec, struct launch *launch)
 {
     struct kernel *spare = session->spare;
 
     if (spare && !kernel_is_leaving(spare) && handover_begin(spare, launch)) {
         kernelspec_free(spec);
-        kernel_adopt(spare, launch);
+        kernel_claim_spare(spare, launch);
         return TAKE(session->spare);
     }
     if (spare)
@@ -125,7 +126,7 @@ struct kernel *session_inherit_kernel(struct session *session, const char *id, u
 
     if (!spec)
         return NULL;
-    roster_meet_kernel(session->roster, &launch);
+    command_table_meet_kernel(session->table, &launch);
 
     struct kernel *kernel = kernel_inherit(session, id, number, spec, &launch);
     enlist(session, kernel);
@@ -147,9 +148,9 @@ struct kernel *session_add_kernel(struct session *session, const struct kernel_r
     log_info(session->record.id.text, "starting kernel %s (%s)", id, spec->name);
     if (is_first)
         pool_stock(services->pool, session->profile, spec->name);
-    roster_meet_kernel(session->roster, &launch);
+    command_table_meet_kernel(session->table, &launch);
 
-    struct kernel *kernel = adopt_or_start(session, id, spec, &launch);
+    struct kernel *kernel = claim_or_start(session, id, spec, &launch);
     audit_kernel(kernel, NULL, "kernel_start");
     enlist(session, kernel);
     session_note(session);

@@ -101,10 +101,11 @@ static bool has_room(const struct manager *manager, const struct owner *owner,
         return error_set(err, ERROR_UNAVAILABLE, "the gateway is draining, and starts no session");
     return admission_check(&manager->caps, manager->sessions, manager->count,
                            &manager->services.lineages, owner, limits->memory_mb, err) &&
-           budgets_have_room(manager->services.budgets, err) &&
+           limiters_have_room(manager->services.limiters, err) &&
            store_check(manager->services.store, err) &&
            /* Or a session that runs again would then be marked as stopped. */
-           arrears_settle(manager->services.arrears, err) && fd_check_spare(SPARE_DESCRIPTORS, err);
+           pending_writes_settle(manager->services.pending_writes, err) &&
+           fd_check_spare(SPARE_DESCRIPTORS, err);
 }
 
 static bool admit(const struct manager *manager, const struct session_request *request,
@@ -164,9 +165,10 @@ struct session *manager_create_session(struct manager *manager,
                       &(bool){false}, err))
         return NULL;
 
-    struct session *spare = gate_is_filled_by(manager->services.gate, owner_name(request->owner))
-                                ? NULL
-                                : pool_offer(manager->services.pool, request, &limits);
+    struct session *spare =
+        start_queue_is_filled_by(manager->services.start_queue, owner_name(request->owner))
+            ? NULL
+            : pool_offer(manager->services.pool, request, &limits);
     AUTO_RECORD struct record record = {
         .id = spare ? session_record(spare)->id : uuid_new(),
         .owner = alloc_string(owner_name(request->owner)),
@@ -196,7 +198,7 @@ struct session *manager_create_session(struct manager *manager,
 bool manager_is_stopping(const struct manager *manager, const char *id)
 {
     return is_ending(manager, id) || (!manager_find_session(manager, id) &&
-                                      janitor_is_clearing(manager->services.janitor, id));
+                                      cleaner_is_clearing(manager->services.cleaner, id));
 }
 
 struct session *manager_resume_session(struct manager *manager, const struct record *record,
@@ -281,10 +283,10 @@ struct importer *manager_importer(const struct manager *manager)
     return manager->services.importer;
 }
 
-struct roster *manager_commands(struct manager *manager, const struct record *record,
-                                struct error *err)
+struct command_table *manager_commands(struct manager *manager, const struct record *record,
+                                       struct error *err)
 {
-    return roster_of(&manager->services, record, err);
+    return command_table_of(&manager->services, record, err);
 }
 
 void manager_announce_kernels(struct manager *manager,
@@ -331,7 +333,7 @@ bool manager_is_ready(const struct manager *manager, struct error *err)
 
 int64_t manager_reserve_bytes(const struct manager *manager)
 {
-    return budgets_reserve_bytes(manager->services.budgets);
+    return limiters_reserve_bytes(manager->services.limiters);
 }
 
 const struct meters *manager_meters(const struct manager *manager)
@@ -434,24 +436,24 @@ static bool open_services(struct services *services, const struct manager_option
 {
     services->state = state_dir_open(options->state_dir, err);
     if (!services->state || !guard_secrets(services, options, err) || !settle_ids(services, err) ||
-        !child_adopt_orphans(err))
+        !child_become_subreaper(err))
         return false;
 
     AUTO_FREE char *store_path = alloc_format("%s/store.db", services->state->path);
-    if (!(services->budgets =
-              budgets_new(services->loop, services->state, &options->budget, err)) ||
+    if (!(services->limiters =
+              limiters_new(services->loop, services->state, &options->limiter, err)) ||
         !(services->store = store_open(services->loop, store_path, err)))
         return false;
 
-    int64_t reserve_bytes = budgets_reserve_bytes(services->budgets);
+    int64_t reserve_bytes = limiters_reserve_bytes(services->limiters);
     store_set_reserve(services->store, reserve_bytes);
     return (services->workspaces =
                 workspaces_new(services->loop, services->state, reserve_bytes, err)) &&
-           (services->arrears = arrears_new(services->loop, services->store)) &&
+           (services->pending_writes = pending_writes_new(services->loop, services->store)) &&
            (services->importer = importer_new(services->loop, services->store, err)) &&
            (services->changes = change_hub_new(services->loop, err)) &&
            (services->copiers = workers_new(services->loop, COPIER_THREADS, err)) &&
-           (services->janitor = janitor_new(services, err)) &&
+           (services->cleaner = cleaner_new(services, err)) &&
            (services->archive = archive_new(services, &options->retention, err));
 }
 
@@ -464,9 +466,9 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
     manager->caps = (struct admission){options->max_sessions, options->max_memory_mb};
     *services = (struct services){
         .loop = loop,
-        .gate = gate_new(loop, (size_t)options->max_starting),
+        .start_queue = start_queue_new(loop, (size_t)options->max_starting),
         .host_ids = options->host_ids,
-        .max_crowd = (size_t)(options->max_starting + options->max_waiting),
+        .max_starts_per_owner = (size_t)(options->max_starting + options->max_waiting),
         .start_timeout_ms = (int64_t)(options->start_timeout_s * 1000),
         .cull_connected = options->cull_connected,
         .is_brief = options->is_brief,
@@ -495,17 +497,17 @@ void manager_free(struct manager *manager)
     workers_free(manager->services.copiers);
     workspaces_free(manager->services.workspaces);
     archive_free(manager->services.archive);
-    janitor_free(manager->services.janitor);
+    cleaner_free(manager->services.cleaner);
     importer_free(manager->services.importer);
     change_hub_free(manager->services.changes);
-    rosters_clear(&manager->services.rosters);
-    arrears_free(manager->services.arrears);
+    command_tables_clear(&manager->services.tables);
+    pending_writes_free(manager->services.pending_writes);
     store_close(manager->services.store);
-    budgets_free(manager->services.budgets);
+    limiters_free(manager->services.limiters);
     child_reap();
     watch_free(manager->reaper);
     timer_free(manager->rest);
-    gate_free(manager->services.gate);
+    start_queue_free(manager->services.start_queue);
     state_dir_close(manager->services.state);
     string_list_clear(&manager->services.secrets);
     free(manager->sessions);

@@ -10,14 +10,14 @@
 
 /* All the sessions of one gateway. It reaps every child of the process, so have only one. */
 struct manager;
-struct roster;
+struct command_table;
 
 struct manager_options {
     const char *state_dir;
     const struct profiles *profiles;   /* checked here, not kept */
     const struct string_list *secrets; /* files that no jail may hold, beside the state */
     struct host_ids host_ids;
-    struct budget_options budget;
+    struct limiter_options limiter;
     int64_t max_sessions;
     int64_t max_memory_mb; /* over all sessions' limits; 0 for no cap */
     int64_t max_starting;
@@ -92,8 +92,8 @@ struct workspaces *manager_workspaces(const struct manager *manager);
 struct importer *manager_importer(const struct manager *manager);
 
 /* The commands of a session, running or stopped. Good until the caller returns to the loop. */
-struct roster *manager_commands(struct manager *manager, const struct record *record,
-                                struct error *err);
+struct command_table *manager_commands(struct manager *manager, const struct record *record,
+                                       struct error *err);
 
 /* `on_kernel` runs for each new kernel, whichever front asked for it. */
 void manager_announce_kernels(struct manager *manager,

@@ -138,7 +138,7 @@ static void refill(void *context)
 
     TAILQ_FOREACH (shelf, &pool->shelves, entry) {
         if (shelf->count < shelf->profile->pool && clock_now_ms() >= shelf->rests_until_ms) {
-            if (gate_wants_spare(pool->services->gate))
+            if (start_queue_wants_spare(pool->services->start_queue))
                 add_spare(shelf);
             timer_start(pool->refill, REFILL_MS);
             return;

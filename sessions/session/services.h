@@ -23,23 +23,23 @@ struct services {
     struct state_dir *state;
     struct store *store;
     struct archive *archive;
-    struct arrears *arrears;
+    struct pending_writes *pending_writes;
     struct importer *importer;
-    struct janitor *janitor;
+    struct cleaner *cleaner;
     struct teardowns *teardowns;
     struct change_hub *changes;
-    struct gate *gate;
-    struct budgets *budgets;
+    struct start_queue *start_queue;
+    struct limiters *limiters;
     struct workspaces *workspaces;
     struct templates *templates;
     struct pool *pool;
     struct workers *copiers; /* of files, for forks and checkpoints */
     struct lineages lineages;
-    struct rosters rosters;
+    struct command_tables tables;
     struct meters meters;
     struct host_ids host_ids;
-    struct string_list secrets; /* real paths that no jail may hold */
-    size_t max_crowd;           /* one token's kernels that may be starting or waiting to */
+    struct string_list secrets;  /* real paths that no jail may hold */
+    size_t max_starts_per_owner; /* one token's kernels that may be starting or waiting to */
     int64_t start_timeout_ms;
     struct uuid boot;  /* Linux's id for it; empty unless sessions are noted for adoption */
     int64_t linger_ms; /* how long they wait for the next gateway */

@@ -53,16 +53,16 @@ static void session_free(void *context)
     json_object_set_new(session->record.settings, "network", session_network(session));
     if (!is_spare(session) && !record_save(session->services->store, &session->record, &err)) {
         log_warning(session->record.id.text, "note that it has stopped: %s", err.message);
-        arrears_add_stop(session->services->arrears, &session->record);
+        pending_writes_add_stop(session->services->pending_writes, &session->record);
     }
     session->keeper.on_end(session, session->keeper.context);
-    roster_free(session->roster);
+    command_table_free(session->table);
     checkpoints_free(session->checkpoints);
 
     int init_pidfd = tear_down(session);
     network_free(session->network);
-    budget_free(session->budget);
-    lineage_leave(session->lineage, session->services->janitor, init_pidfd,
+    limiter_free(session->limiter);
+    lineage_leave(session->lineage, session->services->cleaner, init_pidfd,
                   session->is_deleted || is_spare(session));
     runner_free(session->runner);
     archive_review(session->services->archive);
@@ -97,7 +97,7 @@ void session_end(struct session *session, const char *why)
         kernel_stop(session->kernels[i]);
     if (session->spare)
         kernel_discard(session->spare);
-    roster_close(session->roster, why);
+    command_table_close(session->table, why);
     session_free_when_empty(session);
 }
 
@@ -121,9 +121,9 @@ void session_drop_sandbox(struct session *session, const char *why)
 
     death_set(&cause, "sandbox", "%s", why);
     init_pidfd = sandbox_free(TAKE(session->sandbox));
-    roster_lose_jail(session->roster, why);
+    command_table_lose_jail(session->table, why);
     if (session->is_inherited)
-        heir_give_up(session, why);
+        session_recovery_give_up(session, why);
     session_note(session);
     for (size_t i = 0; i < session->kernel_count; i++)
         kernel_lose_sandbox(session->kernels[i], &cause);
@@ -145,12 +145,12 @@ static void on_event(const struct frame *event, struct rights *rights, void *con
     /* A replayed end may be that of an earlier jail. */
     if (session->is_inherited && event->header.type == EVENT_JAIL_ENDED)
         return;
-    if (!roster_take_event(session->roster, event, &err) ||
+    if (!command_table_take_event(session->table, event, &err) ||
         (kernel && !kernel_take_event(kernel, event, &err))) {
         error_wrap(&err, "the session's shim broke the protocol");
         session_drop_sandbox(session, err.message);
     } else if (session->is_inherited) {
-        heir_take_event(session, event);
+        session_recovery_take_event(session, event);
     }
 }
 
@@ -160,8 +160,8 @@ static bool save(void *context)
 
     if (session->is_unnoted)
         session_note(session);
-    return is_spare(session) ||
-           (!session->is_inherited && runner_save(session->runner) && roster_save(session->roster));
+    return is_spare(session) || (!session->is_inherited && runner_save(session->runner) &&
+                                 command_table_save(session->table));
 }
 
 static void on_jail(void *context)
@@ -178,7 +178,7 @@ static struct sandbox_plan plan_sandbox(const struct session *session)
                                           .host_id = session->jail.host_id,
                                           .limits = &session->limits},
                                  .jail = &session->jail,
-                                 .budget = session->budget,
+                                 .limiter = session->limiter,
                                  .network = session->network,
                                  .lineage = session->lineage};
 }
@@ -270,12 +270,12 @@ struct session *session_new(struct services *services, const struct session_requ
     session->keeper = keeper;
     plan_jail(session, workspace, parent);
     if (request->live)
-        heir_prepare(session, request->live);
-    session->budget = budget_new(services->budgets, session, &session->jail);
+        session_recovery_prepare(session, request->live);
+    session->limiter = limiter_new(services->limiters, session, &session->jail);
     if (request->live)
-        budget_inherit_files(session->budget);
+        limiter_inherit_files(session->limiter);
     session->network = network_new(services->loop, session, session->jail.host_id, &allow);
-    session->roster = roster_new(session);
+    session->table = command_table_new(session);
     session->checkpoints = checkpoints_new();
     session->lineage =
         lineage_enter(&services->lineages, record->id, parent ? parent->lineage : NULL);
@@ -324,7 +324,7 @@ void session_set_paused(struct session *session, bool paused, void (*done)(void 
     session_note(session);
     if (shim)
         shim_set_paused(shim, paused);
-    budget_set_paused(session->budget, paused, done, context);
+    limiter_set_paused(session->limiter, paused, done, context);
 }
 
 void session_confirm(struct session *session)
@@ -362,7 +362,7 @@ void session_touch(struct session *session)
 {
     idle_watch_touch(session->idle);
     session->record.last_activity_us = clock_wall_us();
-    budget_touch(session->budget);
+    limiter_touch(session->limiter);
 }
 
 void session_note_client_left(struct session *session)
@@ -415,17 +415,17 @@ const struct limits *session_limits(const struct session *session)
 
 json_t *session_usage(const struct session *session)
 {
-    return budget_usage(session->budget);
+    return limiter_usage(session->limiter);
 }
 
 json_t *session_enforcement(const struct session *session)
 {
-    return budget_enforcement(session->budget);
+    return limiter_enforcement(session->limiter);
 }
 
-struct budget *session_budget(const struct session *session)
+struct limiter *session_limiter(const struct session *session)
 {
-    return session->budget;
+    return session->limiter;
 }
 
 json_t *session_network(const struct session *session)
@@ -447,9 +447,9 @@ bool session_set_network(struct session *session, json_t *wish, const char *acto
     return true;
 }
 
-struct roster *session_roster(const struct session *session)
+struct command_table *session_table(const struct session *session)
 {
-    return session->roster;
+    return session->table;
 }
 
 struct services *session_services(const struct session *session)

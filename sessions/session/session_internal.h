@@ -56,8 +56,8 @@ int session_fork_depth(const struct session *session);
 
 struct checkpoints *session_checkpoints(const struct session *session);
 struct services *session_services(const struct session *session);
-struct roster *session_roster(const struct session *session);
-struct budget *session_budget(const struct session *session);
+struct command_table *session_table(const struct session *session);
+struct limiter *session_limiter(const struct session *session);
 
 /* Starts a shim if there is none. */
 struct sandbox *session_sandbox(struct session *session, struct error *err);

@@ -13,11 +13,11 @@ struct session {
     struct session_keeper keeper;
 
     struct jail_plan jail;
-    struct budget *budget;
+    struct limiter *limiter;
     struct runner *runner;
     struct network *network;
     struct sandbox *sandbox;
-    struct roster *roster;
+    struct command_table *table;
     struct kernel *kernels[CONTROL_MAX_KERNELS];
     size_t kernel_count;
     struct kernel *spare; /* started ahead of time, and not yet among them */

@@ -30,7 +30,7 @@ struct teardown {
     bool has_own_workspace;
     int pidfds[4];
     int staying_init; /* its directory in /proc, or -1 */
-    struct timer *janitor_poll;
+    struct timer *cleaner_poll;
 
     bool has_survivors;
     bool has_files;
@@ -53,7 +53,7 @@ static bool await_processes(const struct teardown *teardown)
         if (!child_await(teardown->pidfds[i], (int)MAX(deadline_ms - clock_now_ms(), 0)))
             return false;
     }
-    while (teardown->staying_init >= 0 && census_load(teardown->staying_init).tasks > 1) {
+    while (teardown->staying_init >= 0 && proc_scan_load(teardown->staying_init).tasks > 1) {
         if (clock_now_ms() > deadline_ms)
             return false;
         usleep(POLL_MS * 1000);
@@ -108,18 +108,18 @@ static void finish(struct teardown *teardown)
         wait->done(teardown->has_survivors ? &err : NULL, wait->context);
     }
     all->on_finish(all->context);
-    timer_free(teardown->janitor_poll);
+    timer_free(teardown->cleaner_poll);
     free(teardown);
 }
 
 /* One that is kept cannot run again until its cgroups have been cleared. */
-static void finish_after_janitor(void *context)
+static void finish_after_cleaner(void *context)
 {
     struct teardown *teardown = context;
 
     if (teardown->fate != TEARDOWN_DELETED &&
-        janitor_is_clearing(teardown->all->services->janitor, teardown->record.id.text))
-        timer_start(teardown->janitor_poll, POLL_MS);
+        cleaner_is_clearing(teardown->all->services->cleaner, teardown->record.id.text))
+        timer_start(teardown->cleaner_poll, POLL_MS);
     else
         finish(teardown);
 }
@@ -151,7 +151,7 @@ static void on_ended(void *context)
         log_warning(teardown->record.id.text, "one of its processes will not end");
     if (teardown->fate == TEARDOWN_KEPT_FOR_FILES)
         keep_if_it_has_files(teardown);
-    finish_after_janitor(teardown);
+    finish_after_cleaner(teardown);
 }
 
 static int copy_fd(int fd)
@@ -171,8 +171,8 @@ void teardown_begin(struct teardowns *all, const struct teardown_plan *plan)
         .has_own_workspace = !plan->record->workspace,
         .pidfds = {copy_fd(plan->shim), copy_fd(plan->proxy), init_stays ? -1 : copy_fd(plan->init),
                    plan->init_stays ? -1 : copy_fd(plan->supervisor)},
-        .staying_init = init_stays ? census_open(plan->init, &(pid_t){0}) : -1,
-        .janitor_poll = timer_new(all->services->loop, finish_after_janitor, teardown),
+        .staying_init = init_stays ? proc_scan_open(plan->init, &(pid_t){0}) : -1,
+        .cleaner_poll = timer_new(all->services->loop, finish_after_cleaner, teardown),
     };
     LIST_INSERT_HEAD(&all->list, teardown, entry);
     workers_run(all->workers, watch_end, on_ended, teardown);

@@ -29,7 +29,7 @@ enum {
 };
 
 struct walk {
-    struct mirror *mirror;
+    struct copy_tree *copy_tree;
     const struct baseline *baseline; /* of `to`, if that is being restored */
     int64_t room_bytes;              /* above the reserve */
     int top_fd;                      /* of `to` */
@@ -56,16 +56,16 @@ static const char *path_of(const struct walk *walk)
 
 static bool charge(struct walk *walk, int64_t bytes, struct error *err)
 {
-    struct mirror *mirror = walk->mirror;
+    struct copy_tree *copy_tree = walk->copy_tree;
 
-    mirror->bytes += bytes;
-    if (mirror->is_cancelled)
+    copy_tree->bytes += bytes;
+    if (copy_tree->is_cancelled)
         return error_set(err, ERROR_CONFLICT, "the copy was cancelled");
-    if (mirror->bytes > mirror->max_bytes)
+    if (copy_tree->bytes > copy_tree->max_bytes)
         return error_set(err, ERROR_NO_SPACE,
                          "the copy is over the %" PRId64 " MiB that disk_mb leaves",
-                         mirror->max_bytes / (int64_t)MIB);
-    return mirror->bytes <= walk->room_bytes ||
+                         copy_tree->max_bytes / (int64_t)MIB);
+    return copy_tree->bytes <= walk->room_bytes ||
            error_set(err, ERROR_NO_SPACE, "the copy would eat into the reserve (disk_reserve_mb)");
 }
 
@@ -240,7 +240,7 @@ static int reach_file(struct pair pair, struct error *err)
 
 static bool copy_attributes(struct walk *walk, const struct opened *from, int to, struct error *err)
 {
-    return attributes_copy(from, to, &walk->owner, &walk->mirror->bytes, err);
+    return attributes_copy(from, to, &walk->owner, &walk->copy_tree->bytes, err);
 }
 
 /* With `compares`, a file that is there stays if it has the same bytes: a command may have it open.
@@ -252,8 +252,8 @@ static bool copy_file(struct walk *walk, struct pair pair, bool compares, struct
 
     if (!opened_open(&from, pair.from, pair.name, S_IFREG, S_IRUSR))
         return beneath_was_absent(errno) || error_errno(err, "read it");
-    if (walk->mirror->baseline && from.info.st_size > 0)
-        baseline_note_file(walk->mirror->baseline, from.fd, &from.info);
+    if (walk->copy_tree->baseline && from.info.st_size > 0)
+        baseline_note_file(walk->copy_tree->baseline, from.fd, &from.info);
     if (compares && opened_open(&present, pair.to, pair.name, S_IFREG, S_IRUSR | S_IWUSR) &&
         have_same_content(from.fd, present.fd, from.info.st_size))
         return copy_attributes(walk, &from, present.fd, err);
@@ -344,8 +344,8 @@ static visitor copy_entry;
 static bool fill_directory(struct walk *walk, const struct opened *from, struct opened *to,
                            struct error *err)
 {
-    if (walk->mirror->baseline)
-        baseline_note_directory(walk->mirror->baseline, path_of(walk), &from->info);
+    if (walk->copy_tree->baseline)
+        baseline_note_directory(walk->copy_tree->baseline, path_of(walk), &from->info);
     if (!for_each(walk, from->fd, pair_of(walk, from, to), copy_entry, err))
         return false;
     to->lent = 0;
@@ -372,7 +372,7 @@ static bool copy_entry(struct walk *walk, struct pair pair, struct error *err)
 
     if (fstatat(pair.from, pair.name, &original, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT || error_errno(err, "look at it");
-    if (!charge(walk, MIRROR_ENTRY_BYTES, err))
+    if (!charge(walk, COPY_TREE_ENTRY_BYTES, err))
         return false;
     if (S_ISDIR(original.st_mode))
         return copy_directory(walk, pair, err);
@@ -388,11 +388,11 @@ static void walk_clear(struct walk *walk)
     hard_links_clear(&walk->links);
 }
 
-static bool run(struct mirror *mirror, const struct baseline *baseline, const char *from_path,
+static bool run(struct copy_tree *copy_tree, const struct baseline *baseline, const char *from_path,
                 const char *to_path, struct error *err)
 {
     CLEANUP(walk_clear)
-    struct walk walk = {.mirror = mirror, .baseline = baseline, .room_bytes = INT64_MAX};
+    struct walk walk = {.copy_tree = copy_tree, .baseline = baseline, .room_bytes = INT64_MAX};
     AUTO_OPENED(from);
     AUTO_OPENED(to);
     struct statvfs disk;
@@ -403,7 +403,7 @@ static bool run(struct mirror *mirror, const struct baseline *baseline, const ch
     walk.top_fd = to.fd;
     walk.owner = to.info;
     if (!baseline && fstatvfs(to.fd, &disk) == 0 && disk.f_blocks > 0)
-        walk.room_bytes = (int64_t)(disk.f_bavail * disk.f_frsize) - mirror->reserve_bytes;
+        walk.room_bytes = (int64_t)(disk.f_bavail * disk.f_frsize) - copy_tree->reserve_bytes;
     if ((!baseline || for_each(&walk, to.fd, pair_of(&walk, &from, &to), prune_entry, err)) &&
         fill_directory(&walk, &from, &to, err))
         return true;
@@ -412,17 +412,18 @@ static bool run(struct mirror *mirror, const struct baseline *baseline, const ch
     return false;
 }
 
-bool mirror_copy(struct mirror *mirror, const char *from, const char *to, struct error *err)
+bool copy_tree_copy(struct copy_tree *copy_tree, const char *from, const char *to,
+                    struct error *err)
 {
-    if (!run(mirror, NULL, from, to, err))
+    if (!run(copy_tree, NULL, from, to, err))
         return false;
-    if (mirror->baseline)
-        baseline_seal(mirror->baseline);
+    if (copy_tree->baseline)
+        baseline_seal(copy_tree->baseline);
     return true;
 }
 
-bool mirror_restore(const struct baseline *baseline, const char *from, const char *to,
-                    struct error *err)
+bool copy_tree_restore(const struct baseline *baseline, const char *from, const char *to,
+                       struct error *err)
 {
-    return run(&(struct mirror){.max_bytes = INT64_MAX}, baseline, from, to, err);
+    return run(&(struct copy_tree){.max_bytes = INT64_MAX}, baseline, from, to, err);
 }

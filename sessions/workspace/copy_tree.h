@@ -12,10 +12,10 @@
  * `to` holds a mixture. */
 
 enum {
-    MIRROR_ENTRY_BYTES = 512 /* what each name counts for, so that empty files are bounded too */
+    COPY_TREE_ENTRY_BYTES = 512 /* what each name counts for, so that empty files are bounded too */
 };
 
-struct mirror {
+struct copy_tree {
     int64_t max_bytes;     /* of what is copied; more is an ERROR_NO_SPACE */
     int64_t reserve_bytes; /* to leave free on the disk */
     atomic_bool is_cancelled;
@@ -25,10 +25,11 @@ struct mirror {
 };
 
 /* What else `to` holds stays. */
-bool mirror_copy(struct mirror *mirror, const char *from, const char *to, struct error *err);
+bool copy_tree_copy(struct copy_tree *copy_tree, const char *from, const char *to,
+                    struct error *err);
 
 /* Makes `to` equal to the copy that was once made of it, with that baseline. It frees all the room
  * that it can before it takes any, so no limit applies. A file that has not changed is left alone,
  * and one that has is replaced. Running it again finishes a run that was cut short. */
-bool mirror_restore(const struct baseline *baseline, const char *from, const char *to,
-                    struct error *err);
+bool copy_tree_restore(const struct baseline *baseline, const char *from, const char *to,
+                       struct error *err);

@@ -17,7 +17,8 @@
 #include "sessions/workspace/place.h"
 
 /* changes.c shares one inotify instance, and sheds events to protect it. Here every event counts,
- * so each lookout has an instance of its own, and a flood harms only the one that watches it. */
+ * so each directory watch has an instance of its own, and a flood harms only the one that watches
+ * it. */
 
 #define EVENTS (IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_MOVE | IN_DELETE | IN_EXCL_UNLINK)
 
@@ -33,9 +34,9 @@ struct directory {
     char *path;
 };
 
-struct lookout {
+struct dir_watch {
     struct job job;
-    const struct lookout_handlers *handlers;
+    const struct dir_watch_handlers *handlers;
     void *context;
     struct watch *readable;
     struct timer *rest;
@@ -51,23 +52,23 @@ struct lookout {
     size_t count;
 };
 
-static void forget_sightings(struct lookout *lookout)
+static void forget_sightings(struct dir_watch *dir_watch)
 {
-    while (lookout->count > 0)
-        free(lookout->sightings[--lookout->count].name);
-    free(TAKE(lookout->sightings));
+    while (dir_watch->count > 0)
+        free(dir_watch->sightings[--dir_watch->count].name);
+    free(TAKE(dir_watch->sightings));
 }
 
 static void clear(struct job *job)
 {
-    struct lookout *lookout = (struct lookout *)job;
+    struct dir_watch *dir_watch = (struct dir_watch *)job;
 
-    forget_sightings(lookout);
-    for (size_t i = 0; i < lookout->directory_count; i++)
-        free(lookout->directories[i].path);
-    free(lookout->directories);
-    fd_close(&lookout->inotify);
-    fd_close(&lookout->top_fd);
+    forget_sightings(dir_watch);
+    for (size_t i = 0; i < dir_watch->directory_count; i++)
+        free(dir_watch->directories[i].path);
+    free(dir_watch->directories);
+    fd_close(&dir_watch->inotify);
+    fd_close(&dir_watch->top_fd);
 }
 
 static bool fail_to_keep_up(struct error *err)
@@ -75,61 +76,62 @@ static bool fail_to_keep_up(struct error *err)
     return error_set(err, ERROR_TOO_LARGE, "files changed faster than their events were read");
 }
 
-static bool note(struct lookout *lookout, enum sighting_kind kind, const char *name,
+static bool note(struct dir_watch *dir_watch, enum sighting_kind kind, const char *name,
                  struct error *err)
 {
-    if (lookout->count == MAX_SIGHTINGS)
+    if (dir_watch->count == MAX_SIGHTINGS)
         return fail_to_keep_up(err);
-    lookout->sightings =
-        alloc_resize(lookout->sightings, lookout->count + 1, sizeof(*lookout->sightings));
-    lookout->sightings[lookout->count++] = (struct sighting){kind, alloc_string(name)};
+    dir_watch->sightings =
+        alloc_resize(dir_watch->sightings, dir_watch->count + 1, sizeof(*dir_watch->sightings));
+    dir_watch->sightings[dir_watch->count++] = (struct sighting){kind, alloc_string(name)};
     return true;
 }
 
-static struct directory *find_directory(const struct lookout *lookout, int watch_id)
+static struct directory *find_directory(const struct dir_watch *dir_watch, int watch_id)
 {
-    for (size_t i = 0; i < lookout->directory_count; i++) {
-        if (lookout->directories[i].watch_id == watch_id)
-            return &lookout->directories[i];
+    for (size_t i = 0; i < dir_watch->directory_count; i++) {
+        if (dir_watch->directories[i].watch_id == watch_id)
+            return &dir_watch->directories[i];
     }
     return NULL;
 }
 
-static void forget_directory(struct lookout *lookout, struct directory *directory)
+static void forget_directory(struct dir_watch *dir_watch, struct directory *directory)
 {
-    inotify_rm_watch(lookout->inotify, directory->watch_id);
+    inotify_rm_watch(dir_watch->inotify, directory->watch_id);
     free(directory->path);
-    *directory = lookout->directories[--lookout->directory_count];
+    *directory = dir_watch->directories[--dir_watch->directory_count];
 }
 
-static void forget_tree(struct lookout *lookout, const char *path)
+static void forget_tree(struct dir_watch *dir_watch, const char *path)
 {
     size_t len = strlen(path);
 
-    for (size_t i = lookout->directory_count; i-- > 0;) {
-        const char *other = lookout->directories[i].path;
+    for (size_t i = dir_watch->directory_count; i-- > 0;) {
+        const char *other = dir_watch->directories[i].path;
 
         if (strncmp(other, path, len) == 0 && (other[len] == '\0' || other[len] == '/'))
-            forget_directory(lookout, &lookout->directories[i]);
+            forget_directory(dir_watch, &dir_watch->directories[i]);
     }
 }
 
-static bool watch_directory(struct lookout *lookout, int fd, const char *path, struct error *err)
+static bool watch_directory(struct dir_watch *dir_watch, int fd, const char *path,
+                            struct error *err)
 {
-    if (lookout->directory_count == LOOKOUT_MAX_DIRECTORIES) {
+    if (dir_watch->directory_count == DIR_WATCH_MAX_DIRECTORIES) {
         return error_set(err, ERROR_TOO_LARGE, "one watch covers at most %d directories",
-                         LOOKOUT_MAX_DIRECTORIES);
+                         DIR_WATCH_MAX_DIRECTORIES);
     }
 
-    int watch_id = inotify_add_watch(lookout->inotify, beneath_name_of(fd).text, EVENTS);
+    int watch_id = inotify_add_watch(dir_watch->inotify, beneath_name_of(fd).text, EVENTS);
     if (watch_id < 0)
         return error_errno(err, "watch a directory (see fs.inotify.max_user_watches)");
 
-    struct directory *directory = find_directory(lookout, watch_id);
+    struct directory *directory = find_directory(dir_watch, watch_id);
     if (!directory) {
-        lookout->directories =
-            alloc_resize(lookout->directories, lookout->directory_count + 1, sizeof(*directory));
-        directory = &lookout->directories[lookout->directory_count++];
+        dir_watch->directories = alloc_resize(dir_watch->directories,
+                                              dir_watch->directory_count + 1, sizeof(*directory));
+        directory = &dir_watch->directories[dir_watch->directory_count++];
         *directory = (struct directory){.watch_id = watch_id};
     }
     alloc_replace(&directory->path, path);
@@ -137,7 +139,7 @@ static bool watch_directory(struct lookout *lookout, int fd, const char *path, s
 }
 
 /* What a new directory already holds came too early for its watch, and is reported here. */
-static bool read_directory(struct lookout *lookout, DIR *listing, const char *path, bool is_new,
+static bool read_directory(struct dir_watch *dir_watch, DIR *listing, const char *path, bool is_new,
                            struct string_list *found, struct error *err)
 {
     for (const struct dirent *entry; (entry = readdir(listing));) {
@@ -150,36 +152,36 @@ static bool read_directory(struct lookout *lookout, DIR *listing, const char *pa
         if (is_new || entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
             fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW);
         if (S_ISDIR(status.st_mode) && strlen(name) < MAX_PATH_BYTES &&
-            found->count <= LOOKOUT_MAX_DIRECTORIES)
+            found->count <= DIR_WATCH_MAX_DIRECTORIES)
             string_list_add(found, name);
-        if (is_new && !note(lookout, SIGHTING_CREATE, name, err))
+        if (is_new && !note(dir_watch, SIGHTING_CREATE, name, err))
             return false;
         if (is_new && S_ISREG(status.st_mode) && status.st_size > 0 &&
-            !note(lookout, SIGHTING_WRITE, name, err))
+            !note(dir_watch, SIGHTING_WRITE, name, err))
             return false;
     }
     return true;
 }
 
 /* A directory that has gone by now, or is closed to us, is passed over. */
-static bool watch_tree(struct lookout *lookout, const char *top, bool is_new, struct error *err)
+static bool watch_tree(struct dir_watch *dir_watch, const char *top, bool is_new, struct error *err)
 {
     AUTO_STRINGS struct string_list found = {0};
 
     string_list_add(&found, top);
     for (size_t i = 0; i < found.count; i++) {
         const char *path = found.items[i];
-        AUTO_CLOSE int fd = beneath_open(lookout->top_fd, path, O_RDONLY | O_DIRECTORY);
+        AUTO_CLOSE int fd = beneath_open(dir_watch->top_fd, path, O_RDONLY | O_DIRECTORY);
 
-        if (fd >= 0 && !watch_directory(lookout, fd, path, err))
+        if (fd >= 0 && !watch_directory(dir_watch, fd, path, err))
             return false;
 
-        DIR *listing = fd >= 0 && lookout->is_recursive ? fdopendir(fd) : NULL;
+        DIR *listing = fd >= 0 && dir_watch->is_recursive ? fdopendir(fd) : NULL;
         if (!listing)
             continue;
         fd_take(&fd);
 
-        bool is_read = read_directory(lookout, listing, path, is_new, &found, err);
+        bool is_read = read_directory(dir_watch, listing, path, is_new, &found, err);
         closedir(listing);
         if (!is_read)
             return false;
@@ -189,7 +191,7 @@ static bool watch_tree(struct lookout *lookout, const char *top, bool is_new, st
 
 static bool begin(struct job *job, struct error *err)
 {
-    struct lookout *lookout = (struct lookout *)job;
+    struct dir_watch *dir_watch = (struct dir_watch *)job;
     struct stat status;
     AUTO_CLOSE int found = place_open(job->root_fd, job->path, &status, err);
 
@@ -197,16 +199,16 @@ static bool begin(struct job *job, struct error *err)
         return false;
     if (!S_ISDIR(status.st_mode))
         return error_set(err, ERROR_INVALID, "\"%.512s\" is not a directory", job->path);
-    lookout->top_fd = beneath_open(found, "", O_RDONLY | O_DIRECTORY);
-    if (lookout->top_fd < 0)
+    dir_watch->top_fd = beneath_open(found, "", O_RDONLY | O_DIRECTORY);
+    if (dir_watch->top_fd < 0)
         return place_explain(err, job->path);
-    lookout->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    if (lookout->inotify < 0) {
+    dir_watch->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (dir_watch->inotify < 0) {
         error_errno(err, "create an inotify instance (see fs.inotify.max_user_instances)");
         err->kind = ERROR_UNAVAILABLE;
         return false;
     }
-    return watch_tree(lookout, "", false, err);
+    return watch_tree(dir_watch, "", false, err);
 }
 
 /* Linux gives a file that has no name yet, such as an upload, one like #1234. */
@@ -216,64 +218,64 @@ static bool is_about_a_draft(const struct inotify_event *event)
            event->name[1 + strspn(event->name + 1, "0123456789")] == '\0';
 }
 
-static bool take_arrival(struct lookout *lookout, const struct inotify_event *event,
+static bool take_arrival(struct dir_watch *dir_watch, const struct inotify_event *event,
                          const char *name, struct error *err)
 {
-    bool is_from_outside = (event->mask & IN_MOVED_TO) && event->cookie != lookout->last_cookie;
+    bool is_from_outside = (event->mask & IN_MOVED_TO) && event->cookie != dir_watch->last_cookie;
 
-    if (!note(lookout, SIGHTING_CREATE, name, err))
+    if (!note(dir_watch, SIGHTING_CREATE, name, err))
         return false;
     if (event->mask & IN_ISDIR) {
-        return !lookout->is_recursive || strlen(name) >= MAX_PATH_BYTES ||
-               watch_tree(lookout, name, event->mask & IN_CREATE, err);
+        return !dir_watch->is_recursive || strlen(name) >= MAX_PATH_BYTES ||
+               watch_tree(dir_watch, name, event->mask & IN_CREATE, err);
     }
 
     /* That is how an upload arrives, and its sender thinks of it as a write. */
-    return !is_from_outside || note(lookout, SIGHTING_WRITE, name, err);
+    return !is_from_outside || note(dir_watch, SIGHTING_WRITE, name, err);
 }
 
-static bool take_event(struct lookout *lookout, const struct inotify_event *event,
+static bool take_event(struct dir_watch *dir_watch, const struct inotify_event *event,
                        struct error *err)
 {
-    struct directory *directory = find_directory(lookout, event->wd);
+    struct directory *directory = find_directory(dir_watch, event->wd);
 
     if (event->mask & IN_Q_OVERFLOW)
         return fail_to_keep_up(err);
     if (directory && (event->mask & IN_IGNORED))
-        forget_directory(lookout, directory);
+        forget_directory(dir_watch, directory);
     if (!directory || event->len == 0 || is_about_a_draft(event))
         return true;
 
     AUTO_FREE char *name = beneath_join(directory->path, event->name);
 
     if (event->mask & (IN_CREATE | IN_MOVED_TO))
-        return take_arrival(lookout, event, name, err);
+        return take_arrival(dir_watch, event, name, err);
     if (event->mask & IN_MOVED_FROM) {
-        lookout->last_cookie = event->cookie;
+        dir_watch->last_cookie = event->cookie;
         if (event->mask & IN_ISDIR)
-            forget_tree(lookout, name);
-        return note(lookout, SIGHTING_RENAME, name, err);
+            forget_tree(dir_watch, name);
+        return note(dir_watch, SIGHTING_RENAME, name, err);
     }
     if (event->mask & IN_DELETE)
-        return note(lookout, SIGHTING_REMOVE, name, err);
-    return note(lookout, event->mask & IN_MODIFY ? SIGHTING_WRITE : SIGHTING_CHMOD, name, err);
+        return note(dir_watch, SIGHTING_REMOVE, name, err);
+    return note(dir_watch, event->mask & IN_MODIFY ? SIGHTING_WRITE : SIGHTING_CHMOD, name, err);
 }
 
 static bool read_events(struct job *job, struct error *err)
 {
-    struct lookout *lookout = (struct lookout *)job;
+    struct dir_watch *dir_watch = (struct dir_watch *)job;
     char events[16 * KIB] __attribute__((aligned(__alignof__(struct inotify_event))));
 
-    forget_sightings(lookout);
+    forget_sightings(dir_watch);
     for (size_t taken = 0; taken < ENOUGH_SIGHTINGS;) {
-        ssize_t len = read(lookout->inotify, events, sizeof(events));
+        ssize_t len = read(dir_watch->inotify, events, sizeof(events));
 
         if (len <= 0)
             break;
         for (size_t at = 0; at < (size_t)len; taken++) {
             const struct inotify_event *event = (const void *)(events + at);
 
-            if (!take_event(lookout, event, err))
+            if (!take_event(dir_watch, event, err))
                 return false;
             at += sizeof(*event) + event->len;
         }
@@ -283,78 +285,78 @@ static bool read_events(struct job *job, struct error *err)
 
 static void on_read(struct job *job, const struct error *err)
 {
-    struct lookout *lookout = (struct lookout *)job;
+    struct dir_watch *dir_watch = (struct dir_watch *)job;
 
     if (err)
-        lookout->handlers->on_failed(lookout->context, err);
+        dir_watch->handlers->on_failed(dir_watch->context, err);
     else
-        lookout->handlers->on_read(lookout->context, lookout->sightings, lookout->count);
+        dir_watch->handlers->on_read(dir_watch->context, dir_watch->sightings, dir_watch->count);
 }
 
 static void on_readable(void *context)
 {
-    struct lookout *lookout = context;
+    struct dir_watch *dir_watch = context;
 
-    watch_free(TAKE(lookout->readable));
-    lookout_read(lookout, false);
+    watch_free(TAKE(dir_watch->readable));
+    dir_watch_read(dir_watch, false);
 }
 
 static void on_rested(void *context)
 {
-    struct lookout *lookout = context;
+    struct dir_watch *dir_watch = context;
 
-    lookout->readable =
-        watch_readable(lookout->job.host->loop, lookout->inotify, on_readable, lookout);
+    dir_watch->readable =
+        watch_readable(dir_watch->job.host->loop, dir_watch->inotify, on_readable, dir_watch);
 }
 
-void lookout_read(struct lookout *lookout, bool waits)
+void dir_watch_read(struct dir_watch *dir_watch, bool waits)
 {
     if (waits)
-        timer_start(lookout->rest, REST_MS);
+        timer_start(dir_watch->rest, REST_MS);
     else
-        job_run(&lookout->job, read_events, on_read);
+        job_run(&dir_watch->job, read_events, on_read);
 }
 
 static void on_begun(struct job *job, const struct error *err)
 {
-    struct lookout *lookout = (struct lookout *)job;
+    struct dir_watch *dir_watch = (struct dir_watch *)job;
 
     if (err)
-        lookout->handlers->on_failed(lookout->context, err);
+        dir_watch->handlers->on_failed(dir_watch->context, err);
     else
-        lookout->handlers->on_open(lookout->context);
+        dir_watch->handlers->on_open(dir_watch->context);
 }
 
-struct lookout *lookout_open(const struct workspace *workspace, const char *path, bool is_recursive,
-                             const struct lookout_handlers *handlers, void *context,
-                             struct error *err)
+struct dir_watch *dir_watch_open(const struct workspace *workspace, const char *path,
+                                 bool is_recursive, const struct dir_watch_handlers *handlers,
+                                 void *context, struct error *err)
 {
-    if (!ration_take(&workspace->host->lookouts, workspace->owner)) {
+    if (!owner_slots_take(&workspace->host->dir_watches, workspace->owner)) {
         error_set(err, ERROR_UNAVAILABLE,
                   "this token's share of directories is already being watched");
         return NULL;
     }
 
-    struct lookout *lookout = job_new(sizeof(*lookout), workspace, path, clear, err);
-    if (!lookout) {
-        ration_give_back(&workspace->host->lookouts, workspace->owner);
+    struct dir_watch *dir_watch = job_new(sizeof(*dir_watch), workspace, path, clear, err);
+    if (!dir_watch) {
+        owner_slots_give_back(&workspace->host->dir_watches, workspace->owner);
         return NULL;
     }
-    lookout->handlers = handlers;
-    lookout->context = context;
-    lookout->rest = timer_new(workspace->host->loop, on_rested, lookout);
-    lookout->is_recursive = is_recursive;
-    lookout->top_fd = lookout->inotify = -1;
-    job_run(&lookout->job, begin, on_begun);
-    return lookout;
+    dir_watch->handlers = handlers;
+    dir_watch->context = context;
+    dir_watch->rest = timer_new(workspace->host->loop, on_rested, dir_watch);
+    dir_watch->is_recursive = is_recursive;
+    dir_watch->top_fd = dir_watch->inotify = -1;
+    job_run(&dir_watch->job, begin, on_begun);
+    return dir_watch;
 }
 
-void lookout_close(struct lookout *lookout)
+void dir_watch_close(struct dir_watch *dir_watch)
 {
-    if (!lookout)
+    if (!dir_watch)
         return;
-    ration_give_back(&lookout->job.host->lookouts, lookout->job.owner);
-    watch_free(lookout->readable);
-    timer_free(lookout->rest);
-    job_drop(&lookout->job);
+    owner_slots_give_back(&dir_watch->job.host->dir_watches, dir_watch->job.owner);
+    watch_free(dir_watch->readable);
+    timer_free(dir_watch->rest);
+    job_drop(&dir_watch->job);
 }

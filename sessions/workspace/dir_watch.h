@@ -3,12 +3,12 @@
 #include "sessions/workspace/workspace.h"
 
 /* Reports each thing that happens in one directory of a workspace, or beneath it. Events wait in
- * Linux's queue until they are read; if that overflows, the lookout fails and says so. */
-struct lookout;
+ * Linux's queue until they are read; if that overflows, the directory watch fails and says so. */
+struct dir_watch;
 
 enum {
-    LOOKOUT_MAX_OPEN = 128, /* in a gateway, half for one owner; each takes an inotify instance */
-    LOOKOUT_MAX_DIRECTORIES = 4096, /* for one */
+    DIR_WATCH_MAX_OPEN = 128, /* in a gateway, half for one owner; each takes an inotify instance */
+    DIR_WATCH_MAX_DIRECTORIES = 4096, /* for one */
 };
 
 enum sighting_kind {
@@ -24,24 +24,24 @@ struct sighting {
     char *name; /* relative to the directory; need not be UTF-8 */
 };
 
-/* Each may call lookout_read or lookout_close. */
-struct lookout_handlers {
+/* Each may call dir_watch_read or dir_watch_close. */
+struct dir_watch_handlers {
     void (*on_open)(void *context);
 
     /* The sightings last for the call. */
     void (*on_read)(void *context, const struct sighting *sightings, size_t count);
 
-    /* The lookout must still be closed. */
+    /* The directory watch must still be closed. */
     void (*on_failed)(void *context, const struct error *err);
 };
 
-struct lookout *lookout_open(const struct workspace *workspace, const char *path, bool is_recursive,
-                             const struct lookout_handlers *handlers, void *context,
-                             struct error *err);
+struct dir_watch *dir_watch_open(const struct workspace *workspace, const char *path,
+                                 bool is_recursive, const struct dir_watch_handlers *handlers,
+                                 void *context, struct error *err);
 
 /* Asks for what has happened since the last read, which may be nothing. With `waits`, it first
  * waits for a sign that something has. Only one read may be under way, and none before on_open. */
-void lookout_read(struct lookout *lookout, bool waits);
+void dir_watch_read(struct dir_watch *dir_watch, bool waits);
 
 /* No handler runs again. Accepts NULL. */
-void lookout_close(struct lookout *lookout);
+void dir_watch_close(struct dir_watch *dir_watch);

@@ -15,7 +15,7 @@ void *job_new(size_t size, const struct workspace *workspace, const char *path,
 
     if (!clean)
         return NULL;
-    if (!ration_take(&workspace->host->jobs, workspace->owner)) {
+    if (!owner_slots_take(&workspace->host->jobs, workspace->owner)) {
         error_set(err, ERROR_UNAVAILABLE,
                   "this token's share of file operations is already under way");
         return NULL;
@@ -46,7 +46,7 @@ static void release(void *context)
 {
     AUTO_FREE struct job *job = context;
 
-    ration_give_back(&job->host->jobs, job->owner);
+    owner_slots_give_back(&job->host->jobs, job->owner);
     string_list_clear(&job->mounts);
     free(job->owner);
     free(job->directory);

@@ -13,8 +13,8 @@ struct workspaces {
     const struct state_dir *state;
     struct workers *workers;
     int64_t reserve_bytes;
-    struct ration jobs;
-    struct ration lookouts;
+    struct owner_slots jobs;
+    struct owner_slots dir_watches;
     LIST_HEAD(, space) spaces;
     LIST_HEAD(, hold) holds;
     TAILQ_HEAD(job_queue, job) held_up; /* their next steps wait for a hold to end */

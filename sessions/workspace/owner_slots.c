@@ -11,36 +11,36 @@ struct portion {
     size_t taken;
 };
 
-static struct portion *find(const struct ration *ration, const char *owner)
+static struct portion *find(const struct owner_slots *slots, const char *owner)
 {
-    struct portion *portion = LIST_FIRST(&ration->portions);
+    struct portion *portion = LIST_FIRST(&slots->portions);
 
     while (portion && strcmp(portion->owner, owner) != 0)
         portion = LIST_NEXT(portion, link);
     return portion;
 }
 
-bool ration_take(struct ration *ration, const char *owner)
+bool owner_slots_take(struct owner_slots *slots, const char *owner)
 {
-    struct portion *portion = find(ration, owner);
+    struct portion *portion = find(slots, owner);
 
-    if ((portion ? portion->taken : 0) >= ration->places - ration->taken)
+    if ((portion ? portion->taken : 0) >= slots->places - slots->taken)
         return false;
     if (!portion) {
         portion = alloc_zeroed(sizeof(*portion));
         portion->owner = alloc_string(owner);
-        LIST_INSERT_HEAD(&ration->portions, portion, link);
+        LIST_INSERT_HEAD(&slots->portions, portion, link);
     }
     portion->taken++;
-    ration->taken++;
+    slots->taken++;
     return true;
 }
 
-void ration_give_back(struct ration *ration, const char *owner)
+void owner_slots_give_back(struct owner_slots *slots, const char *owner)
 {
-    struct portion *portion = find(ration, owner);
+    struct portion *portion = find(slots, owner);
 
-    ration->taken--;
+    slots->taken--;
     if (--portion->taken > 0)
         return;
     LIST_REMOVE(portion, link);

@@ -7,11 +7,11 @@
 /* Shares a number of places among owners. One may take another only while it has fewer than are
  * free, so that it gets half of them at most, and some are left for the next. Set `places`, and
  * zero the rest. */
-struct ration {
+struct owner_slots {
     size_t places;
     size_t taken;
     LIST_HEAD(, portion) portions;
 };
 
-bool ration_take(struct ration *ration, const char *owner);
-void ration_give_back(struct ration *ration, const char *owner);
+bool owner_slots_take(struct owner_slots *slots, const char *owner);
+void owner_slots_give_back(struct owner_slots *slots, const char *owner);

@@ -101,7 +101,7 @@ char *place_clean_path(const char *path, struct error *err)
     return alloc_string(buffer_bytes(&clean).data);
 }
 
-bool place_adopt(int root_fd, int fd)
+bool place_give_to_owner(int root_fd, int fd)
 {
     struct stat root;
 
@@ -116,7 +116,7 @@ bool place_make_directory(int root_fd, const struct place *place)
 
     AUTO_CLOSE int fd = beneath_open(place->parent_fd, place->name, O_PATH | O_DIRECTORY);
 
-    return fd >= 0 && place_adopt(root_fd, fd);
+    return fd >= 0 && place_give_to_owner(root_fd, fd);
 }
 
 /* The steps of a walk report failure in errno. */

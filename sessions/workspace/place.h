@@ -38,11 +38,11 @@ bool place_check_unmounted(int root_fd, const char *path, unsigned flags,
 /* Opens what `path` finally leads to, with O_PATH, which has no effect on a FIFO or a device. */
 int place_open(int root_fd, const char *path, struct stat *status, struct error *err);
 
-/* Like mkdirat, followed by place_adopt. */
+/* Like mkdirat, followed by place_give_to_owner. */
 bool place_make_directory(int root_fd, const struct place *place);
 
 /* Gives a new file to the workspace's owner, which matters to a gateway that runs as root. */
-bool place_adopt(int root_fd, int fd);
+bool place_give_to_owner(int root_fd, int fd);
 
 /* Turns errno into an error about `path`, of the kind that a client should see. Returns false. */
 bool place_explain(struct error *err, const char *path);

@@ -157,7 +157,7 @@ static bool install(struct upload *upload, const struct place *place)
 
     mode_t mode = !upload->is_new && S_ISREG(old.st_mode) ? old.st_mode & 0777 : 0644;
 
-    if (fchmod(upload->fd, mode) < 0 || !place_adopt(upload->job.root_fd, upload->fd) ||
+    if (fchmod(upload->fd, mode) < 0 || !place_give_to_owner(upload->job.root_fd, upload->fd) ||
         fsync(upload->fd) < 0 || fstat(upload->fd, &upload->entry.status) < 0)
         return false;
     if (!upload->is_in_transit && linkat(AT_FDCWD, beneath_name_of(upload->fd).text, AT_FDCWD,

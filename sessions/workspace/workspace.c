@@ -30,7 +30,7 @@ struct workspaces *workspaces_new(struct event_base *loop, const struct state_di
                                       .workers = workers,
                                       .reserve_bytes = reserve_bytes,
                                       .jobs = {.places = MAX_JOBS},
-                                      .lookouts = {.places = LOOKOUT_MAX_OPEN}};
+                                      .dir_watches = {.places = DIR_WATCH_MAX_OPEN}};
     TAILQ_INIT(&workspaces->held_up);
     transit_remove_leftovers(workspaces);
     return workspaces;

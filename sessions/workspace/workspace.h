@@ -9,8 +9,8 @@
 #include "sessions/store/record.h"
 #include "sessions/store/state_dir.h"
 
-/* Clients' access to workspaces: see files.h, upload.h, download.h, lookout.h and named.h. The disk
- * is used from threads, and every handler is called from the loop, never by a function of this
+/* Clients' access to workspaces: see files.h, upload.h, download.h, dir_watch.h and named.h. The
+ * disk is used from threads, and every handler is called from the loop, never by a function of this
  * folder. */
 struct workspaces;
 struct profile;

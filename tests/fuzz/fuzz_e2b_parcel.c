@@ -14,20 +14,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static bool unpack(const char *header, struct bytes body, size_t step_bytes, struct buffer *out)
 {
     struct error err;
-    struct parcel *parcel = parcel_new(header, strcmp(header, "gzip") == 0 ? header : NULL, &err);
-    enum part_step step = parcel ? PARTS_HUNGRY : PARTS_FAILED;
+    struct upload_body *upload_body =
+        upload_body_new(header, strcmp(header, "gzip") == 0 ? header : NULL, &err);
+    enum part_step step = upload_body ? PARTS_HUNGRY : PARTS_FAILED;
     bool is_in_file = false;
 
     while (step != PARTS_OVER && step != PARTS_FAILED) {
         struct bytes bytes = {0};
 
         if (step == PARTS_HUNGRY && body.len == 0) {
-            parcel_end(parcel);
+            upload_body_end(upload_body);
         } else if (step == PARTS_HUNGRY) {
-            parcel_feed(parcel, bytes_slice(body, 0, MIN(step_bytes, body.len)));
+            upload_body_feed(upload_body, bytes_slice(body, 0, MIN(step_bytes, body.len)));
             body = bytes_slice(body, MIN(step_bytes, body.len), body.len);
         }
-        step = parcel_next(parcel, &bytes, &err);
+        step = upload_body_next(upload_body, &bytes, &err);
         assert(is_in_file ? step != PART_BEGINS && step != PARTS_OVER
                           : step != PART_DATA && step != PART_ENDS);
         is_in_file = step == PART_BEGINS || (is_in_file && step != PART_ENDS);
@@ -36,7 +37,7 @@ static bool unpack(const char *header, struct bytes body, size_t step_bytes, str
         else if (step == PART_DATA)
             buffer_append(out, bytes);
     }
-    parcel_free(parcel);
+    upload_body_free(upload_body);
     return step == PARTS_OVER;
 }
 

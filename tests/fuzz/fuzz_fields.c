@@ -82,7 +82,7 @@ static void check_stat(const char *name)
     AUTO_FREE char *stat =
         alloc_format("7 (%s) S 1 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 3 0 99 0", name);
 
-    assert(census_parse_load(stat).tasks == 3 && census_parse_load(stat).cpu_us == 0);
+    assert(proc_scan_parse_load(stat).tasks == 3 && proc_scan_parse_load(stat).cpu_us == 0);
 }
 
 static void check_status(const char *text)

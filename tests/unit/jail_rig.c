@@ -75,7 +75,7 @@ static void start_shim(struct rig *rig)
     assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
     rig->shim = fork();
     if (rig->shim == 0) {
-        bulkhead_enter(&(struct bulkhead){.host_id = rig_host_id()}, &err);
+        self_sandbox_enter(&(struct self_sandbox){.host_id = rig_host_id()}, &err);
         /* Waits until the reading end closes, as it does when the test is over. */
         close(ends[0]);
         if (write(ends[1], &err, sizeof(err)) > 0)

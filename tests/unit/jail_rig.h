@@ -20,7 +20,7 @@ enum {
 struct rig {
     char *scratch; /* a directory of the test's own, holding "workspace" */
     struct string_list paths;
-    pid_t shim; /* a process that waits in a bulkhead */
+    pid_t shim; /* a process that waits in a self-sandbox */
     int shim_pidfd;
     int shim_lifeline;
     pid_t init; /* 0 until the jail is built */

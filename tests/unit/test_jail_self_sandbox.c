@@ -15,7 +15,7 @@ enum {
     MEMORY_CAP_BYTES = 128 * MIB
 };
 
-/* cmocka cannot report from inside a bulkhead. */
+/* cmocka cannot report from inside a self-sandbox. */
 #define REQUIRE(condition)                                            \
     do {                                                              \
         if (!(condition)) {                                           \
@@ -24,7 +24,7 @@ enum {
         }                                                             \
     } while (0)
 
-static pid_t start_confined(enum bulkhead_network network, void (*body)(int), int argument)
+static pid_t start_confined(enum self_sandbox_network network, void (*body)(int), int argument)
 {
     struct error err;
 
@@ -34,7 +34,8 @@ static pid_t start_confined(enum bulkhead_network network, void (*body)(int), in
     if (pid != 0)
         return pid;
     signal(SIGSEGV, SIG_DFL);
-    if (!bulkhead_enter(&(struct bulkhead){rig_host_id(), MEMORY_CAP_BYTES, network, NULL}, &err)) {
+    if (!self_sandbox_enter(&(struct self_sandbox){rig_host_id(), MEMORY_CAP_BYTES, network, NULL},
+                            &err)) {
         fprintf(stderr, "%s\n", err.message);
         _exit(EXIT_FAILURE);
     }
@@ -78,8 +79,8 @@ static void talk_zeromq(int unused)
 static void zeromq_works_on_either_network(void **state)
 {
     (void)state;
-    assert_succeeds(start_confined(BULKHEAD_NEW_NETWORK, talk_zeromq, 0));
-    assert_succeeds(start_confined(BULKHEAD_HOST_NETWORK, talk_zeromq, 0));
+    assert_succeeds(start_confined(SELF_SANDBOX_NEW_NETWORK, talk_zeromq, 0));
+    assert_succeeds(start_confined(SELF_SANDBOX_HOST_NETWORK, talk_zeromq, 0));
 }
 
 static void hand_out_a_pipe(int listener)
@@ -110,7 +111,7 @@ static void it_serves_an_inherited_socket(void **state)
     assert_int_equal(bind(listener, (struct sockaddr *)&address, sizeof(address)), 0);
     assert_int_equal(listen(listener, 1), 0);
     assert_int_equal(connect(client, (struct sockaddr *)&address, sizeof(address)), 0);
-    assert_succeeds(start_confined(BULKHEAD_NEW_NETWORK, hand_out_a_pipe, listener));
+    assert_succeeds(start_confined(SELF_SANDBOX_NEW_NETWORK, hand_out_a_pipe, listener));
     assert_int_equal(rights_receive(client, &byte, 1, &received), 1);
     assert_int_equal(read(received.fds[0], &byte, 1), 1);
     assert_int_equal(byte, '!');
@@ -140,7 +141,7 @@ static void look_for_ways_out(int test_pid)
 static void it_has_no_files_signals_or_spare_memory(void **state)
 {
     (void)state;
-    assert_succeeds(start_confined(BULKHEAD_NEW_NETWORK, look_for_ways_out, getpid()));
+    assert_succeeds(start_confined(SELF_SANDBOX_NEW_NETWORK, look_for_ways_out, getpid()));
 }
 
 static bool can_connect(int port)
@@ -171,17 +172,18 @@ static void a_new_network_has_its_own_loopback(void **state)
     assert_int_equal(bind(listener, (struct sockaddr *)&address, len), 0);
     assert_int_equal(listen(listener, 1), 0);
     assert_int_equal(getsockname(listener, (struct sockaddr *)&address, &len), 0);
-    assert_succeeds(start_confined(BULKHEAD_HOST_NETWORK, reach, ntohs(address.sin_port)));
-    assert_succeeds(start_confined(BULKHEAD_NEW_NETWORK, fail_to_reach, ntohs(address.sin_port)));
+    assert_succeeds(start_confined(SELF_SANDBOX_HOST_NETWORK, reach, ntohs(address.sin_port)));
+    assert_succeeds(
+        start_confined(SELF_SANDBOX_NEW_NETWORK, fail_to_reach, ntohs(address.sin_port)));
 }
 
 static void a_host_id_must_suit_the_user(void **state)
 {
-    struct bulkhead wrong = {.host_id = geteuid() == 0 ? 0 : RIG_HOST_ID};
+    struct self_sandbox wrong = {.host_id = geteuid() == 0 ? 0 : RIG_HOST_ID};
     struct error err;
 
     (void)state;
-    assert_false(bulkhead_enter(&wrong, &err));
+    assert_false(self_sandbox_enter(&wrong, &err));
     assert_contains(err.message, "host id");
 }
 

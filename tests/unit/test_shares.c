@@ -18,18 +18,18 @@ enum {
 /* Jobs that each wait to be let through. */
 struct crowd {
     sem_t begun;
-    sem_t gate;
+    sem_t start_queue;
     atomic_int begun_count;
     int done_count;
 };
 
-static void wait_at_gate(void *context)
+static void wait_at_start_queue(void *context)
 {
     struct crowd *crowd = context;
 
     crowd->begun_count++;
     sem_post(&crowd->begun);
-    sem_wait(&crowd->gate);
+    sem_wait(&crowd->start_queue);
 }
 
 static void count_done(void *context)
@@ -41,15 +41,15 @@ static void send_crowd(struct workers *workers, const char *party, struct crowd 
 {
     *crowd = (struct crowd){0};
     sem_init(&crowd->begun, 0, 0);
-    sem_init(&crowd->gate, 0, 0);
+    sem_init(&crowd->start_queue, 0, 0);
     for (int i = 0; i < count; i++)
-        workers_run_for(workers, party, wait_at_gate, count_done, crowd);
+        workers_run_for(workers, party, wait_at_start_queue, count_done, crowd);
 }
 
 static void let_through(struct crowd *crowd, int count)
 {
     for (int i = 0; i < count; i++)
-        sem_post(&crowd->gate);
+        sem_post(&crowd->start_queue);
 }
 
 static void await_done(struct event_base *loop, const struct crowd *crowd, int count)
@@ -94,33 +94,33 @@ static void test_a_newcomer_goes_before_the_backlogs_of_others(void **state)
     event_base_free(loop);
 }
 
-static size_t take_all(struct ration *ration, const char *owner)
+static size_t take_all(struct owner_slots *slots, const char *owner)
 {
     size_t count = 0;
 
-    while (ration_take(ration, owner))
+    while (owner_slots_take(slots, owner))
         count++;
     return count;
 }
 
-static void give_back(struct ration *ration, const char *owner, size_t count)
+static void give_back(struct owner_slots *slots, const char *owner, size_t count)
 {
     while (count-- > 0)
-        ration_give_back(ration, owner);
+        owner_slots_give_back(slots, owner);
 }
 
 static void test_each_owner_leaves_as_many_places_as_it_takes(void **state)
 {
-    struct ration ration = {.places = 64};
+    struct owner_slots slots = {.places = 64};
 
-    assert_int_equal(take_all(&ration, "a"), 32);
-    assert_int_equal(take_all(&ration, "b"), 16);
-    assert_int_equal(take_all(&ration, "c"), 8);
-    give_back(&ration, "a", 32);
-    give_back(&ration, "c", 8);
-    assert_int_equal(take_all(&ration, "b"), 16);
-    give_back(&ration, "b", 32);
-    assert_true(LIST_EMPTY(&ration.portions));
+    assert_int_equal(take_all(&slots, "a"), 32);
+    assert_int_equal(take_all(&slots, "b"), 16);
+    assert_int_equal(take_all(&slots, "c"), 8);
+    give_back(&slots, "a", 32);
+    give_back(&slots, "c", 8);
+    assert_int_equal(take_all(&slots, "b"), 16);
+    give_back(&slots, "b", 32);
+    assert_true(LIST_EMPTY(&slots.portions));
 }
 
 int main(void)

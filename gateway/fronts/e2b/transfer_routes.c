@@ -21,7 +21,7 @@ enum {
 /* Stores a body's files one after another, and lets the disk set the pace. */
 struct intake {
     struct http_request *request;
-    struct parcel *parcel;
+    struct upload_body *upload_body;
     bool body_ended;
 
     struct workspace workspace;
@@ -39,7 +39,7 @@ static void intake_free(void *context)
     struct intake *intake = context;
 
     upload_cancel(intake->upload);
-    parcel_free(intake->parcel);
+    upload_body_free(intake->upload_body);
     profile_release(intake->profile);
     workspace_clear(&intake->workspace);
     json_decref(intake->written);
@@ -107,7 +107,7 @@ static bool take_steps(struct intake *intake, struct error *err)
 {
     while (!intake->upload || (!intake->is_storing && upload_has_room(intake->upload))) {
         struct bytes bytes;
-        enum part_step step = parcel_next(intake->parcel, &bytes, err);
+        enum part_step step = upload_body_next(intake->upload_body, &bytes, err);
 
         if (step == PARTS_FAILED || (step == PART_BEGINS && !begin_file(intake, bytes, err)))
             return false;
@@ -139,7 +139,7 @@ static void on_data(void *context, struct bytes piece)
 {
     struct intake *intake = context;
 
-    parcel_feed(intake->parcel, piece);
+    upload_body_feed(intake->upload_body, piece);
     advance(intake);
 }
 
@@ -148,7 +148,7 @@ static void on_end(void *context)
     struct intake *intake = context;
 
     intake->body_ended = true;
-    parcel_end(intake->parcel);
+    upload_body_end(intake->upload_body);
     advance(intake);
 }
 
@@ -157,15 +157,16 @@ static bool write_files(const struct call *call, struct error *err)
     static const struct http_body_handlers handlers = {on_data, on_end};
     const struct lease *lease = call->subject;
     const char *path = http_request_query(call->request, "path");
-    struct parcel *parcel = parcel_new(http_request_header(call->request, "Content-Type"),
-                                       http_request_header(call->request, "Content-Encoding"), err);
+    struct upload_body *upload_body =
+        upload_body_new(http_request_header(call->request, "Content-Type"),
+                        http_request_header(call->request, "Content-Encoding"), err);
 
-    if (!parcel)
+    if (!upload_body)
         return false;
 
     struct intake *intake = alloc_zeroed(sizeof(*intake));
     *intake = (struct intake){.request = call->request,
-                              .parcel = parcel,
+                              .upload_body = upload_body,
                               .workspace = e2b_workspace(call),
                               .profile = profile_retain(session_share_profile(e2b_session(call))),
                               .sandbox = lease->id,

@@ -14,7 +14,7 @@ enum {
     GZIP_WINDOW_BITS = 16 + MAX_WBITS
 };
 
-struct parcel {
+struct upload_body {
     struct multipart *form; /* or else it is one file */
     bool has_ended;
 
@@ -25,7 +25,8 @@ struct parcel {
     bool is_at_gzip_end; /* another member may follow */
 };
 
-struct parcel *parcel_new(const char *content_type, const char *content_encoding, struct error *err)
+struct upload_body *upload_body_new(const char *content_type, const char *content_encoding,
+                                    struct error *err)
 {
     bool is_form = content_type && strncasecmp(content_type, FORM_TYPE, strlen(FORM_TYPE)) == 0;
     bool is_encoded = content_encoding && strcasecmp(content_encoding, "identity") != 0;
@@ -40,97 +41,100 @@ struct parcel *parcel_new(const char *content_type, const char *content_encoding
     if (is_form && !form)
         return NULL;
 
-    struct parcel *parcel = alloc_zeroed(sizeof(*parcel));
-    parcel->form = form;
-    parcel->last_step = PARTS_HUNGRY;
+    struct upload_body *upload_body = alloc_zeroed(sizeof(*upload_body));
+    upload_body->form = form;
+    upload_body->last_step = PARTS_HUNGRY;
     if (is_encoded) {
-        parcel->inflated = alloc_resize(NULL, INFLATED_BYTES, 1);
-        alloc_check(inflateInit2(&parcel->zlib, GZIP_WINDOW_BITS) == Z_OK ? parcel : NULL);
+        upload_body->inflated = alloc_resize(NULL, INFLATED_BYTES, 1);
+        alloc_check(inflateInit2(&upload_body->zlib, GZIP_WINDOW_BITS) == Z_OK ? upload_body
+                                                                               : NULL);
     }
-    return parcel;
+    return upload_body;
 }
 
-void parcel_free(struct parcel *parcel)
+void upload_body_free(struct upload_body *upload_body)
 {
-    if (!parcel)
+    if (!upload_body)
         return;
-    if (parcel->inflated)
-        inflateEnd(&parcel->zlib);
-    free(parcel->inflated);
-    buffer_clear(&parcel->input);
-    multipart_free(parcel->form);
-    free(parcel);
+    if (upload_body->inflated)
+        inflateEnd(&upload_body->zlib);
+    free(upload_body->inflated);
+    buffer_clear(&upload_body->input);
+    multipart_free(upload_body->form);
+    free(upload_body);
 }
 
-void parcel_feed(struct parcel *parcel, struct bytes input)
+void upload_body_feed(struct upload_body *upload_body, struct bytes input)
 {
-    if (parcel->form) {
-        multipart_feed(parcel->form, input);
+    if (upload_body->form) {
+        multipart_feed(upload_body->form, input);
         return;
     }
-    parcel->input.len = 0;
-    buffer_append(&parcel->input, input);
-    parcel->zlib.next_in = (const Bytef *)parcel->input.data;
-    parcel->zlib.avail_in = (uInt)input.len;
+    upload_body->input.len = 0;
+    buffer_append(&upload_body->input, input);
+    upload_body->zlib.next_in = (const Bytef *)upload_body->input.data;
+    upload_body->zlib.avail_in = (uInt)input.len;
 }
 
-void parcel_end(struct parcel *parcel)
+void upload_body_end(struct upload_body *upload_body)
 {
-    parcel->has_ended = true;
+    upload_body->has_ended = true;
 }
 
 /* Leaves `*bytes` empty only when the input is used up. */
-static bool inflate_some(struct parcel *parcel, struct bytes *bytes, struct error *err)
+static bool inflate_some(struct upload_body *upload_body, struct bytes *bytes, struct error *err)
 {
-    z_stream *zlib = &parcel->zlib;
+    z_stream *zlib = &upload_body->zlib;
 
-    zlib->next_out = (Bytef *)parcel->inflated;
+    zlib->next_out = (Bytef *)upload_body->inflated;
     zlib->avail_out = INFLATED_BYTES;
-    while (zlib->avail_out > 0 && (zlib->avail_in > 0 || !parcel->is_at_gzip_end)) {
-        if (parcel->is_at_gzip_end)
+    while (zlib->avail_out > 0 && (zlib->avail_in > 0 || !upload_body->is_at_gzip_end)) {
+        if (upload_body->is_at_gzip_end)
             inflateReset(zlib);
 
         int status = inflate(zlib, Z_NO_FLUSH);
-        parcel->is_at_gzip_end = status == Z_STREAM_END;
+        upload_body->is_at_gzip_end = status == Z_STREAM_END;
         if (status == Z_BUF_ERROR)
             break;
         if (status != Z_OK && status != Z_STREAM_END)
             return error_set(err, ERROR_INVALID, "the body is not gzip: %s",
                              zlib->msg ?: "damaged");
     }
-    *bytes = (struct bytes){parcel->inflated, INFLATED_BYTES - zlib->avail_out};
+    *bytes = (struct bytes){upload_body->inflated, INFLATED_BYTES - zlib->avail_out};
     return true;
 }
 
-static enum part_step next_of_file(struct parcel *parcel, struct bytes *bytes, struct error *err)
+static enum part_step next_of_file(struct upload_body *upload_body, struct bytes *bytes,
+                                   struct error *err)
 {
     *bytes = BYTES("");
-    if (parcel->last_step == PARTS_HUNGRY)
-        return parcel->last_step = PART_BEGINS;
-    if (parcel->last_step == PART_ENDS)
+    if (upload_body->last_step == PARTS_HUNGRY)
+        return upload_body->last_step = PART_BEGINS;
+    if (upload_body->last_step == PART_ENDS)
         return PARTS_OVER;
-    if (parcel->inflated) {
-        if (!inflate_some(parcel, bytes, err))
+    if (upload_body->inflated) {
+        if (!inflate_some(upload_body, bytes, err))
             return PARTS_FAILED;
-    } else if (parcel->zlib.avail_in > 0) {
-        *bytes = buffer_bytes(&parcel->input);
-        parcel->zlib.avail_in = 0;
+    } else if (upload_body->zlib.avail_in > 0) {
+        *bytes = buffer_bytes(&upload_body->input);
+        upload_body->zlib.avail_in = 0;
     }
     if (bytes->len > 0)
         return PART_DATA;
-    if (!parcel->has_ended || (parcel->inflated && !parcel->is_at_gzip_end))
+    if (!upload_body->has_ended || (upload_body->inflated && !upload_body->is_at_gzip_end))
         return PARTS_HUNGRY;
-    return parcel->last_step = PART_ENDS;
+    return upload_body->last_step = PART_ENDS;
 }
 
-enum part_step parcel_next(struct parcel *parcel, struct bytes *bytes, struct error *err)
+enum part_step upload_body_next(struct upload_body *upload_body, struct bytes *bytes,
+                                struct error *err)
 {
-    enum part_step step =
-        parcel->form ? multipart_next(parcel->form, bytes, err) : next_of_file(parcel, bytes, err);
+    enum part_step step = upload_body->form ? multipart_next(upload_body->form, bytes, err)
+                                            : next_of_file(upload_body, bytes, err);
 
-    if (step != PARTS_HUNGRY || !parcel->has_ended)
+    if (step != PARTS_HUNGRY || !upload_body->has_ended)
         return step;
     error_set(err, ERROR_INVALID, "the body ends %s",
-              parcel->form ? "before its closing boundary" : "within its gzip stream");
+              upload_body->form ? "before its closing boundary" : "within its gzip stream");
     return PARTS_FAILED;
 }

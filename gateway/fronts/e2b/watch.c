@@ -23,7 +23,7 @@ struct directory_watch {
     struct lease *lease;
     struct uuid id;
     bool is_polled;
-    struct lookout *lookout;
+    struct dir_watch *dir_watch;
     bool is_reading;
     struct http_request *request; /* one that waits for the opening, or for a poll's events */
     struct rpc_stream *stream;
@@ -35,7 +35,7 @@ static void watch_release(void *context)
     struct directory_watch *watch = context;
 
     LIST_REMOVE(watch, entry);
-    lookout_close(watch->lookout);
+    dir_watch_close(watch->dir_watch);
     json_decref(watch->unsent);
     free(watch);
 }
@@ -78,7 +78,7 @@ static void keep_streaming(void *context)
     if (watch->is_reading || !rpc_stream_is_writable(watch->stream))
         return;
     watch->is_reading = true;
-    lookout_read(watch->lookout, true);
+    dir_watch_read(watch->dir_watch, true);
 }
 
 static void on_open(void *context)
@@ -145,7 +145,7 @@ static bool check_request(const struct call *call, struct error *err)
 
 static bool begin(const struct call *call, bool is_polled, struct error *err)
 {
-    static const struct lookout_handlers handlers = {on_open, on_read, on_failed};
+    static const struct dir_watch_handlers handlers = {on_open, on_read, on_failed};
     struct lease *lease = call->subject;
     AUTO_FREE char *path = entry_read_path(call, "path", err);
     AUTO_WORKSPACE struct workspace workspace = e2b_workspace(call);
@@ -159,9 +159,9 @@ static bool begin(const struct call *call, bool is_polled, struct error *err)
         .lease = lease,
         .id = uuid_new(),
         .is_polled = is_polled,
-        .lookout = lookout_open(&workspace, path, is_recursive, &handlers, watch, err),
+        .dir_watch = dir_watch_open(&workspace, path, is_recursive, &handlers, watch, err),
         .request = call->request};
-    if (!watch->lookout)
+    if (!watch->dir_watch)
         return false;
     LIST_INSERT_HEAD(&lease->watches, watch, entry);
     http_request_on_cancel(call->request, watch_release, TAKE(watch));
@@ -215,7 +215,7 @@ static bool poll_watcher(const struct call *call, struct error *err)
         answer_poll(watch);
     } else if (!watch->is_reading) {
         watch->is_reading = true;
-        lookout_read(watch->lookout, false);
+        dir_watch_read(watch->dir_watch, false);
     }
     return true;
 }

@@ -50,7 +50,7 @@ static void grant(struct binding *binding, const struct wish *wish)
     alloc_replace(&binding->path, wish->path ? wish->path : binding->path);
     alloc_replace(&binding->name, wish->name ? wish->name : binding->name);
     alloc_replace(&binding->type, wish->type ? wish->type : binding->type);
-    recall_store(binding->served->registry, binding->served->kernel);
+    registry_store(binding->served->registry, binding->served->kernel);
 }
 
 static struct served *start_beside(const struct call *call, const char *spec_name, const char *path,
@@ -156,8 +156,8 @@ static void swap_kernel(struct binding *binding, struct served *served, const ch
 
     binding->served = served;
     if (served != old) {
-        recall_store(served->registry, old->kernel);
-        recall_store(served->registry, served->kernel);
+        registry_store(served->registry, old->kernel);
+        registry_store(served->registry, served->kernel);
     }
     TAILQ_FOREACH (other, &served->registry->bindings, entry) {
         if (other->served == old)

@@ -33,7 +33,7 @@ static bool get_status(const struct call *call, struct error *err)
         if (kernel_last_activity_us(served->kernel) > last_activity_us)
             last_activity_us = kernel_last_activity_us(served->kernel);
         kernels++;
-        connections += (json_int_t)audience_connections(served->audience);
+        connections += (json_int_t)ws_clients_connections(served->ws_clients);
     }
     http_respond_json(call->request, 200,
                       json_pack("{ss ss sI sI}", "started", clock_format(registry->started_us).text,
@@ -167,9 +167,9 @@ static bool open_channels(const struct call *call, struct error *err)
 {
     struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
 
-    if (!served || !audience_admit(served->audience, call->request, call->caller, err))
+    if (!served || !ws_clients_admit(served->ws_clients, call->request, call->caller, err))
         return false;
-    recall_store(served->registry, served->kernel);
+    registry_store(served->registry, served->kernel);
     return true;
 }
 

@@ -27,7 +27,7 @@ static json_t *list_bindings(const struct served *served, size_t *room)
     return list;
 }
 
-void recall_store(struct registry *registry, const struct kernel *kernel)
+void registry_store(struct registry *registry, const struct kernel *kernel)
 {
     const struct session *session = kernel_session(kernel);
     size_t room = MAX_STORED_BINDINGS;
@@ -43,8 +43,8 @@ void recall_store(struct registry *registry, const struct kernel *kernel)
             continue;
         json_array_append_new(names, json_pack(NAME_FORMAT, "id", each->id, "kernel",
                                                kernel_id(each->kernel), "stake", each->stake,
-                                               "clients", audience_list(each->audience), "bindings",
-                                               list_bindings(each, &room)));
+                                               "clients", ws_clients_list(each->ws_clients),
+                                               "bindings", list_bindings(each, &room)));
     }
     if (!record_keep_setting(manager_store(registry->manager), session_record(session), SETTING,
                              names, &err))
@@ -86,12 +86,12 @@ static void restore_name(struct served *first_name, json_t *json)
             ? first_name
             : registry_add_name(first_name->registry, first_name->kernel, id, STAKE_NONE);
     served->stake = (enum stake)stake;
-    audience_expect(served->audience, clients);
+    ws_clients_expect(served->ws_clients, clients);
     for (size_t i = 0; i < json_array_size(bindings); i++)
         restore_binding(served, json_array_get(bindings, i));
 }
 
-void recall_restore(struct served *first_name)
+void registry_restore(struct served *first_name)
 {
     const struct record *record = session_record(kernel_session(first_name->kernel));
     const json_t *names = json_object_get(record->settings, SETTING);

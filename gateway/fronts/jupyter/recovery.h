@@ -6,7 +6,7 @@
  * the gateway. */
 
 /* Call it whenever one of those has changed, with any kernel of the session. */
-void recall_store(struct registry *registry, const struct kernel *kernel);
+void registry_store(struct registry *registry, const struct kernel *kernel);
 
 /* Brings back what an earlier gateway knew of the kernel, if anything. */
-void recall_restore(struct served *first_name);
+void registry_restore(struct served *first_name);

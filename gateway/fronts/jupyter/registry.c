@@ -55,7 +55,7 @@ static void forget(struct served *served)
     }
     TAILQ_REMOVE(&registry->kernels, served, entry);
     observer_remove(&served->observer);
-    audience_free(served->audience);
+    ws_clients_free(served->ws_clients);
     free(served->id);
     free(served);
 }
@@ -68,7 +68,7 @@ void served_delete(struct served *served, const char *why, struct http_request *
 
     if (served->stake == STAKE_NONE) {
         forget(served);
-        recall_store(registry, kernel);
+        registry_store(registry, kernel);
         if (request)
             http_respond_empty(request, 204);
     } else if (served->stake == STAKE_KERNEL) {
@@ -121,7 +121,7 @@ static void on_message(struct message *message, uint64_t client, void *context)
 {
     struct served *served = context;
 
-    audience_deliver(served->audience, message, client);
+    ws_clients_deliver(served->ws_clients, message, client);
 }
 
 static void on_change(enum kernel_change change, void *context)
@@ -134,7 +134,7 @@ static void on_change(enum kernel_change change, void *context)
         AUTO_MESSAGE struct message *status =
             compose_status(kernel_author(served->kernel), BYTES("{}"), "dead");
 
-        audience_deliver(served->audience, status, 0);
+        ws_clients_deliver(served->ws_clients, status, 0);
         forget(served);
     }
 }
@@ -148,7 +148,7 @@ struct served *registry_add_name(struct registry *registry, struct kernel *kerne
     served->id = alloc_string(id);
     served->stake = stake;
     served->kernel = kernel;
-    served->audience = audience_new(registry->loop, kernel, registry->options);
+    served->ws_clients = ws_clients_new(registry->loop, kernel, registry->options);
     served->observer =
         (struct observer){.on_message = on_message, .on_change = on_change, .context = served};
     kernel_observe(kernel, &served->observer);
@@ -158,7 +158,7 @@ struct served *registry_add_name(struct registry *registry, struct kernel *kerne
 
 void registry_serve(struct kernel *kernel, void *registry)
 {
-    recall_restore(registry_add_name(registry, kernel, kernel_id(kernel), STAKE_KERNEL));
+    registry_restore(registry_add_name(registry, kernel, kernel_id(kernel), STAKE_KERNEL));
 }
 
 static size_t count_names(const struct registry *registry, const struct kernel *kernel)
@@ -229,7 +229,7 @@ static struct served *join(struct registry *registry, const struct start_request
         return NULL;
 
     struct served *served = registry_add_name(registry, kernel, uuid_new().text, STAKE_NONE);
-    recall_store(registry, kernel);
+    registry_store(registry, kernel);
     return served;
 }
 
@@ -293,7 +293,7 @@ static struct served *start_session(struct registry *registry, const struct star
 
     struct served *served = registry_find_kernel(registry, NULL, kernel_id(kernel), err);
     served->stake = STAKE_SESSION;
-    recall_store(registry, kernel);
+    registry_store(registry, kernel);
     return served;
 }
 
@@ -364,7 +364,7 @@ json_t *served_model(const struct served *served)
     return json_pack("{ss ss ss ss sI so}", "id", served->id, "name", kernel_spec(kernel)->name,
                      "last_activity", clock_format(kernel_last_activity_us(kernel)).text,
                      "execution_state", kernel_state(kernel), "connections",
-                     (json_int_t)audience_connections(served->audience), "cellblock",
+                     (json_int_t)ws_clients_connections(served->ws_clients), "cellblock",
                      own_fields(kernel));
 }
 

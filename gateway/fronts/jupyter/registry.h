@@ -32,7 +32,7 @@ struct served {
     char *id;
     enum stake stake;
     struct kernel *kernel;
-    struct audience *audience;
+    struct ws_clients *ws_clients;
     struct observer observer;
 };
 

@@ -29,7 +29,7 @@ enum {
 
 struct client {
     TAILQ_ENTRY(client) entry;
-    struct audience *audience;
+    struct ws_clients *ws_clients;
     struct owner *owner;
     uint64_t tag;
     bool can_return; /* it gave a session_id */
@@ -42,7 +42,7 @@ struct client {
     bool may_be_stock;
 };
 
-struct audience {
+struct ws_clients {
     struct event_base *loop;
     struct kernel *kernel;
     const struct jupyter_options *options;
@@ -54,8 +54,8 @@ struct audience {
 static void forget_socket(struct client *client)
 {
     client->socket = NULL;
-    client->audience->connected--;
-    session_let_go(kernel_session(client->audience->kernel));
+    client->ws_clients->connected--;
+    session_let_go(kernel_session(client->ws_clients->kernel));
 }
 
 static void hang_up(struct client *client, uint16_t code, const char *reason)
@@ -70,8 +70,8 @@ static void client_free(void *context)
 {
     struct client *client = context;
 
-    TAILQ_REMOVE(&client->audience->clients, client, entry);
-    client->audience->count--;
+    TAILQ_REMOVE(&client->ws_clients->clients, client, entry);
+    client->ws_clients->count--;
     backlog_free(client->backlog);
     timer_free(client->expiry);
     owner_release(client->owner);
@@ -81,16 +81,16 @@ static void client_free(void *context)
 /* Keeps a client that has no socket any longer. Forgetting always happens from the loop. */
 static void await_return(struct client *client)
 {
-    struct audience *audience = client->audience;
+    struct ws_clients *ws_clients = client->ws_clients;
     struct client *oldest;
 
     timer_start(client->expiry,
-                client->can_return ? (int64_t)(audience->options->replay_s * 1000) : 0);
-    TAILQ_REMOVE(&audience->clients, client, entry);
-    TAILQ_INSERT_TAIL(&audience->clients, client, entry);
+                client->can_return ? (int64_t)(ws_clients->options->replay_s * 1000) : 0);
+    TAILQ_REMOVE(&ws_clients->clients, client, entry);
+    TAILQ_INSERT_TAIL(&ws_clients->clients, client, entry);
 
-    size_t away = audience->count - audience->connected;
-    TAILQ_FOREACH (oldest, &audience->clients, entry) {
+    size_t away = ws_clients->count - ws_clients->connected;
+    TAILQ_FOREACH (oldest, &ws_clients->clients, entry) {
         if (!oldest->socket && away-- > MAX_AWAY)
             timer_start(oldest->expiry, 0);
     }
@@ -107,7 +107,8 @@ static void transmit(struct message *message, void *context)
     struct framed *framed = framing_encode(client->framing, message);
 
     if (client->is_stock && !stock_client_can_take(framed)) {
-        stock_client_substitute(framed, kernel_author(client->audience->kernel), transmit, client);
+        stock_client_substitute(framed, kernel_author(client->ws_clients->kernel), transmit,
+                                client);
         framed_free(framed);
         return;
     }
@@ -143,11 +144,11 @@ static void enqueue(struct message *message, void *context)
     timer_start(client->expiry, 0);
 }
 
-void audience_deliver(struct audience *audience, struct message *message, uint64_t client)
+void ws_clients_deliver(struct ws_clients *ws_clients, struct message *message, uint64_t client)
 {
     struct client *each;
 
-    TAILQ_FOREACH (each, &audience->clients, entry) {
+    TAILQ_FOREACH (each, &ws_clients->clients, entry) {
         if (message->channel == CHANNEL_IOPUB || each->tag == client)
             enqueue(message, each);
     }
@@ -170,7 +171,7 @@ static struct message *with_version(struct message *message, struct error *err)
 static void on_frame(struct bytes frame, bool binary, void *context)
 {
     struct client *client = context;
-    struct kernel *kernel = client->audience->kernel;
+    struct kernel *kernel = client->ws_clients->kernel;
     const struct session *session = kernel_session(kernel);
     bool named_channel = true;
     struct error err;
@@ -203,64 +204,64 @@ static void on_close(void *context)
     await_return(context);
 }
 
-static struct client *add(struct audience *audience, uint64_t tag, bool can_return)
+static struct client *add(struct ws_clients *ws_clients, uint64_t tag, bool can_return)
 {
     struct client *client = alloc_zeroed(sizeof(*client));
 
-    client->audience = audience;
+    client->ws_clients = ws_clients;
     client->tag = tag;
     client->can_return = can_return;
     client->backlog =
-        backlog_new((size_t)audience->options->backlog_bytes, kernel_author(audience->kernel));
-    client->expiry = timer_new(audience->loop, client_free, client);
-    TAILQ_INSERT_TAIL(&audience->clients, client, entry);
-    audience->count++;
+        backlog_new((size_t)ws_clients->options->backlog_bytes, kernel_author(ws_clients->kernel));
+    client->expiry = timer_new(ws_clients->loop, client_free, client);
+    TAILQ_INSERT_TAIL(&ws_clients->clients, client, entry);
+    ws_clients->count++;
     return client;
 }
 
-json_t *audience_list(const struct audience *audience)
+json_t *ws_clients_list(const struct ws_clients *ws_clients)
 {
     json_t *tags = json_array();
     const struct client *client;
 
-    TAILQ_FOREACH (client, &audience->clients, entry) {
+    TAILQ_FOREACH (client, &ws_clients->clients, entry) {
         if (client->can_return && client->backlog)
             json_array_append_new(tags, json_integer((json_int_t)client->tag));
     }
     return tags;
 }
 
-void audience_expect(struct audience *audience, const json_t *tags)
+void ws_clients_expect(struct ws_clients *ws_clients, const json_t *tags)
 {
     for (size_t i = 0; i < json_array_size(tags); i++) {
         uint64_t tag = (uint64_t)json_integer_value(json_array_get(tags, i));
 
-        timer_start(add(audience, tag, true)->expiry,
-                    (int64_t)(audience->options->replay_s * 1000));
+        timer_start(add(ws_clients, tag, true)->expiry,
+                    (int64_t)(ws_clients->options->replay_s * 1000));
     }
 }
 
-static struct client *find_or_add(struct audience *audience, const char *session_name)
+static struct client *find_or_add(struct ws_clients *ws_clients, const char *session_name)
 {
     bool named = session_name && session_name[0];
     uint64_t tag = hash_bytes(bytes_of(named ? session_name : uuid_new().text)) | 1;
     struct client *client;
 
-    TAILQ_FOREACH (client, &audience->clients, entry) {
+    TAILQ_FOREACH (client, &ws_clients->clients, entry) {
         if (client->tag == tag && client->backlog)
             return client;
     }
-    client = add(audience, tag, named);
+    client = add(ws_clients, tag, named);
     timer_start(client->expiry, 0); /* unless it connects */
     return client;
 }
 
 static void welcome(struct client *client)
 {
-    struct kernel *kernel = client->audience->kernel;
+    struct kernel *kernel = client->ws_clients->kernel;
 
     timer_stop(client->expiry);
-    client->audience->connected++;
+    client->ws_clients->connected++;
     session_hold(kernel_session(kernel));
 
     /* JupyterLab answers this status by reconnecting, so replaying it would never end. */
@@ -275,24 +276,24 @@ static void welcome(struct client *client)
     }
 }
 
-bool audience_admit(struct audience *audience, struct http_request *upgrade, struct owner *caller,
-                    struct error *err)
+bool ws_clients_admit(struct ws_clients *ws_clients, struct http_request *upgrade,
+                      struct owner *caller, struct error *err)
 {
     static const struct websocket_handlers handlers = {on_frame, pump, on_close};
 
-    if (audience->connected >= MAX_CONNECTED)
+    if (ws_clients->connected >= MAX_CONNECTED)
         return error_set(err, ERROR_UNAVAILABLE, "the kernel already has %d clients",
                          MAX_CONNECTED);
 
-    struct client *client = find_or_add(audience, http_request_query(upgrade, "session_id"));
+    struct client *client = find_or_add(ws_clients, http_request_query(upgrade, "session_id"));
     bool ruled_out = stock_client_is_ruled_out(upgrade);
     bool is_relay = stock_client_is_relay(upgrade);
     struct websocket_options options = {
         .protocol = FRAMING_V1_PROTOCOL,
         .max_message_bytes =
-            (size_t)session_limits(kernel_session(audience->kernel))->message_bytes +
+            (size_t)session_limits(kernel_session(ws_clients->kernel))->message_bytes +
             ENVELOPE_BYTES,
-        .ping_interval_ms = (int64_t)(audience->options->ping_interval_s * 1000),
+        .ping_interval_ms = (int64_t)(ws_clients->options->ping_interval_s * 1000),
         .handlers = &handlers,
         .context = client,
     };
@@ -311,28 +312,28 @@ bool audience_admit(struct audience *audience, struct http_request *upgrade, str
     return true;
 }
 
-size_t audience_connections(const struct audience *audience)
+size_t ws_clients_connections(const struct ws_clients *ws_clients)
 {
-    return audience->connected;
+    return ws_clients->connected;
 }
 
-struct audience *audience_new(struct event_base *loop, struct kernel *kernel,
-                              const struct jupyter_options *options)
+struct ws_clients *ws_clients_new(struct event_base *loop, struct kernel *kernel,
+                                  const struct jupyter_options *options)
 {
-    struct audience *audience = alloc_zeroed(sizeof(*audience));
+    struct ws_clients *ws_clients = alloc_zeroed(sizeof(*ws_clients));
 
-    audience->loop = loop;
-    audience->kernel = kernel;
-    audience->options = options;
-    TAILQ_INIT(&audience->clients);
-    return audience;
+    ws_clients->loop = loop;
+    ws_clients->kernel = kernel;
+    ws_clients->options = options;
+    TAILQ_INIT(&ws_clients->clients);
+    return ws_clients;
 }
 
-void audience_free(struct audience *audience)
+void ws_clients_free(struct ws_clients *ws_clients)
 {
     struct client *client;
 
-    while ((client = TAILQ_FIRST(&audience->clients))) {
+    while ((client = TAILQ_FIRST(&ws_clients->clients))) {
         for (struct message *message; client->socket && (message = backlog_pop(client->backlog));) {
             transmit(message, client);
             message_release(message);
@@ -340,5 +341,5 @@ void audience_free(struct audience *audience)
         hang_up(client, CLOSE_NORMAL, "the kernel has gone");
         client_free(client);
     }
-    free(audience);
+    free(ws_clients);
 }

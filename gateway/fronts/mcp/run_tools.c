@@ -157,13 +157,13 @@ static bool find_subject(const struct mcp_call *call, const char *id, struct sub
     if (!choice_find_existing(call, &found, err))
         return false;
 
-    struct roster *roster = manager_commands(call->mcp->manager, found.record, err);
-    if (!roster)
+    struct command_table *table = manager_commands(call->mcp->manager, found.record, err);
+    if (!table)
         return false;
 
     /* A session that is stopping still has executions to finish. */
     subject->session = manager_find_session(call->mcp->manager, found.record->id.text);
-    subject->command = command_find(roster, id, err);
+    subject->command = command_find(table, id, err);
     if (subject->command || history_find(call->mcp->store, found.record, id, &subject->key, err))
         return true;
     if (err->kind == ERROR_NOT_FOUND)

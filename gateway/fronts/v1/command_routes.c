@@ -111,7 +111,7 @@ static bool start_command(const struct call *call, struct error *err)
 }
 
 /* The session may have stopped. */
-static struct roster *find_roster(const struct call *call, struct error *err)
+static struct command_table *find_table(const struct call *call, struct error *err)
 {
     const struct v1 *v1 = call->front;
     AUTO_FOUND struct found found = {0};
@@ -121,22 +121,22 @@ static struct roster *find_roster(const struct call *call, struct error *err)
 
 static bool list_commands(const struct call *call, struct error *err)
 {
-    const struct roster *roster = find_roster(call, err);
+    const struct command_table *table = find_table(call, err);
     AUTO_BUFFER struct buffer page = {0};
     int64_t limit = DEFAULT_PAGE;
     int64_t after = 0;
 
-    if (!roster || !v1_query_integer(call, "limit", 1, MAX_PAGE, &limit, err) ||
+    if (!table || !v1_query_integer(call, "limit", 1, MAX_PAGE, &limit, err) ||
         !v1_query_integer(call, "after", 0, UINT32_MAX, &after, err))
         return false;
 
-    struct command *command = command_after_in(roster, (uint32_t)after);
+    struct command *command = command_after_in(table, (uint32_t)after);
     buffer_add(&page, "{\"commands\":[");
     for (int64_t i = 0; command && i < limit; i++) {
         buffer_add(&page, i > 0 ? "," : "");
         v1_command_summary(&page, command);
         after = command_state(command)->number;
-        command = command_after_in(roster, (uint32_t)after);
+        command = command_after_in(table, (uint32_t)after);
     }
     if (command)
         buffer_format(&page, "],\"next\":\"%" PRId64 "\"}", after);
@@ -148,9 +148,9 @@ static bool list_commands(const struct call *call, struct error *err)
 
 static struct command *find_command(const struct call *call, struct error *err)
 {
-    struct roster *roster = find_roster(call, err);
+    struct command_table *table = find_table(call, err);
 
-    return roster ? command_find(roster, call->params[1], err) : NULL;
+    return table ? command_find(table, call->params[1], err) : NULL;
 }
 
 static bool get_command(const struct call *call, struct error *err)

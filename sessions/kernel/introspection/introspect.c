@@ -97,7 +97,7 @@ static bool read_displayed_variables(const struct question *question, const stru
     struct bytes data = message_field(display, PART_CONTENT, "data");
     AUTO_BUFFER struct buffer text = {0};
 
-    json_raw_decode(json_raw_member(data, ASIDES_ANSWER_TYPE), &text);
+    json_raw_decode(json_raw_member(data, INTERNAL_REQUESTS_ANSWER_TYPE), &text);
     return answers_variables(buffer_bytes(&text), out, err);
 }
 
@@ -107,7 +107,7 @@ static struct query *ask_r_for_variables(struct kernel *kernel, struct listener 
 {
     AUTO_FREE char *code =
         alloc_format("base::eval(base::quote(%s), base::baseenv())('%s', %d)", script_r_variables,
-                     ASIDES_ANSWER_TYPE, INTROSPECT_MAX_VARIABLES);
+                     INTERNAL_REQUESTS_ANSWER_TYPE, INTROSPECT_MAX_VARIABLES);
     AUTO_BUFFER struct buffer content = {0};
 
     buffer_add(&content, "{" QUERY_SILENTLY ",\"user_expressions\":{},\"code\":");

@@ -123,7 +123,7 @@ static bool has_room(struct kernel *kernel, struct error *err)
     size_t waiting = 0;
     struct observer *asker;
 
-    TAILQ_FOREACH (asker, &kernel_asides(kernel)->askers.all, entry)
+    TAILQ_FOREACH (asker, &kernel_internal_requests(kernel)->askers.all, entry)
         waiting++;
     return waiting < QUERY_MAX_WAITING ||
            error_set(err, ERROR_UNAVAILABLE, "%d questions already wait for the kernel",
@@ -136,7 +136,7 @@ query_send(struct kernel *kernel, const char *msg_type, struct bytes content, do
            void *context, struct error *err)
 {
     AUTO_MESSAGE struct message *request =
-        compose_message(&asides_author, CHANNEL_SHELL, msg_type, BYTES("{}"), content);
+        compose_message(&internal_requests_author, CHANNEL_SHELL, msg_type, BYTES("{}"), content);
 
     if (!has_room(kernel, err) || !kernel_send(kernel, request, CLIENT, 0, NULL, err))
         return NULL;
@@ -153,7 +153,7 @@ query_send(struct kernel *kernel, const char *msg_type, struct bytes content, do
         .done = done,
         .context = context,
     };
-    observers_add(&kernel_asides(kernel)->askers, &query->asker);
+    observers_add(&kernel_internal_requests(kernel)->askers, &query->asker);
     kernel_observe(kernel, &query->watcher);
     timer_start(query->timer, (int64_t)(timeout_s * 1000));
     return query;
@@ -161,8 +161,8 @@ query_send(struct kernel *kernel, const char *msg_type, struct bytes content, do
 
 void query_post(struct kernel *kernel, struct bytes content)
 {
-    AUTO_MESSAGE struct message *request =
-        compose_message(&asides_author, CHANNEL_SHELL, "execute_request", BYTES("{}"), content);
+    AUTO_MESSAGE struct message *request = compose_message(&internal_requests_author, CHANNEL_SHELL,
+                                                           "execute_request", BYTES("{}"), content);
 
     kernel_send(kernel, request, CLIENT, 0, NULL, &(struct error){0});
 }

@@ -33,7 +33,8 @@ void query_tell(struct kernel *kernel, struct bytes code);
 /* Forgets a query whose `done` has not run yet, and will not now. Accepts NULL. */
 void query_cancel(struct query *query);
 
-/* For code that answers by displaying ASIDES_ANSWER_TYPE: that message stands in for the reply. */
+/* For code that answers by displaying INTERNAL_REQUESTS_ANSWER_TYPE: that message stands in for the
+ * reply. */
 void query_expect_display(struct query *query);
 
 /* Has the query free() its context when it ends, whether by `done` or by query_cancel. */

@@ -30,30 +30,30 @@ enum {
 };
 
 struct survey {
-    struct budget *budget;
+    struct limiter *limiter;
     int init;
     bool follows_kill;
     int64_t enough_bytes;
 
     int64_t used_bytes;
-    struct census_files files;
+    struct proc_scan_files files;
     int64_t free_bytes;
     int64_t cost_ms;
 };
 
 static void measure(struct survey *survey)
 {
-    struct budget *budget = survey->budget;
-    const struct budgets *host = budget->host;
+    struct limiter *limiter = survey->limiter;
+    const struct limiters *host = limiter->host;
 
-    if (budget->has_quota) {
-        survey->used_bytes = quota_used_bytes(host->workspaces_fd, budget->project);
+    if (limiter->has_quota) {
+        survey->used_bytes = quota_used_bytes(host->workspaces_fd, limiter->project);
         return;
     }
-    survey->files = census_files(survey->init, host->device);
+    survey->files = proc_scan_files(survey->init, host->device);
     survey->used_bytes =
         survey->files.unlinked_bytes +
-        disk_walk(AT_FDCWD, budget->workspace, survey->enough_bytes, &budget->is_freed);
+        disk_walk(AT_FDCWD, limiter->workspace, survey->enough_bytes, &limiter->is_freed);
 }
 
 static int64_t thread_cpu_ms(void)
@@ -78,13 +78,13 @@ static void take_survey(void *context)
     /* A directory that was moved may have been counted twice. */
     if (survey->used_bytes > survey->enough_bytes)
         measure(survey);
-    survey->free_bytes = budgets_free_bytes(survey->budget->host);
+    survey->free_bytes = limiters_free_bytes(survey->limiter->host);
 }
 
-static bool eats_reserve(const struct budget *budget, const struct survey *survey)
+static bool eats_reserve(const struct limiter *limiter, const struct survey *survey)
 {
-    const struct disk_state *disk = &budget->disk;
-    int64_t reserve_bytes = budget->host->reserve_bytes;
+    const struct disk_state *disk = &limiter->disk;
+    int64_t reserve_bytes = limiter->host->reserve_bytes;
 
     /* What the first walk finds may have been there for long. */
     if (survey->free_bytes >= reserve_bytes || !disk->was_walked)
@@ -99,19 +99,19 @@ static bool eats_reserve(const struct budget *budget, const struct survey *surve
             survey->files.written_bytes > disk->calm_written_bytes + HIDDEN_SLACK_BYTES);
 }
 
-static struct survey *survey_new(struct budget *budget, bool follows_kill)
+static struct survey *survey_new(struct limiter *limiter, bool follows_kill)
 {
     struct survey *survey = alloc_zeroed(sizeof(*survey));
-    bool is_exempt = follows_kill || budget->has_quota || budget->disk.is_inherited;
+    bool is_exempt = follows_kill || limiter->has_quota || limiter->disk.is_inherited;
 
     *survey = (struct survey){
-        .budget = budget_retain(budget),
-        .init = fcntl(budget->init, F_DUPFD_CLOEXEC, 0),
+        .limiter = limiter_retain(limiter),
+        .init = fcntl(limiter->init, F_DUPFD_CLOEXEC, 0),
         .follows_kill = follows_kill,
-        .enough_bytes = is_exempt ? INT64_MAX : budget->disk.allowance_bytes + SLACK_BYTES,
+        .enough_bytes = is_exempt ? INT64_MAX : limiter->disk.allowance_bytes + SLACK_BYTES,
     };
-    budget->disk.is_stale = false;
-    budget->disk.is_walking = true;
+    limiter->disk.is_stale = false;
+    limiter->disk.is_walking = true;
     return survey;
 }
 
@@ -121,42 +121,42 @@ static void start_survey(void *context)
 {
     struct survey *survey = context;
 
-    workers_run(survey->budget->host->walks, take_survey, conclude_survey, survey);
+    workers_run(survey->limiter->host->walks, take_survey, conclude_survey, survey);
 }
 
 static void kill_all(void *context)
 {
     const struct survey *survey = context;
 
-    census_kill_all(survey->init);
+    proc_scan_kill_all(survey->init);
 }
 
-static void punish(struct budget *budget, bool for_reserve)
+static void punish(struct limiter *limiter, bool for_reserve)
 {
     int64_t kernels = 0;
 
-    if (++budget->disk.strikes >= MAX_STRIKES)
-        session_end(budget->session, for_reserve
-                                         ? "it kept writing into the reserve (disk_reserve_mb)"
-                                         : "it kept writing past its disk limit (disk_mb)");
-    log_info(budget->id.text, "killing its processes: %" PRId64 " MiB of disk are in use",
-             budget->usage.disk_bytes / (int64_t)MIB);
-    while (session_kernel_at(budget->session, (size_t)kernels))
+    if (++limiter->disk.strikes >= MAX_STRIKES)
+        session_end(limiter->session, for_reserve
+                                          ? "it kept writing into the reserve (disk_reserve_mb)"
+                                          : "it kept writing past its disk limit (disk_mb)");
+    log_info(limiter->id.text, "killing its processes: %" PRId64 " MiB of disk are in use",
+             limiter->usage.disk_bytes / (int64_t)MIB);
+    while (session_kernel_at(limiter->session, (size_t)kernels))
         kernels++;
-    evidence_add(&budget->disk_kills, kernels);
-    budget->disk.killed_for_reserve = for_reserve;
+    evidence_add(&limiter->disk_kills, kernels);
+    limiter->disk.killed_for_reserve = for_reserve;
 
     /* With the quick work, so that it does not wait behind other sessions' walks. */
-    struct survey *survey = survey_new(budget, true);
-    workers_run(budget->host->pulses, kill_all, start_survey, survey);
+    struct survey *survey = survey_new(limiter, true);
+    workers_run(limiter->host->pulses, kill_all, start_survey, survey);
 }
 
-static void accept_usage(struct budget *budget, const struct survey *survey)
+static void accept_usage(struct limiter *limiter, const struct survey *survey)
 {
-    struct disk_state *disk = &budget->disk;
-    int64_t limit_bytes = budget->limits.disk_mb * (int64_t)MIB;
+    struct disk_state *disk = &limiter->disk;
+    int64_t limit_bytes = limiter->limits.disk_mb * (int64_t)MIB;
     int64_t used_bytes = survey->used_bytes;
-    bool reserve_is_whole = survey->free_bytes >= budget->host->reserve_bytes;
+    bool reserve_is_whole = survey->free_bytes >= limiter->host->reserve_bytes;
 
     if (survey->follows_kill || disk->is_inherited || used_bytes < disk->allowance_bytes)
         disk->allowance_bytes = MAX(limit_bytes, used_bytes);
@@ -169,20 +169,20 @@ static void accept_usage(struct budget *budget, const struct survey *survey)
         disk->strikes = 0;
 }
 
-static void judge(struct budget *budget, const struct survey *survey)
+static void judge(struct limiter *limiter, const struct survey *survey)
 {
-    struct disk_state *disk = &budget->disk;
+    struct disk_state *disk = &limiter->disk;
 
     disk->is_walking = false;
     disk->walked_at_ms = clock_now_ms();
     disk->walk_cost_ms = survey->cost_ms;
-    budget->usage.disk_bytes = survey->used_bytes;
+    limiter->usage.disk_bytes = survey->used_bytes;
     if (survey->used_bytes > survey->enough_bytes)
-        punish(budget, false);
-    else if (!survey->follows_kill && eats_reserve(budget, survey))
-        punish(budget, true);
+        punish(limiter, false);
+    else if (!survey->follows_kill && eats_reserve(limiter, survey))
+        punish(limiter, true);
     else
-        accept_usage(budget, survey);
+        accept_usage(limiter, survey);
     disk->free_bytes = survey->free_bytes;
     disk->was_walked = true;
     disk->is_inherited = false;
@@ -192,24 +192,24 @@ static void conclude_survey(void *context)
 {
     struct survey *survey = context;
 
-    if (!survey->budget->is_freed)
-        judge(survey->budget, survey);
+    if (!survey->limiter->is_freed)
+        judge(survey->limiter, survey);
     fd_close(&survey->init);
-    budget_release(survey->budget);
+    limiter_release(survey->limiter);
     free(survey);
 }
 
-void disk_watch_review(struct budget *budget, int64_t free_bytes)
+void disk_watch_review(struct limiter *limiter, int64_t free_bytes)
 {
-    const struct disk_state *disk = &budget->disk;
-    int64_t room_bytes = disk->allowance_bytes + SLACK_BYTES - budget->usage.disk_bytes;
+    const struct disk_state *disk = &limiter->disk;
+    int64_t room_bytes = disk->allowance_bytes + SLACK_BYTES - limiter->usage.disk_bytes;
 
     /* Unless the disk has lost as much as the session had left, there is no hurry. */
     bool may_be_over = disk->free_bytes - free_bytes > room_bytes;
-    bool is_urgent = may_be_over || free_bytes < budget->host->reserve_bytes;
+    bool is_urgent = may_be_over || free_bytes < limiter->host->reserve_bytes;
     int64_t rest_ms = is_urgent ? disk->walk_cost_ms : REST_MS + REST_PER_WALK * disk->walk_cost_ms;
 
     if ((disk->is_stale || may_be_over) && !disk->is_walking &&
         clock_now_ms() - disk->walked_at_ms >= rest_ms)
-        start_survey(survey_new(budget, false));
+        start_survey(survey_new(limiter, false));
 }

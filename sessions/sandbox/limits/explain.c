@@ -36,11 +36,11 @@ static bool claim(struct evidence *evidence)
     return true;
 }
 
-static void catch_up(struct budget *budget, enum cgroup_figure figure, struct evidence *evidence)
+static void catch_up(struct limiter *limiter, enum cgroup_figure figure, struct evidence *evidence)
 {
     int64_t total;
 
-    if (cgroup_session_read(&budget->host->cgroups, budget->id.text, figure, &total))
+    if (cgroup_session_read(&limiter->host->cgroups, limiter->id.text, figure, &total))
         evidence_follow(evidence, total);
 }
 
@@ -53,49 +53,49 @@ static int64_t signal_of(const json_t *outcome)
                                     : json_integer_value(json_object_get(outcome, "signal"));
 }
 
-static void blame_disk(const struct budget *budget, struct death *death)
+static void blame_disk(const struct limiter *limiter, struct death *death)
 {
-    if (budget->disk.killed_for_reserve)
+    if (limiter->disk.killed_for_reserve)
         death_set(death, "disk",
                   "it kept writing with less than %" PRId64 " MiB free on the host "
                   "(disk_reserve_mb)",
-                  budget->host->reserve_bytes / (int64_t)MIB);
+                  limiter->host->reserve_bytes / (int64_t)MIB);
     else
         death_set(death, "disk",
                   "the session's files passed its disk limit of %" PRId64 " MiB (disk_mb); delete "
                   "some before writing more",
-                  budget->limits.disk_mb);
+                  limiter->limits.disk_mb);
 }
 
-void budget_explain(struct budget *budget, const json_t *outcome, bool was_restarting,
-                    struct death *death)
+void limiter_explain(struct limiter *limiter, const json_t *outcome, bool was_restarting,
+                     struct death *death)
 {
     int64_t signal = signal_of(outcome);
     struct death plain = *death;
 
     if (json_object_get(outcome, "killed_for"))
         return;
-    catch_up(budget, FIGURE_OOM_KILLS, &budget->memory_kills);
-    catch_up(budget, FIGURE_REFUSED_FORKS, &budget->refused_forks);
+    catch_up(limiter, FIGURE_OOM_KILLS, &limiter->memory_kills);
+    catch_up(limiter, FIGURE_REFUSED_FORKS, &limiter->refused_forks);
 
-    if (signal == SIGKILL && claim(&budget->disk_kills)) {
-        blame_disk(budget, death);
-    } else if (signal == SIGKILL && claim(&budget->memory_kills)) {
+    if (signal == SIGKILL && claim(&limiter->disk_kills)) {
+        blame_disk(limiter, death);
+    } else if (signal == SIGKILL && claim(&limiter->memory_kills)) {
         death_set(death, "memory",
                   "the session passed its memory limit of %" PRId64 " MiB (memory_mb)",
-                  budget->limits.memory_mb);
+                  limiter->limits.memory_mb);
 
         /* It fitted before, so the memory is held by something that outlives kernels. */
         if (was_restarting)
-            timer_start(budget->renewal, 0);
-    } else if (signal == SIGXFSZ && !budget->has_quota) {
+            timer_start(limiter->renewal, 0);
+    } else if (signal == SIGXFSZ && !limiter->has_quota) {
         death_set(death, "disk", "it wrote a file past the disk limit of %" PRId64 " MiB (disk_mb)",
-                  budget->limits.disk_mb);
-    } else if (signal != SIGKILL && claim(&budget->refused_forks)) {
-        budget->refused_forks.unclaimed = 0;
+                  limiter->limits.disk_mb);
+    } else if (signal != SIGKILL && claim(&limiter->refused_forks)) {
+        limiter->refused_forks.unclaimed = 0;
         death_set(death, "pids",
                   "the session reached its limit of %" PRId64 " processes and threads (pids), and "
                   "then: %s",
-                  budget->limits.pids, plain.text);
+                  limiter->limits.pids, plain.text);
     }
 }

@@ -111,7 +111,7 @@ static void inspect_privileges(struct inspection *inspection, int init)
 }
 
 /* The first number in a file of the jail's cgroup, or 0 if that is not a cgroup of its own. */
-static int64_t cgroup_limit(const struct budget *budget, const char *controller,
+static int64_t cgroup_limit(const struct limiter *limiter, const char *controller,
                             const char *v1_file, const char *v2_file)
 {
     AUTO_BUFFER struct buffer mounts = {0};
@@ -119,12 +119,12 @@ static int64_t cgroup_limit(const struct budget *budget, const char *controller,
     struct counters value;
 
     file_read("/proc/self/mountinfo", MAX_MOUNTINFO_BYTES, &mounts, &(struct error){0});
-    counters_read(&membership, budget->init, "cgroup");
+    counters_read(&membership, limiter->init, "cgroup");
 
     AUTO_FREE char *v1 = cgroup_place(controller, membership.text, mounts.data);
     AUTO_FREE char *v2 = cgroup_place(NULL, membership.text, mounts.data);
     const char *place = v1 ? v1 : v2;
-    if (!place || !strstr(place, budget->id.text))
+    if (!place || !strstr(place, limiter->id.text))
         return 0;
 
     AUTO_FREE char *path = alloc_format("%s/%s", place, v1 ? v1_file : v2_file);
@@ -132,25 +132,25 @@ static int64_t cgroup_limit(const struct budget *budget, const char *controller,
     return counters_get(&value, "");
 }
 
-static void inspect_limits(struct inspection *inspection, const struct budget *budget)
+static void inspect_limits(struct inspection *inspection, const struct limiter *limiter)
 {
     static const char *const names[] = {"memory limit", "CPU limit", "PID limit", "disk limit"};
     static const char *const units[] = {" MiB", " cores", " tasks", " MiB"};
-    const struct budgets *host = budget->host;
+    const struct limiters *host = limiter->host;
     struct counters rlimits;
     double values[RESOURCE_COUNT] = {
-        (double)cgroup_limit(budget, "memory", "memory.limit_in_bytes", "memory.max") / MIB,
-        (double)cgroup_limit(budget, "cpu", "cpu.cfs_quota_us", "cpu.max") / CGROUP_CPU_PERIOD_US,
-        (double)cgroup_limit(budget, "pids", "pids.max", "pids.max"),
-        (double)quota_limit_bytes(host->workspaces_fd, budget->id.text) / MIB,
+        (double)cgroup_limit(limiter, "memory", "memory.limit_in_bytes", "memory.max") / MIB,
+        (double)cgroup_limit(limiter, "cpu", "cpu.cfs_quota_us", "cpu.max") / CGROUP_CPU_PERIOD_US,
+        (double)cgroup_limit(limiter, "pids", "pids.max", "pids.max"),
+        (double)quota_limit_bytes(host->workspaces_fd, limiter->id.text) / MIB,
     };
 
-    counters_read(&rlimits, budget->init, "limits");
+    counters_read(&rlimits, limiter->init, "limits");
     if (values[RESOURCE_PIDS] == 0 && host->has_process_rlimit)
         values[RESOURCE_PIDS] = (double)(counters_get(&rlimits, "Max processes") - SHIM_THREADS);
 
     for (enum resource i = 0; i < RESOURCE_COUNT; i++) {
-        struct enforcement how = budgets_enforcement(host, i);
+        struct enforcement how = limiters_enforcement(host, i);
 
         inspection->obstacles[i] = how.obstacle;
         if (values[i] > 0)
@@ -166,14 +166,14 @@ static void inspect_limits(struct inspection *inspection, const struct budget *b
 bool inspection_make(struct inspection *inspection, const struct session *session,
                      struct error *err)
 {
-    const struct budget *budget = session_budget(session);
+    const struct limiter *limiter = session_limiter(session);
 
-    if (!census_is_possible(budget->init))
+    if (!proc_scan_is_possible(limiter->init))
         return error_errno(err, "look into the jail (as root, that needs CAP_SYS_PTRACE)");
-    inspect_namespaces(inspection, budget->init);
-    inspect_surroundings(inspection, budget->init);
-    inspect_privileges(inspection, budget->init);
-    inspect_limits(inspection, budget);
-    inspection->host_has_cgroup_v1 = budget->host->cgroups.host_is_v1;
+    inspect_namespaces(inspection, limiter->init);
+    inspect_surroundings(inspection, limiter->init);
+    inspect_privileges(inspection, limiter->init);
+    inspect_limits(inspection, limiter);
+    inspection->host_has_cgroup_v1 = limiter->host->cgroups.host_is_v1;
     return true;
 }

@@ -10,15 +10,15 @@
 #include "sessions/sandbox/limits/limiter.h"
 #include "sessions/sandbox/limits/proc_scan.h"
 
-/* What the files of this folder share. A job on a worker holds a reference to its budget, reads
+/* What the files of this folder share. A job on a worker holds a reference to its limiter, reads
  * only the members that never change, and gets a copy of whatever else it needs. */
 
 enum {
-    PULSE_MS = 100,   /* between looks at a session that is at work */
-    SHIM_THREADS = 4, /* with the jail's supervisor; RLIMIT_NPROC counts them with the jail's */
+    WATCHDOG_MS = 100, /* between looks at a session that is at work */
+    SHIM_THREADS = 4,  /* with the jail's supervisor; RLIMIT_NPROC counts them with the jail's */
 };
 
-struct budgets {
+struct limiters {
     struct event_base *loop;
     int workspaces_fd;
     dev_t device;
@@ -34,7 +34,7 @@ struct budgets {
     struct workers *walks;
     pthread_mutex_t setup_lock; /* held while a session's cgroups and quota are made */
 
-    TAILQ_HEAD(, budget) all;
+    TAILQ_HEAD(, limiter) all;
     size_t count;
     struct timer *next_round;
     bool is_dozing; /* `next_round` is far off */
@@ -54,7 +54,7 @@ struct usage {
     int64_t disk_bytes;
 };
 
-struct pulse_state {
+struct watchdog_state {
     bool was_touched;
     int64_t taken_at_ms;
     int64_t active_until_ms;
@@ -62,14 +62,14 @@ struct pulse_state {
     int64_t unnoticed_cpu_us;
     int64_t cpu_debt_us;
     int64_t stopped_at_ms;
-    struct census_stopped stopped;
+    struct proc_scan_stopped stopped;
     bool shim_is_capped;
 };
 
 /* It belongs to the thread of `pulses`. */
 struct pause_state {
     bool is_paused;
-    struct census_stopped stopped;
+    struct proc_scan_stopped stopped;
 };
 
 struct disk_state {
@@ -87,8 +87,8 @@ struct disk_state {
     bool killed_for_reserve;
 };
 
-struct budget {
-    struct budgets *host;
+struct limiter {
+    struct limiters *host;
     struct uuid id;
     struct limits limits;
     char *workspace;
@@ -96,7 +96,7 @@ struct budget {
     atomic_bool is_freed;
     size_t references;
     struct session *session;
-    TAILQ_ENTRY(budget) entry;
+    TAILQ_ENTRY(limiter) entry;
 
     /* The next three belong to the set-up job until `is_ready`. */
     bool setup_failed;
@@ -112,7 +112,7 @@ struct budget {
     bool is_blind;
 
     struct usage usage;
-    struct pulse_state pulse;
+    struct watchdog_state watchdog;
     struct pause_state pause;
     struct disk_state disk;
     struct evidence memory_kills;
@@ -121,17 +121,17 @@ struct budget {
     struct timer *renewal; /* replaces a jail that is too full to start a kernel */
 };
 
-struct budget *budget_retain(struct budget *budget);
-void budget_release(struct budget *budget);
-int64_t budgets_free_bytes(const struct budgets *budgets);
+struct limiter *limiter_retain(struct limiter *limiter);
+void limiter_release(struct limiter *limiter);
+int64_t limiters_free_bytes(const struct limiters *limiters);
 
 void evidence_add(struct evidence *evidence, int64_t count);
 
 /* For a counter that Linux keeps. */
 void evidence_follow(struct evidence *evidence, int64_t total);
 
-/* The callback of `next_round`: looks at every budget that is due. */
-void pulse_start_round(void *budgets);
+/* The callback of `next_round`: looks at every limiter that is due. */
+void watchdog_start_round(void *limiters);
 
 /* Starts to measure the workspace, if it may have changed and it is time to. */
-void disk_watch_review(struct budget *budget, int64_t free_bytes);
+void disk_watch_review(struct limiter *limiter, int64_t free_bytes);

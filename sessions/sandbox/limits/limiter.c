@@ -21,66 +21,66 @@ static const char *const thread_variables[] = {
     "PYTHON_CPU_COUNT",   "JULIA_CPU_THREADS",   "GOMAXPROCS",
 };
 
-struct budget *budget_retain(struct budget *budget)
+struct limiter *limiter_retain(struct limiter *limiter)
 {
-    budget->references++;
-    return budget;
+    limiter->references++;
+    return limiter;
 }
 
-void budget_release(struct budget *budget)
+void limiter_release(struct limiter *limiter)
 {
-    if (--budget->references > 0)
+    if (--limiter->references > 0)
         return;
-    fd_close(&budget->init);
-    fd_close(&budget->shim);
-    free(budget->pulse.stopped.pids);
-    free(budget->pause.stopped.pids);
-    free(budget->workspace);
-    free(budget);
+    fd_close(&limiter->init);
+    fd_close(&limiter->shim);
+    free(limiter->watchdog.stopped.pids);
+    free(limiter->pause.stopped.pids);
+    free(limiter->workspace);
+    free(limiter);
 }
 
-static bool impose(struct budget *budget, struct error *err)
+static bool impose(struct limiter *limiter, struct error *err)
 {
-    const struct budgets *host = budget->host;
+    const struct limiters *host = limiter->host;
 
-    return cgroup_session_create(&host->cgroups, budget->id.text, &budget->limits, err) &&
-           (!budget->has_quota ||
-            quota_impose(host->workspaces_fd, budget->id.text,
-                         budget->limits.disk_mb * (int64_t)MIB, &budget->project, err));
+    return cgroup_session_create(&host->cgroups, limiter->id.text, &limiter->limits, err) &&
+           (!limiter->has_quota ||
+            quota_impose(host->workspaces_fd, limiter->id.text,
+                         limiter->limits.disk_mb * (int64_t)MIB, &limiter->project, err));
 }
 
 static void set_up(void *context)
 {
-    struct budget *budget = context;
+    struct limiter *limiter = context;
 
-    pthread_mutex_lock(&budget->host->setup_lock);
-    budget->setup_failed = budget->is_freed || !impose(budget, &budget->setup_error);
-    pthread_mutex_unlock(&budget->host->setup_lock);
+    pthread_mutex_lock(&limiter->host->setup_lock);
+    limiter->setup_failed = limiter->is_freed || !impose(limiter, &limiter->setup_error);
+    pthread_mutex_unlock(&limiter->host->setup_lock);
 }
 
 static void on_set_up(void *context)
 {
-    struct budget *budget = context;
+    struct limiter *limiter = context;
 
-    budget->is_ready = true;
-    if (budget->waiter)
-        timer_start(TAKE(budget->waiter), 0);
-    budget_release(budget);
+    limiter->is_ready = true;
+    if (limiter->waiter)
+        timer_start(TAKE(limiter->waiter), 0);
+    limiter_release(limiter);
 }
 
-static void plan_jail(const struct budget *budget, struct jail_plan *jail)
+static void plan_jail(const struct limiter *limiter, struct jail_plan *jail)
 {
-    const struct budgets *host = budget->host;
-    const struct limits *limits = &budget->limits;
+    const struct limiters *host = limiter->host;
+    const struct limits *limits = &limiter->limits;
     bool counts_processes = !host->cgroups.of[CGROUP_PIDS] && host->has_process_rlimit;
 
     jail->tmp_bytes = limits->memory_mb * (int64_t)MIB / 2;
     jail->limits = (struct jail_limits){
-        .file_bytes = budget->has_quota ? 0 : limits->disk_mb * (int64_t)MIB,
+        .file_bytes = limiter->has_quota ? 0 : limits->disk_mb * (int64_t)MIB,
         .processes = counts_processes ? limits->pids + SHIM_THREADS : 0,
         .open_files = OPEN_FILES,
-        .forbid_fallocate = !budget->has_quota,
-        .allow_fork = session_profile(budget->session)->allows_fork,
+        .forbid_fallocate = !limiter->has_quota,
+        .allow_fork = session_profile(limiter->session)->allows_fork,
         .memory_bytes = limits->memory_mb * (int64_t)MIB,
         .cpus = limits->cpus,
     };
@@ -88,53 +88,54 @@ static void plan_jail(const struct budget *budget, struct jail_plan *jail)
 
 static void renew_jail(void *context)
 {
-    struct budget *budget = context;
+    struct limiter *limiter = context;
 
-    session_drop_sandbox(budget->session,
+    session_drop_sandbox(limiter->session,
                          "too little memory was left for it to start (memory_mb), so the jail was "
                          "made anew, with /tmp and /dev/shm empty");
 }
 
-struct budget *budget_new(struct budgets *budgets, struct session *session, struct jail_plan *jail)
+struct limiter *limiter_new(struct limiters *limiters, struct session *session,
+                            struct jail_plan *jail)
 {
-    struct budget *budget = alloc_zeroed(sizeof(*budget));
+    struct limiter *limiter = alloc_zeroed(sizeof(*limiter));
 
-    budget->host = budgets;
-    memcpy(budget->id.text, session_id(session), sizeof(budget->id.text));
-    budget->limits = *session_limits(session);
-    budget->workspace =
+    limiter->host = limiters;
+    memcpy(limiter->id.text, session_id(session), sizeof(limiter->id.text));
+    limiter->limits = *session_limits(session);
+    limiter->workspace =
         record_workspace_path(session_record(session), session_services(session)->state);
     /* A quota covers only what is made after it, and a named workspace may be older and shared. */
-    budget->has_quota = budgets->has_quotas && !session_record(session)->workspace;
-    budget->references = 1;
-    budget->session = session;
-    budget->init = budget->shim = -1;
-    budget->disk.allowance_bytes = budget->limits.disk_mb * (int64_t)MIB;
-    budget->renewal = timer_new(budgets->loop, renew_jail, budget);
-    TAILQ_INSERT_TAIL(&budgets->all, budget, entry);
-    budgets->count++;
-    plan_jail(budget, jail);
+    limiter->has_quota = limiters->has_quotas && !session_record(session)->workspace;
+    limiter->references = 1;
+    limiter->session = session;
+    limiter->init = limiter->shim = -1;
+    limiter->disk.allowance_bytes = limiter->limits.disk_mb * (int64_t)MIB;
+    limiter->renewal = timer_new(limiters->loop, renew_jail, limiter);
+    TAILQ_INSERT_TAIL(&limiters->all, limiter, entry);
+    limiters->count++;
+    plan_jail(limiter, jail);
 
-    budget->is_ready = budgets->cgroups.count == 0 && !budget->has_quota;
-    if (!budget->is_ready)
-        workers_run(budgets->setup, set_up, on_set_up, budget_retain(budget));
-    return budget;
+    limiter->is_ready = limiters->cgroups.count == 0 && !limiter->has_quota;
+    if (!limiter->is_ready)
+        workers_run(limiters->setup, set_up, on_set_up, limiter_retain(limiter));
+    return limiter;
 }
 
-void budget_free(struct budget *budget)
+void limiter_free(struct limiter *limiter)
 {
-    if (!budget)
+    if (!limiter)
         return;
-    budget->is_freed = true;
-    budget->session = NULL;
-    budget->waiter = NULL;
-    timer_free(TAKE(budget->renewal));
-    TAILQ_REMOVE(&budget->host->all, budget, entry);
-    budget->host->count--;
-    budget_release(budget);
+    limiter->is_freed = true;
+    limiter->session = NULL;
+    limiter->waiter = NULL;
+    timer_free(TAKE(limiter->renewal));
+    TAILQ_REMOVE(&limiter->host->all, limiter, entry);
+    limiter->host->count--;
+    limiter_release(limiter);
 }
 
-void budget_add_env(const struct limits *limits, struct string_list *env)
+void limiter_add_env(const struct limits *limits, struct string_list *env)
 {
     long threads = MIN(lround(ceil(limits->cpus)), sysconf(_SC_NPROCESSORS_ONLN));
     AUTO_FREE char *value = alloc_format("%ld", threads);
@@ -143,56 +144,56 @@ void budget_add_env(const struct limits *limits, struct string_list *env)
         string_list_set_variable(env, thread_variables[i], value);
 }
 
-bool budget_is_ready(struct budget *budget, struct timer *waiter)
+bool limiter_is_ready(struct limiter *limiter, struct timer *waiter)
 {
-    budget->waiter = budget->is_ready ? NULL : waiter;
-    return budget->is_ready;
+    limiter->waiter = limiter->is_ready ? NULL : waiter;
+    return limiter->is_ready;
 }
 
-bool budget_open_cgroups(struct budget *budget, struct rights *rights, struct error *err)
+bool limiter_open_cgroups(struct limiter *limiter, struct rights *rights, struct error *err)
 {
-    if (budget->setup_failed) {
-        *err = budget->setup_error;
+    if (limiter->setup_failed) {
+        *err = limiter->setup_error;
         return false;
     }
-    return cgroup_session_open_entrances(&budget->host->cgroups, budget->id.text, rights, err);
+    return cgroup_session_open_entrances(&limiter->host->cgroups, limiter->id.text, rights, err);
 }
 
-void budget_follow(struct budget *budget, int shim_pidfd, int init_pidfd)
+void limiter_follow(struct limiter *limiter, int shim_pidfd, int init_pidfd)
 {
     pid_t init_pid;
 
-    fd_close(&budget->init);
-    fd_close(&budget->shim);
-    budget->init = census_open(init_pidfd, &init_pid);
-    budget->shim = census_open(shim_pidfd, &budget->shim_pid);
-    budget->jails++;
-    budget->pulse.shim_is_capped = false;
-    budget->is_blind = !census_is_possible(budget->init);
-    if (budget->is_blind)
-        log_warning(budget->id.text, "the watchdog cannot see into the jail: as root, cellblock "
-                                     "needs CAP_SYS_PTRACE for that");
-    budget_touch(budget);
+    fd_close(&limiter->init);
+    fd_close(&limiter->shim);
+    limiter->init = proc_scan_open(init_pidfd, &init_pid);
+    limiter->shim = proc_scan_open(shim_pidfd, &limiter->shim_pid);
+    limiter->jails++;
+    limiter->watchdog.shim_is_capped = false;
+    limiter->is_blind = !proc_scan_is_possible(limiter->init);
+    if (limiter->is_blind)
+        log_warning(limiter->id.text, "the watchdog cannot see into the jail: as root, cellblock "
+                                      "needs CAP_SYS_PTRACE for that");
+    limiter_touch(limiter);
 }
 
-void budget_inherit_files(struct budget *budget)
+void limiter_inherit_files(struct limiter *limiter)
 {
-    budget->disk.is_inherited = true;
+    limiter->disk.is_inherited = true;
 }
 
-bool budget_holds_all(const struct budget *budget)
+bool limiter_holds_all(const struct limiter *limiter)
 {
-    return census_shares_cgroups(budget->init);
+    return proc_scan_shares_cgroups(limiter->init);
 }
 
-void budget_touch(struct budget *budget)
+void limiter_touch(struct limiter *limiter)
 {
-    struct budgets *host = budget->host;
+    struct limiters *host = limiter->host;
 
-    budget->pulse.was_touched = true;
+    limiter->watchdog.was_touched = true;
     if (host->is_dozing) {
         host->is_dozing = false;
-        timer_start(host->next_round, PULSE_MS);
+        timer_start(host->next_round, WATCHDOG_MS);
     }
 }
 
@@ -201,25 +202,25 @@ static json_t *mebibytes(int64_t bytes)
     return json_integer((bytes + (int64_t)MIB / 2) / (int64_t)MIB);
 }
 
-json_t *budget_usage(const struct budget *budget)
+json_t *limiter_usage(const struct limiter *limiter)
 {
-    const struct usage *usage = &budget->usage;
+    const struct usage *usage = &limiter->usage;
 
     return json_pack("{sf so so sI}", "cpu_s", round((double)usage->cpu_us / 1000) / 1000,
                      "memory_mb", mebibytes(usage->memory_bytes), "disk_mb",
                      mebibytes(usage->disk_bytes), "pids", (json_int_t)usage->tasks);
 }
 
-json_t *budget_enforcement(const struct budget *budget)
+json_t *limiter_enforcement(const struct limiter *limiter)
 {
     json_t *json = json_object();
 
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        enum firmness firmness = budgets_enforcement(budget->host, resource).firmness;
+        enum firmness firmness = limiters_enforcement(limiter->host, resource).firmness;
 
-        if (firmness == FIRMNESS_SOFT && resource != RESOURCE_DISK && budget->is_blind)
+        if (firmness == FIRMNESS_SOFT && resource != RESOURCE_DISK && limiter->is_blind)
             firmness = FIRMNESS_NONE;
-        if (resource == RESOURCE_DISK && !budget->has_quota)
+        if (resource == RESOURCE_DISK && !limiter->has_quota)
             firmness = FIRMNESS_SOFT;
         json_object_set_new(json, resource_key(resource), json_string(firmness_word(firmness)));
     }

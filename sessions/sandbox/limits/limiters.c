@@ -37,7 +37,7 @@ const char *firmness_word(enum firmness firmness)
     return (const char *[]){"none", "soft", "hard"}[firmness];
 }
 
-bool budget_options_read(struct budget_options *options, const json_t *config, struct error *err)
+bool limiter_options_read(struct limiter_options *options, const json_t *config, struct error *err)
 {
     bool use_cgroups = true;
     const char *parent = NULL;
@@ -50,37 +50,37 @@ bool budget_options_read(struct budget_options *options, const json_t *config, s
     if (parent && parent[0] != '/')
         return error_set(err, ERROR_INVALID,
                          "\"cgroup_parent\" must start with /, as in /proc/self/cgroup");
-    *options = (struct budget_options){.without_cgroups = !use_cgroups,
-                                       .cgroup_parent = parent,
-                                       .has_reserve = reserve_mb >= 0,
-                                       .reserve_mb = reserve_mb};
+    *options = (struct limiter_options){.without_cgroups = !use_cgroups,
+                                        .cgroup_parent = parent,
+                                        .has_reserve = reserve_mb >= 0,
+                                        .reserve_mb = reserve_mb};
     return true;
 }
 
-struct enforcement budgets_enforcement(const struct budgets *budgets, enum resource resource)
+struct enforcement limiters_enforcement(const struct limiters *limiters, enum resource resource)
 {
-    if (resource == RESOURCE_DISK && budgets->has_quotas)
+    if (resource == RESOURCE_DISK && limiters->has_quotas)
         return (struct enforcement){FIRMNESS_HARD, "a project quota", NULL};
     if (resource == RESOURCE_DISK)
         return (struct enforcement){FIRMNESS_SOFT, "a file-size limit and a watchdog",
-                                    budgets->quota_obstacle.message};
+                                    limiters->quota_obstacle.message};
 
-    const struct cgroup_tree *tree = budgets->cgroups.of[controller_of[resource]];
-    const char *obstacle = budgets->cgroups.obstacles[controller_of[resource]].message;
+    const struct cgroup_tree *tree = limiters->cgroups.of[controller_of[resource]];
+    const char *obstacle = limiters->cgroups.obstacles[controller_of[resource]].message;
 
     if (tree)
         return (struct enforcement){FIRMNESS_HARD, tree->is_v2 ? "cgroup v2" : "cgroup v1", NULL};
     if (resource != RESOURCE_PIDS)
         return (struct enforcement){FIRMNESS_SOFT, "a watchdog", obstacle};
-    if (budgets->has_process_rlimit)
+    if (limiters->has_process_rlimit)
         return (struct enforcement){FIRMNESS_HARD, "an rlimit", obstacle};
     return (struct enforcement){FIRMNESS_NONE, "nothing", obstacle};
 }
 
-static void announce(const struct budgets *budgets, bool accepts_soft)
+static void announce(const struct limiters *limiters, bool accepts_soft)
 {
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        struct enforcement how = budgets_enforcement(budgets, resource);
+        struct enforcement how = limiters_enforcement(limiters, resource);
         bool is_fine =
             how.firmness == FIRMNESS_HARD || (accepts_soft && how.firmness == FIRMNESS_SOFT);
 
@@ -93,30 +93,30 @@ static void announce(const struct budgets *budgets, bool accepts_soft)
     }
 }
 
-int64_t budgets_free_bytes(const struct budgets *budgets)
+int64_t limiters_free_bytes(const struct limiters *limiters)
 {
     struct statvfs disk;
 
     /* Some file systems report no size at all. */
-    if (fstatvfs(budgets->workspaces_fd, &disk) < 0 || disk.f_blocks == 0)
+    if (fstatvfs(limiters->workspaces_fd, &disk) < 0 || disk.f_blocks == 0)
         return INT64_MAX;
     return (int64_t)(disk.f_bavail * disk.f_frsize);
 }
 
-int64_t budgets_reserve_bytes(const struct budgets *budgets)
+int64_t limiters_reserve_bytes(const struct limiters *limiters)
 {
-    return budgets->reserve_bytes;
+    return limiters->reserve_bytes;
 }
 
-bool budgets_have_room(const struct budgets *budgets, struct error *err)
+bool limiters_have_room(const struct limiters *limiters, struct error *err)
 {
-    return budgets_free_bytes(budgets) >= budgets->reserve_bytes ||
+    return limiters_free_bytes(limiters) >= limiters->reserve_bytes ||
            error_set(err, ERROR_UNAVAILABLE,
                      "the state directory has less than %" PRId64 " MiB free (disk_reserve_mb)",
-                     budgets->reserve_bytes / (int64_t)MIB);
+                     limiters->reserve_bytes / (int64_t)MIB);
 }
 
-static int64_t choose_reserve(int fd, const struct budget_options *options)
+static int64_t choose_reserve(int fd, const struct limiter_options *options)
 {
     struct statvfs disk = {0};
 
@@ -136,13 +136,13 @@ static bool process_rlimit_is_per_session(void)
 }
 
 /* The name follows the state directory, so that a gateway finds what its predecessor left. */
-static void open_cgroups(struct budgets *budgets, const char *state_path, const struct stat *info,
+static void open_cgroups(struct limiters *limiters, const char *state_path, const struct stat *info,
                          const char *parent)
 {
     AUTO_FREE char *identity = alloc_format("%ju %s", (uintmax_t)info->st_ino, state_path);
     AUTO_FREE char *name = alloc_format("%016" PRIx64, hash_bytes(bytes_of(identity)));
 
-    cgroups_open(&budgets->cgroups, name, parent);
+    cgroups_open(&limiters->cgroups, name, parent);
 }
 
 static void sweep(void *context)
@@ -150,68 +150,68 @@ static void sweep(void *context)
     cgroups_sweep(context);
 }
 
-struct budgets *budgets_new(struct event_base *loop, const struct state_dir *state,
-                            const struct budget_options *options, struct error *err)
+struct limiters *limiters_new(struct event_base *loop, const struct state_dir *state,
+                              const struct limiter_options *options, struct error *err)
 {
-    struct budgets *budgets = alloc_zeroed(sizeof(*budgets));
+    struct limiters *limiters = alloc_zeroed(sizeof(*limiters));
     struct stat info = {0};
 
-    budgets->loop = loop;
-    TAILQ_INIT(&budgets->all);
-    pthread_mutex_init(&budgets->setup_lock, NULL);
-    budgets->next_round = timer_new(loop, pulse_start_round, budgets);
-    budgets->is_dozing = true;
-    budgets->setup = workers_new(loop, 1, err);
-    budgets->pulses = workers_new(loop, 1, err);
-    budgets->walks = workers_new(loop, WALK_THREADS, err);
-    if (!budgets->setup || !budgets->pulses || !budgets->walks) {
-        budgets_free(budgets);
+    limiters->loop = loop;
+    TAILQ_INIT(&limiters->all);
+    pthread_mutex_init(&limiters->setup_lock, NULL);
+    limiters->next_round = timer_new(loop, watchdog_start_round, limiters);
+    limiters->is_dozing = true;
+    limiters->setup = workers_new(loop, 1, err);
+    limiters->pulses = workers_new(loop, 1, err);
+    limiters->walks = workers_new(loop, WALK_THREADS, err);
+    if (!limiters->setup || !limiters->pulses || !limiters->walks) {
+        limiters_free(limiters);
         return NULL;
     }
 
     fstat(state->workspaces_fd, &info);
-    budgets->workspaces_fd = state->workspaces_fd;
-    budgets->device = info.st_dev;
-    budgets->reserve_bytes = choose_reserve(state->workspaces_fd, options);
-    budgets->has_quotas = quota_is_available(state->workspaces_fd, &budgets->quota_obstacle);
-    budgets->has_process_rlimit = process_rlimit_is_per_session();
+    limiters->workspaces_fd = state->workspaces_fd;
+    limiters->device = info.st_dev;
+    limiters->reserve_bytes = choose_reserve(state->workspaces_fd, options);
+    limiters->has_quotas = quota_is_available(state->workspaces_fd, &limiters->quota_obstacle);
+    limiters->has_process_rlimit = process_rlimit_is_per_session();
     for (size_t i = 0; i < CGROUP_CONTROLLERS; i++)
-        error_set(&budgets->cgroups.obstacles[i], ERROR_FORBIDDEN, "the config turns cgroups off");
+        error_set(&limiters->cgroups.obstacles[i], ERROR_FORBIDDEN, "the config turns cgroups off");
     if (!options->without_cgroups)
-        open_cgroups(budgets, state->path, &info, options->cgroup_parent);
-    if (budgets->cgroups.count > 0)
-        workers_run(budgets->walks, sweep, NULL, &budgets->cgroups);
-    announce(budgets, options->accepts_soft);
-    return budgets;
+        open_cgroups(limiters, state->path, &info, options->cgroup_parent);
+    if (limiters->cgroups.count > 0)
+        workers_run(limiters->walks, sweep, NULL, &limiters->cgroups);
+    announce(limiters, options->accepts_soft);
+    return limiters;
 }
 
-void budgets_free(struct budgets *budgets)
+void limiters_free(struct limiters *limiters)
 {
-    if (!budgets)
+    if (!limiters)
         return;
-    workers_free(budgets->setup);
-    workers_free(budgets->pulses);
-    workers_free(budgets->walks);
-    timer_free(budgets->next_round);
-    cgroups_sweep(&budgets->cgroups);
-    cgroups_close(&budgets->cgroups);
-    pthread_mutex_destroy(&budgets->setup_lock);
-    free(budgets);
+    workers_free(limiters->setup);
+    workers_free(limiters->pulses);
+    workers_free(limiters->walks);
+    timer_free(limiters->next_round);
+    cgroups_sweep(&limiters->cgroups);
+    cgroups_close(&limiters->cgroups);
+    pthread_mutex_destroy(&limiters->setup_lock);
+    free(limiters);
 }
 
-void budgets_list_cgroups(const struct budgets *budgets, struct string_list *names)
+void limiters_list_cgroups(const struct limiters *limiters, struct string_list *names)
 {
-    cgroups_list(&budgets->cgroups, names);
+    cgroups_list(&limiters->cgroups, names);
 }
 
-void budgets_clear_session(struct budgets *budgets, const char *id)
+void limiters_clear_session(struct limiters *limiters, const char *id)
 {
-    /* Set-up that has begun must finish first. Any other will see that its budget is freed. */
-    pthread_mutex_lock(&budgets->setup_lock);
-    pthread_mutex_unlock(&budgets->setup_lock);
+    /* Set-up that has begun must finish first. Any other will see that its limiter is freed. */
+    pthread_mutex_lock(&limiters->setup_lock);
+    pthread_mutex_unlock(&limiters->setup_lock);
 
-    if (!cgroup_session_remove(&budgets->cgroups, id, CLEAR_PATIENCE_MS))
+    if (!cgroup_session_remove(&limiters->cgroups, id, CLEAR_PATIENCE_MS))
         log_warning(id, "a process will not end, so its cgroup is left in place");
-    if (budgets->has_quotas)
-        quota_lift(budgets->workspaces_fd, id);
+    if (limiters->has_quotas)
+        quota_lift(limiters->workspaces_fd, id);
 }

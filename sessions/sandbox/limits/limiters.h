@@ -7,11 +7,11 @@
 #include "protocol/base/string_list.h"
 #include "sessions/store/state_dir.h"
 
-/* The means that this host has to hold sessions to their limits, shared by all their budgets. */
-struct budgets;
+/* The means that this host has to hold sessions to their limits, shared by all their limiters. */
+struct limiters;
 
 /* All zero gives the defaults. */
-struct budget_options {
+struct limiter_options {
     bool without_cgroups;
     const char *cgroup_parent; /* borrowed from the config; see cgroups_open */
     bool accepts_soft;         /* so only a limit that nothing keeps is worth a warning */
@@ -20,24 +20,24 @@ struct budget_options {
 };
 
 /* Reads "cgroups", "cgroup_parent" and "disk_reserve_mb" from the config. */
-bool budget_options_read(struct budget_options *options, const json_t *config, struct error *err);
+bool limiter_options_read(struct limiter_options *options, const json_t *config, struct error *err);
 
 /* Logs each limit that will not be hard. On cgroup v2 it may move this process to a leaf of its
  * own cgroup, so call it before starting any child. `state` must outlive the result. */
-struct budgets *budgets_new(struct event_base *loop, const struct state_dir *state,
-                            const struct budget_options *options, struct error *err);
+struct limiters *limiters_new(struct event_base *loop, const struct state_dir *state,
+                              const struct limiter_options *options, struct error *err);
 
-/* Every budget must have been freed, and every session cleared. */
-void budgets_free(struct budgets *budgets);
+/* Every limiter must have been freed, and every session cleared. */
+void limiters_free(struct limiters *limiters);
 
 /* Fails with ERROR_UNAVAILABLE while the state directory's free space is below the reserve. */
-bool budgets_have_room(const struct budgets *budgets, struct error *err);
+bool limiters_have_room(const struct limiters *limiters, struct error *err);
 
-int64_t budgets_reserve_bytes(const struct budgets *budgets);
+int64_t limiters_reserve_bytes(const struct limiters *limiters);
 
-/* Removes the cgroups and the quota of a session that has no budget any longer, and that may be a
+/* Removes the cgroups and the quota of a session that has no limiter any longer, and that may be a
  * crashed gateway's. It blocks; call it on any thread, before the workspace is removed. */
-void budgets_clear_session(struct budgets *budgets, const char *id);
+void limiters_clear_session(struct limiters *limiters, const char *id);
 
 enum resource {
     RESOURCE_MEMORY,
@@ -59,8 +59,8 @@ struct enforcement {
     const char *obstacle; /* what kept it from a cgroup or a quota, or NULL */
 };
 
-/* The strings last as long as `budgets`. */
-struct enforcement budgets_enforcement(const struct budgets *budgets, enum resource resource);
+/* The strings last as long as `limiters`. */
+struct enforcement limiters_enforcement(const struct limiters *limiters, enum resource resource);
 
 /* As in "limits": "memory_mb". */
 const char *resource_key(enum resource resource);
@@ -69,4 +69,4 @@ const char *resource_key(enum resource resource);
 const char *firmness_word(enum firmness firmness);
 
 /* Adds the names of this state directory's cgroups. A session's is named by its id. */
-void budgets_list_cgroups(const struct budgets *budgets, struct string_list *names);
+void limiters_list_cgroups(const struct limiters *limiters, struct string_list *names);

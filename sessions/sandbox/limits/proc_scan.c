@@ -76,7 +76,7 @@ static bool roll_next(struct roll *roll)
     return false;
 }
 
-int census_open(int pidfd, pid_t *pid)
+int proc_scan_open(int pidfd, pid_t *pid)
 {
     struct counters info;
     char path[48];
@@ -94,7 +94,7 @@ int census_open(int pidfd, pid_t *pid)
                : fd_take(&process);
 }
 
-bool census_is_possible(int init)
+bool proc_scan_is_possible(int init)
 {
     AUTO_CLOSE int proc = openat(init, "root/proc", O_PATH | O_CLOEXEC);
 
@@ -127,16 +127,16 @@ static bool is_exiting(const char *stat)
     return !*stat || (read_field(stat, STAT_FLAGS) & FLAG_EXITING);
 }
 
-int64_t census_start_time(int process)
+int64_t proc_scan_start_time(int process)
 {
     struct counters stat;
 
     return (int64_t)read_field(read_stat(process, &stat), STAT_START_TIME);
 }
 
-struct census_load census_parse_load(const char *stat)
+struct proc_scan_load proc_scan_parse_load(const char *stat)
 {
-    struct census_load load = {0};
+    struct proc_scan_load load = {0};
     const char *at = skip_name(stat);
 
     for (int field = STAT_STATE; *at && field <= STAT_THREADS; field++) {
@@ -149,21 +149,21 @@ struct census_load census_parse_load(const char *stat)
     return load;
 }
 
-struct census_load census_load_of(int process)
+struct proc_scan_load proc_scan_load_of(int process)
 {
     struct counters stat;
 
     counters_read(&stat, process, "stat");
-    return census_parse_load(stat.text);
+    return proc_scan_parse_load(stat.text);
 }
 
-struct census_load census_load(int init)
+struct proc_scan_load proc_scan_load(int init)
 {
     AUTO_ROLL struct roll roll = roll_open(init);
-    struct census_load total = {0};
+    struct proc_scan_load total = {0};
 
     while (roll_next(&roll)) {
-        struct census_load load = census_load_of(roll.process);
+        struct proc_scan_load load = proc_scan_load_of(roll.process);
 
         total.cpu_us += load.cpu_us;
         total.tasks += load.tasks;
@@ -201,10 +201,10 @@ static struct footprint measure(int process, bool exactly)
                               counters_get(&file, "RssShmem:")};
 }
 
-static struct census_memory add_up_memory(int init, bool exactly)
+static struct proc_scan_memory add_up_memory(int init, bool exactly)
 {
     AUTO_ROLL struct roll roll = roll_open(init);
-    struct census_memory memory = {0};
+    struct proc_scan_memory memory = {0};
     int64_t shared_bytes = 0;
     int64_t largest_kib = 0;
 
@@ -225,9 +225,9 @@ static struct census_memory add_up_memory(int init, bool exactly)
     return memory;
 }
 
-struct census_memory census_memory(int init, int64_t exact_above)
+struct proc_scan_memory proc_scan_memory(int init, int64_t exact_above)
 {
-    struct census_memory rough = add_up_memory(init, false);
+    struct proc_scan_memory rough = add_up_memory(init, false);
 
     return rough.bytes > exact_above ? add_up_memory(init, true) : rough;
 }
@@ -267,11 +267,11 @@ static bool find_unlinked(int process, dev_t device, struct buffer *found, size_
     return *looked_at < MAX_DESCRIPTORS;
 }
 
-struct census_files census_files(int init, dev_t device)
+struct proc_scan_files proc_scan_files(int init, dev_t device)
 {
     AUTO_ROLL struct roll roll = roll_open(init);
     AUTO_BUFFER struct buffer found = {0};
-    struct census_files total = {0};
+    struct proc_scan_files total = {0};
     struct counters io;
     size_t looked_at = 0;
 
@@ -298,7 +298,7 @@ static bool send_signal(int process, int signal)
     return syscall(SYS_pidfd_send_signal, process, signal, NULL, 0) == 0;
 }
 
-bool census_signal(int init, pid_t pid, int signal)
+bool proc_scan_signal(int init, pid_t pid, int signal)
 {
     AUTO_FREE char *path = alloc_format("root/proc/%d", pid);
     AUTO_CLOSE int process = openat(init, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -306,7 +306,7 @@ bool census_signal(int init, pid_t pid, int signal)
     return process >= 0 && send_signal(process, signal);
 }
 
-static void note_stopped(struct census_stopped *stopped, pid_t pid)
+static void note_stopped(struct proc_scan_stopped *stopped, pid_t pid)
 {
     for (size_t i = 0; i < stopped->count; i++) {
         if (stopped->pids[i] == pid)
@@ -316,7 +316,7 @@ static void note_stopped(struct census_stopped *stopped, pid_t pid)
     stopped->pids[stopped->count++] = pid;
 }
 
-void census_move(struct census_stopped *from, struct census_stopped *to)
+void proc_scan_move(struct proc_scan_stopped *from, struct proc_scan_stopped *to)
 {
     for (size_t i = 0; i < from->count; i++)
         note_stopped(to, from->pids[i]);
@@ -324,7 +324,7 @@ void census_move(struct census_stopped *from, struct census_stopped *to)
     from->count = 0;
 }
 
-bool census_shares_cgroups(int init)
+bool proc_scan_shares_cgroups(int init)
 {
     AUTO_ROLL struct roll roll = roll_open(init);
     struct counters expected;
@@ -342,7 +342,7 @@ bool census_shares_cgroups(int init)
     return true;
 }
 
-void census_stop(int init, struct census_stopped *stopped)
+void proc_scan_stop(int init, struct proc_scan_stopped *stopped)
 {
     AUTO_ROLL struct roll roll = roll_open(init);
     struct counters stat;
@@ -355,7 +355,7 @@ void census_stop(int init, struct census_stopped *stopped)
     }
 }
 
-void census_find_stopped(int init, struct census_stopped *stopped)
+void proc_scan_find_stopped(int init, struct proc_scan_stopped *stopped)
 {
     AUTO_ROLL struct roll roll = roll_open(init);
     struct counters stat;
@@ -366,25 +366,25 @@ void census_find_stopped(int init, struct census_stopped *stopped)
     }
 }
 
-void census_continue(int init, struct census_stopped *stopped)
+void proc_scan_continue(int init, struct proc_scan_stopped *stopped)
 {
     /* Children first, so that a shell never sees its job stopped. */
     for (; stopped->count > 0; stopped->count--)
-        census_signal(init, stopped->pids[stopped->count - 1], SIGCONT);
+        proc_scan_signal(init, stopped->pids[stopped->count - 1], SIGCONT);
     free(TAKE(stopped->pids));
 }
 
-void census_kill_all(int init)
+void proc_scan_kill_all(int init)
 {
-    struct census_stopped stopped = {0};
+    struct proc_scan_stopped stopped = {0};
 
-    if (!census_is_possible(init)) {
+    if (!proc_scan_is_possible(init)) {
         send_signal(init, SIGKILL);
         return;
     }
 
     /* Stopped first, so that none forks behind the second pass. */
-    census_stop(init, &stopped);
+    proc_scan_stop(init, &stopped);
     free(stopped.pids);
 
     AUTO_ROLL struct roll roll = roll_open(init);

@@ -29,7 +29,7 @@ enum {
 };
 
 struct look {
-    struct budget *budget;
+    struct limiter *limiter;
     unsigned jail;
     int init;
     int shim; /* -1 once it is capped */
@@ -37,18 +37,18 @@ struct look {
     bool is_thorough;
     int64_t noticeable_cpu_us; /* a reading that makes any look thorough */
     bool should_stop;
-    struct census_stopped stopped;
+    struct proc_scan_stopped stopped;
 
     int64_t at_ms;
-    struct census_load load;
-    struct census_memory memory;
+    struct proc_scan_load load;
+    struct proc_scan_memory memory;
     int64_t oom_kills;
     int64_t refused_forks;
     bool capped_shim;
 };
 
 struct round {
-    struct budgets *host;
+    struct limiters *host;
     int64_t free_bytes;
     size_t count;
     struct look looks[MAX_ROUND];
@@ -57,45 +57,45 @@ struct round {
 /* Moving a process stalls every fork on the host for a moment, so it is left until needed. */
 static void cap_busy_shim(struct look *look)
 {
-    const struct budget *budget = look->budget;
+    const struct limiter *limiter = look->limiter;
     struct error err;
 
-    if (look->shim < 0 || census_load_of(look->shim).cpu_us < BUSY_SHIM_CPU_US)
+    if (look->shim < 0 || proc_scan_load_of(look->shim).cpu_us < BUSY_SHIM_CPU_US)
         return;
     look->capped_shim = true;
-    if (!cgroup_session_cap_shim(&budget->host->cgroups, budget->id.text, look->shim_pid,
-                                 MAX(budget->limits.cpus / 2, MIN_SHIM_CPUS), &err) &&
-        !budget->is_freed)
-        log_warning(budget->id.text, "limit the shim's CPU: %s", err.message);
+    if (!cgroup_session_cap_shim(&limiter->host->cgroups, limiter->id.text, look->shim_pid,
+                                 MAX(limiter->limits.cpus / 2, MIN_SHIM_CPUS), &err) &&
+        !limiter->is_freed)
+        log_warning(limiter->id.text, "limit the shim's CPU: %s", err.message);
 }
 
 static void take_look(struct look *look)
 {
-    const struct cgroups *cgroups = &look->budget->host->cgroups;
-    const char *id = look->budget->id.text;
-    struct pause_state *pause = &look->budget->pause;
+    const struct cgroups *cgroups = &look->limiter->host->cgroups;
+    const char *id = look->limiter->id.text;
+    struct pause_state *pause = &look->limiter->pause;
 
     if (pause->is_paused) {
-        census_move(&look->stopped, &pause->stopped);
+        proc_scan_move(&look->stopped, &pause->stopped);
         if (look->is_thorough)
-            census_stop(look->init, &pause->stopped);
+            proc_scan_stop(look->init, &pause->stopped);
     } else if (look->should_stop) {
-        census_stop(look->init, &look->stopped);
+        proc_scan_stop(look->init, &look->stopped);
     } else {
-        census_continue(look->init, &look->stopped);
+        proc_scan_continue(look->init, &look->stopped);
     }
 
     look->at_ms = clock_now_ms();
     if (!cgroups->of[CGROUP_CPUACCT])
-        look->load = census_load(look->init);
+        look->load = proc_scan_load(look->init);
     cgroup_session_read(cgroups, id, FIGURE_CPU_US, &look->load.cpu_us);
     look->is_thorough |= look->load.cpu_us >= look->noticeable_cpu_us;
     if (!look->is_thorough)
         return;
     if (cgroups->of[CGROUP_CPUACCT] && !cgroups->of[CGROUP_PIDS])
-        look->load.tasks = census_load(look->init).tasks;
+        look->load.tasks = proc_scan_load(look->init).tasks;
     if (!cgroups->of[CGROUP_MEMORY])
-        look->memory = census_memory(look->init, look->budget->limits.memory_mb * (int64_t)MIB);
+        look->memory = proc_scan_memory(look->init, look->limiter->limits.memory_mb * (int64_t)MIB);
     cgroup_session_read(cgroups, id, FIGURE_MEMORY_BYTES, &look->memory.bytes);
     cgroup_session_read(cgroups, id, FIGURE_OOM_KILLS, &look->oom_kills);
     cgroup_session_read(cgroups, id, FIGURE_TASKS, &look->load.tasks);
@@ -107,114 +107,114 @@ static void take_round(void *context)
 {
     struct round *round = context;
 
-    round->free_bytes = budgets_free_bytes(round->host);
+    round->free_bytes = limiters_free_bytes(round->host);
     for (size_t i = 0; i < round->count; i++)
         take_look(&round->looks[i]);
 }
 
-static void notice_work(struct budget *budget, int64_t now_ms)
+static void notice_work(struct limiter *limiter, int64_t now_ms)
 {
-    budget->pulse.was_touched = false;
-    budget->pulse.unnoticed_cpu_us = 0;
-    budget->pulse.active_until_ms = now_ms + ACTIVE_MS;
+    limiter->watchdog.was_touched = false;
+    limiter->watchdog.unnoticed_cpu_us = 0;
+    limiter->watchdog.active_until_ms = now_ms + ACTIVE_MS;
 }
 
 /* An idle kernel's timers add up too. They earn one thorough look, not a second of them. */
-static void notice_cpu(struct budget *budget, int64_t used_us, int64_t now_ms)
+static void notice_cpu(struct limiter *limiter, int64_t used_us, int64_t now_ms)
 {
-    struct pulse_state *pulse = &budget->pulse;
+    struct watchdog_state *watchdog = &limiter->watchdog;
 
-    pulse->unnoticed_cpu_us += used_us;
-    if (pulse->unnoticed_cpu_us < NOTICEABLE_CPU_US)
+    watchdog->unnoticed_cpu_us += used_us;
+    if (watchdog->unnoticed_cpu_us < NOTICEABLE_CPU_US)
         return;
-    pulse->unnoticed_cpu_us = 0;
-    budget->disk.is_stale = true;
-    if (used_us >= NOTICEABLE_CPU_US || now_ms < pulse->active_until_ms)
-        notice_work(budget, now_ms);
+    watchdog->unnoticed_cpu_us = 0;
+    limiter->disk.is_stale = true;
+    if (used_us >= NOTICEABLE_CPU_US || now_ms < watchdog->active_until_ms)
+        notice_work(limiter, now_ms);
 }
 
-static void charge_cpu(struct budget *budget, const struct look *look)
+static void charge_cpu(struct limiter *limiter, const struct look *look)
 {
-    struct pulse_state *pulse = &budget->pulse;
-    double us_per_ms = budget->limits.cpus * 1000;
+    struct watchdog_state *watchdog = &limiter->watchdog;
+    double us_per_ms = limiter->limits.cpus * 1000;
 
-    /* A census falls when a jail is replaced, or when nobody waits for a process. */
-    int64_t used_us = MAX(look->load.cpu_us - pulse->cpu_reading_us, 0);
-    int64_t earned_us = (int64_t)(us_per_ms * (double)(look->at_ms - pulse->taken_at_ms));
+    /* A scan falls when a jail is replaced, or when nobody waits for a process. */
+    int64_t used_us = MAX(look->load.cpu_us - watchdog->cpu_reading_us, 0);
+    int64_t earned_us = (int64_t)(us_per_ms * (double)(look->at_ms - watchdog->taken_at_ms));
 
-    pulse->cpu_reading_us = look->load.cpu_us;
-    pulse->taken_at_ms = look->at_ms;
-    budget->usage.cpu_us += used_us;
-    if (!budget->host->cgroups.of[CGROUP_CPU]) {
+    watchdog->cpu_reading_us = look->load.cpu_us;
+    watchdog->taken_at_ms = look->at_ms;
+    limiter->usage.cpu_us += used_us;
+    if (!limiter->host->cgroups.of[CGROUP_CPU]) {
         int64_t burst_us = (int64_t)(us_per_ms * BURST_MS);
-        int64_t debt_us = pulse->cpu_debt_us + used_us - earned_us;
+        int64_t debt_us = watchdog->cpu_debt_us + used_us - earned_us;
 
-        pulse->cpu_debt_us = MAX(MIN(debt_us, 2 * burst_us), -burst_us);
+        watchdog->cpu_debt_us = MAX(MIN(debt_us, 2 * burst_us), -burst_us);
     }
 
-    notice_cpu(budget, used_us, look->at_ms);
-    budget->disk.is_stale |= look->at_ms < pulse->active_until_ms || budget->is_blind;
+    notice_cpu(limiter, used_us, look->at_ms);
+    limiter->disk.is_stale |= look->at_ms < watchdog->active_until_ms || limiter->is_blind;
 }
 
-static void charge_memory(struct budget *budget, const struct look *look)
+static void charge_memory(struct limiter *limiter, const struct look *look)
 {
-    budget->usage.memory_bytes = look->memory.bytes;
-    evidence_follow(&budget->memory_kills, look->oom_kills);
-    if (look->memory.bytes > budget->limits.memory_mb * (int64_t)MIB && look->memory.largest > 0 &&
-        census_signal(look->init, look->memory.largest, SIGKILL)) {
-        evidence_add(&budget->memory_kills, 1);
-        log_info(budget->id.text, "killed its largest process: %" PRId64 " MiB are in use",
+    limiter->usage.memory_bytes = look->memory.bytes;
+    evidence_follow(&limiter->memory_kills, look->oom_kills);
+    if (look->memory.bytes > limiter->limits.memory_mb * (int64_t)MIB && look->memory.largest > 0 &&
+        proc_scan_signal(look->init, look->memory.largest, SIGKILL)) {
+        evidence_add(&limiter->memory_kills, 1);
+        log_info(limiter->id.text, "killed its largest process: %" PRId64 " MiB are in use",
                  look->memory.bytes / (int64_t)MIB);
     }
 }
 
-static void charge_tasks(struct budget *budget, const struct look *look)
+static void charge_tasks(struct limiter *limiter, const struct look *look)
 {
-    budget->usage.tasks = look->load.tasks;
-    evidence_follow(&budget->refused_forks, look->refused_forks);
+    limiter->usage.tasks = look->load.tasks;
+    evidence_follow(&limiter->refused_forks, look->refused_forks);
 
     /* Nothing counts the forks that an rlimit refuses. */
-    if (!budget->host->cgroups.of[CGROUP_PIDS] && look->load.tasks >= budget->limits.pids)
-        evidence_add(&budget->refused_forks, 1);
+    if (!limiter->host->cgroups.of[CGROUP_PIDS] && look->load.tasks >= limiter->limits.pids)
+        evidence_add(&limiter->refused_forks, 1);
 }
 
 static void conclude_look(struct look *look, int64_t free_bytes)
 {
-    struct budget *budget = look->budget;
+    struct limiter *limiter = look->limiter;
 
-    budget->pulse.stopped = look->stopped;
-    if (!budget->is_freed && look->jail == budget->jails) {
-        budget->pulse.shim_is_capped |= look->capped_shim;
-        charge_cpu(budget, look);
+    limiter->watchdog.stopped = look->stopped;
+    if (!limiter->is_freed && look->jail == limiter->jails) {
+        limiter->watchdog.shim_is_capped |= look->capped_shim;
+        charge_cpu(limiter, look);
         if (look->is_thorough) {
-            charge_memory(budget, look);
-            charge_tasks(budget, look);
+            charge_memory(limiter, look);
+            charge_tasks(limiter, look);
         }
-        disk_watch_review(budget, free_bytes);
+        disk_watch_review(limiter, free_bytes);
     }
     fd_close(&look->init);
     fd_close(&look->shim);
-    budget_release(budget);
+    limiter_release(limiter);
 }
 
-static bool is_at_work(const struct budget *budget, int64_t now_ms)
+static bool is_at_work(const struct limiter *limiter, int64_t now_ms)
 {
-    const struct pulse_state *pulse = &budget->pulse;
+    const struct watchdog_state *watchdog = &limiter->watchdog;
 
-    return pulse->was_touched || now_ms < pulse->active_until_ms || budget->disk.is_stale ||
-           pulse->stopped.count > 0 || pulse->cpu_debt_us > 0;
+    return watchdog->was_touched || now_ms < watchdog->active_until_ms || limiter->disk.is_stale ||
+           watchdog->stopped.count > 0 || watchdog->cpu_debt_us > 0;
 }
 
-static void schedule_round(struct budgets *host, bool is_behind)
+static void schedule_round(struct limiters *host, bool is_behind)
 {
     int64_t now_ms = clock_now_ms();
-    struct budget *budget;
+    struct limiter *limiter;
 
     host->is_dozing = !is_behind;
-    TAILQ_FOREACH (budget, &host->all, entry)
-        host->is_dozing &= !is_at_work(budget, now_ms);
+    TAILQ_FOREACH (limiter, &host->all, entry)
+        host->is_dozing &= !is_at_work(limiter, now_ms);
     if (host->count > 0)
-        timer_start(host->next_round, host->is_dozing ? DOZE_MS : PULSE_MS);
+        timer_start(host->next_round, host->is_dozing ? DOZE_MS : WATCHDOG_MS);
 }
 
 static void conclude_round(void *context)
@@ -232,53 +232,56 @@ static int copy_fd(int fd)
     return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
-static struct look plan_look(struct budget *budget, int64_t now_ms)
+static struct look plan_look(struct limiter *limiter, int64_t now_ms)
 {
-    struct pulse_state *pulse = &budget->pulse;
+    struct watchdog_state *watchdog = &limiter->watchdog;
 
-    if (pulse->was_touched)
-        notice_work(budget, now_ms);
-    if (pulse->stopped.count == 0)
-        pulse->stopped_at_ms = now_ms;
+    if (watchdog->was_touched)
+        notice_work(limiter, now_ms);
+    if (watchdog->stopped.count == 0)
+        watchdog->stopped_at_ms = now_ms;
 
-    bool is_thorough = is_at_work(budget, now_ms);
-    bool may_cap = is_thorough && !pulse->shim_is_capped && budget->host->cgroups.of[CGROUP_CPU];
+    bool is_thorough = is_at_work(limiter, now_ms);
+    bool may_cap =
+        is_thorough && !watchdog->shim_is_capped && limiter->host->cgroups.of[CGROUP_CPU];
     struct look look = {
-        .budget = budget_retain(budget),
-        .jail = budget->jails,
-        .init = copy_fd(budget->init),
-        .shim = may_cap ? copy_fd(budget->shim) : -1,
-        .shim_pid = budget->shim_pid,
+        .limiter = limiter_retain(limiter),
+        .jail = limiter->jails,
+        .init = copy_fd(limiter->init),
+        .shim = may_cap ? copy_fd(limiter->shim) : -1,
+        .shim_pid = limiter->shim_pid,
         .is_thorough = is_thorough,
-        .noticeable_cpu_us = pulse->cpu_reading_us + NOTICEABLE_CPU_US - pulse->unnoticed_cpu_us,
-        .should_stop = pulse->cpu_debt_us > 0 && now_ms - pulse->stopped_at_ms < LONGEST_STOP_MS,
-        .stopped = pulse->stopped,
+        .noticeable_cpu_us =
+            watchdog->cpu_reading_us + NOTICEABLE_CPU_US - watchdog->unnoticed_cpu_us,
+        .should_stop =
+            watchdog->cpu_debt_us > 0 && now_ms - watchdog->stopped_at_ms < LONGEST_STOP_MS,
+        .stopped = watchdog->stopped,
     };
 
-    pulse->stopped = (struct census_stopped){0};
+    watchdog->stopped = (struct proc_scan_stopped){0};
     return look;
 }
 
-void pulse_start_round(void *budgets)
+void watchdog_start_round(void *limiters)
 {
-    struct budgets *host = budgets;
+    struct limiters *host = limiters;
     struct round *round = alloc_zeroed(sizeof(*round));
     int64_t now_ms = clock_now_ms();
     int64_t idle_ms = MAX(DOZE_MS / 2, (int64_t)host->count * IDLE_MS_PER_SESSION);
-    struct budget *budget;
+    struct limiter *limiter;
 
     round->host = host;
     host->is_dozing = false;
-    TAILQ_FOREACH (budget, &host->all, entry) {
-        if (round->count < MAX_ROUND && budget->is_ready &&
-            (is_at_work(budget, now_ms) || now_ms - budget->pulse.taken_at_ms >= idle_ms))
-            round->looks[round->count++] = plan_look(budget, now_ms);
+    TAILQ_FOREACH (limiter, &host->all, entry) {
+        if (round->count < MAX_ROUND && limiter->is_ready &&
+            (is_at_work(limiter, now_ms) || now_ms - limiter->watchdog.taken_at_ms >= idle_ms))
+            round->looks[round->count++] = plan_look(limiter, now_ms);
     }
 
     /* Those that did not fit come first next time. */
     for (size_t i = 0; i < round->count; i++) {
-        TAILQ_REMOVE(&host->all, round->looks[i].budget, entry);
-        TAILQ_INSERT_TAIL(&host->all, round->looks[i].budget, entry);
+        TAILQ_REMOVE(&host->all, round->looks[i].limiter, entry);
+        TAILQ_INSERT_TAIL(&host->all, round->looks[i].limiter, entry);
     }
     workers_run(host->pulses, take_round, conclude_round, round);
 }

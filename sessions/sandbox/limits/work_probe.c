@@ -9,7 +9,7 @@
 #include "sessions/workspace/disk_walk.h"
 
 struct work_probe {
-    struct budget *budget;
+    struct limiter *limiter;
     int init;
     bool reads_files;
     atomic_bool is_cancelled;
@@ -21,18 +21,18 @@ struct work_probe {
 static void read_signs(void *context)
 {
     struct work_probe *probe = context;
-    const struct budget *budget = probe->budget;
-    struct census_load load = census_load(probe->init);
+    const struct limiter *limiter = probe->limiter;
+    struct proc_scan_load load = proc_scan_load(probe->init);
 
-    cgroup_session_read(&budget->host->cgroups, budget->id.text, FIGURE_CPU_US, &load.cpu_us);
+    cgroup_session_read(&limiter->host->cgroups, limiter->id.text, FIGURE_CPU_US, &load.cpu_us);
     probe->signs = (struct work_signs){
         .cpu_us = load.cpu_us,
-        .written_bytes = census_files(probe->init, budget->host->device).written_bytes,
+        .written_bytes = proc_scan_files(probe->init, limiter->host->device).written_bytes,
         .last_pid = load.last_pid,
     };
     if (probe->reads_files) {
         probe->signs.file_changed_us =
-            disk_walk_latest_change_us(AT_FDCWD, budget->workspace, &probe->is_cancelled);
+            disk_walk_latest_change_us(AT_FDCWD, limiter->workspace, &probe->is_cancelled);
     }
 }
 
@@ -43,22 +43,22 @@ static void conclude(void *context)
     if (!probe->is_cancelled)
         probe->done(&probe->signs, probe->context);
     fd_close(&probe->init);
-    budget_release(probe->budget);
+    limiter_release(probe->limiter);
     free(probe);
 }
 
-struct work_probe *work_probe_start(struct budget *budget, bool reads_files,
+struct work_probe *work_probe_start(struct limiter *limiter, bool reads_files,
                                     void (*done)(const struct work_signs *signs, void *context),
                                     void *context)
 {
     struct work_probe *probe = alloc_zeroed(sizeof(*probe));
 
-    probe->budget = budget_retain(budget);
-    probe->init = fcntl(budget->init, F_DUPFD_CLOEXEC, 0);
+    probe->limiter = limiter_retain(limiter);
+    probe->init = fcntl(limiter->init, F_DUPFD_CLOEXEC, 0);
     probe->reads_files = reads_files;
     probe->done = done;
     probe->context = context;
-    workers_run(budget->host->walks, read_signs, conclude, probe);
+    workers_run(limiter->host->walks, read_signs, conclude, probe);
     return probe;
 }
 

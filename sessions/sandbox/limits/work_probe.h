@@ -6,7 +6,7 @@
 
 /* Reads, off the loop, the figures that move when something in a session's jail is working. */
 struct work_probe;
-struct budget;
+struct limiter;
 
 struct work_signs {
     int64_t cpu_us;
@@ -16,7 +16,7 @@ struct work_signs {
 };
 
 /* `done` runs from the loop, and the probe is then gone. `reads_files` costs a walk. */
-struct work_probe *work_probe_start(struct budget *budget, bool reads_files,
+struct work_probe *work_probe_start(struct limiter *limiter, bool reads_files,
                                     void (*done)(const struct work_signs *signs, void *context),
                                     void *context);
 

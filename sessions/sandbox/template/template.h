@@ -50,6 +50,6 @@ struct template *templates_find(struct templates *templates, struct profile *pro
 /* Accepts one that is not waiting. */
 void template_cancel_wait(struct template_wait *wait);
 
-/* Orders a kernel. `rights` are a cord and the way into a jail, which runs as `host_id`. */
+/* Orders a kernel. `rights` are a seed socket and the way into a jail, which runs as `host_id`. */
 bool template_order(struct template *template, const struct rights *rights, uid_t host_id,
                     struct error *err);

@@ -80,7 +80,7 @@ static void keep(struct operation *operation)
     checkpoint_retain(checkpoint);
     checkpoint->seed = operation->seed;
     checkpoint->created_us = clock_wall_us();
-    checkpoint->bytes = operation->mirror.bytes;
+    checkpoint->bytes = operation->copy_tree.bytes;
     checkpoint->not_carried = json_incref(operation->not_carried);
     if (replaced)
         TAILQ_REMOVE(&session_checkpoints(session)->all, replaced, entry);
@@ -100,7 +100,7 @@ static void save_files(struct operation *operation)
         record_workspace_path(session_record(operation->session), operation->services->state);
 
     baseline_begin(&checkpoint->baseline);
-    operation->mirror.baseline = &checkpoint->baseline;
+    operation->copy_tree.baseline = &checkpoint->baseline;
     operation_copy(operation, workspace, checkpoint->directory, keep);
 }
 
@@ -111,11 +111,11 @@ static void begin_taking(struct operation *operation)
     size_t others = 0;
     struct error err;
 
-    operation->mirror.max_bytes = session_limits(operation->session)->disk_mb * (int64_t)MIB;
+    operation->copy_tree.max_bytes = session_limits(operation->session)->disk_mb * (int64_t)MIB;
     TAILQ_FOREACH (other, &session_checkpoints(operation->session)->all, entry) {
         if (strcmp(other->name, checkpoint->name) != 0) {
             others++;
-            operation->mirror.max_bytes -= other->bytes;
+            operation->copy_tree.max_bytes -= other->bytes;
         }
     }
     if (others == CHECKPOINTS_MAX)

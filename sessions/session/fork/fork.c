@@ -25,7 +25,7 @@ struct fork {
     struct observer observer;
     struct preparation preparation;
     struct notebook_copy *notebook;
-    int cord;
+    int seed_socket;
 };
 
 static void conclude(struct operation *operation, bool succeeded)
@@ -35,7 +35,7 @@ static void conclude(struct operation *operation, bool succeeded)
     observer_remove(&fork->observer);
     sandbox_cancel(&fork->preparation);
     notebook_copy_cancel(fork->notebook);
-    fd_close(&fork->cord);
+    fd_close(&fork->seed_socket);
     json_decref(fork->limits);
     json_decref(fork->metadata);
     if (succeeded) {
@@ -45,7 +45,7 @@ static void conclude(struct operation *operation, bool succeeded)
     if (operation->product)
         session_delete(operation->product, "the fork was not completed", &(struct error){0});
     else if (fork->id.text[0] && operation->copy_to)
-        janitor_clear_workspace(operation->services->janitor, fork->id.text);
+        cleaner_clear_workspace(operation->services->cleaner, fork->id.text);
 }
 
 static void take_ready(struct fork *fork)
@@ -53,7 +53,7 @@ static void take_ready(struct fork *fork)
     struct session *child = fork->base.product;
     struct error err;
 
-    if (fork->with_variables && !budget_holds_all(session_budget(child))) {
+    if (fork->with_variables && !limiter_holds_all(session_limiter(child))) {
         error_set(&err, ERROR_CONFLICT, "the kernel did not join the fork's cgroup");
         operation_fail(&fork->base, &err);
         return;
@@ -94,7 +94,7 @@ static void on_notebook_copied(void *context, const struct error *failure)
     if (fork->base.has_failed)
         return;
     operation_end_turn(&fork->base);
-    starter_release(kernel_starter(fork->kernel), fd_take(&fork->cord), "fork");
+    starter_release(kernel_starter(fork->kernel), fd_take(&fork->seed_socket), "fork");
 }
 
 static void copy_notebook(struct operation *operation)
@@ -117,10 +117,11 @@ static bool order_kernel(struct fork *fork, struct error *err)
     struct operation *operation = &fork->base;
     struct sandbox *sandbox = session_sandbox(operation->product, err);
 
-    fork->cord = sandbox ? seed_order(operation->session, operation->seed, sandbox, true, err) : -1;
-    if (fork->cord >= 0)
+    fork->seed_socket =
+        sandbox ? seed_order(operation->session, operation->seed, sandbox, true, err) : -1;
+    if (fork->seed_socket >= 0)
         operation_hand_seed_over(operation);
-    return fork->cord >= 0;
+    return fork->seed_socket >= 0;
 }
 
 /* The files wait for the jail, because a disk quota covers only what is made after it. */
@@ -139,7 +140,7 @@ static void on_part_made(struct operation *operation)
 
     AUTO_FREE char *from = record_workspace_path(session_record(operation->session), state);
     AUTO_FREE char *to = record_workspace_path(session_record(operation->product), state);
-    operation->mirror.max_bytes = session_limits(operation->product)->disk_mb * (int64_t)MIB;
+    operation->copy_tree.max_bytes = session_limits(operation->product)->disk_mb * (int64_t)MIB;
     operation_copy(operation, from, to, copy_notebook);
 }
 
@@ -265,7 +266,7 @@ struct operation *fork_session(struct manager *manager, struct session *parent,
     operation->conclude = conclude;
     operation->needs_caller = true;
     fork->manager = manager;
-    fork->cord = -1;
+    fork->seed_socket = -1;
     fork->with_variables = !request->without_variables;
     fork->limits = limits_to_json(session_limits(parent));
     json_object_update(fork->limits, request->limits);

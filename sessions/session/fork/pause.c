@@ -12,7 +12,7 @@ static bool can_pause(const struct session *session, struct error *err)
         if (kernel_is_starting(kernel))
             return error_set(err, ERROR_CONFLICT, "a kernel is still starting");
     }
-    return budget_can_pause(session_budget(session), err);
+    return limiter_can_pause(session_limiter(session), err);
 }
 
 struct operation *pause_session(struct session *session, bool paused,

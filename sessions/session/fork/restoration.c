@@ -80,7 +80,7 @@ static bool check_room(const struct restoration *restoration, struct error *err)
 
     int64_t free_bytes = (int64_t)((geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize);
     if (disk.f_blocks == 0 ||
-        free_bytes / (1 + DISK_ENTRY_BYTES / MIRROR_ENTRY_BYTES) > checkpoint->bytes)
+        free_bytes / (1 + DISK_ENTRY_BYTES / COPY_TREE_ENTRY_BYTES) > checkpoint->bytes)
         return true;
 
     /* The note takes a block too. */
@@ -120,8 +120,8 @@ bool restoration_copy(struct restoration *restoration, struct error *err)
 
     for (int i = 0; i < ATTEMPTS && !restoration->has_files; i++) {
         restoration->has_files =
-            mirror_restore(&checkpoint->baseline, checkpoint->directory, restoration->workspace,
-                           err) &&
+            copy_tree_restore(&checkpoint->baseline, checkpoint->directory, restoration->workspace,
+                              err) &&
             (rename(begun, has_files) == 0 || error_errno(err, "note that they are back"));
     }
     return restoration->has_files;
@@ -167,7 +167,7 @@ void restoration_end(struct restoration *restoration)
 
     /* The copy may have put files back while they were being removed. */
     if (restoration->is_noted && is_own_workspace_deleted(restoration))
-        janitor_clear_workspace(restoration->services->janitor, restoration->record.id.text);
+        cleaner_clear_workspace(restoration->services->cleaner, restoration->record.id.text);
     checkpoint_release(restoration->checkpoint, NULL);
     restoration_free(restoration);
 }
@@ -232,7 +232,7 @@ void restoration_finish_alone(struct restoration *restoration)
 }
 
 static struct restoration *read_note(struct services *services, struct bytes text,
-                                     const struct restoration_heir *heir)
+                                     const struct restoration_session *session)
 {
     AUTO_JSON json_t *note = json_parse_object(text, &(struct error){0});
     struct record record = {0}; /* it borrows from the note */
@@ -253,14 +253,14 @@ static struct restoration *read_note(struct services *services, struct bytes tex
     if (!read)
         return NULL;
 
-    struct checkpoint *listed = heir->find(id, read->folder.text, heir->context);
+    struct checkpoint *listed = session->find(id, read->folder.text, session->context);
     struct restoration *restoration = restoration_new(services, &record, listed ?: read, actor);
     checkpoint_leave(read);
     return restoration;
 }
 
 static void inherit(struct services *services, const char *path,
-                    const struct restoration_heir *heir)
+                    const struct restoration_session *session)
 {
     AUTO_BUFFER struct buffer text = {0};
     struct error err;
@@ -270,17 +270,17 @@ static void inherit(struct services *services, const char *path,
         return;
     }
 
-    struct restoration *restoration = read_note(services, buffer_bytes(&text), heir);
+    struct restoration *restoration = read_note(services, buffer_bytes(&text), session);
     if (!restoration) {
         unlink(path);
         return;
     }
     restoration->is_noted = true;
     restoration->has_files = bytes_ends_with(bytes_of(path), HAS_FILES);
-    heir->take(restoration, heir->context);
+    session->take(restoration, session->context);
 }
 
-void restorations_inherit(struct services *services, const struct restoration_heir *heir)
+void restorations_inherit(struct services *services, const struct restoration_session *session)
 {
     AUTO_FREE char *parent = checkpoint_parent_directory(services);
     AUTO_FREE struct dirent **entries = NULL;
@@ -291,6 +291,6 @@ void restorations_inherit(struct services *services, const struct restoration_he
         AUTO_FREE char *path = alloc_format("%s/%s", parent, entry->d_name);
 
         if (bytes_ends_with(bytes_of(path), BEGUN) || bytes_ends_with(bytes_of(path), HAS_FILES))
-            inherit(services, path, heir);
+            inherit(services, path, session);
     }
 }

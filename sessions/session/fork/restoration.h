@@ -43,10 +43,10 @@ void restoration_finish_alone(struct restoration *restoration);
 
 /* Hands `take` each one that an earlier gateway noted. `find` returns the checkpoint with that
  * folder, if the session is running and has it. */
-struct restoration_heir {
+struct restoration_session {
     struct checkpoint *(*find)(const char *session_id, const char *folder, void *context);
     void (*take)(struct restoration *restoration, void *context);
     void *context;
 };
 
-void restorations_inherit(struct services *services, const struct restoration_heir *heir);
+void restorations_inherit(struct services *services, const struct restoration_session *session);

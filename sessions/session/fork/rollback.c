@@ -105,8 +105,8 @@ static void revive(struct operation *operation)
 
     restoration_publish(rollback->restoration);
 
-    int cord = seed_order(operation->session, rollback->checkpoint->seed, NULL, false, &err);
-    if (cord < 0) {
+    int seed_socket = seed_order(operation->session, rollback->checkpoint->seed, NULL, false, &err);
+    if (seed_socket < 0) {
         error_wrap(&err, "the files were rolled back");
         operation_fail(operation, &err);
         return;
@@ -114,7 +114,7 @@ static void revive(struct operation *operation)
     rollback->holds_starter = false;
     rollback->observer = (struct observer){.on_change = on_revival, .context = rollback};
     kernel_observe(operation->kernel, &rollback->observer);
-    starter_release(kernel_starter(operation->kernel), cord, "checkpoint");
+    starter_release(kernel_starter(operation->kernel), seed_socket, "checkpoint");
     timer_free(TAKE(rollback->exited));
 }
 
@@ -246,7 +246,7 @@ struct rollbacks *rollbacks_inherit(struct manager *manager, struct string_list 
 
     *rollbacks = (struct rollbacks){.manager = manager, .folders = folders};
     restorations_inherit(manager_services(manager),
-                         &(struct restoration_heir){find_listed, take_up, rollbacks});
+                         &(struct restoration_session){find_listed, take_up, rollbacks});
     return rollbacks;
 }
 

@@ -50,7 +50,7 @@ bool operation_fail(struct operation *operation, const struct error *err)
     if (operation->has_failed)
         return false;
     operation->has_failed = true;
-    operation->mirror.is_cancelled = true;
+    operation->copy_tree.is_cancelled = true;
     operation->failure = *err;
     query_cancel(TAKE(operation->query));
     timer_stop(operation->timer);
@@ -241,7 +241,7 @@ void operation_work(struct operation *operation,
 
 static bool copy(struct operation *operation, struct error *err)
 {
-    return mirror_copy(&operation->mirror, operation->copy_from, operation->copy_to, err) ||
+    return copy_tree_copy(&operation->copy_tree, operation->copy_from, operation->copy_to, err) ||
            error_wrap(err, "copy the files");
 }
 
@@ -250,7 +250,7 @@ void operation_copy(struct operation *operation, const char *from, const char *t
 {
     operation->copy_from = alloc_string(from);
     operation->copy_to = alloc_string(to);
-    operation->mirror.reserve_bytes = budgets_reserve_bytes(operation->services->budgets);
+    operation->copy_tree.reserve_bytes = limiters_reserve_bytes(operation->services->limiters);
     operation_work(operation, copy, next);
 }
 

@@ -20,7 +20,7 @@ struct operation {
     struct uuid seed;
     bool has_seed;     /* it is ended with the operation, unless it is handed over */
     bool needs_caller; /* it fails once it is abandoned */
-    struct mirror mirror;
+    struct copy_tree copy_tree;
 
     /* Optional. Undoes or frees what is the kind's own, before `done`. */
     void (*conclude)(struct operation *operation, bool succeeded);
@@ -68,7 +68,7 @@ void operation_work(struct operation *operation,
                     bool (*work)(struct operation *operation, struct error *err),
                     operation_step *next);
 
-/* Runs `mirror`, whose limit the caller has set. */
+/* Runs `copy_tree`, whose limit the caller has set. */
 void operation_copy(struct operation *operation, const char *from, const char *to,
                     operation_step *next);
 

@@ -170,8 +170,8 @@ static bool stop(struct adoption *adoption, const struct leftover *leftover, con
     audit_record((struct audit_subject){.session = leftover->id}, "session_end",
                  json_pack("{so}", "reason", audit_text(why)));
     kill_shim(adoption, leftover);
-    return succession_write_off(store, leftover->key, err) &&
-           roster_write_off(store, leftover->key, err) &&
+    return runner_recovery_write_off(store, leftover->key, err) &&
+           command_table_write_off(store, leftover->key, err) &&
            store_write(store,
                        SQL("UPDATE sessions SET stopped = ?, stop_reason = ?, live = NULL, "
                            "deleted = max(deleted, ?3), idempotency_key = iif(?3, NULL, "
@@ -198,7 +198,7 @@ static bool take_over(struct adoption *adoption, struct leftover *leftover, stru
         return stop(adoption, leftover, why, err);
     }
     templates_distrust(adoption->services->templates, &session->jail.mounts);
-    heir_begin(session, &leftover->live);
+    session_recovery_begin(session, &leftover->live);
     if (session->ending) {
         kill_shim(adoption, leftover);
         shim_remove_socket(adoption->services->state->run_fd, leftover->id);
@@ -256,9 +256,9 @@ static void sweep(const struct adoption *adoption)
 
     for (size_t i = 0; i < adoption->ended.count; i++) {
         if (!lineage_find(&services->lineages, adoption->ended.items[i]))
-            janitor_clear_session(services->janitor, adoption->ended.items[i], -1, false);
+            cleaner_clear_session(services->cleaner, adoption->ended.items[i], -1, false);
     }
-    janitor_sweep(services->janitor);
+    cleaner_sweep(services->cleaner);
     checkpoints_sweep(services, adoption->manager, &adoption->needed);
 }
 
@@ -327,7 +327,7 @@ void adoption_leave(struct manager *manager)
     }
     turn_loop_until(manager, is_quiet, FAREWELL_MS);
     log_info(NULL, "leaving %zu sessions to the next gateway", manager_session_count(manager));
-    janitor_free(services->janitor);
-    arrears_free(services->arrears);
+    cleaner_free(services->cleaner);
+    pending_writes_free(services->pending_writes);
     store_close(services->store);
 }

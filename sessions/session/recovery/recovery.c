@@ -49,7 +49,7 @@ static struct lineage *recall_ancestor(struct session *session, json_t *json,
     return lineage;
 }
 
-void heir_prepare(struct session *session, const struct live *live)
+void session_recovery_prepare(struct session *session, const struct live *live)
 {
     struct lineage *parent = NULL;
 
@@ -82,7 +82,7 @@ static bool inherit_kernel(struct session *session, json_t *json, struct error *
             ? session_inherit_kernel(session, id, (uint32_t)number, &request, err)
             : NULL;
     if (kernel)
-        starter_recall_source(kernel_starter(kernel), source, why_cold);
+        starter_restore_source(kernel_starter(kernel), source, why_cold);
     return kernel != NULL;
 }
 
@@ -93,20 +93,20 @@ static void settle(struct session *session)
     session->is_inherited = false;
     if (shim) {
         shim_set_paused(shim, session->is_paused);
-        budget_inherit_pause(session->budget, session->is_paused);
+        limiter_inherit_pause(session->limiter, session->is_paused);
     }
     session_note(session);
     for (size_t i = 0; i < session->kernel_count; i++)
         kernel_settle(session->kernels[i]);
     if (session->loose_seed.text[0] && session->kernel_count > 0)
         seed_forsake(session->kernels[0], session->loose_seed);
-    succession_end(session->runner, true);
-    roster_settle(session->roster);
+    runner_recovery_end(session->runner, true);
+    command_table_settle(session->table);
     log_info(session_id(session), "adopted");
     audit_record(audit_on(session, NULL), "session_adopt", NULL);
 }
 
-void heir_begin(struct session *session, const struct live *live)
+void session_recovery_begin(struct session *session, const struct live *live)
 {
     bool has_shim = live->marks.shim.pid != 0;
     struct error err;
@@ -118,15 +118,15 @@ void heir_begin(struct session *session, const struct live *live)
     checkpoints_inherit(session, live->checkpoints);
 
     bool has_lost_all = session->kernel_count == 0 && json_array_size(live->kernels) > 0;
-    if (has_lost_all || !succession_begin(session->runner, &err) ||
-        !roster_inherit(session->roster, &err) ||
+    if (has_lost_all || !runner_recovery_begin(session->runner, &err) ||
+        !command_table_inherit(session->table, &err) ||
         (has_shim && !session_inherit_sandbox(session, &live->marks, &err)))
-        heir_give_up(session, err.message);
+        session_recovery_give_up(session, err.message);
     else if (!has_shim)
         settle(session);
 }
 
-void heir_take_event(struct session *session, const struct frame *event)
+void session_recovery_take_event(struct session *session, const struct frame *event)
 {
     const struct frame_header *header = &event->header;
     const struct kernel *kernel = session_kernel_by_number(session, header->target);
@@ -139,25 +139,25 @@ void heir_take_event(struct session *session, const struct frame *event)
         shim_send_json(session_running_shim(session), REQUEST_STOP_KERNEL, header->target,
                        json_pack("{sb sb}", "restart", false, "kill", true));
     } else if (header->type == EVENT_REPORT_CELL && kernel) {
-        succession_note_held(session->runner, kernel, blob_bytes(event->body));
+        runner_recovery_note_held(session->runner, kernel, blob_bytes(event->body));
     } else if (header->type == EVENT_REPORT_COMMAND) {
-        roster_confirm(session->roster, event);
+        command_table_confirm(session->table, event);
     } else if (header->type == EVENT_REPORT_END) {
         if (header->argument == 0)
-            roster_lose_jail(session->roster, "its first process was killed");
+            command_table_lose_jail(session->table, "its first process was killed");
         settle(session);
     }
 }
 
-void heir_give_up(struct session *session, const char *why)
+void session_recovery_give_up(struct session *session, const char *why)
 {
     AUTO_FREE char *reason = alloc_format("it could not be adopted: %s", why);
     struct error err;
 
     session_end(session, reason);
     session->is_inherited = false;
-    succession_end(session->runner, false);
-    if (!succession_write_off(session->services->store, session->record.key, &err) ||
-        !roster_write_off(session->services->store, session->record.key, &err))
+    runner_recovery_end(session->runner, false);
+    if (!runner_recovery_write_off(session->services->store, session->record.key, &err) ||
+        !command_table_write_off(session->services->store, session->record.key, &err))
         log_warning(session_id(session), "note what was cut short: %s", err.message);
 }
