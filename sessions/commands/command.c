@@ -107,7 +107,7 @@ static void finish(struct command *command, enum command_status status, const ch
     command_table_save(command->table);
     session_touch(command->table->session);
     audit_record(
-        audit_on(command->table->session, NULL), "command_end",
+        audit_on(session_record(command->table->session), NULL), "command_end",
         json_pack("{ss ss so*}", "command", command->state.id.text, "status",
                   command_status_name(status), "exit_code",
                   status == COMMAND_EXITED ? json_integer(command->state.exit_code) : NULL));

@@ -119,7 +119,8 @@ static void record(const struct command *command, const struct command_request *
                                 json_object_get(plan, "cwd"), "terminal", state->on_terminal);
 
     audit_add_command(details, json_object_get(plan, "argv"), request->input);
-    audit_record(audit_on(command->table->session, request->actor), "command", details);
+    audit_record(audit_on(session_record(command->table->session), request->actor), "command",
+                 details);
 }
 
 static void state_clear(struct command_state *state)

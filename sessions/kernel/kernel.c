@@ -405,7 +405,7 @@ bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client
     shim_send(sandbox_shim(sandbox), (struct frame){header, message->packed}, NULL);
     inflight_add(&kernel->inflight, message, client);
     if (actor)
-        audit_message(kernel, actor, message);
+        audit_message(audit_on(session_record(kernel->session), actor), kernel->id, message);
     if (activity_counts(message->parts[PART_HEADER]))
         touch(kernel);
     if (message_is(message, "execute_request") && kernel->phase == PHASE_RUNNING) {
@@ -413,6 +413,12 @@ bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client
         kernel->lead_in_ends_ms = clock_now_ms() + KERNEL_LEAD_IN_MS;
     }
     return true;
+}
+
+void kernel_audit(const struct kernel *kernel, const char *actor, const char *event)
+{
+    audit_record(audit_on(session_record(kernel->session), actor), event,
+                 json_pack("{ss ss}", "kernel", kernel->id, "name", kernel->spec->name));
 }
 
 void kernel_interrupt(struct kernel *kernel)

@@ -65,6 +65,9 @@ struct internal_requests *kernel_internal_requests(struct kernel *kernel);
 bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client, double timeout_s,
                  const char *actor, struct error *err);
 
+/* Logs an event that has no details but the kernel that it befell. `actor` may be NULL. */
+void kernel_audit(const struct kernel *kernel, const char *actor, const char *event);
+
 void kernel_interrupt(struct kernel *kernel);
 
 /* The same, but a cell that has just begun has KERNEL_LEAD_IN_MS first. If it ends meanwhile,

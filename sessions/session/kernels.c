@@ -151,7 +151,7 @@ struct kernel *session_add_kernel(struct session *session, const struct kernel_r
     command_table_meet_kernel(session->table, &launch);
 
     struct kernel *kernel = claim_or_start(session, id, spec, &launch);
-    audit_kernel(kernel, NULL, "kernel_start");
+    kernel_audit(kernel, NULL, "kernel_start");
     enlist(session, kernel);
     session_note(session);
     return kernel;

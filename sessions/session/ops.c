@@ -10,7 +10,7 @@ void session_interrupt(struct session *session, const struct kernel *only, const
     for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
         if (only && kernel != only)
             continue;
-        audit_kernel(kernel, actor, "kernel_interrupt");
+        kernel_audit(kernel, actor, "kernel_interrupt");
         kernel_interrupt_after_lead_in(kernel);
     }
 }
@@ -22,7 +22,7 @@ void session_restart(struct session *session, const struct kernel *only, const c
     for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
         if (only && kernel != only)
             continue;
-        audit_kernel(kernel, actor, "kernel_restart");
+        kernel_audit(kernel, actor, "kernel_restart");
         runner_abort_waiting(session_runner(session), kernel, 0);
         runner_note_restart(session_runner(session), kernel);
         kernel_restart(kernel);

@@ -86,7 +86,7 @@ void session_end(struct session *session, const char *why)
         return;
     if (!is_spare(session)) {
         log_info(session->record.id.text, "ending: %s", why);
-        audit_record(audit_on(session, NULL), "session_end",
+        audit_record(audit_on(session_record(session), NULL), "session_end",
                      json_pack("{so}", "reason", audit_text(why)));
     }
     session->ending = true;
@@ -268,6 +268,12 @@ struct session *session_new(struct services *services, const struct session_requ
     session->profile = profile_retain(request->profile);
     session->limits = *limits;
     session->keeper = keeper;
+    session->context = (struct part_context){.loop = services->loop,
+                                             .store = services->store,
+                                             .state = services->state,
+                                             .record = &session->record,
+                                             .limits = &session->limits,
+                                             .profile = session->profile};
     plan_jail(session, workspace, parent);
     if (request->live)
         session_recovery_prepare(session, request->live);
@@ -286,6 +292,15 @@ struct session *session_new(struct services *services, const struct session_requ
         open_sandbox(session, parent, err);
     }
     return session;
+}
+
+/* A session that resumes has no actor: an admin may have asked, as the records after it say. */
+static void audit_start(const struct session *session, bool resumes)
+{
+    audit_record(audit_on(&session->record, resumes ? NULL : session_owner(session)),
+                 resumes ? "session_resume" : "session_start",
+                 json_pack("{ss so so}", "profile", session->profile->name, "limits",
+                           limits_to_json(&session->limits), "network", session_network(session)));
 }
 
 void session_open(struct session *session, const struct session_request *request,
@@ -309,7 +324,7 @@ void session_open(struct session *session, const struct session_request *request
     session->lineage->memory_mb = limits->memory_mb;
     session->runner = runner_new(session, workspace);
     if (!session->is_inherited)
-        audit_session_start(session, was_stopped);
+        audit_start(session, was_stopped);
     session_note(session);
     session_touch(session);
     session_watch_idleness(session);
@@ -450,6 +465,11 @@ bool session_set_network(struct session *session, json_t *wish, const char *acto
 struct command_table *session_table(const struct session *session)
 {
     return session->table;
+}
+
+const struct part_context *session_context(const struct session *session)
+{
+    return &session->context;
 }
 
 struct services *session_services(const struct session *session)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sessions/policy/context.h"
 #include "sessions/sandbox/sandbox.h"
 #include "sessions/session/manager.h"
 #include "sessions/session/services.h"
@@ -55,6 +56,7 @@ uid_t session_host_id(const struct session *session);
 int session_fork_depth(const struct session *session);
 
 struct checkpoints *session_checkpoints(const struct session *session);
+const struct part_context *session_context(const struct session *session);
 struct services *session_services(const struct session *session);
 struct command_table *session_table(const struct session *session);
 struct limiter *session_limiter(const struct session *session);

@@ -1,11 +1,13 @@
 #pragma once
 
+#include "sessions/policy/context.h"
 #include "sessions/session/session_internal.h"
 
 /* What the files session*.c and adoption/ share. A spare has no owner, no runner and no
  * stored record until session_open. */
 struct session {
     struct services *services;
+    struct part_context context;
     struct record record;
     struct owner *owner;
     struct profile *profile;

@@ -9,7 +9,6 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/timer.h"
 #include "protocol/base/utf8.h"
-#include "sessions/session/session.h"
 
 #define MAX_TEXT_BYTES (64 * KIB)
 
@@ -58,25 +57,9 @@ void audit_record(struct audit_subject subject, const char *event, json_t *detai
         audit.dropped++;
 }
 
-struct audit_subject audit_on(const struct session *session, const char *actor)
+struct audit_subject audit_on(const struct record *session, const char *actor)
 {
-    return (struct audit_subject){actor, session_owner(session), session_id(session)};
-}
-
-void audit_session_start(const struct session *session, bool resumes)
-{
-    audit_record(audit_on(session, resumes ? NULL : session_owner(session)),
-                 resumes ? "session_resume" : "session_start",
-                 json_pack("{ss so so}", "profile", session_profile(session)->name, "limits",
-                           limits_to_json(session_limits(session)), "network",
-                           session_network(session)));
-}
-
-void audit_kernel(const struct kernel *kernel, const char *actor, const char *event)
-{
-    audit_record(
-        audit_on(kernel_session(kernel), actor), event,
-        json_pack("{ss ss}", "kernel", kernel_id(kernel), "name", kernel_spec(kernel)->name));
+    return (struct audit_subject){actor, session->owner, session->id.text};
 }
 
 static size_t kept_len(struct bytes text)
@@ -118,18 +101,18 @@ static void add_code(json_t *details, const char *key, struct bytes text)
         json_object_set_new(details, "truncated", json_true());
 }
 
-static void record_code(const struct kernel *kernel, const char *actor, const char *event,
+static void record_code(struct audit_subject subject, const char *kernel_id, const char *event,
                         struct bytes code, struct bytes expressions)
 {
     AUTO_BUFFER struct buffer text = {0};
-    json_t *details = json_pack("{ss}", "kernel", kernel_id(kernel));
+    json_t *details = json_pack("{ss}", "kernel", kernel_id);
 
     json_raw_decode(code, &text);
     add_code(details, "code", buffer_bytes(&text));
     if (json_raw_is_object(expressions) &&
         json_raw_next(&(struct json_raw_cursor){.container = expressions}))
         add_code(details, "user_expressions", expressions);
-    audit_record(audit_on(kernel_session(kernel), actor), event, details);
+    audit_record(subject, event, details);
 }
 
 void audit_add_command(json_t *details, json_t *argv, struct bytes input)
@@ -151,7 +134,8 @@ void audit_add_command(json_t *details, json_t *argv, struct bytes input)
         add_digest(details, "stdin", input);
 }
 
-void audit_message(const struct kernel *kernel, const char *actor, const struct message *message)
+void audit_message(struct audit_subject subject, const char *kernel_id,
+                   const struct message *message)
 {
     if (!audit.journal)
         return;
@@ -160,15 +144,15 @@ void audit_message(const struct kernel *kernel, const char *actor, const struct 
     struct bytes type = message_field(message, PART_HEADER, "msg_type");
 
     if (json_raw_says(type, "execute_request")) {
-        record_code(kernel, actor, "execute", message_field(message, PART_CONTENT, "code"),
+        record_code(subject, kernel_id, "execute", message_field(message, PART_CONTENT, "code"),
                     message_field(message, PART_CONTENT, "user_expressions"));
     } else if (json_raw_says(type, "debug_request") &&
                json_raw_says(message_field(message, PART_CONTENT, "command"), "evaluate")) {
         struct bytes arguments = message_field(message, PART_CONTENT, "arguments");
 
         if (json_raw_is_object(arguments)) {
-            record_code(kernel, actor, "debug_evaluate", json_raw_member(arguments, "expression"),
-                        BYTES(""));
+            record_code(subject, kernel_id, "debug_evaluate",
+                        json_raw_member(arguments, "expression"), BYTES(""));
         }
     }
 }

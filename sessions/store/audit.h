@@ -5,13 +5,11 @@
 
 #include "protocol/jupyter/message.h"
 #include "sessions/store/audit_file.h"
+#include "sessions/store/record.h"
 
 /* The record of who did what: one JSON object per line, as docs/security.md describes. Like the
  * ordinary log, a process has one, and it is for the loop's thread alone. Until it is opened,
  * records go nowhere. */
-
-struct kernel;
-struct session;
 
 struct audit_options {
     struct journal_options file;
@@ -31,11 +29,11 @@ struct audit_subject {
     const char *session; /* its id */
 };
 
-struct audit_subject audit_on(const struct session *session, const char *actor);
+struct audit_subject audit_on(const struct record *session, const char *actor);
 
 /* Consumes `details`, an object whose members join the record, or NULL. For example:
  *
- *   audit_record(audit_on(session, call->caller->name), "file_write",
+ *   audit_record(audit_on(record, call->caller->name), "file_write",
  *                json_pack("{so}", "path", audit_text(path)));
  */
 void audit_record(struct audit_subject subject, const char *event, json_t *details);
@@ -46,14 +44,9 @@ json_t *audit_text(const char *text);
 /* Adds a command's arguments and first input to `details`. They count as code: see `keeps_code`. */
 void audit_add_command(json_t *details, json_t *argv, struct bytes input);
 
-/* A session that resumes has no actor: an admin may have asked, as the records after it say. */
-void audit_session_start(const struct session *session, bool resumes);
-
-/* Records an event that has no details but the kernel that it befell. `actor` may be NULL. */
-void audit_kernel(const struct kernel *kernel, const char *actor, const char *event);
-
 /* Records a message on its way to a kernel, if it asks for code to be run. */
-void audit_message(const struct kernel *kernel, const char *actor, const struct message *message);
+void audit_message(struct audit_subject subject, const char *kernel_id,
+                   const struct message *message);
 
 /* Records a wrong or missing token. Past an allowance, failures are only counted. */
 void audit_failed_authentication(json_t *details);

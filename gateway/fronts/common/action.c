@@ -29,7 +29,7 @@ void action_cancel_execution(struct store *store, struct session *session, int64
     struct execution_summary summary;
 
     if (history_summarize(store, key, &summary, &(struct error){0})) {
-        audit_record(audit_on(session, actor), "execution_cancel",
+        audit_record(audit_on(session_record(session), actor), "execution_cancel",
                      json_pack("{ss}", "execution", summary.id.text));
     }
     runner_cancel(session_runner(session), key);

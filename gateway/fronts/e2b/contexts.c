@@ -249,7 +249,7 @@ static bool delete_context(const struct call *call, struct error *err)
 
     if (!kernel)
         return false;
-    audit_kernel(kernel, call->caller->name, "kernel_stop");
+    kernel_audit(kernel, call->caller->name, "kernel_stop");
     remove_context(call->subject, kernel);
     kernel_wait_until_gone(call->request, kernel);
     return true;

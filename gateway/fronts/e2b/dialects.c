@@ -151,5 +151,5 @@ struct workspace e2b_workspace(const struct call *call)
 
 struct audit_subject e2b_audit_subject(const struct call *call)
 {
-    return audit_on(e2b_session(call), call->caller->name);
+    return audit_on(session_record(e2b_session(call)), call->caller->name);
 }

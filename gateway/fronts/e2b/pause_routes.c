@@ -60,7 +60,7 @@ static bool pause_sandbox(const struct call *call, struct error *err)
         return error_set(err, ERROR_CONFLICT, "the sandbox is already paused");
     if (keeps_memory)
         return pause_with_memory(call, session, err);
-    audit_record(audit_on(session, call->caller->name), "session_stop", NULL);
+    audit_record(audit_on(session_record(session), call->caller->name), "session_stop", NULL);
     lease_shelve(lease);
     kernel_wait_until_session_gone(call->request, lease->e2b->manager, lease->id.text, NULL);
     return true;

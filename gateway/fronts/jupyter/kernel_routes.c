@@ -127,7 +127,7 @@ static bool interrupt_kernel(const struct call *call, struct error *err)
 
     if (!served)
         return false;
-    audit_kernel(served->kernel, call->caller->name, "kernel_interrupt");
+    kernel_audit(served->kernel, call->caller->name, "kernel_interrupt");
     kernel_interrupt(served->kernel);
     http_respond_empty(call->request, 204);
     return true;
@@ -150,7 +150,7 @@ static bool restart_kernel(const struct call *call, struct error *err)
 
     if (!served)
         return false;
-    audit_kernel(served->kernel, call->caller->name, "kernel_restart");
+    kernel_audit(served->kernel, call->caller->name, "kernel_restart");
     runner_note_restart(session_runner(kernel_session(served->kernel)), served->kernel);
     kernel_restart(served->kernel);
 

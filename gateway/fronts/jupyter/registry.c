@@ -85,7 +85,7 @@ void served_delete(struct served *served, const char *why, struct http_request *
 void served_audit_delete(const struct served *served, const char *actor)
 {
     if (served->stake != STAKE_NONE)
-        audit_kernel(served->kernel, actor, "session_stop");
+        kernel_audit(served->kernel, actor, "session_stop");
 }
 
 /* The kernel never ran anything, and nobody was told of its session. */

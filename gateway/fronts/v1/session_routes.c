@@ -183,7 +183,8 @@ static bool stop_session(const struct call *call, struct error *err)
         !json_field_bool(call->body, "delete_if_empty", &deletes_if_empty, err))
         return false;
     if (found.session) {
-        audit_record(audit_on(found.session, call->caller->name), "session_stop", NULL);
+        audit_record(audit_on(session_record(found.session), call->caller->name), "session_stop",
+                     NULL);
         if (deletes_if_empty)
             session_end_keeping_files(found.session, "a client stopped it");
         else

@@ -100,7 +100,7 @@ static void record_decision(const struct network *network, const struct egress_e
 {
     if (event->verdict == EGRESS_REFUSED)
         log_info(session_id(network->session), "refused a connection: %s", event->reason);
-    audit_record(audit_on(network->session, NULL), "egress",
+    audit_record(audit_on(session_record(network->session), NULL), "egress",
                  json_pack("{ss ss si ss* ss*}", "verdict", egress_verdict_name(event->verdict),
                            "host", event->host, "port", (int)event->port, "address",
                            unless_empty(event->address), "reason", unless_empty(event->reason)));
@@ -120,7 +120,7 @@ static void on_event(const struct egress_event *event, void *context)
             session_touch(network->session);
         break;
     case EGRESS_EVENT_OMITTED:
-        audit_record(audit_on(network->session, NULL), "egress_omitted",
+        audit_record(audit_on(session_record(network->session), NULL), "egress_omitted",
                      json_pack("{sI}", "count", (json_int_t)event->count));
         break;
     case EGRESS_EVENT_FATAL:
@@ -190,7 +190,8 @@ bool network_set(struct network *network, json_t *wish, const char *actor,
         change->serial = network->serial;
         TAILQ_INSERT_TAIL(&network->changes, change, entry);
     }
-    audit_record(audit_on(network->session, actor), "network_change", network_to_json(network));
+    audit_record(audit_on(session_record(network->session), actor), "network_change",
+                 network_to_json(network));
     announce(network);
     return true;
 }

@@ -88,7 +88,7 @@ static void keep(struct operation *operation)
     operation_hand_seed_over(operation);
     if (replaced)
         checkpoint_release(replaced, session);
-    audit_record(audit_on(session, operation->actor), "checkpoint_take",
+    audit_record(audit_on(session_record(session), operation->actor), "checkpoint_take",
                  json_pack("{ss}", "name", checkpoint->name));
     operation_succeed(operation);
 }

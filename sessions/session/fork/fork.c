@@ -58,7 +58,7 @@ static void take_ready(struct fork *fork)
         operation_fail(&fork->base, &err);
         return;
     }
-    audit_record(audit_on(child, fork->base.actor), "session_fork",
+    audit_record(audit_on(session_record(child), fork->base.actor), "session_fork",
                  json_pack("{ss}", "parent", record_setting(session_record(child), "forked_from")));
     operation_succeed(&fork->base);
 }

@@ -25,8 +25,8 @@ struct operation *pause_session(struct session *session, bool paused,
 
     if (!operation)
         return NULL;
-    audit_record(audit_on(session, caller->actor), paused ? "session_pause" : "session_unpause",
-                 NULL);
+    audit_record(audit_on(session_record(session), caller->actor),
+                 paused ? "session_pause" : "session_unpause", NULL);
     operation_begin_work(operation, operation_succeed);
     session_set_paused(session, paused, operation_worked, operation);
     return operation;

@@ -88,8 +88,8 @@ static void on_revival(enum kernel_change change, void *context)
     if (change == KERNEL_READY) {
         json_array_extend(operation->not_carried, rollback->checkpoint->not_carried);
         operation_leave_rest(operation, 1);
-        audit_record(audit_on(operation->session, operation->actor), "checkpoint_roll_back",
-                     json_pack("{ss}", "name", rollback->checkpoint->name));
+        audit_record(audit_on(session_record(operation->session), operation->actor),
+                     "checkpoint_roll_back", json_pack("{ss}", "name", rollback->checkpoint->name));
         operation_succeed(operation);
         return;
     }

@@ -103,7 +103,7 @@ static void settle(struct session *session)
     runner_recovery_end(session->runner, true);
     command_table_settle(session->table);
     log_info(session_id(session), "adopted");
-    audit_record(audit_on(session, NULL), "session_adopt", NULL);
+    audit_record(audit_on(session_record(session), NULL), "session_adopt", NULL);
 }
 
 void session_recovery_begin(struct session *session, const struct live *live)
