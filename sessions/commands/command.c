@@ -25,19 +25,19 @@ static void announce(struct command *command)
         timer_start(command->news, 0);
 }
 
-static void tell_followers(void *context)
+static void tell_watchers(void *context)
 {
     struct command *command = context;
     bool was_forgotten = command->forgotten;
 
-    for (struct follower *follower = TAILQ_FIRST(&command->followers); follower;
-         follower = command->next_to_tell) {
-        command->next_to_tell = TAILQ_NEXT(follower, entry);
-        follower->on_change(follower->context);
+    for (struct command_watcher *watcher = TAILQ_FIRST(&command->watchers); watcher;
+         watcher = command->next_to_tell) {
+        command->next_to_tell = TAILQ_NEXT(watcher, entry);
+        watcher->on_change(watcher->context);
     }
     if (was_forgotten) {
         command_free(command);
-    } else if (!command_is_running(command) && TAILQ_EMPTY(&command->followers)) {
+    } else if (!command_is_running(command) && TAILQ_EMPTY(&command->watchers)) {
         transcript_shrink(command->transcript, SIZE_MAX, 0);
         memory_count(command);
         command->used_ms = clock_now_ms();
@@ -60,27 +60,27 @@ struct command *command_new(struct command_table *table, struct command_state *s
     command->transcript = transcript_new(output_bytes, COMMAND_WINDOW_BYTES);
     for (size_t i = 0; i < command->state.argv.count; i++)
         command->argv_bytes += sizeof(char *) + strlen(command->state.argv.items[i]);
-    TAILQ_INIT(&command->followers);
-    command->news = timer_new(table->services->loop, tell_followers, command);
+    TAILQ_INIT(&command->watchers);
+    command->news = timer_new(table->services->loop, tell_watchers, command);
     TAILQ_INSERT_TAIL(&table->commands, command, entry);
     memory_count(command);
     return command;
 }
 
-void command_dismiss_followers(struct command *command)
+void command_dismiss_watchers(struct command *command)
 {
-    struct follower *follower;
+    struct command_watcher *watcher;
 
-    while ((follower = TAILQ_FIRST(&command->followers))) {
-        command_unfollow(follower);
-        follower->on_gone(command, follower->context);
+    while ((watcher = TAILQ_FIRST(&command->watchers))) {
+        command_unwatch(watcher);
+        watcher->on_gone(command, watcher->context);
     }
 }
 
 void command_free(struct command *command)
 {
     command->forgotten = true;
-    command_dismiss_followers(command);
+    command_dismiss_watchers(command);
     memory_discount(command);
     TAILQ_REMOVE(&command->table->commands, command, entry);
     timer_free(command->news);
@@ -312,25 +312,25 @@ void command_forget(struct command *command)
     announce(command);
 }
 
-void command_follow(struct command *command, struct follower *follower)
+void command_watch(struct command *command, struct command_watcher *watcher)
 {
     /* It reads what background children have written so far, and does not wait for more. */
     if (!command_is_running(command))
         transcript_end(command->transcript);
-    follower->command = command;
-    TAILQ_INSERT_TAIL(&command->followers, follower, entry);
+    watcher->command = command;
+    TAILQ_INSERT_TAIL(&command->watchers, watcher, entry);
     announce(command);
 }
 
-void command_unfollow(struct follower *follower)
+void command_unwatch(struct command_watcher *watcher)
 {
-    struct command *command = TAKE(follower->command);
+    struct command *command = TAKE(watcher->command);
 
     if (!command)
         return;
-    if (command->next_to_tell == follower)
-        command->next_to_tell = TAILQ_NEXT(follower, entry);
-    TAILQ_REMOVE(&command->followers, follower, entry);
+    if (command->next_to_tell == watcher)
+        command->next_to_tell = TAILQ_NEXT(watcher, entry);
+    TAILQ_REMOVE(&command->watchers, watcher, entry);
     if (!command->forgotten && command->table->session)
         session_touch(command->table->session);
     announce(command);

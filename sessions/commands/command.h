@@ -9,8 +9,8 @@
 #include "sessions/store/record.h"
 
 /* A program that runs in a session's jail, and afterwards its result. Its session owns it, so a
- * pointer is good until the caller returns to the loop, or for as long as the caller follows it.
- * No function here calls a follower or frees a command: that happens from the loop. */
+ * pointer is good until the caller returns to the loop, or for as long as the caller watches it.
+ * No function here calls a watcher or frees a command: that happens from the loop. */
 struct command;
 struct command_table;
 struct session;
@@ -80,7 +80,7 @@ struct command_state {
 const struct command_state *command_state(const struct command *command);
 bool command_is_running(const struct command *command);
 
-/* Of one that is running or followed, or has just come from command_start or command_find. */
+/* Of one that is running or watched, or has just come from command_start or command_find. */
 const struct transcript *command_transcript(const struct command *command);
 
 /* As transcript_is_truncated, for any command. */
@@ -89,7 +89,7 @@ bool command_is_truncated(const struct command *command);
 /* So far, if it is running. */
 int64_t command_duration_ms(const struct command *command);
 
-/* Whether command_write may be called. Followers are told when this turns true. */
+/* Whether command_write may be called. Watchers are told when this turns true. */
 bool command_wants_input(const struct command *command);
 
 /* Each is an ERROR_CONFLICT once the command has ended. */
@@ -113,18 +113,18 @@ void command_forget(struct command *command);
 
 /* Lives in whatever waits on a command. Set the first three members, and zero the rest. While a
  * running command has one, its session is not idle. A callback may call any function here. */
-struct follower {
-    /* There may be new output, room for input, a pid or an end. Also soon after following. */
+struct command_watcher {
+    /* There may be new output, room for input, a pid or an end. Also soon after watching. */
     void (*on_change)(void *context);
 
-    /* The command has ended and is about to be freed. The follower has been removed. */
+    /* The command has ended and is about to be freed. The watcher has been removed. */
     void (*on_gone)(const struct command *command, void *context);
     void *context;
-    struct command *command; /* while it follows */
-    TAILQ_ENTRY(follower) entry;
+    struct command *command; /* while it watches */
+    TAILQ_ENTRY(command_watcher) entry;
 };
 
-void command_follow(struct command *command, struct follower *follower);
+void command_watch(struct command *command, struct command_watcher *watcher);
 
-/* Accepts one that follows nothing. */
-void command_unfollow(struct follower *follower);
+/* Accepts one that watches nothing. */
+void command_unwatch(struct command_watcher *watcher);

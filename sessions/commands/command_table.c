@@ -43,7 +43,7 @@ static bool is_followed(const struct command_table *table)
     const struct command *command;
 
     TAILQ_FOREACH (command, &table->commands, entry) {
-        if (!TAILQ_EMPTY(&command->followers))
+        if (!TAILQ_EMPTY(&command->watchers))
             return true;
     }
     return false;
@@ -96,7 +96,7 @@ void command_table_free(struct command_table *table)
     send_queue_free(TAKE(table->send_queue));
     string_list_clear(&table->env);
     TAILQ_FOREACH (command, &table->commands, entry)
-        command_dismiss_followers(command);
+        command_dismiss_watchers(command);
     review(table);
 }
 
@@ -259,7 +259,7 @@ bool command_table_is_awaited(const struct command_table *table)
     const struct command *command;
 
     TAILQ_FOREACH (command, &table->commands, entry) {
-        if (command_is_running(command) && !TAILQ_EMPTY(&command->followers))
+        if (command_is_running(command) && !TAILQ_EMPTY(&command->watchers))
             return true;
     }
     return false;
@@ -271,7 +271,7 @@ bool command_table_forget_oldest(struct command_table *table)
 
     TAILQ_FOREACH (command, &table->commands, entry) {
         if (!command_is_running(command) && !command->forgotten &&
-            TAILQ_EMPTY(&command->followers)) {
+            TAILQ_EMPTY(&command->watchers)) {
             command_forget(command);
             return true;
         }

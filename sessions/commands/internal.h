@@ -7,7 +7,7 @@
 
 /* What the files of this folder share. */
 
-/* How far behind the end of a stream a follower may be without a gap, whatever output_bytes is. */
+/* How far behind the end of a stream a watcher may be without a gap, whatever output_bytes is. */
 #define COMMAND_WINDOW_BYTES (4 * MIB)
 
 struct command {
@@ -35,8 +35,8 @@ struct command {
     bool forgotten;
     bool is_unconfirmed; /* an earlier gateway's, which the shim has yet to report */
 
-    TAILQ_HEAD(, follower) followers;
-    struct follower *next_to_tell;
+    TAILQ_HEAD(, command_watcher) watchers;
+    struct command_watcher *next_to_tell;
     struct timer *news;
 };
 
@@ -71,8 +71,8 @@ struct command_table {
 struct command *command_new(struct command_table *table, struct command_state *state,
                             size_t output_bytes);
 
-/* Each tells the followers that it has gone. */
-void command_dismiss_followers(struct command *command);
+/* Each tells the watchers that it has gone. */
+void command_dismiss_watchers(struct command *command);
 void command_free(struct command *command);
 
 /* Returns false if the event breaks the protocol. */

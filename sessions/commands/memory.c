@@ -82,7 +82,7 @@ bool memory_load(struct command *command, struct error *err)
 
 static bool is_at_rest(const struct command *command)
 {
-    return !command_is_running(command) && TAILQ_EMPTY(&command->followers);
+    return !command_is_running(command) && TAILQ_EMPTY(&command->watchers);
 }
 
 static bool unload(struct command_table *table, int64_t used_by_ms)

@@ -18,7 +18,7 @@
 /* A request for a context in another directory. A kernel that cannot enter its directory starts at
  * home without a word, so a command tries it first. */
 struct trial {
-    struct follower follower;
+    struct command_watcher watcher;
     struct e2b *e2b;
     struct uuid sandbox;
     struct http_request *request;
@@ -145,7 +145,7 @@ static void trial_free(void *context)
 {
     struct trial *trial = context;
 
-    command_unfollow(&trial->follower);
+    command_unwatch(&trial->watcher);
     json_decref(trial->wish);
     free(trial);
 }
@@ -169,7 +169,7 @@ static void end_trial(const struct command *command, void *context)
 static void on_trial_change(void *context)
 {
     struct trial *trial = context;
-    struct command *command = trial->follower.command;
+    struct command *command = trial->watcher.command;
 
     if (command_is_running(command))
         return;
@@ -199,14 +199,14 @@ static bool create_context(const struct call *call, struct error *err)
 
     struct trial *trial = alloc_zeroed(sizeof(*trial));
     *trial = (struct trial){
-        .follower = {.on_change = on_trial_change, .on_gone = end_trial, .context = trial},
+        .watcher = {.on_change = on_trial_change, .on_gone = end_trial, .context = trial},
         .e2b = lease->e2b,
         .sandbox = lease->id,
         .request = call->request,
         .wish = TAKE(wish),
     };
     http_request_on_cancel(call->request, trial_free, trial);
-    command_follow(command, &trial->follower);
+    command_watch(command, &trial->watcher);
     return true;
 }
 

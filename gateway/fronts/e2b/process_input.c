@@ -15,7 +15,7 @@ enum {
 };
 
 struct feeder {
-    struct follower follower;
+    struct command_watcher watcher;
     struct http_request *request;
     struct buffer pending; /* one message's input at most */
     bool closes;
@@ -32,7 +32,7 @@ static void feeder_free(void *context)
 {
     struct feeder *feeder = context;
 
-    command_unfollow(&feeder->follower);
+    command_unwatch(&feeder->watcher);
     buffer_clear(&feeder->pending);
     buffer_clear(&feeder->frames);
     free(feeder);
@@ -88,7 +88,7 @@ static bool follow(struct feeder *feeder, const json_t *message, struct error *e
     struct command *command = process_find(lease, message, err);
     if (!command || !check_input(command, err))
         return false;
-    command_follow(command, &feeder->follower);
+    command_watch(command, &feeder->watcher);
     return true;
 }
 
@@ -114,7 +114,7 @@ static bool take_message(struct feeder *feeder, struct bytes text, struct error 
     if (!message || !json_field_object(message, "start", &start, err) ||
         !json_field_object(message, "data", &data, err))
         return false;
-    if (!start == !feeder->follower.command)
+    if (!start == !feeder->watcher.command)
         return error_set(err, ERROR_INVALID, "the first frame must be \"start\", and no other");
     return start ? follow(feeder, start, err) : !data || read_input(data, &feeder->pending, err);
 }
@@ -128,7 +128,7 @@ static bool pass_on(struct feeder *feeder, struct error *err)
 
     while (step == FRAME_FOUND) {
         if (feeder->pending.len > 0 &&
-            !command_offer(feeder->follower.command, &feeder->pending, err))
+            !command_offer(feeder->watcher.command, &feeder->pending, err))
             return false;
         if (feeder->pending.len > 0)
             break;
@@ -146,7 +146,7 @@ static bool pass_on(struct feeder *feeder, struct error *err)
 static void advance(void *context)
 {
     struct feeder *feeder = context;
-    struct command *command = feeder->follower.command;
+    struct command *command = feeder->watcher.command;
     struct error err;
 
     if (!pass_on(feeder, &err)) {
@@ -169,7 +169,7 @@ static struct feeder *feeder_new(const struct call *call)
     struct feeder *feeder = alloc_zeroed(sizeof(*feeder));
 
     *feeder = (struct feeder){
-        .follower = {.on_change = advance, .on_gone = on_gone, .context = feeder},
+        .watcher = {.on_change = advance, .on_gone = on_gone, .context = feeder},
         .request = call->request,
         .e2b = lease->e2b,
         .sandbox = lease->id,

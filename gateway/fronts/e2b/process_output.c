@@ -11,7 +11,7 @@
 #include "protocol/base/json_field.h"
 
 struct listener {
-    struct follower follower;
+    struct command_watcher watcher;
     struct e2b *e2b;
     struct uuid sandbox;
     struct http_request *request; /* until the pid is known, which must be said first */
@@ -23,7 +23,7 @@ static void listener_free(void *context)
 {
     struct listener *listener = context;
 
-    command_unfollow(&listener->follower);
+    command_unwatch(&listener->watcher);
     free(listener);
 }
 
@@ -100,7 +100,7 @@ static void send_news(void *context)
 {
     static const struct http_stream_handlers handlers = {send_news, listener_free};
     struct listener *listener = context;
-    const struct command *command = listener->follower.command;
+    const struct command *command = listener->watcher.command;
     json_int_t pid = command_state(command)->pid;
     struct piece piece = {0};
 
@@ -128,12 +128,12 @@ void process_stream_output(const struct call *call, struct command *command, str
     struct listener *listener = alloc_zeroed(sizeof(*listener));
 
     *listener = (struct listener){
-        .follower = {.on_change = send_news, .on_gone = send_end, .context = listener},
+        .watcher = {.on_change = send_news, .on_gone = send_end, .context = listener},
         .e2b = lease->e2b,
         .sandbox = lease->id,
         .request = call->request,
         .cursor = cursor,
     };
     http_request_on_cancel(call->request, listener_free, listener);
-    command_follow(command, &listener->follower);
+    command_watch(command, &listener->watcher);
 }

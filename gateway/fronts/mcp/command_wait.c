@@ -6,7 +6,7 @@
 struct waiter {
     struct exchange *exchange;
     struct waiting waiting;
-    struct follower follower;
+    struct command_watcher watcher;
     struct cursor described; /* how much output progress has covered */
 };
 
@@ -60,14 +60,14 @@ static void send_now(void *context)
 {
     struct waiter *waiter = context;
 
-    send_result(waiter->follower.command, waiter);
+    send_result(waiter->watcher.command, waiter);
 }
 
 static void send_if_ended(void *context)
 {
     struct waiter *waiter = context;
 
-    if (!command_is_running(waiter->follower.command))
+    if (!command_is_running(waiter->watcher.command))
         send_now(waiter);
 }
 
@@ -76,7 +76,7 @@ static void describe(void *context, struct buffer *news)
     struct waiter *waiter = context;
     AUTO_BUFFER struct buffer output = {0};
 
-    read_output(waiter->follower.command, &waiter->described, &output);
+    read_output(waiter->watcher.command, &waiter->described, &output);
     answer_last_line(buffer_bytes(&output), news);
 }
 
@@ -85,14 +85,14 @@ static void cancel(void *context)
     struct waiter *waiter = context;
 
     if (waiter->waiting.is_own)
-        command_signal(waiter->follower.command, SIGKILL, &(struct error){0});
+        command_signal(waiter->watcher.command, SIGKILL, &(struct error){0});
 }
 
 static void stop_following(void *context)
 {
     struct waiter *waiter = context;
 
-    command_unfollow(&waiter->follower);
+    command_unwatch(&waiter->watcher);
 }
 
 void waiting_for_command(struct exchange *exchange, struct command *command,
@@ -103,8 +103,8 @@ void waiting_for_command(struct exchange *exchange, struct command *command,
 
     waiter->exchange = exchange;
     waiter->waiting = *waiting;
-    waiter->follower =
-        (struct follower){.on_change = send_if_ended, .on_gone = send_result, .context = waiter};
-    command_follow(command, &waiter->follower);
+    waiter->watcher = (struct command_watcher){
+        .on_change = send_if_ended, .on_gone = send_result, .context = waiter};
+    command_watch(command, &waiter->watcher);
     exchange_limit_wait(exchange, waiting->wait_s);
 }

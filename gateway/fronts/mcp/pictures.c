@@ -31,7 +31,7 @@ struct gallery {
     void (*done)(struct exchange *exchange);
     size_t share_bytes; /* the most that one picture may take */
     size_t at;
-    struct follower follower;
+    struct command_watcher watcher;
     size_t sent_bytes;
 };
 
@@ -126,9 +126,9 @@ static void take_result(struct gallery *gallery, const struct command *command)
 static void dismiss_shrinker(void *context)
 {
     struct gallery *gallery = context;
-    struct command *command = gallery->follower.command;
+    struct command *command = gallery->watcher.command;
 
-    command_unfollow(&gallery->follower);
+    command_unwatch(&gallery->watcher);
     if (command)
         command_forget(command);
 }
@@ -148,7 +148,7 @@ static void on_end(const struct command *command, void *context)
 static void on_change(void *context)
 {
     struct gallery *gallery = context;
-    struct command *command = gallery->follower.command;
+    struct command *command = gallery->watcher.command;
     struct bytes original = buffer_bytes(&current(gallery)->bytes);
 
     if (!command_is_running(command)) {
@@ -205,9 +205,9 @@ static bool shrink(struct gallery *gallery, struct error *err)
     if (!command)
         return false;
     gallery->sent_bytes = 0;
-    gallery->follower =
-        (struct follower){.on_change = on_change, .on_gone = on_end, .context = gallery};
-    command_follow(command, &gallery->follower);
+    gallery->watcher =
+        (struct command_watcher){.on_change = on_change, .on_gone = on_end, .context = gallery};
+    command_watch(command, &gallery->watcher);
     return true;
 }
 

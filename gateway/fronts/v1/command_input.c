@@ -5,7 +5,7 @@
 #include "protocol/base/alloc.h"
 
 struct feeder {
-    struct follower follower;
+    struct command_watcher watcher;
     struct http_request *request;
     struct buffer pending; /* one piece of the body at most */
     bool body_ended;
@@ -16,7 +16,7 @@ static void feeder_free(void *context)
 {
     struct feeder *feeder = context;
 
-    command_unfollow(&feeder->follower);
+    command_unwatch(&feeder->watcher);
     buffer_clear(&feeder->pending);
     free(feeder);
 }
@@ -42,7 +42,7 @@ static void on_gone(const struct command *command, void *context)
 static void advance(void *context)
 {
     struct feeder *feeder = context;
-    struct command *command = feeder->follower.command;
+    struct command *command = feeder->watcher.command;
     struct error err;
 
     if (!command_offer(command, &feeder->pending, &err)) {
@@ -79,11 +79,11 @@ void v1_command_feed(const struct call *call, struct command *command, bool clos
     static const struct http_body_handlers handlers = {on_data, on_end};
     struct feeder *feeder = alloc_zeroed(sizeof(*feeder));
 
-    feeder->follower =
-        (struct follower){.on_change = advance, .on_gone = on_gone, .context = feeder};
+    feeder->watcher =
+        (struct command_watcher){.on_change = advance, .on_gone = on_gone, .context = feeder};
     feeder->request = call->request;
     feeder->close = close;
-    command_follow(command, &feeder->follower);
+    command_watch(command, &feeder->watcher);
     http_request_on_cancel(call->request, feeder_free, feeder);
     http_request_stream_body(call->request, &handlers, feeder);
 }

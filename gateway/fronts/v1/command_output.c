@@ -14,7 +14,7 @@
 #define BATCH_BYTES (256 * KIB)
 
 struct waiter {
-    struct follower follower;
+    struct command_watcher watcher;
     struct slow_reply *reply;
     struct timer *patience;
     struct command_writer writer;
@@ -24,7 +24,7 @@ static void waiter_free(void *context)
 {
     struct waiter *waiter = context;
 
-    command_unfollow(&waiter->follower);
+    command_unwatch(&waiter->watcher);
     timer_free(waiter->patience);
     free(waiter);
 }
@@ -54,7 +54,7 @@ static void send_result(void *context)
     struct waiter *waiter = context;
 
     timer_stop(waiter->patience);
-    while (send_batch(waiter, waiter->follower.command, false))
+    while (send_batch(waiter, waiter->watcher.command, false))
         continue;
 }
 
@@ -68,7 +68,7 @@ static void send_if_ended(void *context)
 {
     struct waiter *waiter = context;
 
-    if (!waiter->writer.has_begun && !command_is_running(waiter->follower.command))
+    if (!waiter->writer.has_begun && !command_is_running(waiter->watcher.command))
         send_result(waiter);
 }
 
@@ -77,17 +77,17 @@ void v1_command_await(const struct call *call, struct command *command, double w
     const struct v1 *v1 = call->front;
     struct waiter *waiter = alloc_zeroed(sizeof(*waiter));
 
-    waiter->follower = (struct follower){
+    waiter->watcher = (struct command_watcher){
         .on_change = send_if_ended, .on_gone = send_rest_at_once, .context = waiter};
     waiter->reply = slow_reply_new(v1->loop, call->request, v1->keepalive_ms, waiter_free, waiter);
     waiter->patience = timer_new(v1->loop, send_result, waiter);
     if (isfinite(wait_s))
         timer_start(waiter->patience, (int64_t)ceil(wait_s * 1000));
-    command_follow(command, &waiter->follower);
+    command_watch(command, &waiter->watcher);
 }
 
 struct listener {
-    struct follower follower;
+    struct command_watcher watcher;
     struct event_stream *events;
     struct cursor cursor;
 };
@@ -96,7 +96,7 @@ static void listener_free(void *context)
 {
     struct listener *listener = context;
 
-    command_unfollow(&listener->follower);
+    command_unwatch(&listener->watcher);
     free(listener);
 }
 
@@ -143,7 +143,7 @@ static void send_done(const struct command *command, void *context)
 static void send_news(void *context)
 {
     struct listener *listener = context;
-    const struct command *command = listener->follower.command;
+    const struct command *command = listener->watcher.command;
     struct piece piece = {0};
     bool has_more = true;
 
@@ -164,11 +164,11 @@ void v1_command_stream(const struct call *call, struct command *command, struct 
     const struct v1 *v1 = call->front;
     struct listener *listener = alloc_zeroed(sizeof(*listener));
 
-    listener->follower =
-        (struct follower){.on_change = send_news, .on_gone = send_done, .context = listener};
+    listener->watcher =
+        (struct command_watcher){.on_change = send_news, .on_gone = send_done, .context = listener};
     listener->cursor = cursor;
     listener->events =
         event_stream_open(v1->loop, call->request, v1->keepalive_ms, &handlers, listener);
     send_summary(listener, "accepted", command);
-    command_follow(command, &listener->follower);
+    command_watch(command, &listener->watcher);
 }

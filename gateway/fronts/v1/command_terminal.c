@@ -11,7 +11,7 @@ enum {
 };
 
 struct terminal {
-    struct follower follower;
+    struct command_watcher watcher;
     struct websocket *socket;
     struct cursor cursor;
     struct buffer typed; /* one message at most */
@@ -21,7 +21,7 @@ static void terminal_free(void *context)
 {
     struct terminal *terminal = context;
 
-    command_unfollow(&terminal->follower);
+    command_unwatch(&terminal->watcher);
     buffer_clear(&terminal->typed);
     free(terminal);
 }
@@ -49,7 +49,7 @@ static void hang_up(const struct command *command, void *context)
 
 static bool pass_typed(struct terminal *terminal, struct error *err)
 {
-    struct command *command = terminal->follower.command;
+    struct command *command = terminal->watcher.command;
 
     if (!command_is_running(command))
         buffer_clear(&terminal->typed);
@@ -65,7 +65,7 @@ static bool pass_typed(struct terminal *terminal, struct error *err)
 static void advance(void *context)
 {
     struct terminal *terminal = context;
-    const struct command *command = terminal->follower.command;
+    const struct command *command = terminal->watcher.command;
     struct piece piece = {0};
     struct error err;
 
@@ -102,11 +102,11 @@ void v1_command_attach(const struct call *call, struct command *command)
                                         .handlers = &handlers,
                                         .context = terminal};
 
-    terminal->follower =
-        (struct follower){.on_change = advance, .on_gone = hang_up, .context = terminal};
+    terminal->watcher =
+        (struct command_watcher){.on_change = advance, .on_gone = hang_up, .context = terminal};
     terminal->socket = websocket_accept(call->request, &options);
     if (terminal->socket)
-        command_follow(command, &terminal->follower);
+        command_watch(command, &terminal->watcher);
     else
         terminal_free(terminal);
 }
