@@ -52,7 +52,8 @@ $(CLIENT): $(call objects_in,gateway/client)
 
 HELPERS := $(addprefix $(BUILD)/libexec/cellblock-,shim jail proxy)
 INIT := $(BUILD)/libexec/cellblock-init
-UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+UNIT_SOURCES := $(sort $(shell find tests/unit -name 'test_*.c'))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/tests/%,$(notdir $(UNIT_SOURCES)))
 
 all: $(BUILD)/cellblock $(HELPERS) $(INIT)
 
@@ -79,13 +80,14 @@ $(INIT): $(patsubst %.c,$(BUILD)/obj/static/%.o,$(INIT_SOURCES))
 	@mkdir -p $(@D)
 	$(LINK) -static-pie -o $@ $^
 
-$(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(LAYERS)
+$(foreach test,$(UNIT_SOURCES:.c=),$(eval $(BUILD)/tests/$(notdir $(test)): $(BUILD)/obj/$(test).o))
+$(UNIT_TESTS): $(LAYERS)
 	@mkdir -p $(@D)
 	$(LINK) $(SANITIZERS) -pie -o $@ $(filter %.o,$^) $(LAYERS) $(LIBS) -lcmocka
 
 # These drive the real programs, through a rig that they share.
-$(filter $(BUILD)/tests/test_jail%,$(UNIT_TESTS)): $(BUILD)/obj/tests/unit/jail_rig.o \
-    | $(BUILD)/libexec/cellblock-jail $(INIT)
+$(filter $(BUILD)/tests/test_jail%,$(UNIT_TESTS)): \
+    $(BUILD)/obj/tests/unit/kernel-shim/jail/jail_rig.o | $(BUILD)/libexec/cellblock-jail $(INIT)
 
 $(BUILD)/tests/test_proxy: | $(BUILD)/libexec/cellblock-proxy
 

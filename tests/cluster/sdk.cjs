@@ -1,5 +1,5 @@
 // E2B's SDK through the proxy, whose requests land on each node in turn.
-const { Sandbox, assert, run } = require("../e2e/e2b/sdk.cjs");
+const { Sandbox, assert, run } = require("../e2e/gateway/fronts/e2b/sdk.cjs");
 
 run({
   async everywhere() {
