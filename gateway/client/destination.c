@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "gateway/client/console.h"
-#include "gateway/client/source.h"
+#include "gateway/client/input.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/file.h"
@@ -37,7 +37,7 @@ static char *choose_path(const char *input, const char *output)
     if (strcmp(output, "-") == 0 || (!has_slash && !file_is_directory(output)))
         return alloc_string(output);
 
-    AUTO_FREE char *name = usual_name(source_is_stdin(input) ? "notebook" : last_name(input));
+    AUTO_FREE char *name = usual_name(input_is_stdin(input) ? "notebook" : last_name(input));
     return alloc_format("%s%s%s", output, has_slash ? "" : "/", name);
 }
 
@@ -54,7 +54,7 @@ static bool is_input(const char *input, const struct stat *output)
 {
     struct stat info;
 
-    return (source_is_stdin(input) ? fstat(STDIN_FILENO, &info) : stat(input, &info)) == 0 &&
+    return (input_is_stdin(input) ? fstat(STDIN_FILENO, &info) : stat(input, &info)) == 0 &&
            info.st_dev == output->st_dev && info.st_ino == output->st_ino;
 }
 

@@ -6,13 +6,13 @@
 #include "gateway/client/console.h"
 #include "gateway/client/follow.h"
 #include "gateway/client/images.h"
+#include "gateway/client/input.h"
 #include "gateway/client/script.h"
-#include "gateway/client/source.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/members.h"
 #include "protocol/base/utf8.h"
-#include "protocol/nbformat/members.h"
 
 #define MAX_CODE_BYTES (16 * MIB)
 
@@ -46,7 +46,7 @@ static bool is_python_script(const struct choices *choices, struct bytes text)
 {
     const char *language = language_of(choices->file) ?: choices->job.kernel;
 
-    if (choices->code || source_is_stdin(choices->file))
+    if (choices->code || input_is_stdin(choices->file))
         return false;
     if (language)
         return strstr(language, "python") != NULL;
@@ -60,7 +60,7 @@ static json_t *read_code(const struct choices *choices, struct error *err)
 
     if (choices->code)
         buffer_add(&text, choices->code);
-    else if (!source_read(choices->file, MAX_CODE_BYTES, &text, err))
+    else if (!input_read(choices->file, MAX_CODE_BYTES, &text, err))
         return NULL;
 
     struct bytes code = utf8_skip_mark(buffer_bytes(&text));
@@ -74,13 +74,13 @@ static json_t *read_code(const struct choices *choices, struct error *err)
     }
     if (choices->operands->count > 1) {
         error_set(err, ERROR_INVALID, "only a Python script takes arguments, and %s is none",
-                  source_name(choices->file));
+                  input_name(choices->file));
         return NULL;
     }
     if (utf8_is_valid(code) && strlen(code.data) == code.len)
         return json_stringn(code.data, code.len);
     error_set(err, ERROR_INVALID, "%s is not text in UTF-8",
-              choices->code ? "the code" : source_name(choices->file));
+              choices->code ? "the code" : input_name(choices->file));
     return NULL;
 }
 

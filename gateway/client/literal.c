@@ -3,9 +3,9 @@
 #include <ctype.h>
 
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "protocol/base/utf8.h"
 #include "protocol/nbformat/layout.h"
-#include "protocol/nbformat/members.h"
 
 #define LARGEST_EXACT_DOUBLE ((int64_t)1 << 53)
 

@@ -3,13 +3,13 @@
 #include <ctype.h>
 
 #include "gateway/client/console.h"
+#include "gateway/client/input.h"
 #include "gateway/client/literal.h"
-#include "gateway/client/source.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_check.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/members.h"
 #include "protocol/base/utf8.h"
-#include "protocol/nbformat/members.h"
 #include "protocol/nbformat/metadata.h"
 
 #define MAX_FILE_BYTES (8 * MIB)
@@ -61,7 +61,7 @@ static bool add_file(const char *path, struct buffer *values, struct error *err)
 {
     AUTO_BUFFER struct buffer text = {0};
 
-    if (!source_read(path, MAX_FILE_BYTES, &text, err))
+    if (!input_read(path, MAX_FILE_BYTES, &text, err))
         return false;
 
     struct bytes json = utf8_skip_mark(buffer_bytes(&text));
@@ -69,7 +69,7 @@ static bool add_file(const char *path, struct buffer *values, struct error *err)
         /* jansson would round large numbers, but it can say where a file goes wrong. */
         error_set(err, ERROR_INVALID, "expected a JSON object");
         json_decref(json_parse_object(json, err));
-        return error_wrap(err, "%s", source_name(path));
+        return error_wrap(err, "%s", input_name(path));
     }
 
     struct json_raw_cursor members = {.container = json};

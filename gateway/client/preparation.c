@@ -5,7 +5,7 @@
 #include "gateway/client/parameters.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-#include "protocol/nbformat/members.h"
+#include "protocol/base/members.h"
 #include "protocol/nbformat/metadata.h"
 
 static bool is_skipped(const struct cell *cell)

@@ -7,10 +7,10 @@
 #include "gateway/client/console.h"
 #include "gateway/client/destination.h"
 #include "gateway/client/follow.h"
+#include "gateway/client/input.h"
 #include "gateway/client/parameters.h"
 #include "gateway/client/preparation.h"
 #include "gateway/client/progress.h"
-#include "gateway/client/source.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
@@ -49,9 +49,9 @@ static bool read_notebook(const char *path, struct ipynb *notebook, struct error
 {
     AUTO_BUFFER struct buffer file = {0};
 
-    return source_read(path, IPYNB_MAX_BYTES, &file, err) &&
+    return input_read(path, IPYNB_MAX_BYTES, &file, err) &&
            (ipynb_read(buffer_bytes(&file), notebook, err) ||
-            error_wrap(err, "%s", source_name(path)));
+            error_wrap(err, "%s", input_name(path)));
 }
 
 static void note_result(struct cell *cell, struct bytes execution)
@@ -228,7 +228,7 @@ static int run_notebook(const struct choices *choices)
 static char *folder_of(const char *input)
 {
     AUTO_FREE char *named = alloc_string(input);
-    AUTO_FREE char *folder = source_is_stdin(input) ? NULL : realpath(dirname(named), NULL);
+    AUTO_FREE char *folder = input_is_stdin(input) ? NULL : realpath(dirname(named), NULL);
 
     return folder && !path_beneath("/proc", folder) ? TAKE(folder) : NULL;
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "gateway/cluster/source.h"
+#include "gateway/cluster/discovery.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/log.h"
@@ -12,15 +12,15 @@
 
 enum {
     ROUND_EVERY_MS = 1000,
-    HURRIED_ROUND_EVERY_MS = 100,          /* however many requests wait for one */
-    MAX_MEMBERS = 4 * SOURCE_MAX_ADDRESSES /* past it, those that left are forgotten at once */
+    HURRIED_ROUND_EVERY_MS = 100,             /* however many requests wait for one */
+    MAX_MEMBERS = 4 * DISCOVERY_MAX_ADDRESSES /* past it, those that left are forgotten at once */
 };
 
 /* The thread's, while `is_busy`. */
 struct reading {
     bool is_busy;
     bool succeeded;
-    struct source_list list;
+    struct discovery_list list;
     struct error err;
 };
 
@@ -33,7 +33,7 @@ struct members {
 
     struct workers *reader;
     struct reading reading;
-    char *source_trouble;
+    char *discovery_trouble;
 
     struct timer *timer; /* starts a round, or ends its wait for the list */
     enum {
@@ -250,7 +250,7 @@ static struct member *member_at(struct members *members, const struct egress_tar
     struct member *member;
 
     TAILQ_FOREACH (member, &members->all, entry) {
-        if (source_is_same(&member->address, address))
+        if (discovery_is_same_address(&member->address, address))
             return member;
     }
 
@@ -266,12 +266,13 @@ static void take_list(struct members *members, const struct reading *reading)
     struct member *member;
 
     if (!reading->succeeded) {
-        if (!members->source_trouble || strcmp(members->source_trouble, reading->err.message) != 0)
+        if (!members->discovery_trouble ||
+            strcmp(members->discovery_trouble, reading->err.message) != 0)
             log_warning(NULL, "the list of nodes stays as it was: %s", reading->err.message);
-        alloc_replace(&members->source_trouble, reading->err.message);
+        alloc_replace(&members->discovery_trouble, reading->err.message);
         return;
     }
-    alloc_replace(&members->source_trouble, NULL);
+    alloc_replace(&members->discovery_trouble, NULL);
     TAILQ_FOREACH (member, &members->all, entry)
         member->is_listed = is_self(member);
     for (size_t i = 0; i < reading->list.count; i++)
@@ -283,7 +284,7 @@ static void read_list(void *context)
     struct members *members = context;
     struct reading *reading = &members->reading;
 
-    reading->succeeded = source_read(members->options, &reading->list, &reading->err);
+    reading->succeeded = discovery_read(members->options, &reading->list, &reading->err);
 }
 
 static void on_list(void *context)
@@ -291,7 +292,7 @@ static void on_list(void *context)
     struct members *members = context;
 
     take_list(members, &members->reading);
-    source_list_clear(&members->reading.list);
+    discovery_list_clear(&members->reading.list);
     members->reading.is_busy = false;
     if (members->phase != READING)
         return;
@@ -354,7 +355,7 @@ void members_free(struct members *members)
         member_remove(members, member);
     }
     timer_free(members->timer);
-    free(members->source_trouble);
+    free(members->discovery_trouble);
     free(members);
 }
 

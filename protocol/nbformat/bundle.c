@@ -1,7 +1,7 @@
 #include "protocol/nbformat/bundle.h"
 
 #include "protocol/base/base64.h"
-#include "protocol/nbformat/members.h"
+#include "protocol/base/members.h"
 
 bool bundle_type_read(struct bytes key, struct bundle_type *type)
 {

@@ -2,10 +2,10 @@
 
 #include <sys/param.h>
 
+#include "protocol/base/members.h"
 #include "protocol/html/text.h"
 #include "protocol/nbformat/bundle.h"
 #include "protocol/nbformat/figures/figures.h"
-#include "protocol/nbformat/members.h"
 
 /* Of one item that has to be parsed. Nothing else is served meanwhile. */
 #define MAX_PARSED_BYTES (16 * MIB)

@@ -2,9 +2,9 @@
 
 #include <ctype.h>
 
+#include "protocol/base/members.h"
 #include "protocol/base/uuid.h"
 #include "protocol/nbformat/bundle.h"
-#include "protocol/nbformat/members.h"
 #include "protocol/nbformat/metadata.h"
 
 static const struct {

@@ -5,7 +5,7 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/hash.h"
-#include "protocol/nbformat/members.h"
+#include "protocol/base/members.h"
 #include "protocol/nbformat/metadata.h"
 #include "protocol/nbformat/output.h"
 #include "protocol/nbformat/syntax.h"

@@ -3,8 +3,8 @@
 #include <strings.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/members.h"
 #include "protocol/nbformat/bundle.h"
-#include "protocol/nbformat/members.h"
 
 /* What the schema says of one key. A table of rules ends with one that has no key, which applies
  * to all other keys. */

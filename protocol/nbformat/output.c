@@ -1,8 +1,8 @@
 #include "protocol/nbformat/output.h"
 
+#include "protocol/base/members.h"
 #include "protocol/nbformat/bundle.h"
 #include "protocol/nbformat/bundle_text.h"
-#include "protocol/nbformat/members.h"
 #include "protocol/nbformat/terminal.h"
 
 /* Any value as a string: text is joined, null is empty, and the rest become their JSON text. */

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/members.h"
 #include "protocol/nbformat/bundle.h"
-#include "protocol/nbformat/members.h"
 #include "protocol/nbformat/terminal.h"
 
 struct entry {

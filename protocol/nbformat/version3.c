@@ -1,9 +1,9 @@
 #include "protocol/nbformat/version3.h"
 
 #include "protocol/base/json_check.h"
+#include "protocol/base/members.h"
 #include "protocol/nbformat/bundle.h"
 #include "protocol/nbformat/layout.h"
-#include "protocol/nbformat/members.h"
 
 static const struct {
     const char *alias;

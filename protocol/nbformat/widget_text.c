@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "protocol/base/members.h"
 #include "protocol/html/text.h"
-#include "protocol/nbformat/members.h"
 
 #define MAX_TRAIT_BYTES (16 * KIB)
 

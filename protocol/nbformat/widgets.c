@@ -5,8 +5,8 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/hash.h"
+#include "protocol/base/members.h"
 #include "protocol/jupyter/compose.h"
-#include "protocol/nbformat/members.h"
 #include "protocol/nbformat/widget_text.h"
 
 /* A larger message is not read, so the widget keeps the text that it had. */

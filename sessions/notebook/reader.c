@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
-#include "protocol/nbformat/members.h"
+#include "protocol/base/members.h"
 #include "sessions/notebook/order.h"
 #include "sessions/notebook/table.h"
 

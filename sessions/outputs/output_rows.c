@@ -1,6 +1,6 @@
 #include "sessions/outputs/output_rows.h"
 
-#include "protocol/nbformat/members.h"
+#include "protocol/base/members.h"
 
 /* A stream's row is written by recording.c, not by the kernel. */
 enum output_stream output_event_stream(const struct output_event *event)

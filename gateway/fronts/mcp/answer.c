@@ -12,8 +12,8 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/base64.h"
 #include "protocol/base/log.h"
+#include "protocol/base/members.h"
 #include "protocol/base/utf8.h"
-#include "protocol/nbformat/members.h"
 #include "protocol/nbformat/terminal.h"
 
 enum {

@@ -6,8 +6,8 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
+#include "protocol/base/members.h"
 #include "protocol/base/timer.h"
-#include "protocol/nbformat/members.h"
 
 enum {
     PULSE_MS = 250,

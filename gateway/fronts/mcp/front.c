@@ -7,7 +7,7 @@
 #include "gateway/fronts/mcp/session_choice.h"
 #include "gateway/fronts/mcp/tools.h"
 #include "protocol/base/alloc.h"
-#include "protocol/nbformat/members.h"
+#include "protocol/base/members.h"
 
 #define CAPABILITIES "{\"tools\":{},\"resources\":{}}"
 

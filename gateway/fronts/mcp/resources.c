@@ -8,7 +8,7 @@
 #include "gateway/fronts/mcp/pictures.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/base64.h"
-#include "protocol/nbformat/members.h"
+#include "protocol/base/members.h"
 #include "sessions/executions/history.h"
 
 #define URI(session, execution, index) \

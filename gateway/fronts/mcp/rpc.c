@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "protocol/base/json_check.h"
-#include "protocol/nbformat/members.h"
+#include "protocol/base/members.h"
 
 #define VERSION_KEY "io.modelcontextprotocol/protocolVersion"
 #define CAPABILITIES_KEY "io.modelcontextprotocol/clientCapabilities"

@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 #include "gateway/fronts/mcp/rpc.h"
+#include "protocol/base/members.h"
 #include "protocol/base/utf8.h"
-#include "protocol/nbformat/members.h"
 
 enum {
     /* The values of a larger table get equal shares of this, but each has at least the least. */

@@ -3,7 +3,7 @@
 #include "gateway/fronts/mcp/session_choice.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-#include "protocol/nbformat/members.h"
+#include "protocol/base/members.h"
 
 /* jansson may need eighty times the size of what it parses, unless that is a string. */
 #define MAX_NESTED_ARGUMENT_BYTES (256 * KIB)

@@ -6,9 +6,9 @@
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_check.h"
+#include "protocol/base/members.h"
 #include "protocol/base/utf8.h"
 #include "protocol/nbformat/ipynb.h"
-#include "protocol/nbformat/members.h"
 #include "sessions/notebook/cells.h"
 #include "sessions/notebook/import.h"
 

@@ -4,9 +4,9 @@
 #include <zlib.h>
 
 #include "protocol/base/base64.h"
+#include "protocol/base/members.h"
 #include "protocol/nbformat/figures/libraries.h"
 #include "protocol/nbformat/figures/series.h"
-#include "protocol/nbformat/members.h"
 
 enum {
     MAX_SOURCES = 32

@@ -1,7 +1,7 @@
 #include "protocol/base/base64.h"
+#include "protocol/base/members.h"
 #include "protocol/nbformat/figures/libraries.h"
 #include "protocol/nbformat/figures/series.h"
-#include "protocol/nbformat/members.h"
 
 /* The members of a trace that hold what it plots. */
 static const char *const data_keys[] = {

@@ -1,6 +1,6 @@
+#include "protocol/base/members.h"
 #include "protocol/nbformat/figures/libraries.h"
 #include "protocol/nbformat/figures/series.h"
-#include "protocol/nbformat/members.h"
 
 enum {
     MAX_NAME_BYTES = 200

@@ -5,7 +5,7 @@
 
 #include "protocol/base/json_check.h"
 #include "protocol/base/json_raw.h"
-#include "protocol/nbformat/members.h"
+#include "protocol/base/members.h"
 #include "protocol/nbformat/terminal.h"
 #include "sessions/kernel/introspection/introspect.h"
 #include "sessions/kernel/introspection/table.h"

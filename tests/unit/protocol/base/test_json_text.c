@@ -7,6 +7,7 @@
 
 #include "protocol/base/json_check.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "protocol/base/utf8.h"
 
 static void only_whole_characters_have_a_length(void **state)
@@ -158,6 +159,20 @@ static void an_integer_must_be_whole_and_fit(void **state)
         assert_false(json_raw_integer(bytes_of(bad[i]), &number));
 }
 
+static void members_are_escaped_unless_they_are_raw(void **state)
+{
+    AUTO_BUFFER struct buffer out = {0};
+
+    MEMBERS_OPEN(&out, MEMBER_RAW("absent", BYTES("")), MEMBER_TEXT("text", "a\"{"),
+                 MEMBER_TEXT("none", NULL), MEMBER_RAW("raw", BYTES("1.10e400")));
+    MEMBERS_ADD(&out, MEMBER_OBJECT("in", MEMBER_INT("least", INT64_MIN), MEMBER_BOOL("no", 0)));
+    members_begin(&out, "list", "[");
+    MEMBERS_WRITE(&out, MEMBER_STRING("nul", BYTES("\0")));
+    assert_string_equal(out.data, "{\"text\":\"a\\\"{\",\"none\":null,\"raw\":1.10e400,"
+                                  "\"in\":{\"least\":-9223372036854775808,\"no\":false},"
+                                  "\"list\":[{\"nul\":\"\\u0000\"}");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -169,6 +184,7 @@ int main(void)
         cmocka_unit_test(a_member_is_the_last_of_its_name_at_the_top),
         cmocka_unit_test(strings_are_decoded_and_encoded),
         cmocka_unit_test(an_integer_must_be_whole_and_fit),
+        cmocka_unit_test(members_are_escaped_unless_they_are_raw),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

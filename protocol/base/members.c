@@ -1,4 +1,7 @@
-#include "protocol/nbformat/members.h"
+#include "protocol/base/members.h"
+
+#include <inttypes.h>
+#include <stdio.h>
 
 #include "protocol/base/utf8.h"
 
@@ -53,6 +56,47 @@ void members_copy(struct buffer *out, const struct json_raw_cursor *member)
     buffer_append(out, member->key);
     buffer_add(out, ":");
     buffer_append(out, member->value);
+}
+
+struct member_spec members_text(const char *key, const char *text)
+{
+    return text ? MEMBER_STRING(key, bytes_of(text)) : MEMBER_LITERAL(key, "null");
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): the source code that lists the members bounds the depth
+void members_write(struct buffer *out, const char *before, const struct member_spec *members,
+                   const char *after)
+{
+    char digits[sizeof("-9223372036854775808")];
+
+    buffer_add(out, before);
+    for (const struct member_spec *member = members; member->key; member++) {
+        if (member->kind == MEMBER_IS_RAW && member->bytes.len == 0)
+            continue;
+        members_add_key(out, member->key);
+        switch (member->kind) {
+        case MEMBER_IS_RAW:
+            buffer_append(out, member->bytes);
+            break;
+        case MEMBER_IS_STRING:
+            json_raw_add_string(out, member->bytes);
+            break;
+        case MEMBER_IS_INTEGER:
+            snprintf(digits, sizeof(digits), "%" PRId64, member->integer);
+            buffer_add(out, digits);
+            break;
+        case MEMBER_IS_OBJECT:
+            members_write(out, "{", member->members, "}");
+            break;
+        }
+    }
+    buffer_add(out, after);
+}
+
+void members_begin(struct buffer *out, const char *key, const char *opener)
+{
+    members_add_key(out, key);
+    buffer_add(out, opener);
 }
 
 void members_replace(struct bytes object, const char *key, struct bytes value, struct buffer *out)

@@ -1,4 +1,4 @@
-#include "gateway/cluster/source.h"
+#include "gateway/cluster/discovery.h"
 
 #include <netdb.h>
 #include <stdlib.h>
@@ -8,12 +8,12 @@
 
 #define MAX_FILE_BYTES (64 * KIB)
 
-bool source_is_same(const struct egress_target *a, const struct egress_target *b)
+bool discovery_is_same_address(const struct egress_target *a, const struct egress_target *b)
 {
     return a->port == b->port && strcmp(a->host.text, b->host.text) == 0;
 }
 
-static bool add(struct source_list *list, struct bytes text, struct error *err)
+static bool add(struct discovery_list *list, struct bytes text, struct error *err)
 {
     struct egress_target address;
 
@@ -22,17 +22,18 @@ static bool add(struct source_list *list, struct bytes text, struct error *err)
     if (!address.host.is_address)
         return error_set(err, ERROR_INVALID, "a node is listed as IP:PORT, not by name");
     for (size_t i = 0; i < list->count; i++) {
-        if (source_is_same(&list->items[i], &address))
+        if (discovery_is_same_address(&list->items[i], &address))
             return true;
     }
-    if (list->count == SOURCE_MAX_ADDRESSES)
-        return error_set(err, ERROR_TOO_LARGE, "there are over %d addresses", SOURCE_MAX_ADDRESSES);
+    if (list->count == DISCOVERY_MAX_ADDRESSES)
+        return error_set(err, ERROR_TOO_LARGE, "there are over %d addresses",
+                         DISCOVERY_MAX_ADDRESSES);
     list->items = alloc_resize(list->items, list->count + 1, sizeof(address));
     list->items[list->count++] = address;
     return true;
 }
 
-bool source_parse(struct bytes text, struct source_list *list, struct error *err)
+bool discovery_parse(struct bytes text, struct discovery_list *list, struct error *err)
 {
     for (size_t start = 0, number = 1; start < text.len; number++) {
         const char *newline = memchr(text.data + start, '\n', text.len - start);
@@ -46,7 +47,8 @@ bool source_parse(struct bytes text, struct source_list *list, struct error *err
     return true;
 }
 
-static bool resolve(const struct egress_target *name, struct source_list *list, struct error *err)
+static bool resolve(const struct egress_target *name, struct discovery_list *list,
+                    struct error *err)
 {
     struct addrinfo *answers = NULL;
     int code = getaddrinfo(name->host.text, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM},
@@ -69,19 +71,20 @@ static bool resolve(const struct egress_target *name, struct source_list *list, 
     return fits;
 }
 
-bool source_read(const struct cluster_options *options, struct source_list *list, struct error *err)
+bool discovery_read(const struct cluster_options *options, struct discovery_list *list,
+                    struct error *err)
 {
     AUTO_BUFFER struct buffer text = {0};
 
     if (!options->peers_file)
         return resolve(&options->peers_name, list, err);
     return file_read(options->peers_file, MAX_FILE_BYTES, &text, err) &&
-           (source_parse(buffer_bytes(&text), list, err) ||
+           (discovery_parse(buffer_bytes(&text), list, err) ||
             error_wrap(err, "%s", options->peers_file));
 }
 
-void source_list_clear(struct source_list *list)
+void discovery_list_clear(struct discovery_list *list)
 {
     free(list->items);
-    *list = (struct source_list){0};
+    *list = (struct discovery_list){0};
 }

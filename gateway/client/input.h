@@ -5,10 +5,10 @@
 
 /* What a command reads: a file, a pipe, or "-" for standard input. */
 
-bool source_is_stdin(const char *path);
+bool input_is_stdin(const char *path);
 
 /* For messages. */
-const char *source_name(const char *path);
+const char *input_name(const char *path);
 
 /* Appends all of it. Fails with ERROR_TOO_LARGE past `max_bytes`. */
-bool source_read(const char *path, size_t max_bytes, struct buffer *out, struct error *err);
+bool input_read(const char *path, size_t max_bytes, struct buffer *out, struct error *err);
