@@ -117,10 +117,18 @@ bench: programs kernel-env tools-env
 	@CELLBLOCK_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(TOOLS)/python -m bench $(ARGS)
 
 C_FILES = $(sort $(shell find protocol host kernel-shim sessions gateway tests -name '*.[ch]'))
-TYPED_PYTHON = $(shell find $(wildcard clients examples kernel-shim) -name '*.py' -not -path '*/build/*')
+TYPED_PYTHON = $(shell find $(wildcard clients examples kernel-shim packaging) -name '*.py' -not -path '*/build/*')
 TIDY_TARGETS := $(addprefix tidy/,$(SOURCES))
 
-lint: lint-c lint-python
+lint: lint-layers lint-c lint-python
+
+.PHONY: lint-layers objects
+lint-layers: tools-env
+	@$(SETUP) packages build
+	@$(MAKE) -s $(SUBMAKE) objects
+	@$(TOOLS)/python packaging/check_layers.py $(BUILD)/obj
+
+objects: $(SOURCES:%.c=$(BUILD)/obj/%.o)
 
 lint-c:
 	@$(SETUP) packages build lint
