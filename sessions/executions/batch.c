@@ -31,11 +31,9 @@ struct submission {
     struct batch_source source;
     struct batch_caller caller;
 
-    /* `common` borrows from the four after it. */
+    /* `common` owns its options, and borrows from the two after it. */
     struct execution_request common;
-    struct string_list inputs;
     char *kernel;
-    char *actor;
     char *idempotency_key;
     char *notebook_kernel;
 
@@ -128,17 +126,16 @@ static void finish(struct submission *submission, const struct error *failure)
     if (!TAILQ_EMPTY(&runner->feeders))
         timer_start(TAILQ_FIRST(&runner->feeders)->timer, 0);
     if (failure)
-        runner_abort_waiting(runner, NULL, submission->common.batch);
-    submission->caller.done(submission->session, failure ? NULL : &submission->batch, failure,
+        runner_abort_waiting(runner, NULL, submission->common.options.batch);
+    submission->caller.done(failure ? NULL : &submission->batch, failure,
                             submission->caller.context);
     while (!STAILQ_EMPTY(&submission->entries))
         drop_first(submission);
     submission->source.release(submission->source.context);
     timer_free(submission->feeder.timer);
     batch_clear(&submission->batch);
-    string_list_clear(&submission->inputs);
+    execution_options_clear(&submission->common.options);
     free(submission->kernel);
-    free(submission->actor);
     free(submission->idempotency_key);
     free(submission->notebook_kernel);
     free(submission);
@@ -149,7 +146,6 @@ static void abandon(void *context)
     struct submission *submission = context;
     struct error err;
 
-    submission->session = NULL;
     error_set(&err, ERROR_CONFLICT, "the session ended before its cells were queued");
     finish(submission, &err);
 }
@@ -167,14 +163,14 @@ static struct execution_request request_for(const struct submission *submission,
 
     request.code = buffer_bytes(&item->cell.source);
     request.cell_id = item->cell.id;
-    request.may_raise = item->cell.may_raise;
+    request.options.may_raise = item->cell.may_raise;
     request.kernel_is_notebooks = !request.kernel && !item->cell.kernel;
     request.kernel = request.kernel ?: item->cell.kernel ?: submission->notebook_kernel;
-    if (request.is_replay) {
-        request.timeout_s = item->run.timeout_s;
-        request.stop_line = item->run.failed_line;
-        request.inputs = &item->run.inputs;
-        request.env = &item->run.env;
+    if (request.options.is_replay) {
+        request.options.timeout_s = item->run.timeout_s;
+        request.options.stop_line = item->run.failed_line;
+        request.options.inputs = item->run.inputs;
+        request.options.env = item->run.env;
     }
     return request;
 }
@@ -350,21 +346,17 @@ static void copy_request(struct submission *submission, const struct execution_r
     struct execution_request *own = &submission->common;
 
     *own = *common;
-    if (common->inputs)
-        string_list_extend(&submission->inputs, common->inputs);
-    own->inputs = &submission->inputs;
-    own->env = NULL;
+    own->options = execution_options_copy(&common->options);
     own->kernel = submission->kernel = alloc_string(common->kernel);
-    own->actor = submission->actor = alloc_string(common->actor);
     own->idempotency.key = submission->idempotency_key = alloc_string(common->idempotency.key);
-    own->batch = ++submission->runner->last_batch;
+    own->options.batch = ++submission->runner->last_batch;
 }
 
-void batch_submit_from(struct session *session, struct batch_source source,
+void batch_submit_from(struct runner *runner, struct batch_source source,
                        const struct execution_request *common, struct batch_caller caller)
 {
+    struct session *session = runner->services.session;
     const struct services *services = session_services(session);
-    struct runner *runner = session_runner(session);
     struct submission *submission = alloc_zeroed(sizeof(*submission));
     struct error err;
 
@@ -399,16 +391,16 @@ static void free_picker(void *picker)
     cell_picker_free(picker);
 }
 
-void batch_submit(struct session *session, const struct cell_selection *selection,
+void batch_submit(struct runner *runner, const struct cell_selection *selection,
                   const struct execution_request *common, struct batch_caller caller)
 {
     struct error err;
-    struct cell_picker *picker = cell_picker_new(session_services(session)->store,
-                                                 session_record(session)->key, selection, &err);
+    struct cell_picker *picker = cell_picker_new(
+        runner->services.store, session_record(runner->services.session)->key, selection, &err);
 
     if (picker)
-        batch_submit_from(session, (struct batch_source){pick_cell, free_picker, picker}, common,
+        batch_submit_from(runner, (struct batch_source){pick_cell, free_picker, picker}, common,
                           caller);
     else
-        caller.done(session, NULL, &err, caller.context);
+        caller.done(NULL, &err, caller.context);
 }

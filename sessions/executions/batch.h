@@ -16,16 +16,15 @@ struct batch {
 void batch_clear(struct batch *batch);
 
 /* `done` runs once, with either a batch or a failure, and may run before the call that was given it
- * returns. `session` is NULL if it has gone. */
+ * returns. */
 struct batch_caller {
-    void (*done)(struct session *session, const struct batch *batch, const struct error *failure,
-                 void *context);
+    void (*done)(const struct batch *batch, const struct error *failure, void *context);
     void *context;
 };
 
-/* Queues the chosen code cells. `common` says how to run each; its code, cell and env are not used,
+/* Queues the chosen code cells. `common` says how to run each; its code and cell are not used,
  * and its kernel, if set, overrides the cells' own. Both are copied. */
-void batch_submit(struct session *session, const struct cell_selection *selection,
+void batch_submit(struct runner *runner, const struct cell_selection *selection,
                   const struct execution_request *common, struct batch_caller caller);
 
 /* The batch that was submitted with that key, whatever has since become of the notebook or the
@@ -49,5 +48,5 @@ struct batch_source {
 };
 
 /* As batch_submit. Takes over `source`. */
-void batch_submit_from(struct session *session, struct batch_source source,
+void batch_submit_from(struct runner *runner, struct batch_source source,
                        const struct execution_request *common, struct batch_caller caller);

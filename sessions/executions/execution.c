@@ -168,14 +168,12 @@ void execution_free(struct execution *execution)
     recording_clear(&execution->recording);
     message_release(execution->request);
     message_release(execution->prompt);
-    string_list_clear(&execution->inputs);
-    string_list_clear(&execution->env);
+    execution_options_clear(&execution->options);
     buffer_clear(&execution->error);
     buffer_clear(&execution->files);
     buffer_clear(&execution->table);
     widgets_free(execution->widgets);
     free(execution->changed_kernel);
-    free(execution->actor);
     free(execution);
 }
 
@@ -186,7 +184,7 @@ void execution_note_answer(struct execution *execution, const struct message *re
     json_raw_decode(message_field(reply, PART_CONTENT, "value"), &answer);
     execution->answer_bytes += 1 + answer.len;
     if (execution->answer_bytes <= MAX_ANSWER_BYTES && !execution->asked_password)
-        string_list_add(&execution->inputs, buffer_bytes(&answer).data);
+        string_list_add(&execution->options.inputs, buffer_bytes(&answer).data);
 }
 
 void execution_set_error(struct execution *execution, const char *ename, const char *format, ...)
@@ -276,7 +274,7 @@ static void take_reply(struct execution *execution, const struct message *reply)
         copy_error(execution, reply);
 
     /* A stored cell's outputs are those that nbclient would give it. */
-    if (execution->batch == 0)
+    if (execution->options.batch == 0)
         take_page(execution, reply);
 }
 
@@ -330,7 +328,7 @@ void execution_judge(struct execution *execution, bool was_interrupted)
         execution->status = EXECUTION_TIMEOUT;
         execution_set_error(execution, "Timeout",
                             "the cell passed its limit of %g s (timeout_s); %s",
-                            execution->timeout_s,
+                            execution->options.timeout_s,
                             execution->is_restored ? "its variables were restored"
                             : execution->state_lost
                                 ? "the kernel did not survive the interrupt, so its state was lost"
@@ -386,8 +384,8 @@ static bool write_row(const struct execution *execution, struct store *store, st
 
 static bool log_state(const struct execution *execution, struct store *store, struct error *err)
 {
-    struct state_run run = {execution->timeout_s, execution->failed_line, execution->inputs,
-                            execution->env};
+    struct state_run run = {execution->options.timeout_s, execution->failed_line,
+                            execution->options.inputs, execution->options.env};
 
     return !execution->changed_kernel ||
            state_log_run(store, execution->recording.session_key, execution->changed_kernel,

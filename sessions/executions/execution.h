@@ -2,6 +2,7 @@
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/string_list.h"
+#include "sessions/executions/options.h"
 #include "sessions/executions/status.h"
 #include "sessions/notebook/notebook.h"
 #include "sessions/outputs/recording.h"
@@ -37,21 +38,10 @@ struct execution {
 
     /* How to run it. `request` is NULL for a Jupyter client's, and once it has been sent. */
     struct message *request;
-    double timeout_s;
-    struct string_list inputs;
+    struct execution_options options;
     size_t inputs_used;
-    struct string_list env;
-    int64_t table_rows;
-    uint64_t batch;
     bool is_ours;
-    bool stops_batch;
-    bool wants_json;
-    bool may_raise;
-    bool restores;
-    bool is_replay;
-    int64_t stop_line; /* see staging_stop_before; 0 to run it all */
-    struct uuid seed;  /* to restore from, once there is one */
-    char *actor;
+    struct uuid seed; /* to restore from, once there is one */
 
     /* For the next gateway, should this one end in the midst of work on many executions. */
     bool is_tentative;      /* the rest of its batch may never have been stored */

@@ -1,7 +1,5 @@
 #include "sessions/executions/history.h"
 
-#include "protocol/base/json_raw.h"
-
 static bool expect_row(struct rows *rows, struct error *err)
 {
     return rows_next(rows) ||
@@ -80,6 +78,47 @@ bool history_read_outcome(struct store *store, int64_t key, struct execution_out
     return true;
 }
 
+bool history_read_row(struct store *store, int64_t key, struct execution_row *row,
+                      struct error *err)
+{
+    struct rows *rows = &row->source;
+
+    *rows = store_read(
+        store,
+        SQL("SELECT e.id, s.id, cell_id, kernel, code, status, coalesce(execution_count, -1), "
+            "error, files, result_table, truncated, files_truncated, state_lost, restored, "
+            "duration_us, e.created, s.key, last_output "
+            "FROM executions e JOIN sessions s ON s.key = e.session "
+            "WHERE e.key = ? AND status != 'inherited'",
+            SQL_INT(key)));
+    if (!expect_row(rows, err))
+        return false;
+    row->id = rows_text(rows, 0);
+    row->session_id = rows_text(rows, 1);
+    row->cell_id = rows_bytes(rows, 2);
+    row->kernel = rows_bytes(rows, 3);
+    row->code = rows_bytes(rows, 4);
+    row->status = execution_status_parse(rows_text(rows, 5));
+    row->count = rows_int(rows, 6);
+    row->error = rows_bytes(rows, 7);
+    row->files = rows_bytes(rows, 8);
+    row->table = rows_bytes(rows, 9);
+    row->truncated = rows_int(rows, 10);
+    row->files_truncated = rows_int(rows, 11);
+    row->state_lost = rows_int(rows, 12);
+    row->is_restored = rows_int(rows, 13);
+    row->duration_us = rows_int(rows, 14);
+    row->created_us = rows_int(rows, 15);
+    row->outputs = (struct output_cursor){
+        .session_key = rows_int(rows, 16), .execution_key = key, .last_number = rows_int(rows, 17)};
+    return true;
+}
+
+void execution_row_clear(struct execution_row *row)
+{
+    rows_close(&row->source);
+}
+
 bool history_replay(struct store *store, int64_t key, int64_t after,
                     bool (*take)(const struct output_event *event, void *context), void *context,
                     struct error *err)
@@ -87,36 +126,4 @@ bool history_replay(struct store *store, int64_t key, int64_t after,
     struct output_range range = {0, key, after, INT64_MAX, OUTPUT_ROWS_ALL};
 
     return output_rows_read(store, &range, take, context, err);
-}
-
-const char *history_write_event(const struct output_event *event, struct buffer *out)
-{
-    bool is_update = bytes_is(event->type, "update_display_data");
-
-    if (bytes_is(event->type, "clear_output")) {
-        buffer_add(out, "{}");
-        return "clear_output";
-    }
-    output_write_one(is_update ? BYTES("display_data") : event->type, event->content, out);
-
-    struct bytes id = json_raw_member(json_raw_member(event->content, "transient"), "display_id");
-    if (json_raw_is_string(id)) {
-        out->len--; /* reopens the object */
-        buffer_add(out, ",\"transient\":{\"display_id\":");
-        buffer_append(out, id);
-        buffer_add(out, "}}");
-    }
-    return is_update ? "update_display" : "output";
-}
-
-bool history_write(struct store *store, int64_t key, const struct execution_view *view,
-                   struct buffer *out, struct error *err)
-{
-    struct execution_json *json = execution_json_new(store, key, view);
-    bool is_done = false;
-
-    while (!is_done && execution_json_next(json, out, &is_done, err)) {
-    }
-    execution_json_free(json);
-    return is_done;
 }

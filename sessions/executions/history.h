@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sessions/executions/execution_json.h"
 #include "sessions/executions/status.h"
+#include "sessions/outputs/output_cursor.h"
 #include "sessions/outputs/output_rows.h"
 #include "sessions/store/record.h"
 
@@ -36,15 +36,32 @@ struct execution_outcome {
 bool history_read_outcome(struct store *store, int64_t key, struct execution_outcome *outcome,
                           struct error *err);
 
-/* Appends the execution as the API's JSON object, all at once. For a reply, see execution_json.h.
- */
-bool history_write(struct store *store, int64_t key, const struct execution_view *view,
-                   struct buffer *out, struct error *err);
+/* All that is stored of an execution. Starts as {0}. It borrows from the store until it is cleared,
+ * which must be before another is read, and within the same turn of the loop. */
+struct execution_row {
+    const char *id;
+    const char *session_id;
+    struct bytes cell_id;
+    struct bytes kernel;
+    struct bytes code;
+    enum execution_status status;
+    int64_t count;      /* -1 if the kernel gave none */
+    struct bytes error; /* these three are JSON, or empty */
+    struct bytes files;
+    struct bytes table;
+    bool truncated;
+    bool files_truncated;
+    bool state_lost;
+    bool is_restored;
+    int64_t duration_us;
+    int64_t created_us;
+    struct output_cursor outputs; /* at the start of those that it has so far */
+    struct rows source;
+};
 
-/* Appends the event as JSON, and returns what the API calls it: "output", with an nbformat output;
- * "update_display", with a display_data output; or "clear_output". A display has its display_id
- * under "transient". */
-const char *history_write_event(const struct output_event *event, struct buffer *out);
+bool history_read_row(struct store *store, int64_t key, struct execution_row *row,
+                      struct error *err);
+void execution_row_clear(struct execution_row *row);
 
 /* Passes `take` the events after number `after`, until it returns false or none is left. */
 bool history_replay(struct store *store, int64_t key, int64_t after,

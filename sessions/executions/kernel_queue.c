@@ -224,7 +224,7 @@ static bool withdraw_from(struct kernel_queue *queue, struct executions *list, u
 
     for (struct execution *each = TAILQ_FIRST(list); each; each = next) {
         next = TAILQ_NEXT(each, entry);
-        if (batch != 0 && each->batch != batch)
+        if (batch != 0 && each->options.batch != batch)
             continue;
         if (awaits_seed(queue, each)) {
             kernel_queue_abort(queue, each);
@@ -273,23 +273,23 @@ static void set_stage(struct kernel_queue *queue, const struct execution *execut
 {
     bool is_next_process = strcmp(kernel_state(queue->kernel), "restarting") == 0;
 
-    if (execution->table_rows > 0 && (!queue->gives_tables || is_next_process))
+    if (execution->options.table_rows > 0 && (!queue->gives_tables || is_next_process))
         table_prepare(queue->kernel);
-    queue->gives_tables |= execution->table_rows > 0;
-    if (execution->wants_json && (!queue->gives_json || is_next_process))
+    queue->gives_tables |= execution->options.table_rows > 0;
+    if (execution->options.wants_json && (!queue->gives_json || is_next_process))
         staging_ask_for_json(queue->kernel);
-    queue->gives_json |= execution->wants_json;
-    if (execution->env.count > 0)
-        staging_lend_variables(queue->kernel, &execution->env);
-    if (execution->stop_line > 0)
-        staging_stop_before(queue->kernel, execution->stop_line);
+    queue->gives_json |= execution->options.wants_json;
+    if (execution->options.env.count > 0)
+        staging_lend_variables(queue->kernel, &execution->options.env);
+    if (execution->options.stop_line > 0)
+        staging_stop_before(queue->kernel, execution->options.stop_line);
 }
 
 static void strike_stage(struct kernel_queue *queue, const struct execution *execution)
 {
-    if (execution->stop_line > 0)
+    if (execution->options.stop_line > 0)
         staging_forget_stop(queue->kernel);
-    if (execution->env.count > 0)
+    if (execution->options.env.count > 0)
         staging_restore_variables(queue->kernel);
 }
 
@@ -331,7 +331,7 @@ static void note_change_of_state(const struct kernel_queue *queue, struct execut
 {
     const struct kernelspec *spec = kernel_spec(queue->kernel);
 
-    if (execution->is_replay || execution->is_undone || execution->is_restored ||
+    if (execution->options.is_replay || execution->is_undone || execution->is_restored ||
         execution->state_lost || !is_first_of_its_name(queue))
         return;
     if (execution->reply == EXECUTION_ERROR && catalog_speaks(spec, "python"))
@@ -414,9 +414,10 @@ void kernel_queue_complete(struct kernel_queue *queue, struct execution *executi
 {
     if (execution->started_us != 0 && execution->duration_us == 0)
         execution->duration_us = clock_wall_us() - execution->started_us;
-    if (execution->may_be_table && execution->reply == EXECUTION_OK && execution->table_rows > 0)
-        queue->table_query =
-            table_fetch(queue->kernel, execution->count, execution->table_rows, on_table, queue);
+    if (execution->may_be_table && execution->reply == EXECUTION_OK &&
+        execution->options.table_rows > 0)
+        queue->table_query = table_fetch(queue->kernel, execution->count,
+                                         execution->options.table_rows, on_table, queue);
     if (execution != queue->current || !queue->table_query)
         finish_with_files(queue, execution);
 }
@@ -603,8 +604,8 @@ static void send_first(struct kernel_queue *queue)
 
     kernel_queue_place(queue, execution, PLACE_NONE);
     set_stage(queue, execution);
-    if (!kernel_send(queue->kernel, request, CLIENT, execution->timeout_s, execution->actor,
-                     &err)) {
+    if (!kernel_send(queue->kernel, request, CLIENT, execution->options.timeout_s,
+                     execution->options.actor, &err)) {
         strike_stage(queue, execution);
         execution->status = EXECUTION_ABORTED;
         execution_set_error(execution, "RequestRefused", "%s", err.message);
@@ -636,7 +637,7 @@ void kernel_queue_send_next(struct kernel_queue *queue)
     struct execution *execution = TAILQ_FIRST(&queue->waiting);
     struct error err;
 
-    if (!execution->restores) {
+    if (!execution->options.restores) {
         send_first(queue);
         return;
     }

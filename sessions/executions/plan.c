@@ -6,6 +6,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/jupyter/compose.h"
 #include "sessions/kernel/introspection/sql.h"
 
 /* The keys are stored, so they stay as they are when a member is renamed. */
@@ -53,18 +54,17 @@ struct message *plan_compose_request(struct bytes code, bool is_sql)
 
 static json_t *describe_request(const struct plan *plan)
 {
-    static const struct string_list none;
-    const struct execution_request *request = plan->request;
-    struct bytes header = plan->message->parts[PART_HEADER];
+    const struct execution_options *options = &plan->options;
+    struct bytes header = plan->request->parts[PART_HEADER];
 
     return json_pack(
         "{ss% so so sI ss* sI si sb sb sb sb sI sb sI}", "header", header.data, header.len,
-        "inputs", string_list_to_json(request->inputs ?: &none), "env",
-        string_list_to_json(request->env ?: &none), "table_rows", (json_int_t)request->table_rows,
-        "actor", request->actor, "batch", (json_int_t)request->batch, "condition", plan->condition,
-        "stops_batch", request->stops_batch, "may_raise", request->may_raise, "restores",
-        request->restores, "json", request->wants_json, "previous", (json_int_t)plan->previous_key,
-        "replay", request->is_replay, "stop_line", (json_int_t)request->stop_line);
+        "inputs", string_list_to_json(&options->inputs), "env", string_list_to_json(&options->env),
+        "table_rows", (json_int_t)options->table_rows, "actor", options->actor, "batch",
+        (json_int_t)options->batch, "condition", plan->condition, "stops_batch",
+        options->stops_batch, "may_raise", options->may_raise, "restores", options->restores,
+        "json", options->wants_json, "previous", (json_int_t)plan->previous_key, "replay",
+        options->is_replay, "stop_line", (json_int_t)options->stop_line);
 }
 
 char *plan_write(const struct plan *plan)
@@ -74,32 +74,15 @@ char *plan_write(const struct plan *plan)
     if (!json)
         return NULL;
     json_object_set_new(json, "kernel", json_integer(plan->kernel_number));
-    json_object_set_new(json, "timeout_us", json_integer(llround(plan->timeout_s * 1e6)));
+    json_object_set_new(json, "timeout_us", json_integer(llround(plan->options.timeout_s * 1e6)));
     return json_to_text(json);
 }
 
 void plan_apply(const struct plan *plan, struct execution *execution)
 {
-    const struct execution_request *request = plan->request;
-
-    execution->timeout_s = plan->timeout_s;
-    if (!request)
-        return;
-    execution->is_ours = true;
-    execution->request = message_retain(plan->message);
-    execution->table_rows = request->table_rows;
-    execution->actor = alloc_string(request->actor);
-    execution->batch = request->batch;
-    execution->stops_batch = request->stops_batch && request->batch != 0;
-    execution->restores = request->restores;
-    execution->may_raise = request->may_raise;
-    execution->is_replay = request->is_replay;
-    execution->stop_line = request->stop_line;
-    execution->wants_json = request->wants_json;
-    if (request->env)
-        string_list_extend(&execution->env, request->env);
-    if (request->inputs)
-        string_list_extend(&execution->inputs, request->inputs);
+    execution->options = execution_options_copy(&plan->options);
+    execution->is_ours = plan->request != NULL;
+    execution->request = plan->request ? message_retain(plan->request) : NULL;
 }
 
 static int64_t number_of(const json_t *json, const char *key)
@@ -117,32 +100,20 @@ static const char *text_of(const json_t *json, const char *key)
     return json_string_value(json_object_get(json, key));
 }
 
-static bool apply_request(const json_t *json, const struct message *model, struct plan plan,
-                          struct execution *execution, struct error *err)
+static bool read_options(const json_t *json, struct execution_options *options, struct error *err)
 {
-    AUTO_STRINGS struct string_list inputs = {0};
-    AUTO_STRINGS struct string_list env = {0};
-    AUTO_MESSAGE struct message *message =
-        message_with_part(model, PART_HEADER, bytes_of(text_of(json, "header")), err);
-    struct execution_request request = {.inputs = &inputs,
-                                        .env = &env,
-                                        .table_rows = number_of(json, "table_rows"),
-                                        .actor = text_of(json, "actor"),
-                                        .batch = (uint64_t)number_of(json, "batch"),
-                                        .stops_batch = flag_of(json, "stops_batch"),
-                                        .may_raise = flag_of(json, "may_raise"),
-                                        .restores = flag_of(json, "restores"),
-                                        .wants_json = flag_of(json, "json"),
-                                        .is_replay = flag_of(json, "replay"),
-                                        .stop_line = number_of(json, "stop_line")};
-
-    if (!message || !json_field_strings(json, "inputs", &inputs, err) ||
-        !json_field_strings(json, "env", &env, err))
-        return false;
-    plan.request = &request;
-    plan.message = message;
-    plan_apply(&plan, execution);
-    return true;
+    *options = (struct execution_options){.timeout_s = (double)number_of(json, "timeout_us") / 1e6,
+                                          .table_rows = number_of(json, "table_rows"),
+                                          .actor = alloc_string(text_of(json, "actor")),
+                                          .batch = (uint64_t)number_of(json, "batch"),
+                                          .stops_batch = flag_of(json, "stops_batch"),
+                                          .may_raise = flag_of(json, "may_raise"),
+                                          .restores = flag_of(json, "restores"),
+                                          .wants_json = flag_of(json, "json"),
+                                          .is_replay = flag_of(json, "replay"),
+                                          .stop_line = number_of(json, "stop_line")};
+    return json_field_strings(json, "inputs", &options->inputs, err) &&
+           json_field_strings(json, "env", &options->env, err);
 }
 
 bool plan_read(struct bytes text, struct bytes code, bool is_sql, struct execution *execution,
@@ -150,19 +121,19 @@ bool plan_read(struct bytes text, struct bytes code, bool is_sql, struct executi
 {
     AUTO_JSON json_t *json = json_parse_object(text, err);
 
-    if (!json)
+    if (!json || !read_options(json, &execution->options, err))
         return false;
     *plan = (struct plan){.kernel_number = (uint32_t)number_of(json, "kernel"),
-                          .timeout_s = (double)number_of(json, "timeout_us") / 1e6,
                           .condition = (enum plan_condition)number_of(json, "condition"),
                           .previous_key = number_of(json, "previous")};
-    if (!text_of(json, "header")) {
-        plan_apply(plan, execution);
+    execution->is_ours = text_of(json, "header") != NULL;
+    if (!execution->is_ours)
         return true;
-    }
 
     AUTO_MESSAGE struct message *model = plan_compose_request(code, is_sql);
-    return apply_request(json, model, *plan, execution, err);
+    execution->request =
+        message_with_part(model, PART_HEADER, bytes_of(text_of(json, "header")), err);
+    return execution->request != NULL;
 }
 
 char *progress_write(const struct execution *execution)

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "sessions/executions/execution.h"
-#include "sessions/executions/runner.h"
 
 /* What the next gateway needs to carry on with an unfinished execution. Its plan, which says how to
  * run it, is stored as it is created. Its progress is stored with its output. */
@@ -15,11 +14,10 @@ enum plan_condition {
 
 struct plan {
     uint32_t kernel_number;
-    double timeout_s;
+    struct execution_options options;
 
     /* These are NULL and 0 for a Jupyter client's execution. */
-    const struct execution_request *request;
-    struct message *message;
+    struct message *request;
     enum plan_condition condition;
     int64_t previous_key; /* of the execution that the condition is about */
 };
@@ -27,10 +25,10 @@ struct plan {
 /* The caller frees it. NULL if something in it is not UTF-8. */
 char *plan_write(const struct plan *plan);
 
-/* Retains the message. */
+/* Copies the options, and retains the request. */
 void plan_apply(const struct plan *plan, struct execution *execution);
 
-/* Applies a stored plan, and fills `plan` but for its pointers. */
+/* Applies a stored plan, and fills `plan` but for its options and request. */
 bool plan_read(struct bytes text, struct bytes code, bool is_sql, struct execution *execution,
                struct plan *plan, struct error *err);
 

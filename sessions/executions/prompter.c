@@ -60,12 +60,13 @@ static struct message *compose_reply(const struct message *prompt, const char *a
 void prompter_answer(struct prompter *prompter, struct execution *execution,
                      const struct message *prompt)
 {
-    bool has_answer = execution->inputs_used < execution->inputs.count;
+    bool has_answer = execution->inputs_used < execution->options.inputs.count;
     bool interrupts = !has_answer && (prompter->is_foreign || execution->lacked_input);
 
     prompter_reset(prompter);
-    prompter->reply = compose_reply(
-        prompt, has_answer ? execution->inputs.items[execution->inputs_used++] : END_OF_INPUT);
+    prompter->reply =
+        compose_reply(prompt, has_answer ? execution->options.inputs.items[execution->inputs_used++]
+                                         : END_OF_INPUT);
     execution->lacked_input |= !has_answer;
     if (interrupts && !kernel_spec(prompter->kernel)->interrupt_by_message) {
         insist(prompter);

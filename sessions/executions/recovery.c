@@ -78,16 +78,16 @@ static bool take_row(struct runner *runner, const struct rows *row, struct error
             ? find_queue(runner, plan.kernel_number)
             : NULL;
 
-    if (execution->stops_batch && !queue)
-        runner_fail_batch(runner, execution->batch);
+    if (execution->options.stops_batch && !queue)
+        runner_fail_batch(runner, execution->options.batch);
     if (!queue) {
         execution_free(execution);
         return write_off(runner->services.store, session_record(session)->key, rows_int(row, 0),
                          err);
     }
     if (execution->is_tentative || is_ruled_out(runner->services.store, &plan, execution->key))
-        runner_fail_batch(runner, execution->batch);
-    runner->last_batch = MAX(runner->last_batch, execution->batch);
+        runner_fail_batch(runner, execution->options.batch);
+    runner->last_batch = MAX(runner->last_batch, execution->options.batch);
     runner_count(runner, execution, code.len);
     kernel_queue_follow(queue, execution);
     return true;

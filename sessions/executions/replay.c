@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
+#include "sessions/executions/runner_state.h"
 #include "sessions/session/session_internal.h"
 
 struct replay {
@@ -44,16 +45,17 @@ static void replay_free(void *context)
     free(replay);
 }
 
-void replay_submit(struct session *session, const struct kernel *only, const char *actor,
+void replay_submit(struct runner *runner, const struct kernel *only, const char *actor,
                    struct batch_caller caller)
 {
+    struct session *session = runner->services.session;
     struct store *store = session_services(session)->store;
     int64_t session_key = session_record(session)->key;
     const char *kernel = only ? kernel_spec(only)->name : NULL;
     struct error err;
 
     if (!state_log_replay(store, session_key, kernel, &err)) {
-        caller.done(session, NULL, &err, caller.context);
+        caller.done(NULL, &err, caller.context);
         return;
     }
 
@@ -61,8 +63,8 @@ void replay_submit(struct session *session, const struct kernel *only, const cha
     *replay = (struct replay){store, state_walk_new(store, session_key, kernel, true),
                               session_limits(session)->timeout_s,
                               session_profile(session)->ceilings.timeout_s};
-    batch_submit_from(
-        session, (struct batch_source){next_run, replay_free, replay},
-        &(struct execution_request){.actor = actor, .stops_batch = true, .is_replay = true},
-        caller);
+    batch_submit_from(runner, (struct batch_source){next_run, replay_free, replay},
+                      &(struct execution_request){
+                          .options = {.actor = actor, .stops_batch = true, .is_replay = true}},
+                      caller);
 }

@@ -5,5 +5,5 @@
 /* Queues what made the session's variables, as it ran and in that order: see state_log.h. Runs
  * whose cells have been deleted are left out, and the first that fails aborts the rest. `only`
  * limits them to one kernel's, unless it is NULL; `actor` is for the audit log. */
-void replay_submit(struct session *session, const struct kernel *only, const char *actor,
+void replay_submit(struct runner *runner, const struct kernel *only, const char *actor,
                    struct batch_caller caller);

@@ -42,7 +42,7 @@ static bool has_earlier(const struct executions *list, const struct execution *e
     TAILQ_FOREACH (other, list, entry) {
         if (other->order >= execution->order)
             return false;
-        if (other->batch == execution->batch)
+        if (other->options.batch == execution->options.batch)
             return true;
     }
     return false;
@@ -57,8 +57,9 @@ static bool may_send(const struct runner *runner, const struct kernel_queue *own
     if (!next || own->current || own->seed_query || (barrier && next->order > barrier->after_order))
         return false;
     LIST_FOREACH (queue, &runner->queues, entry) {
-        if (next->batch != 0 && ((queue->current && queue->current->batch == next->batch) ||
-                                 has_earlier(&queue->waiting, next)))
+        if (next->options.batch != 0 &&
+            ((queue->current && queue->current->options.batch == next->options.batch) ||
+             has_earlier(&queue->waiting, next)))
             return false;
     }
     return true;
@@ -182,13 +183,13 @@ static void on_finish(const struct execution *execution, void *context)
 {
     struct runner *runner = context;
     bool is_as_meant = execution->status == EXECUTION_OK ||
-                       (execution->may_raise && execution->status == EXECUTION_ERROR);
+                       (execution->options.may_raise && execution->status == EXECUTION_ERROR);
 
     meters_count_execution(&session_services(runner->services.session)->meters, execution->status,
                            execution->duration_us);
     uncount(runner, execution);
-    if (execution->stops_batch && (!is_as_meant || execution->is_cancelled))
-        runner_fail_batch(runner, execution->batch);
+    if (execution->options.stops_batch && (!is_as_meant || execution->is_cancelled))
+        runner_fail_batch(runner, execution->options.batch);
     if (runner->barrier_count > 0)
         timer_start(runner->barrier_review, 0);
     if (runner->unfinished > 0)
@@ -289,12 +290,12 @@ static struct kernel *check_request(struct runner *runner, const struct executio
     struct session *session = runner->services.session;
 
     if (!session_check_awake(session, err) ||
-        !choose_timeout(session, request->timeout_s, timeout_s, err))
+        !choose_timeout(session, request->options.timeout_s, timeout_s, err))
         return NULL;
 
     struct kernel *kernel = session_choose_kernel(session, request->kernel, err);
-    if (!kernel || (request->env && !staging_check_variables(kernel, request->env, err)) ||
-        (request->restores && !seed_is_possible(kernel, err)))
+    if (!kernel || !staging_check_variables(kernel, &request->options.env, err) ||
+        (request->options.restores && !seed_is_possible(kernel, err)))
         return NULL;
     return kernel;
 }
@@ -308,17 +309,17 @@ bool runner_check_request(struct runner *runner, const struct execution_request 
 /* A batch's cell may have been edited since it was chosen. */
 static enum cell_tie tie_of(const struct execution_request *request)
 {
-    if (request->is_replay)
-        return request->stop_line > 0 ? TIE_NONE : TIE_OUTPUTS_IF_UNCHANGED;
-    return request->batch != 0 ? TIE_IF_UNCHANGED : TIE_ALWAYS;
+    if (request->options.is_replay)
+        return request->options.stop_line > 0 ? TIE_NONE : TIE_OUTPUTS_IF_UNCHANGED;
+    return request->options.batch != 0 ? TIE_IF_UNCHANGED : TIE_ALWAYS;
 }
 
 static struct execution *store_held(struct runner *runner, const struct execution_request *request,
                                     struct error *err)
 {
     const struct session *session = runner->services.session;
-    double timeout_s = 0;
-    struct kernel *kernel = check_request(runner, request, &timeout_s, err);
+    struct plan plan = {.options = request->options};
+    struct kernel *kernel = check_request(runner, request, &plan.options.timeout_s, err);
 
     if (!kernel)
         return NULL;
@@ -337,13 +338,14 @@ static struct execution *store_held(struct runner *runner, const struct executio
                                       .tie = tie_of(request),
                                       .message_key = message_key(message->parts[PART_HEADER]),
                                       .idempotency = request->idempotency};
-    bool follows = request->batch != 0 && request->batch == runner->latest_batch;
-    struct plan plan = {kernel_number(kernel),
-                        timeout_s,
-                        request,
-                        message,
-                        follows ? runner->next_condition : PLAN_ALWAYS,
-                        follows ? runner->latest_key : 0};
+
+    plan.kernel_number = kernel_number(kernel);
+    plan.request = message;
+    if (plan.options.batch != 0 && plan.options.batch == runner->latest_batch) {
+        plan.condition = runner->next_condition;
+        plan.previous_key = runner->latest_key;
+    }
+
     struct execution *execution = create(runner, origin, &plan, err);
 
     if (execution)
@@ -358,11 +360,11 @@ bool runner_hold(struct runner *runner, const struct execution_request *request,
 
     if (!execution)
         return false;
-    runner->latest_batch = request->batch;
+    runner->latest_batch = request->options.batch;
     runner->latest_key = *key = execution->key;
-    runner->next_condition = !execution->stops_batch ? PLAN_ALWAYS
-                             : request->may_raise    ? PLAN_AFTER_OK_OR_ERROR
-                                                     : PLAN_AFTER_OK;
+    runner->next_condition = !execution->options.stops_batch ? PLAN_ALWAYS
+                             : request->options.may_raise    ? PLAN_AFTER_OK_OR_ERROR
+                                                             : PLAN_AFTER_OK;
     return true;
 }
 
@@ -459,7 +461,7 @@ void runner_note_request(struct runner *runner, struct kernel *kernel,
                                       .cell_id = cell_id.data,
                                       .message_key = message_key(message->parts[PART_HEADER])};
     struct plan plan = {.kernel_number = kernel_number(kernel),
-                        .timeout_s = session_profile(session)->jupyter_timeout_s};
+                        .options.timeout_s = session_profile(session)->jupyter_timeout_s};
     struct execution *execution = create(runner, origin, &plan, &err);
 
     if (!execution) {

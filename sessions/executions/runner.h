@@ -2,6 +2,7 @@
 
 #include <sys/queue.h>
 
+#include "sessions/executions/options.h"
 #include "sessions/session/session.h"
 
 /* Runs a session's executions, and records them with those of its Jupyter clients. Each kernel
@@ -14,23 +15,8 @@ struct execution_request {
     const char *kernel;       /* as for session_choose_kernel */
     const char *cell_id;      /* NULL to append a cell */
     bool kernel_is_notebooks; /* `kernel` is not the cell's own choice, so it is not noted there */
-    double timeout_s;         /* 0 for the session's limit */
-    const struct string_list *inputs; /* answers to prompts, in order; may be NULL */
-    int64_t table_rows;               /* 0 for no table */
-    const struct string_list *env;    /* NAME=VALUE, for this execution alone; may be NULL */
-    bool wants_json;                  /* see staging_ask_for_json */
-    bool restores; /* if it fails, the kernel goes back to the variables that it had before */
     struct idempotency idempotency;
-    const char *actor; /* for the audit log */
-
-    /* A replay runs code as it once ran, and changes neither the cell nor the state log. */
-    bool is_replay;
-    int64_t stop_line; /* see staging_stop_before; 0 to run it all */
-
-    /* Executions of one batch run one after another, whatever their kernels: see batch.h. */
-    uint64_t batch;
-    bool stops_batch; /* if it fails, the rest are aborted */
-    bool may_raise;   /* the status "error" does not count as failing */
+    struct execution_options options;
 };
 
 /* Stores and queues an execution, and sets `*key`. A repeated idempotency key gives the key of the

@@ -39,12 +39,13 @@ static bool execute(const struct call *call, struct error *err)
         return false;
 
     /* The client keeps the time limit to itself, so only the profile's applies here. */
-    struct execution_request request = {.code = bytes_of(code),
-                                        .kernel = kernel_id(kernel),
-                                        .timeout_s = session_profile(session)->ceilings.timeout_s,
-                                        .env = &env,
-                                        .wants_json = true,
-                                        .actor = call->caller->name};
+    struct execution_request request = {
+        .code = bytes_of(code),
+        .kernel = kernel_id(kernel),
+        .options = {.timeout_s = session_profile(session)->ceilings.timeout_s,
+                    .env = env,
+                    .wants_json = true,
+                    .actor = call->caller->name}};
     if (!runner_submit(session_runner(session), &request, &key, err))
         return false;
     code_stream_answer(call, key);

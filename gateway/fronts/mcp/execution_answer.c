@@ -1,5 +1,6 @@
 #include "gateway/fronts/mcp/execution_answer.h"
 
+#include "gateway/fronts/common/execution_json.h"
 #include "gateway/fronts/mcp/pictures.h"
 #include "gateway/fronts/mcp/resources.h"
 #include "gateway/fronts/mcp/table_text.h"
@@ -244,7 +245,8 @@ bool execution_answer(struct exchange *exchange, int64_t key, int64_t offset, st
     struct execution_summary summary;
 
     if (!history_summarize(store, key, &summary, err) ||
-        !history_write(store, key, &(struct execution_view){.sessions_url = ""}, &execution, err))
+        !execution_json_whole(store, key, &(struct execution_view){.sessions_url = ""}, &execution,
+                              err))
         return false;
     members_pick(buffer_bytes(&execution), member_keys, MEMBER_COUNT, members);
     render(members, &text);

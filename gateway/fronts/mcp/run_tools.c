@@ -51,9 +51,8 @@ static bool run_code(const struct mcp_call *call, struct error *err)
 {
     const json_t *arguments = call->arguments;
     AUTO_STRINGS struct string_list inputs = {0};
-    struct execution_request request = {.inputs = &inputs,
-                                        .table_rows = DEFAULT_TABLE_ROWS,
-                                        .actor = owner_name(call->client->caller)};
+    struct execution_request request = {
+        .options = {.table_rows = DEFAULT_TABLE_ROWS, .actor = owner_name(call->client->caller)}};
     struct waiting waiting = {.is_own = true};
     const char *code = "";
     int64_t key;
@@ -62,14 +61,16 @@ static bool run_code(const struct mcp_call *call, struct error *err)
         !tool_read_name(call, "kernel", &request.kernel, err) ||
         !tool_read_name(call, "cell_id", &request.cell_id, err) ||
         !json_field_strings(arguments, "inputs", &inputs, err) ||
-        !json_field_integer(arguments, "table_rows", 0, MAX_TABLE_ROWS, &request.table_rows, err) ||
-        !json_field_bool(arguments, "restore_on_failure", &request.restores, err) ||
-        !read_timeout(arguments, &request.timeout_s, err) ||
+        !json_field_integer(arguments, "table_rows", 0, MAX_TABLE_ROWS, &request.options.table_rows,
+                            err) ||
+        !json_field_bool(arguments, "restore_on_failure", &request.options.restores, err) ||
+        !read_timeout(arguments, &request.options.timeout_s, err) ||
         !read_waiting(arguments, &waiting, err))
         return false;
     if (request.cell_id && !cell_id_is_valid(bytes_of(request.cell_id)))
         return error_set(err, ERROR_INVALID, "\"cell_id\" must be 1 to 64 letters, digits, - or _");
     request.code = bytes_of(code);
+    request.options.inputs = inputs;
 
     struct session *session = choice_find_running(call, err);
     if (!session || !runner_submit(session_runner(session), &request, &key, err))

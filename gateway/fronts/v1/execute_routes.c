@@ -22,14 +22,13 @@ enum {
 /* What a body says about running and answering. Starts as {0}. */
 struct order {
     struct execution_request request;
-    struct string_list inputs;
     enum v1_mode mode;
     int64_t inline_bytes;
 };
 
 static void order_clear(struct order *order)
 {
-    string_list_clear(&order->inputs);
+    string_list_clear(&order->request.options.inputs);
 }
 
 #define AUTO_ORDER CLEANUP(order_clear)
@@ -40,17 +39,18 @@ static bool read_order(const struct call *call, const char *const keys[], struct
     struct execution_request *request = &order->request;
     json_t *body = call->body;
 
-    request->inputs = &order->inputs;
-    request->table_rows = DEFAULT_TABLE_ROWS;
-    request->actor = call->caller->name;
+    request->options.table_rows = DEFAULT_TABLE_ROWS;
+    request->options.actor = call->caller->name;
     return json_field_only(body, keys, err) && v1_read_mode(call, &order->mode, err) &&
            v1_read_idempotency(call, &request->idempotency, err) &&
            json_field_string(body, "kernel", &request->kernel, err) &&
-           json_field_number(body, "timeout_s", 0.001, V1_LONGEST_S, &request->timeout_s, err) &&
-           json_field_bool(body, "restore_on_failure", &request->restores, err) &&
-           json_field_strings(body, "inputs", &order->inputs, err) &&
+           json_field_number(body, "timeout_s", 0.001, V1_LONGEST_S, &request->options.timeout_s,
+                             err) &&
+           json_field_bool(body, "restore_on_failure", &request->options.restores, err) &&
+           json_field_strings(body, "inputs", &request->options.inputs, err) &&
            json_field_integer(body, "inline_bytes", 1, INT32_MAX, &order->inline_bytes, err) &&
-           json_field_integer(body, "table_rows", 0, TABLE_MAX_ROWS, &request->table_rows, err);
+           json_field_integer(body, "table_rows", 0, TABLE_MAX_ROWS, &request->options.table_rows,
+                              err);
 }
 
 static bool read_code(const struct call *call, struct order *order, struct error *err)
@@ -130,8 +130,7 @@ static void refuse(const struct batch_call *call, struct error err)
     http_respond_error(call->reply.request, &err);
 }
 
-static void on_queued(struct session *session, const struct batch *batch,
-                      const struct error *failure, void *context)
+static void on_queued(const struct batch *batch, const struct error *failure, void *context)
 {
     AUTO_FREE struct batch_call *call = context;
     struct execution_reply *reply = &call->reply;
@@ -143,7 +142,6 @@ static void on_queued(struct session *session, const struct batch *batch,
         refuse(call, *failure);
         return;
     }
-    reply->session = session;
     reply->keys = batch->keys;
     reply->count = batch->count;
     reply->is_list = !call->cell_id;
@@ -170,24 +168,25 @@ static void run_selection(const struct call *call, const struct order *order,
                           const struct found *found, const struct batch *earlier,
                           const struct cell_selection *selection, struct batch_call plan)
 {
-    plan.reply = plan_reply(call, order, NULL, NULL);
+    plan.reply = plan_reply(call, order, found->session, NULL);
     plan.session_id = found->record->id;
     plan.mode = order->mode;
 
     struct batch_caller caller = await_batch(plan);
     if (earlier->count > 0)
-        caller.done(found->session, earlier, NULL, caller.context);
+        caller.done(earlier, NULL, caller.context);
     else
-        batch_submit(found->session, selection, &order->request, caller);
+        batch_submit(session_runner(found->session), selection, &order->request, caller);
 }
 
 void v1_replay(const struct call *call, struct session *session, const struct kernel *only)
 {
-    struct batch_call plan = {.reply = {.v1 = call->front, .request = call->request},
-                              .mode = V1_WAIT,
-                              .doing = "it is restarting, but its cells cannot be replayed"};
+    struct batch_call plan = {
+        .reply = {.v1 = call->front, .request = call->request, .session = session},
+        .mode = V1_WAIT,
+        .doing = "it is restarting, but its cells cannot be replayed"};
 
-    replay_submit(session, only, call->caller->name, await_batch(plan));
+    replay_submit(session_runner(session), only, call->caller->name, await_batch(plan));
 }
 
 /* Finds the session, which must be running unless the call is a retry. `earlier` then gets the
@@ -250,7 +249,7 @@ static bool run_cell(const struct call *call, struct error *err)
 static bool run_notebook(const struct call *call, struct error *err)
 {
     static const char *const keys[] = {"cells", "from", "to", "stop_on_error", RUN_KEYS, NULL};
-    AUTO_ORDER struct order order = {.request.stops_batch = true};
+    AUTO_ORDER struct order order = {.request.options.stops_batch = true};
     AUTO_FOUND struct found found = {0};
     AUTO_STRINGS struct string_list ids = {0};
     CLEANUP(batch_clear) struct batch batch = {0};
@@ -264,7 +263,7 @@ static bool run_notebook(const struct call *call, struct error *err)
     if (!json_field_strings(call->body, "cells", &ids, err) ||
         !json_field_string(call->body, "from", &selection.from, err) ||
         !json_field_string(call->body, "to", &selection.to, err) ||
-        !json_field_bool(call->body, "stop_on_error", &order.request.stops_batch, err))
+        !json_field_bool(call->body, "stop_on_error", &order.request.options.stops_batch, err))
         return false;
     run_selection(
         call, &order, &found, &batch, &selection,

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "gateway/fronts/common/execution_json.h"
 #include "gateway/fronts/common/slow_reply.h"
 #include "gateway/fronts/common/unsaved.h"
 #include "gateway/http/response.h"

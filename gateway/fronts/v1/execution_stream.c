@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "gateway/fronts/common/event_stream.h"
+#include "gateway/fronts/common/execution_json.h"
 #include "gateway/fronts/v1/execution_reply.h"
 #include "gateway/http/answer.h"
 #include "gateway/http/response.h"
@@ -90,7 +91,7 @@ static bool send_output(const struct output_event *event, void *context)
 {
     struct follower *follower = context;
     AUTO_BUFFER struct buffer json = {0};
-    const char *name = history_write_event(event, &json);
+    const char *name = execution_json_event(event, &json);
 
     event_stream_send(follower->stream, name, event->number, buffer_bytes(&json));
     follower->after = event->number;

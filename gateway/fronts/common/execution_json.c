@@ -1,12 +1,12 @@
-#include "sessions/executions/execution_json.h"
+#include "gateway/fronts/common/execution_json.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_raw.h"
 #include "protocol/nbformat/terminal.h"
-#include "sessions/executions/status.h"
 
 /* Outputs of up to this size are read once, and give all four members in one part. */
 #define MAX_WHOLE_BYTES (256 * KIB)
@@ -38,27 +38,6 @@ struct execution_json {
     bool is_within_line; /* of the text */
 };
 
-enum column {
-    COLUMN_ID,
-    COLUMN_SESSION_ID,
-    COLUMN_CELL_ID,
-    COLUMN_KERNEL,
-    COLUMN_CODE,
-    COLUMN_STATUS,
-    COLUMN_EXECUTION_COUNT,
-    COLUMN_ERROR,
-    COLUMN_FILES,
-    COLUMN_TABLE,
-    COLUMN_TRUNCATED,
-    COLUMN_STATE_LOST,
-    COLUMN_RESTORED,
-    COLUMN_DURATION,
-    COLUMN_CREATED,
-    COLUMN_SESSION_KEY,
-    COLUMN_LAST_OUTPUT,
-    COLUMN_FILES_TRUNCATED,
-};
-
 static void add_string(struct buffer *out, const char *key, struct bytes text)
 {
     buffer_format(out, "\"%s\":", key);
@@ -66,7 +45,7 @@ static void add_string(struct buffer *out, const char *key, struct bytes text)
     buffer_add(out, ",");
 }
 
-/* For columns that hold JSON, or a number. */
+/* For what is stored as JSON. */
 static void add_raw(struct buffer *out, const char *key, struct bytes json, const char *fallback)
 {
     buffer_format(out, "\"%s\":", key);
@@ -76,11 +55,11 @@ static void add_raw(struct buffer *out, const char *key, struct bytes json, cons
 
 /* A cell that died, ran out of time, lacked input or was never run may have no output that says so.
  */
-static void word_verdict(struct execution_json *json, const struct rows *row)
+static void word_verdict(struct execution_json *json, const struct execution_row *row)
 {
-    enum execution_status status = execution_status_parse(rows_text(row, COLUMN_STATUS));
-    struct bytes ename = json_raw_member(rows_bytes(row, COLUMN_ERROR), "ename");
-    struct bytes evalue = json_raw_member(rows_bytes(row, COLUMN_ERROR), "evalue");
+    enum execution_status status = row->status;
+    struct bytes ename = json_raw_member(row->error, "ename");
+    struct bytes evalue = json_raw_member(row->error, "evalue");
     AUTO_BUFFER struct buffer reason = {0};
 
     if (status < EXECUTION_TIMEOUT && !json_raw_says(ename, "InputRequired"))
@@ -143,34 +122,29 @@ static void add_part(struct execution_json *json, const struct outputs *part, st
         buffer_format(out, "%s%s", quote, ++json->pass == PASS_NONE ? "" : ",");
 }
 
-static void add_details(struct buffer *out, const struct rows *row)
+static void add_details(struct buffer *out, const struct execution_row *row)
 {
-    add_raw(out, "error", rows_bytes(row, COLUMN_ERROR), "null");
-    add_raw(out, "table", rows_bytes(row, COLUMN_TABLE), "null");
-    add_raw(out, "files", rows_bytes(row, COLUMN_FILES), "[]");
-    buffer_format(out, "\"files_truncated\":%s,",
-                  rows_int(row, COLUMN_FILES_TRUNCATED) ? "true" : "false");
-    add_string(out, "session_id", rows_bytes(row, COLUMN_SESSION_ID));
-    add_string(out, "cell_id", rows_bytes(row, COLUMN_CELL_ID));
-    add_string(out, "kernel", rows_bytes(row, COLUMN_KERNEL));
-    add_string(out, "code", rows_bytes(row, COLUMN_CODE));
+    add_raw(out, "error", row->error, "null");
+    add_raw(out, "table", row->table, "null");
+    add_raw(out, "files", row->files, "[]");
+    buffer_format(out, "\"files_truncated\":%s,", row->files_truncated ? "true" : "false");
+    add_string(out, "session_id", bytes_of(row->session_id));
+    add_string(out, "cell_id", row->cell_id);
+    add_string(out, "kernel", row->kernel);
+    add_string(out, "code", row->code);
     buffer_format(out,
                   "\"truncated\":%s,\"state_lost\":%s,\"restored\":%s,\"duration_ms\":%.3f,"
                   "\"created_at\":\"%s\"",
-                  rows_int(row, COLUMN_TRUNCATED) ? "true" : "false",
-                  rows_int(row, COLUMN_STATE_LOST) ? "true" : "false",
-                  rows_int(row, COLUMN_RESTORED) ? "true" : "false",
-                  (double)rows_int(row, COLUMN_DURATION) / 1000,
-                  clock_format(rows_int(row, COLUMN_CREATED)).text);
+                  row->truncated ? "true" : "false", row->state_lost ? "true" : "false",
+                  row->is_restored ? "true" : "false", (double)row->duration_us / 1000,
+                  clock_format(row->created_us).text);
 }
 
-static void take_row(struct execution_json *json, const struct rows *row)
+static void take_row(struct execution_json *json, const struct execution_row *row)
 {
-    json->cursor = (struct output_cursor){.session_key = rows_int(row, COLUMN_SESSION_KEY),
-                                          .execution_key = json->key,
-                                          .last_number = rows_int(row, COLUMN_LAST_OUTPUT)};
+    json->cursor = row->outputs;
     json->url = alloc_format("%s/%s/executions/%s/outputs", json->view.sessions_url,
-                             rows_text(row, COLUMN_SESSION_ID), rows_text(row, COLUMN_ID));
+                             row->session_id, row->id);
     json->references = (struct output_references){json->view.inline_bytes, json->url};
     json->list.references = json->view.inline_bytes > 0 ? &json->references : NULL;
     json->pass = PASS_OUTPUTS;
@@ -182,24 +156,20 @@ static void take_row(struct execution_json *json, const struct rows *row)
 static bool begin(struct execution_json *json, struct outputs *part, struct buffer *out,
                   struct error *err)
 {
-    AUTO_ROWS struct rows row = store_read(
-        json->store,
-        SQL("SELECT e.id, s.id, cell_id, kernel, code, status, execution_count, error, files, "
-            "result_table, truncated, state_lost, restored, duration_us, e.created, s.key, "
-            "last_output, files_truncated FROM executions e JOIN sessions s ON s.key = e.session "
-            "WHERE e.key = ? AND status != 'inherited'",
-            SQL_INT(json->key)));
+    CLEANUP(execution_row_clear) struct execution_row row = {0};
 
-    if (!rows_next(&row))
-        return rows_check(&row, err) &&
-               error_set(err, ERROR_NOT_FOUND, "there is no such execution");
+    if (!history_read_row(json->store, json->key, &row, err))
+        return false;
     take_row(json, &row);
     if (!output_cursor_read(json->store, &json->cursor, part, err))
         return false;
     buffer_add(out, "{");
-    add_string(out, "id", rows_bytes(&row, COLUMN_ID));
-    add_string(out, "status", rows_bytes(&row, COLUMN_STATUS));
-    add_raw(out, "execution_count", rows_bytes(&row, COLUMN_EXECUTION_COUNT), "null");
+    add_string(out, "id", bytes_of(row.id));
+    add_string(out, "status", bytes_of(execution_status_name(row.status)));
+    if (row.count >= 0)
+        buffer_format(out, "\"execution_count\":%" PRId64 ",", row.count);
+    else
+        buffer_add(out, "\"execution_count\":null,");
     if (!json->cursor.is_done || outputs_bytes(part) > MAX_WHOLE_BYTES) {
         add_details(out, &row);
         buffer_add(out, ",");
@@ -259,4 +229,36 @@ void execution_json_free(struct execution_json *json)
     buffer_clear(&json->verdict);
     free(json->url);
     free(json);
+}
+
+bool execution_json_whole(struct store *store, int64_t key, const struct execution_view *view,
+                          struct buffer *out, struct error *err)
+{
+    struct execution_json *json = execution_json_new(store, key, view);
+    bool is_done = false;
+
+    while (!is_done && execution_json_next(json, out, &is_done, err)) {
+    }
+    execution_json_free(json);
+    return is_done;
+}
+
+const char *execution_json_event(const struct output_event *event, struct buffer *out)
+{
+    bool is_update = bytes_is(event->type, "update_display_data");
+
+    if (bytes_is(event->type, "clear_output")) {
+        buffer_add(out, "{}");
+        return "clear_output";
+    }
+    output_write_one(is_update ? BYTES("display_data") : event->type, event->content, out);
+
+    struct bytes id = json_raw_member(json_raw_member(event->content, "transient"), "display_id");
+    if (json_raw_is_string(id)) {
+        out->len--; /* reopens the object */
+        buffer_add(out, ",\"transient\":{\"display_id\":");
+        buffer_append(out, id);
+        buffer_add(out, "}}");
+    }
+    return is_update ? "update_display" : "output";
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/outputs/output_cursor.h"
+#include "sessions/executions/history.h"
 
 /* Writes an execution as the API's JSON object, a part at a time. Its status, and how much output
  * it has, are as they were at the first part. A small one comes whole in that part. */
@@ -19,3 +19,12 @@ void execution_json_free(struct execution_json *json);
 
 bool execution_json_next(struct execution_json *json, struct buffer *out, bool *is_done,
                          struct error *err);
+
+/* Appends all of it at once. */
+bool execution_json_whole(struct store *store, int64_t key, const struct execution_view *view,
+                          struct buffer *out, struct error *err);
+
+/* Appends the event as JSON, and returns what the API calls it: "output", with an nbformat output;
+ * "update_display", with a display_data output; or "clear_output". A display has its display_id
+ * under "transient". */
+const char *execution_json_event(const struct output_event *event, struct buffer *out);
