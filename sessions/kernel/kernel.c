@@ -44,7 +44,7 @@ static void publish_state(struct kernel *kernel, const char *state)
 static void touch(struct kernel *kernel)
 {
     kernel->last_activity_us = clock_wall_us();
-    session_touch(kernel->session);
+    kernel->set->handlers->on_use(kernel->set->context);
 }
 
 static void forget_cell(struct kernel *kernel)
@@ -65,7 +65,7 @@ static void enter_phase(struct kernel *kernel, enum phase phase)
     if (phase == PHASE_PREPARING)
         starter_begin(&kernel->starter);
     else if (phase == PHASE_STARTING)
-        timer_start(kernel->timer, kernel->services->start_timeout_ms);
+        timer_start(kernel->timer, kernel->set->startup->timeout_ms);
     else if (phase == PHASE_STOPPING)
         timer_start(kernel->timer, STOP_TIMEOUT_MS);
     else if (phase == PHASE_GONE)
@@ -93,12 +93,12 @@ static void pursue_goal(struct kernel *kernel)
 
 static void end_process(struct kernel *kernel, enum goal goal, bool kill)
 {
-    struct shim *shim = session_running_shim(kernel->session);
+    struct shim *shim = session_running_shim(kernel_session(kernel));
 
-    session_wake(kernel->session);
+    session_wake(kernel_session(kernel));
     kernel->goal = goal;
     if (goal == GOAL_LEAVE)
-        session_note(kernel->session);
+        kernel->set->handlers->on_change(kernel->set->context);
     if (!shim) {
         pursue_goal(kernel);
         return;
@@ -119,10 +119,10 @@ static void note_death(struct kernel *kernel, const struct death *death)
     if (kernel->phase == PHASE_RUNNING && clock_now_ms() - kernel->ready_at_ms > STABLE_MS)
         kernel->crashes = 0;
     kernel->crashes++;
-    meters_count_death(&session_services(kernel->session)->meters, death->reason);
+    kernel->set->handlers->on_death(death, kernel->set->context);
     kernel->death = *death;
     kernel->is_dying = kernel->death_untold = true;
-    log_warning(session_id(kernel->session), "kernel %s died: %s", kernel->id, death->text);
+    log_warning(kernel->set->part->record->id.text, "kernel %s died: %s", kernel->id, death->text);
 }
 
 static void fail_to_start(struct kernel *kernel, const char *why)
@@ -158,8 +158,8 @@ static void on_admitted(void *context)
 {
     struct kernel *kernel = context;
 
-    session_wake(kernel->session);
-    timer_start(kernel->timer, kernel->services->start_timeout_ms);
+    session_wake(kernel_session(kernel));
+    timer_start(kernel->timer, kernel->set->startup->timeout_ms);
 }
 
 static void become_ready(struct kernel *kernel)
@@ -178,7 +178,7 @@ static void kernel_free(struct kernel *kernel)
     observers_clear(&kernel->observers);
     internal_requests_clear(&kernel->internal_requests);
     inflight_clear(&kernel->inflight, NULL, NULL);
-    session_forget_kernel(kernel->session, kernel);
+    kernel_set_remove(kernel->set, kernel);
     timer_free(kernel->timer);
     timer_free(kernel->late_interrupt);
     starter_clear(&kernel->starter);
@@ -200,10 +200,10 @@ static void on_timer(void *context)
             publish(kernel, TAKE(kernel->info));
         become_ready(kernel);
     } else if (kernel->phase == PHASE_STOPPING) {
-        session_drop_sandbox(kernel->session, "the session's shim stopped answering");
+        session_drop_sandbox(kernel_session(kernel), "the session's shim stopped answering");
     } else {
         AUTO_FREE char *why = alloc_format("it did not answer within %g s (start_timeout_s)",
-                                           (double)kernel->services->start_timeout_ms / 1000);
+                                           (double)kernel->set->startup->timeout_ms / 1000);
         fail_to_start(kernel, why);
     }
 }
@@ -218,9 +218,9 @@ static void take_ready(struct kernel *kernel, const struct frame *event)
     if (cold)
         starter_note_cold(&kernel->starter, cold);
     if (kernel->starter.why_cold)
-        log_debug(session_id(kernel->session), "kernel %s started cold: %s", kernel->id,
+        log_debug(kernel->set->part->record->id.text, "kernel %s started cold: %s", kernel->id,
                   kernel->starter.why_cold);
-    session_note(kernel->session);
+    kernel->set->handlers->on_change(kernel->set->context);
     become_ready(kernel);
 }
 
@@ -228,13 +228,13 @@ static bool take_exit(struct kernel *kernel, const struct frame *event, struct e
 {
     AUTO_JSON json_t *outcome = control_decode(event, err);
     struct death death;
-    bool is_unasked = kernel->phase == PHASE_INHERITED
+    bool is_unasked = kernel->phase == PHASE_RECOVERING
                           ? !json_is_true(json_object_get(outcome, "asked"))
                           : kernel->phase == PHASE_STARTING || kernel->phase == PHASE_RUNNING;
 
     if (outcome && is_unasked) {
         death_read(&death, outcome, kernel->phase == PHASE_STARTING);
-        limiter_explain(session_limiter(kernel->session), outcome,
+        limiter_explain(session_limiter(kernel_session(kernel)), outcome,
                         kernel->phase == PHASE_STARTING && kernel->has_run, &death);
         note_death(kernel, &death);
     }
@@ -332,7 +332,7 @@ static bool take_reported_cell(struct kernel *kernel, const struct frame *event,
 
 bool kernel_take_event(struct kernel *kernel, const struct frame *event, struct error *err)
 {
-    bool is_inherited = kernel->phase == PHASE_INHERITED;
+    bool is_recovering = kernel->phase == PHASE_RECOVERING;
 
     switch (event->header.type) {
     case EVENT_MESSAGE:
@@ -342,12 +342,12 @@ bool kernel_take_event(struct kernel *kernel, const struct frame *event, struct 
     case EVENT_REQUEST_ABANDONED:
         return take_abandoned(kernel, event, err);
     case EVENT_KERNEL_READY:
-        kernel->is_dying &= !is_inherited;
+        kernel->is_dying &= !is_recovering;
         take_ready(kernel, event);
         return true;
     case EVENT_KERNEL_ENDED:
         if (kernel->phase == PHASE_STOPPING ||
-            (kernel->is_dying && !is_inherited && kernel->phase < PHASE_STOPPING))
+            (kernel->is_dying && !is_recovering && kernel->phase < PHASE_STOPPING))
             carry_on(kernel);
         return true;
     case EVENT_HEARTBEAT:
@@ -357,7 +357,7 @@ bool kernel_take_event(struct kernel *kernel, const struct frame *event, struct 
         kernel->reported = (enum control_kernel_state)event->header.argument;
         return true;
     case EVENT_REPORT_CELL:
-        return !is_inherited || take_reported_cell(kernel, event, err);
+        return !is_recovering || take_reported_cell(kernel, event, err);
     default:
         return true;
     }
@@ -376,7 +376,7 @@ void kernel_lose_sandbox(struct kernel *kernel, const struct death *cause)
 bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client, double timeout_s,
                  const char *actor, struct error *err)
 {
-    int64_t limit = session_limits(kernel->session)->message_bytes;
+    int64_t limit = kernel->set->part->limits->message_bytes;
 
     if (message->channel == CHANNEL_IOPUB)
         return error_set(err, ERROR_INVALID, "only a kernel sends on the iopub channel");
@@ -390,7 +390,7 @@ bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client
     if (kernel->goal == GOAL_LEAVE)
         return error_set(err, ERROR_CONFLICT, "the kernel is shutting down");
 
-    struct sandbox *sandbox = session_sandbox(kernel->session, err);
+    struct sandbox *sandbox = session_sandbox(kernel_session(kernel), err);
     if (!sandbox)
         return false;
     if (!shim_has_room(sandbox_shim(sandbox)))
@@ -405,7 +405,7 @@ bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client
     shim_send(sandbox_shim(sandbox), (struct frame){header, message->packed}, NULL);
     inflight_add(&kernel->inflight, message, client);
     if (actor)
-        audit_message(audit_on(session_record(kernel->session), actor), kernel->id, message);
+        audit_message(audit_on(kernel->set->part->record, actor), kernel->id, message);
     if (activity_counts(message->parts[PART_HEADER]))
         touch(kernel);
     if (message_is(message, "execute_request") && kernel->phase == PHASE_RUNNING) {
@@ -417,7 +417,7 @@ bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client
 
 void kernel_audit(const struct kernel *kernel, const char *actor, const char *event)
 {
-    audit_record(audit_on(session_record(kernel->session), actor), event,
+    audit_record(audit_on(kernel->set->part->record, actor), event,
                  json_pack("{ss ss}", "kernel", kernel->id, "name", kernel->spec->name));
 }
 
@@ -425,7 +425,7 @@ void kernel_interrupt(struct kernel *kernel)
 {
     kernel->interrupts++;
     if (kernel->phase == PHASE_RUNNING)
-        shim_send_json(session_running_shim(kernel->session), REQUEST_INTERRUPT_KERNEL,
+        shim_send_json(session_running_shim(kernel_session(kernel)), REQUEST_INTERRUPT_KERNEL,
                        kernel->number, NULL);
 }
 
@@ -497,14 +497,13 @@ void kernel_claim_spare(struct kernel *kernel, struct launch *launch)
     timer_start(kernel->timer, 0);
 }
 
-struct kernel *kernel_inherit(struct session *session, const char *id, uint32_t number,
+struct kernel *kernel_recover(struct kernel_set *set, const char *id, uint32_t number,
                               struct kernelspec *spec, struct launch *launch)
 {
     static const struct starter_handlers handlers = {on_admitted, on_started};
     struct kernel *kernel = alloc_zeroed(sizeof(*kernel));
 
-    kernel->session = session;
-    kernel->services = session_services(session);
+    kernel->set = set;
     kernel->id = alloc_string(id);
     kernel->number = number;
     kernel->spec = spec;
@@ -513,18 +512,18 @@ struct kernel *kernel_inherit(struct session *session, const char *id, uint32_t 
     observers_init(&kernel->observers);
     internal_requests_init(&kernel->internal_requests);
     inflight_init(&kernel->inflight);
-    starter_init(&kernel->starter, session, number, &kernel->launch, &handlers, kernel);
-    kernel->timer = timer_new(kernel->services->loop, on_timer, kernel);
-    kernel->late_interrupt = timer_new(kernel->services->loop, on_late_interrupt, kernel);
+    starter_init(&kernel->starter, set->context, number, &kernel->launch, &handlers, kernel);
+    kernel->timer = timer_new(set->part->loop, on_timer, kernel);
+    kernel->late_interrupt = timer_new(set->part->loop, on_late_interrupt, kernel);
     kernel->has_run = true;
     touch(kernel);
     return kernel;
 }
 
-struct kernel *kernel_new(struct session *session, const char *id, uint32_t number,
+struct kernel *kernel_new(struct kernel_set *set, const char *id, uint32_t number,
                           struct kernelspec *spec, struct launch *launch)
 {
-    struct kernel *kernel = kernel_inherit(session, id, number, spec, launch);
+    struct kernel *kernel = kernel_recover(set, id, number, spec, launch);
 
     kernel->has_run = false;
     enter_phase(kernel, PHASE_PREPARING);
@@ -533,7 +532,7 @@ struct kernel *kernel_new(struct session *session, const char *id, uint32_t numb
 
 void kernel_settle(struct kernel *kernel)
 {
-    if (kernel->phase != PHASE_INHERITED)
+    if (kernel->phase != PHASE_RECOVERING)
         return;
     if (kernel->reported == CONTROL_KERNEL_IDLE || kernel->reported == CONTROL_KERNEL_BUSY) {
         activity_assume(&kernel->activity, kernel->reported == CONTROL_KERNEL_BUSY);

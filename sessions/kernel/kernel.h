@@ -10,7 +10,6 @@
  * unless it keeps doing so with no cell to blame. No function here calls KERNEL_GONE or frees the
  * kernel: that happens from the loop. */
 struct kernel;
-struct session;
 
 enum {
     /* How long a cell runs before a cancellation or a time limit may interrupt it. An interrupt
@@ -21,7 +20,6 @@ enum {
 
 const char *kernel_id(const struct kernel *kernel);
 const struct kernelspec *kernel_spec(const struct kernel *kernel);
-struct session *kernel_session(const struct kernel *kernel);
 int64_t kernel_last_activity_us(const struct kernel *kernel);
 
 /* Jupyter's word: starting, idle, busy, restarting or dead. */
@@ -83,31 +81,8 @@ void kernel_replace(struct kernel *kernel);
 /* Asks it to shut down, and kills it if it will not. KERNEL_GONE follows. */
 void kernel_stop(struct kernel *kernel);
 
-/* The rest is for the session that owns the kernel. */
-
-struct launch;
-
-/* Takes over `spec` and what is in `launch`, and starts. */
-struct kernel *kernel_new(struct session *session, const char *id, uint32_t number,
-                          struct kernelspec *spec, struct launch *launch);
-
-/* The same, for one that an earlier gateway started. It passes on what the shim replays, and does
- * nothing by itself until kernel_settle, once the shim's report has come. */
-struct kernel *kernel_inherit(struct session *session, const char *id, uint32_t number,
-                              struct kernelspec *spec, struct launch *launch);
+/* For a kernel from kernel_set_recover, once the shim has reported. */
 void kernel_settle(struct kernel *kernel);
 
-/* Makes a spare the session's own, with what is in `launch` for its restarts. Its observers hear of
- * its start as if that were still to come. */
-void kernel_claim_spare(struct kernel *kernel, struct launch *launch);
-
-/* As kernel_stop, but the process is killed. */
-void kernel_discard(struct kernel *kernel);
-
+/* By which the shim knows it. */
 uint32_t kernel_number(const struct kernel *kernel);
-
-/* Returns false if the event breaks the protocol. */
-bool kernel_take_event(struct kernel *kernel, const struct frame *event, struct error *err);
-
-/* The shim has gone, and with it the process and all that was sent. */
-void kernel_lose_sandbox(struct kernel *kernel, const struct death *cause);

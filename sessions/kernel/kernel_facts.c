@@ -26,11 +26,6 @@ const struct kernelspec *kernel_spec(const struct kernel *kernel)
     return kernel->spec;
 }
 
-struct session *kernel_session(const struct kernel *kernel)
-{
-    return kernel->session;
-}
-
 int64_t kernel_last_activity_us(const struct kernel *kernel)
 {
     return kernel->last_activity_us;

@@ -3,14 +3,14 @@
 #include "sessions/kernel/activity.h"
 #include "sessions/kernel/inflight.h"
 #include "sessions/kernel/internal_requests.h"
-#include "sessions/kernel/kernel.h"
+#include "sessions/kernel/kernel_set.h"
 #include "sessions/kernel/starter.h"
 
-/* What kernel.c and kernel_facts.c share. */
+/* What the files of this folder share. */
 
 enum phase {
-    PHASE_INHERITED, /* hearing what happened under an earlier gateway, and since */
-    PHASE_PREPARING, /* waiting for its turn, and for the jail */
+    PHASE_RECOVERING, /* hearing what happened under an earlier gateway, and since */
+    PHASE_PREPARING,  /* waiting for its turn, and for the jail */
     PHASE_STARTING,
     PHASE_RUNNING,
     PHASE_STOPPING, /* waiting for EVENT_KERNEL_ENDED, and then for `goal` */
@@ -25,8 +25,7 @@ enum goal {
 };
 
 struct kernel {
-    struct session *session;
-    struct services *services;
+    struct kernel_set *set;
     char *id;
     uint32_t number;
     struct kernelspec *spec;
@@ -37,13 +36,14 @@ struct kernel {
     enum phase phase;
     enum goal goal;
     struct starter starter;
-    struct message *info; /* its first kernel_info_reply, until it is adopted or restarts */
-    bool is_claimed;      /* and that has yet to be told */
+    struct message
+        *info;       /* its first kernel_info_reply, for the session that claims it as a spare */
+    bool is_claimed; /* and that has yet to be told */
     struct timer *timer;
     bool has_run; /* it has been ready at least once */
     int64_t ready_at_ms;
     unsigned crashes;
-    enum control_kernel_state reported; /* while it is inherited */
+    enum control_kernel_state reported; /* while it is being recovered */
 
     struct death death;
     bool is_dying;     /* `death` explains the requests now being abandoned */
@@ -59,3 +59,36 @@ struct kernel {
     bool is_abandoning;
     bool silent;
 };
+
+struct kernel_set {
+    const struct part_context *part;
+    const struct kernel_startup *startup;
+    const struct kernel_set_handlers *handlers;
+    void *context;
+
+    struct kernel *kernels[CONTROL_MAX_KERNELS];
+    size_t count;
+    struct kernel *spare; /* started ahead of time, and not yet among them */
+    uint32_t last_number;
+};
+
+void kernel_set_remove(struct kernel_set *set, const struct kernel *kernel);
+
+/* Each takes over `spec` and what is in `launch`. The first starts the kernel; for the second, see
+ * kernel_set_recover. */
+struct kernel *kernel_new(struct kernel_set *set, const char *id, uint32_t number,
+                          struct kernelspec *spec, struct launch *launch);
+struct kernel *kernel_recover(struct kernel_set *set, const char *id, uint32_t number,
+                              struct kernelspec *spec, struct launch *launch);
+
+/* Makes a spare the session's own, with what is in `launch` for its restarts. Its observers hear of
+ * its start as if that were still to come. */
+void kernel_claim_spare(struct kernel *kernel, struct launch *launch);
+
+/* As kernel_stop, but the process is killed. */
+void kernel_discard(struct kernel *kernel);
+
+/* Returns false if the event breaks the protocol. */
+bool kernel_take_event(struct kernel *kernel, const struct frame *event, struct error *err);
+
+void kernel_lose_sandbox(struct kernel *kernel, const struct death *cause);

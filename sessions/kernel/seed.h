@@ -6,6 +6,7 @@
 /* A frozen fork of a kernel, in that kernel's jail, from which new kernels grow. It is the jail's
  * own process, so nothing here reads from it. See kernel-shim/python/site/cellblock_seed. */
 struct sandbox;
+struct session;
 
 /* Fails with an ERROR_CONFLICT if the kernel's language rules it out. */
 bool seed_is_possible(const struct kernel *kernel, struct error *err);

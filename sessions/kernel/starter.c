@@ -8,7 +8,7 @@
 
 static struct start_queue *start_queue_of(const struct starter *starter)
 {
-    return session_services(starter->session)->start_queue;
+    return session_services(starter->session)->startup.queue;
 }
 
 void starter_note_cold(struct starter *starter, const char *why)

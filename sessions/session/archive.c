@@ -41,12 +41,15 @@ bool archive_delete(struct archive *archive, const struct record *record, struct
                           SQL_INT(record->key));
 
     archive_review(archive);
-    if (store_write(store, mark, err))
-        return true;
-    if (err->errnum != ENOSPC)
-        return false;
-    store_make_room(store);
-    return store_write(store, mark, err);
+    if (!store_write(store, mark, err)) {
+        if (err->errnum != ENOSPC)
+            return false;
+        store_make_room(store);
+        if (!store_write(store, mark, err))
+            return false;
+    }
+    session_observers_tell(&archive->services->observers, record->id.text, SESSION_EVENT_DELETED);
+    return true;
 }
 
 bool archive_delete_stopped(struct archive *archive, const struct record *record, const char *why,

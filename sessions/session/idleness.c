@@ -20,8 +20,8 @@ static bool is_in_use(void *context)
 {
     const struct session *session = context;
 
-    for (size_t i = 0; i < session->kernel_count && !session->is_paused; i++) {
-        if (kernel_is_busy(session->kernels[i]))
+    for (size_t i = 0; i < kernel_set_count(session->kernels) && !session->is_paused; i++) {
+        if (kernel_is_busy(kernel_set_at(session->kernels, i)))
             return true;
     }
     return session->is_inherited || (session->holders > 0 && !session->services->cull_connected) ||

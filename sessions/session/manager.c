@@ -140,6 +140,9 @@ static struct session *run(struct manager *manager, struct session *spare,
         alloc_resize(manager->sessions, manager->count + 1, sizeof(struct session *));
     manager->sessions[manager->count++] = session;
     manager->services.meters.sessions_started += !request->live;
+    if (!request->live)
+        session_observers_tell(&manager->services.observers, session_id(session),
+                               SESSION_EVENT_STARTED);
     return session;
 }
 
@@ -166,7 +169,7 @@ struct session *manager_create_session(struct manager *manager,
         return NULL;
 
     struct session *spare =
-        start_queue_is_filled_by(manager->services.start_queue, owner_name(request->owner))
+        start_queue_is_filled_by(manager->services.startup.queue, owner_name(request->owner))
             ? NULL
             : pool_offer(manager->services.pool, request, &limits);
     AUTO_RECORD struct record record = {
@@ -287,6 +290,11 @@ struct command_table *manager_commands(struct manager *manager, const struct rec
                                        struct error *err)
 {
     return command_table_of(&manager->services, record, err);
+}
+
+void manager_observe(struct manager *manager, struct session_observer *observer)
+{
+    LIST_INSERT_HEAD(&manager->services.observers, observer, entry);
 }
 
 void manager_announce_kernels(struct manager *manager,
@@ -466,9 +474,11 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
     manager->caps = (struct admission){options->max_sessions, options->max_memory_mb};
     *services = (struct services){
         .loop = loop,
-        .start_queue = start_queue_new(loop, (size_t)options->max_starting),
+        .startup = {.queue = start_queue_new(loop, (size_t)options->max_starting),
+                    .secrets = &services->secrets,
+                    .max_starts_per_owner = (size_t)(options->max_starting + options->max_waiting),
+                    .timeout_ms = (int64_t)(options->start_timeout_s * 1000)},
         .host_ids = options->host_ids,
-        .max_starts_per_owner = (size_t)(options->max_starting + options->max_waiting),
         .start_timeout_ms = (int64_t)(options->start_timeout_s * 1000),
         .cull_connected = options->cull_connected,
         .is_brief = options->is_brief,
@@ -482,6 +492,7 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
     manager->reaper = watch_signal(loop, SIGCHLD, on_child_signal, NULL);
     services->pool = pool_new(services, finish_if_empty, manager);
     services->templates = templates_new(services, options->profiles, pool_renew, services->pool);
+    services->startup.templates = services->templates;
     raise_descriptor_limit();
     return manager;
 }
@@ -507,7 +518,7 @@ void manager_free(struct manager *manager)
     child_reap();
     watch_free(manager->reaper);
     timer_free(manager->rest);
-    start_queue_free(manager->services.start_queue);
+    start_queue_free(manager->services.startup.queue);
     state_dir_close(manager->services.state);
     string_list_clear(&manager->services.secrets);
     free(manager->sessions);

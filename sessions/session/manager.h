@@ -3,6 +3,7 @@
 #include "sessions/policy/host_ids.h"
 #include "sessions/policy/owner.h"
 #include "sessions/sandbox/limits/limiters.h"
+#include "sessions/session/events.h"
 #include "sessions/session/meters.h"
 #include "sessions/session/retention.h"
 #include "sessions/session/session.h"
@@ -94,6 +95,9 @@ struct importer *manager_importer(const struct manager *manager);
 /* The commands of a session, running or stopped. Good until the caller returns to the loop. */
 struct command_table *manager_commands(struct manager *manager, const struct record *record,
                                        struct error *err);
+
+/* Until session_observer_remove, which must come before manager_free. */
+void manager_observe(struct manager *manager, struct session_observer *observer);
 
 /* `on_kernel` runs for each new kernel, whichever front asked for it. */
 void manager_announce_kernels(struct manager *manager,

@@ -111,7 +111,8 @@ static void add_spare(struct shelf *shelf)
         session_new(pool->services, &(struct session_request){.profile = shelf->profile},
                     &shelf->profile->limits, &(struct record){.id = uuid_new()},
                     (struct session_keeper){on_session_end, pool}, &err);
-    struct kernel *kernel = session ? session_add_spare(session, shelf->spec_name, &err) : NULL;
+    struct kernel *kernel =
+        session ? kernel_set_add_spare(session_kernels(session), shelf->spec_name, &err) : NULL;
 
     pool->sessions += session != NULL;
     if (!kernel) {
@@ -138,7 +139,7 @@ static void refill(void *context)
 
     TAILQ_FOREACH (shelf, &pool->shelves, entry) {
         if (shelf->count < shelf->profile->pool && clock_now_ms() >= shelf->rests_until_ms) {
-            if (start_queue_wants_spare(pool->services->start_queue))
+            if (start_queue_wants_spare(pool->services->startup.queue))
                 add_spare(shelf);
             timer_start(pool->refill, REFILL_MS);
             return;

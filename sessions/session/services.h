@@ -3,7 +3,7 @@
 #include "protocol/base/string_list.h"
 #include "sessions/commands/command_table.h"
 #include "sessions/executions/pending_writes.h"
-#include "sessions/kernel/start_queue.h"
+#include "sessions/kernel/kernel_set.h"
 #include "sessions/notebook/import.h"
 #include "sessions/policy/host_ids.h"
 #include "sessions/sandbox/cleaner.h"
@@ -11,6 +11,7 @@
 #include "sessions/sandbox/lineage.h"
 #include "sessions/sandbox/template/template.h"
 #include "sessions/session/archive.h"
+#include "sessions/session/events.h"
 #include "sessions/session/meters.h"
 #include "sessions/store/state_dir.h"
 #include "sessions/workspace/changes.h"
@@ -28,7 +29,7 @@ struct services {
     struct cleaner *cleaner;
     struct teardowns *teardowns;
     struct change_hub *changes;
-    struct start_queue *start_queue;
+    struct kernel_startup startup;
     struct limiters *limiters;
     struct workspaces *workspaces;
     struct templates *templates;
@@ -37,9 +38,9 @@ struct services {
     struct lineages lineages;
     struct command_tables tables;
     struct meters meters;
+    struct session_observers observers;
     struct host_ids host_ids;
-    struct string_list secrets;  /* real paths that no jail may hold */
-    size_t max_starts_per_owner; /* one token's kernels that may be starting or waiting to */
+    struct string_list secrets; /* real paths that no jail may hold */
     int64_t start_timeout_ms;
     struct uuid boot;  /* Linux's id for it; empty unless sessions are noted for adoption */
     int64_t linger_ms; /* how long they wait for the next gateway */

@@ -22,6 +22,12 @@ static bool is_spare(const struct session *session)
     return session->record.key == 0;
 }
 
+static void tell(const struct session *session, enum session_event event)
+{
+    if (!is_spare(session))
+        session_observers_tell(&session->services->observers, session_id(session), event);
+}
+
 /* Kills the session's processes, and returns a pidfd of its init as sandbox_free does. */
 static int tear_down(struct session *session)
 {
@@ -56,6 +62,7 @@ static void session_free(void *context)
         pending_writes_add_stop(session->services->pending_writes, &session->record);
     }
     session->keeper.on_end(session, session->keeper.context);
+    tell(session, SESSION_EVENT_GONE);
     command_table_free(session->table);
     checkpoints_free(session->checkpoints);
 
@@ -65,6 +72,7 @@ static void session_free(void *context)
     lineage_leave(session->lineage, session->services->cleaner, init_pidfd,
                   session->is_deleted || is_spare(session));
     runner_free(session->runner);
+    kernel_set_free(session->kernels);
     archive_review(session->services->archive);
     record_clear(&session->record);
     timer_free(session->timer);
@@ -76,7 +84,7 @@ static void session_free(void *context)
 
 void session_free_when_empty(struct session *session)
 {
-    if (session->ending && session->kernel_count == 0 && !session->spare)
+    if (session->ending && kernel_set_is_empty(session->kernels))
         timer_start(session->timer, 0);
 }
 
@@ -93,10 +101,8 @@ void session_end(struct session *session, const char *why)
     session->record.stop_reason = alloc_string(why);
     session_note(session);
     idle_watch_free(TAKE(session->idle));
-    for (size_t i = 0; i < session->kernel_count; i++)
-        kernel_stop(session->kernels[i]);
-    if (session->spare)
-        kernel_discard(session->spare);
+    tell(session, SESSION_EVENT_ENDING);
+    kernel_set_stop(session->kernels);
     command_table_close(session->table, why);
     session_free_when_empty(session);
 }
@@ -117,18 +123,13 @@ bool session_delete(struct session *session, const char *why, struct error *err)
 void session_drop_sandbox(struct session *session, const char *why)
 {
     AUTO_CLOSE int init_pidfd = -1;
-    struct death cause;
 
-    death_set(&cause, "sandbox", "%s", why);
     init_pidfd = sandbox_free(TAKE(session->sandbox));
     command_table_lose_jail(session->table, why);
     if (session->is_inherited)
         session_recovery_give_up(session, why);
     session_note(session);
-    for (size_t i = 0; i < session->kernel_count; i++)
-        kernel_lose_sandbox(session->kernels[i], &cause);
-    if (session->spare)
-        kernel_lose_sandbox(session->spare, &cause);
+    kernel_set_lose_sandbox(session->kernels, why);
 }
 
 static void on_sandbox_lost(const char *why, void *context)
@@ -139,14 +140,13 @@ static void on_sandbox_lost(const char *why, void *context)
 static void on_event(const struct frame *event, struct rights *rights, void *context)
 {
     struct session *session = context;
-    struct kernel *kernel = session_kernel_by_number(session, event->header.target);
     struct error err;
 
     /* A replayed end may be that of an earlier jail. */
     if (session->is_inherited && event->header.type == EVENT_JAIL_ENDED)
         return;
     if (!command_table_take_event(session->table, event, &err) ||
-        (kernel && !kernel_take_event(kernel, event, &err))) {
+        !kernel_set_take_event(session->kernels, event, &err)) {
         error_wrap(&err, "the session's shim broke the protocol");
         session_drop_sandbox(session, err.message);
     } else if (session->is_inherited) {
@@ -274,6 +274,8 @@ struct session *session_new(struct services *services, const struct session_requ
                                              .record = &session->record,
                                              .limits = &session->limits,
                                              .profile = session->profile};
+    session->kernels =
+        kernel_set_new(&session->context, &services->startup, &session_kernel_handlers, session);
     plan_jail(session, workspace, parent);
     if (request->live)
         session_recovery_prepare(session, request->live);
@@ -334,12 +336,15 @@ void session_set_paused(struct session *session, bool paused, void (*done)(void 
                         void *context)
 {
     struct shim *shim = session_running_shim(session);
+    bool is_change = session->is_paused != paused && !session->ending;
 
     session->is_paused = paused;
     session_note(session);
     if (shim)
         shim_set_paused(shim, paused);
     limiter_set_paused(session->limiter, paused, done, context);
+    if (is_change)
+        tell(session, paused ? SESSION_EVENT_PAUSED : SESSION_EVENT_AWAKE);
 }
 
 void session_confirm(struct session *session)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/kernel/kernel.h"
+#include "sessions/kernel/kernel_set.h"
 #include "sessions/policy/profile.h"
 #include "sessions/sandbox/egress/network.h"
 #include "sessions/store/record.h"
@@ -30,25 +30,15 @@ json_t *session_network(const struct session *session);
 bool session_set_network(struct session *session, json_t *wish, const char *actor,
                          struct network_change *change, struct error *err);
 
-struct kernel_request {
-    const char *spec_name;
-    const char *cwd;               /* in the jail; NULL for the workspace */
-    const struct string_list *env; /* NAME=VALUE; may be NULL */
-};
+struct kernel_set *session_kernels(const struct session *session);
+struct session *kernel_session(const struct kernel *kernel);
 
-/* Begins to start a kernel. KERNEL_READY or KERNEL_DEAD follows. */
+/* Short for kernel_set_add, kernel_set_choose, kernel_set_find and kernel_set_at. */
 struct kernel *session_add_kernel(struct session *session, const struct kernel_request *request,
                                   struct error *err);
-
-/* The session's kernel for its id, a kernelspec's name, a language or "sql"; for NULL, its first.
- * One that is not running yet is started. */
 struct kernel *session_choose_kernel(struct session *session, const char *name, struct error *err);
-
-/* The same, but it starts none: `*kernel` is NULL if that one is not running. */
 bool session_find_kernel(const struct session *session, const char *name, struct kernel **kernel,
                          struct error *err);
-
-/* In order of creation; NULL past the last. */
 struct kernel *session_kernel_at(const struct session *session, size_t index);
 
 /* The session is in use, which puts off its idle culling. */

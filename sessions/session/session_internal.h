@@ -20,9 +20,6 @@ struct session *session_new(struct services *services, const struct session_requ
                             const struct limits *limits, const struct record *record,
                             struct session_keeper keeper, struct error *err);
 
-/* Starts a kernel in a spare, for session_add_kernel to use if it suits. */
-struct kernel *session_add_spare(struct session *session, const char *spec_name, struct error *err);
-
 /* Gives a spare to the request's owner, and takes over what is in `record`, which is stored.
  * `limits` may differ from the spare's only in time. */
 void session_open(struct session *session, const struct session_request *request,
@@ -69,7 +66,6 @@ struct shim *session_running_shim(const struct session *session);
 
 /* Kills the shim and the jail. The kernels die of `why`, and may start again in new ones. */
 void session_drop_sandbox(struct session *session, const char *why);
-void session_forget_kernel(struct session *session, struct kernel *kernel);
 
 /* For adoption. The first runs a session whatever the caps, and takes over what is in `record`. */
 struct session *manager_inherit_session(struct manager *manager,

@@ -20,10 +20,7 @@ struct session {
     struct network *network;
     struct sandbox *sandbox;
     struct command_table *table;
-    struct kernel *kernels[CONTROL_MAX_KERNELS];
-    size_t kernel_count;
-    struct kernel *spare; /* started ahead of time, and not yet among them */
-    uint32_t last_kernel_number;
+    struct kernel_set *kernels;
     struct checkpoints *checkpoints;
     struct uuid loose_seed; /* see session_note_loose_seed */
     struct lineage *lineage;
@@ -52,9 +49,4 @@ void session_free_when_empty(struct session *session);
 bool session_inherit_sandbox(struct session *session, const struct sandbox_marks *marks,
                              struct error *err);
 
-/* As session_add_kernel, for one that may be running already: see kernel_inherit. */
-struct kernel *session_inherit_kernel(struct session *session, const char *id, uint32_t number,
-                                      const struct kernel_request *request, struct error *err);
-
-/* NULL if there is none. It may be the spare. */
-struct kernel *session_kernel_by_number(const struct session *session, uint32_t number);
+extern const struct kernel_set_handlers session_kernel_handlers;

@@ -9,8 +9,8 @@
 #include "sessions/kernel/introspection/answers.h"
 #include "sessions/kernel/introspection/python.h"
 #include "sessions/kernel/introspection/scripts.h"
+#include "sessions/kernel/kernel_state.h"
 #include "sessions/kernelspec/catalog.h"
-#include "sessions/session/session_internal.h"
 
 struct question {
     bool (*read)(const struct question *question, const struct message *reply, struct buffer *out,
@@ -57,7 +57,7 @@ static double patience_s(const struct kernel *kernel)
 {
     const char *state = kernel_state(kernel);
     bool is_starting = strcmp(state, "starting") == 0 || strcmp(state, "restarting") == 0;
-    int64_t start_ms = session_services(kernel_session(kernel))->start_timeout_ms;
+    int64_t start_ms = kernel->set->startup->timeout_ms;
 
     return INTROSPECT_TIMEOUT_S + (is_starting ? (double)start_ms / 1000 : 0);
 }

@@ -11,8 +11,8 @@ static json_t *list_kernels(const struct session *session)
 {
     json_t *list = json_array();
 
-    for (size_t i = 0; i < session->kernel_count; i++) {
-        struct kernel *kernel = session->kernels[i];
+    for (size_t i = 0; i < kernel_set_count(session->kernels); i++) {
+        struct kernel *kernel = kernel_set_at(session->kernels, i);
         const struct starter *starter = kernel_starter(kernel);
 
         if (kernel_is_leaving(kernel))
@@ -49,9 +49,9 @@ static bool store(const struct session *session, struct sandbox_marks marks, str
         list_kernels(session), "checkpoints", checkpoints_to_json(session->checkpoints),
         "ancestors", list_ancestors(session), "stop_reason",
         session->ending ? json_lossy_string(session->record.stop_reason) : NULL, "last_kernel",
-        (json_int_t)session->last_kernel_number, "fork_depth", session->fork_depth, "paused",
-        session->is_paused, "provisional", session->is_provisional, "unused", marks.is_unused,
-        "loose_seed", session->loose_seed.text);
+        (json_int_t)kernel_set_last_number(session->kernels), "fork_depth", session->fork_depth,
+        "paused", session->is_paused, "provisional", session->is_provisional, "unused",
+        marks.is_unused, "loose_seed", session->loose_seed.text);
     AUTO_FREE char *text = json ? json_to_text(json) : NULL;
 
     /* To store no shim would say that nothing has been sent to one. */

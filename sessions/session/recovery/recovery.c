@@ -1,7 +1,6 @@
 #include "sessions/session/recovery/recovery.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
@@ -56,7 +55,7 @@ void session_recovery_prepare(struct session *session, const struct live *live)
     session->is_inherited = true;
     session->is_paused = live->is_paused;
     session->fork_depth = (int)live->fork_depth;
-    session->last_kernel_number = (uint32_t)live->last_kernel_number;
+    kernel_set_reserve_number(session->kernels, (uint32_t)live->last_kernel_number);
     if (live->loose_seed && uuid_is_valid(live->loose_seed))
         session->loose_seed = uuid_of(live->loose_seed);
     recall_jail(&session->jail, &live->jail);
@@ -79,7 +78,7 @@ static bool inherit_kernel(struct session *session, json_t *json, struct error *
 
     struct kernel *kernel =
         json_field_strings(json, "env", &env, err)
-            ? session_inherit_kernel(session, id, (uint32_t)number, &request, err)
+            ? kernel_set_recover(session->kernels, id, (uint32_t)number, &request, err)
             : NULL;
     if (kernel)
         starter_restore_source(kernel_starter(kernel), source, why_cold);
@@ -96,10 +95,10 @@ static void settle(struct session *session)
         limiter_inherit_pause(session->limiter, session->is_paused);
     }
     session_note(session);
-    for (size_t i = 0; i < session->kernel_count; i++)
-        kernel_settle(session->kernels[i]);
-    if (session->loose_seed.text[0] && session->kernel_count > 0)
-        seed_forsake(session->kernels[0], session->loose_seed);
+    for (size_t i = 0; i < kernel_set_count(session->kernels); i++)
+        kernel_settle(kernel_set_at(session->kernels, i));
+    if (session->loose_seed.text[0] && kernel_set_count(session->kernels) > 0)
+        seed_forsake(kernel_set_at(session->kernels, 0), session->loose_seed);
     runner_recovery_end(session->runner, true);
     command_table_settle(session->table);
     log_info(session_id(session), "adopted");
@@ -117,7 +116,8 @@ void session_recovery_begin(struct session *session, const struct live *live)
     }
     checkpoints_inherit(session, live->checkpoints);
 
-    bool has_lost_all = session->kernel_count == 0 && json_array_size(live->kernels) > 0;
+    bool has_lost_all =
+        kernel_set_count(session->kernels) == 0 && json_array_size(live->kernels) > 0;
     if (has_lost_all || !runner_recovery_begin(session->runner, &err) ||
         !command_table_inherit(session->table, &err) ||
         (has_shim && !session_inherit_sandbox(session, &live->marks, &err)))
@@ -129,13 +129,13 @@ void session_recovery_begin(struct session *session, const struct live *live)
 void session_recovery_take_event(struct session *session, const struct frame *event)
 {
     const struct frame_header *header = &event->header;
-    const struct kernel *kernel = session_kernel_by_number(session, header->target);
+    const struct kernel *kernel = kernel_set_by_number(session->kernels, header->target);
 
     if (!shim_has_room(session_running_shim(session))) {
         session_drop_sandbox(session, "the session's shim reports more than it could have");
     } else if (header->type == EVENT_REPORT_KERNEL && !kernel) {
         /* A spare, or one that had been told to leave. */
-        session->last_kernel_number = MAX(session->last_kernel_number, header->target);
+        kernel_set_reserve_number(session->kernels, header->target);
         shim_send_json(session_running_shim(session), REQUEST_STOP_KERNEL, header->target,
                        json_pack("{sb sb}", "restart", false, "kill", true));
     } else if (header->type == EVENT_REPORT_CELL && kernel) {

@@ -1,16 +1,16 @@
 /* Which of a session's kernels a request means. */
 
 #include "protocol/base/alloc.h"
+#include "sessions/kernel/kernel_state.h"
 #include "sessions/kernelspec/catalog.h"
 #include "sessions/policy/home.h"
-#include "sessions/session/session.h"
 
-static struct kernel *find_running(const struct session *session, const char *name)
+static struct kernel *find_running(const struct kernel_set *set, const char *name)
 {
     struct kernel *by_language = NULL;
     struct kernel *kernel;
 
-    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+    for (size_t i = 0; (kernel = kernel_set_at(set, i)); i++) {
         const struct kernelspec *spec = kernel_spec(kernel);
 
         if (kernel_is_leaving(kernel))
@@ -25,30 +25,30 @@ static struct kernel *find_running(const struct session *session, const char *na
 
 /* Jupyter's variable, among the session's own. It counts only if it leads into a mount, or starts
  * from "~". */
-static char *locate_working_directory(const struct session *session)
+static char *locate_working_directory(const struct kernel_set *set)
 {
-    const json_t *env = json_object_get(session_record(session)->settings, "env");
+    const json_t *env = json_object_get(set->part->record->settings, "env");
     const char *path = json_string_value(json_object_get(env, "KERNEL_WORKING_DIR"));
 
     if (path && home_skip_tilde(path) != path)
         return home_resolve(path);
-    return path ? profile_locate(session_profile(session), path) : NULL;
+    return path ? profile_locate(set->part->profile, path) : NULL;
 }
 
 /* Sets `*kernel`, or else `*spec_name` to what would have to be started. */
-static bool resolve(const struct session *session, const char *name, struct kernel **kernel,
+static bool resolve(const struct kernel_set *set, const char *name, struct kernel **kernel,
                     char **spec_name, struct error *err)
 {
-    const char *usual = record_setting(session_record(session), "kernel");
+    const char *usual = record_setting(set->part->record, "kernel");
     const char *wanted = name ? name : usual;
 
     if (wanted && strcasecmp(wanted, "sql") == 0)
         wanted = "python";
-    *kernel = find_running(session, wanted);
+    *kernel = find_running(set, wanted);
     if (*kernel)
         return true;
 
-    const struct profile *profile = session_profile(session);
+    const struct profile *profile = set->part->profile;
     *spec_name =
         wanted ? catalog_resolve(profile, wanted, usual, err) : catalog_default(profile, NULL);
     if (!*spec_name) {
@@ -56,27 +56,26 @@ static bool resolve(const struct session *session, const char *name, struct kern
         err->kind = err->kind == ERROR_NOT_FOUND ? ERROR_INVALID : err->kind;
         return false;
     }
-    *kernel = find_running(session, *spec_name);
+    *kernel = find_running(set, *spec_name);
     return true;
 }
 
-bool session_find_kernel(const struct session *session, const char *name, struct kernel **kernel,
-                         struct error *err)
+bool kernel_set_find(const struct kernel_set *set, const char *name, struct kernel **kernel,
+                     struct error *err)
 {
     AUTO_FREE char *spec_name = NULL;
 
-    return resolve(session, name, kernel, &spec_name, err);
+    return resolve(set, name, kernel, &spec_name, err);
 }
 
-struct kernel *session_choose_kernel(struct session *session, const char *name, struct error *err)
+struct kernel *kernel_set_choose(struct kernel_set *set, const char *name, struct error *err)
 {
     AUTO_FREE char *spec_name = NULL;
     struct kernel *kernel;
 
-    if (!resolve(session, name, &kernel, &spec_name, err) || kernel)
+    if (!resolve(set, name, &kernel, &spec_name, err) || kernel)
         return kernel;
 
-    AUTO_FREE char *cwd = locate_working_directory(session);
-    return session_add_kernel(session, &(struct kernel_request){.spec_name = spec_name, .cwd = cwd},
-                              err);
+    AUTO_FREE char *cwd = locate_working_directory(set);
+    return kernel_set_add(set, &(struct kernel_request){.spec_name = spec_name, .cwd = cwd}, err);
 }
