@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "gateway/fronts/common/action.h"
 #include "gateway/fronts/common/event_stream.h"
 #include "gateway/fronts/common/found.h"
 #include "gateway/fronts/e2b/code_lines.h"
@@ -10,7 +11,8 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/log.h"
-#include "sessions/executions/runner.h"
+#include "sessions/executions/history.h"
+#include "sessions/session/follower.h"
 
 #define BATCH_BYTES (64 * KIB)
 
@@ -18,54 +20,65 @@
     "{\"name\":\"stderr\",\"text\":\"[cellblock] The sandbox could not stay in memory while it " \
     "was paused. Its files are kept, and its variables and processes are gone.\\n\"}"
 
-/* Lines are read from the store, so a slow client costs no memory. */
 struct reader {
     struct e2b *e2b;
     struct uuid sandbox;
-    struct runner *runner; /* valid for as long as the watcher is watching */
-    struct watcher watcher;
+    char *actor;
     int64_t key;
-    int64_t after;
+    struct follower *follower;
     struct event_stream *stream;
     struct buffer batch;
 };
 
-static void reader_free(void *context)
+static void reader_free(struct reader *reader)
 {
-    struct reader *reader = context;
-    bool is_unfinished = reader->watcher.is_watching;
-
-    watcher_remove(&reader->watcher);
-    if (is_unfinished)
-        runner_cancel(reader->runner, reader->key);
+    follower_free(reader->follower);
     buffer_clear(&reader->batch);
+    free(reader->actor);
     free(reader);
 }
 
-/* The SDKs take any clean end for success. After a broken one they ask whether the sandbox runs. */
-static void break_off(struct reader *reader)
+static void on_hang_up(void *context)
 {
-    watcher_remove(&reader->watcher);
-    event_stream_abort(reader->stream);
+    struct reader *reader = context;
+    struct session *session = follower_session(reader->follower);
+
+    follower_free(TAKE(reader->follower));
+    if (session)
+        action_cancel_execution(reader->e2b->store, session, reader->key, reader->actor);
     reader_free(reader);
 }
 
-static void flush(struct reader *reader)
+static bool has_room(void *context)
 {
+    const struct reader *reader = context;
+
+    return event_stream_is_writable(reader->stream);
+}
+
+static void resume(void *context)
+{
+    const struct reader *reader = context;
+
+    follower_resume(reader->follower);
+}
+
+static void flush(void *context)
+{
+    struct reader *reader = context;
+
     if (reader->batch.len > 0)
         event_stream_write(reader->stream, buffer_bytes(&reader->batch));
     buffer_clear(&reader->batch);
 }
 
-static bool take_output(const struct output_event *event, void *context)
+static void take_output(const struct output_event *event, void *context)
 {
     struct reader *reader = context;
 
     code_lines_add_output(event, clock_wall_us(), &reader->batch);
-    reader->after = event->number;
     if (reader->batch.len >= BATCH_BYTES)
         flush(reader);
-    return event_stream_is_writable(reader->stream);
 }
 
 static bool add_ending(struct reader *reader, struct error *err)
@@ -81,60 +94,49 @@ static bool add_ending(struct reader *reader, struct error *err)
     return true;
 }
 
-static void pump(void *context)
+static void send_end(const struct follower_end *end, void *context)
 {
     struct reader *reader = context;
     struct error err;
 
-    if (!event_stream_is_writable(reader->stream))
-        return;
-
-    bool is_read =
-        history_replay(reader->e2b->store, reader->key, reader->after, take_output, reader, &err);
-    bool is_over = !reader->watcher.is_watching && event_stream_is_writable(reader->stream);
-
-    if (!is_read || (is_over && !add_ending(reader, &err))) {
-        if (err.kind == ERROR_FAILED)
-            log_error(reader->sandbox.text, "send an execution: %s", err.message);
-        break_off(reader);
-        return;
-    }
-    flush(reader);
-    if (is_over) {
+    if (!end->err && add_ending(reader, &err)) {
+        flush(reader);
         event_stream_end(reader->stream);
-        reader_free(reader);
-    }
-}
+    } else {
+        const struct error *failure = end->err ?: &err;
 
-static void on_progress(bool finished, const struct error *err, void *context)
-{
-    if (err)
-        break_off(context);
-    else
-        pump(context);
+        if (failure->kind == ERROR_FAILED)
+            log_error(reader->sandbox.text, "send an execution: %s", failure->message);
+
+        /* The SDKs take any clean end for success. After a broken one they ask whether the sandbox
+         * runs. */
+        event_stream_abort(reader->stream);
+    }
+    reader_free(reader);
 }
 
 void code_stream_answer(const struct call *call, int64_t key)
 {
-    static const struct http_stream_handlers handlers = {pump, reader_free};
+    static const struct http_stream_handlers client = {resume, on_hang_up};
+    static const struct follower_handlers handlers = {send_end, has_room, .on_output = take_output,
+                                                      .flush = flush};
     struct lease *lease = call->subject;
     struct event_framing framing = {"application/x-ndjson", BYTES(CODE_KEEPALIVE_LINE)};
+    struct followed_executions what = {lease->e2b->store, e2b_session(call), &key, .count = 1};
     struct reader *reader = alloc_zeroed(sizeof(*reader));
 
     *reader = (struct reader){
         .e2b = lease->e2b,
         .sandbox = lease->id,
-        .runner = session_runner(e2b_session(call)),
-        .watcher = {.on_progress = on_progress, .context = reader},
+        .actor = alloc_string(call->caller->name),
         .key = key,
+        .follower = follow_executions(lease->e2b->loop, &what, &handlers, reader),
         .stream = event_stream_open_framed(lease->e2b->loop, call->request, framing,
-                                           lease->e2b->keepalive_ms, &handlers, reader),
+                                           lease->e2b->keepalive_ms, &client, reader),
     };
     if (lease->lost_memory) {
         code_lines_add_output(&(struct output_event){0, BYTES("stream"), BYTES(LOSS_NOTICE)},
                               clock_wall_us(), &reader->batch);
         lease->lost_memory = false;
     }
-    if (!runner_watch(reader->runner, key, &reader->watcher))
-        pump(reader);
 }

@@ -9,21 +9,22 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/base64.h"
 #include "protocol/base/json_field.h"
+#include "sessions/session/follower.h"
 
 struct listener {
-    struct command_watcher watcher;
+    struct follower *follower;
     struct e2b *e2b;
     struct uuid sandbox;
     struct http_request *request; /* until the pid is known, which must be said first */
     struct rpc_stream *stream;    /* from then on */
-    struct cursor cursor;
+    bool on_terminal;
 };
 
 static void listener_free(void *context)
 {
     struct listener *listener = context;
 
-    command_unwatch(&listener->watcher);
+    follower_free(listener->follower);
     free(listener);
 }
 
@@ -44,14 +45,16 @@ static void send_event(struct listener *listener, const char *kind, json_t *even
     rpc_stream_send(listener->stream, bytes_of(text));
 }
 
-static void send_piece(struct listener *listener, const struct command *command,
-                       struct piece *piece)
+static void send_piece(struct piece *piece, const struct cursor *cursor, void *context)
 {
-    bool on_terminal = command_state(command)->on_terminal;
+    const struct listener *listener = context;
+    bool on_terminal = listener->on_terminal;
     const char *stream = piece->stream == COMMAND_STDOUT ? "stdout" : "stderr";
     AUTO_BUFFER struct buffer notice = {0};
     AUTO_BUFFER struct buffer message = {0};
 
+    if (!listener->stream)
+        return;
     if (piece->skipped > 0)
         transcript_mark_gap(&notice, piece->skipped, on_terminal ? "\r\n" : "\n");
     buffer_format(&message, "{\"event\":{\"data\":{\"%s\":\"", on_terminal ? "pty" : stream);
@@ -74,12 +77,10 @@ static json_t *end_event(const struct command_state *state)
                      has_failed ? json_lossy_string(state->error ?: status) : NULL);
 }
 
-/* Also ends the stream of a client that was behind when the command was forgotten. */
-static void send_end(const struct command *command, void *context)
+static void send_end(const struct follower_end *end, void *context)
 {
     struct listener *listener = context;
-    const struct command_state *state = command_state(command);
-    struct piece gap = {0};
+    const struct command_state *state = command_state(end->command);
 
     if (!found_running(listener->e2b->manager, listener->sandbox.text)) {
         fail(listener, "not_running", "the sandbox has ended");
@@ -88,52 +89,55 @@ static void send_end(const struct command *command, void *context)
     } else if (state->status == COMMAND_TIMEOUT) {
         fail(listener, "deadline_exceeded", state->error);
     } else {
-        while (transcript_skip(command_transcript(command), &listener->cursor, &gap))
-            send_piece(listener, command, &gap);
         send_event(listener, "end", end_event(state));
         rpc_stream_end(listener->stream, NULL, NULL);
         listener_free(listener);
     }
 }
 
-static void send_news(void *context)
+/* Output waits for the pid, but a command that never had one must still end. */
+static bool has_room(void *context)
 {
-    static const struct http_stream_handlers handlers = {send_news, listener_free};
+    const struct listener *listener = context;
+
+    return listener->stream ? rpc_stream_is_writable(listener->stream)
+                            : !command_is_running(follower_command(listener->follower));
+}
+
+static void resume(void *context)
+{
+    const struct listener *listener = context;
+
+    follower_resume(listener->follower);
+}
+
+static bool send_start(struct command *command, void *context)
+{
+    static const struct http_stream_handlers client = {resume, listener_free};
     struct listener *listener = context;
-    const struct command *command = listener->watcher.command;
     json_int_t pid = command_state(command)->pid;
-    struct piece piece = {0};
 
     if (!listener->stream && pid != 0) {
         listener->stream = rpc_stream_open(listener->e2b, TAKE(listener->request),
-                                           "{\"event\":{\"keepalive\":{}}}", &handlers, listener);
+                                           "{\"event\":{\"keepalive\":{}}}", &client, listener);
         send_event(listener, "start", json_pack("{sI}", "pid", pid));
     }
-
-    bool has_more = listener->stream != NULL;
-    while (has_more && rpc_stream_is_writable(listener->stream)) {
-        has_more =
-            transcript_read(command_transcript(command), &listener->cursor, READ_BYTES, &piece);
-        if (has_more)
-            send_piece(listener, command, &piece);
-    }
-    buffer_clear(&piece.bytes);
-    if (!has_more && !command_is_running(command))
-        send_end(command, listener);
+    return true;
 }
 
 void process_stream_output(const struct call *call, struct command *command, struct cursor cursor)
 {
+    static const struct follower_handlers handlers = {
+        send_end, has_room, .on_piece = send_piece, .reading = READ_BYTES, .on_change = send_start};
     const struct lease *lease = call->subject;
     struct listener *listener = alloc_zeroed(sizeof(*listener));
 
     *listener = (struct listener){
-        .watcher = {.on_change = send_news, .on_gone = send_end, .context = listener},
+        .follower = follow_command(lease->e2b->loop, command, cursor, &handlers, listener),
         .e2b = lease->e2b,
         .sandbox = lease->id,
         .request = call->request,
-        .cursor = cursor,
+        .on_terminal = command_state(command)->on_terminal,
     };
     http_request_on_cancel(call->request, listener_free, listener);
-    command_watch(command, &listener->watcher);
 }

@@ -8,7 +8,7 @@
 #include "gateway/fronts/mcp/image_header.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/embed.h"
-#include "sessions/commands/command.h"
+#include "sessions/session/follower.h"
 
 enum {
     /* For all of a result's images: 800,000 bytes as base64. */
@@ -31,7 +31,7 @@ struct gallery {
     void (*done)(struct exchange *exchange);
     size_t share_bytes; /* the most that one picture may take */
     size_t at;
-    struct command_watcher watcher;
+    struct follower *follower; /* of the shrinker, while there is one */
     size_t sent_bytes;
 };
 
@@ -126,43 +126,39 @@ static void take_result(struct gallery *gallery, const struct command *command)
 static void dismiss_shrinker(void *context)
 {
     struct gallery *gallery = context;
-    struct command *command = gallery->watcher.command;
+    struct command *command = gallery->follower ? follower_command(gallery->follower) : NULL;
 
-    command_unwatch(&gallery->watcher);
+    follower_free(TAKE(gallery->follower));
     if (command)
         command_forget(command);
 }
 
 static void advance(struct gallery *gallery);
 
-static void on_end(const struct command *command, void *context)
+static void on_end(const struct follower_end *end, void *context)
 {
     struct gallery *gallery = context;
 
-    take_result(gallery, command);
+    take_result(gallery, end->command);
     dismiss_shrinker(gallery);
     gallery->at++;
     advance(gallery);
 }
 
-static void on_change(void *context)
+static bool send_original(struct command *command, void *context)
 {
     struct gallery *gallery = context;
-    struct command *command = gallery->watcher.command;
     struct bytes original = buffer_bytes(&current(gallery)->bytes);
 
-    if (!command_is_running(command)) {
-        on_end(command, gallery);
-        return;
-    }
     while (gallery->sent_bytes < original.len && command_wants_input(command)) {
         size_t end = MIN(original.len, gallery->sent_bytes + COMMAND_MAX_WRITE_BYTES);
 
         if (!command_write(command, bytes_slice(original, gallery->sent_bytes, end),
                            end == original.len, &(struct error){0}))
-            return;
+            break;
         gallery->sent_bytes = end;
     }
+    return true;
 }
 
 static struct command *start_shrinker(struct session *session, size_t max_bytes, struct error *err)
@@ -187,6 +183,7 @@ static struct command *start_shrinker(struct session *session, size_t max_bytes,
 
 static bool shrink(struct gallery *gallery, struct error *err)
 {
+    static const struct follower_handlers handlers = {on_end, .on_change = send_original};
     const struct exchange *exchange = gallery->exchange;
     const struct picture *picture = current(gallery);
     struct session *session =
@@ -205,9 +202,8 @@ static bool shrink(struct gallery *gallery, struct error *err)
     if (!command)
         return false;
     gallery->sent_bytes = 0;
-    gallery->watcher =
-        (struct command_watcher){.on_change = on_change, .on_gone = on_end, .context = gallery};
-    command_watch(command, &gallery->watcher);
+    gallery->follower =
+        follow_command(exchange->mcp->loop, command, (struct cursor){0}, &handlers, gallery);
     return true;
 }
 

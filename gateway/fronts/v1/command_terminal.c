@@ -4,6 +4,7 @@
 #include "gateway/fronts/v1/command_clients.h"
 #include "gateway/http/websocket.h"
 #include "protocol/base/alloc.h"
+#include "sessions/session/follower.h"
 
 enum {
     CLOSE_NORMAL = 1000,
@@ -11,9 +12,8 @@ enum {
 };
 
 struct terminal {
-    struct command_watcher watcher;
+    struct follower *follower;
     struct websocket *socket;
-    struct cursor cursor;
     struct buffer typed; /* one message at most */
 };
 
@@ -21,13 +21,15 @@ static void terminal_free(void *context)
 {
     struct terminal *terminal = context;
 
-    command_unwatch(&terminal->watcher);
+    follower_free(terminal->follower);
     buffer_clear(&terminal->typed);
     free(terminal);
 }
 
-static void send_piece(struct terminal *terminal, struct piece *piece)
+static void send_piece(struct piece *piece, const struct cursor *cursor, void *context)
 {
+    const struct terminal *terminal = context;
+
     if (piece->skipped > 0)
         transcript_mark_gap(&piece->bytes, piece->skipped, "\r\n");
 
@@ -35,26 +37,27 @@ static void send_piece(struct terminal *terminal, struct piece *piece)
     websocket_send(terminal->socket, true, &bytes, 1, free, buffer_take(&piece->bytes));
 }
 
-static void hang_up(const struct command *command, void *context)
+static void hang_up(const struct follower_end *end, void *context)
 {
     struct terminal *terminal = context;
-    struct piece gap = {0};
 
-    while (transcript_skip(command_transcript(command), &terminal->cursor, &gap))
-        send_piece(terminal, &gap);
     websocket_close(terminal->socket, CLOSE_NORMAL,
-                    command_status_name(command_state(command)->status));
+                    command_status_name(command_state(end->command)->status));
     terminal_free(terminal);
 }
 
-static bool pass_typed(struct terminal *terminal, struct error *err)
+static bool pass_typed(struct command *command, void *context)
 {
-    struct command *command = terminal->watcher.command;
+    struct terminal *terminal = context;
+    struct error err;
 
     if (!command_is_running(command))
         buffer_clear(&terminal->typed);
-    if (!command_offer(command, &terminal->typed, err))
+    if (!command_offer(command, &terminal->typed, &err)) {
+        websocket_close(terminal->socket, CLOSE_TRY_LATER, err.message);
+        terminal_free(terminal);
         return false;
+    }
     if (terminal->typed.len > 0)
         websocket_pause(terminal->socket);
     else
@@ -62,26 +65,18 @@ static bool pass_typed(struct terminal *terminal, struct error *err)
     return true;
 }
 
-static void advance(void *context)
+static bool has_room(void *context)
 {
-    struct terminal *terminal = context;
-    const struct command *command = terminal->watcher.command;
-    struct piece piece = {0};
-    struct error err;
+    const struct terminal *terminal = context;
 
-    if (!pass_typed(terminal, &err)) {
-        websocket_close(terminal->socket, CLOSE_TRY_LATER, err.message);
-        terminal_free(terminal);
-        return;
-    }
-    while (websocket_is_writable(terminal->socket)) {
-        if (!transcript_read(command_transcript(command), &terminal->cursor, READ_BYTES, &piece)) {
-            if (!command_is_running(command))
-                hang_up(command, terminal);
-            return;
-        }
-        send_piece(terminal, &piece);
-    }
+    return websocket_is_writable(terminal->socket);
+}
+
+static void resume(void *context)
+{
+    const struct terminal *terminal = context;
+
+    follower_resume(terminal->follower);
 }
 
 static void on_message(struct bytes message, bool binary, void *context)
@@ -89,24 +84,25 @@ static void on_message(struct bytes message, bool binary, void *context)
     struct terminal *terminal = context;
 
     buffer_append(&terminal->typed, message);
-    advance(terminal);
+    pass_typed(follower_command(terminal->follower), terminal);
 }
 
 void v1_command_attach(const struct call *call, struct command *command)
 {
-    static const struct websocket_handlers handlers = {on_message, advance, terminal_free};
+    static const struct websocket_handlers client = {on_message, resume, terminal_free};
+    static const struct follower_handlers handlers = {
+        hang_up, has_room, .on_piece = send_piece, .reading = READ_BYTES, .on_change = pass_typed};
     const struct v1 *v1 = call->front;
     struct terminal *terminal = alloc_zeroed(sizeof(*terminal));
     struct websocket_options options = {.max_message_bytes = COMMAND_MAX_WRITE_BYTES,
                                         .ping_interval_ms = v1->keepalive_ms,
-                                        .handlers = &handlers,
+                                        .handlers = &client,
                                         .context = terminal};
 
-    terminal->watcher =
-        (struct command_watcher){.on_change = advance, .on_gone = hang_up, .context = terminal};
     terminal->socket = websocket_accept(call->request, &options);
     if (terminal->socket)
-        command_watch(command, &terminal->watcher);
+        terminal->follower =
+            follow_command(v1->loop, command, (struct cursor){0}, &handlers, terminal);
     else
         terminal_free(terminal);
 }
