@@ -10,15 +10,15 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/path.h"
-#include "sessions/commands/command.h"
 #include "sessions/kernelspec/catalog.h"
 #include "sessions/policy/home.h"
+#include "sessions/session/follower.h"
 #include "sessions/session/ops.h"
 
 /* A request for a context in another directory. A kernel that cannot enter its directory starts at
  * home without a word, so a command tries it first. */
 struct trial {
-    struct command_watcher watcher;
+    struct follower *follower;
     struct e2b *e2b;
     struct uuid sandbox;
     struct http_request *request;
@@ -145,16 +145,17 @@ static void trial_free(void *context)
 {
     struct trial *trial = context;
 
-    command_unwatch(&trial->watcher);
+    follower_free(trial->follower);
     json_decref(trial->wish);
     free(trial);
 }
 
-static void end_trial(const struct command *command, void *context)
+static void end_trial(const struct follower_end *end, void *context)
 {
     struct trial *trial = context;
     struct lease *lease = lease_find(trial->e2b, trial->sandbox.text);
-    const struct command_state *state = command_state(command);
+    const struct command_state *state = command_state(end->command);
+    struct command *command = follower_command(trial->follower);
     struct error err;
 
     if (!lease || !lease_session(lease))
@@ -164,21 +165,13 @@ static void end_trial(const struct command *command, void *context)
     else if (!open_context(lease, trial->request, trial->wish, &err))
         http_respond_error(trial->request, &err);
     trial_free(trial);
-}
-
-static void on_trial_change(void *context)
-{
-    struct trial *trial = context;
-    struct command *command = trial->watcher.command;
-
-    if (command_is_running(command))
-        return;
-    end_trial(command, trial);
-    command_forget(command);
+    if (command)
+        command_forget(command);
 }
 
 static bool create_context(const struct call *call, struct error *err)
 {
+    static const struct follower_handlers handlers = {.on_end = end_trial};
     struct lease *lease = call->subject;
     const char *language = NULL;
     const char *given = JAIL_HOME;
@@ -199,14 +192,13 @@ static bool create_context(const struct call *call, struct error *err)
 
     struct trial *trial = alloc_zeroed(sizeof(*trial));
     *trial = (struct trial){
-        .watcher = {.on_change = on_trial_change, .on_gone = end_trial, .context = trial},
+        .follower = follow_command(lease->e2b->loop, command, (struct cursor){0}, &handlers, trial),
         .e2b = lease->e2b,
         .sandbox = lease->id,
         .request = call->request,
         .wish = TAKE(wish),
     };
     http_request_on_cancel(call->request, trial_free, trial);
-    command_watch(command, &trial->watcher);
     return true;
 }
 

@@ -1,5 +1,6 @@
 /* The routes that run code. */
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "gateway/fronts/v1/execution_reply.h"
@@ -83,7 +84,7 @@ static void answer(const struct execution_reply *reply, enum v1_mode mode)
     else if (mode == V1_STREAM)
         execution_reply_stream(reply, 0);
     else
-        execution_reply_when_done(reply, 0);
+        execution_reply_when_done(reply, INFINITY);
 }
 
 /* With this header, a client whose connection breaks knows where to look. */

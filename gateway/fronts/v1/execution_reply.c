@@ -6,12 +6,10 @@
 
 #include "gateway/fronts/common/execution_json.h"
 #include "gateway/fronts/common/slow_reply.h"
-#include "gateway/fronts/common/unsaved.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/timer.h"
 #include "sessions/executions/history.h"
-#include "sessions/executions/runner.h"
+#include "sessions/session/follower.h"
 
 /* A page ends early once it is this long. */
 #define PAGE_BYTES (16 * MIB)
@@ -24,11 +22,8 @@ enum {
 
 struct waiter {
     struct execution_reply reply;
-    struct runner *runner; /* valid for as long as the watcher is watching */
     struct slow_reply *slow;
-    struct watcher watcher;
-    struct timer *patience;
-    size_t finished;
+    struct follower *follower; /* until the answer begins */
 
     struct execution_json *json; /* of the one that is being written, or NULL */
     size_t written;
@@ -40,8 +35,7 @@ struct waiter {
 
 static void end(struct waiter *waiter, bool is_complete)
 {
-    watcher_remove(&waiter->watcher);
-    timer_free(waiter->patience);
+    follower_free(waiter->follower);
     execution_json_free(waiter->json);
     if (waiter->reply.on_end)
         waiter->reply.on_end(is_complete, waiter->reply.context);
@@ -110,36 +104,19 @@ static void send_answer(struct waiter *waiter, int status)
 {
     static const struct reply_source source = {write_some, on_sent};
 
-    watcher_remove(&waiter->watcher);
-    timer_free(TAKE(waiter->patience));
+    follower_free(TAKE(waiter->follower));
     slow_reply_send(waiter->slow, status, &source, waiter);
 }
 
-static void answer(void *context)
-{
-    send_answer(context, 200);
-}
-
-static void watch_next(struct waiter *waiter)
-{
-    while (waiter->runner && waiter->finished < waiter->reply.count) {
-        if (runner_watch(waiter->runner, waiter->keys[waiter->finished++], &waiter->watcher))
-            return;
-    }
-    answer(waiter);
-}
-
-static void on_progress(bool finished, const struct error *err, void *context)
+static void on_finished(const struct follower_end *how, void *context)
 {
     struct waiter *waiter = context;
 
-    if (err) {
-        struct error told = unsaved_explain(err);
-
-        slow_reply_fail(waiter->slow, &told);
+    if (how->err) {
+        slow_reply_fail(waiter->slow, how->err);
         end(waiter, true);
-    } else if (finished) {
-        watch_next(waiter);
+    } else {
+        send_answer(waiter, 200);
     }
 }
 
@@ -188,16 +165,13 @@ void execution_reply_page(const struct execution_reply *reply, int64_t session_k
     send_answer(waiter, 200);
 }
 
-void execution_reply_when_done(const struct execution_reply *reply, int64_t patience_ms)
+void execution_reply_when_done(const struct execution_reply *reply, double wait_s)
 {
-    const struct v1 *v1 = reply->v1;
+    static const struct follower_handlers handlers = {.on_end = on_finished};
+    struct followed_executions what = {reply->v1->store, reply->session, reply->keys,
+                                       .count = reply->count};
     struct waiter *waiter = waiter_new(reply);
 
-    waiter->runner = reply->session ? session_runner(reply->session) : NULL;
-    waiter->watcher = (struct watcher){.on_progress = on_progress, .context = waiter};
-    if (patience_ms > 0) {
-        waiter->patience = timer_new(v1->loop, answer, waiter);
-        timer_start(waiter->patience, patience_ms);
-    }
-    watch_next(waiter);
+    waiter->follower = follow_executions(reply->v1->loop, &what, &handlers, waiter);
+    follower_limit_wait(waiter->follower, wait_s);
 }

@@ -21,8 +21,8 @@ struct execution_reply {
 /* As they are now. */
 void execution_reply_now(const struct execution_reply *reply, int status);
 
-/* Once they have finished, or after `patience_ms` unless that is 0. */
-void execution_reply_when_done(const struct execution_reply *reply, int64_t patience_ms);
+/* Once they have finished, or after `wait_s`, which may be INFINITY. */
+void execution_reply_when_done(const struct execution_reply *reply, double wait_s);
 
 /* As {"executions", "next"}: up to `limit` of the session's, from after the key `after`. Of
  * `reply`, only the request, the front and `inline_bytes` count. */

@@ -64,7 +64,7 @@ static bool get_execution(const struct call *call, struct error *err)
         !v1_query_number(call, "wait_s", 0, V1_LONGEST_S, &wait_s, err))
         return false;
     if (wait_s > 0)
-        execution_reply_when_done(&reply, 1 + (int64_t)(wait_s * 1000));
+        execution_reply_when_done(&reply, wait_s);
     else
         execution_reply_now(&reply, 200);
     return true;

@@ -1,5 +1,4 @@
-/* An execution as server-sent events. They are read from the store, so a client that is slow or
- * that comes back costs no memory, and sees what one that kept up saw. */
+/* An execution as server-sent events. A client that comes back sees what one that kept up saw. */
 
 #include <stdlib.h>
 
@@ -9,119 +8,86 @@
 #include "gateway/http/answer.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/timer.h"
 #include "sessions/executions/history.h"
-#include "sessions/executions/runner.h"
+#include "sessions/session/follower.h"
 
-/* What one turn of the loop sends, but at least one event. Each counts for more than its size. */
-enum {
-    STEP_BYTES = 256 * 1024,
-    EVENT_BYTES = 4096
-};
-
-struct follower {
+struct listener {
     struct execution_reply reply;
     int64_t key;
-    int64_t after;
+    struct follower *follower;
     struct event_stream *stream;
-    struct watcher watcher;
-    struct timer *turn;
     struct execution_json *result; /* once the "done" event has begun */
-    size_t turn_bytes;
 };
 
-static void end(struct follower *follower, bool is_complete)
+static void end(struct listener *listener, bool is_complete)
 {
-    watcher_remove(&follower->watcher);
-    timer_free(follower->turn);
-    execution_json_free(follower->result);
-    if (follower->reply.on_end)
-        follower->reply.on_end(is_complete, follower->reply.context);
-    free(follower);
+    follower_free(listener->follower);
+    execution_json_free(listener->result);
+    if (listener->reply.on_end)
+        listener->reply.on_end(is_complete, listener->reply.context);
+    free(listener);
 }
 
-static void fail(struct follower *follower, const struct error *err)
+static void fail(struct listener *listener, const struct error *err)
 {
     AUTO_FREE char *text = http_problem_text(http_error_reason(err), err->message);
 
-    event_stream_send(follower->stream, "problem", 0, bytes_of(text));
-    event_stream_end(follower->stream);
-    end(follower, true);
+    event_stream_send(listener->stream, "problem", 0, bytes_of(text));
+    event_stream_end(listener->stream);
+    end(listener, true);
 }
 
-static void carry_on(struct follower *follower)
+static void send_result(const struct follower_end *how, void *context)
 {
-    if (event_stream_is_writable(follower->stream))
-        timer_start(follower->turn, 0);
-}
-
-static void send_result(struct follower *follower)
-{
-    const struct v1 *v1 = follower->reply.v1;
-    struct execution_view view = {follower->reply.inline_bytes, v1->sessions_url};
-    bool has_begun = follower->result != NULL;
+    struct listener *listener = context;
+    const struct v1 *v1 = listener->reply.v1;
+    struct execution_view view = {listener->reply.inline_bytes, v1->sessions_url};
+    bool has_begun = listener->result != NULL;
     AUTO_BUFFER struct buffer json = {0};
     bool is_done = false;
     struct error err;
 
+    if (how->err) {
+        fail(listener, how->err);
+        return;
+    }
     if (!has_begun)
-        follower->result = execution_json_new(v1->store, follower->key, &view);
-    if (execution_json_next(follower->result, &json, &is_done, &err)) {
-        event_stream_send_piece(follower->stream, "done", buffer_bytes(&json), is_done);
-        if (!is_done) {
-            carry_on(follower);
-            return;
+        listener->result = execution_json_new(v1->store, listener->key, &view);
+    if (execution_json_next(listener->result, &json, &is_done, &err)) {
+        event_stream_send_piece(listener->stream, "done", buffer_bytes(&json), is_done);
+        if (is_done) {
+            event_stream_end(listener->stream);
+            end(listener, true);
         }
-        event_stream_end(follower->stream);
-        end(follower, true);
     } else if (has_begun) {
-        event_stream_abort(follower->stream);
-        end(follower, true);
+        event_stream_abort(listener->stream);
+        end(listener, true);
     } else {
-        fail(follower, &err);
+        fail(listener, &err);
     }
 }
 
-static bool may_send_more(const struct follower *follower)
+static void send_output(const struct output_event *event, void *context)
 {
-    return follower->turn_bytes < STEP_BYTES && event_stream_is_writable(follower->stream);
-}
-
-static bool send_output(const struct output_event *event, void *context)
-{
-    struct follower *follower = context;
+    const struct listener *listener = context;
     AUTO_BUFFER struct buffer json = {0};
     const char *name = execution_json_event(event, &json);
 
-    event_stream_send(follower->stream, name, event->number, buffer_bytes(&json));
-    follower->after = event->number;
-    follower->turn_bytes += EVENT_BYTES + json.len;
-    return may_send_more(follower);
+    event_stream_send(listener->stream, name, event->number, buffer_bytes(&json));
 }
 
-static void pump(void *context)
+static bool has_room(void *context)
 {
-    struct follower *follower = context;
-    struct error err;
+    const struct listener *listener = context;
 
-    follower->turn_bytes = 0;
-    if (!may_send_more(follower))
-        return;
-    if (!follower->result && !history_replay(follower->reply.v1->store, follower->key,
-                                             follower->after, send_output, follower, &err))
-        fail(follower, &err);
-    else if (!may_send_more(follower))
-        carry_on(follower);
-    else if (!follower->watcher.is_watching)
-        send_result(follower);
+    return event_stream_is_writable(listener->stream);
 }
 
-static void on_progress(bool finished, const struct error *err, void *context)
+static void resume(void *context)
 {
-    if (err)
-        fail(context, err);
-    else
-        pump(context);
+    const struct listener *listener = context;
+
+    follower_resume(listener->follower);
 }
 
 static void on_close(void *context)
@@ -129,34 +95,32 @@ static void on_close(void *context)
     end(context, false);
 }
 
-static void send_accepted(struct follower *follower)
+static void send_accepted(struct listener *listener)
 {
     struct execution_summary summary;
     struct error err;
 
-    if (!history_summarize(follower->reply.v1->store, follower->key, &summary, &err))
+    if (!history_summarize(listener->reply.v1->store, listener->key, &summary, &err))
         return;
 
     AUTO_FREE char *json = alloc_format("{\"id\":\"%s\",\"status\":\"%s\"}", summary.id.text,
                                         execution_status_name(summary.status));
-    event_stream_send(follower->stream, "accepted", 0, bytes_of(json));
+    event_stream_send(listener->stream, "accepted", 0, bytes_of(json));
 }
 
 void execution_reply_stream(const struct execution_reply *reply, int64_t after)
 {
-    static const struct http_stream_handlers handlers = {.on_writable = pump, .on_close = on_close};
+    static const struct http_stream_handlers client = {resume, on_close};
+    static const struct follower_handlers handlers = {send_result, has_room,
+                                                      .on_output = send_output};
     const struct v1 *v1 = reply->v1;
-    struct follower *follower = alloc_zeroed(sizeof(*follower));
+    struct followed_executions what = {v1->store, reply->session, reply->keys, 1, after};
+    struct listener *listener = alloc_zeroed(sizeof(*listener));
 
-    follower->reply = *reply;
-    follower->key = reply->keys[0];
-    follower->after = after;
-    follower->watcher = (struct watcher){.on_progress = on_progress, .context = follower};
-    follower->turn = timer_new(v1->loop, pump, follower);
-    follower->stream =
-        event_stream_open(v1->loop, reply->request, v1->keepalive_ms, &handlers, follower);
-    if (reply->session)
-        runner_watch(session_runner(reply->session), follower->key, &follower->watcher);
-    send_accepted(follower);
-    pump(follower);
+    listener->reply = *reply;
+    listener->key = reply->keys[0];
+    listener->stream =
+        event_stream_open(v1->loop, reply->request, v1->keepalive_ms, &client, listener);
+    listener->follower = follow_executions(v1->loop, &what, &handlers, listener);
+    send_accepted(listener);
 }

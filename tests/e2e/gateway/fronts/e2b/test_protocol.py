@@ -290,7 +290,7 @@ def test_silence_restarts_and_the_audit_log(serve, scratch):
     rpc(running, "CreateWatcher").expect(200)
     gateway.stop()
     events = {json.loads(line)["event"] for line in log.read_text().splitlines()}
-    assert events >= {"session_start", "execute", "file_change"}
+    assert events >= {"session_start", "execute", "execution_cancel", "file_change"}
 
     gateway = serve(config=config)
     client = control(gateway)
