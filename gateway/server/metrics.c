@@ -58,8 +58,7 @@ static void write_sessions(const struct manager *manager, struct buffer *out)
     double used_mb = 0;
     double granted_mb = 0;
 
-    for (size_t i = 0; i < count; i++) {
-        const struct session *session = manager_session_at(manager, i);
+    for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
         AUTO_JSON json_t *usage = session_usage(session);
 
         used_mb += json_number_value(json_object_get(usage, "memory_mb"));
@@ -76,10 +75,10 @@ static uint64_t count_kernels(const struct manager *manager, const char *state)
 {
     uint64_t count = 0;
 
-    for (size_t i = 0; i < manager_session_count(manager); i++) {
+    for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
         const struct kernel *kernel;
 
-        for (size_t j = 0; (kernel = session_kernel_at(manager_session_at(manager, i), j)); j++)
+        for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++)
             count += strcmp(kernel_state(kernel), state) == 0;
     }
     return count;

@@ -2,25 +2,27 @@
 
 #include <inttypes.h>
 
+#include "sessions/session/session_state.h"
+
 struct tally {
     int64_t sessions;
     int64_t memory_mb;
 };
 
 /* `name` is NULL for everyone's. */
-static struct tally add_up(struct session *const *sessions, size_t count,
-                           const struct lineages *lineages, const char *name)
+static struct tally add_up(const struct session *first, const struct lineages *lineages,
+                           const char *name)
 {
     struct tally tally = {.memory_mb = lineages_lingering_mb(lineages, name)};
 
-    for (size_t i = 0; i < count; i++) {
+    for (const struct session *each = first; each; each = TAILQ_NEXT(each, entry)) {
         /* Its client has been told that it is gone, and may already ask for the next. */
-        bool is_over = session_is_ending(sessions[i]) && !session_kernel_at(sessions[i], 0);
+        bool is_over = session_is_ending(each) && !session_kernel_at(each, 0);
 
-        if (is_over || (name && strcmp(session_owner(sessions[i]), name) != 0))
+        if (is_over || (name && strcmp(session_owner(each), name) != 0))
             continue;
         tally.sessions++;
-        tally.memory_mb += session_limits(sessions[i])->memory_mb;
+        tally.memory_mb += session_limits(each)->memory_mb;
     }
     return tally;
 }
@@ -41,14 +43,14 @@ static bool fits(const struct admission *caps, struct tally held, int64_t memory
     return true;
 }
 
-bool admission_check(const struct admission *overall, struct session *const *sessions, size_t count,
+bool admission_check(const struct admission *overall, const struct session *first,
                      const struct lineages *lineages, const struct owner *owner, int64_t memory_mb,
                      struct error *err)
 {
-    if (owner && !fits(&(struct admission){owner->max_sessions, owner->max_memory_mb},
-                       add_up(sessions, count, lineages, owner->name), memory_mb, ERROR_OVER_QUOTA,
-                       "this token", err))
+    if (owner &&
+        !fits(&(struct admission){owner->max_sessions, owner->max_memory_mb},
+              add_up(first, lineages, owner->name), memory_mb, ERROR_OVER_QUOTA, "this token", err))
         return false;
-    return fits(overall, add_up(sessions, count, lineages, NULL), memory_mb, ERROR_UNAVAILABLE,
-                "the gateway", err);
+    return fits(overall, add_up(first, lineages, NULL), memory_mb, ERROR_UNAVAILABLE, "the gateway",
+                err);
 }

@@ -19,7 +19,7 @@ static void on_add(struct kernel *kernel, void *context)
     const struct services *services = session->services;
 
     if (!session->is_inherited && kernel_set_count(session->kernels) == 1)
-        pool_stock(services->pool, session->profile, kernel_spec(kernel)->name);
+        pool_fill(services->pool, session->profile, kernel_spec(kernel)->name);
     command_table_meet_kernel(session->table, kernel_starter(kernel)->launch);
     runner_follow_kernel(session->runner, kernel);
     if (services->on_kernel)

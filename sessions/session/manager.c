@@ -18,7 +18,7 @@
 #include "sessions/session/admission.h"
 #include "sessions/session/pool.h"
 #include "sessions/session/recovery/live.h"
-#include "sessions/session/session_internal.h"
+#include "sessions/session/session_state.h"
 #include "sessions/workspace/hold.h"
 #include "sessions/workspace/named.h"
 
@@ -34,9 +34,9 @@ enum {
 struct manager {
     struct services services;
     struct watch *reaper;
-    struct timer *rest;        /* runs once there has been no session for a moment */
-    struct session **sessions; /* oldest first */
-    size_t count;
+    struct timer *rest;             /* runs once there has been no session for a moment */
+    TAILQ_HEAD(, session) sessions; /* oldest first */
+    struct id_index by_id;
     struct admission caps;
     bool is_draining;
     void (*on_shut_down)(void *context);
@@ -47,7 +47,8 @@ static void finish_if_empty(void *context)
 {
     struct manager *manager = context;
 
-    if (manager->on_shut_down && manager->count == 0 && pool_is_empty(manager->services.pool) &&
+    if (manager->on_shut_down && manager->by_id.count == 0 &&
+        pool_is_empty(manager->services.pool) &&
         !teardown_is_under_way(manager->services.teardowns, NULL))
         manager->on_shut_down(manager->context);
 }
@@ -56,7 +57,7 @@ static void give_memory_back(void *context)
 {
     struct manager *manager = context;
 
-    if (manager->count > 0)
+    if (manager->by_id.count > 0)
         return;
     store_drop_cache(manager->services.store);
     malloc_trim(0);
@@ -65,14 +66,10 @@ static void give_memory_back(void *context)
 static void on_session_end(struct session *session, void *context)
 {
     struct manager *manager = context;
-    size_t kept = 0;
 
-    for (size_t i = 0; i < manager->count; i++) {
-        if (manager->sessions[i] != session)
-            manager->sessions[kept++] = manager->sessions[i];
-    }
-    manager->count = kept;
-    if (kept == 0)
+    TAILQ_REMOVE(&manager->sessions, session, entry);
+    id_index_remove(&manager->by_id, &session->by_id);
+    if (manager->by_id.count == 0)
         timer_start(manager->rest, REST_MS);
 }
 
@@ -99,7 +96,7 @@ static bool has_room(const struct manager *manager, const struct owner *owner,
         return error_set(err, ERROR_UNAVAILABLE, "the gateway is shutting down");
     if (manager->is_draining)
         return error_set(err, ERROR_UNAVAILABLE, "the gateway is draining, and starts no session");
-    return admission_check(&manager->caps, manager->sessions, manager->count,
+    return admission_check(&manager->caps, TAILQ_FIRST(&manager->sessions),
                            &manager->services.lineages, owner, limits->memory_mb, err) &&
            limiters_have_room(manager->services.limiters, err) &&
            store_check(manager->services.store, err) &&
@@ -136,9 +133,8 @@ static struct session *run(struct manager *manager, struct session *spare,
     if (!session)
         return NULL;
     session_open(session, request, limits, record, keeper);
-    manager->sessions =
-        alloc_resize(manager->sessions, manager->count + 1, sizeof(struct session *));
-    manager->sessions[manager->count++] = session;
+    TAILQ_INSERT_TAIL(&manager->sessions, session, entry);
+    id_index_add(&manager->by_id, &session->by_id, session_id(session), session);
     manager->services.meters.sessions_started += !request->live;
     if (!request->live)
         session_observers_tell(&manager->services.observers, session_id(session),
@@ -260,8 +256,8 @@ size_t manager_count_users(const struct manager *manager, const char *owner, con
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < manager->count; i++) {
-        const struct record *record = session_record(manager->sessions[i]);
+    for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
+        const struct record *record = session_record(session);
 
         count += record->workspace && strcmp(record->workspace, name) == 0 &&
                  strcmp(record->owner, owner) == 0;
@@ -273,7 +269,7 @@ void manager_warm_up(struct manager *manager, struct profile *profile, const cha
 {
     AUTO_FREE char *name = catalog_default(profile, spec_name);
 
-    pool_stock(manager->services.pool, profile, name);
+    pool_fill(manager->services.pool, profile, name);
 }
 
 struct workspaces *manager_workspaces(const struct manager *manager)
@@ -317,21 +313,17 @@ const struct state_dir *manager_state_dir(const struct manager *manager)
 
 struct session *manager_find_session(const struct manager *manager, const char *id)
 {
-    for (size_t i = 0; i < manager->count; i++) {
-        if (strcmp(session_id(manager->sessions[i]), id) == 0)
-            return manager->sessions[i];
-    }
-    return NULL;
+    return id_index_find(&manager->by_id, id);
 }
 
 size_t manager_session_count(const struct manager *manager)
 {
-    return manager->count;
+    return manager->by_id.count;
 }
 
-struct session *manager_session_at(const struct manager *manager, size_t index)
+struct session *manager_next_session(const struct manager *manager, const struct session *session)
 {
-    return manager->sessions[index];
+    return session ? TAILQ_NEXT(session, entry) : TAILQ_FIRST(&manager->sessions);
 }
 
 bool manager_is_ready(const struct manager *manager, struct error *err)
@@ -363,8 +355,8 @@ void manager_shut_down(struct manager *manager, void (*done)(void *context), voi
 {
     manager->on_shut_down = done;
     manager->context = context;
-    for (size_t i = 0; i < manager->count; i++)
-        session_end(manager->sessions[i], "the gateway is shutting down");
+    for (struct session *session = NULL; (session = manager_next_session(manager, session));)
+        session_end(session, "the gateway is shutting down");
     pool_close(manager->services.pool);
     finish_if_empty(manager);
 }
@@ -415,10 +407,10 @@ bool manager_check_profiles(const struct manager *manager, const struct profiles
 
     string_list_extend(&all, &manager->services.secrets);
     add_secrets(&all, secrets);
-    for (size_t i = 0; i < manager->count; i++) {
-        if (!secrets_check_profile(&all, session_profile(manager->sessions[i]), err) ||
-            !secrets_check_jail(&all, session_jail(manager->sessions[i]), err))
-            return error_wrap(err, "session %s is running", session_id(manager->sessions[i]));
+    for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
+        if (!secrets_check_profile(&all, session_profile(session), err) ||
+            !secrets_check_jail(&all, session_jail(session), err))
+            return error_wrap(err, "session %s is running", session_id(session));
     }
     return secrets_check_profiles(&all, profiles, err);
 }
@@ -431,9 +423,7 @@ void manager_take_profiles(struct manager *manager, const struct profiles *profi
     add_secrets(&services->secrets, secrets);
     pool_clear(services->pool);
     templates_reset(services->templates, profiles);
-    for (size_t i = 0; i < manager->count; i++) {
-        const struct session *session = manager->sessions[i];
-
+    for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
         templates_distrust(services->templates, &session_jail(session)->mounts);
         templates_distrust(services->templates, &session_profile(session)->mounts); /* its forks' */
     }
@@ -471,6 +461,7 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
     struct manager *manager = alloc_zeroed(sizeof(*manager));
     struct services *services = &manager->services;
 
+    TAILQ_INIT(&manager->sessions);
     manager->caps = (struct admission){options->max_sessions, options->max_memory_mb};
     *services = (struct services){
         .loop = loop,
@@ -521,6 +512,5 @@ void manager_free(struct manager *manager)
     start_queue_free(manager->services.startup.queue);
     state_dir_close(manager->services.state);
     string_list_clear(&manager->services.secrets);
-    free(manager->sessions);
     free(manager);
 }

@@ -112,7 +112,9 @@ struct session *manager_find_session(const struct manager *manager, const char *
 
 /* The running sessions, oldest first. Some may be ending. */
 size_t manager_session_count(const struct manager *manager);
-struct session *manager_session_at(const struct manager *manager, size_t index);
+
+/* The one after `session`, or the first if that is NULL; NULL after the last. */
+struct session *manager_next_session(const struct manager *manager, const struct session *session);
 
 /* Whether it has room for the smallest of sessions, and if not, why. */
 bool manager_is_ready(const struct manager *manager, struct error *err);

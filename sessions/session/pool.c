@@ -11,88 +11,89 @@
 #include "sessions/session/session_internal.h"
 
 enum {
-    MAX_SHELVES = 8, /* one more empties the one that was used longest ago */
-    REFILL_MS = 25,  /* lets the session that was taken run its first cell undisturbed */
+    MAX_GROUPS = 8, /* one more empties the one that was used longest ago */
+    REFILL_MS = 25, /* lets the session that was taken run its first cell undisturbed */
     RETRY_MS = 60 * 1000,
 };
 
 struct spare {
     TAILQ_ENTRY(spare) entry;
-    struct shelf *shelf;
+    struct spare_group *group;
     struct session *session;
     struct kernel *kernel;
     struct observer observer;
 };
 
-struct shelf {
-    TAILQ_ENTRY(shelf) entry;
+/* The spares of one profile and kernelspec. */
+struct spare_group {
+    TAILQ_ENTRY(spare_group) entry;
     struct pool *pool;
     struct profile *profile;
     char *spec_name;
     TAILQ_HEAD(, spare) spares; /* oldest first */
     int64_t count;
-    int64_t rests_until_ms;
+    int64_t retry_at_ms;
 };
 
 struct pool {
     struct services *services;
     void (*on_empty)(void *context);
     void *context;
-    TAILQ_HEAD(shelves, shelf) shelves; /* the latest used first */
-    size_t shelf_count;
+    TAILQ_HEAD(groups, spare_group) groups; /* the latest used first */
+    size_t group_count;
     size_t sessions; /* that were made here and not taken, ending ones included */
     struct timer *refill;
     bool is_closed;
 };
 
-static struct session *unshelve(struct spare *spare)
+static struct session *remove_spare(struct spare *spare)
 {
     struct session *session = spare->session;
 
-    TAILQ_REMOVE(&spare->shelf->spares, spare, entry);
-    spare->shelf->count--;
+    TAILQ_REMOVE(&spare->group->spares, spare, entry);
+    spare->group->count--;
     observer_remove(&spare->observer);
     free(spare);
     return session;
 }
 
-static void empty_shelf(struct shelf *shelf)
+static void end_spares(struct spare_group *group)
 {
-    while (!TAILQ_EMPTY(&shelf->spares))
-        session_end(unshelve(TAILQ_FIRST(&shelf->spares)), "it is not needed");
+    while (!TAILQ_EMPTY(&group->spares))
+        session_end(remove_spare(TAILQ_FIRST(&group->spares)), "it is not needed");
 }
 
-static void shelf_free(struct shelf *shelf)
+static void group_free(struct spare_group *group)
 {
-    empty_shelf(shelf);
-    TAILQ_REMOVE(&shelf->pool->shelves, shelf, entry);
-    shelf->pool->shelf_count--;
-    profile_release(shelf->profile);
-    free(shelf->spec_name);
-    free(shelf);
+    end_spares(group);
+    TAILQ_REMOVE(&group->pool->groups, group, entry);
+    group->pool->group_count--;
+    profile_release(group->profile);
+    free(group->spec_name);
+    free(group);
 }
 
-static void rest(struct shelf *shelf, const char *why)
+static void back_off(struct spare_group *group, const char *why)
 {
-    log_debug(NULL, "the pool has no \"%s\" kernel for a while: %s", shelf->spec_name, why);
-    shelf->rests_until_ms = clock_now_ms() + RETRY_MS;
+    log_debug(NULL, "the pool has no \"%s\" kernel for a while: %s", group->spec_name, why);
+    group->retry_at_ms = clock_now_ms() + RETRY_MS;
 }
 
 static void on_change(enum kernel_change change, void *context)
 {
     struct spare *spare = context;
-    struct shelf *shelf = spare->shelf;
+    struct spare_group *group = spare->group;
 
     if (change == KERNEL_READY) {
-        log_debug(session_id(spare->session), "a spare %s is ready", shelf->spec_name);
+        log_debug(session_id(spare->session), "a spare %s is ready", group->spec_name);
         handover_limber_up(spare->kernel);
         return;
     }
 
     /* Or a kernel that crashes as it starts would be started again for ever. */
-    rest(shelf, "one has died");
-    session_end(unshelve(spare), "its kernel died");
-    timer_start(shelf->pool->refill, REFILL_MS);
+    back_off(group, "one has died");
+    session_end(remove_spare(spare), "its kernel died");
+    timer_start(group->pool->refill, REFILL_MS);
 }
 
 static void on_session_end(struct session *session, void *context)
@@ -103,81 +104,81 @@ static void on_session_end(struct session *session, void *context)
         pool->on_empty(pool->context);
 }
 
-static void add_spare(struct shelf *shelf)
+static void add_spare(struct spare_group *group)
 {
-    struct pool *pool = shelf->pool;
+    struct pool *pool = group->pool;
     struct error err;
     struct session *session =
-        session_new(pool->services, &(struct session_request){.profile = shelf->profile},
-                    &shelf->profile->limits, &(struct record){.id = uuid_new()},
+        session_new(pool->services, &(struct session_request){.profile = group->profile},
+                    &group->profile->limits, &(struct record){.id = uuid_new()},
                     (struct session_keeper){on_session_end, pool}, &err);
     struct kernel *kernel =
-        session ? kernel_set_add_spare(session_kernels(session), shelf->spec_name, &err) : NULL;
+        session ? kernel_set_add_spare(session_kernels(session), group->spec_name, &err) : NULL;
 
     pool->sessions += session != NULL;
     if (!kernel) {
-        rest(shelf, err.message);
+        back_off(group, err.message);
         if (session)
             session_end(session, err.message);
         return;
     }
 
     struct spare *spare = alloc_zeroed(sizeof(*spare));
-    *spare = (struct spare){.shelf = shelf,
+    *spare = (struct spare){.group = group,
                             .session = session,
                             .kernel = kernel,
                             .observer = {.on_change = on_change, .context = spare}};
     kernel_observe(kernel, &spare->observer);
-    TAILQ_INSERT_TAIL(&shelf->spares, spare, entry);
-    shelf->count++;
+    TAILQ_INSERT_TAIL(&group->spares, spare, entry);
+    group->count++;
 }
 
 static void refill(void *context)
 {
     struct pool *pool = context;
-    struct shelf *shelf;
+    struct spare_group *group;
 
-    TAILQ_FOREACH (shelf, &pool->shelves, entry) {
-        if (shelf->count < shelf->profile->pool && clock_now_ms() >= shelf->rests_until_ms) {
+    TAILQ_FOREACH (group, &pool->groups, entry) {
+        if (group->count < group->profile->pool && clock_now_ms() >= group->retry_at_ms) {
             if (start_queue_wants_spare(pool->services->startup.queue))
-                add_spare(shelf);
+                add_spare(group);
             timer_start(pool->refill, REFILL_MS);
             return;
         }
     }
 }
 
-static struct shelf *find_shelf(const struct pool *pool, const struct profile *profile,
-                                const char *spec_name)
+static struct spare_group *find_group(const struct pool *pool, const struct profile *profile,
+                                      const char *spec_name)
 {
-    struct shelf *shelf;
+    struct spare_group *group;
 
-    TAILQ_FOREACH (shelf, &pool->shelves, entry) {
-        if (shelf->profile == profile && strcasecmp(shelf->spec_name, spec_name) == 0)
+    TAILQ_FOREACH (group, &pool->groups, entry) {
+        if (group->profile == profile && strcasecmp(group->spec_name, spec_name) == 0)
             break;
     }
-    return shelf;
+    return group;
 }
 
-void pool_stock(struct pool *pool, struct profile *profile, const char *spec_name)
+void pool_fill(struct pool *pool, struct profile *profile, const char *spec_name)
 {
-    struct shelf *shelf = find_shelf(pool, profile, spec_name);
+    struct spare_group *group = find_group(pool, profile, spec_name);
 
     if (profile->pool == 0 || profile->is_retired || pool->services->is_brief || pool->is_closed)
         return;
-    if (shelf) {
-        TAILQ_REMOVE(&pool->shelves, shelf, entry);
+    if (group) {
+        TAILQ_REMOVE(&pool->groups, group, entry);
     } else {
-        if (pool->shelf_count == MAX_SHELVES)
-            shelf_free(TAILQ_LAST(&pool->shelves, shelves));
-        pool->shelf_count++;
-        shelf = alloc_zeroed(sizeof(*shelf));
-        shelf->pool = pool;
-        shelf->profile = profile_retain(profile);
-        shelf->spec_name = alloc_string(spec_name);
-        TAILQ_INIT(&shelf->spares);
+        if (pool->group_count == MAX_GROUPS)
+            group_free(TAILQ_LAST(&pool->groups, groups));
+        pool->group_count++;
+        group = alloc_zeroed(sizeof(*group));
+        group->pool = pool;
+        group->profile = profile_retain(profile);
+        group->spec_name = alloc_string(spec_name);
+        TAILQ_INIT(&group->spares);
     }
-    TAILQ_INSERT_HEAD(&pool->shelves, shelf, entry);
+    TAILQ_INSERT_HEAD(&pool->groups, group, entry);
     timer_start(pool->refill, REFILL_MS);
 }
 
@@ -201,18 +202,18 @@ struct session *pool_offer(const struct pool *pool, const struct session_request
     AUTO_FREE char *name =
         is_sql ? catalog_resolve(request->profile, "python", NULL, &(struct error){0})
                : alloc_string(request->kernel);
-    struct shelf *shelf = name ? find_shelf(pool, request->profile, name) : NULL;
+    struct spare_group *group = name ? find_group(pool, request->profile, name) : NULL;
 
-    return shelf && shelf->count > 0 ? TAILQ_FIRST(&shelf->spares)->session : NULL;
+    return group && group->count > 0 ? TAILQ_FIRST(&group->spares)->session : NULL;
 }
 
 void pool_take(struct pool *pool, const struct session *offered)
 {
-    struct shelf *shelf;
+    struct spare_group *group;
 
-    TAILQ_FOREACH (shelf, &pool->shelves, entry) {
-        if (shelf->count > 0 && TAILQ_FIRST(&shelf->spares)->session == offered)
-            unshelve(TAILQ_FIRST(&shelf->spares));
+    TAILQ_FOREACH (group, &pool->groups, entry) {
+        if (group->count > 0 && TAILQ_FIRST(&group->spares)->session == offered)
+            remove_spare(TAILQ_FIRST(&group->spares));
     }
     pool->sessions--;
     timer_start(pool->refill, REFILL_MS);
@@ -221,11 +222,11 @@ void pool_take(struct pool *pool, const struct session *offered)
 void pool_renew(const struct profile *profile, const char *spec_name, void *context)
 {
     struct pool *pool = context;
-    struct shelf *shelf = find_shelf(pool, profile, spec_name);
+    struct spare_group *group = find_group(pool, profile, spec_name);
 
-    if (!shelf)
+    if (!group)
         return;
-    empty_shelf(shelf);
+    end_spares(group);
     timer_start(pool->refill, REFILL_MS);
 }
 
@@ -234,15 +235,15 @@ struct pool *pool_new(struct services *services, void (*on_empty)(void *context)
     struct pool *pool = alloc_zeroed(sizeof(*pool));
 
     *pool = (struct pool){.services = services, .on_empty = on_empty, .context = context};
-    TAILQ_INIT(&pool->shelves);
+    TAILQ_INIT(&pool->groups);
     pool->refill = timer_new(services->loop, refill, pool);
     return pool;
 }
 
 void pool_clear(struct pool *pool)
 {
-    while (!TAILQ_EMPTY(&pool->shelves))
-        shelf_free(TAILQ_FIRST(&pool->shelves));
+    while (!TAILQ_EMPTY(&pool->groups))
+        group_free(TAILQ_FIRST(&pool->groups));
 }
 
 void pool_close(struct pool *pool)

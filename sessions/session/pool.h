@@ -2,7 +2,7 @@
 
 #include "sessions/session/manager.h"
 
-/* Spare sessions, each with a kernel that has started and never run a user's code. There is a shelf
+/* Spare sessions, each with a kernel that has started and never run a user's code. There is a group
  * for each profile and kernelspec that has been asked for. It refills one session at a time, while
  * no other kernel is starting. Spares have no record, and count towards no cap. */
 struct pool;
@@ -12,8 +12,8 @@ struct services;
 struct pool *pool_new(struct services *services, void (*on_empty)(void *context), void *context);
 void pool_free(struct pool *pool);
 
-/* Begins to fill a shelf, if the profile has a pool. */
-void pool_stock(struct pool *pool, struct profile *profile, const char *spec_name);
+/* Begins to fill a group, if the profile has a pool. */
+void pool_fill(struct pool *pool, struct profile *profile, const char *spec_name);
 
 /* A spare that suits the request, or NULL. */
 struct session *pool_offer(const struct pool *pool, const struct session_request *request,
@@ -22,10 +22,10 @@ struct session *pool_offer(const struct pool *pool, const struct session_request
 /* Takes the one that was just offered. Follow it with session_open. */
 void pool_take(struct pool *pool, const struct session *offered);
 
-/* Replaces a shelf's spares. `context` is the pool. */
+/* Replaces a group's spares. `context` is the pool. */
 void pool_renew(const struct profile *profile, const char *spec_name, void *context);
 
-/* Drops every shelf, with its spares. */
+/* Drops every group, with its spares. */
 void pool_clear(struct pool *pool);
 
 void pool_close(struct pool *pool);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "protocol/base/id_index.h"
 #include "sessions/policy/context.h"
 #include "sessions/session/session_internal.h"
 
@@ -7,6 +8,8 @@
  * stored record until session_open. */
 struct session {
     struct services *services;
+    TAILQ_ENTRY(session) entry; /* these two are the manager's */
+    struct id_entry by_id;
     struct part_context context;
     struct record record;
     struct owner *owner;

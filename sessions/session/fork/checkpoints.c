@@ -222,8 +222,8 @@ void checkpoints_inherit(struct session *session, const json_t *list)
 
 static bool is_in_use(const struct manager *manager, const char *folder)
 {
-    for (size_t i = 0; i < manager_session_count(manager); i++) {
-        if (checkpoints_find_folder(manager_session_at(manager, i), folder))
+    for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
+        if (checkpoints_find_folder(session, folder))
             return true;
     }
     return false;

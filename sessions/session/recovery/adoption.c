@@ -241,9 +241,7 @@ static void turn_loop_until(struct manager *manager, bool (*is_done)(struct mana
 
 static bool all_have_reported(struct manager *manager)
 {
-    for (size_t i = 0; i < manager_session_count(manager); i++) {
-        const struct session *session = manager_session_at(manager, i);
-
+    for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
         if (session->is_inherited || (session->ending && !session->sandbox))
             return false;
     }
@@ -285,9 +283,7 @@ bool adoption_run(struct manager *manager, const struct adoption_options *option
         return error_wrap(err, "adopt the sessions of an earlier gateway");
 
     turn_loop_until(manager, all_have_reported, REPORTS_MS);
-    for (size_t i = 0; i < manager_session_count(manager); i++) {
-        struct session *session = manager_session_at(manager, i);
-
+    for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
         if (session->is_inherited)
             session_drop_sandbox(session, "the session's shim did not report");
     }
@@ -298,8 +294,7 @@ bool adoption_run(struct manager *manager, const struct adoption_options *option
 
 static bool is_quiet(struct manager *manager)
 {
-    for (size_t i = 0; i < manager_session_count(manager); i++) {
-        const struct session *session = manager_session_at(manager, i);
+    for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
         const struct shim *shim = session_running_shim(session);
 
         if (session->ending || (shim && !shim_is_current(shim)))
@@ -316,8 +311,7 @@ void adoption_leave(struct manager *manager)
     manager_set_draining(manager, true);
     pool_close(services->pool);
     turn_loop_until(manager, is_quiet, FAREWELL_MS);
-    for (size_t i = 0; i < manager_session_count(manager); i++) {
-        struct session *session = manager_session_at(manager, i);
+    for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
         struct shim *shim = session_running_shim(session);
 
         if (shim)
