@@ -3,13 +3,9 @@
 #include "gateway/cluster/asked_keys.h"
 #include "gateway/cluster/cluster.h"
 
-/* What a node may hold under a name that bears no tag. In a question, "about" is one of these, and
- * "owner" and "name" say which. */
-
-#define HOLDING_WORKSPACE "workspace"
-#define HOLDING_KEY "key" /* a session's idempotency key; MCP's default sessions have one */
-#define HOLDING_NOTEBOOK "notebook"   /* the path of a binding */
-#define HOLDING_SIGNATURE "signature" /* the question has the method and query of a signed URL */
+/* What this node holds. In a question, "about" is a HOLDING_ of gateway/server/placement.h, and
+ * "owner" and "name" say which. Or it is this, with the method and query of a signed URL. */
+#define HOLDING_SIGNATURE "signature"
 
 /* A question with this parameter is about a key whose request must run once at most. */
 #define HOLDING_ONCE "once"

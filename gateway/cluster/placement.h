@@ -13,16 +13,8 @@ void place_by_id(const struct forward *forward, const char *id);
 /* A new session: on the emptiest node that takes it. */
 void place_anywhere(const struct forward *forward);
 
-/* What to do when no node that answers holds a name, but one that does not answer might. */
-enum doubt {
-    DOUBT_IGNORED,
-    DOUBT_REFUSES_IF_LIKELY, /* if that node would have been the first choice */
-    DOUBT_REFUSES_IF_RETRY,  /* unless the nodes that answer can tell that the name is new */
-    DOUBT_REFUSES,
-};
-
 struct claim {
-    const char *about; /* static; see holdings.h */
+    const char *about; /* static; a HOLDING_ */
     const char *owner;
     const char *name; /* NULL for a signature */
     enum doubt doubt;

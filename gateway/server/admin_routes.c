@@ -77,12 +77,12 @@ static bool end_drain(const struct call *call, struct error *err)
 }
 
 static const struct route routes[] = {
-    {"GET", "/healthz", ROUTE_PUBLIC | ROUTE_ANY_HOST, check_health},
-    {"GET", "/readyz", ROUTE_PUBLIC | ROUTE_ANY_HOST, check_readiness},
-    {"GET", "/metrics", ROUTE_PUBLIC | ROUTE_ANY_HOST, get_metrics},
-    {"GET", "/v1/drain", ROUTE_ADMIN, get_drain},
-    {"PUT", "/v1/drain", ROUTE_ADMIN | ROUTE_JSON, begin_drain},
-    {"DELETE", "/v1/drain", ROUTE_ADMIN, end_drain},
+    {"GET", "/healthz", ROUTE_PUBLIC | ROUTE_ANY_HOST, check_health, NULL},
+    {"GET", "/readyz", ROUTE_PUBLIC | ROUTE_ANY_HOST, check_readiness, NULL},
+    {"GET", "/metrics", ROUTE_PUBLIC | ROUTE_ANY_HOST, get_metrics, NULL},
+    {"GET", "/v1/drain", ROUTE_ADMIN, get_drain, NULL},
+    {"PUT", "/v1/drain", ROUTE_ADMIN | ROUTE_JSON, begin_drain, NULL},
+    {"DELETE", "/v1/drain", ROUTE_ADMIN, end_drain, NULL},
     {0},
 };
 

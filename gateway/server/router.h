@@ -3,6 +3,7 @@
 #include <jansson.h>
 
 #include "gateway/server/access.h"
+#include "gateway/server/placement.h"
 #include "protocol/base/error.h"
 
 /* Finds the handler for a request, once its source and token have been checked. */
@@ -43,6 +44,9 @@ struct route {
 
     /* Answers, now or later, and returns true; or returns false, to have `err` sent. */
     bool (*handle)(const struct call *call, struct error *err);
+
+    /* Which node of a cluster answers. NULL for the one that the request reached. */
+    const struct placement *placement;
 };
 
 /* The ways of routes that belong to someone else's protocol. */

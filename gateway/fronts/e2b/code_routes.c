@@ -60,7 +60,7 @@ static bool check_health(const struct call *call, struct error *err)
 }
 
 const struct route e2b_code_routes[] = {
-    {"POST", "/execute", ROUTE_LARGE_JSON, execute},
-    {"GET", "/health", 0, check_health},
+    {"POST", "/execute", ROUTE_LARGE_JSON, execute, NULL},
+    {"GET", "/health", 0, check_health, NULL},
     {0},
 };

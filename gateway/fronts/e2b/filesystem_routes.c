@@ -79,10 +79,10 @@ static bool remove_tree(const struct call *call, struct error *err)
 }
 
 const struct route e2b_filesystem_routes[] = {
-    {"POST", "/filesystem.Filesystem/Stat", ROUTE_JSON, describe},
-    {"POST", "/filesystem.Filesystem/ListDir", ROUTE_JSON, e2b_list_directory},
-    {"POST", "/filesystem.Filesystem/MakeDir", ROUTE_JSON, make_directory},
-    {"POST", "/filesystem.Filesystem/Move", ROUTE_JSON, move},
-    {"POST", "/filesystem.Filesystem/Remove", ROUTE_JSON, remove_tree},
+    {"POST", "/filesystem.Filesystem/Stat", ROUTE_JSON, describe, NULL},
+    {"POST", "/filesystem.Filesystem/ListDir", ROUTE_JSON, e2b_list_directory, NULL},
+    {"POST", "/filesystem.Filesystem/MakeDir", ROUTE_JSON, make_directory, NULL},
+    {"POST", "/filesystem.Filesystem/Move", ROUTE_JSON, move, NULL},
+    {"POST", "/filesystem.Filesystem/Remove", ROUTE_JSON, remove_tree, NULL},
     {0},
 };

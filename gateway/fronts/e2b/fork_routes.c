@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/e2b/routes.h"
 #include "gateway/fronts/e2b/sandbox_model.h"
 #include "gateway/http/response.h"
@@ -111,6 +112,6 @@ static bool fork_sandbox(const struct call *call, struct error *err)
 }
 
 const struct route e2b_fork_routes[] = {
-    {"POST", "/sandboxes/{id}/fork", ROUTE_JSON, fork_sandbox},
+    {"POST", "/sandboxes/{id}/fork", ROUTE_JSON, fork_sandbox, &by_id},
     {0},
 };

@@ -140,7 +140,15 @@ static bool list_sandboxes(const struct call *call, struct error *err)
     return true;
 }
 
+static const struct listing_form list_form = {
+    .cursor = "nextToken",
+    .default_page = DEFAULT_PAGE,
+    .max_page = MAX_PAGE,
+    .next_header = "X-Next-Token",
+};
+static const struct placement as_list = {.listing = &list_form};
+
 const struct route e2b_list_routes[] = {
-    {"GET", "/v2/sandboxes", 0, list_sandboxes},
+    {"GET", "/v2/sandboxes", 0, list_sandboxes, &as_list},
     {0},
 };

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "gateway/fronts/common/network_wait.h"
+#include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/e2b/lease.h"
 #include "gateway/fronts/e2b/routes.h"
 #include "gateway/fronts/e2b/unsupported.h"
@@ -53,6 +54,6 @@ static bool update_network(const struct call *call, struct error *err)
 }
 
 const struct route e2b_network_routes[] = {
-    {"PUT", "/sandboxes/{id}/network", ROUTE_JSON, update_network},
+    {"PUT", "/sandboxes/{id}/network", ROUTE_JSON, update_network, &by_id},
     {0},
 };

@@ -4,6 +4,7 @@
 
 #include "gateway/fronts/common/kernel_wait.h"
 #include "gateway/fronts/common/operation_wait.h"
+#include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/e2b/routes.h"
 #include "gateway/fronts/e2b/sandbox_model.h"
 #include "gateway/http/response.h"
@@ -145,8 +146,8 @@ static bool connect_sandbox(const struct call *call, struct error *err)
 }
 
 const struct route e2b_pause_routes[] = {
-    {"POST", "/sandboxes/{id}/pause", ROUTE_JSON, pause_sandbox},
-    {"POST", "/sandboxes/{id}/connect", ROUTE_JSON, connect_sandbox},
-    {"POST", "/v2/sandboxes/{id}/connect", ROUTE_JSON, connect_sandbox},
+    {"POST", "/sandboxes/{id}/pause", ROUTE_JSON, pause_sandbox, &by_id},
+    {"POST", "/sandboxes/{id}/connect", ROUTE_JSON, connect_sandbox, &by_id},
+    {"POST", "/v2/sandboxes/{id}/connect", ROUTE_JSON, connect_sandbox, &by_id},
     {0},
 };

@@ -234,17 +234,17 @@ static bool resize_terminal(const struct call *call, struct error *err)
 }
 
 const struct route e2b_process_routes[] = {
-    {"POST", "/process.Process/List", ROUTE_JSON, list_processes},
-    {"POST", "/process.Process/SendInput", ROUTE_LARGE_JSON, process_send_input},
-    {"POST", "/process.Process/CloseStdin", ROUTE_JSON, process_close_input},
-    {"POST", "/process.Process/SendSignal", ROUTE_JSON, signal_process},
-    {"POST", "/process.Process/Update", ROUTE_JSON, resize_terminal},
+    {"POST", "/process.Process/List", ROUTE_JSON, list_processes, NULL},
+    {"POST", "/process.Process/SendInput", ROUTE_LARGE_JSON, process_send_input, NULL},
+    {"POST", "/process.Process/CloseStdin", ROUTE_JSON, process_close_input, NULL},
+    {"POST", "/process.Process/SendSignal", ROUTE_JSON, signal_process, NULL},
+    {"POST", "/process.Process/Update", ROUTE_JSON, resize_terminal, NULL},
     {0},
 };
 
 const struct route e2b_process_streams[] = {
-    {"POST", "/process.Process/Start", ROUTE_JSON, start_process},
-    {"POST", "/process.Process/Connect", ROUTE_JSON, connect_to_process},
-    {"POST", "/process.Process/StreamInput", 0, process_stream_input},
+    {"POST", "/process.Process/Start", ROUTE_JSON, start_process, NULL},
+    {"POST", "/process.Process/Connect", ROUTE_JSON, connect_to_process, NULL},
+    {"POST", "/process.Process/StreamInput", 0, process_stream_input, NULL},
     {0},
 };

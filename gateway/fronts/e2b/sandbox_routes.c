@@ -6,6 +6,7 @@
 #include "gateway/fronts/common/argument.h"
 #include "gateway/fronts/common/idempotency.h"
 #include "gateway/fronts/common/kernel_wait.h"
+#include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/e2b/network.h"
 #include "gateway/fronts/e2b/routes.h"
 #include "gateway/fronts/e2b/sandbox_model.h"
@@ -193,11 +194,11 @@ static bool get_metrics(const struct call *call, struct error *err)
 }
 
 const struct route e2b_sandbox_routes[] = {
-    {"POST", "/sandboxes", ROUTE_JSON, create_sandbox},
-    {"POST", "/v2/sandboxes", ROUTE_JSON, create_sandbox},
-    {"GET", "/sandboxes/{id}", 0, describe_sandbox},
-    {"DELETE", "/sandboxes/{id}", 0, kill_sandbox},
-    {"POST", "/sandboxes/{id}/timeout", ROUTE_JSON, set_timeout},
-    {"GET", "/sandboxes/{id}/metrics", 0, get_metrics},
+    {"POST", "/sandboxes", ROUTE_JSON, create_sandbox, &as_new_session},
+    {"POST", "/v2/sandboxes", ROUTE_JSON, create_sandbox, &as_new_session},
+    {"GET", "/sandboxes/{id}", 0, describe_sandbox, &by_id},
+    {"DELETE", "/sandboxes/{id}", 0, kill_sandbox, &by_id},
+    {"POST", "/sandboxes/{id}/timeout", ROUTE_JSON, set_timeout, &by_id},
+    {"GET", "/sandboxes/{id}/metrics", 0, get_metrics, &by_id},
     {0},
 };

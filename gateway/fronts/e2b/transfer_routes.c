@@ -194,8 +194,17 @@ static bool read_file(const struct call *call, struct error *err)
                                         &workspace, refuse_directory, err);
 }
 
+static struct destination locate_signer(const struct call *call, struct bytes body)
+{
+    bool is_signed = http_request_query(call->request, "signature");
+
+    return (struct destination){.kind = is_signed ? DESTINATION_SIGNER : DESTINATION_HERE};
+}
+
+static const struct placement by_signature = {.locate = locate_signer, .is_checked_late = true};
+
 const struct route e2b_transfer_routes[] = {
-    {"GET", "/files", 0, read_file},
-    {"POST", "/files", 0, write_files},
+    {"GET", "/files", 0, read_file, &by_signature},
+    {"POST", "/files", 0, write_files, &by_signature},
     {0},
 };

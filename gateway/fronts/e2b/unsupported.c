@@ -52,16 +52,16 @@ static bool anything_else(const struct call *call, struct error *err)
                      http_request_method(call->request), http_request_path(call->request));
 }
 
-#define EVERY_METHOD(pattern, handler)                                                         \
-    {"GET", pattern, 0, handler}, {"POST", pattern, 0, handler}, {"PUT", pattern, 0, handler}, \
-        {"PATCH", pattern, 0, handler},                                                        \
-    {                                                                                          \
-        "DELETE", pattern, 0, handler                                                          \
+#define EVERY_METHOD(pattern, handler)                                            \
+    {"GET", pattern, 0, handler, NULL}, {"POST", pattern, 0, handler, NULL},      \
+        {"PUT", pattern, 0, handler, NULL}, {"PATCH", pattern, 0, handler, NULL}, \
+    {                                                                             \
+        "DELETE", pattern, 0, handler, NULL                                       \
     }
 
 const struct route e2b_unsupported_routes[] = {
-    {"POST", "/sandboxes/{id}/snapshots", 0, snapshots},
-    {"GET", "/snapshots", 0, snapshots},
+    {"POST", "/sandboxes/{id}/snapshots", 0, snapshots, NULL},
+    {"GET", "/snapshots", 0, snapshots, NULL},
     EVERY_METHOD("/templates/{rest...}", templates),
     EVERY_METHOD("/v2/templates/{rest...}", templates),
     EVERY_METHOD("/v3/templates/{rest...}", templates),

@@ -1,3 +1,4 @@
+#include "gateway/fronts/jupyter/placements.h"
 #include "gateway/fronts/jupyter/recovery.h"
 #include "gateway/fronts/jupyter/routes.h"
 #include "gateway/http/response.h"
@@ -250,10 +251,10 @@ static bool delete_binding(const struct call *call, struct error *err)
 }
 
 const struct route binding_routes[] = {
-    {"GET", "/api/sessions", 0, list_bindings},
-    {"POST", "/api/sessions", ROUTE_JSON, create_binding},
-    {"GET", "/api/sessions/{id}", 0, get_binding},
-    {"PATCH", "/api/sessions/{id}", ROUTE_JSON, change_binding},
-    {"DELETE", "/api/sessions/{id}", 0, delete_binding},
+    {"GET", "/api/sessions", 0, list_bindings, &as_whole_list},
+    {"POST", "/api/sessions", ROUTE_JSON, create_binding, &as_new_binding},
+    {"GET", "/api/sessions/{id}", 0, get_binding, &by_id},
+    {"PATCH", "/api/sessions/{id}", ROUTE_JSON, change_binding, &by_id},
+    {"DELETE", "/api/sessions/{id}", 0, delete_binding, &by_id},
     {0},
 };

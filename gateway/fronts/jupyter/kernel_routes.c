@@ -1,3 +1,4 @@
+#include "gateway/fronts/jupyter/placements.h"
 #include "gateway/fronts/jupyter/recovery.h"
 #include "gateway/fronts/jupyter/routes.h"
 #include "gateway/http/response.h"
@@ -174,14 +175,14 @@ static bool open_channels(const struct call *call, struct error *err)
 }
 
 const struct route kernel_routes[] = {
-    {"GET", "/api", ROUTE_PUBLIC, get_version},
-    {"GET", "/api/status", 0, get_status},
-    {"GET", "/api/kernels", 0, list_kernels},
-    {"POST", "/api/kernels", ROUTE_JSON, create_kernel},
-    {"GET", "/api/kernels/{id}", 0, get_kernel},
-    {"DELETE", "/api/kernels/{id}", 0, delete_kernel},
-    {"POST", "/api/kernels/{id}/interrupt", 0, interrupt_kernel},
-    {"POST", "/api/kernels/{id}/restart", 0, restart_kernel},
-    {"GET", "/api/kernels/{id}/channels", 0, open_channels},
+    {"GET", "/api", ROUTE_PUBLIC, get_version, NULL},
+    {"GET", "/api/status", 0, get_status, &as_total_status},
+    {"GET", "/api/kernels", 0, list_kernels, &as_whole_list},
+    {"POST", "/api/kernels", ROUTE_JSON, create_kernel, &as_new_kernel},
+    {"GET", "/api/kernels/{id}", 0, get_kernel, &by_id},
+    {"DELETE", "/api/kernels/{id}", 0, delete_kernel, &by_id},
+    {"POST", "/api/kernels/{id}/interrupt", 0, interrupt_kernel, &by_id},
+    {"POST", "/api/kernels/{id}/restart", 0, restart_kernel, &by_id},
+    {"GET", "/api/kernels/{id}/channels", 0, open_channels, &by_id},
     {0},
 };

@@ -117,8 +117,8 @@ static bool get_resource(const struct call *call, struct error *err)
 }
 
 const struct route spec_routes[] = {
-    {"GET", "/api/kernelspecs", 0, list_specs},
-    {"GET", "/api/kernelspecs/{name}", 0, get_spec},
-    {"GET", "/kernelspecs/{name}/{file}", 0, get_resource},
+    {"GET", "/api/kernelspecs", 0, list_specs, NULL},
+    {"GET", "/api/kernelspecs/{name}", 0, get_spec, NULL},
+    {"GET", "/kernelspecs/{name}/{file}", 0, get_resource, NULL},
     {0},
 };

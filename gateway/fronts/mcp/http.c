@@ -4,6 +4,7 @@
 
 #include "gateway/fronts/common/event_stream.h"
 #include "gateway/fronts/mcp/exchange.h"
+#include "gateway/fronts/mcp/placements.h"
 #include "gateway/fronts/mcp/session_choice.h"
 #include "gateway/http/answer.h"
 #include "gateway/http/response.h"
@@ -271,7 +272,10 @@ static bool take_delete(const struct call *call, struct error *err)
 void mcp_http_add_routes(struct mcp *mcp, struct router *router)
 {
     static const struct route routes[] = {
-        {"POST", "/mcp", 0, take_post}, {"DELETE", "/mcp", 0, take_delete}, {0}};
+        {"POST", "/mcp", 0, take_post, &by_message},
+        {"DELETE", "/mcp", 0, take_delete, &by_default_session},
+        {0},
+    };
 
     mcp->base_url = router_base(router);
     router_add(router, routes, mcp);

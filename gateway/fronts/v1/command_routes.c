@@ -3,6 +3,7 @@
 
 #include "gateway/fronts/common/argument.h"
 #include "gateway/fronts/common/event_stream.h"
+#include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/v1/command_clients.h"
 #include "gateway/fronts/v1/command_model.h"
 #include "gateway/fronts/v1/routes.h"
@@ -251,14 +252,14 @@ static bool resize_terminal(const struct call *call, struct error *err)
 }
 
 const struct route v1_command_routes[] = {
-    {"POST", "/v1/sessions/{id}/commands", ROUTE_JSON, start_command},
-    {"GET", "/v1/sessions/{id}/commands", 0, list_commands},
-    {"GET", "/v1/sessions/{id}/commands/{command}", 0, get_command},
-    {"DELETE", "/v1/sessions/{id}/commands/{command}", 0, delete_command},
-    {"GET", "/v1/sessions/{id}/commands/{command}/events", 0, stream_events},
-    {"GET", "/v1/sessions/{id}/commands/{command}/terminal", 0, attach_terminal},
-    {"POST", "/v1/sessions/{id}/commands/{command}/stdin", 0, write_input},
-    {"POST", "/v1/sessions/{id}/commands/{command}/signal", ROUTE_JSON, signal_command},
-    {"POST", "/v1/sessions/{id}/commands/{command}/resize", ROUTE_JSON, resize_terminal},
+    {"POST", "/v1/sessions/{id}/commands", ROUTE_JSON, start_command, &by_id},
+    {"GET", "/v1/sessions/{id}/commands", 0, list_commands, &by_id},
+    {"GET", "/v1/sessions/{id}/commands/{command}", 0, get_command, &by_id},
+    {"DELETE", "/v1/sessions/{id}/commands/{command}", 0, delete_command, &by_id},
+    {"GET", "/v1/sessions/{id}/commands/{command}/events", 0, stream_events, &by_id},
+    {"GET", "/v1/sessions/{id}/commands/{command}/terminal", 0, attach_terminal, &by_id},
+    {"POST", "/v1/sessions/{id}/commands/{command}/stdin", 0, write_input, &by_id},
+    {"POST", "/v1/sessions/{id}/commands/{command}/signal", ROUTE_JSON, signal_command, &by_id},
+    {"POST", "/v1/sessions/{id}/commands/{command}/resize", ROUTE_JSON, resize_terminal, &by_id},
     {0},
 };

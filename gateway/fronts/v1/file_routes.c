@@ -5,6 +5,7 @@
 #include "gateway/fronts/common/action.h"
 #include "gateway/fronts/common/argument.h"
 #include "gateway/fronts/common/file_wait.h"
+#include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/v1/files.h"
 #include "gateway/fronts/v1/front.h"
 #include "gateway/fronts/v1/routes.h"
@@ -177,9 +178,9 @@ static bool serve_session_files(const struct call *call, struct error *err)
 }
 
 const struct route v1_file_routes[] = {
-    {"GET", "/v1/sessions/{id}/files/{path...}", 0, serve_session_files},
-    {"PUT", "/v1/sessions/{id}/files/{path...}", 0, serve_session_files},
-    {"POST", "/v1/sessions/{id}/files/{path...}", ROUTE_JSON, serve_session_files},
-    {"DELETE", "/v1/sessions/{id}/files/{path...}", 0, serve_session_files},
+    {"GET", "/v1/sessions/{id}/files/{path...}", 0, serve_session_files, &by_id},
+    {"PUT", "/v1/sessions/{id}/files/{path...}", 0, serve_session_files, &by_id},
+    {"POST", "/v1/sessions/{id}/files/{path...}", ROUTE_JSON, serve_session_files, &by_id},
+    {"DELETE", "/v1/sessions/{id}/files/{path...}", 0, serve_session_files, &by_id},
     {0},
 };

@@ -1,6 +1,7 @@
 /* Forks, checkpoints and pauses. */
 
 #include "gateway/fronts/common/operation_wait.h"
+#include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/fronts/v1/session_model.h"
 #include "gateway/http/response.h"
@@ -151,12 +152,12 @@ static bool resume_route(const struct call *call, struct error *err)
 }
 
 const struct route v1_fork_routes[] = {
-    {"POST", "/v1/sessions/{id}/fork", ROUTE_JSON, fork_route},
-    {"GET", "/v1/sessions/{id}/checkpoints", 0, list_checkpoints},
-    {"POST", "/v1/sessions/{id}/checkpoints", ROUTE_JSON, take_checkpoint},
-    {"DELETE", "/v1/sessions/{id}/checkpoints/{name}", 0, delete_checkpoint},
-    {"POST", "/v1/sessions/{id}/checkpoints/{name}/rollback", ROUTE_JSON, roll_back},
-    {"POST", "/v1/sessions/{id}/pause", ROUTE_JSON, pause_route},
-    {"POST", "/v1/sessions/{id}/resume", ROUTE_JSON, resume_route},
+    {"POST", "/v1/sessions/{id}/fork", ROUTE_JSON, fork_route, &by_id},
+    {"GET", "/v1/sessions/{id}/checkpoints", 0, list_checkpoints, &by_id},
+    {"POST", "/v1/sessions/{id}/checkpoints", ROUTE_JSON, take_checkpoint, &by_id},
+    {"DELETE", "/v1/sessions/{id}/checkpoints/{name}", 0, delete_checkpoint, &by_id},
+    {"POST", "/v1/sessions/{id}/checkpoints/{name}/rollback", ROUTE_JSON, roll_back, &by_id},
+    {"POST", "/v1/sessions/{id}/pause", ROUTE_JSON, pause_route, &by_id},
+    {"POST", "/v1/sessions/{id}/resume", ROUTE_JSON, resume_route, &by_id},
     {0},
 };

@@ -1,3 +1,4 @@
+#include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/v1/front.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/http/response.h"
@@ -143,9 +144,9 @@ static bool list_kernels(const struct call *call, struct error *err)
 }
 
 const struct route v1_introspection_routes[] = {
-    {"GET", "/v1/kernels", 0, list_kernels},
-    {"GET", "/v1/sessions/{id}/variables", 0, list_variables},
-    {"POST", "/v1/sessions/{id}/complete", ROUTE_JSON, complete},
-    {"POST", "/v1/sessions/{id}/inspect", ROUTE_JSON, inspect},
+    {"GET", "/v1/kernels", 0, list_kernels, NULL},
+    {"GET", "/v1/sessions/{id}/variables", 0, list_variables, &by_id},
+    {"POST", "/v1/sessions/{id}/complete", ROUTE_JSON, complete, &by_id},
+    {"POST", "/v1/sessions/{id}/inspect", ROUTE_JSON, inspect, &by_id},
     {0},
 };

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "gateway/fronts/common/network_wait.h"
+#include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/v1/front.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/http/response.h"
@@ -28,7 +29,7 @@ static bool put_network(const struct call *call, struct error *err)
 }
 
 const struct route v1_network_routes[] = {
-    {"GET", "/v1/sessions/{id}/network", 0, get_network},
-    {"PUT", "/v1/sessions/{id}/network", ROUTE_JSON, put_network},
+    {"GET", "/v1/sessions/{id}/network", 0, get_network, &by_id},
+    {"PUT", "/v1/sessions/{id}/network", ROUTE_JSON, put_network, &by_id},
     {0},
 };

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "gateway/fronts/common/argument.h"
+#include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/v1/notebook_answer.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/http/response.h"
@@ -271,12 +272,12 @@ static bool delete_cell(const struct call *call, struct error *err)
 }
 
 const struct route v1_notebook_routes[] = {
-    {"GET", "/v1/sessions/{id}/notebook", 0, get_notebook},
-    {"PUT", "/v1/sessions/{id}/notebook", 0, put_notebook},
-    {"GET", "/v1/sessions/{id}/cells", 0, list_cells},
-    {"POST", "/v1/sessions/{id}/cells", 0, add_or_change_cell},
-    {"GET", "/v1/sessions/{id}/cells/{cell}", 0, get_cell},
-    {"PATCH", "/v1/sessions/{id}/cells/{cell}", 0, add_or_change_cell},
-    {"DELETE", "/v1/sessions/{id}/cells/{cell}", 0, delete_cell},
+    {"GET", "/v1/sessions/{id}/notebook", 0, get_notebook, &by_id},
+    {"PUT", "/v1/sessions/{id}/notebook", 0, put_notebook, &by_id},
+    {"GET", "/v1/sessions/{id}/cells", 0, list_cells, &by_id},
+    {"POST", "/v1/sessions/{id}/cells", 0, add_or_change_cell, &by_id},
+    {"GET", "/v1/sessions/{id}/cells/{cell}", 0, get_cell, &by_id},
+    {"PATCH", "/v1/sessions/{id}/cells/{cell}", 0, add_or_change_cell, &by_id},
+    {"DELETE", "/v1/sessions/{id}/cells/{cell}", 0, delete_cell, &by_id},
     {0},
 };

@@ -1,6 +1,7 @@
 #include "gateway/fronts/common/action.h"
 #include "gateway/fronts/common/argument.h"
 #include "gateway/fronts/common/kernel_wait.h"
+#include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/common/postponement.h"
 #include "gateway/fronts/v1/execution_reply.h"
 #include "gateway/fronts/v1/routes.h"
@@ -271,13 +272,21 @@ static bool restart_session(const struct call *call, struct error *err)
     return postponement_begin(v1->loop, call, &plan, err);
 }
 
+static const struct listing_form list_form = {
+    .items = "sessions",
+    .cursor = "after",
+    .default_page = DEFAULT_PAGE,
+    .max_page = MAX_PAGE,
+};
+static const struct placement as_list = {.listing = &list_form};
+
 const struct route v1_session_routes[] = {
-    {"POST", "/v1/sessions", ROUTE_JSON, create_session},
-    {"GET", "/v1/sessions", 0, list_sessions},
-    {"GET", "/v1/sessions/{id}", 0, get_session},
-    {"DELETE", "/v1/sessions/{id}", 0, delete_session},
-    {"POST", "/v1/sessions/{id}/stop", ROUTE_JSON, stop_session},
-    {"POST", "/v1/sessions/{id}/interrupt", ROUTE_JSON, interrupt_session},
-    {"POST", "/v1/sessions/{id}/restart", ROUTE_JSON, restart_session},
+    {"POST", "/v1/sessions", ROUTE_JSON, create_session, &as_new_session},
+    {"GET", "/v1/sessions", 0, list_sessions, &as_list},
+    {"GET", "/v1/sessions/{id}", 0, get_session, &by_id},
+    {"DELETE", "/v1/sessions/{id}", 0, delete_session, &by_id},
+    {"POST", "/v1/sessions/{id}/stop", ROUTE_JSON, stop_session, &by_id},
+    {"POST", "/v1/sessions/{id}/interrupt", ROUTE_JSON, interrupt_session, &by_id},
+    {"POST", "/v1/sessions/{id}/restart", ROUTE_JSON, restart_session, &by_id},
     {0},
 };

@@ -1,5 +1,7 @@
 #include <stdlib.h>
 
+#include "gateway/fronts/common/argument.h"
+#include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/v1/files.h"
 #include "gateway/fronts/v1/front.h"
 #include "gateway/fronts/v1/routes.h"
@@ -169,14 +171,22 @@ static bool serve_files(const struct call *call, struct error *err)
     return v1_files_serve(call, &workspace, subject_of(call), call->params[0], err);
 }
 
+static const struct listing_form list_form = {
+    .items = "workspaces",
+    .cursor = "after",
+    .default_page = DEFAULT_FILE_PAGE,
+    .max_page = MAX_FILE_PAGE,
+};
+static const struct placement as_list = {.listing = &list_form};
+
 const struct route v1_workspace_routes[] = {
-    {"GET", "/v1/workspaces", 0, list_workspaces},
-    {"GET", "/v1/workspaces/{name}", 0, get_workspace},
-    {"PUT", "/v1/workspaces/{name}", ROUTE_JSON, put_workspace},
-    {"DELETE", "/v1/workspaces/{name}", 0, delete_workspace},
-    {"GET", "/v1/workspaces/{name}/files/{path...}", 0, serve_files},
-    {"PUT", "/v1/workspaces/{name}/files/{path...}", 0, serve_files},
-    {"POST", "/v1/workspaces/{name}/files/{path...}", ROUTE_JSON, serve_files},
-    {"DELETE", "/v1/workspaces/{name}/files/{path...}", 0, serve_files},
+    {"GET", "/v1/workspaces", 0, list_workspaces, &as_list},
+    {"GET", "/v1/workspaces/{name}", 0, get_workspace, &by_workspace},
+    {"PUT", "/v1/workspaces/{name}", ROUTE_JSON, put_workspace, &by_workspace},
+    {"DELETE", "/v1/workspaces/{name}", 0, delete_workspace, &by_workspace},
+    {"GET", "/v1/workspaces/{name}/files/{path...}", 0, serve_files, &by_workspace},
+    {"PUT", "/v1/workspaces/{name}/files/{path...}", 0, serve_files, &by_workspace},
+    {"POST", "/v1/workspaces/{name}/files/{path...}", ROUTE_JSON, serve_files, &by_workspace},
+    {"DELETE", "/v1/workspaces/{name}/files/{path...}", 0, serve_files, &by_workspace},
     {0},
 };

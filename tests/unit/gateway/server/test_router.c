@@ -13,8 +13,8 @@ static bool tell_path(const struct call *call, struct error *err)
 }
 
 static const struct route routes[] = {
-    {"GET", "/{id}/files/{path...}", ROUTE_PUBLIC, tell_path},
-    {"POST", "/{id}/files/{path...}", ROUTE_PUBLIC | ROUTE_LARGE_JSON, tell_path},
+    {"GET", "/{id}/files/{path...}", ROUTE_PUBLIC, tell_path, NULL},
+    {"POST", "/{id}/files/{path...}", ROUTE_PUBLIC | ROUTE_LARGE_JSON, tell_path, NULL},
     {0},
 };
 
