@@ -14,4 +14,4 @@ clean:
 	rm -rf $(BUILD)
 
 # These tables do not give their placements yet.
-$(patsubst %.c,$(BUILD)/obj/%.o,gateway/cluster/cluster.c gateway/cluster/routes.c gateway/fronts/e2b/contexts.c gateway/fronts/e2b/watch.c gateway/fronts/v1/execute_routes.c gateway/fronts/v1/execution_routes.c): WARNINGS += -Wno-missing-field-initializers
+$(BUILD)/obj/gateway/fronts/e2b/watch.o: WARNINGS += -Wno-missing-field-initializers

@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "gateway/cluster/dispatch.h"
 #include "gateway/cluster/holdings.h"
 #include "gateway/cluster/outbound.h"
 #include "gateway/cluster/placement.h"
-#include "gateway/cluster/routes.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 
@@ -73,12 +73,13 @@ static void place(const struct forward *forward, const void *unused)
     if (sandbox)
         place_by_id(forward, sandbox);
     else
-        router_pass(forward->cluster->routes, forward->request);
+        dispatch_by_route(forward);
 }
 
 static bool may_belong_elsewhere(const struct cluster *cluster, struct http_request *request)
 {
-    return http_request_header(request, SANDBOX_HEADER) || router_has(cluster->routes, request);
+    return http_request_header(request, SANDBOX_HEADER) ||
+           router_placement(cluster->setting.router, request);
 }
 
 static void on_request(struct http_request *request, void *context)
@@ -107,9 +108,9 @@ static void on_request(struct http_request *request, void *context)
 struct cluster *cluster_new(const struct cluster_setting *setting, struct error *err)
 {
     static const struct route own_routes[] = {
-        {"GET", QUESTION_PATH, ROUTE_PUBLIC, answer_question},
-        {"POST", QUESTION_PATH, ROUTE_PUBLIC, answer_question},
-        {"GET", "/cluster/nodes", ROUTE_ADMIN, list_nodes},
+        {"GET", QUESTION_PATH, ROUTE_PUBLIC, answer_question, NULL},
+        {"POST", QUESTION_PATH, ROUTE_PUBLIC, answer_question, NULL},
+        {"GET", "/cluster/nodes", ROUTE_ADMIN, list_nodes, NULL},
         {0},
     };
     struct cluster *cluster = alloc_zeroed(sizeof(*cluster));
@@ -125,13 +126,11 @@ struct cluster *cluster_new(const struct cluster_setting *setting, struct error 
                   .keyring = &setting->access->keyring},
     };
     socket_group_init(&cluster->asker.peering.sockets);
-    cluster->routes = router_new(cluster->asker.base_url, setting->access, err);
-    cluster->members = cluster->routes ? members_new(&cluster->asker, setting->options, err) : NULL;
+    cluster->members = members_new(&cluster->asker, setting->options, err);
     if (!cluster->members) {
         cluster_free(cluster);
         return NULL;
     }
-    cluster_add_routes(cluster);
     router_add(setting->router, own_routes, cluster);
     http_server_divert(setting->server, on_request, cluster);
     return cluster;
@@ -143,6 +142,5 @@ void cluster_free(struct cluster *cluster)
         return;
     members_free(cluster->members);
     socket_group_close(&cluster->asker.peering.sockets);
-    router_free(cluster->routes);
     free(cluster);
 }

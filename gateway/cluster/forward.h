@@ -9,7 +9,6 @@ struct cluster {
     struct uuid instance;
     struct asker asker;
     struct members *members;
-    struct router *routes; /* those that may belong elsewhere */
 };
 
 /* A client's request on its way to a node. Whoever is given one takes over the request, and its

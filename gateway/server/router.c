@@ -1,5 +1,6 @@
 #include "gateway/server/router.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "gateway/http/response.h"
@@ -197,23 +198,27 @@ static void on_body(struct http_request *request, struct bytes body, void *conte
         run(pending->entry, &pending->call);
 }
 
+static bool admit(const struct router *router, const struct entry *entry, struct call *call)
+{
+    unsigned flags = entry->route->flags;
+
+    if (entry->dialect)
+        return entry->dialect->admit(call);
+    if (flags & ROUTE_PUBLIC)
+        return true;
+    call->caller = access_check_token(router->access, call->request);
+    if (call->caller && flags & ROUTE_ADMIN && !call->caller->is_admin) {
+        http_respond_problem(call->request, 403, "forbidden", "this takes an admin's token");
+        return false;
+    }
+    return call->caller != NULL;
+}
+
 static void enter(const struct router *router, const struct entry *entry, struct call *call)
 {
     unsigned flags = entry->route->flags;
 
-    if (entry->dialect) {
-        if (!entry->dialect->admit(call))
-            return;
-    } else if (!(flags & ROUTE_PUBLIC)) {
-        call->caller = access_check_token(router->access, call->request);
-        if (!call->caller)
-            return;
-        if (flags & ROUTE_ADMIN && !call->caller->is_admin) {
-            http_respond_problem(call->request, 403, "forbidden", "this takes an admin's token");
-            return;
-        }
-    }
-    if (!http_request_tag_connection(call->request, call->caller))
+    if (!admit(router, entry, call) || !http_request_tag_connection(call->request, call->caller))
         return;
     if (!(flags & (ROUTE_JSON | ROUTE_LARGE_JSON))) {
         run(entry, call);
@@ -232,18 +237,39 @@ static bool takes_method(const struct route *route, const struct http_request *r
 {
     const char *method = http_request_method(request);
 
-    return strcmp(route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0 ||
-           strcmp(route->method, "*") == 0;
+    return strcmp(route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0;
 }
 
-bool router_has(const struct router *router, struct http_request *request)
+static const struct entry *find_entry(const struct router *router, struct call *call)
 {
     for (size_t i = 0; i < router->count; i++) {
-        if (takes_method(router->entries[i].route, request) &&
-            match(&router->entries[i], &(struct call){.request = request}))
-            return true;
+        const struct entry *entry = &router->entries[i];
+        struct call matched = {.request = call->request, .front = entry->front};
+
+        if (takes_method(entry->route, call->request) && match(entry, &matched)) {
+            *call = matched;
+            return entry;
+        }
     }
-    return false;
+    return NULL;
+}
+
+const struct placement *router_placement(const struct router *router, struct http_request *request)
+{
+    const struct entry *entry = find_entry(router, &(struct call){.request = request});
+
+    return entry ? entry->route->placement : NULL;
+}
+
+const struct placement *router_admit(const struct router *router, struct call *call)
+{
+    const struct entry *entry = find_entry(router, call);
+
+    assert(entry && entry->route->placement);
+    if (!entry->route->placement->is_checked_late && !admit(router, entry, call))
+        return NULL;
+    return http_request_tag_connection(call->request, call->caller) ? entry->route->placement
+                                                                    : NULL;
 }
 
 static void dispatch(const struct router *router, struct http_request *request, bool is_checked)

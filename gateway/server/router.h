@@ -38,7 +38,7 @@ enum route_flags {
 };
 
 struct route {
-    const char *method;  /* "*" for any */
+    const char *method;
     const char *pattern; /* as "/api/kernels/{id}" or "/files/{path...}" */
     unsigned flags;
 
@@ -78,5 +78,10 @@ void router_dispatch(struct http_request *request, void *context);
 /* The same, for a request that has been through access_check_source. */
 void router_pass(const struct router *router, struct http_request *request);
 
-/* Whether a route takes the request's method and path. */
-bool router_has(const struct router *router, struct http_request *request);
+/* That of the route which takes the request. NULL if it has none, or there is no such route. */
+const struct placement *router_placement(const struct router *router, struct http_request *request);
+
+/* For a request that has a placement, which it returns. It checks the caller as the route would,
+ * and fills in a `call` that has only its request. Returns NULL if it has answered with a refusal.
+ */
+const struct placement *router_admit(const struct router *router, struct call *call);

@@ -248,9 +248,9 @@ static bool delete_context(const struct call *call, struct error *err)
 }
 
 const struct route e2b_context_routes[] = {
-    {"POST", "/contexts", ROUTE_JSON, create_context},
-    {"GET", "/contexts", 0, list_contexts},
-    {"POST", "/contexts/{id}/restart", 0, restart_context},
-    {"DELETE", "/contexts/{id}", 0, delete_context},
+    {"POST", "/contexts", ROUTE_JSON, create_context, NULL},
+    {"GET", "/contexts", 0, list_contexts, NULL},
+    {"POST", "/contexts/{id}/restart", 0, restart_context, NULL},
+    {"DELETE", "/contexts/{id}", 0, delete_context, NULL},
     {0},
 };

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/v1/execution_reply.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/fronts/v1/session_model.h"
@@ -344,9 +345,9 @@ static bool execute_once(const struct call *call, struct error *err)
 }
 
 const struct route v1_execute_routes[] = {
-    {"POST", "/v1/execute", ROUTE_LARGE_JSON, execute_once},
-    {"POST", "/v1/sessions/{id}/execute", ROUTE_LARGE_JSON, execute},
-    {"POST", "/v1/sessions/{id}/cells/{cell}/run", ROUTE_JSON, run_cell},
-    {"POST", "/v1/sessions/{id}/notebook/run", ROUTE_JSON, run_notebook},
+    {"POST", "/v1/execute", ROUTE_LARGE_JSON, execute_once, &as_new_session},
+    {"POST", "/v1/sessions/{id}/execute", ROUTE_LARGE_JSON, execute, &by_id},
+    {"POST", "/v1/sessions/{id}/cells/{cell}/run", ROUTE_JSON, run_cell, &by_id},
+    {"POST", "/v1/sessions/{id}/notebook/run", ROUTE_JSON, run_notebook, &by_id},
     {0},
 };

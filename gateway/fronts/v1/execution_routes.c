@@ -5,6 +5,7 @@
 #include "gateway/fronts/common/action.h"
 #include "gateway/fronts/common/argument.h"
 #include "gateway/fronts/common/event_stream.h"
+#include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/v1/execution_reply.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/http/response.h"
@@ -128,10 +129,10 @@ static bool get_output(const struct call *call, struct error *err)
 }
 
 const struct route v1_execution_routes[] = {
-    {"GET", "/v1/sessions/{id}/executions", 0, list_executions},
-    {"GET", "/v1/sessions/{id}/executions/{execution}", 0, get_execution},
-    {"GET", "/v1/sessions/{id}/executions/{execution}/events", 0, get_events},
-    {"GET", "/v1/sessions/{id}/executions/{execution}/outputs/{index}", 0, get_output},
-    {"POST", "/v1/sessions/{id}/executions/{execution}/cancel", 0, cancel_execution},
+    {"GET", "/v1/sessions/{id}/executions", 0, list_executions, &by_id},
+    {"GET", "/v1/sessions/{id}/executions/{execution}", 0, get_execution, &by_id},
+    {"GET", "/v1/sessions/{id}/executions/{execution}/events", 0, get_events, &by_id},
+    {"GET", "/v1/sessions/{id}/executions/{execution}/outputs/{index}", 0, get_output, &by_id},
+    {"POST", "/v1/sessions/{id}/executions/{execution}/cancel", 0, cancel_execution, &by_id},
     {0},
 };
