@@ -6,7 +6,7 @@
 #include "gateway/cli/cli.h"
 #include "gateway/cli/commands.h"
 #include "gateway/cli/shared_folder.h"
-#include "gateway/fronts/v1/front.h"
+#include "gateway/fronts/v1/routes.h"
 #include "gateway/server/runtime.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
@@ -88,8 +88,9 @@ static bool open_gateway(struct private_gateway *gateway, const struct config_so
     gateway->router = router_new("/", &gateway->access, err);
     if (!gateway->router)
         return false;
-    gateway->v1 =
-        v1_front_new(runtime->loop, runtime->manager, &runtime->config->v1, gateway->router);
+    gateway->v1 = v1_front_new(runtime->loop, runtime->manager, &runtime->config->v1,
+                               router_base(gateway->router));
+    v1_add_routes(gateway->v1, gateway->router);
     gateway->owner = watch_readable(runtime->loop, PRIVATE_GATEWAY_FD, on_owner_gone, gateway);
     return listen_in_state_dir(gateway, err);
 }

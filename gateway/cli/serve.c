@@ -8,7 +8,7 @@
 #include "gateway/fronts/e2b/front.h"
 #include "gateway/fronts/jupyter/front.h"
 #include "gateway/fronts/mcp/http.h"
-#include "gateway/fronts/v1/front.h"
+#include "gateway/fronts/v1/routes.h"
 #include "gateway/server/admin_routes.h"
 #include "gateway/server/runtime.h"
 #include "protocol/base/json_field.h"
@@ -107,7 +107,9 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
                                          &config->access.keyring, gateway->router);
     if (!adopt_sessions(runtime, err))
         return false;
-    gateway->v1 = v1_front_new(runtime->loop, runtime->manager, &config->v1, gateway->router);
+    gateway->v1 =
+        v1_front_new(runtime->loop, runtime->manager, &config->v1, router_base(gateway->router));
+    v1_add_routes(gateway->v1, gateway->router);
     gateway->e2b =
         e2b_front_new(runtime->loop, runtime->manager,
                       (struct e2b_options){&config->access, &config->profiles,

@@ -2,9 +2,9 @@
 
 #include "gateway/cluster/asked_keys.h"
 #include "gateway/cluster/fetch.h"
-#include "gateway/cluster/tag.h"
 #include "gateway/http/request.h"
 #include "gateway/server/keyring.h"
+#include "gateway/server/tag.h"
 #include "protocol/base/uuid.h"
 
 /* What nodes ask each other: who are you, have you room, and do you hold this? A question and its

@@ -1,6 +1,6 @@
 #include "gateway/server/cluster_options.h"
 
-#include "gateway/cluster/tag.h"
+#include "gateway/server/tag.h"
 #include "protocol/base/json_field.h"
 
 enum {

@@ -1,10 +1,9 @@
 #pragma once
 
-#include "gateway/fronts/jupyter/options.h"
-#include "gateway/fronts/v1/options.h"
 #include "gateway/http/server.h"
 #include "gateway/server/access.h"
 #include "gateway/server/cluster_options.h"
+#include "gateway/server/front_options.h"
 #include "protocol/base/log.h"
 #include "sessions/session/manager.h"
 #include "sessions/store/audit.h"

@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "gateway/cli/local_state.h"
-#include "gateway/cluster/tag.h"
+#include "gateway/server/local_state.h"
+#include "gateway/server/tag.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/log.h"
 #include "protocol/base/uuid.h"

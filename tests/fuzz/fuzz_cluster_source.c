@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "gateway/cluster/discovery.h"
-#include "gateway/cluster/tag.h"
+#include "gateway/server/tag.h"
 #include "protocol/base/buffer.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gateway/fronts/jupyter/options.h"
+#include "gateway/server/front_options.h"
 #include "gateway/server/keyring.h"
 #include "gateway/server/router.h"
 #include "sessions/session/manager.h"

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "gateway/fronts/jupyter/options.h"
 #include "gateway/http/request.h"
+#include "gateway/server/front_options.h"
 #include "sessions/kernel/kernel.h"
 #include "sessions/policy/owner.h"
 

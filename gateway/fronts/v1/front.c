@@ -4,12 +4,11 @@
 #include <stdlib.h>
 
 #include "gateway/fronts/common/idempotency.h"
-#include "gateway/fronts/v1/routes.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 
 struct v1 *v1_front_new(struct event_base *loop, struct manager *manager,
-                        const struct v1_options *options, struct router *router)
+                        const struct v1_options *options, const char *base_url)
 {
     struct v1 *v1 = alloc_zeroed(sizeof(*v1));
 
@@ -17,19 +16,8 @@ struct v1 *v1_front_new(struct event_base *loop, struct manager *manager,
     v1->manager = manager;
     v1->store = manager_store(manager);
     v1->options = options;
-    v1->sessions_url = alloc_format("%s/v1/sessions", router_base(router));
+    v1->sessions_url = alloc_format("%s/v1/sessions", base_url);
     v1->keepalive_ms = (int64_t)(options->keepalive_s * 1000);
-
-    router_add(router, v1_command_routes, v1);
-    router_add(router, v1_session_routes, v1);
-    router_add(router, v1_fork_routes, v1);
-    router_add(router, v1_network_routes, v1);
-    router_add(router, v1_file_routes, v1);
-    router_add(router, v1_notebook_routes, v1);
-    router_add(router, v1_workspace_routes, v1);
-    router_add(router, v1_introspection_routes, v1);
-    router_add(router, v1_execute_routes, v1);
-    router_add(router, v1_execution_routes, v1);
     return v1;
 }
 

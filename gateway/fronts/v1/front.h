@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gateway/fronts/common/found.h"
-#include "gateway/fronts/v1/options.h"
+#include "gateway/server/front_options.h"
 #include "gateway/server/router.h"
 #include "sessions/session/manager.h"
 
@@ -15,9 +15,9 @@ struct v1 {
     int64_t keepalive_ms;
 };
 
-/* Adds its routes. Everything given must outlive it. */
+/* Everything given but `base_url` must outlive it. routes.h adds its routes. */
 struct v1 *v1_front_new(struct event_base *loop, struct manager *manager,
-                        const struct v1_options *options, struct router *router);
+                        const struct v1_options *options, const char *base_url);
 void v1_front_free(struct v1 *v1);
 
 /* The session that a call's first parameter names, if the caller may see it. */

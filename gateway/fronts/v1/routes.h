@@ -1,6 +1,8 @@
 #pragma once
 
-#include "gateway/server/router.h"
+#include "gateway/fronts/v1/front.h"
+
+void v1_add_routes(struct v1 *v1, struct router *router);
 
 /* Each table's front is a struct v1. */
 

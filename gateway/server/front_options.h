@@ -2,10 +2,18 @@
 
 #include "sessions/policy/profile.h"
 
+/* The parts of the config that fronts are given. */
+
 struct jupyter_options {
     const struct profiles *profiles;
     const char *default_kernel; /* may be NULL */
     double ping_interval_s;
     double replay_s;       /* how long a client's messages are kept after it disconnects */
     int64_t backlog_bytes; /* how many are kept, for a client that is away or slow */
+};
+
+struct v1_options {
+    const struct profiles *profiles;
+    const char *default_kernel; /* may be NULL */
+    double keepalive_s;         /* the longest silence within an answer */
 };

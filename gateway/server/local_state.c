@@ -1,4 +1,4 @@
-#include "gateway/cli/local_state.h"
+#include "gateway/server/local_state.h"
 
 #include <dirent.h>
 #include <fcntl.h>

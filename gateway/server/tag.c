@@ -1,4 +1,4 @@
-#include "gateway/cluster/tag.h"
+#include "gateway/server/tag.h"
 
 #include <arpa/inet.h>
 #include <sodium.h>
