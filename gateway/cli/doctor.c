@@ -11,13 +11,14 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/file.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/members.h"
 #include "protocol/base/path.h"
 #include "protocol/base/tree.h"
 #include "sessions/sandbox/limits/inspection.h"
 
 /* A kernel that needs no Python. It shows that a program runs, and leaves its jail standing. */
 #define PROBE_NAME "cellblock-doctor"
-#define PROBE_SPEC "{\"argv\": [\"/bin/sh\", \"-c\", \"exit 42\"], \"display_name\": \"Probe\"}"
+#define PROBE_SPEC JSON_TEXT({"argv": ["/bin/sh", "-c", "exit 42"], "display_name": "Probe"})
 #define PROBE_DEATH "it exited with code 42"
 
 struct visit {

@@ -17,10 +17,11 @@
 
 static bool is_one_json_value(const char *text)
 {
-    AUTO_FREE char *wrapped = alloc_format("{\"\":%s}", text);
+    AUTO_BUFFER struct buffer wrapped = {0};
 
-    return text[0] && json_check_object(bytes_of(wrapped)) &&
-           bytes_is(json_raw_member(bytes_of(wrapped), ""), text);
+    MEMBERS_WRITE(&wrapped, MEMBER_RAW("", bytes_of(text)));
+    return text[0] && json_check_object(buffer_bytes(&wrapped)) &&
+           bytes_is(json_raw_member(buffer_bytes(&wrapped), ""), text);
 }
 
 static void add_typed(const char *text, struct buffer *out)
@@ -170,7 +171,7 @@ bool parameters_inject(struct ipynb *notebook, struct bytes values, const char *
         ipynb_insert(notebook, defaults ? (size_t)(defaults - notebook->cells) + 1 : 0);
 
     buffer_append(&cell->source, buffer_bytes(&source));
-    buffer_add(&cell->metadata, "{\"tags\":[\"" INJECTED_TAG "\"]}");
+    MEMBERS_WRITE(&cell->metadata, MEMBER_LITERAL("tags", "[\"" INJECTED_TAG "\"]"));
     metadata_set_cell_kernel(&cell->metadata, kernel);
     return true;
 }

@@ -9,6 +9,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/members.h"
 
 enum {
     MAX_CELL_CHARACTERS = 60
@@ -112,7 +113,8 @@ static void write_json(const json_t *models, struct buffer *out)
 {
     AUTO_FREE char *text = json_to_text(models);
 
-    buffer_format(out, "{\"sessions\":%s}\n", text);
+    MEMBERS_WRITE(out, MEMBER_RAW("sessions", bytes_of(text)));
+    buffer_add(out, "\n");
 }
 
 static bool list(const struct server_options *options, const char *state,

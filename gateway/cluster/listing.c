@@ -12,6 +12,7 @@
 #include "protocol/base/json_check.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 
 #define MAX_LISTING_BYTES \
     (96 * MIB) /* a page of sessions, each with all the metadata it may have */
@@ -59,13 +60,11 @@ static void write_page(const struct listing *listing, const char *next, struct b
     AUTO_JSON json_t *silent = alloc_check(string_list_to_json(&listing->silent));
     AUTO_FREE char *names = json_to_text(silent);
 
-    buffer_format(out, "{\"%s\":[%s],\"next\":", listing->form->items,
-                  buffer_bytes(&listing->items).data);
-    if (next)
-        json_raw_add_string(out, bytes_of(next));
-    else
-        buffer_add(out, "null");
-    buffer_format(out, ",\"silent_nodes\":%s}", names);
+    buffer_add(out, "{");
+    members_begin(out, listing->form->items, "[");
+    buffer_append(out, buffer_bytes(&listing->items));
+    buffer_add(out, "]");
+    MEMBERS_CLOSE(out, MEMBER_TEXT("next", next), MEMBER_RAW("silent_nodes", bytes_of(names)));
 }
 
 static void finish(struct listing *listing, const char *next)
@@ -181,10 +180,11 @@ static bool add_items(struct listing *listing, const struct fetch_result *result
     AUTO_BUFFER struct buffer page = {0};
     AUTO_BUFFER struct buffer next = {0};
 
-    buffer_add(&page, form->items ? "" : "{\"items\":");
-    buffer_append(&page, result->body);
-    buffer_add(&page, form->items ? "" : "}");
-    if (!json_check_object(buffer_bytes(&page)))
+    if (form->items)
+        buffer_append(&page, result->body);
+    else
+        MEMBERS_WRITE(&page, MEMBER_RAW("items", result->body));
+    if (result->body.len == 0 || !json_check_object(buffer_bytes(&page)))
         return false;
 
     struct json_raw_cursor each = {

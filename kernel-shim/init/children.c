@@ -15,6 +15,7 @@
 #include "kernel-shim/init/terminal.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
+#include "protocol/base/members.h"
 #include "protocol/ipc/jail_plan.h"
 
 enum {
@@ -196,7 +197,8 @@ static bool await(const struct children *children, struct child *child, struct b
     child->stdio = *rights;
     rights->count = 0;
     buffer_append(&child->request, bytes_slice(request, 0, request.len - strlen("}")));
-    buffer_format(&child->request, ",\"home\":\"" JAIL_HOME "\",\"oom_score\":%ld}", oom_score);
+    MEMBERS_CLOSE(&child->request, MEMBER_TEXT("home", JAIL_HOME),
+                  MEMBER_INT("oom_score", oom_score));
     if (!fd_set_nonblocking(child->seed_socket, err))
         return false;
     packets_send(child->seed_socket, buffer_bytes(&child->request), &child->stdio, err);

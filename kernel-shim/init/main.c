@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -21,6 +20,7 @@
 #include "kernel-shim/init/requests.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
+#include "protocol/base/members.h"
 
 /* What an event says beside its name and id. A NULL key leaves its value out. */
 struct details {
@@ -36,13 +36,11 @@ static bool send_event(const char *name, int64_t id, struct details details)
     AUTO_BUFFER struct buffer event = {0};
     struct error err;
 
-    buffer_format(&event, "{\"event\":\"%s\",\"id\":%" PRId64, name, id);
+    MEMBERS_OPEN(&event, MEMBER_TEXT("event", name), MEMBER_INT("id", id));
     if (details.number_key)
-        buffer_format(&event, ",\"%s\":%d", details.number_key, details.number);
-    if (details.text_key) {
-        buffer_format(&event, ",\"%s\":", details.text_key);
-        json_raw_add_string(&event, bytes_of(details.text));
-    }
+        MEMBERS_ADD(&event, MEMBER_INT(details.number_key, details.number));
+    if (details.text_key)
+        MEMBERS_ADD(&event, MEMBER_TEXT(details.text_key, details.text));
     buffer_add(&event, "}");
     return packets_send(INIT_SOCKET_FD, buffer_bytes(&event), details.rights, &err);
 }

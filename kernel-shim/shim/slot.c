@@ -9,6 +9,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/log.h"
+#include "protocol/base/members.h"
 
 enum {
     /* Each launch gets fresh ports, below the range that outgoing connections draw from. */
@@ -243,7 +244,8 @@ void slot_stop(struct slot *slot, bool restart, bool kill)
     if (!slot->process && slot->is_final)
         conclude(slot);
     else if (slot->process && !slot->stopping) {
-        struct bytes content = restart ? BYTES("{\"restart\":true}") : BYTES("{\"restart\":false}");
+        struct bytes content =
+            restart ? BYTES(JSON_TEXT({"restart":true})) : BYTES(JSON_TEXT({"restart":false}));
 
         slot->stopping = true;
         if (!kill && requests_is_running_code(slot->requests))

@@ -73,8 +73,8 @@ $(HELPERS): $(BUILD)/libexec/cellblock-%: $(BUILD)/obj/kernel-shim/%/main.o $(KE
 # Init is static, so that it runs in any root. That rules out ASan; UBSan can still trap. It links
 # only the C library: --gc-sections drops the one function of string_list.c that calls jansson.
 INIT_SOURCES := $(filter kernel-shim/init/%,$(SOURCES)) host/process_level.c \
-    $(patsubst %,protocol/base/%.c,alloc buffer error fd file json_check json_raw rights \
-        string_list utf8)
+    $(patsubst %,protocol/base/%.c,alloc buffer error fd file json_check json_raw members \
+        rights string_list utf8)
 
 $(INIT): $(patsubst %.c,$(BUILD)/obj/static/%.o,$(INIT_SOURCES))
 	@mkdir -p $(@D)

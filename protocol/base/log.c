@@ -6,6 +6,7 @@
 #include "protocol/base/buffer.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "protocol/base/utf8.h"
 
 enum {
@@ -74,16 +75,12 @@ static void compose_text(struct buffer *line, enum log_level level, const char *
 static void compose_json(struct buffer *line, enum log_level level, const char *session,
                          const char *text)
 {
-    buffer_format(line, "{\"time\":\"%s\",\"level\":\"%s\",", clock_format(clock_wall_us()).text,
-                  level_names[level]);
-    if (session) {
-        buffer_add(line, "\"session\":");
-        json_raw_add_string(line, bytes_of(session));
-        buffer_add(line, ",");
-    }
-    buffer_add(line, "\"message\":");
-    json_raw_add_string(line, bytes_of(text));
-    buffer_add(line, "}\n");
+    MEMBERS_OPEN(line, MEMBER_TEXT("time", clock_format(clock_wall_us()).text),
+                 MEMBER_TEXT("level", level_names[level]));
+    if (session)
+        MEMBERS_ADD(line, MEMBER_TEXT("session", session));
+    MEMBERS_CLOSE(line, MEMBER_TEXT("message", text));
+    buffer_add(line, "\n");
 }
 
 void log_write(enum log_level level, const char *session, const char *format, ...)

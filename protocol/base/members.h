@@ -53,12 +53,13 @@ struct member_spec {
 #define MEMBER_TEXT(key, text) members_text(key, text)
 struct member_spec members_text(const char *key, const char *text);
 
-/* The first appends a whole object, the second leaves it open, and the third continues one:
+/* WRITE appends a whole object. OPEN leaves it open, ADD continues it, and CLOSE ends it too:
  *
  *     MEMBERS_WRITE(out, MEMBER_TEXT("name", name), MEMBER_RAW("data", data)); */
 #define MEMBERS_WRITE(out, ...) members_write(out, "{", MEMBER_LIST(__VA_ARGS__), "}")
 #define MEMBERS_OPEN(out, ...) members_write(out, "{", MEMBER_LIST(__VA_ARGS__), "")
 #define MEMBERS_ADD(out, ...) members_write(out, "", MEMBER_LIST(__VA_ARGS__), "")
+#define MEMBERS_CLOSE(out, ...) members_write(out, "", MEMBER_LIST(__VA_ARGS__), "}")
 void members_write(struct buffer *out, const char *before, const struct member_spec *members,
                    const char *after);
 

@@ -6,6 +6,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "protocol/base/uuid.h"
 
 enum {
@@ -25,22 +26,29 @@ void author_follow(struct author *author, const struct message *message)
 struct message *compose_message(const struct author *author, enum channel channel, const char *type,
                                 struct bytes parent, struct bytes content)
 {
-    AUTO_FREE char *header =
-        alloc_format("{\"msg_id\":\"%s\",\"msg_type\":\"%s\",\"session\":\"%s\","
-                     "\"username\":\"cellblock\",\"date\":\"%s\",\"version\":\"5.3\"}",
-                     uuid_new().text, type, author->session[0] ? author->session : "cellblock",
-                     clock_format(clock_wall_us()).text);
-    struct bytes parts[] = {bytes_of(header), parent, BYTES("{}"), content};
+    AUTO_BUFFER struct buffer header = {0};
     struct error err;
 
+    MEMBERS_OPEN(&header, MEMBER_TEXT("msg_id", uuid_new().text), MEMBER_TEXT("msg_type", type));
+
+    /* The session is escaped already. */
+    members_begin(&header, "session", "\"");
+    buffer_add(&header, author->session[0] ? author->session : "cellblock");
+    buffer_add(&header, "\"");
+    MEMBERS_CLOSE(&header, MEMBER_TEXT("username", "cellblock"),
+                  MEMBER_TEXT("date", clock_format(clock_wall_us()).text),
+                  MEMBER_TEXT("version", "5.3"));
+
+    struct bytes parts[] = {buffer_bytes(&header), parent, BYTES("{}"), content};
     return alloc_check(message_new(channel, parts, ARRAY_LEN(parts), &err));
 }
 
 struct message *compose_status(const struct author *author, struct bytes parent, const char *state)
 {
-    AUTO_FREE char *content = alloc_format("{\"execution_state\":\"%s\"}", state);
+    AUTO_BUFFER struct buffer content = {0};
 
-    return compose_message(author, CHANNEL_IOPUB, "status", parent, bytes_of(content));
+    MEMBERS_WRITE(&content, MEMBER_TEXT("execution_state", state));
+    return compose_message(author, CHANNEL_IOPUB, "status", parent, buffer_bytes(&content));
 }
 
 struct message *compose_stream(const struct author *author, struct bytes parent, const char *name,
@@ -48,9 +56,7 @@ struct message *compose_stream(const struct author *author, struct bytes parent,
 {
     AUTO_BUFFER struct buffer content = {0};
 
-    buffer_format(&content, "{\"name\":\"%s\",\"text\":", name);
-    json_raw_add_string(&content, text);
-    buffer_add(&content, "}");
+    MEMBERS_WRITE(&content, MEMBER_TEXT("name", name), MEMBER_STRING("text", text));
     return compose_message(author, CHANNEL_IOPUB, "stream", parent, buffer_bytes(&content));
 }
 
@@ -71,10 +77,11 @@ struct message *compose_notice(const struct author *author, struct bytes parent,
 struct message *compose_mark(struct message *notice, const char *mark)
 {
     AUTO_MESSAGE struct message *unmarked = notice;
-    AUTO_FREE char *metadata = alloc_format("{\"cellblock\":\"%s\"}", mark);
+    AUTO_BUFFER struct buffer metadata = {0};
     struct error err;
 
-    return alloc_check(message_with_part(unmarked, PART_METADATA, bytes_of(metadata), &err));
+    MEMBERS_WRITE(&metadata, MEMBER_TEXT("cellblock", mark));
+    return alloc_check(message_with_part(unmarked, PART_METADATA, buffer_bytes(&metadata), &err));
 }
 
 bool compose_has_mark(const struct message *message, const char *mark)
@@ -86,9 +93,8 @@ static void add_error_members(struct buffer *out, const char *ename, const char 
 {
     AUTO_FREE char *line = alloc_format("%s: %s", ename, evalue);
 
-    buffer_format(out, "\"ename\":\"%s\",\"evalue\":", ename);
-    json_raw_add_string(out, bytes_of(evalue));
-    buffer_add(out, ",\"traceback\":[");
+    MEMBERS_ADD(out, MEMBER_TEXT("ename", ename), MEMBER_TEXT("evalue", evalue));
+    members_begin(out, "traceback", "[");
     json_raw_add_string(out, bytes_of(line));
     buffer_add(out, "]");
 }
@@ -119,8 +125,8 @@ static struct message *compose_failed_reply(const struct author *author, enum ch
         alloc_format("%.*s_reply", (int)(type.len - strlen("_request")), type.data);
     AUTO_BUFFER struct buffer content = {0};
 
-    buffer_add(&content, "{\"execution_count\":null,\"status\":");
-    buffer_add(&content, ename ? "\"error\"," : "\"aborted\"");
+    MEMBERS_OPEN(&content, MEMBER_LITERAL("execution_count", "null"),
+                 MEMBER_TEXT("status", ename ? "error" : "aborted"));
     if (ename)
         add_error_members(&content, ename, evalue);
     buffer_add(&content, "}");

@@ -283,13 +283,9 @@ static void set_kernelspec(struct buffer *of_notebook, const struct kernelspec *
 {
     AUTO_BUFFER struct buffer value = {0};
 
-    buffer_add(&value, "{\"display_name\":");
-    json_raw_add_string(&value, bytes_of(spec_text(spec, "display_name")));
-    members_add_key(&value, "language");
-    json_raw_add_string(&value, bytes_of(spec_text(spec, "language")));
-    members_add_key(&value, "name");
-    json_raw_add_string(&value, bytes_of(spec->name));
-    buffer_add(&value, "}");
+    MEMBERS_WRITE(&value, MEMBER_TEXT("display_name", spec_text(spec, "display_name")),
+                  MEMBER_TEXT("language", spec_text(spec, "language")),
+                  MEMBER_TEXT("name", spec->name));
     set_member(of_notebook, "kernelspec", buffer_bytes(&value));
 }
 

@@ -107,8 +107,7 @@ bool output_write_one(struct bytes msg_type, struct bytes content, struct buffer
     for (size_t i = 0; i < ARRAY_LEN(types); i++) {
         if (!bytes_is(msg_type, types[i].name))
             continue;
-        buffer_add(out, "{\"output_type\":");
-        json_raw_add_string(out, msg_type);
+        MEMBERS_OPEN(out, MEMBER_STRING("output_type", msg_type));
         types[i].write(content, out);
         buffer_add(out, "}");
         return true;

@@ -131,9 +131,8 @@ static void add_reference(const struct json_raw_cursor *item, const char *url_pr
     }
     members_separate(out);
     buffer_append(out, item->key);
-    buffer_add(out, ":{\"url\":");
-    json_raw_add_string(out, buffer_bytes(&url));
-    buffer_format(out, ",\"bytes\":%zu}", decoded.len);
+    buffer_add(out, ":");
+    MEMBERS_WRITE(out, MEMBER_STRING("url", buffer_bytes(&url)), MEMBER_INT("bytes", decoded.len));
 }
 
 /* Sorts a bundle's items into those that stay, in `out`, and those that are `referred` to. */

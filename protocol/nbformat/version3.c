@@ -63,7 +63,8 @@ static void add_parsed(struct bytes text, struct buffer *out)
     AUTO_BUFFER struct buffer wrapped = {0};
     AUTO_BUFFER struct buffer mended = {0};
 
-    buffer_add(&wrapped, "{\"value\":");
+    buffer_add(&wrapped, "{");
+    members_add_key(&wrapped, "value");
     decode_text(text, &wrapped);
     buffer_add(&wrapped, "}");
     if (json_check_mend(buffer_bytes(&wrapped), &mended))
@@ -130,7 +131,8 @@ static void upgrade_output(struct bytes output, struct buffer *out)
         add_output_metadata(json_raw_member(output, "metadata"), out);
         buffer_add(out, "}");
     } else if (json_raw_says(type, "stream")) {
-        buffer_add(out, "{\"output_type\":\"stream\",\"text\":");
+        MEMBERS_OPEN(out, MEMBER_TEXT("output_type", "stream"));
+        members_add_key(out, "text");
         add_text(json_raw_member(output, "text"), out);
         add_if_present(out, "name", json_raw_member(output, "stream"));
         buffer_add(out, "}");

@@ -165,7 +165,9 @@ static void write_display(struct widgets *widgets, uint64_t id, struct buffer *o
 
 static void write_transient(uint64_t id, struct buffer *out)
 {
-    buffer_format(out, "{\"display_id\":\"widget-%" PRIx64 "\"}", id);
+    AUTO_FREE char *name = alloc_format("widget-%" PRIx64, id);
+
+    MEMBERS_WRITE(out, MEMBER_TEXT("display_id", name));
 }
 
 /* Absent if the bundle has more than a widget and its text, as that would be lost in an update. */
@@ -252,10 +254,14 @@ struct message *widgets_next_update(struct widgets *widgets)
         i++;
     widgets->all[i]->is_stale = false;
     widgets->stale_count--;
-    buffer_format(&content,
-                  "{\"data\":{\"" WIDGET_VIEW_TYPE "\":%s,\"text/plain\":", widgets->all[i]->view);
+    buffer_add(&content, "{");
+    members_begin(&content, "data", "{");
+    members_add(&content, WIDGET_VIEW_TYPE, bytes_of(widgets->all[i]->view));
+    members_add_key(&content, "text/plain");
     write_display(widgets, widgets->ids[i], &content);
-    buffer_add(&content, "},\"metadata\":{},\"transient\":");
+    buffer_add(&content, "}");
+    members_add(&content, "metadata", BYTES("{}"));
+    members_add_key(&content, "transient");
     write_transient(widgets->ids[i], &content);
     buffer_add(&content, "}");
     if (widgets->all[i]->is_closed)

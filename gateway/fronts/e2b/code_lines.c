@@ -1,8 +1,7 @@
 #include "gateway/fronts/e2b/code_lines.h"
 
-#include <inttypes.h>
-
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "protocol/base/utf8.h"
 #include "protocol/nbformat/bundle.h"
 #include "protocol/nbformat/bundle_text.h"
@@ -73,7 +72,7 @@ static void add_text(struct bytes bundle, struct buffer *line)
     struct bytes text = buffer_bytes(&shown);
     bool is_quoted = is_plain && text.len >= 2 && (text.data[0] == '\'' || text.data[0] == '"') &&
                      text.data[text.len - 1] == text.data[0];
-    buffer_add(line, ",\"text\":");
+    members_add_key(line, "text");
     json_raw_add_string(line, is_quoted ? bytes_slice(text, 1, text.len - 1) : text);
 }
 
@@ -92,34 +91,30 @@ static void add_result(struct bytes content, bool is_main, struct buffer *line)
     AUTO_BUFFER struct buffer extra = {0};
 
     bundle_write(json_raw_member(content, "data"), &bundle);
-    buffer_format(line, "{\"type\":\"result\",\"is_main_result\":%s", is_main ? "true" : "false");
+    MEMBERS_OPEN(line, MEMBER_TEXT("type", "result"), MEMBER_BOOL("is_main_result", is_main));
     for (struct json_raw_cursor item = {.container = buffer_bytes(&bundle)};
          json_raw_next(&item);) {
         const char *field = field_of(item.key);
 
         if (!field) {
-            buffer_add(&extra, extra.len > 0 ? "," : ",\"extra\":{");
-            buffer_append(&extra, item.key);
-            buffer_add(&extra, ":");
-            buffer_append(&extra, item.value);
-            continue;
+            buffer_add(&extra, extra.len > 0 ? "" : "{");
+            members_copy(&extra, &item);
+        } else if (strcmp(field, "text") != 0) {
+            members_add(line, field, item.value);
         }
-        if (strcmp(field, "text") == 0)
-            continue;
-        buffer_format(line, ",\"%s\":", field);
-        buffer_append(line, item.value);
     }
     add_text(buffer_bytes(&bundle), line);
-    buffer_append(line, buffer_bytes(&extra));
-    buffer_add(line, extra.len > 0 ? "}}" : "}");
+    buffer_add(&extra, extra.len > 0 ? "}" : "");
+    MEMBERS_CLOSE(line, MEMBER_RAW("extra", buffer_bytes(&extra)));
 }
 
 static void add_stream(struct bytes content, int64_t now_us, struct buffer *line)
 {
     bool is_stderr = json_raw_says(json_raw_member(content, "name"), "stderr");
 
-    buffer_format(line, "{\"type\":\"%s\",\"timestamp\":%" PRId64 "000,\"text\":\"",
-                  is_stderr ? "stderr" : "stdout", now_us);
+    MEMBERS_OPEN(line, MEMBER_TEXT("type", is_stderr ? "stderr" : "stdout"),
+                 MEMBER_INT("timestamp", now_us * 1000));
+    members_begin(line, "text", "\"");
     buffer_append(line, json_raw_inside(json_raw_member(content, "text")));
     buffer_add(line, "\"}");
 }
@@ -139,7 +134,7 @@ void code_lines_add_output(const struct output_event *event, int64_t now_us, str
 }
 
 /* `lines` is a string, or a list of them. */
-static void add_uncoloured(struct bytes lines, struct buffer *line)
+static void add_uncoloured(const char *key, struct bytes lines, struct buffer *line)
 {
     AUTO_BUFFER struct buffer coloured = {0};
     AUTO_BUFFER struct buffer plain = {0};
@@ -150,24 +145,26 @@ static void add_uncoloured(struct bytes lines, struct buffer *line)
         json_raw_decode(each.value, &coloured);
     }
     terminal_render(buffer_bytes(&coloured), &plain);
-    json_raw_add_string(line, buffer_bytes(&plain));
+    MEMBERS_ADD(line, MEMBER_STRING(key, buffer_bytes(&plain)));
 }
 
 static void add_error(const struct execution_outcome *outcome, struct buffer *out)
 {
     struct bytes error = buffer_bytes(&outcome->error);
+    AUTO_BUFFER struct buffer aborted = {0};
     AUTO_BUFFER struct buffer line = {0};
 
     if (error.len == 0) {
-        error = BYTES("{\"ename\":\"ExecutionAborted\",\"evalue\":\"the code was interrupted, or "
-                      "its context was restarted or removed\"}");
+        MEMBERS_WRITE(
+            &aborted, MEMBER_TEXT("ename", "ExecutionAborted"),
+            MEMBER_TEXT("evalue",
+                        "the code was interrupted, or its context was restarted or removed"));
+        error = buffer_bytes(&aborted);
     }
-    buffer_add(&line, "{\"type\":\"error\",\"name\":");
-    add_uncoloured(json_raw_member(error, "ename"), &line);
-    buffer_add(&line, ",\"value\":");
-    add_uncoloured(json_raw_member(error, "evalue"), &line);
-    buffer_add(&line, ",\"traceback\":");
-    add_uncoloured(json_raw_member(error, "traceback"), &line);
+    MEMBERS_OPEN(&line, MEMBER_TEXT("type", "error"));
+    add_uncoloured("name", json_raw_member(error, "ename"), &line);
+    add_uncoloured("value", json_raw_member(error, "evalue"), &line);
+    add_uncoloured("traceback", json_raw_member(error, "traceback"), &line);
     buffer_add(&line, "}");
     add_line(buffer_bytes(&line), out);
 }
@@ -175,10 +172,11 @@ static void add_error(const struct execution_outcome *outcome, struct buffer *ou
 void code_lines_add_ending(const struct execution_outcome *outcome, struct buffer *out)
 {
     if (outcome->count >= 0) {
-        buffer_format(out, "{\"type\":\"number_of_executions\",\"execution_count\":%" PRId64 "}\n",
-                      outcome->count);
+        MEMBERS_WRITE(out, MEMBER_TEXT("type", "number_of_executions"),
+                      MEMBER_INT("execution_count", outcome->count));
+        buffer_add(out, "\n");
     }
     if (outcome->status != EXECUTION_OK)
         add_error(outcome, out);
-    buffer_add(out, "{\"type\":\"end_of_execution\"}\n");
+    buffer_add(out, JSON_TEXT({"type":"end_of_execution"}) "\n");
 }

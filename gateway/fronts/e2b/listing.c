@@ -11,6 +11,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/buffer.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/members.h"
 #include "sessions/workspace/files.h"
 
 /* The protocol has no pages, so the answer is held whole. */
@@ -71,9 +72,10 @@ static void answer(struct walk *walk)
     AUTO_BUFFER struct buffer json = {0};
 
     qsort(walk->items + 1, walk->count - 1, sizeof(*walk->items), compare_items);
-    buffer_add(&json, "{\"entries\":[");
+    buffer_add(&json, "{");
+    members_begin(&json, "entries", "[");
     for (size_t i = 1; i < walk->count; i++) {
-        buffer_add(&json, i > 1 ? "," : "");
+        members_separate(&json);
         buffer_add(&json, walk->items[i].json);
     }
     buffer_add(&json, "]}");

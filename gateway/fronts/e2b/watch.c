@@ -12,6 +12,7 @@
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/members.h"
 #include "sessions/workspace/dir_watch.h"
 
 enum {
@@ -92,8 +93,8 @@ static void on_open(void *context)
         return;
     }
     watch->stream =
-        rpc_stream_open(watch->lease->e2b, request, "{\"keepalive\":{}}", &handlers, watch);
-    rpc_stream_send(watch->stream, BYTES("{\"start\":{}}"));
+        rpc_stream_open(watch->lease->e2b, request, JSON_TEXT({"keepalive":{}}), &handlers, watch);
+    rpc_stream_send(watch->stream, BYTES(JSON_TEXT({"start":{}})));
     keep_streaming(watch);
 }
 

@@ -5,6 +5,7 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 
 #define MAX_JOINED_BYTES (64 * KIB)
 
@@ -132,9 +133,8 @@ static struct message *with_joined_text(const struct entry *entry)
     AUTO_BUFFER struct buffer content = {0};
     struct error err;
 
-    buffer_add(&content, "{\"name\":");
-    buffer_append(&content, message_field(entry->message, PART_CONTENT, "name"));
-    buffer_add(&content, ",\"text\":\"");
+    MEMBERS_OPEN(&content, MEMBER_RAW("name", message_field(entry->message, PART_CONTENT, "name")));
+    members_begin(&content, "text", "\"");
     buffer_append(&content, json_raw_inside(message_field(entry->message, PART_CONTENT, "text")));
     buffer_append(&content, buffer_bytes(&entry->more_text));
     buffer_add(&content, "\"}");

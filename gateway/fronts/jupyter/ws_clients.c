@@ -9,6 +9,7 @@
 #include "protocol/base/hash.h"
 #include "protocol/base/json_raw.h"
 #include "protocol/base/log.h"
+#include "protocol/base/members.h"
 #include "protocol/base/timer.h"
 #include "protocol/base/uuid.h"
 #include "sessions/executions/runner.h"
@@ -163,7 +164,8 @@ static struct message *with_version(struct message *message, struct error *err)
 
     if (message_field(message, PART_HEADER, "version").len > 0)
         return message_retain(message);
-    buffer_add(&header, "{\"version\":\"5.3\",");
+    MEMBERS_OPEN(&header, MEMBER_TEXT("version", "5.3"));
+    members_separate(&header);
     buffer_append(&header, bytes_slice(old, (size_t)(brace - old.data) + 1, old.len));
     return message_with_part(message, PART_HEADER, buffer_bytes(&header), err);
 }

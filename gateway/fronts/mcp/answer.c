@@ -104,17 +104,20 @@ void answer_last_line(struct bytes output, struct buffer *line)
 
 static void add_image(struct buffer *content, const struct picture *picture)
 {
-    buffer_format(content, ",{\"type\":\"image\",\"mimeType\":\"%s\",\"data\":\"", picture->type);
+    members_separate(content);
+    MEMBERS_OPEN(content, MEMBER_TEXT("type", "image"), MEMBER_TEXT("mimeType", picture->type));
+    members_begin(content, "data", "\"");
     base64_encode(buffer_bytes(&picture->bytes), content);
     buffer_add(content, "\"}");
 }
 
 static void add_link(struct buffer *content, const struct picture *picture, size_t number)
 {
-    buffer_format(content,
-                  ",{\"type\":\"resource_link\",\"uri\":\"%s\",\"name\":\"Original of image %zu\","
-                  "\"size\":%zu}",
-                  picture->uri, number, picture->original_bytes);
+    AUTO_FREE char *name = alloc_format("Original of image %zu", number);
+
+    members_separate(content);
+    MEMBERS_WRITE(content, MEMBER_TEXT("type", "resource_link"), MEMBER_TEXT("uri", picture->uri),
+                  MEMBER_TEXT("name", name), MEMBER_INT("size", picture->original_bytes));
 }
 
 static void respond(struct exchange *exchange)
@@ -124,9 +127,10 @@ static void respond(struct exchange *exchange)
     bool has_image = false;
     AUTO_BUFFER struct buffer result = {0};
 
-    buffer_add(&result, "{\"content\":[{\"type\":\"text\",\"text\":");
-    json_raw_add_string(&result, buffer_bytes(&answer->text));
-    buffer_add(&result, "}");
+    buffer_add(&result, "{");
+    members_begin(&result, "content", "[");
+    MEMBERS_WRITE(&result, MEMBER_TEXT("type", "text"),
+                  MEMBER_STRING("text", buffer_bytes(&answer->text)));
     for (size_t i = 0; i < answer->picture_count; i++) {
         const struct picture *picture = &answer->pictures[i];
 
@@ -136,7 +140,8 @@ static void respond(struct exchange *exchange)
         if (picture->is_altered && picture->uri && is_recent)
             add_link(&result, picture, i + 1);
     }
-    buffer_format(&result, "],\"isError\":%s", answer->is_error ? "true" : "false");
+    buffer_add(&result, "]");
+    MEMBERS_ADD(&result, MEMBER_BOOL("isError", answer->is_error));
 
     /* Some clients show the model this and nothing else. So it repeats the text, and gives way to
      * images. */

@@ -19,12 +19,12 @@ static void send_progress(struct exchange *exchange, struct bytes news)
 {
     AUTO_BUFFER struct buffer message = {0};
 
-    buffer_format(&message,
-                  "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/progress\",\"params\":"
-                  "{\"progressToken\":%s,\"progress\":%" PRId64 ",\"message\":",
-                  exchange->progress_token.data, ++exchange->told_count);
-    json_raw_add_string(&message, news);
-    buffer_add(&message, "}}");
+    exchange->told_count++;
+    MEMBERS_WRITE(
+        &message, MEMBER_TEXT("jsonrpc", "2.0"), MEMBER_TEXT("method", "notifications/progress"),
+        MEMBER_OBJECT(
+            "params", MEMBER_RAW("progressToken", buffer_bytes(&exchange->progress_token)),
+            MEMBER_INT("progress", exchange->told_count), MEMBER_STRING("message", news)));
     exchange->told_ms = clock_now_ms();
     exchange->outlet->notify(exchange->context, buffer_bytes(&message));
 }
@@ -143,13 +143,14 @@ void exchange_respond(struct exchange *exchange, struct buffer *result)
     AUTO_BUFFER struct buffer response = {0};
 
     if (revision_is_stateless(exchange->revision)) {
-        members_add(result, "resultType", BYTES("\"complete\""));
-        members_add(result, "_meta",
-                    BYTES("{\"io.modelcontextprotocol/serverInfo\":" MCP_SERVER_INFO "}"));
+        MEMBERS_ADD(result, MEMBER_TEXT("resultType", "complete"),
+                    MEMBER_OBJECT("_meta", MEMBER_OBJECT("io.modelcontextprotocol/serverInfo",
+                                                         MCP_SERVER_INFO)));
     }
-    buffer_format(&response, "{\"jsonrpc\":\"2.0\",\"id\":%s,\"result\":", exchange->id.data);
-    buffer_append(&response, buffer_bytes(result));
-    buffer_add(&response, "}}");
+    buffer_add(result, "}");
+    MEMBERS_WRITE(&response, MEMBER_TEXT("jsonrpc", "2.0"),
+                  MEMBER_RAW("id", buffer_bytes(&exchange->id)),
+                  MEMBER_RAW("result", buffer_bytes(result)));
     finish(exchange, RPC_OK, buffer_bytes(&response));
 }
 
@@ -157,8 +158,8 @@ void exchange_respond_cacheable(struct exchange *exchange, struct buffer *result
                                 enum caching caching)
 {
     if (revision_is_stateless(exchange->revision)) {
-        buffer_add(result, caching == CACHE_FOR_ALL ? ",\"ttlMs\":3600000,\"cacheScope\":\"public\""
-                                                    : ",\"ttlMs\":0,\"cacheScope\":\"private\"");
+        MEMBERS_ADD(result, MEMBER_INT("ttlMs", caching == CACHE_FOR_ALL ? 3600000 : 0),
+                    MEMBER_TEXT("cacheScope", caching == CACHE_FOR_ALL ? "public" : "private"));
     }
     exchange_respond(exchange, result);
 }

@@ -3,8 +3,9 @@
 #include "gateway/fronts/mcp/answer.h"
 #include "gateway/fronts/mcp/front.h"
 #include "gateway/server/version.h"
+#include "protocol/base/members.h"
 
-#define MCP_SERVER_INFO "{\"name\":\"cellblock\",\"version\":\"" CELLBLOCK_VERSION "\"}"
+#define MCP_SERVER_INFO MEMBER_TEXT("name", "cellblock"), MEMBER_TEXT("version", CELLBLOCK_VERSION)
 
 /* How a transport takes what is sent for one request. Each message is one line of JSON. */
 struct outlet {

@@ -9,7 +9,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/members.h"
 
-#define CAPABILITIES "{\"tools\":{},\"resources\":{}}"
+#define CAPABILITIES JSON_TEXT({"tools":{},"resources":{}})
 
 static const char instructions[] =
     "cellblock runs code in a Jupyter kernel inside a Linux sandbox. Variables and files last from "
@@ -57,8 +57,8 @@ static bool initialize(const struct mcp_call *call, struct rpc_fault *fault)
 {
     AUTO_BUFFER struct buffer result = {0};
 
-    buffer_format(&result, "{\"protocolVersion\":\"%s\",\"serverInfo\":" MCP_SERVER_INFO,
-                  revision_name(call->client->revision));
+    MEMBERS_OPEN(&result, MEMBER_TEXT("protocolVersion", revision_name(call->client->revision)),
+                 MEMBER_OBJECT("serverInfo", MCP_SERVER_INFO));
     add_description(call->client, &result);
     exchange_respond(call->exchange, &result);
     return true;
@@ -68,7 +68,8 @@ static bool discover(const struct mcp_call *call, struct rpc_fault *fault)
 {
     AUTO_BUFFER struct buffer result = {0};
 
-    buffer_add(&result, "{\"supportedVersions\":");
+    buffer_add(&result, "{");
+    members_add_key(&result, "supportedVersions");
     revision_write_all(&result);
     add_description(call->client, &result);
     exchange_respond_cacheable(call->exchange, &result, CACHE_FOR_ALL);

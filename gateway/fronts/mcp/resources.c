@@ -23,25 +23,32 @@ char *resources_uri(const char *session_id, const char *execution_id, size_t ind
     return alloc_format(URI("%s", "%s", "%zu"), session_id, execution_id, index);
 }
 
-static bool respond_with(const struct mcp_call *call, const char *members)
+static bool respond_with_list(const struct mcp_call *call, const char *key, struct bytes items)
 {
     AUTO_BUFFER struct buffer result = {0};
 
-    buffer_format(&result, "{%s", members);
+    buffer_add(&result, "{");
+    members_begin(&result, key, "[");
+    buffer_append(&result, items);
+    buffer_add(&result, "]");
     exchange_respond_cacheable(call->exchange, &result, CACHE_FOR_ALL);
     return true;
 }
 
 bool resources_list(const struct mcp_call *call, struct rpc_fault *fault)
 {
-    return respond_with(call, "\"resources\":[]");
+    return respond_with_list(call, "resources", BYTES(""));
 }
 
 bool resources_list_templates(const struct mcp_call *call, struct rpc_fault *fault)
 {
-    return respond_with(call, "\"resourceTemplates\":[{\"name\":\"output\",\"description\":\"One "
-                              "output of a cell at its full size, counting from 0\","
-                              "\"uriTemplate\":\"" URI("{session}", "{id}", "{index}") "\"}]");
+    AUTO_BUFFER struct buffer item = {0};
+
+    MEMBERS_WRITE(
+        &item, MEMBER_TEXT("name", "output"),
+        MEMBER_TEXT("description", "One output of a cell at its full size, counting from 0"),
+        MEMBER_TEXT("uriTemplate", URI("{session}", "{id}", "{index}")));
+    return respond_with_list(call, "resourceTemplates", buffer_bytes(&item));
 }
 
 bool resources_parse_uri(struct bytes uri, struct resource_address *address, struct error *err)
@@ -120,9 +127,10 @@ bool resources_read(const struct mcp_call *call, struct rpc_fault *fault)
         !choose_part(call->client, buffer_bytes(&item), address.part, &part, &err))
         return rpc_fail(fault, code_of(&err, call->client->revision), "%s", err.message);
 
-    buffer_format(&result, "{\"contents\":[{\"uri\":\"%s\",\"mimeType\":", uri.data);
-    json_raw_add_string(&result, bytes_of(type));
-    buffer_add(&result, ",\"blob\":\"");
+    buffer_add(&result, "{");
+    members_begin(&result, "contents", "[");
+    MEMBERS_OPEN(&result, MEMBER_STRING("uri", buffer_bytes(&uri)), MEMBER_TEXT("mimeType", type));
+    members_begin(&result, "blob", "\"");
     base64_encode(part, &result);
     buffer_add(&result, "\"}]");
     exchange_respond_cacheable(call->exchange, &result, CACHE_NEVER);

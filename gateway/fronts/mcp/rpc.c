@@ -72,9 +72,7 @@ static bool refuse_other_value(struct bytes text, struct rpc_fault *fault)
 {
     AUTO_BUFFER struct buffer wrapped = {0};
 
-    buffer_add(&wrapped, "{\"\":");
-    buffer_append(&wrapped, text);
-    buffer_add(&wrapped, "}");
+    MEMBERS_WRITE(&wrapped, MEMBER_RAW("", text));
 
     struct json_raw_cursor members = {.container = buffer_bytes(&wrapped)};
     if (!json_check_object(members.container) || !json_raw_next(&members) ||
@@ -192,17 +190,14 @@ bool rpc_choose_revision(const struct rpc_message *request, enum revision *revis
 /* JSON-RPC has null for an id that could not be read, but MCP's schema leaves it out. */
 void rpc_write_fault(struct buffer *out, struct bytes id, const struct rpc_fault *fault)
 {
-    buffer_add(out, "{\"jsonrpc\":\"2.0\"");
-    if (id.len > 0)
-        members_add(out, "id", id);
-    buffer_format(out, ",\"error\":{\"code\":%d,\"message\":", fault->code);
-    json_raw_add_string(out, bytes_of(fault->message));
+    MEMBERS_OPEN(out, MEMBER_TEXT("jsonrpc", "2.0"), MEMBER_RAW("id", id));
+    members_add_key(out, "error");
+    MEMBERS_OPEN(out, MEMBER_INT("code", fault->code), MEMBER_TEXT("message", fault->message));
     if (fault->code == RPC_UNSUPPORTED_VERSION) {
-        buffer_add(out, ",\"data\":{\"supported\":");
+        members_begin(out, "data", "{");
+        members_add_key(out, "supported");
         revision_write_all(out);
-        members_add_key(out, "requested");
-        json_raw_add_string(out, bytes_of(fault->requested));
-        buffer_add(out, "}");
+        MEMBERS_CLOSE(out, MEMBER_TEXT("requested", fault->requested));
     }
     buffer_add(out, "}}");
 }

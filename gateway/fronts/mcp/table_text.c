@@ -164,9 +164,10 @@ void table_write_json(struct bytes table, struct buffer *out)
     struct bytes columns_name = json_raw_member(table, "columns_name");
     size_t room = MAX_JSON_BYTES;
 
-    buffer_add(out, "{\"columns\":");
+    buffer_add(out, "{");
+    members_add_key(out, "columns");
     if (copy_items(json_raw_member(table, "columns"), &room, out) < count_columns(table))
-        buffer_format(out, ",\"column_count\":%" PRId64, count_columns(table));
+        MEMBERS_ADD(out, MEMBER_INT("column_count", count_columns(table)));
     if (columns_name.len > 0 && columns_name.len < room) {
         room -= columns_name.len;
         members_add_key(out, "columns_name");

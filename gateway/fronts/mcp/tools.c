@@ -79,7 +79,7 @@ bool tools_list(const struct mcp_call *call, struct rpc_fault *fault)
     }
 
     AUTO_FREE char *text = json_to_text(list);
-    buffer_format(&result, "{\"tools\":%s", text);
+    MEMBERS_OPEN(&result, MEMBER_RAW("tools", bytes_of(text)));
     exchange_respond_cacheable(call->exchange, &result, CACHE_FOR_ALL);
     return true;
 }

@@ -6,6 +6,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 
 static json_t *signal_name(int signal)
 {
@@ -52,7 +53,7 @@ static void add_members(struct buffer *out, const struct command *command)
 /* Only at the end is it known whether output was cut while it was being sent. */
 static void close_object(struct buffer *out, const struct command *command)
 {
-    buffer_format(out, ",\"truncated\":%s}", command_is_truncated(command) ? "true" : "false");
+    MEMBERS_CLOSE(out, MEMBER_BOOL("truncated", command_is_truncated(command)));
 }
 
 void v1_command_summary(struct buffer *out, const struct command *command)
@@ -73,13 +74,14 @@ bool v1_command_write(struct command_writer *writer, const struct command *comma
         for (enum command_stream i = 0; i < COMMAND_STREAM_COUNT; i++)
             writer->excerpts[i] = transcript_excerpt(transcript, i);
         add_members(out, command);
-        buffer_add(out, ",\"stdout\":\"");
+        members_begin(out, "stdout", "\"");
     } else if (transcript_read_excerpt(transcript, &writer->excerpts[writer->stream], &text)) {
         json_raw_add_string(&quoted, buffer_bytes(&text));
         buffer_append(out, json_raw_inside(buffer_bytes(&quoted)));
     } else if (writer->stream == COMMAND_STDOUT) {
         writer->stream = COMMAND_STDERR;
-        buffer_add(out, "\",\"stderr\":\"");
+        buffer_add(out, "\"");
+        members_begin(out, "stderr", "\"");
     } else {
         buffer_add(out, "\"");
         close_object(out, command);

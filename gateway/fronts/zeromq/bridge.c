@@ -4,6 +4,7 @@
 #include "protocol/base/hash.h"
 #include "protocol/base/json_raw.h"
 #include "protocol/base/log.h"
+#include "protocol/base/members.h"
 #include "protocol/jupyter/port.h"
 #include "protocol/jupyter/wire.h"
 #include "sessions/policy/owner.h"
@@ -104,8 +105,8 @@ static void finish(struct bridge *bridge, bool asked)
 static void shut_down(struct addressee *asker, const struct message *request)
 {
     bool restart = bytes_is(message_field(request, PART_CONTENT, "restart"), "true");
-    struct bytes content = restart ? BYTES("{\"status\":\"ok\",\"restart\":true}")
-                                   : BYTES("{\"status\":\"ok\",\"restart\":false}");
+    struct bytes content = restart ? BYTES(JSON_TEXT({"status":"ok","restart":true}))
+                                   : BYTES(JSON_TEXT({"status":"ok","restart":false}));
 
     send_new(asker, request->channel, "shutdown_reply", request->parts[PART_HEADER], content);
     send_new(asker, CHANNEL_IOPUB, "shutdown_reply", request->parts[PART_HEADER], content);
@@ -133,7 +134,7 @@ static void take_request(struct bridge *bridge, enum channel channel, zmsg_t *fr
         /* The kernel behind may take its interrupts only as signals. */
         kernel_interrupt(bridge->kernel);
         send_new(&asker, channel, "interrupt_reply", message->parts[PART_HEADER],
-                 BYTES("{\"status\":\"ok\"}"));
+                 BYTES(JSON_TEXT({"status":"ok"})));
     } else if (!kernel_send(bridge->kernel, message, asker.tag, timeout_s, OWNER_ADMIN, &err)) {
         compose_failure(kernel_author(bridge->kernel), channel, message->parts[PART_HEADER],
                         "RequestRefused", err.message, send_out, &asker);
@@ -155,7 +156,7 @@ static void on_frames(zmsg_t *frames, void *context)
     } else if (zframe_size(zmsg_first(frames)) == 1 && zframe_data(zmsg_first(frames))[0] == 1) {
         /* That byte is a subscription to everything. */
         send_new(&(struct addressee){bridge, 0}, CHANNEL_IOPUB, "iopub_welcome", BYTES("{}"),
-                 BYTES("{\"subscription\":\"\"}"));
+                 BYTES(JSON_TEXT({"subscription":""})));
     }
 }
 

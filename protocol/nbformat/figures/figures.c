@@ -1,6 +1,7 @@
 #include "protocol/nbformat/figures/figures.h"
 
 #include "protocol/base/json_check.h"
+#include "protocol/base/members.h"
 #include "protocol/html/tokens.h"
 #include "protocol/nbformat/bundle.h"
 #include "protocol/nbformat/figures/libraries.h"
@@ -93,12 +94,9 @@ static void describe_call(struct account *account, const struct call *call, stru
     AUTO_BUFFER struct buffer figure = {0};
 
     if (call->keys[0]) {
-        for (size_t i = 0; i < ARRAY_LEN(call->keys); i++) {
-            buffer_add(&written, i == 0 ? "{\"" : ",\"");
-            buffer_add(&written, call->keys[i]);
-            buffer_add(&written, "\":");
-            buffer_append(&written, take_literal(script));
-        }
+        buffer_add(&written, "{");
+        for (size_t i = 0; i < ARRAY_LEN(call->keys); i++)
+            members_add(&written, call->keys[i], take_literal(script));
         buffer_add(&written, "}");
     } else {
         buffer_append(&written, take_literal(script));

@@ -1,6 +1,5 @@
 #include "sessions/kernel/introspection/answers.h"
 
-#include <inttypes.h>
 #include <sys/param.h>
 
 #include "protocol/base/json_check.h"
@@ -24,27 +23,20 @@ static bool is_shape(struct bytes value)
     return true;
 }
 
-static void add_text_member(struct buffer *out, struct bytes object, const char *key)
+static struct member_spec copy_text(struct bytes object, const char *key)
 {
     struct bytes value = json_raw_member(object, key);
 
-    buffer_format(out, "\"%s\":", key);
-    buffer_append(out, json_raw_is_string(value) ? value : BYTES("\"\""));
+    return MEMBER_RAW(key, json_raw_is_string(value) ? value : BYTES("\"\""));
 }
 
 static void add_variable(struct buffer *out, struct bytes variable)
 {
     struct bytes shape = json_raw_member(variable, "shape");
 
-    buffer_add(out, "{");
-    add_text_member(out, variable, "name");
-    buffer_add(out, ",");
-    add_text_member(out, variable, "type");
-    buffer_add(out, ",\"shape\":");
-    buffer_append(out, is_shape(shape) ? shape : BYTES("null"));
-    buffer_add(out, ",");
-    add_text_member(out, variable, "preview");
-    buffer_add(out, "}");
+    MEMBERS_WRITE(out, copy_text(variable, "name"), copy_text(variable, "type"),
+                  MEMBER_RAW("shape", is_shape(shape) ? shape : BYTES("null")),
+                  copy_text(variable, "preview"));
 }
 
 bool answers_variables(struct bytes text, struct buffer *out, struct error *err)
@@ -54,13 +46,15 @@ bool answers_variables(struct bytes text, struct buffer *out, struct error *err)
 
     struct json_raw_cursor variables = {.container = json_raw_member(text, "variables")};
 
-    buffer_add(out, "{\"variables\":[");
+    buffer_add(out, "{");
+    members_begin(out, "variables", "[");
     for (size_t i = 0; i < INTROSPECT_MAX_VARIABLES && json_raw_next(&variables); i++) {
-        buffer_add(out, i > 0 ? "," : "");
+        members_separate(out);
         add_variable(out, variables.value);
     }
-    buffer_format(out, "],\"truncated\":%s}",
-                  bytes_is(json_raw_member(text, "truncated"), "true") ? "true" : "false");
+    buffer_add(out, "]");
+    MEMBERS_CLOSE(out,
+                  MEMBER_BOOL("truncated", bytes_is(json_raw_member(text, "truncated"), "true")));
     return true;
 }
 
@@ -79,7 +73,8 @@ void answers_completion(struct bytes content, int64_t position, int64_t length, 
     int64_t end = read_offset(content, "cursor_end", position, length);
     size_t count = 0;
 
-    buffer_add(out, "{\"matches\":[");
+    buffer_add(out, "{");
+    members_begin(out, "matches", "[");
     while (json_raw_is_array(matches.container) && count < INTROSPECT_MAX_MATCHES &&
            json_raw_next(&matches)) {
         if (!json_raw_is_string(matches.value))
@@ -87,8 +82,10 @@ void answers_completion(struct bytes content, int64_t position, int64_t length, 
         buffer_add(out, count++ > 0 ? "," : "");
         buffer_append(out, matches.value);
     }
-    buffer_format(out, "],\"cursor_start\":%" PRId64 ",\"cursor_end\":%" PRId64 "}",
-                  read_offset(content, "cursor_start", position, end), end);
+    buffer_add(out, "]");
+    MEMBERS_CLOSE(out,
+                  MEMBER_INT("cursor_start", read_offset(content, "cursor_start", position, end)),
+                  MEMBER_INT("cursor_end", end));
 }
 
 void answers_inspection(struct bytes content, struct buffer *out)
@@ -100,11 +97,8 @@ void answers_inspection(struct bytes content, struct buffer *out)
 
     json_raw_decode(json_raw_member(data, "text/plain"), &coloured);
     terminal_render(buffer_bytes(&coloured), &plain);
-    buffer_format(out, "{\"found\":%s,\"text\":", found ? "true" : "false");
-    json_raw_add_string(out, buffer_bytes(&plain));
-    buffer_add(out, ",\"data\":");
-    buffer_append(out, json_raw_is_object(data) ? data : BYTES("{}"));
-    buffer_add(out, "}");
+    MEMBERS_WRITE(out, MEMBER_BOOL("found", found), MEMBER_STRING("text", buffer_bytes(&plain)),
+                  MEMBER_RAW("data", json_raw_is_object(data) ? data : BYTES("{}")));
 }
 
 bool answers_is_table(struct bytes text)
