@@ -15,7 +15,6 @@ struct change_hub;
 
 enum {
     CHANGES_MAX_PATHS = 1000,
-    CHANGES_MAX_WATCHES = 4096, /* directories of one workspace */
     CHANGES_PATIENCE_MS = 250,
 };
 

@@ -4,8 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/inotify.h>
-#include <unistd.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
@@ -15,23 +13,16 @@
 #include "sessions/workspace/beneath.h"
 #include "sessions/workspace/job.h"
 #include "sessions/workspace/place.h"
+#include "sessions/workspace/watch_table.h"
 
-/* changes.c shares one inotify instance, and sheds events to protect it. Here every event counts,
- * so each directory watch has an instance of its own, and a flood harms only the one that watches
- * it. */
-
-#define EVENTS (IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_MOVE | IN_DELETE | IN_EXCL_UNLINK)
+/* The change hub shares one watch table, and sheds events to protect it. Here every event counts,
+ * so each directory watch has a table of its own, and a flood harms only the one that watches it.
+ */
 
 enum {
-    MAX_PATH_BYTES = 1024,
     ENOUGH_SIGHTINGS = 4096, /* for one read */
     MAX_SIGHTINGS = 32768,   /* with those of the directories that it found new */
     REST_MS = 10,            /* before a read that waits */
-};
-
-struct directory {
-    int watch_id;
-    char *path;
 };
 
 struct dir_watch {
@@ -44,9 +35,8 @@ struct dir_watch {
     /* The steps' own. */
     bool is_recursive;
     int top_fd;
-    int inotify;
-    struct directory *directories;
-    size_t directory_count;
+    struct watch_table table;
+    struct watched_tree tree;
     uint32_t last_cookie; /* of the latest move away */
     struct sighting *sightings;
     size_t count;
@@ -64,10 +54,8 @@ static void clear(struct job *job)
     struct dir_watch *dir_watch = (struct dir_watch *)job;
 
     forget_sightings(dir_watch);
-    for (size_t i = 0; i < dir_watch->directory_count; i++)
-        free(dir_watch->directories[i].path);
-    free(dir_watch->directories);
-    fd_close(&dir_watch->inotify);
+    watched_tree_remove(&dir_watch->tree, "");
+    watch_table_close(&dir_watch->table);
     fd_close(&dir_watch->top_fd);
 }
 
@@ -87,57 +75,6 @@ static bool note(struct dir_watch *dir_watch, enum sighting_kind kind, const cha
     return true;
 }
 
-static struct directory *find_directory(const struct dir_watch *dir_watch, int watch_id)
-{
-    for (size_t i = 0; i < dir_watch->directory_count; i++) {
-        if (dir_watch->directories[i].watch_id == watch_id)
-            return &dir_watch->directories[i];
-    }
-    return NULL;
-}
-
-static void forget_directory(struct dir_watch *dir_watch, struct directory *directory)
-{
-    inotify_rm_watch(dir_watch->inotify, directory->watch_id);
-    free(directory->path);
-    *directory = dir_watch->directories[--dir_watch->directory_count];
-}
-
-static void forget_tree(struct dir_watch *dir_watch, const char *path)
-{
-    size_t len = strlen(path);
-
-    for (size_t i = dir_watch->directory_count; i-- > 0;) {
-        const char *other = dir_watch->directories[i].path;
-
-        if (strncmp(other, path, len) == 0 && (other[len] == '\0' || other[len] == '/'))
-            forget_directory(dir_watch, &dir_watch->directories[i]);
-    }
-}
-
-static bool watch_directory(struct dir_watch *dir_watch, int fd, const char *path,
-                            struct error *err)
-{
-    if (dir_watch->directory_count == DIR_WATCH_MAX_DIRECTORIES) {
-        return error_set(err, ERROR_TOO_LARGE, "one watch covers at most %d directories",
-                         DIR_WATCH_MAX_DIRECTORIES);
-    }
-
-    int watch_id = inotify_add_watch(dir_watch->inotify, beneath_name_of(fd).text, EVENTS);
-    if (watch_id < 0)
-        return error_errno(err, "watch a directory (see fs.inotify.max_user_watches)");
-
-    struct directory *directory = find_directory(dir_watch, watch_id);
-    if (!directory) {
-        dir_watch->directories = alloc_resize(dir_watch->directories,
-                                              dir_watch->directory_count + 1, sizeof(*directory));
-        directory = &dir_watch->directories[dir_watch->directory_count++];
-        *directory = (struct directory){.watch_id = watch_id};
-    }
-    alloc_replace(&directory->path, path);
-    return true;
-}
-
 /* What a new directory already holds came too early for its watch, and is reported here. */
 static bool read_directory(struct dir_watch *dir_watch, DIR *listing, const char *path, bool is_new,
                            struct string_list *found, struct error *err)
@@ -151,8 +88,8 @@ static bool read_directory(struct dir_watch *dir_watch, DIR *listing, const char
 
         if (is_new || entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
             fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW);
-        if (S_ISDIR(status.st_mode) && strlen(name) < MAX_PATH_BYTES &&
-            found->count <= DIR_WATCH_MAX_DIRECTORIES)
+        if (S_ISDIR(status.st_mode) && strlen(name) < WATCH_MAX_PATH_BYTES &&
+            found->count <= WATCH_MAX_DIRECTORIES)
             string_list_add(found, name);
         if (is_new && !note(dir_watch, SIGHTING_CREATE, name, err))
             return false;
@@ -173,7 +110,7 @@ static bool watch_tree(struct dir_watch *dir_watch, const char *top, bool is_new
         const char *path = found.items[i];
         AUTO_CLOSE int fd = beneath_open(dir_watch->top_fd, path, O_RDONLY | O_DIRECTORY);
 
-        if (fd >= 0 && !watch_directory(dir_watch, fd, path, err))
+        if (fd >= 0 && !watched_tree_add(&dir_watch->tree, fd, path, NULL, err))
             return false;
 
         DIR *listing = fd >= 0 && dir_watch->is_recursive ? fdopendir(fd) : NULL;
@@ -202,9 +139,7 @@ static bool begin(struct job *job, struct error *err)
     dir_watch->top_fd = beneath_open(found, "", O_RDONLY | O_DIRECTORY);
     if (dir_watch->top_fd < 0)
         return place_explain(err, job->path);
-    dir_watch->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    if (dir_watch->inotify < 0) {
-        error_errno(err, "create an inotify instance (see fs.inotify.max_user_instances)");
+    if (!watch_table_open(&dir_watch->table, IN_ATTRIB, err)) {
         err->kind = ERROR_UNAVAILABLE;
         return false;
     }
@@ -226,7 +161,7 @@ static bool take_arrival(struct dir_watch *dir_watch, const struct inotify_event
     if (!note(dir_watch, SIGHTING_CREATE, name, err))
         return false;
     if (event->mask & IN_ISDIR) {
-        return !dir_watch->is_recursive || strlen(name) >= MAX_PATH_BYTES ||
+        return !dir_watch->is_recursive || strlen(name) >= WATCH_MAX_PATH_BYTES ||
                watch_tree(dir_watch, name, event->mask & IN_CREATE, err);
     }
 
@@ -234,26 +169,30 @@ static bool take_arrival(struct dir_watch *dir_watch, const struct inotify_event
     return !is_from_outside || note(dir_watch, SIGHTING_WRITE, name, err);
 }
 
-static bool take_event(struct dir_watch *dir_watch, const struct inotify_event *event,
-                       struct error *err)
+/* For one read. */
+struct reading {
+    struct dir_watch *dir_watch;
+    struct error *err;
+};
+
+static bool take_event(const struct watch_event *seen, void *context)
 {
-    struct directory *directory = find_directory(dir_watch, event->wd);
+    const struct reading *reading = context;
+    struct dir_watch *dir_watch = reading->dir_watch;
+    struct error *err = reading->err;
+    const struct inotify_event *event = seen->raw;
+    const char *name = seen->path;
 
-    if (event->mask & IN_Q_OVERFLOW)
+    if (!seen->directory)
         return fail_to_keep_up(err);
-    if (directory && (event->mask & IN_IGNORED))
-        forget_directory(dir_watch, directory);
-    if (!directory || event->len == 0 || is_about_a_draft(event))
+    if (is_about_a_draft(event))
         return true;
-
-    AUTO_FREE char *name = beneath_join(directory->path, event->name);
-
     if (event->mask & (IN_CREATE | IN_MOVED_TO))
         return take_arrival(dir_watch, event, name, err);
     if (event->mask & IN_MOVED_FROM) {
         dir_watch->last_cookie = event->cookie;
         if (event->mask & IN_ISDIR)
-            forget_tree(dir_watch, name);
+            watched_tree_remove(&dir_watch->tree, name);
         return note(dir_watch, SIGHTING_RENAME, name, err);
     }
     if (event->mask & IN_DELETE)
@@ -264,23 +203,12 @@ static bool take_event(struct dir_watch *dir_watch, const struct inotify_event *
 static bool read_events(struct job *job, struct error *err)
 {
     struct dir_watch *dir_watch = (struct dir_watch *)job;
-    char events[16 * KIB] __attribute__((aligned(__alignof__(struct inotify_event))));
+    ssize_t count = 1;
 
     forget_sightings(dir_watch);
-    for (size_t taken = 0; taken < ENOUGH_SIGHTINGS;) {
-        ssize_t len = read(dir_watch->inotify, events, sizeof(events));
-
-        if (len <= 0)
-            break;
-        for (size_t at = 0; at < (size_t)len; taken++) {
-            const struct inotify_event *event = (const void *)(events + at);
-
-            if (!take_event(dir_watch, event, err))
-                return false;
-            at += sizeof(*event) + event->len;
-        }
-    }
-    return true;
+    for (ssize_t taken = 0; count > 0 && taken < ENOUGH_SIGHTINGS; taken += count)
+        count = watch_table_read(&dir_watch->table, take_event, &(struct reading){dir_watch, err});
+    return count >= 0;
 }
 
 static void on_read(struct job *job, const struct error *err)
@@ -306,7 +234,7 @@ static void on_rested(void *context)
     struct dir_watch *dir_watch = context;
 
     dir_watch->readable =
-        watch_readable(dir_watch->job.host->loop, dir_watch->inotify, on_readable, dir_watch);
+        watch_readable(dir_watch->job.host->loop, dir_watch->table.fd, on_readable, dir_watch);
 }
 
 void dir_watch_read(struct dir_watch *dir_watch, bool waits)
@@ -346,7 +274,8 @@ struct dir_watch *dir_watch_open(const struct workspace *workspace, const char *
     dir_watch->context = context;
     dir_watch->rest = timer_new(workspace->host->loop, on_rested, dir_watch);
     dir_watch->is_recursive = is_recursive;
-    dir_watch->top_fd = dir_watch->inotify = -1;
+    dir_watch->top_fd = dir_watch->table.fd = -1;
+    dir_watch->tree.table = &dir_watch->table;
     job_run(&dir_watch->job, begin, on_begun);
     return dir_watch;
 }

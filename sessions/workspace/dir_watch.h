@@ -8,7 +8,6 @@ struct dir_watch;
 
 enum {
     DIR_WATCH_MAX_OPEN = 128, /* in a gateway, half for one owner; each takes an inotify instance */
-    DIR_WATCH_MAX_DIRECTORIES = 4096, /* for one */
 };
 
 enum sighting_kind {

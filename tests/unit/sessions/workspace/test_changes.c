@@ -17,6 +17,7 @@
 #include "protocol/base/file.h"
 #include "protocol/base/tree.h"
 #include "sessions/workspace/changes.h"
+#include "sessions/workspace/watch_table.h"
 
 enum {
     PATIENCE_MS = 30000,
@@ -368,7 +369,7 @@ static void test_directories_beyond_the_watches_are_read(void **state)
 {
     AUTO_BUFFER struct buffer all = {0};
 
-    for (int i = 0; i < CHANGES_MAX_WATCHES + 10; i++) {
+    for (int i = 0; i < WATCH_MAX_DIRECTORIES + 10; i++) {
         AUTO_FREE char *name = alloc_format("%02d/%02d", i / 100, i % 100);
 
         make(name);
@@ -381,7 +382,7 @@ static void test_directories_beyond_the_watches_are_read(void **state)
     CLEANUP(answer_clear) struct answer made = ask();
     assert_int_equal(made.paths.count, 0);
     expect("");
-    for (int i = CHANGES_MAX_WATCHES; i < CHANGES_MAX_WATCHES + 10; i++) {
+    for (int i = WATCH_MAX_DIRECTORIES; i < WATCH_MAX_DIRECTORIES + 10; i++) {
         AUTO_FREE char *name = alloc_format("%02d/%02d/file", i / 100, i % 100);
 
         append(name);
