@@ -267,16 +267,19 @@ bool command_write(struct command *command, struct bytes bytes, bool close, stru
     return true;
 }
 
-bool command_offer(struct command *command, struct buffer *pending, struct error *err)
+bool command_offer(struct command *command, struct buffer *pending, bool *closes, struct error *err)
 {
     size_t len = MIN(pending->len, COMMAND_MAX_WRITE_BYTES);
 
-    if (len == 0 || !command_wants_input(command))
+    if (len > 0 && command_wants_input(command)) {
+        if (!command_write(command, (struct bytes){pending->data, len}, false, err))
+            return false;
+        buffer_drop(pending, len);
+    }
+    if (!closes || !*closes || pending->len > 0 || !command_wants_input(command))
         return true;
-    if (!command_write(command, (struct bytes){pending->data, len}, false, err))
-        return false;
-    buffer_drop(pending, len);
-    return true;
+    *closes = false;
+    return !command_is_running(command) || command_write(command, BYTES(""), true, err);
 }
 
 bool command_signal(struct command *command, int signal, struct error *err)

@@ -100,8 +100,10 @@ bool command_check_input(const struct command *command, struct error *err);
 /* At most COMMAND_MAX_WRITE_BYTES. With `close`, the input ends; a terminal is sent Ctrl-D. */
 bool command_write(struct command *command, struct bytes bytes, bool close, struct error *err);
 
-/* For a writer that has to wait its turn: moves from `pending` as much as there is room for. */
-bool command_offer(struct command *command, struct buffer *pending, struct error *err);
+/* For a writer that has to wait its turn: moves from `pending` as much as there is room for. Once
+ * all has gone, and if `*closes`, it ends the input and clears that. `closes` may be NULL. */
+bool command_offer(struct command *command, struct buffer *pending, bool *closes,
+                   struct error *err);
 
 /* To its process group. */
 bool command_signal(struct command *command, int signal, struct error *err);

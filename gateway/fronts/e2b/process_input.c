@@ -127,8 +127,8 @@ static bool pass_on(struct feeder *feeder, struct error *err)
     enum frame_step step = FRAME_FOUND;
 
     while (step == FRAME_FOUND) {
-        if (feeder->pending.len > 0 &&
-            !command_offer(feeder->watcher.command, &feeder->pending, err))
+        if (feeder->watcher.command &&
+            !command_offer(feeder->watcher.command, &feeder->pending, &feeder->closes, err))
             return false;
         if (feeder->pending.len > 0)
             break;
@@ -146,7 +146,6 @@ static bool pass_on(struct feeder *feeder, struct error *err)
 static void advance(void *context)
 {
     struct feeder *feeder = context;
-    struct command *command = feeder->watcher.command;
     struct error err;
 
     if (!pass_on(feeder, &err)) {
@@ -154,12 +153,8 @@ static void advance(void *context)
     } else if (!feeder->body_ended) {
         (feeder->pending.len > 0 ? http_request_pause_body
                                  : http_request_resume_body)(feeder->request);
-    } else if (feeder->pending.len > 0) {
-        return;
-    } else if (!feeder->closes || !command_is_running(command)) {
+    } else if (feeder->pending.len == 0 && !feeder->closes) {
         conclude(feeder, NULL);
-    } else if (command_wants_input(command)) {
-        conclude(feeder, command_write(command, BYTES(""), true, &err) ? NULL : &err);
     }
 }
 

@@ -42,20 +42,17 @@ static void on_gone(const struct command *command, void *context)
 static void advance(void *context)
 {
     struct feeder *feeder = context;
-    struct command *command = feeder->watcher.command;
+    bool *closes = feeder->body_ended ? &feeder->close : NULL;
     struct error err;
 
-    if (!command_offer(command, &feeder->pending, &err)) {
+    if (!command_offer(feeder->watcher.command, &feeder->pending, closes, &err))
         conclude(feeder, &err);
-    } else if (feeder->pending.len > 0) {
+    else if (feeder->pending.len > 0)
         http_request_pause_body(feeder->request);
-    } else if (!feeder->body_ended) {
+    else if (!feeder->body_ended)
         http_request_resume_body(feeder->request);
-    } else if (!feeder->close || !command_is_running(command)) {
+    else if (!feeder->close)
         conclude(feeder, NULL);
-    } else if (command_wants_input(command)) {
-        conclude(feeder, command_write(command, BYTES(""), true, &err) ? NULL : &err);
-    }
 }
 
 static void on_data(void *context, struct bytes piece)

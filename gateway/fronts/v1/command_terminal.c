@@ -53,7 +53,7 @@ static bool pass_typed(struct command *command, void *context)
 
     if (!command_is_running(command))
         buffer_clear(&terminal->typed);
-    if (!command_offer(command, &terminal->typed, &err)) {
+    if (!command_offer(command, &terminal->typed, NULL, &err)) {
         websocket_close(terminal->socket, CLOSE_TRY_LATER, err.message);
         terminal_free(terminal);
         return false;
