@@ -44,23 +44,6 @@ static void ask_shim(struct starter *starter, int seed_socket, const char *sourc
     starter->handlers->on_done(NULL, starter->context);
 }
 
-/* Returns a seed socket, or -1: then either the starter waits, or `err` says why there will be
- * none. */
-static int order_from_template(struct starter *starter, struct error *err)
-{
-    struct session *session = starter->session;
-    struct template *template =
-        templates_find(session_services(session)->templates, session_share_profile(session),
-                       starter->launch, &starter->wait, err);
-    struct sandbox *sandbox = template ? session_sandbox(session, err) : NULL;
-    CLEANUP(rights_close) struct rights rights = {0};
-    AUTO_CLOSE int seed_socket = sandbox ? sandbox_make_seed_socket(sandbox, &rights, err) : -1;
-
-    if (seed_socket < 0 || !template_order(template, &rights, session_host_id(session), err))
-        return -1;
-    return fd_take(&seed_socket);
-}
-
 static void on_prepared(const struct error *err, void *context)
 {
     struct starter *starter = context;
@@ -76,7 +59,8 @@ static void on_prepared(const struct error *err, void *context)
         return;
     }
 
-    int seed_socket = order_from_template(starter, &why_cold);
+    int seed_socket = sandbox_order_from_template(session_get_sandbox(starter->session),
+                                                  starter->launch, &starter->wait, &why_cold);
     if (starter->wait.is_waiting)
         return;
     if (seed_socket < 0)

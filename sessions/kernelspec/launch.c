@@ -1,7 +1,10 @@
 #include "sessions/kernelspec/launch.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/buffer.h"
@@ -9,7 +12,6 @@
 #include "sessions/kernelspec/image.h"
 #include "sessions/kernelspec/installation.h"
 #include "sessions/kernelspec/interpreter.h"
-#include "sessions/sandbox/limits/limiter.h"
 
 /* Leaves room in init's packet for the connection file. */
 #define MAX_REQUEST_BYTES (96 * KIB)
@@ -38,6 +40,12 @@ static const char *const base_variables[] = {
     "PIP_BREAK_SYSTEM_PACKAGES=1",
     "PIP_DISABLE_PIP_VERSION_CHECK=1",
     "PIP_NO_CACHE_DIR=1",
+};
+
+static const char *const thread_variables[] = {
+    "OMP_NUM_THREADS",    "NUMEXPR_NUM_THREADS", "NUMBA_NUM_THREADS",
+    "POLARS_MAX_THREADS", "RAYON_NUM_THREADS",   "LOKY_MAX_CPU_COUNT",
+    "PYTHON_CPU_COUNT",   "JULIA_CPU_THREADS",   "GOMAXPROCS",
 };
 
 /* Whoever sets PYTHONPATH does not mean to lose the workspace's packages. */
@@ -71,6 +79,15 @@ static void activate(const struct installation *installation, struct string_list
     string_list_merge_variables(env, &installation->env);
 }
 
+static void size_thread_pools(const struct limits *limits, struct string_list *env)
+{
+    long threads = MIN(lround(ceil(limits->cpus)), sysconf(_SC_NPROCESSORS_ONLN));
+    AUTO_FREE char *value = alloc_format("%ld", threads);
+
+    for (size_t i = 0; i < ARRAY_LEN(thread_variables); i++)
+        string_list_set_variable(env, thread_variables[i], value);
+}
+
 /* Java finds a cgroup's limits only by way of mountinfo, which is empty in a jail. It would
  * size its heap to the host's memory. */
 static void tell_java(const struct limits *limits, struct string_list *env)
@@ -86,7 +103,7 @@ static void compose_env(const struct kernelspec *spec, const struct installation
                         const struct profile *profile, const struct limits *limits,
                         struct string_list *env)
 {
-    limiter_add_env(limits, env);
+    size_thread_pools(limits, env);
     tell_java(limits, env);
     launch_base_env(profile, env);
     activate(installation, env);

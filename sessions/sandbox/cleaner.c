@@ -12,7 +12,6 @@
 #include "protocol/base/log.h"
 #include "protocol/base/tree.h"
 #include "protocol/base/worker.h"
-#include "sessions/session/services.h"
 #include "sessions/store/record.h"
 
 enum {
@@ -22,7 +21,7 @@ enum {
 
 struct chore {
     LIST_ENTRY(chore) entry;
-    const struct services *services;
+    const struct cleaner_plan *plan;
     char *id;
     int init_pidfd;
     bool with_cgroups;
@@ -30,7 +29,7 @@ struct chore {
 };
 
 struct cleaner {
-    struct services *services;
+    struct cleaner_plan plan;
     struct workers *workers;
     LIST_HEAD(, chore) chores;
 };
@@ -42,12 +41,12 @@ static void perform(void *context)
     struct error err;
 
     if (chore->with_cgroups)
-        limiters_clear_session(chore->services->limiters, chore->id);
+        limiters_clear_session(chore->plan->limiters, chore->id);
     if (!chore->with_workspace)
         return;
     if (!has_ended)
         log_warning(chore->id, "the jail will not end, so its workspace is left in place");
-    else if (!tree_remove(chore->services->state->workspaces_fd, chore->id, &err))
+    else if (!tree_remove(chore->plan->state->workspaces_fd, chore->id, &err))
         log_warning(chore->id, "%s", err.message);
 }
 
@@ -61,12 +60,12 @@ static void on_done(void *context)
     free(chore);
 }
 
-static void begin(struct cleaner *cleaner, const char *id, struct chore plan)
+static void begin(struct cleaner *cleaner, const char *id, struct chore wanted)
 {
     struct chore *chore = alloc_zeroed(sizeof(*chore));
 
-    *chore = plan;
-    chore->services = cleaner->services;
+    *chore = wanted;
+    chore->plan = &cleaner->plan;
     chore->id = alloc_string(id);
     LIST_INSERT_HEAD(&cleaner->chores, chore, entry);
     workers_run(cleaner->workers, perform, on_done, chore);
@@ -100,11 +99,11 @@ bool cleaner_is_clearing(const struct cleaner *cleaner, const char *id)
 static void clear_socket(struct cleaner *cleaner, const char *name)
 {
     AUTO_FREE char *id = alloc_substring(name, strcspn(name, "."));
-    const struct lineage *lineage = lineage_find(&cleaner->services->lineages, id);
+    const struct lineage *lineage = lineage_find(cleaner->plan.lineages, id);
 
     if (!uuid_is_valid(id) || (lineage && lineage->is_running))
         return;
-    unlinkat(cleaner->services->state->run_fd, name, 0);
+    unlinkat(cleaner->plan.state->run_fd, name, 0);
     if (!lineage)
         cleaner_clear_session(cleaner, id, -1, false);
 }
@@ -115,15 +114,15 @@ static void clear_socket(struct cleaner *cleaner, const char *name)
 static void clear_workspace(struct cleaner *cleaner, const char *name)
 {
     AUTO_ROWS struct rows rows = store_read(
-        cleaner->services->store, SQL("SELECT deleted FROM sessions WHERE id = ?", SQL_TEXT(name)));
+        cleaner->plan.store, SQL("SELECT deleted FROM sessions WHERE id = ?", SQL_TEXT(name)));
     bool is_known = rows_next(&rows);
 
-    if (is_known && rows_int(&rows, 0) && lineage_find(&cleaner->services->lineages, name))
+    if (is_known && rows_int(&rows, 0) && lineage_find(cleaner->plan.lineages, name))
         cleaner_clear_workspace(cleaner, name); /* its forks need its cgroups, and its init */
     else if (is_known && rows_int(&rows, 0))
         cleaner_clear_session(cleaner, name, -1, true);
     else if (!is_known && uuid_is_valid(name))
-        unlinkat(cleaner->services->state->workspaces_fd, name, AT_REMOVEDIR);
+        unlinkat(cleaner->plan.state->workspaces_fd, name, AT_REMOVEDIR);
 }
 
 static void clear_each(struct cleaner *cleaner, int directory_fd,
@@ -143,11 +142,11 @@ static void clear_cgroups(struct cleaner *cleaner)
 {
     AUTO_STRINGS struct string_list names = {0};
 
-    limiters_list_cgroups(cleaner->services->limiters, &names);
+    limiters_list_cgroups(cleaner->plan.limiters, &names);
     for (size_t i = 0; i < names.count; i++) {
         const char *id = names.items[i];
 
-        if (uuid_is_valid(id) && !lineage_find(&cleaner->services->lineages, id) &&
+        if (uuid_is_valid(id) && !lineage_find(cleaner->plan.lineages, id) &&
             !cleaner_is_clearing(cleaner, id))
             cleaner_clear_session(cleaner, id, -1, false);
     }
@@ -155,20 +154,21 @@ static void clear_cgroups(struct cleaner *cleaner)
 
 void cleaner_sweep(struct cleaner *cleaner)
 {
-    clear_each(cleaner, cleaner->services->state->run_fd, clear_socket);
-    clear_each(cleaner, cleaner->services->state->workspaces_fd, clear_workspace);
+    clear_each(cleaner, cleaner->plan.state->run_fd, clear_socket);
+    clear_each(cleaner, cleaner->plan.state->workspaces_fd, clear_workspace);
     clear_cgroups(cleaner);
 }
 
-struct cleaner *cleaner_new(struct services *services, struct error *err)
+struct cleaner *cleaner_new(struct event_base *loop, const struct cleaner_plan *plan,
+                            struct error *err)
 {
-    struct workers *workers = workers_new(services->loop, THREADS, err);
+    struct workers *workers = workers_new(loop, THREADS, err);
 
     if (!workers)
         return NULL;
 
     struct cleaner *cleaner = alloc_zeroed(sizeof(*cleaner));
-    cleaner->services = services;
+    cleaner->plan = *plan;
     cleaner->workers = workers;
     return cleaner;
 }

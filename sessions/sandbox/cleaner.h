@@ -1,12 +1,22 @@
 #pragma once
 
-#include "protocol/base/error.h"
+#include "sessions/sandbox/limits/limiters.h"
+#include "sessions/sandbox/lineage.h"
+#include "sessions/store/store.h"
 
 /* Removes what sessions leave behind, off the loop. */
 struct cleaner;
-struct services;
 
-struct cleaner *cleaner_new(struct services *services, struct error *err);
+/* They must outlive the cleaner. */
+struct cleaner_plan {
+    const struct state_dir *state;
+    struct store *store;
+    struct limiters *limiters;
+    const struct lineages *lineages;
+};
+
+struct cleaner *cleaner_new(struct event_base *loop, const struct cleaner_plan *plan,
+                            struct error *err);
 
 /* Clears after an earlier gateway, once its sessions have been adopted or stopped. */
 void cleaner_sweep(struct cleaner *cleaner);

@@ -1,45 +1,57 @@
 #include "sessions/sandbox/sandbox.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "host/child.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
+#include "protocol/base/json_field.h"
 #include "protocol/base/timer.h"
-#include "sessions/sandbox/jail_call.h"
+#include "sessions/sandbox/jail.h"
 
-struct sandbox {
-    struct event_base *loop;
-    const struct jail_plan *jail;
-    struct limiter *limiter;
-    struct network *network;
-    const struct sandbox_handlers *handlers;
-    void *context;
+/* What lasts only as long as one shim. All zero while there is none. */
+struct run {
     struct shim *shim;
-    bool shim_is_up;
-    int init_pidfd;
-    int supervisor_pidfd;
     struct sandbox_marks marks;
-    bool awaits_report; /* the events until then may be about earlier jails */
-    const struct lineage *lineage;
-    int parent_init; /* a pidfd, until the first jail is built */
-
-    TAILQ_HEAD(, preparation) queue;
-    struct timer *next_step;
-    struct jail_call *call;
-    struct preparation *served; /* whom `call` is for; NULL if cancelled meanwhile */
-    int init_socket;            /* for the shim, once the jail is built */
+    bool is_up; /* the shim has greeted us */
+    bool lingers;
+    bool awaits_report;         /* the events until then may be about earlier jails */
+    bool is_preparing;          /* the backend is at work */
+    struct preparation *served; /* whom that is for; NULL if cancelled meanwhile */
 };
 
-/* The last thing that a step does, because `done` may free the sandbox. */
-static void conclude(struct sandbox *sandbox, const struct error *err)
-{
-    struct preparation *served = sandbox->served;
+struct sandbox {
+    struct sandbox_host *host;
+    const struct part_context *part;
+    const struct sandbox_handlers *handlers;
+    void *context;
 
-    jail_call_free(TAKE(sandbox->call));
-    fd_close(&sandbox->init_socket);
+    const struct sandbox_backend *backend;
+    void *state; /* the backend's */
+    struct jail_plan jail;
+    struct limiter *limiter;
+    struct network *network;
+    struct lineage *lineage; /* NULL once it has ended */
+    int fork_depth;
+    bool is_paused;
+
+    struct run run;
+    TAILQ_HEAD(, preparation) queue;
+    struct timer *next_step;
+};
+
+static int root_pidfd(const struct sandbox *sandbox)
+{
+    return sandbox->backend->root_pidfd(sandbox->state);
+}
+
+/* The last thing that a step does, because `done` may drop the sandbox. */
+static void conclude(const struct error *err, void *context)
+{
+    struct sandbox *sandbox = context;
+    struct preparation *served = sandbox->run.served;
+
+    sandbox->run.is_preparing = false;
     timer_start(sandbox->next_step, 0);
     if (served) {
         sandbox_cancel(served);
@@ -47,88 +59,42 @@ static void conclude(struct sandbox *sandbox, const struct error *err)
     }
 }
 
-static void on_attached(const json_t *answer, struct rights *rights, const struct error *err,
-                        void *context)
-{
-    conclude(context, err);
-}
-
-static void on_built(const json_t *answer, struct rights *rights, const struct error *err,
-                     void *context)
+static void on_built(int init_socket, void *context)
 {
     struct sandbox *sandbox = context;
+    struct run *run = &sandbox->run;
+    struct rights socket = {{init_socket}, 1};
 
-    if (answer) {
-        struct rights socket = {{fd_take(&sandbox->init_socket)}, 1};
-
-        sandbox->init_pidfd = rights->count > 0 ? fd_take(&rights->fds[0]) : -1;
-        fd_close(&sandbox->supervisor_pidfd);
-        sandbox->supervisor_pidfd = rights->count > 1 ? fd_take(&rights->fds[1]) : -1;
-        limiter_follow(sandbox->limiter, shim_pidfd(sandbox->shim), sandbox->init_pidfd);
-        sandbox->marks.init = mark_of(sandbox->init_pidfd);
-        sandbox->marks.is_unused = false;
-        sandbox->handlers->on_jail(sandbox->context);
-        shim_send(sandbox->shim, (struct frame){.header.type = REQUEST_USE_JAIL}, &socket);
-    }
-    conclude(sandbox, err);
-}
-
-static bool build(struct sandbox *sandbox, const struct jail_mounts *mounts, struct error *err)
-{
-    CLEANUP(rights_close) struct rights cgroups = {0};
-    int pair[2];
-
-    if (!limiter_open_cgroups(sandbox->limiter, &cgroups, err))
-        return false;
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(err, "make a socket pair");
-    sandbox->init_socket = pair[0];
-
-    AUTO_CLOSE int theirs = pair[1];
-    struct rights rights = {{shim_pidfd(sandbox->shim), theirs}, 2};
-    AUTO_CLOSE int parent_init = fd_take(&sandbox->parent_init);
-    struct jail_plan plan = *sandbox->jail;
-    CLEANUP(jail_mounts_clear) struct jail_mounts all = {0};
-
-    jail_mounts_extend(&all, &plan.mounts);
-    jail_mounts_extend(&all, mounts);
-    plan.mounts = all;
-    plan.is_nested = parent_init >= 0;
-    if (plan.is_nested)
-        rights.fds[rights.count++] = parent_init;
-    for (size_t i = 0; i < cgroups.count; i++)
-        rights.fds[rights.count++] = cgroups.fds[i];
-    sandbox->call = jail_call_start(sandbox->loop, &plan, &rights, on_built, sandbox, err);
-    return sandbox->call != NULL;
-}
-
-static bool attach(struct sandbox *sandbox, const struct jail_mounts *mounts, struct error *err)
-{
-    struct jail_plan plan = {.action = JAIL_ATTACH,
-                             .host_id = sandbox->jail->host_id,
-                             .owner_id = sandbox->jail->owner_id,
-                             .mounts = *mounts};
-    struct rights rights = {{sandbox->init_pidfd}, 1};
-
-    sandbox->call = jail_call_start(sandbox->loop, &plan, &rights, on_attached, sandbox, err);
-    return sandbox->call != NULL;
+    limiter_follow(sandbox->limiter, shim_pidfd(run->shim), root_pidfd(sandbox));
+    run->marks.init = mark_of(root_pidfd(sandbox));
+    run->marks.is_unused = false;
+    sandbox->handlers->on_change(sandbox->context);
+    shim_send(run->shim, (struct frame){.header.type = REQUEST_USE_JAIL}, &socket);
+    conclude(NULL, sandbox);
 }
 
 static void take_next_step(void *context)
 {
     struct sandbox *sandbox = context;
+    const struct sandbox_backend *backend = sandbox->backend;
+    struct run *run = &sandbox->run;
     struct preparation *first = TAILQ_FIRST(&sandbox->queue);
     struct error err;
 
-    if (!first || !sandbox->shim_is_up || sandbox->call ||
+    if (!first || !run->is_up || run->is_preparing ||
         !limiter_is_ready(sandbox->limiter, sandbox->next_step))
         return;
-    sandbox->served = first;
-    if (sandbox->init_pidfd >= 0 && first->mounts->count == 0)
-        conclude(sandbox, NULL);
-    else if (!(sandbox->init_pidfd < 0 ? build(sandbox, first->mounts, &err)
-                                       : attach(sandbox, first->mounts, &err)))
-        conclude(sandbox, &err);
+    run->served = first;
+    if (sandbox_has_jail(sandbox) && first->mounts->count == 0) {
+        conclude(NULL, sandbox);
+        return;
+    }
+    run->is_preparing =
+        sandbox_has_jail(sandbox)
+            ? backend->attach(sandbox->state, first->mounts, &err)
+            : backend->build(sandbox->state, shim_pidfd(run->shim), first->mounts, &err);
+    if (!run->is_preparing)
+        conclude(&err, sandbox);
 }
 
 void sandbox_prepare(struct sandbox *sandbox, struct preparation *preparation)
@@ -145,15 +111,41 @@ void sandbox_cancel(struct preparation *preparation)
     if (!sandbox)
         return;
     TAILQ_REMOVE(&sandbox->queue, preparation, entry);
-    if (sandbox->served == preparation)
-        sandbox->served = NULL;
+    if (sandbox->run.served == preparation)
+        sandbox->run.served = NULL;
+}
+
+/* Kills the shim and the jail. `remains` and the result are as for the backend's `stop`. */
+static int stop(struct sandbox *sandbox, struct remains *remains)
+{
+    int root = sandbox->backend->stop(sandbox->state, sandbox->lineage->forks > 0, remains);
+
+    while (!TAILQ_EMPTY(&sandbox->queue))
+        sandbox_cancel(TAILQ_FIRST(&sandbox->queue));
+    limiter_is_ready(sandbox->limiter, NULL);
+    network_use_listener(sandbox->network, -1);
+    shim_free(sandbox->run.shim);
+    sandbox->run = (struct run){0};
+    return root;
+}
+
+void sandbox_drop(struct sandbox *sandbox, const char *why)
+{
+    AUTO_CLOSE int root = stop(sandbox, NULL);
+
+    sandbox->handlers->on_lost(why, sandbox->context);
+}
+
+static void drop(const char *why, void *context)
+{
+    sandbox_drop(context, why);
 }
 
 static void on_hello(int proxy_port, void *context)
 {
     struct sandbox *sandbox = context;
 
-    sandbox->shim_is_up = true;
+    sandbox->run.is_up = true;
     network_use_listener(sandbox->network, proxy_port);
     take_next_step(sandbox);
 }
@@ -162,22 +154,13 @@ static void on_event(const struct frame *event, struct rights *rights, void *con
 {
     struct sandbox *sandbox = context;
     bool is_report = event->header.type == EVENT_REPORT_END;
-    bool has_no_jail = sandbox->awaits_report ? is_report && event->header.argument == 0
-                                              : event->header.type == EVENT_JAIL_ENDED;
+    bool has_no_jail = sandbox->run.awaits_report ? is_report && event->header.argument == 0
+                                                  : event->header.type == EVENT_JAIL_ENDED;
 
-    sandbox->awaits_report &= !is_report;
-    if (has_no_jail) {
-        child_kill(sandbox->init_pidfd);
-        fd_close(&sandbox->init_pidfd);
-    }
+    sandbox->run.awaits_report &= !is_report;
+    if (has_no_jail)
+        sandbox->backend->confirm_end(sandbox->state);
     sandbox->handlers->on_event(event, rights, sandbox->context);
-}
-
-static void on_lost(const char *why, void *context)
-{
-    struct sandbox *sandbox = context;
-
-    sandbox->handlers->on_lost(why, sandbox->context);
 }
 
 static bool save(void *context)
@@ -187,108 +170,260 @@ static bool save(void *context)
     return sandbox->handlers->save(sandbox->context);
 }
 
-static const struct shim_handlers shim_handlers = {on_hello, on_event, on_lost, save};
+static const struct shim_handlers shim_handlers = {on_hello, on_event, drop, save};
 
-static bool start(struct sandbox *sandbox, const struct sandbox_plan *plan, struct error *err)
+static struct shim_plan plan_shim(const struct sandbox *sandbox)
 {
-    struct shim_plan shim = plan->shim;
-
-    if (plan->parent) {
-        shim.nest_fd = shim_pidfd(plan->parent->shim);
-        shim.inner_id = JAIL_UID;
-    }
-    sandbox->shim = shim_start(sandbox->loop, &shim, &shim_handlers, sandbox, err);
-    if (sandbox->shim)
-        sandbox->marks =
-            (struct sandbox_marks){.shim = mark_of(shim_pidfd(sandbox->shim)), .is_unused = true};
-    return sandbox->shim != NULL;
+    return (struct shim_plan){.session_id = sandbox->part->record->id.text,
+                              .run_fd = sandbox->part->state->run_fd,
+                              .host_id = sandbox->jail.host_id,
+                              .limits = sandbox->part->limits};
 }
 
-static bool inherit(struct sandbox *sandbox, const struct sandbox_plan *plan, struct error *err)
+static bool start(struct sandbox *sandbox, const struct sandbox *parent, struct error *err)
 {
-    int pidfd = mark_open(plan->inherited->shim);
+    struct shim_plan plan = plan_shim(sandbox);
+    struct run *run = &sandbox->run;
 
-    if (pidfd < 0)
-        return error_errno(err, "find the session's shim");
-    sandbox->shim = shim_inherit(sandbox->loop, &plan->shim, pidfd, &shim_handlers, sandbox, err);
-    if (!sandbox->shim)
+    if (sandbox->backend->place_shim(sandbox->state, parent ? parent->state : NULL, &plan, err))
+        run->shim = shim_start(sandbox->part->loop, &plan, &shim_handlers, sandbox, err);
+    if (!run->shim) {
+        fd_close(&(int){stop(sandbox, NULL)});
         return false;
-    sandbox->marks = *plan->inherited;
-    sandbox->awaits_report = true;
-    sandbox->init_pidfd = mark_open(sandbox->marks.init);
-    if (sandbox->init_pidfd >= 0)
-        limiter_follow(plan->limiter, pidfd, sandbox->init_pidfd);
+    }
+    run->marks = (struct sandbox_marks){.shim = mark_of(shim_pidfd(run->shim)), .is_unused = true};
     return true;
 }
 
-struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *plan,
-                            const struct sandbox_handlers *handlers, void *context,
-                            struct error *err)
+bool sandbox_start(struct sandbox *sandbox, struct error *err)
 {
-    AUTO_FREE struct sandbox *sandbox = alloc_zeroed(sizeof(*sandbox));
-    AUTO_CLOSE int parent_init =
-        plan->parent ? fcntl(plan->parent->init_pidfd, F_DUPFD_CLOEXEC, 0) : -1;
-
-    if (plan->parent && parent_init < 0) {
-        error_errno(err, "open the parent's jail");
-        return NULL;
-    }
-    sandbox->loop = loop;
-    sandbox->init_pidfd = sandbox->supervisor_pidfd = sandbox->init_socket = -1;
-    if (!(plan->inherited ? inherit(sandbox, plan, err) : start(sandbox, plan, err)))
-        return NULL;
-    sandbox->lineage = plan->lineage;
-    sandbox->parent_init = fd_take(&parent_init);
-    sandbox->jail = plan->jail;
-    sandbox->limiter = plan->limiter;
-    sandbox->network = plan->network;
-    sandbox->handlers = handlers;
-    sandbox->context = context;
-    TAILQ_INIT(&sandbox->queue);
-    sandbox->next_step = timer_new(loop, take_next_step, sandbox);
-    return TAKE(sandbox);
+    if (sandbox->run.shim)
+        return true;
+    if (!sandbox->lineage)
+        return error_set(err, ERROR_CONFLICT, "the session has ended");
+    if (!start(sandbox, NULL, err))
+        return false;
+    sandbox->handlers->on_change(sandbox->context);
+    return true;
 }
 
-int sandbox_free(struct sandbox *sandbox)
+bool sandbox_adopt(struct sandbox *sandbox, const struct sandbox_marks *marks, struct error *err)
+{
+    struct shim_plan plan = plan_shim(sandbox);
+    int pidfd = mark_open(marks->shim);
+
+    if (pidfd < 0)
+        return error_errno(err, "find the session's shim");
+
+    struct shim *shim =
+        shim_inherit(sandbox->part->loop, &plan, pidfd, &shim_handlers, sandbox, err);
+    if (!shim)
+        return false;
+    sandbox->run = (struct run){.shim = shim, .marks = *marks, .awaits_report = true};
+    sandbox->backend->adopt(sandbox->state, pidfd, marks->init);
+    if (root_pidfd(sandbox) >= 0)
+        limiter_follow(sandbox->limiter, pidfd, root_pidfd(sandbox));
+    return true;
+}
+
+bool sandbox_describe(const struct sandbox *sandbox, json_t *object)
+{
+    AUTO_JSON json_t *ancestors = stored_sandbox_list_ancestors(sandbox->lineage);
+    struct stored_sandbox stored = {.marks = sandbox->run.marks,
+                                    .jail = sandbox->jail,
+                                    .ancestors = ancestors,
+                                    .fork_depth = sandbox->fork_depth,
+                                    .is_paused = sandbox->is_paused};
+
+    /* To store no shim would say that nothing has been sent to one. */
+    return (!sandbox->run.shim || stored.marks.shim.pid != 0) &&
+           stored_sandbox_write(&stored, object);
+}
+
+void sandbox_let_linger(struct sandbox *sandbox, int64_t linger_ms)
+{
+    struct run *run = &sandbox->run;
+
+    if (run->lingers || run->marks.shim.pid == 0)
+        return;
+    shim_set_linger(run->shim, linger_ms);
+    run->lingers = true;
+}
+
+static void on_repeated_excess(const char *why, void *context)
+{
+    struct sandbox *sandbox = context;
+
+    sandbox->handlers->on_repeated_excess(why, sandbox->context);
+}
+
+static size_t count_kernels(void *context)
+{
+    struct sandbox *sandbox = context;
+
+    return sandbox->handlers->count_kernels(sandbox->context);
+}
+
+static const struct limiter_handlers limiter_handlers = {drop, on_repeated_excess, count_kernels};
+
+/* Sets the jail's plan, but for its limits, and returns the lineage that it forks from, or NULL. */
+static struct lineage *plan_jail(struct sandbox *sandbox, const struct sandbox_plan *plan)
+{
+    const struct profile *profile = sandbox->part->profile;
+    const struct sandbox *parent = plan->parent;
+    struct jail_plan *jail = &sandbox->jail;
+
+    if (plan->stored) {
+        stored_sandbox_plan_jail(plan->stored, plan->workspace, jail);
+        sandbox->fork_depth = (int)plan->stored->fork_depth;
+        sandbox->is_paused = plan->stored->is_paused;
+        return stored_sandbox_enter_ancestors(plan->stored, &sandbox->host->lineages,
+                                              sandbox->part->record->owner);
+    }
+
+    /* A process may join only the namespaces of its own id. */
+    jail->action = JAIL_BUILD;
+    jail->host_id = parent ? parent->jail.host_id : host_ids_take(&sandbox->host->ids);
+    jail_mounts_add(&jail->mounts, JAIL_MOUNT_WORKSPACE, plan->workspace, JAIL_HOME);
+    jail_mounts_extend(&jail->mounts, &profile->mounts);
+    jail->root = alloc_string(profile->root);
+    string_list_extend(&jail->devices, &profile->devices);
+    sandbox->fork_depth = parent ? parent->fork_depth + 1 : 0;
+    return parent ? parent->lineage : NULL;
+}
+
+struct sandbox *sandbox_new(struct sandbox_host *host, const struct part_context *part,
+                            const struct sandbox_plan *plan,
+                            const struct sandbox_handlers *handlers, void *context)
+{
+    struct sandbox *sandbox = alloc_zeroed(sizeof(*sandbox));
+
+    *sandbox = (struct sandbox){.host = host,
+                                .part = part,
+                                .handlers = handlers,
+                                .context = context,
+                                .backend = &jail_backend};
+    TAILQ_INIT(&sandbox->queue);
+    sandbox->next_step = timer_new(part->loop, take_next_step, sandbox);
+    sandbox->lineage = lineage_enter(&host->lineages, part->record->id, plan_jail(sandbox, plan));
+    sandbox->limiter =
+        limiter_new(host->limiters, part, &sandbox->jail, &limiter_handlers, sandbox);
+    if (plan->stored)
+        limiter_inherit_files(sandbox->limiter);
+    sandbox->network =
+        network_new(part, sandbox->jail.host_id, plan->allow, handlers->on_use, context);
+    sandbox->state = sandbox->backend->create(&(struct backend_plan){.part = part,
+                                                                     .host = host,
+                                                                     .jail = &sandbox->jail,
+                                                                     .limiter = sandbox->limiter,
+                                                                     .on_built = on_built,
+                                                                     .on_finished = conclude,
+                                                                     .context = sandbox});
+
+    /* If this fails, so does the fork when it asks for the sandbox or the seed. */
+    if (plan->parent)
+        start(sandbox, plan->parent, &(struct error){0});
+    return sandbox;
+}
+
+void sandbox_assign(struct sandbox *sandbox)
+{
+    alloc_replace(&sandbox->lineage->owner, sandbox->part->record->owner);
+    sandbox->lineage->memory_mb = sandbox->part->limits->memory_mb;
+}
+
+struct remains *sandbox_end(struct sandbox *sandbox, bool is_deleted)
+{
+    struct remains *remains = remains_new();
+
+    if (sandbox->run.shim)
+        remains_add_process(remains, shim_pidfd(sandbox->run.shim));
+    remains_add_process(remains, network_proxy_pidfd(sandbox->network));
+
+    int root = stop(sandbox, remains);
+    network_free(TAKE(sandbox->network));
+    limiter_free(TAKE(sandbox->limiter));
+    lineage_leave(TAKE(sandbox->lineage), sandbox->host->cleaner, root, is_deleted);
+    return remains;
+}
+
+void sandbox_free(struct sandbox *sandbox)
 {
     if (!sandbox)
-        return -1;
-
-    int init_pidfd = sandbox->init_pidfd;
-    if (sandbox->lineage->forks == 0)
-        child_kill(init_pidfd);
-    fd_close(&sandbox->supervisor_pidfd);
-    fd_close(&sandbox->parent_init);
-    while (!TAILQ_EMPTY(&sandbox->queue))
-        sandbox_cancel(TAILQ_FIRST(&sandbox->queue));
-    jail_call_free(sandbox->call);
-    fd_close(&sandbox->init_socket);
-    limiter_is_ready(sandbox->limiter, NULL);
+        return;
+    sandbox->backend->destroy(sandbox->state);
     timer_free(sandbox->next_step);
-    network_use_listener(sandbox->network, -1);
-    shim_free(sandbox->shim);
+    jail_plan_clear(&sandbox->jail);
     free(sandbox);
-    return init_pidfd;
 }
 
-struct shim *sandbox_shim(struct sandbox *sandbox)
+struct shim *sandbox_shim(const struct sandbox *sandbox)
 {
-    return sandbox->shim;
+    return sandbox->run.shim;
 }
 
-int sandbox_supervisor_pidfd(const struct sandbox *sandbox)
+struct limiter *sandbox_limiter(const struct sandbox *sandbox)
 {
-    return sandbox ? sandbox->supervisor_pidfd : -1;
+    return sandbox->limiter;
+}
+
+struct network *sandbox_network(const struct sandbox *sandbox)
+{
+    return sandbox->network;
 }
 
 bool sandbox_has_jail(const struct sandbox *sandbox)
 {
-    return sandbox && sandbox->shim_is_up && sandbox->init_pidfd >= 0;
+    return sandbox->run.is_up && root_pidfd(sandbox) >= 0;
 }
 
-struct sandbox_marks sandbox_marks(const struct sandbox *sandbox)
+const struct jail_plan *sandbox_jail(const struct sandbox *sandbox)
 {
-    return sandbox->marks;
+    return &sandbox->jail;
+}
+
+int sandbox_fork_depth(const struct sandbox *sandbox)
+{
+    return sandbox->fork_depth;
+}
+
+void sandbox_set_paused(struct sandbox *sandbox, bool paused, void (*done)(void *context),
+                        void *context)
+{
+    bool is_change = sandbox->is_paused != paused;
+
+    sandbox->is_paused = paused;
+    sandbox->handlers->on_change(sandbox->context);
+    if (sandbox->run.shim)
+        shim_set_paused(sandbox->run.shim, paused);
+    limiter_set_paused(sandbox->limiter, paused, done, context);
+    if (is_change)
+        sandbox->handlers->on_pause(paused, sandbox->context);
+}
+
+void sandbox_restore_pause(struct sandbox *sandbox)
+{
+    if (!sandbox->run.shim)
+        return;
+    shim_set_paused(sandbox->run.shim, sandbox->is_paused);
+    limiter_inherit_pause(sandbox->limiter, sandbox->is_paused);
+}
+
+bool sandbox_is_paused(const struct sandbox *sandbox)
+{
+    return sandbox->is_paused;
+}
+
+bool sandbox_check_awake(const struct sandbox *sandbox, struct error *err)
+{
+    return !sandbox->is_paused ||
+           error_set(err, ERROR_CONFLICT, "the session is paused: resume it first");
+}
+
+void sandbox_wake(struct sandbox *sandbox)
+{
+    if (sandbox->is_paused)
+        sandbox_set_paused(sandbox, false, NULL, NULL);
 }
 
 int sandbox_make_seed_socket(struct sandbox *sandbox, struct rights *rights, struct error *err)
@@ -302,14 +437,20 @@ int sandbox_make_seed_socket(struct sandbox *sandbox, struct rights *rights, str
 
     AUTO_CLOSE int seed_socket = pair[0];
     rights->fds[rights->count++] = pair[1];
-    if (!sandbox)
-        return fd_take(&seed_socket);
-
-    int init = fcntl(sandbox->init_pidfd, F_DUPFD_CLOEXEC, 0);
-    if (init < 0) {
-        error_errno(err, "open the jail");
+    if (sandbox && !sandbox->backend->open_entrance(sandbox->state, rights, err))
         return -1;
-    }
-    rights->fds[rights->count++] = init;
-    return limiter_open_cgroups(sandbox->limiter, rights, err) ? fd_take(&seed_socket) : -1;
+    return fd_take(&seed_socket);
+}
+
+int sandbox_order_from_template(struct sandbox *sandbox, const struct launch *launch,
+                                struct template_wait *wait, struct error *err)
+{
+    struct template *template =
+        templates_find(sandbox->host->templates, sandbox->part->profile, launch, wait, err);
+    CLEANUP(rights_close) struct rights rights = {0};
+    AUTO_CLOSE int seed_socket = template ? sandbox_make_seed_socket(sandbox, &rights, err) : -1;
+
+    if (seed_socket < 0 || !template_order(template, &rights, sandbox->jail.host_id, err))
+        return -1;
+    return fd_take(&seed_socket);
 }

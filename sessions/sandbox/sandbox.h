@@ -2,72 +2,119 @@
 
 #include <sys/queue.h>
 
-#include "protocol/ipc/jail_plan.h"
+#include "sessions/policy/context.h"
 #include "sessions/sandbox/egress/network.h"
+#include "sessions/sandbox/host.h"
 #include "sessions/sandbox/limits/limiter.h"
-#include "sessions/sandbox/lineage.h"
-#include "sessions/sandbox/mark.h"
+#include "sessions/sandbox/remains.h"
 #include "sessions/sandbox/shim.h"
+#include "sessions/sandbox/stored.h"
 
-/* A session's shim and jail. The jail is built when first needed, and again if it ends, with the
- * installation of the kernel that needs it. Those of other kernels are attached afterwards. */
+/* Where a session's code runs. It lasts as long as the session, and owns its limiter, its network,
+ * its shim and its jail. The shim and the jail are made when first needed, and again if they end.
+ * The jail is built with the installation of the kernel that needs it, and those of other kernels
+ * are attached afterwards. backend.h holds what depends on the kind of jail. */
 struct sandbox;
 
-struct sandbox_marks {
-    struct mark shim;
-    struct mark init;
-    bool is_unused; /* the shim has never had a jail, so it has run nothing */
-};
-
 struct sandbox_plan {
-    struct shim_plan shim;
-    const struct jail_plan *jail;  /* must outlive the sandbox */
-    struct limiter *limiter;       /* likewise */
-    struct network *network;       /* likewise */
-    const struct lineage *lineage; /* likewise */
-    const struct sandbox *parent;  /* for its namespaces and its first jail to nest in, or NULL */
-
-    /* NULL, or else the processes of an earlier gateway, to take over in place of new ones. */
-    const struct sandbox_marks *inherited;
+    const char *workspace;               /* on the host */
+    struct egress_rules *allow;          /* what is in it is taken over */
+    const struct sandbox *parent;        /* of a live fork, or NULL */
+    const struct stored_sandbox *stored; /* by an earlier gateway, or NULL; see sandbox_adopt */
 };
 
-/* The first two may free the sandbox. */
+/* None may free the sandbox, and none runs during sandbox_new or after sandbox_end. */
 struct sandbox_handlers {
     void (*on_event)(const struct frame *event, struct rights *rights, void *context);
 
-    /* The shim has gone, and the jail with it. Free the sandbox. */
+    /* The shim has gone, and the jail with it. sandbox_start makes new ones. */
     void (*on_lost)(const char *why, void *context);
 
     bool (*save)(void *context); /* as in struct shim_handlers */
 
-    /* There is a new jail, of which the shim has yet to hear. */
-    void (*on_jail)(void *context);
+    /* sandbox_describe has news, of which the shim has yet to hear. */
+    void (*on_change)(void *context);
+
+    /* It was awake and is paused, or the reverse. */
+    void (*on_pause)(bool is_paused, void *context);
+
+    /* Its code has reached the network. */
+    void (*on_use)(void *context);
+
+    /* As in struct limiter_handlers. */
+    void (*on_repeated_excess)(const char *why, void *context);
+    size_t (*count_kernels)(void *context);
 };
 
-struct sandbox *sandbox_new(struct event_base *loop, const struct sandbox_plan *plan,
-                            const struct sandbox_handlers *handlers, void *context,
-                            struct error *err);
+/* Only a live fork's shim starts at once. */
+struct sandbox *sandbox_new(struct sandbox_host *host, const struct part_context *part,
+                            const struct sandbox_plan *plan,
+                            const struct sandbox_handlers *handlers, void *context);
 
-/* Kills everything, and drops preparations without calling them. Returns a pidfd of the jail's
- * init, or -1: until that has ended, something may still be writing to the workspace. While the
- * session has forks, init is spared: it empties its own jail, and waits for theirs to end. */
-int sandbox_free(struct sandbox *sandbox);
+/* Its session has an owner now, whose caps its memory counts towards while forks outlive it. */
+void sandbox_assign(struct sandbox *sandbox);
 
-struct shim *sandbox_shim(struct sandbox *sandbox);
+/* Kills everything, drops preparations without calling them, and has the cleaner clear after it,
+ * the workspace too if it `is_deleted`. The caller frees the result. From then on it has no
+ * limiter, no network and no shim, and cannot start. */
+struct remains *sandbox_end(struct sandbox *sandbox, bool is_deleted);
 
-/* Borrowed. -1 for NULL, and unless this gateway built the jail. */
-int sandbox_supervisor_pidfd(const struct sandbox *sandbox);
+/* Only after sandbox_end. */
+void sandbox_free(struct sandbox *sandbox);
 
-/* Whether a fork's can nest in it now. False for NULL. */
+/* Starts a shim if there is none. */
+bool sandbox_start(struct sandbox *sandbox, struct error *err);
+
+/* Kills the shim and the jail, drops preparations without calling them, and calls on_lost. */
+void sandbox_drop(struct sandbox *sandbox, const char *why);
+
+/* NULL while there is none. */
+struct shim *sandbox_shim(const struct sandbox *sandbox);
+
+struct limiter *sandbox_limiter(const struct sandbox *sandbox);
+struct network *sandbox_network(const struct sandbox *sandbox);
+
+/* Whether it is built, and has not ended. */
 bool sandbox_has_jail(const struct sandbox *sandbox);
 
-struct sandbox_marks sandbox_marks(const struct sandbox *sandbox);
+/* An adopted session's may differ from what its profile now says. */
+const struct jail_plan *sandbox_jail(const struct sandbox *sandbox);
+
+/* How many live forks lead to it. */
+int sandbox_fork_depth(const struct sandbox *sandbox);
+
+/* `done` may be NULL; otherwise it always runs, from the loop. */
+void sandbox_set_paused(struct sandbox *sandbox, bool paused, void (*done)(void *context),
+                        void *context);
+bool sandbox_is_paused(const struct sandbox *sandbox);
+
+/* Fails with ERROR_CONFLICT while it is paused. */
+bool sandbox_check_awake(const struct sandbox *sandbox, struct error *err);
+
+/* Resumes it if it is paused: a kernel can neither start nor stop otherwise. */
+void sandbox_wake(struct sandbox *sandbox);
 
 /* Returns one end of a new seed socket, or -1. Adds to `rights` the other end, and then, unless
  * `sandbox` is NULL, what a seed's child needs to join its jail. The caller closes them, whatever
- * the result.
- */
+ * the result. */
 int sandbox_make_seed_socket(struct sandbox *sandbox, struct rights *rights, struct error *err);
+
+/* Has a template fork a kernel into the running jail, and returns its seed socket. Otherwise -1:
+ * either `wait` is now waiting, or `err` says why the kernel must start cold. */
+int sandbox_order_from_template(struct sandbox *sandbox, const struct launch *launch,
+                                struct template_wait *wait, struct error *err);
+
+/* Adds to `object` what stored_sandbox_read reads. False if the next gateway could not use it. */
+bool sandbox_describe(const struct sandbox *sandbox, json_t *object);
+
+/* Tells the shim, once, how long to wait for the next gateway. A shim may outlast this gateway only
+ * once the next could find it, so call this after its description is stored. */
+void sandbox_let_linger(struct sandbox *sandbox, int64_t linger_ms);
+
+/* Takes over the processes of an earlier gateway in place of new ones. Once the shim has reported,
+ * the second makes the jail as paused, or not, as it was stored. */
+bool sandbox_adopt(struct sandbox *sandbox, const struct sandbox_marks *marks, struct error *err);
+void sandbox_restore_pause(struct sandbox *sandbox);
 
 /* A wish for a running jail that holds some mounts. It lives in whatever waits: set the first
  * three members, and zero the rest. */
@@ -79,7 +126,7 @@ struct preparation {
     struct sandbox *sandbox; /* while it waits */
 };
 
-/* `done` runs from the loop, and may free the sandbox. */
+/* The sandbox must have started. `done` runs from the loop, and may drop it. */
 void sandbox_prepare(struct sandbox *sandbox, struct preparation *preparation);
 
 /* Accepts one that is not waiting. */

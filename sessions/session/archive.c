@@ -60,7 +60,8 @@ bool archive_delete_stopped(struct archive *archive, const struct record *record
     if (!archive_delete(archive, record, err))
         return false;
     log_info(record->id.text, "deleting: %s", why);
-    lineages_delete_stopped(&services->lineages, services->cleaner, record->id.text);
+    lineages_delete_stopped(&services->sandboxes.lineages, services->sandboxes.cleaner,
+                            record->id.text);
     return true;
 }
 
@@ -109,7 +110,7 @@ static bool delete_some_rows(struct archive *archive, bool *worked, struct error
         int64_t session = rows_int(&rows, 0);
 
         archive->awaits_cleaner =
-            cleaner_is_clearing(archive->services->cleaner, rows_text(&rows, 1));
+            cleaner_is_clearing(archive->services->sandboxes.cleaner, rows_text(&rows, 1));
         if (!archive->awaits_cleaner) {
             rows_close(&rows);
             return delete_rows_of(store, session, worked, err);

@@ -20,13 +20,13 @@ static bool is_in_use(void *context)
 {
     const struct session *session = context;
 
-    for (size_t i = 0; i < kernel_set_count(session->kernels) && !session->is_paused; i++) {
+    for (size_t i = 0; i < kernel_set_count(session->kernels) && !session_is_paused(session); i++) {
         if (kernel_is_busy(kernel_set_at(session->kernels, i)))
             return true;
     }
     return session->is_inherited || (session->holders > 0 && !session->services->cull_connected) ||
            command_table_is_awaited(session->table) ||
-           (!session->is_paused && runs_timed_command(session));
+           (!session_is_paused(session) && runs_timed_command(session));
 }
 
 static void on_work(void *context)
@@ -43,6 +43,6 @@ void session_watch_idleness(struct session *session)
 {
     static const struct idle_handlers handlers = {is_in_use, on_work, on_idle};
 
-    session->idle = idle_watch_new(session->services->loop, session->limiter,
+    session->idle = idle_watch_new(session->services->loop, sandbox_limiter(session->sandbox),
                                    session->limits.idle_s, &handlers, session);
 }

@@ -97,8 +97,8 @@ static bool has_room(const struct manager *manager, const struct owner *owner,
     if (manager->is_draining)
         return error_set(err, ERROR_UNAVAILABLE, "the gateway is draining, and starts no session");
     return admission_check(&manager->caps, TAILQ_FIRST(&manager->sessions),
-                           &manager->services.lineages, owner, limits->memory_mb, err) &&
-           limiters_have_room(manager->services.limiters, err) &&
+                           &manager->services.sandboxes.lineages, owner, limits->memory_mb, err) &&
+           limiters_have_room(manager->services.sandboxes.limiters, err) &&
            store_check(manager->services.store, err) &&
            /* Or a session that runs again would then be marked as stopped. */
            pending_writes_settle(manager->services.pending_writes, err) &&
@@ -197,7 +197,7 @@ struct session *manager_create_session(struct manager *manager,
 bool manager_is_stopping(const struct manager *manager, const char *id)
 {
     return is_ending(manager, id) || (!manager_find_session(manager, id) &&
-                                      cleaner_is_clearing(manager->services.cleaner, id));
+                                      cleaner_is_clearing(manager->services.sandboxes.cleaner, id));
 }
 
 struct session *manager_resume_session(struct manager *manager, const struct record *record,
@@ -333,7 +333,7 @@ bool manager_is_ready(const struct manager *manager, struct error *err)
 
 int64_t manager_reserve_bytes(const struct manager *manager)
 {
-    return limiters_reserve_bytes(manager->services.limiters);
+    return limiters_reserve_bytes(manager->services.sandboxes.limiters);
 }
 
 const struct meters *manager_meters(const struct manager *manager)
@@ -383,7 +383,7 @@ static bool settle_ids(struct services *services, struct error *err)
 
     if (!file_read("/proc/self/uid_map", 64 * KIB, &map, err))
         return error_wrap(err, "this Linux has no user namespaces, or no /proc");
-    return host_ids_settle(&services->host_ids, geteuid(), buffer_bytes(&map).data, err);
+    return host_ids_settle(&services->sandboxes.ids, geteuid(), buffer_bytes(&map).data, err);
 }
 
 static void add_secrets(struct string_list *secrets, const struct string_list *paths)
@@ -422,10 +422,11 @@ void manager_take_profiles(struct manager *manager, const struct profiles *profi
 
     add_secrets(&services->secrets, secrets);
     pool_clear(services->pool);
-    templates_reset(services->templates, profiles);
+    templates_reset(services->sandboxes.templates, profiles);
     for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
-        templates_distrust(services->templates, &session_jail(session)->mounts);
-        templates_distrust(services->templates, &session_profile(session)->mounts); /* its forks' */
+        templates_distrust(services->sandboxes.templates, &session_jail(session)->mounts);
+        templates_distrust(services->sandboxes.templates,
+                           &session_profile(session)->mounts); /* its forks' */
     }
 }
 
@@ -438,12 +439,15 @@ static bool open_services(struct services *services, const struct manager_option
         return false;
 
     AUTO_FREE char *store_path = alloc_format("%s/store.db", services->state->path);
-    if (!(services->limiters =
+    if (!(services->sandboxes.limiters =
               limiters_new(services->loop, services->state, &options->limiter, err)) ||
         !(services->store = store_open(services->loop, store_path, err)))
         return false;
 
-    int64_t reserve_bytes = limiters_reserve_bytes(services->limiters);
+    int64_t reserve_bytes = limiters_reserve_bytes(services->sandboxes.limiters);
+    struct cleaner_plan cleaning = {services->state, services->store, services->sandboxes.limiters,
+                                    &services->sandboxes.lineages};
+
     store_set_reserve(services->store, reserve_bytes);
     return (services->workspaces =
                 workspaces_new(services->loop, services->state, reserve_bytes, err)) &&
@@ -451,7 +455,7 @@ static bool open_services(struct services *services, const struct manager_option
            (services->importer = importer_new(services->loop, services->store, err)) &&
            (services->changes = change_hub_new(services->loop, err)) &&
            (services->copiers = workers_new(services->loop, COPIER_THREADS, err)) &&
-           (services->cleaner = cleaner_new(services, err)) &&
+           (services->sandboxes.cleaner = cleaner_new(services->loop, &cleaning, err)) &&
            (services->archive = archive_new(services, &options->retention, err));
 }
 
@@ -469,7 +473,7 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
                     .secrets = &services->secrets,
                     .max_starts_per_owner = (size_t)(options->max_starting + options->max_waiting),
                     .timeout_ms = (int64_t)(options->start_timeout_s * 1000)},
-        .host_ids = options->host_ids,
+        .sandboxes.ids = options->host_ids,
         .start_timeout_ms = (int64_t)(options->start_timeout_s * 1000),
         .cull_connected = options->cull_connected,
         .is_brief = options->is_brief,
@@ -482,8 +486,15 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
     manager->rest = timer_new(loop, give_memory_back, manager);
     manager->reaper = watch_signal(loop, SIGCHLD, on_child_signal, NULL);
     services->pool = pool_new(services, finish_if_empty, manager);
-    services->templates = templates_new(services, options->profiles, pool_renew, services->pool);
-    services->startup.templates = services->templates;
+    services->sandboxes.templates =
+        templates_new(&(struct templates_plan){.loop = loop,
+                                               .ids = &services->sandboxes.ids,
+                                               .patience_ms = services->start_timeout_ms / 2,
+                                               .is_brief = options->is_brief,
+                                               .on_loss = pool_renew,
+                                               .context = services->pool},
+                      options->profiles);
+    services->startup.templates = services->sandboxes.templates;
     raise_descriptor_limit();
     return manager;
 }
@@ -494,18 +505,18 @@ void manager_free(struct manager *manager)
         return;
     manager->on_shut_down = NULL;
     teardowns_free(manager->services.teardowns);
-    templates_free(manager->services.templates);
+    templates_free(manager->services.sandboxes.templates);
     pool_free(manager->services.pool);
     workers_free(manager->services.copiers);
     workspaces_free(manager->services.workspaces);
     archive_free(manager->services.archive);
-    cleaner_free(manager->services.cleaner);
+    cleaner_free(manager->services.sandboxes.cleaner);
     importer_free(manager->services.importer);
     change_hub_free(manager->services.changes);
     command_tables_clear(&manager->services.tables);
     pending_writes_free(manager->services.pending_writes);
     store_close(manager->services.store);
-    limiters_free(manager->services.limiters);
+    limiters_free(manager->services.sandboxes.limiters);
     child_reap();
     watch_free(manager->reaper);
     timer_free(manager->rest);

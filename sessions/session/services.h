@@ -5,11 +5,7 @@
 #include "sessions/executions/pending_writes.h"
 #include "sessions/kernel/kernel_set.h"
 #include "sessions/notebook/import.h"
-#include "sessions/policy/host_ids.h"
-#include "sessions/sandbox/cleaner.h"
-#include "sessions/sandbox/limits/limiters.h"
-#include "sessions/sandbox/lineage.h"
-#include "sessions/sandbox/template/template.h"
+#include "sessions/sandbox/host.h"
 #include "sessions/session/archive.h"
 #include "sessions/session/events.h"
 #include "sessions/session/meters.h"
@@ -26,20 +22,16 @@ struct services {
     struct archive *archive;
     struct pending_writes *pending_writes;
     struct importer *importer;
-    struct cleaner *cleaner;
+    struct sandbox_host sandboxes;
     struct teardowns *teardowns;
     struct change_hub *changes;
     struct kernel_startup startup;
-    struct limiters *limiters;
     struct workspaces *workspaces;
-    struct templates *templates;
     struct pool *pool;
     struct workers *copiers; /* of files, for forks and checkpoints */
-    struct lineages lineages;
     struct command_tables tables;
     struct meters meters;
     struct session_observers observers;
-    struct host_ids host_ids;
     struct string_list secrets; /* real paths that no jail may hold */
     int64_t start_timeout_ms;
     struct uuid boot;  /* Linux's id for it; empty unless sessions are noted for adoption */

@@ -1,11 +1,9 @@
 #include "sessions/session/session_state.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
-#include "protocol/base/fd.h"
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
@@ -28,27 +26,18 @@ static void tell(const struct session *session, enum session_event event)
         session_observers_tell(&session->services->observers, session_id(session), event);
 }
 
-/* Kills the session's processes, and returns a pidfd of its init as sandbox_free does. */
-static int tear_down(struct session *session)
+static void tear_down(struct session *session)
 {
-    const struct shim *shim = session_running_shim(session);
-    AUTO_CLOSE int shim_end = shim ? fcntl(shim_pidfd(shim), F_DUPFD_CLOEXEC, 0) : -1;
-    AUTO_CLOSE int proxy_end = fcntl(network_proxy_pidfd(session->network), F_DUPFD_CLOEXEC, 0);
-    AUTO_CLOSE int supervisor_end =
-        fcntl(sandbox_supervisor_pidfd(session->sandbox), F_DUPFD_CLOEXEC, 0);
-    struct teardown_plan plan = {.record = &session->record,
-                                 .fate = session->is_deleted          ? TEARDOWN_DELETED
-                                         : session->is_kept_for_files ? TEARDOWN_KEPT_FOR_FILES
-                                                                      : TEARDOWN_KEPT,
-                                 .shim = shim_end,
-                                 .proxy = proxy_end,
-                                 .supervisor = supervisor_end,
-                                 .init = sandbox_free(TAKE(session->sandbox)),
-                                 .init_stays = session->lineage->forks > 0};
+    struct remains *remains =
+        sandbox_end(session->sandbox, session->is_deleted || is_spare(session));
+    enum teardown_fate fate = session->is_deleted          ? TEARDOWN_DELETED
+                              : session->is_kept_for_files ? TEARDOWN_KEPT_FOR_FILES
+                                                           : TEARDOWN_KEPT;
 
-    if (!is_spare(session))
-        teardown_begin(session->services->teardowns, &plan);
-    return plan.init;
+    if (is_spare(session))
+        remains_free(remains);
+    else
+        teardown_begin(session->services->teardowns, &session->record, fate, remains);
 }
 
 static void session_free(void *context)
@@ -65,18 +54,13 @@ static void session_free(void *context)
     tell(session, SESSION_EVENT_GONE);
     command_table_free(session->table);
     checkpoints_free(session->checkpoints);
-
-    int init_pidfd = tear_down(session);
-    network_free(session->network);
-    limiter_free(session->limiter);
-    lineage_leave(session->lineage, session->services->cleaner, init_pidfd,
-                  session->is_deleted || is_spare(session));
+    tear_down(session);
     runner_free(session->runner);
     kernel_set_free(session->kernels);
+    sandbox_free(session->sandbox);
     archive_review(session->services->archive);
     record_clear(&session->record);
     timer_free(session->timer);
-    jail_plan_clear(&session->jail);
     profile_release(session->profile);
     owner_release(session->owner);
     free(session);
@@ -120,11 +104,10 @@ bool session_delete(struct session *session, const char *why, struct error *err)
     return session->is_deleted;
 }
 
-void session_drop_sandbox(struct session *session, const char *why)
+static void on_sandbox_lost(const char *why, void *context)
 {
-    AUTO_CLOSE int init_pidfd = -1;
+    struct session *session = context;
 
-    init_pidfd = sandbox_free(TAKE(session->sandbox));
     command_table_lose_jail(session->table, why);
     if (session->is_inherited)
         session_recovery_give_up(session, why);
@@ -132,9 +115,9 @@ void session_drop_sandbox(struct session *session, const char *why)
     kernel_set_lose_sandbox(session->kernels, why);
 }
 
-static void on_sandbox_lost(const char *why, void *context)
+void session_drop_sandbox(struct session *session, const char *why)
 {
-    session_drop_sandbox(context, why);
+    sandbox_drop(session->sandbox, why);
 }
 
 static void on_event(const struct frame *event, struct rights *rights, void *context)
@@ -148,7 +131,7 @@ static void on_event(const struct frame *event, struct rights *rights, void *con
     if (!command_table_take_event(session->table, event, &err) ||
         !kernel_set_take_event(session->kernels, event, &err)) {
         error_wrap(&err, "the session's shim broke the protocol");
-        session_drop_sandbox(session, err.message);
+        sandbox_drop(session->sandbox, err.message);
     } else if (session->is_inherited) {
         session_recovery_take_event(session, event);
     }
@@ -164,61 +147,55 @@ static bool save(void *context)
                                  command_table_save(session->table));
 }
 
-static void on_jail(void *context)
+static void on_sandbox_change(void *context)
 {
     session_note(context);
 }
 
-static const struct sandbox_handlers sandbox_handlers = {on_event, on_sandbox_lost, save, on_jail};
-
-static struct sandbox_plan plan_sandbox(const struct session *session)
+static void on_pause(bool is_paused, void *context)
 {
-    return (struct sandbox_plan){.shim = {.session_id = session->record.id.text,
-                                          .run_fd = session->services->state->run_fd,
-                                          .host_id = session->jail.host_id,
-                                          .limits = &session->limits},
-                                 .jail = &session->jail,
-                                 .limiter = session->limiter,
-                                 .network = session->network,
-                                 .lineage = session->lineage};
+    struct session *session = context;
+
+    if (!session->ending)
+        tell(session, is_paused ? SESSION_EVENT_PAUSED : SESSION_EVENT_AWAKE);
 }
 
-static void open_sandbox(struct session *session, const struct session *parent, struct error *err)
+static void on_use(void *context)
 {
-    const struct services *services = session->services;
-    const struct host_ids *ids = &services->host_ids;
-    struct jail_plan *jail = &session->jail;
-    struct sandbox_plan plan = plan_sandbox(session);
-
-    /* An adopted session's id, and its namespaces' owner, may be from another `uid_range`. */
-    bool is_in_range = ids->count == 0 || jail->host_id - ids->first < ids->count;
-    int outer = is_in_range ? templates_namespace(services->templates, session->profile) : -1;
-
-    jail->owner_id = parent ? parent->jail.owner_id : outer >= 0 ? ids->first : jail->host_id;
-    plan.shim.nest_fd = outer;
-    plan.shim.owner_id = jail->owner_id;
-    plan.shim.inner_id = outer < 0 ? 0 : host_ids_outer_name(ids, jail->host_id);
-    plan.parent = parent ? parent->sandbox : NULL;
-    session->sandbox = sandbox_new(services->loop, &plan, &sandbox_handlers, session, err);
-    session->shim_lingers = false;
-    session_note(session);
+    session_touch(context);
 }
 
-bool session_inherit_sandbox(struct session *session, const struct sandbox_marks *marks,
-                             struct error *err)
+static void on_repeated_excess(const char *why, void *context)
 {
-    struct sandbox_plan plan = plan_sandbox(session);
+    session_end(context, why);
+}
 
-    plan.inherited = marks;
-    session->sandbox = sandbox_new(session->services->loop, &plan, &sandbox_handlers, session, err);
-    return session->sandbox != NULL;
+static size_t count_kernels(void *context)
+{
+    const struct session *session = context;
+
+    return kernel_set_count(session->kernels);
+}
+
+static const struct sandbox_handlers sandbox_handlers = {
+    .on_event = on_event,
+    .on_lost = on_sandbox_lost,
+    .save = save,
+    .on_change = on_sandbox_change,
+    .on_pause = on_pause,
+    .on_use = on_use,
+    .on_repeated_excess = on_repeated_excess,
+    .count_kernels = count_kernels,
+};
+
+struct sandbox *session_get_sandbox(const struct session *session)
+{
+    return session->sandbox;
 }
 
 struct sandbox *session_sandbox(struct session *session, struct error *err)
 {
-    if (!session->sandbox)
-        open_sandbox(session, NULL, err);
-    return session->sandbox;
+    return sandbox_start(session->sandbox, err) ? session->sandbox : NULL;
 }
 
 bool session_has_jail(const struct session *session)
@@ -228,21 +205,7 @@ bool session_has_jail(const struct session *session)
 
 struct shim *session_running_shim(const struct session *session)
 {
-    return session->sandbox ? sandbox_shim(session->sandbox) : NULL;
-}
-
-static void plan_jail(struct session *session, const char *workspace, const struct session *parent)
-{
-    struct services *services = session->services;
-    struct jail_plan *jail = &session->jail;
-
-    /* A process may join only the namespaces of its own id. */
-    jail->action = JAIL_BUILD;
-    jail->host_id = parent ? parent->jail.host_id : host_ids_take(&services->host_ids);
-    jail_mounts_add(&jail->mounts, JAIL_MOUNT_WORKSPACE, workspace, JAIL_HOME);
-    jail_mounts_extend(&jail->mounts, &session->profile->mounts);
-    jail->root = alloc_string(session->profile->root);
-    string_list_extend(&jail->devices, &session->profile->devices);
+    return sandbox_shim(session->sandbox);
 }
 
 struct session *session_new(struct services *services, const struct session_request *request,
@@ -251,7 +214,10 @@ struct session *session_new(struct services *services, const struct session_requ
 {
     AUTO_EGRESS_RULES struct egress_rules allow = {0};
     AUTO_FREE char *workspace = record_workspace_path(record, services->state);
-    struct session *parent = request->is_nested ? request->parent : NULL;
+    struct sandbox_plan sandbox = {.workspace = workspace,
+                                   .allow = &allow,
+                                   .parent = request->is_nested ? request->parent->sandbox : NULL,
+                                   .stored = request->live ? &request->live->sandbox : NULL};
 
     if (!network_policy_grant(&request->profile->network, request->network, &allow, err)) {
         error_wrap(err, "\"network\"");
@@ -274,25 +240,15 @@ struct session *session_new(struct services *services, const struct session_requ
                                              .record = &session->record,
                                              .limits = &session->limits,
                                              .profile = session->profile};
+    session->sandbox =
+        sandbox_new(&services->sandboxes, &session->context, &sandbox, &sandbox_handlers, session);
     session->kernels =
         kernel_set_new(&session->context, &services->startup, &session_kernel_handlers, session);
-    plan_jail(session, workspace, parent);
     if (request->live)
         session_recovery_prepare(session, request->live);
-    session->limiter = limiter_new(services->limiters, session, &session->jail);
-    if (request->live)
-        limiter_inherit_files(session->limiter);
-    session->network = network_new(services->loop, session, session->jail.host_id, &allow);
     session->table = command_table_new(session);
     session->checkpoints = checkpoints_new();
-    session->lineage =
-        lineage_enter(&services->lineages, record->id, parent ? parent->lineage : NULL);
     session->timer = timer_new(services->loop, session_free, session);
-    if (parent) {
-        /* If this fails, so does the fork when it asks for the sandbox or the seed. */
-        session->fork_depth = parent->fork_depth + 1;
-        open_sandbox(session, parent, err);
-    }
     return session;
 }
 
@@ -322,8 +278,7 @@ void session_open(struct session *session, const struct session_request *request
     session->is_provisional = request->is_provisional;
     session->limits = *limits;
     session->keeper = keeper;
-    alloc_replace(&session->lineage->owner, session->record.owner);
-    session->lineage->memory_mb = limits->memory_mb;
+    sandbox_assign(session->sandbox);
     session->runner = runner_new(session, workspace);
     if (!session->is_inherited)
         audit_start(session, was_stopped);
@@ -335,16 +290,7 @@ void session_open(struct session *session, const struct session_request *request
 void session_set_paused(struct session *session, bool paused, void (*done)(void *context),
                         void *context)
 {
-    struct shim *shim = session_running_shim(session);
-    bool is_change = session->is_paused != paused && !session->ending;
-
-    session->is_paused = paused;
-    session_note(session);
-    if (shim)
-        shim_set_paused(shim, paused);
-    limiter_set_paused(session->limiter, paused, done, context);
-    if (is_change)
-        tell(session, paused ? SESSION_EVENT_PAUSED : SESSION_EVENT_AWAKE);
+    sandbox_set_paused(session->sandbox, paused, done, context);
 }
 
 void session_confirm(struct session *session)
@@ -363,26 +309,24 @@ void session_abandon(struct session *session, const char *why)
 
 void session_wake(struct session *session)
 {
-    if (session->is_paused)
-        session_set_paused(session, false, NULL, NULL);
+    sandbox_wake(session->sandbox);
 }
 
 bool session_is_paused(const struct session *session)
 {
-    return session->is_paused;
+    return sandbox_is_paused(session->sandbox);
 }
 
 bool session_check_awake(const struct session *session, struct error *err)
 {
-    return !session->is_paused ||
-           error_set(err, ERROR_CONFLICT, "the session is paused: resume it first");
+    return sandbox_check_awake(session->sandbox, err);
 }
 
 void session_touch(struct session *session)
 {
     idle_watch_touch(session->idle);
     session->record.last_activity_us = clock_wall_us();
-    limiter_touch(session->limiter);
+    limiter_touch(sandbox_limiter(session->sandbox));
 }
 
 void session_note_client_left(struct session *session)
@@ -435,28 +379,28 @@ const struct limits *session_limits(const struct session *session)
 
 json_t *session_usage(const struct session *session)
 {
-    return limiter_usage(session->limiter);
+    return limiter_usage(sandbox_limiter(session->sandbox));
 }
 
 json_t *session_enforcement(const struct session *session)
 {
-    return limiter_enforcement(session->limiter);
+    return limiter_enforcement(sandbox_limiter(session->sandbox));
 }
 
 struct limiter *session_limiter(const struct session *session)
 {
-    return session->limiter;
+    return sandbox_limiter(session->sandbox);
 }
 
 json_t *session_network(const struct session *session)
 {
-    return network_to_json(session->network);
+    return network_to_json(sandbox_network(session->sandbox));
 }
 
 bool session_set_network(struct session *session, json_t *wish, const char *actor,
                          struct network_change *change, struct error *err)
 {
-    if (!network_set(session->network, wish, actor, change, err))
+    if (!network_set(sandbox_network(session->sandbox), wish, actor, change, err))
         return false;
 
     /* Or a crash of the gateway would bring back rules that were withdrawn. */
@@ -504,15 +448,10 @@ struct checkpoints *session_checkpoints(const struct session *session)
 
 const struct jail_plan *session_jail(const struct session *session)
 {
-    return &session->jail;
-}
-
-uid_t session_host_id(const struct session *session)
-{
-    return session->jail.host_id;
+    return sandbox_jail(session->sandbox);
 }
 
 int session_fork_depth(const struct session *session)
 {
-    return session->fork_depth;
+    return sandbox_fork_depth(session->sandbox);
 }

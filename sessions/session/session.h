@@ -2,7 +2,7 @@
 
 #include "sessions/kernel/kernel_set.h"
 #include "sessions/policy/profile.h"
-#include "sessions/sandbox/egress/network.h"
+#include "sessions/sandbox/sandbox.h"
 #include "sessions/store/record.h"
 
 /* One jail, one workspace, and the kernels that share them. */
@@ -30,6 +30,7 @@ json_t *session_network(const struct session *session);
 bool session_set_network(struct session *session, json_t *wish, const char *actor,
                          struct network_change *change, struct error *err);
 
+struct sandbox *session_get_sandbox(const struct session *session);
 struct kernel_set *session_kernels(const struct session *session);
 struct session *kernel_session(const struct kernel *kernel);
 

@@ -47,8 +47,6 @@ bool session_has_jail(const struct session *session);
 /* An adopted session's may differ from what its profile now says. */
 const struct jail_plan *session_jail(const struct session *session);
 
-uid_t session_host_id(const struct session *session);
-
 /* How many jails its own nests in. */
 int session_fork_depth(const struct session *session);
 

@@ -17,29 +17,22 @@ struct session {
     struct limits limits;
     struct session_keeper keeper;
 
-    struct jail_plan jail;
-    struct limiter *limiter;
     struct runner *runner;
-    struct network *network;
     struct sandbox *sandbox;
     struct command_table *table;
     struct kernel_set *kernels;
     struct checkpoints *checkpoints;
     struct uuid loose_seed; /* see session_note_loose_seed */
-    struct lineage *lineage;
-    int fork_depth;
 
     struct timer *timer;     /* frees it */
     struct idle_watch *idle; /* from session_open until it is ending */
     size_t holders;
-    bool is_paused;
     bool ending;
     bool is_deleted;
     bool is_kept_for_files; /* see session_end_keeping_files */
     bool is_provisional;    /* see session_confirm */
     bool is_inherited;      /* and its shim has yet to report */
     bool is_unnoted;        /* the latest session_note failed */
-    bool shim_lingers;
 };
 
 /* Ends it once it has been idle for idle_s. */
@@ -47,9 +40,5 @@ void session_watch_idleness(struct session *session);
 
 /* Frees an ending session, from the loop, once it has no kernels. */
 void session_free_when_empty(struct session *session);
-
-/* Takes over the processes of an earlier gateway. */
-bool session_inherit_sandbox(struct session *session, const struct sandbox_marks *marks,
-                             struct error *err);
 
 extern const struct kernel_set_handlers session_kernel_handlers;

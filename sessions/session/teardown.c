@@ -1,24 +1,17 @@
 #include "sessions/session/teardown.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/param.h>
-#include <unistd.h>
 
 #include "host/child.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/clock.h"
-#include "protocol/base/fd.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "protocol/base/worker.h"
-#include "sessions/sandbox/limits/proc_scan.h"
 #include "sessions/session/services.h"
 #include "sessions/workspace/disk_walk.h"
 
 enum {
     THREADS = 4,
-    PATIENCE_MS = 30 * 1000,
     POLL_MS = 2,
 };
 
@@ -28,8 +21,7 @@ struct teardown {
     struct record record; /* only its key and its id */
     enum teardown_fate fate;
     bool has_own_workspace;
-    int pidfds[4];
-    int staying_init; /* its directory in /proc, or -1 */
+    struct remains *remains;
     struct timer *cleaner_poll;
 
     bool has_survivors;
@@ -45,28 +37,12 @@ struct teardowns {
     void *context;
 };
 
-static bool await_processes(const struct teardown *teardown)
-{
-    int64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
-
-    for (size_t i = 0; i < ARRAY_LEN(teardown->pidfds); i++) {
-        if (!child_await(teardown->pidfds[i], (int)MAX(deadline_ms - clock_now_ms(), 0)))
-            return false;
-    }
-    while (teardown->staying_init >= 0 && proc_scan_load(teardown->staying_init).tasks > 1) {
-        if (clock_now_ms() > deadline_ms)
-            return false;
-        usleep(POLL_MS * 1000);
-    }
-    return true;
-}
-
 static void watch_end(void *context)
 {
     struct teardown *teardown = context;
     int workspaces_fd = teardown->all->services->state->workspaces_fd;
 
-    teardown->has_survivors = !await_processes(teardown);
+    teardown->has_survivors = !remains_await(teardown->remains);
     if (teardown->fate == TEARDOWN_KEPT_FOR_FILES && teardown->has_own_workspace)
         teardown->has_files = disk_walk_finds_files(workspaces_fd, teardown->record.id.text);
 }
@@ -118,7 +94,7 @@ static void finish_after_cleaner(void *context)
     struct teardown *teardown = context;
 
     if (teardown->fate != TEARDOWN_DELETED &&
-        cleaner_is_clearing(teardown->all->services->cleaner, teardown->record.id.text))
+        cleaner_is_clearing(teardown->all->services->sandboxes.cleaner, teardown->record.id.text))
         timer_start(teardown->cleaner_poll, POLL_MS);
     else
         finish(teardown);
@@ -144,9 +120,7 @@ static void on_ended(void *context)
     struct teardown *teardown = context;
 
     child_reap();
-    for (size_t i = 0; i < ARRAY_LEN(teardown->pidfds); i++)
-        fd_close(&teardown->pidfds[i]);
-    fd_close(&teardown->staying_init);
+    remains_free(TAKE(teardown->remains));
     if (teardown->has_survivors)
         log_warning(teardown->record.id.text, "one of its processes will not end");
     if (teardown->fate == TEARDOWN_KEPT_FOR_FILES)
@@ -154,24 +128,17 @@ static void on_ended(void *context)
     finish_after_cleaner(teardown);
 }
 
-static int copy_fd(int fd)
-{
-    return fcntl(fd, F_DUPFD_CLOEXEC, 0);
-}
-
-void teardown_begin(struct teardowns *all, const struct teardown_plan *plan)
+void teardown_begin(struct teardowns *all, const struct record *record, enum teardown_fate fate,
+                    struct remains *remains)
 {
     struct teardown *teardown = alloc_zeroed(sizeof(*teardown));
-    bool init_stays = plan->init_stays && plan->init >= 0;
 
     *teardown = (struct teardown){
         .all = all,
-        .record = {.key = plan->record->key, .id = plan->record->id},
-        .fate = plan->fate,
-        .has_own_workspace = !plan->record->workspace,
-        .pidfds = {copy_fd(plan->shim), copy_fd(plan->proxy), init_stays ? -1 : copy_fd(plan->init),
-                   plan->init_stays ? -1 : copy_fd(plan->supervisor)},
-        .staying_init = init_stays ? proc_scan_open(plan->init, &(pid_t){0}) : -1,
+        .record = {.key = record->key, .id = record->id},
+        .fate = fate,
+        .has_own_workspace = !record->workspace,
+        .remains = remains,
         .cleaner_poll = timer_new(all->services->loop, finish_after_cleaner, teardown),
     };
     LIST_INSERT_HEAD(&all->list, teardown, entry);

@@ -2,6 +2,7 @@
 
 #include <sys/queue.h>
 
+#include "sessions/sandbox/remains.h"
 #include "sessions/store/record.h"
 
 /* Follows each session that has ended until the last of its processes has gone, and then deletes it
@@ -22,19 +23,9 @@ enum teardown_fate {
     TEARDOWN_DELETED, /* already */
 };
 
-/* The pidfds are borrowed, and each may be -1. The caller kills the processes. */
-struct teardown_plan {
-    const struct record *record;
-    enum teardown_fate fate;
-    int shim;
-    int proxy;
-    int init;
-    int supervisor;
-    bool
-        init_stays; /* with the supervisor, for the session's forks, once it has emptied its jail */
-};
-
-void teardown_begin(struct teardowns *all, const struct teardown_plan *plan);
+/* Takes over `remains`. */
+void teardown_begin(struct teardowns *all, const struct record *record, enum teardown_fate fate,
+                    struct remains *remains);
 
 /* With NULL, whether any session's is. */
 bool teardown_is_under_way(const struct teardowns *all, const char *id);

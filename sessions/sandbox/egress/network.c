@@ -10,7 +10,6 @@
 #include "protocol/base/timer.h"
 #include "protocol/base/watch.h"
 #include "sessions/sandbox/egress/proxy.h"
-#include "sessions/session/session.h"
 #include "sessions/store/audit.h"
 
 enum {
@@ -21,8 +20,9 @@ enum {
 };
 
 struct network {
-    struct event_base *loop;
-    struct session *session;
+    const struct part_context *part;
+    void (*on_use)(void *context);
+    void *context;
     uid_t host_id;
     struct egress_rules allow;
     int64_t serial;  /* of `allow` */
@@ -40,7 +40,7 @@ struct network {
 
 static const struct network_policy *profile_policy(const struct network *network)
 {
-    return &session_profile(network->session)->network;
+    return &network->part->profile->network;
 }
 
 /* It borrows both its lists. */
@@ -99,8 +99,8 @@ static const char *unless_empty(const char *text)
 static void record_decision(const struct network *network, const struct egress_event *event)
 {
     if (event->verdict == EGRESS_REFUSED)
-        log_info(session_id(network->session), "refused a connection: %s", event->reason);
-    audit_record(audit_on(session_record(network->session), NULL), "egress",
+        log_info(network->part->record->id.text, "refused a connection: %s", event->reason);
+    audit_record(audit_on(network->part->record, NULL), "egress",
                  json_pack("{ss ss si ss* ss*}", "verdict", egress_verdict_name(event->verdict),
                            "host", event->host, "port", (int)event->port, "address",
                            unless_empty(event->address), "reason", unless_empty(event->reason)));
@@ -117,14 +117,14 @@ static void on_event(const struct egress_event *event, void *context)
     case EGRESS_EVENT_DECISION:
         record_decision(network, event);
         if (event->verdict != EGRESS_REFUSED)
-            session_touch(network->session);
+            network->on_use(network->context);
         break;
     case EGRESS_EVENT_OMITTED:
-        audit_record(audit_on(session_record(network->session), NULL), "egress_omitted",
+        audit_record(audit_on(network->part->record, NULL), "egress_omitted",
                      json_pack("{sI}", "count", (json_int_t)event->count));
         break;
     case EGRESS_EVENT_FATAL:
-        log_error(session_id(network->session), "the proxy failed: %s", event->reason);
+        log_error(network->part->record->id.text, "the proxy failed: %s", event->reason);
         drop_proxy(network);
         break;
     }
@@ -142,9 +142,10 @@ static void on_caller(void *context)
 
     watch_pause(network->callers);
     network->started_at_ms = clock_now_ms();
-    network->proxy = proxy_start(network->loop, network->listener, start, &handlers, network, &err);
+    network->proxy =
+        proxy_start(network->part->loop, network->listener, start, &handlers, network, &err);
     if (!network->proxy) {
-        log_error(session_id(network->session), "the proxy could not start: %s", err.message);
+        log_error(network->part->record->id.text, "the proxy could not start: %s", err.message);
         drop_proxy(network);
     }
 }
@@ -157,7 +158,7 @@ void network_use_listener(struct network *network, int listener)
     fd_close(&network->listener);
     network->listener = listener;
     if (listener >= 0)
-        network->callers = watch_readable(network->loop, listener, on_caller, network);
+        network->callers = watch_readable(network->part->loop, listener, on_caller, network);
 }
 
 static void announce(struct network *network)
@@ -190,7 +191,7 @@ bool network_set(struct network *network, json_t *wish, const char *actor,
         change->serial = network->serial;
         TAILQ_INSERT_TAIL(&network->changes, change, entry);
     }
-    audit_record(audit_on(session_record(network->session), actor), "network_change",
+    audit_record(audit_on(network->part->record, actor), "network_change",
                  network_to_json(network));
     announce(network);
     return true;
@@ -214,21 +215,23 @@ json_t *network_to_json(const struct network *network)
     return json_pack("{so}", "allow", egress_rules_to_json(&network->allow));
 }
 
-struct network *network_new(struct event_base *loop, struct session *session, uid_t host_id,
-                            struct egress_rules *rules)
+struct network *network_new(const struct part_context *part, uid_t host_id,
+                            struct egress_rules *rules, void (*on_use)(void *context),
+                            void *context)
 {
     struct network *network = alloc_zeroed(sizeof(*network));
 
-    network->loop = loop;
-    network->session = session;
+    network->part = part;
+    network->on_use = on_use;
+    network->context = context;
     network->host_id = host_id;
     network->allow = *rules;
     *rules = (struct egress_rules){0};
     TAILQ_INIT(&network->changes);
-    network->settlement = timer_new(loop, settle_changes, network);
+    network->settlement = timer_new(part->loop, settle_changes, network);
     network->listener = -1;
-    network->deadline = timer_new(loop, drop_proxy, network);
-    network->rest = timer_new(loop, await_callers, network);
+    network->deadline = timer_new(part->loop, drop_proxy, network);
+    network->rest = timer_new(part->loop, await_callers, network);
     return network;
 }
 

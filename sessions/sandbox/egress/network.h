@@ -1,14 +1,13 @@
 #pragma once
 
-#include <event2/event.h>
 #include <sys/queue.h>
 
+#include "sessions/policy/context.h"
 #include "sessions/policy/network_policy.h"
 
 /* A session's way out: its rules, and a proxy that runs only while the jail is using it. Fronts
  * use session_network and session_set_network. */
 struct network;
-struct session;
 
 /* A wait for new rules to be in force. It lives in whatever waits: set the first two members, and
  * zero the rest. */
@@ -20,9 +19,10 @@ struct network_change {
     int64_t serial;
 };
 
-/* Takes over what is in `rules`. The session has its id, its owner and its profile. */
-struct network *network_new(struct event_base *loop, struct session *session, uid_t host_id,
-                            struct egress_rules *rules);
+/* Takes over what is in `rules`. `on_use` runs for each connection that is not refused. */
+struct network *network_new(const struct part_context *part, uid_t host_id,
+                            struct egress_rules *rules, void (*on_use)(void *context),
+                            void *context);
 void network_free(struct network *network);
 
 /* Takes over the socket that listens on a new shim's loopback; -1 when the shim has gone. Either

@@ -15,7 +15,6 @@
 #include "protocol/base/fd.h"
 #include "protocol/base/log.h"
 #include "sessions/sandbox/limits/quota.h"
-#include "sessions/session/session.h"
 #include "sessions/workspace/disk_walk.h"
 
 enum {
@@ -133,17 +132,14 @@ static void kill_all(void *context)
 
 static void punish(struct limiter *limiter, bool for_reserve)
 {
-    int64_t kernels = 0;
+    const char *why = for_reserve ? "it kept writing into the reserve (disk_reserve_mb)"
+                                  : "it kept writing past its disk limit (disk_mb)";
 
     if (++limiter->disk.strikes >= MAX_STRIKES)
-        session_end(limiter->session, for_reserve
-                                          ? "it kept writing into the reserve (disk_reserve_mb)"
-                                          : "it kept writing past its disk limit (disk_mb)");
+        limiter->handlers->on_repeated_excess(why, limiter->context);
     log_info(limiter->id.text, "killing its processes: %" PRId64 " MiB of disk are in use",
              limiter->usage.disk_bytes / (int64_t)MIB);
-    while (session_kernel_at(limiter->session, (size_t)kernels))
-        kernels++;
-    evidence_add(&limiter->disk_kills, kernels);
+    evidence_add(&limiter->disk_kills, (int64_t)limiter->handlers->count_kernels(limiter->context));
     limiter->disk.killed_for_reserve = for_reserve;
 
     /* With the quick work, so that it does not wait behind other sessions' walks. */

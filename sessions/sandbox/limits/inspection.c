@@ -16,7 +16,6 @@
 #include "sessions/sandbox/limits/counter.h"
 #include "sessions/sandbox/limits/internal.h"
 #include "sessions/sandbox/limits/quota.h"
-#include "sessions/session/session_internal.h"
 
 #define MAX_MOUNTINFO_BYTES (16 * MIB)
 
@@ -163,11 +162,9 @@ static void inspect_limits(struct inspection *inspection, const struct limiter *
     }
 }
 
-bool inspection_make(struct inspection *inspection, const struct session *session,
+bool inspection_make(struct inspection *inspection, const struct limiter *limiter,
                      struct error *err)
 {
-    const struct limiter *limiter = session_limiter(session);
-
     if (!proc_scan_is_possible(limiter->init))
         return error_errno(err, "look into the jail (as root, that needs CAP_SYS_PTRACE)");
     inspect_namespaces(inspection, limiter->init);

@@ -1,11 +1,9 @@
 #pragma once
 
-#include "sessions/sandbox/limits/limiters.h"
+#include "sessions/sandbox/limits/limiter.h"
 
 /* What protects a session's running jail, as Linux reports it of the jail's init. Nothing is taken
  * on trust from the plan. It blocks. */
-
-struct session;
 
 enum {
     INSPECTION_MAX_FINDINGS = 24
@@ -26,5 +24,5 @@ struct inspection {
 };
 
 /* Fills a zeroed inspection. Fails if there is no jail, or we may not look into it. */
-bool inspection_make(struct inspection *inspection, const struct session *session,
+bool inspection_make(struct inspection *inspection, const struct limiter *limiter,
                      struct error *err);

@@ -95,7 +95,8 @@ struct limiter {
     bool has_quota;
     atomic_bool is_freed;
     size_t references;
-    struct session *session;
+    const struct limiter_handlers *handlers;
+    void *context;
     TAILQ_ENTRY(limiter) entry;
 
     /* The next three belong to the set-up job until `is_ready`. */

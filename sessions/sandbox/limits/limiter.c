@@ -2,23 +2,14 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <sys/param.h>
-#include <unistd.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/log.h"
 #include "sessions/sandbox/limits/quota.h"
-#include "sessions/session/session_internal.h"
 
 enum {
     OPEN_FILES = 16384,
-};
-
-static const char *const thread_variables[] = {
-    "OMP_NUM_THREADS",    "NUMEXPR_NUM_THREADS", "NUMBA_NUM_THREADS",
-    "POLARS_MAX_THREADS", "RAYON_NUM_THREADS",   "LOKY_MAX_CPU_COUNT",
-    "PYTHON_CPU_COUNT",   "JULIA_CPU_THREADS",   "GOMAXPROCS",
 };
 
 struct limiter *limiter_retain(struct limiter *limiter)
@@ -68,7 +59,8 @@ static void on_set_up(void *context)
     limiter_release(limiter);
 }
 
-static void plan_jail(const struct limiter *limiter, struct jail_plan *jail)
+static void plan_jail(const struct limiter *limiter, const struct profile *profile,
+                      struct jail_plan *jail)
 {
     const struct limiters *host = limiter->host;
     const struct limits *limits = &limiter->limits;
@@ -80,7 +72,7 @@ static void plan_jail(const struct limiter *limiter, struct jail_plan *jail)
         .processes = counts_processes ? limits->pids + SHIM_THREADS : 0,
         .open_files = OPEN_FILES,
         .forbid_fallocate = !limiter->has_quota,
-        .allow_fork = session_profile(limiter->session)->allows_fork,
+        .allow_fork = profile->allows_fork,
         .memory_bytes = limits->memory_mb * (int64_t)MIB,
         .cpus = limits->cpus,
     };
@@ -90,31 +82,33 @@ static void renew_jail(void *context)
 {
     struct limiter *limiter = context;
 
-    session_drop_sandbox(limiter->session,
-                         "too little memory was left for it to start (memory_mb), so the jail was "
-                         "made anew, with /tmp and /dev/shm empty");
+    limiter->handlers->on_jail_full(
+        "too little memory was left for it to start (memory_mb), so the jail was "
+        "made anew, with /tmp and /dev/shm empty",
+        limiter->context);
 }
 
-struct limiter *limiter_new(struct limiters *limiters, struct session *session,
-                            struct jail_plan *jail)
+struct limiter *limiter_new(struct limiters *limiters, const struct part_context *part,
+                            struct jail_plan *jail, const struct limiter_handlers *handlers,
+                            void *context)
 {
     struct limiter *limiter = alloc_zeroed(sizeof(*limiter));
 
     limiter->host = limiters;
-    memcpy(limiter->id.text, session_id(session), sizeof(limiter->id.text));
-    limiter->limits = *session_limits(session);
-    limiter->workspace =
-        record_workspace_path(session_record(session), session_services(session)->state);
+    limiter->id = part->record->id;
+    limiter->limits = *part->limits;
+    limiter->workspace = record_workspace_path(part->record, part->state);
     /* A quota covers only what is made after it, and a named workspace may be older and shared. */
-    limiter->has_quota = limiters->has_quotas && !session_record(session)->workspace;
+    limiter->has_quota = limiters->has_quotas && !part->record->workspace;
     limiter->references = 1;
-    limiter->session = session;
+    limiter->handlers = handlers;
+    limiter->context = context;
     limiter->init = limiter->shim = -1;
     limiter->disk.allowance_bytes = limiter->limits.disk_mb * (int64_t)MIB;
     limiter->renewal = timer_new(limiters->loop, renew_jail, limiter);
     TAILQ_INSERT_TAIL(&limiters->all, limiter, entry);
     limiters->count++;
-    plan_jail(limiter, jail);
+    plan_jail(limiter, part->profile, jail);
 
     limiter->is_ready = limiters->cgroups.count == 0 && !limiter->has_quota;
     if (!limiter->is_ready)
@@ -127,21 +121,11 @@ void limiter_free(struct limiter *limiter)
     if (!limiter)
         return;
     limiter->is_freed = true;
-    limiter->session = NULL;
     limiter->waiter = NULL;
     timer_free(TAKE(limiter->renewal));
     TAILQ_REMOVE(&limiter->host->all, limiter, entry);
     limiter->host->count--;
     limiter_release(limiter);
-}
-
-void limiter_add_env(const struct limits *limits, struct string_list *env)
-{
-    long threads = MIN(lround(ceil(limits->cpus)), sysconf(_SC_NPROCESSORS_ONLN));
-    AUTO_FREE char *value = alloc_format("%ld", threads);
-
-    for (size_t i = 0; i < ARRAY_LEN(thread_variables); i++)
-        string_list_set_variable(env, thread_variables[i], value);
 }
 
 bool limiter_is_ready(struct limiter *limiter, struct timer *waiter)

@@ -3,25 +3,33 @@
 #include "protocol/base/rights.h"
 #include "protocol/base/timer.h"
 #include "protocol/ipc/jail_plan.h"
-#include "sessions/policy/limits.h"
+#include "sessions/policy/context.h"
 #include "sessions/sandbox/limits/death.h"
 #include "sessions/sandbox/limits/limiters.h"
 
 /* Holds one session to its memory_mb, cpus, pids and disk_mb, and measures what it uses. Nothing
- * here blocks. From the loop, a limiter may kill the session's processes, drop its sandbox, or end
- * it. See docs/limits.md. */
+ * here blocks. From the loop, a limiter may kill the session's processes. See docs/limits.md. */
 struct limiter;
-struct session;
 
-/* The session has its id, its limits and its workspace. Adds the limits to `jail`. */
-struct limiter *limiter_new(struct limiters *limiters, struct session *session,
-                            struct jail_plan *jail);
+/* They run from the loop. None may free the limiter. */
+struct limiter_handlers {
+    /* What outlives kernels holds so much memory that none can start. Replace the jail. */
+    void (*on_jail_full)(const char *why, void *context);
+
+    /* To kill its processes has not kept the session within a limit. End it. */
+    void (*on_repeated_excess)(const char *why, void *context);
+
+    /* How many deaths a kill of all its processes explains. */
+    size_t (*count_kernels)(void *context);
+};
+
+/* Adds the limits to `jail`. */
+struct limiter *limiter_new(struct limiters *limiters, const struct part_context *part,
+                            struct jail_plan *jail, const struct limiter_handlers *handlers,
+                            void *context);
 
 /* Follow it with limiters_clear_session. */
 void limiter_free(struct limiter *limiter);
-
-/* Adds the variables that size thread pools. */
-void limiter_add_env(const struct limits *limits, struct string_list *env);
 
 /* Whether a jail may be built. If not, `waiter` is started when one may; NULL withdraws it. */
 bool limiter_is_ready(struct limiter *limiter, struct timer *waiter);

@@ -12,7 +12,6 @@
 #include "protocol/base/timer.h"
 #include "protocol/base/watch.h"
 #include "sessions/sandbox/jail_call.h"
-#include "sessions/session/services.h"
 
 enum {
     MAX_TEMPLATES = 8, /* one more ends the one that was used longest ago */
@@ -44,9 +43,7 @@ struct template
 };
 
 struct templates {
-    struct services *services;
-    void (*on_loss)(const struct profile *profile, const char *spec_name, void *context);
-    void *context;
+    struct templates_plan plan;
     int outer;
     struct error obstacle;       /* if there is no outer namespace */
     struct string_list writable; /* host paths that some profile's sessions can change */
@@ -97,7 +94,7 @@ static void lose(struct template *template)
     struct templates *home = template->home;
 
     if (template->state == READY)
-        home->on_loss(template->profile, template->spec_name, home->context);
+        home->plan.on_loss(template->profile, template->spec_name, home->plan.context);
     template_free(template);
 }
 
@@ -150,7 +147,6 @@ static void on_timer(void *context)
 static struct template *template_new(struct templates *templates, struct profile *profile,
                                      const char *spec_name, struct jail_plan *plan)
 {
-    const struct services *services = templates->services;
     struct template *template = alloc_zeroed(sizeof(*template));
 
     if (templates->count == MAX_TEMPLATES)
@@ -162,12 +158,13 @@ static struct template *template_new(struct templates *templates, struct profile
     template->spec_name = alloc_string(spec_name);
     template->plan = *plan;
     *plan = (struct jail_plan){0};
-    template->timer = timer_new(services->loop, on_timer, template);
-    timer_start(template->timer, services->start_timeout_ms / 2);
+    template->timer = timer_new(templates->plan.loop, on_timer, template);
+    timer_start(template->timer, templates->plan.patience_ms);
     template->pidfd = jail_call_spawn(&template->plan, &(struct rights){{templates->outer}, 1},
                                       &template->socket, &template->failure);
     if (template->pidfd >= 0 && fd_set_nonblocking(template->socket, &template->failure))
-        template->watch = watch_readable(services->loop, template->socket, on_readable, template);
+        template->watch =
+            watch_readable(templates->plan.loop, template->socket, on_readable, template);
     else
         fail(template);
     return template;
@@ -246,7 +243,7 @@ static void plan_template(const struct templates *templates, const struct profil
     size_t tail = json_array_size(argv) - ARGV_TAIL;
 
     plan->action = JAIL_TEMPLATE;
-    plan->host_id = templates->services->host_ids.first;
+    plan->host_id = templates->plan.ids->first;
     plan->root = alloc_string(profile->root);
     plan->limits.memory_bytes = profile->limits.memory_mb * (int64_t)MIB;
     plan->limits.cpus = profile->limits.cpus;
@@ -307,7 +304,7 @@ struct template *templates_find(struct templates *templates, struct profile *pro
 bool template_order(struct template *template, const struct rights *rights, uid_t host_id,
                     struct error *err)
 {
-    uid_t user = host_ids_outer_name(&template->home->services->host_ids, host_id);
+    uid_t user = host_ids_outer_name(template->home->plan.ids, host_id);
     AUTO_JSON json_t *order = host_id ? json_pack("{sI}", "user", (json_int_t)user) : json_object();
 
     return packet_send(template->socket, order, rights, err) ||
@@ -357,21 +354,17 @@ void templates_reset(struct templates *templates, const struct profiles *profile
         templates_distrust(templates, &profiles->items[i]->mounts);
 }
 
-struct templates *templates_new(struct services *services, const struct profiles *profiles,
-                                void (*on_loss)(const struct profile *profile,
-                                                const char *spec_name, void *context),
-                                void *context)
+struct templates *templates_new(const struct templates_plan *plan, const struct profiles *profiles)
 {
     struct templates *templates = alloc_zeroed(sizeof(*templates));
 
-    *templates = (struct templates){
-        .services = services, .on_loss = on_loss, .context = context, .outer = -1};
+    *templates = (struct templates){.plan = *plan, .outer = -1};
     TAILQ_INIT(&templates->all);
     templates_reset(templates, profiles);
-    if (services->is_brief)
+    if (plan->is_brief)
         error_set(&templates->obstacle, ERROR_FAILED, "a template would not pay for one kernel");
     else
-        templates->outer = make_outer_namespace(&services->host_ids, &templates->obstacle);
+        templates->outer = make_outer_namespace(plan->ids, &templates->obstacle);
     return templates;
 }
 

@@ -1,22 +1,30 @@
 #pragma once
 
+#include <event2/event.h>
 #include <sys/queue.h>
 
 #include "protocol/base/rights.h"
 #include "sessions/kernelspec/launch.h"
+#include "sessions/policy/host_ids.h"
 
 /* Templates: one process per profile and kernelspec that has imported ipykernel and the profile's
  * preloads, and forks a kernel into any session's jail. One is built when first asked for, and
  * again after it has ended, as it does once its installation changes. */
 struct templates;
 struct template;
-struct services;
 
-/* `on_loss` runs when a template that was ready has gone. */
-struct templates *templates_new(struct services *services, const struct profiles *profiles,
-                                void (*on_loss)(const struct profile *profile,
-                                                const char *spec_name, void *context),
-                                void *context);
+struct templates_plan {
+    struct event_base *loop;
+    const struct host_ids *ids; /* must outlive them */
+    int64_t patience_ms;        /* how long a kernel waits for one to be built */
+    bool is_brief;              /* the gateway runs one kernel, so none is built */
+
+    /* A template that was ready has gone. */
+    void (*on_loss)(const struct profile *profile, const char *spec_name, void *context);
+    void *context;
+};
+
+struct templates *templates_new(const struct templates_plan *plan, const struct profiles *profiles);
 
 /* Nothing may still wait. */
 void templates_free(struct templates *templates);

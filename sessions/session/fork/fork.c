@@ -45,7 +45,7 @@ static void conclude(struct operation *operation, bool succeeded)
     if (operation->product)
         session_delete(operation->product, "the fork was not completed", &(struct error){0});
     else if (fork->id.text[0] && operation->copy_to)
-        cleaner_clear_workspace(operation->services->cleaner, fork->id.text);
+        cleaner_clear_workspace(operation->services->sandboxes.cleaner, fork->id.text);
 }
 
 static void take_ready(struct fork *fork)

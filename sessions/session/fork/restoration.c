@@ -167,7 +167,8 @@ void restoration_end(struct restoration *restoration)
 
     /* The copy may have put files back while they were being removed. */
     if (restoration->is_noted && is_own_workspace_deleted(restoration))
-        cleaner_clear_workspace(restoration->services->cleaner, restoration->record.id.text);
+        cleaner_clear_workspace(restoration->services->sandboxes.cleaner,
+                                restoration->record.id.text);
     checkpoint_release(restoration->checkpoint, NULL);
     restoration_free(restoration);
 }

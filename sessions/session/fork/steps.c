@@ -250,7 +250,8 @@ void operation_copy(struct operation *operation, const char *from, const char *t
 {
     operation->copy_from = alloc_string(from);
     operation->copy_to = alloc_string(to);
-    operation->copy_tree.reserve_bytes = limiters_reserve_bytes(operation->services->limiters);
+    operation->copy_tree.reserve_bytes =
+        limiters_reserve_bytes(operation->services->sandboxes.limiters);
     operation_work(operation, copy, next);
 }
 

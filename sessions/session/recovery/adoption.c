@@ -87,7 +87,7 @@ static const char *why_over(const struct leftover *leftover)
         return "the gateway ended before it was complete";
     if (leftover->is_deleted || !leftover->is_readable || !live->is_from_this_boot)
         return "the gateway ended abruptly";
-    if (live->marks.shim.pid != 0 && has_ended(live->marks.shim))
+    if (live->sandbox.marks.shim.pid != 0 && has_ended(live->sandbox.marks.shim))
         return "the gateway ended abruptly, and the session ended before the next one came";
     return NULL;
 }
@@ -120,7 +120,7 @@ static struct session *inherit(const struct adoption *adoption, const struct lef
     AUTO_RECORD struct record record = {0};
 
     if (!record_load(adoption->services->store, leftover->id, &record, err) ||
-        !check_jail(adoption->services, &leftover->live.jail, err))
+        !check_jail(adoption->services, &leftover->live.sandbox.jail, err))
         return NULL;
 
     struct profile *profile =
@@ -149,11 +149,11 @@ static struct session *inherit(const struct adoption *adoption, const struct lef
 /* Its init then empties the jail, and waits for any forks, which may yet be adopted. */
 static void kill_shim(struct adoption *adoption, const struct leftover *leftover)
 {
-    AUTO_CLOSE int pidfd = mark_open(leftover->live.marks.shim);
+    AUTO_CLOSE int pidfd = mark_open(leftover->live.sandbox.marks.shim);
 
     child_kill(pidfd);
-    for (size_t i = 0; i < json_array_size(leftover->live.ancestors); i++) {
-        const json_t *ancestor = json_array_get(leftover->live.ancestors, i);
+    for (size_t i = 0; i < json_array_size(leftover->live.sandbox.ancestors); i++) {
+        const json_t *ancestor = json_array_get(leftover->live.sandbox.ancestors, i);
         const char *id = json_string_value(json_object_get(ancestor, "id"));
 
         if (id && uuid_is_valid(id) && !string_list_has(&adoption->ended, id))
@@ -183,7 +183,7 @@ static bool stop(struct adoption *adoption, const struct leftover *leftover, con
 
 static bool take_over(struct adoption *adoption, struct leftover *leftover, struct error *err)
 {
-    struct sandbox_marks *marks = &leftover->live.marks;
+    struct sandbox_marks *marks = &leftover->live.sandbox.marks;
 
     /* The last gateway may have died before it could tell a new shim to wait. Nothing is lost. */
     if (marks->is_unused && has_ended(marks->shim))
@@ -197,7 +197,8 @@ static bool take_over(struct adoption *adoption, struct leftover *leftover, stru
 
         return stop(adoption, leftover, why, err);
     }
-    templates_distrust(adoption->services->templates, &session->jail.mounts);
+    templates_distrust(adoption->services->sandboxes.templates,
+                       &sandbox_jail(session->sandbox)->mounts);
     session_recovery_begin(session, &leftover->live);
     if (session->ending) {
         kill_shim(adoption, leftover);
@@ -242,7 +243,7 @@ static void turn_loop_until(struct manager *manager, bool (*is_done)(struct mana
 static bool all_have_reported(struct manager *manager)
 {
     for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
-        if (session->is_inherited || (session->ending && !session->sandbox))
+        if (session->is_inherited || (session->ending && !sandbox_shim(session->sandbox)))
             return false;
     }
     return true;
@@ -253,10 +254,10 @@ static void sweep(const struct adoption *adoption)
     struct services *services = adoption->services;
 
     for (size_t i = 0; i < adoption->ended.count; i++) {
-        if (!lineage_find(&services->lineages, adoption->ended.items[i]))
-            cleaner_clear_session(services->cleaner, adoption->ended.items[i], -1, false);
+        if (!lineage_find(&services->sandboxes.lineages, adoption->ended.items[i]))
+            cleaner_clear_session(services->sandboxes.cleaner, adoption->ended.items[i], -1, false);
     }
-    cleaner_sweep(services->cleaner);
+    cleaner_sweep(services->sandboxes.cleaner);
     checkpoints_sweep(services, adoption->manager, &adoption->needed);
 }
 
@@ -285,7 +286,7 @@ bool adoption_run(struct manager *manager, const struct adoption_options *option
     turn_loop_until(manager, all_have_reported, REPORTS_MS);
     for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
         if (session->is_inherited)
-            session_drop_sandbox(session, "the session's shim did not report");
+            sandbox_drop(session->sandbox, "the session's shim did not report");
     }
     rollbacks_resume(rollbacks);
     turn_loop_until(manager, all_files_are_back, ROLLBACKS_MS);
@@ -295,7 +296,7 @@ bool adoption_run(struct manager *manager, const struct adoption_options *option
 static bool is_quiet(struct manager *manager)
 {
     for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
-        const struct shim *shim = session_running_shim(session);
+        const struct shim *shim = sandbox_shim(session->sandbox);
 
         if (session->ending || (shim && !shim_is_current(shim)))
             return false;
@@ -312,7 +313,7 @@ void adoption_leave(struct manager *manager)
     pool_close(services->pool);
     turn_loop_until(manager, is_quiet, FAREWELL_MS);
     for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
-        struct shim *shim = session_running_shim(session);
+        struct shim *shim = sandbox_shim(session->sandbox);
 
         if (shim)
             shim_acknowledge(shim);
@@ -321,7 +322,7 @@ void adoption_leave(struct manager *manager)
     }
     turn_loop_until(manager, is_quiet, FAREWELL_MS);
     log_info(NULL, "leaving %zu sessions to the next gateway", manager_session_count(manager));
-    cleaner_free(services->cleaner);
+    cleaner_free(services->sandboxes.cleaner);
     pending_writes_free(services->pending_writes);
     store_close(services->store);
 }

@@ -28,59 +28,37 @@ static json_t *list_kernels(const struct session *session)
     return list;
 }
 
-static json_t *list_ancestors(const struct session *session)
+static bool store(const struct session *session, struct error *err)
 {
-    json_t *list = json_array();
+    AUTO_JSON json_t *json =
+        json_pack("{ss so so so so* sI sb ss}", "boot", session->services->boot.text, "network",
+                  session_network(session), "kernels", list_kernels(session), "checkpoints",
+                  checkpoints_to_json(session->checkpoints), "stop_reason",
+                  session->ending ? json_lossy_string(session->record.stop_reason) : NULL,
+                  "last_kernel", (json_int_t)kernel_set_last_number(session->kernels),
+                  "provisional", session->is_provisional, "loose_seed", session->loose_seed.text);
+    AUTO_FREE char *text =
+        json && sandbox_describe(session->sandbox, json) ? json_to_text(json) : NULL;
 
-    for (const struct lineage *each = session->lineage->parent; each; each = each->parent) {
-        json_array_insert_new(
-            list, 0,
-            json_pack("{ss sI}", "id", each->id.text, "memory_mb", (json_int_t)each->memory_mb));
-    }
-    return list;
-}
-
-static bool store(const struct session *session, struct sandbox_marks marks, struct error *err)
-{
-    AUTO_JSON json_t *json = json_pack(
-        "{ss so* so* so so so so so so* sI si sb sb sb ss}", "boot", session->services->boot.text,
-        "shim", mark_to_json(marks.shim), "init", mark_to_json(marks.init), "jail",
-        jail_plan_to_json(&session->jail), "network", session_network(session), "kernels",
-        list_kernels(session), "checkpoints", checkpoints_to_json(session->checkpoints),
-        "ancestors", list_ancestors(session), "stop_reason",
-        session->ending ? json_lossy_string(session->record.stop_reason) : NULL, "last_kernel",
-        (json_int_t)kernel_set_last_number(session->kernels), "fork_depth", session->fork_depth,
-        "paused", session->is_paused, "provisional", session->is_provisional, "unused",
-        marks.is_unused, "loose_seed", session->loose_seed.text);
-    AUTO_FREE char *text = json ? json_to_text(json) : NULL;
-
-    /* To store no shim would say that nothing has been sent to one. */
-    bool is_usable = text && (!session->sandbox || marks.shim.pid != 0);
     return store_write(session->services->store,
                        SQL("UPDATE sessions SET live = CAST(? AS BLOB) WHERE key = ?",
-                           SQL_TEXT(is_usable ? text : NULL), SQL_INT(session->record.key)),
+                           SQL_TEXT(text), SQL_INT(session->record.key)),
                        err);
 }
 
 void session_note(struct session *session)
 {
-    struct sandbox_marks marks =
-        session->sandbox ? sandbox_marks(session->sandbox) : (struct sandbox_marks){0};
     bool was_unnoted = session->is_unnoted;
     struct error err;
 
     if (!session->services->boot.text[0] || session->record.key == 0 || session->is_inherited ||
         session->is_deleted)
         return;
-    session->is_unnoted = !store(session, marks, &err);
+    session->is_unnoted = !store(session, &err);
     if (session->is_unnoted && !was_unnoted)
         log_warning(session_id(session), "note how to adopt it: %s", err.message);
-
-    /* A shim may outlast this gateway only once the next could find it. */
-    if (!session->is_unnoted && !session->shim_lingers && marks.shim.pid != 0) {
-        shim_set_linger(session_running_shim(session), session->services->linger_ms);
-        session->shim_lingers = true;
-    }
+    if (!session->is_unnoted)
+        sandbox_let_linger(session->sandbox, session->services->linger_ms);
 }
 
 void session_note_loose_seed(struct session *session, struct uuid name)
@@ -97,26 +75,20 @@ bool live_read(struct live *live, struct bytes text, const char *boot, struct er
     if (!json || !json_field_string(json, "boot", &own_boot, err))
         return false;
     live->is_from_this_boot = boot[0] && strcmp(own_boot, boot) == 0;
-    if (live->is_from_this_boot) {
-        live->marks = (struct sandbox_marks){mark_from_json(json_object_get(json, "shim")),
-                                             mark_from_json(json_object_get(json, "init")),
-                                             json_is_true(json_object_get(json, "unused"))};
-    }
-    return json_field_array(json, "ancestors", &live->ancestors, err) &&
-           json_field_array(json, "kernels", &live->kernels, err) &&
+
+    /* Each half is read even if the other is damaged. */
+    bool has_sandbox = stored_sandbox_read(&live->sandbox, json, live->is_from_this_boot, err);
+    return json_field_array(json, "kernels", &live->kernels, err) &&
            json_field_array(json, "checkpoints", &live->checkpoints, err) &&
            json_field_object(json, "network", &live->network, err) &&
            json_field_string(json, "stop_reason", &live->stop_reason, err) &&
            json_field_string(json, "loose_seed", &live->loose_seed, err) &&
            json_field_integer(json, "last_kernel", 0, UINT32_MAX, &live->last_kernel_number, err) &&
-           json_field_integer(json, "fork_depth", 0, INT32_MAX, &live->fork_depth, err) &&
-           json_field_bool(json, "paused", &live->is_paused, err) &&
-           json_field_bool(json, "provisional", &live->is_provisional, err) &&
-           jail_plan_from_json(json_object_get(json, "jail"), &live->jail, err);
+           json_field_bool(json, "provisional", &live->is_provisional, err) && has_sandbox;
 }
 
 void live_clear(struct live *live)
 {
-    jail_plan_clear(&live->jail);
+    stored_sandbox_clear(&live->sandbox);
     json_decref(live->json);
 }

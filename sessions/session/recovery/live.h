@@ -1,25 +1,22 @@
 #pragma once
 
-#include "sessions/sandbox/sandbox.h"
+#include "protocol/base/bytes.h"
+#include "sessions/sandbox/stored.h"
 
 /* What a running session keeps in its row, so that the next gateway can find its processes and
  * take its place. session_note writes it. Later versions read it: never change what a key means. */
 struct live {
-    json_t *json; /* owns the four below */
+    json_t *json; /* owns the three below */
     json_t *network;
     json_t *kernels; /* [{"id", "number", "spec", "cwd", "env", "source"?, "why_cold"?}] */
     json_t *checkpoints;
-    json_t *ancestors; /* [{"id", "memory_mb"}], from the outermost */
 
-    struct sandbox_marks marks;
-    struct jail_plan jail;
+    struct stored_sandbox sandbox;
     const char *stop_reason; /* NULL unless it was ending */
     const char *loose_seed;  /* may be NULL or empty */
     int64_t last_kernel_number;
-    int64_t fork_depth;
-    bool is_paused;
     bool is_provisional;
-    bool is_from_this_boot; /* if not, `marks` is empty */
+    bool is_from_this_boot;
 };
 
 /* Stands in for it in a provisional session's new row. */

@@ -12,56 +12,12 @@
 #include "sessions/session/session_state.h"
 #include "sessions/store/audit.h"
 
-/* The jail stays as it was built, whatever the profile now says. */
-static void recall_jail(struct jail_plan *jail, const struct jail_plan *stored)
-{
-    AUTO_FREE char *workspace = alloc_string(jail->mounts.items[0].host);
-
-    jail_plan_clear(jail);
-    *jail = (struct jail_plan){.action = JAIL_BUILD,
-                               .host_id = stored->host_id,
-                               .owner_id = stored->owner_id,
-                               .root = alloc_string(stored->root)};
-    string_list_extend(&jail->devices, &stored->devices);
-    for (size_t i = 0; i < stored->mounts.count; i++) {
-        const struct jail_mount *mount = &stored->mounts.items[i];
-
-        jail_mounts_add(&jail->mounts, mount->kind,
-                        mount->kind == JAIL_MOUNT_WORKSPACE ? workspace : mount->host, mount->jail);
-    }
-}
-
-/* Sessions are adopted oldest first, so an ancestor that is not known by now has ended. */
-static struct lineage *recall_ancestor(struct session *session, json_t *json,
-                                       struct lineage *parent)
-{
-    struct lineages *all = &session->services->lineages;
-    const char *text = json_string_value(json_object_get(json, "id")) ?: "";
-    struct lineage *lineage = lineage_find(all, text);
-
-    if (lineage || !uuid_is_valid(text))
-        return lineage;
-    lineage = lineage_enter(all, uuid_of(text), parent);
-    lineage->is_running = false;
-    lineage->owner = alloc_string(session->record.owner);
-    lineage->memory_mb = json_integer_value(json_object_get(json, "memory_mb"));
-    return lineage;
-}
-
 void session_recovery_prepare(struct session *session, const struct live *live)
 {
-    struct lineage *parent = NULL;
-
     session->is_inherited = true;
-    session->is_paused = live->is_paused;
-    session->fork_depth = (int)live->fork_depth;
     kernel_set_reserve_number(session->kernels, (uint32_t)live->last_kernel_number);
     if (live->loose_seed && uuid_is_valid(live->loose_seed))
         session->loose_seed = uuid_of(live->loose_seed);
-    recall_jail(&session->jail, &live->jail);
-    for (size_t i = 0; i < json_array_size(live->ancestors); i++)
-        parent = recall_ancestor(session, json_array_get(live->ancestors, i), parent);
-    lineage_enter(&session->services->lineages, session->record.id, parent);
 }
 
 static bool inherit_kernel(struct session *session, json_t *json, struct error *err)
@@ -87,13 +43,8 @@ static bool inherit_kernel(struct session *session, json_t *json, struct error *
 
 static void settle(struct session *session)
 {
-    struct shim *shim = session_running_shim(session);
-
     session->is_inherited = false;
-    if (shim) {
-        shim_set_paused(shim, session->is_paused);
-        limiter_inherit_pause(session->limiter, session->is_paused);
-    }
+    sandbox_restore_pause(session->sandbox);
     session_note(session);
     for (size_t i = 0; i < kernel_set_count(session->kernels); i++)
         kernel_settle(kernel_set_at(session->kernels, i));
@@ -107,7 +58,7 @@ static void settle(struct session *session)
 
 void session_recovery_begin(struct session *session, const struct live *live)
 {
-    bool has_shim = live->marks.shim.pid != 0;
+    bool has_shim = live->sandbox.marks.shim.pid != 0;
     struct error err;
 
     for (size_t i = 0; i < json_array_size(live->kernels); i++) {
@@ -120,7 +71,7 @@ void session_recovery_begin(struct session *session, const struct live *live)
         kernel_set_count(session->kernels) == 0 && json_array_size(live->kernels) > 0;
     if (has_lost_all || !runner_recovery_begin(session->runner, &err) ||
         !command_table_inherit(session->table, &err) ||
-        (has_shim && !session_inherit_sandbox(session, &live->marks, &err)))
+        (has_shim && !sandbox_adopt(session->sandbox, &live->sandbox.marks, &err)))
         session_recovery_give_up(session, err.message);
     else if (!has_shim)
         settle(session);
@@ -131,12 +82,12 @@ void session_recovery_take_event(struct session *session, const struct frame *ev
     const struct frame_header *header = &event->header;
     const struct kernel *kernel = kernel_set_by_number(session->kernels, header->target);
 
-    if (!shim_has_room(session_running_shim(session))) {
-        session_drop_sandbox(session, "the session's shim reports more than it could have");
+    if (!shim_has_room(sandbox_shim(session->sandbox))) {
+        sandbox_drop(session->sandbox, "the session's shim reports more than it could have");
     } else if (header->type == EVENT_REPORT_KERNEL && !kernel) {
         /* A spare, or one that had been told to leave. */
         kernel_set_reserve_number(session->kernels, header->target);
-        shim_send_json(session_running_shim(session), REQUEST_STOP_KERNEL, header->target,
+        shim_send_json(sandbox_shim(session->sandbox), REQUEST_STOP_KERNEL, header->target,
                        json_pack("{sb sb}", "restart", false, "kill", true));
     } else if (header->type == EVENT_REPORT_CELL && kernel) {
         runner_recovery_note_held(session->runner, kernel, blob_bytes(event->body));

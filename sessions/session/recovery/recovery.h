@@ -1,12 +1,14 @@
 #pragma once
 
+#include "protocol/ipc/control.h"
 #include "sessions/session/recovery/live.h"
 
 /* Makes a new session into the one that an earlier gateway ran. It is *inherited* from
  * session_recovery_prepare until its shim has replayed what it kept and has reported how things
  * stand. No client is served meanwhile. */
+struct session;
 
-/* For session_new, once the jail is planned. */
+/* For session_new. */
 void session_recovery_prepare(struct session *session, const struct live *live);
 
 /* Once the session is open. If this fails, the session ends. */

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "protocol/ipc/jail_plan.h"
+#include "sessions/sandbox/limits/limiter.h"
+#include "sessions/sandbox/mark.h"
+#include "sessions/sandbox/remains.h"
+#include "sessions/sandbox/sandbox.h"
+
+/* One kind of sandbox: how it is made, entered and ended. jail.c is the kind made of namespaces,
+ * and sandbox_new chooses the kind.
+ *
+ * What every kind shares stays outside: the shim and its protocol, the network's proxy, the queue
+ * of preparations, and the limiter, which watches and pauses whatever descends from the sandbox's
+ * root process on the host. A backend never blocks. */
+
+/* Everything here outlives the backend's state. */
+struct backend_plan {
+    const struct part_context *part;
+    struct sandbox_host *host;
+    struct jail_plan *jail; /* the mounts, root, devices, limits and user. It is stored. */
+    struct limiter *limiter;
+
+    /* Each `build` or `attach` that returned true ends in one of these, from the loop, unless
+     * `stop` comes first. Either may free the state. `init_socket`, which on_built takes over, is
+     * how the shim talks to the process that starts kernels and commands inside. */
+    void (*on_built)(int init_socket, void *context);
+    void (*on_finished)(const struct error *err, void *context); /* NULL if it has attached */
+    void *context;
+};
+
+/* `state` is what `create` returned. It serves a session's sandboxes one after another. */
+struct sandbox_backend {
+    void *(*create)(const struct backend_plan *plan);
+    void (*destroy)(void *state); /* after `stop` */
+
+    /* Says which user namespace a new shim nests in. For a live fork, `parent` is the state of the
+     * running sandbox that it forks from; otherwise it is NULL. */
+    bool (*place_shim)(void *state, const void *parent, struct shim_plan *shim, struct error *err);
+
+    /* Makes the sandbox for a shim, with the plan's mounts and `mounts`. */
+    bool (*build)(void *state, int shim_pidfd, const struct jail_mounts *mounts, struct error *err);
+
+    /* Adds mounts to the running sandbox. */
+    bool (*attach)(void *state, const struct jail_mounts *mounts, struct error *err);
+
+    /* Takes over the sandbox that an earlier gateway built, if its root process is still there. */
+    void (*adopt)(void *state, int shim_pidfd, struct mark root);
+
+    /* Borrowed: the process on the host with which the sandbox ends, or -1 while none runs. */
+    int (*root_pidfd)(const void *state);
+
+    /* The shim says that the sandbox has ended. Makes sure, so that another can be built. */
+    void (*confirm_end)(void *state);
+
+    /* Ends the sandbox, whose shim is about to be killed, and cancels any work in hand. If it
+     * `has_forks` that are live, they go on. Adds what to wait for to `remains`, unless that is
+     * NULL. Returns its pidfd of the root process, or -1. */
+    int (*stop)(void *state, bool has_forks, struct remains *remains);
+
+    /* Adds what a process that was forked elsewhere needs to join the running sandbox. A kind that
+     * cannot take one in fails here, and has neither live forks nor warm starts. */
+    bool (*open_entrance)(void *state, struct rights *rights, struct error *err);
+};

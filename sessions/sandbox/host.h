@@ -1,0 +1,16 @@
+#pragma once
+
+#include "sessions/policy/host_ids.h"
+#include "sessions/sandbox/cleaner.h"
+#include "sessions/sandbox/limits/limiters.h"
+#include "sessions/sandbox/lineage.h"
+#include "sessions/sandbox/template/template.h"
+
+/* What all the sandboxes of one gateway share. It outlives them. */
+struct sandbox_host {
+    struct host_ids ids;
+    struct limiters *limiters;
+    struct templates *templates;
+    struct cleaner *cleaner;
+    struct lineages lineages;
+};
