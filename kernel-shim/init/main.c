@@ -184,7 +184,7 @@ static bool serve_next(struct children *children, int signals)
     if (TEMP_FAILURE_RETRY(poll(watched, count, -1)) < 0)
         return false;
 
-    /* Cords first, so that a process is known by the time that it is reaped. */
+    /* Seed sockets first, so that a process is known by the time that it is reaped. */
     for (nfds_t i = 2; i < count; i++) {
         if (watched[i].revents && !serve_seed_socket(children, awaited[i]))
             return false;

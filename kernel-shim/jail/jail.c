@@ -71,7 +71,7 @@ static bool await_init(int report, struct error *err)
     return len == 1;
 }
 
-static pid_t start_init(struct site *site, int *init_pidfd, struct error *err)
+static pid_t start_init(struct jail_build *build, int *init_pidfd, struct error *err)
 {
     int ends[2];
 
@@ -81,11 +81,11 @@ static pid_t start_init(struct site *site, int *init_pidfd, struct error *err)
     }
 
     AUTO_CLOSE int report = ends[0];
-    site->report = ends[1];
+    build->report = ends[1];
     pid_t pid = fork();
     if (pid == 0)
-        steps_run(site);
-    fd_close(&site->report);
+        steps_run(build);
+    fd_close(&build->report);
     if (pid < 0) {
         error_errno(err, "start the jail's init");
         return -1;
@@ -106,19 +106,19 @@ pid_t jail_build(const struct jail_plan *plan, const struct jail_handles *handle
 {
     CLEANUP(sources_clear) struct sources sources = {.init = -1};
     AUTO_CLOSE int supervisor = supervisor_start(plan, err);
-    struct site site = {.plan = plan,
-                        .handles = handles,
-                        .sources = &sources,
-                        .supervisor = supervisor,
-                        .root = -1};
+    struct jail_build build = {.plan = plan,
+                               .handles = handles,
+                               .sources = &sources,
+                               .supervisor = supervisor,
+                               .root = -1};
     struct host_facts facts = host_facts_read(); /* while the host's files are in reach */
     pid_t pid = -1;
 
     if (supervisor >= 0 &&
         gather_and_join(plan, handles->shim, CLONE_NEWNET, handles->parent_init, &sources, err) &&
-        supervisor_summon(supervisor, err) && steps_build_tree(&site, err) &&
+        supervisor_join_namespace(supervisor, err) && steps_build_tree(&build, err) &&
         (!plan->is_nested || descend(err)))
-        pid = start_init(&site, init_pidfd, err);
+        pid = start_init(&build, init_pidfd, err);
     /* The shim has its namespaces already, so other errors are the plan's and not the host's. */
     if (pid < 0 && (err->errnum == EPERM || err->errnum == ENOSYS)) {
         facts.is_root = plan->host_id != 0;
@@ -150,5 +150,6 @@ bool jail_become_template(const struct jail_plan *plan, int outer, struct error 
     if (plan->argv.count == 0 || plan->env.count == 0)
         return error_set(err, ERROR_INVALID, "a template needs a program and its variables");
     return gather_and_join(plan, outer, 0, -1, &sources, err) &&
-           steps_run_template(&(struct site){.plan = plan, .sources = &sources, .root = -1}, err);
+           steps_run_template(&(struct jail_build){.plan = plan, .sources = &sources, .root = -1},
+                              err);
 }

@@ -15,6 +15,7 @@
 #include "protocol/base/path.h"
 
 #define TABLE "/run/mounts"
+/* In the empty namespace. Running jails and seeds know these paths, so they cannot change. */
 #define INIT "/run/lobby/init"
 #define TREE "/run/lobby/tree"
 #define OWN_NAMESPACE "/proc/self/ns/mnt"
@@ -34,7 +35,7 @@ bool mount_table_make_namespaces(struct mount_table *table, struct error *err)
 
     CPU_SET_S((size_t)sched_getcpu(), sizeof(one), one);
     return (sched_getaffinity(0, sizeof(usual), usual) == 0 &&
-            sched_setaffinity(0, sizeof(one), one) == 0 && make_namespace(&table->lobby) &&
+            sched_setaffinity(0, sizeof(one), one) == 0 && make_namespace(&table->empty) &&
             make_namespace(&table->tree) && sched_setaffinity(0, sizeof(usual), usual) == 0) ||
            error_errno(err, "create a mount namespace");
 }
@@ -55,25 +56,25 @@ bool mount_table_hide(const struct mount_table *table, int root, struct error *e
     AUTO_CLOSE int writable = mount_fd_copy_writable(root, err);
 
     if (writable < 0 || !rootfs_add_file(writable, TABLE, "", err) ||
-        !mount_table_update(root, proc_self, err) || !join(table->lobby, "lobby", err))
+        !mount_table_update(root, proc_self, err) || !join(table->empty, "empty", err))
         return false;
 
     AUTO_CLOSE int tree = mount_fd_copy(table->tree, MOUNT_SEALED, err);
-    AUTO_CLOSE int lobby = tree < 0 ? -1 : mount_fd_new_root(err);
+    AUTO_CLOSE int empty_root = tree < 0 ? -1 : mount_fd_new_root(err);
 
-    return lobby >= 0 && rootfs_add_mount(lobby, TREE, tree, err) &&
-           rootfs_add_directory(lobby, INIT, err) && mount_fd_enter_root(lobby, err) &&
-           join(table->tree, "tree", err) && take_root(lobby, err);
+    return empty_root >= 0 && rootfs_add_mount(empty_root, TREE, tree, err) &&
+           rootfs_add_directory(empty_root, INIT, err) && mount_fd_enter_root(empty_root, err) &&
+           join(table->tree, "tree", err) && take_root(empty_root, err);
 }
 
-bool mount_table_enter_lobby(const struct mount_table *table, int root, struct error *err)
+bool mount_table_enter_empty(const struct mount_table *table, int root, struct error *err)
 {
-    AUTO_CLOSE int lobby = open("/", O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int empty_root = open("/", O_PATH | O_CLOEXEC);
     AUTO_CLOSE int directory = openat(root, "proc/1", O_PATH | O_CLOEXEC);
     AUTO_CLOSE int init = mount_fd_copy(directory, MOUNT_SEALED, err);
 
     return init >= 0 && rootfs_cover(root, "/proc/mounts", TABLE, err) &&
-           join(table->lobby, "lobby", err) && rootfs_add_mount(lobby, INIT, init, err) &&
+           join(table->empty, "empty", err) && rootfs_add_mount(empty_root, INIT, init, err) &&
            take_root(root, err);
 }
 
@@ -85,7 +86,7 @@ bool mount_table_enter_tree(int init_pidfd, struct error *err)
     AUTO_CLOSE int tree = open(TREE, O_RDONLY | O_CLOEXEC);
 
     if (tree < 0 && errno == ENOENT)
-        return true; /* it was adopted from 0.1.0, which made no lobby */
+        return true; /* it was adopted from 0.1.0, which made only one mount namespace */
     return join(tree, "tree", err);
 }
 
@@ -124,7 +125,7 @@ bool mount_table_update(int root, int proc_self, struct error *err)
     CLEANUP(close_stream) FILE *table = fd < 0 ? NULL : fdopen(fd, "w");
 
     if (!table)
-        return fd < 0 && err->errnum == ENOENT; /* in a jail with no lobby */
+        return fd < 0 && err->errnum == ENOENT; /* in a jail with only one mount namespace */
 
     /* The first table is written while the host's /proc stands in for the jail's. */
     for (const struct mntent *mount; (mount = getmntent(real));) {

@@ -4,26 +4,27 @@
 
 /* /proc/PID/mountinfo, which anyone may read, gives the host's path of every mount that is both in
  * that process's mount namespace and beneath its root. So a jail has two namespaces: the *tree*,
- * with its mounts, and the *lobby*, with none of the host's. A process that a jail can see is in
- * one and has its root in the other. Linux then lists nothing, and /proc/mounts is a file of ours.
+ * with its mounts, and the *empty* one, with none of the host's. A process that a jail can see is
+ * in one and has its root in the other. Linux then lists nothing, and /proc/mounts is a file of
+ * ours.
  *
- * Whoever joins the lobby finds only the tree's namespace, and init's directory of /proc, whose
+ * Whoever joins the empty one finds only the tree's namespace, and init's directory of /proc, whose
  * `root` leads to the tree: see cellblock_seed/entry.py. */
 struct mount_table {
-    int lobby;
+    int empty;
     int tree;
 };
 
 /* These three come in order. The first leaves the caller in the tree, among the host's mounts. */
 bool mount_table_make_namespaces(struct mount_table *table, struct error *err);
 
-/* Once `root` is the caller's, with the host's /proc in it: moves the caller's root to the lobby.
- */
+/* Once `root` is the caller's, with the host's /proc in it: moves the caller's root to the empty
+ * namespace. */
 bool mount_table_hide(const struct mount_table *table, int root, struct error *err);
 
-/* For init, once `root` has the jail's /proc: moves it to the lobby, and its root back to `root`.
- */
-bool mount_table_enter_lobby(const struct mount_table *table, int root, struct error *err);
+/* For init, once `root` has the jail's /proc: moves it to the empty namespace, and its root back to
+ * `root`. */
+bool mount_table_enter_empty(const struct mount_table *table, int root, struct error *err);
 
 /* Moves the caller into the tree of the jail that has this init. */
 bool mount_table_enter_tree(int init_pidfd, struct error *err);

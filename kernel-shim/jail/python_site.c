@@ -23,12 +23,12 @@
     SEED(X, linux)                       \
     SEED(X, live)                        \
     SEED(X, mappings)                    \
+    SEED(X, orders)                      \
     SEED(X, packets)                     \
     SEED(X, pooled)                      \
     SEED(X, pools)                       \
     SEED(X, preloads)                    \
     SEED(X, settings)                    \
-    SEED(X, sprout)                      \
     SEED(X, startup)                     \
     SEED(X, subshells)                   \
     SEED(X, template)                    \

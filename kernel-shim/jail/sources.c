@@ -58,19 +58,19 @@ static int open_source(const char *path, int flags, struct stat *info, struct er
     return fd_take(&fd);
 }
 
-static bool graft(struct grafts *grafts, int fd, const char *path, unsigned attributes,
-                  struct error *err)
+static bool add_detached(struct mount_list *list, int fd, const char *path, unsigned attributes,
+                         struct error *err)
 {
     int mount = mount_fd_copy(fd, attributes, err);
 
     if (mount < 0)
         return error_wrap(err, "%s", path);
-    grafts_add_mount(grafts, path, mount, false);
+    mount_list_add_mount(list, path, mount, false);
     return true;
 }
 
 /* With O_NOFOLLOW a link stays a link, and so is resolved in the jail. */
-static bool add_system_entry(struct grafts *grafts, const char *host, const char *path, int flags,
+static bool add_system_entry(struct mount_list *list, const char *host, const char *path, int flags,
                              struct error *err)
 {
     struct stat info;
@@ -80,28 +80,28 @@ static bool add_system_entry(struct grafts *grafts, const char *host, const char
     if (fd < 0)
         return false;
     if (S_ISDIR(info.st_mode) || S_ISREG(info.st_mode))
-        return graft(grafts, fd, path, MOUNT_SEALED, err);
+        return add_detached(list, fd, path, MOUNT_SEALED, err);
     if (!S_ISLNK(info.st_mode))
         return true;
     if (readlinkat(fd, "", target, sizeof(target) - 1) < 0)
         return error_errno(err, "read the link %s", host);
-    grafts_add_link(grafts, path, target);
+    mount_list_add_link(list, path, target);
     return true;
 }
 
-static bool add_host_entry(struct grafts *grafts, const char *path, struct error *err)
+static bool add_host_entry(struct mount_list *list, const char *path, struct error *err)
 {
     AUTO_FREE char *real = realpath(path, NULL);
 
     /* A link that would dangle in the jail is replaced by what it leads to. */
     return !real ||
-           add_system_entry(grafts, path, path, path_beneath("/usr", real) ? O_NOFOLLOW : 0, err);
+           add_system_entry(list, path, path, path_beneath("/usr", real) ? O_NOFOLLOW : 0, err);
 }
 
-static bool add_host_system(struct grafts *grafts, struct error *err)
+static bool add_host_system(struct mount_list *list, struct error *err)
 {
     for (size_t i = 0; jail_system_directories[i]; i++) {
-        if (!add_host_entry(grafts, jail_system_directories[i], err))
+        if (!add_host_entry(list, jail_system_directories[i], err))
             return false;
     }
     for (size_t i = 0; i < ARRAY_LEN(host_settings); i++) {
@@ -110,7 +110,7 @@ static bool add_host_system(struct grafts *grafts, struct error *err)
         if (glob(host_settings[i], 0, NULL, &found) != 0)
             continue;
         for (size_t j = 0; j < found.gl_pathc; j++) {
-            if (!add_host_entry(grafts, found.gl_pathv[j], err))
+            if (!add_host_entry(list, found.gl_pathv[j], err))
                 return false;
         }
     }
@@ -148,7 +148,7 @@ static bool is_empty_directory(const char *path)
 
 /* The image is never written to, so it is mounted entry by entry, with the jail's own files in
  * between. An empty /opt or /mnt is left out, which leaves room for mounts beneath it. */
-static bool add_image_entries(struct grafts *grafts, const char *image, const char *directory,
+static bool add_image_entries(struct mount_list *list, const char *image, const char *directory,
                               struct error *err)
 {
     AUTO_FREE char *host_directory = alloc_format("%s%s", image, directory);
@@ -161,22 +161,22 @@ static bool add_image_entries(struct grafts *grafts, const char *image, const ch
         AUTO_FREE char *host = alloc_format("%s%s", image, path);
 
         if (!layout_provides(path) && !is_empty_directory(host) &&
-            !add_system_entry(grafts, host, path, O_NOFOLLOW, err))
+            !add_system_entry(list, host, path, O_NOFOLLOW, err))
             return false;
     }
     return true;
 }
 
-static bool add_image(struct grafts *grafts, const char *image, struct error *err)
+static bool add_image(struct mount_list *list, const char *image, struct error *err)
 {
     AUTO_FREE char *etc = alloc_format("%s/etc", image);
 
-    return add_image_entries(grafts, image, "", err) &&
-           (!is_plain_directory(etc) || add_image_entries(grafts, image, "/etc", err));
+    return add_image_entries(list, image, "", err) &&
+           (!is_plain_directory(etc) || add_image_entries(list, image, "/etc", err));
 }
 
 /* A read-only mount lets a device be written, but not its node be changed. */
-static bool add_device(struct grafts *grafts, const char *path, struct error *err)
+static bool add_device(struct mount_list *list, const char *path, struct error *err)
 {
     struct stat info;
     AUTO_CLOSE int fd = open_source(path, 0, &info, err);
@@ -185,17 +185,18 @@ static bool add_device(struct grafts *grafts, const char *path, struct error *er
         return false;
     if (!S_ISCHR(info.st_mode) && !S_ISBLK(info.st_mode))
         return error_set(err, ERROR_INVALID, "%s is not a device", path);
-    return graft(grafts, fd, path, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC, err);
+    return add_detached(list, fd, path, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC,
+                        err);
 }
 
-static bool add_devices(struct grafts *grafts, const struct string_list *named, struct error *err)
+static bool add_devices(struct mount_list *list, const struct string_list *named, struct error *err)
 {
     for (size_t i = 0; i < ARRAY_LEN(standard_devices); i++) {
-        if (!add_device(grafts, standard_devices[i], err))
+        if (!add_device(list, standard_devices[i], err))
             return false;
     }
     for (size_t i = 0; i < named->count; i++) {
-        if (!add_device(grafts, named->items[i], err))
+        if (!add_device(list, named->items[i], err))
             return false;
     }
     return true;
@@ -219,11 +220,11 @@ static bool open_init(struct sources *sources, struct error *err)
 }
 
 /* The loader finds a program's libraries by way of /proc/self/exe. */
-static bool add_own_proc(struct grafts *grafts, struct error *err)
+static bool add_own_proc(struct mount_list *list, struct error *err)
 {
-    return add_system_entry(grafts, "/proc/self", "/proc/self", 0, err) &&
-           add_system_entry(grafts, "/proc/cpuinfo", "/proc/cpuinfo", 0, err) &&
-           add_system_entry(grafts, "/proc/stat", "/proc/stat", 0, err);
+    return add_system_entry(list, "/proc/self", "/proc/self", 0, err) &&
+           add_system_entry(list, "/proc/cpuinfo", "/proc/cpuinfo", 0, err) &&
+           add_system_entry(list, "/proc/stat", "/proc/stat", 0, err);
 }
 
 static bool add_mount(struct sources *sources, const struct jail_mount *wanted,
@@ -243,8 +244,8 @@ static bool add_mount(struct sources *sources, const struct jail_mount *wanted,
     AUTO_CLOSE int mount = mount_fd_copy(fd, writable ? MOUNT_INERT : MOUNT_SEALED, err);
     if (mount < 0 || !ownership_grant(ownership, mount, wanted, &info, err))
         return error_wrap(err, "%s", wanted->host);
-    grafts_add_mount(prefix ? &sources->prefixes : &sources->mounts, wanted->jail, fd_take(&mount),
-                     prefix);
+    mount_list_add_mount(prefix ? &sources->prefixes : &sources->mounts, wanted->jail,
+                         fd_take(&mount), prefix);
     return true;
 }
 
@@ -267,13 +268,14 @@ bool sources_gather(struct sources *sources, const struct jail_plan *plan, struc
 
 bool sources_place(const struct sources *sources, int root, struct error *err)
 {
-    return grafts_place(&sources->mounts, root, err) && grafts_place(&sources->prefixes, root, err);
+    return mount_list_place(&sources->mounts, root, err) &&
+           mount_list_place(&sources->prefixes, root, err);
 }
 
 void sources_clear(struct sources *sources)
 {
-    grafts_clear(&sources->system);
-    grafts_clear(&sources->mounts);
-    grafts_clear(&sources->prefixes);
+    mount_list_clear(&sources->system);
+    mount_list_clear(&sources->mounts);
+    mount_list_clear(&sources->prefixes);
     fd_close(&sources->init);
 }

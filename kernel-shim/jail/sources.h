@@ -1,14 +1,14 @@
 #pragma once
 
-#include "kernel-shim/jail/grafts.h"
+#include "kernel-shim/jail/mount_list.h"
 #include "protocol/ipc/jail_plan.h"
 
 /* Everything that a jail takes from the host. Starts as {.init = -1}. */
 struct sources {
-    struct grafts system;   /* system directories, parts of /etc, and devices */
-    struct grafts mounts;   /* the plan's, but for its prefixes */
-    struct grafts prefixes; /* placed last, whether they come with the jail or afterwards */
-    int init;               /* the program, on a read-only mount */
+    struct mount_list system;   /* system directories, parts of /etc, and devices */
+    struct mount_list mounts;   /* the plan's, but for its prefixes */
+    struct mount_list prefixes; /* placed last, whether they come with the jail or afterwards */
+    int init;                   /* the program, on a read-only mount */
 };
 
 /* For JAIL_ATTACH, fills the plan's alone. Needs CAP_SYS_ADMIN over the caller's mount namespace,

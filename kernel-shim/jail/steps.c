@@ -25,26 +25,26 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 
-static bool join_cgroups(struct site *site, struct error *err)
+static bool join_cgroups(struct jail_build *build, struct error *err)
 {
-    for (size_t i = 0; i < site->handles->cgroup_count; i++) {
-        if (!fd_write_all(site->handles->cgroups[i], BYTES("0"), err))
+    for (size_t i = 0; i < build->handles->cgroup_count; i++) {
+        if (!fd_write_all(build->handles->cgroups[i], BYTES("0"), err))
             return false;
     }
     return true;
 }
 
-static bool make_mount_namespaces(struct site *site, struct error *err)
+static bool make_mount_namespaces(struct jail_build *build, struct error *err)
 {
-    return mount_table_make_namespaces(&site->table, err);
+    return mount_table_make_namespaces(&build->table, err);
 }
 
-static bool make_mount_namespace(struct site *site, struct error *err)
+static bool make_mount_namespace(struct jail_build *build, struct error *err)
 {
     return unshare(CLONE_NEWNS) == 0 || error_errno(err, "unshare");
 }
 
-static bool make_namespaces(struct site *site, struct error *err)
+static bool make_namespaces(struct jail_build *build, struct error *err)
 {
     if (unshare(CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0)
         return error_errno(err, "unshare");
@@ -53,107 +53,107 @@ static bool make_namespaces(struct site *site, struct error *err)
     return true;
 }
 
-static bool make_root(struct site *site, struct error *err)
+static bool make_root(struct jail_build *build, struct error *err)
 {
-    site->root = mount_fd_new_root(err);
-    return site->root >= 0 && layout_fill(site->root, site->plan->tmp_bytes, err) &&
-           grafts_place(&site->sources->system, site->root, err);
+    build->root = mount_fd_new_root(err);
+    return build->root >= 0 && layout_fill(build->root, build->plan->tmp_bytes, err) &&
+           mount_list_place(&build->sources->system, build->root, err);
 }
 
-static bool borrow_proc(struct site *site, struct error *err)
+static bool borrow_proc(struct jail_build *build, struct error *err)
 {
-    return layout_borrow_proc(site->root, err);
+    return layout_borrow_proc(build->root, err);
 }
 
-static bool mount_proc(struct site *site, struct error *err)
+static bool mount_proc(struct jail_build *build, struct error *err)
 {
-    return layout_mount_proc(site->root, err) &&
-           limits_view_cover_proc(site->root, &site->plan->limits, err);
+    return layout_mount_proc(build->root, err) &&
+           limits_view_cover_proc(build->root, &build->plan->limits, err);
 }
 
-static bool reopen_root(struct site *site, struct error *err)
+static bool reopen_root(struct jail_build *build, struct error *err)
 {
-    site->writable_root = mount_fd_copy_writable(site->root, err);
-    return site->writable_root >= 0;
+    build->writable_root = mount_fd_copy_writable(build->root, err);
+    return build->writable_root >= 0;
 }
 
-static bool show_limits(struct site *site, struct error *err)
+static bool show_limits(struct jail_build *build, struct error *err)
 {
-    return limits_view_fill(site->root, &site->plan->limits, err);
+    return limits_view_fill(build->root, &build->plan->limits, err);
 }
 
 /* A process can be under only one filter with a listener, and some containers have used it. */
-static bool submit_to_supervisor(struct site *site, struct error *err)
+static bool submit_to_supervisor(struct jail_build *build, struct error *err)
 {
     struct sockaddr_un address = {AF_UNIX, "." JAIL_PYTHON_SITE "/supervisor"};
     AUTO_CLOSE int inbox = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    if (inbox < 0 || fchdir(site->writable_root) < 0 || bind(inbox, &address, sizeof(address)) < 0)
+    if (inbox < 0 || fchdir(build->writable_root) < 0 || bind(inbox, &address, sizeof(address)) < 0)
         return error_errno(err, "make its inbox");
 
-    AUTO_CLOSE int listener = jail_filter_load_supervised(&site->plan->limits, err);
-    site->is_supervised = listener >= 0;
-    return site->is_supervised ? supervisor_engage(site->supervisor, listener, inbox, err)
-                               : err->errnum == EBUSY;
+    AUTO_CLOSE int listener = jail_filter_load_supervised(&build->plan->limits, err);
+    build->is_supervised = listener >= 0;
+    return build->is_supervised ? supervisor_begin(build->supervisor, listener, inbox, err)
+                                : err->errnum == EBUSY;
 }
 
 /* Python has no other way to know the number of the system call that gives a listener. */
-static bool leave_supervised_filter(struct site *site, struct error *err)
+static bool leave_supervised_filter(struct jail_build *build, struct error *err)
 {
-    AUTO_FREE char *filter = jail_filter_export_supervised(&site->plan->limits, err);
+    AUTO_FREE char *filter = jail_filter_export_supervised(&build->plan->limits, err);
     AUTO_FREE char *text = filter ? alloc_format("%d %s", SYS_seccomp, filter) : NULL;
 
     return text &&
-           rootfs_add_file(site->writable_root, JAIL_PYTHON_SITE "/supervised-filter", text, err);
+           rootfs_add_file(build->writable_root, JAIL_PYTHON_SITE "/supervised-filter", text, err);
 }
 
-static bool leave_filters(struct site *site, struct error *err)
+static bool leave_filters(struct jail_build *build, struct error *err)
 {
     AUTO_FREE char *filter =
-        jail_filter_export_particular(&site->plan->limits, site->is_supervised, err);
+        jail_filter_export_particular(&build->plan->limits, build->is_supervised, err);
 
     return filter &&
-           rootfs_add_file(site->writable_root, JAIL_PYTHON_SITE "/filter", filter, err) &&
-           (!site->is_supervised || leave_supervised_filter(site, err));
+           rootfs_add_file(build->writable_root, JAIL_PYTHON_SITE "/filter", filter, err) &&
+           (!build->is_supervised || leave_supervised_filter(build, err));
 }
 
-static bool add_mounts(struct site *site, struct error *err)
+static bool add_mounts(struct jail_build *build, struct error *err)
 {
-    return sources_place(site->sources, site->root, err);
+    return sources_place(build->sources, build->root, err);
 }
 
-static bool enter_root(struct site *site, struct error *err)
+static bool enter_root(struct jail_build *build, struct error *err)
 {
-    return mount_fd_enter_root(site->root, err);
+    return mount_fd_enter_root(build->root, err);
 }
 
-static bool hide_mount_table(struct site *site, struct error *err)
+static bool hide_mount_table(struct jail_build *build, struct error *err)
 {
-    return mount_table_hide(&site->table, site->root, err);
+    return mount_table_hide(&build->table, build->root, err);
 }
 
-static bool enter_lobby(struct site *site, struct error *err)
+static bool enter_empty_namespace(struct jail_build *build, struct error *err)
 {
-    return mount_table_enter_lobby(&site->table, site->root, err);
+    return mount_table_enter_empty(&build->table, build->root, err);
 }
 
-static bool reset_signals(struct site *site, struct error *err)
+static bool reset_signals(struct jail_build *build, struct error *err)
 {
     /* Zeros mean SIG_DFL. glibc's sigaction refuses its own two signals, which posix_spawn
      * leaves ignored. */
     static const unsigned long default_action[8];
     sigset_t none;
 
-    (void)site;
+    (void)build;
     for (int number = 1; number < NSIG; number++)
         syscall(SYS_rt_sigaction, number, default_action, NULL, NSIG / 8);
     sigemptyset(&none);
     return sigprocmask(SIG_SETMASK, &none, NULL) == 0 || error_errno(err, "unblock signals");
 }
 
-static bool leave_session(struct site *site, struct error *err)
+static bool leave_session(struct jail_build *build, struct error *err)
 {
-    return reset_signals(site, err) && (setsid() >= 0 || error_errno(err, "start a session"));
+    return reset_signals(build, err) && (setsid() >= 0 || error_errno(err, "start a session"));
 }
 
 static bool lift(int *fd)
@@ -165,25 +165,25 @@ static bool lift(int *fd)
     return lifted >= 0;
 }
 
-static bool arrange_descriptors(struct site *site, struct error *err)
+static bool arrange_descriptors(struct jail_build *build, struct error *err)
 {
-    int socket = site->handles->init_socket;
+    int socket = build->handles->init_socket;
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
     /* Any of these may sit on a number that is about to be overwritten. */
-    site->init = site->sources->init;
-    if (null < 0 || !lift(&null) || !lift(&socket) || !lift(&site->report) || !lift(&site->init))
+    build->init = build->sources->init;
+    if (null < 0 || !lift(&null) || !lift(&socket) || !lift(&build->report) || !lift(&build->init))
         return error_errno(err, "copy");
     if (syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_CLOEXEC) < 0 || dup2(null, STDIN_FILENO) < 0 ||
         dup2(null, STDOUT_FILENO) < 0 || dup2(null, STDERR_FILENO) < 0 ||
-        dup2(socket, INIT_SOCKET_FD) < 0 || dup2(site->report, INIT_READY_FD) < 0)
+        dup2(socket, INIT_SOCKET_FD) < 0 || dup2(build->report, INIT_READY_FD) < 0)
         return error_errno(err, "renumber");
     return true;
 }
 
-static bool set_limits(struct site *site, struct error *err)
+static bool set_limits(struct jail_build *build, struct error *err)
 {
-    const struct jail_limits *limits = &site->plan->limits;
+    const struct jail_limits *limits = &build->plan->limits;
 
     return privileges_limit(RLIMIT_FSIZE, (uint64_t)limits->file_bytes, err) &&
            privileges_limit(RLIMIT_NPROC, (uint64_t)limits->processes, err) &&
@@ -192,60 +192,61 @@ static bool set_limits(struct site *site, struct error *err)
 
 /* Linux may refuse a fork its user namespace if its root is not that of its mount namespace, unless
  * it could change that root anyway. */
-static bool drop_privileges(struct site *site, struct error *err)
+static bool drop_privileges(struct jail_build *build, struct error *err)
 {
-    return privileges_pass_on(site->plan->limits.allow_fork ? 1U << CAP_SYS_CHROOT : 0, err);
+    return privileges_pass_on(build->plan->limits.allow_fork ? 1U << CAP_SYS_CHROOT : 0, err);
 }
 
-static bool load_filter(struct site *site, struct error *err)
+static bool load_filter(struct jail_build *build, struct error *err)
 {
-    return jail_filter_load(&site->plan->limits, site->is_supervised, err);
+    return jail_filter_load(&build->plan->limits, build->is_supervised, err);
 }
 
-static bool become_init(struct site *site, struct error *err)
+static bool become_init(struct jail_build *build, struct error *err)
 {
     char *argv[] = {"cellblock-init", NULL};
     char *no_variables[] = {NULL};
 
-    syscall(SYS_execveat, site->init, "", argv, no_variables, AT_EMPTY_PATH);
+    syscall(SYS_execveat, build->init, "", argv, no_variables, AT_EMPTY_PATH);
     return error_errno(err, errno == EACCES ? "it must be executable by every user" : "execveat");
 }
 
-static bool make_network(struct site *site, struct error *err)
+static bool make_network(struct jail_build *build, struct error *err)
 {
     return (unshare(CLONE_NEWNET) == 0 || error_errno(err, "unshare")) && loopback_raise(err);
 }
 
 /* A /proc cannot be mounted without a PID namespace; the sources hold what imports read of one.
  * psutil looks under the process's number to learn what Linux offers. */
-static bool imitate_proc(struct site *site, struct error *err)
+static bool imitate_proc(struct jail_build *build, struct error *err)
 {
     AUTO_FREE char *own = alloc_format("/proc/%d", getpid());
 
-    return rootfs_add_link(site->root, own, "self", err) &&
-           rootfs_add_file(site->root, "/proc/meminfo", "", err) &&
-           limits_view_cover_proc(site->root, &site->plan->limits, err);
+    return rootfs_add_link(build->root, own, "self", err) &&
+           rootfs_add_file(build->root, "/proc/meminfo", "", err) &&
+           limits_view_cover_proc(build->root, &build->plan->limits, err);
 }
 
-static bool confine_template(struct site *site, struct error *err)
+static bool confine_template(struct jail_build *build, struct error *err)
 {
     if (syscall(SYS_close_range, JAIL_PLAN_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ||
         dup2(STDOUT_FILENO, STDERR_FILENO) < 0 || chdir(JAIL_HOME) < 0)
         return error_errno(err, "leave the gateway");
-    return privileges_pass_on(site->plan->host_id ? 1U << CAP_SETUID | 1U << CAP_SETGID : 0, err) &&
+    return privileges_pass_on(build->plan->host_id ? 1U << CAP_SETUID | 1U << CAP_SETGID : 0,
+                              err) &&
            jail_filter_load_common(err);
 }
 
-static bool become_template(struct site *site, struct error *err)
+static bool become_template(struct jail_build *build, struct error *err)
 {
-    environ = site->plan->env.items;
-    execvp(site->plan->argv.items[0], site->plan->argv.items);
-    return error_errno(err, "%s", site->plan->argv.items[0]);
+    environ = build->plan->env.items;
+    execvp(build->plan->argv.items[0], build->plan->argv.items);
+    return error_errno(err, "%s", build->plan->argv.items[0]);
 }
 
 struct step {
     const char *name;
-    bool (*run)(struct site *site, struct error *err);
+    bool (*run)(struct jail_build *build, struct error *err);
 };
 
 static const struct step tree_steps[] = {
@@ -265,7 +266,7 @@ static const struct step jail_steps[] = {
     {"reopen the root", reopen_root},
     {"submit to the supervisor", submit_to_supervisor},
     {"leave the filters for forks", leave_filters},
-    {"enter the lobby", enter_lobby},
+    {"enter the empty mount namespace", enter_empty_namespace},
     {"leave the gateway's session", leave_session},
     {"arrange descriptors", arrange_descriptors},
     {"set limits", set_limits},
@@ -288,30 +289,31 @@ static const struct step template_steps[] = {
     {"run the template", become_template},
 };
 
-static bool run(const struct step *steps, size_t count, struct site *site, struct error *err)
+static bool run(const struct step *steps, size_t count, struct jail_build *build, struct error *err)
 {
     for (size_t i = 0; i < count; i++) {
-        if (!steps[i].run(site, err))
+        if (!steps[i].run(build, err))
             return error_wrap(err, "%s", steps[i].name);
     }
     return true;
 }
 
-bool steps_build_tree(struct site *site, struct error *err)
+bool steps_build_tree(struct jail_build *build, struct error *err)
 {
-    return run(tree_steps, ARRAY_LEN(tree_steps), site, err);
+    return run(tree_steps, ARRAY_LEN(tree_steps), build, err);
 }
 
-bool steps_run_template(struct site *site, struct error *err)
+bool steps_run_template(struct jail_build *build, struct error *err)
 {
-    return run(template_steps, ARRAY_LEN(template_steps), site, err);
+    return run(template_steps, ARRAY_LEN(template_steps), build, err);
 }
 
-void steps_run(struct site *site)
+void steps_run(struct jail_build *build)
 {
     struct error err = {0};
 
-    run(jail_steps, ARRAY_LEN(jail_steps), site, &err);
-    fd_write_all(site->report, (struct bytes){(const char *)&err, sizeof(err)}, &(struct error){0});
+    run(jail_steps, ARRAY_LEN(jail_steps), build, &err);
+    fd_write_all(build->report, (struct bytes){(const char *)&err, sizeof(err)},
+                 &(struct error){0});
     _exit(EXIT_FAILURE);
 }

@@ -5,7 +5,7 @@
 #include "kernel-shim/jail/sources.h"
 
 /* A jail under construction. */
-struct site {
+struct jail_build {
     const struct jail_plan *plan;
     const struct jail_handles *handles;
     const struct sources *sources;
@@ -20,10 +20,10 @@ struct site {
 
 /* Mounts all that comes from the host, and leaves the host's files for good. It comes before the
  * caller's children enter a PID namespace, where a fork's parent could read their mount table. */
-bool steps_build_tree(struct site *site, struct error *err);
+bool steps_build_tree(struct jail_build *build, struct error *err);
 
 /* Runs as PID 1 of a new PID namespace: finishes the jail around itself and becomes its init. */
-_Noreturn void steps_run(struct site *site);
+_Noreturn void steps_run(struct jail_build *build);
 
 /* Builds a template's surroundings around this process, and becomes it. Returns only on failure. */
-bool steps_run_template(struct site *site, struct error *err);
+bool steps_run_template(struct jail_build *build, struct error *err);

@@ -163,7 +163,7 @@ int supervisor_start(const struct jail_plan *plan, struct error *err)
     return fd_take(&ours);
 }
 
-bool supervisor_summon(int link, struct error *err)
+bool supervisor_join_namespace(int link, struct error *err)
 {
     AUTO_CLOSE int session = open(OWN_USER_NAMESPACE, O_RDONLY | O_CLOEXEC);
 
@@ -171,7 +171,7 @@ bool supervisor_summon(int link, struct error *err)
                         : error_errno(err, "open " OWN_USER_NAMESPACE);
 }
 
-bool supervisor_engage(int link, int listener, int inbox, struct error *err)
+bool supervisor_begin(int link, int listener, int inbox, struct error *err)
 {
     ssize_t len = TEMP_FAILURE_RETRY(read(link, err, sizeof(*err)));
 

@@ -13,8 +13,8 @@
 int supervisor_start(const struct jail_plan *plan, struct error *err);
 
 /* From within the session's user namespace, which it then enters too. */
-bool supervisor_summon(int link, struct error *err);
+bool supervisor_join_namespace(int link, struct error *err);
 
 /* Gives it the `listener` of init's filter, and `inbox`: a datagram socket at which templates'
  * children leave those of theirs. Both are borrowed. Fails if it could not confine itself. */
-bool supervisor_engage(int link, int listener, int inbox, struct error *err);
+bool supervisor_begin(int link, int listener, int inbox, struct error *err);

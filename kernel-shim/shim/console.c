@@ -2,24 +2,24 @@
 
 #include <stdlib.h>
 
+#include "kernel-shim/shim/output_reader.h"
 #include "kernel-shim/shim/tail.h"
-#include "kernel-shim/shim/tap.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
 #include "protocol/base/utf8.h"
 
 enum {
     STREAM_COUNT = 2,
-    LAST_WORDS_BYTES = 2000,
+    LAST_OUTPUT_BYTES = 2000,
 };
 
 struct console {
     struct event_base *loop;
     void (*on_text)(const char *stream, struct bytes text, void *context);
     void *context;
-    struct tap taps[STREAM_COUNT];
+    struct output_reader readers[STREAM_COUNT];
     struct buffer unfinished[STREAM_COUNT]; /* between reads, the start of a character */
-    struct tail last_words;
+    struct tail last_output;
     bool shown;
 };
 
@@ -34,16 +34,16 @@ static void pass_on(struct console *console, unsigned stream, size_t len)
     buffer_drop(text, len);
 }
 
-static void on_bytes(struct tap *tap, struct bytes bytes)
+static void on_bytes(struct output_reader *reader, struct bytes bytes)
 {
-    struct console *console = tap->context;
-    struct buffer *text = &console->unfinished[tap->stream];
+    struct console *console = reader->context;
+    struct buffer *text = &console->unfinished[reader->stream];
 
-    tail_add(&console->last_words, bytes);
+    tail_add(&console->last_output, bytes);
     if (!console->shown)
         return;
     buffer_append(text, bytes);
-    pass_on(console, tap->stream, text->len - utf8_unfinished_len(buffer_bytes(text)));
+    pass_on(console, reader->stream, text->len - utf8_unfinished_len(buffer_bytes(text)));
 }
 
 struct console *console_new(struct event_base *loop,
@@ -55,9 +55,10 @@ struct console *console_new(struct event_base *loop,
     console->loop = loop;
     console->on_text = on_text;
     console->context = context;
-    console->last_words.limit = LAST_WORDS_BYTES;
+    console->last_output.limit = LAST_OUTPUT_BYTES;
     for (unsigned i = 0; i < STREAM_COUNT; i++)
-        console->taps[i] = (struct tap){.on_bytes = on_bytes, .context = console, .stream = i};
+        console->readers[i] =
+            (struct output_reader){.on_bytes = on_bytes, .context = console, .stream = i};
     return console;
 }
 
@@ -66,17 +67,17 @@ void console_free(struct console *console)
     if (!console)
         return;
     for (unsigned i = 0; i < STREAM_COUNT; i++) {
-        tap_close(&console->taps[i]);
+        output_reader_close(&console->readers[i]);
         buffer_clear(&console->unfinished[i]);
     }
-    buffer_clear(&console->last_words.kept);
+    buffer_clear(&console->last_output.kept);
     free(console);
 }
 
 bool console_connect(struct console *console, struct rights *child_fds, struct error *err)
 {
-    return tap_open_pipe(&console->taps[0], console->loop, child_fds, err) &&
-           tap_open_pipe(&console->taps[1], console->loop, child_fds, err);
+    return output_reader_open_pipe(&console->readers[0], console->loop, child_fds, err) &&
+           output_reader_open_pipe(&console->readers[1], console->loop, child_fds, err);
 }
 
 /* ipykernel puts its own pipes on descriptors 1 and 2, publishes what arrives, and copies it to
@@ -109,16 +110,16 @@ void console_end_cell(struct console *console)
 void console_set_paused(struct console *console, bool paused)
 {
     for (unsigned i = 0; i < STREAM_COUNT; i++)
-        tap_set_paused(&console->taps[i], paused);
+        output_reader_set_paused(&console->readers[i], paused);
 }
 
 void console_drain(struct console *console)
 {
     for (unsigned i = 0; i < STREAM_COUNT; i++)
-        tap_drain(&console->taps[i]);
+        output_reader_drain(&console->readers[i]);
 }
 
-const char *console_last_words(const struct console *console)
+const char *console_last_output(const struct console *console)
 {
-    return tail_bytes(&console->last_words).data;
+    return tail_bytes(&console->last_output).data;
 }

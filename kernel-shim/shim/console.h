@@ -29,4 +29,4 @@ void console_set_paused(struct console *console, bool paused);
 void console_drain(struct console *console);
 
 /* The end of all that was written, passed on or not. It may not be UTF-8. */
-const char *console_last_words(const struct console *console);
+const char *console_last_output(const struct console *console);

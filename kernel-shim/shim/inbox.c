@@ -17,36 +17,36 @@ void inbox_init(struct inbox *inbox)
     inbox->bytes = 0;
 }
 
-bool inbox_add(struct inbox *inbox, struct letter letter, struct error *err)
+bool inbox_add(struct inbox *inbox, struct inbox_item item, struct error *err)
 {
-    enum channel channel = letter.message->channel;
+    enum channel channel = item.message->channel;
     bool urgent =
-        STAILQ_EMPTY(&inbox->channels[channel]) && message_size(letter.message) <= URGENT_BYTES;
+        STAILQ_EMPTY(&inbox->channels[channel]) && message_size(item.message) <= URGENT_BYTES;
 
     if (inbox->bytes >= MAX_BYTES && !urgent) {
         return error_set(err, ERROR_UNAVAILABLE, "%zu MiB of requests already wait for the kernel",
                          MAX_BYTES / MIB);
     }
 
-    struct letter *kept = alloc_zeroed(sizeof(*kept));
-    *kept = letter;
+    struct inbox_item *kept = alloc_zeroed(sizeof(*kept));
+    *kept = item;
     message_retain(kept->message);
     inbox->bytes += message_size(kept->message);
     STAILQ_INSERT_TAIL(&inbox->channels[channel], kept, entry);
     return true;
 }
 
-void inbox_offer(struct inbox *inbox, bool (*take)(const struct letter *letter, void *context),
+void inbox_offer(struct inbox *inbox, bool (*take)(const struct inbox_item *item, void *context),
                  void *context)
 {
     for (size_t i = 0; i < CHANNEL_COUNT; i++) {
-        struct letter *letter;
+        struct inbox_item *item;
 
-        while ((letter = STAILQ_FIRST(&inbox->channels[i])) && take(letter, context)) {
+        while ((item = STAILQ_FIRST(&inbox->channels[i])) && take(item, context)) {
             STAILQ_REMOVE_HEAD(&inbox->channels[i], entry);
-            inbox->bytes -= message_size(letter->message);
-            message_release(letter->message);
-            free(letter);
+            inbox->bytes -= message_size(item->message);
+            message_release(item->message);
+            free(item);
         }
     }
 }

@@ -7,12 +7,12 @@
 /* Clients' messages that wait for a kernel to start or catch up. Each channel keeps its order,
  * and none waits for another: a full shell never holds back an interrupt. */
 struct inbox {
-    STAILQ_HEAD(, letter) channels[CHANNEL_COUNT];
+    STAILQ_HEAD(, inbox_item) channels[CHANNEL_COUNT];
     size_t bytes;
 };
 
-struct letter {
-    STAILQ_ENTRY(letter) entry;
+struct inbox_item {
+    STAILQ_ENTRY(inbox_item) entry;
     struct message *message;
     uint64_t client;
     uint32_t timeout_ms;
@@ -21,8 +21,8 @@ struct letter {
 void inbox_init(struct inbox *inbox);
 
 /* Retains the message. Fails when the inbox is full. */
-bool inbox_add(struct inbox *inbox, struct letter letter, struct error *err);
+bool inbox_add(struct inbox *inbox, struct inbox_item item, struct error *err);
 
-/* Offers each channel's letters in turn, removing them for as long as `take` returns true. */
-void inbox_offer(struct inbox *inbox, bool (*take)(const struct letter *letter, void *context),
+/* Offers each channel's messages in turn, removing them for as long as `take` returns true. */
+void inbox_offer(struct inbox *inbox, bool (*take)(const struct inbox_item *item, void *context),
                  void *context);

@@ -6,8 +6,8 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "kernel-shim/shim/feed.h"
-#include "kernel-shim/shim/tap.h"
+#include "kernel-shim/shim/input_writer.h"
+#include "kernel-shim/shim/output_reader.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
@@ -29,8 +29,8 @@ struct job {
     uint32_t pid;
     bool on_terminal;
     struct winsize window; /* zeros until the first resize */
-    struct feed *input;
-    struct tap outputs[STREAM_COUNT]; /* a terminal's master is the first */
+    struct input_writer *input;
+    struct output_reader outputs[STREAM_COUNT]; /* a terminal's master is the first */
     uint64_t written[STREAM_COUNT];
     struct deadline *deadline;
     bool timed_out;
@@ -84,18 +84,18 @@ static void emit_offsets(struct job *job)
     }
 }
 
-static void on_output(struct tap *tap, struct bytes bytes)
+static void on_output(struct output_reader *reader, struct bytes bytes)
 {
-    struct job *job = tap->context;
+    struct job *job = reader->context;
 
     if (bytes.len > 0)
-        emit_output(job, tap->stream, bytes);
+        emit_output(job, reader->stream, bytes);
     else if (job->has_ended)
         timer_start(job->jobs->sweep, 0);
-    else if (job->on_terminal)
-        feed_abandon(job->input); /* a terminal with no slave is always ready, and takes nothing */
+    else if (job->on_terminal) /* with no slave it is always ready, and takes nothing */
+        input_writer_abandon(job->input);
     if (!uplink_takes_output(job->jobs->uplink))
-        tap_set_paused(tap, true);
+        output_reader_set_paused(reader, true);
 }
 
 static void on_input_taken(size_t len, void *job)
@@ -128,8 +128,8 @@ static bool use_terminal(struct job *job, struct rights *terminal)
     int copy = fcntl(terminal->fds[0], F_DUPFD_CLOEXEC, 0);
     if (copy < 0)
         return false;
-    feed_open(job->input, copy);
-    tap_open(&job->outputs[0], job->jobs->loop, fd_take(&terminal->fds[0]));
+    input_writer_open(job->input, copy);
+    output_reader_open(&job->outputs[0], job->jobs->loop, fd_take(&terminal->fds[0]));
     apply_window(job);
     return true;
 }
@@ -162,7 +162,7 @@ static void sweep(void *context)
         if (has_writers(job) && jobs->ended_count <= MAX_ENDED)
             continue;
         for (unsigned i = 0; i < STREAM_COUNT; i++)
-            tap_close(&job->outputs[i]);
+            output_reader_close(&job->outputs[i]);
         TAILQ_REMOVE(&jobs->ended, job, entry);
         jobs->ended_count--;
         free(job);
@@ -176,16 +176,16 @@ static void on_end(json_t *outcome, void *context)
     struct jobs *jobs = job->jobs;
 
     for (unsigned i = 0; i < STREAM_COUNT; i++)
-        tap_drain(&job->outputs[i]);
-    if (job->on_terminal)
-        tap_close(&job->outputs[0]); /* it is hung up, as any terminal is when its shell exits */
+        output_reader_drain(&job->outputs[i]);
+    if (job->on_terminal) /* it is hung up, as any terminal is when its shell exits */
+        output_reader_close(&job->outputs[0]);
     if (job->timed_out && json_object_get(outcome, "signal"))
         json_object_set_new(outcome, "timed_out", json_true());
     emit_offsets(job);
     emit(job, EVENT_COMMAND_ENDED, 0, control_encode(outcome));
 
     job->has_ended = true;
-    feed_free(TAKE(job->input));
+    input_writer_free(TAKE(job->input));
     deadline_free(TAKE(job->deadline));
     TAILQ_REMOVE(&jobs->running, job, entry);
     jobs->count--;
@@ -201,10 +201,10 @@ static bool open_pipes(struct job *job, struct rights *child_fds, struct error *
     if (pipe2(input, O_CLOEXEC) < 0)
         return error_errno(err, "make a pipe");
     child_fds->fds[child_fds->count++] = input[0];
-    feed_open(job->input, input[1]);
+    input_writer_open(job->input, input[1]);
     return fd_set_nonblocking(input[1], err) &&
-           tap_open_pipe(&job->outputs[0], job->jobs->loop, child_fds, err) &&
-           tap_open_pipe(&job->outputs[1], job->jobs->loop, child_fds, err);
+           output_reader_open_pipe(&job->outputs[0], job->jobs->loop, child_fds, err) &&
+           output_reader_open_pipe(&job->outputs[1], job->jobs->loop, child_fds, err);
 }
 
 static bool launch(struct job *job, const struct frame *request, struct error *err)
@@ -236,10 +236,11 @@ static void start(struct jobs *jobs, const struct frame *request)
 
     job->jobs = jobs;
     job->number = request->header.target;
-    job->input = feed_new(jobs->loop, on_input_taken, job);
+    job->input = input_writer_new(jobs->loop, on_input_taken, job);
     job->deadline = deadline_new(jobs->clock, on_deadline, job);
     for (unsigned i = 0; i < STREAM_COUNT; i++)
-        job->outputs[i] = (struct tap){.on_bytes = on_output, .context = job, .stream = i};
+        job->outputs[i] =
+            (struct output_reader){.on_bytes = on_output, .context = job, .stream = i};
     TAILQ_INSERT_TAIL(&jobs->running, job, entry);
     jobs->count++;
     if (!launch(job, request, &err))
@@ -251,9 +252,9 @@ static void steer(struct job *job, const struct frame *request)
     uint32_t argument = request->header.argument;
 
     if (request->header.type == REQUEST_COMMAND_INPUT) {
-        feed_add(job->input, blob_bytes(request->body));
+        input_writer_add(job->input, blob_bytes(request->body));
         if (argument == 1)
-            feed_finish(job->input);
+            input_writer_finish(job->input);
     } else if (request->header.type == REQUEST_SIGNAL_COMMAND) {
         spawner_signal(job->jobs->spawner, job->spawn_id, (int)argument);
     } else if (request->header.type == REQUEST_RESIZE_COMMAND) {
@@ -283,7 +284,7 @@ static void resume_all(struct job_list *list)
 
     TAILQ_FOREACH (job, list, entry) {
         for (unsigned i = 0; i < STREAM_COUNT; i++)
-            tap_set_paused(&job->outputs[i], false);
+            output_reader_set_paused(&job->outputs[i], false);
     }
 }
 

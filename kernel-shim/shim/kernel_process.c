@@ -33,7 +33,8 @@ static void report_exit(struct kernel_process *process)
     json_t *outcome = TAKE(process->outcome);
 
     console_drain(process->console);
-    json_object_set_new(outcome, "output", json_lossy_string(console_last_words(process->console)));
+    json_object_set_new(outcome, "output",
+                        json_lossy_string(console_last_output(process->console)));
     if (process->killed_for)
         json_object_set_new(outcome, "killed_for", json_string(process->killed_for));
     process->on_exit(outcome, process->context);

@@ -4,8 +4,8 @@
 
 #include "kernel-shim/shim/inbox.h"
 #include "kernel-shim/shim/kernel_process.h"
+#include "kernel-shim/shim/kernel_sockets.h"
 #include "kernel-shim/shim/requests.h"
-#include "kernel-shim/shim/wiring.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/log.h"
@@ -29,7 +29,7 @@ struct slot {
     /* The present run, if `process` is set. */
     struct kernel_process *process;
     struct console *console;
-    struct wiring *wiring;
+    struct kernel_sockets *sockets;
     bool interrupt_by_message;
     struct message *info; /* its kernel_info_reply, once it is ready */
     bool stopping;
@@ -46,24 +46,24 @@ static void emit(struct slot *slot, enum control_event type, json_t *json)
     uplink_emit_json(slot->services->uplink, type, slot_number(slot), json);
 }
 
-static void refuse(struct slot *slot, const struct letter *letter, const char *why)
+static void refuse(struct slot *slot, const struct inbox_item *item, const char *why)
 {
-    outbox_fail(&slot->outbox, letter->message->channel, letter->message->parts[PART_HEADER],
-                letter->client, "RequestRefused", why);
+    outbox_fail(&slot->outbox, item->message->channel, item->message->parts[PART_HEADER],
+                item->client, "RequestRefused", why);
 }
 
-static bool send_letter(const struct letter *letter, void *context)
+static bool send_item(const struct inbox_item *item, void *context)
 {
     struct slot *slot = context;
 
-    if (letter->message->channel == CHANNEL_SHELL && !requests_has_room(slot->requests)) {
-        refuse(slot, letter, "too many requests already wait for the kernel");
+    if (item->message->channel == CHANNEL_SHELL && !requests_has_room(slot->requests)) {
+        refuse(slot, item, "too many requests already wait for the kernel");
         return true;
     }
-    if (!wiring_send(slot->wiring, letter->message))
+    if (!kernel_sockets_send(slot->sockets, item->message))
         return false;
     if (requests_has_room(slot->requests))
-        requests_enter(slot->requests, letter->message, letter->client, letter->timeout_ms);
+        requests_enter(slot->requests, item->message, item->client, item->timeout_ms);
     return true;
 }
 
@@ -72,15 +72,15 @@ static void send_waiting(void *context)
     struct slot *slot = context;
 
     if (slot->process && kernel_process_is_alive(slot->process) && !slot->stopping)
-        inbox_offer(&slot->inbox, send_letter, slot);
+        inbox_offer(&slot->inbox, send_item, slot);
 }
 
-/* Enters a letter as though it had been sent, so that it shares the fate of those that were. */
-static bool write_off(const struct letter *letter, void *context)
+/* Enters a message as though it had been sent, so that it shares the fate of those that were. */
+static bool write_off(const struct inbox_item *item, void *context)
 {
     struct slot *slot = context;
 
-    requests_enter(slot->requests, letter->message, letter->client, 0);
+    requests_enter(slot->requests, item->message, item->client, 0);
     return true;
 }
 
@@ -88,16 +88,16 @@ void slot_send(struct slot *slot, const struct frame *request)
 {
     struct error err;
     AUTO_MESSAGE struct message *message = message_unpack(request->body, &err);
-    struct letter letter = {.message = message,
-                            .client = request->header.client,
-                            .timeout_ms = request->header.argument};
+    struct inbox_item item = {.message = message,
+                              .client = request->header.client,
+                              .timeout_ms = request->header.argument};
 
     if (!message || message->channel == CHANNEL_IOPUB)
         log_warning(NULL, "the gateway sent a message that no kernel takes");
-    else if (inbox_add(&slot->inbox, letter, &err))
+    else if (inbox_add(&slot->inbox, item, &err))
         send_waiting(slot);
     else
-        refuse(slot, &letter, err.message);
+        refuse(slot, &item, err.message);
 }
 
 static void on_ready(struct message *info, void *context)
@@ -187,8 +187,8 @@ static void on_process_exit(json_t *outcome, void *context)
 {
     struct slot *slot = context;
 
-    wiring_drain(slot->wiring);
-    wiring_free(TAKE(slot->wiring));
+    kernel_sockets_drain(slot->sockets);
+    kernel_sockets_free(TAKE(slot->sockets));
     kernel_process_free(TAKE(slot->process));
     console_free(TAKE(slot->console));
 
@@ -205,8 +205,8 @@ static void on_process_exit(json_t *outcome, void *context)
 
 void slot_start(struct slot *slot, const json_t *launch, struct rights *seed_socket)
 {
-    static const struct wiring_handlers handlers = {on_ready,  send_waiting, on_message,
-                                                    on_reject, on_loss,      on_heartbeat};
+    static const struct kernel_sockets_handlers handlers = {on_ready,  send_waiting, on_message,
+                                                            on_reject, on_loss,      on_heartbeat};
     struct slot_services *services = slot->services;
 
     if (slot->process)
@@ -222,8 +222,8 @@ void slot_start(struct slot *slot, const json_t *launch, struct rights *seed_soc
         kernel_process_start(services->loop, services->spawner, slot->console, launch,
                              seed_socket->count > 0 ? fd_take(&seed_socket->fds[0]) : -1,
                              &connection, on_process_exit, slot);
-    slot->wiring =
-        wiring_new(services->loop, &connection, services->message_bytes, &handlers, slot);
+    slot->sockets =
+        kernel_sockets_new(services->loop, &connection, services->message_bytes, &handlers, slot);
     slot_review_pause(slot);
 }
 
@@ -233,7 +233,7 @@ void slot_interrupt(struct slot *slot)
     if (!slot->info)
         return;
     if (slot->interrupt_by_message)
-        wiring_command(slot->wiring, "interrupt_request", BYTES("{}"));
+        kernel_sockets_command(slot->sockets, "interrupt_request", BYTES("{}"));
     else
         kernel_process_signal(slot->process, SIGINT);
 }
@@ -251,7 +251,7 @@ void slot_stop(struct slot *slot, bool restart, bool kill)
         if (!kill && requests_is_running_code(slot->requests))
             slot_interrupt(slot);
         inbox_offer(&slot->inbox, write_off, slot);
-        if (!kill && wiring_command(slot->wiring, "shutdown_request", content))
+        if (!kill && kernel_sockets_command(slot->sockets, "shutdown_request", content))
             kernel_process_expect_exit(slot->process);
         else
             kernel_process_kill(slot->process, NULL);
@@ -262,7 +262,7 @@ void slot_review_pause(struct slot *slot)
 {
     if (!slot->process)
         return;
-    wiring_set_paused(slot->wiring, slot->services->paused);
+    kernel_sockets_set_paused(slot->sockets, slot->services->paused);
     console_set_paused(slot->console, slot->services->paused);
 }
 
@@ -277,11 +277,11 @@ static enum control_kernel_state state_of(const struct slot *slot)
     return requests_is_running_code(slot->requests) ? CONTROL_KERNEL_BUSY : CONTROL_KERNEL_IDLE;
 }
 
-static void report_letter(struct slot *slot, const struct letter *letter)
+static void report_item(struct slot *slot, const struct inbox_item *item)
 {
     struct frame event = {
-        {.type = EVENT_REPORT_CELL, .target = slot_number(slot), .client = letter->client},
-        blob_copy(letter->message->parts[PART_HEADER])};
+        {.type = EVENT_REPORT_CELL, .target = slot_number(slot), .client = item->client},
+        blob_copy(item->message->parts[PART_HEADER])};
 
     uplink_emit(slot->services->uplink, event);
     blob_release(event.body);
@@ -291,15 +291,15 @@ void slot_report(struct slot *slot)
 {
     struct frame_header header = {
         .type = EVENT_REPORT_KERNEL, .target = slot_number(slot), .argument = state_of(slot)};
-    const struct letter *letter;
+    const struct inbox_item *item;
 
     if (slot->info)
         outbox_send(&slot->outbox, slot->info, 0);
     uplink_emit(slot->services->uplink, (struct frame){header, NULL});
     requests_report(slot->requests);
-    STAILQ_FOREACH (letter, &slot->inbox.channels[CHANNEL_SHELL], entry) {
-        if (message_is(letter->message, "execute_request"))
-            report_letter(slot, letter);
+    STAILQ_FOREACH (item, &slot->inbox.channels[CHANNEL_SHELL], entry) {
+        if (message_is(item->message, "execute_request"))
+            report_item(slot, item);
     }
 }
 

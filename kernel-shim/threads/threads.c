@@ -16,7 +16,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "kernel-shim/threads/rest.h"
+#include "kernel-shim/threads/safe_point.h"
 
 enum {
     /* glibc's own, for setuid. Pools often block every signal, but glibc leaves this one open, and
@@ -112,7 +112,7 @@ static void on_signal(int number, siginfo_t *info, void *context)
     int saved = errno;
 
     shared.handlers++;
-    if (!(shared.is_parking && rest_is_reached(context) && park()))
+    if (!(shared.is_parking && safe_point_is_reached(context) && park()))
         shared.handlers--;
     errno = saved;
 }
@@ -224,7 +224,7 @@ static pid_t after_fork(const struct threads_python *python, pid_t child, int fa
 
 pid_t threads_fork(const struct threads_python *python, const pid_t *unwanted, size_t count)
 {
-    if (!rest_is_known() || !find_tid_field()) {
+    if (!safe_point_is_known() || !find_tid_field()) {
         errno = ENOTSUP;
         return -1;
     }

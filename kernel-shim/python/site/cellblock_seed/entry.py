@@ -11,7 +11,7 @@ from cellblock_seed import linux
 # Mount, cgroup, UTS, IPC, user, PID and network.
 _NAMESPACES = 0x7E020000
 _SITE = os.path.dirname(os.path.dirname(__file__))
-_ROOT_FROM_LOBBY = "/run/lobby/init/root"  # see kernel-shim/jail/mount_table.h
+_ROOT_OF_INIT = "/run/lobby/init/root"  # see kernel-shim/jail/mount_table.h
 
 _SECCOMP_SET_MODE_FILTER = 1
 _SECCOMP_FILTER_FLAG_NEW_LISTENER = 8
@@ -58,8 +58,8 @@ def enter(jail: int) -> None:
     """Takes over `jail`, a pidfd of its init."""
     linux.setns(jail, _NAMESPACES)
     os.close(jail)
-    if os.path.lexists(_ROOT_FROM_LOBBY):  # a jail that was adopted from 0.1.0 has no lobby
-        os.chdir(_ROOT_FROM_LOBBY)
+    if os.path.lexists(_ROOT_OF_INIT):  # a jail adopted from 0.1.0 has only one namespace
+        os.chdir(_ROOT_OF_INIT)
         os.chroot(".")
     linux.drop_capabilities()
     _submit_to_supervisor()

@@ -1,6 +1,6 @@
 """A seed's open files and mappings, which a fork would otherwise share with its parent.
 
-A file of the workspace or of a mount is opened again by name, wherever the kernel grows. Any other
+A file of the workspace or of a mount is opened again by name, wherever the kernel runs. Any other
 lives in memory or has no name, so the seed takes a copy, and gives each kernel a copy of that.
 
 A fork and a checkpoint come with a copy of the workspace. A seed that is kept `in_place`, for one

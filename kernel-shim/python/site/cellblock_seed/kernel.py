@@ -21,7 +21,7 @@ from typing import Any, NoReturn
 
 from ipykernel.kernelapp import IPKernelApp
 
-from cellblock_seed import sprout, startup, subshells
+from cellblock_seed import orders, startup, subshells
 
 _LAST_REPLY_S = 1
 
@@ -36,7 +36,7 @@ _own_descriptors: dict[int, str] = {}
 class App(IPKernelApp):  # type: ignore[misc]
     """Leaves out what the first application did for the whole process."""
 
-    order: sprout.Sprout | None = None  # a template's, which has run no start-up code
+    order: orders.Order | None = None  # a template's, which has run no start-up code
 
     def _skip(self, *arguments: object, **options: object) -> None:
         pass
@@ -145,7 +145,7 @@ def _redirect(name: str, successor: Any) -> None:
         former.fileno = successor.fileno
 
 
-def _start(connection_file: str, order: sprout.Sprout | None, then: Callable[[], None]) -> None:
+def _start(connection_file: str, order: orders.Order | None, then: Callable[[], None]) -> None:
     old = IPKernelApp.instance()
     streams = sys.stdout, sys.stderr
     held = open_descriptors()
@@ -187,7 +187,7 @@ def _start(connection_file: str, order: sprout.Sprout | None, then: Callable[[],
     app.control_thread.join(_LAST_REPLY_S)
 
 
-class _Regrowth(SystemExit):
+class _Restart(SystemExit):
     """asyncio lets only this kind of exception out of its loop."""
 
 
@@ -201,7 +201,7 @@ def _exit(status: object) -> NoReturn:
 def serve(
     connection_file: str,
     context: contextvars.Context,
-    order: sprout.Sprout | None = None,
+    order: orders.Order | None = None,
     then: Callable[[], None] = lambda: None,
 ) -> NoReturn:
     """A template's child passes its `order`, yet to be confirmed. `then` runs once it serves.
@@ -211,15 +211,15 @@ def serve(
     """
     global _is_serving
     if _is_serving:
-        raise _Regrowth(connection_file, context, order, then)
+        raise _Restart(connection_file, context, order, then)
     _is_serving = True
     while True:
         try:
             context.run(_start, connection_file, order, then)
             status = None
-        except _Regrowth as regrowth:
-            _remains.append(regrowth)
-            connection_file, context, order, then = regrowth.args
+        except _Restart as restart:
+            _remains.append(restart)
+            connection_file, context, order, then = restart.args
             continue
         except SystemExit as request:
             status = request.code

@@ -30,9 +30,9 @@ from cellblock_seed import (
     debugger,
     handles,
     kernel,
+    orders,
     packets,
     pools,
-    sprout,
     threads,
     wakeups,
     workers,
@@ -85,7 +85,7 @@ def _list_activity(idle: set[int]) -> list[tuple[str, str]]:
     return found
 
 
-def _await_order(listener: socket.socket) -> sprout.Sprout:
+def _await_order(listener: socket.socket) -> orders.Order:
     """Returns in the process that is to carry the order out."""
     usual = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
@@ -102,7 +102,7 @@ def _await_order(listener: socket.socket) -> sprout.Sprout:
             os.close(fd)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL if usual is None else usual)
     listener.close()
-    return sprout.Sprout(order, fds)
+    return orders.Order(order, fds)
 
 
 def _watch_for_deadlock(native: set[int]) -> None:
@@ -122,7 +122,7 @@ def _tell_next_cell(shell: Any, lost: list[tuple[str, str]]) -> None:
     shell.events.register("pre_run_cell", tell)
 
 
-class _Sowing:
+class _SeedMaker:
     def __init__(self, app: Any, name: str, in_place: bool) -> None:
         self._app = app
         self._name = name
@@ -145,7 +145,7 @@ class _Sowing:
     def _freeze(self, keep: set[int]) -> tuple[wakeups.Wakeups, handles.Handles]:
         app = self._app
         os.setsid()
-        sprout.set_oom_score(_OOM_LAST)
+        orders.set_oom_score(_OOM_LAST)
         kernel.abandon()
         with open(os.devnull, "r+b") as nowhere:
             for fd in range(3):
@@ -176,7 +176,7 @@ class _Sowing:
             woken_by, held = self._freeze({listener.fileno(), parent.fileno()})
             self._report(held, parent)
             order = _await_order(listener)
-            with order.taking_root():
+            with order.entering_jail():
                 held.restore()
                 woken_by.restore()
                 with contextlib.suppress(OSError, TypeError):
@@ -207,7 +207,7 @@ class _Sowing:
         for variable in launch["env"]:
             if variable.startswith("KERNEL_ID="):
                 os.environ["KERNEL_ID"] = variable.partition("=")[2]
-        sprout.set_oom_score(_OOM_FIRST)
+        orders.set_oom_score(_OOM_FIRST)
         _missing_python.update(name for kind, name in self._activity if kind == "thread")
         self._pools.renew()
         if self._in_place and self._lost:
@@ -266,18 +266,18 @@ def _hear_seed(channel: socket.socket) -> packets.Packet:
         return {"error": "its copy was killed"}
 
 
-def _sow(name: str, in_place: bool, done: asyncio.Future[None]) -> None:
+def _make_seed(name: str, in_place: bool, done: asyncio.Future[None]) -> None:
     """Runs as a callback of the loop, from where a new kernel can unwind the stack."""
     global _last_report
     try:
         cuda.check_unused()
-        sprout.note_pid()
-        lost = _Sowing(IPKernelApp.instance(), name, in_place).run()
+        orders.note_pid()
+        lost = _SeedMaker(IPKernelApp.instance(), name, in_place).run()
     except (Exception, KeyboardInterrupt) as error:
         done.set_exception(RuntimeError(str(error) or repr(error)))
         return
     # When memory runs out, Linux should pick the kernel and spare its seeds.
-    sprout.set_oom_score(_OOM_FIRST)
+    orders.set_oom_score(_OOM_FIRST)
     listed = [{"kind": kind, "name": name} for kind, name in lost]
     _last_report = json.dumps({"lost": listed})
     done.set_result(None)
@@ -292,11 +292,14 @@ def prepare() -> None:
 
 
 async def sow(name: str, in_place: bool) -> None:
-    """A seed that is `in_place` will grow in this jail, among the files as they are by then."""
+    """A seed that is `in_place` is forked in this jail, among the files as they are by then.
+
+    A gateway calls this by name in kernels that an older release started, so the name stays.
+    """
     shell = IPKernelApp.instance().shell
     if _await_settings:
         shell.autoawait, shell.loop_runner = _await_settings.pop()
     loop = asyncio.get_running_loop()
     done: asyncio.Future[None] = loop.create_future()
-    loop.call_soon(_sow, name, in_place, done)
+    loop.call_soon(_make_seed, name, in_place, done)
     await done

@@ -1,4 +1,4 @@
-"""A template: `python -m cellblock_seed LAUNCHER PRELOAD...`, as protocol/ipc/jail_plan.h starts it.
+"""A template: `python -m cellblock_seed LAUNCHER PRELOAD...`; see protocol/ipc/jail_plan.h.
 
 It starts a kernel that nobody connects to, which imports all that a kernel needs, and keeps a fork
 of that. It answers {} or {"error"}, and then takes orders until its socket closes.
@@ -15,7 +15,7 @@ import socket
 import sys
 from typing import Any, NoReturn
 
-from cellblock_seed import cuda, environment, heap, linux, packets, pools, preloads, sprout, threads
+from cellblock_seed import cuda, environment, heap, linux, orders, packets, pools, preloads, threads
 
 _SOCKET_FD = 3
 _STALE_CHECK_S = 2
@@ -46,7 +46,7 @@ def _become_seed(channel: socket.socket) -> None:
     """The rehearsal's process stays behind, with its threads, to be the gateway's handle."""
     from cellblock_seed import kernel
 
-    sprout.note_pid()
+    orders.note_pid()
     child = threads.fork_plainly()
     if child:
         channel.close()
@@ -61,7 +61,7 @@ def _become_seed(channel: socket.socket) -> None:
 
 def _await_order(
     channel: socket.socket, assumptions: environment.Assumptions
-) -> sprout.Sprout | None:
+) -> orders.Order | None:
     """Returns in a child. It is forked before the order comes, to be the sooner ready."""
     while True:
         if assumptions.are_edited(_STALE_CHECK_S):
@@ -76,7 +76,7 @@ def _await_order(
         linux.die_with_parent()
         while not assumptions.are_stale():
             if select.select([channel], [], [], _STALE_CHECK_S)[0] and not assumptions.are_stale():
-                return sprout.Sprout(*packets.receive(channel))
+                return orders.Order(*packets.receive(channel))
             if assumptions.are_edited(_STALE_CHECK_S):
                 break
     except (EOFError, OSError):
@@ -132,7 +132,7 @@ def main() -> NoReturn:
         os._exit(0)
     is_awaited = bool(select.select([channel], [], [], 0)[0])
     channel.close()
-    with order.taking_root(is_awaited):
+    with order.entering_jail(is_awaited):
         assumptions.adopt_variables(environment.parse(order.launch["env"]))
         assumptions.check_files(stash.packages())
         _reseed(preloaded)

@@ -255,9 +255,9 @@ def test_a_fork_has_limits_of_its_own(session):
 def test_a_kernel_that_stays_out_of_the_forks_cgroup_is_refused(session):
     require_cgroups(session.gateway)
     session.value("""
-import cellblock_seed.sprout as sprout
-honest = sprout._enter
-sprout._enter = lambda jail, cgroups, user: honest(jail, [], user)
+import cellblock_seed.orders as orders
+honest = orders._enter
+orders._enter = lambda jail, cgroups, user: honest(jail, [], user)
 """)
     assert "cgroup" in session.post("/fork").expect(409).json["message"]
     assert len(session.gateway.get("/v1/sessions").json["sessions"]) == 1

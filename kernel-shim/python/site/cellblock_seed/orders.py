@@ -65,19 +65,19 @@ def _skip_former_pids() -> None:
         last = thread.native_id or 0
 
 
-class Sprout:
+class Order:
     """What an order for one kernel brings. The caller is a process with one thread."""
 
     def __init__(self, order: packets.Packet, fds: list[int]) -> None:
-        self._cord = socket.socket(fileno=fds[0])
-        self._cord.setblocking(True)  # whatever the user's default time-out
+        self._seed_socket = socket.socket(fileno=fds[0])
+        self._seed_socket.setblocking(True)  # whatever the user's default time-out
         self._jail = fds[1:]
         self._user = order.get("user")
         self.launch: packets.Packet = {}
         self.is_confirmed = False
 
     @contextlib.contextmanager
-    def taking_root(self, is_awaited: bool = False) -> Iterator[None]:
+    def entering_jail(self, is_awaited: bool = False) -> Iterator[None]:
         """The caller exits. Its descendant runs the block in the jail, with `launch` filled in,
         and must then `confirm` or `give_up`.
 
@@ -94,7 +94,7 @@ class Sprout:
             while os.getpid() in _former_pids:
                 _leave_parent()
             os.setsid()
-            self.launch, stdio = packets.receive(self._cord)
+            self.launch, stdio = packets.receive(self._seed_socket)
             for number, fd in enumerate(stdio):
                 os.dup2(fd, number)
                 os.close(fd)
@@ -109,12 +109,12 @@ class Sprout:
 
     def confirm(self) -> None:
         """Until now, init would start a template's kernel cold if this process ended."""
-        packets.send(self._cord, {"pid": os.getpid()})
-        self._cord.close()
+        packets.send(self._seed_socket, {"pid": os.getpid()})
+        self._seed_socket.close()
         self.is_confirmed = True
 
     def give_up(self, error: BaseException) -> NoReturn:
         why = str(error) or repr(error)
         with contextlib.suppress(OSError):
-            packets.send(self._cord, {"error": why[:500]})
+            packets.send(self._seed_socket, {"error": why[:500]})
         os._exit(0)

@@ -1,4 +1,4 @@
-#include "kernel-shim/threads/rest.h"
+#include "kernel-shim/threads/safe_point.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -44,7 +44,7 @@ static struct registers read_registers(const mcontext_t *all)
 }
 #endif
 
-bool rest_is_known(void)
+bool safe_point_is_known(void)
 {
     return sizeof(call_instruction) > 1;
 }
@@ -77,7 +77,7 @@ static bool manages_memory(long call)
 }
 
 /* Linux either fails the call that a signal interrupts, or steps back to make it again. */
-bool rest_is_reached(const ucontext_t *context)
+bool safe_point_is_reached(const ucontext_t *context)
 {
     struct registers at = read_registers(&context->uc_mcontext);
 

@@ -5,7 +5,7 @@
 
 /* Whether a thread that a signal met at `context` holds none of malloc's or the loader's locks. A
  * signal handler may call it. */
-bool rest_is_reached(const ucontext_t *context);
+bool safe_point_is_reached(const ucontext_t *context);
 
 /* False on a processor whose registers this cannot read. */
-bool rest_is_known(void);
+bool safe_point_is_known(void);

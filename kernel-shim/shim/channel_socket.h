@@ -5,10 +5,10 @@
 #include "protocol/jupyter/connection_file.h"
 
 /* One of a kernel's four message channels, signed on the way in and verified on the way out. */
-struct line;
+struct channel_socket;
 
-/* None may free the line. */
-struct line_handlers {
+/* None may free the socket. */
+struct channel_socket_handlers {
     void (*on_message)(struct message *message, void *context);
 
     /* A message was forged, malformed or too large. `headers` is what could be read of one that
@@ -23,22 +23,24 @@ struct line_handlers {
     void (*on_writable)(void *context);
 };
 
-struct line *line_new(struct event_base *loop, const struct connection_file *connection,
-                      enum channel channel, size_t max_message_bytes,
-                      const struct line_handlers *handlers, void *context);
-void line_free(struct line *line);
+struct channel_socket *channel_socket_new(struct event_base *loop,
+                                          const struct connection_file *connection,
+                                          enum channel channel, size_t max_message_bytes,
+                                          const struct channel_socket_handlers *handlers,
+                                          void *context);
+void channel_socket_free(struct channel_socket *sock);
 
 /* True only while connected, and while the kernel keeps up. If not, on_writable follows. */
-bool line_is_writable(struct line *line);
+bool channel_socket_is_writable(struct channel_socket *sock);
 
-/* Returns false if the line is not writable. */
-bool line_send(struct line *line, const struct message *message);
+/* Returns false if the socket is not writable. */
+bool channel_socket_send(struct channel_socket *sock, const struct message *message);
 
-void line_set_paused(struct line *line, bool paused);
+void channel_socket_set_paused(struct channel_socket *sock, bool paused);
 
 /* Handles what has already arrived. */
-void line_drain(struct line *line);
+void channel_socket_drain(struct channel_socket *sock);
 
 /* Ends the wait in which a stream of small outputs gathers, and handles those that are at
  * hand, so that they come before the prompt or reply that follows them. */
-void line_wake(struct line *line);
+void channel_socket_wake(struct channel_socket *sock);

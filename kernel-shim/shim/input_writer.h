@@ -5,21 +5,21 @@
 #include "protocol/base/bytes.h"
 
 /* Writes a command's input as fast as the command reads it. */
-struct feed;
+struct input_writer;
 
 /* `on_taken` accounts for every byte that is added, once it has been written or dropped. */
-struct feed *feed_new(struct event_base *loop, void (*on_taken)(size_t len, void *context),
-                      void *context);
-void feed_free(struct feed *feed);
+struct input_writer *input_writer_new(struct event_base *loop,
+                                      void (*on_taken)(size_t len, void *context), void *context);
+void input_writer_free(struct input_writer *writer);
 
 /* Takes over `fd`, which must not block. Until then, what is added waits. */
-void feed_open(struct feed *feed, int fd);
+void input_writer_open(struct input_writer *writer, int fd);
 
 /* More than CONTROL_MAX_INPUT_BYTES waiting ends the input, which is better than a hole in it. */
-void feed_add(struct feed *feed, struct bytes bytes);
+void input_writer_add(struct input_writer *writer, struct bytes bytes);
 
 /* Closes the descriptor once all has been written. */
-void feed_finish(struct feed *feed);
+void input_writer_finish(struct input_writer *writer);
 
 /* Closes it now. */
-void feed_abandon(struct feed *feed);
+void input_writer_abandon(struct input_writer *writer);
