@@ -201,7 +201,7 @@ static bool await(const struct children *children, struct child *child, struct b
                   MEMBER_INT("oom_score", oom_score));
     if (!fd_set_nonblocking(child->seed_socket, err))
         return false;
-    packets_send(child->seed_socket, buffer_bytes(&child->request), &child->stdio, err);
+    packet_send_text(child->seed_socket, buffer_bytes(&child->request), &child->stdio, err);
     return true;
 }
 
@@ -212,8 +212,8 @@ static bool read_seed_socket(struct children *children, struct child *child, str
 
     /* A process that left our request unread resets the seed socket, ahead of its own last words.
      */
-    if (!packets_receive(child->seed_socket, &answer, NULL, err) && err->errnum != EAGAIN)
-        packets_receive(child->seed_socket, &answer, NULL, err);
+    if (!packet_receive_text(child->seed_socket, &answer, NULL, err) && err->errnum != EAGAIN)
+        packet_receive_text(child->seed_socket, &answer, NULL, err);
 
     AUTO_FREE char *refusal = packets_string(buffer_bytes(&answer), "error");
     pid_t pid = (pid_t)packets_integer(buffer_bytes(&answer), "pid");

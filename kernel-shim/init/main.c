@@ -42,7 +42,7 @@ static bool send_event(const char *name, int64_t id, struct details details)
     if (details.text_key)
         MEMBERS_ADD(&event, MEMBER_TEXT(details.text_key, details.text));
     buffer_add(&event, "}");
-    return packets_send(INIT_SOCKET_FD, buffer_bytes(&event), details.rights, &err);
+    return packet_send_text(INIT_SOCKET_FD, buffer_bytes(&event), details.rights, &err);
 }
 
 static bool send_failure(int64_t id, const char *message)
@@ -100,7 +100,7 @@ static void call_seed(struct bytes request, const struct rights *rights)
         return;
     memcpy(address.sun_path + 1, name, len);
     if (connect(seed, &address, (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + len)) == 0)
-        packets_send(seed, json_raw_member(request, "order"), rights, &err);
+        packet_send_text(seed, json_raw_member(request, "order"), rights, &err);
 }
 
 /* False once the shim has gone. A request that makes no sense is dropped. */
@@ -110,7 +110,7 @@ static bool serve_request(struct children *children)
     AUTO_BUFFER struct buffer packet = {0};
     struct error err;
 
-    if (!packets_receive(INIT_SOCKET_FD, &packet, &rights, &err))
+    if (!packet_receive_text(INIT_SOCKET_FD, &packet, &rights, &err))
         return err.errnum == 0 || err.errnum == EMSGSIZE;
 
     struct bytes request = buffer_bytes(&packet);

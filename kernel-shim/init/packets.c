@@ -1,40 +1,6 @@
 #include "kernel-shim/init/packets.h"
 
-#include <errno.h>
-
 #include "protocol/base/alloc.h"
-#include "protocol/base/json_check.h"
-#include "protocol/base/packet.h"
-
-bool packets_receive(int socket, struct buffer *packet, struct rights *rights, struct error *err)
-{
-    AUTO_FREE char *data = alloc_resize(NULL, PACKET_MAX_BYTES, 1);
-    CLEANUP(rights_close) struct rights received = {0};
-    ssize_t len = rights_receive(socket, data, PACKET_MAX_BYTES, &received);
-
-    if (len <= 0) {
-        if (len == 0 || errno == ECONNRESET)
-            errno = EPIPE;
-        return error_errno(err, "receive a packet");
-    }
-
-    struct bytes text = bytes_trim((struct bytes){data, (size_t)len});
-    if (!json_check_object(text))
-        return error_set(err, ERROR_INVALID, "a packet is not a JSON object");
-    buffer_append(packet, text);
-    if (rights) {
-        *rights = received;
-        received.count = 0;
-    }
-    return true;
-}
-
-bool packets_send(int socket, struct bytes packet, const struct rights *rights, struct error *err)
-{
-    struct iovec part = {(char *)packet.data, packet.len};
-
-    return rights_send(socket, &part, 1, rights) >= 0 || error_errno(err, "send a packet");
-}
 
 char *packets_decode(struct bytes value)
 {

@@ -1,18 +1,10 @@
 #pragma once
 
-#include "protocol/base/error.h"
 #include "protocol/base/json_raw.h"
-#include "protocol/base/rights.h"
+#include "protocol/base/packet.h"
 #include "protocol/base/string_list.h"
 
-/* The packets of protocol/base/packet.h, as text. Init is static, and not every distribution has a
- * static jansson. */
-
-/* Appends one JSON object to the empty `packet`. Fails as packet_receive does. */
-bool packets_receive(int socket, struct buffer *packet, struct rights *rights, struct error *err);
-
-/* `rights` may be NULL; the caller keeps its descriptors. */
-bool packets_send(int socket, struct bytes packet, const struct rights *rights, struct error *err);
+/* Reads packets as text. Init is static, and not every distribution has a static jansson. */
 
 /* Each reads a member of an object. One that is absent, or of another type, is NULL, 0 or false. */
 

@@ -71,10 +71,10 @@ $(HELPERS): $(BUILD)/libexec/cellblock-%: $(BUILD)/obj/kernel-shim/%/main.o $(KE
 	$(LINK) $(SANITIZERS) -pie -o $@ $^ $(LIBS)
 
 # Init is static, so that it runs in any root. That rules out ASan; UBSan can still trap. It links
-# only the C library: --gc-sections drops the one function of string_list.c that calls jansson.
+# only the C library: --gc-sections drops the functions of these files that call jansson.
 INIT_SOURCES := $(filter kernel-shim/init/%,$(SOURCES)) host/process_level.c \
     $(patsubst %,protocol/base/%.c,alloc buffer error fd file json_check json_raw members \
-        rights string_list utf8)
+        packet rights string_list utf8)
 
 $(INIT): $(patsubst %.c,$(BUILD)/obj/static/%.o,$(INIT_SOURCES))
 	@mkdir -p $(@D)
