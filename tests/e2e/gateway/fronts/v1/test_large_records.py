@@ -9,6 +9,7 @@ import nbformat
 import pytest
 
 from support import Gateway, Scratch
+from support.commands import Commands
 from support.mcp import request
 from support.records import ask_store, fetch, megabytes_of, stalled_readers
 from support.v1 import Session
@@ -181,6 +182,20 @@ def test_a_reader_that_stalls_holds_neither_memory_nor_the_store(serve):
             [(is_blocked, _, _)] = ask_store(gateway, "PRAGMA wal_checkpoint(TRUNCATE)")
             assert not is_blocked
             assert len(first.getresponse().read()) >= 12_000_000
+
+
+def test_a_running_command_sends_no_more_to_a_reader_that_stalls(serve):
+    env = {"MALLOC_MMAP_THRESHOLD_": "131072", "ASAN_OPTIONS": "quarantine_size_mb=0"}
+    gateway = serve(env=env)
+    with Commands(gateway) as commands:
+        path = commands.start("head -c 3000000 /dev/zero; echo end; cat", open_stdin=True)
+        commands.wait_for_output(path, "end")
+        before = megabytes_of(gateway, "RssAnon")
+        with stalled_readers(gateway, 4, "GET", path) as [first, *_]:
+            for _ in range(50):
+                gateway.post(f"{path}/stdin", body=b"more").expect(204)
+            assert megabytes_of(gateway, "RssAnon") - before < 4 * 2
+            assert json.load(first.getresponse())["stdout"] == "\0" * 3_000_000 + "end\n"
 
 
 def test_a_long_reply_is_cut_short_when_its_session_is_deleted(session):
