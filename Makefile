@@ -12,6 +12,3 @@ include packaging/make/install.mk
 
 clean:
 	rm -rf $(BUILD)
-
-# These tables do not give their placements yet.
-$(BUILD)/obj/gateway/fronts/e2b/watch.o: WARNINGS += -Wno-missing-field-initializers

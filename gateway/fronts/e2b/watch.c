@@ -233,13 +233,13 @@ static bool remove_watcher(const struct call *call, struct error *err)
 }
 
 const struct route e2b_watch_streams[] = {
-    {"POST", "/filesystem.Filesystem/WatchDir", ROUTE_JSON, watch_directory},
+    {"POST", "/filesystem.Filesystem/WatchDir", ROUTE_JSON, watch_directory, NULL},
     {0},
 };
 
 const struct route e2b_watcher_routes[] = {
-    {"POST", "/filesystem.Filesystem/CreateWatcher", ROUTE_JSON, create_watcher},
-    {"POST", "/filesystem.Filesystem/GetWatcherEvents", ROUTE_JSON, poll_watcher},
-    {"POST", "/filesystem.Filesystem/RemoveWatcher", ROUTE_JSON, remove_watcher},
+    {"POST", "/filesystem.Filesystem/CreateWatcher", ROUTE_JSON, create_watcher, NULL},
+    {"POST", "/filesystem.Filesystem/GetWatcherEvents", ROUTE_JSON, poll_watcher, NULL},
+    {"POST", "/filesystem.Filesystem/RemoveWatcher", ROUTE_JSON, remove_watcher, NULL},
     {0},
 };
