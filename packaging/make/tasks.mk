@@ -45,11 +45,22 @@ run: programs kernel-env
 
 test: test-unit test-e2e
 
-test-unit: test-programs
-	@set -e; for program in $(UNIT_TESTS); do echo "$$program"; $$program; done
-
 # The tests spend part of their time waiting, so three workers share two cores.
 WORKERS ?= $(shell echo $$(($(JOBS) * 3 / 2)))
+
+UNIT_TARGETS := $(patsubst $(BUILD)/tests/test_%,unit/%,$(UNIT_TESTS))
+
+.PHONY: quick $(UNIT_TARGETS)
+test-unit: test-programs
+	@$(MAKE) --no-print-directory -j$(WORKERS) --output-sync $(UNIT_TARGETS)
+
+# A program's output is shown only if it fails.
+$(UNIT_TARGETS): unit/%: $(BUILD)/tests/test_%
+	@$< >$<.log 2>&1 || { cat $<.log; exit 1; }
+	@echo "$@: $$(grep -c '^\[ *OK \]' $<.log) passed$$(grep -q '^\[ *SKIPPED' $<.log && echo ', some skipped')"
+
+quick: test-unit
+	@$(MAKE) --no-print-directory test-e2e ARGS="-q @tests/e2e/quick.txt $(ARGS)"
 
 test-e2e: test-programs kernel-env languages-env tools-env
 	@$(SETUP) node $(ENVS)/node
