@@ -1,6 +1,7 @@
 """Nodes that are full, draining, lost, back again, or no nodes at all."""
 
 import json
+import re
 import socket
 from collections import Counter
 from contextlib import ExitStack, closing
@@ -12,6 +13,7 @@ from support import Gateway, Kernel, wait_for
 from support.cluster import Cluster, answering, nodes_seen_by, tag_of
 from support.loopback import ADDRESS, Origin
 from support.mcp import tool_call
+from support.openapi import operations
 from support.v1 import Session, open_response
 
 PATIENT = {"peer_timeout_s": 600}  # a busy machine makes no node late
@@ -107,6 +109,28 @@ def test_a_lost_node_costs_only_its_own_sessions(scratch):
         assert lost.model["id"] == lost.id
         assert entry.get("/v1/sessions").json["silent_nodes"] == []
         entry.get("/v1/workspaces/away").expect(200)
+
+
+def test_every_route_of_a_session_or_workspace_goes_to_its_node(scratch):
+    """A route with no placement would be answered by the node that it reached."""
+    by_id = [
+        *(each for each in operations() if re.match("/v1/(sessions|workspaces)/{", each[1])),
+        *((method, "/api/sessions/{id}") for method in ("GET", "PATCH", "DELETE")),
+        *((method, "/api/kernels/{id}") for method in ("GET", "DELETE")),
+        *(("POST", "/api/kernels/{id}/" + verb) for verb in ("interrupt", "restart")),
+        ("GET", "/api/kernels/{id}/channels"),
+        *((method, "/sandboxes/{id}") for method in ("GET", "DELETE")),
+        *(("POST", "/sandboxes/{id}/" + verb) for verb in ("timeout", "pause", "connect", "fork")),
+        ("POST", "/v2/sandboxes/{id}/connect"),
+        ("GET", "/sandboxes/{id}/metrics"),
+        ("PUT", "/sandboxes/{id}/network"),
+    ]
+    with Cluster(scratch, "ab", {"peer_grace_s": 0}) as cluster:
+        cluster["b"].crash()
+        for method, template in by_id:
+            path = re.sub(r"{\w+}", f"{tag_of('b')}-0000-4000-8000-000000000000", template)
+            reply = cluster["a"].request(method, path, headers={"X-API-Key": cluster.token})
+            assert reply.json["reason"] == "node_unavailable", f"{method} {template}"
 
 
 def test_a_request_waits_for_a_node_that_restarts(scratch):
