@@ -15,6 +15,7 @@
 #include "protocol/base/path.h"
 #include "protocol/base/tree.h"
 #include "sessions/sandbox/limits/inspection.h"
+#include "sessions/session/ops.h"
 
 /* A kernel that needs no Python. It shows that a program runs, and leaves its jail standing. */
 #define PROBE_NAME "cellblock-doctor"
@@ -175,12 +176,11 @@ static bool start_probe(struct visit *visit, const char *profile, struct error *
     if (!wanted.profile || !install_probe(visit, err))
         return false;
 
-    struct session *session = manager_create_session(runtime->manager, &wanted, err);
-    if (session)
-        visit->probe =
-            session_add_kernel(session, &(struct kernel_request){.spec_name = PROBE_NAME}, err);
-    if (!visit->probe)
+    struct session *session = ops_create(runtime->manager, &wanted,
+                                         &(struct kernel_request){.spec_name = PROBE_NAME}, err);
+    if (!session)
         return false;
+    visit->probe = session_kernel_at(session, 0);
     visit->observer = (struct observer){.on_change = on_change, .context = visit};
     kernel_observe(visit->probe, &visit->observer);
     return true;

@@ -13,6 +13,7 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/watch.h"
 #include "sessions/kernelspec/catalog.h"
+#include "sessions/session/ops.h"
 
 #define MAX_CONNECTION_FILE_BYTES (64 * KIB)
 
@@ -82,10 +83,8 @@ static struct kernel *start_kernel(struct runtime *runtime, const struct choices
         .profile = profiles_find(&runtime->config->profiles, choices->profile, err),
         .network = network,
         .workspace = "home"};
-    struct session *session =
-        wanted.profile ? manager_create_session(runtime->manager, &wanted, err) : NULL;
 
-    if (!session)
+    if (!wanted.profile)
         return NULL;
 
     AUTO_FREE char *name = catalog_default(
@@ -93,7 +92,10 @@ static struct kernel *start_kernel(struct runtime *runtime, const struct choices
     AUTO_FREE char *working = layout_absolute(".");
     AUTO_FREE char *cwd = profile_locate(wanted.profile, working);
 
-    return session_add_kernel(session, &(struct kernel_request){name, cwd, &env}, err);
+    struct session *session =
+        ops_create(runtime->manager, &wanted, &(struct kernel_request){name, cwd, &env}, err);
+
+    return session ? session_kernel_at(session, 0) : NULL;
 }
 
 static bool open_stand_in(struct stand_in *stand_in, const struct choices *choices,

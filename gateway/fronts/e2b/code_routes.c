@@ -6,6 +6,7 @@
 #include "gateway/http/response.h"
 #include "protocol/base/json_field.h"
 #include "sessions/executions/runner.h"
+#include "sessions/session/ops.h"
 
 static struct kernel *choose_context(const struct call *call, struct error *err)
 {
@@ -44,9 +45,8 @@ static bool execute(const struct call *call, struct error *err)
         .kernel = kernel_id(kernel),
         .options = {.timeout_s = session_profile(session)->ceilings.timeout_s,
                     .env = env,
-                    .wants_json = true,
-                    .actor = call->caller->name}};
-    if (!runner_submit(session_runner(session), &request, &key, err))
+                    .wants_json = true}};
+    if (!ops_execute(session, call->caller, &request, &key, err))
         return false;
     code_stream_answer(call, key);
     return true;

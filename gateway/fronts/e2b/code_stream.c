@@ -2,9 +2,7 @@
 
 #include <stdlib.h>
 
-#include "gateway/fronts/common/action.h"
 #include "gateway/fronts/common/event_stream.h"
-#include "gateway/fronts/common/found.h"
 #include "gateway/fronts/e2b/code_lines.h"
 #include "gateway/fronts/e2b/dialects.h"
 #include "gateway/fronts/e2b/lease.h"
@@ -13,6 +11,7 @@
 #include "protocol/base/log.h"
 #include "sessions/executions/history.h"
 #include "sessions/session/follower.h"
+#include "sessions/session/ops.h"
 
 #define BATCH_BYTES (64 * KIB)
 
@@ -23,7 +22,7 @@
 struct reader {
     struct e2b *e2b;
     struct uuid sandbox;
-    char *actor;
+    struct owner *caller;
     int64_t key;
     struct follower *follower;
     struct event_stream *stream;
@@ -34,7 +33,7 @@ static void reader_free(struct reader *reader)
 {
     follower_free(reader->follower);
     buffer_clear(&reader->batch);
-    free(reader->actor);
+    owner_release(reader->caller);
     free(reader);
 }
 
@@ -45,7 +44,7 @@ static void on_hang_up(void *context)
 
     follower_free(TAKE(reader->follower));
     if (session)
-        action_cancel_execution(reader->e2b->store, session, reader->key, reader->actor);
+        ops_cancel_execution(session, reader->caller, reader->key, &(struct error){0});
     reader_free(reader);
 }
 
@@ -85,7 +84,7 @@ static bool add_ending(struct reader *reader, struct error *err)
 {
     struct execution_outcome outcome = {0};
 
-    if (!found_running(reader->e2b->manager, reader->sandbox.text))
+    if (!ops_running(reader->e2b->manager, reader->sandbox.text))
         return error_set(err, ERROR_NOT_FOUND, "the sandbox has ended");
     if (!history_read_outcome(reader->e2b->store, reader->key, &outcome, err))
         return false;
@@ -128,7 +127,7 @@ void code_stream_answer(const struct call *call, int64_t key)
     *reader = (struct reader){
         .e2b = lease->e2b,
         .sandbox = lease->id,
-        .actor = alloc_string(call->caller->name),
+        .caller = owner_retain(call->caller),
         .key = key,
         .follower = follow_executions(lease->e2b->loop, &what, &handlers, reader),
         .stream = event_stream_open_framed(lease->e2b->loop, call->request, framing,

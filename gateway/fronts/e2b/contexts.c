@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "gateway/fronts/common/kernel_wait.h"
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/e2b/dialects.h"
 #include "gateway/fronts/e2b/lease.h"
 #include "gateway/fronts/e2b/routes.h"
@@ -44,17 +44,25 @@ static json_t *context_model(const struct lease *lease, const struct kernel *ker
     return model;
 }
 
-struct kernel *context_find(const struct call *call, const char *id, struct error *err)
+/* `session` may be NULL. */
+static struct kernel *find_kernel(const struct session *session, const char *id)
 {
-    const struct session *session = e2b_session(call);
     struct kernel *kernel;
 
-    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+    for (size_t i = 0; session && (kernel = session_kernel_at(session, i)); i++) {
         if (strcmp(kernel_id(kernel), id) == 0 && !kernel_is_leaving(kernel))
             return kernel;
     }
-    error_set(err, ERROR_NOT_FOUND, "there is no context %.64s", id);
     return NULL;
+}
+
+struct kernel *context_find(const struct call *call, const char *id, struct error *err)
+{
+    struct kernel *kernel = find_kernel(e2b_session(call), id);
+
+    if (!kernel)
+        error_set(err, ERROR_NOT_FOUND, "there is no context %.64s", id);
+    return kernel;
 }
 
 static const char *usual_kernel(const struct session *session)
@@ -94,24 +102,26 @@ struct kernel *context_default(const struct call *call, const char *language, st
     return start_kernel(session, wanted, NULL, err);
 }
 
-static void on_context_ready(const struct kernel_wait *wait)
+static bool answer_opened(const struct call *call, const struct outcome *outcome, struct error *err)
 {
-    const struct lease *lease = lease_find(wait->context, session_id(kernel_session(wait->kernel)));
+    const struct lease *lease = lease_find(call->front, session_id(outcome->session));
 
-    http_respond_json(wait->request, 200, context_model(lease, wait->kernel));
+    http_respond_json(call->request, 200, context_model(lease, outcome->kernel));
+    return true;
 }
 
-static void remove_context(struct lease *lease, struct kernel *kernel)
+/* The call's subject is the kernel's id. */
+static void discard_context(const struct call *call)
 {
+    const struct e2b *e2b = call->front;
+    const char *sandbox = http_request_header(call->request, "E2b-Sandbox-Id");
+    struct lease *lease = lease_find(e2b, sandbox);
+    struct kernel *kernel = find_kernel(ops_running(e2b->manager, sandbox), call->subject);
+
     if (lease)
-        json_object_del(lease->contexts, kernel_id(kernel));
-    kernel_stop(kernel);
-}
-
-static void discard_context(const struct kernel_wait *wait, const char *why)
-{
-    remove_context(lease_find(wait->context, session_id(kernel_session(wait->kernel))),
-                   wait->kernel);
+        json_object_del(lease->contexts, call->subject);
+    if (kernel)
+        kernel_stop(kernel);
 }
 
 static const char *full_name(const char *language)
@@ -132,13 +142,11 @@ static bool open_context(struct lease *lease, struct http_request *request, json
         return false;
     json_object_set(lease->contexts, kernel_id(kernel), wish);
     lease_save(lease);
-    kernel_wait_until_ready(lease->e2b->loop, &(struct kernel_wait){.request = request,
-                                                                    .kernel = kernel,
-                                                                    .context = lease->e2b,
-                                                                    .on_ready = on_context_ready,
-                                                                    .on_failure = discard_context,
-                                                                    .on_leave = discard_context});
-    return true;
+    return later_answer(
+        &(struct call){.request = request, .front = lease->e2b},
+        ops_await_ready(lease->e2b->manager, lease_session(lease), kernel, OPS_READY_WAIT_S),
+        (struct later){
+            .answer = answer_opened, .undo = discard_context, .subject = kernel_id(kernel)});
 }
 
 static void trial_free(void *context)
@@ -216,35 +224,28 @@ static bool list_contexts(const struct call *call, struct error *err)
     return true;
 }
 
-static void on_restarted(const struct kernel_wait *wait)
-{
-    http_respond_empty(wait->request, 204);
-}
-
 static bool restart_context(const struct call *call, struct error *err)
 {
     const struct e2b *e2b = call->front;
     struct kernel *kernel = context_find(call, call->params[0], err);
 
-    if (!kernel)
-        return false;
-    session_restart(e2b_session(call), kernel, call->caller->name);
-    kernel_wait_until_ready(e2b->loop, &(struct kernel_wait){.request = call->request,
-                                                             .kernel = kernel,
-                                                             .on_ready = on_restarted});
-    return true;
+    return kernel && ops_restart(e2b_session(call), call->caller, kernel, err) &&
+           later_answer(call,
+                        ops_await_ready(e2b->manager, e2b_session(call), kernel, OPS_READY_WAIT_S),
+                        (struct later){0});
 }
 
 static bool delete_context(const struct call *call, struct error *err)
 {
+    const struct lease *lease = call->subject;
     struct kernel *kernel = context_find(call, call->params[0], err);
 
     if (!kernel)
         return false;
-    kernel_audit(kernel, call->caller->name, "kernel_stop");
-    remove_context(call->subject, kernel);
-    kernel_wait_until_gone(call->request, kernel);
-    return true;
+    json_object_del(lease->contexts, kernel_id(kernel));
+    return later_answer(
+        call, ops_stop_kernel(e2b_session(call), call->caller, kernel, "kernel_stop", err),
+        (struct later){0});
 }
 
 const struct route e2b_context_routes[] = {

@@ -73,7 +73,7 @@ static bool enter(struct call *call, struct lease *lease)
     if (lease && (lease->owner->is_revoked || lease->owner->is_monitor))
         return turn_away(call, true, "the key that made this sandbox has been revoked");
     if (lease && lease_is_paused(lease) && lease->terms.resumes_itself &&
-        !lease_resume(lease, lease->owner->name, &err))
+        !lease_resume(lease, lease->owner, &err))
         return refuse(call, &err);
     if (!lease || !lease_session(lease)) {
         http_respond_problem(call->request, 502, "not_running", "the sandbox %s",
@@ -116,8 +116,7 @@ static bool admit_to_transfer(struct call *call)
     http_response_problem_form(call->request, answer_problem);
 
     struct lease *lease = signature_find_lease(call->front, call->request, &err);
-    return lease ? enter(call, lease_find(call->front, lease->id.text))
-                 : turn_away(call, true, err.message);
+    return lease ? enter(call, lease) : turn_away(call, true, err.message);
 }
 
 static bool admit_unary_rpc(struct call *call)

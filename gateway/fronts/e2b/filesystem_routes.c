@@ -3,41 +3,79 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "gateway/fronts/common/action.h"
 #include "gateway/fronts/common/file_download.h"
-#include "gateway/fronts/common/file_wait.h"
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/e2b/dialects.h"
 #include "gateway/fronts/e2b/entries.h"
 #include "gateway/fronts/e2b/listing.h"
 #include "gateway/fronts/e2b/routes.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
-#include "sessions/workspace/files.h"
+#include "sessions/session/ops.h"
 
-static void answer(struct http_request *request, enum file_action action,
-                   const struct file_result *result, const struct error *err)
+static bool answer_entry(const struct call *call, const struct outcome *outcome, struct error *err)
 {
-    bool is_absent = err && (err->kind == ERROR_NOT_FOUND || err->errnum == ENOTDIR);
-
-    if (action == FILE_DELETE && (!err || is_absent))
-        http_respond_json(request, 200, json_object());
-    else if (action == FILE_STAT && is_absent)
-        http_respond_problem(request, 404, "not_found", "%s", err->message);
-    else if (err)
-        file_answer_failure(request, err);
-    else if (action == FILE_MKDIR && !result->is_new)
-        http_respond_problem(request, 409, "already_exists", "the directory already exists");
-    else
-        http_respond_json(request, 200, json_pack("{so}", "entry", entry_model(result->entries)));
+    http_respond_json(call->request, 200,
+                      json_pack("{so}", "entry", entry_model(outcome->files->entries)));
+    return true;
 }
+
+static bool answer_directory(const struct call *call, const struct outcome *outcome,
+                             struct error *err)
+{
+    if (outcome->files->is_new)
+        return answer_entry(call, outcome, err);
+    http_respond_problem(call->request, 409, "already_exists", "the directory already exists");
+    return true;
+}
+
+static bool answer_removed(const struct call *call, const struct outcome *outcome,
+                           struct error *err)
+{
+    http_respond_json(call->request, 200, json_object());
+    return true;
+}
+
+static bool is_absent(const struct error *failure)
+{
+    return failure->kind == ERROR_NOT_FOUND || failure->errnum == ENOTDIR;
+}
+
+static void refuse(const struct call *call, const struct outcome *outcome)
+{
+    file_answer_failure(call->request, outcome->failure);
+}
+
+static void refuse_description(const struct call *call, const struct outcome *outcome)
+{
+    if (is_absent(outcome->failure))
+        http_respond_problem(call->request, 404, "not_found", "%s", outcome->failure->message);
+    else
+        refuse(call, outcome);
+}
+
+static void refuse_removal(const struct call *call, const struct outcome *outcome)
+{
+    if (is_absent(outcome->failure))
+        http_respond_json(call->request, 200, json_object());
+    else
+        refuse(call, outcome);
+}
+
+static const struct later answers[] = {
+    [FILE_STAT] = {.answer = answer_entry, .refuse = refuse_description},
+    [FILE_MKDIR] = {.answer = answer_directory, .refuse = refuse},
+    [FILE_MOVE] = {.answer = answer_entry, .refuse = refuse},
+    [FILE_DELETE] = {.answer = answer_removed, .refuse = refuse_removal},
+};
 
 /* The audit log names a change by the method that /v1 has for it. */
 static void record_change(const struct call *call, const struct file_request *request)
 {
     const char *method = request->action == FILE_DELETE ? "DELETE" : "POST";
 
-    action_note_file_change(e2b_audit_subject(call),
-                            (struct file_change){method, request->path, .to = request->to});
+    ops_audit_file_change(e2b_audit_subject(call),
+                          (struct file_change){method, request->path, .to = request->to});
 }
 
 static bool start(const struct call *call, const char *key, struct file_request request,
@@ -51,7 +89,7 @@ static bool start(const struct call *call, const char *key, struct file_request 
     request.path = path;
     if (request.action != FILE_STAT)
         record_change(call, &request);
-    return file_wait_start(call->request, &workspace, &request, answer, err);
+    return later_answer(call, ops_file_task(&workspace, &request, err), answers[request.action]);
 }
 
 static bool describe(const struct call *call, struct error *err)

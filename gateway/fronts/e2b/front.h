@@ -23,8 +23,8 @@ struct e2b {
     struct e2b_options options;
     int64_t keepalive_ms;
     TAILQ_HEAD(leases, lease) leases; /* oldest first */
-    struct timer *review;
-    int64_t review_count;
+    struct session_observer observer;
+    struct timer *sampling; /* of the running ones' metrics */
 };
 
 /* Adds its routes. Everything that is pointed to must outlive it. */

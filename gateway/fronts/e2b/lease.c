@@ -12,10 +12,11 @@
 #include "sessions/session/fork/pause.h"
 
 #define SETTING "e2b"
+#define SHELVED_REASON "it was paused as a sandbox, without its memory"
 #define SETTING_FORMAT "{ss ss ss sI si sb si sb so}"
 
 enum {
-    SHELF_TURNS = 256,
+
     RETRY_MS = 1000,
     MAX_SAVED_NOTES_BYTES = 64 * 1024,
 };
@@ -48,7 +49,7 @@ static void lease_free(struct lease *lease)
 {
     watches_end(lease);
     TAILQ_REMOVE(&lease->e2b->leases, lease, entry);
-    timer_free(lease->expiry);
+    timer_free(lease->timer);
     metrics_clear(&lease->metrics);
     json_decref(lease->contexts);
     json_decref(lease->processes);
@@ -57,7 +58,7 @@ static void lease_free(struct lease *lease)
 
 static struct session *running_session(const struct lease *lease)
 {
-    return found_running(lease->e2b->manager, lease->id.text);
+    return ops_running(lease->e2b->manager, lease->id.text);
 }
 
 /* While it runs, the lease decides when the session ends, as a connected client would. */
@@ -67,6 +68,8 @@ static void note_running(struct lease *lease, struct session *session, double ti
     session_hold(session);
     metrics_begin(&lease->metrics, session);
     lease_renew(lease, timeout_s);
+    if (!timer_is_running(lease->e2b->sampling))
+        timer_start(lease->e2b->sampling, METRICS_PERIOD_MS);
 }
 
 static void note_stopped(struct lease *lease, enum lease_state state)
@@ -75,7 +78,7 @@ static void note_stopped(struct lease *lease, enum lease_state state)
 
     if (lease->state == LEASE_RUNNING) {
         lease->ends_us = clock_wall_us();
-        timer_stop(lease->expiry);
+        timer_stop(lease->timer);
         if (session)
             session_let_go(session);
     }
@@ -102,15 +105,40 @@ static void follow_session(struct lease *lease)
     }
 }
 
-/* It takes effect for requests at once, so nothing waits for the processes. */
-static bool set_paused(struct session *session, bool paused, const char *actor, struct error *err)
+/* The sandbox is gone to the SDK, even if its session runs again. */
+static void lapse(struct lease *lease)
 {
-    struct operation *operation =
-        pause_session(session, paused, &(struct operation_caller){.actor = actor}, err);
+    const struct session *session = manager_find_session(lease->e2b->manager, lease->id.text);
 
-    if (operation)
-        operation_abandon(operation);
-    return operation != NULL;
+    json_object_del(session_record(session)->settings, SETTING);
+    lease_free(lease);
+}
+
+static void on_session_event(const char *id, enum session_event event, void *e2b)
+{
+    struct lease *lease = lease_find(e2b, id);
+
+    if (!lease)
+        return;
+    switch (event) {
+    case SESSION_EVENT_STARTED:
+        /* A session whose kernel is refused stops again at once, and its lease must stay shelved.
+         */
+        timer_start(lease->timer, 0);
+        break;
+    case SESSION_EVENT_PAUSED:
+    case SESSION_EVENT_AWAKE:
+    case SESSION_EVENT_GONE:
+        follow_session(lease);
+        break;
+    case SESSION_EVENT_ENDING:
+        if (lease->state == LEASE_RUNNING)
+            lapse(lease);
+        break;
+    case SESSION_EVENT_DELETED:
+        lease_free(lease);
+        break;
+    }
 }
 
 static bool has_starting_kernel(const struct session *session)
@@ -127,11 +155,12 @@ static bool has_starting_kernel(const struct session *session)
 static void pause_at_expiry(struct lease *lease, struct session *session)
 {
     struct error err;
+    struct operation *pause = pause_session(session, true, &(struct operation_caller){0}, &err);
 
-    if (set_paused(session, true, NULL, &err)) {
-        follow_session(lease);
+    if (pause) {
+        operation_abandon(pause);
     } else if (has_starting_kernel(session)) {
-        timer_start(lease->expiry, RETRY_MS);
+        timer_start(lease->timer, RETRY_MS);
     } else {
         log_warning(lease->id.text, "keeping only the sandbox's files: %s", err.message);
         lease->lost_memory = true;
@@ -139,29 +168,19 @@ static void pause_at_expiry(struct lease *lease, struct session *session)
     }
 }
 
-/* The sandbox is gone to the SDK, but nobody asked for its files to go. */
-static void end_at_expiry(struct lease *lease, struct session *session)
-{
-    json_object_del(session_record(session)->settings, SETTING);
-    session_end_keeping_files(session, "its time as a sandbox ran out");
-    lease_free(lease);
-}
-
-static void on_expiry(void *context)
+static void on_timer(void *context)
 {
     struct lease *lease = context;
-
-    follow_session(lease);
-
     struct session *session = lease_session(lease);
-    if (!session)
-        return;
-    if (lease->terms.ending == LEASE_PAUSES)
+
+    if (!session) /* it is shelved, and another front has run its session again */
+        follow_session(lease);
+    else if (lease->terms.ending == LEASE_PAUSES)
         pause_at_expiry(lease, session);
     else if (lease->terms.ending == LEASE_SHELVES)
         lease_shelve(lease);
-    else
-        end_at_expiry(lease, session);
+    else /* nobody asked for its files to go */
+        session_end_keeping_files(session, "its time as a sandbox ran out");
 }
 
 /* A fork gets its lease some time after its key. */
@@ -185,12 +204,10 @@ static struct lease *add(struct e2b *e2b, const struct record *record)
     lease->key = record->key;
     lease->id = record->id;
     lease->owner = keyring_find_by_name(&e2b->options.access->keyring, record->owner);
-    lease->expiry = timer_new(e2b->loop, on_expiry, lease);
+    lease->timer = timer_new(e2b->loop, on_timer, lease);
     lease->contexts = json_object();
     lease->processes = json_object();
     insert_by_key(&e2b->leases, lease);
-    if (!timer_is_running(e2b->review))
-        timer_start(e2b->review, METRICS_PERIOD_MS);
     return lease;
 }
 
@@ -218,17 +235,7 @@ bool lease_is_paused(const struct lease *lease)
 
 bool lease_look_up(const struct lease *lease, struct found *found, struct error *err)
 {
-    return found_look_up(found, lease->e2b->manager, NULL, lease->id.text, err) &&
-           (found->session || lease_is_paused(lease) ||
-            error_set(err, ERROR_NOT_FOUND, "there is no sandbox %s", lease->id.text));
-}
-
-static bool has_lapsed(const struct lease *lease)
-{
-    AUTO_FOUND struct found found = {0};
-    struct error err;
-
-    return !lease_look_up(lease, &found, &err) && err.kind == ERROR_NOT_FOUND;
+    return ops_find(lease->e2b->manager, NULL, lease->id.text, found, err);
 }
 
 struct lease *lease_find(const struct e2b *e2b, const char *id)
@@ -239,9 +246,6 @@ struct lease *lease_find(const struct e2b *e2b, const char *id)
         if (strcmp(lease->id.text, id) == 0)
             break;
     }
-    if (!lease || has_lapsed(lease))
-        return NULL;
-    follow_session(lease);
     return lease;
 }
 
@@ -258,7 +262,7 @@ struct lease *lease_of_call(const struct call *call, struct error *err)
 void lease_renew(struct lease *lease, double timeout_s)
 {
     lease->ends_us = clock_wall_us() + (int64_t)(timeout_s * 1e6);
-    timer_start(lease->expiry, (int64_t)(timeout_s * 1000));
+    timer_start(lease->timer, (int64_t)(timeout_s * 1000));
     lease_save(lease);
 }
 
@@ -268,66 +272,54 @@ void lease_shelve(struct lease *lease)
 
     note_stopped(lease, LEASE_SHELVED);
     if (session)
-        session_end(session, "it was paused as a sandbox, without its memory");
+        session_end(session, SHELVED_REASON);
 }
 
-static bool unshelve(const struct lease *lease, struct error *err)
+struct pending *lease_shelve_for(struct lease *lease, const struct owner *caller, struct error *err)
+{
+    AUTO_FOUND struct found found = {0};
+
+    if (!lease_look_up(lease, &found, err))
+        return NULL;
+    note_stopped(lease, LEASE_SHELVED);
+    return ops_stop(lease->e2b->manager, caller, found.record, STOP_AND_KEEP, SHELVED_REASON, err);
+}
+
+/* It takes effect for requests at once, so nothing waits for the processes. */
+static bool unpause(struct session *session, const struct owner *caller, struct error *err)
+{
+    struct pending *pending = ops_pause(session, caller, false, err);
+    bool has_begun = pending != NULL;
+
+    pending_cancel(pending);
+    return has_begun;
+}
+
+bool lease_resume(struct lease *lease, const struct owner *caller, struct error *err)
 {
     const struct e2b *e2b = lease->e2b;
     AUTO_FOUND struct found found = {0};
-    struct session *session = lease_look_up(lease, &found, err)
-                                  ? manager_resume_session(e2b->manager, found.record, lease->owner,
-                                                           e2b->options.profiles, err)
-                                  : NULL;
 
-    if (session && !session_choose_kernel(session, NULL, err))
-        session_end(TAKE(session), err->message);
-    return session != NULL;
-}
-
-bool lease_resume(struct lease *lease, const char *actor, struct error *err)
-{
-    struct session *session = running_session(lease);
-
-    if (session ? !set_paused(session, false, actor, err) : !unshelve(lease, err))
+    if (!lease_look_up(lease, &found, err) ||
+        (found.session
+             ? !unpause(found.session, caller, err)
+             : !ops_resume(e2b->manager, lease->owner, &found, e2b->options.profiles, NULL, err)))
         return false;
     follow_session(lease);
     return true;
 }
 
-bool lease_kill(struct lease *lease, const char *why, struct error *err)
-{
-    AUTO_FOUND struct found found = {0};
-
-    if (!lease_look_up(lease, &found, err) ||
-        !manager_delete_session(lease->e2b->manager, found.record, why, err))
-        return false;
-    lease_free(lease);
-    return true;
-}
-
-/* A session does not announce its end, and other fronts can end it. Shelved ones may be many and
- * are in the store, so they take turns. */
-static void review(void *context)
+static void sample_metrics(void *context)
 {
     struct e2b *e2b = context;
-    int64_t turn = e2b->review_count++ % SHELF_TURNS;
-    struct lease *next;
+    struct lease *lease;
 
-    for (struct lease *lease = TAILQ_FIRST(&e2b->leases); lease; lease = next) {
-        next = TAILQ_NEXT(lease, entry);
-        if (lease->state == LEASE_SHELVED && lease->key % SHELF_TURNS != turn)
+    TAILQ_FOREACH (lease, &e2b->leases, entry) {
+        if (lease_is_paused(lease))
             continue;
-        if (has_lapsed(lease)) {
-            lease_free(lease);
-            continue;
-        }
-        follow_session(lease);
-        if (lease->state == LEASE_RUNNING)
-            metrics_sample(&lease->metrics, lease_session(lease));
+        metrics_sample(&lease->metrics, lease_session(lease));
+        timer_start(e2b->sampling, METRICS_PERIOD_MS);
     }
-    if (!TAILQ_EMPTY(&e2b->leases))
-        timer_start(e2b->review, METRICS_PERIOD_MS);
 }
 
 /* A session that was copied from a sandbox may bear its setting, so that names its session. */
@@ -337,7 +329,7 @@ static void restore(struct e2b *e2b, const struct record *record)
     json_int_t ends_us;
     json_t *notes;
     int ending, resumes_itself, state, lost_memory;
-    struct session *session = manager_find_session(e2b->manager, record->id.text);
+    struct session *session = ops_running(e2b->manager, record->id.text);
 
     if (json_unpack(json_object_get(record->settings, SETTING), SETTING_FORMAT, "id", &id,
                     "template", &template, "token", &token, "ends_us", &ends_us, "ending", &ending,
@@ -371,7 +363,9 @@ void leases_open(struct e2b *e2b)
     struct error err;
 
     TAILQ_INIT(&e2b->leases);
-    e2b->review = timer_new(e2b->loop, review, e2b);
+    e2b->sampling = timer_new(e2b->loop, sample_metrics, e2b);
+    e2b->observer = (struct session_observer){.on_event = on_session_event, .context = e2b};
+    manager_observe(e2b->manager, &e2b->observer);
     for (int64_t key = 0;;) {
         AUTO_RECORD struct record record = {0};
 
@@ -392,5 +386,6 @@ void leases_close(struct e2b *e2b)
         next = TAILQ_NEXT(lease, entry);
         lease_free(lease);
     }
-    timer_free(e2b->review);
+    session_observer_remove(&e2b->observer);
+    timer_free(e2b->sampling);
 }

@@ -1,11 +1,12 @@
 #pragma once
 
-#include "gateway/fronts/common/found.h"
 #include "gateway/fronts/e2b/front.h"
 #include "gateway/fronts/e2b/metrics.h"
+#include "sessions/session/ops.h"
 
 /* What makes a session a sandbox: a token that opens it alone, and a time at which it ends. A lease
- * goes when its session does, so a pointer is good only until the caller returns to the loop. */
+ * follows its session, which other fronts too can pause, resume and stop. It is freed within the
+ * call that deletes the session, or that ends it while the lease is running. */
 
 enum {
     LEASE_DEFAULT_TIMEOUT_S = 300,
@@ -41,9 +42,9 @@ struct lease {
     struct lease_terms terms;
     char token[49];
     int64_t ends_us;
-    struct timer *expiry;
-    enum lease_state state; /* as of the last lease_find */
-    bool lost_memory;       /* while it was paused, and its client has not been told */
+    struct timer *timer; /* while it runs, for its expiry */
+    enum lease_state state;
+    bool lost_memory; /* while it was paused, and its client has not been told */
 
     struct metrics metrics;
     json_t *contexts;  /* {language, cwd} by kernel id, for those that a client created */
@@ -58,8 +59,7 @@ void leases_close(struct e2b *e2b);
 /* It has the default time in which to start. Renew it for `terms->timeout_s` once it is ready. */
 struct lease *lease_new(struct e2b *e2b, struct session *session, const struct lease_terms *terms);
 
-/* NULL if there is none, or if its session has gone. It may be anyone's. Other fronts can pause,
- * resume and stop a session, so this also brings its state up to date. */
+/* NULL if there is none. It may be anyone's. */
 struct lease *lease_find(const struct e2b *e2b, const char *id);
 
 /* The one that a control call's first parameter names, if the caller may see it. */
@@ -80,12 +80,12 @@ void lease_save(const struct lease *lease);
 /* It will end `timeout_s` from now. */
 void lease_renew(struct lease *lease, double timeout_s);
 
-/* Stops its session and its clock. */
+/* Each stops its session and its clock: the first by the gateway's own choice, and the second as
+ * ops_stop does. */
 void lease_shelve(struct lease *lease);
+struct pending *lease_shelve_for(struct lease *lease, const struct owner *caller,
+                                 struct error *err);
 
 /* Makes one that is paused or shelved run again, for `terms.timeout_s`. Its session takes requests
  * at once. ERROR_UNAVAILABLE if it is still stopping. */
-bool lease_resume(struct lease *lease, const char *actor, struct error *err);
-
-/* Deletes its session, and frees it. */
-bool lease_kill(struct lease *lease, const char *why, struct error *err);
+bool lease_resume(struct lease *lease, const struct owner *caller, struct error *err);

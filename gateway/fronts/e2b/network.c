@@ -1,13 +1,10 @@
 #include "gateway/fronts/e2b/network.h"
 
-#include <stdlib.h>
-
-#include "gateway/fronts/common/network_wait.h"
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/e2b/lease.h"
 #include "gateway/fronts/e2b/routes.h"
 #include "gateway/fronts/e2b/unsupported.h"
-#include "gateway/http/response.h"
 #include "protocol/base/json_field.h"
 
 #define ALL_TRAFFIC "0.0.0.0/0"
@@ -36,11 +33,6 @@ bool e2b_read_network(const json_t *body, json_t *network, json_t **wish, struct
     return true;
 }
 
-static void on_applied(struct http_request *request, json_t *network)
-{
-    http_respond_empty(request, 204);
-}
-
 static bool update_network(const struct call *call, struct error *err)
 {
     const struct lease *lease = lease_of_call(call, err);
@@ -50,7 +42,8 @@ static bool update_network(const struct call *call, struct error *err)
         return false;
     if (!lease_session(lease))
         return error_set(err, ERROR_CONFLICT, "the sandbox is paused");
-    return network_wait_start(call, lease_session(lease), wish, on_applied, err);
+    return later_answer(call, ops_set_network(lease_session(lease), call->caller, wish, err),
+                        (struct later){0});
 }
 
 const struct route e2b_network_routes[] = {

@@ -1,51 +1,21 @@
 /* Pausing a sandbox, and connecting to one, which resumes it. */
 
-#include <stdlib.h>
-
-#include "gateway/fronts/common/kernel_wait.h"
-#include "gateway/fronts/common/operation_wait.h"
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/e2b/routes.h"
 #include "gateway/fronts/e2b/sandbox_model.h"
 #include "gateway/http/response.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
-#include "sessions/session/fork/pause.h"
-#include "sessions/store/audit.h"
-
-enum {
-    RETRY_MS = 20,
-    PATIENCE_MS = 10 * 1000,
-};
-
-/* A request to connect. The last jail of a shelved sandbox may still be on its way out. */
-struct revival {
-    struct e2b *e2b;
-    struct http_request *request;
-    const struct owner *caller;
-    struct uuid id;
-    double timeout_s;
-    struct timer *retry;
-    int64_t deadline_ms;
-};
-
-static void on_paused(const struct operation_wait *wait, const struct operation_result *result)
-{
-    http_respond_empty(wait->request, 204);
-}
 
 static bool pause_with_memory(const struct call *call, struct session *session, struct error *err)
 {
-    struct operation_wait *wait = operation_wait_new(call, on_paused);
+    if (later_answer(call, ops_pause(session, call->caller, true, err), (struct later){0}))
+        return true;
 
-    if (!operation_wait_for(wait, pause_session(session, true, &wait->caller, err))) {
-        /* The SDKs take a conflict to mean that it is paused already. */
-        err->kind = err->kind == ERROR_CONFLICT ? ERROR_UNAVAILABLE : err->kind;
-        return false;
-    }
-    lease_find(call->front, session_id(session)); /* which stops its clock */
-    return true;
+    /* The SDKs take a conflict to mean that it is paused already. */
+    err->kind = err->kind == ERROR_CONFLICT ? ERROR_UNAVAILABLE : err->kind;
+    return false;
 }
 
 static bool pause_sandbox(const struct call *call, struct error *err)
@@ -61,18 +31,7 @@ static bool pause_sandbox(const struct call *call, struct error *err)
         return error_set(err, ERROR_CONFLICT, "the sandbox is already paused");
     if (keeps_memory)
         return pause_with_memory(call, session, err);
-    audit_record(audit_on(session_record(session), call->caller->name), "session_stop", NULL);
-    lease_shelve(lease);
-    kernel_wait_until_session_gone(call->request, lease->e2b->manager, lease->id.text, NULL);
-    return true;
-}
-
-static void revival_free(void *context)
-{
-    struct revival *revival = context;
-
-    timer_free(revival->retry);
-    free(revival);
+    return later_answer(call, lease_shelve_for(lease, call->caller, err), (struct later){0});
 }
 
 /* Connecting never shortens a sandbox's time. */
@@ -83,41 +42,41 @@ static void answer_running(struct http_request *request, struct lease *lease, do
     http_respond_json(request, 200, sandbox_model(lease));
 }
 
-static bool revive(const struct revival *revival, struct lease *lease, struct error *err)
+static bool answer_resumed(const struct call *call, const struct outcome *outcome,
+                           struct error *err)
+{
+    return sandbox_answer_ready(call, outcome->session, 200, err);
+}
+
+/* Its files must not go with a lease that nobody is using. */
+static void shelve_again(const struct call *call, const struct outcome *outcome)
+{
+    struct lease *lease = lease_find(call->front, call->params[0]);
+
+    if (lease && outcome->death)
+        lease_shelve(lease);
+    later_refuse(call, outcome);
+}
+
+static bool resume(const struct call *call, struct lease *lease, double timeout_s,
+                   struct error *err)
 {
     bool starts_afresh = lease->state == LEASE_SHELVED;
 
-    lease->terms.timeout_s = revival->timeout_s;
-    if (!lease_resume(lease, revival->caller->name, err))
+    lease->terms.timeout_s = timeout_s;
+    if (!lease_resume(lease, call->caller, err))
         return false;
-    if (starts_afresh) {
-        lease_renew(lease, LEASE_DEFAULT_TIMEOUT_S);
-        sandbox_answer_resumed(revival->e2b, revival->request,
-                               session_kernel_at(lease_session(lease), 0));
-    } else {
-        http_respond_json(revival->request, 200, sandbox_model(lease));
+    if (!starts_afresh) {
+        http_respond_json(call->request, 200, sandbox_model(lease));
+        return true;
     }
-    return true;
-}
+    lease_renew(lease, LEASE_DEFAULT_TIMEOUT_S);
 
-static void try_revival(void *context)
-{
-    struct revival *revival = context;
-    struct lease *lease = lease_find(revival->e2b, revival->id.text);
-    struct error err;
-
-    if (!lease) {
-        http_respond_problem(revival->request, 404, "not_found", "the sandbox has been killed");
-    } else if (!lease_is_paused(lease)) {
-        answer_running(revival->request, lease, revival->timeout_s);
-    } else if (!revive(revival, lease, &err)) {
-        if (err.kind == ERROR_UNAVAILABLE && clock_now_ms() < revival->deadline_ms) {
-            timer_start(revival->retry, RETRY_MS);
-            return;
-        }
-        http_respond_error(revival->request, &err);
-    }
-    revival_free(revival);
+    struct session *session = lease_session(lease);
+    return later_answer(call,
+                        ops_await_ready(lease->e2b->manager, session, session_kernel_at(session, 0),
+                                        OPS_READY_WAIT_S),
+                        (struct later){.answer = answer_resumed, .refuse = shelve_again});
 }
 
 static bool connect_sandbox(const struct call *call, struct error *err)
@@ -129,20 +88,16 @@ static bool connect_sandbox(const struct call *call, struct error *err)
     if (!lease || !sandbox_read_timeout(call->body, &timeout_s, err) ||
         !json_field_bool(call->body, "memory", &keeps_memory, err))
         return false;
+    if (!lease_is_paused(lease)) {
+        answer_running(call->request, lease, timeout_s);
+        return true;
+    }
     if (!keeps_memory && lease->state == LEASE_PAUSED)
-        lease_shelve(lease);
+        pending_cancel(lease_shelve_for(lease, call->caller, err));
 
-    struct revival *revival = alloc_zeroed(sizeof(*revival));
-    *revival = (struct revival){.e2b = lease->e2b,
-                                .request = call->request,
-                                .caller = call->caller,
-                                .id = lease->id,
-                                .timeout_s = timeout_s,
-                                .retry = timer_new(lease->e2b->loop, try_revival, revival),
-                                .deadline_ms = clock_now_ms() + PATIENCE_MS};
-    http_request_on_cancel(call->request, revival_free, revival);
-    try_revival(revival);
-    return true;
+    struct pending *stopping = ops_await_resumable(lease->e2b->manager, lease->id.text);
+    return stopping ? later_answer(call, stopping, (struct later){.again = connect_sandbox})
+                    : resume(call, lease, timeout_s, err);
 }
 
 const struct route e2b_pause_routes[] = {

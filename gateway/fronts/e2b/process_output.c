@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "gateway/fronts/common/found.h"
 #include "gateway/fronts/e2b/processes.h"
 #include "gateway/fronts/e2b/rpc.h"
 #include "gateway/http/response.h"
@@ -10,6 +9,7 @@
 #include "protocol/base/base64.h"
 #include "protocol/base/json_field.h"
 #include "sessions/session/follower.h"
+#include "sessions/session/ops.h"
 
 struct listener {
     struct follower *follower;
@@ -82,7 +82,7 @@ static void send_end(const struct follower_end *end, void *context)
     struct listener *listener = context;
     const struct command_state *state = command_state(end->command);
 
-    if (!found_running(listener->e2b->manager, listener->sandbox.text)) {
+    if (!ops_running(listener->e2b->manager, listener->sandbox.text)) {
         fail(listener, "not_running", "the sandbox has ended");
     } else if (!listener->stream || state->status == COMMAND_FAILED) {
         fail(listener, "invalid_request", state->error ?: "the process ended before it began");

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "gateway/fronts/common/kernel_wait.h"
 #include "gateway/http/response.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
@@ -65,70 +64,15 @@ bool sandbox_read_timeout(const json_t *body, double *timeout_s, struct error *e
     return json_field_number(body, "timeout", 0, LEASE_MAX_TIMEOUT_S, timeout_s, err);
 }
 
-static struct lease *lease_of_wait(const struct kernel_wait *wait)
-{
-    return lease_find(wait->context, session_id(kernel_session(wait->kernel)));
-}
-
 /* Its time counts from now, however long it took to start. */
-static void answer(const struct kernel_wait *wait, int status)
+bool sandbox_answer_ready(const struct call *call, const struct session *session, int status,
+                          struct error *err)
 {
-    struct lease *lease = lease_of_wait(wait);
+    struct lease *lease = lease_find(call->front, session_id(session));
 
-    if (!lease || lease_is_paused(lease)) {
-        http_respond_problem(wait->request, 409, "conflict", "the sandbox ended as it started");
-        return;
-    }
+    if (!lease || lease_is_paused(lease))
+        return error_set(err, ERROR_CONFLICT, "the sandbox ended as it started");
     lease_renew(lease, lease->terms.timeout_s);
-    http_respond_json(wait->request, status, sandbox_model(lease));
-}
-
-static void on_created(const struct kernel_wait *wait)
-{
-    answer(wait, 201);
-}
-
-static void on_resumed(const struct kernel_wait *wait)
-{
-    answer(wait, 200);
-}
-
-/* Nobody knows of it, so nobody else would. */
-static void discard(const struct kernel_wait *wait, const char *why)
-{
-    struct lease *lease = lease_of_wait(wait);
-
-    if (lease)
-        lease_kill(lease, why, &(struct error){0});
-}
-
-/* Its files must not go with a lease that nobody is using. */
-static void put_back(const struct kernel_wait *wait, const char *why)
-{
-    struct lease *lease = lease_of_wait(wait);
-
-    if (lease)
-        lease_shelve(lease);
-}
-
-void sandbox_answer_created(const struct call *call, struct kernel *kernel, bool may_be_retried)
-{
-    struct e2b *e2b = call->front;
-
-    kernel_wait_until_ready(e2b->loop,
-                            &(struct kernel_wait){.request = call->request,
-                                                  .kernel = kernel,
-                                                  .context = e2b,
-                                                  .on_ready = on_created,
-                                                  .on_failure = discard,
-                                                  .on_leave = may_be_retried ? NULL : discard});
-}
-
-void sandbox_answer_resumed(struct e2b *e2b, struct http_request *request, struct kernel *kernel)
-{
-    kernel_wait_until_ready(e2b->loop, &(struct kernel_wait){.request = request,
-                                                             .kernel = kernel,
-                                                             .context = e2b,
-                                                             .on_ready = on_resumed,
-                                                             .on_failure = put_back});
+    http_respond_json(call->request, status, sandbox_model(lease));
+    return true;
 }

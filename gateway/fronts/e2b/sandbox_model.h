@@ -11,6 +11,6 @@ json_t *sandbox_info(const struct lease *lease, const struct record *record);
 /* Leaves `*timeout_s` alone if the body has no "timeout". */
 bool sandbox_read_timeout(const json_t *body, double *timeout_s, struct error *err);
 
-/* Answers with sandbox_model once `kernel` is ready, and starts the lease's time then. */
-void sandbox_answer_created(const struct call *call, struct kernel *kernel, bool may_be_retried);
-void sandbox_answer_resumed(struct e2b *e2b, struct http_request *request, struct kernel *kernel);
+/* Answers with sandbox_model for a session whose kernel is ready, and starts the lease's time. */
+bool sandbox_answer_ready(const struct call *call, const struct session *session, int status,
+                          struct error *err);

@@ -2,10 +2,9 @@
 
 #include <stdio.h>
 
-#include "gateway/fronts/common/action.h"
 #include "gateway/fronts/common/argument.h"
 #include "gateway/fronts/common/idempotency.h"
-#include "gateway/fronts/common/kernel_wait.h"
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/e2b/network.h"
 #include "gateway/fronts/e2b/routes.h"
@@ -78,7 +77,8 @@ static struct session *create_session(const struct call *call, const char *templ
 {
     static const char *const unsupported[] = {"mcp", "iam", "volumeMounts", NULL};
     const struct e2b *e2b = call->front;
-    struct session_request request = {.owner = call->caller, .idempotency = *idempotency};
+    struct session_request request = {
+        .owner = call->caller, .idempotency = *idempotency, .is_provisional = true};
     AUTO_STRINGS struct string_list checked = {0};
     AUTO_JSON json_t *wish = NULL;
     json_t *network = NULL;
@@ -96,7 +96,7 @@ static struct session *create_session(const struct call *call, const char *templ
     request.kernel = kernel;
     request.network = wish;
 
-    return action_start_session(e2b->manager, &request, err);
+    return ops_create(e2b->manager, &request, NULL, err);
 }
 
 static bool answer_repeated(const struct call *call, const struct record *earlier,
@@ -110,29 +110,32 @@ static bool answer_repeated(const struct call *call, const struct record *earlie
     return true;
 }
 
+static bool answer_created(const struct call *call, const struct outcome *outcome,
+                           struct error *err)
+{
+    return sandbox_answer_ready(call, outcome->session, 201, err);
+}
+
 static bool create_sandbox(const struct call *call, struct error *err)
 {
     struct e2b *e2b = call->front;
-    AUTO_RECORD struct record earlier = {0};
+    AUTO_FOUND struct found earlier = {0};
     struct idempotency idempotency;
     struct lease_terms terms;
 
     if (!read_terms(call->body, &terms, err) ||
-        !idempotency_read(call->request, call->body, &idempotency, err))
+        !idempotency_read(call->request, call->body, &idempotency, err) ||
+        !ops_find_retried(e2b->manager, call->caller, &idempotency, &earlier, err))
         return false;
-    if (idempotency.key) {
-        if (record_load_repeated(e2b->store, call->caller->name, &idempotency, &earlier, err))
-            return answer_repeated(call, &earlier, err);
-        if (err->kind != ERROR_NOT_FOUND)
-            return false;
-    }
+    if (earlier.record)
+        return answer_repeated(call, earlier.record, err);
 
     struct session *session = create_session(call, terms.template, &idempotency, err);
     if (!session)
         return false;
     lease_new(e2b, session, &terms);
-    sandbox_answer_created(call, session_kernel_at(session, 0), idempotency.key != NULL);
-    return true;
+    return later_answer(call, ops_await_created(e2b->manager, session, idempotency.key != NULL),
+                        (struct later){.answer = answer_created});
 }
 
 static bool describe_sandbox(const struct call *call, struct error *err)
@@ -149,16 +152,12 @@ static bool describe_sandbox(const struct call *call, struct error *err)
 static bool kill_sandbox(const struct call *call, struct error *err)
 {
     const struct e2b *e2b = call->front;
-    struct lease *lease = lease_of_call(call, err);
-    const struct owner *owner = lease ? lease->owner : NULL;
+    const struct lease *lease = lease_of_call(call, err);
+    AUTO_FOUND struct found found = {0};
 
-    if (!lease || !lease_kill(lease, "a client deleted it", err))
-        return false;
-    audit_record((struct audit_subject){call->caller->name, owner->name, call->params[0]},
-                 "session_stop", NULL);
-
-    kernel_wait_until_session_gone(call->request, e2b->manager, call->params[0], NULL);
-    return true;
+    return lease && lease_look_up(lease, &found, err) &&
+           later_answer(call, ops_delete(e2b->manager, call->caller, found.record, err),
+                        (struct later){0});
 }
 
 static bool set_timeout(const struct call *call, struct error *err)

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "gateway/fronts/common/action.h"
 #include "gateway/fronts/common/file_download.h"
 #include "gateway/fronts/e2b/dialects.h"
 #include "gateway/fronts/e2b/entries.h"
@@ -12,6 +11,7 @@
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
+#include "sessions/session/ops.h"
 #include "sessions/workspace/upload.h"
 
 enum {
@@ -87,7 +87,7 @@ static bool begin_file(struct intake *intake, struct bytes name, struct error *e
     AUTO_FREE char *path = entry_resolve_path(intake->profile, intake->path ?: name.data, err);
     if (!path)
         return false;
-    action_note_file_change(
+    ops_audit_file_change(
         (struct audit_subject){intake->owner->name, intake->owner->name, intake->sandbox.text},
         (struct file_change){.method = "PUT", .path = path});
     intake->upload = upload_start(&intake->workspace, path, 0, &handlers, intake, err);

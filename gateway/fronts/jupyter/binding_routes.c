@@ -1,3 +1,4 @@
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/jupyter/placements.h"
 #include "gateway/fronts/jupyter/recovery.h"
 #include "gateway/fronts/jupyter/routes.h"
@@ -76,17 +77,14 @@ static void answer_created(struct http_request *request, const struct binding *b
     http_respond_json(request, 201, binding_model(binding));
 }
 
-static void on_created(const struct kernel_wait *wait)
+static bool answer_started(const struct call *call, const struct outcome *outcome,
+                           struct error *err)
 {
-    struct served *served = wait->context;
-    struct error err;
-    struct binding *binding =
-        registry_find_binding(served->registry, NULL, wait->subject.text, &err);
+    struct binding *binding = registry_find_binding(call->front, call->caller, call->subject, err);
 
     if (binding)
-        answer_created(wait->request, binding);
-    else
-        http_respond_error(wait->request, &err);
+        answer_created(call->request, binding);
+    return binding != NULL;
 }
 
 /* Front ends match notebooks to kernels by path, so even an admin's must not be offered another
@@ -143,14 +141,14 @@ static bool create_binding(const struct call *call, struct error *err)
         return false;
     binding = registry_bind(registry, call->caller, served);
     grant(binding, &wish);
-    if (wish.kernel_id)
-        answer_created(call->request, binding);
-    else
-        served_await_start(served, call->request, binding, on_created);
+    if (!wish.kernel_id)
+        return later_answer(call, served_await_start(served),
+                            (struct later){.answer = answer_started, .subject = binding->id.text});
+    answer_created(call->request, binding);
     return true;
 }
 
-static void swap_kernel(struct binding *binding, struct served *served, const char *actor)
+static void swap_kernel(struct binding *binding, struct served *served, const struct owner *caller)
 {
     struct served *old = binding->served;
     const struct binding *other;
@@ -164,25 +162,27 @@ static void swap_kernel(struct binding *binding, struct served *served, const ch
         if (other->served == old)
             return;
     }
-    served_audit_delete(old, actor);
-    served_delete(old, "its notebook changed to another kernel", NULL);
+    served_discard(old, caller, "its notebook changed to another kernel");
 }
 
-static void on_replacement_ready(const struct kernel_wait *wait)
+static bool answer_replaced(const struct call *call, const struct outcome *outcome,
+                            struct error *err)
 {
-    struct served *served = wait->context;
-    struct error err;
-    struct binding *binding =
-        registry_find_binding(served->registry, NULL, wait->subject.text, &err);
+    struct served *served =
+        registry_find_kernel(call->front, call->caller, kernel_id(outcome->kernel), err);
 
+    if (!served)
+        return false;
+
+    struct binding *binding =
+        registry_find_binding(call->front, call->caller, call->params[0], err);
     if (!binding) {
-        served_delete(served, "its notebook was closed", NULL);
-        http_respond_error(wait->request, &err);
-        return;
+        served_discard(served, call->caller, "its notebook was closed");
+        return false;
     }
-    /* The new kernel belongs to whoever asked for it. */
-    swap_kernel(binding, served, session_owner(kernel_session(served->kernel)));
-    http_respond_json(wait->request, 200, binding_model(binding));
+    swap_kernel(binding, served, call->caller);
+    http_respond_json(call->request, 200, binding_model(binding));
+    return true;
 }
 
 static bool change_binding(const struct call *call, struct error *err)
@@ -204,11 +204,10 @@ static bool change_binding(const struct call *call, struct error *err)
         return false;
 
     grant(binding, &wish);
-    if (starts) {
-        served_await_start(served, call->request, binding, on_replacement_ready);
-        return true;
-    }
-    swap_kernel(binding, served, call->caller->name);
+    if (starts)
+        return later_answer(call, served_await_start(served),
+                            (struct later){.answer = answer_replaced});
+    swap_kernel(binding, served, call->caller);
     http_respond_json(call->request, 200, binding_model(binding));
     return true;
 }
@@ -243,11 +242,7 @@ static bool delete_binding(const struct call *call, struct error *err)
     const struct binding *binding =
         registry_find_binding(call->front, call->caller, call->params[0], err);
 
-    if (!binding)
-        return false;
-    served_audit_delete(binding->served, call->caller->name);
-    served_delete(binding->served, "a client closed its notebook", call->request);
-    return true;
+    return binding && served_delete(binding->served, call, "a client closed its notebook", err);
 }
 
 const struct route binding_routes[] = {

@@ -1,3 +1,4 @@
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/jupyter/placements.h"
 #include "gateway/fronts/jupyter/recovery.h"
 #include "gateway/fronts/jupyter/routes.h"
@@ -6,8 +7,6 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
-#include "sessions/executions/runner.h"
-#include "sessions/store/audit.h"
 
 /* Clients choose their behaviour by jupyter_server's version; this is the API that we follow. */
 #define JUPYTER_SERVER_VERSION "2.17.0"
@@ -72,14 +71,23 @@ static bool read_kernel_variables(const json_t *body, struct string_list *env, s
     return true;
 }
 
-static void answer_created(const struct kernel_wait *wait)
+static bool answer_created(const struct call *call, const struct served *served)
 {
-    const struct served *served = wait->context;
     AUTO_FREE char *location =
         alloc_format("%s/api/kernels/%s", served->registry->base_url, served->id);
 
-    http_response_header(wait->request, "Location", location);
-    http_respond_json(wait->request, 201, served_model(served));
+    http_response_header(call->request, "Location", location);
+    http_respond_json(call->request, 201, served_model(served));
+    return true;
+}
+
+static bool answer_started(const struct call *call, const struct outcome *outcome,
+                           struct error *err)
+{
+    const struct served *served =
+        registry_find_kernel(call->front, call->caller, kernel_id(outcome->kernel), err);
+
+    return served && answer_created(call, served);
 }
 
 static bool create_kernel(const struct call *call, struct error *err)
@@ -94,11 +102,18 @@ static bool create_kernel(const struct call *call, struct error *err)
     if (!request.directory)
         request.directory = string_list_variable(&env, "KERNEL_WORKING_DIR");
 
+    struct pending *stopping = registry_await_joinable(call->front, &request);
+    if (stopping)
+        return later_answer(call, stopping, (struct later){.again = create_kernel});
+
     struct served *served = registry_start(call->front, &request, err);
     if (!served)
         return false;
-    served_await_start(served, call->request, NULL, answer_created);
-    return true;
+
+    /* A second name may be deleted at any moment, so nothing waits on it. */
+    if (served->stake == STAKE_NONE)
+        return answer_created(call, served);
+    return later_answer(call, served_await_start(served), (struct later){.answer = answer_started});
 }
 
 static bool get_kernel(const struct call *call, struct error *err)
@@ -115,53 +130,36 @@ static bool delete_kernel(const struct call *call, struct error *err)
 {
     struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
 
-    if (!served)
-        return false;
-    served_audit_delete(served, call->caller->name);
-    served_delete(served, "a client deleted its kernel", call->request);
-    return true;
+    return served && served_delete(served, call, "a client deleted its kernel", err);
 }
 
 static bool interrupt_kernel(const struct call *call, struct error *err)
 {
     struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
 
-    if (!served)
+    if (!served ||
+        !ops_interrupt(kernel_session(served->kernel), call->caller, served->kernel, err))
         return false;
-    kernel_audit(served->kernel, call->caller->name, "kernel_interrupt");
-    kernel_interrupt(served->kernel);
     http_respond_empty(call->request, 204);
     return true;
 }
 
-static void answer_restarted(const struct kernel_wait *wait)
+static bool answer_restarted(const struct call *call, const struct outcome *outcome,
+                             struct error *err)
 {
-    struct error err;
-    struct served *served = registry_find_kernel(wait->context, NULL, wait->subject.text, &err);
-
-    if (served)
-        http_respond_json(wait->request, 200, served_model(served));
-    else
-        http_respond_error(wait->request, &err);
+    return get_kernel(call, err);
 }
 
 static bool restart_kernel(const struct call *call, struct error *err)
 {
-    struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
+    struct registry *registry = call->front;
+    struct served *served = registry_find_kernel(registry, call->caller, call->params[0], err);
+    struct session *session = served ? kernel_session(served->kernel) : NULL;
 
-    if (!served)
-        return false;
-    kernel_audit(served->kernel, call->caller->name, "kernel_restart");
-    runner_note_restart(session_runner(kernel_session(served->kernel)), served->kernel);
-    kernel_restart(served->kernel);
-
-    struct kernel_wait wait = {.request = call->request,
-                               .kernel = served->kernel,
-                               .context = served->registry,
-                               .on_ready = answer_restarted};
-    memcpy(wait.subject.text, served->id, sizeof(wait.subject.text));
-    kernel_wait_until_ready(served->registry->loop, &wait);
-    return true;
+    return served && ops_restart(session, call->caller, served->kernel, err) &&
+           later_answer(
+               call, ops_await_ready(registry->manager, session, served->kernel, OPS_READY_WAIT_S),
+               (struct later){.answer = answer_restarted});
 }
 
 static bool open_channels(const struct call *call, struct error *err)

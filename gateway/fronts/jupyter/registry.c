@@ -2,17 +2,15 @@
 
 #include <stdlib.h>
 
-#include "gateway/fronts/common/found.h"
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/jupyter/recovery.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
-#include "protocol/base/log.h"
 #include "protocol/base/path.h"
 #include "sessions/kernelspec/catalog.h"
 #include "sessions/policy/home.h"
-#include "sessions/store/audit.h"
 
 enum {
     MAX_NAMES = 64,
@@ -60,61 +58,48 @@ static void forget(struct served *served)
     free(served);
 }
 
-void served_delete(struct served *served, const char *why, struct http_request *request)
+/* A second name goes at once, and stops nothing. */
+static void drop_name(struct served *served)
 {
     struct registry *registry = served->registry;
     const struct kernel *kernel = served->kernel;
-    struct session *session = kernel_session(kernel);
 
-    if (served->stake == STAKE_NONE) {
-        forget(served);
-        registry_store(registry, kernel);
-        if (request)
-            http_respond_empty(request, 204);
-    } else if (served->stake == STAKE_KERNEL) {
-        kernel_stop(served->kernel);
-        if (request)
-            kernel_wait_until_gone(request, served->kernel);
-    } else {
-        session_end_keeping_files(session, why);
-        if (request)
-            kernel_wait_until_session_gone(request, registry->manager, session_id(session), NULL);
-    }
+    forget(served);
+    registry_store(registry, kernel);
 }
 
-void served_audit_delete(const struct served *served, const char *actor)
+static struct pending *stop(const struct served *served, const struct owner *caller,
+                            const char *why, struct error *err)
+{
+    struct session *session = kernel_session(served->kernel);
+
+    if (served->stake == STAKE_KERNEL)
+        return ops_stop_kernel(session, caller, served->kernel, "session_stop", err);
+    return ops_stop(served->registry->manager, caller, session_record(session),
+                    STOP_AND_DELETE_IF_EMPTY, why, err);
+}
+
+bool served_delete(struct served *served, const struct call *call, const char *why,
+                   struct error *err)
 {
     if (served->stake != STAKE_NONE)
-        kernel_audit(served->kernel, actor, "session_stop");
+        return later_answer(call, stop(served, call->caller, why, err), (struct later){0});
+    drop_name(served);
+    http_respond_empty(call->request, 204);
+    return true;
 }
 
-/* The kernel never ran anything, and nobody was told of its session. */
-static void on_leave(const struct kernel_wait *wait, const char *why)
+void served_discard(struct served *served, const struct owner *caller, const char *why)
 {
-    struct session *session = kernel_session(wait->kernel);
-    struct error err;
-
-    if (!session_delete(session, why, &err))
-        log_warning(session_id(session), "it is stopped, but not deleted: %s", err.message);
-}
-
-void served_await_start(struct served *served, struct http_request *request,
-                        const struct binding *binding,
-                        void (*on_ready)(const struct kernel_wait *wait))
-{
-    struct kernel_wait wait = {.request = request,
-                               .kernel = served->kernel,
-                               .context = served,
-                               .subject = binding ? binding->id : (struct uuid){""},
-                               .on_ready = on_ready,
-                               .on_failure = on_leave,
-                               .on_leave = on_leave};
-
-    /* A second name may be deleted at any moment, so nothing waits on it. */
     if (served->stake == STAKE_NONE)
-        on_ready(&wait);
+        drop_name(served);
     else
-        kernel_wait_until_ready(served->registry->loop, &wait);
+        pending_cancel(stop(served, caller, why, &(struct error){0}));
+}
+
+struct pending *served_await_start(const struct served *served)
+{
+    return ops_await_created(served->registry->manager, kernel_session(served->kernel), false);
 }
 
 static void on_message(struct message *message, uint64_t client, void *context)
@@ -192,34 +177,39 @@ static bool check_choice(const struct start_request *request, const char *variab
 }
 
 /* One that has stopped runs again, which is how a person gets back to its files. */
-static struct session *find_to_join(struct registry *registry, const struct start_request *request,
-                                    const char *id, struct error *err)
+static struct kernel *find_to_join(struct registry *registry, const struct start_request *request,
+                                   const char *id, struct error *err)
 {
+    bool is_named = request->spec_name && request->spec_name[0];
     AUTO_FOUND struct found found = {0};
 
-    if (!found_look_up(&found, registry->manager, request->owner, id, err)) {
+    if (!ops_find(registry->manager, request->owner, id, &found, err)) {
         error_wrap(err, "KERNEL_SESSION_ID");
         return NULL;
     }
     if (!check_choice(request, "KERNEL_PROFILE", record_setting(found.record, "profile"), err) ||
         !check_choice(request, "KERNEL_WORKSPACE", found.record->workspace, err))
         return NULL;
-    return found.session ? found.session
-                         : manager_resume_session(registry->manager, found.record, request->owner,
-                                                  registry->options->profiles, err);
+    return ops_resume(registry->manager, request->owner, &found, registry->options->profiles,
+                      is_named ? request->spec_name : NULL, err);
+}
+
+struct pending *registry_await_joinable(const struct registry *registry,
+                                        const struct start_request *request)
+{
+    const char *id = choice(request, "KERNEL_SESSION_ID");
+    AUTO_FOUND struct found found = {0};
+
+    return id && ops_find(registry->manager, request->owner, id, &found, &(struct error){0})
+               ? ops_await_resumable(registry->manager, id)
+               : NULL;
 }
 
 static struct served *join(struct registry *registry, const struct start_request *request,
                            const char *id, struct error *err)
 {
-    struct session *session = find_to_join(registry, request, id, err);
+    struct kernel *kernel = find_to_join(registry, request, id, err);
 
-    if (!session)
-        return NULL;
-
-    bool is_named = request->spec_name && request->spec_name[0];
-    struct kernel *kernel =
-        session_choose_kernel(session, is_named ? request->spec_name : NULL, err);
     if (kernel && count_names(registry, kernel) >= MAX_NAMES) {
         error_set(err, ERROR_UNAVAILABLE, "the session's kernel has been joined %d times",
                   MAX_NAMES);
@@ -276,21 +266,16 @@ static struct served *start_session(struct registry *registry, const struct star
                                      .owner = request->owner,
                                      .network = network,
                                      .kernel = kernelspec_name_is_valid(name) ? name : NULL,
-                                     .workspace = choice(request, "KERNEL_WORKSPACE")};
-    struct session *session = manager_create_session(registry->manager, &wanted, err);
+                                     .workspace = choice(request, "KERNEL_WORKSPACE"),
+                                     .is_provisional = true};
+    AUTO_FREE char *cwd = locate(profile, request->directory);
+    struct session *session = ops_create(registry->manager, &wanted,
+                                         &(struct kernel_request){name, cwd, request->env}, err);
 
     if (!session)
         return NULL;
 
-    AUTO_FREE char *cwd = locate(wanted.profile, request->directory);
-    struct kernel *kernel =
-        session_add_kernel(session, &(struct kernel_request){name, cwd, request->env}, err);
-
-    if (!kernel) {
-        session_delete(session, err->message, &(struct error){0});
-        return NULL;
-    }
-
+    struct kernel *kernel = session_kernel_at(session, 0);
     struct served *served = registry_find_kernel(registry, NULL, kernel_id(kernel), err);
     served->stake = STAKE_SESSION;
     registry_store(registry, kernel);

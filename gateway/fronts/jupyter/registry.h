@@ -1,10 +1,10 @@
 #pragma once
 
-#include "gateway/fronts/common/kernel_wait.h"
 #include "gateway/fronts/jupyter/ws_clients.h"
 #include "gateway/server/keyring.h"
+#include "gateway/server/router.h"
 #include "protocol/base/uuid.h"
-#include "sessions/session/manager.h"
+#include "sessions/session/ops.h"
 
 /* The kernels and bindings that Jupyter clients see. */
 struct registry {
@@ -65,6 +65,10 @@ struct served *registry_add_name(struct registry *registry, struct kernel *kerne
 struct served *registry_start(struct registry *registry, const struct start_request *request,
                               struct error *err);
 
+/* NULL unless the request would join a session that is still stopping. */
+struct pending *registry_await_joinable(const struct registry *registry,
+                                        const struct start_request *request);
+
 /* What is on its way out is visible to nobody. */
 bool served_is_visible(const struct served *served, const struct owner *caller);
 bool binding_is_visible(const struct binding *binding, const struct owner *caller);
@@ -79,17 +83,13 @@ struct binding *registry_find_binding(struct registry *registry, const struct ow
 struct binding *registry_bind(struct registry *registry, struct owner *owner,
                               struct served *served);
 
-/* Waits for a kernel that was started for this request; it is deleted if the client leaves. The
- * wait's context is `served`, and its subject the binding's id, if there is a binding. */
-void served_await_start(struct served *served, struct http_request *request,
-                        const struct binding *binding,
-                        void (*on_ready)(const struct kernel_wait *wait));
+/* Waits for a kernel that has a new session to itself. Cancelling deletes the session. */
+struct pending *served_await_start(const struct served *served);
 
-/* `served` may be freed at once. Answers `request`, unless that is NULL, when it has gone. */
-void served_delete(struct served *served, const char *why, struct http_request *request);
-
-/* Records that `actor` is deleting it, unless that stops nothing. */
-void served_audit_delete(const struct served *served, const char *actor);
+/* Each may free `served` at once. The first answers the call when it has gone. */
+bool served_delete(struct served *served, const struct call *call, const char *why,
+                   struct error *err);
+void served_discard(struct served *served, const struct owner *caller, const char *why);
 
 json_t *served_model(const struct served *served);
 json_t *binding_model(const struct binding *binding);

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "gateway/fronts/common/found.h"
 #include "gateway/fronts/mcp/exchange.h"
 #include "gateway/fronts/mcp/pictures.h"
 #include "protocol/base/alloc.h"
@@ -15,6 +14,7 @@
 #include "protocol/base/members.h"
 #include "protocol/base/utf8.h"
 #include "protocol/nbformat/terminal.h"
+#include "sessions/session/ops.h"
 
 enum {
     MAX_NOTE_BYTES = 2048,
@@ -162,7 +162,7 @@ static void tell_host_folder(struct exchange *exchange)
     AUTO_FOUND struct found found = {0};
 
     if (!mcp->options.is_local ||
-        !found_look_up(&found, mcp->manager, NULL, answer->session.text, &(struct error){0}))
+        !ops_find(mcp->manager, NULL, answer->session.text, &found, &(struct error){0}))
         return;
 
     AUTO_FREE char *folder = record_workspace_path(found.record, manager_state_dir(mcp->manager));

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "gateway/fronts/common/action.h"
+#include "gateway/fronts/mcp/later.h"
 #include "gateway/fronts/mcp/pictures.h"
 #include "gateway/fronts/mcp/session_choice.h"
 #include "gateway/fronts/mcp/tools.h"
@@ -259,9 +259,8 @@ static void record_write(const struct mcp_call *call, const struct site *site)
 {
     const struct record *record = site->found.record;
 
-    action_note_file_change(
-        action_subject(record, owner_name(call->client->caller)),
-        (struct file_change){"PUT", site->path, .workspace = record->workspace});
+    ops_audit_file_change(audit_on(record, owner_name(call->client->caller)),
+                          (struct file_change){"PUT", site->path, .workspace = record->workspace});
 }
 
 static bool write_file(const struct mcp_call *call, struct error *err)
@@ -304,18 +303,6 @@ const struct tool tool_write_file = {
     write_file,
 };
 
-struct lister {
-    struct exchange *exchange;
-    struct file_task *task;
-};
-
-static void lister_clear(void *context)
-{
-    struct lister *lister = context;
-
-    file_task_cancel(lister->task);
-}
-
 static void show_entry(const struct file_entry *entry, struct buffer *text)
 {
     buffer_add(text, file_entry_name(entry));
@@ -327,38 +314,28 @@ static void show_entry(const struct file_entry *entry, struct buffer *text)
         buffer_format(text, "\t%s\n", file_entry_type(entry));
 }
 
-static void on_listed(void *context, const struct file_result *result, const struct error *err)
+static void describe_listing(struct answer *answer, const struct outcome *outcome)
 {
-    struct lister *lister = context;
-    struct answer *answer = &lister->exchange->answer;
+    const struct file_result *result = outcome->files;
 
-    lister->task = NULL;
-    if (err) {
-        answer_fail(lister->exchange, err);
-        return;
-    }
     for (size_t i = 0; i < result->count; i++)
         show_entry(&result->entries[i], &answer->text);
     if (result->next)
         answer_note(answer, "There are more. List on with after \"%s\"", result->next);
     else if (result->count == 0)
         answer_note(answer, "No files");
-    answer_send(lister->exchange);
 }
 
 static bool list_files(const struct mcp_call *call, struct error *err)
 {
-    static const struct work_class class = {.clear = lister_clear};
-    struct lister *lister = exchange_begin_work(call->exchange, &class, sizeof(*lister));
     struct file_request request = {.action = FILE_LIST, .limit = PAGE_ENTRIES};
     AUTO_SITE struct site site = {0};
 
     if (!tool_read_name(call, "after", &request.after, err) || !find_site(call, &site, err))
         return false;
     request.path = site.path;
-    lister->exchange = call->exchange;
-    lister->task = file_task_start(&site.workspace, &request, on_listed, lister, err);
-    return lister->task != NULL;
+    return tool_answer_later(call, ops_file_task(&site.workspace, &request, err), NULL,
+                             describe_listing);
 }
 
 const struct tool tool_list_files = {

@@ -1,12 +1,10 @@
 /* The tools that copy a session's state, and go back to it. */
 
+#include "gateway/fronts/mcp/later.h"
 #include "gateway/fronts/mcp/session_choice.h"
 #include "gateway/fronts/mcp/tools.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-#include "sessions/session/fork/checkpoints.h"
-#include "sessions/session/fork/fork.h"
-#include "sessions/session/fork/rollback.h"
 
 #define DEFAULT_NAME "default"
 
@@ -16,23 +14,6 @@ enum {
     MAX_LOSSES_BYTES = 1500,
     MAX_STRUCTURED_BYTES = 8000,
 };
-
-struct pending {
-    struct exchange *exchange;
-    struct operation *operation;
-    struct operation_caller caller;
-    char *success; /* what to say; NULL for a fork */
-    const char *about_mounts;
-};
-
-static void pending_clear(void *context)
-{
-    struct pending *pending = context;
-
-    if (pending->operation)
-        operation_abandon(pending->operation);
-    free(pending->success);
-}
 
 /* Mounts have a note of their own, so that no number of other losses can crowd them out. */
 static void note_losses(struct answer *answer, const json_t *not_carried, bool of_mounts,
@@ -70,46 +51,20 @@ static void tell_losses(struct answer *answer, const json_t *not_carried, const 
                       answer->structured.len > 0 ? "," : "{", text);
 }
 
-static void on_done(const struct operation_result *result, void *context)
+static void describe_fork(struct answer *answer, const struct outcome *outcome)
 {
-    struct pending *pending = context;
-    struct answer *answer = &pending->exchange->answer;
+    const char *id = session_id(outcome->session);
 
-    pending->operation = NULL;
-    if (result->failure) {
-        answer_fail(pending->exchange, result->failure);
-        return;
-    }
-    if (pending->success) {
-        buffer_add(&answer->text, pending->success);
-    } else {
-        const char *id = session_id(result->session);
-
-        buffer_format(
-            &answer->text,
-            "Forked. To work in the copy, give any tool session %s; close_session frees it.", id);
-        buffer_format(&answer->structured, "{\"session\":\"%s\"", id);
-    }
-    tell_losses(answer, result->not_carried, pending->about_mounts);
-    answer_send(pending->exchange);
-}
-
-static struct pending *begin(const struct mcp_call *call, const char *about_mounts)
-{
-    static const struct work_class class = {.clear = pending_clear};
-    struct pending *pending = exchange_begin_work(call->exchange, &class, sizeof(*pending));
-
-    pending->exchange = call->exchange;
-    pending->about_mounts = about_mounts;
-    pending->caller = (struct operation_caller){
-        .done = on_done, .context = pending, .actor = owner_name(call->exchange->caller)};
-    return pending;
+    buffer_format(&answer->text,
+                  "Forked. To work in the copy, give any tool session %s; close_session frees it.",
+                  id);
+    buffer_format(&answer->structured, "{\"session\":\"%s\"", id);
+    tell_losses(answer, outcome->not_carried,
+                "Not copied, so what the fork changes there, it changes for the original too");
 }
 
 static bool fork_it(const struct mcp_call *call, struct error *err)
 {
-    struct pending *pending =
-        begin(call, "Not copied, so what the fork changes there, it changes for the original too");
     bool with_variables = true;
 
     if (!json_field_bool(call->arguments, "variables", &with_variables, err))
@@ -117,10 +72,10 @@ static bool fork_it(const struct mcp_call *call, struct error *err)
 
     struct session *session = choice_find_running(call, err);
     struct fork_request request = {.without_variables = !with_variables, .wait_s = WAIT_S};
-    if (session)
-        pending->operation =
-            fork_session(call->mcp->manager, session, &request, &pending->caller, err);
-    return pending->operation != NULL;
+    return session &&
+           tool_answer_later(
+               call, ops_fork(call->mcp->manager, session, call->client->caller, &request, err),
+               NULL, describe_fork);
 }
 
 const struct tool tool_fork = {
@@ -141,17 +96,23 @@ static struct session *find_named(const struct mcp_call *call, const char **name
     return tool_read_name(call, "name", name, err) ? choice_find_running(call, err) : NULL;
 }
 
+static void describe_checkpoint(struct answer *answer, const struct outcome *outcome)
+{
+    tell_losses(answer, outcome->not_carried,
+                "Not saved, so roll_back will not undo changes there");
+}
+
 static bool checkpoint(const struct mcp_call *call, struct error *err)
 {
-    struct pending *pending = begin(call, "Not saved, so roll_back will not undo changes there");
     const char *name;
     struct session *session = find_named(call, &name, err);
 
     if (!session)
         return false;
-    pending->success = alloc_format("Saved checkpoint \"%s\". roll_back returns to it.", name);
-    pending->operation = checkpoint_take(session, name, WAIT_S, &pending->caller, err);
-    return pending->operation != NULL;
+
+    AUTO_FREE char *text = alloc_format("Saved checkpoint \"%s\". roll_back returns to it.", name);
+    return tool_answer_later(call, ops_checkpoint(session, call->client->caller, name, WAIT_S, err),
+                             text, describe_checkpoint);
 }
 
 const struct tool tool_checkpoint = {
@@ -181,21 +142,26 @@ static bool name_the_checkpoints(const struct session *session, struct error *er
                      names.data ?: "none");
 }
 
+static void describe_rollback(struct answer *answer, const struct outcome *outcome)
+{
+    tell_losses(answer, outcome->not_carried, "Not rolled back, so changes there remain");
+}
+
 static bool roll_back(const struct mcp_call *call, struct error *err)
 {
-    struct pending *pending = begin(call, "Not rolled back, so changes there remain");
     const char *name;
     struct session *session = find_named(call, &name, err);
 
     if (!session)
         return false;
-    pending->success = alloc_format(
+
+    AUTO_FREE char *text = alloc_format(
         "The variables and the workspace's files are back at checkpoint \"%s\".", name);
-    pending->operation =
-        checkpoint_roll_back(call->mcp->manager, session, name, &pending->caller, err);
-    if (!pending->operation && err->kind == ERROR_NOT_FOUND)
+    struct pending *pending =
+        ops_roll_back(call->mcp->manager, session, call->client->caller, name, err);
+    if (!pending && err->kind == ERROR_NOT_FOUND)
         return name_the_checkpoints(session, err);
-    return pending->operation != NULL;
+    return tool_answer_later(call, pending, text, describe_rollback);
 }
 
 const struct tool tool_roll_back = {

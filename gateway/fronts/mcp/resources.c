@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "gateway/fronts/common/found.h"
 #include "gateway/fronts/mcp/pictures.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/base64.h"
 #include "protocol/base/members.h"
 #include "sessions/executions/history.h"
+#include "sessions/session/ops.h"
 
 #define URI(session, execution, index) \
     RESOURCE_PREFIX session "/executions/" execution "/outputs/" index
@@ -71,8 +71,7 @@ static bool load(const struct mcp_call *call, const struct resource_address *add
     AUTO_FOUND struct found found = {0};
     int64_t key;
 
-    if (!found_look_up(&found, call->mcp->manager, call->client->caller, address->session.text,
-                       err) ||
+    if (!ops_find(call->mcp->manager, call->client->caller, address->session.text, &found, err) ||
         !history_find(call->mcp->store, found.record, address->execution.text, &key, err) ||
         !output_read_one(call->mcp->store, key, address->index, outputs, err))
         return false;

@@ -2,7 +2,6 @@
 
 #include <signal.h>
 
-#include "gateway/fronts/common/action.h"
 #include "gateway/fronts/mcp/session_choice.h"
 #include "gateway/fronts/mcp/tools.h"
 #include "gateway/fronts/mcp/waiting.h"
@@ -51,8 +50,7 @@ static bool run_code(const struct mcp_call *call, struct error *err)
 {
     const json_t *arguments = call->arguments;
     AUTO_STRINGS struct string_list inputs = {0};
-    struct execution_request request = {
-        .options = {.table_rows = DEFAULT_TABLE_ROWS, .actor = owner_name(call->client->caller)}};
+    struct execution_request request = {.options = {.table_rows = DEFAULT_TABLE_ROWS}};
     struct waiting waiting = {.is_own = true};
     const char *code = "";
     int64_t key;
@@ -73,7 +71,7 @@ static bool run_code(const struct mcp_call *call, struct error *err)
     request.options.inputs = inputs;
 
     struct session *session = choice_find_running(call, err);
-    if (!session || !runner_submit(session_runner(session), &request, &key, err))
+    if (!session || !ops_execute(session, call->client->caller, &request, &key, err))
         return false;
     waiting_for_execution(call->exchange, session, key, &waiting);
     return true;
@@ -208,8 +206,8 @@ static bool interrupt_kernels(const struct mcp_call *call, struct error *err)
 
     if (!choice_find_existing(call, &found, err))
         return false;
-    if (found.session)
-        session_interrupt(found.session, NULL, owner_name(call->client->caller));
+    if (found.session && !ops_interrupt(found.session, call->client->caller, NULL, err))
+        return false;
     buffer_add(&call->exchange->answer.text, "Any running cell was sent an interrupt.");
     answer_send(call->exchange);
     return true;
@@ -233,9 +231,9 @@ static bool interrupt(const struct mcp_call *call, struct error *err)
         waiting_for_command(call->exchange, subject.command, &waiting);
         return true;
     }
-    if (subject.session)
-        action_cancel_execution(call->mcp->store, subject.session, subject.key,
-                                owner_name(call->client->caller));
+    if (subject.session &&
+        !ops_cancel_execution(subject.session, call->client->caller, subject.key, err))
+        return false;
     waiting_for_execution(call->exchange, subject.session, subject.key, &waiting);
     return true;
 }

@@ -1,6 +1,5 @@
 #include "gateway/fronts/mcp/session_choice.h"
 
-#include "gateway/fronts/common/action.h"
 #include "gateway/fronts/mcp/tools.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
@@ -35,30 +34,33 @@ char *choice_default_key(const struct mcp_client *client)
                             : alloc_format("mcp\n%s\n%s\n\n%s", profile, kernel, client->scope);
 }
 
-static bool load_default(const struct mcp *mcp, const struct mcp_client *client,
-                         struct record *record, struct error *err)
+static bool find_default(const struct mcp *mcp, const struct mcp_client *client,
+                         struct found *found, struct error *err)
 {
     AUTO_FREE char *key = choice_default_key(client);
 
     if (!key)
         return error_set(err, ERROR_NOT_FOUND, CHOICE_MISSING);
-    if (record_load_repeated(mcp->store, owner_name(client->caller),
-                             &(struct idempotency){.key = key}, record, err))
+    if (ops_find_by_key(mcp->manager, client->caller, &(struct idempotency){.key = key}, found,
+                        err))
         return true;
     if (err->kind == ERROR_NOT_FOUND)
         error_set(err, ERROR_NOT_FOUND, "the default session has not been started");
     return false;
 }
 
-static bool look_up(const struct mcp_call *call, const char *id, struct found *found,
-                    struct error *err)
+static bool use(const struct mcp_call *call, const struct found *found)
 {
-    if (!found_look_up(found, call->mcp->manager, call->client->caller, id, err))
-        return false;
     if (found->session)
         session_touch(found->session);
     call->exchange->answer.session = found->record->id;
     return true;
+}
+
+static bool look_up(const struct mcp_call *call, const char *id, struct found *found,
+                    struct error *err)
+{
+    return ops_find(call->mcp->manager, call->client->caller, id, found, err) && use(call, found);
 }
 
 /* With what a model needs to recover. */
@@ -78,15 +80,13 @@ static bool look_up_given(const struct mcp_call *call, const char *id, struct fo
 
 bool choice_find_existing(const struct mcp_call *call, struct found *found, struct error *err)
 {
-    AUTO_RECORD struct record record = {0};
     const char *id = NULL;
 
     if (!tool_read_name(call, "session", &id, err))
         return false;
     if (id)
         return look_up_given(call, id, found, err);
-    return load_default(call->mcp, call->client, &record, err) &&
-           look_up(call, record.id.text, found, err);
+    return find_default(call->mcp, call->client, found, err) && use(call, found);
 }
 
 /* With the profile, kernel and name of `client`. `key` may be NULL. */
@@ -107,7 +107,7 @@ static struct session *create(const struct mcp *mcp, const struct mcp_client *cl
                                       .kernel = kernel,
                                       .metadata = metadata,
                                       .idempotency.key = key};
-    struct session *session = action_start_session(mcp->manager, &request, err);
+    struct session *session = ops_create(mcp->manager, &request, NULL, err);
 
     if (session && options->is_local)
         session_hold(session);
@@ -157,14 +157,10 @@ struct session *choice_start_another(const struct mcp_call *call, struct error *
 /* It does not stop at once, because the client may have passed its id on. */
 void choice_leave(const struct mcp *mcp, const struct mcp_client *client)
 {
-    AUTO_RECORD struct record record = {0};
+    AUTO_FOUND struct found found = {0};
 
-    if (is_named(client) || !load_default(mcp, client, &record, &(struct error){0}))
-        return;
-
-    struct session *session = found_running(mcp->manager, record.id.text);
-    if (session)
-        session_note_client_left(session);
+    if (!is_named(client) && find_default(mcp, client, &found, &(struct error){0}) && found.session)
+        session_note_client_left(found.session);
 }
 
 struct session *choice_find_running(const struct mcp_call *call, struct error *err)
@@ -175,14 +171,12 @@ struct session *choice_find_running(const struct mcp_call *call, struct error *e
         return NULL;
     if (found.session)
         return found.session;
-
-    struct session *session = manager_resume_session(
-        call->mcp->manager, found.record, call->client->caller, call->mcp->options.profiles, err);
-    if (!session)
+    if (!ops_resume(call->mcp->manager, call->client->caller, &found, call->mcp->options.profiles,
+                    NULL, err))
         return NULL;
     answer_note(&call->exchange->answer,
                 "The session had stopped (%s), and was started again. Its variables are gone; its "
                 "files and cells are kept",
                 found.record->stop_reason ?: "for no known reason");
-    return session_choose_kernel(session, NULL, err) ? session : NULL;
+    return found.session;
 }

@@ -1,16 +1,11 @@
 /* The tools that start, look into, restart and close a session. */
 
-#include "gateway/fronts/common/action.h"
+#include "gateway/fronts/mcp/later.h"
 #include "gateway/fronts/mcp/session_choice.h"
 #include "gateway/fronts/mcp/table_text.h"
 #include "gateway/fronts/mcp/tools.h"
 #include "protocol/base/json_raw.h"
 #include "sessions/kernel/introspection/introspect.h"
-#include "sessions/session/ops.h"
-
-enum {
-    KERNEL_WAIT_S = 45
-};
 
 static struct kernel *choose_kernel(const struct mcp_call *call, const char **name,
                                     struct error *err)
@@ -94,64 +89,17 @@ const struct tool tool_list_variables = {
     list_variables,
 };
 
-/* An answer that is sent when a kernel is ready. */
-struct vigil {
-    struct exchange *exchange;
-    struct kernel *kernel;
-    struct observer observer;
-};
-
-static void vigil_clear(void *context)
-{
-    struct vigil *vigil = context;
-
-    observer_remove(&vigil->observer);
-}
-
-static void vigil_end(void *context)
-{
-    struct vigil *vigil = context;
-
-    answer_send(vigil->exchange);
-}
-
-static void on_change(enum kernel_change change, void *context)
-{
-    struct vigil *vigil = context;
-    struct answer *answer = &vigil->exchange->answer;
-
-    if (change == KERNEL_READY) {
-        vigil_end(vigil);
-    } else if (change != KERNEL_EXITED) {
-        answer_note(answer, "But it could not start: %s",
-                    change == KERNEL_DEAD ? kernel_death(vigil->kernel)->text : "it was shut down");
-        answer->is_error = true;
-        vigil_end(vigil);
-    }
-}
-
-static void answer_when_ready(struct exchange *exchange, struct kernel *kernel)
-{
-    static const struct work_class class = {.expire = vigil_end, .clear = vigil_clear};
-    struct vigil *vigil = exchange_begin_work(exchange, &class, sizeof(*vigil));
-
-    *vigil = (struct vigil){exchange, kernel, {.on_change = on_change, .context = vigil}};
-    kernel_observe(kernel, &vigil->observer);
-    exchange_limit_wait(exchange, KERNEL_WAIT_S);
-}
-
 static bool restart(const struct mcp_call *call, struct error *err)
 {
     const char *name = NULL;
     struct kernel *kernel = choose_kernel(call, &name, err);
 
-    if (!kernel)
+    if (!kernel ||
+        !ops_restart(kernel_session(kernel), call->client->caller, name ? kernel : NULL, err))
         return false;
-    session_restart(kernel_session(kernel), name ? kernel : NULL, owner_name(call->client->caller));
     buffer_add(&call->exchange->answer.text,
                "The kernel was restarted. Its variables are gone; the files and cells are kept.");
-    answer_when_ready(call->exchange, kernel);
-    return true;
+    return tool_answer_when_ready(call, kernel_session(kernel), kernel);
 }
 
 const struct tool tool_restart = {
@@ -176,8 +124,7 @@ static bool new_session(const struct mcp_call *call, struct error *err)
     buffer_format(&answer->text, "Started session %s. Pass that id as \"session\" in every call.",
                   session_id(session));
     buffer_format(&answer->structured, "{\"session\":\"%s\"", session_id(session));
-    answer_when_ready(call->exchange, session_kernel_at(session, 0));
-    return true;
+    return tool_answer_when_ready(call, session, session_kernel_at(session, 0));
 }
 
 const struct tool tool_new_session = {
@@ -190,44 +137,16 @@ const struct tool tool_new_session = {
     new_session,
 };
 
-struct closing {
-    struct exchange *exchange;
-    struct end_wait wait;
-};
-
-static void closing_clear(void *context)
-{
-    struct closing *closing = context;
-
-    end_wait_cancel(&closing->wait);
-}
-
-static void on_closed(const struct error *err, void *context)
-{
-    struct closing *closing = context;
-
-    if (err)
-        answer_fail(closing->exchange, err);
-    else
-        answer_send(closing->exchange);
-}
-
 static bool close_session(const struct mcp_call *call, struct error *err)
 {
-    static const struct work_class class = {.clear = closing_clear};
     AUTO_FOUND struct found found = {0};
 
     if (!choice_find_existing(call, &found, err) ||
-        !action_delete_session(call->mcp->manager, found.record, owner_name(call->client->caller),
-                               err))
+        !tool_answer_later(call,
+                           ops_delete(call->mcp->manager, call->client->caller, found.record, err),
+                           NULL, NULL))
         return false;
     buffer_format(&call->exchange->answer.text, "Closed session %s.", found.record->id.text);
-
-    /* Its room under the caps is free by the time of the answer. */
-    struct closing *closing = exchange_begin_work(call->exchange, &class, sizeof(*closing));
-    *closing = (struct closing){call->exchange, {.done = on_closed, .context = closing}};
-    if (!manager_await_end(call->mcp->manager, found.record->id.text, &closing->wait))
-        answer_send(call->exchange);
     return true;
 }
 

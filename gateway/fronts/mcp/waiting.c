@@ -2,13 +2,13 @@
 
 #include <signal.h>
 
-#include "gateway/fronts/common/action.h"
 #include "gateway/fronts/mcp/command_answer.h"
 #include "gateway/fronts/mcp/execution_answer.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
 #include "sessions/executions/history.h"
 #include "sessions/session/follower.h"
+#include "sessions/session/ops.h"
 
 struct waiter {
     struct exchange *exchange;
@@ -89,8 +89,7 @@ static void cancel(void *context)
     if (waiter->waiting.is_own && command)
         command_signal(command, SIGKILL, &(struct error){0});
     else if (waiter->waiting.is_own && session)
-        action_cancel_execution(waiter->exchange->mcp->store, session, waiter->key,
-                                owner_name(waiter->exchange->caller));
+        ops_cancel_execution(session, waiter->exchange->caller, waiter->key, &(struct error){0});
 }
 
 static struct waiter *begin(struct exchange *exchange, const struct waiting *waiting)

@@ -223,7 +223,7 @@ static bool execute(const struct call *call, struct error *err)
         return false;
     if (earlier.count > 0)
         key = earlier.keys[0];
-    else if (!runner_submit(session_runner(found.session), &order.request, &key, err))
+    else if (!ops_execute(found.session, call->caller, &order.request, &key, err))
         return false;
 
     struct execution_reply reply = plan_reply(call, &order, found.session, &key);
@@ -274,45 +274,35 @@ static bool run_notebook(const struct call *call, struct error *err)
 }
 
 /* A session that lasts one call. */
-struct visit {
+struct once {
     struct manager *manager;
     struct uuid id;
-    bool may_be_repeated;
+    bool may_be_retried;
 };
 
-static void end_visit(bool is_complete, void *context)
+static void end_once(bool is_complete, void *context)
 {
-    AUTO_FREE struct visit *visit = context;
-    struct session *session = manager_find_session(visit->manager, visit->id.text);
+    AUTO_FREE struct once *once = context;
 
-    if (session && !visit->may_be_repeated)
-        session_delete(session, "its one call is over", &(struct error){0});
-    else if (session && is_complete)
-        session_end(session, "its one call is over");
+    ops_end_once(once->manager, once->id.text, once->may_be_retried, is_complete);
 }
 
-static bool begin_visit(const struct call *call, struct order *order, struct record *earlier,
-                        struct session **session, int64_t *key, struct error *err)
+static bool begin_once(const struct call *call, const struct order *order, struct found *found,
+                       int64_t *key, struct error *err)
 {
     const struct v1 *v1 = call->front;
     const struct idempotency *idempotency = &order->request.idempotency;
 
-    if (idempotency->key) {
-        if (record_load_repeated(v1->store, call->caller->name, idempotency, earlier, err)) {
-            *session = manager_find_session(v1->manager, earlier->id.text);
-            return history_find_repeated(v1->store, earlier, idempotency, key, err);
-        }
-        if (err->kind != ERROR_NOT_FOUND)
-            return false;
-    }
-    *session = v1_create_session(call, idempotency, err);
-    if (*session && !runner_submit(session_runner(*session), &order->request, key, err))
-        session_delete(TAKE(*session), err->message, &(struct error){0});
+    if (!ops_find_retried(v1->manager, call->caller, idempotency, found, err))
+        return false;
+    if (found->record)
+        return history_find_repeated(v1->store, found->record, idempotency, key, err);
 
-    /* Without a key, nobody could come back for it after a crash. */
-    if (*session && idempotency->key)
-        session_confirm(*session);
-    return *session != NULL;
+    struct session *session = v1_create_session(call, idempotency, err);
+    if (!session || !ops_execute_once(session, call->caller, &order->request, key, err))
+        return false;
+    found->record = session_record(session);
+    return true;
 }
 
 static bool execute_once(const struct call *call, struct error *err)
@@ -320,8 +310,7 @@ static bool execute_once(const struct call *call, struct error *err)
     static const char *const keys[] = {"code", V1_SESSION_KEYS, RUN_KEYS, NULL};
     const struct v1 *v1 = call->front;
     AUTO_ORDER struct order order = {0};
-    AUTO_RECORD struct record earlier = {0};
-    struct session *session = NULL;
+    AUTO_FOUND struct found found = {0};
     int64_t key = 0;
 
     if (!read_order(call, keys, &order, err) || !read_code(call, &order, err))
@@ -330,16 +319,17 @@ static bool execute_once(const struct call *call, struct error *err)
         return error_set(err, ERROR_INVALID, "\"%s\" needs a session that outlasts the call",
                          order.mode == V1_DETACH ? "mode\": \"detach" : "inline_bytes");
     }
-    if (!begin_visit(call, &order, &earlier, &session, &key, err))
+    if (!begin_once(call, &order, &found, &key, err))
         return false;
 
-    struct visit *visit = alloc_zeroed(sizeof(*visit));
+    /* A session that is stopping still has executions to finish. */
+    struct session *session = manager_find_session(v1->manager, found.record->id.text);
     struct execution_reply reply = plan_reply(call, &order, session, &key);
+    struct once *once = alloc_zeroed(sizeof(*once));
 
-    *visit = (struct visit){v1->manager, session ? session_record(session)->id : earlier.id,
-                            order.request.idempotency.key != NULL};
-    reply.on_end = end_visit;
-    reply.context = visit;
+    *once = (struct once){v1->manager, found.record->id, order.request.idempotency.key != NULL};
+    reply.on_end = end_once;
+    reply.context = once;
     answer(&reply, order.mode);
     return true;
 }

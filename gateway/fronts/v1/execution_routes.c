@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "gateway/fronts/common/action.h"
 #include "gateway/fronts/common/argument.h"
 #include "gateway/fronts/common/event_stream.h"
 #include "gateway/fronts/common/placements.h"
@@ -91,8 +90,8 @@ static bool cancel_execution(const struct call *call, struct error *err)
 
     if (!find_execution(call, &key, &reply, err))
         return false;
-    if (reply.session)
-        action_cancel_execution(reply.v1->store, reply.session, key, call->caller->name);
+    if (reply.session && !ops_cancel_execution(reply.session, call->caller, key, err))
+        return false;
     http_respond_empty(call->request, 204);
     return true;
 }

@@ -2,9 +2,8 @@
 #include <sodium.h>
 #include <stdlib.h>
 
-#include "gateway/fronts/common/action.h"
 #include "gateway/fronts/common/argument.h"
-#include "gateway/fronts/common/file_wait.h"
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/v1/files.h"
 #include "gateway/fronts/v1/front.h"
@@ -76,23 +75,33 @@ static json_t *listing_model(const struct file_result *result)
     return json_pack("{so so}", "files", files, "next", v1_files_cursor(result));
 }
 
-static void answer(struct http_request *request, enum file_action action,
-                   const struct file_result *result, const struct error *err)
+static bool answer_page(const struct call *call, const struct outcome *outcome, struct error *err)
 {
-    if (err)
-        file_answer_failure(request, err);
-    else if (action == FILE_DELETE)
-        http_respond_empty(request, 204);
-    else if (action == FILE_LIST)
-        http_respond_json(request, 200, listing_model(result));
-    else
-        http_respond_json(request, result->is_new ? 201 : 200, v1_files_entry(result->entries));
+    http_respond_json(call->request, 200, listing_model(outcome->files));
+    return true;
+}
+
+static bool answer_entry(const struct call *call, const struct outcome *outcome, struct error *err)
+{
+    const struct file_result *result = outcome->files;
+
+    http_respond_json(call->request, result->is_new ? 201 : 200, v1_files_entry(result->entries));
+    return true;
+}
+
+static void refuse(const struct call *call, const struct outcome *outcome)
+{
+    file_answer_failure(call->request, outcome->failure);
 }
 
 static bool start(const struct call *call, const struct workspace *workspace,
                   const struct file_request *request, struct error *err)
 {
-    return file_wait_start(call->request, workspace, request, answer, err);
+    struct later later = {.refuse = refuse};
+
+    if (request->action != FILE_DELETE)
+        later.answer = request->action == FILE_LIST ? answer_page : answer_entry;
+    return later_answer(call, ops_file_task(workspace, request, err), later);
 }
 
 static bool list(const struct call *call, const struct workspace *workspace, struct error *err)
@@ -142,7 +151,7 @@ bool v1_files_serve(const struct call *call, const struct workspace *workspace,
     struct file_request request = {.action = FILE_DELETE, .path = call->path};
 
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
-        action_note_file_change(subject, (struct file_change){method, call->path, to, name});
+        ops_audit_file_change(subject, (struct file_change){method, call->path, to, name});
     if (strcmp(method, "PUT") == 0)
         return v1_files_upload(call, workspace, err);
     if (strcmp(method, "POST") == 0)
@@ -173,7 +182,7 @@ static bool serve_session_files(const struct call *call, struct error *err)
     if (found.session)
         session_touch(found.session);
 
-    struct audit_subject subject = action_subject(found.record, call->caller->name);
+    struct audit_subject subject = audit_on(found.record, call->caller->name);
     return v1_files_serve(call, &workspace, subject, found.record->workspace, err);
 }
 

@@ -1,36 +1,34 @@
 /* Forks, checkpoints and pauses. */
 
-#include "gateway/fronts/common/operation_wait.h"
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/fronts/v1/session_model.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-#include "sessions/session/fork/checkpoints.h"
-#include "sessions/session/fork/fork.h"
-#include "sessions/session/fork/pause.h"
-#include "sessions/session/fork/rollback.h"
 
 enum {
     MAX_WAIT_S = 3600
 };
 
-static json_t *model_with_losses(const struct operation_result *result)
+static json_t *model_with_losses(const struct outcome *outcome)
 {
-    json_t *model = v1_session_model(session_record(result->session), result->session);
+    json_t *model = v1_session_model(session_record(outcome->session), outcome->session);
 
-    json_object_set(model, "not_carried", result->not_carried);
+    json_object_set(model, "not_carried", outcome->not_carried);
     return model;
 }
 
-static void answer_fork(const struct operation_wait *wait, const struct operation_result *result)
+static bool answer_fork(const struct call *call, const struct outcome *outcome, struct error *err)
 {
-    const struct v1 *v1 = wait->front;
-    AUTO_FREE char *location = alloc_format("%s/%s", v1->sessions_url, session_id(result->session));
+    const struct v1 *v1 = call->front;
+    AUTO_FREE char *location =
+        alloc_format("%s/%s", v1->sessions_url, session_id(outcome->session));
 
-    http_response_header(wait->request, "Location", location);
-    http_respond_json(wait->request, 201, model_with_losses(result));
+    http_response_header(call->request, "Location", location);
+    http_respond_json(call->request, 201, model_with_losses(outcome));
+    return true;
 }
 
 static bool fork_route(const struct call *call, struct error *err)
@@ -49,15 +47,15 @@ static bool fork_route(const struct call *call, struct error *err)
         return false;
     request.without_variables = !with_variables;
 
-    struct operation_wait *wait = operation_wait_new(call, answer_fork);
-    return operation_wait_for(wait,
-                              fork_session(v1->manager, session, &request, &wait->caller, err));
+    return later_answer(call, ops_fork(v1->manager, session, call->caller, &request, err),
+                        (struct later){.answer = answer_fork});
 }
 
-static void answer_checkpoint(const struct operation_wait *wait,
-                              const struct operation_result *result)
+static bool answer_checkpoint(const struct call *call, const struct outcome *outcome,
+                              struct error *err)
 {
-    http_respond_json(wait->request, 201, checkpoint_describe(result->session, wait->name));
+    http_respond_json(call->request, 201, checkpoint_describe(outcome->session, call->subject));
+    return true;
 }
 
 static bool take_checkpoint(const struct call *call, struct error *err)
@@ -72,10 +70,8 @@ static bool take_checkpoint(const struct call *call, struct error *err)
         !json_field_string(call->body, "name", &name, err) ||
         !json_field_number(call->body, "timeout_s", 0.001, MAX_WAIT_S, &wait_s, err))
         return false;
-
-    struct operation_wait *wait = operation_wait_new(call, answer_checkpoint);
-    wait->name = alloc_string(name);
-    return operation_wait_for(wait, checkpoint_take(session, name, wait_s, &wait->caller, err));
+    return later_answer(call, ops_checkpoint(session, call->caller, name, wait_s, err),
+                        (struct later){.answer = answer_checkpoint, .subject = name});
 }
 
 static bool list_checkpoints(const struct call *call, struct error *err)
@@ -105,10 +101,11 @@ static bool takes_no_fields(const struct call *call, struct error *err)
     return json_field_only(call->body, (const char *const[]){NULL}, err);
 }
 
-static void answer_rolled_back(const struct operation_wait *wait,
-                               const struct operation_result *result)
+static bool answer_rolled_back(const struct call *call, const struct outcome *outcome,
+                               struct error *err)
 {
-    http_respond_json(wait->request, 200, model_with_losses(result));
+    http_respond_json(call->request, 200, model_with_losses(outcome));
+    return true;
 }
 
 static bool roll_back(const struct call *call, struct error *err)
@@ -118,16 +115,16 @@ static bool roll_back(const struct call *call, struct error *err)
 
     if (!session || !takes_no_fields(call, err))
         return false;
-
-    struct operation_wait *wait = operation_wait_new(call, answer_rolled_back);
-    return operation_wait_for(
-        wait, checkpoint_roll_back(v1->manager, session, call->params[1], &wait->caller, err));
+    return later_answer(call,
+                        ops_roll_back(v1->manager, session, call->caller, call->params[1], err),
+                        (struct later){.answer = answer_rolled_back});
 }
 
-static void answer_model(const struct operation_wait *wait, const struct operation_result *result)
+static bool answer_model(const struct call *call, const struct outcome *outcome, struct error *err)
 {
-    http_respond_json(wait->request, 200,
-                      v1_session_model(session_record(result->session), result->session));
+    http_respond_json(call->request, 200,
+                      v1_session_model(session_record(outcome->session), outcome->session));
+    return true;
 }
 
 static bool set_paused(const struct call *call, bool paused, struct error *err)
@@ -136,9 +133,8 @@ static bool set_paused(const struct call *call, bool paused, struct error *err)
 
     if (!session || !takes_no_fields(call, err))
         return false;
-
-    struct operation_wait *wait = operation_wait_new(call, answer_model);
-    return operation_wait_for(wait, pause_session(session, paused, &wait->caller, err));
+    return later_answer(call, ops_pause(session, call->caller, paused, err),
+                        (struct later){.answer = answer_model});
 }
 
 static bool pause_route(const struct call *call, struct error *err)

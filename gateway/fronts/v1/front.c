@@ -33,7 +33,7 @@ bool v1_find(const struct call *call, struct found *found, struct error *err)
 {
     const struct v1 *v1 = call->front;
 
-    return found_look_up(found, v1->manager, call->caller, call->params[0], err);
+    return ops_find(v1->manager, call->caller, call->params[0], found, err);
 }
 
 struct session *v1_find_running(const struct call *call, struct error *err)

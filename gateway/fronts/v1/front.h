@@ -1,9 +1,8 @@
 #pragma once
 
-#include "gateway/fronts/common/found.h"
 #include "gateway/server/front_options.h"
 #include "gateway/server/router.h"
-#include "sessions/session/manager.h"
+#include "sessions/session/ops.h"
 
 /* The /v1 API, which docs/openapi.yaml describes. This is the `front` of each of its calls. */
 struct v1 {

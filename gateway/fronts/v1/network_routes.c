@@ -1,6 +1,5 @@
-#include <stdlib.h>
 
-#include "gateway/fronts/common/network_wait.h"
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/v1/front.h"
 #include "gateway/fronts/v1/routes.h"
@@ -16,16 +15,19 @@ static bool get_network(const struct call *call, struct error *err)
     return session != NULL;
 }
 
-static void on_applied(struct http_request *request, json_t *network)
+static bool answer_applied(const struct call *call, const struct outcome *outcome,
+                           struct error *err)
 {
-    http_respond_json(request, 200, json_incref(network));
+    http_respond_json(call->request, 200, json_incref(outcome->network));
+    return true;
 }
 
 static bool put_network(const struct call *call, struct error *err)
 {
     struct session *session = v1_find_running(call, err);
 
-    return session && network_wait_start(call, session, call->body, on_applied, err);
+    return session && later_answer(call, ops_set_network(session, call->caller, call->body, err),
+                                   (struct later){.answer = answer_applied});
 }
 
 const struct route v1_network_routes[] = {

@@ -1,6 +1,5 @@
 #include "gateway/fronts/v1/session_model.h"
 
-#include "gateway/fronts/common/action.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
@@ -121,7 +120,7 @@ struct session *v1_create_session(const struct call *call, const struct idempote
 
     request.kernel = kernel;
     if (kernel)
-        session = action_start_session(v1->manager, &request, err);
+        session = ops_create(v1->manager, &request, NULL, err);
 
     /* It is a field that is wrong, not the URL. */
     if (!session && err->kind == ERROR_NOT_FOUND) {

@@ -1,8 +1,6 @@
-#include "gateway/fronts/common/action.h"
 #include "gateway/fronts/common/argument.h"
-#include "gateway/fronts/common/kernel_wait.h"
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/common/placements.h"
-#include "gateway/fronts/common/postponement.h"
 #include "gateway/fronts/v1/execution_reply.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/fronts/v1/session_model.h"
@@ -24,66 +22,35 @@ static void set_location(const struct call *call, const struct record *record)
     http_response_header(call->request, "Location", location);
 }
 
-static void on_created(const struct kernel_wait *wait)
+static bool answer_created(const struct call *call, const struct outcome *outcome,
+                           struct error *err)
 {
-    session_confirm(kernel_session(wait->kernel));
-    answer_model(wait->request, 201, kernel_session(wait->kernel));
-}
-
-static void keep_for_retry(const struct kernel_wait *wait, const char *why)
-{
-    session_confirm(kernel_session(wait->kernel));
-}
-
-static void discard(const struct kernel_wait *wait, const char *why)
-{
-    session_abandon(kernel_session(wait->kernel), why);
-}
-
-static void answer_repeated(const struct call *call, const struct record *record)
-{
-    const struct v1 *v1 = call->front;
-    struct session *session = found_running(v1->manager, record->id.text);
-
-    set_location(call, record);
-    if (session) {
-        session_confirm(session);
-        answer_model(call->request, 201, session);
-    } else {
-        http_respond_json(call->request, 201, v1_session_model(record, NULL));
-    }
+    answer_model(call->request, 201, outcome->session);
+    return true;
 }
 
 static bool create_session(const struct call *call, struct error *err)
 {
     static const char *const keys[] = {V1_SESSION_KEYS, NULL};
     const struct v1 *v1 = call->front;
-    AUTO_RECORD struct record earlier = {0};
+    AUTO_FOUND struct found earlier = {0};
     struct idempotency idempotency;
 
-    if (!json_field_only(call->body, keys, err) || !v1_read_idempotency(call, &idempotency, err))
+    if (!json_field_only(call->body, keys, err) || !v1_read_idempotency(call, &idempotency, err) ||
+        !ops_find_retried(v1->manager, call->caller, &idempotency, &earlier, err))
         return false;
-    if (idempotency.key) {
-        if (record_load_repeated(v1->store, owner_name(call->caller), &idempotency, &earlier,
-                                 err)) {
-            answer_repeated(call, &earlier);
-            return true;
-        }
-        if (err->kind != ERROR_NOT_FOUND)
-            return false;
+    if (earlier.record) {
+        set_location(call, earlier.record);
+        http_respond_json(call->request, 201, v1_session_model(earlier.record, earlier.session));
+        return true;
     }
 
     struct session *session = v1_create_session(call, &idempotency, err);
     if (!session)
         return false;
     set_location(call, session_record(session));
-    kernel_wait_until_ready(
-        v1->loop, &(struct kernel_wait){.request = call->request,
-                                        .kernel = session_kernel_at(session, 0),
-                                        .on_ready = on_created,
-                                        .on_failure = discard,
-                                        .on_leave = idempotency.key ? keep_for_retry : discard});
-    return true;
+    return later_answer(call, ops_await_created(v1->manager, session, idempotency.key != NULL),
+                        (struct later){.answer = answer_created});
 }
 
 static json_t *model_of(const struct v1 *v1, const struct record *record)
@@ -152,25 +119,20 @@ static bool delete_session(const struct call *call, struct error *err)
     const struct v1 *v1 = call->front;
     AUTO_FOUND struct found found = {0};
 
-    if (!v1_find(call, &found, err) ||
-        !action_delete_session(v1->manager, found.record, call->caller->name, err))
-        return false;
-
-    kernel_wait_until_session_gone(call->request, v1->manager, found.record->id.text, NULL);
-    return true;
+    return v1_find(call, &found, err) &&
+           later_answer(call, ops_delete(v1->manager, call->caller, found.record, err),
+                        (struct later){0});
 }
 
-static void answer_stopped(struct http_request *request, struct manager *manager, const char *id)
+static bool answer_stopped(const struct call *call, const struct outcome *outcome,
+                           struct error *err)
 {
-    AUTO_FOUND struct found found = {0};
-    struct error err;
-
-    if (found_look_up(&found, manager, NULL, id, &err))
-        http_respond_json(request, 200, v1_session_model(found.record, found.session));
-    else if (err.kind == ERROR_NOT_FOUND)
-        http_respond_empty(request, 204);
-    else
-        http_respond_error(request, &err);
+    if (get_session(call, err))
+        return true;
+    if (err->kind != ERROR_NOT_FOUND)
+        return false;
+    http_respond_empty(call->request, 204);
+    return true;
 }
 
 static bool stop_session(const struct call *call, struct error *err)
@@ -183,17 +145,11 @@ static bool stop_session(const struct call *call, struct error *err)
     if (!v1_find(call, &found, err) || !json_field_only(call->body, keys, err) ||
         !json_field_bool(call->body, "delete_if_empty", &deletes_if_empty, err))
         return false;
-    if (found.session) {
-        audit_record(audit_on(session_record(found.session), call->caller->name), "session_stop",
-                     NULL);
-        if (deletes_if_empty)
-            session_end_keeping_files(found.session, "a client stopped it");
-        else
-            session_end(found.session, "a client stopped it");
-    }
-    kernel_wait_until_session_gone(call->request, v1->manager, found.record->id.text,
-                                   answer_stopped);
-    return true;
+
+    enum stop_kind kind = deletes_if_empty ? STOP_AND_DELETE_IF_EMPTY : STOP_AND_KEEP;
+    return later_answer(
+        call, ops_stop(v1->manager, call->caller, found.record, kind, "a client stopped it", err),
+        (struct later){.answer = answer_stopped});
 }
 
 static bool read_kernel_name(const struct call *call, const char **name, struct error *err)
@@ -213,18 +169,20 @@ static bool interrupt_session(const struct call *call, struct error *err)
     if (!session || !read_kernel_name(call, &name, err) ||
         (name && !session_find_kernel(session, name, &chosen, err)))
         return false;
-    if (chosen || !name)
-        session_interrupt(session, chosen, call->caller->name);
+    if ((chosen || !name) && !ops_interrupt(session, call->caller, chosen, err))
+        return false;
     http_respond_empty(call->request, 204);
     return true;
 }
 
-static void on_restarted(const struct kernel_wait *wait)
+static bool answer_restarted(const struct call *call, const struct outcome *outcome,
+                             struct error *err)
 {
-    answer_model(wait->request, 200, kernel_session(wait->kernel));
+    answer_model(call->request, 200, outcome->session);
+    return true;
 }
 
-static bool restart_now(const struct call *call, struct error *err)
+static bool restart_session(const struct call *call, struct error *err)
 {
     static const char *const keys[] = {"kernel", "replay", NULL};
     const struct v1 *v1 = call->front;
@@ -237,39 +195,20 @@ static bool restart_now(const struct call *call, struct error *err)
         !json_field_bool(call->body, "replay", &replays, err))
         return false;
 
-    struct session *session = found.session
-                                  ? found.session
-                                  : manager_resume_session(v1->manager, found.record, call->caller,
-                                                           v1->options->profiles, err);
-    struct kernel *chosen = session ? session_choose_kernel(session, name, err) : NULL;
-    if (!chosen)
+    struct pending *stopping = ops_await_resumable(v1->manager, found.record->id.text);
+    if (stopping)
+        return later_answer(call, stopping, (struct later){.again = restart_session});
+
+    struct kernel *chosen =
+        ops_resume(v1->manager, call->caller, &found, v1->options->profiles, name, err);
+    if (!chosen || !ops_restart(found.session, call->caller, name ? chosen : NULL, err))
         return false;
-    session_restart(session, name ? chosen : NULL, call->caller->name);
     if (replays) {
-        v1_replay(call, session, name ? chosen : NULL);
+        v1_replay(call, found.session, name ? chosen : NULL);
         return true;
     }
-    kernel_wait_until_ready(v1->loop, &(struct kernel_wait){.request = call->request,
-                                                            .kernel = chosen,
-                                                            .on_ready = on_restarted});
-    return true;
-}
-
-static bool is_stopping(const struct call *call)
-{
-    const struct v1 *v1 = call->front;
-    AUTO_FOUND struct found found = {0};
-
-    return v1_find(call, &found, &(struct error){0}) &&
-           manager_is_stopping(v1->manager, found.record->id.text);
-}
-
-static bool restart_session(const struct call *call, struct error *err)
-{
-    static const struct postponement_plan plan = {.must_wait = is_stopping, .handle = restart_now};
-    const struct v1 *v1 = call->front;
-
-    return postponement_begin(v1->loop, call, &plan, err);
+    return later_answer(call, ops_await_ready(v1->manager, found.session, chosen, OPS_READY_WAIT_S),
+                        (struct later){.answer = answer_restarted});
 }
 
 static const struct listing_form list_form = {

@@ -1,72 +1,67 @@
-#include <stdlib.h>
 
 #include "gateway/fronts/common/argument.h"
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/v1/files.h"
 #include "gateway/fronts/v1/front.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/http/response.h"
-#include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 #include "sessions/workspace/named.h"
 
-/* A request that waits to hear of one workspace, or of a page of them. */
-struct inquiry {
-    struct http_request *request;
-    const struct v1 *v1;
-    struct owner *owner;
-    const char *name; /* the request's; NULL for a page */
-    int status;
-    struct file_task *task;
-};
-
-static void inquiry_free(struct inquiry *inquiry)
+static json_t *model(const struct call *call, const char *name, const struct file_entry *entry)
 {
-    owner_release(inquiry->owner);
-    free(inquiry);
-}
-
-static json_t *model(const struct inquiry *inquiry, const struct file_entry *entry)
-{
-    const char *name = inquiry->name ?: file_entry_name(entry);
-    bool in_use = manager_count_users(inquiry->v1->manager, owner_name(inquiry->owner), name) > 0;
+    const struct v1 *v1 = call->front;
+    bool in_use = manager_count_users(v1->manager, owner_name(call->caller), name) > 0;
 
     return json_pack("{ss sb ss}", "name", name, "in_use", in_use, "modified_at",
                      clock_format(file_entry_modified_us(entry)).text);
 }
 
-static json_t *page_model(const struct inquiry *inquiry, const struct file_result *result)
+static json_t *page_model(const struct call *call, const struct file_result *result)
 {
     json_t *models = json_array();
 
-    for (size_t i = 0; i < result->count; i++)
-        json_array_append_new(models, model(inquiry, &result->entries[i]));
+    for (size_t i = 0; i < result->count; i++) {
+        const struct file_entry *entry = &result->entries[i];
+
+        json_array_append_new(models, model(call, file_entry_name(entry), entry));
+    }
     return json_pack("{so so}", "workspaces", models, "next", v1_files_cursor(result));
 }
 
-static void on_done(void *context, const struct file_result *result, const struct error *err)
+static bool answer_page(const struct call *call, const struct outcome *outcome, struct error *err)
 {
-    struct inquiry *inquiry = context;
-
-    /* An owner has no directory before its first workspace. */
-    if (err && !inquiry->name && err->kind == ERROR_NOT_FOUND)
-        http_respond_json(inquiry->request, 200, page_model(inquiry, &(struct file_result){0}));
-    else if (err)
-        file_answer_failure(inquiry->request, err);
-    else if (inquiry->name)
-        http_respond_json(inquiry->request, inquiry->status, model(inquiry, result->entries));
-    else
-        http_respond_json(inquiry->request, 200, page_model(inquiry, result));
-    inquiry_free(inquiry);
+    http_respond_json(call->request, 200, page_model(call, outcome->files));
+    return true;
 }
 
-static void on_cancel(void *context)
+static bool answer_found(const struct call *call, const struct outcome *outcome, struct error *err)
 {
-    struct inquiry *inquiry = context;
+    http_respond_json(call->request, 200, model(call, call->params[0], outcome->files->entries));
+    return true;
+}
 
-    file_task_cancel(inquiry->task);
-    inquiry_free(inquiry);
+static bool answer_created(const struct call *call, const struct outcome *outcome,
+                           struct error *err)
+{
+    http_respond_json(call->request, 201, model(call, call->params[0], outcome->files->entries));
+    return true;
+}
+
+static void refuse(const struct call *call, const struct outcome *outcome)
+{
+    file_answer_failure(call->request, outcome->failure);
+}
+
+/* An owner has no directory before its first workspace. */
+static void refuse_page(const struct call *call, const struct outcome *outcome)
+{
+    if (outcome->failure->kind == ERROR_NOT_FOUND)
+        http_respond_json(call->request, 200, page_model(call, &(struct file_result){0}));
+    else
+        refuse(call, outcome);
 }
 
 static struct workspaces *host_of(const struct call *call)
@@ -82,37 +77,23 @@ static struct audit_subject subject_of(const struct call *call)
     return (struct audit_subject){.actor = call->caller->name, .owner = call->caller->name};
 }
 
+/* `name` is NULL for the directory of all the caller's workspaces. */
 static bool inquire(const struct call *call, const char *name, const struct file_request *request,
-                    int status, struct error *err)
+                    struct later later, struct error *err)
 {
     AUTO_WORKSPACE struct workspace workspace = {0};
 
-    if (!named_locate(host_of(call), owner_name(call->caller), name, &workspace, err))
-        return false;
-
-    struct inquiry *inquiry = alloc_zeroed(sizeof(*inquiry));
-
-    *inquiry = (struct inquiry){
-        .request = call->request,
-        .v1 = call->front,
-        .owner = owner_retain(call->caller),
-        .name = name,
-        .status = status,
-        .task = file_task_start(&workspace, request, on_done, inquiry, err),
-    };
-    if (!inquiry->task) {
-        inquiry_free(inquiry);
-        return false;
-    }
-    http_request_on_cancel(call->request, on_cancel, inquiry);
-    return true;
+    return named_locate(host_of(call), owner_name(call->caller), name, &workspace, err) &&
+           later_answer(call, ops_file_task(&workspace, request, err), later);
 }
 
-static bool describe(const struct call *call, int status, struct error *err)
+static bool describe(const struct call *call, bool is_new, struct error *err)
 {
     struct file_request request = {.action = FILE_STAT, .path = ""};
 
-    return inquire(call, call->params[0], &request, status, err);
+    return inquire(
+        call, call->params[0], &request,
+        (struct later){.answer = is_new ? answer_created : answer_found, .refuse = refuse}, err);
 }
 
 static bool list_workspaces(const struct call *call, struct error *err)
@@ -122,12 +103,13 @@ static bool list_workspaces(const struct call *call, struct error *err)
     if (!v1_files_read_page(call, &page, err))
         return false;
     page.request.skips_hidden = true;
-    return inquire(call, NULL, &page.request, 200, err);
+    return inquire(call, NULL, &page.request,
+                   (struct later){.answer = answer_page, .refuse = refuse_page}, err);
 }
 
 static bool get_workspace(const struct call *call, struct error *err)
 {
-    return describe(call, 200, err);
+    return describe(call, false, err);
 }
 
 static bool put_workspace(const struct call *call, struct error *err)
@@ -137,7 +119,7 @@ static bool put_workspace(const struct call *call, struct error *err)
 
     return json_field_only(call->body, no_keys, err) &&
            named_create(host_of(call), owner_name(call->caller), call->params[0], &is_new, err) &&
-           describe(call, is_new ? 201 : 200, err);
+           describe(call, is_new, err);
 }
 
 static bool delete_workspace(const struct call *call, struct error *err)

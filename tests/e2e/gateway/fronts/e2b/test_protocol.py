@@ -333,6 +333,21 @@ def test_a_pause_that_outlasts_idle_s_keeps_the_files_and_says_so(serve):
     assert sandbox.execute("1")[0]["type"] == "result"
 
 
+def test_a_sandbox_follows_its_session_through_stops_and_restarts(e2b):
+    sandbox = Sandbox.create(e2b)
+    path = f"/sandboxes/{sandbox.id}"
+    with Session(e2b, sandbox.id) as session:
+        sandbox.control.post(f"{path}/pause", {"memory": False}).expect(204)
+        session.post("/restart", {"kernel": "absent"}).expect(400)
+        assert sandbox.control.get(path).expect(200).json["state"] == "paused"
+        session.post("/restart").expect(200)
+        assert sandbox.control.get(path).expect(200).json["state"] == "running"
+
+        session.post("/stop").expect(200)
+        session.post("/restart").expect(200)
+        sandbox.control.get(path).expect(404)
+
+
 def test_a_pause_through_v1_shows(e2b, sandbox):
     session = Session(e2b, sandbox.id)
     session.post("/pause", {}).expect(200)

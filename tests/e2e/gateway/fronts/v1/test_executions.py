@@ -277,11 +277,15 @@ finally:
     assert (result["status"], result["stdout"]) == ("interrupted", "on\nsaved\n")
 
 
-def test_a_restart_ends_what_runs_and_what_waits(fresh):
+@pytest.mark.parametrize("front", ["v1", "jupyter"])
+def test_a_restart_ends_what_runs_and_what_waits(gateway, fresh, front):
     running = fresh.detach("x = 1; import time; print('on', flush=True); time.sleep(60)")
     waiting = fresh.detach("y = 1")
     wait_until_printed(fresh, running, "on")
-    assert fresh.post("/restart").expect(200).json["state"] == "idle"
+    if front == "v1":
+        assert fresh.post("/restart").expect(200).json["state"] == "idle"
+    else:
+        gateway.post(f"/api/kernels/{fresh.model['kernel_id']}/restart").expect(200)
     assert fresh.finished(running)["status"] in ("interrupted", "aborted")
     assert fresh.finished(waiting)["status"] == "aborted"
     assert fresh.execute("[n for n in 'xy' if n in globals()]")["text"].strip() == "[]"

@@ -72,6 +72,19 @@ def test_an_idle_session_stops_and_can_be_restarted(serve):
     assert (result["stdout"], result["error"]["ename"]) == ("yes\n", "NameError")
 
 
+def test_a_session_that_cannot_resume_stays_stopped(gateway):
+    with Session.create(gateway) as session:
+        session.post("/stop").expect(200)
+        session.post("/restart", {"kernel": "absent"}).expect(400)
+        assert session.model["state"] == "stopped"
+
+        # It may still be stopping, which a client that joins need not know.
+        env = {"KERNEL_SESSION_ID": session.id}
+        joined = gateway.post("/api/kernels", {"env": env}).expect(201).json
+        assert joined["cellblock"]["session_id"] == session.id
+        assert session.execute("print(2)")["stdout"] == "2\n"
+
+
 def test_a_stopped_session_is_deleted_after_the_retention_time(serve):
     gateway = serve(config={"retention_s": 0.2})
     session = Session.create(gateway, limits={"idle_s": 1})

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "gateway/fronts/mcp/exchange.h"
+#include "sessions/session/ops.h"
+
+/* A tool that is answered when an operation is over. Withdrawing the request cancels it. */
+
+/* Takes over `pending`, and fails if that is NULL. After a success the answer gets a copy of
+ * `text`, and then what `describe` adds. Either may be NULL. */
+bool tool_answer_later(const struct mcp_call *call, struct pending *pending, const char *text,
+                       void (*describe)(struct answer *answer, const struct outcome *outcome));
+
+/* For a kernel that is starting. If it cannot, the answer keeps its text, and says so. */
+bool tool_answer_when_ready(const struct mcp_call *call, struct session *session,
+                            struct kernel *kernel);

@@ -1,0 +1,116 @@
+#include "sessions/executions/runner.h"
+#include "sessions/session/ops/internal.h"
+
+bool ops_interrupt(struct session *session, const struct owner *caller, const struct kernel *only,
+                   struct error *err)
+{
+    struct kernel *kernel;
+
+    if (!ops_check_caller(session_record(session), caller, err))
+        return false;
+    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+        if (only && kernel != only)
+            continue;
+        kernel_audit(kernel, owner_name(caller), "kernel_interrupt");
+        kernel_interrupt_after_lead_in(kernel);
+    }
+    return true;
+}
+
+bool ops_restart(struct session *session, const struct owner *caller, const struct kernel *only,
+                 struct error *err)
+{
+    struct kernel *kernel;
+
+    if (!ops_check_caller(session_record(session), caller, err))
+        return false;
+    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+        if (only && kernel != only)
+            continue;
+        kernel_audit(kernel, owner_name(caller), "kernel_restart");
+        runner_abort_waiting(session_runner(session), kernel, 0);
+        runner_note_restart(session_runner(session), kernel);
+        kernel_restart(kernel);
+    }
+    return true;
+}
+
+struct kernel_wait {
+    struct pending base;
+    struct observer observer;
+    struct session *session;
+    struct kernel *kernel;
+};
+
+static void stop_observing(struct pending *pending)
+{
+    observer_remove(&((struct kernel_wait *)pending)->observer);
+}
+
+static struct pending *observe(struct session *session, struct kernel *kernel,
+                               void (*on_change)(enum kernel_change change, void *wait))
+{
+    struct kernel_wait *wait = pending_new(sizeof(*wait), stop_observing);
+
+    wait->session = session;
+    wait->kernel = kernel;
+    wait->observer = (struct observer){.on_change = on_change, .context = wait};
+    kernel_observe(kernel, &wait->observer);
+    return &wait->base;
+}
+
+static void finish(struct kernel_wait *wait, struct outcome outcome)
+{
+    stop_observing(&wait->base);
+    pending_finish(&wait->base, &outcome);
+}
+
+static void finish_as_ready(void *context)
+{
+    struct kernel_wait *wait = context;
+
+    finish(wait, (struct outcome){.session = wait->session, .kernel = wait->kernel});
+}
+
+static void on_starting_change(enum kernel_change change, void *context)
+{
+    struct kernel_wait *wait = context;
+    struct error err;
+
+    if (change == KERNEL_READY) {
+        finish_as_ready(wait);
+    } else if (change == KERNEL_DEAD) {
+        const char *death = kernel_death(wait->kernel)->text;
+
+        error_set(&err, ERROR_FAILED, "the kernel could not start: %s", death);
+        finish(wait, (struct outcome){.failure = &err, .death = death});
+    } else if (change == KERNEL_GONE) {
+        error_set(&err, ERROR_CONFLICT, "the kernel was shut down before it was ready");
+        finish(wait, (struct outcome){.failure = &err});
+    }
+}
+
+struct pending *ops_await_ready(struct manager *manager, struct session *session,
+                                struct kernel *kernel, int64_t wait_s)
+{
+    struct pending *pending = observe(session, kernel, on_starting_change);
+
+    pending_set_timer(pending, manager, finish_as_ready, wait_s * 1000);
+    return pending;
+}
+
+static void on_leaving_change(enum kernel_change change, void *wait)
+{
+    if (change == KERNEL_GONE)
+        finish(wait, (struct outcome){0});
+}
+
+struct pending *ops_stop_kernel(struct session *session, const struct owner *caller,
+                                struct kernel *kernel, const char *event, struct error *err)
+{
+    if (!ops_check_caller(session_record(session), caller, err))
+        return NULL;
+    kernel_audit(kernel, owner_name(caller), event);
+    kernel_stop(kernel);
+    return observe(session, kernel, on_leaving_change);
+}
