@@ -4,7 +4,7 @@ info:
   version: "1"
   summary: Sessions of jailed Jupyter kernels, over HTTP and JSON.
   description: |
-    `api.md` is the guide. These rules hold for every route:
+    `api.md` says how the routes behave. These rules hold for every route:
 
     - A JSON body is read whatever its `Content-Type`. No body is `{}`, `null` for an optional key
       is its default, and an unknown key gets a 400 that names it.
