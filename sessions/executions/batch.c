@@ -8,7 +8,6 @@
 #include "sessions/executions/history.h"
 #include "sessions/executions/runner_state.h"
 #include "sessions/kernelspec/catalog.h"
-#include "sessions/session/session_internal.h"
 
 enum {
     /* A turn takes about this long, and the loop then has a pause for its other work. */
@@ -25,7 +24,6 @@ struct entry {
 /* A batch on its way into the runner: first gathered and checked, and then stored. */
 struct submission {
     struct feeder feeder;
-    struct session *session;
     struct runner *runner;
     struct store *store;
     struct batch_source source;
@@ -51,19 +49,19 @@ struct submission {
 
 /* What to call the kernel that the notebook was written for; NULL for the session's own. A notebook
  * from elsewhere often names a kernelspec that is not here, so its language is the next guide. */
-static char *choose_notebook_kernel(struct session *session)
+static char *choose_notebook_kernel(const struct runner *runner)
 {
-    struct store *store = session_services(session)->store;
-    int64_t key = session_record(session)->key;
+    struct store *store = runner->part->store;
+    int64_t key = runner->part->record->key;
     AUTO_FREE char *name = notebook_kernel_name(store, key);
     AUTO_FREE char *language = notebook_language(store, key);
-    const struct kernel *first = session_kernel_at(session, 0);
+    const struct kernel *first = kernel_set_at(runner->common.kernels, 0);
     struct error ignored;
 
     if (first && language && catalog_speaks(kernel_spec(first), language))
         return alloc_string(kernel_spec(first)->name);
 
-    char *found = name ? catalog_resolve(session_profile(session), name, NULL, &ignored) : NULL;
+    char *found = name ? catalog_resolve(runner->part->profile, name, NULL, &ignored) : NULL;
     return found ? found : TAKE(language);
 }
 
@@ -205,8 +203,8 @@ static bool find_room(struct submission *submission, struct error *err)
     if (!runner_check_room(submission->runner, submission->count, submission->code_bytes, err))
         return err->kind == ERROR_UNAVAILABLE && runner_is_aborting(submission->runner);
     submission->has_room = true;
-    return execution_check_record(submission->store, session_record(submission->session),
-                                  session_limits(submission->session), submission->count - 1,
+    return execution_check_record(submission->store, submission->runner->part->record,
+                                  submission->runner->part->limits, submission->count - 1,
                                   submission->code_bytes - submission->last_code_bytes, err);
 }
 
@@ -243,7 +241,7 @@ static bool set_tentative(struct submission *submission, bool is_tentative, stru
     submission->is_tentative = is_tentative;
     if (!first)
         return error_set(err, ERROR_CONFLICT, "the first cell was aborted before all were queued");
-    first->is_tentative = is_tentative;
+    first->after_crash = is_tentative ? AFTER_CRASH_ABORT_BATCH : AFTER_CRASH_CARRY_ON;
     return execution_save(first, submission->store, err) &&
            store_write(submission->store,
                        SQL("UPDATE executions SET idempotency_key = ? WHERE key = ?",
@@ -258,7 +256,7 @@ static bool free_numbered_keys(const struct submission *submission, struct error
     return store_write(submission->store,
                        SQL("UPDATE executions SET idempotency_key = NULL WHERE session = ?1 AND "
                            "idempotency_key > ?2 || char(10) AND idempotency_key < ?2 || char(11)",
-                           SQL_INT(session_record(submission->session)->key),
+                           SQL_INT(submission->runner->part->record->key),
                            SQL_TEXT(submission->idempotency_key)),
                        err);
 }
@@ -298,16 +296,16 @@ static bool begin(struct submission *submission, bool *is_repeat, struct error *
     const struct idempotency *idempotency = &submission->common.idempotency;
 
     submission->has_begun = true;
-    submission->notebook_kernel = choose_notebook_kernel(submission->session);
-    *is_repeat = idempotency->key &&
-                 batch_find_repeated(submission->store, session_record(submission->session),
-                                     idempotency, &submission->batch, err);
+    submission->notebook_kernel = choose_notebook_kernel(submission->runner);
+    *is_repeat =
+        idempotency->key && batch_find_repeated(submission->store, submission->runner->part->record,
+                                                idempotency, &submission->batch, err);
     return !idempotency->key || *is_repeat || err->kind == ERROR_NOT_FOUND;
 }
 
 static bool advance(struct submission *submission, bool *is_done, struct error *err)
 {
-    if (session_is_ending(submission->session))
+    if (submission->runner->handlers->is_ending(submission->runner->context))
         return error_set(err, ERROR_CONFLICT, "the session is ending");
     if (!submission->has_begun && !begin(submission, is_done, err))
         return false;
@@ -355,20 +353,17 @@ static void copy_request(struct submission *submission, const struct execution_r
 void batch_submit_from(struct runner *runner, struct batch_source source,
                        const struct execution_request *common, struct batch_caller caller)
 {
-    struct session *session = runner->services.session;
-    const struct services *services = session_services(session);
     struct submission *submission = alloc_zeroed(sizeof(*submission));
     struct error err;
 
-    *submission =
-        (struct submission){.feeder = {.timer = timer_new(services->loop, take_turn, submission),
-                                       .abandon = abandon,
-                                       .context = submission},
-                            .session = session,
-                            .runner = runner,
-                            .store = services->store,
-                            .source = source,
-                            .caller = caller};
+    *submission = (struct submission){
+        .feeder = {.timer = timer_new(runner->part->loop, take_turn, submission),
+                   .abandon = abandon,
+                   .context = submission},
+        .runner = runner,
+        .store = runner->part->store,
+        .source = source,
+        .caller = caller};
     STAILQ_INIT(&submission->entries);
     copy_request(submission, common);
     TAILQ_INSERT_TAIL(&runner->feeders, &submission->feeder, entry);
@@ -395,8 +390,8 @@ void batch_submit(struct runner *runner, const struct cell_selection *selection,
                   const struct execution_request *common, struct batch_caller caller)
 {
     struct error err;
-    struct cell_picker *picker = cell_picker_new(
-        runner->services.store, session_record(runner->services.session)->key, selection, &err);
+    struct cell_picker *picker =
+        cell_picker_new(runner->part->store, runner->part->record->key, selection, &err);
 
     if (picker)
         batch_submit_from(runner, (struct batch_source){pick_cell, free_picker, picker}, common,

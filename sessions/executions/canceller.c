@@ -20,7 +20,7 @@ struct canceller {
 
 static void interrupt(const struct canceller *canceller, const struct execution *execution)
 {
-    if (execution->reply == EXECUTION_QUEUED && !execution->is_idle)
+    if (execution->state == STATE_RUNNING)
         kernel_interrupt(canceller->kernel);
 }
 
@@ -40,7 +40,7 @@ static void on_timer(void *context)
 
 void canceller_aim(struct canceller *canceller, const struct execution *execution)
 {
-    int64_t age_ms = MAX(0, clock_wall_us() - execution->started_us) / 1000;
+    int64_t age_ms = MAX(0, clock_wall_us() - execution->result.started_us) / 1000;
 
     if (age_ms >= KERNEL_LEAD_IN_MS) {
         canceller_forget(canceller, execution);

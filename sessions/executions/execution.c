@@ -1,24 +1,13 @@
 #include "sessions/executions/execution.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
-#include "protocol/base/json_raw.h"
-#include "protocol/jupyter/compose.h"
-#include "protocol/nbformat/members.h"
 #include "protocol/nbformat/widgets.h"
 #include "sessions/executions/plan.h"
 #include "sessions/notebook/state_log.h"
-
-/* The whole of a long traceback is in the outputs; the summary need not repeat it. */
-#define MAX_ERROR_MEMBER_BYTES (256 * KIB)
-
-/* Of the answers that a Jupyter client gives one cell, which are kept for a replay. */
-#define MAX_ANSWER_BYTES (64 * KIB)
 
 /* The output of one execution that may wait for room on the disk. */
 #define MAX_UNSAVED_BYTES (16 * MIB)
@@ -32,9 +21,10 @@ static struct execution *execution_new(int64_t key, const struct record *session
 {
     struct execution *execution = alloc_zeroed(sizeof(*execution));
 
+    execution->state = STATE_NEW;
     execution->key = key;
     execution->message_key = message_key;
-    execution->count = -1;
+    execution->result.count = -1;
     execution->recording = (struct recording){
         .session_key = session->key,
         .execution_key = key,
@@ -133,17 +123,18 @@ struct execution *execution_load(const struct rows *row, const struct record *se
     struct execution *execution =
         execution_new(rows_int(row, 0), session, limits, (uint64_t)rows_int(row, 5));
 
-    execution->status = execution_status_parse(rows_text(row, 1));
+    execution->result.status = execution_status_parse(rows_text(row, 1));
     execution->recording.last_number = rows_int(row, 2);
     execution->recording.recorded_bytes = rows_int(row, 3);
     execution->recording.truncated = rows_int(row, 4);
-    execution->last_event = execution->recorded_event = (uint64_t)rows_int(row, 6);
-    if (execution_status_is_final(execution->status))
+    execution->last_event = execution->recovery.recorded_event = (uint64_t)rows_int(row, 6);
+    if (execution_status_is_final(execution->result.status)) {
+        execution->state = STATE_FINISHED;
         return execution;
+    }
     execution->id = uuid_of(rows_text(row, 7));
-    execution->count = rows_int(row, 8);
-    execution->state_lost = rows_int(row, 9);
-    progress_read(rows_bytes(row, 10), execution);
+    execution->result.count = rows_int(row, 8);
+    execution->result.variables = rows_int(row, 9) ? VARIABLES_LOST : VARIABLES_KEPT;
     return execution;
 }
 
@@ -167,186 +158,14 @@ void execution_free(struct execution *execution)
         return;
     recording_clear(&execution->recording);
     message_release(execution->request);
-    message_release(execution->prompt);
+    message_release(execution->recovery.prompt);
     execution_options_clear(&execution->options);
-    buffer_clear(&execution->error);
-    buffer_clear(&execution->files);
-    buffer_clear(&execution->table);
+    buffer_clear(&execution->result.error);
+    buffer_clear(&execution->result.files);
+    buffer_clear(&execution->result.table);
     widgets_free(execution->widgets);
-    free(execution->changed_kernel);
+    free(execution->result.changed_kernel);
     free(execution);
-}
-
-void execution_note_answer(struct execution *execution, const struct message *reply)
-{
-    AUTO_BUFFER struct buffer answer = {0};
-
-    json_raw_decode(message_field(reply, PART_CONTENT, "value"), &answer);
-    execution->answer_bytes += 1 + answer.len;
-    if (execution->answer_bytes <= MAX_ANSWER_BYTES && !execution->asked_password)
-        string_list_add(&execution->options.inputs, buffer_bytes(&answer).data);
-}
-
-void execution_set_error(struct execution *execution, const char *ename, const char *format, ...)
-{
-    struct bytes old = json_raw_member(buffer_bytes(&execution->error), "traceback");
-    struct buffer error = {0};
-    char evalue[2048];
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(evalue, sizeof(evalue), format, args);
-    va_end(args);
-    buffer_format(&error, "{\"ename\":\"%s\",\"evalue\":", ename);
-    json_raw_add_string(&error, bytes_of(evalue));
-    buffer_add(&error, ",\"traceback\":");
-    buffer_append(&error, old.len > 0 ? old : BYTES("[]"));
-    buffer_add(&error, "}");
-    buffer_clear(&execution->error);
-    execution->error = error;
-}
-
-static void add_string_member(struct buffer *out, const struct message *message, const char *key)
-{
-    AUTO_BUFFER struct buffer text = {0};
-
-    json_raw_decode(message_field(message, PART_CONTENT, key), &text);
-    buffer_format(out, "\"%s\":", key);
-    json_raw_add_string(
-        out, (struct bytes){buffer_bytes(&text).data,
-                            text.len < MAX_ERROR_MEMBER_BYTES ? text.len : MAX_ERROR_MEMBER_BYTES});
-}
-
-/* From an error output or a failed reply, whichever says something. Both are hostile. */
-static void copy_error(struct execution *execution, const struct message *message)
-{
-    struct json_raw_cursor lines = {.container = message_field(message, PART_CONTENT, "traceback")};
-    struct buffer *out = &execution->error;
-
-    if (message_field(message, PART_CONTENT, "ename").len == 0)
-        return;
-    buffer_clear(out);
-    buffer_add(out, "{");
-    add_string_member(out, message, "ename");
-    buffer_add(out, ",");
-    add_string_member(out, message, "evalue");
-    buffer_add(out, ",\"traceback\":[");
-    for (size_t start = out->len; json_raw_next(&lines);) {
-        if (!json_raw_is_string(lines.value) ||
-            out->len - start + lines.value.len > MAX_ERROR_MEMBER_BYTES)
-            continue;
-        buffer_add(out, out->len > start ? "," : "");
-        buffer_append(out, lines.value);
-    }
-    buffer_add(out, "]}");
-}
-
-/* IPython answers `len?` in its reply, and JupyterLab shows that among the outputs. */
-static void take_page(struct execution *execution, const struct message *reply)
-{
-    struct json_raw_cursor payloads = {.container = message_field(reply, PART_CONTENT, "payload")};
-    AUTO_BUFFER struct buffer content = {0};
-
-    while (content.len == 0 && json_raw_next(&payloads)) {
-        struct bytes data = json_raw_member(payloads.value, "data");
-
-        if (json_raw_says(json_raw_member(payloads.value, "source"), "page") &&
-            json_raw_is_object(data))
-            members_replace(BYTES("{}"), "data", data, &content);
-    }
-    if (content.len == 0)
-        return;
-
-    AUTO_MESSAGE struct message *display =
-        compose_message(&(struct author){0}, CHANNEL_IOPUB, "display_data",
-                        reply->parts[PART_PARENT], buffer_bytes(&content));
-    recording_add(&execution->recording, display);
-}
-
-static void take_reply(struct execution *execution, const struct message *reply)
-{
-    struct bytes status = message_field(reply, PART_CONTENT, "status");
-
-    execution->reply = json_raw_says(status, "ok")      ? EXECUTION_OK
-                       : json_raw_says(status, "error") ? EXECUTION_ERROR
-                                                        : EXECUTION_ABORTED;
-    if (execution->reply == EXECUTION_ERROR && execution->error.len == 0)
-        copy_error(execution, reply);
-
-    /* A stored cell's outputs are those that nbclient would give it. */
-    if (execution->options.batch == 0)
-        take_page(execution, reply);
-}
-
-static void take_count(struct execution *execution, const struct message *message)
-{
-    int64_t count;
-
-    if (json_raw_integer(message_field(message, PART_CONTENT, "execution_count"), &count) &&
-        count >= 0)
-        execution->count = count;
-}
-
-void execution_follow(struct execution *execution, struct message *message)
-{
-    execution->is_dirty = true;
-    execution->recording.truncated |= compose_has_mark(message, MARK_LEFT_OUT);
-    if (compose_has_mark(message, MARK_DEADLINE)) {
-        execution->timed_out = true;
-        if (execution->is_ours)
-            return; /* its status says as much */
-    }
-
-    AUTO_MESSAGE struct message *shown = widgets_follow(&execution->widgets, message);
-    if (recording_add(&execution->recording, shown)) {
-        if (message_is(message, "error"))
-            copy_error(execution, message);
-    } else if (message_is(message, "execute_reply")) {
-        take_reply(execution, message);
-        take_count(execution, message);
-    } else if (message_is(message, "execute_input")) {
-        execution->has_input_echo = true;
-        take_count(execution, message);
-    } else if (message_is(message, "input_request")) {
-        execution->asked_password |=
-            bytes_is(message_field(message, PART_CONTENT, "password"), "true");
-    } else if (message_is_status(message, "idle")) {
-        execution->is_idle = true;
-    } else if (message_is_status(message, "busy") && execution->status == EXECUTION_QUEUED) {
-        execution->status = EXECUTION_RUNNING;
-        execution->started_us = clock_wall_us();
-    }
-}
-
-void execution_judge(struct execution *execution, bool was_interrupted)
-{
-    struct bytes ename = json_raw_member(buffer_bytes(&execution->error), "ename");
-    bool failed = execution->reply != EXECUTION_OK;
-
-    execution->status = execution->reply;
-    if (execution->timed_out) {
-        execution->status = EXECUTION_TIMEOUT;
-        execution_set_error(execution, "Timeout",
-                            "the cell passed its limit of %g s (timeout_s); %s",
-                            execution->options.timeout_s,
-                            execution->is_restored ? "its variables were restored"
-                            : execution->state_lost
-                                ? "the kernel did not survive the interrupt, so its state was lost"
-                                : "it was interrupted, and its variables are kept");
-    } else if (execution->reply == EXECUTION_DIED) {
-        return;
-    } else if (execution->lacked_input && (failed || was_interrupted)) {
-        execution->status = EXECUTION_ERROR;
-        execution_set_error(execution, "InputRequired",
-                            "the cell asked for more input than \"inputs\" supplied");
-    } else if (failed && execution->has_input_echo && !execution->state_lost &&
-               (was_interrupted || json_raw_says(ename, "KeyboardInterrupt"))) {
-        execution->status = EXECUTION_INTERRUPTED;
-    } else if (!failed) {
-        buffer_clear(&execution->error); /* code may display an error and carry on */
-    } else if (execution->reply == EXECUTION_ERROR && execution->error.len == 0) {
-        execution_set_error(execution, "Error", "the kernel did not say what failed");
-    }
 }
 
 static struct sql_value json_or_null(const struct buffer *json)
@@ -354,11 +173,19 @@ static struct sql_value json_or_null(const struct buffer *json)
     return json->len > 0 ? SQL_BYTES(buffer_bytes(json)) : SQL_NULL;
 }
 
+static enum execution_status status_of(const struct execution *execution)
+{
+    if (execution->state == STATE_FINISHED)
+        return execution->result.status;
+    return execution->result.started_us != 0 ? EXECUTION_RUNNING : EXECUTION_QUEUED;
+}
+
 /* A revived execution knows nothing but its output, so what it lacks stays as it is. */
 static bool write_row(const struct execution *execution, struct store *store, struct error *err)
 {
     const struct recording *recording = &execution->recording;
-    bool is_final = execution_status_is_final(execution->status);
+    const struct execution_result *result = &execution->result;
+    bool is_final = execution->state == STATE_FINISHED;
     bool is_judged = is_final && execution->id.text[0];
     AUTO_FREE char *progress = is_final ? NULL : progress_write(execution);
 
@@ -371,24 +198,24 @@ static bool write_row(const struct execution *execution, struct store *store, st
             "result_table = coalesce(?, result_table), last_event = ?, "
             "plan = iif(?, NULL, plan), progress = CAST(? AS BLOB), "
             "files_truncated = max(?, files_truncated) WHERE key = ?",
-            SQL_TEXT(execution_status_name(execution->status)), SQL_INT(recording->last_number),
+            SQL_TEXT(execution_status_name(status_of(execution))), SQL_INT(recording->last_number),
             SQL_INT(recording->recorded_bytes), SQL_INT(recording->truncated),
-            execution->count >= 0 ? SQL_INT(execution->count) : SQL_NULL,
-            SQL_INT(execution->duration_us), SQL_INT(execution->state_lost),
-            SQL_INT(execution->is_restored), is_judged ? json_or_null(&execution->error) : SQL_NULL,
-            json_or_null(&execution->files), json_or_null(&execution->table),
-            SQL_INT(execution->last_event), SQL_INT(is_final), SQL_TEXT(progress),
-            SQL_INT(execution->files_truncated), SQL_INT(execution->key)),
+            result->count >= 0 ? SQL_INT(result->count) : SQL_NULL, SQL_INT(result->duration_us),
+            SQL_INT(result->variables == VARIABLES_LOST),
+            SQL_INT(result->variables == VARIABLES_RESTORED),
+            is_judged ? json_or_null(&result->error) : SQL_NULL, json_or_null(&result->files),
+            json_or_null(&result->table), SQL_INT(execution->last_event), SQL_INT(is_final),
+            SQL_TEXT(progress), SQL_INT(result->files_truncated), SQL_INT(execution->key)),
         err);
 }
 
 static bool log_state(const struct execution *execution, struct store *store, struct error *err)
 {
-    struct state_run run = {execution->options.timeout_s, execution->failed_line,
+    struct state_run run = {execution->options.timeout_s, execution->result.failed_line,
                             execution->options.inputs, execution->options.env};
 
-    return !execution->changed_kernel ||
-           state_log_run(store, execution->recording.session_key, execution->changed_kernel,
+    return !execution->result.changed_kernel ||
+           state_log_run(store, execution->recording.session_key, execution->result.changed_kernel,
                          execution->key, &run, err);
 }
 
@@ -408,7 +235,7 @@ bool execution_save(struct execution *execution, struct store *store, struct err
 
     if (saved) {
         recording_clear(&execution->recording);
-        free(TAKE(execution->changed_kernel));
+        free(TAKE(execution->result.changed_kernel));
     } else {
         execution->recording = before;
     }

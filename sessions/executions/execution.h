@@ -3,80 +3,93 @@
 #include "protocol/base/buffer.h"
 #include "protocol/base/string_list.h"
 #include "sessions/executions/options.h"
+#include "sessions/executions/state.h"
 #include "sessions/executions/status.h"
 #include "sessions/notebook/notebook.h"
 #include "sessions/outputs/recording.h"
 #include "sessions/policy/limits.h"
 #include "sessions/store/record.h"
 
-/* Which of its kernel queue's lists an execution is on. */
-enum execution_place {
-    PLACE_NONE,
-    PLACE_HELD,
-    PLACE_WAITING,
-    PLACE_SENT,
-    PLACE_WITHDRAWN,
+/* Why an execution was interrupted, other than at someone's wish. A later one outranks an earlier.
+ */
+enum execution_cause {
+    CAUSE_NONE,
+    CAUSE_NO_INPUT,
+    CAUSE_TIMEOUT,
 };
 
-/* An execution while it is in memory: what the kernel has said of it so far, and its row in the
- * store. Only the runner and its kernel queues use this; history.h reads what it writes. */
+/* What has become of the kernel's variables. */
+enum execution_variables {
+    VARIABLES_KEPT,
+    VARIABLES_DROPPED, /* a user has asked for a restart */
+    VARIABLES_LOST,
+    VARIABLES_RESTORED,
+};
+
+/* For the next gateway, should this one end in the midst of work on many executions. */
+enum execution_after_crash {
+    AFTER_CRASH_CARRY_ON,
+    AFTER_CRASH_ABORT_BATCH,   /* the rest of its batch may never have been stored */
+    AFTER_CRASH_ABORT_EARLIER, /* it is to be aborted, with all that wait before it */
+};
+
+/* What has happened so far. */
+struct execution_result {
+    enum execution_status status; /* once it has finished */
+    enum execution_status reply;  /* EXECUTION_QUEUED until one has come */
+    enum execution_cause cause;
+    enum execution_variables variables;
+    int64_t started_us; /* 0 until the kernel says that it is busy */
+    int64_t duration_us;
+    int64_t count; /* -1 until the kernel gives one */
+    bool has_input_echo;
+    bool asked_password;
+    bool may_be_table;
+    bool files_truncated;
+    struct buffer error; /* these three are JSON, or empty */
+    struct buffer files;
+    struct buffer table;
+    char *changed_kernel; /* to name in the state log, until that is written; or NULL */
+    int64_t failed_line;  /* for the same */
+};
+
+/* An execution while it is in memory, and its row in the store. Only this folder uses it; history.h
+ * reads what it writes. */
 struct execution {
     TAILQ_ENTRY(execution) entry;
     struct kernel_queue *queue;
-    enum execution_place place;
-    enum execution_status status;
+    enum execution_state state;
     uint64_t order; /* in which the session's executions joined its queue */
     int64_t key;
     struct uuid id;
     uint64_t message_key;
-    struct recording recording;
-    bool is_dirty;       /* the row is behind */
-    bool is_held;        /* an inherited shim has reported it */
-    int64_t retry_at_ms; /* 0 unless the latest save failed */
     size_t code_bytes;
-    uint64_t last_event; /* the shim's number for the latest message that it has taken */
+    LIST_HEAD(, watcher) watchers;
 
-    /* How to run it. `request` is NULL for a Jupyter client's, and once it has been sent. */
-    struct message *request;
     struct execution_options options;
-    size_t inputs_used;
-    bool is_ours;
-    struct uuid seed; /* to restore from, once there is one */
-
-    /* For the next gateway, should this one end in the midst of work on many executions. */
-    bool is_tentative;      /* the rest of its batch may never have been stored */
-    bool withdraws_earlier; /* it is to be aborted, with all that wait before it */
-
-    /* What has happened. */
-    int64_t started_us;
-    int64_t duration_us;
-    size_t answer_bytes;
-    int64_t count;               /* -1 until the kernel gives one */
-    enum execution_status reply; /* QUEUED until one has come */
+    bool is_ours;            /* and not a Jupyter client's */
+    struct message *request; /* of ours, until it is sent */
+    struct uuid seed;        /* to restore from, once there is one */
+    bool is_cancelled;       /* it is to be stopped as soon as it can be */
     unsigned interrupts_at_start;
-    bool is_idle;
-    bool has_input_echo;
-    bool timed_out;
-    bool is_cancelled;
-    bool lacked_input;
-    bool asked_password;
-    bool state_lost;
-    bool is_restored;
-    bool is_undone; /* its kernel is being restarted */
-    bool may_be_table;
-    bool files_truncated;
+    size_t inputs_used;
+    size_t answer_bytes;
+
+    struct execution_result result;
+    struct recording recording;
     struct widgets *widgets;
-    char *changed_kernel; /* to name in the state log, until that is written; or NULL */
-    int64_t failed_line;  /* for the same */
-    struct buffer error;  /* these three are JSON, or empty */
-    struct buffer files;
-    struct buffer table;
+
+    bool is_dirty;       /* the row is behind */
+    int64_t retry_at_ms; /* 0 unless the latest save failed */
+    uint64_t last_event; /* the shim's number for the latest message that it has taken */
+    enum execution_after_crash after_crash;
 
     /* While a shim replays its events: see recovery.h. */
-    uint64_t recorded_event; /* `last_event` as the store had it */
-    struct message *prompt;  /* the latest, which may still want its answer */
-
-    LIST_HEAD(, watcher) watchers;
+    struct {
+        uint64_t recorded_event; /* `last_event` as the store had it */
+        struct message *prompt;  /* the latest, which may still want its answer */
+        bool is_in_shim;         /* as the shim's report says */
+    } recovery;
 };
 
 struct execution_origin {
@@ -110,27 +123,15 @@ struct execution *execution_revive(struct store *store, const struct record *ses
 /* The columns from which execution_load makes one, in a query of the caller's. */
 #define EXECUTION_COLUMNS                                                                \
     "key, status, last_output, recorded_bytes, truncated, message_key, last_event, id, " \
-    "coalesce(execution_count, -1), state_lost, progress"
+    "coalesce(execution_count, -1), state_lost"
 enum {
-    EXECUTION_COLUMN_COUNT = 11
+    EXECUTION_COLUMN_COUNT = 10
 };
 
 struct execution *execution_load(const struct rows *row, const struct record *session,
                                  const struct limits *limits);
 
 void execution_free(struct execution *execution);
-
-/* Takes note of a message that it caused. */
-void execution_follow(struct execution *execution, struct message *message);
-
-/* Keeps a Jupyter client's input_reply for a replay, unless the cell has asked for a password. */
-void execution_note_answer(struct execution *execution, const struct message *reply);
-
-void execution_set_error(struct execution *execution, const char *ename, const char *format, ...)
-    PRINTF_LIKE(3);
-
-/* Settles the status, once the reply and the idle status have both come. */
-void execution_judge(struct execution *execution, bool was_interrupted);
 
 /* Writes the row and the pending output in one step. On a full disk the output is kept for the
  * next try, up to a limit. */

@@ -11,13 +11,13 @@ struct execution_options {
     struct string_list inputs; /* answers to prompts, in order */
     struct string_list env;    /* NAME=VALUE, for this execution alone */
     int64_t table_rows;        /* 0 for no table */
-    bool wants_json;           /* see staging_ask_for_json */
+    bool wants_json;           /* results come as plain JSON too: see staging.h */
     bool restores;     /* if it fails, the kernel goes back to the variables that it had before */
     const char *actor; /* for the audit log */
 
     /* A replay runs code as it once ran, and changes neither the cell nor the state log. */
     bool is_replay;
-    int64_t stop_line; /* see staging_stop_before; 0 to run it all */
+    int64_t stop_line; /* only statements that end before it are run; 0 to run all */
 
     /* Executions of one batch run one after another, whatever their kernels: see batch.h. */
     uint64_t batch;

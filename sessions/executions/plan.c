@@ -18,22 +18,26 @@ struct field {
 #define AT(member) offsetof(struct execution, member)
 
 static const struct field flags[] = {
-    {"idle", AT(is_idle)},
-    {"input_echo", AT(has_input_echo)},
-    {"timed_out", AT(timed_out)},
-    {"cancelled", AT(is_cancelled)},
-    {"lacked_input", AT(lacked_input)},
-    {"may_be_table", AT(may_be_table)},
-    {"tentative", AT(is_tentative)},
-    {"withdraws_earlier", AT(withdraws_earlier)},
-    {"undone", AT(is_undone)},
-    {"clears", AT(recording.clears_at_next[0])},
+    {"input_echo", AT(result.has_input_echo)},          {"cancelled", AT(is_cancelled)},
+    {"may_be_table", AT(result.may_be_table)},          {"clears", AT(recording.clears_at_next[0])},
     {"widget_clears", AT(recording.clears_at_next[1])},
+};
+
+/* Each flag stands for one value of an enum. Of two for one member, the later counts. */
+static const struct choice {
+    const char *key;
+    size_t offset;
+    unsigned value;
+} choices[] = {
+    {"lacked_input", AT(result.cause), CAUSE_NO_INPUT},
+    {"timed_out", AT(result.cause), CAUSE_TIMEOUT},
+    {"tentative", AT(after_crash), AFTER_CRASH_ABORT_BATCH},
+    {"withdraws_earlier", AT(after_crash), AFTER_CRASH_ABORT_EARLIER},
 };
 
 /* Each has 64 bits. */
 static const struct field numbers[] = {
-    {"started", AT(started_us)},
+    {"started", AT(result.started_us)},
     {"captor", AT(recording.captor)},
     {"written_captor", AT(recording.written_captor)},
     {"captor_number", AT(recording.captor_number)},
@@ -140,12 +144,20 @@ char *progress_write(const struct execution *execution)
 {
     const char *base = (const char *)execution;
     AUTO_JSON json_t *json = json_pack(
-        "{ss sI sI ss so*}", "reply", execution_status_name(execution->reply), "inputs_used",
+        "{ss sI sI ss so*}", "reply", execution_status_name(execution->result.reply), "inputs_used",
         (json_int_t)execution->inputs_used, "capture_depth",
         (json_int_t)execution->recording.capture_depth, "seed", execution->seed.text, "error",
-        execution->error.len > 0 ? json_lossy_string(execution->error.data) : NULL);
+        execution->result.error.len > 0 ? json_lossy_string(execution->result.error.data) : NULL);
     int64_t number;
 
+    if (execution->state == STATE_IDLE || execution->state == STATE_ANSWERED)
+        json_object_set_new(json, "idle", json_true());
+    if (execution->result.variables == VARIABLES_DROPPED)
+        json_object_set_new(json, "undone", json_true());
+    for (const struct choice *choice = choices; choice < choices + ARRAY_LEN(choices); choice++) {
+        if (*(const unsigned *)(base + choice->offset) == choice->value)
+            json_object_set_new(json, choice->key, json_true());
+    }
     for (const struct field *flag = flags; flag < flags + ARRAY_LEN(flags); flag++) {
         if (base[flag->offset])
             json_object_set_new(json, flag->key, json_true());
@@ -165,14 +177,26 @@ void progress_read(struct bytes text, struct execution *execution)
 
     if (!text_of(json, "reply"))
         return;
-    execution->reply = execution_status_parse(text_of(json, "reply"));
+    execution->result.reply = execution_status_parse(text_of(json, "reply"));
     execution->inputs_used = (size_t)number_of(json, "inputs_used");
     execution->recording.capture_depth = (unsigned)number_of(json, "capture_depth");
     execution->seed = uuid_of(text_of(json, "seed") ?: "");
     if (text_of(json, "error"))
-        buffer_add(&execution->error, text_of(json, "error"));
+        buffer_add(&execution->result.error, text_of(json, "error"));
     for (const struct field *flag = flags; flag < flags + ARRAY_LEN(flags); flag++)
         *(bool *)(base + flag->offset) = flag_of(json, flag->key);
     for (const struct field *field = numbers; field < numbers + ARRAY_LEN(numbers); field++)
         memcpy(base + field->offset, &(int64_t){number_of(json, field->key)}, sizeof(int64_t));
+    for (const struct choice *choice = choices; choice < choices + ARRAY_LEN(choices); choice++) {
+        if (flag_of(json, choice->key))
+            *(unsigned *)(base + choice->offset) = choice->value;
+    }
+    if (flag_of(json, "undone") && execution->result.variables == VARIABLES_KEPT)
+        execution->result.variables = VARIABLES_DROPPED;
+    if (execution->result.started_us != 0)
+        execution_take_step(execution, STEP_BUSY);
+    if (execution->result.reply != EXECUTION_QUEUED)
+        execution_take_step(execution, STEP_REPLY);
+    if (flag_of(json, "idle"))
+        execution_take_step(execution, STEP_IDLE);
 }

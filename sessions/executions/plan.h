@@ -38,5 +38,5 @@ struct message *plan_compose_request(struct bytes code, bool is_sql);
 /* The caller frees it. */
 char *progress_write(const struct execution *execution);
 
-/* Accepts no bytes. */
+/* Takes an execution in STATE_SENT as far as it had come. Accepts no bytes. */
 void progress_read(struct bytes text, struct execution *execution);

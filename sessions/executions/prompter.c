@@ -61,13 +61,15 @@ void prompter_answer(struct prompter *prompter, struct execution *execution,
                      const struct message *prompt)
 {
     bool has_answer = execution->inputs_used < execution->options.inputs.count;
-    bool interrupts = !has_answer && (prompter->is_foreign || execution->lacked_input);
+    bool interrupts =
+        !has_answer && (prompter->is_foreign || execution->result.cause != CAUSE_NONE);
 
     prompter_reset(prompter);
     prompter->reply =
         compose_reply(prompt, has_answer ? execution->options.inputs.items[execution->inputs_used++]
                                          : END_OF_INPUT);
-    execution->lacked_input |= !has_answer;
+    if (!has_answer && execution->result.cause == CAUSE_NONE)
+        execution->result.cause = CAUSE_NO_INPUT;
     if (interrupts && !kernel_spec(prompter->kernel)->interrupt_by_message) {
         insist(prompter);
         return;

@@ -4,11 +4,12 @@
 #include <sys/param.h>
 
 #include "protocol/base/alloc.h"
-#include "protocol/base/clock.h"
-#include "protocol/base/json_raw.h"
 #include "protocol/base/timer.h"
+#include "sessions/executions/aborting.h"
+#include "sessions/executions/finishing.h"
 #include "sessions/executions/history.h"
 #include "sessions/executions/prompter.h"
+#include "sessions/executions/result.h"
 #include "sessions/executions/runner_state.h"
 #include "sessions/kernel/introspection/sql.h"
 #include "sessions/kernel/seed.h"
@@ -17,6 +18,7 @@
 
 enum {
     PLAN_COLUMN = EXECUTION_COLUMN_COUNT,
+    PROGRESS_COLUMN,
     KERNEL_COLUMN,
     CODE_COLUMN,
 };
@@ -67,9 +69,7 @@ static bool is_ruled_out(struct store *store, const struct plan *plan, int64_t k
 
 static bool take_row(struct runner *runner, const struct rows *row, struct error *err)
 {
-    const struct session *session = runner->services.session;
-    struct execution *execution =
-        execution_load(row, session_record(session), session_limits(session));
+    struct execution *execution = execution_load(row, runner->part->record, runner->part->limits);
     struct bytes code = rows_bytes(row, CODE_COLUMN);
     bool is_sql = strcmp(rows_text(row, KERNEL_COLUMN), SQL_KERNEL) == 0;
     struct plan plan;
@@ -82,56 +82,32 @@ static bool take_row(struct runner *runner, const struct rows *row, struct error
         runner_fail_batch(runner, execution->options.batch);
     if (!queue) {
         execution_free(execution);
-        return write_off(runner->services.store, session_record(session)->key, rows_int(row, 0),
-                         err);
+        return write_off(runner->part->store, runner->part->record->key, rows_int(row, 0), err);
     }
-    if (execution->is_tentative || is_ruled_out(runner->services.store, &plan, execution->key))
+    kernel_queue_follow(queue, execution);
+    progress_read(rows_bytes(row, PROGRESS_COLUMN), execution);
+    if (execution->after_crash == AFTER_CRASH_ABORT_BATCH ||
+        is_ruled_out(runner->part->store, &plan, execution->key))
         runner_fail_batch(runner, execution->options.batch);
     runner->last_batch = MAX(runner->last_batch, execution->options.batch);
     runner_count(runner, execution, code.len);
-    kernel_queue_follow(queue, execution);
     return true;
 }
 
 bool runner_recovery_begin(struct runner *runner, struct error *err)
 {
     AUTO_ROWS struct rows rows =
-        store_read(runner->services.store,
-                   SQL("SELECT " EXECUTION_COLUMNS ", plan, kernel, code FROM executions "
+        store_read(runner->part->store,
+                   SQL("SELECT " EXECUTION_COLUMNS ", plan, progress, kernel, code FROM executions "
                        "WHERE session = ? AND status IN ('queued', 'running') ORDER BY key",
-                       SQL_INT(session_record(runner->services.session)->key)));
+                       SQL_INT(runner->part->record->key)));
 
-    runner->services.is_replaying = true;
+    runner->common.is_recovering = true;
     while (rows_next(&rows)) {
         if (!take_row(runner, &rows, err))
             return false;
     }
     return rows_check(&rows, err);
-}
-
-/* When the kernel says that it sent the message, if that is believable, and otherwise now. */
-static int64_t sent_at_us(const struct message *message)
-{
-    AUTO_BUFFER struct buffer date = {0};
-    int64_t now_us = clock_wall_us();
-    int64_t at_us;
-
-    json_raw_decode(message_field(message, PART_HEADER, "date"), &date);
-    return clock_parse(buffer_bytes(&date).data, &at_us) && at_us > 0 ? MIN(at_us, now_us) : now_us;
-}
-
-void runner_recovery_follow(struct execution *execution, struct message *message)
-{
-    if (message_is_status(message, "busy")) {
-        execution->started_us = MIN(execution->started_us, sent_at_us(message));
-    } else if (message_is_status(message, "idle") && execution->started_us != 0) {
-        execution->duration_us = MAX(sent_at_us(message) - execution->started_us, 1);
-    } else if (message_is(message, "input_request") && execution->is_ours) {
-        /* That it asks again shows that the last was answered. */
-        execution->inputs_used += execution->prompt != NULL;
-        message_release(execution->prompt);
-        execution->prompt = message_retain(message);
-    }
 }
 
 void runner_recovery_note_held(struct runner *runner, const struct kernel *kernel,
@@ -141,8 +117,8 @@ void runner_recovery_note_held(struct runner *runner, const struct kernel *kerne
     struct execution *execution;
 
     TAILQ_FOREACH (execution, &runner_queue_of(runner, kernel)->sent, entry) {
-        if (execution->message_key == key && !execution->is_held) {
-            execution->is_held = true;
+        if (execution->message_key == key && !execution->recovery.is_in_shim) {
+            execution->recovery.is_in_shim = true;
             return;
         }
     }
@@ -150,46 +126,48 @@ void runner_recovery_note_held(struct runner *runner, const struct kernel *kerne
 
 static bool has_begun(const struct execution *execution)
 {
-    return execution->status != EXECUTION_QUEUED || execution->reply != EXECUTION_QUEUED;
+    return execution->result.started_us != 0 || !execution_awaits_reply(execution);
 }
 
 static void queue_again(struct kernel_queue *queue, struct execution *execution)
 {
-    kernel_queue_place(queue, execution, PLACE_WAITING);
+    execution_take_step(execution, STEP_QUEUE);
     if (execution->seed.text[0])
-        seed_forsake(queue->kernel, execution->seed);
+        seed_forsake(queue->kernel, queue->common->sandbox, execution->seed);
     execution->seed = (struct uuid){""};
-    if (execution->withdraws_earlier)
-        kernel_queue_withdraw(queue, 0);
+    if (execution->after_crash == AFTER_CRASH_ABORT_EARLIER)
+        aborting_withdraw(queue, 0);
     else if (execution->is_cancelled)
-        kernel_queue_abort(queue, execution);
+        aborting_one(queue, execution);
 }
 
 static void carry_on(struct kernel_queue *queue, struct execution *execution)
 {
-    AUTO_MESSAGE struct message *prompt = TAKE(execution->prompt);
+    AUTO_MESSAGE struct message *prompt = TAKE(execution->recovery.prompt);
 
     if (execution->is_cancelled)
         kernel_queue_cancel(queue, execution);
-    else if (prompt && execution->reply == EXECUTION_QUEUED)
+    else if (prompt && execution_awaits_reply(execution))
         prompter_answer(queue->prompter, execution, prompt);
 }
 
 static void complete(struct kernel_queue *queue, struct execution *execution, bool is_last)
 {
-    if (execution->reply == EXECUTION_QUEUED) {
-        execution->state_lost = has_begun(execution);
-        execution->reply = execution->state_lost ? EXECUTION_DIED : EXECUTION_ABORTED;
-        if (execution->state_lost)
-            execution_set_error(execution, "KernelDied", CAUSE);
+    if (!has_begun(execution)) {
+        execution->result.reply = EXECUTION_ABORTED;
+    } else if (execution_awaits_reply(execution)) {
+        execution->result.reply = EXECUTION_DIED;
+        execution->result.variables = VARIABLES_LOST;
+        execution_set_error(execution, "KernelDied", CAUSE);
     }
-    execution->may_be_table &= is_last;
-    kernel_queue_complete(queue, execution);
+    execution_take_step(execution, STEP_GIVE_UP);
+    execution->result.may_be_table &= is_last;
+    finishing_begin(queue, execution);
 }
 
 static bool was_sent(const struct execution *execution)
 {
-    return execution->is_held || has_begun(execution) || !execution->is_ours;
+    return execution->recovery.is_in_shim || has_begun(execution) || !execution->is_ours;
 }
 
 static void sort_out(struct kernel_queue *queue, bool has_report)
@@ -208,10 +186,10 @@ static void sort_out(struct kernel_queue *queue, bool has_report)
             continue;
         }
         message_release(TAKE(each->request));
-        each->files_truncated = each->is_held || has_begun(each);
+        each->result.files_truncated = each->recovery.is_in_shim || has_begun(each);
         if (each->is_ours)
             queue->current = each;
-        if (has_report && each->is_held)
+        if (has_report && each->recovery.is_in_shim)
             carry_on(queue, each);
         else
             complete(queue, each, has_report && each == last_of_ours);
@@ -222,7 +200,7 @@ void runner_recovery_end(struct runner *runner, bool has_report)
 {
     struct kernel_queue *queue;
 
-    runner->services.is_replaying = false;
+    runner->common.is_recovering = false;
     LIST_FOREACH (queue, &runner->queues, entry)
         sort_out(queue, has_report);
     timer_start(runner->dispatch, 0);

@@ -8,8 +8,6 @@
  * what the store already has. The shim's report then sorts them: one that it holds goes on, one
  * that it no longer holds is over, and one of which it has never heard waits its turn again. */
 
-struct execution;
-
 /* The runner follows the session's kernels already. */
 bool runner_recovery_begin(struct runner *runner, struct error *err);
 
@@ -19,9 +17,6 @@ void runner_recovery_note_held(struct runner *runner, const struct kernel *kerne
 
 /* With no report, nothing says what was run, so none runs again. */
 void runner_recovery_end(struct runner *runner, bool has_report);
-
-/* For a kernel queue: takes a replayed message that execution_follow has taken. */
-void runner_recovery_follow(struct execution *execution, struct message *message);
 
 /* Ends, in the store alone, what a session that cannot be adopted left unfinished. */
 bool runner_recovery_write_off(struct store *store, int64_t session_key, struct error *err);

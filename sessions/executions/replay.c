@@ -5,7 +5,6 @@
 
 #include "protocol/base/alloc.h"
 #include "sessions/executions/runner_state.h"
-#include "sessions/session/session_internal.h"
 
 struct replay {
     struct store *store;
@@ -48,9 +47,8 @@ static void replay_free(void *context)
 void replay_submit(struct runner *runner, const struct kernel *only, const char *actor,
                    struct batch_caller caller)
 {
-    struct session *session = runner->services.session;
-    struct store *store = session_services(session)->store;
-    int64_t session_key = session_record(session)->key;
+    struct store *store = runner->part->store;
+    int64_t session_key = runner->part->record->key;
     const char *kernel = only ? kernel_spec(only)->name : NULL;
     struct error err;
 
@@ -60,9 +58,9 @@ void replay_submit(struct runner *runner, const struct kernel *only, const char 
     }
 
     struct replay *replay = alloc_zeroed(sizeof(*replay));
-    *replay = (struct replay){store, state_walk_new(store, session_key, kernel, true),
-                              session_limits(session)->timeout_s,
-                              session_profile(session)->ceilings.timeout_s};
+    *replay =
+        (struct replay){store, state_walk_new(store, session_key, kernel, true),
+                        runner->part->limits->timeout_s, runner->part->profile->ceilings.timeout_s};
     batch_submit_from(runner, (struct batch_source){next_run, replay_free, replay},
                       &(struct execution_request){
                           .options = {.actor = actor, .stops_batch = true, .is_replay = true}},

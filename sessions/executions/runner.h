@@ -3,7 +3,9 @@
 #include <sys/queue.h>
 
 #include "sessions/executions/options.h"
-#include "sessions/session/session.h"
+#include "sessions/executions/status.h"
+#include "sessions/kernel/kernel_set.h"
+#include "sessions/sandbox/sandbox.h"
 
 /* Runs a session's executions, and records them with those of its Jupyter clients. Each kernel
  * takes one of ours at a time, in order, so that the rest can still be cancelled and a failure in
@@ -12,7 +14,7 @@ struct runner;
 
 struct execution_request {
     struct bytes code;
-    const char *kernel;       /* as for session_choose_kernel */
+    const char *kernel;       /* as for kernel_set_choose */
     const char *cell_id;      /* NULL to append a cell */
     bool kernel_is_notebooks; /* `kernel` is not the cell's own choice, so it is not noted there */
     struct idempotency idempotency;
@@ -50,31 +52,29 @@ bool runner_watch(struct runner *runner, int64_t key, struct watcher *watcher);
 /* Accepts one that is not watching. */
 void watcher_remove(struct watcher *watcher);
 
-/* A place in the session's queue for something that needs the kernels to itself. Executions after
- * it wait until it is lowered. Set the first three members, and zero the rest. */
-struct barrier {
-    /* Runs from the loop, once the barriers and the executions before it are gone. */
-    void (*reached)(void *context);
-    void *context;
-    bool is_impatient; /* it waits for no execution */
-    TAILQ_ENTRY(barrier) entry;
-    struct runner *runner;
-    uint64_t after_order;
-    bool is_reached;
-};
-
-bool runner_raise(struct runner *runner, struct barrier *barrier, struct error *err);
-
-/* Accepts one that is not raised. */
-void barrier_lower(struct barrier *barrier);
-
 /* Records a message that a Jupyter client has sent to `kernel`, if it runs a cell or answers one.
  */
 void runner_note_request(struct runner *runner, struct kernel *kernel,
                          const struct message *message);
 
-/* For the session. A runner is freed only after the session's kernels. */
-struct runner *runner_new(struct session *session, const char *workspace);
+/* The rest is for the session. */
+
+/* All of these outlive the runner, but the kernels themselves go before it is freed. */
+struct runner_parts {
+    const struct part_context *part;
+    struct kernel_set *kernels;
+    const struct sandbox *sandbox;
+    struct pending_writes *pending_writes;
+    struct change_hub *change_hub;
+};
+
+struct runner_handlers {
+    bool (*is_ending)(void *context);
+    void (*on_finish)(enum execution_status status, int64_t duration_us, void *context);
+};
+
+struct runner *runner_new(const struct runner_parts *parts, const struct runner_handlers *handlers,
+                          void *context);
 void runner_follow_kernel(struct runner *runner, struct kernel *kernel);
 void runner_free(struct runner *runner);
 

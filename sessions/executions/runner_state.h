@@ -11,9 +11,12 @@ struct feeder {
     void *context;
 };
 
-/* What runner.c, batch.c and recovery.c share. */
+/* What runner.c, submit.c, batch.c, barrier.c and recovery.c share. */
 struct runner {
-    struct kernel_queue_services services;
+    const struct part_context *part;
+    const struct runner_handlers *handlers;
+    void *context;
+    struct queue_common common;
     LIST_HEAD(, kernel_queue) queues;
     size_t unfinished;
     size_t unfinished_bytes;
@@ -44,6 +47,13 @@ struct runner {
 };
 
 struct kernel_queue *runner_queue_of(const struct runner *runner, const struct kernel *kernel);
+
+/* Sends each kernel its next execution, if it may have one. Call it from the loop or from a
+ * submission, never from within a kernel queue. */
+void runner_dispatch(void *context);
+
+/* For the timer `barrier_review`. */
+void runner_review_barrier(void *context);
 
 /* Counts an execution until its kernel queue has finished it. */
 void runner_count(struct runner *runner, struct execution *execution, size_t code_bytes);

@@ -6,6 +6,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
 #include "sessions/kernel/introspection/python.h"
+#include "sessions/kernel/introspection/table.h"
 #include "sessions/kernelspec/catalog.h"
 
 #define MAX_VARIABLES_BYTES (96 * KIB)
@@ -93,7 +94,7 @@ static const struct language *language_of(const struct kernel *kernel)
     return NULL;
 }
 
-void staging_ask_for_json(struct kernel *kernel)
+static void ask_for_json(struct kernel *kernel)
 {
     AUTO_BUFFER struct buffer code = {0};
 
@@ -106,7 +107,7 @@ void staging_ask_for_json(struct kernel *kernel)
 }
 
 /* The transformer drops the last statement that starts by that line, all after it, and itself. */
-void staging_stop_before(struct kernel *kernel, int64_t line)
+static void stop_before(struct kernel *kernel, int64_t line)
 {
     AUTO_FREE char *code = alloc_format(
         "exec('''\n"
@@ -127,11 +128,6 @@ void staging_stop_before(struct kernel *kernel, int64_t line)
         line);
 
     query_tell(kernel, bytes_of(code));
-}
-
-void staging_forget_stop(struct kernel *kernel)
-{
-    query_tell(kernel, BYTES("pass"));
 }
 
 static bool is_identifier(const char *name, size_t len)
@@ -166,7 +162,7 @@ bool staging_check_variables(const struct kernel *kernel, const struct string_li
                      kernel_spec(kernel)->name);
 }
 
-void staging_lend_variables(struct kernel *kernel, const struct string_list *env)
+static void lend_variables(struct kernel *kernel, const struct string_list *env)
 {
     const struct language *language = language_of(kernel);
     AUTO_BUFFER struct buffer code = {0};
@@ -180,7 +176,27 @@ void staging_lend_variables(struct kernel *kernel, const struct string_list *env
     query_tell(kernel, buffer_bytes(&code));
 }
 
-void staging_restore_variables(struct kernel *kernel)
+void staging_begin(struct staging *staging, struct kernel *kernel,
+                   const struct execution_options *options)
 {
-    query_tell(kernel, bytes_of(language_of(kernel)->restore));
+    bool is_next_process = strcmp(kernel_state(kernel), "restarting") == 0;
+
+    if (options->table_rows > 0 && (!staging->gives_tables || is_next_process))
+        table_prepare(kernel);
+    staging->gives_tables |= options->table_rows > 0;
+    if (options->wants_json && (!staging->gives_json || is_next_process))
+        ask_for_json(kernel);
+    staging->gives_json |= options->wants_json;
+    if (options->env.count > 0)
+        lend_variables(kernel, &options->env);
+    if (options->stop_line > 0)
+        stop_before(kernel, options->stop_line);
+}
+
+void staging_end(struct kernel *kernel, const struct execution_options *options)
+{
+    if (options->stop_line > 0)
+        query_tell(kernel, BYTES("pass")); /* uses up the transformer, if no cell did */
+    if (options->env.count > 0)
+        query_tell(kernel, bytes_of(language_of(kernel)->restore));
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/base/string_list.h"
+#include "sessions/executions/options.h"
 #include "sessions/kernel/kernel.h"
 
 /* Code that runs unseen just before and after an execution. Nothing waits for it: a kernel takes
@@ -11,18 +11,19 @@
 #define STAGING_CHART_TYPE "application/vnd.cellblock.chart+json" /* what a figure plots */
 #define STAGING_VALUE_TYPE "application/vnd.cellblock.value+json" /* a list or a dict */
 
-/* Holds until the kernel's process ends. It does nothing to a kernel of another language. */
-void staging_ask_for_json(struct kernel *kernel);
-
-/* Has IPython run only those statements of the next cell that end before it reaches that line. If
- * no cell follows, call the second. */
-void staging_stop_before(struct kernel *kernel, int64_t line);
-void staging_forget_stop(struct kernel *kernel);
-
 /* Fails unless these NAME=VALUE can be lent to a kernel of that language. */
 bool staging_check_variables(const struct kernel *kernel, const struct string_list *env,
                              struct error *err);
 
-/* The first sets variables that passed the check, and the second puts back what was there. */
-void staging_lend_variables(struct kernel *kernel, const struct string_list *env);
-void staging_restore_variables(struct kernel *kernel);
+/* What the kernel's present process has been asked to do, which holds until it ends. Starts as {0}.
+ */
+struct staging {
+    bool gives_json;
+    bool gives_tables;
+};
+
+/* Readies the kernel for a cell with these options, whose variables have passed the check. Call the
+ * second once the cell is over, or if it could not be sent. */
+void staging_begin(struct staging *staging, struct kernel *kernel,
+                   const struct execution_options *options);
+void staging_end(struct kernel *kernel, const struct execution_options *options);

@@ -6,7 +6,7 @@
 #include "protocol/base/json_field.h"
 #include "sessions/kernel/introspection/python.h"
 #include "sessions/kernelspec/catalog.h"
-#include "sessions/session/session_internal.h"
+#include "sessions/sandbox/sandbox.h"
 
 #define MODULE "__import__('cellblock_seed').load('live')"
 #define MAX_REPORT_BYTES (128 * KIB)
@@ -85,10 +85,10 @@ static void call(struct shim *shim, struct uuid name, json_t *order, struct righ
     blob_release(frame.body);
 }
 
-int seed_order(struct session *session, struct uuid name, struct sandbox *elsewhere, bool is_last,
-               struct error *err)
+int seed_order(const struct sandbox *home, struct uuid name, struct sandbox *elsewhere,
+               bool is_last, struct error *err)
 {
-    struct shim *shim = session_running_shim(session);
+    struct shim *shim = sandbox_shim(home);
     CLEANUP(rights_close) struct rights rights = {0};
 
     if (!shim) {
@@ -102,16 +102,16 @@ int seed_order(struct session *session, struct uuid name, struct sandbox *elsewh
     return seed_socket;
 }
 
-void seed_end(struct session *session, struct uuid name)
+void seed_end(const struct sandbox *home, struct uuid name)
 {
-    struct shim *shim = session_running_shim(session);
+    struct shim *shim = sandbox_shim(home);
 
     if (shim)
         call(shim, name, json_pack("{sb}", "end", true), NULL);
 }
 
 struct forsaken {
-    struct session *session;
+    const struct sandbox *home;
     struct uuid name;
 };
 
@@ -119,16 +119,16 @@ static void end_forsaken(const struct message *reply, const struct error *err, v
 {
     const struct forsaken *seed = context;
 
-    seed_end(seed->session, seed->name);
+    seed_end(seed->home, seed->name);
 }
 
 /* A kernel answers in order, so it has sown the seed by the time that it answers this. */
-void seed_forsake(struct kernel *kernel, struct uuid name)
+void seed_forsake(struct kernel *kernel, const struct sandbox *home, struct uuid name)
 {
     struct forsaken *seed = alloc_zeroed(sizeof(*seed));
 
-    *seed = (struct forsaken){kernel_session(kernel), name};
-    seed_end(seed->session, name);
+    *seed = (struct forsaken){home, name};
+    seed_end(seed->home, name);
 
     struct query *query =
         query_send(kernel, "execute_request",

@@ -6,7 +6,6 @@
 /* A frozen fork of a kernel, in that kernel's jail, from which new kernels grow. It is the jail's
  * own process, so nothing here reads from it. See kernel-shim/python/site/cellblock_seed. */
 struct sandbox;
-struct session;
 
 /* Fails with an ERROR_CONFLICT if the kernel's language rules it out. */
 bool seed_is_possible(const struct kernel *kernel, struct error *err);
@@ -26,11 +25,11 @@ struct query *seed_sow_in_place(struct kernel *kernel, struct uuid name, double 
 void seed_read_losses(const struct message *reply, json_t *losses);
 
 /* Orders a kernel, and returns the seed socket for starter_release, or -1. It grows in `elsewhere`,
- * or in the seed's own jail if that is NULL. The seed ends with it if `is_last`. */
-int seed_order(struct session *session, struct uuid name, struct sandbox *elsewhere, bool is_last,
-               struct error *err);
+ * or in the seed's own `home` if that is NULL. The seed ends with it if `is_last`. */
+int seed_order(const struct sandbox *home, struct uuid name, struct sandbox *elsewhere,
+               bool is_last, struct error *err);
 
-void seed_end(struct session *session, struct uuid name);
+void seed_end(const struct sandbox *home, struct uuid name);
 
 /* Ends a seed that was asked for, and that the kernel may have yet to leave. */
-void seed_forsake(struct kernel *kernel, struct uuid name);
+void seed_forsake(struct kernel *kernel, const struct sandbox *home, struct uuid name);

@@ -261,10 +261,33 @@ static void audit_start(const struct session *session, bool resumes)
                            limits_to_json(&session->limits), "network", session_network(session)));
 }
 
+static bool is_ending(void *context)
+{
+    return session_is_ending(context);
+}
+
+static void count_execution(enum execution_status status, int64_t duration_us, void *context)
+{
+    const struct session *session = context;
+
+    meters_count_execution(&session->services->meters, status, duration_us);
+}
+
+static struct runner *make_runner(struct session *session)
+{
+    static const struct runner_handlers handlers = {is_ending, count_execution};
+    struct runner_parts parts = {.part = &session->context,
+                                 .kernels = session->kernels,
+                                 .sandbox = session->sandbox,
+                                 .pending_writes = session->services->pending_writes,
+                                 .change_hub = session->services->changes};
+
+    return runner_new(&parts, &handlers, session);
+}
+
 void session_open(struct session *session, const struct session_request *request,
                   const struct limits *limits, struct record *record, struct session_keeper keeper)
 {
-    AUTO_FREE char *workspace = record_workspace_path(record, session->services->state);
     bool was_stopped = record->stop_reason != NULL;
     struct error err;
 
@@ -279,7 +302,7 @@ void session_open(struct session *session, const struct session_request *request
     session->limits = *limits;
     session->keeper = keeper;
     sandbox_assign(session->sandbox);
-    session->runner = runner_new(session, workspace);
+    session->runner = make_runner(session);
     if (!session->is_inherited)
         audit_start(session, was_stopped);
     session_note(session);

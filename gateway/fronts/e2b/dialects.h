@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gateway/server/router.h"
+#include "sessions/session/session.h"
 #include "sessions/store/audit.h"
 #include "sessions/workspace/workspace.h"
 

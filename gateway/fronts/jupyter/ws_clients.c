@@ -13,6 +13,7 @@
 #include "protocol/base/timer.h"
 #include "protocol/base/uuid.h"
 #include "sessions/executions/runner.h"
+#include "sessions/session/session.h"
 
 /* A frame's envelope comes on top of the message in it. */
 #define ENVELOPE_BYTES (64 * KIB)

@@ -9,6 +9,7 @@
 #include "protocol/base/worker.h"
 #include "sessions/kernel/seed.h"
 #include "sessions/session/services.h"
+#include "sessions/session/session_state.h"
 
 #define STORED_FORMAT "{ss ss ss s[II] sI sI sO}"
 
@@ -79,7 +80,7 @@ void checkpoint_release(struct checkpoint *checkpoint, struct session *session)
 {
     if (checkpoint->references == 1) {
         if (session && checkpoint->seed.text[0])
-            seed_end(session, checkpoint->seed);
+            seed_end(session->sandbox, checkpoint->seed);
         checkpoint_remove_folder(checkpoint->services, checkpoint->owner, checkpoint->folder.text);
     }
     checkpoint_leave(checkpoint);

@@ -9,7 +9,7 @@
 #include "sessions/kernel/starter.h"
 #include "sessions/notebook/copy.h"
 #include "sessions/session/fork/steps.h"
-#include "sessions/session/session_internal.h"
+#include "sessions/session/session_state.h"
 #include "sessions/store/audit.h"
 
 struct fork {
@@ -118,7 +118,7 @@ static bool order_kernel(struct fork *fork, struct error *err)
     struct sandbox *sandbox = session_sandbox(operation->product, err);
 
     fork->seed_socket =
-        sandbox ? seed_order(operation->session, operation->seed, sandbox, true, err) : -1;
+        sandbox ? seed_order(operation->session->sandbox, operation->seed, sandbox, true, err) : -1;
     if (fork->seed_socket >= 0)
         operation_hand_seed_over(operation);
     return fork->seed_socket >= 0;

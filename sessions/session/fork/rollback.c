@@ -10,7 +10,7 @@
 #include "sessions/session/fork/fork.h"
 #include "sessions/session/fork/restoration.h"
 #include "sessions/session/fork/steps.h"
-#include "sessions/session/session_internal.h"
+#include "sessions/session/session_state.h"
 #include "sessions/store/audit.h"
 #include "sessions/workspace/hold.h"
 
@@ -105,7 +105,8 @@ static void revive(struct operation *operation)
 
     restoration_publish(rollback->restoration);
 
-    int seed_socket = seed_order(operation->session, rollback->checkpoint->seed, NULL, false, &err);
+    int seed_socket =
+        seed_order(operation->session->sandbox, rollback->checkpoint->seed, NULL, false, &err);
     if (seed_socket < 0) {
         error_wrap(&err, "the files were rolled back");
         operation_fail(operation, &err);

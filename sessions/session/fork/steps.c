@@ -6,7 +6,7 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/worker.h"
 #include "sessions/kernel/seed.h"
-#include "sessions/session/session_internal.h"
+#include "sessions/session/session_state.h"
 
 enum {
     SOW_TIMEOUT_S = 120
@@ -19,9 +19,9 @@ static void finish(struct operation *operation)
     if (operation->conclude)
         operation->conclude(operation, !operation->has_failed);
     if (operation->is_sowing && operation->kernel)
-        seed_forsake(operation->kernel, operation->seed);
+        seed_forsake(operation->kernel, operation->session->sandbox, operation->seed);
     else if (operation->has_seed && operation->session)
-        seed_end(operation->session, operation->seed);
+        seed_end(operation->session->sandbox, operation->seed);
     observer_remove(&operation->observer);
     operation_end_turn(operation);
     if (!operation->has_failed) {

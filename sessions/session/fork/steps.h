@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/executions/runner.h"
+#include "sessions/executions/barrier.h"
 #include "sessions/session/fork/operation.h"
 #include "sessions/workspace/copy_tree.h"
 

@@ -49,7 +49,7 @@ static void settle(struct session *session)
     for (size_t i = 0; i < kernel_set_count(session->kernels); i++)
         kernel_settle(kernel_set_at(session->kernels, i));
     if (session->loose_seed.text[0] && kernel_set_count(session->kernels) > 0)
-        seed_forsake(kernel_set_at(session->kernels, 0), session->loose_seed);
+        seed_forsake(kernel_set_at(session->kernels, 0), session->sandbox, session->loose_seed);
     runner_recovery_end(session->runner, true);
     command_table_settle(session->table);
     log_info(session_id(session), "adopted");
