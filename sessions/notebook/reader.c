@@ -27,12 +27,9 @@ void shown_cell_write(const struct shown_cell *shown, struct buffer *out)
 {
     buffer_add(out, "{");
     cell_add_members(&shown->cell, out);
-    buffer_format(out, ",\"index\":%lld,\"execution_id\":", (long long)shown->index);
-    if (shown->execution_id.text[0])
-        json_raw_add_string(out, bytes_of(shown->execution_id.text));
-    else
-        buffer_add(out, "null");
-    buffer_add(out, "}");
+    MEMBERS_CLOSE(
+        out, MEMBER_INT("index", shown->index),
+        MEMBER_TEXT("execution_id", shown->execution_id.text[0] ? shown->execution_id.text : NULL));
 }
 
 bool shown_cell_read_outputs(struct store *store, struct shown_cell *shown, struct error *err)

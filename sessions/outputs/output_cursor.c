@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "protocol/nbformat/layout.h"
 #include "sessions/outputs/output_rows.h"
 
@@ -140,7 +141,8 @@ static struct bytes render(const struct output_list *list, const struct outputs 
         outputs_write(outputs, json, list->references);
         return bytes_slice(buffer_bytes(json), 1, json->len - strlen(compact.list_end));
     }
-    buffer_add(&cell, "{\"outputs\":");
+    buffer_add(&cell, "{");
+    members_add_key(&cell, "outputs");
     outputs_write(outputs, &cell, list->references);
     buffer_add(&cell, "}");
     layout_cell(buffer_bytes(&cell), 2, json);

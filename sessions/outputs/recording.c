@@ -6,6 +6,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "sessions/outputs/displays.h"
 #include "sessions/outputs/output_rows.h"
 #include "sessions/outputs/sharing.h"
@@ -335,8 +336,8 @@ static bool write_stream(struct writer *writer, const struct piece *piece)
         AUTO_BUFFER struct buffer content = {0};
         size_t len = measure_row(rest);
 
-        buffer_format(&content, "{\"name\":\"%s\",\"text\":\"",
-                      piece->is_stderr ? "stderr" : "stdout");
+        MEMBERS_OPEN(&content, MEMBER_TEXT("name", piece->is_stderr ? "stderr" : "stdout"));
+        members_begin(&content, "text", "\"");
         buffer_append(&content, bytes_slice(rest, 0, len));
         buffer_add(&content, "\"}");
         if (!write_plain(writer, KIND_STREAM, buffer_bytes(&content)))

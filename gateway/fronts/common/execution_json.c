@@ -1,11 +1,11 @@
 #include "gateway/fronts/common/execution_json.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "protocol/nbformat/terminal.h"
 
 /* Outputs of up to this size are read once, and give all four members in one part. */
@@ -38,19 +38,10 @@ struct execution_json {
     bool is_within_line; /* of the text */
 };
 
-static void add_string(struct buffer *out, const char *key, struct bytes text)
-{
-    buffer_format(out, "\"%s\":", key);
-    json_raw_add_string(out, text);
-    buffer_add(out, ",");
-}
-
 /* For what is stored as JSON. */
-static void add_raw(struct buffer *out, const char *key, struct bytes json, const char *fallback)
+static struct member_spec stored(const char *key, struct bytes json, const char *fallback)
 {
-    buffer_format(out, "\"%s\":", key);
-    buffer_append(out, json.len > 0 ? json : bytes_of(fallback));
-    buffer_add(out, ",");
+    return MEMBER_RAW(key, json.len > 0 ? json : bytes_of(fallback));
 }
 
 /* A cell that died, ran out of time, lacked input or was never run may have no output that says so.
@@ -108,7 +99,7 @@ static void add_part(struct execution_json *json, const struct outputs *part, st
     AUTO_BUFFER struct buffer stream = {0};
 
     if (!json->has_key)
-        buffer_format(out, "\"%s\":%s", pass_names[json->pass], quote);
+        members_begin(out, pass_names[json->pass], quote);
     if (json->pass == PASS_OUTPUTS) {
         output_list_add(&json->list, &json->cursor, part, out);
     } else if (json->pass == PASS_TEXT) {
@@ -118,26 +109,24 @@ static void add_part(struct execution_json *json, const struct outputs *part, st
         add_to_string(buffer_bytes(&stream), out);
     }
     json->has_key = !json->cursor.is_done;
-    if (json->cursor.is_done)
-        buffer_format(out, "%s%s", quote, ++json->pass == PASS_NONE ? "" : ",");
+    if (json->cursor.is_done) {
+        buffer_add(out, quote);
+        json->pass++;
+    }
 }
 
 static void add_details(struct buffer *out, const struct execution_row *row)
 {
-    add_raw(out, "error", row->error, "null");
-    add_raw(out, "table", row->table, "null");
-    add_raw(out, "files", row->files, "[]");
-    buffer_format(out, "\"files_truncated\":%s,", row->files_truncated ? "true" : "false");
-    add_string(out, "session_id", bytes_of(row->session_id));
-    add_string(out, "cell_id", row->cell_id);
-    add_string(out, "kernel", row->kernel);
-    add_string(out, "code", row->code);
-    buffer_format(out,
-                  "\"truncated\":%s,\"state_lost\":%s,\"restored\":%s,\"duration_ms\":%.3f,"
-                  "\"created_at\":\"%s\"",
-                  row->truncated ? "true" : "false", row->state_lost ? "true" : "false",
-                  row->is_restored ? "true" : "false", (double)row->duration_us / 1000,
-                  clock_format(row->created_us).text);
+    AUTO_FREE char *duration_ms = alloc_format("%.3f", (double)row->duration_us / 1000);
+
+    MEMBERS_ADD(
+        out, stored("error", row->error, "null"), stored("table", row->table, "null"),
+        stored("files", row->files, "[]"), MEMBER_BOOL("files_truncated", row->files_truncated),
+        MEMBER_TEXT("session_id", row->session_id), MEMBER_STRING("cell_id", row->cell_id),
+        MEMBER_STRING("kernel", row->kernel), MEMBER_STRING("code", row->code),
+        MEMBER_BOOL("truncated", row->truncated), MEMBER_BOOL("state_lost", row->state_lost),
+        MEMBER_BOOL("restored", row->is_restored), MEMBER_RAW("duration_ms", bytes_of(duration_ms)),
+        MEMBER_TEXT("created_at", clock_format(row->created_us).text));
 }
 
 static void take_row(struct execution_json *json, const struct execution_row *row)
@@ -163,22 +152,17 @@ static bool begin(struct execution_json *json, struct outputs *part, struct buff
     take_row(json, &row);
     if (!output_cursor_read(json->store, &json->cursor, part, err))
         return false;
-    buffer_add(out, "{");
-    add_string(out, "id", bytes_of(row.id));
-    add_string(out, "status", bytes_of(execution_status_name(row.status)));
-    if (row.count >= 0)
-        buffer_format(out, "\"execution_count\":%" PRId64 ",", row.count);
-    else
-        buffer_add(out, "\"execution_count\":null,");
+    MEMBERS_OPEN(out, MEMBER_TEXT("id", row.id),
+                 MEMBER_TEXT("status", execution_status_name(row.status)),
+                 row.count >= 0 ? MEMBER_INT("execution_count", row.count)
+                                : MEMBER_LITERAL("execution_count", "null"));
     if (!json->cursor.is_done || outputs_bytes(part) > MAX_WHOLE_BYTES) {
         add_details(out, &row);
-        buffer_add(out, ",");
         add_part(json, part, out);
         return true;
     }
     while (json->pass != PASS_NONE)
         add_part(json, part, out);
-    buffer_add(out, ",");
     add_details(out, &row);
     return true;
 }
@@ -256,9 +240,7 @@ const char *execution_json_event(const struct output_event *event, struct buffer
     struct bytes id = json_raw_member(json_raw_member(event->content, "transient"), "display_id");
     if (json_raw_is_string(id)) {
         out->len--; /* reopens the object */
-        buffer_add(out, ",\"transient\":{\"display_id\":");
-        buffer_append(out, id);
-        buffer_add(out, "}}");
+        MEMBERS_CLOSE(out, MEMBER_OBJECT("transient", MEMBER_RAW("display_id", id)));
     }
     return is_update ? "update_display" : "output";
 }

@@ -1,6 +1,7 @@
 #include "gateway/fronts/mcp/command_answer.h"
 
 #include "gateway/fronts/mcp/waiting.h"
+#include "protocol/base/members.h"
 #include "protocol/nbformat/terminal.h"
 
 /* Both streams together, as a terminal would get them. */
@@ -40,10 +41,11 @@ void command_answer(struct answer *answer, const struct command *command, int64_
     answer_add_output(answer, buffer_bytes(&shown), state->id.text, offset);
     note_outcome(answer, state, shown.len == 0);
     answer->is_error = state->status > COMMAND_EXITED || state->exit_code != 0;
-    buffer_format(&answer->structured, "{\"id\":\"%s\",\"session\":\"%s\",\"status\":\"%s\"",
-                  state->id.text, answer->session.text, command_status_name(state->status));
+    MEMBERS_OPEN(&answer->structured, MEMBER_TEXT("id", state->id.text),
+                 MEMBER_TEXT("session", answer->session.text),
+                 MEMBER_TEXT("status", command_status_name(state->status)));
     if (state->status == COMMAND_EXITED)
-        buffer_format(&answer->structured, ",\"exit_code\":%d", state->exit_code);
+        MEMBERS_ADD(&answer->structured, MEMBER_INT("exit_code", state->exit_code));
 }
 
 void command_answer_news(const struct command *command, struct cursor *cursor, struct buffer *news)

@@ -6,9 +6,9 @@
 #include "gateway/fronts/mcp/table_text.h"
 #include "gateway/fronts/mcp/waiting.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/members.h"
 #include "protocol/nbformat/bundle.h"
 #include "protocol/nbformat/bundle_text.h"
-#include "protocol/nbformat/members.h"
 #include "protocol/nbformat/terminal.h"
 #include "sessions/executions/history.h"
 
@@ -176,11 +176,8 @@ static void describe(struct answer *answer, const struct bytes members[])
 {
     struct buffer *out = &answer->structured;
 
-    buffer_add(out, "{");
-    members_add(out, "id", members[ID]);
-    buffer_format(out, ",\"session\":\"%s\"", answer->session.text);
-    members_add(out, "status", members[STATUS]);
-    members_add(out, "cell_id", members[CELL_ID]);
+    MEMBERS_OPEN(out, MEMBER_RAW("id", members[ID]), MEMBER_TEXT("session", answer->session.text),
+                 MEMBER_RAW("status", members[STATUS]), MEMBER_RAW("cell_id", members[CELL_ID]));
     if (!bytes_is(members[FILES], "[]") && members[FILES].len <= MAX_FILES_BYTES)
         members_add(out, "files", members[FILES]);
     if (bytes_is(members[FILES_TRUNCATED], "true") || members[FILES].len > MAX_FILES_BYTES)

@@ -8,6 +8,7 @@
 #include "gateway/fronts/v1/command_model.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "sessions/session/follower.h"
 
 #define BATCH_BYTES (256 * KIB)
@@ -105,13 +106,10 @@ static void send_piece(struct piece *piece, const struct cursor *cursor, void *c
         alloc_format("%" PRIu64 "-%" PRIu64, cursor->offsets[0], cursor->offsets[1]);
     AUTO_BUFFER struct buffer data = {0};
 
-    if (piece->skipped > 0) {
-        buffer_format(&data, "{\"stream\":\"%s\",\"bytes\":%" PRIu64, stream, piece->skipped);
-    } else {
-        buffer_add(&data, "{\"text\":");
-        json_raw_add_string(&data, buffer_bytes(&piece->bytes));
-    }
-    buffer_add(&data, "}");
+    if (piece->skipped > 0)
+        MEMBERS_WRITE(&data, MEMBER_TEXT("stream", stream), MEMBER_INT("bytes", piece->skipped));
+    else
+        MEMBERS_WRITE(&data, MEMBER_STRING("text", buffer_bytes(&piece->bytes)));
     event_stream_send_at(listener->events, piece->skipped > 0 ? "gap" : stream, id,
                          buffer_bytes(&data));
 }

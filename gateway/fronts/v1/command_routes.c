@@ -10,6 +10,7 @@
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/members.h"
 
 static bool read_window(json_t *json, struct window *window, struct error *err)
 {
@@ -132,17 +133,18 @@ static bool list_commands(const struct call *call, struct error *err)
         return false;
 
     struct command *command = command_after_in(table, (uint32_t)after);
-    buffer_add(&page, "{\"commands\":[");
+    buffer_add(&page, "{");
+    members_begin(&page, "commands", "[");
     for (int64_t i = 0; command && i < limit; i++) {
-        buffer_add(&page, i > 0 ? "," : "");
+        members_separate(&page);
         v1_command_summary(&page, command);
         after = command_state(command)->number;
         command = command_after_in(table, (uint32_t)after);
     }
-    if (command)
-        buffer_format(&page, "],\"next\":\"%" PRId64 "\"}", after);
-    else
-        buffer_add(&page, "],\"next\":null}");
+
+    AUTO_FREE char *next = command ? alloc_format("%" PRId64, after) : NULL;
+    buffer_add(&page, "]");
+    MEMBERS_CLOSE(&page, MEMBER_TEXT("next", next));
     http_respond(call->request, 200, "application/json", buffer_bytes(&page));
     return true;
 }

@@ -8,6 +8,7 @@
 #include "gateway/fronts/common/slow_reply.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/members.h"
 #include "sessions/executions/history.h"
 #include "sessions/session/follower.h"
 
@@ -49,12 +50,16 @@ static void on_sent(void *context, bool has_left)
 
 static void write_end(const struct waiter *waiter, struct buffer *out)
 {
-    if (!waiter->is_page)
+    if (!waiter->is_page) {
         buffer_add(out, waiter->reply.is_list ? "]}" : "");
-    else if (waiter->has_more || waiter->written < waiter->reply.count)
-        buffer_format(out, "],\"next\":\"%" PRId64 "\"}", waiter->keys[waiter->written - 1]);
-    else
-        buffer_add(out, "],\"next\":null}");
+        return;
+    }
+
+    bool has_more = waiter->has_more || waiter->written < waiter->reply.count;
+    AUTO_FREE char *next =
+        has_more ? alloc_format("%" PRId64, waiter->keys[waiter->written - 1]) : NULL;
+    buffer_add(out, "]");
+    MEMBERS_CLOSE(out, MEMBER_TEXT("next", next));
 }
 
 static bool write_part(struct waiter *waiter, struct buffer *out, struct error *err)
@@ -87,8 +92,10 @@ static bool write_some(void *context, struct buffer *out, bool *is_last, struct 
 {
     struct waiter *waiter = context;
 
-    if (waiter->written == 0 && waiter->reply.is_list)
-        buffer_add(out, "{\"executions\":[");
+    if (waiter->written == 0 && waiter->reply.is_list) {
+        buffer_add(out, "{");
+        members_begin(out, "executions", "[");
+    }
     for (int i = 0; i < STEP_PARTS && !is_at_end(waiter) && (i == 0 || out->len < STEP_BYTES);
          i++) {
         if (!write_part(waiter, out, err))

@@ -8,6 +8,7 @@
 #include "gateway/http/answer.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/members.h"
 #include "sessions/executions/history.h"
 #include "sessions/session/follower.h"
 
@@ -103,9 +104,10 @@ static void send_accepted(struct listener *listener)
     if (!history_summarize(listener->reply.v1->store, listener->key, &summary, &err))
         return;
 
-    AUTO_FREE char *json = alloc_format("{\"id\":\"%s\",\"status\":\"%s\"}", summary.id.text,
-                                        execution_status_name(summary.status));
-    event_stream_send(listener->stream, "accepted", 0, bytes_of(json));
+    AUTO_BUFFER struct buffer json = {0};
+    MEMBERS_WRITE(&json, MEMBER_TEXT("id", summary.id.text),
+                  MEMBER_TEXT("status", execution_status_name(summary.status)));
+    event_stream_send(listener->stream, "accepted", 0, buffer_bytes(&json));
 }
 
 void execution_reply_stream(const struct execution_reply *reply, int64_t after)

@@ -5,6 +5,7 @@
 #include "gateway/fronts/common/slow_reply.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "protocol/nbformat/ipynb.h"
 
 /* What one turn of the loop writes, but at least one cell or one part of its outputs. */
@@ -46,10 +47,20 @@ static struct bytes find_outputs(const struct answer *answer, struct bytes cell)
     return (struct bytes){strstr(cell.data, member) + strlen(member), strlen("[]")};
 }
 
+static void open_cells(struct buffer *out)
+{
+    buffer_add(out, "{");
+    members_begin(out, "cells", "[");
+}
+
 static void begin_cell(struct answer *answer, const struct shown_cell *shown, struct buffer *out)
 {
-    if (answer->form == NOTEBOOK_AS_CELLS || answer->form == NOTEBOOK_AS_PAGE)
-        buffer_add(out, answer->count == 0 ? "{\"cells\":[" : ",");
+    bool is_list = answer->form == NOTEBOOK_AS_CELLS || answer->form == NOTEBOOK_AS_PAGE;
+
+    if (is_list && answer->count == 0)
+        open_cells(out);
+    else if (is_list)
+        buffer_add(out, ",");
 
     size_t start = out->len;
     if (answer->form == NOTEBOOK_AS_FILE)
@@ -95,11 +106,13 @@ static bool write_end(struct answer *answer, struct buffer *out, struct error *e
         ipynb_write_end(buffer_bytes(&metadata), answer->count, out);
         return true;
     }
-    buffer_add(out, answer->count == 0 ? "{\"cells\":[]" : "]");
+    if (answer->count == 0)
+        open_cells(out);
+    buffer_add(out, "]");
     if (notebook_reader_has_more(answer->reader))
-        buffer_format(out, ",\"next\":\"%s\"", answer->last_id);
+        MEMBERS_ADD(out, MEMBER_TEXT("next", answer->last_id));
     else if (answer->form == NOTEBOOK_AS_PAGE)
-        buffer_add(out, ",\"next\":null");
+        MEMBERS_ADD(out, MEMBER_TEXT("next", NULL));
     buffer_add(out, "}");
     return true;
 }
