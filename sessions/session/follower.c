@@ -2,12 +2,13 @@
 
 #include <errno.h>
 #include <math.h>
+#include <signal.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/timer.h"
 #include "sessions/executions/history.h"
 #include "sessions/executions/runner.h"
-#include "sessions/session/session.h"
+#include "sessions/session/ops.h"
 
 /* What one turn of the loop reads from the store, but at least one output. Each counts for more
  * than its size. */
@@ -232,6 +233,19 @@ void follower_free(struct follower *follower)
     free(follower);
 }
 
+void follower_cancel(struct follower *follower, const struct owner *caller)
+{
+    struct command *command = follower_command(follower);
+    struct session *session = follower->watcher.is_watching ? follower->session : NULL;
+    int64_t key = session ? follower->keys[follower->watched_count - 1] : 0;
+
+    follower_free(follower);
+    if (command)
+        command_signal(command, SIGKILL, &(struct error){0});
+    else if (session)
+        ops_cancel_execution(session, caller, key, &(struct error){0});
+}
+
 void follower_limit_wait(struct follower *follower, double wait_s)
 {
     if (isfinite(wait_s))
@@ -241,9 +255,4 @@ void follower_limit_wait(struct follower *follower, double wait_s)
 struct command *follower_command(const struct follower *follower)
 {
     return follower->command_watcher.command;
-}
-
-struct session *follower_session(const struct follower *follower)
-{
-    return follower->watcher.is_watching ? follower->session : NULL;
 }

@@ -9,6 +9,7 @@
  * store or the transcript only as the client has room for it, so one that is slow or that comes
  * back costs no memory. */
 struct follower;
+struct owner;
 struct session;
 
 struct follower_end {
@@ -59,6 +60,10 @@ struct follower *follow_command(struct event_base *loop, struct command *command
 /* What it followed runs on. */
 void follower_free(struct follower *follower);
 
+/* For a client that has withdrawn its request: frees the follower, and in the name of `caller`
+ * kills its command, or cancels the execution that it was waiting for. */
+void follower_cancel(struct follower *follower, const struct owner *caller);
+
 /* Has `on_end` run after `wait_s` at the latest, which may be INFINITY. */
 void follower_limit_wait(struct follower *follower, double wait_s);
 
@@ -67,6 +72,3 @@ void follower_resume(struct follower *follower);
 
 /* NULL once it is gone, and for executions. */
 struct command *follower_command(const struct follower *follower);
-
-/* The session in which an execution has yet to finish, or else NULL. */
-struct session *follower_session(const struct follower *follower);

@@ -40,11 +40,8 @@ static void reader_free(struct reader *reader)
 static void on_hang_up(void *context)
 {
     struct reader *reader = context;
-    struct session *session = follower_session(reader->follower);
 
-    follower_free(TAKE(reader->follower));
-    if (session)
-        ops_cancel_execution(session, reader->caller, reader->key, &(struct error){0});
+    follower_cancel(TAKE(reader->follower), reader->caller);
     reader_free(reader);
 }
 

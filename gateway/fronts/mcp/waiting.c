@@ -1,14 +1,11 @@
 #include "gateway/fronts/mcp/waiting.h"
 
-#include <signal.h>
-
 #include "gateway/fronts/mcp/command_answer.h"
 #include "gateway/fronts/mcp/execution_answer.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
 #include "sessions/executions/history.h"
 #include "sessions/session/follower.h"
-#include "sessions/session/ops.h"
 
 struct waiter {
     struct exchange *exchange;
@@ -82,14 +79,9 @@ static void stop_following(void *context)
 static void cancel(void *context)
 {
     struct waiter *waiter = context;
-    struct command *command = follower_command(waiter->follower);
-    struct session *session = follower_session(waiter->follower);
 
-    stop_following(waiter);
-    if (waiter->waiting.is_own && command)
-        command_signal(command, SIGKILL, &(struct error){0});
-    else if (waiter->waiting.is_own && session)
-        ops_cancel_execution(session, waiter->exchange->caller, waiter->key, &(struct error){0});
+    if (waiter->waiting.is_own)
+        follower_cancel(TAKE(waiter->follower), waiter->exchange->caller);
 }
 
 static struct waiter *begin(struct exchange *exchange, const struct waiting *waiting)
