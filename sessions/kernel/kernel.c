@@ -10,7 +10,6 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
-#include "sessions/session/session_internal.h"
 #include "sessions/store/audit.h"
 
 enum {
@@ -93,9 +92,9 @@ static void pursue_goal(struct kernel *kernel)
 
 static void end_process(struct kernel *kernel, enum goal goal, bool kill)
 {
-    struct shim *shim = session_running_shim(kernel_session(kernel));
+    struct shim *shim = sandbox_shim(kernel->set->sandbox);
 
-    session_wake(kernel_session(kernel));
+    sandbox_wake(kernel->set->sandbox);
     kernel->goal = goal;
     if (goal == GOAL_LEAVE)
         kernel->set->handlers->on_change(kernel->set->context);
@@ -158,7 +157,7 @@ static void on_admitted(void *context)
 {
     struct kernel *kernel = context;
 
-    session_wake(kernel_session(kernel));
+    sandbox_wake(kernel->set->sandbox);
     timer_start(kernel->timer, kernel->set->startup->timeout_ms);
 }
 
@@ -200,7 +199,7 @@ static void on_timer(void *context)
             publish(kernel, TAKE(kernel->info));
         become_ready(kernel);
     } else if (kernel->phase == PHASE_STOPPING) {
-        session_drop_sandbox(kernel_session(kernel), "the session's shim stopped answering");
+        sandbox_drop(kernel->set->sandbox, "the session's shim stopped answering");
     } else {
         AUTO_FREE char *why = alloc_format("it did not answer within %g s (start_timeout_s)",
                                            (double)kernel->set->startup->timeout_ms / 1000);
@@ -234,7 +233,7 @@ static bool take_exit(struct kernel *kernel, const struct frame *event, struct e
 
     if (outcome && is_unasked) {
         death_read(&death, outcome, kernel->phase == PHASE_STARTING);
-        limiter_explain(session_limiter(kernel_session(kernel)), outcome,
+        limiter_explain(sandbox_limiter(kernel->set->sandbox), outcome,
                         kernel->phase == PHASE_STARTING && kernel->has_run, &death);
         note_death(kernel, &death);
     }
@@ -390,8 +389,8 @@ bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client
     if (kernel->goal == GOAL_LEAVE)
         return error_set(err, ERROR_CONFLICT, "the kernel is shutting down");
 
-    struct sandbox *sandbox = session_sandbox(kernel_session(kernel), err);
-    if (!sandbox)
+    struct sandbox *sandbox = kernel->set->sandbox;
+    if (!sandbox_start(sandbox, err))
         return false;
     if (!shim_has_room(sandbox_shim(sandbox)))
         return error_set(err, ERROR_UNAVAILABLE,
@@ -425,8 +424,8 @@ void kernel_interrupt(struct kernel *kernel)
 {
     kernel->interrupts++;
     if (kernel->phase == PHASE_RUNNING)
-        shim_send_json(session_running_shim(kernel_session(kernel)), REQUEST_INTERRUPT_KERNEL,
-                       kernel->number, NULL);
+        shim_send_json(sandbox_shim(kernel->set->sandbox), REQUEST_INTERRUPT_KERNEL, kernel->number,
+                       NULL);
 }
 
 static void on_late_interrupt(void *context)
@@ -512,7 +511,8 @@ struct kernel *kernel_recover(struct kernel_set *set, const char *id, uint32_t n
     observers_init(&kernel->observers);
     internal_requests_init(&kernel->internal_requests);
     inflight_init(&kernel->inflight);
-    starter_init(&kernel->starter, set->context, number, &kernel->launch, &handlers, kernel);
+    starter_init(&kernel->starter, set->part, set->sandbox, set->startup->queue, number,
+                 &kernel->launch, &handlers, kernel);
     kernel->timer = timer_new(set->part->loop, on_timer, kernel);
     kernel->late_interrupt = timer_new(set->part->loop, on_late_interrupt, kernel);
     kernel->has_run = true;

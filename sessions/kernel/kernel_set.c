@@ -11,14 +11,17 @@
 #include "sessions/kernelspec/catalog.h"
 #include "sessions/policy/secrets.h"
 
-struct kernel_set *kernel_set_new(const struct part_context *part,
+struct kernel_set *kernel_set_new(const struct part_context *part, struct sandbox *sandbox,
                                   const struct kernel_startup *startup,
                                   const struct kernel_set_handlers *handlers, void *context)
 {
     struct kernel_set *set = alloc_zeroed(sizeof(*set));
 
-    *set = (struct kernel_set){
-        .part = part, .startup = startup, .handlers = handlers, .context = context};
+    *set = (struct kernel_set){.part = part,
+                               .sandbox = sandbox,
+                               .startup = startup,
+                               .handlers = handlers,
+                               .context = context};
     return set;
 }
 

@@ -6,12 +6,11 @@
 
 /* The kernels of one session, and the spare that it may have started ahead of time. */
 struct kernel_set;
-struct templates;
+struct sandbox;
 
 /* What the kernels of all sessions start with. */
 struct kernel_startup {
     struct start_queue *queue;
-    struct templates *templates;
     const struct string_list *secrets; /* real paths that no kernel's mounts may hold */
     size_t max_starts_per_owner;       /* one token's kernels that may be starting or waiting to */
     int64_t timeout_ms;
@@ -31,7 +30,7 @@ struct kernel_set_handlers {
 };
 
 /* The arguments must outlive it. */
-struct kernel_set *kernel_set_new(const struct part_context *part,
+struct kernel_set *kernel_set_new(const struct part_context *part, struct sandbox *sandbox,
                                   const struct kernel_startup *startup,
                                   const struct kernel_set_handlers *handlers, void *context);
 

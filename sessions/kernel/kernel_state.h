@@ -62,6 +62,7 @@ struct kernel {
 
 struct kernel_set {
     const struct part_context *part;
+    struct sandbox *sandbox;
     const struct kernel_startup *startup;
     const struct kernel_set_handlers *handlers;
     void *context;

@@ -4,12 +4,6 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
-#include "sessions/session/session_internal.h"
-
-static struct start_queue *start_queue_of(const struct starter *starter)
-{
-    return session_services(starter->session)->startup.queue;
-}
 
 void starter_note_cold(struct starter *starter, const char *why)
 {
@@ -37,7 +31,7 @@ static void ask_shim(struct starter *starter, int seed_socket, const char *sourc
 
     struct frame frame = {{.type = REQUEST_START_KERNEL, .target = starter->number},
                           control_encode(json)};
-    shim_send(session_running_shim(starter->session), frame, &rights);
+    shim_send(sandbox_shim(starter->sandbox), frame, &rights);
     blob_release(frame.body);
     starter->source = source;
     starter->is_active = false;
@@ -59,8 +53,8 @@ static void on_prepared(const struct error *err, void *context)
         return;
     }
 
-    int seed_socket = sandbox_order_from_template(session_get_sandbox(starter->session),
-                                                  starter->launch, &starter->wait, &why_cold);
+    int seed_socket =
+        sandbox_order_from_template(starter->sandbox, starter->launch, &starter->wait, &why_cold);
     if (starter->wait.is_waiting)
         return;
     if (seed_socket < 0)
@@ -73,10 +67,9 @@ static void prepare(void *context)
 {
     struct starter *starter = context;
     struct error err;
-    struct sandbox *sandbox = session_sandbox(starter->session, &err);
 
-    if (sandbox)
-        sandbox_prepare(sandbox, &starter->preparation);
+    if (sandbox_start(starter->sandbox, &err))
+        sandbox_prepare(starter->sandbox, &starter->preparation);
     else
         starter->handlers->on_done(&err, starter->context);
 }
@@ -94,8 +87,7 @@ void starter_begin(struct starter *starter)
     starter_stop(starter);
     starter->is_active = true;
     if (!starter->is_held)
-        start_queue_enter(start_queue_of(starter), &starter->ticket,
-                          session_record(starter->session)->owner);
+        start_queue_enter(starter->queue, &starter->ticket, starter->part->record->owner);
     else if (starter->holder)
         timer_start(starter->holder, 0);
 }
@@ -106,7 +98,7 @@ void starter_stop(struct starter *starter)
     sandbox_cancel(&starter->preparation);
     template_cancel_wait(&starter->wait);
     timer_stop(starter->timer);
-    start_queue_leave(start_queue_of(starter), &starter->ticket);
+    start_queue_leave(starter->queue, &starter->ticket);
 }
 
 void starter_hold(struct starter *starter, struct timer *holder)
@@ -128,14 +120,16 @@ void starter_release(struct starter *starter, int seed_socket, const char *sourc
         starter_begin(starter);
 }
 
-void starter_init(struct starter *starter, struct session *session, uint32_t number,
-                  const struct launch *launch, const struct starter_handlers *handlers,
-                  void *context)
+void starter_init(struct starter *starter, const struct part_context *part, struct sandbox *sandbox,
+                  struct start_queue *queue, uint32_t number, const struct launch *launch,
+                  const struct starter_handlers *handlers, void *context)
 {
-    struct timer *timer = timer_new(session_services(session)->loop, prepare, starter);
+    struct timer *timer = timer_new(part->loop, prepare, starter);
 
     *starter = (struct starter){
-        .session = session,
+        .part = part,
+        .sandbox = sandbox,
+        .queue = queue,
         .number = number,
         .launch = launch,
         .handlers = handlers,

@@ -20,7 +20,9 @@ struct starter {
     const char *source;
     char *why_cold; /* or NULL */
 
-    struct session *session;
+    const struct part_context *part;
+    struct sandbox *sandbox;
+    struct start_queue *queue;
     uint32_t number;
     const struct launch *launch;
     const struct starter_handlers *handlers;
@@ -37,10 +39,10 @@ struct starter {
     const char *seed_socket_source;
 };
 
-/* `launch` must outlive it. */
-void starter_init(struct starter *starter, struct session *session, uint32_t number,
-                  const struct launch *launch, const struct starter_handlers *handlers,
-                  void *context);
+/* The arguments must outlive it. */
+void starter_init(struct starter *starter, const struct part_context *part, struct sandbox *sandbox,
+                  struct start_queue *queue, uint32_t number, const struct launch *launch,
+                  const struct starter_handlers *handlers, void *context);
 void starter_clear(struct starter *starter);
 
 void starter_begin(struct starter *starter);

@@ -494,7 +494,6 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
                                                .on_loss = pool_renew,
                                                .context = services->pool},
                       options->profiles);
-    services->startup.templates = services->sandboxes.templates;
     raise_descriptor_limit();
     return manager;
 }

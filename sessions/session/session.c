@@ -242,8 +242,8 @@ struct session *session_new(struct services *services, const struct session_requ
                                              .profile = session->profile};
     session->sandbox =
         sandbox_new(&services->sandboxes, &session->context, &sandbox, &sandbox_handlers, session);
-    session->kernels =
-        kernel_set_new(&session->context, &services->startup, &session_kernel_handlers, session);
+    session->kernels = kernel_set_new(&session->context, session->sandbox, &services->startup,
+                                      &session_kernel_handlers, session);
     if (request->live)
         session_recovery_prepare(session, request->live);
     session->table = command_table_new(session);

@@ -6,7 +6,7 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/timer.h"
 #include "sessions/kernel/internal_requests.h"
-#include "sessions/session/session_internal.h"
+#include "sessions/kernel/kernel_state.h"
 
 /* Replies are told apart by their parent, so any client number will do. */
 #define CLIENT UINT64_MAX
@@ -100,7 +100,7 @@ static void on_change(enum kernel_change change, void *context)
 
     /* The shim keeps the request for the next process, unless it has gone too. */
     if (change == KERNEL_EXITED && query->is_for_next_process &&
-        session_running_shim(kernel_session(query->kernel)))
+        sandbox_shim(query->kernel->set->sandbox))
         query->is_for_next_process = false;
     else if (change == KERNEL_DEAD)
         fail(query, "the kernel is dead", death ? death->text : "");
@@ -146,7 +146,7 @@ query_send(struct kernel *kernel, const char *msg_type, struct bytes content, do
         .kernel = kernel,
         .key = message_key(request->parts[PART_HEADER]),
         .timeout_s = timeout_s,
-        .timer = timer_new(session_services(kernel_session(kernel))->loop, on_timeout, query),
+        .timer = timer_new(kernel->set->part->loop, on_timeout, query),
         .asker = {.on_message = on_message, .context = query},
         .watcher = {.on_change = on_change, .context = query},
         .is_for_next_process = kernel_is_stopping(kernel),
