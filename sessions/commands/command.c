@@ -9,7 +9,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "sessions/commands/memory.h"
-#include "sessions/session/session_internal.h"
+#include "sessions/sandbox/sandbox.h"
 #include "sessions/store/audit.h"
 
 #define INPUT_WINDOW_BYTES (256 * KIB)
@@ -41,7 +41,7 @@ static void tell_watchers(void *context)
         transcript_shrink(command->transcript, SIZE_MAX, 0);
         memory_count(command);
         command->used_ms = clock_now_ms();
-        register_save_soon(command->table);
+        command_table_save_soon(command->table);
     }
 }
 
@@ -61,7 +61,7 @@ struct command *command_new(struct command_table *table, struct command_state *s
     for (size_t i = 0; i < command->state.argv.count; i++)
         command->argv_bytes += sizeof(char *) + strlen(command->state.argv.items[i]);
     TAILQ_INIT(&command->watchers);
-    command->news = timer_new(table->services->loop, tell_watchers, command);
+    command->news = timer_new(table->loop, tell_watchers, command);
     TAILQ_INSERT_TAIL(&table->commands, command, entry);
     memory_count(command);
     return command;
@@ -105,9 +105,9 @@ static void finish(struct command *command, enum command_status status, const ch
     transcript_end(command->transcript);
     command->has_changed = true;
     command_table_save(command->table);
-    session_touch(command->table->session);
+    command_table_note_use(command->table);
     audit_record(
-        audit_on(session_record(command->table->session), NULL), "command_end",
+        audit_on(command->table->part->record, NULL), "command_end",
         json_pack("{ss ss so*}", "command", command->state.id.text, "status",
                   command_status_name(status), "exit_code",
                   status == COMMAND_EXITED ? json_integer(command->state.exit_code) : NULL));
@@ -140,7 +140,7 @@ static void explain(struct command *command, const json_t *outcome, struct death
         return;
     death_read(&plain, outcome, false);
     *death = plain;
-    limiter_explain(session_limiter(command->table->session), outcome, false, death);
+    limiter_explain(sandbox_limiter(command->table->sandbox), outcome, false, death);
     if (strcmp(death->reason, plain.reason) == 0)
         death->reason = NULL;
 }
@@ -190,13 +190,13 @@ bool command_take_event(struct command *command, const struct frame *event, stru
             event->header.client + event->body->len <= command->unloaded.end.offsets[argument])
             return true;
         if (!memory_load(command, err)) {
-            log_warning(session_id(command->table->session), "a command's late output is lost: %s",
-                        err->message);
+            log_warning(command->table->part->record->id.text,
+                        "a command's late output is lost: %s", err->message);
             return true;
         }
         transcript_add_at(command->transcript, argument, event->header.client,
                           blob_bytes(event->body));
-        session_touch(command->table->session);
+        command_table_note_use(command->table);
         memory_count(command);
         memory_enforce(command->table);
         return true;
@@ -215,11 +215,11 @@ static bool check_running(const struct command *command, struct error *err)
     return command_is_running(command) || error_set(err, ERROR_CONFLICT, "the command has ended");
 }
 
-static bool can_steer(struct command *command, struct error *err)
+static bool can_send(struct command *command, struct error *err)
 {
     if (!check_running(command, err))
         return false;
-    session_touch(command->table->session);
+    command_table_note_use(command->table);
     return send_queue_open(command->table->send_queue, err);
 }
 
@@ -242,7 +242,7 @@ void command_send_input(struct command *command, struct bytes bytes, bool close)
     } else if (close) {
         send_request(command, REQUEST_COMMAND_INPUT, 1, NULL);
         command->input_closed = command->has_changed = true;
-        register_save_soon(command->table);
+        command_table_save_soon(command->table);
     }
 }
 
@@ -256,7 +256,7 @@ bool command_check_input(const struct command *command, struct error *err)
 
 bool command_write(struct command *command, struct bytes bytes, bool close, struct error *err)
 {
-    if (!command_check_input(command, err) || !can_steer(command, err))
+    if (!command_check_input(command, err) || !can_send(command, err))
         return false;
     if (bytes.len > COMMAND_MAX_WRITE_BYTES)
         return error_set(err, ERROR_TOO_LARGE, "one write is at most %d bytes",
@@ -286,7 +286,7 @@ bool command_signal(struct command *command, int signal, struct error *err)
 {
     if (signal < 1 || signal >= NSIG)
         return error_set(err, ERROR_INVALID, "there is no signal %d", signal);
-    if (!can_steer(command, err))
+    if (!can_send(command, err))
         return false;
     command->was_sent_kill |= signal == SIGKILL;
     send_request(command, REQUEST_SIGNAL_COMMAND, (uint32_t)signal, NULL);
@@ -297,7 +297,7 @@ bool command_resize(struct command *command, struct window window, struct error 
 {
     if (!command->state.on_terminal)
         return error_set(err, ERROR_CONFLICT, "the command has no terminal");
-    if (!can_steer(command, err))
+    if (!can_send(command, err))
         return false;
     send_request(command, REQUEST_RESIZE_COMMAND, (uint32_t)window.rows << 16 | window.columns,
                  NULL);
@@ -309,7 +309,7 @@ void command_forget(struct command *command)
     if (command_is_running(command))
         command_kill(command, "a client deleted it");
     command->forgotten = true;
-    register_forget(command->table, command->state.number);
+    command_table_delete_later(command->table, command->state.number);
     command_table_save(command->table);
     memory_count(command);
     announce(command);
@@ -334,8 +334,8 @@ void command_unwatch(struct command_watcher *watcher)
     if (command->next_to_tell == watcher)
         command->next_to_tell = TAILQ_NEXT(watcher, entry);
     TAILQ_REMOVE(&command->watchers, watcher, entry);
-    if (!command->forgotten && command->table->session)
-        session_touch(command->table->session);
+    if (!command->forgotten && command->table->part)
+        command_table_note_use(command->table);
     announce(command);
 }
 

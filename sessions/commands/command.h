@@ -3,6 +3,7 @@
 #include <sys/queue.h>
 
 #include "protocol/base/error.h"
+#include "protocol/base/members.h"
 #include "protocol/base/string_list.h"
 #include "protocol/base/uuid.h"
 #include "sessions/commands/transcript.h"
@@ -13,7 +14,6 @@
  * No function here calls a watcher or frees a command: that happens from the loop. */
 struct command;
 struct command_table;
-struct session;
 
 enum {
     COMMAND_MAX_REMEMBERED = 256, /* in a session, running or not; the oldest result makes room */
@@ -40,18 +40,19 @@ struct command_request {
     struct idempotency idempotency;
 };
 
-/* Fails for a bad request or a full session. A program that cannot be run ends as "failed". A
- * repeated idempotency key gives the first command instead, for as long as that is remembered. */
-struct command *command_start(struct session *session, const struct command_request *request,
+/* The table must be a running session's. Fails for a bad request or a full session. A program that
+ * cannot be run ends as "failed". A repeated idempotency key gives the first command instead, for
+ * as long as that is remembered. */
+struct command *command_start(struct command_table *table, const struct command_request *request,
                               struct error *err);
 
 /* Among all those of a session that may have stopped: see command_table_of. */
 struct command *command_find(struct command_table *table, const char *id, struct error *err);
 
-/* The oldest whose number is above `number`, or NULL. Numbers start at 1. The second never reads
- * the store, so it may pass over those of the session's earlier runs. */
-struct command *command_after_in(const struct command_table *table, uint32_t number);
-struct command *command_after(const struct session *session, uint32_t number);
+/* The oldest whose number is above `number`, or NULL. Numbers start at 1. It never reads the store,
+ * so unless the table came from command_table_of, it may pass over those of the session's earlier
+ * runs. */
+struct command *command_after(const struct command_table *table, uint32_t number);
 
 enum command_status {
     COMMAND_RUNNING,

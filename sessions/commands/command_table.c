@@ -9,7 +9,6 @@
 #include "protocol/base/timer.h"
 #include "sessions/commands/memory.h"
 #include "sessions/kernelspec/launch.h"
-#include "sessions/session/session_internal.h"
 
 enum {
     /* How long a stopped session's commands stay in memory for their reader's next request. */
@@ -55,36 +54,45 @@ static void review(void *context)
 
     command_table_save(table);
     if (memory_unload_unused(table))
-        register_save_soon(table);
-    if (table->session)
+        command_table_save_soon(table);
+    if (table->part)
         return;
     if (table->is_behind || is_followed(table) || clock_now_ms() < table->kept_until_ms) {
-        register_save_soon(table);
+        command_table_save_soon(table);
         return;
     }
     if (table->last_number > 0)
-        register_note_size(table->services->store, table->session_key, &(struct error){0});
+        command_table_store_size(table->store, table->session_key, &(struct error){0});
     destroy(table);
 }
 
-static struct command_table *create(struct services *services)
+static struct command_table *create(struct command_tables *tables, struct event_base *loop,
+                                    struct store *store)
 {
     struct command_table *table = alloc_zeroed(sizeof(*table));
 
-    table->services = services;
-    table->review = timer_new(services->loop, review, table);
+    table->tables = tables;
+    table->loop = loop;
+    table->store = store;
+    table->review = timer_new(loop, review, table);
     TAILQ_INIT(&table->commands);
-    LIST_INSERT_HEAD(&services->tables.all, table, entry);
+    LIST_INSERT_HEAD(&tables->all, table, entry);
     return table;
 }
 
-struct command_table *command_table_new(struct session *session)
+struct command_table *command_table_new(struct command_tables *tables,
+                                        const struct part_context *part, struct sandbox *sandbox,
+                                        const struct command_table_handlers *handlers,
+                                        void *context)
 {
-    struct command_table *table = create(session_services(session));
+    struct command_table *table = create(tables, part->loop, part->store);
 
-    table->session = session;
-    table->send_queue = send_queue_new(session, on_no_jail, table);
-    launch_base_env(session_profile(session), &table->env);
+    table->part = part;
+    table->sandbox = sandbox;
+    table->handlers = handlers;
+    table->context = context;
+    table->send_queue = send_queue_new(sandbox, on_no_jail, table);
+    launch_base_env(part->profile, &table->env);
     return table;
 }
 
@@ -92,7 +100,8 @@ void command_table_free(struct command_table *table)
 {
     struct command *command;
 
-    table->session = NULL;
+    table->part = NULL;
+    table->sandbox = NULL;
     send_queue_free(TAKE(table->send_queue));
     string_list_clear(&table->env);
     TAILQ_FOREACH (command, &table->commands, entry)
@@ -110,11 +119,11 @@ void command_tables_clear(struct command_tables *tables)
     }
 }
 
-static struct command_table *find_stopped(const struct services *services, int64_t session_key)
+static struct command_table *find_stopped(const struct command_tables *tables, int64_t session_key)
 {
-    struct command_table *table = LIST_FIRST(&services->tables.all);
+    struct command_table *table = LIST_FIRST(&tables->all);
 
-    while (table && (table->session || table->is_outdated || table->session_key != session_key))
+    while (table && (table->part || table->is_outdated || table->session_key != session_key))
         table = LIST_NEXT(table, entry);
     return table;
 }
@@ -132,19 +141,19 @@ static void take_over(struct command_table *table, struct command_table *earlier
         memory_count(command);
     }
     for (size_t i = 0; i < earlier->forgotten_count; i++)
-        register_forget(table, earlier->forgotten[i]);
+        command_table_delete_later(table, earlier->forgotten[i]);
     table->last_number = earlier->last_number;
     destroy(earlier);
-    register_save_soon(table);
+    command_table_save_soon(table);
 }
 
 static bool fill(struct command_table *table, bool may_be_running, struct error *err)
 {
-    int64_t key = session_record(table->session)->key;
-    struct command_table *earlier = find_stopped(table->services, key);
+    int64_t key = table->part->record->key;
+    struct command_table *earlier = find_stopped(table->tables, key);
 
     table->session_key = key;
-    table->output_bytes = (size_t)session_limits(table->session)->output_bytes;
+    table->output_bytes = (size_t)table->part->limits->output_bytes;
     if (earlier && !earlier->is_view) {
         take_over(table, earlier);
         return true;
@@ -169,11 +178,12 @@ bool command_table_inherit(struct command_table *table, struct error *err)
     return fill(table, true, err);
 }
 
-static struct command_table *open_view(struct services *services, const struct record *record,
+static struct command_table *open_view(struct command_tables *tables, struct event_base *loop,
+                                       struct store *store, const struct record *record,
                                        struct error *err)
 {
     const json_t *limits = json_object_get(record->settings, "limits");
-    struct command_table *table = create(services);
+    struct command_table *table = create(tables, loop, store);
 
     table->is_view = true;
     table->session_key = record->key;
@@ -182,20 +192,21 @@ static struct command_table *open_view(struct services *services, const struct r
         destroy(table);
         return NULL;
     }
-    register_save_soon(table);
+    command_table_save_soon(table);
     return table;
 }
 
-struct command_table *command_table_of(struct services *services, const struct record *record,
+struct command_table *command_table_of(struct command_tables *tables, struct event_base *loop,
+                                       struct store *store, const struct record *record,
                                        struct error *err)
 {
     struct command_table *table;
 
-    LIST_FOREACH (table, &services->tables.all, entry) {
-        if (table->session && session_record(table->session)->key == record->key)
+    LIST_FOREACH (table, &tables->all, entry) {
+        if (table->part && table->part->record->key == record->key)
             return command_table_fill(table, err) ? table : NULL;
     }
-    table = find_stopped(services, record->key) ?: open_view(services, record, err);
+    table = find_stopped(tables, record->key) ?: open_view(tables, loop, store, record, err);
     if (table)
         table->kept_until_ms = clock_now_ms() + VIEW_MS;
     return table;
@@ -251,6 +262,7 @@ void command_table_lose_jail(struct command_table *table, const char *why)
 
 void command_table_close(struct command_table *table, const char *why)
 {
+    table->is_closed = true;
     kill_all(table, "its session ended", why);
 }
 
@@ -292,7 +304,7 @@ struct command *command_find(struct command_table *table, const char *id, struct
     return NULL;
 }
 
-struct command *command_after_in(const struct command_table *table, uint32_t number)
+struct command *command_after(const struct command_table *table, uint32_t number)
 {
     struct command *command;
 
@@ -301,9 +313,4 @@ struct command *command_after_in(const struct command_table *table, uint32_t num
             return command;
     }
     return NULL;
-}
-
-struct command *command_after(const struct session *session, uint32_t number)
-{
-    return command_after_in(session_table(session), number);
 }

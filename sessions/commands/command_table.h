@@ -3,14 +3,12 @@
 #include <sys/queue.h>
 
 #include "protocol/ipc/control.h"
+#include "sessions/policy/context.h"
 
 /* One session's commands. This is what the session needs of them; fronts use command.h. */
 struct command_table;
 struct launch;
-struct record;
-struct services;
-struct session;
-struct store;
+struct sandbox;
 
 /* All the command tables of a gateway, which share a limit on memory. Starts as {0}. */
 struct command_tables {
@@ -18,7 +16,16 @@ struct command_tables {
     size_t memory_bytes;
 };
 
-struct command_table *command_table_new(struct session *session);
+struct command_table_handlers {
+    /* A command or its client did something, so the session is not idle. */
+    void (*on_use)(void *context);
+};
+
+/* `part`, `sandbox` and the handlers are used until command_table_free. */
+struct command_table *command_table_new(struct command_tables *tables,
+                                        const struct part_context *part, struct sandbox *sandbox,
+                                        const struct command_table_handlers *handlers,
+                                        void *context);
 
 /* Follows command_table_close. What the disk has had no room for stays in `tables` until it has. */
 void command_table_free(struct command_table *table);
@@ -27,7 +34,8 @@ void command_table_free(struct command_table *table);
 void command_tables_clear(struct command_tables *tables);
 
 /* The commands of a session, running or stopped. Good until the caller returns to the loop. */
-struct command_table *command_table_of(struct services *services, const struct record *record,
+struct command_table *command_table_of(struct command_tables *tables, struct event_base *loop,
+                                       struct store *store, const struct record *record,
                                        struct error *err);
 
 /* Stores what the events so far have brought. False while the disk has no room for it. */
@@ -44,7 +52,7 @@ bool command_table_take_event(struct command_table *table, const struct frame *e
 /* The jail has gone, and every command with it. */
 void command_table_lose_jail(struct command_table *table, const char *why);
 
-/* The session is ending. Kills every command. */
+/* The session is ending. Kills every command, and lets none start. */
 void command_table_close(struct command_table *table, const char *why);
 
 /* Whether a client waits on a running command. */

@@ -42,7 +42,9 @@ struct command {
 
 struct command_table {
     LIST_ENTRY(command_table) entry;
-    struct services *services;
+    struct command_tables *tables;
+    struct event_base *loop;
+    struct store *store;
     int64_t session_key; /* 0 until it has been filled from the store */
     size_t output_bytes;
     TAILQ_HEAD(, command) commands; /* oldest first */
@@ -51,8 +53,13 @@ struct command_table {
     size_t memory_bytes;
 
     /* Once the session has stopped these are NULL, and no command is running. */
-    struct session *session;
+    const struct part_context *part;
+    struct sandbox *sandbox;
     struct send_queue *send_queue;
+
+    const struct command_table_handlers *handlers;
+    void *context;
+    bool is_closed;
     bool has_met_kernel;
     struct string_list env;
 
@@ -66,6 +73,11 @@ struct command_table {
     bool is_outdated;      /* a view whose session has run since */
     int64_t kept_until_ms; /* without a session */
 };
+
+static inline void command_table_note_use(const struct command_table *table)
+{
+    table->handlers->on_use(table->context);
+}
 
 /* Takes over what is in `state`, and joins the command table. */
 struct command *command_new(struct command_table *table, struct command_state *state,
@@ -94,11 +106,11 @@ bool command_table_fill(struct command_table *table, struct error *err);
 /* Fills an empty command table that has its key. A failure leaves it empty. */
 bool command_table_load(struct command_table *table, bool may_be_running, struct error *err);
 
-bool register_is_saved(const struct command *command);
-void register_save_soon(struct command_table *table);
+bool command_is_saved(const struct command *command);
+void command_table_save_soon(struct command_table *table);
 
 /* The next save deletes that command. */
-void register_forget(struct command_table *table, uint32_t number);
+void command_table_delete_later(struct command_table *table, uint32_t number);
 
 /* For retention, which counts a stopped session's output. */
-bool register_note_size(struct store *store, int64_t session_key, struct error *err);
+bool command_table_store_size(struct store *store, int64_t session_key, struct error *err);

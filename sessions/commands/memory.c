@@ -3,7 +3,6 @@
 #include <sys/param.h>
 
 #include "protocol/base/clock.h"
-#include "sessions/session/services.h"
 
 #define SESSION_BYTES (64 * MIB)
 #define GATEWAY_BYTES (512 * MIB)
@@ -27,7 +26,7 @@ static size_t output_bytes(const struct command *command)
 static void set_count(struct command *command, size_t kept_bytes, size_t memory_bytes)
 {
     struct command_table *table = command->table;
-    struct command_tables *tables = &table->services->tables;
+    struct command_tables *tables = table->tables;
 
     table->kept_bytes = table->kept_bytes - command->kept_bytes + kept_bytes;
     table->memory_bytes = table->memory_bytes - command->memory_bytes + memory_bytes;
@@ -66,8 +65,7 @@ bool memory_load(struct command *command, struct error *err)
     if (!command->is_unloaded)
         return true;
     empty(command);
-    if (!stored_output_load(&command->stored, command->transcript, command->table->services->store,
-                            err)) {
+    if (!stored_output_load(&command->stored, command->transcript, command->table->store, err)) {
         empty(command);
         return false;
     }
@@ -76,7 +74,7 @@ bool memory_load(struct command *command, struct error *err)
     transcript_end(command->transcript);
     command->is_unloaded = false;
     memory_count(command);
-    register_save_soon(command->table);
+    command_table_save_soon(command->table);
     return true;
 }
 
@@ -92,7 +90,7 @@ static bool unload(struct command_table *table, int64_t used_by_ms)
 
     TAILQ_FOREACH (command, &table->commands, entry) {
         if (command->is_unloaded || command->forgotten || !is_at_rest(command) ||
-            !register_is_saved(command))
+            !command_is_saved(command))
             continue;
         if (command->used_ms > used_by_ms) {
             has_more = true;
@@ -122,7 +120,7 @@ static bool cut(struct command *command, size_t stream_bytes)
     transcript_shrink(command->transcript, stream_bytes, stream_bytes / 2);
     memory_count(command);
     command->has_changed = true;
-    register_save_soon(command->table);
+    command_table_save_soon(command->table);
     return true;
 }
 
@@ -165,10 +163,10 @@ static struct command_table *heaviest(const struct command_tables *tables)
 
 void memory_enforce(struct command_table *table)
 {
-    struct command_tables *tables = &table->services->tables;
+    struct command_tables *tables = table->tables;
     size_t limit = MAX(SESSION_BYTES, 3 * MIN(table->output_bytes, GATEWAY_BYTES));
 
-    while (table->session && table->kept_bytes > limit && relieve(table, false))
+    while (table->part && table->kept_bytes > limit && relieve(table, false))
         continue;
     if (tables->memory_bytes <= GATEWAY_BYTES)
         return;

@@ -10,11 +10,10 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 #include "sessions/commands/memory.h"
-#include "sessions/session/services.h"
 
 #define CUT_SHORT "its session ended: the gateway went, and the session was not adopted"
 
-static void recall_end(struct command *command, json_t *json)
+static void load_end(struct command *command, json_t *json)
 {
     struct command_state *state = &command->state;
     const char *status, *error = NULL;
@@ -45,7 +44,7 @@ static char *read_key(const json_t *json)
 }
 
 /* NULL if the row is damaged. */
-static struct command *recall_state(struct command_table *table, uint32_t number, json_t *json)
+static struct command *load_state(struct command_table *table, uint32_t number, json_t *json)
 {
     struct command_state state = {.number = number};
     const char *id;
@@ -81,7 +80,7 @@ static json_t *cut_short(const json_t *json)
                      (json_int_t)MAX(age_us, 0) / 1000, "bytes", 0, 0);
 }
 
-static bool recall_output(struct command *command, struct store *store, struct error *err)
+static bool load_output(struct command *command, struct store *store, struct error *err)
 {
     if (!command->is_unloaded)
         return stored_output_load(&command->stored, command->transcript, store, err);
@@ -90,23 +89,23 @@ static bool recall_output(struct command *command, struct store *store, struct e
                                    err);
 }
 
-static bool recall_commands(struct command_table *table, bool may_be_running, struct error *err)
+static bool load_commands(struct command_table *table, bool may_be_running, struct error *err)
 {
-    struct store *store = table->services->store;
+    struct store *store = table->store;
     AUTO_ROWS struct rows rows =
         store_read(store, SQL("SELECT number, json FROM commands WHERE session = ? ORDER BY number",
                               SQL_INT(table->session_key)));
 
     while (rows_next(&rows)) {
         AUTO_JSON json_t *json = json_parse_object(rows_bytes(&rows, 1), err);
-        struct command *command = recall_state(table, (uint32_t)rows_int(&rows, 0), json);
+        struct command *command = load_state(table, (uint32_t)rows_int(&rows, 0), json);
 
         if (!command)
             continue;
         if (!may_be_running && !json_object_get(json, "end"))
             json_object_set_new(json, "end", cut_short(json));
-        recall_end(command, json_object_get(json, "end"));
-        if (!recall_output(command, store, err))
+        load_end(command, json_object_get(json, "end"));
+        if (!load_output(command, store, err))
             return false;
         memory_count(command);
     }
@@ -114,26 +113,26 @@ static bool recall_commands(struct command_table *table, bool may_be_running, st
 }
 
 /* A gateway may have ended part of the way through a forgotten command's output. */
-static bool recall_forgotten(struct command_table *table, struct error *err)
+static bool load_forgotten(struct command_table *table, struct error *err)
 {
-    AUTO_ROWS struct rows rows = store_read(
-        table->services->store, SQL("SELECT command FROM command_output WHERE session = ?1 "
-                                    "EXCEPT SELECT number FROM commands WHERE session = ?1",
-                                    SQL_INT(table->session_key)));
+    AUTO_ROWS struct rows rows =
+        store_read(table->store, SQL("SELECT command FROM command_output WHERE session = ?1 "
+                                     "EXCEPT SELECT number FROM commands WHERE session = ?1",
+                                     SQL_INT(table->session_key)));
 
     while (rows_next(&rows)) {
         uint32_t number = (uint32_t)rows_int(&rows, 0);
 
         table->last_number = MAX(table->last_number, number);
-        register_forget(table, number);
-        register_save_soon(table);
+        command_table_delete_later(table, number);
+        command_table_save_soon(table);
     }
     return rows_check(&rows, err);
 }
 
 bool command_table_load(struct command_table *table, bool may_be_running, struct error *err)
 {
-    if (recall_commands(table, may_be_running, err) && recall_forgotten(table, err))
+    if (load_commands(table, may_be_running, err) && load_forgotten(table, err))
         return true;
     while (!TAILQ_EMPTY(&table->commands))
         command_free(TAILQ_FIRST(&table->commands));
@@ -203,5 +202,5 @@ bool command_table_write_off(struct store *store, int64_t session_key, struct er
 
     while (write_off_next(store, session_key, &number, &failed, err))
         continue;
-    return !failed && register_note_size(store, session_key, err);
+    return !failed && command_table_store_size(store, session_key, err);
 }

@@ -12,7 +12,6 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
-#include "sessions/session/services.h"
 
 /* How fast a session's output past output_bytes is stored. A flood would otherwise take the disk,
  * only to replace the same tail again and again. */
@@ -69,7 +68,7 @@ static bool write_state(const struct command *command, struct store *store, stru
                        err);
 }
 
-bool register_is_saved(const struct command *command)
+bool command_is_saved(const struct command *command)
 {
     return command->forgotten || command->table->is_view ||
            (!command->has_changed &&
@@ -79,10 +78,10 @@ bool register_is_saved(const struct command *command)
 static bool save_command(struct command *command, struct error *err)
 {
     struct command_table *table = command->table;
-    struct store *store = table->services->store;
+    struct store *store = table->store;
     struct stored_output stored = command->stored;
     bool is_last = command->has_changed && !command_is_running(command);
-    bool may_wait = !is_last && table->session && clock_now_ms() < table->surplus_from_ms;
+    bool may_wait = !is_last && table->part && clock_now_ms() < table->surplus_from_ms;
     size_t surplus_bytes = 0;
 
     if (!store_begin(store, err) ||
@@ -102,7 +101,7 @@ static bool save_command(struct command *command, struct error *err)
 /* A command goes at once, and its output a part at a time. */
 static bool delete_forgotten(struct command_table *table, struct error *err)
 {
-    struct store *store = table->services->store;
+    struct store *store = table->store;
     bool is_gone = true;
 
     while (table->forgotten_count > 0 && is_gone) {
@@ -142,33 +141,33 @@ bool command_table_save(struct command_table *table)
     else
         has_more = is_for_want_of_room(table, &err);
     TAILQ_FOREACH (command, &table->commands, entry) {
-        if (register_is_saved(command))
+        if (command_is_saved(command))
             continue;
         if (save_command(command, &err))
-            has_more |= !register_is_saved(command);
+            has_more |= !command_is_saved(command);
         else
             lacks_room |= is_for_want_of_room(table, &err);
     }
     table->is_behind = has_more || lacks_room;
     if (table->is_behind)
-        register_save_soon(table);
+        command_table_save_soon(table);
     return !lacks_room;
 }
 
-void register_save_soon(struct command_table *table)
+void command_table_save_soon(struct command_table *table)
 {
     if (!timer_is_running(table->review))
         timer_start(table->review, RETRY_MS);
 }
 
-void register_forget(struct command_table *table, uint32_t number)
+void command_table_delete_later(struct command_table *table, uint32_t number)
 {
     table->forgotten =
         alloc_resize(table->forgotten, table->forgotten_count + 1, sizeof(*table->forgotten));
     table->forgotten[table->forgotten_count++] = number;
 }
 
-bool register_note_size(struct store *store, int64_t session_key, struct error *err)
+bool command_table_store_size(struct store *store, int64_t session_key, struct error *err)
 {
     return store_write(store,
                        SQL("UPDATE sessions SET command_bytes = (SELECT total(length(bytes)) FROM "

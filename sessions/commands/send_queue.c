@@ -1,37 +1,37 @@
 #include "sessions/commands/send_queue.h"
 
 #include "protocol/base/alloc.h"
-#include "sessions/session/session_internal.h"
+#include "sessions/sandbox/sandbox.h"
 
 #define MAX_WAITING_BYTES (8 * MIB)
 
-struct upload_body {
-    STAILQ_ENTRY(upload_body) next;
+struct queued_frame {
+    STAILQ_ENTRY(queued_frame) next;
     struct frame frame;
 };
 
 struct send_queue {
-    struct session *session;
+    struct sandbox *sandbox;
     void (*on_failure)(const struct error *err, void *context);
     void *context;
     struct jail_mounts mounts;
     struct preparation preparation;
     bool ready;
-    STAILQ_HEAD(, upload_body) waiting;
+    STAILQ_HEAD(, queued_frame) waiting;
     size_t waiting_bytes;
 };
 
 /* Sends what waited if the jail is ready, and drops it if not. */
 static void empty(struct send_queue *send_queue)
 {
-    struct upload_body *upload_body;
+    struct queued_frame *queued;
 
-    while ((upload_body = STAILQ_FIRST(&send_queue->waiting))) {
+    while ((queued = STAILQ_FIRST(&send_queue->waiting))) {
         STAILQ_REMOVE_HEAD(&send_queue->waiting, next);
         if (send_queue->ready)
-            shim_send(session_running_shim(send_queue->session), upload_body->frame, NULL);
-        blob_release(upload_body->frame.body);
-        free(upload_body);
+            shim_send(sandbox_shim(send_queue->sandbox), queued->frame, NULL);
+        blob_release(queued->frame.body);
+        free(queued);
     }
     send_queue->waiting_bytes = 0;
 }
@@ -46,13 +46,13 @@ static void on_prepared(const struct error *err, void *context)
         send_queue->on_failure(err, send_queue->context);
 }
 
-struct send_queue *send_queue_new(struct session *session,
+struct send_queue *send_queue_new(struct sandbox *sandbox,
                                   void (*on_failure)(const struct error *err, void *context),
                                   void *context)
 {
     struct send_queue *send_queue = alloc_zeroed(sizeof(*send_queue));
 
-    send_queue->session = session;
+    send_queue->sandbox = sandbox;
     send_queue->on_failure = on_failure;
     send_queue->context = context;
     send_queue->preparation = (struct preparation){
@@ -77,9 +77,9 @@ void send_queue_require(struct send_queue *send_queue, const struct jail_mounts 
 
 bool send_queue_open(struct send_queue *send_queue, struct error *err)
 {
-    struct sandbox *sandbox = session_sandbox(send_queue->session, err);
+    struct sandbox *sandbox = send_queue->sandbox;
 
-    if (!sandbox)
+    if (!sandbox_start(sandbox, err))
         return false;
     if (send_queue->waiting_bytes >= MAX_WAITING_BYTES || !shim_has_room(sandbox_shim(sandbox)))
         return error_set(err, ERROR_UNAVAILABLE, "too much is on its way to the session's jail");
@@ -91,12 +91,12 @@ bool send_queue_open(struct send_queue *send_queue, struct error *err)
 void send_queue_send(struct send_queue *send_queue, enum control_request type, uint32_t target,
                      uint32_t argument, struct blob *body)
 {
-    struct upload_body *upload_body = alloc_zeroed(sizeof(*upload_body));
+    struct queued_frame *queued = alloc_zeroed(sizeof(*queued));
 
-    upload_body->frame =
+    queued->frame =
         (struct frame){{.type = (uint16_t)type, .target = target, .argument = argument}, body};
-    STAILQ_INSERT_TAIL(&send_queue->waiting, upload_body, next);
-    send_queue->waiting_bytes += sizeof(*upload_body) + blob_bytes(body).len;
+    STAILQ_INSERT_TAIL(&send_queue->waiting, queued, next);
+    send_queue->waiting_bytes += sizeof(*queued) + blob_bytes(body).len;
     if (send_queue->ready)
         empty(send_queue);
 }

@@ -5,10 +5,10 @@
 
 /* Takes commands' requests to the shim, in order, once there is a jail to run them in. */
 struct send_queue;
-struct session;
+struct sandbox;
 
 /* `on_failure` runs from the loop if no jail could be had. What waited has then been dropped. */
-struct send_queue *send_queue_new(struct session *session,
+struct send_queue *send_queue_new(struct sandbox *sandbox,
                                   void (*on_failure)(const struct error *err, void *context),
                                   void *context);
 void send_queue_free(struct send_queue *send_queue);

@@ -5,9 +5,10 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/members.h"
 #include "sessions/commands/memory.h"
 #include "sessions/policy/home.h"
-#include "sessions/session/session_internal.h"
+#include "sessions/sandbox/sandbox.h"
 #include "sessions/store/audit.h"
 
 #define SHELL "/bin/bash"
@@ -36,10 +37,10 @@ static bool choose_argv(const struct command_request *request, struct string_lis
     return true;
 }
 
-static bool choose_timeout(const struct session *session, const struct command_request *request,
+static bool choose_timeout(const struct part_context *part, const struct command_request *request,
                            double *timeout_s, struct error *err)
 {
-    const struct profile *profile = session_profile(session);
+    const struct profile *profile = part->profile;
     double ceiling = profile->ceilings.timeout_s;
 
     if (request->timeout_s > ceiling) {
@@ -51,7 +52,7 @@ static bool choose_timeout(const struct session *session, const struct command_r
     else if (request->in_background || request->terminal.rows > 0)
         *timeout_s = profile->jupyter_timeout_s;
     else
-        *timeout_s = session_limits(session)->timeout_s;
+        *timeout_s = part->limits->timeout_s;
     return true;
 }
 
@@ -96,7 +97,7 @@ static bool make_room(struct command_table *table, struct error *err)
     size_t running = 0;
     size_t remembered = 0;
 
-    if (session_is_ending(table->session))
+    if (table->is_closed)
         return error_set(err, ERROR_CONFLICT, "the session is ending");
     TAILQ_FOREACH (command, &table->commands, entry) {
         running += command_is_running(command);
@@ -119,8 +120,7 @@ static void record(const struct command *command, const struct command_request *
                                 json_object_get(plan, "cwd"), "terminal", state->on_terminal);
 
     audit_add_command(details, json_object_get(plan, "argv"), request->input);
-    audit_record(audit_on(session_record(command->table->session), request->actor), "command",
-                 details);
+    audit_record(audit_on(command->table->part->record, request->actor), "command", details);
 }
 
 static void state_clear(struct command_state *state)
@@ -140,10 +140,10 @@ static struct command *find_repeated(const struct command_table *table, const ch
     return command;
 }
 
-struct command *command_start(struct session *session, const struct command_request *request,
+struct command *command_start(struct command_table *table, const struct command_request *request,
                               struct error *err)
 {
-    struct command_table *table = session_table(session);
+
     CLEANUP(state_clear) struct command_state state = {.on_terminal = request->terminal.rows > 0};
 
     if (!command_table_fill(table, err))
@@ -159,8 +159,8 @@ struct command *command_start(struct session *session, const struct command_requ
         error_set(err, ERROR_TOO_LARGE, "\"stdin\" is over %d bytes", COMMAND_MAX_WRITE_BYTES);
         return NULL;
     }
-    if (!session_check_awake(session, err) || !choose_argv(request, &state.argv, err) ||
-        !choose_timeout(session, request, &state.timeout_s, err))
+    if (!sandbox_check_awake(table->sandbox, err) || !choose_argv(request, &state.argv, err) ||
+        !choose_timeout(table->part, request, &state.timeout_s, err))
         return NULL;
 
     AUTO_JSON json_t *plan = write_plan(table, request, &state, err);
@@ -181,6 +181,6 @@ struct command *command_start(struct session *session, const struct command_requ
     command->has_changed = true;
     command_table_save(table);
     memory_enforce(table);
-    session_touch(session);
+    command_table_note_use(table);
     return command;
 }

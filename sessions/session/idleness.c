@@ -8,8 +8,8 @@
  * does something. */
 static bool runs_timed_command(const struct session *session)
 {
-    for (const struct command *command = command_after(session, 0); command;
-         command = command_after(session, command_state(command)->number)) {
+    for (const struct command *command = command_after(session_commands(session), 0); command;
+         command = command_after(session_commands(session), command_state(command)->number)) {
         if (command_is_running(command) && command_state(command)->timeout_s > 0)
             return true;
     }

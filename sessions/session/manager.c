@@ -285,7 +285,8 @@ struct importer *manager_importer(const struct manager *manager)
 struct command_table *manager_commands(struct manager *manager, const struct record *record,
                                        struct error *err)
 {
-    return command_table_of(&manager->services, record, err);
+    return command_table_of(&manager->services.tables, manager->services.loop,
+                            manager->services.store, record, err);
 }
 
 void manager_observe(struct manager *manager, struct session_observer *observer)

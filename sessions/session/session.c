@@ -165,6 +165,8 @@ static void on_use(void *context)
     session_touch(context);
 }
 
+static const struct command_table_handlers command_handlers = {.on_use = on_use};
+
 static void on_repeated_excess(const char *why, void *context)
 {
     session_end(context, why);
@@ -246,7 +248,8 @@ struct session *session_new(struct services *services, const struct session_requ
                                       &session_kernel_handlers, session);
     if (request->live)
         session_recovery_prepare(session, request->live);
-    session->table = command_table_new(session);
+    session->table = command_table_new(&services->tables, &session->context, session->sandbox,
+                                       &command_handlers, session);
     session->checkpoints = checkpoints_new();
     session->timer = timer_new(services->loop, session_free, session);
     return session;
@@ -434,7 +437,7 @@ bool session_set_network(struct session *session, json_t *wish, const char *acto
     return true;
 }
 
-struct command_table *session_table(const struct session *session)
+struct command_table *session_commands(const struct session *session)
 {
     return session->table;
 }

@@ -7,6 +7,7 @@
 
 /* One jail, one workspace, and the kernels that share them. */
 struct session;
+struct command_table;
 
 const char *session_id(const struct session *session);
 const char *session_owner(const struct session *session);
@@ -41,6 +42,9 @@ struct kernel *session_choose_kernel(struct session *session, const char *name, 
 bool session_find_kernel(const struct session *session, const char *name, struct kernel **kernel,
                          struct error *err);
 struct kernel *session_kernel_at(const struct session *session, size_t index);
+
+/* For command_start and command_after. */
+struct command_table *session_commands(const struct session *session);
 
 /* The session is in use, which puts off its idle culling. */
 void session_touch(struct session *session);

@@ -53,7 +53,6 @@ int session_fork_depth(const struct session *session);
 struct checkpoints *session_checkpoints(const struct session *session);
 const struct part_context *session_context(const struct session *session);
 struct services *session_services(const struct session *session);
-struct command_table *session_table(const struct session *session);
 struct limiter *session_limiter(const struct session *session);
 
 /* Starts a shim if there is none. */

@@ -194,7 +194,7 @@ static bool create_context(const struct call *call, struct error *err)
         return open_context(lease, call->request, wish, err);
 
     struct command_request request = {.actor = call->caller->name, .shell_text = "", .cwd = cwd};
-    struct command *command = command_start(e2b_session(call), &request, err);
+    struct command *command = command_start(session_commands(e2b_session(call)), &request, err);
     if (!command)
         return false;
 

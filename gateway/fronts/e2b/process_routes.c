@@ -16,10 +16,11 @@ enum {
 /* The running command after `command`, or the first if that is NULL. */
 static struct command *next_running(const struct session *session, const struct command *command)
 {
-    struct command *next = command_after(session, command ? command_state(command)->number : 0);
+    struct command *next =
+        command_after(session_commands(session), command ? command_state(command)->number : 0);
 
     while (next && !command_is_running(next))
-        next = command_after(session, command_state(next)->number);
+        next = command_after(session_commands(session), command_state(next)->number);
     return next;
 }
 
@@ -150,7 +151,7 @@ static bool start_process(const struct call *call, struct error *err)
     if (tag && strlen(tag) > MAX_TAG_BYTES)
         return error_set(err, ERROR_INVALID, "\"tag\" is over %d bytes", MAX_TAG_BYTES);
 
-    struct command *command = command_start(session, &request, err);
+    struct command *command = command_start(session_commands(session), &request, err);
     if (!command)
         return false;
     note(call->subject, command, config, tag);

@@ -178,7 +178,7 @@ static struct command *start_shrinker(struct session *session, size_t max_bytes,
         .cwd = "/",
         .keep_input_open = true,
         .timeout_s = MIN(SHRINK_TIMEOUT_S, session_profile(session)->ceilings.timeout_s)};
-    return command_start(session, &request, err);
+    return command_start(session_commands(session), &request, err);
 }
 
 static bool shrink(struct gallery *gallery, struct error *err)

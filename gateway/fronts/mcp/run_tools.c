@@ -118,7 +118,8 @@ static bool run_command(const struct mcp_call *call, struct error *err)
     request.input = bytes_of(input);
 
     struct session *session = choice_find_running(call, err);
-    struct command *command = session ? command_start(session, &request, err) : NULL;
+    struct command *command =
+        session ? command_start(session_commands(session), &request, err) : NULL;
     if (command)
         waiting_for_command(call->exchange, command, &waiting);
     return command != NULL;

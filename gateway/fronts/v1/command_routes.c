@@ -99,7 +99,7 @@ static bool start_command(const struct call *call, struct error *err)
         mode = V1_DETACH;
     request.in_background = mode == V1_DETACH;
 
-    struct command *command = command_start(session, &request, err);
+    struct command *command = command_start(session_commands(session), &request, err);
     if (!command)
         return false;
     set_location(call, command);
@@ -132,14 +132,14 @@ static bool list_commands(const struct call *call, struct error *err)
         !v1_query_integer(call, "after", 0, UINT32_MAX, &after, err))
         return false;
 
-    struct command *command = command_after_in(table, (uint32_t)after);
+    struct command *command = command_after(table, (uint32_t)after);
     buffer_add(&page, "{");
     members_begin(&page, "commands", "[");
     for (int64_t i = 0; command && i < limit; i++) {
         members_separate(&page);
         v1_command_summary(&page, command);
         after = command_state(command)->number;
-        command = command_after_in(table, (uint32_t)after);
+        command = command_after(table, (uint32_t)after);
     }
 
     AUTO_FREE char *next = command ? alloc_format("%" PRId64, after) : NULL;
