@@ -4,6 +4,8 @@ import http.client
 import itertools
 import json
 import random
+from contextlib import suppress
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -184,18 +186,27 @@ def test_a_reader_that_stalls_holds_neither_memory_nor_the_store(serve):
             assert len(first.getresponse().read()) >= 12_000_000
 
 
-def test_a_running_command_sends_no_more_to_a_reader_that_stalls(serve):
-    env = {"MALLOC_MMAP_THRESHOLD_": "131072", "ASAN_OPTIONS": "quarantine_size_mb=0"}
-    gateway = serve(env=env)
+def unnamed_megabytes(gateway):
+    """What a socket cannot hold in memory waits in a file that has no name."""
+    total = 0
+    for descriptor in Path(f"/proc/{gateway.process.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            status = descriptor.stat()
+            total += status.st_size if status.st_nlink == 0 else 0
+    return total / 1e6
+
+
+def test_a_running_command_queues_no_more_for_a_reader_that_stalls(session):
+    gateway = session.gateway
     with Commands(gateway) as commands:
         path = commands.start("head -c 3000000 /dev/zero; echo end; cat", open_stdin=True)
         commands.wait_for_output(path, "end")
-        before = megabytes_of(gateway, "RssAnon")
-        with stalled_readers(gateway, 4, "GET", path) as [first, *_]:
+        before = unnamed_megabytes(gateway)
+        with stalled_readers(gateway, 1, "GET", path) as [reader]:
             for _ in range(50):
                 gateway.post(f"{path}/stdin", body=b"more").expect(204)
-            assert megabytes_of(gateway, "RssAnon") - before < 4 * 2
-            assert json.load(first.getresponse())["stdout"] == "\0" * 3_000_000 + "end\n"
+            assert unnamed_megabytes(gateway) - before < 2
+            assert json.load(reader.getresponse())["stdout"] == "\0" * 3_000_000 + "end\n"
 
 
 def test_a_long_reply_is_cut_short_when_its_session_is_deleted(session):
