@@ -12,7 +12,7 @@
 #include "protocol/base/buffer.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/members.h"
-#include "sessions/workspace/files.h"
+#include "sessions/session/ops.h"
 
 /* The protocol has no pages, so the answer is held whole. */
 #define MAX_ANSWER_BYTES (16 * MIB)
@@ -32,7 +32,7 @@ struct item {
 struct walk {
     struct http_request *request;
     struct workspace workspace;
-    struct file_task *task;
+    struct pending *pending;
     int64_t max_depth;
     struct item *items; /* the first is the top, and is not shown */
     size_t count;
@@ -44,7 +44,7 @@ static void walk_free(void *context)
 {
     struct walk *walk = context;
 
-    file_task_cancel(walk->task);
+    pending_cancel(walk->pending);
     for (size_t i = 0; i < walk->count; i++) {
         free(walk->items[i].path);
         free(walk->items[i].json);
@@ -109,15 +109,17 @@ static bool find_next_directory(struct walk *walk)
     return false;
 }
 
-static void on_page(void *context, const struct file_result *page, const struct error *failure);
+static void on_page(const struct outcome *outcome, void *context);
 
 static bool ask(struct walk *walk, const char *after, struct error *err)
 {
     struct file_request request = {
         .action = FILE_LIST, .path = walk->items[walk->at].path, .after = after, .limit = PAGE};
 
-    walk->task = file_task_start(&walk->workspace, &request, on_page, walk, err);
-    return walk->task != NULL;
+    walk->pending = ops_file_task(&walk->workspace, &request, err);
+    if (walk->pending)
+        pending_then(walk->pending, on_page, walk);
+    return walk->pending != NULL;
 }
 
 /* A directory below the top that has gone, or is closed, shows as empty. */
@@ -139,13 +141,13 @@ static bool go_on(struct walk *walk, const struct file_result *page, const struc
     return true;
 }
 
-static void on_page(void *context, const struct file_result *page, const struct error *failure)
+static void on_page(const struct outcome *outcome, void *context)
 {
     struct walk *walk = context;
     struct error err;
 
-    walk->task = NULL;
-    if (!go_on(walk, page, failure, &err)) {
+    walk->pending = NULL;
+    if (!go_on(walk, outcome->files, outcome->failure, &err)) {
         file_answer_failure(walk->request, &err);
         walk_free(walk);
     }

@@ -73,3 +73,65 @@ bool tool_answer_when_ready(const struct mcp_call *call, struct session *session
     begin((struct waiting_tool){call->exchange, pending, NULL, describe_start, true});
     return true;
 }
+
+/* A copy of a call, with all that it points to. */
+struct postponed_tool {
+    struct mcp_call call;
+    struct mcp_client client;
+    struct string_list texts;
+    struct buffer params;
+    struct pending *pending;
+    bool (*run)(const struct mcp_call *call, struct error *err);
+};
+
+static void clear_postponed(void *context)
+{
+    struct postponed_tool *postponed = context;
+
+    pending_cancel(postponed->pending);
+    json_decref(postponed->call.arguments);
+    string_list_clear(&postponed->texts);
+    buffer_clear(&postponed->params);
+}
+
+static void run_postponed(const struct outcome *outcome, void *context)
+{
+    /* The tool may begin work of its own, which frees `context`. */
+    struct postponed_tool postponed = *(struct postponed_tool *)context;
+    struct error err;
+
+    *(struct postponed_tool *)context = (struct postponed_tool){0};
+    postponed.pending = NULL;
+    postponed.call.client = &postponed.client;
+    if (outcome->failure || !postponed.run(&postponed.call, &err))
+        answer_fail(postponed.call.exchange, outcome->failure ?: &err);
+    clear_postponed(&postponed);
+}
+
+static const char *keep(struct string_list *texts, const char *text)
+{
+    if (!text)
+        return NULL;
+    string_list_add(texts, text);
+    return texts->items[texts->count - 1];
+}
+
+void tool_run_later(const struct mcp_call *call, struct pending *pending,
+                    bool (*run)(const struct mcp_call *call, struct error *err))
+{
+    static const struct work_class class = {.clear = clear_postponed};
+    struct postponed_tool *postponed =
+        exchange_begin_work(call->exchange, &class, sizeof(*postponed));
+    struct mcp_client *client = &postponed->client;
+
+    *postponed = (struct postponed_tool){
+        .call = *call, .client = *call->client, .pending = pending, .run = run};
+    client->scope = keep(&postponed->texts, client->scope);
+    client->name = keep(&postponed->texts, client->name);
+    client->profile = keep(&postponed->texts, client->profile);
+    client->kernel = keep(&postponed->texts, client->kernel);
+    buffer_append(&postponed->params, call->params);
+    postponed->call.params = buffer_bytes(&postponed->params);
+    json_incref(call->arguments);
+    pending_then(pending, run_postponed, postponed);
+}

@@ -13,3 +13,7 @@ bool tool_answer_later(const struct mcp_call *call, struct pending *pending, con
 /* For a kernel that is starting. If it cannot, the answer keeps its text, and says so. */
 bool tool_answer_when_ready(const struct mcp_call *call, struct session *session,
                             struct kernel *kernel);
+
+/* Takes over `pending`, and runs the tool afresh once that has succeeded. */
+void tool_run_later(const struct mcp_call *call, struct pending *pending,
+                    bool (*run)(const struct mcp_call *call, struct error *err));

@@ -1,5 +1,6 @@
 #include "gateway/fronts/mcp/tools.h"
 
+#include "gateway/fronts/mcp/later.h"
 #include "gateway/fronts/mcp/session_choice.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
@@ -137,7 +138,17 @@ static bool run(const struct tool *tool, struct mcp_call *call, struct error *er
         return false;
     if (!session && !choice_has_default(call->client) && !may_begin(tool))
         return error_set(err, ERROR_INVALID, CHOICE_MISSING);
-    return tool->run(call, err);
+    if (tool->run(call, err))
+        return true;
+
+    /* A session that is still stopping can be run again in a moment. */
+    struct pending *stopping =
+        err->kind == ERROR_UNAVAILABLE
+            ? ops_await_resumable(call->mcp->manager, call->exchange->answer.session.text)
+            : NULL;
+    if (stopping)
+        tool_run_later(call, stopping, tool->run);
+    return stopping != NULL;
 }
 
 /* Wrong arguments are the tool's failure and not the protocol's, so that the model sees why. */

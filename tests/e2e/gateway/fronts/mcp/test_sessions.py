@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -62,6 +63,23 @@ def test_a_session_stops_soon_after_its_client_leaves_and_keeps_its_files(serve)
     assert own.get("/files/a").body == b"kept"
     assert named.model["state"] == "idle"
     gateway.delete("/mcp").expect(405)
+
+
+@pytest.mark.parametrize("front", ["mcp", "jupyter", "v1"])
+def test_every_front_waits_for_a_stopping_session_and_runs_it_again(gateway, agent_of, front):
+    agent = agent_of(gateway)
+    with Session.create(gateway) as session, ThreadPoolExecutor() as pool:
+        session.execute("import atexit, time; atexit.register(time.sleep, 0.5); n = 1")
+        stop = pool.submit(session.post, "/stop")
+        wait_for(lambda: session.model["state"] == "stopped")
+        if front == "mcp":
+            assert "started again" in agent.ok("run_code", code="1", session=session.id)
+        elif front == "jupyter":
+            gateway.post("/api/kernels", {"env": {"KERNEL_SESSION_ID": session.id}}).expect(201)
+        else:
+            session.post("/restart").expect(200)
+        stop.result().expect(200)
+        assert session.execute("print('n' in dir())")["stdout"] == "False\n"
 
 
 def test_the_stateless_revision_carries_its_state_in_an_id(gateway):

@@ -78,12 +78,6 @@ def test_a_session_that_cannot_resume_stays_stopped(gateway):
         session.post("/restart", {"kernel": "absent"}).expect(400)
         assert session.model["state"] == "stopped"
 
-        # It may still be stopping, which a client that joins need not know.
-        env = {"KERNEL_SESSION_ID": session.id}
-        joined = gateway.post("/api/kernels", {"env": env}).expect(201).json
-        assert joined["cellblock"]["session_id"] == session.id
-        assert session.execute("print(2)")["stdout"] == "2\n"
-
 
 def test_a_stopped_session_is_deleted_after_the_retention_time(serve):
     gateway = serve(config={"retention_s": 0.2})
