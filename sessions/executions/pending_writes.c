@@ -15,8 +15,8 @@ enum {
     RETRY_MS = 250
 };
 
-struct debt {
-    STAILQ_ENTRY(debt) entry;
+struct pending {
+    STAILQ_ENTRY(pending) entry;
     struct execution *execution; /* or NULL, for a stop */
     size_t output_bytes;
     struct record record; /* only what record_save writes */
@@ -25,27 +25,26 @@ struct debt {
 struct pending_writes {
     struct store *store;
     struct timer *retry;
-    STAILQ_HEAD(, debt) debts; /* oldest first */
+    STAILQ_HEAD(, pending) list; /* oldest first */
     size_t output_bytes;
 };
 
-static void remove_first(struct pending_writes *pending_writes)
+static void remove_first(struct pending_writes *writes)
 {
-    struct debt *debt = STAILQ_FIRST(&pending_writes->debts);
+    struct pending *pending = STAILQ_FIRST(&writes->list);
 
-    STAILQ_REMOVE_HEAD(&pending_writes->debts, entry);
-    pending_writes->output_bytes -= debt->output_bytes;
-    execution_free(debt->execution);
-    record_clear(&debt->record);
-    free(debt);
+    STAILQ_REMOVE_HEAD(&writes->list, entry);
+    writes->output_bytes -= pending->output_bytes;
+    execution_free(pending->execution);
+    record_clear(&pending->record);
+    free(pending);
 }
 
-bool pending_writes_settle(struct pending_writes *pending_writes, struct error *err)
+bool pending_writes_settle(struct pending_writes *writes, struct error *err)
 {
-    for (struct debt *debt; (debt = STAILQ_FIRST(&pending_writes->debts));
-         remove_first(pending_writes)) {
-        if (debt->execution ? execution_save(debt->execution, pending_writes->store, err)
-                            : record_save(pending_writes->store, &debt->record, err))
+    for (struct pending *pending; (pending = STAILQ_FIRST(&writes->list)); remove_first(writes)) {
+        if (pending->execution ? execution_save(pending->execution, writes->store, err)
+                               : record_save(writes->store, &pending->record, err))
             continue;
         if (err->errnum == ENOSPC)
             return false;
@@ -54,98 +53,97 @@ bool pending_writes_settle(struct pending_writes *pending_writes, struct error *
     return true;
 }
 
-bool pending_writes_are_settled(const struct pending_writes *pending_writes)
+bool pending_writes_are_settled(const struct pending_writes *writes)
 {
-    return STAILQ_EMPTY(&pending_writes->debts);
+    return STAILQ_EMPTY(&writes->list);
 }
 
 static void retry(void *context)
 {
-    struct pending_writes *pending_writes = context;
+    struct pending_writes *writes = context;
 
-    if (!pending_writes_settle(pending_writes, &(struct error){0}))
-        timer_start(pending_writes->retry, RETRY_MS);
+    if (!pending_writes_settle(writes, &(struct error){0}))
+        timer_start(writes->retry, RETRY_MS);
 }
 
-static struct debt *add(struct pending_writes *pending_writes)
+static struct pending *add(struct pending_writes *writes)
 {
-    struct debt *debt = alloc_zeroed(sizeof(*debt));
+    struct pending *pending = alloc_zeroed(sizeof(*pending));
 
-    STAILQ_INSERT_TAIL(&pending_writes->debts, debt, entry);
-    if (!timer_is_running(pending_writes->retry))
-        timer_start(pending_writes->retry, RETRY_MS);
-    return debt;
+    STAILQ_INSERT_TAIL(&writes->list, pending, entry);
+    if (!timer_is_running(writes->retry))
+        timer_start(writes->retry, RETRY_MS);
+    return pending;
 }
 
-static void count_output(struct pending_writes *pending_writes, struct debt *debt)
+static void count_output(struct pending_writes *writes, struct pending *pending)
 {
-    struct recording *recording = &debt->execution->recording;
+    struct recording *recording = &pending->execution->recording;
 
-    pending_writes->output_bytes -= debt->output_bytes;
-    if (pending_writes->output_bytes + recording->pending_bytes > MAX_OUTPUT_BYTES)
+    writes->output_bytes -= pending->output_bytes;
+    if (writes->output_bytes + recording->pending_bytes > MAX_OUTPUT_BYTES)
         recording_give_up(recording);
-    debt->output_bytes = recording->pending_bytes;
-    pending_writes->output_bytes += debt->output_bytes;
+    pending->output_bytes = recording->pending_bytes;
+    writes->output_bytes += pending->output_bytes;
 }
 
-void pending_writes_add_execution(struct pending_writes *pending_writes,
-                                  struct execution *execution)
+void pending_writes_add_execution(struct pending_writes *writes, struct execution *execution)
 {
-    struct debt *debt = add(pending_writes);
+    struct pending *pending = add(writes);
 
-    debt->execution = execution;
-    count_output(pending_writes, debt);
+    pending->execution = execution;
+    count_output(writes, pending);
 }
 
-bool pending_writes_add_output(struct pending_writes *pending_writes, int64_t session_key,
+bool pending_writes_add_output(struct pending_writes *writes, int64_t session_key,
                                uint64_t message_key, struct message *message, uint64_t event)
 {
-    struct debt *debt;
+    struct pending *pending;
 
-    STAILQ_FOREACH (debt, &pending_writes->debts, entry) {
-        struct execution *execution = debt->execution;
+    STAILQ_FOREACH (pending, &writes->list, entry) {
+        struct execution *execution = pending->execution;
 
         if (execution && execution->message_key == message_key &&
             execution->recording.session_key == session_key) {
             execution->last_event = event;
             recording_add(&execution->recording, message);
-            count_output(pending_writes, debt);
+            count_output(writes, pending);
             break;
         }
     }
-    return debt != NULL;
+    return pending != NULL;
 }
 
-void pending_writes_add_stop(struct pending_writes *pending_writes, const struct record *record)
+void pending_writes_add_stop(struct pending_writes *writes, const struct record *record)
 {
-    add(pending_writes)->record = (struct record){.key = record->key,
-                                                  .settings = json_incref(record->settings),
-                                                  .last_activity_us = record->last_activity_us,
-                                                  .stop_reason = alloc_string(record->stop_reason)};
+    add(writes)->record = (struct record){.key = record->key,
+                                          .settings = json_incref(record->settings),
+                                          .last_activity_us = record->last_activity_us,
+                                          .stop_reason = alloc_string(record->stop_reason)};
 }
 
 struct pending_writes *pending_writes_new(struct event_base *loop, struct store *store)
 {
-    struct pending_writes *pending_writes = alloc_zeroed(sizeof(*pending_writes));
+    struct pending_writes *writes = alloc_zeroed(sizeof(*writes));
 
-    pending_writes->store = store;
-    pending_writes->retry = timer_new(loop, retry, pending_writes);
-    STAILQ_INIT(&pending_writes->debts);
-    return pending_writes;
+    writes->store = store;
+    writes->retry = timer_new(loop, retry, writes);
+    STAILQ_INIT(&writes->list);
+    return writes;
 }
 
-void pending_writes_free(struct pending_writes *pending_writes)
+void pending_writes_free(struct pending_writes *writes)
 {
     struct error err;
 
-    if (!pending_writes)
+    if (!writes)
         return;
-    if (!STAILQ_EMPTY(&pending_writes->debts))
-        store_make_room(pending_writes->store);
-    if (!pending_writes_settle(pending_writes, &err))
+    if (!STAILQ_EMPTY(&writes->list))
+        store_make_room(writes->store);
+    if (!pending_writes_settle(writes, &err))
         log_error(NULL, "results that waited for room are lost: %s", err.message);
-    while (!STAILQ_EMPTY(&pending_writes->debts))
-        remove_first(pending_writes);
-    timer_free(pending_writes->retry);
-    free(pending_writes);
+    while (!STAILQ_EMPTY(&writes->list))
+        remove_first(writes);
+    timer_free(writes->retry);
+    free(writes);
 }
