@@ -4,6 +4,7 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "protocol/base/timer.h"
 #include "protocol/jupyter/compose.h"
 
@@ -50,9 +51,7 @@ static struct message *compose_reply(const struct message *prompt, const char *a
 {
     AUTO_BUFFER struct buffer content = {0};
 
-    buffer_add(&content, "{\"status\":\"ok\",\"value\":");
-    json_raw_add_string(&content, bytes_of(answer));
-    buffer_add(&content, "}");
+    MEMBERS_WRITE(&content, MEMBER_TEXT("status", "ok"), MEMBER_TEXT("value", answer));
     return compose_message(&(struct author){0}, CHANNEL_STDIN, "input_reply",
                            prompt->parts[PART_HEADER], buffer_bytes(&content));
 }

@@ -6,8 +6,8 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "protocol/jupyter/compose.h"
-#include "protocol/nbformat/members.h"
 #include "protocol/nbformat/widgets.h"
 
 /* The whole of a long traceback is in the outputs; the summary need not repeat it. */
@@ -36,11 +36,8 @@ void execution_set_error(struct execution *execution, const char *ename, const c
     va_start(args, format);
     vsnprintf(evalue, sizeof(evalue), format, args);
     va_end(args);
-    buffer_format(&error, "{\"ename\":\"%s\",\"evalue\":", ename);
-    json_raw_add_string(&error, bytes_of(evalue));
-    buffer_add(&error, ",\"traceback\":");
-    buffer_append(&error, old.len > 0 ? old : BYTES("[]"));
-    buffer_add(&error, "}");
+    MEMBERS_WRITE(&error, MEMBER_TEXT("ename", ename), MEMBER_TEXT("evalue", evalue),
+                  MEMBER_RAW("traceback", old.len > 0 ? old : BYTES("[]")));
     buffer_clear(&execution->result.error);
     execution->result.error = error;
 }
@@ -50,7 +47,7 @@ static void add_string_member(struct buffer *out, const struct message *message,
     AUTO_BUFFER struct buffer text = {0};
 
     json_raw_decode(message_field(message, PART_CONTENT, key), &text);
-    buffer_format(out, "\"%s\":", key);
+    members_add_key(out, key);
     json_raw_add_string(
         out, (struct bytes){buffer_bytes(&text).data,
                             text.len < MAX_ERROR_MEMBER_BYTES ? text.len : MAX_ERROR_MEMBER_BYTES});
@@ -67,9 +64,8 @@ static void copy_error(struct execution *execution, const struct message *messag
     buffer_clear(out);
     buffer_add(out, "{");
     add_string_member(out, message, "ename");
-    buffer_add(out, ",");
     add_string_member(out, message, "evalue");
-    buffer_add(out, ",\"traceback\":[");
+    members_begin(out, "traceback", "[");
     for (size_t start = out->len; json_raw_next(&lines);) {
         if (!json_raw_is_string(lines.value) ||
             out->len - start + lines.value.len > MAX_ERROR_MEMBER_BYTES)

@@ -53,20 +53,18 @@ static bool tell(struct kernel *spare, const char *cwd, json_t *added)
     buffer_add(&code, "__import__('cellblock_seed').load('pooled').settle_in(");
     python_add_literal(&code, bytes_of(text));
     buffer_add(&code, ")");
-    buffer_add(&content, "{" QUERY_SILENTLY ",\"user_expressions\":{},\"code\":");
-    json_raw_add_string(&content, buffer_bytes(&code));
-    buffer_add(&content, "}");
+    query_write_silent(&content, buffer_bytes(&code), NULL);
     return query_send(spare, "execute_request", buffer_bytes(&content), TIMEOUT_S, on_settled, NULL,
                       &err) != NULL;
 }
 
 void handover_limber_up(struct kernel *spare)
 {
-    struct bytes content = BYTES("{" QUERY_SILENTLY ",\"code\":\"0 + 0\","
-                                 "\"user_expressions\":{\"value\":\"0\"}}");
+    AUTO_BUFFER struct buffer content = {0};
 
+    query_write_silent(&content, BYTES("0 + 0"), "0");
     if (template_suits(kernel_starter(spare)->launch))
-        query_send(spare, "execute_request", content, TIMEOUT_S, on_settled, NULL,
+        query_send(spare, "execute_request", buffer_bytes(&content), TIMEOUT_S, on_settled, NULL,
                    &(struct error){0});
 }
 

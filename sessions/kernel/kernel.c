@@ -9,6 +9,7 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/json_raw.h"
 #include "protocol/base/log.h"
+#include "protocol/base/members.h"
 #include "protocol/base/timer.h"
 #include "sessions/store/audit.h"
 
@@ -30,11 +31,9 @@ static void publish_state(struct kernel *kernel, const char *state)
 {
     AUTO_BUFFER struct buffer content = {0};
 
-    buffer_format(&content, "{\"execution_state\":\"%s\"", state);
-    if (kernel->is_dying) {
-        buffer_add(&content, ",\"cause\":");
-        json_raw_add_string(&content, bytes_of(kernel->death.text));
-    }
+    MEMBERS_OPEN(&content, MEMBER_TEXT("execution_state", state));
+    if (kernel->is_dying)
+        MEMBERS_ADD(&content, MEMBER_TEXT("cause", kernel->death.text));
     buffer_add(&content, "}");
     publish(kernel, compose_message(&kernel->author, CHANNEL_IOPUB, "status", BYTES("{}"),
                                     buffer_bytes(&content)));

@@ -29,13 +29,14 @@ bool seed_is_possible(const struct kernel *kernel, struct error *err)
 static struct query *sow(struct kernel *kernel, struct uuid name, bool in_place, double timeout_s,
                          seed_sown *done, void *context, struct error *err)
 {
-    AUTO_FREE char *content =
-        alloc_format("{" QUERY_SILENTLY ",\"code\":\"await " MODULE ".sow('%s', %s)\","
-                     "\"user_expressions\":{\"answer\":\"" MODULE ".report()\"}}",
-                     name.text, in_place ? "True" : "False");
+    AUTO_FREE char *code =
+        alloc_format("await " MODULE ".sow('%s', %s)", name.text, in_place ? "True" : "False");
+    AUTO_BUFFER struct buffer content = {0};
 
+    query_write_silent(&content, bytes_of(code), MODULE ".report()");
     query_tell(kernel, BYTES(MODULE ".prepare()"));
-    return query_send(kernel, "execute_request", bytes_of(content), timeout_s, done, context, err);
+    return query_send(kernel, "execute_request", buffer_bytes(&content), timeout_s, done, context,
+                      err);
 }
 
 struct query *seed_sow(struct kernel *kernel, struct uuid name, double timeout_s, seed_sown *done,
@@ -130,10 +131,11 @@ void seed_forsake(struct kernel *kernel, const struct sandbox *home, struct uuid
     *seed = (struct forsaken){home, name};
     seed_end(seed->home, name);
 
-    struct query *query =
-        query_send(kernel, "execute_request",
-                   BYTES("{" QUERY_SILENTLY ",\"code\":\"\",\"user_expressions\":{}}"),
-                   FORSAKEN_TIMEOUT_S, end_forsaken, seed, &(struct error){0});
+    AUTO_BUFFER struct buffer content = {0};
+    query_write_silent(&content, BYTES(""), NULL);
+
+    struct query *query = query_send(kernel, "execute_request", buffer_bytes(&content),
+                                     FORSAKEN_TIMEOUT_S, end_forsaken, seed, &(struct error){0});
     if (query)
         query_own_context(query);
     else

@@ -8,6 +8,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/base64.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/members.h"
 #include "sessions/session/follower.h"
 #include "sessions/session/ops.h"
 
@@ -57,7 +58,10 @@ static void send_piece(struct piece *piece, const struct cursor *cursor, void *c
         return;
     if (piece->skipped > 0)
         transcript_mark_gap(&notice, piece->skipped, on_terminal ? "\r\n" : "\n");
-    buffer_format(&message, "{\"event\":{\"data\":{\"%s\":\"", on_terminal ? "pty" : stream);
+    buffer_add(&message, "{");
+    members_begin(&message, "event", "{");
+    members_begin(&message, "data", "{");
+    members_begin(&message, on_terminal ? "pty" : stream, "\"");
     base64_encode(buffer_bytes(piece->skipped > 0 ? &notice : &piece->bytes), &message);
     buffer_add(&message, "\"}}}");
     rpc_stream_send(listener->stream, buffer_bytes(&message));
@@ -118,8 +122,9 @@ static bool send_start(struct command *command, void *context)
     json_int_t pid = command_state(command)->pid;
 
     if (!listener->stream && pid != 0) {
-        listener->stream = rpc_stream_open(listener->e2b, TAKE(listener->request),
-                                           "{\"event\":{\"keepalive\":{}}}", &client, listener);
+        listener->stream =
+            rpc_stream_open(listener->e2b, TAKE(listener->request),
+                            JSON_TEXT({"event":{"keepalive":{}}}), &client, listener);
         send_event(listener, "start", json_pack("{sI}", "pid", pid));
     }
     return true;

@@ -5,6 +5,7 @@
 #include "gateway/fronts/mcp/tools.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/members.h"
 
 #define DEFAULT_NAME "default"
 
@@ -46,9 +47,10 @@ static void tell_losses(struct answer *answer, const json_t *not_carried, const 
 
     note_losses(answer, not_carried, true, about_mounts);
     note_losses(answer, not_carried, false, "Not carried over");
-    if (json_array_size(not_carried) > 0 && strlen(text) <= MAX_STRUCTURED_BYTES)
-        buffer_format(&answer->structured, "%s\"not_carried\":%s",
-                      answer->structured.len > 0 ? "," : "{", text);
+    if (json_array_size(not_carried) > 0 && strlen(text) <= MAX_STRUCTURED_BYTES) {
+        buffer_add(&answer->structured, answer->structured.len > 0 ? "" : "{");
+        members_add(&answer->structured, "not_carried", bytes_of(text));
+    }
 }
 
 static void describe_fork(struct answer *answer, const struct outcome *outcome)
@@ -58,7 +60,7 @@ static void describe_fork(struct answer *answer, const struct outcome *outcome)
     buffer_format(&answer->text,
                   "Forked. To work in the copy, give any tool session %s; close_session frees it.",
                   id);
-    buffer_format(&answer->structured, "{\"session\":\"%s\"", id);
+    MEMBERS_OPEN(&answer->structured, MEMBER_TEXT("session", id));
     tell_losses(answer, outcome->not_carried,
                 "Not copied, so what the fork changes there, it changes for the original too");
 }

@@ -5,6 +5,7 @@
 #include "gateway/fronts/mcp/table_text.h"
 #include "gateway/fronts/mcp/tools.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "sessions/kernel/introspection/introspect.h"
 
 static struct kernel *choose_kernel(const struct mcp_call *call, const char **name,
@@ -123,7 +124,7 @@ static bool new_session(const struct mcp_call *call, struct error *err)
         return false;
     buffer_format(&answer->text, "Started session %s. Pass that id as \"session\" in every call.",
                   session_id(session));
-    buffer_format(&answer->structured, "{\"session\":\"%s\"", session_id(session));
+    MEMBERS_OPEN(&answer->structured, MEMBER_TEXT("session", session_id(session)));
     return tool_answer_when_ready(call, session, session_kernel_at(session, 0));
 }
 

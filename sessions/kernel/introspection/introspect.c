@@ -5,6 +5,7 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "sessions/kernel/internal_requests.h"
 #include "sessions/kernel/introspection/answers.h"
 #include "sessions/kernel/introspection/python.h"
@@ -110,9 +111,7 @@ static struct query *ask_r_for_variables(struct kernel *kernel, struct listener 
                      INTERNAL_REQUESTS_ANSWER_TYPE, INTROSPECT_MAX_VARIABLES);
     AUTO_BUFFER struct buffer content = {0};
 
-    buffer_add(&content, "{" QUERY_SILENTLY ",\"user_expressions\":{},\"code\":");
-    json_raw_add_string(&content, bytes_of(code));
-    buffer_add(&content, "}");
+    query_write_silent(&content, bytes_of(code), NULL);
 
     struct query *query =
         ask(kernel, "execute_request", &content,
@@ -150,8 +149,8 @@ static bool open_content(struct cursor cursor, struct question *question, struct
                          question->length);
     }
     question->position = cursor.position < 0 ? question->length : cursor.position;
-    buffer_format(content, "{\"cursor_pos\":%" PRId64 ",\"code\":", question->position);
-    json_raw_add_string(content, cursor.code);
+    MEMBERS_OPEN(content, MEMBER_INT("cursor_pos", question->position),
+                 MEMBER_STRING("code", cursor.code));
     return true;
 }
 
@@ -189,6 +188,6 @@ struct query *introspect_inspect(struct kernel *kernel, struct cursor cursor, in
 
     if (!open_content(cursor, &question, &content, err))
         return NULL;
-    buffer_format(&content, ",\"detail_level\":%d}", detail_level);
+    MEMBERS_CLOSE(&content, MEMBER_INT("detail_level", detail_level));
     return ask(kernel, "inspect_request", &content, question, err);
 }

@@ -70,9 +70,7 @@ static void add_request(struct buffer *content, enum python_module module, const
 
     python_add_module(&expression, module);
     buffer_format(&expression, ".%s", call);
-    buffer_add(content, "{" QUERY_SILENTLY ",\"code\":\"\",\"user_expressions\":{\"answer\":");
-    json_raw_add_string(content, buffer_bytes(&expression));
-    buffer_add(content, "}}");
+    query_write_silent(content, BYTES(""), expression.data);
 }
 
 struct query *

@@ -4,6 +4,7 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "protocol/base/timer.h"
 #include "sessions/kernel/internal_requests.h"
 #include "sessions/kernel/kernel_state.h"
@@ -167,13 +168,20 @@ void query_post(struct kernel *kernel, struct bytes content)
     kernel_send(kernel, request, CLIENT, 0, NULL, &(struct error){0});
 }
 
+void query_write_silent(struct buffer *content, struct bytes code, const char *answer)
+{
+    MEMBERS_WRITE(content, MEMBER_BOOL("silent", true), MEMBER_BOOL("store_history", false),
+                  MEMBER_BOOL("allow_stdin", false), MEMBER_BOOL("stop_on_error", false),
+                  MEMBER_STRING("code", code),
+                  answer ? MEMBER_OBJECT("user_expressions", MEMBER_TEXT("answer", answer))
+                         : MEMBER_LITERAL("user_expressions", "{}"));
+}
+
 void query_tell(struct kernel *kernel, struct bytes code)
 {
     AUTO_BUFFER struct buffer content = {0};
 
-    buffer_add(&content, "{" QUERY_SILENTLY ",\"user_expressions\":{},\"code\":");
-    json_raw_add_string(&content, code);
-    buffer_add(&content, "}");
+    query_write_silent(&content, code, NULL);
     query_post(kernel, buffer_bytes(&content));
 }
 

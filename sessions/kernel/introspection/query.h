@@ -1,5 +1,6 @@
 #pragma once
 
+#include "protocol/base/buffer.h"
 #include "sessions/kernel/kernel.h"
 
 /* A request of cellblock's own to a kernel. The kernel's observers see nothing of it, and it does
@@ -10,9 +11,9 @@ enum {
     QUERY_MAX_WAITING = 64 /* per kernel */
 };
 
-/* Members for an execute_request that leaves the history, the count and the queue alone. */
-#define QUERY_SILENTLY \
-    "\"silent\":true,\"store_history\":false,\"allow_stdin\":false,\"stop_on_error\":false"
+/* Appends the content of an execute_request that leaves the history, the count and the queue alone.
+ * Unless `answer` is NULL, it is the user expression of that name. */
+void query_write_silent(struct buffer *content, struct bytes code, const char *answer);
 
 /* `content` is a JSON object. `done` runs once, from the loop, after which the query is gone. It
  * gets either a reply whose status is "ok", or an error: ERROR_UNAVAILABLE if `timeout_s` passed,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "protocol/base/bytes.h"
+#include "protocol/base/members.h"
 #include "sessions/sandbox/stored.h"
 
 /* What a running session keeps in its row, so that the next gateway can find its processes and
@@ -20,7 +21,7 @@ struct live {
 };
 
 /* Stands in for it in a provisional session's new row. */
-#define LIVE_PROVISIONAL "{\"provisional\":true}"
+#define LIVE_PROVISIONAL JSON_TEXT({"provisional":true})
 
 /* Fills a zeroed `live`, as far as it can. Clear it afterwards, whatever the result. */
 bool live_read(struct live *live, struct bytes text, const char *boot, struct error *err);

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "protocol/base/members.h"
