@@ -209,7 +209,7 @@ static void send_first(struct kernel_queue *queue)
     queue->current = execution;
 }
 
-static void on_sown(const struct message *reply, const struct error *err, void *context)
+static void on_seed_made(const struct message *reply, const struct error *err, void *context)
 {
     struct kernel_queue *queue = context;
     struct execution *execution = TAILQ_FIRST(&queue->waiting);
@@ -238,10 +238,10 @@ void kernel_queue_send_next(struct kernel_queue *queue)
     execution_take_step(execution, STEP_SEED);
     execution->seed = uuid_new();
     saving_write(queue, execution, &err); /* or the next gateway could not find the seed */
-    queue->seed_query =
-        seed_sow_in_place(queue->kernel, execution->seed, SEED_TIMEOUT_S, on_sown, queue, &err);
+    queue->seed_query = seed_make_in_place(queue->kernel, execution->seed, SEED_TIMEOUT_S,
+                                           on_seed_made, queue, &err);
     if (!queue->seed_query)
-        on_sown(NULL, &err, queue);
+        on_seed_made(NULL, &err, queue);
 }
 
 void kernel_queue_cancel(struct kernel_queue *queue, struct execution *execution)

@@ -26,8 +26,9 @@ bool seed_is_possible(const struct kernel *kernel, struct error *err)
                      kernel_spec(kernel)->name);
 }
 
-static struct query *sow(struct kernel *kernel, struct uuid name, bool in_place, double timeout_s,
-                         seed_sown *done, void *context, struct error *err)
+static struct query *request_seed(struct kernel *kernel, struct uuid name, bool in_place,
+                                  double timeout_s, seed_made *done, void *context,
+                                  struct error *err)
 {
     AUTO_FREE char *code =
         alloc_format("await " MODULE ".sow('%s', %s)", name.text, in_place ? "True" : "False");
@@ -39,16 +40,16 @@ static struct query *sow(struct kernel *kernel, struct uuid name, bool in_place,
                       err);
 }
 
-struct query *seed_sow(struct kernel *kernel, struct uuid name, double timeout_s, seed_sown *done,
-                       void *context, struct error *err)
+struct query *seed_make(struct kernel *kernel, struct uuid name, double timeout_s, seed_made *done,
+                        void *context, struct error *err)
 {
-    return sow(kernel, name, false, timeout_s, done, context, err);
+    return request_seed(kernel, name, false, timeout_s, done, context, err);
 }
 
-struct query *seed_sow_in_place(struct kernel *kernel, struct uuid name, double timeout_s,
-                                seed_sown *done, void *context, struct error *err)
+struct query *seed_make_in_place(struct kernel *kernel, struct uuid name, double timeout_s,
+                                 seed_made *done, void *context, struct error *err)
 {
-    return sow(kernel, name, true, timeout_s, done, context, err);
+    return request_seed(kernel, name, true, timeout_s, done, context, err);
 }
 
 static void add_loss(json_t *losses, const json_t *loss)
@@ -123,7 +124,7 @@ static void end_forsaken(const struct message *reply, const struct error *err, v
     seed_end(seed->home, seed->name);
 }
 
-/* A kernel answers in order, so it has sown the seed by the time that it answers this. */
+/* A kernel answers in order, so it has made the seed by the time that it answers this. */
 void seed_forsake(struct kernel *kernel, const struct sandbox *home, struct uuid name)
 {
     struct forsaken *seed = alloc_zeroed(sizeof(*seed));

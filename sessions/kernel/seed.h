@@ -10,16 +10,16 @@ struct sandbox;
 /* Fails with an ERROR_CONFLICT if the kernel's language rules it out. */
 bool seed_is_possible(const struct kernel *kernel, struct error *err);
 
-typedef void seed_sown(const struct message *reply, const struct error *err, void *context);
+typedef void seed_made(const struct message *reply, const struct error *err, void *context);
 
 /* Asks the kernel to leave a seed under a new `name`, as query_send would ask. */
-struct query *seed_sow(struct kernel *kernel, struct uuid name, double timeout_s, seed_sown *done,
-                       void *context, struct error *err);
+struct query *seed_make(struct kernel *kernel, struct uuid name, double timeout_s, seed_made *done,
+                        void *context, struct error *err);
 
 /* The same, for a seed that comes with no copy of the workspace. It saves for itself the files that
  * must go back with the objects that write them. */
-struct query *seed_sow_in_place(struct kernel *kernel, struct uuid name, double timeout_s,
-                                seed_sown *done, void *context, struct error *err);
+struct query *seed_make_in_place(struct kernel *kernel, struct uuid name, double timeout_s,
+                                 seed_made *done, void *context, struct error *err);
 
 /* Appends {"kind", "name"} for each thing that the reply says was left behind. */
 void seed_read_losses(const struct message *reply, json_t *losses);

@@ -121,7 +121,7 @@ static void begin_taking(struct operation *operation)
     if (others == CHECKPOINTS_MAX)
         error_set(&err, ERROR_CONFLICT, "a session has at most %d checkpoints", CHECKPOINTS_MAX);
     if (others < CHECKPOINTS_MAX && file_make_directories(checkpoint->directory, 0700, &err))
-        operation_sow(operation, save_files);
+        operation_make_seed(operation, save_files);
     else
         operation_fail(operation, &err);
 }

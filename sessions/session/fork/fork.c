@@ -228,10 +228,10 @@ static void begin(struct operation *operation)
         make_jail(operation);
     } else if (session_has_jail(operation->session) && !kernel_is_busy(operation->kernel)) {
         fork->unfinished++;
-        operation_sow(operation, on_part_made);
+        operation_make_seed(operation, on_part_made);
         make_jail(operation);
     } else {
-        operation_sow(operation, make_jail);
+        operation_make_seed(operation, make_jail);
     }
 }
 

@@ -9,7 +9,7 @@
 #include "sessions/session/session_state.h"
 
 enum {
-    SOW_TIMEOUT_S = 120
+    SEED_TIMEOUT_S = 120
 };
 
 static void finish(struct operation *operation)
@@ -18,7 +18,7 @@ static void finish(struct operation *operation)
 
     if (operation->conclude)
         operation->conclude(operation, !operation->has_failed);
-    if (operation->is_sowing && operation->kernel)
+    if (operation->is_making_seed && operation->kernel)
         seed_forsake(operation->kernel, operation->session->sandbox, operation->seed);
     else if (operation->has_seed && operation->session)
         seed_end(operation->session->sandbox, operation->seed);
@@ -168,7 +168,7 @@ void operation_leave_rest(struct operation *operation, size_t first_kernel)
         leave(operation->not_carried, "variables", kernel_spec(kernel)->name);
 }
 
-static void on_sown(const struct message *reply, const struct error *err, void *context)
+static void on_seed_made(const struct message *reply, const struct error *err, void *context)
 {
     struct operation *operation = context;
 
@@ -177,22 +177,22 @@ static void on_sown(const struct message *reply, const struct error *err, void *
         operation_fail(operation, err);
         return;
     }
-    operation->is_sowing = false;
+    operation->is_making_seed = false;
     seed_read_losses(reply, operation->not_carried);
     operation_leave_rest(operation, 1);
     operation->next(operation);
 }
 
-void operation_sow(struct operation *operation, operation_step *next)
+void operation_make_seed(struct operation *operation, operation_step *next)
 {
     struct error err;
 
     operation->next = next;
     operation->seed = uuid_new();
-    operation->has_seed = operation->is_sowing = true;
+    operation->has_seed = operation->is_making_seed = true;
     session_note_loose_seed(operation->session, operation->seed);
-    operation->query =
-        seed_sow(operation->kernel, operation->seed, SOW_TIMEOUT_S, on_sown, operation, &err);
+    operation->query = seed_make(operation->kernel, operation->seed, SEED_TIMEOUT_S, on_seed_made,
+                                 operation, &err);
     if (!operation->query)
         operation_fail(operation, &err);
 }

@@ -29,7 +29,8 @@ struct operation {
     struct barrier barrier;
     struct timer *timer;
     struct query *query;
-    bool is_sowing; /* the kernel has been asked for `seed`, and has not said that it is there */
+    bool is_making_seed; /* the kernel has been asked for `seed`, and has not said that it is there
+                          */
     operation_step *next;
     char *copy_from;
     char *copy_to;
@@ -54,7 +55,7 @@ void operation_await_turn(struct operation *operation, double timeout_s, operati
 void operation_go_first(struct operation *operation);
 
 /* Leaves `seed`, and lists in `not_carried` what it lacks. */
-void operation_sow(struct operation *operation, operation_step *next);
+void operation_make_seed(struct operation *operation, operation_step *next);
 
 /* Spares `seed`, which a checkpoint or a fork's kernel now has. This notes the session. */
 void operation_hand_seed_over(struct operation *operation);
