@@ -19,8 +19,8 @@ enum {
     JAIL_END_TIMEOUT_MS = 30 * 1000
 };
 
-struct chore {
-    LIST_ENTRY(chore) entry;
+struct job {
+    LIST_ENTRY(job) entry;
     const struct cleaner_plan *plan;
     char *id;
     int init_pidfd;
@@ -31,65 +31,65 @@ struct chore {
 struct cleaner {
     struct cleaner_plan plan;
     struct workers *workers;
-    LIST_HEAD(, chore) chores;
+    LIST_HEAD(, job) jobs;
 };
 
 static void perform(void *context)
 {
-    const struct chore *chore = context;
-    bool has_ended = child_await(chore->init_pidfd, JAIL_END_TIMEOUT_MS);
+    const struct job *job = context;
+    bool has_ended = child_await(job->init_pidfd, JAIL_END_TIMEOUT_MS);
     struct error err;
 
-    if (chore->with_cgroups)
-        limiters_clear_session(chore->plan->limiters, chore->id);
-    if (!chore->with_workspace)
+    if (job->with_cgroups)
+        limiters_clear_session(job->plan->limiters, job->id);
+    if (!job->with_workspace)
         return;
     if (!has_ended)
-        log_warning(chore->id, "the jail will not end, so its workspace is left in place");
-    else if (!tree_remove(chore->plan->state->workspaces_fd, chore->id, &err))
-        log_warning(chore->id, "%s", err.message);
+        log_warning(job->id, "the jail will not end, so its workspace is left in place");
+    else if (!tree_remove(job->plan->state->workspaces_fd, job->id, &err))
+        log_warning(job->id, "%s", err.message);
 }
 
 static void on_done(void *context)
 {
-    struct chore *chore = context;
+    struct job *job = context;
 
-    LIST_REMOVE(chore, entry);
-    fd_close(&chore->init_pidfd);
-    free(chore->id);
-    free(chore);
+    LIST_REMOVE(job, entry);
+    fd_close(&job->init_pidfd);
+    free(job->id);
+    free(job);
 }
 
-static void begin(struct cleaner *cleaner, const char *id, struct chore wanted)
+static void begin(struct cleaner *cleaner, const char *id, struct job wanted)
 {
-    struct chore *chore = alloc_zeroed(sizeof(*chore));
+    struct job *job = alloc_zeroed(sizeof(*job));
 
-    *chore = wanted;
-    chore->plan = &cleaner->plan;
-    chore->id = alloc_string(id);
-    LIST_INSERT_HEAD(&cleaner->chores, chore, entry);
-    workers_run(cleaner->workers, perform, on_done, chore);
+    *job = wanted;
+    job->plan = &cleaner->plan;
+    job->id = alloc_string(id);
+    LIST_INSERT_HEAD(&cleaner->jobs, job, entry);
+    workers_run(cleaner->workers, perform, on_done, job);
 }
 
 void cleaner_clear_session(struct cleaner *cleaner, const char *id, int init_pidfd,
                            bool with_workspace)
 {
     begin(cleaner, id,
-          (struct chore){
+          (struct job){
               .init_pidfd = init_pidfd, .with_cgroups = true, .with_workspace = with_workspace});
 }
 
 void cleaner_clear_workspace(struct cleaner *cleaner, const char *id)
 {
-    begin(cleaner, id, (struct chore){.init_pidfd = -1, .with_workspace = true});
+    begin(cleaner, id, (struct job){.init_pidfd = -1, .with_workspace = true});
 }
 
 bool cleaner_is_clearing(const struct cleaner *cleaner, const char *id)
 {
-    const struct chore *chore;
+    const struct job *job;
 
-    LIST_FOREACH (chore, &cleaner->chores, entry) {
-        if (strcmp(chore->id, id) == 0)
+    LIST_FOREACH (job, &cleaner->jobs, entry) {
+        if (strcmp(job->id, id) == 0)
             return true;
     }
     return false;

@@ -215,8 +215,7 @@ bool sandbox_adopt(struct sandbox *sandbox, const struct sandbox_marks *marks, s
     if (pidfd < 0)
         return error_errno(err, "find the session's shim");
 
-    struct shim *shim =
-        shim_inherit(sandbox->part->loop, &plan, pidfd, &shim_handlers, sandbox, err);
+    struct shim *shim = shim_adopt(sandbox->part->loop, &plan, pidfd, &shim_handlers, sandbox, err);
     if (!shim)
         return false;
     sandbox->run = (struct run){.shim = shim, .marks = *marks, .awaits_report = true};
@@ -309,7 +308,7 @@ struct sandbox *sandbox_new(struct sandbox_host *host, const struct part_context
     sandbox->limiter =
         limiter_new(host->limiters, part, &sandbox->jail, &limiter_handlers, sandbox);
     if (plan->stored)
-        limiter_inherit_files(sandbox->limiter);
+        limiter_adopt_files(sandbox->limiter);
     sandbox->network =
         network_new(part, sandbox->jail.host_id, plan->allow, handlers->on_use, context);
     sandbox->state = sandbox->backend->create(&(struct backend_plan){.part = part,
@@ -341,8 +340,7 @@ struct remains *sandbox_end(struct sandbox *sandbox, bool is_deleted)
     remains_add_process(remains, network_proxy_pidfd(sandbox->network));
 
     int root = stop(sandbox, remains);
-    network_free(TAKE(sandbox->network));
-    limiter_free(TAKE(sandbox->limiter));
+    limiter_close(sandbox->limiter);
     lineage_leave(TAKE(sandbox->lineage), sandbox->host->cleaner, root, is_deleted);
     return remains;
 }
@@ -352,6 +350,8 @@ void sandbox_free(struct sandbox *sandbox)
     if (!sandbox)
         return;
     sandbox->backend->destroy(sandbox->state);
+    network_free(sandbox->network);
+    limiter_free(sandbox->limiter);
     timer_free(sandbox->next_step);
     jail_plan_clear(&sandbox->jail);
     free(sandbox);
@@ -406,7 +406,7 @@ void sandbox_restore_pause(struct sandbox *sandbox)
     if (!sandbox->run.shim)
         return;
     shim_set_paused(sandbox->run.shim, sandbox->is_paused);
-    limiter_inherit_pause(sandbox->limiter, sandbox->is_paused);
+    limiter_adopt_pause(sandbox->limiter, sandbox->is_paused);
 }
 
 bool sandbox_is_paused(const struct sandbox *sandbox)
@@ -445,12 +445,16 @@ int sandbox_make_seed_socket(struct sandbox *sandbox, struct rights *rights, str
 int sandbox_order_from_template(struct sandbox *sandbox, const struct launch *launch,
                                 struct template_wait *wait, struct error *err)
 {
+    CLEANUP(rights_close) struct rights rights = {0};
+
+    /* First, so that no template is built for a kind of sandbox that a process cannot join. */
+    AUTO_CLOSE int seed_socket = sandbox_make_seed_socket(sandbox, &rights, err);
+    if (seed_socket < 0)
+        return -1;
+
     struct template *template =
         templates_find(sandbox->host->templates, sandbox->part->profile, launch, wait, err);
-    CLEANUP(rights_close) struct rights rights = {0};
-    AUTO_CLOSE int seed_socket = template ? sandbox_make_seed_socket(sandbox, &rights, err) : -1;
-
-    if (seed_socket < 0 || !template_order(template, &rights, sandbox->jail.host_id, err))
+    if (!template || !template_order(template, &rights, sandbox->jail.host_id, err))
         return -1;
     return fd_take(&seed_socket);
 }

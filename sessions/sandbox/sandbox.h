@@ -55,8 +55,8 @@ struct sandbox *sandbox_new(struct sandbox_host *host, const struct part_context
 void sandbox_assign(struct sandbox *sandbox);
 
 /* Kills everything, drops preparations without calling them, and has the cleaner clear after it,
- * the workspace too if it `is_deleted`. The caller frees the result. From then on it has no
- * limiter, no network and no shim, and cannot start. */
+ * the workspace too if it `is_deleted`. The caller frees the result. From then on it cannot
+ * start, be paused or be described. */
 struct remains *sandbox_end(struct sandbox *sandbox, bool is_deleted);
 
 /* Only after sandbox_end. */

@@ -21,7 +21,7 @@
 
 enum {
     ACKNOWLEDGE_MS = 100,
-    /* An inherited shim has only to turn its loop once. */
+    /* An adopted shim has only to turn its loop once. */
     GREETING_MS = 10 * 1000,
 };
 
@@ -40,7 +40,7 @@ struct shim {
     struct timer *acknowledgement;
     bool cannot_save;
 
-    struct timer *greeting;    /* only if it is inherited */
+    struct timer *greeting;    /* only if it is adopted */
     uint64_t last_stale_event; /* the latest from before this connection */
 
     int error_fd;
@@ -264,8 +264,8 @@ struct shim *shim_start(struct event_base *loop, const struct shim_plan *plan,
     return shim;
 }
 
-struct shim *shim_inherit(struct event_base *loop, const struct shim_plan *plan, int pidfd,
-                          const struct shim_handlers *handlers, void *context, struct error *err)
+struct shim *shim_adopt(struct event_base *loop, const struct shim_plan *plan, int pidfd,
+                        const struct shim_handlers *handlers, void *context, struct error *err)
 {
     struct shim *shim = shim_new(loop, plan, handlers, context);
 

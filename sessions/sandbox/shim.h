@@ -39,13 +39,13 @@ struct shim *shim_start(struct event_base *loop, const struct shim_plan *plan,
 
 /* Connects to the shim that an earlier gateway started, and asks for its report. Takes over
  * `pidfd`, and kills the process on failure. Send nothing until on_hello. */
-struct shim *shim_inherit(struct event_base *loop, const struct shim_plan *plan, int pidfd,
-                          const struct shim_handlers *handlers, void *context, struct error *err);
+struct shim *shim_adopt(struct event_base *loop, const struct shim_plan *plan, int pidfd,
+                        const struct shim_handlers *handlers, void *context, struct error *err);
 
 /* Kills the process. */
 void shim_free(struct shim *shim);
 
-/* For a shim that is killed without being inherited. */
+/* For a shim that is killed without being adopted. */
 void shim_remove_socket(int run_fd, const char *session_id);
 
 /* Borrowed. */

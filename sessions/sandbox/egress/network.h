@@ -5,8 +5,7 @@
 #include "sessions/policy/context.h"
 #include "sessions/policy/network_policy.h"
 
-/* A session's way out: its rules, and a proxy that runs only while the jail is using it. Fronts
- * use session_network and session_set_network. */
+/* A session's way out: its rules, and a proxy that runs only while the jail is using it. */
 struct network;
 
 /* A wait for new rules to be in force. It lives in whatever waits: set the first two members, and
@@ -32,8 +31,10 @@ void network_use_listener(struct network *network, int listener);
 /* Borrowed; -1 while no proxy runs. */
 int network_proxy_pidfd(const struct network *network);
 
-/* See session_network and session_set_network. */
+/* A new {"allow": [...]}. */
 json_t *network_to_json(const struct network *network);
+
+/* Replaces the rules with those of `wish`, for the token named `actor`. `change` may be NULL. */
 bool network_set(struct network *network, json_t *wish, const char *actor,
                  struct network_change *change, struct error *err);
 

@@ -1,5 +1,6 @@
 /* Measures workspaces, and kills the processes of a session that writes past its limit or into the
- * host's reserve. The files stay, and so that they can be deleted, only growth is ever punished. */
+ * host's reserve. The files stay, and so that they can be deleted, only growth ever leads to a
+ * kill. */
 
 #include "sessions/sandbox/limits/internal.h"
 
@@ -25,10 +26,10 @@ enum {
     SETTLE_US = 50 * 1000,
 
     /* Each kill comes a little late, so a session could otherwise creep upwards for ever. */
-    MAX_STRIKES = 5,
+    MAX_KILLS_IN_A_ROW = 5,
 };
 
-struct survey {
+struct measurement {
     struct limiter *limiter;
     int init;
     bool follows_kill;
@@ -40,19 +41,19 @@ struct survey {
     int64_t cost_ms;
 };
 
-static void measure(struct survey *survey)
+static void measure(struct measurement *measurement)
 {
-    struct limiter *limiter = survey->limiter;
+    struct limiter *limiter = measurement->limiter;
     const struct limiters *host = limiter->host;
 
     if (limiter->has_quota) {
-        survey->used_bytes = quota_used_bytes(host->workspaces_fd, limiter->project);
+        measurement->used_bytes = quota_used_bytes(host->workspaces_fd, limiter->project);
         return;
     }
-    survey->files = proc_scan_files(survey->init, host->device);
-    survey->used_bytes =
-        survey->files.unlinked_bytes +
-        disk_walk(AT_FDCWD, limiter->workspace, survey->enough_bytes, &limiter->is_freed);
+    measurement->files = proc_scan_files(measurement->init, host->device);
+    measurement->used_bytes =
+        measurement->files.unlinked_bytes +
+        disk_walk(AT_FDCWD, limiter->workspace, measurement->enough_bytes, &limiter->is_closed);
 }
 
 static int64_t thread_cpu_ms(void)
@@ -63,47 +64,47 @@ static int64_t thread_cpu_ms(void)
     return used.tv_sec * 1000 + used.tv_nsec / 1000000;
 }
 
-static void take_survey(void *context)
+static void take_measurement(void *context)
 {
-    struct survey *survey = context;
+    struct measurement *measurement = context;
 
-    if (survey->follows_kill)
+    if (measurement->follows_kill)
         usleep(SETTLE_US);
 
     int64_t start_ms = thread_cpu_ms();
-    measure(survey);
-    survey->cost_ms = thread_cpu_ms() - start_ms;
+    measure(measurement);
+    measurement->cost_ms = thread_cpu_ms() - start_ms;
 
     /* A directory that was moved may have been counted twice. */
-    if (survey->used_bytes > survey->enough_bytes)
-        measure(survey);
-    survey->free_bytes = limiters_free_bytes(survey->limiter->host);
+    if (measurement->used_bytes > measurement->enough_bytes)
+        measure(measurement);
+    measurement->free_bytes = limiters_free_bytes(measurement->limiter->host);
 }
 
-static bool eats_reserve(const struct limiter *limiter, const struct survey *survey)
+static bool eats_reserve(const struct limiter *limiter, const struct measurement *measurement)
 {
     const struct disk_state *disk = &limiter->disk;
     int64_t reserve_bytes = limiter->host->reserve_bytes;
 
     /* What the first walk finds may have been there for long. */
-    if (survey->free_bytes >= reserve_bytes || !disk->was_walked)
+    if (measurement->free_bytes >= reserve_bytes || !disk->was_walked)
         return false;
-    if (survey->used_bytes > disk->calm_bytes + SLACK_BYTES)
+    if (measurement->used_bytes > disk->calm_bytes + SLACK_BYTES)
         return true;
 
     /* A nameless file may be held in ways that cannot be measured, so at the last, suspects go. */
-    return survey->free_bytes < reserve_bytes / 2 &&
-           disk->free_bytes - survey->free_bytes > SLACK_BYTES &&
-           (survey->files.is_partial ||
-            survey->files.written_bytes > disk->calm_written_bytes + HIDDEN_SLACK_BYTES);
+    return measurement->free_bytes < reserve_bytes / 2 &&
+           disk->free_bytes - measurement->free_bytes > SLACK_BYTES &&
+           (measurement->files.is_partial ||
+            measurement->files.written_bytes > disk->calm_written_bytes + HIDDEN_SLACK_BYTES);
 }
 
-static struct survey *survey_new(struct limiter *limiter, bool follows_kill)
+static struct measurement *measurement_new(struct limiter *limiter, bool follows_kill)
 {
-    struct survey *survey = alloc_zeroed(sizeof(*survey));
-    bool is_exempt = follows_kill || limiter->has_quota || limiter->disk.is_inherited;
+    struct measurement *measurement = alloc_zeroed(sizeof(*measurement));
+    bool is_exempt = follows_kill || limiter->has_quota || limiter->disk.is_adopted;
 
-    *survey = (struct survey){
+    *measurement = (struct measurement){
         .limiter = limiter_retain(limiter),
         .init = fcntl(limiter->init, F_DUPFD_CLOEXEC, 0),
         .follows_kill = follows_kill,
@@ -111,31 +112,32 @@ static struct survey *survey_new(struct limiter *limiter, bool follows_kill)
     };
     limiter->disk.is_stale = false;
     limiter->disk.is_walking = true;
-    return survey;
+    return measurement;
 }
 
-static void conclude_survey(void *context);
+static void conclude_measurement(void *context);
 
-static void start_survey(void *context)
+static void start_measurement(void *context)
 {
-    struct survey *survey = context;
+    struct measurement *measurement = context;
 
-    workers_run(survey->limiter->host->walks, take_survey, conclude_survey, survey);
+    workers_run(measurement->limiter->host->walks, take_measurement, conclude_measurement,
+                measurement);
 }
 
 static void kill_all(void *context)
 {
-    const struct survey *survey = context;
+    const struct measurement *measurement = context;
 
-    proc_scan_kill_all(survey->init);
+    proc_scan_kill_all(measurement->init);
 }
 
-static void punish(struct limiter *limiter, bool for_reserve)
+static void kill_writers(struct limiter *limiter, bool for_reserve)
 {
     const char *why = for_reserve ? "it kept writing into the reserve (disk_reserve_mb)"
                                   : "it kept writing past its disk limit (disk_mb)";
 
-    if (++limiter->disk.strikes >= MAX_STRIKES)
+    if (++limiter->disk.kills_in_a_row >= MAX_KILLS_IN_A_ROW)
         limiter->handlers->on_repeated_excess(why, limiter->context);
     log_info(limiter->id.text, "killing its processes: %" PRId64 " MiB of disk are in use",
              limiter->usage.disk_bytes / (int64_t)MIB);
@@ -143,56 +145,56 @@ static void punish(struct limiter *limiter, bool for_reserve)
     limiter->disk.killed_for_reserve = for_reserve;
 
     /* With the quick work, so that it does not wait behind other sessions' walks. */
-    struct survey *survey = survey_new(limiter, true);
-    workers_run(limiter->host->pulses, kill_all, start_survey, survey);
+    struct measurement *measurement = measurement_new(limiter, true);
+    workers_run(limiter->host->quick, kill_all, start_measurement, measurement);
 }
 
-static void accept_usage(struct limiter *limiter, const struct survey *survey)
+static void accept_usage(struct limiter *limiter, const struct measurement *measurement)
 {
     struct disk_state *disk = &limiter->disk;
     int64_t limit_bytes = limiter->limits.disk_mb * (int64_t)MIB;
-    int64_t used_bytes = survey->used_bytes;
-    bool reserve_is_whole = survey->free_bytes >= limiter->host->reserve_bytes;
+    int64_t used_bytes = measurement->used_bytes;
+    bool reserve_is_whole = measurement->free_bytes >= limiter->host->reserve_bytes;
 
-    if (survey->follows_kill || disk->is_inherited || used_bytes < disk->allowance_bytes)
+    if (measurement->follows_kill || disk->is_adopted || used_bytes < disk->allowance_bytes)
         disk->allowance_bytes = MAX(limit_bytes, used_bytes);
-    if (survey->follows_kill || !disk->was_walked || reserve_is_whole ||
+    if (measurement->follows_kill || !disk->was_walked || reserve_is_whole ||
         used_bytes < disk->calm_bytes) {
         disk->calm_bytes = used_bytes;
-        disk->calm_written_bytes = survey->files.written_bytes;
+        disk->calm_written_bytes = measurement->files.written_bytes;
     }
     if (reserve_is_whole && used_bytes <= limit_bytes)
-        disk->strikes = 0;
+        disk->kills_in_a_row = 0;
 }
 
-static void judge(struct limiter *limiter, const struct survey *survey)
+static void act_on(struct limiter *limiter, const struct measurement *measurement)
 {
     struct disk_state *disk = &limiter->disk;
 
     disk->is_walking = false;
     disk->walked_at_ms = clock_now_ms();
-    disk->walk_cost_ms = survey->cost_ms;
-    limiter->usage.disk_bytes = survey->used_bytes;
-    if (survey->used_bytes > survey->enough_bytes)
-        punish(limiter, false);
-    else if (!survey->follows_kill && eats_reserve(limiter, survey))
-        punish(limiter, true);
+    disk->walk_cost_ms = measurement->cost_ms;
+    limiter->usage.disk_bytes = measurement->used_bytes;
+    if (measurement->used_bytes > measurement->enough_bytes)
+        kill_writers(limiter, false);
+    else if (!measurement->follows_kill && eats_reserve(limiter, measurement))
+        kill_writers(limiter, true);
     else
-        accept_usage(limiter, survey);
-    disk->free_bytes = survey->free_bytes;
+        accept_usage(limiter, measurement);
+    disk->free_bytes = measurement->free_bytes;
     disk->was_walked = true;
-    disk->is_inherited = false;
+    disk->is_adopted = false;
 }
 
-static void conclude_survey(void *context)
+static void conclude_measurement(void *context)
 {
-    struct survey *survey = context;
+    struct measurement *measurement = context;
 
-    if (!survey->limiter->is_freed)
-        judge(survey->limiter, survey);
-    fd_close(&survey->init);
-    limiter_release(survey->limiter);
-    free(survey);
+    if (!measurement->limiter->is_closed)
+        act_on(measurement->limiter, measurement);
+    fd_close(&measurement->init);
+    limiter_release(measurement->limiter);
+    free(measurement);
 }
 
 void disk_watch_review(struct limiter *limiter, int64_t free_bytes)
@@ -207,5 +209,5 @@ void disk_watch_review(struct limiter *limiter, int64_t free_bytes)
 
     if ((disk->is_stale || may_be_over) && !disk->is_walking &&
         clock_now_ms() - disk->walked_at_ms >= rest_ms)
-        start_survey(survey_new(limiter, false));
+        start_measurement(measurement_new(limiter, false));
 }

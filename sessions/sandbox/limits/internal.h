@@ -30,14 +30,14 @@ struct limiters {
 
     /* Apart, so that no walk delays a start or the memory watchdog. */
     struct workers *setup;
-    struct workers *pulses;
+    struct workers *quick; /* one thread, for the watchdog, pauses and kills */
     struct workers *walks;
     pthread_mutex_t setup_lock; /* held while a session's cgroups and quota are made */
 
     TAILQ_HEAD(, limiter) all;
     size_t count;
     struct timer *next_round;
-    bool is_dozing; /* `next_round` is far off */
+    bool is_idle; /* `next_round` is far off */
 };
 
 /* Signs that a limit has just struck, which explain the deaths that follow. */
@@ -66,7 +66,7 @@ struct watchdog_state {
     bool shim_is_capped;
 };
 
-/* It belongs to the thread of `pulses`. */
+/* It belongs to the thread of `quick`. */
 struct pause_state {
     bool is_paused;
     struct proc_scan_stopped stopped;
@@ -76,14 +76,14 @@ struct disk_state {
     bool is_stale;
     bool is_walking;
     bool was_walked;
-    bool is_inherited; /* an earlier gateway let it hold what the first walk finds */
+    bool is_adopted; /* an earlier gateway let it hold what the first walk finds */
     int64_t walked_at_ms;
     int64_t walk_cost_ms;
     int64_t free_bytes;      /* of the file system, at the last walk */
     int64_t allowance_bytes; /* the limit, or what was left after a kill if that is more */
     int64_t calm_bytes;      /* in use, and ever written, when the reserve was last whole */
     int64_t calm_written_bytes;
-    int strikes;
+    int kills_in_a_row;
     bool killed_for_reserve;
 };
 
@@ -93,7 +93,7 @@ struct limiter {
     struct limits limits;
     char *workspace;
     bool has_quota;
-    atomic_bool is_freed;
+    atomic_bool is_closed;
     size_t references;
     const struct limiter_handlers *handlers;
     void *context;
@@ -110,7 +110,7 @@ struct limiter {
     int shim;
     pid_t shim_pid;
     unsigned jails; /* how many have been followed */
-    bool is_blind;
+    bool cannot_see;
 
     struct usage usage;
     struct watchdog_state watchdog;

@@ -1,8 +1,10 @@
 #include "sessions/sandbox/limits/internal.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "host/child.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/log.h"
@@ -45,7 +47,7 @@ static void set_up(void *context)
     struct limiter *limiter = context;
 
     pthread_mutex_lock(&limiter->host->setup_lock);
-    limiter->setup_failed = limiter->is_freed || !impose(limiter, &limiter->setup_error);
+    limiter->setup_failed = limiter->is_closed || !impose(limiter, &limiter->setup_error);
     pthread_mutex_unlock(&limiter->host->setup_lock);
 }
 
@@ -116,16 +118,19 @@ struct limiter *limiter_new(struct limiters *limiters, const struct part_context
     return limiter;
 }
 
-void limiter_free(struct limiter *limiter)
+void limiter_close(struct limiter *limiter)
 {
-    if (!limiter)
-        return;
-    limiter->is_freed = true;
+    limiter->is_closed = true;
     limiter->waiter = NULL;
     timer_free(TAKE(limiter->renewal));
     TAILQ_REMOVE(&limiter->host->all, limiter, entry);
     limiter->host->count--;
-    limiter_release(limiter);
+}
+
+void limiter_free(struct limiter *limiter)
+{
+    if (limiter)
+        limiter_release(limiter);
 }
 
 bool limiter_is_ready(struct limiter *limiter, struct timer *waiter)
@@ -143,6 +148,12 @@ bool limiter_open_cgroups(struct limiter *limiter, struct rights *rights, struct
     return cgroup_session_open_entrances(&limiter->host->cgroups, limiter->id.text, rights, err);
 }
 
+/* There is nothing to see in an init that has ended, or that is ending and has lost its root. */
+static bool is_hidden(int init, int init_pidfd)
+{
+    return !proc_scan_is_possible(init) && errno != ENOENT && !child_await(init_pidfd, 0);
+}
+
 void limiter_follow(struct limiter *limiter, int shim_pidfd, int init_pidfd)
 {
     pid_t init_pid;
@@ -153,16 +164,16 @@ void limiter_follow(struct limiter *limiter, int shim_pidfd, int init_pidfd)
     limiter->shim = proc_scan_open(shim_pidfd, &limiter->shim_pid);
     limiter->jails++;
     limiter->watchdog.shim_is_capped = false;
-    limiter->is_blind = !proc_scan_is_possible(limiter->init);
-    if (limiter->is_blind)
+    limiter->cannot_see = is_hidden(limiter->init, init_pidfd);
+    if (limiter->cannot_see)
         log_warning(limiter->id.text, "the watchdog cannot see into the jail: as root, cellblock "
                                       "needs CAP_SYS_PTRACE for that");
     limiter_touch(limiter);
 }
 
-void limiter_inherit_files(struct limiter *limiter)
+void limiter_adopt_files(struct limiter *limiter)
 {
-    limiter->disk.is_inherited = true;
+    limiter->disk.is_adopted = true;
 }
 
 bool limiter_holds_all(const struct limiter *limiter)
@@ -175,8 +186,8 @@ void limiter_touch(struct limiter *limiter)
     struct limiters *host = limiter->host;
 
     limiter->watchdog.was_touched = true;
-    if (host->is_dozing) {
-        host->is_dozing = false;
+    if (host->is_idle) {
+        host->is_idle = false;
         timer_start(host->next_round, WATCHDOG_MS);
     }
 }
@@ -202,7 +213,7 @@ json_t *limiter_enforcement(const struct limiter *limiter)
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         enum firmness firmness = limiters_enforcement(limiter->host, resource).firmness;
 
-        if (firmness == FIRMNESS_SOFT && resource != RESOURCE_DISK && limiter->is_blind)
+        if (firmness == FIRMNESS_SOFT && resource != RESOURCE_DISK && limiter->cannot_see)
             firmness = FIRMNESS_NONE;
         if (resource == RESOURCE_DISK && !limiter->has_quota)
             firmness = FIRMNESS_SOFT;

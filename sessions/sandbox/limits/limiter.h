@@ -28,7 +28,11 @@ struct limiter *limiter_new(struct limiters *limiters, const struct part_context
                             struct jail_plan *jail, const struct limiter_handlers *handlers,
                             void *context);
 
-/* Follow it with limiters_clear_session. */
+/* Stops watching, and calls no handler again; its last figures can still be read. Follow it with
+ * limiters_clear_session. */
+void limiter_close(struct limiter *limiter);
+
+/* Only after limiter_close. */
 void limiter_free(struct limiter *limiter);
 
 /* Whether a jail may be built. If not, `waiter` is started when one may; NULL withdraws it. */
@@ -41,7 +45,7 @@ bool limiter_open_cgroups(struct limiter *limiter, struct rights *rights, struct
 void limiter_follow(struct limiter *limiter, int shim_pidfd, int init_pidfd);
 
 /* For adoption: whatever the workspace holds is allowed, and only growth past that is not. */
-void limiter_inherit_files(struct limiter *limiter);
+void limiter_adopt_files(struct limiter *limiter);
 
 /* Whether every process in the jail is in the jail's cgroups. One that joined may have lied. */
 bool limiter_holds_all(const struct limiter *limiter);
@@ -53,7 +57,7 @@ void limiter_set_paused(struct limiter *limiter, bool paused, void (*done)(void 
                         void *context);
 
 /* The same, for a jail in which an earlier gateway may have left processes stopped. */
-void limiter_inherit_pause(struct limiter *limiter, bool paused);
+void limiter_adopt_pause(struct limiter *limiter, bool paused);
 
 /* The session is in use. One that is not is looked at less often. */
 void limiter_touch(struct limiter *limiter);
@@ -62,6 +66,6 @@ void limiter_touch(struct limiter *limiter);
 void limiter_explain(struct limiter *limiter, const json_t *outcome, bool was_restarting,
                      struct death *death);
 
-/* See session_usage and session_enforcement. */
+/* New objects, as the "usage" and "enforcement" of a session's model. */
 json_t *limiter_usage(const struct limiter *limiter);
 json_t *limiter_enforcement(const struct limiter *limiter);

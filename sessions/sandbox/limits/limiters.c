@@ -160,11 +160,11 @@ struct limiters *limiters_new(struct event_base *loop, const struct state_dir *s
     TAILQ_INIT(&limiters->all);
     pthread_mutex_init(&limiters->setup_lock, NULL);
     limiters->next_round = timer_new(loop, watchdog_start_round, limiters);
-    limiters->is_dozing = true;
+    limiters->is_idle = true;
     limiters->setup = workers_new(loop, 1, err);
-    limiters->pulses = workers_new(loop, 1, err);
+    limiters->quick = workers_new(loop, 1, err);
     limiters->walks = workers_new(loop, WALK_THREADS, err);
-    if (!limiters->setup || !limiters->pulses || !limiters->walks) {
+    if (!limiters->setup || !limiters->quick || !limiters->walks) {
         limiters_free(limiters);
         return NULL;
     }
@@ -190,7 +190,7 @@ void limiters_free(struct limiters *limiters)
     if (!limiters)
         return;
     workers_free(limiters->setup);
-    workers_free(limiters->pulses);
+    workers_free(limiters->quick);
     workers_free(limiters->walks);
     timer_free(limiters->next_round);
     cgroups_sweep(&limiters->cgroups);
@@ -206,7 +206,7 @@ void limiters_list_cgroups(const struct limiters *limiters, struct string_list *
 
 void limiters_clear_session(struct limiters *limiters, const char *id)
 {
-    /* Set-up that has begun must finish first. Any other will see that its limiter is freed. */
+    /* Set-up that has begun must finish first. Any other will see that its limiter is closed. */
     pthread_mutex_lock(&limiters->setup_lock);
     pthread_mutex_unlock(&limiters->setup_lock);
 

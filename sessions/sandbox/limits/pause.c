@@ -54,7 +54,7 @@ static void on_changed(void *context)
 
 bool limiter_can_pause(const struct limiter *limiter, struct error *err)
 {
-    return !limiter->is_blind ||
+    return !limiter->cannot_see ||
            error_set(err, ERROR_CONFLICT,
                      "cellblock cannot see the jail's processes: as root, it needs CAP_SYS_PTRACE");
 }
@@ -66,7 +66,7 @@ static void begin(struct limiter *limiter, struct change plan)
     *change = plan;
     change->limiter = limiter_retain(limiter);
     change->init = fcntl(limiter->init, F_DUPFD_CLOEXEC, 0);
-    workers_run(limiter->host->pulses, make_change, on_changed, change);
+    workers_run(limiter->host->quick, make_change, on_changed, change);
 }
 
 void limiter_set_paused(struct limiter *limiter, bool paused, void (*done)(void *context),
@@ -75,7 +75,7 @@ void limiter_set_paused(struct limiter *limiter, bool paused, void (*done)(void 
     begin(limiter, (struct change){.paused = paused, .done = done, .context = context});
 }
 
-void limiter_inherit_pause(struct limiter *limiter, bool paused)
+void limiter_adopt_pause(struct limiter *limiter, bool paused)
 {
     begin(limiter, (struct change){.paused = paused, .claims_stopped = true});
 }

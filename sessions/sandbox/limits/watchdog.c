@@ -18,7 +18,7 @@
 #define MIN_SHIM_CPUS 0.25
 
 enum {
-    DOZE_MS = 1000,
+    IDLE_ROUND_MS = 1000,
     IDLE_MS_PER_SESSION = 20, /* so all the idle ones together cost 50 looks a second */
     ACTIVE_MS = 1000,
     MAX_ROUND = 128, /* each look holds two descriptors */
@@ -65,7 +65,7 @@ static void cap_busy_shim(struct look *look)
     look->capped_shim = true;
     if (!cgroup_session_cap_shim(&limiter->host->cgroups, limiter->id.text, look->shim_pid,
                                  MAX(limiter->limits.cpus / 2, MIN_SHIM_CPUS), &err) &&
-        !limiter->is_freed)
+        !limiter->is_closed)
         log_warning(limiter->id.text, "limit the shim's CPU: %s", err.message);
 }
 
@@ -153,7 +153,7 @@ static void charge_cpu(struct limiter *limiter, const struct look *look)
     }
 
     notice_cpu(limiter, used_us, look->at_ms);
-    limiter->disk.is_stale |= look->at_ms < watchdog->active_until_ms || limiter->is_blind;
+    limiter->disk.is_stale |= look->at_ms < watchdog->active_until_ms || limiter->cannot_see;
 }
 
 static void charge_memory(struct limiter *limiter, const struct look *look)
@@ -183,7 +183,7 @@ static void conclude_look(struct look *look, int64_t free_bytes)
     struct limiter *limiter = look->limiter;
 
     limiter->watchdog.stopped = look->stopped;
-    if (!limiter->is_freed && look->jail == limiter->jails) {
+    if (!limiter->is_closed && look->jail == limiter->jails) {
         limiter->watchdog.shim_is_capped |= look->capped_shim;
         charge_cpu(limiter, look);
         if (look->is_thorough) {
@@ -210,11 +210,11 @@ static void schedule_round(struct limiters *host, bool is_behind)
     int64_t now_ms = clock_now_ms();
     struct limiter *limiter;
 
-    host->is_dozing = !is_behind;
+    host->is_idle = !is_behind;
     TAILQ_FOREACH (limiter, &host->all, entry)
-        host->is_dozing &= !is_at_work(limiter, now_ms);
+        host->is_idle &= !is_at_work(limiter, now_ms);
     if (host->count > 0)
-        timer_start(host->next_round, host->is_dozing ? DOZE_MS : WATCHDOG_MS);
+        timer_start(host->next_round, host->is_idle ? IDLE_ROUND_MS : WATCHDOG_MS);
 }
 
 static void conclude_round(void *context)
@@ -267,11 +267,11 @@ void watchdog_start_round(void *limiters)
     struct limiters *host = limiters;
     struct round *round = alloc_zeroed(sizeof(*round));
     int64_t now_ms = clock_now_ms();
-    int64_t idle_ms = MAX(DOZE_MS / 2, (int64_t)host->count * IDLE_MS_PER_SESSION);
+    int64_t idle_ms = MAX(IDLE_ROUND_MS / 2, (int64_t)host->count * IDLE_MS_PER_SESSION);
     struct limiter *limiter;
 
     round->host = host;
-    host->is_dozing = false;
+    host->is_idle = false;
     TAILQ_FOREACH (limiter, &host->all, entry) {
         if (round->count < MAX_ROUND && limiter->is_ready &&
             (is_at_work(limiter, now_ms) || now_ms - limiter->watchdog.taken_at_ms >= idle_ms))
@@ -283,5 +283,5 @@ void watchdog_start_round(void *limiters)
         TAILQ_REMOVE(&host->all, round->looks[i].limiter, entry);
         TAILQ_INSERT_TAIL(&host->all, round->looks[i].limiter, entry);
     }
-    workers_run(host->pulses, take_round, conclude_round, round);
+    workers_run(host->quick, take_round, conclude_round, round);
 }

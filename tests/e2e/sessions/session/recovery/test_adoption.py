@@ -1,6 +1,8 @@
 """The next gateway takes over the sessions of one that crashed, or stopped with keep_sessions."""
 
+import ctypes
 import json
+import os
 import signal
 import socket
 import time
@@ -24,6 +26,7 @@ from support.mcp import tool_call
 from support.v1 import Session
 
 ACKNOWLEDGE, MESSAGE, HELLO, UNKNOWN = 1, 6, 1, 999
+PTRACE_SEIZE = 0x4206
 
 
 def greet_with(**keys):
@@ -261,6 +264,30 @@ def test_deadlines_deaths_and_failed_runs_take_their_course(serve):
     dynasty.shim(orphan).kill()
     assert orphan.finished(stranded)["status"] == "died"
     assert orphan.value("1 + 1") == 2
+    dynasty.close()
+
+
+@pytest.mark.parametrize("user", ["root", "ordinary"])
+def test_a_jail_that_ended_in_the_gap_is_not_taken_for_a_hidden_one(serve):
+    dynasty = Dynasty(serve)
+    session = dynasty.session()
+    enforcement = session.model["enforcement"]
+    (init,) = dynasty.members("cellblock-init")
+
+    dynasty.end()
+    # Whoever inherits init cannot reap it until its tracer has.
+    assert ctypes.CDLL(None).ptrace(PTRACE_SEIZE, init.pid, None, None) == 0
+    try:
+        init.kill()
+        wait_for(lambda: init.status() == psutil.STATUS_ZOMBIE)
+        dynasty.begin()
+    finally:
+        os.waitpid(init.pid, 0)
+
+    assert "CAP_SYS_PTRACE" not in dynasty.gateway.log
+    assert session.model["enforcement"] == enforcement
+    wait_for(lambda: session.model["kernels"][0]["last_death"])
+    assert session.value("1 + 1") == 2
     dynasty.close()
 
 
