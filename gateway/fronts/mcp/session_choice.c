@@ -39,8 +39,10 @@ static bool find_default(const struct mcp *mcp, const struct mcp_client *client,
 {
     AUTO_FREE char *key = choice_default_key(client);
 
-    if (!key)
-        return error_set(err, ERROR_NOT_FOUND, CHOICE_MISSING);
+    if (!key) {
+        error_set(err, ERROR_NOT_FOUND, CHOICE_MISSING);
+        return false;
+    }
     if (ops_find_by_key(mcp->manager, client->caller, &(struct idempotency){.key = key}, found,
                         err))
         return true;
