@@ -6,6 +6,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/json_raw.h"
+#include "protocol/base/members.h"
 #include "protocol/jupyter/compose.h"
 #include "sessions/kernel/introspection/sql.h"
 
@@ -48,10 +49,12 @@ struct message *plan_compose_request(struct bytes code, bool is_sql)
     AUTO_FREE char *python = is_sql ? sql_to_python(code) : NULL;
     AUTO_BUFFER struct buffer content = {0};
 
-    buffer_add(&content, "{\"code\":");
+    buffer_add(&content, "{");
+    members_add_key(&content, "code");
     json_raw_add_string(&content, python ? bytes_of(python) : code);
-    buffer_add(&content, ",\"silent\":false,\"store_history\":true,\"user_expressions\":{},"
-                         "\"allow_stdin\":true,\"stop_on_error\":false}");
+    MEMBERS_CLOSE(&content, MEMBER_BOOL("silent", false), MEMBER_BOOL("store_history", true),
+                  MEMBER_LITERAL("user_expressions", "{}"), MEMBER_BOOL("allow_stdin", true),
+                  MEMBER_BOOL("stop_on_error", false));
     return compose_message(&(struct author){0}, CHANNEL_SHELL, "execute_request", BYTES("{}"),
                            buffer_bytes(&content));
 }
