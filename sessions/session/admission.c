@@ -2,7 +2,13 @@
 
 #include <inttypes.h>
 
-#include "sessions/session/session_state.h"
+#include "protocol/base/fd.h"
+#include "sessions/session/private.h"
+
+enum {
+    /* Enough for one start, with some left for the clients of the sessions that are running. */
+    SPARE_DESCRIPTORS = 48
+};
 
 struct tally {
     int64_t sessions;
@@ -10,47 +16,81 @@ struct tally {
 };
 
 /* `name` is NULL for everyone's. */
-static struct tally add_up(const struct session *first, const struct lineages *lineages,
-                           const char *name)
+static struct tally add_up(const struct manager *manager, const char *name)
 {
-    struct tally tally = {.memory_mb = lineages_lingering_mb(lineages, name)};
+    struct tally tally = {.memory_mb = lineages_lingering_mb(&manager->sandboxes.lineages, name)};
 
-    for (const struct session *each = first; each; each = TAILQ_NEXT(each, entry)) {
+    for (const struct session *each = NULL; (each = manager_next_session(manager, each));) {
         /* Its client has been told that it is gone, and may already ask for the next. */
-        bool is_over = session_is_ending(each) && !session_kernel_at(each, 0);
+        bool is_over = each->state == SESSION_ENDING && kernel_set_count(each->kernels) == 0;
 
-        if (is_over || (name && strcmp(session_owner(each), name) != 0))
+        if (is_over || (name && strcmp(owner_name(each->owner), name) != 0))
             continue;
         tally.sessions++;
-        tally.memory_mb += session_limits(each)->memory_mb;
+        tally.memory_mb += each->limits.memory_mb;
     }
     return tally;
 }
 
-static bool fits(const struct admission *caps, struct tally held, int64_t memory_mb,
-                 enum error_kind kind, const char *holder, struct error *err)
+static bool fits(struct tally caps, struct tally held, int64_t memory_mb, enum error_kind kind,
+                 const char *holder, struct error *err)
 {
-    if (caps->max_sessions > 0 && held.sessions >= caps->max_sessions) {
+    if (caps.sessions > 0 && held.sessions >= caps.sessions) {
         return error_set(err, kind, "%s already has %" PRId64 " sessions (max_sessions)", holder,
                          held.sessions);
     }
-    if (caps->max_memory_mb > 0 && held.memory_mb + memory_mb > caps->max_memory_mb) {
+    if (caps.memory_mb > 0 && held.memory_mb + memory_mb > caps.memory_mb) {
         return error_set(err, kind,
                          "%s has %" PRId64 " of %" PRId64 " MB in sessions (max_memory_mb), and "
                          "this one needs %" PRId64 " MB",
-                         holder, held.memory_mb, caps->max_memory_mb, memory_mb);
+                         holder, held.memory_mb, caps.memory_mb, memory_mb);
     }
     return true;
 }
 
-bool admission_check(const struct admission *overall, const struct session *first,
-                     const struct lineages *lineages, const struct owner *owner, int64_t memory_mb,
-                     struct error *err)
+static bool is_within_caps(const struct manager *manager, const struct owner *owner,
+                           int64_t memory_mb, struct error *err)
 {
     if (owner &&
-        !fits(&(struct admission){owner->max_sessions, owner->max_memory_mb},
-              add_up(first, lineages, owner->name), memory_mb, ERROR_OVER_QUOTA, "this token", err))
+        !fits((struct tally){owner->max_sessions, owner->max_memory_mb},
+              add_up(manager, owner->name), memory_mb, ERROR_OVER_QUOTA, "this token", err))
         return false;
-    return fits(overall, add_up(first, lineages, NULL), memory_mb, ERROR_UNAVAILABLE, "the gateway",
-                err);
+    return fits((struct tally){manager->max_sessions, manager->max_memory_mb},
+                add_up(manager, NULL), memory_mb, ERROR_UNAVAILABLE, "the gateway", err);
+}
+
+static bool has_room(const struct manager *manager, const struct owner *owner,
+                     const struct limits *limits, struct error *err)
+{
+    if (manager->on_shut_down)
+        return error_set(err, ERROR_UNAVAILABLE, "the gateway is shutting down");
+    if (manager->is_draining)
+        return error_set(err, ERROR_UNAVAILABLE, "the gateway is draining, and starts no session");
+    return is_within_caps(manager, owner, limits->memory_mb, err) &&
+           limiters_have_room(manager->sandboxes.limiters, err) &&
+           store_check(manager->store, err) &&
+           /* Or a session that runs again would then be marked as stopped. */
+           pending_writes_settle(manager->pending_writes, err) &&
+           fd_check_spare(SPARE_DESCRIPTORS, err);
+}
+
+bool admission_check(const struct manager *manager, const struct session_request *request,
+                     struct limits *limits, struct error *err)
+{
+    *limits = request->profile->limits;
+    if (!limits_read(limits, request->limits, err) ||
+        !limits_check(limits, &request->profile->ceilings, err))
+        return error_wrap(err, "\"limits\"");
+    return has_room(manager, request->owner, limits, err);
+}
+
+bool manager_would_admit(const struct manager *manager, const struct session_request *request,
+                         struct error *err)
+{
+    return admission_check(manager, request, &(struct limits){0}, err);
+}
+
+bool manager_is_ready(const struct manager *manager, struct error *err)
+{
+    return has_room(manager, NULL, &(struct limits){.memory_mb = 1}, err);
 }

@@ -1,17 +1,8 @@
 #pragma once
 
-#include "sessions/policy/owner.h"
-#include "sessions/sandbox/lineage.h"
-#include "sessions/session/session.h"
+#include "sessions/session/manager.h"
 
-/* Caps on sessions and on the sum of their memory limits, overall and for each owner. */
-struct admission {
-    int64_t max_sessions;
-    int64_t max_memory_mb; /* 0 for no cap */
-};
-
-/* Whether one more session of `memory_mb` fits beside `first` and those after it. The owner's caps
- * fail with ERROR_OVER_QUOTA, and the overall ones with ERROR_UNAVAILABLE. */
-bool admission_check(const struct admission *overall, const struct session *first,
-                     const struct lineages *lineages, const struct owner *owner, int64_t memory_mb,
-                     struct error *err);
+/* Sets `limits` to the request's, and says whether one more session of that size may start. The
+ * owner's caps fail with ERROR_OVER_QUOTA, and the overall ones with ERROR_UNAVAILABLE. */
+bool admission_check(const struct manager *manager, const struct session_request *request,
+                     struct limits *limits, struct error *err);

@@ -9,7 +9,6 @@
 #include "protocol/base/timer.h"
 #include "sessions/sandbox/cleaner.h"
 #include "sessions/session/erasure.h"
-#include "sessions/session/services.h"
 
 enum {
     STEP_MS = 2,
@@ -19,7 +18,7 @@ enum {
 };
 
 struct archive {
-    struct services *services;
+    struct archive_plan plan;
     struct retention *retention;
     int64_t retention_ms;
     struct timer *timer;
@@ -36,7 +35,7 @@ void archive_review(struct archive *archive)
 
 bool archive_delete(struct archive *archive, const struct record *record, struct error *err)
 {
-    struct store *store = archive->services->store;
+    struct store *store = archive->plan.store;
     struct sql mark = SQL("UPDATE sessions SET deleted = 1, idempotency_key = NULL WHERE key = ?",
                           SQL_INT(record->key));
 
@@ -48,20 +47,19 @@ bool archive_delete(struct archive *archive, const struct record *record, struct
         if (!store_write(store, mark, err))
             return false;
     }
-    session_observers_tell(&archive->services->observers, record->id.text, SESSION_EVENT_DELETED);
+    session_observers_tell(archive->plan.observers, record->id.text, SESSION_EVENT_DELETED);
     return true;
 }
 
 bool archive_delete_stopped(struct archive *archive, const struct record *record, const char *why,
                             struct error *err)
 {
-    struct services *services = archive->services;
+    struct sandbox_host *sandboxes = archive->plan.sandboxes;
 
     if (!archive_delete(archive, record, err))
         return false;
     log_info(record->id.text, "deleting: %s", why);
-    lineages_delete_stopped(&services->sandboxes.lineages, services->sandboxes.cleaner,
-                            record->id.text);
+    lineages_delete_stopped(&sandboxes->lineages, sandboxes->cleaner, record->id.text);
     return true;
 }
 
@@ -102,7 +100,7 @@ static bool delete_rows_of(struct store *store, int64_t session, bool *worked, s
 
 static bool delete_some_rows(struct archive *archive, bool *worked, struct error *err)
 {
-    struct store *store = archive->services->store;
+    struct store *store = archive->plan.store;
     AUTO_ROWS struct rows rows = store_read(
         store, SQL("SELECT key, id FROM sessions WHERE deleted AND stopped IS NOT NULL"));
 
@@ -110,7 +108,7 @@ static bool delete_some_rows(struct archive *archive, bool *worked, struct error
         int64_t session = rows_int(&rows, 0);
 
         archive->awaits_cleaner =
-            cleaner_is_clearing(archive->services->sandboxes.cleaner, rows_text(&rows, 1));
+            cleaner_is_clearing(archive->plan.sandboxes->cleaner, rows_text(&rows, 1));
         if (!archive->awaits_cleaner) {
             rows_close(&rows);
             return delete_rows_of(store, session, worked, err);
@@ -133,7 +131,7 @@ static void tidy(void *context)
             pause_ms = worked ? STEP_MS : CLEANER_POLL_MS;
     } else if (err.errnum == ENOSPC) {
         /* A delete passes through the store's log, which gives its room back in a moment. */
-        store_make_room(archive->services->store);
+        store_make_room(archive->plan.store);
         pause_ms = ROOM_POLL_MS;
     } else {
         log_warning(NULL, "delete old sessions: %s", err.message);
@@ -146,15 +144,16 @@ static void on_news(void *context)
     archive_review(context);
 }
 
-struct archive *archive_new(struct services *services, const struct retention_limits *limits,
+struct archive *archive_new(const struct archive_plan *plan, const struct retention_limits *limits,
                             struct error *err)
 {
     struct archive *archive = alloc_zeroed(sizeof(*archive));
-    archive->services = services;
+    archive->plan = *plan;
     archive->retention_ms = (int64_t)(limits->age_s * 1000);
-    archive->timer = timer_new(services->loop, tidy, archive);
+    archive->timer = timer_new(plan->loop, tidy, archive);
     timer_start(archive->timer, STEP_MS);
-    archive->retention = retention_new(services, limits, on_news, archive, err);
+    archive->retention =
+        retention_new(plan->loop, plan->state, plan->store, limits, on_news, archive, err);
     if (archive->retention)
         return archive;
     archive_free(archive);

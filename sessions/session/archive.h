@@ -1,13 +1,23 @@
 #pragma once
 
+#include "sessions/sandbox/host.h"
+#include "sessions/session/events.h"
 #include "sessions/session/retention.h"
 
 /* Looks after the records of sessions that are not running: it deletes them when asked, or when
  * their retention is over. Rows go a few at a time, so the loop never stalls. */
 struct archive;
-struct services;
 
-struct archive *archive_new(struct services *services, const struct retention_limits *limits,
+/* All of it must outlive the archive. */
+struct archive_plan {
+    struct event_base *loop;
+    const struct state_dir *state;
+    struct store *store;
+    struct sandbox_host *sandboxes;
+    const struct session_observers *observers;
+};
+
+struct archive *archive_new(const struct archive_plan *plan, const struct retention_limits *limits,
                             struct error *err);
 void archive_free(struct archive *archive);
 

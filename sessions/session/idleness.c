@@ -2,7 +2,7 @@
 
 #include "sessions/commands/command.h"
 #include "sessions/session/idle_watch.h"
-#include "sessions/session/session_state.h"
+#include "sessions/session/private.h"
 
 /* One with no time limit may be a server or a shell that waits for ever. It counts only when it
  * does something. */
@@ -24,8 +24,9 @@ static bool is_in_use(void *context)
         if (kernel_is_busy(kernel_set_at(session->kernels, i)))
             return true;
     }
-    return session->is_inherited || (session->holders > 0 && !session->services->cull_connected) ||
-           command_table_is_awaited(session->table) ||
+    return session->state == SESSION_RECOVERING ||
+           (session->holders > 0 && !session->manager->cull_connected) ||
+           command_table_is_awaited(session->commands) ||
            (!session_is_paused(session) && runs_timed_command(session));
 }
 
@@ -43,6 +44,6 @@ void session_watch_idleness(struct session *session)
 {
     static const struct idle_handlers handlers = {is_in_use, on_work, on_idle};
 
-    session->idle = idle_watch_new(session->services->loop, sandbox_limiter(session->sandbox),
+    session->idle = idle_watch_new(session->manager->loop, sandbox_limiter(session->sandbox),
                                    session->limits.idle_s, &handlers, session);
 }

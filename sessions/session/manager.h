@@ -54,8 +54,6 @@ struct session_request {
     /* For a fork. With `is_nested`, its jail is built within the parent's. */
     struct session *parent;
     bool is_nested;
-
-    const struct live *live; /* for adoption: what an earlier gateway stored of it */
 };
 
 /* Fails as manager_create_session would for the request's limits and the caps. */

@@ -8,7 +8,7 @@
 #include "protocol/base/timer.h"
 #include "sessions/kernel/handover.h"
 #include "sessions/kernelspec/catalog.h"
-#include "sessions/session/session_internal.h"
+#include "sessions/session/private.h"
 
 enum {
     MAX_GROUPS = 8, /* one more empties the one that was used longest ago */
@@ -36,7 +36,7 @@ struct spare_group {
 };
 
 struct pool {
-    struct services *services;
+    struct manager *manager;
     void (*on_empty)(void *context);
     void *context;
     TAILQ_HEAD(groups, spare_group) groups; /* the latest used first */
@@ -96,10 +96,8 @@ static void on_change(enum kernel_change change, void *context)
     timer_start(group->pool->refill, REFILL_MS);
 }
 
-static void on_session_end(struct session *session, void *context)
+void pool_count_end(struct pool *pool)
 {
-    struct pool *pool = context;
-
     if (--pool->sessions == 0 && pool->is_closed)
         pool->on_empty(pool->context);
 }
@@ -109,9 +107,8 @@ static void add_spare(struct spare_group *group)
     struct pool *pool = group->pool;
     struct error err;
     struct session *session =
-        session_new(pool->services, &(struct session_request){.profile = group->profile},
-                    &group->profile->limits, &(struct record){.id = uuid_new()},
-                    (struct session_keeper){on_session_end, pool}, &err);
+        session_new(pool->manager, &(struct session_request){.profile = group->profile},
+                    &group->profile->limits, &(struct record){.id = uuid_new()}, NULL, &err);
     struct kernel *kernel =
         session ? kernel_set_add_spare(session_kernels(session), group->spec_name, &err) : NULL;
 
@@ -140,7 +137,7 @@ static void refill(void *context)
 
     TAILQ_FOREACH (group, &pool->groups, entry) {
         if (group->count < group->profile->pool && clock_now_ms() >= group->retry_at_ms) {
-            if (start_queue_wants_spare(pool->services->startup.queue))
+            if (start_queue_wants_spare(pool->manager->startup.queue))
                 add_spare(group);
             timer_start(pool->refill, REFILL_MS);
             return;
@@ -164,7 +161,7 @@ void pool_fill(struct pool *pool, struct profile *profile, const char *spec_name
 {
     struct spare_group *group = find_group(pool, profile, spec_name);
 
-    if (profile->pool == 0 || profile->is_retired || pool->services->is_brief || pool->is_closed)
+    if (profile->pool == 0 || profile->is_retired || pool->manager->is_brief || pool->is_closed)
         return;
     if (group) {
         TAILQ_REMOVE(&pool->groups, group, entry);
@@ -230,13 +227,13 @@ void pool_renew(const struct profile *profile, const char *spec_name, void *cont
     timer_start(pool->refill, REFILL_MS);
 }
 
-struct pool *pool_new(struct services *services, void (*on_empty)(void *context), void *context)
+struct pool *pool_new(struct manager *manager, void (*on_empty)(void *context), void *context)
 {
     struct pool *pool = alloc_zeroed(sizeof(*pool));
 
-    *pool = (struct pool){.services = services, .on_empty = on_empty, .context = context};
+    *pool = (struct pool){.manager = manager, .on_empty = on_empty, .context = context};
     TAILQ_INIT(&pool->groups);
-    pool->refill = timer_new(services->loop, refill, pool);
+    pool->refill = timer_new(manager->loop, refill, pool);
     return pool;
 }
 

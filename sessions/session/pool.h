@@ -6,10 +6,9 @@
  * for each profile and kernelspec that has been asked for. It refills one session at a time, while
  * no other kernel is starting. Spares have no record, and count towards no cap. */
 struct pool;
-struct services;
 
 /* `on_empty` runs when, after pool_close, the last spare has gone. */
-struct pool *pool_new(struct services *services, void (*on_empty)(void *context), void *context);
+struct pool *pool_new(struct manager *manager, void (*on_empty)(void *context), void *context);
 void pool_free(struct pool *pool);
 
 /* Begins to fill a group, if the profile has a pool. */
@@ -21,6 +20,9 @@ struct session *pool_offer(const struct pool *pool, const struct session_request
 
 /* Takes the one that was just offered. Follow it with session_open. */
 void pool_take(struct pool *pool, const struct session *offered);
+
+/* For a spare that is being freed. */
+void pool_count_end(struct pool *pool);
 
 /* Replaces a group's spares. `context` is the pool. */
 void pool_renew(const struct profile *profile, const char *spec_name, void *context);

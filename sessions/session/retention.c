@@ -7,7 +7,6 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
 #include "protocol/base/worker.h"
-#include "sessions/session/services.h"
 #include "sessions/workspace/disk_walk.h"
 
 #define DAY_S 86400.0
@@ -16,7 +15,8 @@
 #define MEASURE_EVERY_US (3600 * INT64_C(1000000))
 
 struct retention {
-    struct services *services;
+    const struct state_dir *state;
+    struct store *store;
     struct retention_limits limits;
     void (*on_news)(void *context);
     void *context;
@@ -40,9 +40,8 @@ static void measure(void *context)
 {
     struct retention *retention = context;
 
-    retention->subject_bytes =
-        disk_walk(retention->services->state->workspaces_fd, retention->subject.text, INT64_MAX,
-                  &retention->is_closing);
+    retention->subject_bytes = disk_walk(retention->state->workspaces_fd, retention->subject.text,
+                                         INT64_MAX, &retention->is_closing);
 }
 
 static void on_measured(void *context)
@@ -54,7 +53,7 @@ static void on_measured(void *context)
     retention->subject = (struct uuid){0};
     if (retention->is_closing)
         return;
-    if (store_write(retention->services->store,
+    if (store_write(retention->store,
                     SQL("UPDATE sessions SET workspace_bytes = ?, measured = ? WHERE id = ?",
                         SQL_INT(retention->subject_bytes), SQL_INT(clock_wall_us()),
                         SQL_TEXT(id.text)),
@@ -70,7 +69,7 @@ static bool measure_next(struct retention *retention, struct error *err)
         return true;
 
     AUTO_ROWS struct rows rows = store_read(
-        retention->services->store,
+        retention->store,
         SQL("SELECT id FROM sessions WHERE stopped NOTNULL AND NOT deleted AND "
             "workspace IS NULL AND measured < max(stopped, ?) ORDER BY stopped DESC LIMIT 1",
             SQL_INT(clock_wall_us() - MEASURE_EVERY_US)));
@@ -84,11 +83,10 @@ static bool measure_next(struct retention *retention, struct error *err)
 static bool choose_by_age(const struct retention *retention, struct record *record,
                           const char **why, struct error *err)
 {
-    AUTO_ROWS struct rows rows =
-        store_read(retention->services->store,
-                   SQL("SELECT key, id FROM sessions WHERE stopped < ? AND NOT deleted "
-                       "ORDER BY stopped LIMIT 1",
-                       SQL_INT(clock_wall_us() - (int64_t)(retention->limits.age_s * 1e6))));
+    AUTO_ROWS struct rows rows = store_read(
+        retention->store, SQL("SELECT key, id FROM sessions WHERE stopped < ? AND NOT deleted "
+                              "ORDER BY stopped LIMIT 1",
+                              SQL_INT(clock_wall_us() - (int64_t)(retention->limits.age_s * 1e6))));
 
     if (!rows_next(&rows))
         return rows_check(&rows, err);
@@ -106,7 +104,7 @@ static bool choose_by_owner(const struct retention *retention, struct record *re
     /* Beside min(), SQLite gives plain columns from the row that has it. A size from before the
      * session last ran does not count. */
     AUTO_ROWS struct rows rows = store_read(
-        retention->services->store,
+        retention->store,
         SQL("SELECT key, id, count FROM sessions JOIN ("
             "SELECT key, min(stopped), count(*) AS count FROM sessions "
             "WHERE stopped NOTNULL AND NOT deleted GROUP BY owner HAVING count(*) > ? OR "
@@ -134,16 +132,18 @@ bool retention_choose(struct retention *retention, struct record *record, const 
            (*why || measure_next(retention, err));
 }
 
-struct retention *retention_new(struct services *services, const struct retention_limits *limits,
+struct retention *retention_new(struct event_base *loop, const struct state_dir *state,
+                                struct store *store, const struct retention_limits *limits,
                                 void (*on_news)(void *context), void *context, struct error *err)
 {
-    struct workers *thread = workers_new(services->loop, 1, err);
+    struct workers *thread = workers_new(loop, 1, err);
 
     if (!thread)
         return NULL;
 
     struct retention *retention = alloc_zeroed(sizeof(*retention));
-    retention->services = services;
+    retention->state = state;
+    retention->store = store;
     retention->limits = *limits;
     retention->on_news = on_news;
     retention->context = context;

@@ -4,7 +4,6 @@
 
 /* Says which stopped sessions have been kept for long enough. */
 struct retention;
-struct services;
 
 /* The last two hold for each token by itself, so that none can push out another's sessions. */
 struct retention_limits {
@@ -18,7 +17,8 @@ bool retention_limits_read(struct retention_limits *limits, const json_t *config
                            struct error *err);
 
 /* `on_news` runs when it has measured a workspace, and so may have another answer. */
-struct retention *retention_new(struct services *services, const struct retention_limits *limits,
+struct retention *retention_new(struct event_base *loop, const struct state_dir *state,
+                                struct store *store, const struct retention_limits *limits,
                                 void (*on_news)(void *context), void *context, struct error *err);
 void retention_free(struct retention *retention);
 

@@ -7,7 +7,8 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "protocol/base/worker.h"
-#include "sessions/session/services.h"
+#include "sessions/sandbox/cleaner.h"
+#include "sessions/session/archive.h"
 #include "sessions/workspace/disk_walk.h"
 
 enum {
@@ -29,7 +30,10 @@ struct teardown {
 };
 
 struct teardowns {
-    struct services *services;
+    struct event_base *loop;
+    const struct state_dir *state;
+    const struct cleaner *cleaner;
+    struct archive *archive;
     struct workers *workers;
     LIST_HEAD(, teardown) list;
     LIST_HEAD(, end_wait) waits;
@@ -40,7 +44,7 @@ struct teardowns {
 static void watch_end(void *context)
 {
     struct teardown *teardown = context;
-    int workspaces_fd = teardown->all->services->state->workspaces_fd;
+    int workspaces_fd = teardown->all->state->workspaces_fd;
 
     teardown->has_survivors = !remains_await(teardown->remains);
     if (teardown->fate == TEARDOWN_KEPT_FOR_FILES && teardown->has_own_workspace)
@@ -94,7 +98,7 @@ static void finish_after_cleaner(void *context)
     struct teardown *teardown = context;
 
     if (teardown->fate != TEARDOWN_DELETED &&
-        cleaner_is_clearing(teardown->all->services->sandboxes.cleaner, teardown->record.id.text))
+        cleaner_is_clearing(teardown->all->cleaner, teardown->record.id.text))
         timer_start(teardown->cleaner_poll, POLL_MS);
     else
         finish(teardown);
@@ -102,14 +106,14 @@ static void finish_after_cleaner(void *context)
 
 static void keep_if_it_has_files(struct teardown *teardown)
 {
-    const struct services *services = teardown->all->services;
+    const struct teardowns *all = teardown->all;
     const char *id = teardown->record.id.text;
-    AUTO_FREE char *path = record_workspace_path(&teardown->record, services->state);
+    AUTO_FREE char *path = record_workspace_path(&teardown->record, all->state);
     struct error err;
 
     if (teardown->has_files || teardown->has_survivors)
         log_info(id, "its files stay in %s", path);
-    else if (archive_delete_stopped(services->archive, &teardown->record, "it has no files", &err))
+    else if (archive_delete_stopped(all->archive, &teardown->record, "it has no files", &err))
         teardown->fate = TEARDOWN_DELETED;
     else
         log_warning(id, "it is stopped, but not deleted: %s", err.message);
@@ -139,7 +143,7 @@ void teardown_begin(struct teardowns *all, const struct record *record, enum tea
         .fate = fate,
         .has_own_workspace = !record->workspace,
         .remains = remains,
-        .cleaner_poll = timer_new(all->services->loop, finish_after_cleaner, teardown),
+        .cleaner_poll = timer_new(all->loop, finish_after_cleaner, teardown),
     };
     LIST_INSERT_HEAD(&all->list, teardown, entry);
     workers_run(all->workers, watch_end, on_ended, teardown);
@@ -156,17 +160,23 @@ bool teardown_is_under_way(const struct teardowns *all, const char *id)
     return false;
 }
 
-struct teardowns *teardowns_new(struct services *services, void (*on_finish)(void *context),
-                                void *context, struct error *err)
+struct teardowns *teardowns_new(struct event_base *loop, const struct state_dir *state,
+                                const struct cleaner *cleaner, struct archive *archive,
+                                void (*on_finish)(void *context), void *context, struct error *err)
 {
-    struct workers *workers = workers_new(services->loop, THREADS, err);
+    struct workers *workers = workers_new(loop, THREADS, err);
 
     if (!workers)
         return NULL;
 
     struct teardowns *all = alloc_zeroed(sizeof(*all));
-    *all = (struct teardowns){
-        .services = services, .workers = workers, .on_finish = on_finish, .context = context};
+    *all = (struct teardowns){.loop = loop,
+                              .state = state,
+                              .cleaner = cleaner,
+                              .archive = archive,
+                              .workers = workers,
+                              .on_finish = on_finish,
+                              .context = context};
     return all;
 }
 

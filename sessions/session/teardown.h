@@ -8,11 +8,13 @@
 /* Follows each session that has ended until the last of its processes has gone, and then deletes it
  * if it was to be kept only for its files and has none. */
 struct teardowns;
-struct services;
+struct archive;
+struct cleaner;
 
 /* `on_finish` runs each time that a session is gone, or can be run again. */
-struct teardowns *teardowns_new(struct services *services, void (*on_finish)(void *context),
-                                void *context, struct error *err);
+struct teardowns *teardowns_new(struct event_base *loop, const struct state_dir *state,
+                                const struct cleaner *cleaner, struct archive *archive,
+                                void (*on_finish)(void *context), void *context, struct error *err);
 
 /* Finishes those that are under way. */
 void teardowns_free(struct teardowns *all);

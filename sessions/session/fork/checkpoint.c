@@ -8,19 +8,18 @@
 #include "protocol/base/tree.h"
 #include "protocol/base/worker.h"
 #include "sessions/kernel/seed.h"
-#include "sessions/session/services.h"
-#include "sessions/session/session_state.h"
+#include "sessions/session/private.h"
 
 #define STORED_FORMAT "{ss ss ss s[II] sI sI sO}"
 
-char *checkpoint_parent_directory(const struct services *services)
+char *checkpoint_parent_directory(const struct manager *manager)
 {
-    return alloc_format("%s/checkpoints", services->state->path);
+    return alloc_format("%s/checkpoints", manager->state->path);
 }
 
-static char *locate(const struct services *services, const char *folder)
+static char *locate(const struct manager *manager, const char *folder)
 {
-    AUTO_FREE char *parent = checkpoint_parent_directory(services);
+    AUTO_FREE char *parent = checkpoint_parent_directory(manager);
 
     return alloc_format("%s/%s", parent, folder);
 }
@@ -34,28 +33,28 @@ static void remove_directory(void *path)
     free(path);
 }
 
-void checkpoint_remove_folder(struct services *services, const char *owner, const char *folder)
+void checkpoint_remove_folder(struct manager *manager, const char *owner, const char *folder)
 {
-    workers_run_for(services->copiers, owner, remove_directory, NULL, locate(services, folder));
+    workers_run_for(manager->copiers, owner, remove_directory, NULL, locate(manager, folder));
 }
 
-static struct checkpoint *make(struct services *services, const char *owner, const char *name,
+static struct checkpoint *make(struct manager *manager, const char *owner, const char *name,
                                struct uuid folder)
 {
     struct checkpoint *checkpoint = alloc_zeroed(sizeof(*checkpoint));
 
     *checkpoint = (struct checkpoint){.references = 1,
-                                      .services = services,
+                                      .manager = manager,
                                       .owner = alloc_string(owner),
                                       .name = alloc_string(name),
                                       .folder = folder,
-                                      .directory = locate(services, folder.text)};
+                                      .directory = locate(manager, folder.text)};
     return checkpoint;
 }
 
-struct checkpoint *checkpoint_new(struct services *services, const char *owner, const char *name)
+struct checkpoint *checkpoint_new(struct manager *manager, const char *owner, const char *name)
 {
-    return make(services, owner, name, uuid_new());
+    return make(manager, owner, name, uuid_new());
 }
 
 struct checkpoint *checkpoint_retain(struct checkpoint *checkpoint)
@@ -76,12 +75,12 @@ void checkpoint_leave(struct checkpoint *checkpoint)
     free(checkpoint);
 }
 
-void checkpoint_release(struct checkpoint *checkpoint, struct session *session)
+void checkpoint_release(struct checkpoint *checkpoint, const struct sandbox *home)
 {
     if (checkpoint->references == 1) {
-        if (session && checkpoint->seed.text[0])
-            seed_end(session->sandbox, checkpoint->seed);
-        checkpoint_remove_folder(checkpoint->services, checkpoint->owner, checkpoint->folder.text);
+        if (home && checkpoint->seed.text[0])
+            seed_end(home, checkpoint->seed);
+        checkpoint_remove_folder(checkpoint->manager, checkpoint->owner, checkpoint->folder.text);
     }
     checkpoint_leave(checkpoint);
 }
@@ -97,7 +96,7 @@ json_t *checkpoint_to_json(const struct checkpoint *checkpoint)
                      checkpoint->not_carried);
 }
 
-struct checkpoint *checkpoint_from_json(struct services *services, const char *owner, json_t *json)
+struct checkpoint *checkpoint_from_json(struct manager *manager, const char *owner, json_t *json)
 {
     const char *name, *seed, *folder;
     json_int_t seconds, nanoseconds, created_us, bytes;
@@ -111,11 +110,44 @@ struct checkpoint *checkpoint_from_json(struct services *services, const char *o
         return NULL;
     }
 
-    struct checkpoint *checkpoint = make(services, owner, name, uuid_of(folder));
+    struct checkpoint *checkpoint = make(manager, owner, name, uuid_of(folder));
     checkpoint->seed = uuid_of(seed);
     checkpoint->baseline.taken_at = (struct timespec){seconds, nanoseconds};
     checkpoint->created_us = created_us;
     checkpoint->bytes = bytes;
     checkpoint->not_carried = not_carried;
     return checkpoint;
+}
+
+void checkpoint_list_clear(struct checkpoint_list *list)
+{
+    struct checkpoint *next;
+
+    for (struct checkpoint *each = TAILQ_FIRST(list); each; each = next) {
+        next = TAILQ_NEXT(each, entry);
+        checkpoint_release(each, NULL);
+    }
+    TAILQ_INIT(list);
+}
+
+json_t *checkpoint_list_to_json(const struct checkpoint_list *list)
+{
+    json_t *array = json_array();
+    const struct checkpoint *each;
+
+    TAILQ_FOREACH (each, list, entry)
+        json_array_append_new(array, checkpoint_to_json(each));
+    return array;
+}
+
+void checkpoint_list_recover(struct checkpoint_list *list, struct manager *manager,
+                             const char *owner, const json_t *array)
+{
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        struct checkpoint *checkpoint =
+            checkpoint_from_json(manager, owner, json_array_get(array, i));
+
+        if (checkpoint)
+            TAILQ_INSERT_TAIL(list, checkpoint, entry);
+    }
 }

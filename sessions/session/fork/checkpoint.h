@@ -7,13 +7,13 @@
 #include "sessions/workspace/baseline.h"
 
 /* One checkpoint, for the parts of this folder. Fronts use checkpoints.h. */
-struct services;
-struct session;
+struct manager;
+struct sandbox;
 
 struct checkpoint {
     TAILQ_ENTRY(checkpoint) entry;
     size_t references; /* the list's, and each rollback's */
-    struct services *services;
+    struct manager *manager;
     char *owner;
     char *name;
     struct uuid seed;
@@ -26,23 +26,34 @@ struct checkpoint {
 };
 
 /* With one reference, and a directory that has yet to be made. */
-struct checkpoint *checkpoint_new(struct services *services, const char *owner, const char *name);
+struct checkpoint *checkpoint_new(struct manager *manager, const char *owner, const char *name);
 
 struct checkpoint *checkpoint_retain(struct checkpoint *checkpoint);
 
-/* The last reference takes the files and the seed with it. `session` is NULL if its jail is ending,
+/* The last reference takes the files and the seed with it. `home` is NULL if its jail is ending,
  * and the seed with it. */
-void checkpoint_release(struct checkpoint *checkpoint, struct session *session);
+void checkpoint_release(struct checkpoint *checkpoint, const struct sandbox *home);
 
 /* Frees the last reference, and leaves the files for the next gateway. */
 void checkpoint_leave(struct checkpoint *checkpoint);
 
 /* For the next gateway. The second gives NULL for what the first did not write. */
 json_t *checkpoint_to_json(const struct checkpoint *checkpoint);
-struct checkpoint *checkpoint_from_json(struct services *services, const char *owner, json_t *json);
+struct checkpoint *checkpoint_from_json(struct manager *manager, const char *owner, json_t *json);
 
 /* Where every session's are kept. The caller frees it. */
-char *checkpoint_parent_directory(const struct services *services);
+char *checkpoint_parent_directory(const struct manager *manager);
 
 /* Removes one's files, from a thread. */
-void checkpoint_remove_folder(struct services *services, const char *owner, const char *folder);
+void checkpoint_remove_folder(struct manager *manager, const char *owner, const char *folder);
+
+/* A session's checkpoints, oldest first. */
+TAILQ_HEAD(checkpoint_list, checkpoint);
+
+/* For a session whose jail is ending. */
+void checkpoint_list_clear(struct checkpoint_list *list);
+
+/* What the next gateway needs, as a new array, and how it takes that up. */
+json_t *checkpoint_list_to_json(const struct checkpoint_list *list);
+void checkpoint_list_recover(struct checkpoint_list *list, struct manager *manager,
+                             const char *owner, const json_t *array);

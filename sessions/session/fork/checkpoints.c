@@ -11,12 +11,9 @@
 #include "sessions/session/fork/checkpoint.h"
 #include "sessions/session/fork/fork.h"
 #include "sessions/session/fork/steps.h"
-#include "sessions/session/session_internal.h"
+#include "sessions/session/private.h"
+#include "sessions/session/recovery/stored.h"
 #include "sessions/store/audit.h"
-
-struct checkpoints {
-    TAILQ_HEAD(, checkpoint) all;
-};
 
 struct taking {
     struct operation base;
@@ -28,7 +25,7 @@ struct checkpoint *checkpoints_find(const struct session *session, const char *n
 {
     struct checkpoint *checkpoint;
 
-    TAILQ_FOREACH (checkpoint, &session_checkpoints(session)->all, entry) {
+    TAILQ_FOREACH (checkpoint, &session->checkpoints, entry) {
         if (strcmp(checkpoint->name, name) == 0)
             return checkpoint;
     }
@@ -39,7 +36,7 @@ struct checkpoint *checkpoints_find(const struct session *session, const char *n
 
 struct checkpoint *checkpoints_find_folder(const struct session *session, const char *folder)
 {
-    struct checkpoint *checkpoint = TAILQ_FIRST(&session_checkpoints(session)->all);
+    struct checkpoint *checkpoint = TAILQ_FIRST(&session->checkpoints);
 
     while (checkpoint && strcmp(checkpoint->folder.text, folder) != 0)
         checkpoint = TAILQ_NEXT(checkpoint, entry);
@@ -54,15 +51,15 @@ bool checkpoint_delete(struct session *session, const char *name, struct error *
 
     if (!checkpoint)
         return false;
-    TAILQ_REMOVE(&session_checkpoints(session)->all, checkpoint, entry);
-    session_note(session);
-    checkpoint_release(checkpoint, session);
+    TAILQ_REMOVE(&session->checkpoints, checkpoint, entry);
+    stored_session_save(session);
+    checkpoint_release(checkpoint, session->sandbox);
     return true;
 }
 
 static void conclude(struct operation *operation, bool succeeded)
 {
-    checkpoint_release(((struct taking *)operation)->checkpoint, operation->session);
+    checkpoint_release(((struct taking *)operation)->checkpoint, operation_sandbox(operation));
 }
 
 static void keep(struct operation *operation)
@@ -72,7 +69,7 @@ static void keep(struct operation *operation)
     struct checkpoint *replaced = checkpoints_find(session, checkpoint->name, &(struct error){0});
     struct error err;
 
-    if (!state_log_mark(operation->services->store, session_record(session)->key,
+    if (!state_log_mark(operation->manager->store, session_record(session)->key,
                         kernel_spec(operation->kernel)->name, checkpoint->folder.text, &err)) {
         operation_fail(operation, &err);
         return;
@@ -83,11 +80,11 @@ static void keep(struct operation *operation)
     checkpoint->bytes = operation->copy_tree.bytes;
     checkpoint->not_carried = json_incref(operation->not_carried);
     if (replaced)
-        TAILQ_REMOVE(&session_checkpoints(session)->all, replaced, entry);
-    TAILQ_INSERT_TAIL(&session_checkpoints(session)->all, checkpoint, entry);
+        TAILQ_REMOVE(&session->checkpoints, replaced, entry);
+    TAILQ_INSERT_TAIL(&session->checkpoints, checkpoint, entry);
     operation_hand_seed_over(operation);
     if (replaced)
-        checkpoint_release(replaced, session);
+        checkpoint_release(replaced, session->sandbox);
     audit_record(audit_on(session_record(session), operation->actor), "checkpoint_take",
                  json_pack("{ss}", "name", checkpoint->name));
     operation_succeed(operation);
@@ -97,7 +94,7 @@ static void save_files(struct operation *operation)
 {
     struct checkpoint *checkpoint = ((struct taking *)operation)->checkpoint;
     AUTO_FREE char *workspace =
-        record_workspace_path(session_record(operation->session), operation->services->state);
+        record_workspace_path(session_record(operation->session), operation->manager->state);
 
     baseline_begin(&checkpoint->baseline);
     operation->copy_tree.baseline = &checkpoint->baseline;
@@ -112,7 +109,7 @@ static void begin_taking(struct operation *operation)
     struct error err;
 
     operation->copy_tree.max_bytes = session_limits(operation->session)->disk_mb * (int64_t)MIB;
-    TAILQ_FOREACH (other, &session_checkpoints(operation->session)->all, entry) {
+    TAILQ_FOREACH (other, &operation->session->checkpoints, entry) {
         if (strcmp(other->name, checkpoint->name) != 0) {
             others++;
             operation->copy_tree.max_bytes -= other->bytes;
@@ -147,7 +144,7 @@ struct operation *checkpoint_take(struct session *session, const char *name, dou
         return NULL;
 
     ((struct taking *)operation)->checkpoint =
-        checkpoint_new(operation->services, session_owner(session), name);
+        checkpoint_new(operation->manager, session_owner(session), name);
     operation->conclude = conclude;
     if (seed_is_possible(operation->kernel, &refusal))
         operation_await_turn(operation, wait_s > 0 ? wait_s : FORK_DEFAULT_WAIT_S, begin_taking);
@@ -175,49 +172,9 @@ json_t *checkpoints_list(const struct session *session)
     json_t *list = json_array();
     const struct checkpoint *checkpoint;
 
-    TAILQ_FOREACH (checkpoint, &session_checkpoints(session)->all, entry)
+    TAILQ_FOREACH (checkpoint, &session->checkpoints, entry)
         json_array_append_new(list, describe(checkpoint));
     return list;
-}
-
-struct checkpoints *checkpoints_new(void)
-{
-    struct checkpoints *checkpoints = alloc_zeroed(sizeof(*checkpoints));
-
-    TAILQ_INIT(&checkpoints->all);
-    return checkpoints;
-}
-
-void checkpoints_free(struct checkpoints *checkpoints)
-{
-    struct checkpoint *next;
-
-    for (struct checkpoint *each = TAILQ_FIRST(&checkpoints->all); each; each = next) {
-        next = TAILQ_NEXT(each, entry);
-        checkpoint_release(each, NULL);
-    }
-    free(checkpoints);
-}
-
-json_t *checkpoints_to_json(const struct checkpoints *checkpoints)
-{
-    json_t *list = json_array();
-    const struct checkpoint *each;
-
-    TAILQ_FOREACH (each, &checkpoints->all, entry)
-        json_array_append_new(list, checkpoint_to_json(each));
-    return list;
-}
-
-void checkpoints_inherit(struct session *session, const json_t *list)
-{
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        struct checkpoint *checkpoint = checkpoint_from_json(
-            session_services(session), session_owner(session), json_array_get(list, i));
-
-        if (checkpoint)
-            TAILQ_INSERT_TAIL(&session_checkpoints(session)->all, checkpoint, entry);
-    }
 }
 
 static bool is_in_use(const struct manager *manager, const char *folder)
@@ -229,10 +186,9 @@ static bool is_in_use(const struct manager *manager, const char *folder)
     return false;
 }
 
-void checkpoints_sweep(struct services *services, const struct manager *manager,
-                       const struct string_list *spared)
+void checkpoints_sweep(struct manager *manager, const struct string_list *spared)
 {
-    AUTO_FREE char *parent = checkpoint_parent_directory(services);
+    AUTO_FREE char *parent = checkpoint_parent_directory(manager);
     AUTO_FREE struct dirent **entries = NULL;
     int count = scandir(parent, &entries, NULL, NULL);
 
@@ -240,7 +196,7 @@ void checkpoints_sweep(struct services *services, const struct manager *manager,
         const char *name = entries[i]->d_name;
 
         if (uuid_is_valid(name) && !is_in_use(manager, name) && !string_list_has(spared, name))
-            checkpoint_remove_folder(services, "", name);
+            checkpoint_remove_folder(manager, "", name);
         free(entries[i]);
     }
 }

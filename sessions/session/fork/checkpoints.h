@@ -6,9 +6,7 @@
 /* A running session's checkpoints. Each is a seed of its first kernel and a copy of its files, and
  * lasts until it is deleted or the session stops. rollback.h returns to one. */
 struct checkpoint;
-struct checkpoints;
 struct manager;
-struct services;
 
 enum {
     CHECKPOINTS_MAX = 16,
@@ -32,15 +30,6 @@ struct checkpoint *checkpoints_find(const struct session *session, const char *n
                                     struct error *err);
 struct checkpoint *checkpoints_find_folder(const struct session *session, const char *folder);
 
-/* For the session. */
-struct checkpoints *checkpoints_new(void);
-void checkpoints_free(struct checkpoints *checkpoints);
-
-/* What the next gateway needs, as a new array, and how it takes that up. */
-json_t *checkpoints_to_json(const struct checkpoints *checkpoints);
-void checkpoints_inherit(struct session *session, const json_t *list);
-
-/* Removes the files of an earlier gateway's checkpoints, but for those that were inherited, and
+/* Removes the files of an earlier gateway's checkpoints, but for those that were recovered, and
  * those whose folders are `spared`. */
-void checkpoints_sweep(struct services *services, const struct manager *manager,
-                       const struct string_list *spared);
+void checkpoints_sweep(struct manager *manager, const struct string_list *spared);

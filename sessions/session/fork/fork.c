@@ -9,12 +9,11 @@
 #include "sessions/kernel/starter.h"
 #include "sessions/notebook/copy.h"
 #include "sessions/session/fork/steps.h"
-#include "sessions/session/session_state.h"
+#include "sessions/session/private.h"
 #include "sessions/store/audit.h"
 
 struct fork {
     struct operation base; /* its `product` is the new session */
-    struct manager *manager;
     json_t *limits;
     json_t *metadata;
     bool with_variables;
@@ -45,7 +44,7 @@ static void conclude(struct operation *operation, bool succeeded)
     if (operation->product)
         session_delete(operation->product, "the fork was not completed", &(struct error){0});
     else if (fork->id.text[0] && operation->copy_to)
-        cleaner_clear_workspace(operation->services->sandboxes.cleaner, fork->id.text);
+        cleaner_clear_workspace(operation->manager->sandboxes.cleaner, fork->id.text);
 }
 
 static void take_ready(struct fork *fork)
@@ -53,7 +52,7 @@ static void take_ready(struct fork *fork)
     struct session *child = fork->base.product;
     struct error err;
 
-    if (fork->with_variables && !limiter_holds_all(session_limiter(child))) {
+    if (fork->with_variables && !limiter_holds_all(sandbox_limiter(child->sandbox))) {
         error_set(&err, ERROR_CONFLICT, "the kernel did not join the fork's cgroup");
         operation_fail(&fork->base, &err);
         return;
@@ -100,13 +99,12 @@ static void on_notebook_copied(void *context, const struct error *failure)
 static void copy_notebook(struct operation *operation)
 {
     struct fork *fork = (struct fork *)operation;
-    const struct services *services = operation->services;
+    const struct manager *manager = operation->manager;
     struct error err;
 
-    fork->notebook = notebook_copy_start(services->loop, services->store, services->importer,
-                                         session_record(operation->session)->key,
-                                         session_record(operation->product)->key,
-                                         on_notebook_copied, fork, &err);
+    fork->notebook = notebook_copy_start(
+        manager->loop, manager->store, manager->importer, session_record(operation->session)->key,
+        session_record(operation->product)->key, on_notebook_copied, fork, &err);
     if (!fork->notebook)
         operation_fail(operation, &err);
 }
@@ -115,10 +113,12 @@ static void copy_notebook(struct operation *operation)
 static bool order_kernel(struct fork *fork, struct error *err)
 {
     struct operation *operation = &fork->base;
-    struct sandbox *sandbox = session_sandbox(operation->product, err);
+    struct sandbox *sandbox = operation->product->sandbox;
 
     fork->seed_socket =
-        sandbox ? seed_order(operation->session->sandbox, operation->seed, sandbox, true, err) : -1;
+        sandbox_start(sandbox, err)
+            ? seed_order(operation->session->sandbox, operation->seed, sandbox, true, err)
+            : -1;
     if (fork->seed_socket >= 0)
         operation_hand_seed_over(operation);
     return fork->seed_socket >= 0;
@@ -128,7 +128,7 @@ static bool order_kernel(struct fork *fork, struct error *err)
 static void on_part_made(struct operation *operation)
 {
     struct fork *fork = (struct fork *)operation;
-    const struct state_dir *state = operation->services->state;
+    const struct state_dir *state = operation->manager->state;
     struct error err;
 
     if (--fork->unfinished > 0 || operation->has_failed)
@@ -158,9 +158,9 @@ static struct session_request describe_child(const struct fork *fork, json_t *ne
     struct session *parent = fork->base.session;
     const struct record *record = session_record(parent);
 
-    return (struct session_request){.profile = session_share_profile(parent),
+    return (struct session_request){.profile = parent->profile,
                                     .limits = fork->limits,
-                                    .owner = session_share_owner(parent),
+                                    .owner = parent->owner,
                                     .network = network,
                                     .kernel = record_setting(record, "kernel"),
                                     .env = json_object_get(record->settings, "env"),
@@ -177,7 +177,7 @@ static bool create_child(struct fork *fork, struct error *err)
     struct session_request request = describe_child(fork, network);
     struct kernel_request kernel = {.spec_name = kernel_spec(operation->kernel)->name,
                                     .cwd = launch_cwd(kernel_starter(operation->kernel)->launch)};
-    struct session *child = manager_create_session(fork->manager, &request, err);
+    struct session *child = manager_create_session(operation->manager, &request, err);
 
     fork->kernel = child ? session_add_kernel(child, &kernel, err) : NULL;
     if (!fork->kernel) {
@@ -191,14 +191,14 @@ static bool create_child(struct fork *fork, struct error *err)
     fork->observer = (struct observer){.on_change = on_change, .context = fork};
     kernel_observe(fork->kernel, &fork->observer);
 
-    struct sandbox *sandbox = session_sandbox(child, err);
+    if (!sandbox_start(child->sandbox, err))
+        return false;
     fork->preparation =
         (struct preparation){.mounts = &kernel_starter(fork->kernel)->launch->mounts,
                              .done = on_jail_built,
                              .context = fork};
-    if (sandbox)
-        sandbox_prepare(sandbox, &fork->preparation);
-    return sandbox != NULL;
+    sandbox_prepare(child->sandbox, &fork->preparation);
+    return true;
 }
 
 static void make_jail(struct operation *operation)
@@ -208,7 +208,7 @@ static void make_jail(struct operation *operation)
 
     if (operation->has_failed)
         return;
-    if (fork->with_variables && !session_has_jail(operation->session)) {
+    if (fork->with_variables && !sandbox_has_jail(operation->session->sandbox)) {
         error_set(&err, ERROR_CONFLICT, "the session's jail has ended, and its variables with it");
         operation_fail(operation, &err);
     } else if (!create_child(fork, &err)) {
@@ -226,7 +226,8 @@ static void begin(struct operation *operation)
     if (!fork->with_variables) {
         operation_leave_rest(operation, 0);
         make_jail(operation);
-    } else if (session_has_jail(operation->session) && !kernel_is_busy(operation->kernel)) {
+    } else if (sandbox_has_jail(operation->session->sandbox) &&
+               !kernel_is_busy(operation->kernel)) {
         fork->unfinished++;
         operation_make_seed(operation, on_part_made);
         make_jail(operation);
@@ -244,7 +245,7 @@ bool fork_is_allowed(const struct session *session, struct error *err)
 
 static bool can_carry_variables(const struct operation *operation, struct error *err)
 {
-    if (session_fork_depth(operation->session) >= FORK_MAX_DEPTH)
+    if (sandbox_fork_depth(operation->session->sandbox) >= FORK_MAX_DEPTH)
         return error_set(err, ERROR_CONFLICT, "forks nest at most %d deep", FORK_MAX_DEPTH);
     return seed_is_possible(operation->kernel, err) ||
            error_wrap(err, "fork it with \"variables\": false");
@@ -265,7 +266,6 @@ struct operation *fork_session(struct manager *manager, struct session *parent,
         return NULL;
     operation->conclude = conclude;
     operation->needs_caller = true;
-    fork->manager = manager;
     fork->seed_socket = -1;
     fork->with_variables = !request->without_variables;
     fork->limits = limits_to_json(session_limits(parent));

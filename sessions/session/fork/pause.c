@@ -1,7 +1,7 @@
 #include "sessions/session/fork/pause.h"
 
 #include "sessions/session/fork/steps.h"
-#include "sessions/session/session_internal.h"
+#include "sessions/session/private.h"
 #include "sessions/store/audit.h"
 
 static bool can_pause(const struct session *session, struct error *err)
@@ -12,7 +12,7 @@ static bool can_pause(const struct session *session, struct error *err)
         if (kernel_is_starting(kernel))
             return error_set(err, ERROR_CONFLICT, "a kernel is still starting");
     }
-    return limiter_can_pause(session_limiter(session), err);
+    return limiter_can_pause(sandbox_limiter(session->sandbox), err);
 }
 
 struct operation *pause_session(struct session *session, bool paused,
@@ -28,6 +28,6 @@ struct operation *pause_session(struct session *session, bool paused,
     audit_record(audit_on(session_record(session), caller->actor),
                  paused ? "session_pause" : "session_unpause", NULL);
     operation_begin_work(operation, operation_succeed);
-    session_set_paused(session, paused, operation_worked, operation);
+    sandbox_set_paused(session->sandbox, paused, operation_worked, operation);
     return operation;
 }

@@ -17,7 +17,7 @@
 #include "protocol/base/timer.h"
 #include "protocol/base/worker.h"
 #include "sessions/notebook/state_log.h"
-#include "sessions/session/services.h"
+#include "sessions/session/private.h"
 #include "sessions/workspace/copy_tree.h"
 #include "sessions/workspace/disk_walk.h"
 #include "sessions/workspace/hold.h"
@@ -35,13 +35,13 @@ enum {
 
 static char *note_path(const struct restoration *restoration, bool has_files)
 {
-    AUTO_FREE char *parent = checkpoint_parent_directory(restoration->services);
+    AUTO_FREE char *parent = checkpoint_parent_directory(restoration->manager);
 
     return alloc_format("%s/%s%s", parent, restoration->record.id.text,
                         has_files ? HAS_FILES : BEGUN);
 }
 
-struct restoration *restoration_new(struct services *services, const struct record *record,
+struct restoration *restoration_new(struct manager *manager, const struct record *record,
                                     struct checkpoint *checkpoint, const char *actor)
 {
     struct restoration *restoration = alloc_zeroed(sizeof(*restoration));
@@ -50,16 +50,16 @@ struct restoration *restoration_new(struct services *services, const struct reco
                   (json_int_t)record->key, "owner", record->owner, "workspace", record->workspace,
                   "actor", actor, "checkpoint", checkpoint_to_json(checkpoint));
 
-    *restoration = (struct restoration){.services = services,
+    *restoration = (struct restoration){.manager = manager,
                                         .record = {.key = record->key,
                                                    .id = record->id,
                                                    .owner = alloc_string(record->owner),
                                                    .workspace = alloc_string(record->workspace)},
                                         .actor = alloc_string(actor),
                                         .checkpoint = checkpoint_retain(checkpoint),
-                                        .workspace = record_workspace_path(record, services->state),
+                                        .workspace = record_workspace_path(record, manager->state),
                                         .note_text = json_to_text(note)};
-    restoration->hold = hold_new(services->workspaces, restoration->workspace);
+    restoration->hold = hold_new(manager->workspaces, restoration->workspace);
     return restoration;
 }
 
@@ -131,7 +131,7 @@ void restoration_publish(struct restoration *restoration)
 {
     struct error err;
 
-    if (!state_log_return(restoration->services->store, restoration->record.key,
+    if (!state_log_return(restoration->manager->store, restoration->record.key,
                           restoration->checkpoint->folder.text, &err))
         log_error(restoration->record.id.text, "record its rollback: %s", err.message);
     hold_free(TAKE(restoration->hold));
@@ -154,7 +154,7 @@ static bool is_own_workspace_deleted(const struct restoration *restoration)
     struct error err;
 
     return !restoration->record.workspace &&
-           !record_load(restoration->services->store, restoration->record.id.text, &record, &err) &&
+           !record_load(restoration->manager->store, restoration->record.id.text, &record, &err) &&
            err.kind == ERROR_NOT_FOUND;
 }
 
@@ -167,7 +167,7 @@ void restoration_end(struct restoration *restoration)
 
     /* The copy may have put files back while they were being removed. */
     if (restoration->is_noted && is_own_workspace_deleted(restoration))
-        cleaner_clear_workspace(restoration->services->sandboxes.cleaner,
+        cleaner_clear_workspace(restoration->manager->sandboxes.cleaner,
                                 restoration->record.id.text);
     checkpoint_release(restoration->checkpoint, NULL);
     restoration_free(restoration);
@@ -211,7 +211,7 @@ static void on_copied_alone(void *context)
     if (!restoration->retry) {
         log_error(restoration->record.id.text, "finish its rollback: %s",
                   restoration->failure.message);
-        restoration->retry = timer_new(restoration->services->loop, try_again, restoration);
+        restoration->retry = timer_new(restoration->manager->loop, try_again, restoration);
     }
     hold_stall(restoration->hold, &restoration->failure, leave_to_next_gateway, restoration);
     timer_start(restoration->retry, RETRY_MS);
@@ -220,7 +220,7 @@ static void on_copied_alone(void *context)
 void restoration_finish_alone(struct restoration *restoration)
 {
     if (!restoration->has_files && !is_moot(restoration)) {
-        workers_run_for(restoration->services->copiers, restoration->record.owner, copy_alone,
+        workers_run_for(restoration->manager->copiers, restoration->record.owner, copy_alone,
                         on_copied_alone, restoration);
         return;
     }
@@ -232,7 +232,7 @@ void restoration_finish_alone(struct restoration *restoration)
     restoration_end(restoration);
 }
 
-static struct restoration *read_note(struct services *services, struct bytes text,
+static struct restoration *read_note(struct manager *manager, struct bytes text,
                                      const struct restoration_session *session)
 {
     AUTO_JSON json_t *note = json_parse_object(text, &(struct error){0});
@@ -250,17 +250,17 @@ static struct restoration *read_note(struct services *services, struct bytes tex
     record.id = uuid_of(id);
     record.key = key;
 
-    struct checkpoint *read = checkpoint_from_json(services, record.owner, stored);
+    struct checkpoint *read = checkpoint_from_json(manager, record.owner, stored);
     if (!read)
         return NULL;
 
     struct checkpoint *listed = session->find(id, read->folder.text, session->context);
-    struct restoration *restoration = restoration_new(services, &record, listed ?: read, actor);
+    struct restoration *restoration = restoration_new(manager, &record, listed ?: read, actor);
     checkpoint_leave(read);
     return restoration;
 }
 
-static void inherit(struct services *services, const char *path,
+static void recover(struct manager *manager, const char *path,
                     const struct restoration_session *session)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -271,7 +271,7 @@ static void inherit(struct services *services, const char *path,
         return;
     }
 
-    struct restoration *restoration = read_note(services, buffer_bytes(&text), session);
+    struct restoration *restoration = read_note(manager, buffer_bytes(&text), session);
     if (!restoration) {
         unlink(path);
         return;
@@ -281,9 +281,9 @@ static void inherit(struct services *services, const char *path,
     session->take(restoration, session->context);
 }
 
-void restorations_inherit(struct services *services, const struct restoration_session *session)
+void restorations_recover(struct manager *manager, const struct restoration_session *session)
 {
-    AUTO_FREE char *parent = checkpoint_parent_directory(services);
+    AUTO_FREE char *parent = checkpoint_parent_directory(manager);
     AUTO_FREE struct dirent **entries = NULL;
     int count = scandir(parent, &entries, NULL, NULL);
 
@@ -292,6 +292,6 @@ void restorations_inherit(struct services *services, const struct restoration_se
         AUTO_FREE char *path = alloc_format("%s/%s", parent, entry->d_name);
 
         if (bytes_ends_with(bytes_of(path), BEGUN) || bytes_ends_with(bytes_of(path), HAS_FILES))
-            inherit(services, path, session);
+            recover(manager, path, session);
     }
 }

@@ -8,7 +8,7 @@
  * rollback only goes forwards: by this gateway, or by the next one, with its session or without.
  * The workspace is held (see workspace/hold.h) until the files are back. */
 struct restoration {
-    struct services *services;
+    struct manager *manager;
     struct record record; /* of the session: its key, id, owner and workspace */
     char *actor;
     struct checkpoint *checkpoint;
@@ -22,7 +22,7 @@ struct restoration {
     struct error failure;
 };
 
-struct restoration *restoration_new(struct services *services, const struct record *record,
+struct restoration *restoration_new(struct manager *manager, const struct record *record,
                                     struct checkpoint *checkpoint, const char *actor);
 
 /* Writes the note, unless the disk lacks room for the files. It blocks. */
@@ -49,4 +49,4 @@ struct restoration_session {
     void *context;
 };
 
-void restorations_inherit(struct services *services, const struct restoration_session *session);
+void restorations_recover(struct manager *manager, const struct restoration_session *session);

@@ -10,7 +10,7 @@
 #include "sessions/session/fork/fork.h"
 #include "sessions/session/fork/restoration.h"
 #include "sessions/session/fork/steps.h"
-#include "sessions/session/session_state.h"
+#include "sessions/session/private.h"
 #include "sessions/store/audit.h"
 #include "sessions/workspace/hold.h"
 
@@ -19,14 +19,13 @@
  * so the next gateway can take the steps after the note again. */
 struct rollback {
     struct operation base;
-    struct manager *manager;
     struct checkpoint *checkpoint;
     struct restoration *restoration;
     bool holds_starter;
     struct timer *exited;
     struct observer observer;
 
-    LIST_ENTRY(rollback) entry; /* from rollbacks_inherit to rollbacks_resume */
+    LIST_ENTRY(rollback) entry; /* from rollbacks_recover to rollbacks_resume */
     bool is_listed;
 };
 
@@ -75,7 +74,7 @@ static void conclude(struct operation *operation, bool succeeded)
     if (rollback->holds_starter && operation->kernel)
         starter_release(kernel_starter(operation->kernel), -1, NULL);
     timer_free(rollback->exited);
-    checkpoint_release(rollback->checkpoint, operation->session);
+    checkpoint_release(rollback->checkpoint, operation_sandbox(operation));
 }
 
 static void on_revival(enum kernel_change change, void *context)
@@ -142,7 +141,7 @@ static void end_process(struct operation *operation)
     struct rollback *rollback = (struct rollback *)operation;
 
     rollback->holds_starter = true;
-    rollback->exited = timer_new(operation->services->loop, on_exited, rollback);
+    rollback->exited = timer_new(operation->manager->loop, on_exited, rollback);
     starter_hold(kernel_starter(operation->kernel), rollback->exited);
     kernel_replace(operation->kernel);
 }
@@ -168,26 +167,25 @@ static void begin(struct operation *operation)
     const struct record *record = session_record(operation->session);
     struct error err;
 
-    if (!check_alone(rollback->manager, operation->session, &err) ||
-        !hold_check_record(operation->services->workspaces, record, &err)) {
+    if (!check_alone(operation->manager, operation->session, &err) ||
+        !hold_check_record(operation->manager->workspaces, record, &err)) {
         operation_fail(operation, &err);
         return;
     }
     rollback->restoration =
-        restoration_new(operation->services, record, rollback->checkpoint, operation->actor);
+        restoration_new(operation->manager, record, rollback->checkpoint, operation->actor);
     operation_work(operation, write_note, end_process);
 }
 
-static struct rollback *rollback_new(struct manager *manager, struct session *session,
-                                     struct checkpoint *checkpoint, bool even_if_paused,
-                                     const struct operation_caller *caller, struct error *err)
+static struct rollback *rollback_new(struct session *session, struct checkpoint *checkpoint,
+                                     bool even_if_paused, const struct operation_caller *caller,
+                                     struct error *err)
 {
     struct rollback *rollback =
         (struct rollback *)operation_new(sizeof(*rollback), session, even_if_paused, caller, err);
 
     if (!rollback)
         return NULL;
-    rollback->manager = manager;
     rollback->checkpoint = checkpoint_retain(checkpoint);
     rollback->base.conclude = conclude;
     rollback->base.barrier.is_impatient = true;
@@ -200,7 +198,7 @@ struct operation *checkpoint_roll_back(struct manager *manager, struct session *
 {
     struct checkpoint *checkpoint = checkpoints_find(session, name, err);
     struct rollback *rollback = checkpoint && check_alone(manager, session, err)
-                                    ? rollback_new(manager, session, checkpoint, false, caller, err)
+                                    ? rollback_new(session, checkpoint, false, caller, err)
                                     : NULL;
 
     if (!rollback)
@@ -224,8 +222,7 @@ static void take_up(struct restoration *restoration, void *context)
     struct session *session = manager_find_session(rollbacks->manager, restoration->record.id.text);
     struct operation_caller nobody = {.actor = restoration->actor};
     struct rollback *rollback =
-        session ? rollback_new(rollbacks->manager, session, restoration->checkpoint, true, &nobody,
-                               &(struct error){0})
+        session ? rollback_new(session, restoration->checkpoint, true, &nobody, &(struct error){0})
                 : NULL;
 
     string_list_add(rollbacks->folders, restoration->checkpoint->folder.text);
@@ -241,13 +238,12 @@ static void take_up(struct restoration *restoration, void *context)
     operation_go_first(&rollback->base);
 }
 
-struct rollbacks *rollbacks_inherit(struct manager *manager, struct string_list *folders)
+struct rollbacks *rollbacks_recover(struct manager *manager, struct string_list *folders)
 {
     struct rollbacks *rollbacks = alloc_zeroed(sizeof(*rollbacks));
 
     *rollbacks = (struct rollbacks){.manager = manager, .folders = folders};
-    restorations_inherit(manager_services(manager),
-                         &(struct restoration_session){find_listed, take_up, rollbacks});
+    restorations_recover(manager, &(struct restoration_session){find_listed, take_up, rollbacks});
     return rollbacks;
 }
 

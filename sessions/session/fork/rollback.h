@@ -15,9 +15,9 @@ struct operation *checkpoint_roll_back(struct manager *manager, struct session *
 /* Those that an earlier gateway left unfinished. */
 struct rollbacks;
 
-/* Takes them up, before any inherited session can start an execution or a kernel. Adds the folders
+/* Takes them up, before any adopted session can start an execution or a kernel. Adds the folders
  * of their checkpoints to `folders`. */
-struct rollbacks *rollbacks_inherit(struct manager *manager, struct string_list *folders);
+struct rollbacks *rollbacks_recover(struct manager *manager, struct string_list *folders);
 
 /* Lets them go on, once every shim has reported, and frees `rollbacks`. */
 void rollbacks_resume(struct rollbacks *rollbacks);

@@ -6,11 +6,17 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/worker.h"
 #include "sessions/kernel/seed.h"
-#include "sessions/session/session_state.h"
+#include "sessions/session/private.h"
+#include "sessions/session/recovery/stored.h"
 
 enum {
     SEED_TIMEOUT_S = 120
 };
+
+struct sandbox *operation_sandbox(const struct operation *operation)
+{
+    return operation->session ? operation->session->sandbox : NULL;
+}
 
 static void finish(struct operation *operation)
 {
@@ -157,7 +163,7 @@ static void leave(json_t *not_carried, const char *kind, const char *name)
 
 void operation_leave_rest(struct operation *operation, size_t first_kernel)
 {
-    const struct jail_mounts *mounts = &session_jail(operation->session)->mounts;
+    const struct jail_mounts *mounts = &sandbox_jail(operation->session->sandbox)->mounts;
     const struct kernel *kernel;
 
     for (size_t i = 0; i < mounts->count; i++) {
@@ -190,7 +196,7 @@ void operation_make_seed(struct operation *operation, operation_step *next)
     operation->next = next;
     operation->seed = uuid_new();
     operation->has_seed = operation->is_making_seed = true;
-    session_note_loose_seed(operation->session, operation->seed);
+    stored_session_set_loose_seed(operation->session, operation->seed);
     operation->query = seed_make(operation->kernel, operation->seed, SEED_TIMEOUT_S, on_seed_made,
                                  operation, &err);
     if (!operation->query)
@@ -200,7 +206,7 @@ void operation_make_seed(struct operation *operation, operation_step *next)
 void operation_hand_seed_over(struct operation *operation)
 {
     operation->has_seed = false;
-    session_note_loose_seed(operation->session, (struct uuid){""});
+    stored_session_set_loose_seed(operation->session, (struct uuid){""});
 }
 
 void operation_begin_work(struct operation *operation, operation_step *next)
@@ -235,7 +241,7 @@ void operation_work(struct operation *operation,
 {
     operation->work = work;
     operation_begin_work(operation, next);
-    workers_run_for(operation->services->copiers, session_owner(operation->session), perform,
+    workers_run_for(operation->manager->copiers, session_owner(operation->session), perform,
                     operation_worked, operation);
 }
 
@@ -251,7 +257,7 @@ void operation_copy(struct operation *operation, const char *from, const char *t
     operation->copy_from = alloc_string(from);
     operation->copy_to = alloc_string(to);
     operation->copy_tree.reserve_bytes =
-        limiters_reserve_bytes(operation->services->sandboxes.limiters);
+        limiters_reserve_bytes(operation->manager->sandboxes.limiters);
     operation_work(operation, copy, next);
 }
 
@@ -271,12 +277,12 @@ struct operation *operation_new(size_t size, struct session *session, bool even_
     struct operation *operation = alloc_zeroed(size);
     operation->session = session;
     operation->kernel = kernel;
-    operation->services = session_services(session);
+    operation->manager = session->manager;
     operation->caller = *caller;
     operation->actor = alloc_string(caller->actor);
     operation->not_carried = json_array();
     operation->observer = (struct observer){.on_change = on_change, .context = operation};
-    operation->timer = timer_new(operation->services->loop, on_timer, operation);
+    operation->timer = timer_new(operation->manager->loop, on_timer, operation);
     kernel_observe(kernel, &operation->observer);
     session_touch(session);
     return operation;

@@ -13,7 +13,7 @@ typedef void operation_step(struct operation *operation);
 struct operation {
     struct session *session; /* these two are NULL once the kernel has gone */
     struct kernel *kernel;
-    struct services *services;
+    struct manager *manager;
     struct operation_caller caller;
     char *actor;
     json_t *not_carried;
@@ -48,6 +48,9 @@ struct operation {
 struct operation *operation_new(size_t size, struct session *session, bool even_if_paused,
                                 const struct operation_caller *caller, struct error *err);
 
+/* The session's, or NULL once the kernel has gone. */
+struct sandbox *operation_sandbox(const struct operation *operation);
+
 /* Waits until the executions and operations before it are over, and holds back those after it. */
 void operation_await_turn(struct operation *operation, double timeout_s, operation_step *next);
 
@@ -57,7 +60,7 @@ void operation_go_first(struct operation *operation);
 /* Leaves `seed`, and lists in `not_carried` what it lacks. */
 void operation_make_seed(struct operation *operation, operation_step *next);
 
-/* Spares `seed`, which a checkpoint or a fork's kernel now has. This notes the session. */
+/* Spares `seed`, which a checkpoint or a fork's kernel now has. This saves the session. */
 void operation_hand_seed_over(struct operation *operation);
 
 /* Lists in `not_carried`, unless they are there, the session's writable mounts, and the variables

@@ -1,7 +1,7 @@
 #include "sessions/executions/history.h"
 #include "sessions/executions/runner.h"
 #include "sessions/session/ops.h"
-#include "sessions/session/session_internal.h"
+#include "sessions/session/private.h"
 
 bool ops_execute(struct session *session, const struct owner *caller,
                  const struct execution_request *request, int64_t *key, struct error *err)
@@ -20,7 +20,7 @@ bool ops_cancel_execution(struct session *session, const struct owner *caller, i
 
     if (!ops_check_caller(session_record(session), caller, err))
         return false;
-    if (history_summarize(session_context(session)->store, key, &summary, &(struct error){0})) {
+    if (history_summarize(session->manager->store, key, &summary, &(struct error){0})) {
         audit_record(audit_on(session_record(session), owner_name(caller)), "execution_cancel",
                      json_pack("{ss}", "execution", summary.id.text));
     }

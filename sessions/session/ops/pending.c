@@ -1,7 +1,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/timer.h"
 #include "sessions/session/ops/internal.h"
-#include "sessions/session/session_internal.h"
+#include "sessions/session/private.h"
 
 void *pending_new(size_t size, void (*cancel)(struct pending *pending))
 {
@@ -20,7 +20,7 @@ static void pending_free(struct pending *pending)
 void pending_set_timer(struct pending *pending, struct manager *manager,
                        void (*expired)(void *pending), int64_t delay_ms)
 {
-    pending->timer = timer_new(manager_services(manager)->loop, expired, pending);
+    pending->timer = timer_new(manager->loop, expired, pending);
     timer_start(pending->timer, delay_ms);
 }
 

@@ -1,0 +1,224 @@
+/* Creates a session, or runs a stopped one again. recovery/recovery.c has the third way to start.
+ */
+
+#include <stdlib.h>
+
+#include "protocol/base/alloc.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
+#include "sessions/session/admission.h"
+#include "sessions/session/pool.h"
+#include "sessions/session/private.h"
+#include "sessions/session/recovery/stored.h"
+#include "sessions/store/audit.h"
+#include "sessions/workspace/hold.h"
+#include "sessions/workspace/named.h"
+
+#define MAX_METADATA_BYTES (64 * KIB)
+
+struct session *session_new(struct manager *manager, const struct session_request *request,
+                            const struct limits *limits, const struct record *record,
+                            const struct stored_sandbox *stored, struct error *err)
+{
+    AUTO_EGRESS_RULES struct egress_rules allow = {0};
+    AUTO_FREE char *workspace = record_workspace_path(record, manager->state);
+    struct sandbox_plan plan = {.workspace = workspace,
+                                .allow = &allow,
+                                .parent = request->is_nested ? request->parent->sandbox : NULL,
+                                .stored = stored};
+
+    if (!network_policy_grant(&request->profile->network, request->network, &allow, err)) {
+        error_wrap(err, "\"network\"");
+        return NULL;
+    }
+    if (!file_make_directories(workspace, 0700, err))
+        return NULL;
+
+    struct session *session = alloc_zeroed(sizeof(*session));
+    session->manager = manager;
+    session->state = SESSION_SPARE;
+    session->record.id = record->id;
+    session->record.workspace = alloc_string(record->workspace);
+    session->record.owner = alloc_string(record->owner);
+    session->profile = profile_retain(request->profile);
+    session->limits = *limits;
+    session_make_parts(session, &plan);
+    return session;
+}
+
+static void take_record(struct session *session, struct record *record)
+{
+    AUTO_FREE char *stop_reason = TAKE(record->stop_reason);
+    struct error err;
+
+    record_clear(&session->record);
+    session->record = *record;
+    *record = (struct record){0};
+    if (stop_reason && !record_save(session->manager->store, &session->record, &err))
+        log_warning(session_id(session), "store that it runs again: %s", err.message);
+}
+
+void session_open(struct session *session, const struct session_request *request,
+                  const struct limits *limits, struct record *record)
+{
+    take_record(session, record);
+    session->owner = owner_retain(request->owner);
+    session->is_provisional = request->is_provisional;
+    session->limits = *limits;
+    sandbox_assign(session->sandbox);
+    session_make_runner(session);
+    session_touch(session);
+    session_watch_idleness(session);
+    manager_add_session(session->manager, session);
+}
+
+static void begin_running(struct session *session, const char *event, const char *actor)
+{
+    audit_record(audit_on(&session->record, actor), event,
+                 json_pack("{ss so so}", "profile", session->profile->name, "limits",
+                           limits_to_json(&session->limits), "network", session_network(session)));
+    stored_session_save(session);
+    session->manager->meters.sessions_started++;
+    session_enter(session, SESSION_RUNNING);
+}
+
+struct creation {
+    struct manager *manager;
+    const struct session_request *request;
+    struct limits limits;
+    struct record record;
+    struct session *session; /* once there is a spare for it, or it is built */
+};
+
+static bool check_labels(struct creation *creation, struct error *err)
+{
+    const struct session_request *request = creation->request;
+
+    if (request->workspace && !named_check(request->workspace, err))
+        return false;
+    if (request->metadata &&
+        json_dumpb(request->metadata, NULL, 0, JSON_COMPACT) > MAX_METADATA_BYTES)
+        return error_set(err, ERROR_INVALID, "\"metadata\" is over %zu bytes", MAX_METADATA_BYTES);
+    return true;
+}
+
+static bool admit(struct creation *creation, struct error *err)
+{
+    return admission_check(creation->manager, creation->request, &creation->limits, err);
+}
+
+static bool make_named_workspace(struct creation *creation, struct error *err)
+{
+    const struct session_request *request = creation->request;
+
+    return !request->workspace ||
+           named_create(creation->manager->workspaces, owner_name(request->owner),
+                        request->workspace, &(bool){false}, err);
+}
+
+static bool choose_spare(struct creation *creation, struct error *err)
+{
+    const struct manager *manager = creation->manager;
+
+    if (!start_queue_is_filled_by(manager->startup.queue, owner_name(creation->request->owner)))
+        creation->session = pool_offer(manager->pool, creation->request, &creation->limits);
+    return true;
+}
+
+static bool insert_record(struct creation *creation, struct error *err)
+{
+    const struct session_request *request = creation->request;
+    bool is_marked = request->is_provisional && creation->manager->boot.text[0];
+
+    creation->record = (struct record){
+        .id = creation->session ? creation->session->record.id : uuid_new(),
+        .owner = alloc_string(owner_name(request->owner)),
+        .workspace = alloc_string(request->workspace),
+        .settings = json_pack("{ss* ss so sO* sO* ss*}", "kernel", request->kernel, "profile",
+                              request->profile->name, "limits", limits_to_json(&creation->limits),
+                              "env", request->env, "metadata", request->metadata, "forked_from",
+                              request->parent ? session_id(request->parent) : NULL),
+    };
+    return record_insert(creation->manager->store, &creation->record, &request->idempotency,
+                         is_marked ? STORED_PROVISIONAL : NULL, err);
+}
+
+static bool take_spare_or_build(struct creation *creation, struct error *err)
+{
+    struct manager *manager = creation->manager;
+
+    if (creation->session)
+        pool_take(manager->pool, creation->session);
+    else
+        creation->session = session_new(manager, creation->request, &creation->limits,
+                                        &creation->record, NULL, err);
+    if (!creation->session)
+        store_write(manager->store,
+                    SQL("DELETE FROM sessions WHERE key = ?", SQL_INT(creation->record.key)),
+                    &(struct error){0});
+    return creation->session != NULL;
+}
+
+static bool open_and_run(struct creation *creation, struct error *err)
+{
+    session_open(creation->session, creation->request, &creation->limits, &creation->record);
+    begin_running(creation->session, "session_start", session_owner(creation->session));
+    return true;
+}
+
+static bool (*const creation_steps[])(struct creation *creation, struct error *err) = {
+    check_labels,
+    admit,
+    make_named_workspace,
+    choose_spare, /* before the record, which takes the spare's id */
+    insert_record,
+    take_spare_or_build, /* after the record, so that a failure to store it leaves the spare */
+    open_and_run,
+};
+
+struct session *manager_create_session(struct manager *manager,
+                                       const struct session_request *request, struct error *err)
+{
+    struct creation creation = {.manager = manager, .request = request};
+    bool is_well = true;
+
+    for (size_t i = 0; is_well && i < ARRAY_LEN(creation_steps); i++)
+        is_well = creation_steps[i](&creation, err);
+    record_clear(&creation.record);
+    return is_well ? creation.session : NULL;
+}
+
+struct session *manager_resume_session(struct manager *manager, const struct record *record,
+                                       struct owner *caller, const struct profiles *profiles,
+                                       struct error *err)
+{
+    if (manager_find_session(manager, record->id.text) ||
+        manager_is_stopping(manager, record->id.text)) {
+        error_set(err, ERROR_UNAVAILABLE, "the session is still stopping; try again in a moment");
+        return NULL;
+    }
+
+    /* An admin who revives another's session leaves it theirs. */
+    bool is_own = strcmp(owner_name(caller), record->owner) == 0;
+    struct owner *owner = is_own ? owner_retain(caller) : owner_new(record->owner, false);
+    struct session_request request = {
+        .profile = owner_choose_profile(owner, profiles, record_setting(record, "profile"), err),
+        .limits = json_object_get(record->settings, "limits"),
+        .network = json_object_get(record->settings, "network"),
+        .owner = owner};
+    AUTO_RECORD struct record own = {0};
+    struct session *session = NULL;
+    struct limits limits;
+
+    if (request.profile && admission_check(manager, &request, &limits, err) &&
+        hold_check_record(manager->workspaces, record, err) &&
+        record_load(manager->store, record->id.text, &own, err))
+        session = session_new(manager, &request, &limits, &own, NULL, err);
+    if (session) {
+        session_open(session, &request, &limits, &own);
+        /* No actor: an admin may have asked, as the records after this one say. */
+        begin_running(session, "session_resume", NULL);
+    }
+    owner_release(owner);
+    return session;
+}

@@ -1,0 +1,128 @@
+#pragma once
+
+#include "protocol/base/id_index.h"
+#include "sessions/commands/command_table.h"
+#include "sessions/executions/pending_writes.h"
+#include "sessions/notebook/import.h"
+#include "sessions/sandbox/sandbox.h"
+#include "sessions/session/archive.h"
+#include "sessions/session/fork/checkpoint.h"
+#include "sessions/session/manager.h"
+#include "sessions/session/state.h"
+#include "sessions/workspace/changes.h"
+
+/* What the files of this folder share. Nothing outside it includes this. */
+
+struct manager {
+    struct event_base *loop;
+    struct state_dir *state;
+    struct store *store;
+
+    /* What the parts of all sessions share. Each part is given only what it needs. */
+    struct sandbox_host sandboxes;
+    struct kernel_startup startup;
+    struct command_tables command_tables;
+    struct pending_writes *pending_writes;
+    struct change_hub *changes;
+    struct workspaces *workspaces;
+    struct importer *importer;
+    struct workers *copiers; /* of files, for forks and checkpoints */
+
+    /* A session is in each of these four in turn. */
+    struct pool *pool;
+    TAILQ_HEAD(, session) sessions; /* oldest first */
+    struct teardowns *teardowns;
+    struct archive *archive;
+
+    struct id_index by_id; /* of `sessions` */
+    struct meters meters;
+    struct session_observers observers;
+    void (*on_kernel)(struct kernel *kernel, void *context); /* see manager_announce_kernels */
+    void *on_kernel_context;
+
+    struct string_list secrets; /* real paths that no jail may hold */
+    int64_t max_sessions;
+    int64_t max_memory_mb; /* 0 for no cap */
+    struct uuid boot;      /* Linux's id for it; empty unless sessions are stored for adoption */
+    int64_t linger_ms;     /* how long they wait for the next gateway */
+    bool cull_connected;
+    bool is_brief; /* see struct manager_options */
+    bool is_draining;
+
+    struct watch *reaper;
+    struct timer *trim; /* gives memory back once there has been no session for a moment */
+    void (*on_shut_down)(void *context);
+    void *context;
+};
+
+struct session {
+    struct manager *manager;
+    TAILQ_ENTRY(session) entry;
+    struct id_entry by_id;
+
+    enum session_state state;
+    enum teardown_fate fate; /* once it has ended */
+    char *deferred_end;      /* why it must end once it is recovered, or NULL */
+    bool is_provisional;     /* see session_confirm */
+    bool needs_saving;       /* the latest stored_session_save failed */
+
+    struct part_context context;
+    struct record record;
+    struct owner *owner;
+    struct profile *profile;
+    struct limits limits;
+
+    struct sandbox *sandbox;
+    struct kernel_set *kernels;
+    struct command_table *commands;
+    struct runner *runner;
+    struct checkpoint_list checkpoints;
+    struct uuid loose_seed; /* see stored_session_set_loose_seed */
+
+    struct timer *free_timer; /* while it is ending */
+    struct idle_watch *idle;  /* from session_open until it is ending */
+    size_t holders;
+};
+
+/* False for a spare, and for one that is ending without ever having been given out. */
+static inline bool session_has_record(const struct session *session)
+{
+    return session->record.key != 0;
+}
+
+/* create.c */
+
+/* A spare. Of `record` it needs the id, and the owner and name of a named workspace. If it ends as
+ * a spare, the workspace of that id goes with it. `stored` is NULL, except for adoption. */
+struct session *session_new(struct manager *manager, const struct session_request *request,
+                            const struct limits *limits, const struct record *record,
+                            const struct stored_sandbox *stored, struct error *err);
+
+/* Gives a spare to the request's owner, and takes over what is in `record`, which is stored.
+ * `limits` may differ from the spare's only in time. The caller then has it enter its next state.
+ */
+void session_open(struct session *session, const struct session_request *request,
+                  const struct limits *limits, struct record *record);
+
+/* parts.c */
+
+void session_make_parts(struct session *session, const struct sandbox_plan *plan);
+void session_make_runner(struct session *session);
+
+/* list.c */
+
+void manager_add_session(struct manager *manager, struct session *session);
+void manager_remove_session(struct manager *manager, struct session *session);
+
+/* idleness.c */
+
+/* Ends it once it has been idle for idle_s. */
+void session_watch_idleness(struct session *session);
+
+/* end.c */
+
+/* As session_end, but it does not wait for a recovery. */
+void session_end_now(struct session *session, const char *why);
+
+/* Frees an ending session, from the loop, once it has no kernels. */
+void session_free_when_empty(struct session *session);
