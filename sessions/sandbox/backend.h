@@ -10,8 +10,9 @@
  * and sandbox_new chooses the kind.
  *
  * What every kind shares stays outside: the shim and its protocol, the network's proxy, the queue
- * of preparations, and the limiter, which watches and pauses whatever descends from the sandbox's
- * root process on the host. A backend never blocks. */
+ * of preparations, and the limiter. The limiter watches and pauses a sandbox through its root
+ * process, which must be the init of a PID namespace on the host, with a /proc of its own. So a
+ * kind that has a monitor runs it in a jail. A backend never blocks. */
 
 /* Everything here outlives the backend's state. */
 struct backend_plan {
@@ -21,10 +22,10 @@ struct backend_plan {
     struct limiter *limiter;
 
     /* Each `build` or `attach` that returned true ends in one of these, from the loop, unless
-     * `stop` comes first. Either may free the state. `init_socket`, which on_built takes over, is
+     * `stop` comes first. Either may call `stop`. `init_socket`, which on_built takes over, is
      * how the shim talks to the process that starts kernels and commands inside. */
     void (*on_built)(int init_socket, void *context);
-    void (*on_finished)(const struct error *err, void *context); /* NULL if it has attached */
+    void (*on_finished)(const struct error *err, void *context); /* failed, or attached */
     void *context;
 };
 
