@@ -9,13 +9,7 @@
 
 struct lineage *lineage_find(const struct lineages *all, const char *id)
 {
-    struct lineage *lineage;
-
-    LIST_FOREACH (lineage, all, entry) {
-        if (strcmp(lineage->id.text, id) == 0)
-            break;
-    }
-    return lineage;
+    return id_index_find(&all->by_id, id);
 }
 
 struct lineage *lineage_enter(struct lineages *all, struct uuid id, struct lineage *parent)
@@ -24,8 +18,9 @@ struct lineage *lineage_enter(struct lineages *all, struct uuid id, struct linea
 
     if (!lineage) {
         lineage = alloc_zeroed(sizeof(*lineage));
-        *lineage = (struct lineage){.id = id, .parent = parent, .init_pidfd = -1};
-        LIST_INSERT_HEAD(all, lineage, entry);
+        *lineage = (struct lineage){.all = all, .id = id, .parent = parent, .init_pidfd = -1};
+        LIST_INSERT_HEAD(&all->list, lineage, entry);
+        id_index_add(&all->by_id, &lineage->by_id, lineage->id.text, lineage);
         if (parent)
             parent->forks++;
     }
@@ -49,6 +44,7 @@ void lineage_leave(struct lineage *lineage, struct cleaner *cleaner, int init_pi
         child_kill(lineage->init_pidfd);
         cleaner_clear_session(cleaner, lineage->id.text, lineage->init_pidfd, lineage->is_deleted);
         LIST_REMOVE(lineage, entry);
+        id_index_remove(&lineage->all->by_id, &lineage->by_id);
         free(lineage->owner);
         free(lineage);
         if (parent)
@@ -74,7 +70,7 @@ int64_t lineages_lingering_mb(const struct lineages *all, const char *owner)
     const struct lineage *lineage;
     int64_t total_mb = 0;
 
-    LIST_FOREACH (lineage, all, entry) {
+    LIST_FOREACH (lineage, &all->list, entry) {
         if (!lineage->is_running && (!owner || strcmp(lineage->owner, owner) == 0))
             total_mb += lineage->memory_mb;
     }

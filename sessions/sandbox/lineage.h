@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+#include "protocol/base/id_index.h"
 #include "protocol/base/uuid.h"
 
 /* A session's place among forks. A fork's jail nests in its parent's, and pages that they share
@@ -11,6 +12,8 @@
  * still counts towards the caps on memory, until its last fork has ended too. */
 struct lineage {
     LIST_ENTRY(lineage) entry;
+    struct id_entry by_id;
+    struct lineages *all;
     struct uuid id;
     char *owner;
     int64_t memory_mb;
@@ -23,7 +26,10 @@ struct lineage {
     bool is_deleted;
 };
 
-LIST_HEAD(lineages, lineage);
+struct lineages {
+    LIST_HEAD(, lineage) list;
+    struct id_index by_id;
+};
 
 struct cleaner;
 

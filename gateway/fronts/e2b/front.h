@@ -3,6 +3,7 @@
 #include <sys/queue.h>
 
 #include "gateway/server/router.h"
+#include "protocol/base/id_index.h"
 #include "protocol/base/timer.h"
 #include "sessions/session/manager.h"
 
@@ -23,6 +24,7 @@ struct e2b {
     struct e2b_options options;
     int64_t keepalive_ms;
     TAILQ_HEAD(leases, lease) leases; /* oldest first */
+    struct id_index leases_by_id;
     struct session_observer observer;
     struct timer *sampling; /* of the running ones' metrics */
 };

@@ -49,6 +49,7 @@ static void lease_free(struct lease *lease)
 {
     watches_end(lease);
     TAILQ_REMOVE(&lease->e2b->leases, lease, entry);
+    id_index_remove(&lease->e2b->leases_by_id, &lease->by_id);
     timer_free(lease->timer);
     metrics_clear(&lease->metrics);
     json_decref(lease->contexts);
@@ -208,6 +209,7 @@ static struct lease *add(struct e2b *e2b, const struct record *record)
     lease->contexts = json_object();
     lease->processes = json_object();
     insert_by_key(&e2b->leases, lease);
+    id_index_add(&e2b->leases_by_id, &lease->by_id, lease->id.text, lease);
     return lease;
 }
 
@@ -240,13 +242,7 @@ bool lease_look_up(const struct lease *lease, struct found *found, struct error 
 
 struct lease *lease_find(const struct e2b *e2b, const char *id)
 {
-    struct lease *lease;
-
-    TAILQ_FOREACH (lease, &e2b->leases, entry) {
-        if (strcmp(lease->id.text, id) == 0)
-            break;
-    }
-    return lease;
+    return id_index_find(&e2b->leases_by_id, id);
 }
 
 struct lease *lease_of_call(const struct call *call, struct error *err)

@@ -35,6 +35,7 @@ struct lease_terms {
 
 struct lease {
     TAILQ_ENTRY(lease) entry;
+    struct id_entry by_id;
     struct e2b *e2b;
     int64_t key; /* its session's */
     struct uuid id;

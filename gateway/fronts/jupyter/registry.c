@@ -52,6 +52,7 @@ static void forget(struct served *served)
             registry_unbind(registry, binding);
     }
     TAILQ_REMOVE(&registry->kernels, served, entry);
+    id_index_remove(&registry->kernels_by_id, &served->by_id);
     observer_remove(&served->observer);
     ws_clients_free(served->ws_clients);
     free(served->id);
@@ -138,6 +139,7 @@ struct served *registry_add_name(struct registry *registry, struct kernel *kerne
         (struct observer){.on_message = on_message, .on_change = on_change, .context = served};
     kernel_observe(kernel, &served->observer);
     TAILQ_INSERT_TAIL(&registry->kernels, served, entry);
+    id_index_add(&registry->kernels_by_id, &served->by_id, served->id, served);
     return served;
 }
 
@@ -305,12 +307,10 @@ bool binding_is_visible(const struct binding *binding, const struct owner *calle
 struct served *registry_find_kernel(struct registry *registry, const struct owner *caller,
                                     const char *id, struct error *err)
 {
-    struct served *served;
+    struct served *served = id_index_find(&registry->kernels_by_id, id);
 
-    TAILQ_FOREACH (served, &registry->kernels, entry) {
-        if (strcmp(served->id, id) == 0 && served_is_visible(served, caller))
-            return served;
-    }
+    if (served && served_is_visible(served, caller))
+        return served;
     error_set(err, ERROR_NOT_FOUND, "there is no kernel %.64s", id);
     return NULL;
 }

@@ -3,6 +3,7 @@
 #include "gateway/fronts/jupyter/ws_clients.h"
 #include "gateway/server/keyring.h"
 #include "gateway/server/router.h"
+#include "protocol/base/id_index.h"
 #include "protocol/base/uuid.h"
 #include "sessions/session/ops.h"
 
@@ -15,6 +16,7 @@ struct registry {
     const char *base_url;
     int64_t started_us;
     TAILQ_HEAD(, served) kernels;
+    struct id_index kernels_by_id;
     TAILQ_HEAD(, binding) bindings;
 };
 
@@ -28,6 +30,7 @@ enum stake {
 /* A kernel, for as long as it exists. */
 struct served {
     TAILQ_ENTRY(served) entry;
+    struct id_entry by_id;
     struct registry *registry;
     char *id;
     enum stake stake;
