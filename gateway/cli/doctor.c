@@ -129,7 +129,7 @@ static int report(const struct visit *visit)
         return report_failure(visit, death->text);
     print_finding(&(struct finding){"jail", true, "a program ran in it"});
     if (!inspection_make(&inspection,
-                         sandbox_limiter(session_get_sandbox(kernel_session(visit->probe))), &err))
+                         sandbox_limiter(session_sandbox(kernel_session(visit->probe))), &err))
         return cli_fail(&err);
     for (size_t i = 0; i < inspection.isolation_count; i++) {
         print_finding(&inspection.isolation[i]);

@@ -173,7 +173,7 @@ bool command_table_fill(struct command_table *table, struct error *err)
     return table->session_key != 0 || fill(table, false, err);
 }
 
-bool command_table_inherit(struct command_table *table, struct error *err)
+bool command_table_recover(struct command_table *table, struct error *err)
 {
     return fill(table, true, err);
 }

@@ -60,7 +60,7 @@ bool command_table_is_awaited(const struct command_table *table);
 
 /* For adoption. The first takes up the stored commands, the second takes an
  * EVENT_REPORT_COMMAND, and the third fails those of which the shim knew nothing. */
-bool command_table_inherit(struct command_table *table, struct error *err);
+bool command_table_recover(struct command_table *table, struct error *err);
 void command_table_confirm(struct command_table *table, const struct frame *report);
 void command_table_settle(struct command_table *table);
 

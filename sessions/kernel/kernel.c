@@ -112,7 +112,7 @@ static void stop(struct kernel *kernel, enum goal goal)
     end_process(kernel, goal, false);
 }
 
-static void note_death(struct kernel *kernel, const struct death *death)
+static void record_death(struct kernel *kernel, const struct death *death)
 {
     if (kernel->phase == PHASE_RUNNING && clock_now_ms() - kernel->ready_at_ms > STABLE_MS)
         kernel->crashes = 0;
@@ -128,7 +128,7 @@ static void fail_to_start(struct kernel *kernel, const char *why)
     struct death death;
 
     death_set(&death, "start", "%s", why);
-    note_death(kernel, &death);
+    record_death(kernel, &death);
     stop(kernel, GOAL_DIE);
 }
 
@@ -234,7 +234,7 @@ static bool take_exit(struct kernel *kernel, const struct frame *event, struct e
         death_read(&death, outcome, kernel->phase == PHASE_STARTING);
         limiter_explain(sandbox_limiter(kernel->set->sandbox), outcome,
                         kernel->phase == PHASE_STARTING && kernel->has_run, &death);
-        note_death(kernel, &death);
+        record_death(kernel, &death);
     }
     return outcome != NULL;
 }
@@ -366,7 +366,7 @@ void kernel_lose_sandbox(struct kernel *kernel, const struct death *cause)
     if (kernel->phase > PHASE_STOPPING)
         return;
     if (kernel->phase != PHASE_STOPPING)
-        note_death(kernel, cause);
+        record_death(kernel, cause);
     inflight_clear(&kernel->inflight, abandon, kernel);
     carry_on(kernel);
 }

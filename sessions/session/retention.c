@@ -60,7 +60,7 @@ static void on_measured(void *context)
                     &err))
         retention->on_news(retention->context);
     else
-        log_warning(id.text, "note the size of its workspace: %s", err.message);
+        log_warning(id.text, "store the size of its workspace: %s", err.message);
 }
 
 static bool measure_next(struct retention *retention, struct error *err)

@@ -6,7 +6,7 @@
 #include "sessions/session/private.h"
 #include "sessions/session/recovery/stored.h"
 
-struct sandbox *session_get_sandbox(const struct session *session)
+struct sandbox *session_sandbox(const struct session *session)
 {
     return session->sandbox;
 }
@@ -34,7 +34,7 @@ void session_touch(struct session *session)
     limiter_touch(sandbox_limiter(session->sandbox));
 }
 
-void session_note_client_left(struct session *session)
+void session_shorten_idle_time(struct session *session)
 {
     idle_watch_shorten(session->idle);
 }

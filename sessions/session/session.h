@@ -31,7 +31,7 @@ json_t *session_network(const struct session *session);
 bool session_set_network(struct session *session, json_t *wish, const char *actor,
                          struct network_change *change, struct error *err);
 
-struct sandbox *session_get_sandbox(const struct session *session);
+struct sandbox *session_sandbox(const struct session *session);
 struct kernel_set *session_kernels(const struct session *session);
 struct session *kernel_session(const struct kernel *kernel);
 
@@ -50,7 +50,7 @@ struct command_table *session_commands(const struct session *session);
 void session_touch(struct session *session);
 
 /* The client for which it was made has left. Unless it is used again, it counts as idle sooner. */
-void session_note_client_left(struct session *session);
+void session_shorten_idle_time(struct session *session);
 
 /* Each connected client holds the session, which by default spares it from idle culling. */
 void session_hold(struct session *session);

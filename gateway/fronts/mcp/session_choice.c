@@ -162,7 +162,7 @@ void choice_leave(const struct mcp *mcp, const struct mcp_client *client)
     AUTO_FOUND struct found found = {0};
 
     if (!is_named(client) && find_default(mcp, client, &found, &(struct error){0}) && found.session)
-        session_note_client_left(found.session);
+        session_shorten_idle_time(found.session);
 }
 
 struct session *choice_find_running(const struct mcp_call *call, struct error *err)

@@ -22,18 +22,18 @@
 #include "sessions/workspace/disk_walk.h"
 #include "sessions/workspace/hold.h"
 
-/* The note lies among the checkpoints, under the session's id and one of these. */
+/* The marker lies among the checkpoints, under the session's id and one of these. */
 #define BEGUN ".rolling-back"
 #define HAS_FILES ".rolled-back"
 
-#define MAX_NOTE_BYTES (1 * MIB)
+#define MAX_MARKER_BYTES (1 * MIB)
 
 enum {
     ATTEMPTS = 4, /* a command that writes meanwhile can spoil one */
     RETRY_MS = 2000,
 };
 
-static char *note_path(const struct restoration *restoration, bool has_files)
+static char *marker_path(const struct restoration *restoration, bool has_files)
 {
     AUTO_FREE char *parent = checkpoint_parent_directory(restoration->manager);
 
@@ -45,7 +45,7 @@ struct restoration *restoration_new(struct manager *manager, const struct record
                                     struct checkpoint *checkpoint, const char *actor)
 {
     struct restoration *restoration = alloc_zeroed(sizeof(*restoration));
-    AUTO_JSON json_t *note =
+    AUTO_JSON json_t *marker =
         json_pack("{ss sI ss ss* ss* so}", "session", record->id.text, "key",
                   (json_int_t)record->key, "owner", record->owner, "workspace", record->workspace,
                   "actor", actor, "checkpoint", checkpoint_to_json(checkpoint));
@@ -58,7 +58,7 @@ struct restoration *restoration_new(struct manager *manager, const struct record
                                         .actor = alloc_string(actor),
                                         .checkpoint = checkpoint_retain(checkpoint),
                                         .workspace = record_workspace_path(record, manager->state),
-                                        .note_text = json_to_text(note)};
+                                        .marker_text = json_to_text(marker)};
     restoration->hold = hold_new(manager->workspaces, restoration->workspace);
     return restoration;
 }
@@ -83,7 +83,7 @@ static bool check_room(const struct restoration *restoration, struct error *err)
         free_bytes / (1 + DISK_ENTRY_BYTES / COPY_TREE_ENTRY_BYTES) > checkpoint->bytes)
         return true;
 
-    /* The note takes a block too. */
+    /* The marker takes a block too. */
     int64_t needed_bytes =
         measure(checkpoint->directory) - measure(restoration->workspace) + DISK_ENTRY_BYTES;
     return needed_bytes <= free_bytes ||
@@ -94,35 +94,35 @@ static bool check_room(const struct restoration *restoration, struct error *err)
 }
 
 /* One that is cut short cannot be read, and so counts as none. */
-bool restoration_note(struct restoration *restoration, struct error *err)
+bool restoration_write_marker(struct restoration *restoration, struct error *err)
 {
-    AUTO_FREE char *path = note_path(restoration, false);
+    AUTO_FREE char *path = marker_path(restoration, false);
 
     if (!check_room(restoration, err))
         return false;
 
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    restoration->is_noted = fd >= 0 ? fd_write_all(fd, bytes_of(restoration->note_text), err)
-                                    : error_errno(err, "create a file");
-    if (restoration->is_noted)
+    restoration->has_marker = fd >= 0 ? fd_write_all(fd, bytes_of(restoration->marker_text), err)
+                                      : error_errno(err, "create a file");
+    if (restoration->has_marker)
         return true;
     unlink(path);
     if (err->errnum == ENOSPC || err->errnum == EDQUOT)
         err->kind = ERROR_NO_SPACE;
-    return error_wrap(err, "nothing was rolled back, since it could not be noted");
+    return error_wrap(err, "nothing was rolled back, since it could not be recorded");
 }
 
 bool restoration_copy(struct restoration *restoration, struct error *err)
 {
     const struct checkpoint *checkpoint = restoration->checkpoint;
-    AUTO_FREE char *begun = note_path(restoration, false);
-    AUTO_FREE char *has_files = note_path(restoration, true);
+    AUTO_FREE char *begun = marker_path(restoration, false);
+    AUTO_FREE char *has_files = marker_path(restoration, true);
 
     for (int i = 0; i < ATTEMPTS && !restoration->has_files; i++) {
         restoration->has_files =
             copy_tree_restore(&checkpoint->baseline, checkpoint->directory, restoration->workspace,
                               err) &&
-            (rename(begun, has_files) == 0 || error_errno(err, "note that they are back"));
+            (rename(begun, has_files) == 0 || error_errno(err, "record that they are back"));
     }
     return restoration->has_files;
 }
@@ -144,7 +144,7 @@ static void restoration_free(struct restoration *restoration)
     record_clear(&restoration->record);
     free(restoration->actor);
     free(restoration->workspace);
-    free(restoration->note_text);
+    free(restoration->marker_text);
     free(restoration);
 }
 
@@ -160,13 +160,13 @@ static bool is_own_workspace_deleted(const struct restoration *restoration)
 
 void restoration_end(struct restoration *restoration)
 {
-    AUTO_FREE char *path = note_path(restoration, restoration->has_files);
+    AUTO_FREE char *path = marker_path(restoration, restoration->has_files);
 
-    if (restoration->is_noted && unlink(path) < 0)
+    if (restoration->has_marker && unlink(path) < 0)
         log_error(restoration->record.id.text, "remove %s: %s", path, strerror(errno));
 
     /* The copy may have put files back while they were being removed. */
-    if (restoration->is_noted && is_own_workspace_deleted(restoration))
+    if (restoration->has_marker && is_own_workspace_deleted(restoration))
         cleaner_clear_workspace(restoration->manager->sandboxes.cleaner,
                                 restoration->record.id.text);
     checkpoint_release(restoration->checkpoint, NULL);
@@ -232,17 +232,17 @@ void restoration_finish_alone(struct restoration *restoration)
     restoration_end(restoration);
 }
 
-static struct restoration *read_note(struct manager *manager, struct bytes text,
-                                     const struct restoration_session *session)
+static struct restoration *read_marker(struct manager *manager, struct bytes text,
+                                       const struct restoration_session *session)
 {
-    AUTO_JSON json_t *note = json_parse_object(text, &(struct error){0});
-    struct record record = {0}; /* it borrows from the note */
+    AUTO_JSON json_t *marker = json_parse_object(text, &(struct error){0});
+    struct record record = {0}; /* it borrows from the marker */
     const char *id, *actor = NULL;
     json_int_t key;
     json_t *stored;
 
-    if (!note ||
-        json_unpack(note, "{ss sI ss s?s s?s so}", "session", &id, "key", &key, "owner",
+    if (!marker ||
+        json_unpack(marker, "{ss sI ss s?s s?s so}", "session", &id, "key", &key, "owner",
                     &record.owner, "workspace", &record.workspace, "actor", &actor, "checkpoint",
                     &stored) < 0 ||
         !uuid_is_valid(id))
@@ -266,17 +266,17 @@ static void recover(struct manager *manager, const char *path,
     AUTO_BUFFER struct buffer text = {0};
     struct error err;
 
-    if (!file_read(path, MAX_NOTE_BYTES, &text, &err)) {
+    if (!file_read(path, MAX_MARKER_BYTES, &text, &err)) {
         log_error(NULL, "finish a rollback: %s", err.message);
         return;
     }
 
-    struct restoration *restoration = read_note(manager, buffer_bytes(&text), session);
+    struct restoration *restoration = read_marker(manager, buffer_bytes(&text), session);
     if (!restoration) {
         unlink(path);
         return;
     }
-    restoration->is_noted = true;
+    restoration->has_marker = true;
     restoration->has_files = bytes_ends_with(bytes_of(path), HAS_FILES);
     session->take(restoration, session->context);
 }

@@ -14,9 +14,9 @@
 #include "sessions/store/audit.h"
 #include "sessions/workspace/hold.h"
 
-/* Its steps: hold the workspace, write the note, end the kernel's process, put the files back, and
- * start a process from the seed. No execution is sent until the note has gone,
- * so the next gateway can take the steps after the note again. */
+/* Its steps: hold the workspace, write the marker, end the kernel's process, put the files back,
+ * and start a process from the seed. No execution is sent until the marker has gone, so the next
+ * gateway can take the steps after the marker again. */
 struct rollback {
     struct operation base;
     struct checkpoint *checkpoint;
@@ -45,7 +45,7 @@ static void delist(struct rollback *rollback)
 /* A caller that hears of a failure can try again. With none, nobody may meet the mixture. */
 static void settle_files(struct operation *operation, struct restoration *restoration)
 {
-    bool is_midway = restoration->is_noted && !restoration->has_files;
+    bool is_midway = restoration->has_marker && !restoration->has_files;
 
     if (is_midway && (!operation->session || !operation->caller.done)) {
         if (operation->session)
@@ -146,9 +146,9 @@ static void end_process(struct operation *operation)
     kernel_replace(operation->kernel);
 }
 
-static bool write_note(struct operation *operation, struct error *err)
+static bool write_marker(struct operation *operation, struct error *err)
 {
-    return restoration_note(((struct rollback *)operation)->restoration, err);
+    return restoration_write_marker(((struct rollback *)operation)->restoration, err);
 }
 
 static bool check_alone(const struct manager *manager, const struct session *session,
@@ -174,7 +174,7 @@ static void begin(struct operation *operation)
     }
     rollback->restoration =
         restoration_new(operation->manager, record, rollback->checkpoint, operation->actor);
-    operation_work(operation, write_note, end_process);
+    operation_work(operation, write_marker, end_process);
 }
 
 static struct rollback *rollback_new(struct session *session, struct checkpoint *checkpoint,

@@ -164,7 +164,7 @@ static bool take_over_all(struct adoption *adoption, struct error *err)
     }
 }
 
-static void note_expiry(void *has_expired)
+static void on_expiry(void *has_expired)
 {
     *(bool *)has_expired = true;
 }
@@ -174,7 +174,7 @@ static void turn_loop_until(struct manager *manager, bool (*is_done)(struct mana
 {
     struct event_base *loop = manager->loop;
     bool has_expired = false;
-    struct timer *patience = timer_new(loop, note_expiry, &has_expired);
+    struct timer *patience = timer_new(loop, on_expiry, &has_expired);
 
     timer_start(patience, patience_ms);
     while (!has_expired && !is_done(manager))

@@ -135,7 +135,7 @@ struct session *session_recovery_begin(struct manager *manager,
     if (stored->loose_seed && uuid_is_valid(stored->loose_seed))
         session->loose_seed = uuid_of(stored->loose_seed);
     if (!recover_kernels(session, stored, err) || !runner_recovery_begin(session->runner, err) ||
-        !command_table_inherit(session->commands, err) ||
+        !command_table_recover(session->commands, err) ||
         (has_shim && !sandbox_adopt(session->sandbox, &stored->sandbox.marks, err)))
         session_recovery_give_up(session, err->message);
     else if (!has_shim)

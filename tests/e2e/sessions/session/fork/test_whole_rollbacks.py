@@ -34,7 +34,7 @@ Path('edited').write_text('changed'); os.remove('removed'); shutil.rmtree('dir')
 os.makedirs('added/inner/deep'); Path('added/inner/file').write_text('new')
 """
 
-# In the order of a rollback: the note, the kernel's end, the files, the new kernel, the answer.
+# In the order of a rollback: the marker, the kernel's end, the files, the new kernel, the answer.
 SOME_POINTS = [
     ("openat", 1),
     ("write", 1),
