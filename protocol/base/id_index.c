@@ -18,9 +18,9 @@ static void grow(struct id_index *index)
 {
     struct id_index old = *index;
 
-    index->bucket_count = old.buckets ? 2 * old.bucket_count : FIRST_BUCKETS;
+    index->bucket_count = old.bucket_count > 0 ? 2 * old.bucket_count : FIRST_BUCKETS;
     index->buckets = alloc_zeroed(index->bucket_count * sizeof(*index->buckets));
-    for (size_t i = 0; old.buckets && i < old.bucket_count; i++) {
+    for (size_t i = 0; i < old.bucket_count; i++) {
         for (struct id_entry *entry; (entry = LIST_FIRST(&old.buckets[i]));) {
             struct id_bucket *bucket = bucket_of(index, entry->id);
 
@@ -33,7 +33,7 @@ static void grow(struct id_index *index)
 
 void id_index_add(struct id_index *index, struct id_entry *entry, const char *id, void *item)
 {
-    if (index->count++ == index->bucket_count)
+    if (index->count++ >= index->bucket_count)
         grow(index);
 
     struct id_bucket *bucket = bucket_of(index, id);

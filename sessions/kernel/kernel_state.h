@@ -39,8 +39,8 @@ struct kernel {
     struct message
         *info;       /* its first kernel_info_reply, for the session that claims it as a spare */
     bool is_claimed; /* and that has yet to be told */
+    bool has_run;    /* it has been ready at least once */
     struct timer *timer;
-    bool has_run; /* it has been ready at least once */
     int64_t ready_at_ms;
     unsigned crashes;
     enum control_kernel_state reported; /* while it is being recovered */
