@@ -14,8 +14,8 @@
 #include "protocol/base/members.h"
 #include "protocol/base/path.h"
 #include "protocol/base/tree.h"
-#include "sessions/sandbox/limits/inspection.h"
-#include "sessions/session/ops.h"
+#include "sessions/sandbox/public.h"
+#include "sessions/session/public.h"
 
 /* A kernel that needs no Python. It shows that a program runs, and leaves its jail standing. */
 #define PROBE_NAME "cellblock-doctor"

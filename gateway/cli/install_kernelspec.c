@@ -9,7 +9,7 @@
 #include "protocol/base/file.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/path.h"
-#include "sessions/kernelspec/catalog.h"
+#include "sessions/kernelspec/public.h"
 
 #define MAX_RESOURCE_BYTES (4 * MIB)
 

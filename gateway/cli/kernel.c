@@ -12,8 +12,8 @@
 #include "protocol/base/file.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/watch.h"
-#include "sessions/kernelspec/catalog.h"
-#include "sessions/session/ops.h"
+#include "sessions/kernelspec/public.h"
+#include "sessions/session/public.h"
 
 #define MAX_CONNECTION_FILE_BYTES (64 * KIB)
 

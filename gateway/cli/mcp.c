@@ -5,8 +5,8 @@
 #include "gateway/fronts/mcp/stdio.h"
 #include "gateway/server/runtime.h"
 #include "protocol/base/alloc.h"
-#include "sessions/kernel/introspection/sql.h"
-#include "sessions/kernelspec/catalog.h"
+#include "sessions/kernel/public.h"
+#include "sessions/kernelspec/public.h"
 
 struct server {
     struct runtime runtime;

@@ -13,8 +13,8 @@
 #include "gateway/server/runtime.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
-#include "sessions/session/recovery/adoption.h"
-#include "sessions/store/audit.h"
+#include "sessions/session/public.h"
+#include "sessions/store/public.h"
 
 struct gateway {
     struct runtime runtime;

@@ -8,7 +8,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/path.h"
 #include "protocol/base/utf8.h"
-#include "sessions/policy/secrets.h"
+#include "sessions/policy/public.h"
 
 #define PLACE_IN_JAIL "/files"
 

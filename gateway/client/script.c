@@ -8,7 +8,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/embed.h"
 #include "protocol/base/path.h"
-#include "sessions/kernel/introspection/python.h"
+#include "sessions/kernel/public.h"
 
 extern const char script_runner[];
 EMBED(script_runner, "kernel-shim/python/run_script.py");

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* The idempotency keys that this node has been asked about. Every node that answers is asked before
  * a key's request runs, so those that are left can tell a lost node's retries from new requests. */

@@ -3,7 +3,7 @@
 #include "gateway/http/server.h"
 #include "gateway/server/cluster_options.h"
 #include "gateway/server/router.h"
-#include "sessions/session/manager.h"
+#include "sessions/session/public.h"
 
 /* Makes this gateway one node of several: see docs/cluster.md. It stands between the server and
  * the fronts, and sends each request to the node that should answer it. */

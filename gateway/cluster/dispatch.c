@@ -12,7 +12,7 @@
 #define MAX_NAME_BYTES (2 * KIB) /* so that a question about one fits in a URL */
 
 /* A request whose body says where it belongs. */
-struct reading {
+struct body_reading {
     struct forward forward;
     struct call call;
     const struct placement *placement;
@@ -51,7 +51,7 @@ static void locate(struct forward forward, const struct call *call,
 
 static void reading_free(void *context)
 {
-    struct reading *reading = context;
+    struct body_reading *reading = context;
 
     owner_release(reading->call.caller);
     free(reading);
@@ -59,7 +59,7 @@ static void reading_free(void *context)
 
 static void on_body(struct http_request *request, struct bytes body, void *context)
 {
-    struct reading *reading = context;
+    struct body_reading *reading = context;
 
     http_request_on_cancel(request, NULL, NULL);
     reading->forward.has_body = true;
@@ -78,9 +78,9 @@ void dispatch_by_route(const struct forward *forward)
     if (placement->listing) {
         listing_start(forward, placement->listing);
     } else if (placement->reads_body) {
-        struct reading *reading = alloc_zeroed(sizeof(*reading));
+        struct body_reading *reading = alloc_zeroed(sizeof(*reading));
 
-        *reading = (struct reading){*forward, call, placement};
+        *reading = (struct body_reading){*forward, call, placement};
         owner_retain(call.caller);
         http_request_on_cancel(call.request, reading_free, reading);
         http_request_read_body(call.request, MAX_BODY_BYTES, on_body, reading);

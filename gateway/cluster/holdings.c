@@ -3,7 +3,7 @@
 #include "gateway/fronts/e2b/signature.h"
 #include "gateway/fronts/jupyter/registry.h"
 #include "protocol/base/file.h"
-#include "sessions/workspace/named.h"
+#include "sessions/workspace/public.h"
 
 static bool holds_workspace(struct manager *manager, const char *owner, const char *name)
 {

@@ -3,7 +3,7 @@
 #include "gateway/http/host.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
-#include "sessions/store/audit.h"
+#include "sessions/store/public.h"
 
 static bool is_listed(const struct string_list *list, const char *text)
 {

@@ -5,8 +5,8 @@
 #include "gateway/server/cluster_options.h"
 #include "gateway/server/front_options.h"
 #include "protocol/base/log.h"
-#include "sessions/session/manager.h"
-#include "sessions/store/audit.h"
+#include "sessions/session/public.h"
+#include "sessions/store/public.h"
 
 /* The config file with the command line's flags laid over it, checked and with defaults filled
  * in. docs/configuration.md describes each key. */

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/policy/profile.h"
+#include "sessions/policy/public.h"
 
 /* The parts of the config that fronts are given. */
 

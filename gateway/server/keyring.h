@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/policy/owner.h"
+#include "sessions/policy/public.h"
 
 /* The tokens that the gateway accepts, and who holds each. It keeps only their digests. Starts
  * as {0}. */

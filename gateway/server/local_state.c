@@ -16,8 +16,8 @@
 #include "protocol/base/log.h"
 #include "protocol/base/tree.h"
 #include "protocol/base/uuid.h"
-#include "sessions/policy/owner.h"
-#include "sessions/workspace/disk_walk.h"
+#include "sessions/policy/public.h"
+#include "sessions/workspace/public.h"
 
 /* The file that marks a directory whose command has ended. Its time of modification is when the
  * directory may go, so one that stays costs later commands a single stat. */

@@ -11,7 +11,7 @@
 #include "gateway/server/version.h"
 #include "protocol/base/file.h"
 #include "protocol/base/json_field.h"
-#include "sessions/session/meters.h"
+#include "sessions/session/public.h"
 
 /* The lines of one metric. */
 struct family {

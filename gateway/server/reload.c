@@ -2,7 +2,7 @@
 
 #include "gateway/server/token.h"
 #include "protocol/base/log.h"
-#include "sessions/store/audit.h"
+#include "sessions/store/public.h"
 
 #define SWAP(one, other)             \
     do {                             \

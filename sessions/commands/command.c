@@ -9,8 +9,8 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "sessions/commands/memory.h"
-#include "sessions/sandbox/sandbox.h"
-#include "sessions/store/audit.h"
+#include "sessions/sandbox/public.h"
+#include "sessions/store/public.h"
 
 #define INPUT_WINDOW_BYTES (256 * KIB)
 #define INPUT_FRAME_BYTES (64 * KIB)

@@ -7,7 +7,7 @@
 #include "protocol/base/string_list.h"
 #include "protocol/base/uuid.h"
 #include "sessions/commands/transcript.h"
-#include "sessions/store/record.h"
+#include "sessions/store/public.h"
 
 /* A program that runs in a session's jail, and afterwards its result. Its session owns it, so a
  * pointer is good until the caller returns to the loop, or for as long as the caller watches it.

@@ -8,7 +8,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "sessions/commands/memory.h"
-#include "sessions/kernelspec/launch.h"
+#include "sessions/kernelspec/public.h"
 
 enum {
     /* How long a stopped session's commands stay in memory for their reader's next request. */

@@ -3,7 +3,7 @@
 #include <sys/queue.h>
 
 #include "protocol/ipc/control.h"
-#include "sessions/policy/context.h"
+#include "sessions/policy/public.h"
 
 /* One session's commands. This is what the session needs of them; fronts use command.h. */
 struct command_table;

@@ -30,7 +30,7 @@ static void load_end(struct command *command, json_t *json)
     state->error = alloc_string(error);
     command->ended_ms = command->started_ms + duration_ms;
     command->is_unloaded = true;
-    command->unloaded.end = (struct cursor){{(uint64_t)bytes[0], (uint64_t)bytes[1]}};
+    command->unloaded.end = (struct transcript_cursor){{(uint64_t)bytes[0], (uint64_t)bytes[1]}};
 }
 
 static char *read_key(const json_t *json)

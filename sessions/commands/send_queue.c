@@ -1,7 +1,7 @@
 #include "sessions/commands/send_queue.h"
 
 #include "protocol/base/alloc.h"
-#include "sessions/sandbox/sandbox.h"
+#include "sessions/sandbox/public.h"
 
 #define MAX_WAITING_BYTES (8 * MIB)
 

@@ -7,9 +7,9 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/members.h"
 #include "sessions/commands/memory.h"
-#include "sessions/policy/home.h"
-#include "sessions/sandbox/sandbox.h"
-#include "sessions/store/audit.h"
+#include "sessions/policy/public.h"
+#include "sessions/sandbox/public.h"
+#include "sessions/store/public.h"
 
 #define SHELL "/bin/bash"
 

@@ -120,12 +120,13 @@ bool stored_output_save(struct stored_output *stored, const struct transcript *t
 
 static void load_turns(struct transcript *transcript, struct bytes row)
 {
-    size_t count = row.len / sizeof(struct cursor);
-    AUTO_FREE struct cursor *turns = alloc_resize(NULL, count + 1, sizeof(*turns));
+    size_t count = row.len / sizeof(struct transcript_cursor);
+    AUTO_FREE struct transcript_cursor *turns = alloc_resize(NULL, count + 1, sizeof(*turns));
 
     memcpy(turns, row.data, count * sizeof(*turns));
     for (size_t i = 0; i < count; i++)
-        turns[i] = (struct cursor){{le64toh(turns[i].offsets[0]), le64toh(turns[i].offsets[1])}};
+        turns[i] = (struct transcript_cursor){
+            {le64toh(turns[i].offsets[0]), le64toh(turns[i].offsets[1])}};
     transcript_set_turns(transcript, turns, count);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sessions/commands/transcript.h"
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* A copy in the store of what a transcript keeps. This says how far the copy is up to date, and
  * starts as {.session_key = K, .command_number = N}. */
@@ -34,7 +34,7 @@ bool stored_output_load(struct stored_output *stored, struct transcript *transcr
 /* What is known of a transcript that is not in memory. */
 struct stored_summary {
     size_t bytes;
-    struct cursor end;
+    struct transcript_cursor end;
     bool is_truncated;
 };
 

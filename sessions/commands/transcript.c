@@ -19,10 +19,10 @@ struct transcript {
     size_t limit_bytes;
     size_t window_bytes;
     bool ended;
-    struct cursor end; /* once it has */
+    struct transcript_cursor end; /* once it has */
 
     /* Where both streams stood each time that the other one took over. */
-    struct cursor *turns;
+    struct transcript_cursor *turns;
     size_t turn_count;
     uint64_t turn_total;
     enum command_stream latest;
@@ -66,13 +66,13 @@ static void note_turn(struct transcript *transcript)
     if (transcript->turn_count == MAX_TURNS) {
         transcript->turn_count /= 2;
         memcpy(transcript->turns, transcript->turns + transcript->turn_count,
-               transcript->turn_count * sizeof(struct cursor));
+               transcript->turn_count * sizeof(struct transcript_cursor));
     }
-    transcript->turns =
-        alloc_resize(transcript->turns, transcript->turn_count + 1, sizeof(struct cursor));
+    transcript->turns = alloc_resize(transcript->turns, transcript->turn_count + 1,
+                                     sizeof(struct transcript_cursor));
     transcript->turn_total++;
     transcript->turns[transcript->turn_count++] =
-        (struct cursor){{transcript->spools[0].total, transcript->spools[1].total}};
+        (struct transcript_cursor){{transcript->spools[0].total, transcript->spools[1].total}};
 }
 
 void transcript_add(struct transcript *transcript, enum command_stream stream, struct bytes bytes)
@@ -99,7 +99,8 @@ void transcript_add_at(struct transcript *transcript, enum command_stream stream
 void transcript_end(struct transcript *transcript)
 {
     transcript->ended = true;
-    transcript->end = (struct cursor){{transcript->spools[0].total, transcript->spools[1].total}};
+    transcript->end =
+        (struct transcript_cursor){{transcript->spools[0].total, transcript->spools[1].total}};
 }
 
 size_t transcript_limit_bytes(const struct transcript *transcript)
@@ -119,12 +120,13 @@ struct turns transcript_turns(const struct transcript *transcript)
 }
 
 /* The first turn is stderr's, and an even number of them is dropped at a time. */
-void transcript_set_turns(struct transcript *transcript, const struct cursor *turns, size_t count)
+void transcript_set_turns(struct transcript *transcript, const struct transcript_cursor *turns,
+                          size_t count)
 {
     transcript->turn_count = MIN(count, MAX_TURNS);
-    transcript->turns =
-        alloc_resize(transcript->turns, transcript->turn_count + 1, sizeof(struct cursor));
-    memcpy(transcript->turns, turns, transcript->turn_count * sizeof(struct cursor));
+    transcript->turns = alloc_resize(transcript->turns, transcript->turn_count + 1,
+                                     sizeof(struct transcript_cursor));
+    memcpy(transcript->turns, turns, transcript->turn_count * sizeof(struct transcript_cursor));
     transcript->latest = count % 2 == 1 ? COMMAND_STDERR : COMMAND_STDOUT;
 }
 
@@ -141,7 +143,7 @@ void transcript_shrink(struct transcript *transcript, size_t limit_bytes, size_t
 size_t transcript_memory_bytes(const struct transcript *transcript)
 {
     return spool_memory_bytes(&transcript->spools[0]) + spool_memory_bytes(&transcript->spools[1]) +
-           transcript->turn_count * sizeof(struct cursor);
+           transcript->turn_count * sizeof(struct transcript_cursor);
 }
 
 /* The end of a stream, short of a character whose other bytes may yet come. */
@@ -164,21 +166,22 @@ static uint64_t end_for_cursors(const struct transcript *transcript, enum comman
                                 : transcript->spools[stream].total;
 }
 
-static bool is_behind(const struct cursor *cursor, const struct cursor *goal,
-                      const struct cursor *end, enum command_stream stream)
+static bool is_behind(const struct transcript_cursor *cursor, const struct transcript_cursor *goal,
+                      const struct transcript_cursor *end, enum command_stream stream)
 {
     return cursor->offsets[stream] < MIN(goal->offsets[stream], end->offsets[stream]);
 }
 
 /* The first turn that the cursor has not reached, or else `end`. */
-static const struct cursor *next_goal(const struct transcript *transcript,
-                                      const struct cursor *cursor, const struct cursor *end)
+static const struct transcript_cursor *next_goal(const struct transcript *transcript,
+                                                 const struct transcript_cursor *cursor,
+                                                 const struct transcript_cursor *end)
 {
     size_t low = 0;
 
     for (size_t high = transcript->turn_count; low < high;) {
         size_t middle = low + (high - low) / 2;
-        const struct cursor *turn = &transcript->turns[middle];
+        const struct transcript_cursor *turn = &transcript->turns[middle];
 
         if (is_behind(cursor, turn, end, COMMAND_STDOUT) ||
             is_behind(cursor, turn, end, COMMAND_STDERR))
@@ -206,15 +209,15 @@ static void finish_character(const struct spool *spool, uint64_t from, uint64_t 
         buffer_append(text, (struct bytes){&next.data[i], 1});
 }
 
-bool transcript_read(const struct transcript *transcript, struct cursor *cursor,
+bool transcript_read(const struct transcript *transcript, struct transcript_cursor *cursor,
                      enum reading reading, struct piece *piece)
 {
-    struct cursor end;
+    struct transcript_cursor end;
 
     for (enum command_stream i = 0; i < COMMAND_STREAM_COUNT; i++)
         end.offsets[i] = end_for_cursors(transcript, i, reading);
 
-    const struct cursor *goal = next_goal(transcript, cursor, &end);
+    const struct transcript_cursor *goal = next_goal(transcript, cursor, &end);
     enum command_stream stream =
         is_behind(cursor, goal, &end, COMMAND_STDOUT) ? COMMAND_STDOUT : COMMAND_STDERR;
     if (!is_behind(cursor, goal, &end, stream))
@@ -234,7 +237,8 @@ bool transcript_read(const struct transcript *transcript, struct cursor *cursor,
     return true;
 }
 
-bool transcript_skip(const struct transcript *transcript, struct cursor *cursor, struct piece *gap)
+bool transcript_skip(const struct transcript *transcript, struct transcript_cursor *cursor,
+                     struct piece *gap)
 {
     for (gap->stream = 0; gap->stream < COMMAND_STREAM_COUNT; gap->stream++) {
         uint64_t end = end_for_cursors(transcript, gap->stream, READ_BYTES);
@@ -247,7 +251,7 @@ bool transcript_skip(const struct transcript *transcript, struct cursor *cursor,
     return false;
 }
 
-bool transcript_has(const struct transcript *transcript, const struct cursor *cursor)
+bool transcript_has(const struct transcript *transcript, const struct transcript_cursor *cursor)
 {
     return cursor->offsets[0] <= transcript->spools[0].total &&
            cursor->offsets[1] <= transcript->spools[1].total;
@@ -315,7 +319,7 @@ bool transcript_is_truncated(const struct transcript *transcript)
     return false;
 }
 
-bool transcript_parse_cursor(const char *text, struct cursor *cursor)
+bool transcript_parse_cursor(const char *text, struct transcript_cursor *cursor)
 {
     for (size_t i = 0; i < COMMAND_STREAM_COUNT; i++) {
         size_t digits = strspn(text, "0123456789");

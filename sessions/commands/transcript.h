@@ -13,7 +13,7 @@ enum command_stream {
 };
 
 /* How much of each stream a reader has had. Starts as {0}. */
-struct cursor {
+struct transcript_cursor {
     uint64_t offsets[COMMAND_STREAM_COUNT];
 };
 
@@ -31,17 +31,18 @@ enum reading {
 
 /* Fills `piece` with what comes next and moves the cursor on, or returns false if nothing does yet.
  * The streams alternate in the order that they arrived, for the last few thousand turns. */
-bool transcript_read(const struct transcript *transcript, struct cursor *cursor,
+bool transcript_read(const struct transcript *transcript, struct transcript_cursor *cursor,
                      enum reading reading, struct piece *piece);
 
 /* As transcript_read, for a reader that has to stop: all that it has not had becomes gaps. */
-bool transcript_skip(const struct transcript *transcript, struct cursor *cursor, struct piece *gap);
+bool transcript_skip(const struct transcript *transcript, struct transcript_cursor *cursor,
+                     struct piece *gap);
 
 /* Reads STDOUT-STDERR, the bytes of each so far. */
-bool transcript_parse_cursor(const char *text, struct cursor *cursor);
+bool transcript_parse_cursor(const char *text, struct transcript_cursor *cursor);
 
 /* Whether the cursor lies within what has been written. */
-bool transcript_has(const struct transcript *transcript, const struct cursor *cursor);
+bool transcript_has(const struct transcript *transcript, const struct transcript_cursor *cursor);
 
 /* A stream's result as it stood at one moment, and how much of it has been read. */
 struct excerpt {
@@ -90,7 +91,7 @@ size_t transcript_memory_bytes(const struct transcript *transcript);
 
 /* Where both streams stood each time that the other one took over. */
 struct turns {
-    const struct cursor *items;
+    const struct transcript_cursor *items;
     size_t count;
     uint64_t total; /* with those that are no longer kept */
 };
@@ -99,4 +100,5 @@ size_t transcript_limit_bytes(const struct transcript *transcript);
 const struct spool *transcript_spool(const struct transcript *transcript,
                                      enum command_stream stream);
 struct turns transcript_turns(const struct transcript *transcript);
-void transcript_set_turns(struct transcript *transcript, const struct cursor *turns, size_t count);
+void transcript_set_turns(struct transcript *transcript, const struct transcript_cursor *turns,
+                          size_t count);

@@ -7,7 +7,7 @@
 #include "protocol/base/timer.h"
 #include "sessions/executions/history.h"
 #include "sessions/executions/runner_state.h"
-#include "sessions/kernelspec/catalog.h"
+#include "sessions/kernelspec/public.h"
 
 enum {
     /* A turn takes about this long, and the loop then has a pause for its other work. */

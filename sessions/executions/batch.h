@@ -1,8 +1,7 @@
 #pragma once
 
 #include "sessions/executions/runner.h"
-#include "sessions/notebook/picker.h"
-#include "sessions/notebook/state_log.h"
+#include "sessions/notebook/public.h"
 
 /* Executions that run one after another. They are checked and stored over as many turns of the loop
  * as that takes, and only then queued, so that all of them run or none does. */

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sessions/executions/execution.h"
-#include "sessions/kernel/kernel.h"
+#include "sessions/kernel/public.h"
 
 /* Interrupts one kernel's cancelled execution, at a moment when the kernel can take it. */
 struct canceller;

@@ -7,7 +7,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/nbformat/widgets.h"
 #include "sessions/executions/plan.h"
-#include "sessions/notebook/state_log.h"
+#include "sessions/notebook/public.h"
 
 /* The output of one execution that may wait for room on the disk. */
 #define MAX_UNSAVED_BYTES (16 * MIB)

@@ -5,10 +5,10 @@
 #include "sessions/executions/options.h"
 #include "sessions/executions/state.h"
 #include "sessions/executions/status.h"
-#include "sessions/notebook/notebook.h"
-#include "sessions/outputs/recording.h"
-#include "sessions/policy/limits.h"
-#include "sessions/store/record.h"
+#include "sessions/notebook/public.h"
+#include "sessions/outputs/public.h"
+#include "sessions/policy/public.h"
+#include "sessions/store/public.h"
 
 /* Why an execution was interrupted, other than at someone's wish. A later one outranks an earlier.
  */

@@ -8,12 +8,10 @@
 #include "sessions/executions/result.h"
 #include "sessions/executions/saving.h"
 #include "sessions/executions/traceback.h"
-#include "sessions/kernel/introspection/table.h"
-#include "sessions/kernel/seed.h"
-#include "sessions/kernel/starter.h"
-#include "sessions/kernelspec/catalog.h"
-#include "sessions/notebook/state_log.h"
-#include "sessions/workspace/changes.h"
+#include "sessions/kernel/public.h"
+#include "sessions/kernelspec/public.h"
+#include "sessions/notebook/public.h"
+#include "sessions/workspace/public.h"
 
 static void list_files(struct kernel_queue *queue, struct execution *execution)
 {

@@ -1,9 +1,8 @@
 #pragma once
 
 #include "sessions/executions/status.h"
-#include "sessions/outputs/output_cursor.h"
-#include "sessions/outputs/output_rows.h"
-#include "sessions/store/record.h"
+#include "sessions/outputs/public.h"
+#include "sessions/store/public.h"
 
 /* Reads executions back from the store. It works as well for a session that has stopped. */
 

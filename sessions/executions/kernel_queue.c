@@ -12,10 +12,9 @@
 #include "sessions/executions/prompter.h"
 #include "sessions/executions/result.h"
 #include "sessions/executions/saving.h"
-#include "sessions/kernel/introspection/table.h"
-#include "sessions/kernel/seed.h"
-#include "sessions/notebook/notebook.h"
-#include "sessions/workspace/changes.h"
+#include "sessions/kernel/public.h"
+#include "sessions/notebook/public.h"
+#include "sessions/workspace/public.h"
 
 enum {
     SEED_TIMEOUT_S = 86400, /* it waits behind Jupyter clients' cells */

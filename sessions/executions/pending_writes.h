@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/store/record.h"
+#include "sessions/store/public.h"
 
 /* Writes that the store had no room for: the results of executions, and that a session has stopped.
  * They wait in memory, and are tried again until there is room. */

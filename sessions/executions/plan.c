@@ -8,7 +8,7 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/members.h"
 #include "protocol/jupyter/compose.h"
-#include "sessions/kernel/introspection/sql.h"
+#include "sessions/kernel/public.h"
 
 /* The keys are stored, so they stay as they are when a member is renamed. */
 struct field {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sessions/executions/execution.h"
-#include "sessions/kernel/kernel.h"
+#include "sessions/kernel/public.h"
 
 /* Answers one kernel's prompts from an execution's inputs, and ends the wait once there are none.
  */

@@ -11,8 +11,7 @@
 #include "sessions/executions/prompter.h"
 #include "sessions/executions/result.h"
 #include "sessions/executions/runner_state.h"
-#include "sessions/kernel/introspection/sql.h"
-#include "sessions/kernel/seed.h"
+#include "sessions/kernel/public.h"
 
 #define CAUSE "the gateway ended abruptly"
 

@@ -13,7 +13,7 @@
 #include "sessions/executions/finishing.h"
 #include "sessions/executions/pending_writes.h"
 #include "sessions/executions/saving.h"
-#include "sessions/workspace/changes.h"
+#include "sessions/workspace/public.h"
 
 #define MAX_UNFINISHED_BYTES (64 * MIB)
 

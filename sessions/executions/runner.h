@@ -4,8 +4,8 @@
 
 #include "sessions/executions/options.h"
 #include "sessions/executions/status.h"
-#include "sessions/kernel/kernel_set.h"
-#include "sessions/sandbox/sandbox.h"
+#include "sessions/kernel/public.h"
+#include "sessions/sandbox/public.h"
 
 /* Runs a session's executions, and records them with those of its Jupyter clients. Each kernel
  * takes one of ours at a time, in order, so that the rest can still be cancelled and a failure in

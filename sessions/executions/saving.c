@@ -5,7 +5,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "sessions/executions/pending_writes.h"
-#include "sessions/kernel/seed.h"
+#include "sessions/kernel/public.h"
 
 /* Output waits this long, or until there is this much, so that a flood makes few writes. */
 #define SAVE_BYTES (256 * KIB)

@@ -5,9 +5,8 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
-#include "sessions/kernel/introspection/python.h"
-#include "sessions/kernel/introspection/table.h"
-#include "sessions/kernelspec/catalog.h"
+#include "sessions/kernel/public.h"
+#include "sessions/kernelspec/public.h"
 
 #define MAX_VARIABLES_BYTES (96 * KIB)
 

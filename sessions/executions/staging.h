@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sessions/executions/options.h"
-#include "sessions/kernel/kernel.h"
+#include "sessions/kernel/public.h"
 
 /* Code that runs unseen just before and after an execution. Nothing waits for it: a kernel takes
  * its requests in order. */

@@ -10,10 +10,9 @@
 #include "sessions/executions/history.h"
 #include "sessions/executions/result.h"
 #include "sessions/executions/runner_state.h"
-#include "sessions/kernel/introspection/sql.h"
-#include "sessions/kernel/seed.h"
-#include "sessions/kernelspec/catalog.h"
-#include "sessions/notebook/notebook.h"
+#include "sessions/kernel/public.h"
+#include "sessions/kernelspec/public.h"
+#include "sessions/notebook/public.h"
 
 /* Whether a cell that names no kernel would be run by this one. */
 static bool is_notebooks_kernel(struct runner *runner, const struct kernel *kernel)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sessions/kernel/kernel.h"
-#include "sessions/kernelspec/launch.h"
+#include "sessions/kernelspec/public.h"
 
 /* Whether a spare kernel can stand for one launched as `wanted`. If so, it is told of the
  * difference: an ipykernel can still take another directory, and KERNEL_* variables, which Jupyter

@@ -11,7 +11,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/members.h"
 #include "protocol/base/timer.h"
-#include "sessions/store/audit.h"
+#include "sessions/store/public.h"
 
 enum {
     MAX_CRASHES = 5,

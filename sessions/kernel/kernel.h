@@ -4,7 +4,7 @@
 #include "protocol/jupyter/compose.h"
 #include "protocol/jupyter/kernelspec.h"
 #include "sessions/kernel/observers.h"
-#include "sessions/sandbox/limits/death.h"
+#include "sessions/sandbox/public.h"
 
 /* One interpreter in a session, across restarts. A kernel that crashes starts again by itself,
  * unless it keeps doing so with no cell to blame. No function here calls KERNEL_GONE or frees the

@@ -2,8 +2,8 @@
 
 #include "protocol/base/alloc.h"
 #include "sessions/kernel/kernel_state.h"
-#include "sessions/kernelspec/catalog.h"
-#include "sessions/policy/home.h"
+#include "sessions/kernelspec/public.h"
+#include "sessions/policy/public.h"
 
 static struct kernel *find_running(const struct kernel_set *set, const char *name)
 {

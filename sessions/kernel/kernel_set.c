@@ -8,8 +8,8 @@
 #include "protocol/base/log.h"
 #include "sessions/kernel/handover.h"
 #include "sessions/kernel/kernel_state.h"
-#include "sessions/kernelspec/catalog.h"
-#include "sessions/policy/secrets.h"
+#include "sessions/kernelspec/public.h"
+#include "sessions/policy/public.h"
 
 struct kernel_set *kernel_set_new(const struct part_context *part, struct sandbox *sandbox,
                                   const struct kernel_startup *startup,

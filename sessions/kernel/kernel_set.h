@@ -2,7 +2,7 @@
 
 #include "sessions/kernel/kernel.h"
 #include "sessions/kernel/start_queue.h"
-#include "sessions/policy/context.h"
+#include "sessions/policy/public.h"
 
 /* The kernels of one session, and the spare that it may have started ahead of time. */
 struct kernel_set;

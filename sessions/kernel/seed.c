@@ -5,8 +5,8 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "sessions/kernel/introspection/python.h"
-#include "sessions/kernelspec/catalog.h"
-#include "sessions/sandbox/sandbox.h"
+#include "sessions/kernelspec/public.h"
+#include "sessions/sandbox/public.h"
 
 #define MODULE "__import__('cellblock_seed').load('live')"
 #define MAX_REPORT_BYTES (128 * KIB)

@@ -1,9 +1,8 @@
 #pragma once
 
 #include "sessions/kernel/start_queue.h"
-#include "sessions/kernelspec/launch.h"
-#include "sessions/sandbox/sandbox.h"
-#include "sessions/sandbox/template/template.h"
+#include "sessions/kernelspec/public.h"
+#include "sessions/sandbox/public.h"
 
 /* Brings about a kernel's next process: waits for its turn, for the jail and for a template, and
  * then asks the shim. It lives in the kernel. */

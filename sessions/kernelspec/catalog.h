@@ -1,7 +1,7 @@
 #pragma once
 
 #include "protocol/jupyter/kernelspec.h"
-#include "sessions/policy/profile.h"
+#include "sessions/policy/public.h"
 
 /* The kernelspecs installed on this host, read afresh on every call. They are found as Jupyter
  * finds them, and the first of a name wins:

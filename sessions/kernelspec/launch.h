@@ -1,7 +1,7 @@
 #pragma once
 
 #include "protocol/jupyter/kernelspec.h"
-#include "sessions/policy/profile.h"
+#include "sessions/policy/public.h"
 
 /* How to start a kernel in a jail: its command, its environment, and what to mount for it. */
 struct launch {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "protocol/nbformat/cell.h"
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* Adds, edits, moves and deletes a notebook's cells. Each change is made whole or not at all. One
  * that would take the notebook past IPYNB_MAX_CELLS or IPYNB_MAX_BYTES is ERROR_TOO_LARGE, and an

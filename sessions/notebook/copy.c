@@ -7,7 +7,7 @@
 #include "sessions/notebook/order.h"
 #include "sessions/notebook/state_log.h"
 #include "sessions/notebook/table.h"
-#include "sessions/outputs/displays.h"
+#include "sessions/outputs/public.h"
 
 /* What one turn of the loop writes, but at least one row. */
 enum {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* Gives a new session another's notebook, and the runs that a replay of it would take, over as many
  * turns of the loop as that takes. The outputs of executions are shared, not copied: see

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* Replaces notebooks with .ipynb files, one at a time and without holding up the loop. A thread
  * reads the file; its cells go into a draft over many short turns; and one last write puts the

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* Cells are ordered by positive positions with gaps between them, so that adding or moving one
  * seldom touches another. Position 0 stands for the start of the notebook. */

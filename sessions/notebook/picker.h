@@ -2,7 +2,7 @@
 
 #include "protocol/base/string_list.h"
 #include "protocol/nbformat/cell.h"
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* Gives the cells that a request asks to run, one at a time and over as many turns of the loop as
  * the caller likes. */

@@ -2,7 +2,7 @@
 
 #include "protocol/base/uuid.h"
 #include "protocol/nbformat/cell.h"
-#include "sessions/outputs/output_cursor.h"
+#include "sessions/outputs/public.h"
 
 /* Reads a notebook's cells as they are shown: each with the outputs and count of its latest
  * execution, or else those that it was imported with. */

@@ -2,7 +2,7 @@
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/string_list.h"
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* What made each kernel's variables what they are: the cells that ran, and the restarts and
  * rollbacks that undid some of them. A replay is worked out from it. A kernel goes by the name of

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "protocol/nbformat/cell.h"
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* The rows behind a notebook, for the files of this folder. A caller that writes has begun a step
  * of the store. */

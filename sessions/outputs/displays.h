@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* The display ids that a session's outputs bear. Once a display has had a second message, its
  * content stands in for that of every such output as they are read, so an update is one write

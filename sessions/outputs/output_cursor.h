@@ -1,7 +1,7 @@
 #pragma once
 
 #include "protocol/nbformat/outputs.h"
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* Reads an execution's outputs a part at a time, so that no reader needs them all in memory. It
  * holds nothing of the store between calls. */

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* Reads an execution's stored IOPub messages, each display with its latest content. */
 

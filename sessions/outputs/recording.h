@@ -3,7 +3,7 @@
 #include <sys/queue.h>
 
 #include "protocol/jupyter/message.h"
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* One execution's output on its way into the store. Messages gather here, with the pieces of a
  * stream joined, until they are written in one step. nbformat's rules for clear_output and for

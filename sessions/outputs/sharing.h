@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* A fork's cell shows the outputs of its parent's execution, up to the last that was there at the
  * fork: cells.shared_until. These keep those outputs for it when the parent lets them go. They then

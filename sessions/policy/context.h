@@ -4,7 +4,7 @@
 
 #include "sessions/policy/limits.h"
 #include "sessions/policy/profile.h"
-#include "sessions/store/record.h"
+#include "sessions/store/public.h"
 
 /* What a session lends to each of its parts: its sandbox, kernels, executions and commands. It
  * outlives them all. A part never calls its session. It reads this, and reports through a table of

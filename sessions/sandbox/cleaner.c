@@ -12,7 +12,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/tree.h"
 #include "protocol/base/worker.h"
-#include "sessions/store/record.h"
+#include "sessions/store/public.h"
 
 enum {
     THREADS = 2,

@@ -2,7 +2,7 @@
 
 #include "sessions/sandbox/limits/limiters.h"
 #include "sessions/sandbox/lineage.h"
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* Removes what sessions leave behind, off the loop. */
 struct cleaner;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/policy/host_ids.h"
+#include "sessions/policy/public.h"
 #include "sessions/sandbox/cleaner.h"
 #include "sessions/sandbox/limits/limiters.h"
 #include "sessions/sandbox/lineage.h"

@@ -2,7 +2,7 @@
 
 #include <sys/queue.h>
 
-#include "sessions/policy/context.h"
+#include "sessions/policy/public.h"
 #include "sessions/sandbox/egress/network.h"
 #include "sessions/sandbox/host.h"
 #include "sessions/sandbox/limits/limiter.h"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "protocol/ipc/control.h"
-#include "sessions/policy/limits.h"
+#include "sessions/policy/public.h"
 
 /* The gateway's end of one shim: the process, and the control protocol. The shim reads from a
  * jail, so its events deserve no more trust than a kernel's. */

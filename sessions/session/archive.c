@@ -7,7 +7,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
-#include "sessions/sandbox/cleaner.h"
+#include "sessions/sandbox/public.h"
 #include "sessions/session/erasure.h"
 
 enum {

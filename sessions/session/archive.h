@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/sandbox/host.h"
+#include "sessions/sandbox/public.h"
 #include "sessions/session/events.h"
 #include "sessions/session/retention.h"
 

@@ -10,9 +10,8 @@
 #include "sessions/session/pool.h"
 #include "sessions/session/private.h"
 #include "sessions/session/recovery/stored.h"
-#include "sessions/store/audit.h"
-#include "sessions/workspace/hold.h"
-#include "sessions/workspace/named.h"
+#include "sessions/store/public.h"
+#include "sessions/workspace/public.h"
 
 #define MAX_METADATA_BYTES (64 * KIB)
 

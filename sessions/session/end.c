@@ -8,12 +8,12 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
-#include "sessions/executions/runner.h"
+#include "sessions/executions/public.h"
 #include "sessions/session/idle_watch.h"
 #include "sessions/session/pool.h"
 #include "sessions/session/private.h"
 #include "sessions/session/recovery/stored.h"
-#include "sessions/store/audit.h"
+#include "sessions/store/public.h"
 
 static void audit_end(const struct session *session, const char *why)
 {

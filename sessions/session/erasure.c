@@ -1,7 +1,7 @@
 #include "sessions/session/erasure.h"
 
 #include "protocol/base/macros.h"
-#include "sessions/outputs/sharing.h"
+#include "sessions/outputs/public.h"
 
 /* What one call deletes, but at least one row. */
 enum {

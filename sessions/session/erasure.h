@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/store/store.h"
+#include "sessions/store/public.h"
 
 /* Deletes a little of a deleted session's notebook, executions and outputs, and sets `*worked`
  * unless nothing was left. Outputs that a fork still shows pass to the fork, so the session's own

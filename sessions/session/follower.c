@@ -6,8 +6,7 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/timer.h"
-#include "sessions/executions/history.h"
-#include "sessions/executions/runner.h"
+#include "sessions/executions/public.h"
 #include "sessions/session/ops.h"
 
 /* What one turn of the loop reads from the store, but at least one output. Each counts for more
@@ -25,7 +24,7 @@ struct follower {
     bool is_over; /* only on_end is left to run */
 
     struct command_watcher command_watcher;
-    struct cursor cursor;
+    struct transcript_cursor cursor;
 
     struct watcher watcher;
     struct session *session; /* these two are valid for as long as the watcher is watching */
@@ -210,8 +209,8 @@ struct follower *follow_executions(struct event_base *loop, const struct followe
 }
 
 struct follower *follow_command(struct event_base *loop, struct command *command,
-                                struct cursor cursor, const struct follower_handlers *handlers,
-                                void *context)
+                                struct transcript_cursor cursor,
+                                const struct follower_handlers *handlers, void *context)
 {
     struct follower *follower = follower_new(loop, 0, handlers, context);
 

@@ -2,8 +2,8 @@
 
 #include <event2/event.h>
 
-#include "sessions/commands/command.h"
-#include "sessions/outputs/output_rows.h"
+#include "sessions/commands/public.h"
+#include "sessions/outputs/public.h"
 
 /* Stays with an execution or a command for one client, until it has ended. Output is read from the
  * store or the transcript only as the client has room for it, so one that is slow or that comes
@@ -34,7 +34,7 @@ struct follower_handlers {
 
     /* A command's next piece, which ends at `cursor`. Its bytes may be taken. What a client has not
      * had when the command goes is passed on as gaps. */
-    void (*on_piece)(struct piece *piece, const struct cursor *cursor, void *context);
+    void (*on_piece)(struct piece *piece, const struct transcript_cursor *cursor, void *context);
     enum reading reading;
 
     /* Runs before any piece is read: the command may have a pid now, or room for input. Returns
@@ -54,8 +54,8 @@ struct followed_executions {
 struct follower *follow_executions(struct event_base *loop, const struct followed_executions *what,
                                    const struct follower_handlers *handlers, void *context);
 struct follower *follow_command(struct event_base *loop, struct command *command,
-                                struct cursor cursor, const struct follower_handlers *handlers,
-                                void *context);
+                                struct transcript_cursor cursor,
+                                const struct follower_handlers *handlers, void *context);
 
 /* What it followed runs on. */
 void follower_free(struct follower *follower);

@@ -6,7 +6,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/timer.h"
-#include "sessions/sandbox/limits/work_probe.h"
+#include "sessions/sandbox/public.h"
 
 enum {
     FEWEST_PROBES = 4, /* in one stretch of idleness */

@@ -1,6 +1,6 @@
 /* What keeps a session from being idle, beside the work that idle_watch.h looks for. */
 
-#include "sessions/commands/command.h"
+#include "sessions/commands/public.h"
 #include "sessions/session/idle_watch.h"
 #include "sessions/session/private.h"
 

@@ -12,11 +12,11 @@
 #include "protocol/base/log.h"
 #include "protocol/base/watch.h"
 #include "protocol/base/worker.h"
-#include "sessions/kernelspec/catalog.h"
-#include "sessions/policy/secrets.h"
+#include "sessions/kernelspec/public.h"
+#include "sessions/policy/public.h"
 #include "sessions/session/pool.h"
 #include "sessions/session/private.h"
-#include "sessions/workspace/named.h"
+#include "sessions/workspace/public.h"
 
 enum {
     COPIER_THREADS = 8 /* a quarter for each owner */

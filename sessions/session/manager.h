@@ -1,8 +1,7 @@
 #pragma once
 
-#include "sessions/policy/host_ids.h"
-#include "sessions/policy/owner.h"
-#include "sessions/sandbox/limits/limiters.h"
+#include "sessions/policy/public.h"
+#include "sessions/sandbox/public.h"
 #include "sessions/session/events.h"
 #include "sessions/session/meters.h"
 #include "sessions/session/retention.h"

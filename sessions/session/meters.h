@@ -2,7 +2,7 @@
 
 #include <stdint.h>
 
-#include "sessions/executions/status.h"
+#include "sessions/executions/public.h"
 
 /* Running totals since the gateway started, for those who watch it. Starts as {0}. */
 

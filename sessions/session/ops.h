@@ -4,8 +4,8 @@
 #include "sessions/session/fork/fork.h"
 #include "sessions/session/manager.h"
 #include "sessions/session/ops/pending.h"
-#include "sessions/store/audit.h"
-#include "sessions/workspace/files.h"
+#include "sessions/store/public.h"
+#include "sessions/workspace/public.h"
 
 /* What clients do to sessions, whichever front they come through. Each operation checks that
  * `caller` may act on the session, and goes into the audit log under its name. Another owner's

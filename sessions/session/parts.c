@@ -1,7 +1,7 @@
 /* Makes a session's parts, and passes what each of them reports on to the others. */
 
-#include "sessions/executions/runner.h"
-#include "sessions/kernel/starter.h"
+#include "sessions/executions/public.h"
+#include "sessions/kernel/public.h"
 #include "sessions/session/pool.h"
 #include "sessions/session/private.h"
 #include "sessions/session/recovery/recovery.h"

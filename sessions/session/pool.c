@@ -6,8 +6,8 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
-#include "sessions/kernel/handover.h"
-#include "sessions/kernelspec/catalog.h"
+#include "sessions/kernel/public.h"
+#include "sessions/kernelspec/public.h"
 #include "sessions/session/private.h"
 
 enum {

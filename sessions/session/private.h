@@ -1,15 +1,15 @@
 #pragma once
 
 #include "protocol/base/id_index.h"
-#include "sessions/commands/command_table.h"
-#include "sessions/executions/pending_writes.h"
-#include "sessions/notebook/import.h"
-#include "sessions/sandbox/sandbox.h"
+#include "sessions/commands/public.h"
+#include "sessions/executions/public.h"
+#include "sessions/notebook/public.h"
+#include "sessions/sandbox/public.h"
 #include "sessions/session/archive.h"
 #include "sessions/session/fork/checkpoint.h"
 #include "sessions/session/manager.h"
 #include "sessions/session/state.h"
-#include "sessions/workspace/changes.h"
+#include "sessions/workspace/public.h"
 
 /* What the files of this folder share. Nothing outside it includes this. */
 

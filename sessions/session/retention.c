@@ -7,7 +7,7 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
 #include "protocol/base/worker.h"
-#include "sessions/workspace/disk_walk.h"
+#include "sessions/workspace/public.h"
 
 #define DAY_S 86400.0
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/store/record.h"
+#include "sessions/store/public.h"
 
 /* Says which stopped sessions have been kept for long enough. */
 struct retention;

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "sessions/kernel/kernel_set.h"
-#include "sessions/policy/profile.h"
-#include "sessions/sandbox/sandbox.h"
-#include "sessions/store/record.h"
+#include "sessions/kernel/public.h"
+#include "sessions/policy/public.h"
+#include "sessions/sandbox/public.h"
+#include "sessions/store/public.h"
 
 /* One jail, one workspace, and the kernels that share them. */
 struct session;

@@ -7,9 +7,9 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "protocol/base/worker.h"
-#include "sessions/sandbox/cleaner.h"
+#include "sessions/sandbox/public.h"
 #include "sessions/session/archive.h"
-#include "sessions/workspace/disk_walk.h"
+#include "sessions/workspace/public.h"
 
 enum {
     THREADS = 4,

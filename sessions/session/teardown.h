@@ -2,8 +2,8 @@
 
 #include <sys/queue.h>
 
-#include "sessions/sandbox/remains.h"
-#include "sessions/store/record.h"
+#include "sessions/sandbox/public.h"
+#include "sessions/store/public.h"
 
 /* Follows each session that has ended until the last of its processes has gone, and then deletes it
  * if it was to be kept only for its files and has none. */

@@ -9,7 +9,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/utf8.h"
-#include "sessions/policy/home.h"
+#include "sessions/policy/public.h"
 #include "sessions/workspace/beneath.h"
 
 enum {

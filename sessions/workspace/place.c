@@ -11,7 +11,7 @@
 #include "protocol/base/path.h"
 #include "protocol/base/string_list.h"
 #include "protocol/ipc/jail_plan.h"
-#include "sessions/policy/home.h"
+#include "sessions/policy/public.h"
 #include "sessions/workspace/beneath.h"
 
 /* Linux is given one name at a time and never follows a link for us. Links are read and resolved

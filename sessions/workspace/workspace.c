@@ -4,7 +4,7 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
-#include "sessions/policy/profile.h"
+#include "sessions/policy/public.h"
 #include "sessions/workspace/dir_watch.h"
 #include "sessions/workspace/job.h"
 #include "sessions/workspace/space.h"

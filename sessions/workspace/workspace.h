@@ -6,8 +6,7 @@
 
 #include "protocol/base/error.h"
 #include "protocol/base/string_list.h"
-#include "sessions/store/record.h"
-#include "sessions/store/state_dir.h"
+#include "sessions/store/public.h"
 
 /* Clients' access to workspaces: see files.h, upload.h, download.h, dir_watch.h and named.h. The
  * disk is used from threads, and every handler is called from the loop, never by a function of this

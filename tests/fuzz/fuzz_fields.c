@@ -30,8 +30,8 @@ static void check_timestamp(const char *text)
 
 static void check_cursor(const char *text)
 {
-    struct cursor first;
-    struct cursor second;
+    struct transcript_cursor first;
+    struct transcript_cursor second;
 
     if (!transcript_parse_cursor(text, &first))
         return;

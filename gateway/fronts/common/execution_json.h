@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/executions/history.h"
+#include "sessions/executions/public.h"
 
 /* Writes an execution as the API's JSON object, a part at a time. Its status, and how much output
  * it has, are as they were at the first part. A small one comes whole in that part. */

@@ -8,7 +8,7 @@
 #include "gateway/http/stream.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/log.h"
-#include "sessions/workspace/download.h"
+#include "sessions/workspace/public.h"
 
 /* Joins a download to an answer's body, and lets the client set the pace. */
 struct delivery {

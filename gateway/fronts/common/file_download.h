@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gateway/server/router.h"
-#include "sessions/workspace/workspace.h"
+#include "sessions/workspace/public.h"
 
 /* Answers a call with the file at `call->path`, or with the range of it that was asked for.
  *

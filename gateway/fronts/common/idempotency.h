@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gateway/http/request.h"
-#include "sessions/store/record.h"
+#include "sessions/store/public.h"
 
 /* From the Idempotency-Key header. `essence` is as much of the body as a retry must repeat. The key
  * lasts as long as the request. */

@@ -4,7 +4,7 @@
 
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
-#include "sessions/policy/owner.h"
+#include "sessions/policy/public.h"
 
 struct waiting_call {
     struct call call;

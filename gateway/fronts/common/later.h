@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gateway/server/router.h"
-#include "sessions/session/ops/pending.h"
+#include "sessions/session/public.h"
 
 /* A call that is answered when an operation is over. A client that leaves cancels the operation.
  * Each function here is given a copy of the call, with no `path`. Every member is optional. */

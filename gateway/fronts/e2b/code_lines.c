@@ -6,7 +6,7 @@
 #include "protocol/nbformat/bundle.h"
 #include "protocol/nbformat/bundle_text.h"
 #include "protocol/nbformat/terminal.h"
-#include "sessions/executions/staging.h"
+#include "sessions/executions/public.h"
 
 static const struct {
     const char *type;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "protocol/base/members.h"
-#include "sessions/executions/history.h"
+#include "sessions/executions/public.h"
 
 /* An execution as the SDKs read it: one JSON object a line, in ASCII. Each appends whole lines. */
 

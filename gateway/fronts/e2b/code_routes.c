@@ -5,8 +5,8 @@
 #include "gateway/fronts/e2b/routes.h"
 #include "gateway/http/response.h"
 #include "protocol/base/json_field.h"
-#include "sessions/executions/runner.h"
-#include "sessions/session/ops.h"
+#include "sessions/executions/public.h"
+#include "sessions/session/public.h"
 
 static struct kernel *choose_context(const struct call *call, struct error *err)
 {

@@ -9,9 +9,8 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/log.h"
-#include "sessions/executions/history.h"
-#include "sessions/session/follower.h"
-#include "sessions/session/ops.h"
+#include "sessions/executions/public.h"
+#include "sessions/session/public.h"
 
 #define BATCH_BYTES (64 * KIB)
 

@@ -10,10 +10,9 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/path.h"
-#include "sessions/kernelspec/catalog.h"
-#include "sessions/policy/home.h"
-#include "sessions/session/follower.h"
-#include "sessions/session/ops.h"
+#include "sessions/kernelspec/public.h"
+#include "sessions/policy/public.h"
+#include "sessions/session/public.h"
 
 /* A request for a context in another directory. A kernel that cannot enter its directory starts at
  * home without a word, so a command tries it first. */
@@ -200,7 +199,8 @@ static bool create_context(const struct call *call, struct error *err)
 
     struct trial *trial = alloc_zeroed(sizeof(*trial));
     *trial = (struct trial){
-        .follower = follow_command(lease->e2b->loop, command, (struct cursor){0}, &handlers, trial),
+        .follower = follow_command(lease->e2b->loop, command, (struct transcript_cursor){0},
+                                   &handlers, trial),
         .e2b = lease->e2b,
         .sandbox = lease->id,
         .request = call->request,

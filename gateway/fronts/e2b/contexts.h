@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gateway/server/router.h"
-#include "sessions/kernel/kernel.h"
+#include "sessions/kernel/public.h"
 
 /* A context is a kernel: one that a client created, or else its language's default. Both functions
  * take a sandbox's call. */

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "gateway/server/router.h"
-#include "sessions/session/session.h"
-#include "sessions/store/audit.h"
-#include "sessions/workspace/workspace.h"
+#include "sessions/session/public.h"
+#include "sessions/store/public.h"
+#include "sessions/workspace/public.h"
 
 /* Who may make each kind of call, and how its errors are worded. */
 

@@ -8,8 +8,8 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/path.h"
 #include "protocol/ipc/jail_plan.h"
-#include "sessions/policy/home.h"
-#include "sessions/session/session.h"
+#include "sessions/policy/public.h"
+#include "sessions/session/public.h"
 
 char *entry_resolve_path(const struct profile *profile, const char *path, struct error *err)
 {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "gateway/server/router.h"
-#include "sessions/policy/profile.h"
-#include "sessions/workspace/workspace.h"
+#include "sessions/policy/public.h"
+#include "sessions/workspace/public.h"
 
 /* Paths and files as E2B names them. */
 

@@ -11,7 +11,7 @@
 #include "gateway/fronts/e2b/routes.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
-#include "sessions/session/ops.h"
+#include "sessions/session/public.h"
 
 static bool answer_entry(const struct call *call, const struct outcome *outcome, struct error *err)
 {

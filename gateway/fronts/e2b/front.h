@@ -5,7 +5,7 @@
 #include "gateway/server/router.h"
 #include "protocol/base/id_index.h"
 #include "protocol/base/timer.h"
-#include "sessions/session/manager.h"
+#include "sessions/session/public.h"
 
 /* The protocols that E2B's SDKs speak; see docs/e2b.md. A sandbox is a session with a lease. This
  * is the `front` of each call. */

@@ -9,7 +9,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/log.h"
-#include "sessions/session/fork/pause.h"
+#include "sessions/session/public.h"
 
 #define SETTING "e2b"
 #define SHELVED_REASON "it was paused as a sandbox, without its memory"

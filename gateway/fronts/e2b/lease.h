@@ -2,7 +2,7 @@
 
 #include "gateway/fronts/e2b/front.h"
 #include "gateway/fronts/e2b/metrics.h"
-#include "sessions/session/ops.h"
+#include "sessions/session/public.h"
 
 /* What makes a session a sandbox: a token that opens it alone, and a time at which it ends. A lease
  * follows its session, which other fronts too can pause, resume and stop. It is freed within the

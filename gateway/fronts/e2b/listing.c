@@ -12,7 +12,7 @@
 #include "protocol/base/buffer.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/members.h"
-#include "sessions/session/ops.h"
+#include "sessions/session/public.h"
 
 /* The protocol has no pages, so the answer is held whole. */
 #define MAX_ANSWER_BYTES (16 * MIB)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/session/session.h"
+#include "sessions/session/public.h"
 
 /* What a sandbox has used lately. Starts as {0}. */
 struct metrics {

@@ -155,7 +155,7 @@ static bool start_process(const struct call *call, struct error *err)
     if (!command)
         return false;
     note(call->subject, command, config, tag);
-    process_stream_output(call, command, (struct cursor){0});
+    process_stream_output(call, command, (struct transcript_cursor){0});
     return true;
 }
 
@@ -163,7 +163,7 @@ static bool start_process(const struct call *call, struct error *err)
 static bool connect_to_process(const struct call *call, struct error *err)
 {
     struct command *command = process_find(call->subject, call->body, err);
-    struct cursor cursor = {0};
+    struct transcript_cursor cursor = {0};
     struct piece gap = {0};
 
     if (!command)

@@ -13,7 +13,7 @@
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-#include "sessions/kernelspec/catalog.h"
+#include "sessions/kernelspec/public.h"
 
 #define DEFAULT_TEMPLATE "code-interpreter-v1"
 

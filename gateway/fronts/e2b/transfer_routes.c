@@ -11,8 +11,8 @@
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-#include "sessions/session/ops.h"
-#include "sessions/workspace/upload.h"
+#include "sessions/session/public.h"
+#include "sessions/workspace/public.h"
 
 enum {
     MAX_FILES = 10000

@@ -13,7 +13,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/members.h"
-#include "sessions/workspace/dir_watch.h"
+#include "sessions/workspace/public.h"
 
 enum {
     MAX_WATCHES = 16 /* in one sandbox */

@@ -3,7 +3,7 @@
 #include "gateway/server/front_options.h"
 #include "gateway/server/keyring.h"
 #include "gateway/server/router.h"
-#include "sessions/session/manager.h"
+#include "sessions/session/public.h"
 
 /* The Jupyter API: kernelspecs, kernels, their channels, and sessions. */
 struct registry;

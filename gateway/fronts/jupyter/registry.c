@@ -9,8 +9,8 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/path.h"
-#include "sessions/kernelspec/catalog.h"
-#include "sessions/policy/home.h"
+#include "sessions/kernelspec/public.h"
+#include "sessions/policy/public.h"
 
 enum {
     MAX_NAMES = 64,

@@ -5,7 +5,7 @@
 #include "gateway/server/router.h"
 #include "protocol/base/id_index.h"
 #include "protocol/base/uuid.h"
-#include "sessions/session/ops.h"
+#include "sessions/session/public.h"
 
 /* The kernels and bindings that Jupyter clients see. */
 struct registry {

@@ -7,7 +7,7 @@
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
 #include "protocol/base/media_type.h"
-#include "sessions/kernelspec/catalog.h"
+#include "sessions/kernelspec/public.h"
 
 #define MAX_RESOURCE_BYTES (4 * MIB)
 

@@ -12,8 +12,8 @@
 #include "protocol/base/members.h"
 #include "protocol/base/timer.h"
 #include "protocol/base/uuid.h"
-#include "sessions/executions/runner.h"
-#include "sessions/session/session.h"
+#include "sessions/executions/public.h"
+#include "sessions/session/public.h"
 
 /* A frame's envelope comes on top of the message in it. */
 #define ENVELOPE_BYTES (64 * KIB)

@@ -2,8 +2,8 @@
 
 #include "gateway/http/request.h"
 #include "gateway/server/front_options.h"
-#include "sessions/kernel/kernel.h"
-#include "sessions/policy/owner.h"
+#include "sessions/kernel/public.h"
+#include "sessions/policy/public.h"
 
 /* The WebSocket clients of one kernel. A client is known by its session_id; one that disconnects
  * is remembered for a while, and is sent what it missed when it returns. */

@@ -14,7 +14,7 @@
 #include "protocol/base/members.h"
 #include "protocol/base/utf8.h"
 #include "protocol/nbformat/terminal.h"
-#include "sessions/session/ops.h"
+#include "sessions/session/public.h"
 
 enum {
     MAX_NOTE_BYTES = 2048,

@@ -7,8 +7,7 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/json_raw.h"
 #include "protocol/nbformat/outputs.h"
-#include "sessions/notebook/cells.h"
-#include "sessions/notebook/reader.h"
+#include "sessions/notebook/public.h"
 
 /* A page ends early once its cells' outputs, shown or not, come to this much. */
 #define MAX_PAGE_OUTPUT_BYTES (8 * MIB)

@@ -5,7 +5,8 @@
 #include "protocol/nbformat/terminal.h"
 
 /* Both streams together, as a terminal would get them. */
-static void read_output(const struct command *command, struct cursor *cursor, struct buffer *out)
+static void read_output(const struct command *command, struct transcript_cursor *cursor,
+                        struct buffer *out)
 {
     struct piece piece = {0};
 
@@ -36,7 +37,7 @@ void command_answer(struct answer *answer, const struct command *command, int64_
     AUTO_BUFFER struct buffer output = {0};
     AUTO_BUFFER struct buffer shown = {0};
 
-    read_output(command, &(struct cursor){0}, &output);
+    read_output(command, &(struct transcript_cursor){0}, &output);
     terminal_render(buffer_bytes(&output), &shown);
     answer_add_output(answer, buffer_bytes(&shown), state->id.text, offset);
     note_outcome(answer, state, shown.len == 0);
@@ -48,7 +49,8 @@ void command_answer(struct answer *answer, const struct command *command, int64_
         MEMBERS_ADD(&answer->structured, MEMBER_INT("exit_code", state->exit_code));
 }
 
-void command_answer_news(const struct command *command, struct cursor *cursor, struct buffer *news)
+void command_answer_news(const struct command *command, struct transcript_cursor *cursor,
+                         struct buffer *news)
 {
     AUTO_BUFFER struct buffer output = {0};
 

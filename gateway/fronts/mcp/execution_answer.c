@@ -10,7 +10,7 @@
 #include "protocol/nbformat/bundle.h"
 #include "protocol/nbformat/bundle_text.h"
 #include "protocol/nbformat/terminal.h"
-#include "sessions/executions/history.h"
+#include "sessions/executions/public.h"
 
 enum {
     MAX_FILES_NOTE_BYTES = 1000,

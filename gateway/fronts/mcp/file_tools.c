@@ -13,10 +13,8 @@
 #include "protocol/base/media_type.h"
 #include "protocol/base/path.h"
 #include "protocol/base/utf8.h"
-#include "sessions/policy/home.h"
-#include "sessions/workspace/download.h"
-#include "sessions/workspace/files.h"
-#include "sessions/workspace/upload.h"
+#include "sessions/policy/public.h"
+#include "sessions/workspace/public.h"
 
 /* Even escaped, it stays under 1 MB. */
 #define MAX_READ_BYTES (128 * KIB)

@@ -3,7 +3,7 @@
 #include <sys/queue.h>
 
 #include "gateway/fronts/mcp/rpc.h"
-#include "sessions/session/manager.h"
+#include "sessions/session/public.h"
 
 struct mcp_options {
     const struct profiles *profiles;

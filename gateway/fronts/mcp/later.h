@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gateway/fronts/mcp/exchange.h"
-#include "sessions/session/ops.h"
+#include "sessions/session/public.h"
 
 /* A tool that is answered when an operation is over. Withdrawing the request cancels it. */
 

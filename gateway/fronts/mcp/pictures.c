@@ -8,7 +8,7 @@
 #include "gateway/fronts/mcp/image_header.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/embed.h"
-#include "sessions/session/follower.h"
+#include "sessions/session/public.h"
 
 enum {
     /* For all of a result's images: 800,000 bytes as base64. */
@@ -202,8 +202,8 @@ static bool shrink(struct gallery *gallery, struct error *err)
     if (!command)
         return false;
     gallery->sent_bytes = 0;
-    gallery->follower =
-        follow_command(exchange->mcp->loop, command, (struct cursor){0}, &handlers, gallery);
+    gallery->follower = follow_command(exchange->mcp->loop, command, (struct transcript_cursor){0},
+                                       &handlers, gallery);
     return true;
 }
 

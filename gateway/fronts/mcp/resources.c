@@ -8,8 +8,8 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/base64.h"
 #include "protocol/base/members.h"
-#include "sessions/executions/history.h"
-#include "sessions/session/ops.h"
+#include "sessions/executions/public.h"
+#include "sessions/session/public.h"
 
 #define URI(session, execution, index) \
     RESOURCE_PREFIX session "/executions/" execution "/outputs/" index

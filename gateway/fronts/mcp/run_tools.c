@@ -7,9 +7,8 @@
 #include "gateway/fronts/mcp/waiting.h"
 #include "protocol/base/json_field.h"
 #include "protocol/nbformat/cell.h"
-#include "sessions/executions/history.h"
-#include "sessions/executions/runner.h"
-#include "sessions/session/ops.h"
+#include "sessions/executions/public.h"
+#include "sessions/session/public.h"
 
 enum {
     /* Many clients give up on a call after 60 s. */

@@ -3,7 +3,7 @@
 #include "gateway/fronts/mcp/tools.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-#include "sessions/kernelspec/catalog.h"
+#include "sessions/kernelspec/public.h"
 
 static bool is_named(const struct mcp_client *client)
 {

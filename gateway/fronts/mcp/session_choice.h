@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gateway/fronts/mcp/exchange.h"
-#include "sessions/session/ops.h"
+#include "sessions/session/public.h"
 
 /* The session that a tool acts on: the one in its "session" argument, or the client's default.
  *

@@ -6,7 +6,7 @@
 #include "gateway/fronts/mcp/tools.h"
 #include "protocol/base/json_raw.h"
 #include "protocol/base/members.h"
-#include "sessions/kernel/introspection/introspect.h"
+#include "sessions/kernel/public.h"
 
 static struct kernel *choose_kernel(const struct mcp_call *call, const char **name,
                                     struct error *err)
@@ -75,7 +75,7 @@ static bool list_variables(const struct mcp_call *call, struct error *err)
     inquiry->exchange = call->exchange;
     if (kernel)
         inquiry->query =
-            introspect_variables(kernel, (struct listener){on_variables, inquiry}, err);
+            introspect_variables(kernel, (struct answer_receiver){on_variables, inquiry}, err);
     return inquiry->query != NULL;
 }
 

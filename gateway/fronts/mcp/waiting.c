@@ -4,8 +4,8 @@
 #include "gateway/fronts/mcp/execution_answer.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
-#include "sessions/executions/history.h"
-#include "sessions/session/follower.h"
+#include "sessions/executions/public.h"
+#include "sessions/session/public.h"
 
 struct waiter {
     struct exchange *exchange;
@@ -15,7 +15,7 @@ struct waiter {
 
     /* How much output progress has covered, of an execution or of a command. */
     int64_t described;
-    struct cursor cursor;
+    struct transcript_cursor cursor;
     struct buffer *news;
 };
 
@@ -111,7 +111,7 @@ void waiting_for_command(struct exchange *exchange, struct command *command,
 {
     struct waiter *waiter = begin(exchange, waiting);
 
-    waiter->follower =
-        follow_command(exchange->mcp->loop, command, (struct cursor){0}, &handlers, waiter);
+    waiter->follower = follow_command(exchange->mcp->loop, command, (struct transcript_cursor){0},
+                                      &handlers, waiter);
     follower_limit_wait(waiter->follower, waiting->wait_s);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gateway/fronts/mcp/exchange.h"
-#include "sessions/commands/command.h"
+#include "sessions/commands/public.h"
 
 /* Answers a tool with an execution or a command, once it has ended or the wait is over. */
 

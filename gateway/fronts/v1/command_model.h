@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/commands/command.h"
+#include "sessions/commands/public.h"
 
 /* Appends the command as a JSON object, without "stdout" and "stderr". */
 void v1_command_summary(struct buffer *out, const struct command *command);

@@ -9,7 +9,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_raw.h"
 #include "protocol/base/members.h"
-#include "sessions/session/follower.h"
+#include "sessions/session/public.h"
 
 #define BATCH_BYTES (256 * KIB)
 
@@ -67,40 +67,41 @@ void v1_command_await(const struct call *call, struct command *command, double w
     struct waiter *waiter = alloc_zeroed(sizeof(*waiter));
 
     waiter->reply = slow_reply_new(v1->loop, call->request, v1->keepalive_ms, waiter_free, waiter);
-    waiter->follower = follow_command(v1->loop, command, (struct cursor){0}, &handlers, waiter);
+    waiter->follower =
+        follow_command(v1->loop, command, (struct transcript_cursor){0}, &handlers, waiter);
     follower_limit_wait(waiter->follower, wait_s);
 }
 
-struct listener {
+struct subscriber {
     struct follower *follower;
     struct event_stream *events;
 };
 
-static void listener_free(void *context)
+static void subscriber_free(void *context)
 {
-    struct listener *listener = context;
+    struct subscriber *subscriber = context;
 
-    follower_free(listener->follower);
-    free(listener);
+    follower_free(subscriber->follower);
+    free(subscriber);
 }
 
-static bool listener_has_room(void *context)
+static bool subscriber_has_room(void *context)
 {
-    const struct listener *listener = context;
+    const struct subscriber *subscriber = context;
 
-    return event_stream_is_writable(listener->events);
+    return event_stream_is_writable(subscriber->events);
 }
 
-static void listener_resume(void *context)
+static void subscriber_resume(void *context)
 {
-    const struct listener *listener = context;
+    const struct subscriber *subscriber = context;
 
-    follower_resume(listener->follower);
+    follower_resume(subscriber->follower);
 }
 
-static void send_piece(struct piece *piece, const struct cursor *cursor, void *context)
+static void send_piece(struct piece *piece, const struct transcript_cursor *cursor, void *context)
 {
-    const struct listener *listener = context;
+    const struct subscriber *subscriber = context;
     const char *stream = piece->stream == COMMAND_STDOUT ? "stdout" : "stderr";
     AUTO_FREE char *id =
         alloc_format("%" PRIu64 "-%" PRIu64, cursor->offsets[0], cursor->offsets[1]);
@@ -110,38 +111,39 @@ static void send_piece(struct piece *piece, const struct cursor *cursor, void *c
         MEMBERS_WRITE(&data, MEMBER_TEXT("stream", stream), MEMBER_INT("bytes", piece->skipped));
     else
         MEMBERS_WRITE(&data, MEMBER_STRING("text", buffer_bytes(&piece->bytes)));
-    event_stream_send_at(listener->events, piece->skipped > 0 ? "gap" : stream, id,
+    event_stream_send_at(subscriber->events, piece->skipped > 0 ? "gap" : stream, id,
                          buffer_bytes(&data));
 }
 
-static void send_summary(struct listener *listener, const char *event,
+static void send_summary(struct subscriber *subscriber, const char *event,
                          const struct command *command)
 {
     AUTO_BUFFER struct buffer summary = {0};
 
     v1_command_summary(&summary, command);
-    event_stream_send(listener->events, event, 0, buffer_bytes(&summary));
+    event_stream_send(subscriber->events, event, 0, buffer_bytes(&summary));
 }
 
 static void send_done(const struct follower_end *end, void *context)
 {
-    struct listener *listener = context;
+    struct subscriber *subscriber = context;
 
-    send_summary(listener, "done", end->command);
-    event_stream_end(listener->events);
-    listener_free(listener);
+    send_summary(subscriber, "done", end->command);
+    event_stream_end(subscriber->events);
+    subscriber_free(subscriber);
 }
 
-void v1_command_stream(const struct call *call, struct command *command, struct cursor cursor)
+void v1_command_stream(const struct call *call, struct command *command,
+                       struct transcript_cursor cursor)
 {
-    static const struct http_stream_handlers client = {listener_resume, listener_free};
-    static const struct follower_handlers handlers = {send_done, listener_has_room,
+    static const struct http_stream_handlers client = {subscriber_resume, subscriber_free};
+    static const struct follower_handlers handlers = {send_done, subscriber_has_room,
                                                       .on_piece = send_piece, .reading = READ_TEXT};
     const struct v1 *v1 = call->front;
-    struct listener *listener = alloc_zeroed(sizeof(*listener));
+    struct subscriber *subscriber = alloc_zeroed(sizeof(*subscriber));
 
-    listener->events =
-        event_stream_open(v1->loop, call->request, v1->keepalive_ms, &client, listener);
-    send_summary(listener, "accepted", command);
-    listener->follower = follow_command(v1->loop, command, cursor, &handlers, listener);
+    subscriber->events =
+        event_stream_open(v1->loop, call->request, v1->keepalive_ms, &client, subscriber);
+    send_summary(subscriber, "accepted", command);
+    subscriber->follower = follow_command(v1->loop, command, cursor, &handlers, subscriber);
 }

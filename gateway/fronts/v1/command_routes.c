@@ -106,7 +106,7 @@ static bool start_command(const struct call *call, struct error *err)
     if (mode == V1_WAIT)
         v1_command_await(call, command, INFINITY);
     else if (mode == V1_STREAM)
-        v1_command_stream(call, command, (struct cursor){0});
+        v1_command_stream(call, command, (struct transcript_cursor){0});
     else
         answer_accepted(call, command);
     return true;
@@ -179,7 +179,7 @@ static bool delete_command(const struct call *call, struct error *err)
 }
 
 static bool read_cursor(const struct call *call, const struct command *command,
-                        struct cursor *cursor, struct error *err)
+                        struct transcript_cursor *cursor, struct error *err)
 {
     const char *source;
     const char *text = event_stream_last_id(call->request, &source);
@@ -194,7 +194,7 @@ static bool read_cursor(const struct call *call, const struct command *command,
 static bool stream_events(const struct call *call, struct error *err)
 {
     struct command *command = find_command(call, err);
-    struct cursor cursor = {0};
+    struct transcript_cursor cursor = {0};
 
     if (!command || !read_cursor(call, command, &cursor, err))
         return false;

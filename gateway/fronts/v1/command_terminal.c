@@ -4,7 +4,7 @@
 #include "gateway/fronts/v1/command_clients.h"
 #include "gateway/http/websocket.h"
 #include "protocol/base/alloc.h"
-#include "sessions/session/follower.h"
+#include "sessions/session/public.h"
 
 enum {
     CLOSE_NORMAL = 1000,
@@ -26,7 +26,7 @@ static void terminal_free(void *context)
     free(terminal);
 }
 
-static void send_piece(struct piece *piece, const struct cursor *cursor, void *context)
+static void send_piece(struct piece *piece, const struct transcript_cursor *cursor, void *context)
 {
     const struct terminal *terminal = context;
 
@@ -102,7 +102,7 @@ void v1_command_attach(const struct call *call, struct command *command)
     terminal->socket = websocket_accept(call->request, &options);
     if (terminal->socket)
         terminal->follower =
-            follow_command(v1->loop, command, (struct cursor){0}, &handlers, terminal);
+            follow_command(v1->loop, command, (struct transcript_cursor){0}, &handlers, terminal);
     else
         terminal_free(terminal);
 }

@@ -10,10 +10,8 @@
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-#include "sessions/executions/batch.h"
-#include "sessions/executions/history.h"
-#include "sessions/executions/replay.h"
-#include "sessions/kernel/introspection/table.h"
+#include "sessions/executions/public.h"
+#include "sessions/kernel/public.h"
 
 #define RUN_KEYS "timeout_s", "inputs", "mode", "inline_bytes", "table_rows", "restore_on_failure"
 

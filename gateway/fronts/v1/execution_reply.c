@@ -9,8 +9,8 @@
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/members.h"
-#include "sessions/executions/history.h"
-#include "sessions/session/follower.h"
+#include "sessions/executions/public.h"
+#include "sessions/session/public.h"
 
 /* A page ends early once it is this long. */
 #define PAGE_BYTES (16 * MIB)

@@ -9,8 +9,7 @@
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
-#include "sessions/executions/history.h"
-#include "sessions/executions/runner.h"
+#include "sessions/executions/public.h"
 
 static bool read_inline_bytes(const struct call *call, size_t *inline_bytes, struct error *err)
 {

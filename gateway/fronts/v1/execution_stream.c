@@ -9,10 +9,10 @@
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/members.h"
-#include "sessions/executions/history.h"
-#include "sessions/session/follower.h"
+#include "sessions/executions/public.h"
+#include "sessions/session/public.h"
 
-struct listener {
+struct subscriber {
     struct execution_reply reply;
     int64_t key;
     struct follower *follower;
@@ -20,75 +20,75 @@ struct listener {
     struct execution_json *result; /* once the "done" event has begun */
 };
 
-static void end(struct listener *listener, bool is_complete)
+static void end(struct subscriber *subscriber, bool is_complete)
 {
-    follower_free(listener->follower);
-    execution_json_free(listener->result);
-    if (listener->reply.on_end)
-        listener->reply.on_end(is_complete, listener->reply.context);
-    free(listener);
+    follower_free(subscriber->follower);
+    execution_json_free(subscriber->result);
+    if (subscriber->reply.on_end)
+        subscriber->reply.on_end(is_complete, subscriber->reply.context);
+    free(subscriber);
 }
 
-static void fail(struct listener *listener, const struct error *err)
+static void fail(struct subscriber *subscriber, const struct error *err)
 {
     AUTO_FREE char *text = http_problem_text(http_error_reason(err), err->message);
 
-    event_stream_send(listener->stream, "problem", 0, bytes_of(text));
-    event_stream_end(listener->stream);
-    end(listener, true);
+    event_stream_send(subscriber->stream, "problem", 0, bytes_of(text));
+    event_stream_end(subscriber->stream);
+    end(subscriber, true);
 }
 
 static void send_result(const struct follower_end *how, void *context)
 {
-    struct listener *listener = context;
-    const struct v1 *v1 = listener->reply.v1;
-    struct execution_view view = {listener->reply.inline_bytes, v1->sessions_url};
-    bool has_begun = listener->result != NULL;
+    struct subscriber *subscriber = context;
+    const struct v1 *v1 = subscriber->reply.v1;
+    struct execution_view view = {subscriber->reply.inline_bytes, v1->sessions_url};
+    bool has_begun = subscriber->result != NULL;
     AUTO_BUFFER struct buffer json = {0};
     bool is_done = false;
     struct error err;
 
     if (how->err) {
-        fail(listener, how->err);
+        fail(subscriber, how->err);
         return;
     }
     if (!has_begun)
-        listener->result = execution_json_new(v1->store, listener->key, &view);
-    if (execution_json_next(listener->result, &json, &is_done, &err)) {
-        event_stream_send_piece(listener->stream, "done", buffer_bytes(&json), is_done);
+        subscriber->result = execution_json_new(v1->store, subscriber->key, &view);
+    if (execution_json_next(subscriber->result, &json, &is_done, &err)) {
+        event_stream_send_piece(subscriber->stream, "done", buffer_bytes(&json), is_done);
         if (is_done) {
-            event_stream_end(listener->stream);
-            end(listener, true);
+            event_stream_end(subscriber->stream);
+            end(subscriber, true);
         }
     } else if (has_begun) {
-        event_stream_abort(listener->stream);
-        end(listener, true);
+        event_stream_abort(subscriber->stream);
+        end(subscriber, true);
     } else {
-        fail(listener, &err);
+        fail(subscriber, &err);
     }
 }
 
 static void send_output(const struct output_event *event, void *context)
 {
-    const struct listener *listener = context;
+    const struct subscriber *subscriber = context;
     AUTO_BUFFER struct buffer json = {0};
     const char *name = execution_json_event(event, &json);
 
-    event_stream_send(listener->stream, name, event->number, buffer_bytes(&json));
+    event_stream_send(subscriber->stream, name, event->number, buffer_bytes(&json));
 }
 
 static bool has_room(void *context)
 {
-    const struct listener *listener = context;
+    const struct subscriber *subscriber = context;
 
-    return event_stream_is_writable(listener->stream);
+    return event_stream_is_writable(subscriber->stream);
 }
 
 static void resume(void *context)
 {
-    const struct listener *listener = context;
+    const struct subscriber *subscriber = context;
 
-    follower_resume(listener->follower);
+    follower_resume(subscriber->follower);
 }
 
 static void on_close(void *context)
@@ -96,18 +96,18 @@ static void on_close(void *context)
     end(context, false);
 }
 
-static void send_accepted(struct listener *listener)
+static void send_accepted(struct subscriber *subscriber)
 {
     struct execution_summary summary;
     struct error err;
 
-    if (!history_summarize(listener->reply.v1->store, listener->key, &summary, &err))
+    if (!history_summarize(subscriber->reply.v1->store, subscriber->key, &summary, &err))
         return;
 
     AUTO_BUFFER struct buffer json = {0};
     MEMBERS_WRITE(&json, MEMBER_TEXT("id", summary.id.text),
                   MEMBER_TEXT("status", execution_status_name(summary.status)));
-    event_stream_send(listener->stream, "accepted", 0, buffer_bytes(&json));
+    event_stream_send(subscriber->stream, "accepted", 0, buffer_bytes(&json));
 }
 
 void execution_reply_stream(const struct execution_reply *reply, int64_t after)
@@ -117,12 +117,12 @@ void execution_reply_stream(const struct execution_reply *reply, int64_t after)
                                                       .on_output = send_output};
     const struct v1 *v1 = reply->v1;
     struct followed_executions what = {v1->store, reply->session, reply->keys, 1, after};
-    struct listener *listener = alloc_zeroed(sizeof(*listener));
+    struct subscriber *subscriber = alloc_zeroed(sizeof(*subscriber));
 
-    listener->reply = *reply;
-    listener->key = reply->keys[0];
-    listener->stream =
-        event_stream_open(v1->loop, reply->request, v1->keepalive_ms, &client, listener);
-    listener->follower = follow_executions(v1->loop, &what, &handlers, listener);
-    send_accepted(listener);
+    subscriber->reply = *reply;
+    subscriber->key = reply->keys[0];
+    subscriber->stream =
+        event_stream_open(v1->loop, reply->request, v1->keepalive_ms, &client, subscriber);
+    subscriber->follower = follow_executions(v1->loop, &what, &handlers, subscriber);
+    send_accepted(subscriber);
 }

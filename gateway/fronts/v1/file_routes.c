@@ -14,7 +14,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/utf8.h"
-#include "sessions/policy/home.h"
+#include "sessions/policy/public.h"
 
 /* NULL for a path that JSON can hold as it is. */
 static json_t *url_path(const char *path)

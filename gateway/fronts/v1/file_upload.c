@@ -1,7 +1,7 @@
 #include "gateway/fronts/v1/files.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
-#include "sessions/workspace/upload.h"
+#include "sessions/workspace/public.h"
 
 /* Joins a request's body to an upload, and lets the disk set the pace. */
 struct intake {

@@ -3,8 +3,8 @@
 #include <limits.h>
 
 #include "gateway/fronts/common/file_download.h"
-#include "sessions/store/audit.h"
-#include "sessions/workspace/files.h"
+#include "sessions/store/public.h"
+#include "sessions/workspace/public.h"
 
 /* The file routes, which are the same for a session's workspace and for a named one. Each function
  * that takes a call acts on `call->path`, as a route's handler would. */

@@ -2,7 +2,7 @@
 
 #include "gateway/server/front_options.h"
 #include "gateway/server/router.h"
-#include "sessions/session/ops.h"
+#include "sessions/session/public.h"
 
 /* The /v1 API, which docs/openapi.yaml describes. This is the `front` of each of its calls. */
 struct v1 {

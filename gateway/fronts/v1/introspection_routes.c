@@ -4,9 +4,8 @@
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-#include "sessions/kernel/introspection/introspect.h"
-#include "sessions/kernel/introspection/sql.h"
-#include "sessions/kernelspec/catalog.h"
+#include "sessions/kernel/public.h"
+#include "sessions/kernelspec/public.h"
 
 static void on_answer(struct bytes answer, const struct error *err, void *request)
 {
@@ -21,9 +20,9 @@ static void on_client_left(void *query)
     query_cancel(query);
 }
 
-static struct listener listener_for(const struct call *call)
+static struct answer_receiver listener_for(const struct call *call)
 {
-    return (struct listener){on_answer, call->request};
+    return (struct answer_receiver){on_answer, call->request};
 }
 
 static bool await_answer(const struct call *call, struct query *query)
@@ -44,7 +43,7 @@ static bool list_variables(const struct call *call, struct error *err)
 
 /* Reads the code and the cursor, and returns the kernel to ask about them. */
 static struct kernel *read_question(const struct call *call, const char *const keys[],
-                                    struct cursor *cursor, struct error *err)
+                                    struct code_position *cursor, struct error *err)
 {
     struct session *session = v1_find_running(call, err);
     const char *code = NULL;
@@ -68,7 +67,7 @@ static struct kernel *read_question(const struct call *call, const char *const k
 static bool complete(const struct call *call, struct error *err)
 {
     static const char *const keys[] = {"code", "cursor_pos", "kernel", NULL};
-    struct cursor cursor;
+    struct code_position cursor;
     struct kernel *kernel = read_question(call, keys, &cursor, err);
 
     return kernel &&
@@ -78,7 +77,7 @@ static bool complete(const struct call *call, struct error *err)
 static bool inspect(const struct call *call, struct error *err)
 {
     static const char *const keys[] = {"code", "cursor_pos", "detail_level", "kernel", NULL};
-    struct cursor cursor;
+    struct code_position cursor;
     int64_t detail = 0;
 
     if (!json_field_integer(call->body, "detail_level", 0, 1, &detail, err))

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gateway/fronts/v1/front.h"
-#include "sessions/notebook/reader.h"
+#include "sessions/notebook/public.h"
 
 enum notebook_form {
     NOTEBOOK_AS_FILE,  /* .ipynb */

@@ -10,8 +10,7 @@
 #include "protocol/base/members.h"
 #include "protocol/base/utf8.h"
 #include "protocol/nbformat/ipynb.h"
-#include "sessions/notebook/cells.h"
-#include "sessions/notebook/import.h"
+#include "sessions/notebook/public.h"
 
 #define MAX_CELL_BODY_BYTES (16 * MIB)
 

@@ -3,8 +3,8 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
-#include "sessions/kernel/starter.h"
-#include "sessions/kernelspec/catalog.h"
+#include "sessions/kernel/public.h"
+#include "sessions/kernelspec/public.h"
 
 static json_t *kernel_model(struct kernel *kernel)
 {

@@ -7,7 +7,7 @@
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-#include "sessions/session/ops.h"
+#include "sessions/session/public.h"
 
 static void answer_model(struct http_request *request, int status, const struct session *session)
 {

@@ -8,7 +8,7 @@
 #include "gateway/http/response.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
-#include "sessions/workspace/named.h"
+#include "sessions/workspace/public.h"
 
 static json_t *model(const struct call *call, const char *name, const struct file_entry *entry)
 {

@@ -7,8 +7,8 @@
 #include "protocol/base/members.h"
 #include "protocol/jupyter/port.h"
 #include "protocol/jupyter/wire.h"
-#include "sessions/policy/owner.h"
-#include "sessions/session/session.h"
+#include "sessions/policy/public.h"
+#include "sessions/session/public.h"
 
 enum {
     MAX_PEERS = 256,

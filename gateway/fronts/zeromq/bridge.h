@@ -1,7 +1,7 @@
 #pragma once
 
 #include "protocol/jupyter/connection_file.h"
-#include "sessions/kernel/kernel.h"
+#include "sessions/kernel/public.h"
 
 /* Offers a jailed kernel on the five sockets of a connection file, as though it were the kernel. */
 struct bridge;

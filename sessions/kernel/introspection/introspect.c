@@ -11,12 +11,12 @@
 #include "sessions/kernel/introspection/python.h"
 #include "sessions/kernel/introspection/scripts.h"
 #include "sessions/kernel/kernel_state.h"
-#include "sessions/kernelspec/catalog.h"
+#include "sessions/kernelspec/public.h"
 
 struct question {
     bool (*read)(const struct question *question, const struct message *reply, struct buffer *out,
                  struct error *err);
-    struct listener listener;
+    struct answer_receiver receiver;
     int64_t position, length; /* in code points, if it is about some code */
 };
 
@@ -33,7 +33,7 @@ static void on_reply(const struct message *reply, const struct error *failure, v
     } else if (reply && !question->read(question, reply, &answer, &err)) {
         failure = &err;
     }
-    question->listener.done(buffer_bytes(&answer), failure, question->listener.context);
+    question->receiver.done(buffer_bytes(&answer), failure, question->receiver.context);
 }
 
 static struct question *keep(struct question question)
@@ -81,12 +81,12 @@ static bool read_python_variables(const struct question *question, const struct 
            answers_variables(buffer_bytes(&text), out, err);
 }
 
-static struct query *ask_python_for_variables(struct kernel *kernel, struct listener listener,
-                                              struct error *err)
+static struct query *ask_python_for_variables(struct kernel *kernel,
+                                              struct answer_receiver receiver, struct error *err)
 {
     AUTO_FREE char *call = alloc_format("describe(%d)", INTROSPECT_MAX_VARIABLES);
     struct question *kept =
-        keep((struct question){.read = read_python_variables, .listener = listener});
+        keep((struct question){.read = read_python_variables, .receiver = receiver});
 
     return hand_over(
         kept, python_ask(kernel, PYTHON_VARIABLES, call, patience_s(kernel), on_reply, kept, err));
@@ -103,7 +103,7 @@ static bool read_displayed_variables(const struct question *question, const stru
 }
 
 /* IRkernel ignores user_expressions, but lets a silent cell display. */
-static struct query *ask_r_for_variables(struct kernel *kernel, struct listener listener,
+static struct query *ask_r_for_variables(struct kernel *kernel, struct answer_receiver receiver,
                                          struct error *err)
 {
     AUTO_FREE char *code =
@@ -115,21 +115,21 @@ static struct query *ask_r_for_variables(struct kernel *kernel, struct listener 
 
     struct query *query =
         ask(kernel, "execute_request", &content,
-            (struct question){.read = read_displayed_variables, .listener = listener}, err);
+            (struct question){.read = read_displayed_variables, .receiver = receiver}, err);
     if (query)
         query_expect_display(query);
     return query;
 }
 
-struct query *introspect_variables(struct kernel *kernel, struct listener listener,
+struct query *introspect_variables(struct kernel *kernel, struct answer_receiver receiver,
                                    struct error *err)
 {
     const struct kernelspec *spec = kernel_spec(kernel);
 
     if (catalog_speaks(spec, "python"))
-        return ask_python_for_variables(kernel, listener, err);
+        return ask_python_for_variables(kernel, receiver, err);
     if (catalog_speaks(spec, "r"))
-        return ask_r_for_variables(kernel, listener, err);
+        return ask_r_for_variables(kernel, receiver, err);
     error_set(err, ERROR_INVALID,
               "variables can be listed only for Python and R, and the kernel \"%s\" is neither",
               spec->name);
@@ -137,8 +137,8 @@ struct query *introspect_variables(struct kernel *kernel, struct listener listen
 }
 
 /* Begins a request's content with the code and the cursor, and notes them in `question`. */
-static bool open_content(struct cursor cursor, struct question *question, struct buffer *content,
-                         struct error *err)
+static bool open_content(struct code_position cursor, struct question *question,
+                         struct buffer *content, struct error *err)
 {
     for (size_t i = 0; i < cursor.code.len; i++)
         question->length += ((unsigned char)cursor.code.data[i] & 0xc0) != 0x80;
@@ -161,10 +161,10 @@ static bool read_completion(const struct question *question, const struct messag
     return true;
 }
 
-struct query *introspect_complete(struct kernel *kernel, struct cursor cursor,
-                                  struct listener listener, struct error *err)
+struct query *introspect_complete(struct kernel *kernel, struct code_position cursor,
+                                  struct answer_receiver receiver, struct error *err)
 {
-    struct question question = {.read = read_completion, .listener = listener};
+    struct question question = {.read = read_completion, .receiver = receiver};
     AUTO_BUFFER struct buffer content = {0};
 
     if (!open_content(cursor, &question, &content, err))
@@ -180,10 +180,11 @@ static bool read_inspection(const struct question *question, const struct messag
     return true;
 }
 
-struct query *introspect_inspect(struct kernel *kernel, struct cursor cursor, int detail_level,
-                                 struct listener listener, struct error *err)
+struct query *introspect_inspect(struct kernel *kernel, struct code_position cursor,
+                                 int detail_level, struct answer_receiver receiver,
+                                 struct error *err)
 {
-    struct question question = {.read = read_inspection, .listener = listener};
+    struct question question = {.read = read_inspection, .receiver = receiver};
     AUTO_BUFFER struct buffer content = {0};
 
     if (!open_content(cursor, &question, &content, err))

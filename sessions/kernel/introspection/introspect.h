@@ -14,25 +14,26 @@ enum {
 
 /* `done` is as for query_send, but gets a JSON object that is known to have the stated shape. The
  * functions return NULL, without calling it, on failure. */
-struct listener {
+struct answer_receiver {
     void (*done)(struct bytes answer, const struct error *err, void *context);
     void *context;
 };
 
 /* A place in some code. `position` counts code points, and is negative for the end. */
-struct cursor {
+struct code_position {
     struct bytes code; /* UTF-8 */
     int64_t position;
 };
 
 /* {"variables": [{"name", "type", "shape", "preview"}], "truncated"}, for Python and R. */
-struct query *introspect_variables(struct kernel *kernel, struct listener listener,
+struct query *introspect_variables(struct kernel *kernel, struct answer_receiver receiver,
                                    struct error *err);
 
 /* {"matches", "cursor_start", "cursor_end"} */
-struct query *introspect_complete(struct kernel *kernel, struct cursor cursor,
-                                  struct listener listener, struct error *err);
+struct query *introspect_complete(struct kernel *kernel, struct code_position cursor,
+                                  struct answer_receiver receiver, struct error *err);
 
 /* {"found", "text", "data"}. `detail_level` is 0, or 1 for the source too. */
-struct query *introspect_inspect(struct kernel *kernel, struct cursor cursor, int detail_level,
-                                 struct listener listener, struct error *err);
+struct query *introspect_inspect(struct kernel *kernel, struct code_position cursor,
+                                 int detail_level, struct answer_receiver receiver,
+                                 struct error *err);

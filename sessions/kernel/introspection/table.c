@@ -8,7 +8,7 @@
 #include "protocol/base/json_raw.h"
 #include "sessions/kernel/introspection/answers.h"
 #include "sessions/kernel/introspection/python.h"
-#include "sessions/kernelspec/catalog.h"
+#include "sessions/kernelspec/public.h"
 
 enum {
     TIMEOUT_S = 10

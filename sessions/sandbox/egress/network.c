@@ -10,7 +10,7 @@
 #include "protocol/base/timer.h"
 #include "protocol/base/watch.h"
 #include "sessions/sandbox/egress/proxy.h"
-#include "sessions/store/audit.h"
+#include "sessions/store/public.h"
 
 enum {
     /* A proxy that has not taken up new rules by then is killed, which enforces any rules. */

@@ -2,8 +2,7 @@
 
 #include <sys/queue.h>
 
-#include "sessions/policy/context.h"
-#include "sessions/policy/network_policy.h"
+#include "sessions/policy/public.h"
 
 /* A session's way out: its rules, and a proxy that runs only while the jail is using it. */
 struct network;

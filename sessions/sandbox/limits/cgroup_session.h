@@ -1,7 +1,7 @@
 #pragma once
 
 #include "protocol/base/rights.h"
-#include "sessions/policy/limits.h"
+#include "sessions/policy/public.h"
 #include "sessions/sandbox/limits/cgroup_tree.h"
 
 /* One session's cgroups, laid out as in cgroup_tree.h. Creating, moving and removing wait for a

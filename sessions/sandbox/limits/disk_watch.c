@@ -16,7 +16,7 @@
 #include "protocol/base/fd.h"
 #include "protocol/base/log.h"
 #include "sessions/sandbox/limits/quota.h"
-#include "sessions/workspace/disk_walk.h"
+#include "sessions/workspace/public.h"
 
 enum {
     SLACK_BYTES = 1 << 20, /* what a kernel may write as it starts */

@@ -3,7 +3,7 @@
 #include "protocol/base/rights.h"
 #include "protocol/base/timer.h"
 #include "protocol/ipc/jail_plan.h"
-#include "sessions/policy/context.h"
+#include "sessions/policy/public.h"
 #include "sessions/sandbox/limits/death.h"
 #include "sessions/sandbox/limits/limiters.h"
 

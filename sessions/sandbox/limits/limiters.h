@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "protocol/base/string_list.h"
-#include "sessions/store/state_dir.h"
+#include "sessions/store/public.h"
 
 /* The means that this host has to hold sessions to their limits, shared by all their limiters. */
 struct limiters;

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "protocol/base/fd.h"
-#include "sessions/workspace/disk_walk.h"
+#include "sessions/workspace/public.h"
 
 enum {
     /* Far above the numbers that operators write in /etc/projects. */

@@ -6,7 +6,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "sessions/sandbox/limits/internal.h"
-#include "sessions/workspace/disk_walk.h"
+#include "sessions/workspace/public.h"
 
 struct work_probe {
     struct limiter *limiter;

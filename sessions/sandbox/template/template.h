@@ -4,8 +4,8 @@
 #include <sys/queue.h>
 
 #include "protocol/base/rights.h"
-#include "sessions/kernelspec/launch.h"
-#include "sessions/policy/host_ids.h"
+#include "sessions/kernelspec/public.h"
+#include "sessions/policy/public.h"
 
 /* Templates: one process per profile and kernelspec that has imported ipykernel and the profile's
  * preloads, and forks a kernel into any session's jail. One is built when first asked for, and

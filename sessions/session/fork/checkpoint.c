@@ -7,7 +7,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/tree.h"
 #include "protocol/base/worker.h"
-#include "sessions/kernel/seed.h"
+#include "sessions/kernel/public.h"
 #include "sessions/session/private.h"
 
 #define STORED_FORMAT "{ss ss ss s[II] sI sI sO}"

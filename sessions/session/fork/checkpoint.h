@@ -4,7 +4,7 @@
 #include <sys/queue.h>
 
 #include "protocol/base/uuid.h"
-#include "sessions/workspace/baseline.h"
+#include "sessions/workspace/public.h"
 
 /* One checkpoint, for the parts of this folder. Fronts use checkpoints.h. */
 struct manager;

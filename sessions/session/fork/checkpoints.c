@@ -6,14 +6,14 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/file.h"
-#include "sessions/kernel/seed.h"
-#include "sessions/notebook/state_log.h"
+#include "sessions/kernel/public.h"
+#include "sessions/notebook/public.h"
 #include "sessions/session/fork/checkpoint.h"
 #include "sessions/session/fork/fork.h"
 #include "sessions/session/fork/steps.h"
 #include "sessions/session/private.h"
 #include "sessions/session/recovery/stored.h"
-#include "sessions/store/audit.h"
+#include "sessions/store/public.h"
 
 struct taking {
     struct operation base;

@@ -5,12 +5,11 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
-#include "sessions/kernel/seed.h"
-#include "sessions/kernel/starter.h"
-#include "sessions/notebook/copy.h"
+#include "sessions/kernel/public.h"
+#include "sessions/notebook/public.h"
 #include "sessions/session/fork/steps.h"
 #include "sessions/session/private.h"
-#include "sessions/store/audit.h"
+#include "sessions/store/public.h"
 
 struct fork {
     struct operation base; /* its `product` is the new session */

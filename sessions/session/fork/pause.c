@@ -2,7 +2,7 @@
 
 #include "sessions/session/fork/steps.h"
 #include "sessions/session/private.h"
-#include "sessions/store/audit.h"
+#include "sessions/store/public.h"
 
 static bool can_pause(const struct session *session, struct error *err)
 {

@@ -16,11 +16,9 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "protocol/base/worker.h"
-#include "sessions/notebook/state_log.h"
+#include "sessions/notebook/public.h"
 #include "sessions/session/private.h"
-#include "sessions/workspace/copy_tree.h"
-#include "sessions/workspace/disk_walk.h"
-#include "sessions/workspace/hold.h"
+#include "sessions/workspace/public.h"
 
 /* The marker lies among the checkpoints, under the session's id and one of these. */
 #define BEGUN ".rolling-back"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sessions/session/fork/checkpoint.h"
-#include "sessions/store/record.h"
+#include "sessions/store/public.h"
 
 /* The files' side of a rollback. A workspace is mounted in its jail, and so cannot be exchanged for
  * another in one step. Instead a marker file is written before anything changes, and from then on

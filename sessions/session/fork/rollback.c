@@ -4,15 +4,14 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/log.h"
-#include "sessions/kernel/seed.h"
-#include "sessions/kernel/starter.h"
+#include "sessions/kernel/public.h"
 #include "sessions/session/fork/checkpoints.h"
 #include "sessions/session/fork/fork.h"
 #include "sessions/session/fork/restoration.h"
 #include "sessions/session/fork/steps.h"
 #include "sessions/session/private.h"
-#include "sessions/store/audit.h"
-#include "sessions/workspace/hold.h"
+#include "sessions/store/public.h"
+#include "sessions/workspace/public.h"
 
 /* Its steps: hold the workspace, write the marker, end the kernel's process, put the files back,
  * and start a process from the seed. No execution is sent until the marker has gone, so the next

@@ -5,7 +5,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/worker.h"
-#include "sessions/kernel/seed.h"
+#include "sessions/kernel/public.h"
 #include "sessions/session/private.h"
 #include "sessions/session/recovery/stored.h"
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "sessions/executions/barrier.h"
+#include "sessions/executions/public.h"
 #include "sessions/session/fork/operation.h"
-#include "sessions/workspace/copy_tree.h"
+#include "sessions/workspace/public.h"
 
 /* What operations are made of. Each step calls `next` from the loop, or else fails the operation;
  * so does the loss of the session's first kernel. One step runs at a time. */

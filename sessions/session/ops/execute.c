@@ -1,5 +1,4 @@
-#include "sessions/executions/history.h"
-#include "sessions/executions/runner.h"
+#include "sessions/executions/public.h"
 #include "sessions/session/ops.h"
 #include "sessions/session/private.h"
 

@@ -1,4 +1,4 @@
-#include "sessions/executions/runner.h"
+#include "sessions/executions/public.h"
 #include "sessions/session/ops/internal.h"
 
 bool ops_interrupt(struct session *session, const struct owner *caller, const struct kernel *only,

@@ -10,14 +10,14 @@
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
-#include "sessions/executions/recovery.h"
+#include "sessions/executions/public.h"
 #include "sessions/session/fork/checkpoints.h"
 #include "sessions/session/fork/rollback.h"
 #include "sessions/session/pool.h"
 #include "sessions/session/private.h"
 #include "sessions/session/recovery/recovery.h"
-#include "sessions/store/audit.h"
-#include "sessions/workspace/hold.h"
+#include "sessions/store/public.h"
+#include "sessions/workspace/public.h"
 
 enum {
     REPORTS_MS = 60 * 1000,

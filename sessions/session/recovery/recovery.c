@@ -6,12 +6,11 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
-#include "sessions/executions/recovery.h"
-#include "sessions/kernel/seed.h"
-#include "sessions/kernel/starter.h"
-#include "sessions/policy/secrets.h"
+#include "sessions/executions/public.h"
+#include "sessions/kernel/public.h"
+#include "sessions/policy/public.h"
 #include "sessions/session/private.h"
-#include "sessions/store/audit.h"
+#include "sessions/store/public.h"
 
 /* The config may have changed, and with it the secrets. */
 static bool check_jail(const struct manager *manager, const struct jail_plan *jail,

@@ -3,7 +3,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
-#include "sessions/kernel/starter.h"
+#include "sessions/kernel/public.h"
 #include "sessions/session/private.h"
 
 static json_t *list_kernels(const struct session *session)

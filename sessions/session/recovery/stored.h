@@ -3,7 +3,7 @@
 #include "protocol/base/bytes.h"
 #include "protocol/base/members.h"
 #include "protocol/base/uuid.h"
-#include "sessions/sandbox/stored.h"
+#include "sessions/sandbox/public.h"
 
 struct session;
 

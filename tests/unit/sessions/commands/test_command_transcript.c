@@ -18,7 +18,7 @@ static void assert_result(const struct transcript *transcript, const char *expec
 }
 
 /* Writes each piece as "1:TEXT " or "2:TEXT ", and a gap as "1-COUNT ". */
-static void assert_reads(const struct transcript *transcript, struct cursor *cursor,
+static void assert_reads(const struct transcript *transcript, struct transcript_cursor *cursor,
                          enum reading reading, const char *expected)
 {
     AUTO_BUFFER struct buffer all = {0};
@@ -79,8 +79,8 @@ static void a_result_marks_what_went_while_it_was_being_read(void **state)
 static void a_reader_within_the_window_misses_nothing(void **state)
 {
     struct transcript *transcript = transcript_new(4, 6);
-    struct cursor prompt = {0};
-    struct cursor late = {0};
+    struct transcript_cursor prompt = {0};
+    struct transcript_cursor late = {0};
 
     transcript_add(transcript, COMMAND_STDOUT, BYTES("abcdefgh"));
     assert_reads(transcript, &prompt, READ_BYTES, "1:abcdefgh ");
@@ -93,7 +93,7 @@ static void a_reader_within_the_window_misses_nothing(void **state)
 static void streams_alternate_and_characters_stay_whole(void **state)
 {
     struct transcript *transcript = transcript_new(100, 0);
-    struct cursor live = {0};
+    struct transcript_cursor live = {0};
 
     transcript_add(transcript, COMMAND_STDERR, BYTES("a"));
     transcript_add(transcript, COMMAND_STDOUT, BYTES("b\xe2\x82"));
@@ -104,8 +104,9 @@ static void streams_alternate_and_characters_stay_whole(void **state)
     assert_reads(transcript, &live, READ_TEXT, "1:€ 1:! ");
     transcript_end(transcript);
     assert_reads(transcript, &live, READ_TEXT, "1:\xc3 ");
-    assert_reads(transcript, &(struct cursor){0}, READ_TEXT, "2:a 1:b€ 2:c 1:!\xc3 ");
-    assert_reads(transcript, &(struct cursor){0}, READ_BYTES, "2:a 1:b\xe2\x82 2:c 1:\xac!\xc3 ");
+    assert_reads(transcript, &(struct transcript_cursor){0}, READ_TEXT, "2:a 1:b€ 2:c 1:!\xc3 ");
+    assert_reads(transcript, &(struct transcript_cursor){0}, READ_BYTES,
+                 "2:a 1:b\xe2\x82 2:c 1:\xac!\xc3 ");
     transcript_free(transcript);
 }
 
@@ -127,7 +128,7 @@ static void repeated_bytes_are_passed_over_and_missed_ones_are_a_gap(void **stat
 static void a_cursor_stops_at_the_end_whatever_comes_later(void **state)
 {
     struct transcript *transcript = transcript_new(100, 0);
-    struct cursor cursor = {0};
+    struct transcript_cursor cursor = {0};
 
     transcript_add(transcript, COMMAND_STDOUT, BYTES("own"));
     transcript_end(transcript);
@@ -145,7 +146,7 @@ static char byte_at(uint64_t offset)
     return (char)(offset % 251);
 }
 
-static void read_and_check(const struct transcript *transcript, struct cursor *cursor)
+static void read_and_check(const struct transcript *transcript, struct transcript_cursor *cursor)
 {
     struct piece piece = {0};
 
@@ -166,8 +167,8 @@ static void every_byte_keeps_its_offset_through_wraps_and_cuts(void **state)
     for (int round = 0; round < 200; round++) {
         size_t limit = 1 + (size_t)rand_r(&seed) % 400;
         struct transcript *transcript = transcript_new(limit, (size_t)rand_r(&seed) % 300);
-        struct cursor written = {0};
-        struct cursor live = {0};
+        struct transcript_cursor written = {0};
+        struct transcript_cursor live = {0};
 
         for (int step = 0; step < 30; step++) {
             enum command_stream stream = (enum command_stream)(rand_r(&seed) % 2);
@@ -179,7 +180,7 @@ static void every_byte_keeps_its_offset_through_wraps_and_cuts(void **state)
             transcript_add(transcript, stream, (struct bytes){chunk, len});
             if (rand_r(&seed) % 10 == 0)
                 transcript_shrink(transcript, 1 + (size_t)rand_r(&seed) % limit, limit / 3);
-            read_and_check(transcript, &(struct cursor){0});
+            read_and_check(transcript, &(struct transcript_cursor){0});
             read_and_check(transcript, &live);
             assert_memory_equal(&live, &written, sizeof(live));
         }
@@ -190,7 +191,7 @@ static void every_byte_keeps_its_offset_through_wraps_and_cuts(void **state)
 static void endless_alternation_takes_bounded_memory(void **state)
 {
     struct transcript *transcript = transcript_new(1000, 0);
-    struct cursor cursor = {0};
+    struct transcript_cursor cursor = {0};
 
     for (unsigned i = 0; i < 100000; i++)
         transcript_add(transcript, i % 2, (struct bytes){(char[]){byte_at(i / 2)}, 1});

@@ -1,0 +1,6 @@
+#pragma once
+
+/* Finds the installed kernels, and works out how to start one in a sandbox. */
+
+#include "sessions/kernelspec/catalog.h" /* by name or language */
+#include "sessions/kernelspec/launch.h"  /* its command, variables and mounts */

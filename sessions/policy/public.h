@@ -1,0 +1,12 @@
+#pragma once
+
+/* What the operator allows: profiles, limits and owners. Nothing here enforces them. */
+
+#include "sessions/policy/context.h"        /* what a session lends to its parts */
+#include "sessions/policy/home.h"           /* a client's paths, and "~" */
+#include "sessions/policy/host_ids.h"       /* the uids lent to sessions */
+#include "sessions/policy/limits.h"         /* each limit, and its JSON */
+#include "sessions/policy/network_policy.h" /* the hosts that may be allowed */
+#include "sessions/policy/owner.h"          /* a token's rights and caps */
+#include "sessions/policy/profile.h"        /* a named policy */
+#include "sessions/policy/secrets.h"        /* paths that no sandbox may hold */

@@ -1,0 +1,13 @@
+#pragma once
+
+/* Joins the parts into sessions, and offers the operations that every front calls. Begin with
+ * ops.h. */
+
+#include "sessions/session/follower.h"          /* waiting for an execution or a command */
+#include "sessions/session/fork/pause.h"        /* for a front's own timers */
+#include "sessions/session/manager.h"           /* all of a gateway's sessions */
+#include "sessions/session/meters.h"            /* totals for the metrics */
+#include "sessions/session/ops.h"               /* create, resume, execute, stop, fork */
+#include "sessions/session/ops/pending.h"       /* an operation under way */
+#include "sessions/session/recovery/adoption.h" /* from one gateway to the next */
+#include "sessions/session/session.h"           /* what may be asked of one */

@@ -1,0 +1,8 @@
+#pragma once
+
+/* What a gateway keeps on disk: the state directory, its SQLite database and the audit log. */
+
+#include "sessions/store/audit.h"     /* who did what */
+#include "sessions/store/record.h"    /* a session's row */
+#include "sessions/store/state_dir.h" /* the directory's layout */
+#include "sessions/store/store.h"     /* statements and transactions */
