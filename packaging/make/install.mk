@@ -27,7 +27,7 @@ install: all $(BUILD)/cellblock.1
 	@case '$(PREFIX)' in /*) ;; *) echo 'PREFIX must start with /, unlike $(PREFIX)' >&2; exit 1;; esac
 	install -D -m 755 -t '$(DEST_HELPERS)' $(HELPER_PROGRAMS)
 	install -D -m 755 -t '$(DEST)/bin' $(BUILD)/cellblock
-	install -D -m 644 -t '$(DEST)/share/doc/cellblock' README.md
+	install -D -m 644 -t '$(DEST)/share/doc/cellblock' README.md CHANGELOG.md
 	install -D -m 644 -t '$(DEST)/share/doc/cellblock/docs' docs/*.md docs/*.yaml
 	install -D -m 644 -t '$(DEST)/share/doc/cellblock/docs/images' docs/images/*
 	install -D -m 644 -t '$(DEST)/share/doc/cellblock/examples' examples/*.*

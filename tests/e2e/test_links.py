@@ -26,3 +26,10 @@ def test_the_links_in_the_manual_lead_somewhere():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^):]+)\)", prose(page))]
     assert links
     assert [f"{page.name}: {link}" for page, link in links if not leads_somewhere(page, link)] == []
+
+
+def test_the_source_files_that_the_manual_names_exist():
+    source = r"`((?:protocol|host|sessions|gateway|kernel-shim|packaging)/[\w./-]*)`"
+    paths = [(page, path) for page in PAGES for path in re.findall(source, prose(page))]
+    assert paths
+    assert [f"{page.name}: {path}" for page, path in paths if not (ROOT / path).exists()] == []
