@@ -215,8 +215,7 @@ struct session *manager_resume_session(struct manager *manager, const struct rec
         session = session_new(manager, &request, &limits, &own, NULL, err);
     if (session) {
         session_open(session, &request, &limits, &own);
-        /* No actor: an admin may have asked, as the records after this one say. */
-        begin_running(session, "session_resume", NULL);
+        begin_running(session, "session_resume", owner_name(caller));
     }
     owner_release(owner);
     return session;

@@ -4,6 +4,7 @@ import hashlib
 import json
 
 from support import Http, Kernel
+from support.v1 import Session
 
 
 def records_of(*files):
@@ -37,6 +38,16 @@ def test_a_session_is_followed_from_start_to_end(one_lab):
     assert records[2]["code"] == "hers = '\"\\né'"
     assert "6 * 7" in records[3]["user_expressions"]
     assert (len(records[4]["code"]), records[4]["truncated"]) == (65536, True)
+
+
+def test_whoever_resumes_a_session_is_named(one_lab):
+    session = Session.create(one_lab.client("alice"))
+    session.post("/stop").expect(200)
+    with Session(one_lab.client("deputy"), session.id) as borrowed:
+        borrowed.post("/restart").expect(200)
+
+    [record] = one_lab.audit(session=session.id, event="session_resume")
+    assert (record["actor"], record["owner"]) == ("deputy", "alice")
 
 
 def test_by_default_code_is_known_only_by_its_length_and_a_keyed_digest(serve):
