@@ -1,5 +1,6 @@
 #include "gateway/fronts/e2b/dialects.h"
 
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/e2b/frames.h"
 #include "gateway/fronts/e2b/lease.h"
 #include "gateway/fronts/e2b/rpc.h"
@@ -65,6 +66,28 @@ static bool check_user(const struct http_request *request, struct error *err)
                      (int)name.len, name.data);
 }
 
+static bool route_again(const struct call *call, struct error *err)
+{
+    const struct e2b *e2b = call->front;
+
+    router_pass(e2b->router, call->request);
+    return true;
+}
+
+/* Returns false if it has answered the call, or will route it again once the session has stopped.
+ * A call whose body has been read cannot be routed again. */
+static bool resume(struct call *call, struct lease *lease)
+{
+    struct pending *stopping =
+        call->body ? NULL : ops_await_resumable(lease->e2b->manager, lease->id.text);
+    struct error err;
+
+    call->caller = lease->owner;
+    if (later_answer(call, stopping, (struct later){.again = route_again}))
+        return false;
+    return lease_resume(lease, lease->owner, &err) || refuse(call, &err);
+}
+
 /* To the SDKs, 502 means that a sandbox is not running. */
 static bool enter(struct call *call, struct lease *lease)
 {
@@ -72,9 +95,8 @@ static bool enter(struct call *call, struct lease *lease)
 
     if (lease && (lease->owner->is_revoked || lease->owner->is_monitor))
         return turn_away(call, true, "the key that made this sandbox has been revoked");
-    if (lease && lease_is_paused(lease) && lease->terms.resumes_itself &&
-        !lease_resume(lease, lease->owner, &err))
-        return refuse(call, &err);
+    if (lease && lease_is_paused(lease) && lease->terms.resumes_itself && !resume(call, lease))
+        return false;
     if (!lease || !lease_session(lease)) {
         http_respond_problem(call->request, 502, "not_running", "the sandbox %s",
                              lease ? "is paused" : "was not found");

@@ -35,6 +35,7 @@ struct e2b *e2b_front_new(struct event_base *loop, struct manager *manager,
     e2b->loop = loop;
     e2b->manager = manager;
     e2b->store = manager_store(manager);
+    e2b->router = router;
     e2b->options = options;
     e2b->keepalive_ms = (int64_t)(options.keepalive_s * 1000);
     leases_open(e2b);

@@ -21,6 +21,7 @@ struct e2b {
     struct event_base *loop;
     struct manager *manager;
     struct store *store;
+    const struct router *router;
     struct e2b_options options;
     int64_t keepalive_ms;
     TAILQ_HEAD(leases, lease) leases; /* oldest first */

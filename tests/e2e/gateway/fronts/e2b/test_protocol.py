@@ -6,6 +6,7 @@ import io
 import json
 import struct
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -346,6 +347,19 @@ def test_a_sandbox_follows_its_session_through_stops_and_restarts(e2b):
         session.post("/stop").expect(200)
         session.post("/restart").expect(200)
         sandbox.control.get(path).expect(404)
+
+
+def test_auto_resume_waits_for_the_session_to_stop(e2b):
+    with Sandbox.create(e2b, autoResume={"enabled": True}) as sandbox, ThreadPoolExecutor() as pool:
+        path = f"/sandboxes/{sandbox.id}"
+        sandbox.execute("import atexit, time; n = atexit.register(time.sleep, 1)")
+        pausing = pool.submit(sandbox.control.post, f"{path}/pause", {"memory": False})
+        wait_for(lambda: sandbox.control.get(path).json["state"] == "paused")
+        upload = pool.submit(sandbox.post, "/files?path=a", body=b"sent")
+        assert sandbox.execute("'n' in dir()")[0]["text"] == "False"
+        pausing.result().expect(204)
+        upload.result().expect(200)
+        assert sandbox.get("/files?path=a").expect(200).body == b"sent"
 
 
 def test_a_pause_through_v1_shows(e2b, sandbox):
