@@ -180,6 +180,13 @@ def test_a_deadline_interrupts_and_keeps_the_variables(shared):
     assert shared.execute("kept")["text"].strip() == "7"
 
 
+def test_a_prompt_after_the_deadline_is_a_timeout_and_leaves_no_answer_behind(shared):
+    code = "import time; kept = 8\ntry: time.sleep(600)\nfinally: input()"
+    result = shared.execute(code, timeout_s=0.5)
+    assert (result["status"], result["state_lost"]) == ("timeout", False)
+    assert shared.execute("print(kept, input())", inputs=["next"])["stdout"] == "8 next\n"
+
+
 def test_a_cell_that_ignores_the_deadline_is_killed(fresh):
     code = "import signal; kept = 7; signal.signal(signal.SIGINT, signal.SIG_IGN)\nwhile True: pass"
     result = fresh.execute(code, timeout_s=1)
