@@ -50,6 +50,23 @@ static bool take_root(int root, struct error *err)
     return (fchdir(root) == 0 && chroot(".") == 0) || error_errno(err, "change the root");
 }
 
+bool mount_table_copy(struct mount_table *table, int root, struct error *err)
+{
+    table->copy = mount_fd_copy(root, MOUNT_SEALED, err);
+    return table->copy >= 0;
+}
+
+/* Exchanges the host's mounts for the copy, and returns a new root that is stacked on both. */
+static int make_empty_root(const struct mount_table *table, struct error *err)
+{
+    AUTO_CLOSE int beneath = mount_fd_new_root(err);
+
+    if (beneath < 0 || !rootfs_add_mount(beneath, "/copy", table->copy, err) ||
+        !mount_fd_enter_root(beneath, err))
+        return -1;
+    return mount_fd_new_root(err);
+}
+
 bool mount_table_hide(const struct mount_table *table, int root, struct error *err)
 {
     AUTO_CLOSE int proc_self = open("/proc/self", O_PATH | O_CLOEXEC);
@@ -60,10 +77,10 @@ bool mount_table_hide(const struct mount_table *table, int root, struct error *e
         return false;
 
     AUTO_CLOSE int tree = mount_fd_copy(table->tree, MOUNT_SEALED, err);
-    AUTO_CLOSE int empty_root = tree < 0 ? -1 : mount_fd_new_root(err);
+    AUTO_CLOSE int empty_root = tree < 0 ? -1 : make_empty_root(table, err);
 
     return empty_root >= 0 && rootfs_add_mount(empty_root, TREE, tree, err) &&
-           rootfs_add_directory(empty_root, INIT, err) && mount_fd_enter_root(empty_root, err) &&
+           rootfs_add_directory(empty_root, INIT, err) && mount_fd_seal(empty_root, err) &&
            join(table->tree, "tree", err) && take_root(empty_root, err);
 }
 

@@ -13,10 +13,16 @@
 struct mount_table {
     int empty;
     int tree;
+    int copy; /* of the tree's mounts */
 };
 
-/* These three come in order. The first leaves the caller in the tree, among the host's mounts. */
+/* These four come in order. The first leaves the caller in the tree, among the host's mounts. */
 bool mount_table_make_namespaces(struct mount_table *table, struct error *err);
+
+/* Linux refuses to remove or rename a mount point only if the caller's own namespace has it, and a
+ * read-only mount in a writable folder relies on that. So the empty namespace gets a copy of the
+ * mounts that `root` has now, underneath its root, where they are neither reached nor listed. */
+bool mount_table_copy(struct mount_table *table, int root, struct error *err);
 
 /* Once `root` is the caller's, with the host's /proc in it: moves the caller's root to the empty
  * namespace. */

@@ -127,6 +127,11 @@ static bool enter_root(struct jail_build *build, struct error *err)
     return mount_fd_enter_root(build->root, err);
 }
 
+static bool copy_mounts(struct jail_build *build, struct error *err)
+{
+    return mount_table_copy(&build->table, build->root, err);
+}
+
 static bool hide_mount_table(struct jail_build *build, struct error *err)
 {
     return mount_table_hide(&build->table, build->root, err);
@@ -254,6 +259,7 @@ static const struct step tree_steps[] = {
     {"make the root", make_root},
     {"show limits", show_limits},
     {"add mounts", add_mounts},
+    {"copy the mounts", copy_mounts},
     {"borrow /proc", borrow_proc},
     {"enter the root", enter_root},
     {"hide the mount table", hide_mount_table},

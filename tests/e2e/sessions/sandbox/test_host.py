@@ -120,6 +120,39 @@ def test_a_change_of_root_stays_in_the_jail(lab):
         assert session.value(CLIMB.format(canary=str(lab.canary))) == (False, True, "")
 
 
+MOVE_MOUNTS = """
+import errno, os
+def attempt(call, *paths):
+    try:
+        call(*paths)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+open("/work/other", "w").close()
+[
+    attempt(os.rename, "/work/hooks", "/work/moved"),
+    attempt(os.remove, "/work/notes"),
+    attempt(os.replace, "/work/other", "/work/notes"),
+    attempt(os.rmdir, "/home/user/data"),
+]
+"""
+
+
+@pytest.mark.parametrize("warm", [True, False])
+def test_a_mount_in_a_writable_folder_cannot_be_moved_or_removed(scratch, serve, warm):
+    notes = scratch.write("work/notes", "kept")
+    hooks = scratch.write("work/hooks/one", "kept").parent
+    mounts = [
+        f"{notes.parent}:/work:rw",
+        f"{notes}:/work/notes:ro",
+        f"{hooks}:/work/hooks:ro",
+        f"{hooks}:/home/user/data:ro",
+    ]
+    gateway = serve(config={"profiles": {"default": {"mounts": mounts, "warm": warm}}})
+    with Session.create(gateway) as session, session.fork() as fork:
+        assert session.value(MOVE_MOUNTS) == fork.value(MOVE_MOUNTS) == ["EBUSY"] * 4
+    assert notes.read_text() == (hooks / "one").read_text() == "kept"
+
+
 def test_sessions_share_no_files(lab):
     with lab.gateway.start_kernel() as other:
         for path in ("/home/user/mine", "/tmp/mine", "/dev/shm/mine"):
