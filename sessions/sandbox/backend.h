@@ -10,9 +10,13 @@
  * and sandbox_new chooses the kind.
  *
  * What every kind shares stays outside: the shim and its protocol, the network's proxy, the queue
- * of preparations, and the limiter. The limiter watches and pauses a sandbox through its root
- * process, which must be the init of a PID namespace on the host, with a /proc of its own. So a
- * kind that has a monitor runs it in a jail. A backend never blocks. */
+ * of preparations, and the limiter. In return, a backend never blocks, and sees to it that:
+ *
+ *   - its root process is the init of a PID namespace on the host, with a /proc of its own, through
+ *     which the limiter watches and pauses it. So a kind that has a monitor runs it in a jail, and
+ *     must itself limit a guest's processes, which the host does not see;
+ *   - something inside speaks kernel-shim/init/requests.h, to start kernels and commands;
+ *   - the kernels' ports can be reached on the shim's loopback interface. */
 
 /* Everything here outlives the backend's state. */
 struct backend_plan {
@@ -35,7 +39,8 @@ struct sandbox_backend {
     void (*destroy)(void *state); /* after `stop` */
 
     /* Says which user namespace a new shim nests in. For a live fork, `parent` is the state of the
-     * running sandbox that it forks from; otherwise it is NULL. */
+     * running sandbox that it forks from; otherwise it is NULL. It is of the same kind. A kind that
+     * has no live forks fails when there is one. */
     bool (*place_shim)(void *state, const void *parent, struct shim_plan *shim, struct error *err);
 
     /* Makes the sandbox for a shim, with the plan's mounts and `mounts`. */
@@ -59,6 +64,6 @@ struct sandbox_backend {
     int (*stop)(void *state, bool has_forks, struct remains *remains);
 
     /* Adds what a process that was forked elsewhere needs to join the running sandbox. A kind that
-     * cannot take one in fails here, and has neither live forks nor warm starts. */
+     * cannot take one in fails here, and has no warm starts. */
     bool (*open_entrance)(void *state, struct rights *rights, struct error *err);
 };

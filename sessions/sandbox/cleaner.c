@@ -41,7 +41,7 @@ static void perform(void *context)
     struct error err;
 
     if (job->with_cgroups)
-        limiters_clear_session(job->plan->limiters, job->id);
+        host_limits_clear_session(job->plan->host_limits, job->id);
     if (!job->with_workspace)
         return;
     if (!has_ended)
@@ -142,7 +142,7 @@ static void clear_cgroups(struct cleaner *cleaner)
 {
     AUTO_STRINGS struct string_list names = {0};
 
-    limiters_list_cgroups(cleaner->plan.limiters, &names);
+    host_limits_list_cgroups(cleaner->plan.host_limits, &names);
     for (size_t i = 0; i < names.count; i++) {
         const char *id = names.items[i];
 

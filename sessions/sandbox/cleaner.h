@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sessions/sandbox/limits/limiters.h"
+#include "sessions/sandbox/limits/host_limits.h"
 #include "sessions/sandbox/lineage.h"
 #include "sessions/store/public.h"
 
@@ -11,7 +11,7 @@ struct cleaner;
 struct cleaner_plan {
     const struct state_dir *state;
     struct store *store;
-    struct limiters *limiters;
+    struct host_limits *host_limits;
     const struct lineages *lineages;
 };
 

@@ -306,7 +306,7 @@ struct sandbox *sandbox_new(struct sandbox_host *host, const struct part_context
     sandbox->next_step = timer_new(part->loop, take_next_step, sandbox);
     sandbox->lineage = lineage_enter(&host->lineages, part->record->id, plan_jail(sandbox, plan));
     sandbox->limiter =
-        limiter_new(host->limiters, part, &sandbox->jail, &limiter_handlers, sandbox);
+        limiter_new(host->host_limits, part, &sandbox->jail, &limiter_handlers, sandbox);
     if (plan->stored)
         limiter_adopt_files(sandbox->limiter);
     sandbox->network =

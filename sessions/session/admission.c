@@ -67,7 +67,7 @@ static bool has_room(const struct manager *manager, const struct owner *owner,
     if (manager->is_draining)
         return error_set(err, ERROR_UNAVAILABLE, "the gateway is draining, and starts no session");
     return is_within_caps(manager, owner, limits->memory_mb, err) &&
-           limiters_have_room(manager->sandboxes.limiters, err) &&
+           host_limits_have_room(manager->sandboxes.host_limits, err) &&
            store_check(manager->store, err) &&
            /* Or a session that runs again would then be marked as stopped. */
            pending_writes_settle(manager->pending_writes, err) &&

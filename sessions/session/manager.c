@@ -89,7 +89,7 @@ const struct state_dir *manager_state_dir(const struct manager *manager)
 
 int64_t manager_reserve_bytes(const struct manager *manager)
 {
-    return limiters_reserve_bytes(manager->sandboxes.limiters);
+    return host_limits_reserve_bytes(manager->sandboxes.host_limits);
 }
 
 const struct meters *manager_meters(const struct manager *manager)
@@ -193,13 +193,13 @@ static bool open_shared(struct manager *manager, const struct manager_options *o
         return false;
 
     AUTO_FREE char *store_path = alloc_format("%s/store.db", manager->state->path);
-    if (!(manager->sandboxes.limiters =
-              limiters_new(manager->loop, manager->state, &options->limiter, err)) ||
+    if (!(manager->sandboxes.host_limits =
+              host_limits_new(manager->loop, manager->state, &options->limiter, err)) ||
         !(manager->store = store_open(manager->loop, store_path, err)))
         return false;
 
-    int64_t reserve_bytes = limiters_reserve_bytes(manager->sandboxes.limiters);
-    struct cleaner_plan cleaning = {manager->state, manager->store, manager->sandboxes.limiters,
+    int64_t reserve_bytes = host_limits_reserve_bytes(manager->sandboxes.host_limits);
+    struct cleaner_plan cleaning = {manager->state, manager->store, manager->sandboxes.host_limits,
                                     &manager->sandboxes.lineages};
     struct archive_plan archiving = {manager->loop, manager->state, manager->store,
                                      &manager->sandboxes, &manager->observers};
@@ -271,7 +271,7 @@ void manager_free(struct manager *manager)
     command_tables_clear(&manager->command_tables);
     pending_writes_free(manager->pending_writes);
     store_close(manager->store);
-    limiters_free(manager->sandboxes.limiters);
+    host_limits_free(manager->sandboxes.host_limits);
     child_reap();
     watch_free(manager->reaper);
     timer_free(manager->trim);

@@ -44,7 +44,7 @@ struct measurement {
 static void measure(struct measurement *measurement)
 {
     struct limiter *limiter = measurement->limiter;
-    const struct limiters *host = limiter->host;
+    const struct host_limits *host = limiter->host;
 
     if (limiter->has_quota) {
         measurement->used_bytes = quota_used_bytes(host->workspaces_fd, limiter->project);
@@ -78,7 +78,7 @@ static void take_measurement(void *context)
     /* A directory that was moved may have been counted twice. */
     if (measurement->used_bytes > measurement->enough_bytes)
         measure(measurement);
-    measurement->free_bytes = limiters_free_bytes(measurement->limiter->host);
+    measurement->free_bytes = host_limits_free_bytes(measurement->limiter->host);
 }
 
 static bool eats_reserve(const struct limiter *limiter, const struct measurement *measurement)

@@ -135,7 +135,7 @@ static void inspect_limits(struct inspection *inspection, const struct limiter *
 {
     static const char *const names[] = {"memory limit", "CPU limit", "PID limit", "disk limit"};
     static const char *const units[] = {" MiB", " cores", " tasks", " MiB"};
-    const struct limiters *host = limiter->host;
+    const struct host_limits *host = limiter->host;
     struct counters rlimits;
     double values[RESOURCE_COUNT] = {
         (double)cgroup_limit(limiter, "memory", "memory.limit_in_bytes", "memory.max") / MIB,
@@ -149,7 +149,7 @@ static void inspect_limits(struct inspection *inspection, const struct limiter *
         values[RESOURCE_PIDS] = (double)(counters_get(&rlimits, "Max processes") - SHIM_THREADS);
 
     for (enum resource i = 0; i < RESOURCE_COUNT; i++) {
-        struct enforcement how = limiters_enforcement(host, i);
+        struct enforcement how = host_limits_enforcement(host, i);
 
         inspection->obstacles[i] = how.obstacle;
         if (values[i] > 0)

@@ -18,7 +18,7 @@ enum {
     SHIM_THREADS = 4,  /* with the jail's supervisor; RLIMIT_NPROC counts them with the jail's */
 };
 
-struct limiters {
+struct host_limits {
     struct event_base *loop;
     int workspaces_fd;
     dev_t device;
@@ -88,7 +88,7 @@ struct disk_state {
 };
 
 struct limiter {
-    struct limiters *host;
+    struct host_limits *host;
     struct uuid id;
     struct limits limits;
     char *workspace;
@@ -124,7 +124,7 @@ struct limiter {
 
 struct limiter *limiter_retain(struct limiter *limiter);
 void limiter_release(struct limiter *limiter);
-int64_t limiters_free_bytes(const struct limiters *limiters);
+int64_t host_limits_free_bytes(const struct host_limits *host_limits);
 
 void evidence_add(struct evidence *evidence, int64_t count);
 
@@ -132,7 +132,7 @@ void evidence_add(struct evidence *evidence, int64_t count);
 void evidence_follow(struct evidence *evidence, int64_t total);
 
 /* The callback of `next_round`: looks at every limiter that is due. */
-void watchdog_start_round(void *limiters);
+void watchdog_start_round(void *host_limits);
 
 /* Starts to measure the workspace, if it may have changed and it is time to. */
 void disk_watch_review(struct limiter *limiter, int64_t free_bytes);

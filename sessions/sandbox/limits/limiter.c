@@ -34,7 +34,7 @@ void limiter_release(struct limiter *limiter)
 
 static bool impose(struct limiter *limiter, struct error *err)
 {
-    const struct limiters *host = limiter->host;
+    const struct host_limits *host = limiter->host;
 
     return cgroup_session_create(&host->cgroups, limiter->id.text, &limiter->limits, err) &&
            (!limiter->has_quota ||
@@ -64,7 +64,7 @@ static void on_set_up(void *context)
 static void plan_jail(const struct limiter *limiter, const struct profile *profile,
                       struct jail_plan *jail)
 {
-    const struct limiters *host = limiter->host;
+    const struct host_limits *host = limiter->host;
     const struct limits *limits = &limiter->limits;
     bool counts_processes = !host->cgroups.of[CGROUP_PIDS] && host->has_process_rlimit;
 
@@ -90,31 +90,31 @@ static void renew_jail(void *context)
         limiter->context);
 }
 
-struct limiter *limiter_new(struct limiters *limiters, const struct part_context *part,
+struct limiter *limiter_new(struct host_limits *host_limits, const struct part_context *part,
                             struct jail_plan *jail, const struct limiter_handlers *handlers,
                             void *context)
 {
     struct limiter *limiter = alloc_zeroed(sizeof(*limiter));
 
-    limiter->host = limiters;
+    limiter->host = host_limits;
     limiter->id = part->record->id;
     limiter->limits = *part->limits;
     limiter->workspace = record_workspace_path(part->record, part->state);
     /* A quota covers only what is made after it, and a named workspace may be older and shared. */
-    limiter->has_quota = limiters->has_quotas && !part->record->workspace;
+    limiter->has_quota = host_limits->has_quotas && !part->record->workspace;
     limiter->references = 1;
     limiter->handlers = handlers;
     limiter->context = context;
     limiter->init = limiter->shim = -1;
     limiter->disk.allowance_bytes = limiter->limits.disk_mb * (int64_t)MIB;
-    limiter->renewal = timer_new(limiters->loop, renew_jail, limiter);
-    TAILQ_INSERT_TAIL(&limiters->all, limiter, entry);
-    limiters->count++;
+    limiter->renewal = timer_new(host_limits->loop, renew_jail, limiter);
+    TAILQ_INSERT_TAIL(&host_limits->all, limiter, entry);
+    host_limits->count++;
     plan_jail(limiter, part->profile, jail);
 
-    limiter->is_ready = limiters->cgroups.count == 0 && !limiter->has_quota;
+    limiter->is_ready = host_limits->cgroups.count == 0 && !limiter->has_quota;
     if (!limiter->is_ready)
-        workers_run(limiters->setup, set_up, on_set_up, limiter_retain(limiter));
+        workers_run(host_limits->setup, set_up, on_set_up, limiter_retain(limiter));
     return limiter;
 }
 
@@ -183,7 +183,7 @@ bool limiter_holds_all(const struct limiter *limiter)
 
 void limiter_touch(struct limiter *limiter)
 {
-    struct limiters *host = limiter->host;
+    struct host_limits *host = limiter->host;
 
     limiter->watchdog.was_touched = true;
     if (host->is_idle) {
@@ -211,7 +211,7 @@ json_t *limiter_enforcement(const struct limiter *limiter)
     json_t *json = json_object();
 
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        enum firmness firmness = limiters_enforcement(limiter->host, resource).firmness;
+        enum firmness firmness = host_limits_enforcement(limiter->host, resource).firmness;
 
         if (firmness == FIRMNESS_SOFT && resource != RESOURCE_DISK && limiter->cannot_see)
             firmness = FIRMNESS_NONE;

@@ -5,10 +5,11 @@
 #include "protocol/ipc/jail_plan.h"
 #include "sessions/policy/public.h"
 #include "sessions/sandbox/limits/death.h"
-#include "sessions/sandbox/limits/limiters.h"
+#include "sessions/sandbox/limits/host_limits.h"
 
-/* Holds one session to its memory_mb, cpus, pids and disk_mb, and measures what it uses. Nothing
- * here blocks. From the loop, a limiter may kill the session's processes. See docs/limits.md. */
+/* Holds one session to its memory_mb, cpus, pids and disk_mb, and measures what it uses. It also
+ * plans the jail's rlimits. Nothing here blocks. From the loop, a limiter may kill the session's
+ * processes. See docs/limits.md. */
 struct limiter;
 
 /* They run from the loop. None may free the limiter. */
@@ -24,12 +25,12 @@ struct limiter_handlers {
 };
 
 /* Adds the limits to `jail`. */
-struct limiter *limiter_new(struct limiters *limiters, const struct part_context *part,
+struct limiter *limiter_new(struct host_limits *host_limits, const struct part_context *part,
                             struct jail_plan *jail, const struct limiter_handlers *handlers,
                             void *context);
 
 /* Stops watching, and calls no handler again; its last figures can still be read. Follow it with
- * limiters_clear_session. */
+ * host_limits_clear_session. */
 void limiter_close(struct limiter *limiter);
 
 /* Only after limiter_close. */

@@ -48,7 +48,7 @@ struct look {
 };
 
 struct round {
-    struct limiters *host;
+    struct host_limits *host;
     int64_t free_bytes;
     size_t count;
     struct look looks[MAX_ROUND];
@@ -107,7 +107,7 @@ static void take_round(void *context)
 {
     struct round *round = context;
 
-    round->free_bytes = limiters_free_bytes(round->host);
+    round->free_bytes = host_limits_free_bytes(round->host);
     for (size_t i = 0; i < round->count; i++)
         take_look(&round->looks[i]);
 }
@@ -205,7 +205,7 @@ static bool is_at_work(const struct limiter *limiter, int64_t now_ms)
            watchdog->stopped.count > 0 || watchdog->cpu_debt_us > 0;
 }
 
-static void schedule_round(struct limiters *host, bool is_behind)
+static void schedule_round(struct host_limits *host, bool is_behind)
 {
     int64_t now_ms = clock_now_ms();
     struct limiter *limiter;
@@ -262,9 +262,9 @@ static struct look plan_look(struct limiter *limiter, int64_t now_ms)
     return look;
 }
 
-void watchdog_start_round(void *limiters)
+void watchdog_start_round(void *host_limits)
 {
-    struct limiters *host = limiters;
+    struct host_limits *host = host_limits;
     struct round *round = alloc_zeroed(sizeof(*round));
     int64_t now_ms = clock_now_ms();
     int64_t idle_ms = MAX(IDLE_ROUND_MS / 2, (int64_t)host->count * IDLE_MS_PER_SESSION);

@@ -257,7 +257,7 @@ void operation_copy(struct operation *operation, const char *from, const char *t
     operation->copy_from = alloc_string(from);
     operation->copy_to = alloc_string(to);
     operation->copy_tree.reserve_bytes =
-        limiters_reserve_bytes(operation->manager->sandboxes.limiters);
+        host_limits_reserve_bytes(operation->manager->sandboxes.host_limits);
     operation_work(operation, copy, next);
 }
 

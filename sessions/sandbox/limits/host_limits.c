@@ -57,30 +57,31 @@ bool limiter_options_read(struct limiter_options *options, const json_t *config,
     return true;
 }
 
-struct enforcement limiters_enforcement(const struct limiters *limiters, enum resource resource)
+struct enforcement host_limits_enforcement(const struct host_limits *host_limits,
+                                           enum resource resource)
 {
-    if (resource == RESOURCE_DISK && limiters->has_quotas)
+    if (resource == RESOURCE_DISK && host_limits->has_quotas)
         return (struct enforcement){FIRMNESS_HARD, "a project quota", NULL};
     if (resource == RESOURCE_DISK)
         return (struct enforcement){FIRMNESS_SOFT, "a file-size limit and a watchdog",
-                                    limiters->quota_obstacle.message};
+                                    host_limits->quota_obstacle.message};
 
-    const struct cgroup_tree *tree = limiters->cgroups.of[controller_of[resource]];
-    const char *obstacle = limiters->cgroups.obstacles[controller_of[resource]].message;
+    const struct cgroup_tree *tree = host_limits->cgroups.of[controller_of[resource]];
+    const char *obstacle = host_limits->cgroups.obstacles[controller_of[resource]].message;
 
     if (tree)
         return (struct enforcement){FIRMNESS_HARD, tree->is_v2 ? "cgroup v2" : "cgroup v1", NULL};
     if (resource != RESOURCE_PIDS)
         return (struct enforcement){FIRMNESS_SOFT, "a watchdog", obstacle};
-    if (limiters->has_process_rlimit)
+    if (host_limits->has_process_rlimit)
         return (struct enforcement){FIRMNESS_HARD, "an rlimit", obstacle};
     return (struct enforcement){FIRMNESS_NONE, "nothing", obstacle};
 }
 
-static void announce(const struct limiters *limiters, bool accepts_soft)
+static void announce(const struct host_limits *host_limits, bool accepts_soft)
 {
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        struct enforcement how = limiters_enforcement(limiters, resource);
+        struct enforcement how = host_limits_enforcement(host_limits, resource);
         bool is_fine =
             how.firmness == FIRMNESS_HARD || (accepts_soft && how.firmness == FIRMNESS_SOFT);
 
@@ -93,27 +94,27 @@ static void announce(const struct limiters *limiters, bool accepts_soft)
     }
 }
 
-int64_t limiters_free_bytes(const struct limiters *limiters)
+int64_t host_limits_free_bytes(const struct host_limits *host_limits)
 {
     struct statvfs disk;
 
     /* Some file systems report no size at all. */
-    if (fstatvfs(limiters->workspaces_fd, &disk) < 0 || disk.f_blocks == 0)
+    if (fstatvfs(host_limits->workspaces_fd, &disk) < 0 || disk.f_blocks == 0)
         return INT64_MAX;
     return (int64_t)(disk.f_bavail * disk.f_frsize);
 }
 
-int64_t limiters_reserve_bytes(const struct limiters *limiters)
+int64_t host_limits_reserve_bytes(const struct host_limits *host_limits)
 {
-    return limiters->reserve_bytes;
+    return host_limits->reserve_bytes;
 }
 
-bool limiters_have_room(const struct limiters *limiters, struct error *err)
+bool host_limits_have_room(const struct host_limits *host_limits, struct error *err)
 {
-    return limiters_free_bytes(limiters) >= limiters->reserve_bytes ||
+    return host_limits_free_bytes(host_limits) >= host_limits->reserve_bytes ||
            error_set(err, ERROR_UNAVAILABLE,
                      "the state directory has less than %" PRId64 " MiB free (disk_reserve_mb)",
-                     limiters->reserve_bytes / (int64_t)MIB);
+                     host_limits->reserve_bytes / (int64_t)MIB);
 }
 
 static int64_t choose_reserve(int fd, const struct limiter_options *options)
@@ -136,13 +137,13 @@ static bool process_rlimit_is_per_session(void)
 }
 
 /* The name follows the state directory, so that a gateway finds what its predecessor left. */
-static void open_cgroups(struct limiters *limiters, const char *state_path, const struct stat *info,
-                         const char *parent)
+static void open_cgroups(struct host_limits *host_limits, const char *state_path,
+                         const struct stat *info, const char *parent)
 {
     AUTO_FREE char *identity = alloc_format("%ju %s", (uintmax_t)info->st_ino, state_path);
     AUTO_FREE char *name = alloc_format("%016" PRIx64, hash_bytes(bytes_of(identity)));
 
-    cgroups_open(&limiters->cgroups, name, parent);
+    cgroups_open(&host_limits->cgroups, name, parent);
 }
 
 static void sweep(void *context)
@@ -150,68 +151,70 @@ static void sweep(void *context)
     cgroups_sweep(context);
 }
 
-struct limiters *limiters_new(struct event_base *loop, const struct state_dir *state,
-                              const struct limiter_options *options, struct error *err)
+struct host_limits *host_limits_new(struct event_base *loop, const struct state_dir *state,
+                                    const struct limiter_options *options, struct error *err)
 {
-    struct limiters *limiters = alloc_zeroed(sizeof(*limiters));
+    struct host_limits *host_limits = alloc_zeroed(sizeof(*host_limits));
     struct stat info = {0};
 
-    limiters->loop = loop;
-    TAILQ_INIT(&limiters->all);
-    pthread_mutex_init(&limiters->setup_lock, NULL);
-    limiters->next_round = timer_new(loop, watchdog_start_round, limiters);
-    limiters->is_idle = true;
-    limiters->setup = workers_new(loop, 1, err);
-    limiters->quick = workers_new(loop, 1, err);
-    limiters->walks = workers_new(loop, WALK_THREADS, err);
-    if (!limiters->setup || !limiters->quick || !limiters->walks) {
-        limiters_free(limiters);
+    host_limits->loop = loop;
+    TAILQ_INIT(&host_limits->all);
+    pthread_mutex_init(&host_limits->setup_lock, NULL);
+    host_limits->next_round = timer_new(loop, watchdog_start_round, host_limits);
+    host_limits->is_idle = true;
+    host_limits->setup = workers_new(loop, 1, err);
+    host_limits->quick = workers_new(loop, 1, err);
+    host_limits->walks = workers_new(loop, WALK_THREADS, err);
+    if (!host_limits->setup || !host_limits->quick || !host_limits->walks) {
+        host_limits_free(host_limits);
         return NULL;
     }
 
     fstat(state->workspaces_fd, &info);
-    limiters->workspaces_fd = state->workspaces_fd;
-    limiters->device = info.st_dev;
-    limiters->reserve_bytes = choose_reserve(state->workspaces_fd, options);
-    limiters->has_quotas = quota_is_available(state->workspaces_fd, &limiters->quota_obstacle);
-    limiters->has_process_rlimit = process_rlimit_is_per_session();
+    host_limits->workspaces_fd = state->workspaces_fd;
+    host_limits->device = info.st_dev;
+    host_limits->reserve_bytes = choose_reserve(state->workspaces_fd, options);
+    host_limits->has_quotas =
+        quota_is_available(state->workspaces_fd, &host_limits->quota_obstacle);
+    host_limits->has_process_rlimit = process_rlimit_is_per_session();
     for (size_t i = 0; i < CGROUP_CONTROLLERS; i++)
-        error_set(&limiters->cgroups.obstacles[i], ERROR_FORBIDDEN, "the config turns cgroups off");
+        error_set(&host_limits->cgroups.obstacles[i], ERROR_FORBIDDEN,
+                  "the config turns cgroups off");
     if (!options->without_cgroups)
-        open_cgroups(limiters, state->path, &info, options->cgroup_parent);
-    if (limiters->cgroups.count > 0)
-        workers_run(limiters->walks, sweep, NULL, &limiters->cgroups);
-    announce(limiters, options->accepts_soft);
-    return limiters;
+        open_cgroups(host_limits, state->path, &info, options->cgroup_parent);
+    if (host_limits->cgroups.count > 0)
+        workers_run(host_limits->walks, sweep, NULL, &host_limits->cgroups);
+    announce(host_limits, options->accepts_soft);
+    return host_limits;
 }
 
-void limiters_free(struct limiters *limiters)
+void host_limits_free(struct host_limits *host_limits)
 {
-    if (!limiters)
+    if (!host_limits)
         return;
-    workers_free(limiters->setup);
-    workers_free(limiters->quick);
-    workers_free(limiters->walks);
-    timer_free(limiters->next_round);
-    cgroups_sweep(&limiters->cgroups);
-    cgroups_close(&limiters->cgroups);
-    pthread_mutex_destroy(&limiters->setup_lock);
-    free(limiters);
+    workers_free(host_limits->setup);
+    workers_free(host_limits->quick);
+    workers_free(host_limits->walks);
+    timer_free(host_limits->next_round);
+    cgroups_sweep(&host_limits->cgroups);
+    cgroups_close(&host_limits->cgroups);
+    pthread_mutex_destroy(&host_limits->setup_lock);
+    free(host_limits);
 }
 
-void limiters_list_cgroups(const struct limiters *limiters, struct string_list *names)
+void host_limits_list_cgroups(const struct host_limits *host_limits, struct string_list *names)
 {
-    cgroups_list(&limiters->cgroups, names);
+    cgroups_list(&host_limits->cgroups, names);
 }
 
-void limiters_clear_session(struct limiters *limiters, const char *id)
+void host_limits_clear_session(struct host_limits *host_limits, const char *id)
 {
     /* Set-up that has begun must finish first. Any other will see that its limiter is closed. */
-    pthread_mutex_lock(&limiters->setup_lock);
-    pthread_mutex_unlock(&limiters->setup_lock);
+    pthread_mutex_lock(&host_limits->setup_lock);
+    pthread_mutex_unlock(&host_limits->setup_lock);
 
-    if (!cgroup_session_remove(&limiters->cgroups, id, CLEAR_PATIENCE_MS))
+    if (!cgroup_session_remove(&host_limits->cgroups, id, CLEAR_PATIENCE_MS))
         log_warning(id, "a process will not end, so its cgroup is left in place");
-    if (limiters->has_quotas)
-        quota_lift(limiters->workspaces_fd, id);
+    if (host_limits->has_quotas)
+        quota_lift(host_limits->workspaces_fd, id);
 }

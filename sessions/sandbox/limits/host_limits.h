@@ -7,8 +7,9 @@
 #include "protocol/base/string_list.h"
 #include "sessions/store/public.h"
 
-/* The means that this host has to hold sessions to their limits, shared by all their limiters. */
-struct limiters;
+/* The means that this host has to hold sessions to their limits, shared by all their limiters.
+ */
+struct host_limits;
 
 /* All zero gives the defaults. */
 struct limiter_options {
@@ -24,20 +25,20 @@ bool limiter_options_read(struct limiter_options *options, const json_t *config,
 
 /* Logs each limit that will not be hard. On cgroup v2 it may move this process to a leaf of its
  * own cgroup, so call it before starting any child. `state` must outlive the result. */
-struct limiters *limiters_new(struct event_base *loop, const struct state_dir *state,
-                              const struct limiter_options *options, struct error *err);
+struct host_limits *host_limits_new(struct event_base *loop, const struct state_dir *state,
+                                    const struct limiter_options *options, struct error *err);
 
 /* Every limiter must have been freed, and every session cleared. */
-void limiters_free(struct limiters *limiters);
+void host_limits_free(struct host_limits *host_limits);
 
 /* Fails with ERROR_UNAVAILABLE while the state directory's free space is below the reserve. */
-bool limiters_have_room(const struct limiters *limiters, struct error *err);
+bool host_limits_have_room(const struct host_limits *host_limits, struct error *err);
 
-int64_t limiters_reserve_bytes(const struct limiters *limiters);
+int64_t host_limits_reserve_bytes(const struct host_limits *host_limits);
 
 /* Removes the cgroups and the quota of a session that has no limiter any longer, and that may be a
  * crashed gateway's. It blocks; call it on any thread, before the workspace is removed. */
-void limiters_clear_session(struct limiters *limiters, const char *id);
+void host_limits_clear_session(struct host_limits *host_limits, const char *id);
 
 enum resource {
     RESOURCE_MEMORY,
@@ -59,8 +60,9 @@ struct enforcement {
     const char *obstacle; /* what kept it from a cgroup or a quota, or NULL */
 };
 
-/* The strings last as long as `limiters`. */
-struct enforcement limiters_enforcement(const struct limiters *limiters, enum resource resource);
+/* The strings last as long as `host_limits`. */
+struct enforcement host_limits_enforcement(const struct host_limits *host_limits,
+                                           enum resource resource);
 
 /* As in "limits": "memory_mb". */
 const char *resource_key(enum resource resource);
@@ -69,4 +71,4 @@ const char *resource_key(enum resource resource);
 const char *firmness_word(enum firmness firmness);
 
 /* Adds the names of this state directory's cgroups. A session's is named by its id. */
-void limiters_list_cgroups(const struct limiters *limiters, struct string_list *names);
+void host_limits_list_cgroups(const struct host_limits *host_limits, struct string_list *names);
