@@ -75,7 +75,7 @@ static void on_event(evutil_socket_t fd, short what, void *context)
 static void on_socket_state(void *context, ares_socket_t fd, int wants_read, int wants_write)
 {
     struct proxy_resolver *resolver = context;
-    short events = (short)((wants_read ? EV_READ : 0) | (wants_write ? EV_WRITE : 0));
+    int events = EV_PERSIST | (wants_read ? EV_READ : 0) | (wants_write ? EV_WRITE : 0);
     struct server_socket *socket;
 
     LIST_FOREACH (socket, &resolver->sockets, entry) {
@@ -86,11 +86,10 @@ static void on_socket_state(void *context, ares_socket_t fd, int wants_read, int
             break;
         }
     }
-    if (events == 0)
+    if (!wants_read && !wants_write)
         return;
     socket = alloc_zeroed(sizeof(*socket));
-    socket->event =
-        alloc_check(event_new(resolver->base, fd, events | EV_PERSIST, on_event, resolver));
+    socket->event = alloc_check(event_new(resolver->base, fd, (short)events, on_event, resolver));
     event_add(socket->event, NULL);
     LIST_INSERT_HEAD(&resolver->sockets, socket, entry);
 }
