@@ -7,8 +7,6 @@ import sys
 from importlib import machinery
 from types import ModuleType
 
-_KERNEL_MODULE = "ipykernel.ipkernel"
-
 
 def link_matplotlib_settings() -> None:
     """MPLCONFIGDIR keeps its cache out of the workspace, and would hide the home's settings."""
@@ -24,20 +22,41 @@ def link_matplotlib_settings() -> None:
             continue  # an earlier kernel made it
 
 
+def _prepare_kernel(module: ModuleType) -> None:
+    from cellblock_seed import interrupts
+
+    interrupts.install(module.IPythonKernel)
+    link_matplotlib_settings()
+
+
+def _keep_every_message(module: ModuleType) -> None:
+    """ZeroMQ silently drops what is sent while 1,000 messages wait, as they do when the shim gets
+    no CPU for a moment. The shim never stops reading, and memory_mb bounds the queue."""
+    bind = getattr(module.IPKernelApp, "_bind_socket", None)
+    if not bind:
+        return  # a release that does it another way must still start
+
+    def bind_without_limit(app: object, socket: object, port: int) -> object:
+        setattr(socket, "sndhwm", 0)  # noqa: B010
+        return bind(app, socket, port)
+
+    module.IPKernelApp._bind_socket = bind_without_limit
+
+
+_AFTER_IMPORT = {"ipykernel.ipkernel": _prepare_kernel, "ipykernel.kernelapp": _keep_every_message}
+
+
 class _Loader(machinery.SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        from cellblock_seed import interrupts
-
-        interrupts.install(module.IPythonKernel)
-        link_matplotlib_settings()
+        _AFTER_IMPORT[self.name](module)
 
 
 class _Finder:
     def find_spec(
         self, name: str, path: list[str] | None = None, target: ModuleType | None = None
     ) -> machinery.ModuleSpec | None:
-        if name != _KERNEL_MODULE:
+        if name not in _AFTER_IMPORT:
             return None
         spec = machinery.PathFinder.find_spec(name, path)
         if spec and spec.origin and type(spec.loader) is machinery.SourceFileLoader:
