@@ -10,7 +10,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from support import Gateway, Scratch
+from support import Gateway, Scratch, wait_for
 from support.commands import Commands
 from support.mcp import request
 from support.records import ask_store, fetch, megabytes_of, stalled_readers
@@ -159,6 +159,13 @@ def test_an_update_that_would_pass_the_limit_of_the_record_is_left_out(session):
     assert execution["outputs"][0]["data"] == {"text/plain": "small"}
 
 
+def can_empty_log(gateway, session):
+    """The gateway's own checkpoint, and the reader that guards it, move on only after a write."""
+    session.value("1")
+    [(is_blocked, _, _)] = ask_store(gateway, "PRAGMA wal_checkpoint(TRUNCATE)")
+    return not is_blocked
+
+
 def test_a_reader_that_stalls_holds_neither_memory_nor_the_store(serve):
     # Freed memory is counted too, unless the allocator is told to give it back at once.
     env = {"MALLOC_MMAP_THRESHOLD_": "131072", "ASAN_OPTIONS": "quarantine_size_mb=0"}
@@ -180,9 +187,7 @@ def test_a_reader_that_stalls_holds_neither_memory_nor_the_store(serve):
         before = megabytes_of(gateway, "RssAnon")
         with stalled_readers(gateway, 4, *each) as [first, *_]:
             assert megabytes_of(gateway, "RssAnon") - before < 4 * 2, each
-            session.value("1")
-            [(is_blocked, _, _)] = ask_store(gateway, "PRAGMA wal_checkpoint(TRUNCATE)")
-            assert not is_blocked
+            wait_for(lambda: can_empty_log(gateway, session), "the store's readers to leave")
             assert len(first.getresponse().read()) >= 12_000_000
 
 
