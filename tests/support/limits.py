@@ -84,3 +84,12 @@ def require_cgroups(gateway):
         is_v1_root = os.geteuid() == 0 and os.access("/sys/fs/cgroup/memory", os.W_OK)
         assert not is_v1_root, gateway.log
         pytest.skip("needs root and cgroup v1; `make test-cgroup2` covers v2")
+
+
+def serve_on_small_disk(scratch, serve, size_mb, reserve_mb):
+    """A gateway whose state lies on a tmpfs in its own mount namespace, and the way to that."""
+    disk = scratch.path / "disk"
+    disk.mkdir()
+    on_altered_host(scratch, f"mount -t tmpfs -o size={size_mb}m disk {disk}")
+    gateway = serve("--state-dir", disk / "state", config={"disk_reserve_mb": reserve_mb})
+    return gateway, Path(f"/proc/{gateway.process.pid}/root{disk}")

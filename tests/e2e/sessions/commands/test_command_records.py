@@ -4,7 +4,6 @@ import errno
 import shutil
 import sqlite3
 from contextlib import closing, suppress
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +11,7 @@ import pytest
 from support import wait_for
 from support.commands import Commands
 from support.dynasty import Dynasty
-from support.limits import on_altered_host
+from support.limits import serve_on_small_disk
 
 # Waiting between the streams keeps their order certain.
 ALTERNATE = "echo 1; read; echo 2 >&2; read; echo 3; read; echo 4 >&2; read; echo 5"
@@ -127,11 +126,7 @@ def test_a_session_that_is_not_adopted_keeps_what_its_commands_wrote(serve):
 
 @pytest.mark.parametrize("user", ["root"])
 def test_output_waits_for_room_on_a_full_disk_even_past_a_stop(scratch, serve):
-    disk = scratch.path / "disk"
-    disk.mkdir()
-    on_altered_host(scratch, f"mount -t tmpfs -o size=32m disk {disk}")
-    gateway = serve("--state-dir", disk / "state", config={"disk_reserve_mb": 0})
-    seen = Path(f"/proc/{gateway.process.pid}/root{disk}")
+    gateway, seen = serve_on_small_disk(scratch, serve, size_mb=32, reserve_mb=0)
     commands = Commands(gateway)
     path = commands.start("read; seq 500000", open_stdin=True)
 

@@ -1,12 +1,11 @@
 """Output that comes after its cell has finished waits for room on the disk, as any other does."""
 
 import errno
-from pathlib import Path
 
 import pytest
 
 from support import wait_for
-from support.limits import on_altered_host
+from support.limits import serve_on_small_disk
 from support.v1 import Session
 
 # It is too large for whatever room the store has left in its own files.
@@ -31,11 +30,7 @@ print('x' * 2_000_000)
 
 @pytest.mark.parametrize("user", ["root"])
 def test_late_output_waits_for_room(scratch, serve):
-    mount = scratch.path / "disk"
-    mount.mkdir()
-    on_altered_host(scratch, f"mount -t tmpfs -o size=40m disk {mount}")
-    gateway = serve("--state-dir", mount / "state", config={"disk_reserve_mb": 0})
-    disk = Path(f"/proc/{gateway.process.pid}/root{mount}")
+    gateway, disk = serve_on_small_disk(scratch, serve, size_mb=40, reserve_mb=0)
     session = Session.create(gateway)
     workspace = disk / "state/workspaces" / session.id
     stored = session.execute(PRINT_LATER)["id"]

@@ -5,13 +5,12 @@ import errno
 import resource
 import shutil
 import sqlite3
-from pathlib import Path
 
 import psutil
 import pytest
 
 from support import wait_for
-from support.limits import on_altered_host
+from support.limits import serve_on_small_disk
 from support.mcp import agent_over_http
 from support.v1 import Session
 
@@ -33,12 +32,7 @@ def fill(file):
 
 @pytest.fixture
 def small_disk(scratch, serve):
-    """A gateway whose state lies on a tmpfs in its own mount namespace, and the way to that."""
-    disk = scratch.path / "disk"
-    disk.mkdir()
-    on_altered_host(scratch, f"mount -t tmpfs -o size=32m disk {disk}")
-    gateway = serve("--state-dir", disk / "state", config={"disk_reserve_mb": 0})
-    return gateway, Path(f"/proc/{gateway.process.pid}/root{disk}")
+    return serve_on_small_disk(scratch, serve, size_mb=32, reserve_mb=0)
 
 
 def refusal(attempt):

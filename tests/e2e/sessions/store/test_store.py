@@ -7,12 +7,11 @@ import secrets
 import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from support import wait_for
-from support.limits import on_altered_host
+from support.limits import serve_on_small_disk
 from support.v1 import Session
 
 MIB = 1 << 20
@@ -99,11 +98,7 @@ def test_nothing_of_a_deleted_session_stays_in_the_state_directory(serve, is_sto
 
 @pytest.mark.parametrize("user", ["root"])
 def test_outputs_stop_at_the_reserve_and_a_delete_brings_service_back(scratch, serve):
-    disk = scratch.path / "disk"
-    disk.mkdir()
-    on_altered_host(scratch, f"mount -t tmpfs -o size=64m disk {disk}")
-    gateway = serve("--state-dir", disk / "state", config={"disk_reserve_mb": 24})
-    inside = Path(f"/proc/{gateway.process.pid}/root{disk}")
+    gateway, inside = serve_on_small_disk(scratch, serve, size_mb=64, reserve_mb=24)
     noisy, quiet = Session.create(gateway), Session.create(gateway)
     quiet.value("n = 42")
 
