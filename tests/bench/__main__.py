@@ -22,7 +22,7 @@ NO_RATE_LIMIT = "--ZMQChannelsWebsocketConnection.limit_rate=False"
 
 CONFIG = {
     "default_kernel": KERNEL,
-    "max_sessions": 1000,
+    "max_sessions": 2100,
     "profiles": {
         "unpooled": {"pool": 0},
         "verbose": {"pool": 0, "preload": [], "limits": {"output_bytes": 10**8}},
@@ -54,10 +54,7 @@ def describe_machine():
 
 def verdict(row):
     ours = row.values["cellblock"]
-    if row.max_ratio_to_direct:
-        target = f"at most {row.max_ratio_to_direct} x direct"
-        holds = ours <= row.max_ratio_to_direct * row.values["direct"]
-    elif row.min_gain_on_peer:
+    if row.min_gain_on_peer:
         gain = row.values["jupyter_server"] / ours
         target = f"gain of {row.min_gain_on_peer}, is {gain:.1f}"
         holds = gain >= row.min_gain_on_peer

@@ -9,6 +9,9 @@ from support.v1 import Session
 
 from .routes import KERNEL, time_cells
 
+MOVE_HISTORY = (
+    "get_ipython().config.HistoryManager.hist_file = {file!r}; get_ipython().init_history()"
+)
 FILL = """
 import os
 for n in range({count}):
@@ -59,6 +62,17 @@ def open_direct(route):
         tempfile.TemporaryDirectory(dir="/dev/shm") as directory,
         route.kernel(env={"IPYTHONDIR": directory}, store_history=True) as client,
     ):
+        yield client
+
+
+@contextmanager
+def open_peer(route):
+    """jupyter_server has no /execute, so its WebSocket serves. Its history is in memory too."""
+    with (
+        tempfile.TemporaryDirectory(dir="/dev/shm") as directory,
+        route.kernel(store_history=True) as client,
+    ):
+        client.execute(MOVE_HISTORY.format(file=f"{directory}/history.sqlite"))
         yield client
 
 

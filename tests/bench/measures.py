@@ -8,18 +8,18 @@ import psutil
 
 from .connections import connections
 from .e2b_call import open_sandbox
-from .execute import age, fill_workspace, open_direct, open_session
+from .execute import age, fill_workspace, open_direct, open_peer, open_session
 from .file_load import file_load
 from .hop import hop
 from .mcp_call import open_both_fronts
 from .neighbour import sample_alone_and_beside
 from .records import growth, long_queue, shared_record, stalled_replies
-from .relay import relaying
+from .relay import prints, relaying
 from .routes import Served, time_cells
 from .rows import Row, p99, summary, turns
 from .stalled import STALLED_CLIENTS, stall
 from .start_queue import start_queue
-from .starts import crowd, fork, session_memory, start
+from .starts import churn, crowd, fork, session_memory, start
 from .transfer import move_file
 
 KERNELS_PER_ROUTE = 3
@@ -42,7 +42,7 @@ def round_trip(routes, scale):
             samples[name] += time_cells(client, CELLS_PER_TURN)
 
     medians = summary(samples, statistics.median)
-    yield Row("Cell round trip, median (ms)", medians, max_ratio_to_direct=1.15)
+    yield Row("Cell round trip, median (ms)", medians, min_gain_on_peer=3)
     yield Row("Cell round trip, p99 (ms)", summary(samples, p99))
 
 
@@ -50,7 +50,7 @@ def compare_execute(title, clients, rounds):
     samples = {name: [] for name, _ in clients}
     for name, client in turns(clients, rounds):
         samples[name] += time_cells(client, CELLS_PER_TURN)
-    return Row(title, summary(samples, statistics.median), max_ratio_to_direct=1.25)
+    return Row(title, summary(samples, statistics.median), min_gain_on_peer=3)
 
 
 def execute(routes, scale):
@@ -61,6 +61,7 @@ def execute(routes, scale):
             clients += [
                 ("direct", stack.enter_context(open_direct(by_name["direct"]))),
                 ("cellblock", stack.enter_context(open_session(by_name["cellblock"].server))),
+                ("jupyter_server", stack.enter_context(open_peer(by_name["jupyter_server"]))),
             ]
         yield compare_execute("/execute, first cells (ms)", clients, scale(10))
 
@@ -71,8 +72,8 @@ def execute(routes, scale):
         yield compare_execute(f"/execute, {files:,} files (ms)", clients, scale(10))
 
         cells = scale(10_000)
-        age([client for _, client in clients[:2]], cells)
-        yield compare_execute(f"/execute, after {cells:,} cells (ms)", clients[:2], scale(30))
+        age([client for _, client in clients[:3]], cells)
+        yield compare_execute(f"/execute, after {cells:,} cells (ms)", clients[:3], scale(30))
 
 
 def mcp(routes, scale):
@@ -156,9 +157,11 @@ MEASURES = {
     "e2b": e2b,
     "hop": hop,
     "start": start,
+    "churn": churn,
     "session-memory": session_memory,
     "fork": fork,
     "relay": relaying,
+    "prints": prints,
     "neighbour": neighbour,
     **LOAD_MEASURES,
     "transfer": transfer,

@@ -3,13 +3,14 @@
 import hashlib
 import json
 import statistics
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 
 from .routes import Served
-from .rows import Row, turns
+from .rows import Row, summary, turns
 from .wires import JsonWire, WebSocketWire
 
 PRINT_MANY = "for number in range({count}): print(number, flush=True)"
@@ -80,3 +81,27 @@ def relay_in(framing, wire_class, routes, scale):
 def relaying(routes, scale):
     yield from relay_in("JSON framing", JsonWire, routes, scale)
     yield from relay_in("v1 framing", WebSocketWire, routes, scale)
+
+
+def cost_of_prints_s(route, client, count):
+    processes = {psutil.Process(route.server.process.pid), *route.server.process.family()}
+    before = cpu_s(processes)
+    contents = client.outputs_of(PRINT_MANY.format(count=count))
+    spent_s = cpu_s(processes) - before
+    assert "".join(json.loads(each)["text"] for each in contents).split() == [
+        str(n) for n in range(count)
+    ]
+    return spent_s
+
+
+def prints(routes, scale):
+    """Unlike `relaying`, this counts the kernel too."""
+    served = [route for route in routes if isinstance(route, Served)]
+    samples = {route.name: [] for route in served}
+    with ExitStack() as stack:
+        clients = [(route, stack.enter_context(route.kernel())) for route in served]
+        time.sleep(1)  # for the pool to refill
+        for route, client in turns(clients, scale(5)):
+            samples[route.name].append(cost_of_prints_s(route, client, scale(5000)))
+    title = f"CPU for {scale(5000):,} flushed prints (s)"
+    yield Row(title, summary(samples, statistics.median), min_gain_on_peer=10)

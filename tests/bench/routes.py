@@ -97,9 +97,9 @@ class Served:
         self.server = server
 
     @contextmanager
-    def kernel(self, env=None, wire_class=WebSocketWire):
+    def kernel(self, env=None, wire_class=WebSocketWire, store_history=False):
         with (
             self.server.start_kernel(KERNEL, env) as kernel,
             closing(wire_class(self.server, kernel.id, self._quick_ack)) as wire,
         ):
-            yield Client(wire)
+            yield Client(wire, store_history)

@@ -11,7 +11,6 @@ class Row:
 
     title: str
     values: dict[str, float]
-    max_ratio_to_direct: float | None = None
     max_value: float | None = None
     min_gain_on_peer: float | None = None
 

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import psutil
@@ -14,6 +15,7 @@ from .rows import Row, against_peer, elapsed_ms, turns
 
 PANDAS = "import pandas; int(pandas.DataFrame({'a': [1, 1]}).a.sum())"
 IDLE_S = 120  # long enough for idle kernels' timers to earn them a thorough look
+CHURN_CLIENTS = 4
 SETTLE_S = 0.5  # for the pool to refill, and the last session to go
 
 
@@ -89,10 +91,41 @@ def start(routes, scale):
         for name, trial in turns(list(trials.items()), scale(30)):
             time.sleep(SETTLE_S)
             samples[name].append(trial())
-    yield from against_peer("Start, from the pool", samples["pool"], samples["peer"], 40)
+    yield from against_peer("Start, from the pool", samples["pool"], samples["peer"], 100)
     yield from against_peer("Start, pool, Jupyter API", samples["jupyter"], samples["peer"], None)
-    yield from against_peer("Start, pool off", samples["template"], samples["peer"], 6)
-    yield from against_peer("To pandas, pool off", samples["pandas"], samples["peer's pandas"], 8)
+    yield from against_peer("Start, pool off", samples["template"], samples["peer"], 15)
+    yield from against_peer("To pandas, pool off", samples["pandas"], samples["peer's pandas"], 30)
+
+
+def rate_per_s(trial, seconds):
+    """Of several clients, each of which repeats `trial` until the time is up."""
+    began = time.perf_counter()
+
+    def repeat(_):
+        count = 0
+        while not count or time.perf_counter() - began < seconds:
+            trial()
+            count += 1
+        return count
+
+    with ThreadPoolExecutor(CHURN_CLIENTS) as pool:
+        total = sum(pool.map(repeat, range(CHURN_CLIENTS)))
+    return total / (time.perf_counter() - began)
+
+
+def churn(routes, scale):
+    def use_session():
+        with open_api(routes) as api:
+            model = api.create()
+            with api.deleting(model):
+                assert api.client(model).execute("1 + 1") == "2"
+
+    use_session()
+    ours = rate_per_s(use_session, scale(60))
+    peers = rate_per_s(lambda: time_kernel(peer_of(routes), "1 + 1"), scale(60))
+    yield Row("Sessions made, run, deleted (per s)", {"cellblock": ours, "jupyter_server": peers})
+    costs = {"cellblock": 1000 / ours, "jupyter_server": 1000 / peers}
+    yield Row("The same, for each (ms)", costs, min_gain_on_peer=20)
 
 
 def private_megabytes(server, before):
@@ -120,7 +153,7 @@ def session_memory(routes, scale):
             "cellblock": private_megabytes(api.gateway, before) / count,
             "jupyter_server": private_megabytes(peer.server, before) / count,
         }
-    yield Row("Idle session with pandas, private (MB)", used, min_gain_on_peer=4)
+    yield Row("Idle session with pandas, private (MB)", used, min_gain_on_peer=12)
 
 
 def fork(routes, scale):
@@ -147,11 +180,11 @@ def fork(routes, scale):
                 began = time.perf_counter()
                 assert original.execute(save) == "2"
                 pickles.append(elapsed_ms(began) + time_kernel(peer, f"{restore}; {look}"))
-    yield from against_peer(f"Fork of {rows * 80 // 10**6:,} MB", forks, pickles, 25)
+    yield from against_peer(f"Fork of {rows * 80 // 10**6:,} MB", forks, pickles, 80)
 
 
 def crowd(routes, scale):
-    count = scale(500)
+    count = scale(2000)
     with open_api(routes) as api, ExitStack() as stack:
 
         def add():

@@ -17,16 +17,16 @@ def bench(*flags):
 
 def test_the_benchmark_reports_every_route():
     table = bench("--only=round-trip", "--only=memory")
-    assert re.search(r"round trip, median.*?(\| [\d.]+ +){5}\| at most", table)
+    assert re.search(r"round trip, median.*?(\| [\d.]+ +){5}\| gain of 3", table)
     assert re.search(r"Idle server.*under 15: (holds|MISSED)", table)
 
 
 @pytest.mark.long
 def test_every_measure_runs():
     table = bench()
-    assert len(re.findall(r"/execute, .*at most 1.25 x direct", table)) == 3
+    assert len(re.findall(r"/execute, .*gain of 3", table)) == 3
     assert re.search(r"MCP run_code, times /v1.*under 1.25: (holds|MISSED)", table)
-    assert len(re.findall(r"gain of \d+, is [\d.]+: (holds|MISSED)", table)) == 9
+    assert len(re.findall(r"gain of \d+, is [\d.]+: (holds|MISSED)", table)) == 15
     assert re.search(r"sessions, those that fail.*\| 0.00 ", table)
     assert len(re.findall(r"Each stalled reader.*under 2: ", table)) == 4
     assert len(re.findall(r"at once.*failures.*\| 0.00 ", table)) == 2
