@@ -1,5 +1,6 @@
 """A client for the commands of a /v1 session."""
 
+import time
 from contextlib import contextmanager
 
 import websocket
@@ -82,8 +83,12 @@ class Terminal:
 
     def expect(self, text):
         """Reads past `text`."""
+        deadline = time.monotonic() + TIMEOUT_S
         while text.encode() not in self._unread:
-            opcode, data = self.socket.recv_data()
+            assert time.monotonic() < deadline, (text, self._unread)
+            opcode, data = self.socket.recv_data(control_frame=True)
+            if opcode == websocket.ABNF.OPCODE_PING:
+                continue
             assert opcode == websocket.ABNF.OPCODE_BINARY, (data, self._unread)
             self._unread = self._unread[-4096:] + data
         self._unread = self._unread.partition(text.encode())[2]

@@ -59,13 +59,14 @@ run({
     const onData = (data) => (screen += Buffer.from(data));
     const shell = await pty.create({ cols: 100, rows: 30, onData });
     const type = (text) => pty.sendInput(shell.pid, Buffer.from(text));
-    await type("stty size\n");
+    // As it prompts, readline reads the size and sets it again, which can undo a resize.
+    await type("stty size; read\n");
     await until(() => screen.includes("30 100"));
     await pty.resize(shell.pid, { cols: 50, rows: 10 });
     await shell.disconnect();
 
     const again = await pty.connect(shell.pid, { onData });
-    await type("stty size; exit\n");
+    await type("\nstty size; exit\n");
     assert.equal((await again.wait()).exitCode, 0);
     assert.match(screen, /10 50/);
   },

@@ -344,10 +344,11 @@ def test_a_terminal_has_job_control_a_size_and_ctrl_c(serve):
         assert commands.output("cat /dev/stdin > /dev/stdout", stdin="piped") == "piped"
         path = commands.post(terminal={"rows": 30, "columns": 100}).expect(202).headers["Location"]
         with Terminal(gateway, path) as terminal:
-            terminal.type("echo $(tty) $(stty size) $TERM\n")
+            # As it prompts, readline reads the size and sets it again, which can undo a resize.
+            terminal.type("echo $(tty) $(stty size) $TERM; read\n")
             terminal.expect("/dev/pts/0 30 100 xterm-256color")
             gateway.post(f"{path}/resize", {"rows": 40, "columns": 300}).expect(204)
-            terminal.type("sh -c 'stty size; exec sleep 600'\n")
+            terminal.type("\nsh -c 'stty size; exec sleep 600'\n")
             terminal.expect("40 300")
             terminal.type("\x1a")
             terminal.expect("Stopped")
