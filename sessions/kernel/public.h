@@ -9,5 +9,6 @@
 #include "sessions/kernel/introspection/table.h"      /* a result as rows */
 #include "sessions/kernel/kernel.h"                   /* one, across restarts */
 #include "sessions/kernel/kernel_set.h"               /* all of a session's */
+#include "sessions/kernel/saved/transfer.h"           /* its state, to a file and back */
 #include "sessions/kernel/seed.h"                     /* a frozen copy, to fork from */
 #include "sessions/kernel/starter.h"                  /* its next process */
