@@ -262,6 +262,7 @@ struct kernel_queue *kernel_queue_new(struct queue_common *common, struct kernel
 
     queue->common = common;
     queue->kernel = kernel;
+    queue->staging.gives_tables = handover_has_prepared_tables(kernel);
     queue->observer =
         (struct observer){.on_message = on_message, .on_change = on_change, .context = queue};
     kernel_observe(kernel, &queue->observer);

@@ -44,7 +44,7 @@ static const struct field numbers[] = {
     {"captor_number", AT(recording.captor_number)},
 };
 
-struct message *plan_compose_request(struct bytes code, bool is_sql)
+struct message *plan_compose_request(struct bytes code, bool is_sql, const struct execution_options *options)
 {
     AUTO_FREE char *python = is_sql ? sql_to_python(code) : NULL;
     AUTO_BUFFER struct buffer content = {0};
@@ -55,8 +55,13 @@ struct message *plan_compose_request(struct bytes code, bool is_sql)
     MEMBERS_CLOSE(&content, MEMBER_BOOL("silent", false), MEMBER_BOOL("store_history", true),
                   MEMBER_LITERAL("user_expressions", "{}"), MEMBER_BOOL("allow_stdin", true),
                   MEMBER_BOOL("stop_on_error", false));
-    return compose_message(&(struct author){0}, CHANNEL_SHELL, "execute_request", BYTES("{}"),
-                           buffer_bytes(&content));
+
+    AUTO_MESSAGE struct message *request = compose_message(
+        &(struct author){0}, CHANNEL_SHELL, "execute_request", BYTES("{}"), buffer_bytes(&content));
+    if (options->table_rows == 0)
+        return TAKE(request);
+    return alloc_check(message_with_part(request, PART_METADATA, BYTES(TABLE_REQUEST_METADATA),
+                                         &(struct error){0}));
 }
 
 static json_t *describe_request(const struct plan *plan)
@@ -137,7 +142,7 @@ bool plan_read(struct bytes text, struct bytes code, bool is_sql, struct executi
     if (!execution->is_ours)
         return true;
 
-    AUTO_MESSAGE struct message *model = plan_compose_request(code, is_sql);
+    AUTO_MESSAGE struct message *model = plan_compose_request(code, is_sql, &execution->options);
     execution->request =
         message_with_part(model, PART_HEADER, bytes_of(text_of(json, "header")), err);
     return execution->request != NULL;

@@ -5,6 +5,8 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/log.h"
 #include "sessions/kernel/introspection/python.h"
+#include "sessions/kernel/introspection/table.h"
+#include "sessions/kernel/kernel_state.h"
 #include "sessions/kernel/starter.h"
 
 enum {
@@ -63,9 +65,16 @@ void handover_limber_up(struct kernel *spare)
     AUTO_BUFFER struct buffer content = {0};
 
     query_write_silent(&content, BYTES("0 + 0"), "0");
-    if (template_suits(kernel_starter(spare)->launch))
-        query_send(spare, "execute_request", buffer_bytes(&content), TIMEOUT_S, on_settled, NULL,
-                   &(struct error){0});
+    if (!template_suits(kernel_starter(spare)->launch))
+        return;
+    table_prepare(spare);
+    query_send(spare, "execute_request", buffer_bytes(&content), TIMEOUT_S, on_settled, NULL,
+               &(struct error){0});
+}
+
+bool handover_has_prepared_tables(const struct kernel *kernel)
+{
+    return kernel->is_claimed && template_suits(&kernel->launch);
 }
 
 bool handover_begin(struct kernel *spare, const struct launch *wanted)

@@ -1,33 +1,32 @@
 """A DuckDB relation is a query, and each look at it runs it. So one that is a cell's result is read
-once, and those rows make both its text and its table. Every kernel loads this, so it is small."""
+once, and those rows make both its text and its table."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
 from typing import Any
 
-# Where DuckDB's versions define the class.
-MODULES = ("_duckdb", "duckdb.duckdb", "duckdb")
+from .relations import read_while_quick
+from .values import loaded
 
 _shown: dict[int, Any] = {}
 
 
-def install(read: Callable[[Any], Any]) -> None:
-    shell = sys.modules["IPython"].get_ipython()
+def _wants_table() -> bool:
+    """A kernel that cannot say is prepared only once a table has been asked of it."""
+    get_request = getattr(loaded("IPython", "get_ipython")(), "get_parent", None)
+    return not get_request or "cellblock_table" in (get_request().get("metadata") or {})
 
-    def show(relation: Any, printer: Any, is_cycle: bool) -> None:
-        if len(printer.stack) == 1:  # it is not within something else
-            _shown.clear()
-            _shown[id(relation)] = rows = read(relation)
-            printer.text(repr(rows))
-        else:
-            printer.text(repr(relation))
 
-    for module in MODULES:
-        shell.display_formatter.formatters["text/plain"].for_type_by_name(
-            module, "DuckDBPyRelation", show
-        )
+def show(relation: Any, printer: Any, max_rows: int, max_bytes: int) -> None:
+    if len(printer.stack) == 1 and _wants_table():  # and it is not within something else
+        _shown.clear()
+        _shown[id(relation)] = rows = read_while_quick(relation, max_rows, max_bytes)
+        printer.text(repr(rows))
+        return
+    for number, line in enumerate(repr(relation).splitlines()):  # as IPython would
+        if number:
+            printer.break_()
+        printer.text(line)
 
 
 def take(relation: object) -> Any:

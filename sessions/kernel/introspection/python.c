@@ -19,8 +19,7 @@ static const struct source {
     const char *name, *text;
 } sources[][MAX_SOURCES + 1] = {
     [PYTHON_TABLE] = {FRAMES, SOURCE(table), SOURCE(result_table)},
-    [PYTHON_RELATION_DISPLAY] = {SOURCE(relation_display)},
-    [PYTHON_RELATIONS] = {RELATIONS},
+    [PYTHON_RELATION_DISPLAY] = {RELATIONS, SOURCE(relation_display)},
     [PYTHON_SQL] = {RELATIONS, SOURCE(sql)},
     [PYTHON_VARIABLES] = {FRAMES, SOURCE(variables)},
     [PYTHON_FORMATS] = {FRAMES, SOURCE(table), SOURCE(chart_labels), SOURCE(chart),
@@ -83,14 +82,6 @@ python_ask(struct kernel *kernel, enum python_module module, const char *call, d
     add_request(&content, module, call);
     return query_send(kernel, "execute_request", buffer_bytes(&content), timeout_s, done, context,
                       err);
-}
-
-void python_tell(struct kernel *kernel, enum python_module module, const char *call)
-{
-    AUTO_BUFFER struct buffer content = {0};
-
-    add_request(&content, module, call);
-    query_post(kernel, buffer_bytes(&content));
 }
 
 bool python_read_answer(const struct message *reply, struct buffer *out, struct error *err)

@@ -9,7 +9,6 @@
 enum python_module {
     PYTHON_TABLE,
     PYTHON_RELATION_DISPLAY,
-    PYTHON_RELATIONS,
     PYTHON_SQL,
     PYTHON_VARIABLES,
     PYTHON_FORMATS,
@@ -27,9 +26,6 @@ struct query *
 python_ask(struct kernel *kernel, enum python_module module, const char *call, double timeout_s,
            void (*done)(const struct message *reply, const struct error *err, void *context),
            void *context, struct error *err);
-
-/* The same, as query_post would send it. */
-void python_tell(struct kernel *kernel, enum python_module module, const char *call);
 
 /* Appends the text of the value that the call gave. It is the kernel's, and unchecked. */
 bool python_read_answer(const struct message *reply, struct buffer *out, struct error *err);

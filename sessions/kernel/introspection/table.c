@@ -19,17 +19,25 @@ struct fetch {
     void *context;
 };
 
-/* The reader's source waits in a lambda, to be compiled only when a relation is shown. */
+/* Every kernel's first cell waits for this, so the modules' sources stay in a lambda, to be compiled
+ * only when a relation is shown. The names are where DuckDB's versions define the class. */
 void table_prepare(struct kernel *kernel)
 {
-    AUTO_BUFFER struct buffer call = {0};
+    AUTO_BUFFER struct buffer expression = {0};
+    AUTO_BUFFER struct buffer content = {0};
 
     if (!catalog_speaks(kernel_spec(kernel), "python"))
         return;
-    buffer_add(&call, "install(lambda relation: ");
-    python_add_module(&call, PYTHON_RELATIONS);
-    buffer_format(&call, ".read_while_quick(relation, %d, %d))", TABLE_MAX_ROWS, TABLE_MAX_BYTES);
-    python_tell(kernel, PYTHON_RELATION_DISPLAY, call.data);
+    buffer_add(&expression,
+               "(lambda text, show: [text.for_type_by_name(name, 'DuckDBPyRelation', show) and None "
+               "for name in ('_duckdb', 'duckdb.duckdb', 'duckdb')] and None)"
+               "(__import__('IPython').get_ipython().display_formatter.formatters['text/plain'], "
+               "lambda relation, printer, is_cycle: ");
+    python_add_module(&expression, PYTHON_RELATION_DISPLAY);
+    buffer_format(&expression, ".show(relation, printer, %d, %d))", TABLE_MAX_ROWS,
+                  TABLE_MAX_BYTES);
+    query_write_silent(&content, BYTES(""), expression.data);
+    query_post(kernel, buffer_bytes(&content));
 }
 
 static bool mentions(struct bytes value, const char *text)

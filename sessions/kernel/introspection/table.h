@@ -13,8 +13,12 @@ enum {
     TABLE_MAX_BYTES = 1024 * 1024,
 };
 
+/* The metadata of an execute_request whose result is wanted as a table. */
+#define TABLE_REQUEST_METADATA "{\"cellblock_table\":true}"
+
 /* Has a Python kernel keep the rows that it shows for a DuckDB relation, without which that has no
- * table. It lasts as long as the kernel's process, and goes ahead of whatever is sent next. */
+ * table. Only requests with that metadata see a difference. It lasts as long as the kernel's
+ * process, and goes ahead of whatever is sent next. */
 void table_prepare(struct kernel *kernel);
 
 /* Judges by the look of an execute_result, and asks the kernel nothing. */
