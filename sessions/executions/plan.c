@@ -44,7 +44,8 @@ static const struct field numbers[] = {
     {"captor_number", AT(recording.captor_number)},
 };
 
-struct message *plan_compose_request(struct bytes code, bool is_sql, const struct execution_options *options)
+struct message *plan_compose_request(struct bytes code, bool is_sql,
+                                     const struct execution_options *options)
 {
     AUTO_FREE char *python = is_sql ? sql_to_python(code) : NULL;
     AUTO_BUFFER struct buffer content = {0};

@@ -33,7 +33,8 @@ bool plan_read(struct bytes text, struct bytes code, bool is_sql, struct executi
                struct plan *plan, struct error *err);
 
 /* A new execute_request. */
-struct message *plan_compose_request(struct bytes code, bool is_sql, const struct execution_options *options);
+struct message *plan_compose_request(struct bytes code, bool is_sql,
+                                     const struct execution_options *options);
 
 /* The caller frees it. */
 char *progress_write(const struct execution *execution);

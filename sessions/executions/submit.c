@@ -102,7 +102,8 @@ static struct execution *store_held(struct runner *runner, const struct executio
     bool is_usual =
         request->kernel_is_notebooks || (!is_sql && is_notebooks_kernel(runner, kernel));
     const char *name = is_sql ? SQL_KERNEL : kernel_spec(kernel)->name;
-    AUTO_MESSAGE struct message *message = plan_compose_request(request->code, is_sql, &request->options);
+    AUTO_MESSAGE struct message *message =
+        plan_compose_request(request->code, is_sql, &request->options);
     struct execution_origin origin = {.code = request->code,
                                       .kernel = name,
                                       .cell_kernel = is_usual ? NULL : name,

@@ -65,6 +65,10 @@ struct kernel *kernel_set_choose(struct kernel_set *set, const char *name, struc
 bool kernel_set_find(const struct kernel_set *set, const char *name, struct kernel **kernel,
                      struct error *err);
 
+/* Adds to `mounts` those that a jail needs for such a kernel. */
+bool kernel_set_list_mounts(const struct kernel_set *set, const char *spec_name,
+                            struct jail_mounts *mounts, struct error *err);
+
 /* Starts a kernel for kernel_set_add to use if it suits. */
 struct kernel *kernel_set_add_spare(struct kernel_set *set, const char *spec_name,
                                     struct error *err);

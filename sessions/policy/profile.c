@@ -241,14 +241,18 @@ static bool read_starts(struct profile *profile, const json_t *json, struct erro
                              name);
     }
     profile->pool = profile->is_warm ? DEFAULT_POOL : 0;
-    return json_field_integer(json, "pool", 0, MAX_POOL, &profile->pool, err);
+    if (!json_field_integer(json, "pool", 0, MAX_POOL, &profile->pool, err))
+        return false;
+    profile->ready_jails = profile->pool < DEFAULT_POOL ? profile->pool : DEFAULT_POOL;
+    return json_field_integer(json, "ready_jails", 0, MAX_POOL, &profile->ready_jails, err);
 }
 
 static bool read_profile(struct profile *profile, json_t *json, const char *base, struct error *err)
 {
-    static const char *const keys[] = {
-        "extends", "limits", "ceilings", "jupyter_timeout_s", "mounts", "env", "network", "root",
-        "devices", "fork",   "warm",     "preload",           "pool",   NULL};
+    static const char *const keys[] = {"extends",     "limits", "ceilings", "jupyter_timeout_s",
+                                       "mounts",      "env",    "network",  "root",
+                                       "devices",     "fork",   "warm",     "preload",
+                                       "ready_jails", "pool",   NULL};
     const char *extends = strcmp(profile->name, "strict") == 0 ? "strict" : "default";
     AUTO_STRINGS struct string_list mounts = {0};
     json_t *network = NULL;

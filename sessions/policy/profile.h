@@ -23,6 +23,7 @@ struct profile {
     bool is_warm;               /* Python kernels are forked from a template */
     struct string_list preload; /* modules that it imports, where they are installed */
     int64_t pool;               /* spare sessions for each kernelspec in use */
+    int64_t ready_jails; /* and empty jails, once a request has found no such spare to suit it */
 };
 
 struct profile *profile_retain(struct profile *profile);

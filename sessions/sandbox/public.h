@@ -8,6 +8,7 @@
 #include "sessions/sandbox/limits/host_limits.h" /* this host's means to limit */
 #include "sessions/sandbox/limits/inspection.h"  /* for `cellblock doctor` */
 #include "sessions/sandbox/limits/work_probe.h"  /* whether anything is working */
+#include "sessions/sandbox/mounts_identity.h"    /* whether a jail is out of date */
 #include "sessions/sandbox/remains.h"            /* processes yet to end */
 #include "sessions/sandbox/sandbox.h"            /* one session's */
 #include "sessions/sandbox/stored.h"             /* for the next gateway */

@@ -8,6 +8,7 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/timer.h"
 #include "sessions/sandbox/jail.h"
+#include "sessions/sandbox/mounts_identity.h"
 
 /* What lasts only as long as one shim. All zero while there is none. */
 struct run {
@@ -18,6 +19,7 @@ struct run {
     bool awaits_report;         /* the events until then may be about earlier jails */
     bool is_preparing;          /* the backend is at work */
     struct preparation *served; /* whom that is for; NULL if cancelled meanwhile */
+    char *early_mounts;         /* see is_built_for */
 };
 
 struct sandbox {
@@ -73,6 +75,20 @@ static void on_built(int init_socket, void *context)
     conclude(NULL, sandbox);
 }
 
+/* Whether the jail was built early with these very mounts. Only the next preparation may rely on
+ * that: afterwards, code has run there. */
+static bool is_built_for(struct sandbox *sandbox, const struct preparation *preparation)
+{
+    AUTO_FREE char *built = TAKE(sandbox->run.early_mounts);
+    bool has_jail = sandbox_has_jail(sandbox);
+    AUTO_FREE char *wanted =
+        built || preparation->is_early ? mounts_identify(preparation->mounts) : NULL;
+
+    if (!has_jail && preparation->is_early)
+        sandbox->run.early_mounts = TAKE(wanted);
+    return has_jail && (preparation->mounts->count == 0 || (built && strcmp(built, wanted) == 0));
+}
+
 static void take_next_step(void *context)
 {
     struct sandbox *sandbox = context;
@@ -85,7 +101,7 @@ static void take_next_step(void *context)
         !limiter_is_ready(sandbox->limiter, sandbox->next_step))
         return;
     run->served = first;
-    if (sandbox_has_jail(sandbox) && first->mounts->count == 0) {
+    if (is_built_for(sandbox, first)) {
         conclude(NULL, sandbox);
         return;
     }
@@ -125,6 +141,7 @@ static int stop(struct sandbox *sandbox, struct remains *remains)
     limiter_is_ready(sandbox->limiter, NULL);
     network_use_listener(sandbox->network, -1);
     shim_free(sandbox->run.shim);
+    free(sandbox->run.early_mounts);
     sandbox->run = (struct run){0};
     return root;
 }

@@ -117,11 +117,12 @@ bool sandbox_adopt(struct sandbox *sandbox, const struct sandbox_marks *marks, s
 void sandbox_restore_pause(struct sandbox *sandbox);
 
 /* A wish for a running jail that holds some mounts. It lives in whatever waits: set the first
- * three members, and zero the rest. */
+ * four members, and zero the rest. */
 struct preparation {
     const struct jail_mounts *mounts;
     void (*done)(const struct error *err, void *context); /* `err` is NULL on success */
     void *context;
+    bool is_early; /* the kernel's own is still to come, and need not repeat this one's work */
     TAILQ_ENTRY(preparation) entry;
     struct sandbox *sandbox; /* while it waits */
 };

@@ -15,6 +15,13 @@
 
 #define MAX_METADATA_BYTES (64 * KIB)
 
+static bool grant_network(const struct session_request *request, struct egress_rules *allow,
+                          struct error *err)
+{
+    return network_policy_grant(&request->profile->network, request->network, allow, err) ||
+           error_wrap(err, "\"network\"");
+}
+
 struct session *session_new(struct manager *manager, const struct session_request *request,
                             const struct limits *limits, const struct record *record,
                             const struct stored_sandbox *stored, struct error *err)
@@ -26,11 +33,7 @@ struct session *session_new(struct manager *manager, const struct session_reques
                                 .parent = request->is_nested ? request->parent->sandbox : NULL,
                                 .stored = stored};
 
-    if (!network_policy_grant(&request->profile->network, request->network, &allow, err)) {
-        error_wrap(err, "\"network\"");
-        return NULL;
-    }
-    if (!file_make_directories(workspace, 0700, err))
+    if (!grant_network(request, &allow, err) || !file_make_directories(workspace, 0700, err))
         return NULL;
 
     struct session *session = alloc_zeroed(sizeof(*session));
@@ -86,7 +89,8 @@ struct creation {
     const struct session_request *request;
     struct limits limits;
     struct record record;
-    struct session *session; /* once there is a spare for it, or it is built */
+    struct egress_rules allow; /* for a spare */
+    struct session *session;   /* once there is a spare for it, or it is built */
 };
 
 static bool check_labels(struct creation *creation, struct error *err)
@@ -121,7 +125,7 @@ static bool choose_spare(struct creation *creation, struct error *err)
 
     if (!start_queue_is_filled_by(manager->startup.queue, owner_name(creation->request->owner)))
         creation->session = pool_offer(manager->pool, creation->request, &creation->limits);
-    return true;
+    return !creation->session || grant_network(creation->request, &creation->allow, err);
 }
 
 static bool insert_record(struct creation *creation, struct error *err)
@@ -146,11 +150,13 @@ static bool take_spare_or_build(struct creation *creation, struct error *err)
 {
     struct manager *manager = creation->manager;
 
-    if (creation->session)
+    if (creation->session) {
         pool_take(manager->pool, creation->session);
-    else
-        creation->session = session_new(manager, creation->request, &creation->limits,
-                                        &creation->record, NULL, err);
+        network_assign(sandbox_network(creation->session->sandbox), &creation->allow);
+        return true;
+    }
+    creation->session =
+        session_new(manager, creation->request, &creation->limits, &creation->record, NULL, err);
     if (!creation->session)
         store_write(manager->store,
                     SQL("DELETE FROM sessions WHERE key = ?", SQL_INT(creation->record.key)),
@@ -184,6 +190,7 @@ struct session *manager_create_session(struct manager *manager,
     for (size_t i = 0; is_well && i < ARRAY_LEN(creation_steps); i++)
         is_well = creation_steps[i](&creation, err);
     record_clear(&creation.record);
+    egress_rules_clear(&creation.allow);
     return is_well ? creation.session : NULL;
 }
 

@@ -2,9 +2,10 @@
 
 #include "sessions/session/manager.h"
 
-/* Spare sessions, each with a kernel that has started and never run a user's code. There is a group
- * for each profile and kernelspec that has been asked for. It refills one session at a time, while
- * no other kernel is starting. Spares have no record, and count towards no cap. */
+/* Spare sessions. Each has a kernel that has started and never run a user's code, or else only a
+ * jail, for a request that no such kernel suits. There is a group for each profile, kernelspec and
+ * set of limits that has been asked for. It refills one session at a time, while no other kernel is
+ * starting. Spares have no record, and count towards no cap. */
 struct pool;
 
 /* `on_empty` runs when, after pool_close, the last spare has gone. */
@@ -14,8 +15,8 @@ void pool_free(struct pool *pool);
 /* Begins to fill a group, if the profile has a pool. */
 void pool_fill(struct pool *pool, struct profile *profile, const char *spec_name);
 
-/* A spare that suits the request, or NULL. */
-struct session *pool_offer(const struct pool *pool, const struct session_request *request,
+/* A spare that suits the request, or NULL. The pool stocks up for more requests like it. */
+struct session *pool_offer(struct pool *pool, const struct session_request *request,
                            const struct limits *limits);
 
 /* Takes the one that was just offered. Follow it with session_open. */
@@ -24,7 +25,7 @@ void pool_take(struct pool *pool, const struct session *offered);
 /* For a spare that is being freed. */
 void pool_count_end(struct pool *pool);
 
-/* Replaces a group's spares. `context` is the pool. */
+/* Replaces the spares of a profile and kernelspec. `context` is the pool. */
 void pool_renew(const struct profile *profile, const char *spec_name, void *context);
 
 /* Drops every group, with its spares. */

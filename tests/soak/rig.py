@@ -22,6 +22,7 @@ TOKENS = {name: f"the-token-of-{name}" for name in ("crowd", "greedy")}
 
 # Left to itself, glibc keeps some 10 MiB of freed buffers at random, which would hide a slow leak.
 ALLOCATOR = {"GLIBC_TUNABLES": "glibc.malloc.mmap_threshold=32768:glibc.malloc.trim_threshold=0"}
+ONE_SPARE = {"pool": 1, "ready_jails": 0}  # or the idle gateway would hold more at some times
 
 
 class Rig:
@@ -55,7 +56,7 @@ class Rig:
             "audit": False,
             "max_connections": MAX_CONNECTIONS,
             "tokens": [{"name": name, "token": token} for name, token in TOKENS.items()],
-            "profiles": {"default": profile | ({"pool": 1} if self._is_warm else {"warm": False})},
+            "profiles": {"default": profile | (ONE_SPARE if self._is_warm else {"warm": False})},
         }
 
     def _start(self):

@@ -19,8 +19,9 @@ struct fetch {
     void *context;
 };
 
-/* Every kernel's first cell waits for this, so the modules' sources stay in a lambda, to be compiled
- * only when a relation is shown. The names are where DuckDB's versions define the class. */
+/* Every kernel's first cell waits for this, so the modules' sources stay in a lambda, to be
+ * compiled only when a relation is shown. The names are where DuckDB's versions define the class.
+ */
 void table_prepare(struct kernel *kernel)
 {
     AUTO_BUFFER struct buffer expression = {0};
@@ -28,11 +29,12 @@ void table_prepare(struct kernel *kernel)
 
     if (!catalog_speaks(kernel_spec(kernel), "python"))
         return;
-    buffer_add(&expression,
-               "(lambda text, show: [text.for_type_by_name(name, 'DuckDBPyRelation', show) and None "
-               "for name in ('_duckdb', 'duckdb.duckdb', 'duckdb')] and None)"
-               "(__import__('IPython').get_ipython().display_formatter.formatters['text/plain'], "
-               "lambda relation, printer, is_cycle: ");
+    buffer_add(
+        &expression,
+        "(lambda text, show: [text.for_type_by_name(name, 'DuckDBPyRelation', show) and None "
+        "for name in ('_duckdb', 'duckdb.duckdb', 'duckdb')] and None)"
+        "(__import__('IPython').get_ipython().display_formatter.formatters['text/plain'], "
+        "lambda relation, printer, is_cycle: ");
     python_add_module(&expression, PYTHON_RELATION_DISPLAY);
     buffer_format(&expression, ".show(relation, printer, %d, %d))", TABLE_MAX_ROWS,
                   TABLE_MAX_BYTES);

@@ -174,6 +174,13 @@ static void announce(struct network *network)
         timer_start(network->deadline, APPLY_TIMEOUT_MS);
 }
 
+void network_assign(struct network *network, struct egress_rules *rules)
+{
+    egress_rules_clear(&network->allow);
+    network->allow = *rules;
+    *rules = (struct egress_rules){0};
+}
+
 bool network_set(struct network *network, json_t *wish, const char *actor,
                  struct network_change *change, struct error *err)
 {
@@ -183,8 +190,7 @@ bool network_set(struct network *network, json_t *wish, const char *actor,
         egress_rules_clear(&rules);
         return false;
     }
-    egress_rules_clear(&network->allow);
-    network->allow = rules;
+    network_assign(network, &rules);
     network->serial++;
     if (change) {
         change->network = network;
@@ -225,8 +231,7 @@ struct network *network_new(const struct part_context *part, uid_t host_id,
     network->on_use = on_use;
     network->context = context;
     network->host_id = host_id;
-    network->allow = *rules;
-    *rules = (struct egress_rules){0};
+    network_assign(network, rules);
     TAILQ_INIT(&network->changes);
     network->settlement = timer_new(part->loop, settle_changes, network);
     network->listener = -1;

@@ -33,6 +33,9 @@ int network_proxy_pidfd(const struct network *network);
 /* A new {"allow": [...]}. */
 json_t *network_to_json(const struct network *network);
 
+/* Takes over what is in `rules`, as a spare's first. A proxy that runs already does not hear. */
+void network_assign(struct network *network, struct egress_rules *rules);
+
 /* Replaces the rules with those of `wish`, for the token named `actor`. `change` may be NULL. */
 bool network_set(struct network *network, json_t *wish, const char *actor,
                  struct network_change *change, struct error *err);

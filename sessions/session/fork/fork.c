@@ -195,7 +195,8 @@ static bool create_child(struct fork *fork, struct error *err)
     fork->preparation =
         (struct preparation){.mounts = &kernel_starter(fork->kernel)->launch->mounts,
                              .done = on_jail_built,
-                             .context = fork};
+                             .context = fork,
+                             .is_early = true};
     sandbox_prepare(child->sandbox, &fork->preparation);
     return true;
 }
