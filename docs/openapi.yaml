@@ -50,6 +50,16 @@ paths:
                 metadata: {$ref: "#/components/schemas/Metadata"}
                 workspace: {$ref: "#/components/schemas/WorkspaceName"}
                 network: {$ref: "#/components/schemas/Network"}
+                git:
+                  description: >-
+                    A repository to clone into the workspace, within the jail. The answer waits for
+                    it, with keep-alives. A failure is a 400 with git's reason, and leaves no session.
+                  type: object
+                  additionalProperties: false
+                  required: [url]
+                  properties:
+                    url: {type: string, maxLength: 4096}
+                    ref: {type: [string, "null"], description: "A branch, a tag or a commit."}
       responses:
         "201": {$ref: "#/components/responses/NewSession"}
         "409": {$ref: "#/components/responses/Conflict"}
@@ -877,6 +887,35 @@ paths:
         "409": {$ref: "#/components/responses/Conflict"}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/sessions/{id}/mounts:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: listMounts
+      tags: [files]
+      summary: List what the session sees of the host
+      responses:
+        "200":
+          description: Its mounts, by their paths in the jail.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [mounts]
+                properties:
+                  mounts:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [path, access]
+                      properties:
+                        path: {type: string}
+                        access: {enum: [ro, rw, cow]}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/sessions/{id}/files/{path}:
     parameters:
       - $ref: "#/components/parameters/id"
@@ -886,6 +925,7 @@ paths:
       tags: [files]
       summary: Download a file, list a directory, or describe either
       parameters: &getFileParameters
+        - $ref: "#/components/parameters/absolute"
         - name: stat
           in: query
           description: Asks for the entry instead of the content.
@@ -919,6 +959,7 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     put:
       operationId: putFile
+      parameters: [{$ref: "#/components/parameters/absolute"}]
       tags: [files]
       summary: Upload a file, whole or not at all, and make its parents
       requestBody: {$ref: "#/components/requestBodies/Bytes"}
@@ -931,6 +972,7 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     post:
       operationId: changeFile
+      parameters: [{$ref: "#/components/parameters/absolute"}]
       tags: [files]
       summary: Move a file or a directory, or make a directory
       requestBody: {$ref: "#/components/requestBodies/FileAction"}
@@ -940,6 +982,7 @@ paths:
       tags: [files]
       summary: Delete a file or a directory
       parameters: &deleteFileParameters
+        - $ref: "#/components/parameters/absolute"
         - {name: recursive, in: query, schema: {type: boolean, default: false}}
       responses: &deleteFileResponses
         "204": {$ref: "#/components/responses/Done"}
@@ -1287,8 +1330,13 @@ components:
       required: true
       description: >-
         The rest of the URL's path. Percent-encode each name, but not the slashes between them. It
-        is empty for the top of the workspace.
+        is empty for the top of the workspace. In a mount, it may be absolute.
       schema: {type: string}
+    absolute:
+      name: absolute
+      in: query
+      description: For a session, says that the path starts from the jail's root.
+      schema: {type: boolean, default: false}
     limit:
       {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
     after:

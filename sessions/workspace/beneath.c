@@ -20,6 +20,13 @@ int beneath_open(int directory_fd, const char *path, int flags)
     return (int)syscall(SYS_openat2, directory_fd, *path ? path : ".", &how, sizeof(how));
 }
 
+int beneath_open_real(const char *path, int flags)
+{
+    struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC), .resolve = RESOLVE_NO_SYMLINKS};
+
+    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+}
+
 bool beneath_was_absent(int errnum)
 {
     return errnum == ENOENT || errnum == ENOTDIR || errnum == ELOOP;

@@ -130,7 +130,7 @@ static bool begin(struct job *job, struct error *err)
 {
     struct dir_watch *dir_watch = (struct dir_watch *)job;
     struct stat status;
-    AUTO_CLOSE int found = place_open(job->root_fd, job->path, &status, err);
+    AUTO_CLOSE int found = place_open(&job->reach, job->path, &status, err);
 
     if (found < 0)
         return false;

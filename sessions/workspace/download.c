@@ -37,7 +37,7 @@ static bool open_file(struct job *job, struct error *err)
 {
     struct download *download = (struct download *)job;
     struct stat *status = &download->entry.status;
-    AUTO_CLOSE int found = place_open(job->root_fd, job->path, status, err);
+    AUTO_CLOSE int found = place_open(&job->reach, job->path, status, err);
 
     if (found < 0)
         return false;

@@ -18,6 +18,7 @@
 enum {
     MAX_REMOVAL_MS = 30000,
     MAX_REMOVAL_ATTEMPTS = 16,
+    TAKING = PLACE_TAKE_AWAY | PLACE_CHANGE,
 };
 
 struct file_task {
@@ -51,10 +52,10 @@ static void report(struct file_task *task, const char *path, const struct stat *
         (struct file_entry){.path = alloc_string(path), .status = *status};
 }
 
-static bool find_existing(const struct job *job, struct place *place, struct stat *status,
-                          struct error *err)
+static bool find_existing(const struct job *job, unsigned flags, struct place *place,
+                          struct stat *status, struct error *err)
 {
-    return place_find(job->root_fd, job->path, 0, place, err) &&
+    return place_find(&job->reach, job->path, flags, place, err) &&
            (fstatat(place->parent_fd, place->name, status, AT_SYMLINK_NOFOLLOW) == 0 ||
             place_explain(err, job->path));
 }
@@ -64,7 +65,7 @@ static bool describe(struct file_task *task, struct error *err)
     AUTO_PLACE(place);
     struct stat status;
 
-    if (!find_existing(&task->job, &place, &status, err))
+    if (!find_existing(&task->job, 0, &place, &status, err))
         return false;
     report(task, task->job.path, &status);
     task->result.entries->link_target = beneath_read_link(place.parent_fd, place.name);
@@ -77,9 +78,10 @@ static bool make_directory(struct file_task *task, struct error *err)
     AUTO_PLACE(place);
     struct stat status;
 
-    if (!place_find(job->root_fd, job->path, PLACE_FOLLOW | PLACE_MAKE_PARENTS, &place, err))
+    if (!place_find(&job->reach, job->path, PLACE_FOLLOW | PLACE_MAKE_PARENTS | PLACE_CHANGE,
+                    &place, err))
         return false;
-    task->result.is_new = place_make_directory(job->root_fd, &place);
+    task->result.is_new = place_make_directory(&job->reach, &place);
     if ((!task->result.is_new && errno != EEXIST) ||
         fstatat(place.parent_fd, place.name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return place_explain(err, job->path);
@@ -109,6 +111,20 @@ static bool rename_place(const struct place *from, const struct place *to, bool 
     return renameat(from->parent_fd, from->name, to->parent_fd, to->name) == 0;
 }
 
+/* Before any of its parents is made. */
+static bool check_destination(const struct file_task *task, const struct place *from,
+                              struct error *err)
+{
+    AUTO_PLACE(to);
+
+    if (!place_find(&task->job.reach, task->to, TAKING, &to, err) && err->kind != ERROR_NOT_FOUND)
+        return false;
+    return to.mount == from->mount ||
+           error_set(err, ERROR_CONFLICT,
+                     "\"%.512s\" cannot be moved into or out of a mount: copy it, and delete it",
+                     task->job.path);
+}
+
 static bool move(struct file_task *task, struct error *err)
 {
     const struct job *job = &task->job;
@@ -119,15 +135,16 @@ static bool move(struct file_task *task, struct error *err)
 
     if (len == 0 || task->to[0] == '\0')
         return error_set(err, ERROR_INVALID, "the workspace itself cannot be moved or replaced");
-    if (!find_existing(job, &from, &status, err) ||
-        !place_check_unmounted(job->root_fd, task->to, PLACE_TAKE_AWAY, &job->mounts, err))
+    if (!find_existing(job, TAKING, &from, &status, err) || !check_destination(task, &from, err))
         return false;
 
     /* Linux would say so too, but only after the parents had been made. */
     bool is_inside = strncmp(task->to, job->path, len) == 0 && task->to[len] == '/';
 
-    if (!is_inside && !place_find(job->root_fd, task->to, PLACE_MAKE_PARENTS, &to, err))
+    if (!is_inside && !place_find(&job->reach, task->to, TAKING | PLACE_MAKE_PARENTS, &to, err))
         return false;
+    if (!is_inside && to.mount != from.mount)
+        return error_set(err, ERROR_CONFLICT, "\"%.512s\" changed meanwhile", task->to);
     if (is_inside || !rename_place(&from, &to, task->request.overwrites)) {
         if (is_inside || errno == EINVAL)
             return error_set(err, ERROR_INVALID, "\"%.512s\" cannot move into itself", job->path);
@@ -170,7 +187,7 @@ static bool delete_entry(struct file_task *task, struct error *err)
 
     if (job->path[0] == '\0')
         return error_set(err, ERROR_INVALID, "name what to delete: the workspace itself stays");
-    if (!find_existing(job, &place, &status, err))
+    if (!find_existing(job, TAKING, &place, &status, err))
         return false;
     if (task->request.is_recursive) {
         if (!remove_tree(&place, job->path, err))
@@ -188,7 +205,7 @@ static bool perform(struct job *job, struct error *err)
 
     switch (task->request.action) {
     case FILE_LIST:
-        return listing_read(job->root_fd, job->path, &task->request, &task->result, err);
+        return listing_read(&job->reach, job->path, &task->request, &task->result, err);
     case FILE_MKDIR:
         return make_directory(task, err);
     case FILE_MOVE:
@@ -215,7 +232,7 @@ struct file_task *file_task_start(const struct workspace *workspace,
                                                const struct error *err),
                                   void *context, struct error *err)
 {
-    AUTO_FREE char *to = place_clean_path(request->to ?: "", err);
+    AUTO_FREE char *to = place_clean_path(request->to ?: "", &workspace->mounts, err);
     struct file_task *task =
         to ? job_new(sizeof(*task), workspace, request->path, clear, err) : NULL;
 
@@ -225,10 +242,6 @@ struct file_task *file_task_start(const struct workspace *workspace,
     task->request.path = task->job.path;
     task->request.after = task->after = alloc_string(request->after);
     task->request.to = task->to = TAKE(to);
-    if (request->action == FILE_STAT)
-        task->job.reach = 0;
-    else if (request->action == FILE_MOVE || request->action == FILE_DELETE)
-        task->job.reach = PLACE_TAKE_AWAY;
     task->done = done;
     task->context = context;
     job_run(&task->job, perform, conclude);

@@ -6,12 +6,12 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
-#include "sessions/workspace/place.h"
+#include "sessions/workspace/acting.h"
 
 void *job_new(size_t size, const struct workspace *workspace, const char *path,
               void (*clear)(struct job *job), struct error *err)
 {
-    AUTO_FREE char *clean = place_clean_path(path, err);
+    AUTO_FREE char *clean = place_clean_path(path, &workspace->mounts, err);
 
     if (!clean)
         return NULL;
@@ -27,9 +27,8 @@ void *job_new(size_t size, const struct workspace *workspace, const char *path,
     job->directory = alloc_string(workspace->directory);
     job->owner = alloc_string(workspace->owner);
     job->path = TAKE(clean);
-    job->root_fd = -1;
-    job->reach = PLACE_FOLLOW;
-    string_list_extend(&job->mounts, &workspace->mounts);
+    job->reach.home_fd = -1;
+    jail_mounts_extend(&job->reach.mounts, &workspace->mounts);
     job->clear = clear;
     return job;
 }
@@ -39,7 +38,7 @@ static void clear(void *context)
     struct job *job = context;
 
     job->clear(job);
-    fd_close(&job->root_fd);
+    fd_close(&job->reach.home_fd);
 }
 
 static void release(void *context)
@@ -47,7 +46,7 @@ static void release(void *context)
     AUTO_FREE struct job *job = context;
 
     owner_slots_give_back(&job->host->jobs, job->owner);
-    string_list_clear(&job->mounts);
+    jail_mounts_clear(&job->reach.mounts);
     free(job->owner);
     free(job->directory);
     free(job->path);
@@ -64,14 +63,12 @@ void job_drop(struct job *job)
 
 static bool open_root(struct job *job, struct error *err)
 {
-    if (job->root_fd >= 0)
+    if (job->reach.home_fd >= 0)
         return true;
-    job->root_fd = open(job->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (job->root_fd < 0 && errno == ENOENT)
+    job->reach.home_fd = open(job->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (job->reach.home_fd < 0 && errno == ENOENT)
         return error_set(err, ERROR_NOT_FOUND, "the workspace does not exist");
-    if (job->root_fd < 0)
-        return error_errno(err, "open the workspace");
-    return place_check_unmounted(job->root_fd, job->path, job->reach, &job->mounts, err);
+    return job->reach.home_fd >= 0 || error_errno(err, "open the workspace");
 }
 
 static void perform(void *context)
@@ -80,6 +77,7 @@ static void perform(void *context)
 
     job->has_failed =
         job->has_failed || !open_root(job, &job->error) || !job->work(job, &job->error);
+    acting_end();
 }
 
 static void conclude(void *context)

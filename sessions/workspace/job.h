@@ -4,6 +4,7 @@
 
 #include "protocol/base/worker.h"
 #include "sessions/workspace/owner_slots.h"
+#include "sessions/workspace/place.h"
 #include "sessions/workspace/workspace.h"
 
 /* What the operations of this folder share. */
@@ -38,9 +39,7 @@ struct job {
     char *owner;
     char *directory;
     char *path; /* clean */
-    int root_fd;
-    struct string_list mounts;
-    unsigned reach; /* the place_flags with which `path` is checked against those */
+    struct reach reach;
 
     bool (*work)(struct job *job, struct error *err);
     void (*done)(struct job *job, const struct error *err); /* NULL for success */

@@ -79,11 +79,11 @@ static bool read_page(DIR *directory, const char *path, const struct file_reques
     return true;
 }
 
-bool listing_read(int root_fd, const char *path, const struct file_request *request,
+bool listing_read(const struct reach *reach, const char *path, const struct file_request *request,
                   struct file_result *result, struct error *err)
 {
     struct stat status;
-    AUTO_CLOSE int found = place_open(root_fd, path, &status, err);
+    AUTO_CLOSE int found = place_open(reach, path, &status, err);
 
     if (found < 0)
         return false;

@@ -12,6 +12,7 @@
 #include "protocol/base/string_list.h"
 #include "protocol/ipc/jail_plan.h"
 #include "sessions/policy/public.h"
+#include "sessions/workspace/acting.h"
 #include "sessions/workspace/beneath.h"
 
 /* Linux is given one name at a time and never follows a link for us. Links are read and resolved
@@ -22,14 +23,16 @@ enum {
 };
 
 struct walk {
-    int root_fd;
+    const struct reach *reach;
     struct place *place;
-    struct buffer behind; /* the path of place->parent_fd, which holds no links */
+
+    /* The path of place->parent_fd in the jail, which holds no links. It is empty for the root.
+     * On the way between the home and a mount there is no descriptor. */
+    struct buffer behind;
     char *ahead;
     size_t at; /* within `ahead` */
     int links;
-    const struct string_list *mounts; /* at which to stop, or NULL */
-    const char *mount;                /* the one that it met */
+    const struct jail_mount *in_the_way; /* of PLACE_TAKE_AWAY */
 };
 
 static const struct {
@@ -47,6 +50,7 @@ static const struct {
     {EAGAIN, ERROR_CONFLICT, "is in use"},
     {EMLINK, ERROR_CONFLICT, "is in a directory that can hold no more"},
     {EXDEV, ERROR_FORBIDDEN, "leads out of the workspace"},
+    {EROFS, ERROR_FORBIDDEN, "is in a mount that is read-only"},
     {EACCES, ERROR_FORBIDDEN, "has permissions that forbid this"},
     {EPERM, ERROR_FORBIDDEN, "has permissions that forbid this"},
     {ENAMETOOLONG, ERROR_INVALID, "is too long a path"},
@@ -74,18 +78,36 @@ void place_clear(struct place *place)
     fd_close(&place->parent_fd);
 }
 
-char *place_clean_path(const char *path, struct error *err)
+/* The innermost that shows `path`, or NULL. One that is above the home is hidden by it. */
+static const struct jail_mount *mount_of(const struct jail_mounts *mounts, const char *path)
 {
-    const char *relative = path[0] == '/' ? path_beneath(JAIL_HOME, path) : home_skip_tilde(path);
+    size_t best_len = path_beneath(JAIL_HOME, path) ? strlen(JAIL_HOME) : 0;
+    const struct jail_mount *best = NULL;
+
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct jail_mount *mount = &mounts->items[i];
+
+        if (strlen(mount->jail) >= best_len && path_beneath(mount->jail, path)) {
+            best = mount;
+            best_len = strlen(mount->jail);
+        }
+    }
+    return best;
+}
+
+char *place_clean_path(const char *path, const struct jail_mounts *mounts, struct error *err)
+{
+    const char *in_home = path[0] == '/' ? path_beneath(JAIL_HOME, path) : home_skip_tilde(path);
+    const char *given = in_home ?: mount_of(mounts, path) ? path : NULL;
     AUTO_STRINGS struct string_list names = {0};
     AUTO_BUFFER struct buffer clean = {0};
 
-    if (!relative || strlen(relative) >= PATH_MAX) {
-        errno = relative ? ENAMETOOLONG : EXDEV;
+    if (!given || strlen(given) >= PATH_MAX) {
+        errno = given ? ENAMETOOLONG : EXDEV;
         place_explain(err, path);
         return NULL;
     }
-    string_list_split(&names, relative, '/');
+    string_list_split(&names, given, '/');
     for (size_t i = 0; i < names.count; i++) {
         if (strcmp(names.items[i], "..") == 0) {
             error_set(err, ERROR_INVALID, "a path cannot hold \"..\"");
@@ -96,27 +118,28 @@ char *place_clean_path(const char *path, struct error *err)
             return NULL;
         }
         if (strcmp(names.items[i], ".") != 0)
-            buffer_format(&clean, "%s%s", clean.len > 0 ? "/" : "", names.items[i]);
+            buffer_format(&clean, "%s%s", clean.len > 0 || !in_home ? "/" : "", names.items[i]);
     }
     return alloc_string(buffer_bytes(&clean).data);
 }
 
-bool place_give_to_owner(int root_fd, int fd)
+bool place_give_to_owner(const struct reach *reach, const struct place *place, int fd)
 {
-    struct stat root;
+    struct stat home;
 
-    return geteuid() != 0 || (fstat(root_fd, &root) == 0 &&
-                              fchownat(fd, "", root.st_uid, root.st_gid, AT_EMPTY_PATH) == 0);
+    return geteuid() != 0 || place->mount ||
+           (fstat(reach->home_fd, &home) == 0 &&
+            fchownat(fd, "", home.st_uid, home.st_gid, AT_EMPTY_PATH) == 0);
 }
 
-bool place_make_directory(int root_fd, const struct place *place)
+bool place_make_directory(const struct reach *reach, const struct place *place)
 {
     if (mkdirat(place->parent_fd, place->name, 0755) < 0)
         return false;
 
     AUTO_CLOSE int fd = beneath_open(place->parent_fd, place->name, O_PATH | O_DIRECTORY);
 
-    return fd >= 0 && place_give_to_owner(root_fd, fd);
+    return fd >= 0 && place_give_to_owner(reach, place, fd);
 }
 
 /* The steps of a walk report failure in errno. */
@@ -127,59 +150,123 @@ static bool refuse(int errnum)
     return false;
 }
 
-/* Starts again from the root, and goes as far as the first `len` bytes of the way so far. */
+static bool is_read_only(const struct place *place)
+{
+    return place->mount && place->mount->kind != JAIL_MOUNT_READ_WRITE;
+}
+
+/* One that is at `path` or beneath it, or NULL. */
+static const struct jail_mount *mount_within(const struct jail_mounts *mounts, const char *path)
+{
+    for (size_t i = 0; i < mounts->count; i++) {
+        if (path_beneath(path, mounts->items[i].jail))
+            return &mounts->items[i];
+    }
+    return NULL;
+}
+
+/* A mounted file is reached by way of its folder on the host, of which nothing else is used. */
+static bool enter_mounted_file(struct walk *walk, const struct stat *top)
+{
+    struct place *place = walk->place;
+    AUTO_FREE char *folder = path_parent(place->mount->host);
+
+    if (strcmp(walk->behind.data, place->mount->jail) != 0 || walk->ahead[walk->at] != '\0')
+        return refuse(ENOTDIR);
+    snprintf(place->name, sizeof(place->name), "%s", strrchr(place->mount->host, '/') + 1);
+    place->is_mounted_file = true;
+    place->parent_fd = beneath_open_real(folder, O_PATH | O_DIRECTORY);
+    return place->parent_fd >= 0 && acting_begin(top);
+}
+
+static bool enter_mount(struct walk *walk)
+{
+    struct place *place = walk->place;
+    const char *rest = path_beneath(place->mount->jail, walk->behind.data);
+    struct stat top;
+
+    if (place->mount->kind != JAIL_MOUNT_READ_ONLY && place->mount->kind != JAIL_MOUNT_READ_WRITE)
+        return refuse(EXDEV);
+
+    AUTO_CLOSE int top_fd = beneath_open_real(place->mount->host, O_PATH);
+    if (top_fd < 0 || fstat(top_fd, &top) < 0)
+        return false;
+    if (!S_ISDIR(top.st_mode))
+        return enter_mounted_file(walk, &top);
+    if (acting_begin(&top))
+        place->parent_fd = beneath_open(top_fd, rest + strspn(rest, "/"), O_PATH | O_DIRECTORY);
+    return place->parent_fd >= 0;
+}
+
+/* Opens `behind` afresh, from the top of the mount or the workspace that shows it. */
+static bool arrive(struct walk *walk)
+{
+    const struct jail_mounts *mounts = &walk->reach->mounts;
+    const char *path = walk->behind.len > 0 ? walk->behind.data : "/";
+    const char *in_home = path_beneath(JAIL_HOME, path);
+    struct place *place = walk->place;
+
+    acting_end();
+    fd_close(&place->parent_fd);
+    place->mount = mount_of(mounts, path);
+    if (place->mount)
+        return enter_mount(walk);
+    if (!in_home)
+        return path_beneath(path, JAIL_HOME) || mount_within(mounts, path) || refuse(EXDEV);
+    place->parent_fd =
+        beneath_open(walk->reach->home_fd, in_home + strspn(in_home, "/"), O_PATH | O_DIRECTORY);
+    return place->parent_fd >= 0;
+}
+
 static bool go_back(struct walk *walk, size_t len)
 {
     if (len < walk->behind.len)
         walk->behind.data[walk->behind.len = len] = '\0';
-    fd_close(&walk->place->parent_fd);
-    walk->place->parent_fd =
-        beneath_open(walk->root_fd, buffer_bytes(&walk->behind).data, O_PATH | O_DIRECTORY);
-    return walk->place->parent_fd >= 0;
+    return arrive(walk);
 }
 
 static bool go_up(struct walk *walk)
 {
-    if (walk->behind.len == 0)
-        return refuse(EXDEV);
-
-    const char *slash = strrchr(walk->behind.data, '/');
+    const char *slash = strrchr(buffer_bytes(&walk->behind).data, '/');
 
     return go_back(walk, slash ? (size_t)(slash - walk->behind.data) : 0);
+}
+
+static bool note_name(struct walk *walk)
+{
+    buffer_format(&walk->behind, "/%s", walk->place->name);
+    return walk->behind.len < PATH_MAX || refuse(ENAMETOOLONG);
 }
 
 static bool go_down(struct walk *walk, unsigned flags)
 {
     struct place *place = walk->place;
     int fd = beneath_open(place->parent_fd, place->name, O_PATH | O_DIRECTORY);
+    bool is_wanted = fd < 0 && errno == ENOENT && (flags & PLACE_MAKE_PARENTS);
 
-    if (fd < 0 && errno == ENOENT && (flags & PLACE_MAKE_PARENTS) &&
-        (place_make_directory(walk->root_fd, place) || errno == EEXIST))
+    if (is_wanted && is_read_only(place))
+        return refuse(EROFS);
+    if (is_wanted && (place_make_directory(walk->reach, place) || errno == EEXIST))
         fd = beneath_open(place->parent_fd, place->name, O_PATH | O_DIRECTORY);
     if (fd < 0)
         return false;
     fd_close(&place->parent_fd);
     place->parent_fd = fd;
-    buffer_format(&walk->behind, "%s%s", walk->behind.len > 0 ? "/" : "", place->name);
-    return walk->behind.len < PATH_MAX || refuse(ENAMETOOLONG);
+    return note_name(walk);
 }
 
 static bool follow(struct walk *walk, const char *target)
 {
-    const char *relative = target[0] == '/' ? path_beneath(JAIL_HOME, target) : target;
-
-    if (!relative)
-        return refuse(EXDEV);
     if (++walk->links > MAX_LINKS)
         return refuse(ELOOP);
 
     AUTO_FREE char *before = walk->ahead;
 
-    walk->ahead = alloc_format("%s/%s", relative, before + walk->at);
+    walk->ahead = alloc_format("%s/%s", target, before + walk->at);
     walk->at = strspn(walk->ahead, "/");
     if (strlen(walk->ahead) > (size_t)2 * PATH_MAX)
         return refuse(ENAMETOOLONG);
-    return relative == target || go_back(walk, 0);
+    return target[0] != '/' || go_back(walk, 0);
 }
 
 static bool take_name(struct walk *walk)
@@ -192,20 +279,14 @@ static bool take_name(struct walk *walk)
     return len <= NAME_MAX || refuse(ENAMETOOLONG);
 }
 
-static bool meets_mount(struct walk *walk, bool or_one_beneath)
+/* Whether the next name is not to be looked up in the present directory: it is the top of the home
+ * or of a mount, or else on the way to one. */
+static bool is_crossing(const struct walk *walk, const char *next)
 {
-    if (!walk->mounts)
-        return false;
+    const struct jail_mount *mount = mount_of(&walk->reach->mounts, next);
 
-    AUTO_FREE char *path = beneath_join(buffer_bytes(&walk->behind).data, walk->place->name);
-
-    for (size_t i = 0; i < walk->mounts->count && !walk->mount; i++) {
-        const char *rest = path_beneath(path, walk->mounts->items[i]);
-
-        if (rest && (rest[0] == '\0' || or_one_beneath))
-            walk->mount = walk->mounts->items[i];
-    }
-    return walk->mount != NULL;
+    return walk->place->parent_fd < 0 || mount != walk->place->mount ||
+           strcmp(next, JAIL_HOME) == 0;
 }
 
 static bool travel(struct walk *walk, unsigned flags)
@@ -218,15 +299,19 @@ static bool travel(struct walk *walk, unsigned flags)
 
         if (!take_name(walk))
             return false;
-
-        bool is_last = walk->ahead[walk->at] == '\0';
-
         if (strcmp(place->name, ".") == 0)
             continue;
-        if (meets_mount(walk, is_last && (flags & PLACE_TAKE_AWAY)))
-            return refuse(EXDEV);
+
+        bool is_last = walk->ahead[walk->at] == '\0';
+        AUTO_FREE char *next = alloc_format("%s/%s", buffer_bytes(&walk->behind).data, place->name);
+
+        if (is_last && (flags & PLACE_TAKE_AWAY) &&
+            (walk->in_the_way = mount_within(&walk->reach->mounts, next)))
+            return false;
         if (strcmp(place->name, "..") == 0)
             has_moved = go_up(walk);
+        else if (is_crossing(walk, next))
+            has_moved = note_name(walk) && arrive(walk);
         else if ((!is_last || (flags & PLACE_FOLLOW)) &&
                  readlinkat(place->parent_fd, place->name, target, sizeof(target) - 1) > 0)
             has_moved = follow(walk, target);
@@ -237,52 +322,43 @@ static bool travel(struct walk *walk, unsigned flags)
         if (!has_moved)
             return false;
     }
-    snprintf(place->name, sizeof(place->name), ".");
-    return true;
+    if (!place->is_mounted_file)
+        snprintf(place->name, sizeof(place->name), ".");
+    return place->parent_fd >= 0 || refuse(EXDEV);
 }
 
-bool place_find(int root_fd, const char *path, unsigned flags, struct place *place,
+bool place_find(const struct reach *reach, const char *path, unsigned flags, struct place *place,
                 struct error *err)
 {
-    struct walk walk = {.root_fd = root_fd, .place = place, .ahead = alloc_string(path)};
-    bool found = go_back(&walk, 0) && travel(&walk, flags);
+    struct walk walk = {
+        .reach = reach, .place = place, .ahead = alloc_string(path), .at = strspn(path, "/")};
+
+    buffer_add(&walk.behind, path[0] == '/' ? "" : JAIL_HOME);
+    place->is_mounted_file = false;
+
+    bool found = arrive(&walk) && travel(&walk, flags);
 
     /* To someone who only looks, a path through a file is one more path that is not there. */
     if (!found && errno == ENOTDIR && !(flags & PLACE_MAKE_PARENTS))
         errno = ENOENT;
-    if (!found)
+    if ((found || errno == ENOENT) && (flags & PLACE_CHANGE) && is_read_only(place))
+        found = refuse(EROFS);
+    if (walk.in_the_way)
+        error_set(err, ERROR_FORBIDDEN,
+                  "%.512s is shared from the host, so it cannot be moved, replaced or deleted",
+                  walk.in_the_way->jail);
+    else if (!found)
         place_explain(err, path);
     buffer_clear(&walk.behind);
     alloc_release(&walk.ahead);
     return found;
 }
 
-bool place_check_unmounted(int root_fd, const char *path, unsigned flags,
-                           const struct string_list *mounts, struct error *err)
-{
-    if (mounts->count == 0)
-        return true;
-
-    AUTO_PLACE(place);
-    struct walk walk = {
-        .root_fd = root_fd, .place = &place, .ahead = alloc_string(path), .mounts = mounts};
-
-    if (go_back(&walk, 0))
-        travel(&walk, flags);
-    buffer_clear(&walk.behind);
-    alloc_release(&walk.ahead);
-    return !walk.mount ||
-           error_set(err, ERROR_FORBIDDEN,
-                     JAIL_HOME "/%.512s is shared from the host, and is no part of the workspace; "
-                               "reach it with code or a command",
-                     walk.mount);
-}
-
-int place_open(int root_fd, const char *path, struct stat *status, struct error *err)
+int place_open(const struct reach *reach, const char *path, struct stat *status, struct error *err)
 {
     AUTO_PLACE(place);
 
-    if (!place_find(root_fd, path, PLACE_FOLLOW, &place, err))
+    if (!place_find(reach, path, PLACE_FOLLOW, &place, err))
         return -1;
 
     AUTO_CLOSE int fd = beneath_open(place.parent_fd, place.name, O_PATH);

@@ -4,13 +4,22 @@
 #include <sys/stat.h>
 
 #include "protocol/base/error.h"
-#include "protocol/base/string_list.h"
+#include "protocol/ipc/jail_plan.h"
 
-/* Where a path leads in a workspace that a kernel may be changing at this moment. All but
- * place_clean_path block. */
+/* What a client can reach of a jail's files. */
+struct reach {
+    int home_fd; /* the workspace */
+    struct jail_mounts mounts;
+};
+
+/* Where a path leads in files that a kernel may be changing at this moment. All but
+ * place_clean_path block. Once a place is found in a mount, the thread acts as that mount's owner,
+ * until it finds another or calls acting_end. */
 struct place {
-    int parent_fd;           /* O_PATH; always within the workspace */
-    char name[NAME_MAX + 1]; /* may be absent, and may have become a link: never follow it */
+    int parent_fd;                  /* O_PATH; always within the workspace or `mount` */
+    char name[NAME_MAX + 1];        /* may be absent, and may have become a link: never follow it */
+    const struct jail_mount *mount; /* NULL in the workspace */
+    bool is_mounted_file;           /* it is all of `mount`, so it cannot be replaced */
 };
 
 #define AUTO_PLACE(variable) CLEANUP(place_clear) struct place variable = {.parent_fd = -1}
@@ -19,30 +28,28 @@ void place_clear(struct place *place);
 enum place_flags {
     PLACE_FOLLOW = 1,       /* a link at the end of the path, too */
     PLACE_MAKE_PARENTS = 2, /* those that are missing */
-    PLACE_TAKE_AWAY = 4,    /* for place_check_unmounted: it will be moved or deleted */
+    PLACE_CHANGE = 4,       /* refuse a mount that is read-only */
+    PLACE_TAKE_AWAY = 8,    /* it will be moved or deleted, so refuse what is or holds a mount */
 };
 
-/* A client's path as one that is relative, without "." or spare slashes; "" is the workspace. It
- * may start with the jail's home or "~", and may not hold "..". The caller frees the result. */
-char *place_clean_path(const char *path, struct error *err);
+/* A client's path without "." or spare slashes: relative if it lies in the jail's home, which is
+ * "", and otherwise absolute and in one of `mounts`. It may start with "~", and may not hold "..".
+ * The caller frees the result. */
+char *place_clean_path(const char *path, const struct jail_mounts *mounts, struct error *err);
 
-/* Follows links as the jail would, but fails with ERROR_FORBIDDEN on one that leads out. */
-bool place_find(int root_fd, const char *path, unsigned flags, struct place *place,
+/* Follows links as the jail would, but fails with ERROR_FORBIDDEN on one that leads out of reach.
+ * After an ERROR_NOT_FOUND, `place` has the last directory on the way that exists. */
+bool place_find(const struct reach *reach, const char *path, unsigned flags, struct place *place,
                 struct error *err);
 
-/* An ERROR_FORBIDDEN if the path, through whatever links, meets one of `mounts`, which are clean
- * paths. The gateway would find only what the mount hides. It has no other failure. */
-bool place_check_unmounted(int root_fd, const char *path, unsigned flags,
-                           const struct string_list *mounts, struct error *err);
-
 /* Opens what `path` finally leads to, with O_PATH, which has no effect on a FIFO or a device. */
-int place_open(int root_fd, const char *path, struct stat *status, struct error *err);
+int place_open(const struct reach *reach, const char *path, struct stat *status, struct error *err);
 
 /* Like mkdirat, followed by place_give_to_owner. */
-bool place_make_directory(int root_fd, const struct place *place);
+bool place_make_directory(const struct reach *reach, const struct place *place);
 
-/* Gives a new file to the workspace's owner, which matters to a gateway that runs as root. */
-bool place_give_to_owner(int root_fd, int fd);
+/* Gives a new file to the owner of its place, which matters to a gateway that runs as root. */
+bool place_give_to_owner(const struct reach *reach, const struct place *place, int fd);
 
 /* Turns errno into an error about `path`, of the kind that a client should see. Returns false. */
 bool place_explain(struct error *err, const char *path);

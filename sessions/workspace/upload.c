@@ -5,12 +5,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/sendfile.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/buffer.h"
 #include "protocol/base/fd.h"
+#include "protocol/base/uuid.h"
+#include "sessions/workspace/acting.h"
 #include "sessions/workspace/beneath.h"
 #include "sessions/workspace/disk_walk.h"
 #include "sessions/workspace/place.h"
@@ -19,6 +22,10 @@
 
 #define MAX_WAITING_BYTES (256 * KIB)
 #define WRITEBACK_BYTES ((int64_t)(4 * MIB))
+
+enum {
+    WRITING = PLACE_FOLLOW | PLACE_CHANGE
+};
 
 struct upload {
     struct job job;
@@ -38,6 +45,8 @@ struct upload {
     int64_t written_bytes;
     int64_t flushed_bytes;
     int fd;
+    const struct jail_mount *mount; /* in which the file lies, or NULL */
+    int transit_fd;                 /* the directory in which the draft is named, if in a mount */
     char *transit_path;
     bool is_in_transit; /* the draft has that name */
     struct file_entry entry;
@@ -54,7 +63,9 @@ static void clear(struct job *job)
     struct upload *upload = (struct upload *)job;
 
     if (upload->is_in_transit)
-        unlink(upload->transit_path);
+        unlinkat(upload->transit_fd, upload->transit_path, 0);
+    if (upload->transit_fd != AT_FDCWD)
+        fd_close(&upload->transit_fd);
     fd_close(&upload->fd);
     if (upload->space)
         space_release(upload->space, upload->claimed_bytes, 0);
@@ -70,6 +81,8 @@ static bool secure_room(struct upload *upload, int64_t size_bytes, struct error 
     int64_t more_bytes = MAX(size_bytes, DISK_ENTRY_BYTES) - upload->claimed_bytes;
     struct statvfs disk;
 
+    if (upload->mount)
+        return true;
     if (more_bytes > 0) {
         if (!space_claim(upload->space, more_bytes, upload->limit_bytes, upload->replaced_bytes,
                          err))
@@ -89,13 +102,14 @@ static bool secure_room(struct upload *upload, int64_t size_bytes, struct error 
 }
 
 /* Finds what would be refused in the end, before the client has sent it all. */
-static bool check_target(struct upload *upload, struct error *err)
+static bool check_target(struct upload *upload, struct place *place, struct error *err)
 {
     struct stat status;
-    AUTO_CLOSE int fd = place_open(upload->job.root_fd, upload->job.path, &status, err);
 
-    if (fd < 0)
-        return err->kind == ERROR_NOT_FOUND;
+    if (!place_find(&upload->job.reach, upload->job.path, WRITING, place, err))
+        return err->kind == ERROR_NOT_FOUND && place->parent_fd >= 0;
+    if (fstatat(place->parent_fd, place->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT || place_explain(err, upload->job.path);
     if (S_ISDIR(status.st_mode)) {
         errno = EISDIR;
         return place_explain(err, upload->job.path);
@@ -104,16 +118,30 @@ static bool check_target(struct upload *upload, struct error *err)
     return true;
 }
 
-/* A draft without a name cannot be left behind, and one made in the workspace joins its quota. */
+/* A draft without a name cannot be left behind, and one made in the workspace joins its quota. One
+ * for a mount must be on that file system, which has no place that is out of the jail's sight. */
 static bool open_draft(struct job *job, struct error *err)
 {
     struct upload *upload = (struct upload *)job;
+    AUTO_PLACE(place);
 
-    if (!check_target(upload, err) || !secure_room(upload, upload->expected_bytes, err))
+    if (!check_target(upload, &place, err))
         return false;
-    upload->fd = openat(job->root_fd, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    if (place.mount && !place.is_mounted_file) {
+        upload->mount = place.mount;
+        upload->transit_fd = fd_take(&place.parent_fd);
+        free(upload->transit_path);
+        upload->transit_path = alloc_format(".cellblock-%s", uuid_new().text);
+    } else {
+        acting_end();
+    }
+    if (!secure_room(upload, upload->expected_bytes, err))
+        return false;
+    upload->fd = openat(upload->mount ? upload->transit_fd : job->reach.home_fd, ".",
+                        O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (upload->fd < 0 && errno == EOPNOTSUPP) {
-        upload->fd = open(upload->transit_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+        upload->fd = openat(upload->transit_fd, upload->transit_path,
+                            O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
         upload->is_in_transit = upload->fd >= 0;
     }
     return upload->fd >= 0 || place_explain(err, job->path);
@@ -157,15 +185,30 @@ static bool install(struct upload *upload, const struct place *place)
 
     mode_t mode = !upload->is_new && S_ISREG(old.st_mode) ? old.st_mode & 0777 : 0644;
 
-    if (fchmod(upload->fd, mode) < 0 || !place_give_to_owner(upload->job.root_fd, upload->fd) ||
-        fsync(upload->fd) < 0 || fstat(upload->fd, &upload->entry.status) < 0)
+    if (fchmod(upload->fd, mode) < 0 ||
+        !place_give_to_owner(&upload->job.reach, place, upload->fd) || fsync(upload->fd) < 0 ||
+        fstat(upload->fd, &upload->entry.status) < 0)
         return false;
-    if (!upload->is_in_transit && linkat(AT_FDCWD, beneath_name_of(upload->fd).text, AT_FDCWD,
-                                         upload->transit_path, AT_SYMLINK_FOLLOW) < 0)
+    if (!upload->is_in_transit &&
+        linkat(AT_FDCWD, beneath_name_of(upload->fd).text, upload->transit_fd, upload->transit_path,
+               AT_SYMLINK_FOLLOW) < 0)
         return false;
     upload->is_in_transit =
-        renameat(AT_FDCWD, upload->transit_path, place->parent_fd, place->name) < 0;
+        renameat(upload->transit_fd, upload->transit_path, place->parent_fd, place->name) < 0;
     return !upload->is_in_transit;
+}
+
+/* A jail would go on seeing the old file if this one were replaced. */
+static bool overwrite(struct upload *upload, const struct place *place)
+{
+    AUTO_CLOSE int fd = beneath_open(place->parent_fd, place->name, O_WRONLY | O_NONBLOCK);
+
+    for (off_t at = 0; fd >= 0 && at < upload->written_bytes;) {
+        if (sendfile(fd, upload->fd, &at, (size_t)(upload->written_bytes - at)) <= 0)
+            return false;
+    }
+    return fd >= 0 && ftruncate(fd, upload->written_bytes) == 0 && fsync(fd) == 0 &&
+           fstat(fd, &upload->entry.status) == 0;
 }
 
 static bool store(struct job *job, struct error *err)
@@ -173,15 +216,17 @@ static bool store(struct job *job, struct error *err)
     struct upload *upload = (struct upload *)job;
     AUTO_PLACE(place);
 
-    if (!place_find(job->root_fd, job->path, PLACE_FOLLOW | PLACE_MAKE_PARENTS, &place, err))
+    if (!place_find(&job->reach, job->path, WRITING | PLACE_MAKE_PARENTS, &place, err))
         return false;
-    if (!install(upload, &place))
+    if (place.mount != upload->mount && !place.is_mounted_file)
+        return error_set(err, ERROR_CONFLICT, "\"%.512s\" leads elsewhere by now", job->path);
+    if (place.is_mounted_file ? !overwrite(upload, &place) : !install(upload, &place))
         return place_explain(err, job->path);
 
     /* A program cannot be run while it is open for writing. */
     fd_close(&upload->fd);
     space_release(TAKE(upload->space), upload->claimed_bytes,
-                  disk_bytes(&upload->entry.status) - upload->replaced_bytes);
+                  place.mount ? 0 : disk_bytes(&upload->entry.status) - upload->replaced_bytes);
     place_sync(&place);
     return true;
 }
@@ -244,6 +289,7 @@ struct upload *upload_start(const struct workspace *workspace, const char *path,
     upload->limit_bytes = workspace->limit_bytes;
     upload->expected_bytes = (int64_t)MIN(expected_bytes, (uint64_t)1 << 52); /* sums must fit */
     upload->fd = -1;
+    upload->transit_fd = AT_FDCWD;
     upload->transit_path = transit_path_beside(workspace->directory);
     upload->entry.path = upload->job.path;
     job_run(&upload->job, open_draft, on_step);

@@ -57,12 +57,8 @@ struct workspace workspace_of(struct workspaces *host, const struct record *reco
         .directory = record_workspace_path(record, host->state),
         .limit_bytes = json_integer_value(json_object_get(limits, "disk_mb")) * (int64_t)MIB};
 
-    for (size_t i = 0; profile && i < profile->mounts.count; i++) {
-        const char *within = path_beneath(JAIL_HOME, profile->mounts.items[i].jail);
-
-        if (within && within[0])
-            string_list_add(&workspace.mounts, within + 1);
-    }
+    if (profile)
+        jail_mounts_extend(&workspace.mounts, &profile->mounts);
     return workspace;
 }
 
@@ -73,15 +69,24 @@ struct workspace workspace_copy(const struct workspace *workspace)
                              .directory = alloc_string(workspace->directory),
                              .limit_bytes = workspace->limit_bytes};
 
-    string_list_extend(&copy.mounts, &workspace->mounts);
+    jail_mounts_extend(&copy.mounts, &workspace->mounts);
     return copy;
 }
 
 void workspace_clear(struct workspace *workspace)
 {
-    string_list_clear(&workspace->mounts);
+    jail_mounts_clear(&workspace->mounts);
     alloc_release(&workspace->owner);
     alloc_release(&workspace->directory);
+}
+
+bool workspace_is_mounted(const struct profile *profile, const char *path)
+{
+    for (size_t i = 0; profile && i < profile->mounts.count; i++) {
+        if (path_beneath(profile->mounts.items[i].jail, path))
+            return true;
+    }
+    return false;
 }
 
 const char *file_entry_name(const struct file_entry *entry)

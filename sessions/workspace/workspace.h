@@ -6,6 +6,7 @@
 
 #include "protocol/base/error.h"
 #include "protocol/base/string_list.h"
+#include "protocol/ipc/jail_plan.h"
 #include "sessions/store/public.h"
 
 /* Clients' access to workspaces: see files.h, upload.h, download.h, dir_watch.h and named.h. The
@@ -27,7 +28,7 @@ struct workspace {
     char *owner; /* whose share of the operations and the threads it takes */
     char *directory;
     int64_t limit_bytes;       /* for uploads; 0 for none */
-    struct string_list mounts; /* where a jail shows something else; no operation goes there */
+    struct jail_mounts mounts; /* what else its jail shows, which paths may lead into */
 };
 
 /* That of a session, running or stopped, with its disk_mb. `profile` may be NULL. */
@@ -38,7 +39,10 @@ struct workspace workspace_copy(const struct workspace *workspace);
 void workspace_clear(struct workspace *workspace);
 #define AUTO_WORKSPACE CLEANUP(workspace_clear)
 
-/* Paths need not be UTF-8. */
+/* Whether an absolute, normalized path in the jail lies in a mount. `profile` may be NULL. */
+bool workspace_is_mounted(const struct profile *profile, const char *path);
+
+/* Paths need not be UTF-8. One is relative to the jail's home, unless it lies outside. */
 struct file_entry {
     char *path;
     struct stat status;

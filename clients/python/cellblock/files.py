@@ -28,7 +28,7 @@ def _names(path: str) -> tuple[str, ...]:
     pure = HOME / path[2:].lstrip("/") if _has_tilde(path) else PurePosixPath(path)
     inside = pure.relative_to(HOME) if pure.is_relative_to(HOME) else pure
     if inside.is_absolute() or ".." in inside.parts:
-        raise ValueError(f"{path!r} must lie in the workspace, {HOME}, and hold no '..'")
+        raise ValueError(f"{path!r} must lie in the workspace or a mount, and hold no '..'")
     return inside.parts
 
 
@@ -49,15 +49,31 @@ def _exactly(size: int, file: BinaryIO) -> Iterator[bytes]:
 
 
 class Files:
-    """Paths are relative to the workspace, or start with /home/user or ~."""
+    """Paths are relative to the workspace, or start with /home/user, ~ or a mount's path."""
 
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: Route, mounts: Route | None = None) -> None:
         self._route = route
+        self._mounts = mounts
+        self._known_mounts: dict[str, str] = {}
+
+    def mounts(self) -> dict[str, str]:
+        """What the session sees of the host: "ro", "rw" or "cow", by path in the jail."""
+        listing = self._mounts.get()["mounts"] if self._mounts else []
+        self._known_mounts = {mount["path"]: mount["access"] for mount in listing}
+        return dict(self._known_mounts)
+
+    def _is_mounted_elsewhere(self, path: PurePosixPath) -> bool:
+        if not path.is_absolute() or path.is_relative_to(HOME) or ".." in path.parts:
+            return False
+        holds = path.is_relative_to
+        return any(map(holds, self._known_mounts)) or any(map(holds, self.mounts()))
 
     def _spell(self, path: str) -> str:
         return path
 
     def _at(self, path: str) -> Route:
+        if self._is_mounted_elsewhere(pure := PurePosixPath(path)):
+            return reduce(Route.__truediv__, pure.parts[1:], self._route).where(absolute=True)
         names = _names(self._spell(path))
         home = ("~",) if names[:1] == ("~",) else ()  # for an entry that has that very name
         return reduce(Route.__truediv__, home + names, self._route)
@@ -97,7 +113,8 @@ class Files:
         """Streams a file to `target`, or into it if it is a directory: whole or not at all."""
         file = Path(target)
         if file.is_dir():
-            file /= "/".join(_names(path)[-1:])
+            pure = PurePosixPath(path)
+            file /= pure.name if self._is_mounted_elsewhere(pure) else "/".join(_names(path)[-1:])
         file = file.resolve()
         if file.exists() and not file.is_file():
             raise FileExistsError(f"{file} exists, and is not a regular file")

@@ -21,7 +21,7 @@ class Session:
         self._sessions = sessions
         self._route = sessions / self.id
         self.notebook = Notebook(self._route)
-        self.files = Files(self._route / "files")
+        self.files = Files(self._route / "files", self._route / "mounts")
         self.commands = Commands(self._route / "commands")
 
     def execute(

@@ -15,8 +15,8 @@ char *entry_resolve_path(const struct profile *profile, const char *path, struct
 {
     AUTO_FREE char *resolved = home_resolve(path);
 
-    if (path_beneath(JAIL_HOME, resolved))
-        return profile_check_unmounted(profile, resolved, err) ? TAKE(resolved) : NULL;
+    if (path_beneath(JAIL_HOME, resolved) || workspace_is_mounted(profile, resolved))
+        return TAKE(resolved);
     error_set(err, ERROR_UNSUPPORTED,
               "\"%.512s\": files outside " JAIL_HOME " are not supported by cellblock; code and "
               "commands can reach them",

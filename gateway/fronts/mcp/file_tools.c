@@ -68,7 +68,7 @@ static bool find_site(const struct mcp_call *call, struct site *site, struct err
     const struct profile *profile = found_profile(&site->found, call->mcp->options.profiles);
     site->workspace =
         workspace_of(manager_workspaces(call->mcp->manager), site->found.record, profile);
-    return profile_check_unmounted(profile, site->path, err);
+    return true;
 }
 
 struct reader {
@@ -201,9 +201,10 @@ static bool read_file(const struct mcp_call *call, struct error *err)
     return reader->download != NULL;
 }
 
-#define PATH_ARGUMENT                                                                    \
-    {                                                                                    \
-        "path", "string", REQUIRED, "Relative to /home/user (~), or absolute within it." \
+#define PATH_ARGUMENT                                                       \
+    {                                                                       \
+        "path", "string", REQUIRED,                                         \
+            "Relative to /home/user (~), or absolute within it or a mount." \
     }
 
 const struct tool tool_read_file = {

@@ -162,6 +162,22 @@ bool v1_files_serve(const struct call *call, const struct workspace *workspace,
     return get(call, workspace, err);
 }
 
+/* A second slash after "files" begins an absolute path, if that is in a mount. Some proxies merge
+ * slashes, so there is a parameter too. */
+static char *read_path(const struct call *call, const struct profile *profile, struct error *err)
+{
+    const char *session = strstr(http_request_path(call->request), "/sessions/");
+    const char *files = session ? strstr(session, "/files/") : NULL;
+    AUTO_FREE char *absolute = alloc_format("/%s", call->path);
+    bool is_absolute = false;
+
+    if (!v1_query_switch(call, "absolute", &is_absolute, err))
+        return NULL;
+    if (files && bytes_starts_with(bytes_of(files), "/files//"))
+        is_absolute |= workspace_is_mounted(profile, absolute);
+    return is_absolute ? TAKE(absolute) : alloc_string(call->path);
+}
+
 static bool serve_session_files(const struct call *call, struct error *err)
 {
     const struct v1 *v1 = call->front;
@@ -171,10 +187,12 @@ static bool serve_session_files(const struct call *call, struct error *err)
         return false;
 
     const struct profile *profile = found_profile(&found, v1->options->profiles);
-    if (!profile_check_unmounted(profile, call->path, err) ||
-        !profile_check_unmounted(profile, json_string_value(json_object_get(call->body, "to")),
-                                 err))
+    AUTO_FREE char *path = read_path(call, profile, err);
+    struct call resolved = *call;
+
+    if (!path)
         return false;
+    resolved.path = path;
 
     AUTO_WORKSPACE struct workspace workspace =
         workspace_of(manager_workspaces(v1->manager), found.record, profile);
@@ -183,7 +201,33 @@ static bool serve_session_files(const struct call *call, struct error *err)
         session_touch(found.session);
 
     struct audit_subject subject = audit_on(found.record, call->caller->name);
-    return v1_files_serve(call, &workspace, subject, found.record->workspace, err);
+    return v1_files_serve(&resolved, &workspace, subject, found.record->workspace, err);
+}
+
+static const char *access_name(enum jail_mount_kind kind)
+{
+    return kind == JAIL_MOUNT_READ_ONLY ? "ro" : kind == JAIL_MOUNT_READ_WRITE ? "rw" : "cow";
+}
+
+static bool list_mounts(const struct call *call, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_FOUND struct found found = {0};
+
+    if (!v1_find(call, &found, err))
+        return false;
+
+    const struct profile *profile = found_profile(&found, v1->options->profiles);
+    json_t *mounts = json_array();
+
+    for (size_t i = 0; profile && i < profile->mounts.count; i++) {
+        const struct jail_mount *mount = &profile->mounts.items[i];
+
+        json_array_append_new(mounts, json_pack("{so ss}", "path", json_lossy_string(mount->jail),
+                                                "access", access_name(mount->kind)));
+    }
+    http_respond_json(call->request, 200, json_pack("{so}", "mounts", mounts));
+    return true;
 }
 
 const struct route v1_file_routes[] = {
@@ -191,5 +235,6 @@ const struct route v1_file_routes[] = {
     {"PUT", "/v1/sessions/{id}/files/{path...}", 0, serve_session_files, &by_id},
     {"POST", "/v1/sessions/{id}/files/{path...}", ROUTE_JSON, serve_session_files, &by_id},
     {"DELETE", "/v1/sessions/{id}/files/{path...}", 0, serve_session_files, &by_id},
+    {"GET", "/v1/sessions/{id}/mounts", 0, list_mounts, &by_id},
     {0},
 };

@@ -176,14 +176,15 @@ def test_a_malformed_upload_changes_nothing(sandbox, content_type, encoding, bod
     assert sandbox.get("/files?path=kept").body == b"old"
 
 
-def test_a_mount_is_not_mistaken_for_the_workspace(scratch, serve):
-    gateway = serve("--mount", f"{scratch.write('project/a').parent}:/home/user/project:rw")
+def test_files_are_reached_in_a_mount(scratch, serve):
+    project = scratch.write("project/a", "theirs").parent
+    gateway = serve("--mount", f"{project}:/home/user/project:rw", "--mount", f"{project}:/in:ro")
     with Sandbox.create(gateway) as sandbox:
-        for response in (
-            sandbox.post("/files?path=project/b", body=b""),
-            sandbox.get("/files?path=project/a"),
-        ):
-            assert "shared from the host" in response.expect(403).json["message"]
+        sandbox.post("/files?path=project/b", body=b"ours").expect(200)
+        assert sandbox.get("/files?path=/in/b").expect(200).body == b"ours"
+        assert (
+            "read-only" in sandbox.post("/files?path=/in/a", body=b"").expect(403).json["message"]
+        )
 
 
 def test_a_form_as_python_escapes_it(sandbox):

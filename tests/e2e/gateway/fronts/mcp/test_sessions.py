@@ -181,9 +181,9 @@ def test_stdio_shares_a_folder_and_keeps_an_idle_session(scratch):
     flags = ["--profile", "brief", "--mount", f"{project}:/home/user/project:rw"]
     with agent_over_stdio(scratch, *flags, config=config) as agent:
         assert agent.ok("run_command", command="cat project/a.txt; touch project/b") == "hello"
-        assert "shared from the host" in agent.fails("write_file", path="project/c", content="")
-        assert "shared from the host" in agent.fails("list_files", path="./project/")
-        assert sorted(file.name for file in project.iterdir()) == ["a.txt", "b"]
+        agent.ok("write_file", path="project/c", content="")
+        assert agent.ok("list_files", path="./project/") == "a.txt\t5\nb\t0\nc\t0\n"
+        assert sorted(file.name for file in project.iterdir()) == ["a.txt", "b", "c"]
 
         agent.run("n = 7")
         agent.ok("run_command", command="sleep 1.5; touch project/later", wait_s=0)
@@ -197,7 +197,7 @@ def test_file_tools_go_by_the_mounts_that_a_session_started_with(scratch, serve)
     with agent_over_http(gateway) as agent:
         assert agent.ok("run_command", command="cat project/a") == "theirs"
         assert "reloaded the config" in gateway.reload({})
-        assert "shared from the host" in agent.fails("write_file", path="project/b", content="")
+        assert agent.ok("read_file", path="project/a") == "theirs"
 
 
 @pytest.mark.parametrize("flag", ["--profile", "--kernel"])

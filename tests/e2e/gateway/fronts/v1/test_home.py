@@ -115,9 +115,11 @@ def test_a_mount_is_guarded_however_a_path_reaches_it(scratch, serve):
     for response in [
         files.put("~/in/data/other", b""),
         files.put("link/new/other", b""),
-        files.get("link"),
-        files.get("parent/data/note"),
         files.post("in/beside", action="move", to="link/beside"),
+    ]:
+        refused(response, 403, "is in a mount that is read-only")
+    assert (files.names("link"), files.read("parent/data/note")) == (["note"], b"mounted")
+    for response in [
         files.post("in", action="move", to="out"),
         files.delete("in", "?recursive=true"),
     ]:
