@@ -145,7 +145,7 @@ lint-c:
 	@$(SETUP) packages build lint
 	@clang-format --dry-run --Werror $(C_FILES)
 	@shellcheck tests/cluster/isolate $(SETUP) .ci/run $(PACKAGING_SCRIPTS) \
-	    kernel-shim/jail/scripts/*.sh
+	    kernel-shim/jail/scripts/*.sh kernel-shim/shell/*.sh
 	@$(MAKE) $(SUBMAKE) --keep-going --output-sync tidy
 
 .PHONY: $(TIDY_TARGETS)

@@ -8,6 +8,7 @@
 #include "sessions/session/manager.h"           /* all of a gateway's sessions */
 #include "sessions/session/meters.h"            /* totals for the metrics */
 #include "sessions/session/ops.h"               /* create, resume, execute, stop, fork */
+#include "sessions/session/ops/clone.h"         /* starting from a repository */
 #include "sessions/session/ops/pending.h"       /* an operation under way */
 #include "sessions/session/recovery/adoption.h" /* from one gateway to the next */
 #include "sessions/session/session.h"           /* what may be asked of one */

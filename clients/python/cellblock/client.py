@@ -66,9 +66,10 @@ class Client:
         env: dict[str, str] | None = None,
         allow_hosts: list[str] | None = None,
         metadata: Json | None = None,
+        git: str | Json | None = None,
         idempotency_key: str | None = None,
     ) -> Session:
-        """A new session, ready to execute."""
+        """A new session, ready to execute. `git` is a URL to clone, or {"url", "ref"}."""
         body = {
             "kernel": kernel,
             "profile": profile,
@@ -77,6 +78,7 @@ class Client:
             "env": env,
             "network": None if allow_hosts is None else {"allow": allow_hosts},
             "metadata": metadata,
+            "git": {"url": git} if isinstance(git, str) else git,
         }
         return Session(self._sessions, self._sessions.call("POST", body, idempotency_key))
 

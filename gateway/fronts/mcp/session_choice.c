@@ -93,7 +93,7 @@ bool choice_find_existing(const struct mcp_call *call, struct found *found, stru
 
 /* With the profile, kernel and name of `client`. `key` may be NULL. */
 static struct session *create(const struct mcp *mcp, const struct mcp_client *client,
-                              const char *key, struct error *err)
+                              const char *key, bool is_provisional, struct error *err)
 {
     const struct mcp_options *options = &mcp->options;
     struct profile *profile =
@@ -108,7 +108,8 @@ static struct session *create(const struct mcp *mcp, const struct mcp_client *cl
                                       .owner = client->caller,
                                       .kernel = kernel,
                                       .metadata = metadata,
-                                      .idempotency.key = key};
+                                      .idempotency.key = key,
+                                      .is_provisional = is_provisional};
     struct session *session = ops_create(mcp->manager, &request, NULL, err);
 
     if (session && options->is_local)
@@ -126,7 +127,7 @@ bool choice_find(const struct mcp_call *call, struct found *found, struct error 
         return false;
 
     AUTO_FREE char *key = choice_default_key(call->client);
-    struct session *session = create(call->mcp, call->client, key, err);
+    struct session *session = create(call->mcp, call->client, key, false, err);
 
     if (session && !key) {
         answer_note(&call->exchange->answer,
@@ -137,7 +138,8 @@ bool choice_find(const struct mcp_call *call, struct found *found, struct error 
     return session && look_up(call, session_id(session), found, err);
 }
 
-struct session *choice_start_another(const struct mcp_call *call, struct error *err)
+struct session *choice_start_another(const struct mcp_call *call, bool is_provisional,
+                                     struct error *err)
 {
     struct mcp_client client = *call->client;
     AUTO_FOUND struct found like = {0};
@@ -150,7 +152,7 @@ struct session *choice_start_another(const struct mcp_call *call, struct error *
         client.kernel = record_setting(like.record, "kernel");
     }
 
-    struct session *session = create(call->mcp, &client, NULL, err);
+    struct session *session = create(call->mcp, &client, NULL, is_provisional, err);
     if (session)
         call->exchange->answer.session = session_record(session)->id;
     return session;

@@ -27,7 +27,8 @@ struct session *choice_find_running(const struct mcp_call *call, struct error *e
 
 /* Starts a session that is nobody's default, with the profile and kernel of the "session" argument
  * if there is one, and otherwise the client's. */
-struct session *choice_start_another(const struct mcp_call *call, struct error *err);
+struct session *choice_start_another(const struct mcp_call *call, bool is_provisional,
+                                     struct error *err);
 
 /* The client has said that it is leaving. */
 void choice_leave(const struct mcp *mcp, const struct mcp_client *client);

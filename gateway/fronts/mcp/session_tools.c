@@ -115,16 +115,36 @@ const struct tool tool_restart = {
     restart,
 };
 
-static bool new_session(const struct mcp_call *call, struct error *err)
+static void announce(struct answer *answer, const struct session *session)
 {
-    struct answer *answer = &call->exchange->answer;
-    struct session *session = choice_start_another(call, err);
-
-    if (!session)
-        return false;
     buffer_format(&answer->text, "Started session %s. Pass that id as \"session\" in every call.",
                   session_id(session));
     MEMBERS_OPEN(&answer->structured, MEMBER_TEXT("session", session_id(session)));
+}
+
+static void describe_cloned(struct answer *answer, const struct outcome *outcome)
+{
+    announce(answer, outcome->session);
+}
+
+static bool new_session(const struct mcp_call *call, struct error *err)
+{
+    AUTO_REPOSITORY struct repository repository = {0};
+    const char *url = NULL;
+    const char *ref = NULL;
+
+    if (!tool_read_name(call, "git_url", &url, err) ||
+        !tool_read_name(call, "git_ref", &ref, err) ||
+        ((url || ref) && !repository_parse(&repository, url ?: "", ref, err)))
+        return false;
+
+    struct session *session = choice_start_another(call, url != NULL, err);
+    if (!session)
+        return false;
+    if (url)
+        return tool_answer_later(call, ops_await_cloned(call->mcp->manager, session, &repository),
+                                 NULL, describe_cloned);
+    announce(&call->exchange->answer, session);
     return tool_answer_when_ready(call, session, session_kernel_at(session, 0));
 }
 
@@ -134,7 +154,11 @@ const struct tool tool_new_session = {
     "variables last until it has gone unused for an hour, and its files for a week after that, "
     "unless the operator has set other times. close_session deletes it.",
     TOOL_ADDS,
-    (const struct argument[]){{0}},
+    (const struct argument[]){
+        {"git_url", "string", OPTIONAL, "A repository to clone into it."},
+        {"git_ref", "string", OPTIONAL, "Its branch, tag or commit."},
+        {0},
+    },
     new_session,
 };
 

@@ -4,6 +4,7 @@
 #include "gateway/fronts/v1/execution_reply.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/fronts/v1/session_model.h"
+#include "gateway/fronts/v1/slow_answer.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
@@ -29,14 +30,42 @@ static bool answer_created(const struct call *call, const struct outcome *outcom
     return true;
 }
 
+static void describe_cloned(const struct outcome *outcome, struct buffer *json)
+{
+    AUTO_JSON json_t *model = v1_session_model(session_record(outcome->session), outcome->session);
+    AUTO_FREE char *text = json_to_text(model);
+
+    buffer_add(json, text);
+}
+
+/* Leaves `repository` empty if the body names none. */
+static bool read_repository(const json_t *body, struct repository *repository, struct error *err)
+{
+    static const char *const keys[] = {"url", "ref", NULL};
+    const char *url = NULL;
+    const char *ref = NULL;
+    json_t *git = NULL;
+
+    if (!json_field_object(body, "git", &git, err))
+        return false;
+    return !git ||
+           (json_field_only(git, keys, err) && json_field_require(git, "url", err) &&
+            json_field_string(git, "url", &url, err) && json_field_string(git, "ref", &ref, err) &&
+            repository_parse(repository, url, ref, err)) ||
+           error_wrap(err, "\"git\"");
+}
+
 static bool create_session(const struct call *call, struct error *err)
 {
-    static const char *const keys[] = {V1_SESSION_KEYS, NULL};
+    static const char *const keys[] = {V1_SESSION_KEYS, "git", NULL};
     const struct v1 *v1 = call->front;
     AUTO_FOUND struct found earlier = {0};
+    AUTO_REPOSITORY struct repository repository = {0};
     struct idempotency idempotency;
 
     if (!json_field_only(call->body, keys, err) || !v1_read_idempotency(call, &idempotency, err) ||
+        !read_repository(call->body, &repository, err) ||
+        (repository.url && !ops_check_not_cloning(v1->manager, call->caller, &idempotency, err)) ||
         !ops_find_retried(v1->manager, call->caller, &idempotency, &earlier, err))
         return false;
     if (earlier.record) {
@@ -49,6 +78,9 @@ static bool create_session(const struct call *call, struct error *err)
     if (!session)
         return false;
     set_location(call, session_record(session));
+    if (repository.url)
+        return v1_answer_slowly(call, ops_await_cloned(v1->manager, session, &repository), 201,
+                                describe_cloned);
     return later_answer(call, ops_await_created(v1->manager, session, idempotency.key != NULL),
                         (struct later){.answer = answer_created});
 }
