@@ -1611,6 +1611,7 @@ components:
         created_at: {$ref: "#/components/schemas/Time"}
         last_activity_at: {$ref: "#/components/schemas/Time"}
         stop_reason: {type: [string, "null"]}
+        gpus: {type: array, items: {type: string}, description: The CDI names of the GPUs that it has now.}
         forked_from: {type: [string, "null"], description: The id of its parent.}
         not_carried: {$ref: "#/components/schemas/NotCarried"}
     NotCarried:

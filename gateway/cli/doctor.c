@@ -5,13 +5,13 @@
 
 #include "gateway/cli/cli.h"
 #include "gateway/cli/commands.h"
+#include "gateway/cli/doctor_gpus.h"
 #include "gateway/server/runtime.h"
 #include "host/diagnosis.h"
 #include "host/layout.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/file.h"
 #include "protocol/base/json_field.h"
-#include "protocol/base/members.h"
 #include "protocol/base/path.h"
 #include "protocol/base/tree.h"
 #include "sessions/sandbox/public.h"
@@ -19,7 +19,6 @@
 
 /* A kernel that needs no Python. It shows that a program runs, and leaves its jail standing. */
 #define PROBE_NAME "cellblock-doctor"
-#define PROBE_SPEC JSON_TEXT({"argv": ["/bin/sh", "-c", "exit 42"], "display_name": "Probe"})
 #define PROBE_DEATH "it exited with code 42"
 
 struct visit {
@@ -121,15 +120,15 @@ static int report_failure(const struct visit *visit, const char *why)
 static int report(const struct visit *visit)
 {
     const struct death *death = kernel_death(visit->probe);
+    const struct session *session = kernel_session(visit->probe);
     struct inspection inspection = {0};
     struct error err;
     bool is_isolated = true;
 
-    if (strcmp(death->text, PROBE_DEATH) != 0)
+    if (!bytes_starts_with(bytes_of(death->text), PROBE_DEATH))
         return report_failure(visit, death->text);
     print_finding(&(struct finding){"jail", true, "a program ran in it"});
-    if (!inspection_make(&inspection,
-                         sandbox_limiter(session_sandbox(kernel_session(visit->probe))), &err))
+    if (!inspection_make(&inspection, sandbox_limiter(session_sandbox(session)), &err))
         return cli_fail(&err);
     for (size_t i = 0; i < inspection.isolation_count; i++) {
         print_finding(&inspection.isolation[i]);
@@ -137,8 +136,12 @@ static int report(const struct visit *visit)
     }
     for (size_t i = 0; i < RESOURCE_COUNT; i++)
         print_finding(&inspection.limits[i]);
+
+    bool has_gpus =
+        doctor_gpus_report(&session_profile(session)->gpus, sandbox_jail(session_sandbox(session)),
+                           death->text, print_finding);
     advise_on_limits(visit, &inspection);
-    return is_isolated ? EXIT_SUCCESS : EXIT_FAILURE;
+    return is_isolated && has_gpus ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static void on_change(enum kernel_change change, void *context)
@@ -152,7 +155,7 @@ static void on_change(enum kernel_change change, void *context)
 }
 
 /* Not in the state directory, because a jail holds its kernelspec. */
-static bool install_probe(struct visit *visit, struct error *err)
+static bool install_probe(struct visit *visit, const struct profile *profile, struct error *err)
 {
     const char *temporary = getenv("TMPDIR");
     AUTO_FREE char *top = alloc_format("%s/" PROBE_NAME "-XXXXXX", temporary ? temporary : "/tmp");
@@ -163,8 +166,12 @@ static bool install_probe(struct visit *visit, struct error *err)
 
     AUTO_FREE char *directory = alloc_format("%s/kernels/" PROBE_NAME, visit->jupyter_path);
     AUTO_FREE char *file = alloc_format("%s/kernel.json", directory);
+    AUTO_FREE char *checks = doctor_gpus_script(&profile->gpus);
+    AUTO_JSON json_t *spec = json_pack("{s[s s s+] ss}", "argv", "/bin/sh", "-c", checks, "exit 42",
+                                       "display_name", "Probe");
+    AUTO_FREE char *text = json_to_text(spec);
     return file_make_directories(directory, 0755, err) &&
-           file_replace(file, BYTES(PROBE_SPEC), 0644, err);
+           file_replace(file, bytes_of(text), 0644, err);
 }
 
 static bool start_probe(struct visit *visit, const char *profile, struct error *err)
@@ -173,7 +180,7 @@ static bool start_probe(struct visit *visit, const char *profile, struct error *
     struct session_request wanted = {.profile =
                                          profiles_find(&runtime->config->profiles, profile, err)};
 
-    if (!wanted.profile || !install_probe(visit, err))
+    if (!wanted.profile || !install_probe(visit, wanted.profile, err))
         return false;
 
     struct session *session = ops_create(runtime->manager, &wanted,
@@ -199,7 +206,7 @@ int command_doctor(int argc, char **argv)
         "doctor [OPTION]...",
         "Start a real jail, and print each protection as on or off, with the fix for this host.\n\n"
         "Run it as the user, and in the way, that you run 'cellblock serve'. It fails if a kernel\n"
-        "cannot be jailed; a limit that is only soft is no failure.",
+        "cannot be jailed, or use the profile's GPUs; a limit that is only soft is no failure.",
         flags, NULL};
     struct error err;
 

@@ -262,6 +262,7 @@ bool sources_gather(struct sources *sources, const struct jail_plan *plan, struc
     return (plan->root ? add_image(&sources->system, plan->root, err)
                        : add_host_system(&sources->system, err)) &&
            add_devices(&sources->system, &plan->devices, err) &&
+           gpu_view_gather(&sources->gpus, plan->gpus, err) &&
            (plan->action == JAIL_TEMPLATE ? add_own_proc(&sources->system, err)
                                           : open_init(sources, err));
 }
@@ -277,5 +278,6 @@ void sources_clear(struct sources *sources)
     mount_list_clear(&sources->system);
     mount_list_clear(&sources->mounts);
     mount_list_clear(&sources->prefixes);
+    gpu_view_clear(&sources->gpus);
     fd_close(&sources->init);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernel-shim/jail/gpu_view.h"
 #include "kernel-shim/jail/mount_list.h"
 #include "protocol/ipc/jail_plan.h"
 
@@ -8,7 +9,8 @@ struct sources {
     struct mount_list system;   /* system directories, parts of /etc, and devices */
     struct mount_list mounts;   /* the plan's, but for its prefixes */
     struct mount_list prefixes; /* placed last, whether they come with the jail or afterwards */
-    int init;                   /* the program, on a read-only mount */
+    struct gpu_view gpus;
+    int init; /* the program, on a read-only mount */
 };
 
 /* For JAIL_ATTACH, fills the plan's alone. Needs CAP_SYS_ADMIN over the caller's mount namespace,

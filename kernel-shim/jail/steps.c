@@ -57,7 +57,8 @@ static bool make_root(struct jail_build *build, struct error *err)
 {
     build->root = mount_fd_new_root(err);
     return build->root >= 0 && layout_fill(build->root, build->plan->tmp_bytes, err) &&
-           mount_list_place(&build->sources->system, build->root, err);
+           mount_list_place(&build->sources->system, build->root, err) &&
+           gpu_view_place(&build->sources->gpus, build->root, err);
 }
 
 static bool borrow_proc(struct jail_build *build, struct error *err)
@@ -68,6 +69,7 @@ static bool borrow_proc(struct jail_build *build, struct error *err)
 static bool mount_proc(struct jail_build *build, struct error *err)
 {
     return layout_mount_proc(build->root, err) &&
+           gpu_view_cover_proc(&build->sources->gpus, build->root, err) &&
            limits_view_cover_proc(build->root, &build->plan->limits, err);
 }
 

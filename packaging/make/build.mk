@@ -29,7 +29,7 @@ CCACHE := $(shell command -v ccache)
 COMPILE = $(CCACHE) $(CC) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) $(HARDEN) $(CFLAGS) -ffunction-sections -MMD -MP
 LINK = $(CC) $(CFLAGS) $(HARDEN_LINK) $(LDFLAGS)
 LIBS := -lczmq -lzmq -ljansson -lsodium -lseccomp -levent_openssl -levent_core -lcares \
-    -lssl -lcrypto -lsqlite3 -lwslay -lz $(LLHTTP_LIBS) -lm -pthread
+    -lssl -lcrypto -lsqlite3 -lwslay -lyaml -lz $(LLHTTP_LIBS) -lm -pthread
 
 SOURCES := $(sort $(shell find protocol host kernel-shim sessions gateway -name '*.c'))
 objects_in = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(filter $(1)/%,$(SOURCES))))

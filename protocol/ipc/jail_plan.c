@@ -5,6 +5,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/path.h"
+#include "protocol/ipc/jail_gpus.h"
 
 enum {
     MAX_CPUS = 65536
@@ -70,12 +71,13 @@ json_t *jail_plan_to_json(const struct jail_plan *plan)
         if (json_array_append_new(mounts, item) < 0)
             return NULL;
     }
-    return json_pack("{si sI sI sI sb sI sO sO sO sO so so}", "action", (int)plan->action,
+    return json_pack("{si sI sI sI sb sI sO sO sO sO so so sO*}", "action", (int)plan->action,
                      "host_id", (json_int_t)plan->host_id, "host_id_count",
                      (json_int_t)plan->host_id_count, "owner_id", (json_int_t)plan->owner_id,
                      "is_nested", plan->is_nested, "tmp_bytes", (json_int_t)plan->tmp_bytes,
                      "mounts", mounts, "root", root, "devices", devices, "limits", limits, "argv",
-                     string_list_to_json(&plan->argv), "env", string_list_to_json(&plan->env));
+                     string_list_to_json(&plan->argv), "env", string_list_to_json(&plan->env),
+                     "gpus", plan->gpus);
 }
 
 static bool is_normalized(const char *path)
@@ -130,6 +132,16 @@ static bool read_devices(const json_t *json, struct string_list *devices, struct
     return true;
 }
 
+static bool read_gpus(const json_t *json, struct jail_plan *plan, struct error *err)
+{
+    json_t *gpus = NULL;
+
+    if (!json_field_object(json, "gpus", &gpus, err) || !jail_gpus_check(gpus, err))
+        return false;
+    plan->gpus = json_incref(gpus);
+    return true;
+}
+
 static bool read_limits(const json_t *plan, struct jail_limits *limits, struct error *err)
 {
     json_t *json = NULL;
@@ -176,13 +188,14 @@ bool jail_plan_from_json(const json_t *json, struct jail_plan *plan, struct erro
             return false;
     }
     return read_root(json, plan, err) && read_devices(json, &plan->devices, err) &&
-           read_limits(json, &plan->limits, err);
+           read_gpus(json, plan, err) && read_limits(json, &plan->limits, err);
 }
 
 void jail_plan_clear(struct jail_plan *plan)
 {
     jail_mounts_clear(&plan->mounts);
     string_list_clear(&plan->devices);
+    json_decref(TAKE(plan->gpus));
     string_list_clear(&plan->argv);
     string_list_clear(&plan->env);
     alloc_replace(&plan->root, NULL);

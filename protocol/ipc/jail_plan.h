@@ -105,6 +105,7 @@ struct jail_plan {
     struct jail_mounts mounts;
     char *root; /* an unpacked image to show in place of the host's system directories, or NULL */
     struct string_list devices; /* device nodes beneath /dev to share; their modes still apply */
+    json_t *gpus;               /* see jail_gpus.h; or NULL */
     struct jail_limits limits;
     struct string_list argv;
     struct string_list env;

@@ -9,6 +9,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/buffer.h"
 #include "protocol/base/json_field.h"
+#include "protocol/ipc/jail_gpus.h"
 #include "sessions/kernelspec/image.h"
 #include "sessions/kernelspec/installation.h"
 #include "sessions/kernelspec/interpreter.h"
@@ -48,16 +49,23 @@ static const char *const thread_variables[] = {
     "PYTHON_CPU_COUNT",   "JULIA_CPU_THREADS",   "GOMAXPROCS",
 };
 
-/* Whoever sets PYTHONPATH does not mean to lose the workspace's packages. */
-static void keep_python_site(struct string_list *env)
+static void keep_on_path(struct string_list *env, const char *name, const char *directory)
 {
-    const char *path = string_list_variable(env, "PYTHONPATH");
+    const char *path = string_list_variable(env, name);
 
-    if (path && strstr(path, JAIL_PYTHON_SITE))
+    if (path && strstr(path, directory))
         return;
 
-    AUTO_FREE char *longer = path && path[0] ? alloc_format("%s:" JAIL_PYTHON_SITE, path) : NULL;
-    string_list_set_variable(env, "PYTHONPATH", longer ? longer : JAIL_PYTHON_SITE);
+    AUTO_FREE char *longer = path && path[0] ? alloc_format("%s:%s", path, directory) : NULL;
+    string_list_set_variable(env, name, longer ? longer : directory);
+}
+
+/* Whoever sets these does not mean to lose the workspace's packages, or the GPUs' driver. */
+static void keep_own_paths(const struct profile *profile, struct string_list *env)
+{
+    keep_on_path(env, "PYTHONPATH", JAIL_PYTHON_SITE);
+    if (profile->gpus.count > 0)
+        keep_on_path(env, "LD_LIBRARY_PATH", JAIL_GPU_LIBRARIES);
 }
 
 void launch_base_env(const struct profile *profile, struct string_list *env)
@@ -65,7 +73,7 @@ void launch_base_env(const struct profile *profile, struct string_list *env)
     for (size_t i = 0; i < ARRAY_LEN(base_variables); i++)
         string_list_add(env, base_variables[i]);
     string_list_merge_variables(env, &profile->env);
-    keep_python_site(env);
+    keep_own_paths(profile, env);
 }
 
 static void activate(const struct installation *installation, struct string_list *env)
@@ -108,7 +116,7 @@ static void compose_env(const struct kernelspec *spec, const struct installation
     launch_base_env(profile, env);
     activate(installation, env);
     kernelspec_apply_env(spec, env);
-    keep_python_site(env);
+    keep_own_paths(profile, env);
 }
 
 /* R exits if a user's .Rprofile fails, so it is given ours, which then reads that one. The kernel's
@@ -146,7 +154,7 @@ bool launch_plan(struct launch *launch, const struct kernelspec *spec,
     compose_env(spec, &installation, profile, &profile->limits, &launch->common_env);
     compose_env(spec, &installation, profile, limits, &env);
     string_list_merge_variables(&env, own_env);
-    keep_python_site(&env);
+    keep_own_paths(profile, &env);
 
     launch->request = json_pack("{so so ss sb}", "argv", write_argv(&installation.argv), "env",
                                 string_list_to_json(&env), "cwd", cwd, "interrupt_by_message",

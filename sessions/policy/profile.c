@@ -58,6 +58,7 @@ void profile_release(struct profile *profile)
     string_list_clear(&profile->env);
     free(profile->root);
     string_list_clear(&profile->devices);
+    gpu_policy_clear(&profile->gpus);
     string_list_clear(&profile->preload);
     network_policy_clear(&profile->network);
     free(profile);
@@ -240,19 +241,22 @@ static bool read_starts(struct profile *profile, const json_t *json, struct erro
             return error_set(err, ERROR_INVALID, "\"preload\": \"%s\" is not a module's name",
                              name);
     }
-    profile->pool = profile->is_warm ? DEFAULT_POOL : 0;
+    profile->pool = profile->is_warm && profile->gpus.count == 0 ? DEFAULT_POOL : 0;
     if (!json_field_integer(json, "pool", 0, MAX_POOL, &profile->pool, err))
         return false;
     profile->ready_jails = profile->pool < DEFAULT_POOL ? profile->pool : DEFAULT_POOL;
-    return json_field_integer(json, "ready_jails", 0, MAX_POOL, &profile->ready_jails, err);
+    return json_field_integer(json, "ready_jails", 0, MAX_POOL, &profile->ready_jails, err) &&
+           (profile->gpus.count == 0 || profile->pool + profile->ready_jails == 0 ||
+            error_set(err, ERROR_INVALID,
+                      "\"pool\" and \"ready_jails\" must be 0, or spares would hold the GPUs"));
 }
 
 static bool read_profile(struct profile *profile, json_t *json, const char *base, struct error *err)
 {
-    static const char *const keys[] = {"extends",     "limits", "ceilings", "jupyter_timeout_s",
-                                       "mounts",      "env",    "network",  "root",
-                                       "devices",     "fork",   "warm",     "preload",
-                                       "ready_jails", "pool",   NULL};
+    static const char *const keys[] = {"extends", "limits",      "ceilings", "jupyter_timeout_s",
+                                       "mounts",  "env",         "network",  "root",
+                                       "devices", "gpus",        "fork",     "warm",
+                                       "preload", "ready_jails", "pool",     NULL};
     const char *extends = strcmp(profile->name, "strict") == 0 ? "strict" : "default";
     AUTO_STRINGS struct string_list mounts = {0};
     json_t *network = NULL;
@@ -273,6 +277,7 @@ static bool read_profile(struct profile *profile, json_t *json, const char *base
         !json_field_object(json, "network", &network, err) ||
         !network_policy_read(&profile->network, network, err) ||
         !read_root(profile, json, base, err) || !read_devices(profile, json, err) ||
+        !gpu_policy_read(&profile->gpus, json_object_get(json, "gpus"), base, &profile->env, err) ||
         !read_starts(profile, json, err) || !json_field_strings(json, "mounts", &mounts, err))
         return false;
     for (size_t i = 0; i < mounts.count; i++) {

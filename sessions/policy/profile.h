@@ -2,6 +2,7 @@
 
 #include "protocol/base/string_list.h"
 #include "protocol/ipc/jail_plan.h"
+#include "sessions/policy/gpu/gpu_policy.h"
 #include "sessions/policy/limits.h"
 #include "sessions/policy/network_policy.h"
 
@@ -18,6 +19,7 @@ struct profile {
     struct network_policy network;
     char *root; /* the real path of an image to show in place of this host's system, or NULL */
     struct string_list devices;
+    struct gpu_policy gpus;
     bool is_retired; /* a reload has replaced it, so it gets no template and no spares */
     bool allows_fork;
     bool is_warm;               /* Python kernels are forked from a template */

@@ -54,10 +54,30 @@ bool secrets_check(const struct string_list *secrets, const struct jail_mounts *
     return secrets_check_path(secrets, "/usr", err);
 }
 
+static bool check_gpus(const struct string_list *secrets, const json_t *gpus, struct error *err)
+{
+    const char *path;
+    json_t *host;
+
+    json_object_foreach (json_object_get(gpus, "mounts"), path, host) {
+        if (!secrets_check_path(secrets, json_string_value(host), err))
+            return false;
+    }
+    return true;
+}
+
 bool secrets_check_profile(const struct string_list *secrets, const struct profile *profile,
                            struct error *err)
 {
+    const char *node;
+    json_t *device;
+
+    json_object_foreach (profile->gpus.devices, node, device) {
+        if (!check_gpus(secrets, device, err))
+            return false;
+    }
     return secrets_check(secrets, &profile->mounts, err) &&
+           check_gpus(secrets, profile->gpus.common, err) &&
            secrets_check_path(secrets, profile->root, err);
 }
 

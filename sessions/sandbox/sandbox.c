@@ -304,6 +304,7 @@ static struct lineage *plan_jail(struct sandbox *sandbox, const struct sandbox_p
     jail_mounts_extend(&jail->mounts, &profile->mounts);
     jail->root = alloc_string(profile->root);
     string_list_extend(&jail->devices, &profile->devices);
+    jail->gpus = json_incref(plan->gpus);
     sandbox->fork_depth = parent ? parent->fork_depth + 1 : 0;
     return parent ? parent->lineage : NULL;
 }

@@ -19,6 +19,7 @@ struct sandbox;
 struct sandbox_plan {
     const char *workspace;               /* on the host */
     struct egress_rules *allow;          /* what is in it is taken over */
+    json_t *gpus;                        /* see protocol/ipc/jail_gpus.h; or NULL */
     const struct sandbox *parent;        /* of a live fork, or NULL */
     const struct stored_sandbox *stored; /* by an earlier gateway, or NULL; see sandbox_adopt */
 };

@@ -44,6 +44,7 @@ void stored_sandbox_plan_jail(const struct stored_sandbox *stored, const char *w
                                .owner_id = built->owner_id,
                                .root = alloc_string(built->root)};
     string_list_extend(&jail->devices, &built->devices);
+    jail->gpus = json_incref(built->gpus);
     for (size_t i = 0; i < built->mounts.count; i++) {
         const struct jail_mount *mount = &built->mounts.items[i];
 

@@ -5,8 +5,10 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/file.h"
+#include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
 #include "sessions/session/admission.h"
+#include "sessions/session/gpus.h"
 #include "sessions/session/pool.h"
 #include "sessions/session/private.h"
 #include "sessions/session/recovery/stored.h"
@@ -27,14 +29,19 @@ struct session *session_new(struct manager *manager, const struct session_reques
                             const struct stored_sandbox *stored, struct error *err)
 {
     AUTO_EGRESS_RULES struct egress_rules allow = {0};
+    AUTO_JSON json_t *gpus = NULL;
     AUTO_FREE char *workspace = record_workspace_path(record, manager->state);
     struct sandbox_plan plan = {.workspace = workspace,
                                 .allow = &allow,
                                 .parent = request->is_nested ? request->parent->sandbox : NULL,
                                 .stored = stored};
 
-    if (!grant_network(request, &allow, err) || !file_make_directories(workspace, 0700, err))
+    if (!grant_network(request, &allow, err) ||
+        (!stored && !gpus_grant(manager, &request->profile->gpus, record->id.text,
+                                request->is_nested ? request->parent : NULL, &gpus, err)) ||
+        !file_make_directories(workspace, 0700, err))
         return NULL;
+    plan.gpus = gpus;
 
     struct session *session = alloc_zeroed(sizeof(*session));
     session->manager = manager;

@@ -49,6 +49,7 @@ class SessionInfo(Model):
     last_activity_at: str
     stop_reason: str | None
     forked_from: str | None
+    gpus: list[str] | None = None
     not_carried: list[Json] | None = None  # only as a fork or a roll-back left it
 
 

@@ -50,6 +50,13 @@ static json_t *live_members(const struct session *session)
                      session_network(session));
 }
 
+static json_t *list_gpus(const struct session *session)
+{
+    const json_t *gpus = session ? sandbox_jail(session_sandbox(session))->gpus : NULL;
+
+    return json_incref(json_object_get(gpus, "names")) ?: json_array();
+}
+
 static json_t *setting_or_empty(const struct record *record, const char *key)
 {
     json_t *value = json_object_get(record->settings, key);
@@ -70,6 +77,7 @@ json_t *v1_session_model(const struct record *record, const struct session *sess
         record->stop_reason ? json_lossy_string(record->stop_reason) : NULL, "forked_from",
         record_setting(record, "forked_from"));
 
+    json_object_set_new(model, "gpus", list_gpus(session));
     if (session)
         json_object_update_new(model, live_members(session));
     return model;

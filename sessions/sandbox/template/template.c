@@ -245,6 +245,7 @@ static void plan_template(const struct templates *templates, const struct profil
     plan->action = JAIL_TEMPLATE;
     plan->host_id = templates->plan.ids->first;
     plan->root = alloc_string(profile->root);
+    plan->gpus = json_incref(profile->gpus.libraries);
     plan->limits.memory_bytes = profile->limits.memory_mb * (int64_t)MIB;
     plan->limits.cpus = profile->limits.cpus;
     jail_mounts_extend(&plan->mounts, &launch->mounts);

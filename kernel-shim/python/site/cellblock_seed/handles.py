@@ -129,6 +129,8 @@ class Handles:
                 return
             if any(ends) and not any(is_own):
                 self.lost.append(("socket", _describe_ends(ends)))
+        elif path.startswith("/dev/nvidia"):  # a fork has GPUs of its own
+            self.lost.append(("file", path))
         elif stat.S_ISCHR(info.st_mode) and not path.startswith(("/dev/pt", "/dev/tty")):
             return
         elif path.startswith("/") and (stat.S_ISREG(info.st_mode) or stat.S_ISDIR(info.st_mode)):
