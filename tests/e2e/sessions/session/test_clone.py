@@ -45,7 +45,6 @@ def sessions_of(gateway):
 
 
 def test_a_ref_is_a_branch_a_tag_or_a_commit(lab):
-    client = Client(lab.gateway.url, lab.gateway.token)
     for ref, text, head in [
         (None, "main", "main...origin/main"),
         ("fix/it", "fix/it", "fix/it...origin/fix/it"),
