@@ -12,6 +12,7 @@ enum python_module {
     PYTHON_SQL,
     PYTHON_VARIABLES,
     PYTHON_FORMATS,
+    PYTHON_TRANSFER,
 };
 
 /* Appends an expression, on one line of ASCII, whose value is the module. It binds no name. */

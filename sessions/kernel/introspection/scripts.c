@@ -15,6 +15,7 @@ EMBED(script_python_result_table, "kernel-shim/python/_cellblock/result_table.py
 EMBED(script_python_sql, "kernel-shim/python/_cellblock/sql.py");
 EMBED(script_python_table, "kernel-shim/python/_cellblock/table.py");
 EMBED(script_python_times, "kernel-shim/python/_cellblock/times.py");
+EMBED(script_python_transfer, "kernel-shim/python/_cellblock/transfer.py");
 EMBED(script_python_values, "kernel-shim/python/_cellblock/values.py");
 EMBED(script_python_variables, "kernel-shim/python/_cellblock/variables.py");
 EMBED(script_r_variables, "kernel-shim/r/variables.R");

@@ -15,6 +15,7 @@ extern const char script_python_result_table[];
 extern const char script_python_sql[];
 extern const char script_python_table[];
 extern const char script_python_times[];
+extern const char script_python_transfer[];
 extern const char script_python_values[];
 extern const char script_python_variables[];
 extern const char script_r_variables[];

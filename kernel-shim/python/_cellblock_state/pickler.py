@@ -1,0 +1,150 @@
+"""cloudpickle, changed where it would bring a value back wrong, or keep a copy of a large one."""
+
+from __future__ import annotations
+
+import pickle
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from . import definitions, hazards
+from .file import Runs, Writer, extend
+from .losses import Loss
+from .memory import Ceiling
+from .rebuild import Call, make_attribute, make_shell
+from .watch import Watch
+
+Reducer = Callable[["Pickler", Any], Any]
+
+# By the package and the name of a class or of one of its bases: a module here, and its function.
+REDUCERS = {
+    "numpy.ndarray": "arrays.reduce_array",
+    "torch.TypedStorage": "tensors.reduce_typed",
+    "torch.UntypedStorage": "tensors.reduce_untyped",
+    "torch.Tensor": "tensors.reduce_tensor",
+    "pandas.Block": "frames.reduce_block",
+    "pandas.Index": "frames.reduce_index",
+    "pandas.BlockValuesRefs": "frames.reduce_references",
+    "pandas.ArrowExtensionArray": "frames.reduce_arrow_column",
+    "pyarrow.Buffer": "frames.reduce_arrow_buffer",
+    "polars.DataFrame": "frames.reduce_polars",
+    "polars.Series": "frames.reduce_polars",
+    "duckdb.DuckDBPyConnection": "duckdb_state.reduce_connection",
+    "_duckdb.DuckDBPyConnection": "duckdb_state.reduce_connection",
+    "sqlite3.Connection": "sqlite_state.reduce_connection",
+    "sqlite3.Cursor": "sqlite_state.reduce_cursor",
+    "sqlite3.Row": "sqlite_state.reduce_row",
+    "ipywidgets.Widget": "hazards.refuse",
+    "subprocess.Popen": "hazards.refuse",
+    "threading.Thread": "hazards.refuse",
+    "multiprocessing.BaseProcess": "hazards.refuse",
+    "multiprocessing._ConnectionBase": "hazards.refuse",
+    "tempfile.TemporaryDirectory": "hazards.refuse",
+    "_io.FileIO": "hazards.reduce_file",
+    "_io.BufferedReader": "hazards.reduce_file",
+    "_io.BufferedWriter": "hazards.reduce_file",
+    "_io.BufferedRandom": "hazards.reduce_file",
+    "_io.TextIOWrapper": "hazards.reduce_file",
+    "_thread.lock": "hazards.reduce_lock",
+    "_thread.RLock": "hazards.reduce_lock",
+    "builtins.object": "hazards.reduce_other",
+    **dict.fromkeys(definitions.KINDS, "definitions.reduce"),
+}
+
+# Objects of which there is one, so that a copy would be a stranger to its library.
+SINGLETONS = {
+    "dataclasses": "MISSING KW_ONLY _FIELD _FIELD_CLASSVAR _FIELD_INITVAR _HAS_DEFAULT_FACTORY",
+    "matplotlib": "rcParams",
+    "numpy.random.mtrand": "_rand",
+    "os": "environ environb",
+    "pandas": "options",
+    "random": "_inst",
+    "sys": "__stdin__ __stdout__ __stderr__ stdin stdout stderr",
+    "torch": "default_generator",
+}
+
+
+def _choose_cloudpickle() -> Any:
+    """The kernel's own is likelier to know the kernel's Python, if it is recent."""
+    try:
+        installed = import_module("cloudpickle")
+        if int(installed.__version__.partition(".")[0]) >= 3:
+            return installed.CloudPickler
+    except Exception:
+        pass
+    return import_module(".cloudpickle_fast", __package__).CloudPickler
+
+
+CloudPickler: Any = _choose_cloudpickle()
+
+
+class Context:
+    """What lasts for the whole save, over which there are several picklers."""
+
+    def __init__(self, shell: Any, watch: Watch, ceiling: Ceiling) -> None:
+        self.shell = shell
+        self.watch = watch
+        self.ceiling = ceiling
+        self.reducers: dict[type, Reducer] = {}
+        self.survivors: set[type] = set()  # whose own way of being pickled has been tried
+        self.arrays: dict[int, Any] = {}  # weak references to those that own their memory
+        self.in_pieces: set[int] = set()  # containers, by id
+        self.singletons: dict[int, tuple[Any, Any]] = {id(shell): (shell, (make_shell, ()))}
+        for module, names in SINGLETONS.items():
+            members = getattr(sys.modules.get(module), "__dict__", {})
+            for name in members.keys() & names.split():
+                reduced = make_attribute, (module, name)
+                self.singletons[id(members[name])] = members[name], reduced
+
+
+class _Sink:
+    def __init__(self, out: Writer) -> None:
+        self.runs: Runs = []
+        self.buffers: list[Runs] = []
+        self._out = out
+
+    def write(self, data: Any) -> None:
+        extend(self.runs, *self._out.add(data)[0])
+
+    def take_buffer(self, buffer: pickle.PickleBuffer) -> None:
+        raw = buffer.raw()
+        self.buffers.append(self._out.add_sparse(raw) if raw.nbytes else [])
+
+
+class Pickler(CloudPickler):  # type: ignore[misc]
+    """One memo serves every value, which is what keeps two names for one object as one."""
+
+    def __init__(self, out: Writer, context: Context) -> None:
+        self._sink = _Sink(out)
+        super().__init__(self._sink, 5, self._sink.take_buffer)
+        self.out = out
+        self.context = context
+        self.losses: list[Loss] = []  # parts of values that were otherwise saved
+        self.known: dict[Any, Any] = {}  # for reducers to find what they have met before
+
+    def save_record(self, value: Any) -> tuple[Runs, list[Runs]]:
+        self._sink.runs, self._sink.buffers = [], []
+        self.dump([])  # a mark in the memo, for the loader to go back to
+        self.dump(value)
+        return self._sink.runs, self._sink.buffers
+
+    def reduce_as_usual(self, value: Any) -> Any:
+        return super().reducer_override(value)
+
+    def reducer_override(self, value: Any) -> Any:
+        kind, context = type(value), self.context
+        if kind is Call:
+            return NotImplemented
+        if singleton := context.singletons.get(id(value)):
+            return singleton[1]
+        if not (reducer := context.reducers.get(kind)):
+            reducer = context.reducers[kind] = _find_reducer(kind)
+        return reducer(self, value)
+
+
+def _find_reducer(kind: type) -> Reducer:
+    names = (f"{hazards.package_of(base)}.{base.__name__}" for base in kind.__mro__)
+    module, function = next(filter(None, map(REDUCERS.get, names))).split(".")
+    reducer: Reducer = getattr(import_module(f".{module}", __package__), function)
+    return reducer
