@@ -204,10 +204,14 @@ struct kernel *kernel_set_add(struct kernel_set *set, const struct kernel_reques
     return append(set, kernel);
 }
 
-void kernel_set_stop(struct kernel_set *set)
+void kernel_set_stop(struct kernel_set *set, bool kills_idle)
 {
-    for (size_t i = 0; i < set->count; i++)
-        kernel_stop(set->kernels[i]);
+    for (size_t i = 0; i < set->count; i++) {
+        if (kills_idle && !kernel_is_busy(set->kernels[i]))
+            kernel_discard(set->kernels[i]);
+        else
+            kernel_stop(set->kernels[i]);
+    }
     if (set->spare)
         kernel_discard(set->spare);
 }

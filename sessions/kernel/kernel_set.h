@@ -82,8 +82,8 @@ struct kernel *kernel_set_recover(struct kernel_set *set, const char *id, uint32
 uint32_t kernel_set_last_number(const struct kernel_set *set);
 void kernel_set_reserve_number(struct kernel_set *set, uint32_t number);
 
-/* Tells every kernel to leave. */
-void kernel_set_stop(struct kernel_set *set);
+/* Tells every kernel to leave. With `kills_idle`, one that runs no cell gets no time to tidy up. */
+void kernel_set_stop(struct kernel_set *set, bool kills_idle);
 
 /* Returns false if the event breaks the protocol. */
 bool kernel_set_take_event(struct kernel_set *set, const struct frame *event, struct error *err);

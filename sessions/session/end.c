@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "sessions/executions/public.h"
@@ -24,6 +25,23 @@ static void audit_end(const struct session *session, const char *why)
                  json_pack("{so}", "reason", audit_text(why)));
 }
 
+/* Whether all that its code could still do goes with it. */
+static bool leaves_nothing(const struct session *session)
+{
+    const struct jail_plan *jail = sandbox_jail(session->sandbox);
+    AUTO_JSON json_t *network = session_network(session);
+
+    for (size_t i = 0; i < jail->mounts.count; i++) {
+        enum jail_mount_kind kind = jail->mounts.items[i].kind;
+
+        if (kind != JAIL_MOUNT_WORKSPACE && kind != JAIL_MOUNT_READ_ONLY &&
+            kind != JAIL_MOUNT_PREFIX)
+            return false;
+    }
+    return session->fate == TEARDOWN_DELETED && !session->record.workspace &&
+           jail->devices.count == 0 && json_array_size(json_object_get(network, "allow")) == 0;
+}
+
 void session_end_now(struct session *session, const char *why)
 {
     if (session_is_ending(session))
@@ -33,7 +51,7 @@ void session_end_now(struct session *session, const char *why)
     idle_watch_free(TAKE(session->idle));
     session_enter(session, SESSION_ENDING);
     stored_session_save(session);
-    kernel_set_stop(session->kernels);
+    kernel_set_stop(session->kernels, leaves_nothing(session));
     command_table_close(session->commands, why);
     session_free_when_empty(session);
 }

@@ -77,6 +77,13 @@ def test_a_stop_keeps_files_and_notebook_until_a_delete(server):
     wait_for(lambda: not (server.state_dir / "workspaces" / session.id).exists())
 
 
+def test_a_deleted_kernel_tidies_up_where_that_outlasts_it(server):
+    with Session.create(server, workspace="tidied") as session:
+        session.value("import atexit; _ = atexit.register(open, 'at exit', 'w')")
+    with Session.create(server, workspace="tidied") as session:
+        assert session.files.names() == ["at exit"]
+
+
 def test_a_stop_aborts_the_cells_that_it_cuts_short(server):
     with Session.create(server) as session:
         running = session.detach("import time; print('on', flush=True); time.sleep(600)")
