@@ -25,6 +25,7 @@ CONFIG = {
     "max_sessions": 2100,
     "profiles": {
         "unpooled": {"pool": 0},
+        "jails": {"pool": 0, "ready_jails": 2},
         "verbose": {"pool": 0, "preload": [], "limits": {"output_bytes": 10**8}},
     },
 }

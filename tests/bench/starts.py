@@ -16,6 +16,8 @@ from .rows import Row, against_peer, elapsed_ms, turns
 PANDAS = "import pandas; int(pandas.DataFrame({'a': [1, 1]}).a.sum())"
 IDLE_S = 120  # long enough for idle kernels' timers to earn them a thorough look
 CHURN_CLIENTS = 4
+OWN_LIMITS = {"memory_mb": 512}
+RESERVE_BYTES = 4 * 2**30  # of the machine's memory, which a crowd leaves available
 SETTLE_S = 0.5  # for the pool to refill, and the last session to go
 
 
@@ -50,11 +52,11 @@ def peer_of(routes):
     return next(route for route in routes if route.name == "jupyter_server")
 
 
-def time_session(api, profile, source, code):
+def time_session(api, profile, source, code, **body):
     """Tries again if the kernel came from elsewhere, as it does while the pool is filling."""
     for _ in range(100):
         began = time.perf_counter()
-        model = api.create(profile=profile)
+        model = api.create(profile=profile, **body)
         value = api.client(model).execute(code)
         took_ms = elapsed_ms(began)
         with api.deleting(model):
@@ -81,12 +83,19 @@ def start(routes, scale):
         trials = {
             "pool": lambda: time_session(api, "default", "pool", "1 + 1"),
             "jupyter": lambda: time_kernel(ours, "1 + 1"),
-            "template": lambda: time_session(api, "unpooled", "template", "1 + 1"),
-            "pandas": lambda: time_session(api, "unpooled", "template", PANDAS),
+            "template": lambda: time_session(api, "jails", "template", "1 + 1"),
+            "pandas": lambda: time_session(api, "jails", "template", PANDAS),
+            "nothing ready": lambda: time_session(api, "unpooled", "template", "1 + 1"),
+            "own limits": lambda: time_session(api, "default", "pool", "1 + 1", limits=OWN_LIMITS),
+            "own env": lambda: time_session(api, "default", "template", "1 + 1", env={"A": "b"}),
+            "named workspace": lambda: time_session(
+                api, "default", "template", "1 + 1", workspace="bench"
+            ),
             "peer": lambda: time_kernel(peer, "1 + 1"),
             "peer's pandas": lambda: time_kernel(peer, PANDAS),
         }
-        trials["template"]()
+        for name in ("template", "template", "nothing ready", "own limits", "own env"):
+            trials[name]()  # builds the templates, and shows the gateway what to keep ready
         samples = {name: [] for name in trials}
         for name, trial in turns(list(trials.items()), scale(30)):
             time.sleep(SETTLE_S)
@@ -95,6 +104,8 @@ def start(routes, scale):
     yield from against_peer("Start, pool, Jupyter API", samples["jupyter"], samples["peer"], None)
     yield from against_peer("Start, pool off", samples["template"], samples["peer"], 15)
     yield from against_peer("To pandas, pool off", samples["pandas"], samples["peer's pandas"], 30)
+    for name in ("nothing ready", "own limits", "own env", "named workspace"):
+        yield from against_peer(f"Start, {name}", samples[name], samples["peer"], None)
 
 
 def rate_per_s(trial, seconds):
@@ -113,6 +124,12 @@ def rate_per_s(trial, seconds):
     return total / (time.perf_counter() - began)
 
 
+def count_uncleared(routes):
+    """A session's workspace goes last, after its processes and its cgroups."""
+    with open_api(routes) as api:
+        return len(list((api.gateway.state_dir / "workspaces").iterdir()))
+
+
 def churn(routes, scale):
     def use_session():
         with open_api(routes) as api:
@@ -122,10 +139,12 @@ def churn(routes, scale):
 
     use_session()
     ours = rate_per_s(use_session, scale(60))
+    uncleared = count_uncleared(routes)
     peers = rate_per_s(lambda: time_kernel(peer_of(routes), "1 + 1"), scale(60))
     yield Row("Sessions made, run, deleted (per s)", {"cellblock": ours, "jupyter_server": peers})
     costs = {"cellblock": 1000 / ours, "jupyter_server": 1000 / peers}
     yield Row("The same, for each (ms)", costs, min_gain_on_peer=20)
+    yield Row("Uncleared at the end, spares included", {"cellblock": uncleared}, max_value=20)
 
 
 def private_megabytes(server, before):
@@ -184,7 +203,7 @@ def fork(routes, scale):
 
 
 def crowd(routes, scale):
-    count = scale(2000)
+    """It has fewer sessions on a machine that lacks the memory, and the title says how many."""
     with open_api(routes) as api, ExitStack() as stack:
 
         def add():
@@ -199,7 +218,13 @@ def crowd(routes, scale):
 
         first = add()
         alone = round_trip(first)
-        others = [add() for _ in range(count - 1)]
+        available = psutil.virtual_memory().available
+        others = [add()]
+        while len(others) + 1 < scale(2000) and psutil.virtual_memory().available > RESERVE_BYTES:
+            others.append(add())
+            others[-1].execute("1 + 1")  # or its memory would grow later, past the reserve
+        count = len(others) + 1
+        each_mb = (available - psutil.virtual_memory().available) / 1e6 / len(others)
         answers = sum(each.execute("1 + 1") == "2" for each in [first, *others])
 
         time.sleep(scale(300) / 100)
@@ -215,3 +240,4 @@ def crowd(routes, scale):
     yield Row("Round trip among them, times alone", {"cellblock": beside / alone}, max_value=1.2)
     yield Row("Gateway's CPU while they idle (%)", {"cellblock": idle_percent}, max_value=1)
     yield Row("Gateway's resident memory then (MB)", {"cellblock": resident_mb})
+    yield Row("Machine's memory for each (MB)", {"cellblock": each_mb})
