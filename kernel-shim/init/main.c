@@ -128,7 +128,7 @@ static bool serve_request(struct children *children)
         children_signal(children, id, (int)number))
         return send_ending(
             &(struct child_ending){.id = id, .signalled = true, .status = (int)number});
-    return true;
+    return !packets_is_true(request, "confirm") || send_event("signalled", id, (struct details){0});
 }
 
 static bool serve_endings(struct children *children, int signals)

@@ -20,6 +20,7 @@
  *       a seed that has gone lets the seed socket close.
  *   {"op": "signal", "id", "signal": N}
  *       Signals the process's group. An id that has ended is ignored.
+ *       With "confirm": true, it then answers {"event": "signalled", "id"}.
  *
  * From init, for a command or an adoption whose process exists:
  *   {"event": "started", "id", "pid"}, with the master of its terminal if it has one, and with

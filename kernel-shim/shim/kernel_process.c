@@ -18,8 +18,10 @@ enum {
 struct kernel_process {
     struct spawner *spawner;
     void (*on_exit)(json_t *outcome, void *context);
+    void (*on_signalled)(void *context);
     void *context;
     int64_t id;
+    unsigned signals_awaited;
     struct console *console;
     struct timer *timer;
     int next_signal;
@@ -69,6 +71,16 @@ static void on_cold(const char *why, void *context)
     alloc_replace(&process->why_cold, why);
 }
 
+static void on_signal_sent(void *context)
+{
+    struct kernel_process *process = context;
+
+    if (process->signals_awaited > 0)
+        process->signals_awaited--;
+    if (process->on_signalled)
+        process->on_signalled(process->context);
+}
+
 static json_t *spawn_request(const json_t *launch, const struct connection_file *connection,
                              struct error *err)
 {
@@ -92,7 +104,8 @@ static json_t *spawn_request(const json_t *launch, const struct connection_file 
 static bool spawn(struct kernel_process *process, json_t *request, int *seed_socket,
                   struct error *err)
 {
-    static const struct spawn_handlers handlers = {.on_cold = on_cold, .on_end = on_end};
+    static const struct spawn_handlers handlers = {
+        .on_cold = on_cold, .on_signalled = on_signal_sent, .on_end = on_end};
     int input[2];
 
     /* Standard input is a pipe that has already ended. */
@@ -154,8 +167,19 @@ bool kernel_process_is_alive(const struct kernel_process *process)
 
 void kernel_process_signal(struct kernel_process *process, int signal)
 {
-    if (kernel_process_is_alive(process))
-        spawner_signal(process->spawner, process->id, signal);
+    if (kernel_process_is_alive(process) && spawner_signal(process->spawner, process->id, signal))
+        process->signals_awaited++;
+}
+
+bool kernel_process_awaits_signal(const struct kernel_process *process)
+{
+    return process->signals_awaited > 0;
+}
+
+void kernel_process_follow_signals(struct kernel_process *process,
+                                   void (*on_signalled)(void *context))
+{
+    process->on_signalled = on_signalled;
 }
 
 void kernel_process_kill(struct kernel_process *process, const char *reason)

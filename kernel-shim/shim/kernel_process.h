@@ -25,6 +25,13 @@ const char *kernel_process_why_cold(const struct kernel_process *process);
 bool kernel_process_is_alive(const struct kernel_process *process);
 void kernel_process_signal(struct kernel_process *process, int signal);
 
+/* Whether a signal is still on its way through init. */
+bool kernel_process_awaits_signal(const struct kernel_process *process);
+
+/* `on_signalled` runs, with the context of `on_exit`, as each signal is sent. */
+void kernel_process_follow_signals(struct kernel_process *process,
+                                   void (*on_signalled)(void *context));
+
 /* `reason` is a static word that the outcome will carry as "killed_for", or NULL. */
 void kernel_process_kill(struct kernel_process *process, const char *reason);
 

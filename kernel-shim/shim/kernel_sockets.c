@@ -17,6 +17,7 @@ enum {
     LAST_RETRY_MS = 500,
     /* A prompt is lost unless stdin is connected, but a kernel need not have that socket. */
     SIDE_CHANNEL_WAIT_MS = 500,
+    INTERRUPT_WAIT_MS = 1000,
 };
 
 struct kernel_sockets {
@@ -28,6 +29,7 @@ struct kernel_sockets {
     struct channel_socket *channels[CHANNEL_COUNT];
     struct heartbeat *heartbeat;
 
+    struct timer *interrupt; /* runs while its reply is awaited */
     struct timer *retry;
     int64_t retry_ms;
     bool awaits_info;
@@ -108,6 +110,8 @@ static void on_message(struct message *message, void *context)
         channel_socket_wake(sockets->channels[CHANNEL_IOPUB]);
     if (!ours || message_is_expendable(message))
         sockets->handlers->on_message(message, sockets->context);
+    if (ours && message_is(message, "interrupt_reply"))
+        timer_start(sockets->interrupt, 0);
     if (ours && message_is(message, "kernel_info_reply"))
         take_info(sockets, message);
     else if (first_on_iopub)
@@ -155,6 +159,7 @@ struct kernel_sockets *kernel_sockets_new(struct event_base *loop,
         sockets->channels[channel] = channel_socket_new(
             loop, connection, channel, max_message_bytes, &channel_socket_handlers, sockets);
     }
+    sockets->interrupt = timer_new(loop, advance, sockets);
     sockets->retry = timer_new(loop, advance, sockets);
     sockets->retry_ms = FIRST_RETRY_MS;
     timer_start(sockets->retry, 0);
@@ -168,6 +173,7 @@ void kernel_sockets_free(struct kernel_sockets *sockets)
     for (enum channel channel = 0; channel < CHANNEL_COUNT; channel++)
         channel_socket_free(sockets->channels[channel]);
     heartbeat_free(sockets->heartbeat);
+    timer_free(sockets->interrupt);
     timer_free(sockets->retry);
     message_release(sockets->info);
     free(sockets);
@@ -175,8 +181,10 @@ void kernel_sockets_free(struct kernel_sockets *sockets)
 
 bool kernel_sockets_send(struct kernel_sockets *sockets, const struct message *message)
 {
+    bool shell_waits = !sockets->iopub_delivers || timer_is_running(sockets->interrupt);
+
     /* After a loss only the shell waits: the handshake may be stuck behind a prompt. */
-    if (!sockets->ready || (message->channel == CHANNEL_SHELL && !sockets->iopub_delivers))
+    if (!sockets->ready || (message->channel == CHANNEL_SHELL && shell_waits))
         return false;
     return channel_socket_send(sockets->channels[message->channel], message);
 }
@@ -184,6 +192,12 @@ bool kernel_sockets_send(struct kernel_sockets *sockets, const struct message *m
 bool kernel_sockets_command(struct kernel_sockets *sockets, const char *type, struct bytes content)
 {
     return sockets->ready && send_own(sockets, CHANNEL_CONTROL, type, content);
+}
+
+void kernel_sockets_interrupt(struct kernel_sockets *sockets)
+{
+    if (kernel_sockets_command(sockets, "interrupt_request", BYTES("{}")))
+        timer_start(sockets->interrupt, INTERRUPT_WAIT_MS);
 }
 
 void kernel_sockets_set_paused(struct kernel_sockets *sockets, bool paused)

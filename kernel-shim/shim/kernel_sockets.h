@@ -41,6 +41,10 @@ bool kernel_sockets_send(struct kernel_sockets *sockets, const struct message *m
 /* Sends a request of our own on the control channel, and swallows the reply. */
 bool kernel_sockets_command(struct kernel_sockets *sockets, const char *type, struct bytes content);
 
+/* Sends an interrupt_request. So that it cannot hit a later cell, the shell then waits for the
+ * reply, or a second at most. */
+void kernel_sockets_interrupt(struct kernel_sockets *sockets);
+
 void kernel_sockets_set_paused(struct kernel_sockets *sockets, bool paused);
 
 /* Handles what has already arrived. */

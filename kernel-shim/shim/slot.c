@@ -10,6 +10,7 @@
 #include "protocol/base/fd.h"
 #include "protocol/base/log.h"
 #include "protocol/base/members.h"
+#include "protocol/base/timer.h"
 
 enum {
     /* Each launch gets fresh ports, below the range that outgoing connections draw from. */
@@ -17,6 +18,8 @@ enum {
     PORT_SETS = 2000,
     /* A kernel that sends this many forged or malformed messages is killed. */
     MAX_BAD_MESSAGES = 100,
+    NUDGE_MS = 250,
+    MAX_NUDGES = 5,
 };
 
 struct slot {
@@ -31,6 +34,8 @@ struct slot {
     struct console *console;
     struct kernel_sockets *sockets;
     bool interrupt_by_message;
+    struct timer *nudge; /* from an interrupt until a cell is answered */
+    unsigned nudges;
     struct message *info; /* its kernel_info_reply, once it is ready */
     bool stopping;
     unsigned bad_messages;
@@ -56,6 +61,9 @@ static bool send_item(const struct inbox_item *item, void *context)
 {
     struct slot *slot = context;
 
+    /* Or it could overtake an interrupt, and be hit by it. */
+    if (item->message->channel == CHANNEL_SHELL && kernel_process_awaits_signal(slot->process))
+        return false;
     if (item->message->channel == CHANNEL_SHELL && !requests_has_room(slot->requests)) {
         refuse(slot, item, "too many requests already wait for the kernel");
         return true;
@@ -118,6 +126,8 @@ static void on_message(struct message *message, void *context)
 
     if (message_is_status(message, "idle"))
         console_end_cell(slot->console);
+    if (message_is(message, "execute_reply"))
+        timer_stop(slot->nudge);
     requests_relay(slot->requests, message);
 }
 
@@ -191,6 +201,7 @@ static void on_process_exit(json_t *outcome, void *context)
     kernel_sockets_free(TAKE(slot->sockets));
     kernel_process_free(TAKE(slot->process));
     console_free(TAKE(slot->console));
+    timer_stop(slot->nudge);
 
     /* What waited for a kernel that crashed was written for its variables, which are gone. */
     if (slot->info && !slot->stopping)
@@ -222,9 +233,24 @@ void slot_start(struct slot *slot, const json_t *launch, struct rights *seed_soc
         kernel_process_start(services->loop, services->spawner, slot->console, launch,
                              seed_socket->count > 0 ? fd_take(&seed_socket->fds[0]) : -1,
                              &connection, on_process_exit, slot);
+    kernel_process_follow_signals(slot->process, send_waiting);
     slot->sockets =
         kernel_sockets_new(services->loop, &connection, services->message_bytes, &handlers, slot);
     slot_review_pause(slot);
+}
+
+/* Python notes a signal and acts on it between two instructions. One that comes just ahead of a
+ * system call, or reaches another thread, therefore waits until that call ends. SIGURG ends it in
+ * a Python kernel (cellblock_seed/interrupts.py), and is ignored by other programs. */
+static void nudge(void *context)
+{
+    struct slot *slot = context;
+
+    if (!requests_is_running_code(slot->requests))
+        return;
+    kernel_process_signal(slot->process, SIGURG);
+    if (++slot->nudges < MAX_NUDGES)
+        timer_start(slot->nudge, NUDGE_MS << slot->nudges);
 }
 
 void slot_interrupt(struct slot *slot)
@@ -233,9 +259,12 @@ void slot_interrupt(struct slot *slot)
     if (!slot->info)
         return;
     if (slot->interrupt_by_message)
-        kernel_sockets_command(slot->sockets, "interrupt_request", BYTES("{}"));
+        kernel_sockets_interrupt(slot->sockets);
     else
         kernel_process_signal(slot->process, SIGINT);
+    slot->nudges = 0;
+    if (requests_is_running_code(slot->requests))
+        timer_start(slot->nudge, NUDGE_MS);
 }
 
 void slot_stop(struct slot *slot, bool restart, bool kill)
@@ -308,6 +337,7 @@ struct slot *slot_new(struct slot_services *services, uint32_t number)
     struct slot *slot = alloc_zeroed(sizeof(*slot));
 
     slot->services = services;
+    slot->nudge = timer_new(services->loop, nudge, slot);
     inbox_init(&slot->inbox);
     slot->outbox = (struct outbox){.uplink = services->uplink, .kernel_number = number};
     slot->requests =
@@ -317,6 +347,7 @@ struct slot *slot_new(struct slot_services *services, uint32_t number)
 
 void slot_free(struct slot *slot)
 {
+    timer_free(slot->nudge);
     requests_free(slot->requests);
     outbox_clear(&slot->outbox);
     free(slot);

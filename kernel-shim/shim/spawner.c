@@ -64,9 +64,15 @@ static json_t *read_outcome(const json_t *event)
 
 static void take_event(struct process *process, const json_t *event, struct rights *rights)
 {
+    const char *name = json_string_value(json_object_get(event, "event"));
     const json_t *pid = json_object_get(event, "pid");
     const char *cold = json_string_value(json_object_get(event, "cold"));
 
+    if (name && strcmp(name, "signalled") == 0) {
+        if (process->handlers->on_signalled)
+            process->handlers->on_signalled(process->context);
+        return;
+    }
     if (cold && process->handlers->on_cold)
         process->handlers->on_cold(cold, process->context);
     if (!pid) {
@@ -156,12 +162,16 @@ void spawner_call_seed(struct spawner *spawner, json_t *request, const struct ri
         log_warning(NULL, "call a seed: %s", err.message);
 }
 
-void spawner_signal(struct spawner *spawner, int64_t id, int signal)
+bool spawner_signal(struct spawner *spawner, int64_t id, int signal)
 {
-    AUTO_JSON json_t *request =
-        json_pack("{ss sI si}", "op", "signal", "id", (json_int_t)id, "signal", signal);
+    AUTO_JSON json_t *request = json_pack("{ss sI si sb}", "op", "signal", "id", (json_int_t)id,
+                                          "signal", signal, "confirm", true);
     struct error err;
 
-    if (spawner->socket >= 0 && !packet_send(spawner->socket, request, NULL, &err))
-        log_warning(NULL, "signal a process: %s", err.message);
+    if (spawner->socket < 0)
+        return false;
+    if (packet_send(spawner->socket, request, NULL, &err))
+        return true;
+    log_warning(NULL, "signal a process: %s", err.message);
+    return false;
 }

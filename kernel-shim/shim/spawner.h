@@ -25,6 +25,9 @@ struct spawn_handlers {
     /* Optional. The program was run because no process could be adopted. */
     void (*on_cold)(const char *why, void *context);
 
+    /* Optional. Once for each spawner_signal, when the signal has been sent. */
+    void (*on_signalled)(void *context);
+
     /* Exactly once, with a new {"code"}, {"signal"} or {"error"}. */
     void (*on_end)(json_t *outcome, void *context);
 };
@@ -37,5 +40,5 @@ int64_t spawner_start(struct spawner *spawner, json_t *request, const struct rig
 /* `request` is a call (see init/requests.h) without "op" and "id". */
 void spawner_call_seed(struct spawner *spawner, json_t *request, const struct rights *rights);
 
-/* Signals the process's group. */
-void spawner_signal(struct spawner *spawner, int64_t id, int signal);
+/* Signals the process's group. Returns whether init was asked. */
+bool spawner_signal(struct spawner *spawner, int64_t id, int signal);
