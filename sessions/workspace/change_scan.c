@@ -12,7 +12,10 @@
 #include "sessions/workspace/beneath.h"
 
 enum {
-    MAX_VISITS = 8192 /* for one workspace */
+    MAX_VISITS = 8192, /* for one workspace */
+    /* However late it is, as after losing the processor. What a survey has not reached when a
+     * cell begins is judged by the files' clock, which cannot tell just before from just after. */
+    MIN_STEPS = 128,
 };
 
 static const char *const caches[] = {
@@ -177,7 +180,9 @@ static void examine(struct changes *changes, const struct visit *visit, const ch
 
 void change_scan_run(struct changes *changes, int64_t deadline_us)
 {
-    while (changes->visit_count > 0 && clock_wall_us() < deadline_us) {
+    for (size_t steps = 0;
+         changes->visit_count > 0 && (steps < MIN_STEPS || clock_wall_us() < deadline_us);
+         steps++) {
         struct visit *visit = STAILQ_FIRST(&changes->visits);
         const struct dirent *entry = NULL;
 
