@@ -120,7 +120,8 @@ def reduce_array(pickler: Pickler, array: Any) -> Any:
 
 
 def _as_kind(array: Any, kind: type, is_writeable: bool) -> Any:
-    array.flags.writeable &= is_writeable
+    if not is_writeable:
+        array.flags.writeable = False
     return array if kind is numpy.ndarray else array.view(kind)
 
 

@@ -63,6 +63,9 @@ def _reduce_function(pickler: Pickler, function: FunctionType) -> Any:
         return NotImplemented
     scope = function.__globals__
     module = scope.get("__name__")
+    if module == "functools" and hasattr(function, "registry"):  # singledispatch
+        general, registry = function.registry[object], dict(function.registry)
+        return rebuild.make_dispatcher, (general,), registry, None, None, rebuild.set_dispatcher
     if scope is pickler.context.shell.user_global_ns:
         home = None
     elif _can_import(module) and vars(sys.modules[module or ""]) is scope:

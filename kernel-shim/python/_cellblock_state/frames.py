@@ -28,7 +28,7 @@ def reduce_block(pickler: Pickler, block: Any) -> Any:
 
 
 def reduce_index(pickler: Pickler, index: Any) -> Any:
-    if getattr(index, "_references", None) is None:
+    if vars(index).get("_references") is None:
         return NotImplemented
     return (*index.__reduce__()[:2], index._references, None, None, set_index_references)
 

@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 import warnings
+import weakref
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +52,13 @@ def reduce_lock(pickler: Pickler, lock: Any) -> Any:
         return refuse(pickler, lock)
     lock.release()
     return threading.Lock if is_plain else threading.RLock, ()
+
+
+def reduce_weak_reference(pickler: Pickler, reference: Any) -> Any:
+    if type(reference) is not weakref.ref or reference.__callback__:
+        return NotImplemented
+    target = reference()
+    return weakref.ref, (set() if target is None else target,)  # the set dies with the memo
 
 
 def _survives_in_a_child(value: Any) -> bool:

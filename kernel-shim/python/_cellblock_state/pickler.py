@@ -46,6 +46,8 @@ REDUCERS = {
     "_io.BufferedWriter": "hazards.reduce_file",
     "_io.BufferedRandom": "hazards.reduce_file",
     "_io.TextIOWrapper": "hazards.reduce_file",
+    "weakref.ReferenceType": "hazards.reduce_weak_reference",
+    "builtins.weakref": "hazards.reduce_weak_reference",
     "_thread.lock": "hazards.reduce_lock",
     "_thread.RLock": "hazards.reduce_lock",
     "builtins.object": "hazards.reduce_other",

@@ -92,7 +92,9 @@ def set_class(kind: Any, state: tuple[Any, Any, dict[str, Any]]) -> None:
     set_state(kind, attributes)
     for name, (member, values) in members.items():
         vars(member).update(values)
-        kind._member_map_.setdefault(name, member)
+        if name not in kind._member_map_:
+            type.__setattr__(kind, name, member)
+            kind._member_map_[name] = member
 
 
 def make_with_options(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -101,6 +103,15 @@ def make_with_options(function: Any, arguments: tuple[Any, ...], options: dict[s
 
 def make_cached(function: Any, options: dict[str, Any]) -> Any:
     return import_module("functools").lru_cache(**options)(function)
+
+
+def make_dispatcher(general: Any) -> Any:
+    return import_module("functools").singledispatch(general)
+
+
+def set_dispatcher(dispatcher: Any, registry: dict[Any, Any]) -> None:
+    for kind, function in registry.items():
+        dispatcher.register(kind, function)
 
 
 def make_closed_file(name: Any, mode: str) -> Any:
