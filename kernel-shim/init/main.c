@@ -17,6 +17,7 @@
 #include "kernel-shim/init/children.h"
 #include "kernel-shim/init/linger.h"
 #include "kernel-shim/init/packets.h"
+#include "kernel-shim/init/relay.h"
 #include "kernel-shim/init/requests.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
@@ -93,9 +94,12 @@ static void call_seed(struct bytes request, const struct rights *rights)
     AUTO_CLOSE int seed = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     AUTO_FREE char *name = packets_string(request, "seed");
+    AUTO_FREE char *fifo = packets_string(request, "fifo");
     size_t len = name ? strnlen(name, sizeof(address.sun_path) - 1) : 0;
     struct error err;
 
+    if (fifo && rights->count == 1)
+        relay_start(fifo, rights->fds[0], packets_is_true(request, "inward"));
     if (len == 0)
         return;
     memcpy(address.sun_path + 1, name, len);

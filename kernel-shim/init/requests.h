@@ -18,6 +18,8 @@
  *   {"op": "call", "id", "seed": NAME, "order": {...}}
  *       Passes `order`, with the descriptors, to the seed on that abstract socket. No answer comes:
  *       a seed that has gone lets the seed socket close.
+ *   {"op": "call", "id", "fifo": PATH, "inward": BOOL}
+ *       Joins its one descriptor, a stream socket, to a new FIFO: see relay.h.
  *   {"op": "signal", "id", "signal": N}
  *       Signals the process's group. An id that has ended is ignored.
  *       With "confirm": true, it then answers {"event": "signalled", "id"}.
