@@ -9,6 +9,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator
+from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -78,7 +79,11 @@ def _read_piece(connection: Any, runs: Runs, sql: str) -> None:
             for run in runs:
                 file.write(Reader.current.read([run]))
         with _attached(connection, path, "READ_ONLY"):
-            _ask(connection, sql)
+            try:
+                _ask(connection, sql)
+            except duckdb.ConstraintException:  # rows that refer to earlier ones of their table
+                for (row,) in _ask(connection, f"SELECT rowid FROM {PIECE}.main.rows"):
+                    _ask(connection, f"{sql} WHERE rowid = {row}")
 
 
 def _dump_rows(pickler: Pickler, connection: Any, table: str, sql: str) -> Any:
@@ -119,9 +124,19 @@ def _dump(pickler: Pickler, connection: Any, name: str) -> Any:
 
 
 def _dump_tables(pickler: Pickler, connection: Any, name: str) -> list[Any]:
-    listing = "SELECT schema_name, table_name, sql FROM duckdb_tables() WHERE database_name = "
-    tables = _ask(connection, f"{listing}{_text(name)} ORDER BY table_oid")
-    return [_dump_rows(pickler, connection, _quote(name, *path), sql) for *path, sql in tables]
+    where = f"WHERE database_name = {_text(name)}"
+    listed = _ask(connection, f"SELECT schema_name, table_name, sql FROM duckdb_tables() {where}")
+    tables = {(schema, table.lower()): (schema, table, sql) for schema, table, sql in listed}
+    order: TopologicalSorter[Any] = TopologicalSorter(dict.fromkeys(tables, ()))
+    if any("FOREIGN KEY" in sql for _, _, sql in listed):
+        keys = "SELECT schema_name, table_name, referenced_table FROM duckdb_constraints()"
+        for schema, table, parent in _ask(connection, f"{keys} {where}"):
+            if parent and parent.lower() != table.lower():
+                order.add((schema, table.lower()), (schema, parent.lower()))
+    return [
+        _dump_rows(pickler, connection, _quote(name, schema, table), sql)
+        for schema, table, sql in map(tables.__getitem__, order.static_order())
+    ]
 
 
 def _find_registered(pickler: Pickler, connection: Any, name: str) -> Any:

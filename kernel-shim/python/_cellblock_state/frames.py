@@ -27,6 +27,10 @@ def reduce_block(pickler: Pickler, block: Any) -> Any:
     return (*block.__reduce__()[:2], block.refs, None, None, set_block_references)
 
 
+def reduce_series_manager(pickler: Pickler, manager: Any) -> Any:
+    return type(manager), (manager.blocks[0], manager.axes[0])
+
+
 def reduce_index(pickler: Pickler, index: Any) -> Any:
     if vars(index).get("_references") is None:
         return NotImplemented

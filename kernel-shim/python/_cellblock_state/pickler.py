@@ -24,6 +24,7 @@ REDUCERS = {
     "torch.UntypedStorage": "tensors.reduce_untyped",
     "torch.Tensor": "tensors.reduce_tensor",
     "pandas.Block": "frames.reduce_block",
+    "pandas.SingleBlockManager": "frames.reduce_series_manager",
     "pandas.Index": "frames.reduce_index",
     "pandas.BlockValuesRefs": "frames.reduce_references",
     "pandas.ArrowExtensionArray": "frames.reduce_arrow_column",
