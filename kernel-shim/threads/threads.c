@@ -1,7 +1,6 @@
 #include "kernel-shim/threads/threads.h"
 
 #include <dirent.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
@@ -12,10 +11,10 @@
 #include <stdint.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
-#include <sys/rseq.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "kernel-shim/threads/own_thread.h"
 #include "kernel-shim/threads/safe_point.h"
 
 enum {
@@ -65,22 +64,13 @@ static pid_t *own_tid_field(void)
     return (pid_t *)((char *)pthread_self() + shared.tid_offset);
 }
 
-/* glibc tells debuggers where the number lies: in bits, a count, and an offset. */
 static bool find_tid_field(void)
 {
-    const uint32_t *field = dlsym(RTLD_DEFAULT, "_thread_db_pthread_tid");
+    const pid_t *field = own_thread_find_tid_field();
 
     if (field)
-        shared.tid_offset = field[2];
-    return field && *own_tid_field() == gettid();
-}
-
-static void settle_in(const struct parked *self)
-{
-    prctl(PR_SET_NAME, self->name);
-    if (__rseq_size > 0)
-        syscall(SYS_rseq, (char *)self->storage + __rseq_offset,
-                MAX(__rseq_size, sizeof(struct rseq)), 0, RSEQ_SIG);
+        shared.tid_offset = (size_t)((const char *)field - (char *)pthread_self());
+    return field != NULL;
 }
 
 /* Returns whether it is a new thread that returns. */
@@ -96,7 +86,8 @@ static bool park(void)
     prctl(PR_GET_NAME, self.name);
     getcontext(&self.context);
     if (self.is_revived) {
-        settle_in(&self);
+        prctl(PR_SET_NAME, self.name);
+        own_thread_register_rseq(self.storage);
         return true;
     }
     self.next = shared.first;

@@ -7,15 +7,12 @@ import os
 import resource
 import socket
 import threading
-import time
 from collections.abc import Iterator
 from typing import NoReturn
 
 from cellblock_seed import entry, packets, threads
 
 _JAIL_LIMITS = (resource.RLIMIT_FSIZE, resource.RLIMIT_NPROC, resource.RLIMIT_NOFILE)
-# An exit would fight the next fork for the same pages, and slow it to half its speed.
-_NEXT_FORK_S = 0.012
 _OOM_SCORE = "/proc/self/oom_score_adj"
 
 # Libraries notice a fork by a change of pid, and each jail numbers its processes afresh.
@@ -23,6 +20,8 @@ _former_pids: set[int] = set()
 
 
 def note_pid() -> None:
+    """For a process that is about to fork a seed."""
+    threads.load()
     _former_pids.add(os.getpid())
 
 
@@ -30,12 +29,6 @@ def set_oom_score(score: int) -> None:
     """Linux refuses a score below the one that the gateway was given."""
     with contextlib.suppress(OSError), open(_OOM_SCORE, "w") as file:
         file.write(str(score))
-
-
-def _leave_parent(linger_s: float = 0) -> None:
-    if threads.fork():
-        time.sleep(linger_s)
-        os._exit(0)
 
 
 def _enter(jail: int, cgroups: list[int], user: int | None) -> None:
@@ -79,20 +72,17 @@ class Order:
     @contextlib.contextmanager
     def entering_jail(self, is_awaited: bool = False) -> Iterator[None]:
         """The caller exits. Its descendant runs the block in the jail, with `launch` filled in,
-        and must then `confirm` or `give_up`.
-
-        If `is_awaited`, another order waits for the caller's exit.
-        """
+        and must then `confirm` or `give_up`."""
         try:
             if self._jail:
-                # All of this comes before the first fork, which is what the jail can see.
+                # All of this comes before the first child, which is what the jail can see.
                 _enter(self._jail[0], self._jail[1:], self._user)
-                _leave_parent(0 if is_awaited else _NEXT_FORK_S)
+                threads.become_child(with_hooks=False)
                 _take_limits_of_init()
                 _skip_former_pids()
-            _leave_parent()
+            threads.become_child()
             while os.getpid() in _former_pids:
-                _leave_parent()
+                threads.become_child()
             os.setsid()
             self.launch, stdio = packets.receive(self._seed_socket)
             for number, fd in enumerate(stdio):

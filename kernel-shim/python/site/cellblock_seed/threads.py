@@ -32,7 +32,7 @@ _hooks = (ctypes.c_void_p * len(_HOOKS))()
 _has_parked = False
 
 
-def _load() -> ctypes.PyDLL | None:
+def load() -> ctypes.PyDLL | None:
     """None in an image whose C library is too old, or is not glibc."""
     global _library
     if not _library:
@@ -113,7 +113,7 @@ class Census:
     def fork(self) -> int | None:
         """As os.fork, with the threads parked in the child. None if it could keep none."""
         global _has_parked
-        library = _load() if self._wanted else None
+        library = load() if self._wanted else None
         if not library:
             return None
         unwanted = (ctypes.c_int * len(self._unwanted))(*self._unwanted)
@@ -132,6 +132,15 @@ def fork() -> int:
     if _library and _has_parked:
         return _check(_library.threads_fork_parked(_hooks), "fork")
     return os.fork()
+
+
+def become_child(with_hooks: bool = True) -> None:
+    """Goes on in a child, as the caller exits. A caller that runs no hooks has only one thread."""
+    library = _library if not with_hooks or len(list_all()) == 1 else None
+    has_moved = library and library.succession_become_child(_hooks if with_hooks else None) == 0
+    if not has_moved and fork():
+        os._exit(0)
+    vars(threading.current_thread())["_native_id"] = os.getpid()  # Python 3.12 keeps the old one
 
 
 def revive() -> None:

@@ -168,6 +168,7 @@ def test_where_threads_cannot_be_carried_they_are_started_again_or_named(analyst
     analyst.value("""
 import cellblock_seed.threads, duckdb, polars
 cellblock_seed.threads._LIBRARY = '/missing.so'
+cellblock_seed.threads._library = None
 con = duckdb.connect(config={'threads': 3})
 polars.LazyFrame({'a': [1, 2]}).sum().collect().item()
 """)
