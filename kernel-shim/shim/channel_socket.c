@@ -11,6 +11,7 @@ enum {
     QUEUE_MESSAGES = 8,
     /* How often to look for a kernel that is still starting. */
     REDIAL_MS = 5,
+    EAGER_REDIAL_MS = 1,
 };
 
 /* The kernel sends a prompt to the stdin socket that has the same name as the asking shell. */
@@ -90,10 +91,9 @@ static void start_monitor(struct channel_socket *sock)
     zsock_connect(port_socket(sock->monitor), "%s", endpoint);
 }
 
-static void dial(struct channel_socket *sock)
+static void open_port(struct channel_socket *sock)
 {
     static const struct port_handlers handlers = {on_frames, on_writable};
-    AUTO_FREE char *endpoint = connection_file_endpoint(&sock->connection, (int)sock->channel);
     bool subscribes = sock->channel == CHANNEL_IOPUB;
 
     sock->port = port_new(sock->loop, subscribes ? ZMQ_SUB : ZMQ_DEALER, &handlers, sock);
@@ -102,7 +102,6 @@ static void dial(struct channel_socket *sock)
     zsock_t *socket = port_socket(sock->port);
     zsock_set_maxmsgsize(socket, (int)sock->max_message_bytes);
     zsock_set_rcvhwm(socket, QUEUE_MESSAGES);
-    zsock_set_reconnect_ivl(socket, REDIAL_MS);
     if (subscribes) {
         zsock_set_subscribe(socket, "");
     } else {
@@ -111,7 +110,17 @@ static void dial(struct channel_socket *sock)
         zsock_set_immediate(socket, 1);
     }
     start_monitor(sock);
+}
+
+void channel_socket_dial(struct channel_socket *sock, bool is_imminent)
+{
+    AUTO_FREE char *endpoint = connection_file_endpoint(&sock->connection, (int)sock->channel);
+    zsock_t *socket = port_socket(sock->port);
+
+    zsock_set_reconnect_ivl(socket, is_imminent ? EAGER_REDIAL_MS : REDIAL_MS);
+    zsock_set_reconnect_ivl_max(socket, is_imminent ? 2 * EAGER_REDIAL_MS : 0);
     zsock_connect(socket, "%s", endpoint);
+    port_review(sock->port);
 }
 
 static void hang_up(struct channel_socket *sock)
@@ -128,7 +137,8 @@ static void on_redial(void *context)
 
     channel_socket_drain(sock);
     hang_up(sock);
-    dial(sock);
+    open_port(sock);
+    channel_socket_dial(sock, false);
     if (sock->channel != CHANNEL_IOPUB)
         sock->handlers->on_writable(sock->context);
 }
@@ -148,7 +158,7 @@ struct channel_socket *channel_socket_new(struct event_base *loop,
     sock->handlers = handlers;
     sock->context = context;
     sock->redial = timer_new(loop, on_redial, sock);
-    dial(sock);
+    open_port(sock);
     return sock;
 }
 

@@ -30,6 +30,9 @@ struct channel_socket *channel_socket_new(struct event_base *loop,
                                           void *context);
 void channel_socket_free(struct channel_socket *sock);
 
+/* Begins to connect, once. It tries more often if the kernel's listening `is_imminent`. */
+void channel_socket_dial(struct channel_socket *sock, bool is_imminent);
+
 /* True only while connected, and while the kernel keeps up. If not, on_writable follows. */
 bool channel_socket_is_writable(struct channel_socket *sock);
 

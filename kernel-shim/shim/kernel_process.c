@@ -17,8 +17,7 @@ enum {
 
 struct kernel_process {
     struct spawner *spawner;
-    void (*on_exit)(json_t *outcome, void *context);
-    void (*on_signalled)(void *context);
+    const struct kernel_process_handlers *handlers;
     void *context;
     int64_t id;
     unsigned signals_awaited;
@@ -26,6 +25,7 @@ struct kernel_process {
     struct timer *timer;
     int next_signal;
     const char *killed_for;
+    bool is_discarded;
     char *why_cold;
     json_t *outcome; /* set once it has ended */
 };
@@ -39,7 +39,7 @@ static void report_exit(struct kernel_process *process)
                         json_lossy_string(console_last_output(process->console)));
     if (process->killed_for)
         json_object_set_new(outcome, "killed_for", json_string(process->killed_for));
-    process->on_exit(outcome, process->context);
+    process->handlers->on_exit(outcome, process->context);
 }
 
 static void on_timer(void *context)
@@ -61,7 +61,14 @@ static void on_end(json_t *outcome, void *context)
 
     process->id = 0;
     process->outcome = outcome;
-    timer_start(process->timer, LAST_MESSAGES_MS);
+    timer_start(process->timer, process->is_discarded ? 0 : LAST_MESSAGES_MS);
+}
+
+static void on_start(uint32_t pid, struct rights *terminal, void *context)
+{
+    struct kernel_process *process = context;
+
+    process->handlers->on_seed_answer(process->context);
 }
 
 static void on_cold(const char *why, void *context)
@@ -77,8 +84,7 @@ static void on_signal_sent(void *context)
 
     if (process->signals_awaited > 0)
         process->signals_awaited--;
-    if (process->on_signalled)
-        process->on_signalled(process->context);
+    process->handlers->on_signalled(process->context);
 }
 
 static json_t *spawn_request(const json_t *launch, const struct connection_file *connection,
@@ -105,7 +111,7 @@ static bool spawn(struct kernel_process *process, json_t *request, int *seed_soc
                   struct error *err)
 {
     static const struct spawn_handlers handlers = {
-        .on_cold = on_cold, .on_signalled = on_signal_sent, .on_end = on_end};
+        .on_start = on_start, .on_cold = on_cold, .on_signalled = on_signal_sent, .on_end = on_end};
     int input[2];
 
     /* Standard input is a pipe that has already ended. */
@@ -126,7 +132,7 @@ struct kernel_process *kernel_process_start(struct event_base *loop, struct spaw
                                             struct console *console, const json_t *launch,
                                             int seed_socket,
                                             const struct connection_file *connection,
-                                            void (*on_exit)(json_t *outcome, void *context),
+                                            const struct kernel_process_handlers *handlers,
                                             void *context)
 {
     struct kernel_process *process = alloc_zeroed(sizeof(*process));
@@ -134,7 +140,7 @@ struct kernel_process *kernel_process_start(struct event_base *loop, struct spaw
     AUTO_JSON json_t *request = spawn_request(launch, connection, &err);
 
     process->spawner = spawner;
-    process->on_exit = on_exit;
+    process->handlers = handlers;
     process->context = context;
     process->console = console;
     process->timer = timer_new(loop, on_timer, process);
@@ -176,17 +182,17 @@ bool kernel_process_awaits_signal(const struct kernel_process *process)
     return process->signals_awaited > 0;
 }
 
-void kernel_process_follow_signals(struct kernel_process *process,
-                                   void (*on_signalled)(void *context))
-{
-    process->on_signalled = on_signalled;
-}
-
 void kernel_process_kill(struct kernel_process *process, const char *reason)
 {
     if (kernel_process_is_alive(process) && !process->killed_for)
         process->killed_for = reason;
     kernel_process_signal(process, SIGKILL);
+}
+
+void kernel_process_discard(struct kernel_process *process)
+{
+    process->is_discarded = true;
+    kernel_process_kill(process, NULL);
 }
 
 void kernel_process_expect_exit(struct kernel_process *process)

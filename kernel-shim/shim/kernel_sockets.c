@@ -166,6 +166,12 @@ struct kernel_sockets *kernel_sockets_new(struct event_base *loop,
     return sockets;
 }
 
+void kernel_sockets_dial(struct kernel_sockets *sockets, bool is_imminent)
+{
+    for (enum channel channel = 0; channel < CHANNEL_COUNT; channel++)
+        channel_socket_dial(sockets->channels[channel], is_imminent);
+}
+
 void kernel_sockets_free(struct kernel_sockets *sockets)
 {
     if (!sockets)

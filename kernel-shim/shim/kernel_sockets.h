@@ -35,6 +35,9 @@ struct kernel_sockets *kernel_sockets_new(struct event_base *loop,
                                           void *context);
 void kernel_sockets_free(struct kernel_sockets *sockets);
 
+/* As channel_socket_dial. Nothing happens until then. */
+void kernel_sockets_dial(struct kernel_sockets *sockets, bool is_imminent);
+
 /* Returns false if the message must wait for on_writable. */
 bool kernel_sockets_send(struct kernel_sockets *sockets, const struct message *message);
 

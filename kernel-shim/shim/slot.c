@@ -33,6 +33,7 @@ struct slot {
     struct kernel_process *process;
     struct console *console;
     struct kernel_sockets *sockets;
+    bool has_dialled;
     bool interrupt_by_message;
     struct timer *nudge; /* from an interrupt until a cell is answered */
     unsigned nudges;
@@ -214,11 +215,30 @@ static void on_process_exit(json_t *outcome, void *context)
     conclude(slot);
 }
 
+static void dial(struct slot *slot, bool is_imminent)
+{
+    if (!slot->has_dialled)
+        kernel_sockets_dial(slot->sockets, is_imminent);
+    slot->has_dialled = true;
+}
+
+/* A seed's child answers about when it listens. To have dialled earlier would mean a wait for the
+ * next try. */
+static void on_seed_answer(void *context)
+{
+    struct slot *slot = context;
+
+    dial(slot, !kernel_process_why_cold(slot->process));
+}
+
 void slot_start(struct slot *slot, const json_t *launch, struct rights *seed_socket)
 {
     static const struct kernel_sockets_handlers handlers = {on_ready,  send_waiting, on_message,
                                                             on_reject, on_loss,      on_heartbeat};
+    static const struct kernel_process_handlers process_handlers = {on_seed_answer, send_waiting,
+                                                                    on_process_exit};
     struct slot_services *services = slot->services;
+    bool has_seed = seed_socket->count > 0;
 
     if (slot->process)
         return;
@@ -229,13 +249,14 @@ void slot_start(struct slot *slot, const json_t *launch, struct rights *seed_soc
     slot->interrupt_by_message = json_is_true(json_object_get(launch, "interrupt_by_message"));
     slot->bad_messages = 0;
     slot->console = console_new(services->loop, on_console_text, slot);
-    slot->process =
-        kernel_process_start(services->loop, services->spawner, slot->console, launch,
-                             seed_socket->count > 0 ? fd_take(&seed_socket->fds[0]) : -1,
-                             &connection, on_process_exit, slot);
-    kernel_process_follow_signals(slot->process, send_waiting);
+    slot->process = kernel_process_start(services->loop, services->spawner, slot->console, launch,
+                                         has_seed ? fd_take(&seed_socket->fds[0]) : -1, &connection,
+                                         &process_handlers, slot);
     slot->sockets =
         kernel_sockets_new(services->loop, &connection, services->message_bytes, &handlers, slot);
+    slot->has_dialled = false;
+    if (!has_seed)
+        dial(slot, false);
     slot_review_pause(slot);
 }
 
@@ -282,6 +303,8 @@ void slot_stop(struct slot *slot, bool restart, bool kill)
         inbox_offer(&slot->inbox, write_off, slot);
         if (!kill && kernel_sockets_command(slot->sockets, "shutdown_request", content))
             kernel_process_expect_exit(slot->process);
+        else if (kill && !restart)
+            kernel_process_discard(slot->process);
         else
             kernel_process_kill(slot->process, NULL);
     }

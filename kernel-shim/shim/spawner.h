@@ -19,7 +19,8 @@ void spawner_use_jail(struct spawner *spawner, int socket);
 bool spawner_has_jail(const struct spawner *spawner);
 
 struct spawn_handlers {
-    /* For commands, at most once. `terminal` holds its master, if any, for the taking. */
+    /* For commands and seeds' children, at most once. `terminal` holds its master, if any, for
+     * the taking. */
     void (*on_start)(uint32_t pid, struct rights *terminal, void *context);
 
     /* Optional. The program was run because no process could be adopted. */

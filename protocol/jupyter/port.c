@@ -153,6 +153,11 @@ zsock_t *port_socket(struct port *port)
     return port->socket;
 }
 
+void port_review(struct port *port)
+{
+    poll_state(port);
+}
+
 bool port_is_writable(struct port *port)
 {
     bool writable = poll_state(port) & ZMQ_POLLOUT;

@@ -25,6 +25,9 @@ void port_free(struct port *port);
 /* For setting options, binding and connecting. Send through port_send. */
 zsock_t *port_socket(struct port *port);
 
+/* Call this after using that socket, once the loop has turned since port_new. */
+void port_review(struct port *port);
+
 /* If not, on_writable follows when it is. */
 bool port_is_writable(struct port *port);
 
