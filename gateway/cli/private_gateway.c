@@ -5,7 +5,7 @@
 
 #include "gateway/cli/cli.h"
 #include "gateway/cli/commands.h"
-#include "gateway/cli/shared_folder.h"
+#include "gateway/cli/folder_backup.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/server/runtime.h"
 #include "protocol/base/alloc.h"
@@ -30,6 +30,7 @@ struct private_gateway {
     int directory_fd;
     struct http_server *server;
     struct watch *owner;
+    struct folder_backup backup;
 };
 
 /* Whoever runs the command is the operator too, so each host that they name may be asked for. */
@@ -80,9 +81,11 @@ static bool open_gateway(struct private_gateway *gateway, const struct config_so
                          struct error *err)
 {
     struct runtime *runtime = &gateway->runtime;
+    const struct wishes *wishes = sources->context;
 
     gateway->token = uuid_new();
     if (!runtime_open(runtime, sources, RUNTIME_BRIEF_STATE, err) ||
+        !folder_backup_begin(&gateway->backup, runtime, &wishes->folder, err) ||
         !keyring_add_admin(&gateway->access.keyring, gateway->token.text, err))
         return false;
     gateway->router = router_new("/", &gateway->access, err);
@@ -103,6 +106,7 @@ static void close_gateway(struct private_gateway *gateway)
     v1_front_free(gateway->v1);
     router_free(gateway->router);
     keyring_clear(&gateway->access.keyring);
+    folder_backup_end(&gateway->backup);
     runtime_close(&gateway->runtime);
 }
 
@@ -138,6 +142,8 @@ int command_private_gateway(int argc, char **argv)
         {"folder", 0, "DIR", "Share the command's own folder", .value = &wishes.folder.path},
         {"files", 0, "ro|rw", "And in this way", .value = &wishes.folder.access},
         {"notebook", 0, "FILE", "But keep this read-only", .value = &wishes.folder.notebook},
+        {"output", 0, "FILE", "Keep no backup of this", .value = &wishes.folder.output},
+        {"no-backup", 0, NULL, "Or of anything", .is_on = &wishes.folder.skips_backup},
         {0},
     };
     const struct usage usage = {"private-gateway [OPTION]...",

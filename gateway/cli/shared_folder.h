@@ -7,6 +7,8 @@ struct shared_folder {
     const char *path;     /* a real path; NULL for none */
     const char *access;   /* "ro", "rw", or NULL for "rw where that is prudent" */
     const char *notebook; /* the real path of a file that is to stay as it is; may be NULL */
+    const char *output;   /* that of one that the command itself replaces; the same */
+    bool skips_backup;    /* see folder_backup.h */
 };
 
 /* Adds the mounts to every profile. */

@@ -112,6 +112,7 @@ bool job_options_check(const struct job_options *options, struct error *err)
         {"--config", has_server && options->config, needs_none},
         {"--mount", has_server && options->mounts.count > 0, needs_none},
         {"--files", has_server && options->files, needs_none},
+        {"--no-backup", has_server && options->skips_backup, needs_none},
         {"--workspace", !has_server && options->workspace, needs_server},
         {"--keep-session", !has_server && options->keeps_session, needs_server},
         {"--token-file", !has_server && options->server.token_file, needs_server},
@@ -144,6 +145,9 @@ void job_options_write_argv(const struct job_options *options, struct string_lis
         cli_add_flag(argv, "--files", options->files);
     }
     cli_add_flag(argv, "--notebook", options->notebook);
+    cli_add_flag(argv, "--output", options->output);
+    if (options->skips_backup)
+        string_list_add(argv, "--no-backup");
 }
 
 json_t *job_options_session_body(const struct job_options *options)

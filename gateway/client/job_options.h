@@ -17,6 +17,7 @@ struct job_options {
     /* Only without a server. */
     const char *config;
     const char *files;
+    bool skips_backup;
     struct string_list mounts;
 
     /* Only with one. */
@@ -28,6 +29,7 @@ struct job_options {
     const char *program;  /* the path of cellblock itself */
     const char *folder;   /* the real path of the folder that --files speaks of; may be NULL */
     const char *notebook; /* the real path of a file that the kernel must not change; the same */
+    const char *output;   /* that of a file that the command itself replaces; the same */
 };
 
 /* clang-format off */
@@ -46,6 +48,8 @@ struct job_options {
      .values = &(options).inputs},                                                                \
     {"mount", 0, "HOST:JAIL[:ro|rw]", "Share another folder; may be repeated",                    \
      .values = &(options).mounts},                                                                \
+    {"no-backup", 0, NULL, "Keep no copy of what the code replaces or deletes",                   \
+     .is_on = &(options).skips_backup},                                                           \
     {"config", 0, "FILE", "Read profiles from this JSON file", .value = &(options).config},       \
     SERVER_FLAGS((options).server, "Use this server, not a private one ($CELLBLOCK_URL)"),        \
     {"workspace", 0, "NAME", "Work in this named workspace of the server",                        \

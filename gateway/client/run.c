@@ -30,7 +30,8 @@ struct choices {
 };
 
 struct run {
-    const struct choices *choices;
+    struct choices *choices;
+    char *output; /* the real path of the destination, if that is a file already */
     struct ipynb notebook;
     struct destination destination;
     struct job job;
@@ -43,6 +44,7 @@ static void run_clear(struct run *run)
     job_close(&run->job);
     destination_close(&run->destination);
     ipynb_clear(&run->notebook);
+    free(run->output);
 }
 
 static bool read_notebook(const char *path, struct ipynb *notebook, struct error *err)
@@ -164,14 +166,17 @@ static size_t count_runs(const struct ipynb *notebook)
 
 static bool prepare(struct run *run, struct error *err)
 {
-    const struct choices *choices = run->choices;
+    struct choices *choices = run->choices;
     AUTO_FREE char *label = alloc_format("run %s", choices->input);
     AUTO_BUFFER struct buffer parameters = {0};
 
     if (!read_notebook(choices->input, &run->notebook, err) ||
         !parameters_gather(&choices->parameters, &parameters, err) ||
-        !destination_open(&run->destination, choices->input, choices->output, err) ||
-        !job_connect(&run->job, &choices->job, err) ||
+        !destination_open(&run->destination, choices->input, choices->output, err))
+        return false;
+    if (run->destination.file)
+        choices->job.output = run->output = realpath(run->destination.file, NULL);
+    if (!job_connect(&run->job, &choices->job, err) ||
         !preparation_upload(&run->job, &run->notebook, buffer_bytes(&parameters), label, err))
         return false;
     run->progress.total = count_runs(&run->notebook);
@@ -204,7 +209,7 @@ static void conclude(struct run *run, int64_t duration_ms)
     }
 }
 
-static int run_notebook(const struct choices *choices)
+static int run_notebook(struct choices *choices)
 {
     CLEANUP(run_clear) struct run run = {.choices = choices};
     const char *terminal = getenv("TERM");
@@ -257,7 +262,8 @@ static void choices_clear(struct choices *choices)
 static const char description[] =
     "Run a notebook's cells in a jail, and save it with their outputs after each one. No\n"
     "server is needed. The kernel starts in the notebook's folder, and can read and write\n"
-    "there; the notebook itself is read-only. It sees no other files, and has no network.\n"
+    "there; the notebook itself is read-only. What it replaces or deletes is kept, and the run\n"
+    "says how to get that back. It sees no other files, and has no network.\n"
     "Cells tagged skip-execution are passed over, and those tagged raises-exception may fail.\n\n"
     "  cellblock run report.ipynb\n"
     "  cellblock run report.ipynb -o june.ipynb -p month 6 -p region north\n\n" JOB_EXIT_HELP;

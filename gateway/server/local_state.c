@@ -29,7 +29,8 @@ enum {
 };
 
 static const char *const workspace_parents[] = {"workspaces", "named/" OWNER_ADMIN};
-static const char *const lasting_parts[] = {"workspaces", "named", "lock", EXPIRY};
+static const char *const lasting_parts[] = {"workspaces", "named", "lock", EXPIRY,
+                                            LOCAL_STATE_REPLACED};
 
 static void remove_path(const char *path)
 {
@@ -75,6 +76,13 @@ static void note_expiry(const char *directory, int64_t expiry_us)
         unlink(path);
 }
 
+static bool has_part(const char *directory, const char *name)
+{
+    AUTO_FREE char *path = alloc_format("%s/%s", directory, name);
+
+    return access(path, F_OK) == 0;
+}
+
 /* Removes all but the workspaces that hold files, whose paths it adds to `kept`. */
 static void retire(const char *directory, int64_t expiry_us, struct string_list *kept)
 {
@@ -93,7 +101,7 @@ static void retire(const char *directory, int64_t expiry_us, struct string_list 
         else
             remove_path(workspaces.items[i]);
     }
-    if (kept->count == 0) {
+    if (kept->count == 0 && !has_part(directory, LOCAL_STATE_REPLACED)) {
         remove_path(directory);
         return;
     }

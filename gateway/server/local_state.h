@@ -3,7 +3,10 @@
 #include "gateway/server/config.h"
 
 /* The state directory of a command that needs no server, under "local" in the configured one. When
- * the command ends, only the workspaces that hold files stay there, for retention_s. */
+ * the command ends, only the workspaces that hold files stay there, for retention_s, with
+ * this folder if it exists. */
+
+#define LOCAL_STATE_REPLACED "replaced" /* what the code replaced or deleted on the host */
 
 /* Returns its path, which the caller frees, and clears up after earlier commands. With a `key`, it
  * is the directory of the last command that had that key. */

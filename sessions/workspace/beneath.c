@@ -10,21 +10,27 @@
 
 #include "protocol/base/alloc.h"
 
-int beneath_open(int directory_fd, const char *path, int flags)
+static int open_without_links(int directory_fd, const char *path, int flags, unsigned resolve)
 {
-    struct open_how how = {
-        .flags = (unsigned)(flags | O_CLOEXEC),
-        .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV,
-    };
+    struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC),
+                           .resolve = resolve | RESOLVE_NO_SYMLINKS};
 
     return (int)syscall(SYS_openat2, directory_fd, *path ? path : ".", &how, sizeof(how));
 }
 
+int beneath_open(int directory_fd, const char *path, int flags)
+{
+    return open_without_links(directory_fd, path, flags, RESOLVE_BENEATH | RESOLVE_NO_XDEV);
+}
+
+int beneath_open_across(int directory_fd, const char *path, int flags)
+{
+    return open_without_links(directory_fd, path, flags, RESOLVE_BENEATH);
+}
+
 int beneath_open_real(const char *path, int flags)
 {
-    struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC), .resolve = RESOLVE_NO_SYMLINKS};
-
-    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+    return open_without_links(AT_FDCWD, path, flags, 0);
 }
 
 bool beneath_was_absent(int errnum)

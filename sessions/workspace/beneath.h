@@ -6,6 +6,9 @@
  * "" names the directory itself. Returns -1 and sets errno on failure. */
 int beneath_open(int directory_fd, const char *path, int flags);
 
+/* The same, but it may enter what is mounted beneath the directory. */
+int beneath_open_across(int directory_fd, const char *path, int flags);
+
 /* Opens an absolute path that held no link when it was configured, and fails if it does now. */
 int beneath_open_real(const char *path, int flags);
 

@@ -2,14 +2,15 @@
 
 /* A session's files, as the gateway reaches them from outside the sandbox. */
 
-#include "sessions/workspace/baseline.h"  /* what a copy need not read again */
-#include "sessions/workspace/changes.h"   /* the files that a cell wrote */
-#include "sessions/workspace/copy_tree.h" /* for forks and checkpoints */
-#include "sessions/workspace/dir_watch.h" /* each event in a directory */
-#include "sessions/workspace/disk_walk.h" /* the space that a tree takes */
-#include "sessions/workspace/download.h"  /* reading a file */
-#include "sessions/workspace/files.h"     /* listing, moving and deleting */
-#include "sessions/workspace/hold.h"      /* keeping others out during a rollback */
-#include "sessions/workspace/named.h"     /* those that outlive sessions */
-#include "sessions/workspace/upload.h"    /* writing a file */
-#include "sessions/workspace/workspace.h" /* opening one */
+#include "sessions/workspace/baseline.h"       /* what a copy need not read again */
+#include "sessions/workspace/changes.h"        /* the files that a cell wrote */
+#include "sessions/workspace/copy_tree.h"      /* for forks and checkpoints */
+#include "sessions/workspace/dir_watch.h"      /* each event in a directory */
+#include "sessions/workspace/disk_walk.h"      /* the space that a tree takes */
+#include "sessions/workspace/download.h"       /* reading a file */
+#include "sessions/workspace/files.h"          /* listing, moving and deleting */
+#include "sessions/workspace/hold.h"           /* keeping others out during a rollback */
+#include "sessions/workspace/named.h"          /* those that outlive sessions */
+#include "sessions/workspace/project/backup.h" /* of a folder that code writes to */
+#include "sessions/workspace/upload.h"         /* writing a file */
+#include "sessions/workspace/workspace.h"      /* opening one */

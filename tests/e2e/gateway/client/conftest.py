@@ -5,12 +5,13 @@ from support.cli import Cli
 
 @pytest.fixture
 def cli(scratch):
-    """Commands with no server. None of them may leave more than its workspace behind."""
+    """Commands with no server. None of them may leave more than its users' files behind."""
     cli = Cli(scratch)
     yield cli
     for state in cli.private_state:
-        assert {part.name for part in state.iterdir()} == {"expiry", "lock", "workspaces"}
-        assert list(state.glob("workspaces/*/*"))
+        parts = {part.name for part in state.iterdir()}
+        assert parts - {"replaced", "changes"} == {"expiry", "lock", "workspaces"}
+        assert any(any(state.glob(kept)) for kept in ("workspaces/*/*", "replaced/*", "changes/*"))
 
 
 @pytest.fixture

@@ -74,6 +74,54 @@ def test_the_folder_can_be_shared_otherwise(cli, flags, expected):
     assert not (cli.folder / "sub/b").exists()
 
 
+DESTROY = """
+import os, shutil
+open("data/a.csv", "r+").write("X")
+shutil.rmtree("vendored")
+os.remove("link")
+os.remove("it's mine"); os.symlink("../outside", "it's mine")
+os.rename("one", "swap"); os.rename("two", "one"); os.rename("swap", "two")
+open("result", "w").write("new")
+"""
+
+
+@pytest.mark.parametrize("user", ["root", "ordinary"])
+def test_what_a_notebook_replaces_or_deletes_can_be_had_back(cli):
+    names = ["data/a.csv", "vendored/.git/HEAD", "it's mine", "one/n", "two/n", "untouched"]
+    before = {name: name.encode() for name in names}
+    for name in [*names, "../outside"]:
+        os.utime(cli.scratch.write(cli.folder / name, name), (1, 1))
+    (cli.folder / "link").symlink_to("untouched")
+    cli.notebook(DESTROY)
+    cli.scratch.write(cli.folder / "n.out.ipynb", "an earlier result")
+
+    notice, command = cli("run", "n.ipynb").log.splitlines()
+
+    assert "replaced or deleted 6 files" in notice
+    assert (cli.folder / "result").read_text() == "new" and not (cli.folder / "vendored").exists()
+    [state] = cli.private_state
+    assert not (state / "replaced/untouched").exists()
+    cli.scratch.run("sh", "-c", command)
+    assert {name: (cli.folder / name).read_bytes() for name in names} == before
+    assert os.readlink(cli.folder / "link") == "untouched"
+    assert (cli.scratch.home / "outside").read_text() == "../outside"
+    assert cli.saved().cells[0].execution_count == 1
+
+
+def test_a_killed_run_keeps_what_it_deleted_unless_told_not_to(cli):
+    cli.notebook("import os; os.remove('a')", WAIT)
+    cli.scratch.write(cli.folder / "a", "mine")
+    process = cli.spawn_until_waiting("run", "n.ipynb")
+    os.killpg(process.pid, signal.SIGKILL)
+    process.finish(-signal.SIGKILL)
+    [state] = cli.private_state
+    assert (state / "replaced/a").read_text() == "mine"
+
+    code = "import os; os.remove('begun')"
+    assert cli("exec", "--files", "rw", "--no-backup", "-c", code).log == ""
+    assert cli.private_state == [state]
+
+
 def test_a_home_directory_is_never_shared(cli):
     file = cli.notebook(ATTEMPT + "attempt(open, 'private')", name="../n.ipynb")
     (cli.scratch.home / "private").touch()
