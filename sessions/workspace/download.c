@@ -85,9 +85,9 @@ static void on_read(struct job *job, const struct error *err)
                                      (struct bytes){download->piece, download->piece_len});
 }
 
-struct download *download_open(const struct workspace *workspace, const char *path,
-                               const struct download_handlers *handlers, void *context,
-                               struct error *err)
+static struct download *download_new(const struct workspace *workspace, const char *path,
+                                     const struct download_handlers *handlers, void *context,
+                                     struct error *err)
 {
     struct download *download = job_new(sizeof(*download), workspace, path, clear, err);
 
@@ -97,7 +97,37 @@ struct download *download_open(const struct workspace *workspace, const char *pa
     download->context = context;
     download->fd = -1;
     download->entry.path = download->job.path;
-    job_run(&download->job, open_file, on_opened);
+    return download;
+}
+
+struct download *download_open(const struct workspace *workspace, const char *path,
+                               const struct download_handlers *handlers, void *context,
+                               struct error *err)
+{
+    struct download *download = download_new(workspace, path, handlers, context, err);
+
+    if (download)
+        job_run(&download->job, open_file, on_opened);
+    return download;
+}
+
+static bool describe_own(struct job *job, struct error *err)
+{
+    struct download *download = (struct download *)job;
+
+    return fstat(download->fd, &download->entry.status) == 0 || error_errno(err, "open the file");
+}
+
+struct download *download_open_own(const struct workspace *workspace, int fd,
+                                   const struct download_handlers *handlers, void *context,
+                                   struct error *err)
+{
+    struct download *download = download_new(workspace, "", handlers, context, err);
+
+    if (download) {
+        download->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+        job_run(&download->job, describe_own, on_opened);
+    }
     return download;
 }
 

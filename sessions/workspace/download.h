@@ -22,6 +22,11 @@ struct download *download_open(const struct workspace *workspace, const char *pa
                                const struct download_handlers *handlers, void *context,
                                struct error *err);
 
+/* The same for a file of the gateway's own. `fd` stays the caller's, who may close it. */
+struct download *download_open_own(const struct workspace *workspace, int fd,
+                                   const struct download_handlers *handlers, void *context,
+                                   struct error *err);
+
 /* Asks for up to `max_bytes`, and fails if the file ends at or before `offset`. Only one read may
  * be under way, and none before on_open. */
 void download_read(struct download *download, int64_t offset, int64_t max_bytes);

@@ -18,6 +18,7 @@ struct delivery {
     int64_t offset;
     int64_t end;
     bool is_reading;
+    const char *type;
 
     char *path;
     struct workspace workspace;
@@ -99,8 +100,8 @@ static void on_open(void *context, const struct file_entry *entry)
     http_response_header(request, "Cache-Control", "no-store");
     delivery->offset = range.start;
     delivery->end = range.start + range.length;
-    delivery->body = http_respond_stream(request, range.status, "application/octet-stream",
-                                         range.length, &handlers, delivery);
+    delivery->body = http_respond_stream(request, range.status, delivery->type, range.length,
+                                         &handlers, delivery);
     advance(delivery);
 }
 
@@ -119,28 +120,48 @@ static void on_failed(void *context, const struct error *err)
     delivery_free(delivery);
 }
 
+static const struct download_handlers download_handlers = {on_open, on_piece, on_failed};
+
+static bool begin(struct delivery *delivery)
+{
+    if (!delivery->download) {
+        delivery_free(delivery);
+        return false;
+    }
+    http_request_on_cancel(delivery->request, delivery_free, delivery);
+    return true;
+}
+
 bool file_download_answer(const struct call *call, const struct workspace *workspace,
                           bool (*on_directory)(const struct call *call,
                                                const struct workspace *workspace,
                                                struct error *err),
                           struct error *err)
 {
-    static const struct download_handlers handlers = {on_open, on_piece, on_failed};
     struct delivery *delivery = alloc_zeroed(sizeof(*delivery));
 
     *delivery = (struct delivery){
         .request = call->request,
-        .download = download_open(workspace, call->path, &handlers, delivery, err),
+        .download = download_open(workspace, call->path, &download_handlers, delivery, err),
+        .type = "application/octet-stream",
         .path = alloc_string(call->path),
         .workspace = workspace_copy(workspace),
         .on_directory = on_directory,
     };
-    if (!delivery->download) {
-        delivery_free(delivery);
-        return false;
-    }
-    http_request_on_cancel(call->request, delivery_free, delivery);
-    return true;
+    return begin(delivery);
+}
+
+bool file_download_answer_own(const struct call *call, const struct workspace *workspace, int fd,
+                              const char *type, struct error *err)
+{
+    struct delivery *delivery = alloc_zeroed(sizeof(*delivery));
+
+    *delivery = (struct delivery){
+        .request = call->request,
+        .download = download_open_own(workspace, fd, &download_handlers, delivery, err),
+        .type = type,
+    };
+    return begin(delivery);
 }
 
 void file_answer_failure(struct http_request *request, const struct error *err)

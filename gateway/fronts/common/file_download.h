@@ -13,5 +13,9 @@ bool file_download_answer(const struct call *call, const struct workspace *works
                                                struct error *err),
                           struct error *err);
 
+/* The same for a file of the gateway's own, as for download_open_own. `type` is static. */
+bool file_download_answer_own(const struct call *call, const struct workspace *workspace, int fd,
+                              const char *type, struct error *err);
+
 /* Sends an error about a file that arose after the route's handler had returned. */
 void file_answer_failure(struct http_request *request, const struct error *err);
