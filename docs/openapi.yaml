@@ -50,6 +50,7 @@ paths:
                 metadata: {$ref: "#/components/schemas/Metadata"}
                 workspace: {$ref: "#/components/schemas/WorkspaceName"}
                 network: {$ref: "#/components/schemas/Network"}
+                packages: {$ref: "#/components/schemas/PackageWish"}
                 git:
                   description: >-
                     A repository to clone into the workspace, within the jail. The answer waits for
@@ -61,6 +62,22 @@ paths:
                     url: {type: string, maxLength: 4096}
                     ref: {type: [string, "null"], description: "A branch, a tag or a commit."}
       responses:
+        "200":
+          description: >-
+            Only if the session's environment must be built first, and `Accept` starts with this
+            type. The last event is `session` or `error`.
+          content:
+            text/event-stream:
+              schema: {type: string}
+              x-events:
+                progress:
+                  type: object
+                  additionalProperties: false
+                  required: [text]
+                  properties:
+                    text: {type: string, description: One line.}
+                session: {$ref: "#/components/schemas/Session"}
+                error: {$ref: "#/components/schemas/Problem"}
         "201": {$ref: "#/components/responses/NewSession"}
         "409": {$ref: "#/components/responses/Conflict"}
         "429": {$ref: "#/components/responses/OverQuota"}
@@ -387,6 +404,7 @@ paths:
                 metadata: {$ref: "#/components/schemas/Metadata"}
                 workspace: {$ref: "#/components/schemas/WorkspaceName"}
                 network: {$ref: "#/components/schemas/Network"}
+                packages: {$ref: "#/components/schemas/PackageWish"}
       responses:
         "200":
           description: The finished execution, or its events. Failed code is a 200.
@@ -1613,7 +1631,34 @@ components:
         stop_reason: {type: [string, "null"]}
         gpus: {type: array, items: {type: string}, description: The CDI names of the GPUs that it has now.}
         forked_from: {type: [string, "null"], description: The id of its parent.}
+        packages: {anyOf: [$ref: "#/components/schemas/Packages", type: "null"]}
         not_carried: {$ref: "#/components/schemas/NotCarried"}
+    PackageWish:
+      description: Packages to add to the kernel's own. An array stands for `pip`.
+      externalDocs: {url: packages.md}
+      anyOf:
+        - &requirements {type: array, maxItems: 1000, items: {type: string, maxLength: 256}}
+        - type: object
+          additionalProperties: false
+          properties:
+            pip: *requirements
+            conda: *requirements
+            requirements:
+              description: The texts of requirements files.
+              type: array
+              items: {type: string}
+            environment: {type: string, description: The text of an environment.yml.}
+            script: {type: string, description: A script's PEP 723 block.}
+    Packages:
+      description: Exact versions, by name. A session that has only its kernel's own has null.
+      type: object
+      additionalProperties: false
+      required: [python, pip, conda, inherited]
+      properties:
+        python: {type: string}
+        pip: &versions {type: object, additionalProperties: {type: string}}
+        conda: *versions
+        inherited: *versions
     NotCarried:
       description: What a fork or a checkpoint lacks. It lists up to 100 things of the first kernel.
       type: array

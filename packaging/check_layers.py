@@ -30,6 +30,7 @@ ORDERS = [
         "sessions/kernel",
         "sessions/executions",
         "sessions/commands",
+        "sessions/environment",
         "sessions/session",
         "gateway/http",
         "gateway/server",

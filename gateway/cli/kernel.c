@@ -83,9 +83,12 @@ static struct kernel *start_kernel(struct runtime *runtime, const struct choices
         .profile = profiles_find(&runtime->config->profiles, choices->profile, err),
         .network = network,
         .workspace = "home"};
+    AUTO_JSON json_t *wishes = package_wishes_of_variables(&env);
 
-    if (!wanted.profile)
+    wanted.kernel = choices->spec_name ?: runtime->config->default_kernel;
+    if (!wanted.profile || !runtime_provide(runtime, &wanted, wishes, err))
         return NULL;
+    wanted.kernel = NULL;
 
     AUTO_FREE char *name = catalog_default(
         wanted.profile, choices->spec_name ? choices->spec_name : runtime->config->default_kernel);

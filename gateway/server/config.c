@@ -24,6 +24,7 @@ static const char *const keys[] = {
     "allow_origins",
     "audit",
     "base_url",
+    "cache_mb",
     "cgroup_parent",
     "cgroups",
     "client_backlog_bytes",
@@ -181,12 +182,14 @@ static bool read_manager(struct config *config, struct error *err)
 
     options->profiles = &config->profiles;
     options->secrets = &config->secrets;
+    options->cache_mb = 20480;
     options->max_sessions = 1000;
     options->max_starting = MAX(count_cores(), 2);
     options->max_waiting = MAX_COUNT;
     options->start_timeout_s = 60;
     config->linger_s = 600;
     return json_field_string(json, "state_dir", &options->state_dir, err) &&
+           json_field_integer(json, "cache_mb", 0, INT32_MAX, &options->cache_mb, err) &&
            json_field_integer(json, "max_sessions", 1, MAX_COUNT, &options->max_sessions, err) &&
            json_field_integer(json, "max_memory_mb", 1, INT32_MAX, &options->max_memory_mb, err) &&
            json_field_integer(json, "max_starting", 1, MAX_COUNT, &options->max_starting, err) &&

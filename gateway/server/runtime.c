@@ -1,12 +1,14 @@
 #include "gateway/server/runtime.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "gateway/server/local_state.h"
 #include "gateway/server/tag.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/log.h"
+#include "protocol/base/path.h"
 #include "protocol/base/uuid.h"
 #include "protocol/base/watch.h"
 
@@ -23,9 +25,12 @@ bool runtime_open(struct runtime *runtime, const struct config_sources *sources,
         uuid_set_tag(tag_of_name(runtime->config->cluster.node));
 
     struct manager_options options = runtime->config->manager;
+    AUTO_FREE char *local_cache = alloc_format("%s/cache/local", options.state_dir);
     if (state != RUNTIME_SHARED_STATE) {
         options.state_dir = runtime->own_state_dir =
             local_state_choose(runtime->config, runtime->state_key);
+        if (path_beneath(runtime->config->manager.state_dir, options.state_dir))
+            options.cache_dir = local_cache;
         options.cull_connected = false;
         options.is_brief = state == RUNTIME_BRIEF_STATE;
     }
@@ -102,6 +107,52 @@ void runtime_close(struct runtime *runtime)
     if (runtime->loop)
         event_base_free(runtime->loop);
     config_free(runtime->config);
+}
+
+struct providing {
+    struct runtime *runtime;
+    struct pending *pending;
+    struct error *err;
+    bool is_built;
+};
+
+static void print_progress(const char *line, void *context)
+{
+    fprintf(stderr, "cellblock: %s\n", line);
+}
+
+static void on_built(const struct outcome *outcome, void *context)
+{
+    struct providing *providing = context;
+
+    providing->pending = NULL;
+    providing->is_built = !outcome->failure;
+    if (outcome->failure)
+        *providing->err = *outcome->failure;
+    if (!providing->runtime->stopping)
+        event_base_loopbreak(providing->runtime->loop);
+}
+
+bool runtime_provide(struct runtime *runtime, struct session_request *request, json_t *wishes,
+                     struct error *err)
+{
+    struct providing providing = {.runtime = runtime, .err = err};
+
+    while (!ops_provide(runtime->manager, request, (struct provide_plan){.wishes = wishes},
+                        &providing.pending, err)) {
+        if (!providing.pending)
+            return false;
+        providing.is_built = false;
+        pending_then(providing.pending, on_built, &providing);
+        ops_follow_build(providing.pending, print_progress, NULL);
+        runtime_run(runtime);
+        pending_cancel(providing.pending);
+        if (runtime->stopping)
+            return error_set(err, ERROR_UNAVAILABLE, "interrupted");
+        if (!providing.is_built)
+            return false;
+    }
+    return true;
 }
 
 void runtime_warm_up(struct runtime *runtime)

@@ -41,5 +41,9 @@ void runtime_stop(void *context);
 /* Ends any sessions that are left. */
 void runtime_close(struct runtime *runtime);
 
+/* As ops_provide, but it runs the loop until a build is over, with progress on standard error. */
+bool runtime_provide(struct runtime *runtime, struct session_request *request, json_t *wishes,
+                     struct error *err);
+
 /* Begins to start spares of the default kernel, in the default profile. */
 void runtime_warm_up(struct runtime *runtime);

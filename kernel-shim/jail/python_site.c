@@ -11,6 +11,7 @@
     X(sitecustomize, "sitecustomize.py") \
     SEED(X, __init__)                    \
     SEED(X, __main__)                    \
+    SEED(X, advice)                      \
     SEED(X, cuda)                        \
     SEED(X, deadlock)                    \
     SEED(X, debugger)                    \
@@ -24,6 +25,7 @@
     SEED(X, live)                        \
     SEED(X, mappings)                    \
     SEED(X, orders)                      \
+    SEED(X, packages)                    \
     SEED(X, packets)                     \
     SEED(X, pooled)                      \
     SEED(X, pools)                       \

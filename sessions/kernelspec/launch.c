@@ -73,6 +73,8 @@ void launch_base_env(const struct profile *profile, struct string_list *env)
     for (size_t i = 0; i < ARRAY_LEN(base_variables); i++)
         string_list_add(env, base_variables[i]);
     string_list_merge_variables(env, &profile->env);
+    if (!profile->packages.may_ask)
+        string_list_set_variable(env, "CELLBLOCK_FIXED_PACKAGES", "1");
     keep_own_paths(profile, env);
 }
 
@@ -134,6 +136,24 @@ static json_t *write_argv(const struct string_list *argv)
     return string_list_to_json(&words);
 }
 
+/* A session's own packages come ahead of the installation's, and may bring their own Python. */
+static void add_packages(struct installation *installation, const struct activation *activation,
+                         const char *spec_name)
+{
+    AUTO_STRINGS struct string_list usual = installation->path;
+
+    installation->path = (struct string_list){0};
+    string_list_extend(&installation->path, &activation->path);
+    string_list_extend(&installation->path, &usual);
+    if (!activation->kernel || strcmp(activation->kernel, spec_name) != 0)
+        return;
+
+    AUTO_FREE char *python = alloc_format("%s/bin/python", activation->conda_prefix);
+    alloc_replace(&installation->argv.items[0], python);
+    string_list_clear(&installation->env);
+    string_list_set_variable(&installation->env, "CONDA_PREFIX", activation->conda_prefix);
+}
+
 bool launch_plan(struct launch *launch, const struct kernelspec *spec,
                  const struct profile *profile, const struct limits *limits,
                  const struct string_list *own_env, const char *cwd, struct error *err)
@@ -147,6 +167,7 @@ bool launch_plan(struct launch *launch, const struct kernelspec *spec,
                                                &installation, err)
                      : installation_find(spec->directory, &spec->argv, &installation, err)))
         return error_wrap(err, "kernelspec \"%s\"", spec->name);
+    add_packages(&installation, &profile->activation, spec->name);
     jail_mounts_extend(&launch->mounts, &installation.mounts);
     launch->spec_name = alloc_string(spec->name);
     string_list_extend(&launch->own_env, own_env);

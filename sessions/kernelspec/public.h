@@ -4,3 +4,4 @@
 
 #include "sessions/kernelspec/catalog.h" /* by name or language */
 #include "sessions/kernelspec/launch.h"  /* its command, variables and mounts */
+#include "sessions/kernelspec/prefix.h"  /* what it takes to run a program */

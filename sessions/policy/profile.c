@@ -43,25 +43,50 @@ static const struct limits strict_limits = {
     .idle_s = 300,
 };
 
+static const struct limits build_limits = {
+    .memory_mb = 2048,
+    .cpus = 2,
+    .pids = 512,
+    .disk_mb = 20480,
+    .timeout_s = 1800,
+    .output_bytes = 10000000,
+    .message_bytes = 16 * MIB,
+    .idle_s = 86400,
+};
+
 struct profile *profile_retain(struct profile *profile)
 {
     profile->references++;
     return profile;
 }
 
-void profile_release(struct profile *profile)
+/* What a derived profile only borrows. */
+static void clear_settings(struct profile *profile)
 {
-    if (!profile || --profile->references > 0)
-        return;
     free(profile->name);
-    jail_mounts_clear(&profile->mounts);
-    string_list_clear(&profile->env);
-    free(profile->root);
     string_list_clear(&profile->devices);
     gpu_policy_clear(&profile->gpus);
-    string_list_clear(&profile->preload);
     network_policy_clear(&profile->network);
-    free(profile);
+    package_policy_clear(&profile->packages);
+}
+
+void profile_release(struct profile *profile)
+{
+    while (profile && --profile->references == 0) {
+        struct profile *base = profile->base;
+
+        if (!base)
+            clear_settings(profile);
+        jail_mounts_clear(&profile->mounts);
+        string_list_clear(&profile->env);
+        free(profile->root);
+        string_list_clear(&profile->preload);
+        json_decref(profile->environment);
+        string_list_clear(&profile->activation.path);
+        free(profile->activation.kernel);
+        free(profile);
+        profile = base;
+    }
 }
 
 static bool add_mount(struct profile *profile, const char *text, const char *base,
@@ -164,6 +189,7 @@ static void begin_as_default(struct profile *profile)
         profile->ceilings.memory_mb = host_mb;
     profile->ceilings.timeout_s = LONGEST_TIMEOUT_S;
     profile->allows_fork = true;
+    profile->packages.may_ask = true;
 }
 
 static void begin_as_strict(struct profile *profile)
@@ -188,6 +214,17 @@ static bool read_limits(struct profile *profile, const json_t *json, struct erro
     if (!limits_read(&profile->ceilings, ceilings, err))
         return error_wrap(err, "\"ceilings\"");
     return limits_check(&profile->limits, &profile->ceilings, err) || error_wrap(err, "\"limits\"");
+}
+
+static bool read_builds(struct profile *profile, json_t *json, struct error *err)
+{
+    json_t *limits = NULL;
+
+    profile->build_limits = build_limits;
+    if (!package_policy_read(&profile->packages, json, err) ||
+        !json_field_object(json, "build_limits", &limits, err))
+        return false;
+    return limits_read(&profile->build_limits, limits, err) || error_wrap(err, "\"build_limits\"");
 }
 
 static bool read_root(struct profile *profile, const json_t *json, const char *base,
@@ -253,10 +290,11 @@ static bool read_starts(struct profile *profile, const json_t *json, struct erro
 
 static bool read_profile(struct profile *profile, json_t *json, const char *base, struct error *err)
 {
-    static const char *const keys[] = {"extends", "limits",      "ceilings", "jupyter_timeout_s",
-                                       "mounts",  "env",         "network",  "root",
-                                       "devices", "gpus",        "fork",     "warm",
-                                       "preload", "ready_jails", "pool",     NULL};
+    static const char *const keys[] = {
+        "extends",  "limits",         "ceilings", "jupyter_timeout_s", "mounts",
+        "env",      "network",        "root",     "devices",           "gpus",
+        "fork",     "warm",           "preload",  "ready_jails",       "pool",
+        "packages", "allow_packages", "indexes",  "build_limits",      NULL};
     const char *extends = strcmp(profile->name, "strict") == 0 ? "strict" : "default";
     AUTO_STRINGS struct string_list mounts = {0};
     json_t *network = NULL;
@@ -278,7 +316,8 @@ static bool read_profile(struct profile *profile, json_t *json, const char *base
         !network_policy_read(&profile->network, network, err) ||
         !read_root(profile, json, base, err) || !read_devices(profile, json, err) ||
         !gpu_policy_read(&profile->gpus, json_object_get(json, "gpus"), base, &profile->env, err) ||
-        !read_starts(profile, json, err) || !json_field_strings(json, "mounts", &mounts, err))
+        !read_builds(profile, json, err) || !read_starts(profile, json, err) ||
+        !json_field_strings(json, "mounts", &mounts, err))
         return false;
     for (size_t i = 0; i < mounts.count; i++) {
         if (!profile_add_mount(profile, mounts.items[i], base, err))

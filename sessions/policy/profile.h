@@ -5,6 +5,14 @@
 #include "sessions/policy/gpu/gpu_policy.h"
 #include "sessions/policy/limits.h"
 #include "sessions/policy/network_policy.h"
+#include "sessions/policy/package_policy.h"
+
+/* How a derived profile's kernels reach its packages. */
+struct activation {
+    struct string_list path;  /* directories to put in front of PATH */
+    char *kernel;             /* the kernelspec that runs on the Python of this prefix, or NULL: */
+    const char *conda_prefix; /* static */
+};
 
 /* The operator's named policy for sessions. Sessions share it, and once they do, only
  * `is_retired` changes. */
@@ -26,6 +34,13 @@ struct profile {
     struct string_list preload; /* modules that it imports, where they are installed */
     int64_t pool;               /* spare sessions for each kernelspec in use */
     int64_t ready_jails; /* and empty jails, once a request has found no such spare to suit it */
+    struct package_policy packages;
+    struct limits build_limits; /* of the jail in which an environment is built */
+
+    /* Zero unless it is derived: see derived.h. */
+    struct profile *base;
+    json_t *environment; /* what its sessions record: {"id", "facts"} for each provider */
+    struct activation activation;
 };
 
 struct profile *profile_retain(struct profile *profile);

@@ -3,6 +3,7 @@
 /* What the operator allows: profiles, limits and owners. Nothing here enforces them. */
 
 #include "sessions/policy/context.h"        /* what a session lends to its parts */
+#include "sessions/policy/derived.h"        /* a profile with an environment */
 #include "sessions/policy/home.h"           /* a client's paths, and "~" */
 #include "sessions/policy/host_ids.h"       /* the uids lent to sessions */
 #include "sessions/policy/limits.h"         /* each limit, and its JSON */

@@ -1,5 +1,6 @@
 #include "sessions/policy/secrets.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,6 +28,14 @@ void secrets_add(struct string_list *secrets, const char *path)
         string_list_add(secrets, real);
 }
 
+/* The files of one environment, in a state directory, are there to be shown. */
+static bool is_environment(const char *secret, const char *real)
+{
+    const char *rest = path_beneath(secret, real);
+
+    return rest && fnmatch("/cache/*/*-*/files", rest, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+}
+
 bool secrets_check_path(const struct string_list *secrets, const char *path, struct error *err)
 {
     AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
@@ -34,7 +43,8 @@ bool secrets_check_path(const struct string_list *secrets, const char *path, str
     for (size_t i = 0; real && i < secrets->count; i++) {
         const char *secret = secrets->items[i];
 
-        if (path_beneath(real, secret) || path_beneath(secret, real)) {
+        if (path_beneath(real, secret) ||
+            (path_beneath(secret, real) && !is_environment(secret, real))) {
             return error_set(err, ERROR_FORBIDDEN,
                              "a jail that holds %s would expose %s, which is cellblock's own; "
                              "move one of them",
@@ -48,7 +58,8 @@ bool secrets_check(const struct string_list *secrets, const struct jail_mounts *
                    struct error *err)
 {
     for (size_t i = 0; i < mounts->count; i++) {
-        if (!secrets_check_path(secrets, mounts->items[i].host, err))
+        if (mounts->items[i].kind != JAIL_MOUNT_WORKSPACE &&
+            !secrets_check_path(secrets, mounts->items[i].host, err))
             return false;
     }
     return secrets_check_path(secrets, "/usr", err);

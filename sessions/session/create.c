@@ -149,6 +149,8 @@ static bool insert_record(struct creation *creation, struct error *err)
                               "env", request->env, "metadata", request->metadata, "forked_from",
                               request->parent ? session_id(request->parent) : NULL),
     };
+    if (request->profile->environment)
+        json_object_set(creation->record.settings, "environment", request->profile->environment);
     return record_insert(creation->manager->store, &creation->record, &request->idempotency,
                          is_marked ? STORED_PROVISIONAL : NULL, err);
 }
@@ -201,6 +203,23 @@ struct session *manager_create_session(struct manager *manager,
     return is_well ? creation.session : NULL;
 }
 
+/* Gives the request the environment that the session had, which may have been built again. */
+static bool restore_environment(struct manager *manager, struct session_request *request,
+                                struct record *record, struct error *err)
+{
+    struct environment_request wanted = {.profile = request->profile,
+                                         .owner = record->owner,
+                                         .recorded =
+                                             json_object_get(record->settings, "environment")};
+
+    if (!wanted.recorded)
+        return true;
+    request->profile = environments_provide(manager->environments, &wanted, NULL, err);
+    if (request->profile)
+        json_object_set(record->settings, "environment", request->profile->environment);
+    return request->profile != NULL;
+}
+
 struct session *manager_resume_session(struct manager *manager, const struct record *record,
                                        struct owner *caller, const struct profiles *profiles,
                                        struct error *err)
@@ -225,7 +244,8 @@ struct session *manager_resume_session(struct manager *manager, const struct rec
 
     if (request.profile && admission_check(manager, &request, &limits, err) &&
         hold_check_record(manager->workspaces, record, err) &&
-        record_load(manager->store, record->id.text, &own, err))
+        record_load(manager->store, record->id.text, &own, err) &&
+        restore_environment(manager, &request, &own, err))
         session = session_new(manager, &request, &limits, &own, NULL, err);
     if (session) {
         session_open(session, &request, &limits, &own);

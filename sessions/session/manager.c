@@ -14,6 +14,7 @@
 #include "protocol/base/worker.h"
 #include "sessions/kernelspec/public.h"
 #include "sessions/policy/public.h"
+#include "sessions/session/builders.h"
 #include "sessions/session/pool.h"
 #include "sessions/session/private.h"
 #include "sessions/workspace/public.h"
@@ -43,9 +44,15 @@ static void give_memory_back(void *context)
 
 void manager_warm_up(struct manager *manager, struct profile *profile, const char *spec_name)
 {
-    AUTO_FREE char *name = catalog_default(profile, spec_name);
+    struct environment_request request = {profile, OWNER_ADMIN, .kernel = spec_name};
 
-    pool_fill(manager->pool, profile, name);
+    /* If its environment must be built, that begins now, and the first session fills the pool. */
+    struct profile *provided =
+        environments_provide(manager->environments, &request, NULL, &(struct error){0});
+    AUTO_FREE char *name = provided ? catalog_default(provided, spec_name) : NULL;
+
+    if (provided)
+        pool_fill(manager->pool, provided, name);
 }
 
 struct workspaces *manager_workspaces(const struct manager *manager)
@@ -175,6 +182,7 @@ void manager_take_profiles(struct manager *manager, const struct profiles *profi
                            const struct string_list *secrets)
 {
     add_secrets(&manager->secrets, secrets);
+    environments_retire_all(manager->environments);
     pool_clear(manager->pool);
     templates_reset(manager->sandboxes.templates, profiles);
     for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
@@ -215,6 +223,23 @@ static bool open_shared(struct manager *manager, const struct manager_options *o
            (manager->archive = archive_new(&archiving, &options->retention, err));
 }
 
+static bool open_environments(struct manager *manager, const struct manager_options *options,
+                              struct error *err)
+{
+    AUTO_FREE char *own = alloc_format("%s/cache/server", manager->state->path);
+    struct environments_plan plan = {.loop = manager->loop,
+                                     .state = manager->state,
+                                     .store = manager->store,
+                                     .secrets = &manager->secrets,
+                                     .cache = options->cache_dir ?: own,
+                                     .cache_bytes = options->cache_mb * (int64_t)MIB,
+                                     .handlers = &builder_handlers,
+                                     .context = manager};
+
+    manager->environments = environments_new(&plan, err);
+    return manager->environments != NULL;
+}
+
 struct manager *manager_new(struct event_base *loop, const struct manager_options *options,
                             struct error *err)
 {
@@ -233,7 +258,7 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
         .is_brief = options->is_brief,
     };
     TAILQ_INIT(&manager->sessions);
-    if (!open_shared(manager, options, err) ||
+    if (!open_shared(manager, options, err) || !open_environments(manager, options, err) ||
         !(manager->teardowns = teardowns_new(loop, manager->state, manager->sandboxes.cleaner,
                                              manager->archive, finish_if_empty, manager, err))) {
         manager_free(manager);
@@ -259,6 +284,7 @@ void manager_free(struct manager *manager)
     if (!manager)
         return;
     manager->on_shut_down = NULL;
+    environments_free(manager->environments);
     teardowns_free(manager->teardowns);
     templates_free(manager->sandboxes.templates);
     pool_free(manager->pool);

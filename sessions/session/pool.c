@@ -399,6 +399,15 @@ struct pool *pool_new(struct manager *manager, void (*on_empty)(void *context), 
     return pool;
 }
 
+void pool_forget(struct pool *pool, const struct profile *profile)
+{
+    for (struct spare_group *each = TAILQ_FIRST(&pool->groups), *next; each; each = next) {
+        next = TAILQ_NEXT(each, entry);
+        if (each->profile == profile)
+            group_free(each);
+    }
+}
+
 void pool_clear(struct pool *pool)
 {
     while (!TAILQ_EMPTY(&pool->groups))

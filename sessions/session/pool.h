@@ -28,6 +28,9 @@ void pool_count_end(struct pool *pool);
 /* Replaces the spares of a profile and kernelspec. `context` is the pool. */
 void pool_renew(const struct profile *profile, const char *spec_name, void *context);
 
+/* Drops the groups of one profile. */
+void pool_forget(struct pool *pool, const struct profile *profile);
+
 /* Drops every group, with its spares. */
 void pool_clear(struct pool *pool);
 

@@ -2,6 +2,7 @@
 
 #include "protocol/base/id_index.h"
 #include "sessions/commands/public.h"
+#include "sessions/environment/public.h"
 #include "sessions/executions/public.h"
 #include "sessions/notebook/public.h"
 #include "sessions/sandbox/public.h"
@@ -26,6 +27,7 @@ struct manager {
     struct change_hub *changes;
     struct workspaces *workspaces;
     struct importer *importer;
+    struct environments *environments;
     struct workers *copiers; /* of files, for forks and checkpoints */
 
     /* A session is in each of these four in turn. */

@@ -10,6 +10,7 @@
  *   run/ID.sock     where a session's shim listens
  *   workspaces/ID/  a session's own files
  *   checkpoints/    a copy of the files for each checkpoint of a running session
+ *   cache/server/   environments; see environment/cache.h. Local commands share cache/local/.
  *   named/OWNER/    workspaces that outlive their sessions
  */
 struct state_dir {

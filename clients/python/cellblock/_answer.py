@@ -1,7 +1,7 @@
 """Reading an answer: as bytes, JSON or events, or as the exception that it stands for."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from http.client import HTTPException, HTTPResponse
@@ -96,6 +96,24 @@ class Answer:
                 cursor = fields.get(b"id", b"").decode() or None
                 yield Event(fields.get(b"event", b"").decode(), data, cursor)
                 fields = {}
+
+    def session(self, on_progress: Callable[[str], object], on_life: Callable[[], None]) -> Json:
+        """From JSON, or from the events of a build."""
+        if self.headers.get_content_type() != "text/event-stream":
+            chunks = []
+            for chunk in self.chunks():
+                if chunk.isspace():
+                    on_life()
+                chunks.append(chunk)
+            raise_if_problem(model := parse(b"".join(chunks)))
+            return model
+        for event in self.events():
+            on_life()
+            if event and event.name == "progress":
+                on_progress(event.data["text"])
+            elif event and event.name == "session":
+                return event.data
+        raise errors.ConnectionLost("the gateway's stream of events ended early")
 
     def refusal(self) -> errors.Error:
         with network_errors():

@@ -3,7 +3,7 @@
 import json
 import time
 import uuid
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection
@@ -142,6 +142,21 @@ class Route:
         value = parse(self.fetch(method, text, headers) or b"{}")
         raise_if_problem(value)
         return value
+
+    def create(self, body: Json, key: str | None, on_progress: Callable[[str], object]) -> Json:
+        """As `call`, for a session. The answer is a stream if its environment must be built."""
+        accepted = "text/event-stream, application/json"
+        headers = {"Content-Type": "application/json", "Idempotency-Key": key, "Accept": accepted}
+        text = json.dumps(given(body), allow_nan=False).encode()
+        patience = Patience(self.reconnect_s)
+        while True:
+            try:
+                with self.open("POST", text, given(headers)) as answer:
+                    return answer.session(on_progress, patience.renew)
+            except ConnectionFailed as error:
+                if key is None:
+                    raise
+                patience.pause_or_raise(error)
 
     def get(self) -> Json:
         return self.call("GET")

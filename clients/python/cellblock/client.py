@@ -2,7 +2,7 @@
 
 import os
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from ._connections import Pool
@@ -67,9 +67,14 @@ class Client:
         allow_hosts: list[str] | None = None,
         metadata: Json | None = None,
         git: str | Json | None = None,
+        packages: list[str] | Json | None = None,
+        on_progress: Callable[[str], object] | None = None,
         idempotency_key: str | None = None,
     ) -> Session:
-        """A new session, ready to execute. `git` is a URL to clone, or {"url", "ref"}."""
+        """A new session, ready to execute. `git` is a URL to clone, or {"url", "ref"}.
+
+        If `packages` must be built first, `on_progress` gets each line of the build's progress.
+        """
         body = {
             "kernel": kernel,
             "profile": profile,
@@ -79,8 +84,10 @@ class Client:
             "network": None if allow_hosts is None else {"allow": allow_hosts},
             "metadata": metadata,
             "git": {"url": git} if isinstance(git, str) else git,
+            "packages": packages,
         }
-        return Session(self._sessions, self._sessions.call("POST", body, idempotency_key))
+        model = self._sessions.create(body, idempotency_key, on_progress or (lambda _: None))
+        return Session(self._sessions, model)
 
     def session(self, id: str) -> Session:
         """An existing session, running or stopped."""
@@ -101,6 +108,7 @@ class Client:
         limits: Json | None = None,
         env: dict[str, str] | None = None,
         allow_hosts: list[str] | None = None,
+        packages: list[str] | Json | None = None,
         timeout_s: float | None = None,
         inputs: list[str] | None = None,
         table_rows: int | None = None,
@@ -113,6 +121,7 @@ class Client:
             workspace=workspace,
             limits=limits,
             env=env,
+            packages=packages,
             network=None if allow_hosts is None else {"allow": allow_hosts},
             timeout_s=timeout_s,
             inputs=inputs,

@@ -50,6 +50,7 @@ class SessionInfo(Model):
     stop_reason: str | None
     forked_from: str | None
     gpus: list[str] | None = None
+    packages: Json | None = None
     not_carried: list[Json] | None = None  # only as a fork or a roll-back left it
 
 

@@ -73,7 +73,8 @@ static bool read_metadata(const json_t *body, json_t **metadata, struct error *e
 }
 
 static struct session *create_session(const struct call *call, const char *template,
-                                      const struct idempotency *idempotency, struct error *err)
+                                      const struct idempotency *idempotency,
+                                      struct pending **building, struct error *err)
 {
     static const char *const unsupported[] = {"mcp", "iam", "volumeMounts", NULL};
     const struct e2b *e2b = call->front;
@@ -90,6 +91,11 @@ static struct session *create_session(const struct call *call, const char *templ
         !json_field_object(call->body, "network", &network, err) ||
         !e2b_read_network(call->body, network, &wish, err) ||
         !(request.profile = choose_profile(call, template, err)))
+        return NULL;
+
+    /* The SDKs give a request a minute. */
+    request.kernel = e2b->options.default_kernel;
+    if (!ops_provide(e2b->manager, &request, (struct provide_plan){.wait_s = 50}, building, err))
         return NULL;
 
     AUTO_FREE char *kernel = catalog_default(request.profile, e2b->options.default_kernel);
@@ -130,9 +136,10 @@ static bool create_sandbox(const struct call *call, struct error *err)
     if (earlier.record)
         return answer_repeated(call, earlier.record, err);
 
-    struct session *session = create_session(call, terms.template, &idempotency, err);
+    struct pending *building = NULL;
+    struct session *session = create_session(call, terms.template, &idempotency, &building, err);
     if (!session)
-        return false;
+        return later_answer(call, building, (struct later){.again = create_sandbox});
     lease_new(e2b, session, &terms);
     return later_answer(call, ops_await_created(e2b->manager, session, idempotency.key != NULL),
                         (struct later){.answer = answer_created});

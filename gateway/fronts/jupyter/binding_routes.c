@@ -56,14 +56,14 @@ static void grant(struct binding *binding, const struct wish *wish)
 }
 
 static struct served *start_beside(const struct call *call, const char *spec_name, const char *path,
-                                   struct error *err)
+                                   struct pending **building, struct error *err)
 {
     /* Jupyter's paths are relative to the server's root, even with a slash in front. */
     const char *relative = path + strspn(path, "/");
     const char *slash = strrchr(relative, '/');
     AUTO_FREE char *directory = alloc_substring(relative, slash ? (size_t)(slash - relative) : 0);
-    struct start_request request = {spec_name, &(struct string_list){0}, directory, call->caller,
-                                    path};
+    struct start_request request = {
+        spec_name, &(struct string_list){0}, directory, call->caller, path, building};
 
     return registry_start(call->front, &request, err);
 }
@@ -134,11 +134,12 @@ static bool create_binding(const struct call *call, struct error *err)
     if (count_bindings(registry, call->caller) >= MAX_BINDINGS)
         return error_set(err, ERROR_OVER_QUOTA, "this token already has %d sessions", MAX_BINDINGS);
 
+    struct pending *building = NULL;
     struct served *served = wish.kernel_id
                                 ? registry_find_kernel(registry, call->caller, wish.kernel_id, err)
-                                : start_beside(call, wish.spec_name, wish.path, err);
+                                : start_beside(call, wish.spec_name, wish.path, &building, err);
     if (!served)
-        return false;
+        return later_answer(call, building, (struct later){.again = create_binding});
     binding = registry_bind(registry, call->caller, served);
     grant(binding, &wish);
     if (!wish.kernel_id)
@@ -196,12 +197,14 @@ static bool change_binding(const struct call *call, struct error *err)
 
     bool starts = wish.spec_name && !wish.kernel_id;
     struct served *served = binding->served;
+    struct pending *building = NULL;
     if (starts)
-        served = start_beside(call, wish.spec_name, wish.path ? wish.path : binding->path, err);
+        served = start_beside(call, wish.spec_name, wish.path ? wish.path : binding->path,
+                              &building, err);
     else if (wish.kernel_id)
         served = registry_find_kernel(registry, call->caller, wish.kernel_id, err);
     if (!served)
-        return false;
+        return later_answer(call, building, (struct later){.again = change_binding});
 
     grant(binding, &wish);
     if (starts)

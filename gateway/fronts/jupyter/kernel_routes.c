@@ -93,7 +93,8 @@ static bool answer_started(const struct call *call, const struct outcome *outcom
 static bool create_kernel(const struct call *call, struct error *err)
 {
     AUTO_STRINGS struct string_list env = {0};
-    struct start_request request = {.env = &env, .owner = call->caller};
+    struct pending *building = NULL;
+    struct start_request request = {.env = &env, .owner = call->caller, .building = &building};
 
     if (!json_field_string(call->body, "name", &request.spec_name, err) ||
         !json_field_string(call->body, "path", &request.directory, err) ||
@@ -108,7 +109,7 @@ static bool create_kernel(const struct call *call, struct error *err)
 
     struct served *served = registry_start(call->front, &request, err);
     if (!served)
-        return false;
+        return later_answer(call, building, (struct later){.again = create_kernel});
 
     /* A second name may be deleted at any moment, so nothing waits on it. */
     if (served->stake == STAKE_NONE)

@@ -248,6 +248,21 @@ static json_t *label(const struct start_request *request)
     return json_pack("{so}", "name", json_lossy_string(name));
 }
 
+static struct profile *provide(struct registry *registry, const struct start_request *request,
+                               struct profile *profile, struct error *err)
+{
+    AUTO_JSON json_t *wishes = package_wishes_of_variables(request->env);
+    bool is_named = request->spec_name && request->spec_name[0];
+    struct session_request wanted = {.profile = profile,
+                                     .owner = request->owner,
+                                     .kernel = is_named ? request->spec_name
+                                                        : registry->options->default_kernel};
+    struct provide_plan plan = {.wishes = wishes, .wait_s = OPS_READY_WAIT_S};
+
+    return ops_provide(registry->manager, &wanted, plan, request->building, err) ? wanted.profile
+                                                                                 : NULL;
+}
+
 static struct served *start_session(struct registry *registry, const struct start_request *request,
                                     struct error *err)
 {
@@ -256,7 +271,7 @@ static struct served *start_session(struct registry *registry, const struct star
     struct profile *profile =
         owner_choose_profile(request->owner, registry->options->profiles, profile_name, err);
 
-    if (!profile)
+    if (!profile || !(profile = provide(registry, request, profile, err)))
         return NULL;
 
     AUTO_FREE char *name = request->spec_name && request->spec_name[0]

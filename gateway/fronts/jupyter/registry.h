@@ -55,7 +55,8 @@ struct start_request {
     const struct string_list *env; /* the client's KERNEL_* variables */
     const char *directory;         /* the notebook's, as the client knows it; may be NULL */
     struct owner *owner;
-    const char *document; /* the notebook's own path; may be NULL */
+    const char *document;      /* the notebook's own path; may be NULL */
+    struct pending **building; /* is set as by ops_provide */
 };
 
 /* For manager_announce_kernels. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "gateway/fronts/mcp/session_choice.h"
 #include "protocol/base/alloc.h"
 
 enum {
@@ -81,6 +82,7 @@ struct postponed_tool {
     struct string_list texts;
     struct buffer params;
     struct pending *pending;
+    char *news; /* of a build, until the client is told */
     bool (*run)(const struct mcp_call *call, struct error *err);
 };
 
@@ -92,6 +94,20 @@ static void clear_postponed(void *context)
     json_decref(postponed->call.arguments);
     string_list_clear(&postponed->texts);
     buffer_clear(&postponed->params);
+    free(postponed->news);
+}
+
+static void describe_postponed(void *context, struct buffer *news)
+{
+    AUTO_FREE char *line = TAKE(((struct postponed_tool *)context)->news);
+
+    if (line)
+        buffer_add(news, line);
+}
+
+static void note_progress(const char *line, void *context)
+{
+    alloc_replace(&((struct postponed_tool *)context)->news, line);
 }
 
 static void run_postponed(const struct outcome *outcome, void *context)
@@ -103,7 +119,8 @@ static void run_postponed(const struct outcome *outcome, void *context)
     *(struct postponed_tool *)context = (struct postponed_tool){0};
     postponed.pending = NULL;
     postponed.call.client = &postponed.client;
-    if (outcome->failure || !postponed.run(&postponed.call, &err))
+    if (outcome->failure || !(postponed.run(&postponed.call, &err) ||
+                              tool_run_once_built(&postponed.call, postponed.run, &err)))
         answer_fail(postponed.call.exchange, outcome->failure ?: &err);
     clear_postponed(&postponed);
 }
@@ -116,10 +133,11 @@ static const char *keep(struct string_list *texts, const char *text)
     return texts->items[texts->count - 1];
 }
 
-void tool_run_later(const struct mcp_call *call, struct pending *pending,
-                    bool (*run)(const struct mcp_call *call, struct error *err))
+static struct postponed_tool *postpone(const struct mcp_call *call, struct pending *pending,
+                                       bool (*run)(const struct mcp_call *call, struct error *err))
 {
-    static const struct work_class class = {.clear = clear_postponed};
+    static const struct work_class class = {.describe = describe_postponed,
+                                            .clear = clear_postponed};
     struct postponed_tool *postponed =
         exchange_begin_work(call->exchange, &class, sizeof(*postponed));
     struct mcp_client *client = &postponed->client;
@@ -134,4 +152,24 @@ void tool_run_later(const struct mcp_call *call, struct pending *pending,
     postponed->call.params = buffer_bytes(&postponed->params);
     json_incref(call->arguments);
     pending_then(pending, run_postponed, postponed);
+    return postponed;
+}
+
+void tool_run_later(const struct mcp_call *call, struct pending *pending,
+                    bool (*run)(const struct mcp_call *call, struct error *err))
+{
+    postpone(call, pending, run);
+}
+
+bool tool_run_once_built(const struct mcp_call *call,
+                         bool (*run)(const struct mcp_call *call, struct error *err),
+                         const struct error *err)
+{
+    struct pending *building =
+        err->kind == ERROR_UNAVAILABLE ? choice_await_environment(call) : NULL;
+
+    if (!building)
+        return false;
+    ops_follow_build(building, note_progress, postpone(call, building, run));
+    return true;
 }

@@ -17,3 +17,8 @@ bool tool_answer_when_ready(const struct mcp_call *call, struct session *session
 /* Takes over `pending`, and runs the tool afresh once that has succeeded. */
 void tool_run_later(const struct mcp_call *call, struct pending *pending,
                     bool (*run)(const struct mcp_call *call, struct error *err));
+
+/* The same, with progress, if the tool failed with `err` because an environment is being built. */
+bool tool_run_once_built(const struct mcp_call *call,
+                         bool (*run)(const struct mcp_call *call, struct error *err),
+                         const struct error *err);

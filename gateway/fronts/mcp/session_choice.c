@@ -5,6 +5,10 @@
 #include "protocol/base/json_field.h"
 #include "sessions/kernelspec/public.h"
 
+enum {
+    BUILD_WAIT_S = 45 /* many clients give a call a minute */
+};
+
 static bool is_named(const struct mcp_client *client)
 {
     return client->name && client->name[0];
@@ -91,25 +95,67 @@ bool choice_find_existing(const struct mcp_call *call, struct found *found, stru
     return find_default(call->mcp, call->client, found, err) && use(call, found);
 }
 
-/* With the profile, kernel and name of `client`. `key` may be NULL. */
-static struct session *create(const struct mcp *mcp, const struct mcp_client *client,
+/* Sets the request's profile, for a session like `like` if that is not NULL. */
+static bool provide(const struct mcp_call *call, const struct record *like,
+                    struct session_request *request, struct pending **building, struct error *err)
+{
+    const struct mcp_client *client = call->client;
+    const struct mcp_options *options = &call->mcp->options;
+    AUTO_STRINGS struct string_list words = {0};
+
+    *request = (struct session_request){
+        .profile =
+            owner_choose_profile(client->caller, options->profiles,
+                                 like ? record_setting(like, "profile") : client->profile, err),
+        .owner = client->caller,
+        .kernel =
+            (like ? record_setting(like, "kernel") : client->kernel) ?: options->default_kernel};
+    if (!request->profile || !json_field_strings(call->arguments, "packages", &words, err))
+        return false;
+
+    AUTO_JSON json_t *wishes = json_pack("{so}", "packages", package_wish_of_words(&words));
+    struct provide_plan plan = {.wishes = wishes, .wait_s = BUILD_WAIT_S};
+
+    if (like && words.count == 0)
+        plan.recorded = json_object_get(like->settings, "environment");
+    return ops_provide(call->mcp->manager, request, plan, building, err);
+}
+
+struct pending *choice_await_environment(const struct mcp_call *call)
+{
+    AUTO_FOUND struct found like = {0};
+    struct session_request request;
+    struct pending *building = NULL;
+    const char *id = NULL;
+    struct error err;
+
+    if (tool_read_name(call, "session", &id, &err) && (!id || look_up(call, id, &like, &err)))
+        provide(call, like.record, &request, &building, &err);
+    return building;
+}
+
+/* `like` and `key` may be NULL. */
+static struct session *create(const struct mcp_call *call, const struct record *like,
                               const char *key, bool is_provisional, struct error *err)
 {
+    const struct mcp *mcp = call->mcp;
     const struct mcp_options *options = &mcp->options;
-    struct profile *profile =
-        owner_choose_profile(client->caller, options->profiles, client->profile, err);
+    struct session_request request;
+    struct pending *building = NULL;
 
-    if (!profile)
+    if (!provide(call, like, &request, &building, err)) {
+        pending_cancel(building); /* see choice_await_environment */
         return NULL;
+    }
 
-    AUTO_FREE char *kernel = catalog_default(profile, client->kernel ?: options->default_kernel);
-    AUTO_JSON json_t *metadata = json_pack("{ss}", "mcp", client->name ?: "default");
-    struct session_request request = {.profile = profile,
-                                      .owner = client->caller,
-                                      .kernel = kernel,
-                                      .metadata = metadata,
-                                      .idempotency.key = key,
-                                      .is_provisional = is_provisional};
+    AUTO_FREE char *kernel = catalog_default(request.profile, request.kernel);
+    AUTO_JSON json_t *metadata = json_pack("{ss}", "mcp", call->client->name ?: "default");
+
+    request.kernel = kernel;
+    request.metadata = metadata;
+    request.idempotency.key = key;
+    request.is_provisional = is_provisional;
+
     struct session *session = ops_create(mcp->manager, &request, NULL, err);
 
     if (session && options->is_local)
@@ -127,7 +173,7 @@ bool choice_find(const struct mcp_call *call, struct found *found, struct error 
         return false;
 
     AUTO_FREE char *key = choice_default_key(call->client);
-    struct session *session = create(call->mcp, call->client, key, false, err);
+    struct session *session = create(call, NULL, key, false, err);
 
     if (session && !key) {
         answer_note(&call->exchange->answer,
@@ -141,18 +187,13 @@ bool choice_find(const struct mcp_call *call, struct found *found, struct error 
 struct session *choice_start_another(const struct mcp_call *call, bool is_provisional,
                                      struct error *err)
 {
-    struct mcp_client client = *call->client;
     AUTO_FOUND struct found like = {0};
     const char *id = NULL;
 
     if (!tool_read_name(call, "session", &id, err) || (id && !look_up_given(call, id, &like, err)))
         return NULL;
-    if (id) {
-        client.profile = record_setting(like.record, "profile");
-        client.kernel = record_setting(like.record, "kernel");
-    }
 
-    struct session *session = create(call->mcp, &client, NULL, is_provisional, err);
+    struct session *session = create(call, like.record, NULL, is_provisional, err);
     if (session)
         call->exchange->answer.session = session_record(session)->id;
     return session;

@@ -25,10 +25,13 @@ bool choice_find(const struct mcp_call *call, struct found *found, struct error 
 /* One that has stopped is run again, with a note in the answer that its variables are gone. */
 struct session *choice_find_running(const struct mcp_call *call, struct error *err);
 
-/* Starts a session that is nobody's default, with the profile and kernel of the "session" argument
- * if there is one, and otherwise the client's. */
+/* Starts a session that is nobody's default, with the profile, kernel and packages of the "session"
+ * argument if there is one, and otherwise the client's. */
 struct session *choice_start_another(const struct mcp_call *call, bool is_provisional,
                                      struct error *err);
+
+/* After an ERROR_UNAVAILABLE from one of those: the build that the call must wait for, or NULL. */
+struct pending *choice_await_environment(const struct mcp_call *call);
 
 /* The client has said that it is leaving. */
 void choice_leave(const struct mcp *mcp, const struct mcp_client *client);

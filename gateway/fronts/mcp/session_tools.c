@@ -155,6 +155,8 @@ const struct tool tool_new_session = {
     "unless the operator has set other times. close_session deletes it.",
     TOOL_ADDS,
     (const struct argument[]){
+        {"packages", "array", OPTIONAL,
+         "Packages to install, as for pip: [\"xarray\", \"numpy<2\"]."},
         {"git_url", "string", OPTIONAL, "A repository to clone into it."},
         {"git_ref", "string", OPTIONAL, "Its branch, tag or commit."},
         {0},

@@ -148,7 +148,7 @@ static bool run(const struct tool *tool, struct mcp_call *call, struct error *er
             : NULL;
     if (stopping)
         tool_run_later(call, stopping, tool->run);
-    return stopping != NULL;
+    return stopping || tool_run_once_built(call, tool->run, err);
 }
 
 /* Wrong arguments are the tool's failure and not the protocol's, so that the model sees why. */

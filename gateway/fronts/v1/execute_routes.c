@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/v1/execution_reply.h"
 #include "gateway/fronts/v1/routes.h"
@@ -286,7 +287,7 @@ static void end_once(bool is_complete, void *context)
 }
 
 static bool begin_once(const struct call *call, const struct order *order, struct found *found,
-                       int64_t *key, struct error *err)
+                       int64_t *key, struct pending **building, struct error *err)
 {
     const struct v1 *v1 = call->front;
     const struct idempotency *idempotency = &order->request.idempotency;
@@ -296,7 +297,7 @@ static bool begin_once(const struct call *call, const struct order *order, struc
     if (found->record)
         return history_find_repeated(v1->store, found->record, idempotency, key, err);
 
-    struct session *session = v1_create_session(call, idempotency, err);
+    struct session *session = v1_create_session(call, idempotency, building, err);
     if (!session || !ops_execute_once(session, call->caller, &order->request, key, err))
         return false;
     found->record = session_record(session);
@@ -317,8 +318,10 @@ static bool execute_once(const struct call *call, struct error *err)
         return error_set(err, ERROR_INVALID, "\"%s\" needs a session that outlasts the call",
                          order.mode == V1_DETACH ? "mode\": \"detach" : "inline_bytes");
     }
-    if (!begin_once(call, &order, &found, &key, err))
-        return false;
+
+    struct pending *building = NULL;
+    if (!begin_once(call, &order, &found, &key, &building, err))
+        return later_answer(call, building, (struct later){.again = execute_once});
 
     /* A session that is stopping still has executions to finish. */
     struct session *session = manager_find_session(v1->manager, found.record->id.text);

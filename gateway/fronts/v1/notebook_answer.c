@@ -4,9 +4,11 @@
 
 #include "gateway/fronts/common/slow_reply.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
 #include "protocol/base/json_raw.h"
 #include "protocol/base/members.h"
 #include "protocol/nbformat/ipynb.h"
+#include "sessions/environment/public.h"
 
 /* What one turn of the loop writes, but at least one cell or one part of its outputs. */
 enum {
@@ -18,6 +20,7 @@ struct answer {
     struct store *store;
     struct notebook_reader *reader;
     enum notebook_form form;
+    char *environment; /* JSON, for a file's metadata; or NULL */
     size_t count;
     char last_id[CELL_ID_SIZE];
 
@@ -33,6 +36,7 @@ static void answer_free(void *context, bool has_left)
 
     notebook_reader_free(answer->reader);
     buffer_clear(&answer->rest);
+    free(answer->environment);
     free(answer);
 }
 
@@ -94,6 +98,17 @@ static bool write_outputs(struct answer *answer, struct buffer *out, struct erro
     return true;
 }
 
+static void record_environment(struct buffer *metadata, const char *environment)
+{
+    AUTO_BUFFER struct buffer before = *metadata;
+    AUTO_BUFFER struct buffer ours = {0};
+
+    *metadata = (struct buffer){0};
+    members_replace(json_raw_member(buffer_bytes(&before), "cellblock"), "environment",
+                    bytes_of(environment), &ours);
+    members_replace(buffer_bytes(&before), "cellblock", buffer_bytes(&ours), metadata);
+}
+
 static bool write_end(struct answer *answer, struct buffer *out, struct error *err)
 {
     AUTO_BUFFER struct buffer metadata = {0};
@@ -103,6 +118,8 @@ static bool write_end(struct answer *answer, struct buffer *out, struct error *e
     if (answer->form == NOTEBOOK_AS_FILE) {
         if (!notebook_reader_metadata(answer->reader, &metadata, err))
             return false;
+        if (answer->environment)
+            record_environment(&metadata, answer->environment);
         ipynb_write_end(buffer_bytes(&metadata), answer->count, out);
         return true;
     }
@@ -141,13 +158,35 @@ static bool write_some(void *context, struct buffer *out, bool *is_last, struct 
     return true;
 }
 
-void notebook_answer(const struct v1 *v1, struct http_request *request, int status,
-                     struct notebook_reader *reader, enum notebook_form form)
+static void send_answer(const struct v1 *v1, struct http_request *request, int status,
+                        struct answer plan)
 {
     static const struct reply_source source = {write_some, answer_free};
     struct answer *answer = alloc_zeroed(sizeof(*answer));
 
-    *answer = (struct answer){.store = v1->store, .reader = reader, .form = form};
+    *answer = plan;
+    answer->store = v1->store;
     slow_reply_send(slow_reply_new(v1->loop, request, v1->keepalive_ms, NULL, NULL), status,
                     &source, answer);
+}
+
+void notebook_answer(const struct v1 *v1, struct http_request *request, int status,
+                     struct notebook_reader *reader, enum notebook_form form)
+{
+    send_answer(v1, request, status, (struct answer){.reader = reader, .form = form});
+}
+
+bool notebook_answer_file(const struct v1 *v1, struct http_request *request,
+                          const struct record *record, struct error *err)
+{
+    json_t *recorded = json_object_get(record->settings, "environment");
+    AUTO_JSON json_t *environment = recorded ? environment_describe(recorded) : NULL;
+    struct notebook_reader *reader = notebook_reader_new(v1->store, record->key, NULL, -1, err);
+
+    if (reader)
+        send_answer(v1, request, 200,
+                    (struct answer){.reader = reader,
+                                    .form = NOTEBOOK_AS_FILE,
+                                    .environment = environment ? json_to_text(environment) : NULL});
+    return reader != NULL;
 }

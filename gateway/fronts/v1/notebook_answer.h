@@ -14,3 +14,7 @@ enum notebook_form {
  * loop, no faster than the client takes it. */
 void notebook_answer(const struct v1 *v1, struct http_request *request, int status,
                      struct notebook_reader *reader, enum notebook_form form);
+
+/* The same for a session's whole notebook, as a file that also records its packages' versions. */
+bool notebook_answer_file(const struct v1 *v1, struct http_request *request,
+                          const struct record *record, struct error *err);

@@ -55,10 +55,10 @@ static bool answer_all(const struct v1 *v1, struct http_request *request, int64_
 
 static bool get_notebook(const struct call *call, struct error *err)
 {
-    int64_t key;
+    AUTO_FOUND struct found found = {0};
 
-    return find_session(call, &key, err) &&
-           answer_all(call->front, call->request, key, NOTEBOOK_AS_FILE, err);
+    return v1_find(call, &found, err) &&
+           notebook_answer_file(call->front, call->request, found.record, err);
 }
 
 static void cancel_import(void *context)

@@ -3,6 +3,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
+#include "sessions/environment/public.h"
 #include "sessions/kernel/public.h"
 #include "sessions/kernelspec/public.h"
 
@@ -78,6 +79,8 @@ json_t *v1_session_model(const struct record *record, const struct session *sess
         record_setting(record, "forked_from"));
 
     json_object_set_new(model, "gpus", list_gpus(session));
+    json_object_update_new(model,
+                           environment_describe(json_object_get(record->settings, "environment")));
     if (session)
         json_object_update_new(model, live_members(session));
     return model;
@@ -117,13 +120,21 @@ static bool read_request(const struct call *call, struct session_request *reques
 }
 
 struct session *v1_create_session(const struct call *call, const struct idempotency *idempotency,
-                                  struct error *err)
+                                  struct pending **building, struct error *err)
 {
     const struct v1 *v1 = call->front;
-    struct session_request request = {
-        .owner = call->caller, .idempotency = *idempotency, .is_provisional = true};
-    AUTO_FREE char *kernel =
-        read_request(call, &request, err) ? choose_spec(call, request.profile, err) : NULL;
+    struct session_request request = {.owner = call->caller,
+                                      .kernel = v1->options->default_kernel,
+                                      .idempotency = *idempotency,
+                                      .is_provisional = true};
+
+    if (!read_request(call, &request, err) ||
+        !json_field_string(call->body, "kernel", &request.kernel, err) ||
+        !ops_provide(v1->manager, &request, (struct provide_plan){.wishes = call->body}, building,
+                     err))
+        return NULL;
+
+    AUTO_FREE char *kernel = choose_spec(call, request.profile, err);
     struct session *session = NULL;
 
     request.kernel = kernel;

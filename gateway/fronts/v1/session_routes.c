@@ -1,10 +1,10 @@
 #include "gateway/fronts/common/argument.h"
 #include "gateway/fronts/common/later.h"
 #include "gateway/fronts/common/placements.h"
+#include "gateway/fronts/v1/creation.h"
 #include "gateway/fronts/v1/execution_reply.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/fronts/v1/session_model.h"
-#include "gateway/fronts/v1/slow_answer.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
@@ -13,76 +13,6 @@
 static void answer_model(struct http_request *request, int status, const struct session *session)
 {
     http_respond_json(request, status, v1_session_model(session_record(session), session));
-}
-
-static void set_location(const struct call *call, const struct record *record)
-{
-    const struct v1 *v1 = call->front;
-    AUTO_FREE char *location = alloc_format("%s/%s", v1->sessions_url, record->id.text);
-
-    http_response_header(call->request, "Location", location);
-}
-
-static bool answer_created(const struct call *call, const struct outcome *outcome,
-                           struct error *err)
-{
-    answer_model(call->request, 201, outcome->session);
-    return true;
-}
-
-static void describe_cloned(const struct outcome *outcome, struct buffer *json)
-{
-    AUTO_JSON json_t *model = v1_session_model(session_record(outcome->session), outcome->session);
-    AUTO_FREE char *text = json_to_text(model);
-
-    buffer_add(json, text);
-}
-
-/* Leaves `repository` empty if the body names none. */
-static bool read_repository(const json_t *body, struct repository *repository, struct error *err)
-{
-    static const char *const keys[] = {"url", "ref", NULL};
-    const char *url = NULL;
-    const char *ref = NULL;
-    json_t *git = NULL;
-
-    if (!json_field_object(body, "git", &git, err))
-        return false;
-    return !git ||
-           (json_field_only(git, keys, err) && json_field_require(git, "url", err) &&
-            json_field_string(git, "url", &url, err) && json_field_string(git, "ref", &ref, err) &&
-            repository_parse(repository, url, ref, err)) ||
-           error_wrap(err, "\"git\"");
-}
-
-static bool create_session(const struct call *call, struct error *err)
-{
-    static const char *const keys[] = {V1_SESSION_KEYS, "git", NULL};
-    const struct v1 *v1 = call->front;
-    AUTO_FOUND struct found earlier = {0};
-    AUTO_REPOSITORY struct repository repository = {0};
-    struct idempotency idempotency;
-
-    if (!json_field_only(call->body, keys, err) || !v1_read_idempotency(call, &idempotency, err) ||
-        !read_repository(call->body, &repository, err) ||
-        (repository.url && !ops_check_not_cloning(v1->manager, call->caller, &idempotency, err)) ||
-        !ops_find_retried(v1->manager, call->caller, &idempotency, &earlier, err))
-        return false;
-    if (earlier.record) {
-        set_location(call, earlier.record);
-        http_respond_json(call->request, 201, v1_session_model(earlier.record, earlier.session));
-        return true;
-    }
-
-    struct session *session = v1_create_session(call, &idempotency, err);
-    if (!session)
-        return false;
-    set_location(call, session_record(session));
-    if (repository.url)
-        return v1_answer_slowly(call, ops_await_cloned(v1->manager, session, &repository), 201,
-                                describe_cloned);
-    return later_answer(call, ops_await_created(v1->manager, session, idempotency.key != NULL),
-                        (struct later){.answer = answer_created});
 }
 
 static json_t *model_of(const struct v1 *v1, const struct record *record)
@@ -252,7 +182,7 @@ static const struct listing_form list_form = {
 static const struct placement as_list = {.listing = &list_form};
 
 const struct route v1_session_routes[] = {
-    {"POST", "/v1/sessions", ROUTE_JSON, create_session, &as_new_session},
+    {"POST", "/v1/sessions", ROUTE_JSON, v1_create, &as_new_session},
     {"GET", "/v1/sessions", 0, list_sessions, &as_list},
     {"GET", "/v1/sessions/{id}", 0, get_session, &by_id},
     {"DELETE", "/v1/sessions/{id}", 0, delete_session, &by_id},

@@ -21,6 +21,7 @@ from cellblock_seed import startup
 # As in protocol/ipc/jail_plan.h.
 _RUN_DIR = "/run/cellblock/"
 _START_DIR = "/run/cellblock-start"
+_PACKAGES = "/run/cellblock-packages/env/start.json"  # as in cellblock_seed/packages.py
 
 _IS_XEUS = os.path.basename(os.path.realpath("/proc/self/exe")) == "xpython"
 _LOADERS = (
@@ -154,6 +155,14 @@ if not sys.flags.no_user_site and not os.access(sys.prefix, os.W_OK):
     _add_user_site()
     if sys.prefix != sys.base_prefix and _is_pip():
         _hide_venv()
+if os.path.exists(_PACKAGES):
+    from cellblock_seed import packages
+
+    packages.take_up()
+if _is_pip():
+    from cellblock_seed import advice
+
+    advice.watch_pip()
 if _IS_XEUS or any(_RUN_DIR in word for word in getattr(sys, "argv", [])):  # a connection file
     _guard_kernel_start()
 if _IS_XEUS:

@@ -221,6 +221,10 @@ static bool may_have_one(const struct templates *templates, const struct profile
         return error_set(err, ERROR_FORBIDDEN, "the profile turns warm starts off");
     if (profile->is_retired)
         return error_set(err, ERROR_CONFLICT, "its profile has been reloaded since it began");
+    if (profile->activation.kernel && strcmp(profile->activation.kernel, launch->spec_name) == 0)
+        return error_set(
+            err, ERROR_FORBIDDEN,
+            "its Python is one of the session's packages, and a template runs no code of theirs");
     if (!template_suits(launch))
         return error_set(err, ERROR_INVALID, "its command is not `python -m ipykernel_launcher`");
     if (templates->outer < 0) {
@@ -343,6 +347,15 @@ void templates_distrust(struct templates *templates, const struct jail_mounts *m
         if (mounts->items[i].kind == JAIL_MOUNT_READ_WRITE &&
             !string_list_has(&templates->writable, host))
             string_list_add(&templates->writable, host);
+    }
+}
+
+void templates_forget(struct templates *templates, const struct profile *profile)
+{
+    for (struct template *each = TAILQ_FIRST(&templates->all), *next; each; each = next) {
+        next = TAILQ_NEXT(each, entry);
+        if (each->profile == profile)
+            template_free(each);
     }
 }
 

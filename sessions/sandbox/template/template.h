@@ -33,6 +33,9 @@ void templates_free(struct templates *templates);
  * templates_distrust for each session's jail. */
 void templates_reset(struct templates *templates, const struct profiles *profiles);
 
+/* Ends those of one profile. */
+void templates_forget(struct templates *templates, const struct profile *profile);
+
 /* No template will be built from what a jail with those mounts can write. */
 void templates_distrust(struct templates *templates, const struct jail_mounts *mounts);
 

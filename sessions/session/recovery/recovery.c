@@ -46,6 +46,8 @@ static struct session *rebuild(struct manager *manager, const struct adoption_op
 
     struct profile *profile =
         profiles_find(options->profiles, record_setting(&record, "profile"), err);
+    profile = environments_recover(manager->environments, profile,
+                                   json_object_get(record.settings, "environment"), err);
     if (!profile)
         return NULL;
 

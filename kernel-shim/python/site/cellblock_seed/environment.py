@@ -9,7 +9,7 @@ import time
 from types import FrameType, ModuleType
 from typing import Any
 
-from cellblock_seed import preloads
+from cellblock_seed import packages, preloads
 
 # Read by the loader, the interpreter or C libraries, where no one can watch.
 _READ_IN_C = re.compile(
@@ -95,7 +95,8 @@ class Assumptions:
                 del os.environ[name]
 
     def check_files(self, preloaded: set[str]) -> None:
-        """Fails if a cold kernel would have found something in the session's own directories."""
+        """Fails if a cold kernel would have found something in the session's own directories.
+        Then takes up the packages that the session asked for."""
         own = [path for path in sys.path if path and path not in self._installed]
         loaded = {*map(preloads.package_of, sys.modules), *preloaded, "usercustomize"}
         shadow = preloads.find_shadow(loaded, own) or preloads.find_shadow(preloaded, [""])
@@ -105,3 +106,4 @@ class Assumptions:
             for name in os.listdir(directory):
                 if name.endswith(".pth"):
                     raise LookupError(f"{directory}/{name} must be read as Python starts")
+        packages.take_up_warm(preloaded)

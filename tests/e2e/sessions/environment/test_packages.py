@@ -1,0 +1,185 @@
+"""Packages that a session asks for, from an index and a channel that the tests build."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import wait_for
+from support.gateway import STARTS_COLD
+from support.v1 import Session, open_response, read_events
+
+STREAM = {"Accept": "text/event-stream"}
+
+
+def refusal(gateway, packages, status=400, **body):
+    return (
+        gateway.post("/v1/sessions", {"packages": packages} | body).expect(status).json["message"]
+    )
+
+
+def count_builds(shop):
+    return shop.gateway.log.count("building packages for")
+
+
+def entries(gateway):
+    return sorted(each.name for each in gateway.state_dir.glob("cache/server/packages-*"))
+
+
+def test_packages_lie_over_the_kernels_own(shop):
+    """`older` needs an old markupsafe, which the kernel's jinja2 cannot use, so both change."""
+    index = shop.index
+    script = "[console_scripts]\nolder = older:main\n"
+    source = "import markupsafe, traitlets\ndef main(): print(markupsafe.VERSION)"
+    files = {"older.py": source, "INFO/entry_points.txt": script, "older.pth": "import older_hook"}
+    file = index.wheel("older", "1", files | {"older_hook.py": ""}, ["markupsafe<1", "traitlets"])
+    index.wheel("markupsafe", "0.5")
+    index.wheel("jinja2", "0.1", requires=["markupsafe"])
+
+    body = {"packages": ["older"], "profile": "preloading"}
+    with open_response(shop.gateway, "POST", "/v1/sessions", body, STREAM) as response:
+        *progress, last = [each for each in read_events(response) if each.name]
+    assert {each.name for each in progress} == {"progress"}
+    assert " + older==1" in [each.data["text"] for each in progress]
+
+    with Session(shop.gateway, last.data["id"]) as session:
+        packages = session.model["packages"]
+        assert packages["pip"] == {"jinja2": "0.1", "markupsafe": "0.5", "older": "1"}
+        assert session.value("import sys; 'older_hook' in sys.modules")
+        assert session.value("import jinja2, older; jinja2.VERSION") == "0.1"
+        versions = "from importlib.metadata import version as v; v('tabulate'), v('jinja2')"
+        assert session.value(versions) == (packages["inherited"]["tabulate"], "0.1")
+        assert "jinja2" not in packages["inherited"]
+        assert session.post("/commands", {"command": "older"}).json["stdout"] == "0.5\n"
+        assert "Read-only" in session.execute("open(older.__file__, 'w')")["error"]["evalue"]
+        assert session.model["network"] == {"allow": []}
+        assert STARTS_COLD or session.model["kernels"][0]["started_from"] == "template"
+        notebook = session.get("/notebook").json
+        assert notebook["metadata"]["cellblock"]["environment"]["packages"] == packages
+
+        with session.fork() as fork:
+            assert fork.value("older.markupsafe.VERSION") == "0.5"
+            assert fork.model["packages"] == packages
+
+    # The same request needs no resolver, and the same versions no second installation.
+    builds, before = count_builds(shop), entries(shop.gateway)
+    with Session.create(shop.gateway, **body) as again:
+        assert (count_builds(shop), again.model["packages"]) == (builds, packages)
+    with Session.create(shop.gateway, packages=["Older>=1"], profile="preloading"):
+        assert (count_builds(shop), entries(shop.gateway)) == (builds + 1, before)
+    assert index.count(file) > 0
+
+
+def test_package_code_runs_only_in_jails_and_for_its_own_token(shop):
+    canary = shop.gateway.scratch.write("canary", "secret")
+    shop.index.sdist(
+        "built",
+        "import os, socket, uuid\n"
+        f"seen = socket.gethostname(), os.getuid(), os.path.exists({str(canary)!r})\n"
+        "source = f'SEEN = {seen}; MARK = {uuid.uuid4().hex!r}'",
+    )
+    # A template has no PID namespace, so it could not see this process 1.
+    hook = "import builtins, os; builtins.JAILED = os.path.exists('/proc/1/comm')"
+    shop.index.wheel("hooked", files={"hooked.pth": hook})
+    body = {"packages": ["built", "hooked"]}
+
+    with ThreadPoolExecutor() as pool:
+        builds = count_builds(shop)
+        clients = (shop.gateway, shop.gateway, shop.alice)
+        one, two, alices = pool.map(lambda each: Session.create(each, **body), clients)
+    with one, two, alices:
+        assert count_builds(shop) == builds + 2
+        assert one.value("import built; built.SEEN, JAILED") == (("cellblock", 1000, False), True)
+        marks = [each.value("import built; built.MARK") for each in (one, two, alices)]
+        assert marks[0] == marks[1] != marks[2]
+    assert shop.gateway.get("/v1/sessions").json["sessions"] == []
+
+
+def test_what_cannot_be_had_is_refused_with_the_reason(shop):
+    gateway, asked = shop.gateway, len(shop.index.requests)
+    for text in ("--index-url=x", "-e .", "a @ file:///x", "./a", "a\n--pre", "a#b", "", "é"):
+        assert "no option, URL or path" in refusal(gateway, [text])
+    for wish in ("xarray", [1], {"npm": []}, {"conda": ["a::b"]}, ["a" * 300], ["a"] * 1001):
+        assert refusal(gateway, wish).startswith('"packages": ')
+    assert "allow_packages" in refusal(gateway, ["house"], 403, profile="strict")
+    assert "cannot be followed" in refusal(gateway, ["a --config-settings=b"])
+    assert "names a URL" in refusal(gateway, {"requirements": [f"a @ {shop.index.url}/a.whl"]})
+    assert len(shop.index.requests) == asked
+
+    body = {"packages": ["absent"]}
+    with open_response(gateway, "POST", "/v1/sessions", body, STREAM) as response:
+        *_, last = read_events(response)
+    assert (last.name, last.data["reason"]) == ("error", "invalid_request")
+    assert "absent was not found" in last.data["message"]
+    assert not list(gateway.state_dir.glob("named/*/*"))
+
+
+def test_a_profiles_packages_are_built_once_for_every_token_and_front(shop):
+    with shop.gateway.start_kernel(env={"KERNEL_PROFILE": "stocked"}) as kernel:
+        assert kernel.execute("import house; house.VERSION").result == "'1'"
+    builds = count_builds(shop)
+    body = {"profile": "stocked", "code": "import house", "packages": {"script": "# /// script"}}
+    assert shop.alice.post("/v1/execute", body).expect(200).json["status"] == "ok"
+    assert count_builds(shop) == builds
+
+
+def test_condas_programs_join_the_kernel(shop):
+    activation = {"etc/conda/activate.d/greet.sh": "export GREET_HOME=$CONDA_PREFIX/share"}
+    shop.index.conda("greet", "2", {"bin/greet": "#!/bin/sh\necho hello"} | activation, ["words"])
+    shop.index.conda("words")
+    shop.index.wheel("beside")
+    text = "\ufeffname: x\r\nchannels: [defaults]\r\ndependencies:\r\n- local::greet=2 # new\r\n- pip:\r\n  - beside\r\n"  # noqa: E501
+
+    with Session.create(shop.gateway, packages={"environment": text}) as session:
+        packages = session.model["packages"]
+        assert (packages["conda"], packages["pip"]) == (
+            {"greet": "2=0", "words": "1=0"},
+            {"beside": "1"},
+        )
+        code = "import beside, os, tabulate; os.popen('greet').read(), os.environ['GREET_HOME']"
+        assert session.value(code) == ("hello\n", "/run/cellblock-packages/env/conda/share")
+    assert "greet" in refusal(shop.gateway, {"conda": ["greet=3"]})
+
+
+def test_an_environment_outlives_the_gateway_and_is_collected_only_when_unused(
+    index, scratch, serve
+):
+    for name in ("kept", "brief", "slow"):
+        index.wheel(name)
+    config = {
+        "state_dir": scratch.path / "state",
+        "cache_mb": 0,
+        "profiles": {"default": index.profile},
+    }
+    gateway = serve(config=config)
+    kept = Session.create(gateway, packages=["kept"])
+    kept.value("import kept")
+    [kept_entry] = entries(gateway)
+
+    release = index.hold("/simple/slow/")
+    with open_response(gateway, "POST", "/v1/sessions", {"packages": ["slow"]}, STREAM):
+        wait_for(lambda: index.count("/simple/slow/"), "the build")
+        gateway.crash()
+    release.set()
+    gateway = kept.gateway = serve(config=config)
+    assert kept.value("kept.VERSION") == "1"
+    assert [each["id"] for each in gateway.get("/v1/sessions").json["sessions"]] == [kept.id]
+    kept.post("/stop").expect(200)
+
+    with Session.create(gateway, packages=["slow"]):
+        [slow_entry] = set(entries(gateway)) - {kept_entry}
+    with Session.create(gateway, packages=["brief"]):
+        wait_for(lambda: slow_entry not in entries(gateway), "the unused one to go")
+    assert kept_entry in entries(gateway)
+    wait_for(lambda: not list(gateway.state_dir.glob("cache/server/trash/*")), "an empty trash")
+    kept.post("/restart").expect(200)
+    assert kept.value("import kept; kept.VERSION") == "1"
+
+
+@pytest.mark.parametrize("user", ["ordinary"])
+def test_an_ordinary_users_gateway_builds_them_too(index, scratch, serve):
+    if not (scratch.cellblock.parent / "libexec/kernel-env").exists():
+        pytest.skip("the checkout, and so uv, is closed to an ordinary user")
+    index.wheel("humble")
+    gateway = serve(config={"profiles": {"default": index.profile}})
+    with Session.create(gateway, packages=["humble"]) as session:
+        assert session.value("import humble; humble.VERSION") == "1"
