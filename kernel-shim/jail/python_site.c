@@ -26,12 +26,15 @@
     SEED(X, mappings)                    \
     SEED(X, orders)                      \
     SEED(X, packages)                    \
+    SEED(X, output)                      \
     SEED(X, packets)                     \
+    SEED(X, parents)                     \
     SEED(X, pooled)                      \
     SEED(X, pools)                       \
     SEED(X, preloads)                    \
     SEED(X, settings)                    \
     SEED(X, startup)                     \
+    SEED(X, streams)                     \
     SEED(X, subshells)                   \
     SEED(X, template)                    \
     SEED(X, threads)                     \

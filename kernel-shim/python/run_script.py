@@ -117,7 +117,7 @@ class _WithheldInput(io.RawIOBase):
 
 
 def _file_members(stream: Any, descriptor: int) -> dict[str, object]:
-    """What a kernel's stream lacks of a file. Its own descriptor leads to the kernel's log."""
+    """What a kernel's stream lacks of a file."""
     return {
         "buffer": _Bytes(stream, descriptor),
         "fileno": lambda: descriptor,

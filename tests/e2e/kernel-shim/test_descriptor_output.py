@@ -8,23 +8,13 @@ from support.languages import languages_path, require_kernel
 OUTPUT_BYTES = 1000
 WRITE_BOTH = "echo out; echo err >&2"
 
-# ipykernel reads its own pipes on a thread, and does not wait for that before it reports idle.
-UNTIL_PUBLISHED = f"""
-import os, sys, threading
-seen = threading.Semaphore(0)
-for stream in sys.stdout, sys.stderr:
-    stream.write = lambda text, write=stream.write: (write(text), text and seen.release())[0]
-os.system("{WRITE_BOTH}")
-seen.acquire(), seen.acquire()
-"""
-
 CELLS = {
     "ir": f'system("{WRITE_BOTH}")',
     "xpython": f'import os; os.system("{WRITE_BOTH}")',
     "deno": 'Deno.writeTextFileSync("/dev/stdout", "out\\n");'
     'Deno.writeTextFileSync("/dev/stderr", "err\\n")',
-    "python3": UNTIL_PUBLISHED,
-    "debian": UNTIL_PUBLISHED,
+    "python3": f'import os; os.system("{WRITE_BOTH}")',
+    "debian": f'import os; os.system("{WRITE_BOTH}")',
 }
 
 

@@ -118,6 +118,8 @@ def abandon() -> None:
     for handler in app.log.handlers:
         _remains.append(getattr(handler, "stream", None))
         handler.stream = sys.__stderr__
+    if hasattr(app.iopub_thread, "output"):
+        app.iopub_thread.output.abandon()
     _leave_cell(app)
     atexit.unregister(app.close)
     signal.set_wakeup_fd(-1)

@@ -1,0 +1,150 @@
+"""A Python cell's output is whole and in order, however its ipykernel was started."""
+
+import itertools
+import random
+
+import pytest
+
+from support import Gateway, Scratch
+from support.languages import languages_path, require_kernel
+
+PRELUDE = """
+import concurrent.futures, ctypes, multiprocessing, os, signal, subprocess, sys, threading, time
+def in_child(function, *arguments):
+    child = multiprocessing.get_context('fork').Process(target=function, args=arguments)
+    child.start()
+    child.join()
+"""
+
+# Each writes the line {0}.
+WRITERS = [
+    ("stdout", "print('{0}')"),
+    ("stderr", "print('{0}', file=sys.stderr)"),
+    ("stdout", "os.system('echo {0}')"),
+    ("stderr", "os.system('echo {0} > /dev/stderr')"),
+    ("stdout", "subprocess.run(['echo', '{0}'], stdout=sys.stdout)"),
+    ("stderr", "subprocess.run(['echo', '{0}'], stdout=sys.stderr)"),
+    ("stdout", "ctypes.PyDLL(None).write(1, b'{0}\\n', len('{0}') + 1)"),
+    ("stdout", "in_child(print, '{0}')"),
+    ("display", "display({{'text/plain': '{0}\\n'}}, raw=True)"),
+]
+
+
+@pytest.fixture(scope="module")
+def gateway():
+    with Scratch() as scratch:
+        scratch.kernelspec("cold", ["/usr/bin/env", *scratch.ipykernel])
+        env = {"JUPYTER_PATH": languages_path(scratch.jupyter_path)}
+        with Gateway(scratch, env=env) as gateway:
+            yield gateway
+
+
+@pytest.fixture(scope="module", params=["python3", "cold", "debian"])
+def kernel(gateway, request):
+    name = require_kernel("debian") if request.param == "debian" else request.param
+    with gateway.start_kernel(name) as kernel:
+        kernel.execute(PRELUDE).ok()
+        yield kernel
+
+
+def joined(pieces):
+    groups = itertools.groupby(pieces, key=lambda piece: piece[0])
+    return [(kind, "".join(text for _, text in group)) for kind, group in groups]
+
+
+def shown(execution):
+    """What came before the idle status."""
+    messages = itertools.takewhile(lambda each: each.state != "idle", execution.ok().messages)
+    return joined(
+        (each.content["name"], each.content["text"])
+        if each.type == "stream"
+        else ("display", each.content["data"]["text/plain"])
+        for each in messages
+        if each.type in ("stream", "display_data")
+    )
+
+
+@pytest.fixture(params=[5, pytest.param(200, marks=pytest.mark.long)])
+def repeats(request):
+    return range(request.param)
+
+
+def test_the_last_line_s_child_is_heard(kernel, repeats):
+    for _ in repeats:
+        for code in ("os.system('echo hi')", "subprocess.run(['echo', 'hi'])"):
+            assert shown(kernel.execute(code)) == [("stdout", "hi\n")]
+        code = "print('a'); os.system('echo b'); print('c')"
+        assert shown(kernel.execute(code)) == [("stdout", "a\nb\nc\n")]
+
+
+def test_every_kind_of_writer_keeps_its_place(kernel, repeats):
+    for seed in repeats:
+        writers = list(enumerate(random.Random(seed).sample(WRITERS, len(WRITERS))))
+        code = "\n".join(line.format(n) for n, (_, line) in writers)
+        assert shown(kernel.execute(code)) == joined((kind, f"{n}\n") for n, (kind, _) in writers)
+
+
+def test_a_child_s_two_streams_come_in_the_order_that_they_began(kernel, repeats):
+    both = [("stdout", "a\n"), ("stderr", "b\n")]
+    for _ in repeats:
+        assert shown(kernel.execute("os.system('echo a; echo b >&2')")) == both
+        assert shown(kernel.execute("os.system('echo b >&2; echo a')")) == both[::-1]
+
+
+def test_a_character_may_come_in_pieces(kernel, repeats):
+    code = "for byte in '€😀'.encode(): os.write(1, bytes([byte])); sys.stdout.flush()"
+    for _ in repeats:
+        assert shown(kernel.execute(code)) == [("stdout", "€😀")]
+    assert shown(kernel.execute(r"os.write(1, b'caf\xe9')")) == [("stdout", "caf\ufffd")]
+
+
+def test_a_thread_writes_under_the_cell_that_started_it(kernel, repeats):
+    start = """
+go = threading.Event()
+thread = threading.Thread(target=lambda: (go.wait(), print('late'), display(1)))
+thread.start()
+"""
+    for _ in repeats:
+        first = kernel.execute(start).ok().reply.parent_id
+        assert shown(kernel.execute("go.set(); thread.join(); print('own')")) == [
+            ("stdout", "own\n")
+        ]
+        assert kernel.channels.receive("stream", parent=first).content["text"] == "late\n"
+        kernel.channels.receive("display_data", parent=first)
+
+
+def test_a_pool_s_thread_writes_under_the_cell_that_gave_it_work(kernel):
+    kernel.execute("""
+import multiprocessing.pool
+executor, pool = concurrent.futures.ThreadPoolExecutor(1), multiprocessing.pool.ThreadPool(1)
+executor.submit(int).result()
+""").ok()
+    code = "executor.submit(print, 'a').result(); pool.apply(print, 'b'); pool.close()"
+    assert shown(kernel.execute(code)) == [("stdout", "a\nb\n")]
+
+
+def test_much_output_is_whole(kernel):
+    lines = "".join(f"{n}\n" for n in range(1, 30_001))
+    assert kernel.execute("os.system('seq 30000')").ok().stdout.split("\n") == (lines).split("\n")
+    assert kernel.execute("for n in range(30000): print(n + 1)").ok().stdout.split("\n") == (
+        lines
+    ).split("\n")
+    assert kernel.execute("in_child(print, 'x' * 100_000)").ok().stdout.split("\n") == (
+        "x" * 100_000 + "\n"
+    ).split("\n")
+
+
+def test_a_signal_s_exception_loses_and_repeats_nothing(kernel):
+    code = """
+def fail(*_): raise TimeoutError
+signal.signal(signal.SIGALRM, fail)
+for n in range(100):
+    print(f'<{n}>', end='')
+    try:
+        signal.setitimer(signal.ITIMER_REAL, (n + 1) / 200_000)
+        while True: os.write(1, b'.'); print('.', end='', flush=True)
+    except TimeoutError: pass
+"""
+    assert kernel.execute(code).ok().stdout.replace(".", "") == "".join(
+        f"<{n}>" for n in range(100)
+    )
