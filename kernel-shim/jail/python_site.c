@@ -12,6 +12,7 @@
     SEED(X, __init__)                    \
     SEED(X, __main__)                    \
     SEED(X, advice)                      \
+    SEED(X, channels)                    \
     SEED(X, cuda)                        \
     SEED(X, deadlock)                    \
     SEED(X, debugger)                    \
@@ -34,11 +35,13 @@
     SEED(X, preloads)                    \
     SEED(X, settings)                    \
     SEED(X, startup)                     \
+    SEED(X, stock)                       \
     SEED(X, streams)                     \
     SEED(X, subshells)                   \
     SEED(X, template)                    \
     SEED(X, threads)                     \
     SEED(X, wakeups)                     \
+    SEED(X, warm)                        \
     SEED(X, workers)                     \
     SEED(X, writers)
 

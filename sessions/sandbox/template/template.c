@@ -114,6 +114,7 @@ static void on_readable(void *context)
     struct template *template = context;
     AUTO_JSON json_t *answer = packet_receive(template->socket, NULL, &template->failure);
     const char *refusal = json_string_value(json_object_get(answer, "error"));
+    const char *notice = json_string_value(json_object_get(answer, "notice"));
 
     if (template->state == READY) {
         log_info(NULL, "the template for kernel \"%s\" has ended or gone stale",
@@ -123,6 +124,9 @@ static void on_readable(void *context)
         error_set(&template->failure, ERROR_FAILED, "%s", refusal ? refusal : "Python exited");
         fail(template);
     } else {
+        if (notice)
+            log_info(NULL, "kernel \"%s\" runs as stock ipykernel: %s", template->spec_name,
+                     notice);
         log_debug(NULL, "the template for kernel \"%s\" is ready", template->spec_name);
         template->state = READY;
         timer_stop(template->timer);

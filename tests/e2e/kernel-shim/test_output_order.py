@@ -148,3 +148,15 @@ for n in range(100):
     assert kernel.execute(code).ok().stdout.replace(".", "") == "".join(
         f"<{n}>" for n in range(100)
     )
+
+
+def test_what_was_flushed_is_sent_before_the_interpreter_is_held_up(kernel):
+    cell = kernel.channels.submit("print('a', flush=True); ctypes.PyDLL(None).sleep(60)")
+    assert kernel.channels.receive("stream", parent=cell).content["text"] == "a\n"
+    kernel.interrupt()
+    kernel.channels.collect(cell)
+
+
+def test_a_child_that_runs_past_the_end_of_its_cell_does_not_end_it(kernel):
+    code = "child = os.fork()\nif child: time.sleep(0.2); os.kill(child, 9); print('parent')"
+    assert shown(kernel.execute(code)) == [("stdout", "parent\n")]

@@ -1,4 +1,4 @@
-"""Starts a new ipykernel around the IPython shell of one that a fork left behind.
+"""Serves the IPython shell of a kernel that a fork left behind, by warm.py or else by stock.py.
 
 The old kernel's threads are gone and its sockets are closed. Its objects are kept for good, since
 their finalizers would close descriptors that now mean something else.
@@ -11,50 +11,50 @@ import atexit
 import contextlib
 import contextvars
 import os
-import random
 import signal
 import sys
 import threading
 import traceback
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NoReturn
 
+import ipykernel
 from ipykernel.kernelapp import IPKernelApp
 
-from cellblock_seed import orders, startup, subshells
+from cellblock_seed import orders, startup, stock
 
 _LAST_REPLY_S = 1
+# warm.py leans on ipykernel's insides. Add a release once test_like_ipykernel.py passes with it.
+_TESTED_RELEASES = ("7.4.0",)
 
 _remains: list[object] = []
-_former: dict[str, list[Any]] = {"kernel": [], "stdout": [], "stderr": []}
+_plumbing: ModuleType = stock
 _is_serving = False
 
 # What this kernel opened as it started, if no other code ran meanwhile.
 _own_descriptors: dict[int, str] = {}
 
 
-class App(IPKernelApp):  # type: ignore[misc]
-    """Leaves out what the first application did for the whole process."""
+def choose_plumbing() -> str | None:
+    """Runs in a template. Returns why its kernels keep ipykernel's own threads, if they do."""
+    global _plumbing
+    app = IPKernelApp.instance()
+    if ipykernel.__version__ not in _TESTED_RELEASES:
+        return f"ipykernel {ipykernel.__version__} has not been tested with the faster loop"
+    is_usual = type(app.kernel) is ipykernel.ipkernel.IPythonKernel and not app.kernel.eventloop
+    if not (is_usual and hasattr(app.iopub_thread, "output")) or app.trio_loop or app.poller:
+        return "its configuration changes ipykernel's class, streams or event loop"
+    from cellblock_seed import warm
 
-    order: orders.Order | None = None  # a template's, which has run no start-up code
+    warm.adopt(app)
+    _plumbing = warm
+    return None
 
-    def _skip(self, *arguments: object, **options: object) -> None:
-        pass
 
-    parse_command_line = load_config_file = _configure_logging = _skip
-    configure_tornado_logger = patch_io = init_gui_pylab = _skip
-
-    def init_extensions(self) -> None:
-        if self.order:
-            self.shell.init_history()
-            self.shell.init_user_ns()
-            super().init_gui_pylab()
-            super().init_extensions()
-
-    def init_code(self) -> None:
-        if self.order:
-            self.order.confirm()  # start-up code must not run twice
-            super().init_code()
+def start_all_threads() -> None:
+    """Those of the kernel's own that would start only when needed."""
+    getattr(IPKernelApp.instance().iopub_thread, "start_control", lambda: None)()
 
 
 def open_descriptors() -> dict[int, str]:
@@ -111,10 +111,7 @@ def abandon() -> None:
     """Runs in a seed, before the kernel's descriptors are closed."""
     app = IPKernelApp.instance()
     _remains.extend([app, app.kernel.__dict__, sys.stdout, sys.stderr, sys.displayhook])
-    _former["kernel"].append(app.kernel)
-    for name in ("stdout", "stderr"):
-        # The user may have put something else in sys.
-        _former[name].append(getattr(app, f"cellblock_{name}", None) or _first_stream(app, name))
+    _plumbing.abandon(app)
     for handler in app.log.handlers:
         _remains.append(getattr(handler, "stream", None))
         handler.stream = sys.__stderr__
@@ -135,58 +132,25 @@ def _leave_cell(app: Any) -> None:
         app.kernel._restore_input()
 
 
-def _first_stream(app: Any, name: str) -> Any:
-    stream = getattr(app.kernel, f"_{name}", getattr(sys, name))
-    return stream if hasattr(stream, "pub_thread") else None
-
-
-def _redirect(name: str, successor: Any) -> None:
-    """Logging handlers and progress bars hold on to the old streams."""
-    for former in filter(None, _former[name]):
-        former.write, former.flush = successor.write, successor.flush
-        former.fileno = successor.fileno
-
-
 def _start(connection_file: str, order: orders.Order | None, then: Callable[[], None]) -> None:
-    old = IPKernelApp.instance()
-    streams = sys.stdout, sys.stderr
     held = open_descriptors()
-    random_state = random.getstate()  # ipykernel draws a port from it
-
     asyncio._set_running_loop(None)
     asyncio.set_event_loop(asyncio.new_event_loop())
     startup.link_matplotlib_settings()
-    old.reset_io()
-    type(old.kernel).clear_instance()
-    type(old).clear_instance()
-    old.config.IPKernelApp.connection_file = connection_file
-    app = App.instance(config=old.config, log=old.log)
-    app.order = order
-    old.shell.configurables[:] = [each for each in old.shell.configurables if each is not old]
-    app.initialize([])
-
-    app.shell.kernel = app.kernel
-    app.shell.set_trait("parent", app.kernel)
-    app.kernel.comm_manager.kernel = app.kernel
-    for former in _former["kernel"]:
-        former.__dict__ = app.kernel.__dict__  # each comm holds on to its kernel
-    for name, before in zip(("stdout", "stderr"), streams):
-        setattr(app, f"cellblock_{name}", getattr(sys, name))
-        _redirect(name, getattr(sys, name))
-        if not hasattr(before, "pub_thread"):
-            setattr(sys, name, before)
     _own_descriptors.clear()
-    if not order:
-        _own_descriptors.update(open_descriptors().items() - held.items())
-        random.setstate(random_state)
-        subshells.start_on_demand(app.kernel)
-        app.shell.enable_tip = False  # and each kernel_info_reply would draw a tip
+    app = _plumbing.start(
+        IPKernelApp.instance(),
+        connection_file,
+        order,
+        lambda: _own_descriptors.update(open_descriptors().items() - held.items()),
+    )
     asyncio.get_event_loop().call_soon(then)
-    app.start()
+    _plumbing.run(app)
 
     # ipykernel would close IOPub first, and leave this thread waiting to flush its last reply.
-    app.control_thread.stop()
-    app.control_thread.join(_LAST_REPLY_S)
+    if app.control_thread:
+        app.control_thread.stop()
+        app.control_thread.join(_LAST_REPLY_S)
 
 
 class _Restart(SystemExit):
@@ -197,6 +161,7 @@ def _exit(status: object) -> NoReturn:
     """The frames beneath belong to a kernel that is gone, so there is no returning to them."""
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
+    _plumbing.close(IPKernelApp.instance())
     os._exit(status if isinstance(status, int) else int(status is not None))
 
 

@@ -43,7 +43,7 @@ _MAX_LISTED = 100
 _MAX_NAME_LENGTH = 200
 _OOM_FIRST = 1000
 _OOM_LAST = 0
-_OWN_MODULES = ("ipykernel", "IPython", "pydev", "_pydev", "debugpy", "zmq")
+_OWN_MODULES = ("ipykernel", "IPython", "pydev", "_pydev", "debugpy", "zmq", "cellblock_seed")
 
 _last_report = "{}"
 _await_settings: list[tuple[bool, object]] = []  # the user's, between `prepare` and `sow`
@@ -107,6 +107,7 @@ def _await_order(listener: socket.socket) -> orders.Order:
 
 def _watch_for_deadlock(native: set[int]) -> None:
     if missing := sorted({*_missing_native, *_missing_python}):
+        kernel.start_all_threads()
         own = threads.list_all() - native - {each.native_id for each in _users_threads()}
         kernel.own_descriptor(deadlock.watch(own, missing[:_MAX_LISTED]))
 

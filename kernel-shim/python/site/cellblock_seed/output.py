@@ -76,7 +76,6 @@ class Output:
         self.streams: dict[str, Any] = {}
         self.pipes = {name: _Pipe(fd) for fd, name in enumerate(NAMES, 1)}
         self.lock = threading.RLock()  # of the sockets
-        self.will_send_soon = False
         self.after_sending: Callable[[], None] = lambda: None
         self._session, self._iopub, self._loop, self._thread = session, iopub, loop, thread
         # Text is (stream's name, parent, str), and a message is (None, socket, frames).
@@ -113,7 +112,8 @@ class Output:
         if os.getpid() != self.pid:
             self._tell_parent((name, parent, text))
             return
-        self.catch_up()
+        if self._is_behind():
+            self.wait_for(self._read)
         self._queue.append((name, parent, text))
         self._needs_flush = True
         self._characters += len(text)
@@ -123,13 +123,16 @@ class Output:
             self._call_once("_is_timed", self._send_later)
 
     def send(self, frames: list[Any], target: Any = None, can_wait: bool = False) -> None:
-        """One that `can_wait` wakes no thread while `will_send_soon` holds."""
+        """One that `can_wait` is about to be followed by `send_all`, and is timed like text."""
         if os.getpid() != self.pid:
-            self._tell_parent((None, None, list(map(bytes, frames))))
+            if target is None and not bytes(frames[0]).endswith(b".status"):  # it ends no cell
+                self._tell_parent((None, None, list(map(bytes, frames))))
             return
         self.catch_up()
         self._queue.append((None, target, frames))
-        if can_wait and self.will_send_soon:
+        if can_wait:
+            if not self._is_timed:
+                self._call_once("_is_timed", self._send_later)
             return
         self._needs_flush = True
         if self._is_full():
@@ -144,7 +147,7 @@ class Output:
 
     def catch_up(self) -> None:
         """Puts what the descriptors hold ahead of whatever the caller does next."""
-        if self._is_behind() and os.getpid() == self.pid:
+        if os.getpid() == self.pid and self._is_behind():
             self.wait_for(self._read)
 
     def end_cell(self) -> None:

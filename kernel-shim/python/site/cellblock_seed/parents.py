@@ -44,7 +44,7 @@ header: Any = property(_get, _set)  # to be a publisher's `parent_header`
 
 
 def follow_threads(current: Callable[[], dict[str, Any]]) -> None:
-    """Each thread, and each job of an executor, keeps the parent that is `current` as it is made."""
+    """Each thread, and each executor's job, keeps the parent that is `current` as it starts."""
     job_class: Any = executors._WorkItem
     start, make_job, run_job = threading.Thread.start, job_class.__init__, job_class.run
 

@@ -1,7 +1,7 @@
 """A template: `python -m cellblock_seed LAUNCHER PRELOAD...`; see protocol/ipc/jail_plan.h.
 
 It starts a kernel that nobody connects to, which imports all that a kernel needs, and keeps a fork
-of that. It answers {} or {"error"}, and then takes orders until its socket closes.
+of that. It answers {}, {"notice"} or {"error"}, and then takes orders until its socket closes.
 """
 
 from __future__ import annotations
@@ -110,6 +110,7 @@ def main() -> NoReturn:
     stash = preloads.Stash()
     try:
         _rehearse(names, stash)
+        notice = importlib.import_module("cellblock_seed.kernel").choose_plumbing()
         spec = importlib.util.find_spec(launcher)
         cuda.check_unused()
         start_pools = pools.stop([])
@@ -125,7 +126,7 @@ def main() -> NoReturn:
     stash.hide(assumptions.readers)
     _forget_missing_directories()
     heap.freeze()
-    packets.send(channel, {})
+    packets.send(channel, {"notice": notice} if notice else {})
 
     order = _await_order(channel, assumptions)
     if not order:

@@ -61,7 +61,8 @@ status = dict(line.split(':\\t') for line in open('/proc/self/status').read().sp
                                     'CapAmb', 'CapInh', 'NoNewPrivs', 'Seccomp', 'PPid']],
  'limits': open('/proc/self/limits').read(), 'oom': open('/proc/self/oom_score_adj').read(),
  'leads': os.getsid(0) == os.getpid(), 'stdin': os.read(0, 1),
- 'python threads': sorted(type(each).__name__ for each in threading.enumerate()),
+ 'lasting threads': [each.name for each in threading.enumerate() if not each.daemon],
+ 'saves history': get_ipython().history_manager.save_thread.is_alive(),
  'columns': pandas.options.display.max_columns, 'backend': matplotlib.get_backend(),
  'cores': [duckdb.sql("select current_setting('threads')").fetchone(), pyarrow.cpu_count()],
  'psutil': [dir(psutil.Process), psutil.Process().memory_full_info()._fields],
@@ -411,7 +412,7 @@ def test_a_child_that_fails_as_it_starts_costs_only_the_warm_start(serve, venv, 
 import os
 from ipykernel.kernelapp import IPKernelApp
 def fail(app): {failure}
-IPKernelApp.init_heartbeat = fail
+IPKernelApp.init_gui_pylab = fail
 """)
     session = Session.create(
         serve(config={"profiles": {"default": WARM | {"preload": ["library"]}}})
