@@ -42,6 +42,7 @@ CELLS = {
         "%%capture held\nprint('hidden')",
         "held.stdout",
         "%%bash\necho bash",
+        "%%bash\necho on the same thread",
         "len?",
         "%env ONE=1",
         "%gui asyncio",

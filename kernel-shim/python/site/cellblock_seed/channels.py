@@ -65,7 +65,7 @@ class _Replies(ZMQStream):
         self.socket, self.io_loop = channels.sockets[name], channels.io_loop
         self._channels, self._is_shell = channels, name == "shell"
 
-    def send_multipart(self, msg: Any, *_: Any, **__: Any) -> None:  # type: ignore[override]
+    def send_multipart(self, msg: Any, *_: Any, **__: Any) -> None:
         self._channels.output.send(list(msg), self.socket, self._is_shell)
 
     def flush(self, flag: int = 0, limit: int | None = None) -> int:

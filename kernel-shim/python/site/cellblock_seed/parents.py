@@ -12,7 +12,7 @@ from typing import Any
 
 _PIN = "_cellblock_parent"
 # Their threads work for whichever cell asks.
-_POOLS = ("concurrent.futures.", "multiprocessing.")
+_POOLS = ("concurrent.futures.", "multiprocessing.", "joblib.", "loky.")
 
 
 def _variable_of(publisher: Any) -> ContextVar[dict[str, Any]]:

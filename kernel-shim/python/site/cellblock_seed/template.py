@@ -20,6 +20,8 @@ from cellblock_seed import cuda, environment, heap, linux, orders, packets, pool
 _SOCKET_FD = 3
 _STALE_CHECK_S = 2
 _REST_S = 0.05  # before forking again, which would slow the kernel that is starting
+# Python rewrites code that has run a few times, and each kernel would copy those pages.
+_REHEARSED_CELLS = 20
 _NO_MORE = 1  # an exit code
 
 
@@ -30,7 +32,10 @@ def _rehearse(names: list[str], stash: preloads.Stash) -> None:
     app.init_extensions = app.init_code = lambda: None  # each kernel runs these for itself
     app.initialize(["-f", "/tmp/rehearsal.json"])
     app.shell.run_cell("__import__('IPython.extensions.storemagic')", silent=True)
-    app.shell.display_formatter.format(0)
+    for _ in range(_REHEARSED_CELLS):
+        app.shell.run_cell("0 + 0", silent=True)
+        app.shell.display_formatter.format(0)
+        app.session.deserialize(app.session.serialize(app.session.msg("status"))[1:])
     importlib.import_module("cellblock_seed.live")  # or each kernel would compile it to fork
 
     # pandas looks for get_ipython among the builtins, to choose its display options.

@@ -74,7 +74,7 @@ def test_odd_values_come_back_as_valid_json(shared):
     response = shared.post("/execute", {"code": code}).expect(200)
     result = json.loads(response.body.decode(), parse_constant=pytest.fail)
     assert result["stdout"] == "a\ufffdb\0c\n"
-    assert result["outputs"][1]["data"]["application/json"]["big"] == 10**30
+    assert result["outputs"][-1]["data"]["application/json"]["big"] == 10**30
 
 
 def test_a_progress_bar_is_kept_in_outputs_and_resolved_in_text(shared):
