@@ -151,10 +151,12 @@ for n in range(100):
 
 
 def test_what_was_flushed_is_sent_before_the_interpreter_is_held_up(kernel):
-    cell = kernel.channels.submit("print('a', flush=True); ctypes.PyDLL(None).sleep(60)")
+    hold = "while True: ctypes.PyDLL(None).sleep(1)"
+    cell = kernel.channels.submit(f"sys.setswitchinterval(1000); print('a', flush=True)\n{hold}")
     assert kernel.channels.receive("stream", parent=cell).content["text"] == "a\n"
     kernel.interrupt()
     kernel.channels.collect(cell)
+    kernel.execute("sys.setswitchinterval(0.005)").ok()
 
 
 def test_a_child_that_runs_past_the_end_of_its_cell_does_not_end_it(kernel):
