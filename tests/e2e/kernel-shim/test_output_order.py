@@ -101,7 +101,7 @@ def test_a_character_may_come_in_pieces(kernel, repeats):
 def test_a_thread_writes_under_the_cell_that_started_it(kernel, repeats):
     start = """
 go = threading.Event()
-thread = threading.Thread(target=lambda: (go.wait(), print('late'), display(1)))
+thread = threading.Thread(target=lambda: (go.wait(), print(end='late'), display(1)))
 thread.start()
 """
     for _ in repeats:
@@ -109,7 +109,7 @@ thread.start()
         assert shown(kernel.execute("go.set(); thread.join(); print('own')")) == [
             ("stdout", "own\n")
         ]
-        assert kernel.channels.receive("stream", parent=first).content["text"] == "late\n"
+        assert kernel.channels.receive("stream", parent=first).content["text"] == "late"
         kernel.channels.receive("display_data", parent=first)
 
 

@@ -11,6 +11,7 @@ import signal
 import threading
 import uuid
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 from ipykernel import ipkernel
@@ -54,6 +55,16 @@ class IPythonKernel(ipkernel.IPythonKernel):  # type: ignore[misc]
         with _interrupt_put_off():
             super()._publish_execute_input(code, parent, execution_count)
             self.iopub_thread.output.send_all()
+
+    async def execute_request(self, stream: Any, ident: Any, parent: Any) -> None:
+        """The reply waits for `_abort_queues`, so that no cell sent in answer to it is aborted."""
+        held: list[Any] = []
+        holder = SimpleNamespace(send_multipart=lambda frames, **_: held.append(frames))
+        try:
+            await super().execute_request(holder, ident, parent)
+        finally:
+            for frames in held:
+                stream.send_multipart(frames)
 
     def _abort_queues(self, subshell_id: str | None = None) -> None:
         own = self.iopub_thread
@@ -99,6 +110,7 @@ def adopt(app: Any) -> None:
     for name in kernel.control_handlers:
         kernel.control_handlers[name] = getattr(kernel, name)
     kernel._kernel_modules += __file__, channels.__file__  # which the debugger steps over
+    kernel.shell_handlers["execute_request"] = kernel.execute_request
     _remember_signatures()
     app.cellblock_streams = list(app.iopub_thread.output.streams.values())
 

@@ -9,6 +9,7 @@ import pexpect
 import pytest
 
 from support.host import TIMEOUT_S, TOOLS
+from support.jupyter_server import WITH_CLIENT_PACKAGE, gateway_env
 from support.notebook import notebook_stdout, write_notebook
 from support.process import SANITIZER_REPORT
 
@@ -24,9 +25,12 @@ def test_the_probe_can_tell_the_host_from_a_jail(scratch, jail_probe):
     assert scratch.run(sys.executable, "-c", jail_probe).stdout == "EXPOSED\n"
 
 
-def test_jupyter_kernel_test_passes(scratch, install):
+@pytest.mark.parametrize("is_warm", [False, True], ids=["installed", "warm"])
+def test_jupyter_kernel_test_passes(scratch, install, gateway, is_warm):
     install()
-    log = scratch.run(sys.executable, Path(__file__).with_name("kernel_conformance.py")).log
+    env = gateway_env(gateway) | WITH_CLIENT_PACKAGE if is_warm else {}
+    suite = Path(__file__).with_name("kernel_conformance.py")
+    log = scratch.run(sys.executable, suite, env=env).log
     assert int(re.search(r"^Ran (\d+) tests", log, re.MULTILINE)[1]) >= 12
     assert re.search(r"^OK \(skipped=1\)$", log, re.MULTILINE), "only history ranges are skipped"
 
