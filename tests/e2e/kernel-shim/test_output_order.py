@@ -148,12 +148,13 @@ for n in range(100):
     assert kernel.execute(code).ok().stdout.replace(".", "") == "".join(
         f"<{n}>" for n in range(100)
     )
+    assert shown(kernel.execute("os.write(1, b'a'); print('b')")) == [("stdout", "ab\n")]
 
 
 def test_what_was_flushed_is_sent_before_the_interpreter_is_held_up(kernel):
     hold = "while True: ctypes.PyDLL(None).sleep(1)"
-    cell = kernel.channels.submit(f"sys.setswitchinterval(1000); print('a', flush=True)\n{hold}")
-    assert kernel.channels.receive("stream", parent=cell).content["text"] == "a\n"
+    cell = kernel.channels.submit(f"sys.setswitchinterval(1000); print(flush=True)\n{hold}")
+    assert kernel.channels.receive("stream", parent=cell).content["text"] == "\n"
     kernel.interrupt()
     kernel.channels.collect(cell)
     kernel.execute("sys.setswitchinterval(0.005)").ok()

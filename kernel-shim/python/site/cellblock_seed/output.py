@@ -181,8 +181,9 @@ class Output:
             self._calls.popleft()()
 
     def wait_for(self, function: Callable[[], None]) -> None:
-        # A finalizer may print in a thread that is sending.
-        if self.lock._is_owned() or not self._thread.is_alive():  # type: ignore[attr-defined]
+        # A finalizer may print in a thread that is sending. Thread.is_alive will not do here: once
+        # an interrupt has landed in it, it calls the thread dead.
+        if self.lock._is_owned() or self._loop.is_closed():  # type: ignore[attr-defined]
             return
         if threading.get_ident() == self._thread.ident:
             function()
