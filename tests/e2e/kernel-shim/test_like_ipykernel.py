@@ -138,7 +138,8 @@ def interrupts(kernel):
     client = kernel.channels
     for code in (
         "print(flush=True)\nwhile True: pass",
-        "print(flush=True); time.sleep(60)",
+        # Stock ipykernel misses a signal that comes just ahead of a sleep, until that ends.
+        "print(flush=True)\nwhile True: time.sleep(0.05)",
         "import re; print(flush=True); re.match('(a*)*b', 'a' * 60)",
         "import subprocess; subprocess.run('echo; exec sleep 60', shell=True)",
     ):

@@ -1,4 +1,5 @@
-"""A Python cell's output is whole and in order, however its ipykernel was started."""
+"""A Python cell's output is whole and in order, and an interrupt ends the right cell, however its
+ipykernel was started."""
 
 import itertools
 import random
@@ -161,5 +162,38 @@ def test_what_was_flushed_is_sent_before_the_interpreter_is_held_up(kernel):
 
 
 def test_a_child_that_runs_past_the_end_of_its_cell_does_not_end_it(kernel):
-    code = "child = os.fork()\nif child: time.sleep(0.2); os.kill(child, 9); print('parent')"
+    code = "child = os.fork()\nif child: time.sleep(0.2); os.kill(child, 9); os.wait(); print('parent')"
     assert shown(kernel.execute(code))[-1] == ("stdout", "parent\n")
+
+
+def test_an_interrupt_for_no_cell_spares_the_next(kernel, repeats):
+    for _ in repeats:
+        kernel.interrupt()
+        kernel.execute("sum(range(100_000))").ok()
+
+
+def test_an_interrupt_that_does_not_break_a_system_call_still_ends_the_cell(kernel):
+    """Here another thread takes the signal. One that comes just before the call does the same."""
+    cell = kernel.channels.submit("""
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+try: print(flush=True); time.sleep(1000)
+finally: signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+""")
+    kernel.channels.receive("stream", parent=cell)
+    kernel.interrupt()
+    assert kernel.channels.collect(cell).reply.content["ename"] == "KeyboardInterrupt"
+
+
+def test_an_interrupt_while_a_warm_kernel_prepares_a_cell_is_kept(gateway):
+    hook = """
+import asyncio, signal
+def hook(cell):
+    if 'doomed' in cell.raw_cell: signal.raise_signal(signal.SIGINT)
+get_ipython().events.register('pre_run_cell', hook)
+"""
+    with gateway.start_kernel("python3") as kernel:
+        kernel.execute(hook).ok()
+        assert kernel.execute("doomed = 1").reply.content["ename"] == "KeyboardInterrupt"
+        assert kernel.execute("'doo' + 'med' in dir()").ok().result == "False"
+        ended = kernel.execute("doomed = await asyncio.sleep(1000)")
+        assert ended.reply.content["ename"] == "CancelledError"

@@ -102,6 +102,7 @@ class Channels:
     def _open(self, kind: int) -> Any:
         socket = self.context.socket(kind)
         socket.set(zmq.LINGER, _LINGER_MS)
+        socket.set(zmq.SNDHWM, 0)  # see _keep_every_message in startup.py
         if kind == zmq.ROUTER:
             socket.set(zmq.ROUTER_HANDOVER, 1)
         return socket

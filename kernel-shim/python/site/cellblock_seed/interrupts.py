@@ -1,19 +1,17 @@
-"""Lets an interrupt end a cell that uses `await`.
-
-ipykernel's handler only queues the cancellation. That does not wake a loop that is asleep, and is
-never reached while the cell computes.
-"""
+"""Sees that an interrupt ends the cell that it was meant for."""
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import asyncio
 import contextlib
 import signal
+import threading
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-_KERNELS_PACKAGES = ("ipykernel", "IPython", "tornado", "zmq")
+_KERNELS_PACKAGES = ("ipykernel", "IPython", "tornado", "zmq", "cellblock_seed")
 
 
 def _stack(frame: FrameType | None) -> Iterator[FrameType]:
@@ -29,7 +27,46 @@ def _users_frame(task: asyncio.Task[Any] | None) -> FrameType | None:
     return None if module.partition(".")[0] in _KERNELS_PACKAGES else frame
 
 
+def heed_nudges() -> None:
+    """The shim's SIGURG has only to break a system call; see `nudge` in kernel-shim/shim/slot.c."""
+    with contextlib.suppress(ValueError):  # this is not the main thread
+        signal.signal(signal.SIGURG, lambda *_: None)
+
+
+class Gate:
+    """Holds an interrupt back from the kernel's own code, where it could be swallowed, cost the
+    reply or end the kernel. One that comes while a cell is prepared is raised as it begins."""
+
+    def __init__(self) -> None:
+        self.is_heard = False
+        self._cells_handler: Any = None
+
+    def _hear(self, number: int, frame: FrameType | None) -> None:
+        if self.is_heard and self._cells_handler:
+            self._cells_handler(number, frame)  # a hook that runs before the cell may be what hangs
+        self.is_heard = True
+
+    def close(self, cells_handler: Any = None) -> Any:
+        """`open` will put that one in place. Returns the former handler."""
+        self._cells_handler = cells_handler
+        return _signal.signal(signal.SIGINT, self._hear)  # signal's own searches an enum
+
+    def open(self) -> None:
+        handler = self._cells_handler
+        if not handler or threading.current_thread() is not threading.main_thread():
+            return
+        self._cells_handler = None  # the cell may set its own, and then run a cell within itself
+        _signal.signal(signal.SIGINT, handler)
+        if self.is_heard:
+            self.is_heard = False
+            is_plain = handler is signal.default_int_handler
+            raise KeyboardInterrupt if is_plain else asyncio.CancelledError
+
+
 def install(kernel_class: Any) -> None:
+    """Lets an interrupt end a cell that uses `await`. ipykernel's handler only queues the
+    cancellation. That does not wake a loop that is asleep, and is never reached while it computes.
+    """
     original = getattr(kernel_class, "_cancel_on_sigint", None)
     if original is None:
         return

@@ -31,7 +31,7 @@ NAMES = ("stdout", "stderr")
 ONE = (1).to_bytes(8, sys.byteorder)  # for an eventfd
 
 _TEXT_DELAY_S = 0.2  # as ipykernel's, for text that is not flushed
-_PATIENCE_S = 10  # for the sending thread, and its own for a subscriber that does not read
+_PATIENCE_S = 10  # for the sending thread
 _MAX_QUEUED_CHARACTERS = 1 << 20
 _MAX_QUEUED_ITEMS = 1 << 14
 _MAX_PACKET_BYTES = 1 << 15  # a child passes anything larger in a memory file
@@ -99,9 +99,6 @@ class Output:
     def _begin(self) -> None:
         self._loop.add_reader(self._ready_fd, self._on_readable)
         self._loop.add_reader(self._bell, self._on_bell)
-        with self.lock:
-            self._iopub.setsockopt(zmq.XPUB_NODROP, 1)
-            self._iopub.setsockopt(zmq.SNDTIMEO, _PATIENCE_S * 1000)
 
     def abandon(self) -> None:
         """In a seed, where the descriptors are about to be closed."""
@@ -310,12 +307,5 @@ class Output:
         self._publish(frames)
 
     def _publish(self, frames: list[Any]) -> None:
-        if self._iopub.closed:
-            return
-        try:
+        if not self._iopub.closed:
             send_frames(self._iopub, frames)
-        except zmq.Again:
-            # That subscriber is passed over until it reads again.
-            self._iopub.setsockopt(zmq.XPUB_NODROP, 0)
-            send_frames(self._iopub, frames)
-            self._iopub.setsockopt(zmq.XPUB_NODROP, 1)

@@ -26,13 +26,14 @@ def _prepare_kernel(module: ModuleType) -> None:
     from cellblock_seed import interrupts
 
     interrupts.install(module.IPythonKernel)
+    interrupts.heed_nudges()
     link_matplotlib_settings()
 
 
-def _keep_every_message(module: ModuleType) -> None:
+def _keep_every_message(app_class: type) -> None:
     """ZeroMQ silently drops what is sent while 1,000 messages wait, as they do when the shim gets
     no CPU for a moment. The shim never stops reading, and memory_mb bounds the queue."""
-    bind = getattr(module.IPKernelApp, "_bind_socket", None)
+    bind = getattr(app_class, "_bind_socket", None)
     if not bind:
         return  # a release that does it another way must still start
 
@@ -40,10 +41,17 @@ def _keep_every_message(module: ModuleType) -> None:
         setattr(socket, "sndhwm", 0)  # noqa: B010
         return bind(app, socket, port)
 
-    module.IPKernelApp._bind_socket = bind_without_limit
+    setattr(app_class, "_bind_socket", bind_without_limit)  # noqa: B010
 
 
-_AFTER_IMPORT = {"ipykernel.ipkernel": _prepare_kernel, "ipykernel.kernelapp": _keep_every_message}
+def _prepare_application(module: ModuleType) -> None:
+    from cellblock_seed import streams
+
+    _keep_every_message(module.IPKernelApp)
+    streams.install(module.IPKernelApp)
+
+
+_AFTER_IMPORT = {"ipykernel.ipkernel": _prepare_kernel, "ipykernel.kernelapp": _prepare_application}
 
 
 class _Loader(machinery.SourceFileLoader):

@@ -17,26 +17,16 @@ from typing import Any
 from ipykernel import ipkernel
 from tornado.ioloop import IOLoop
 
-from cellblock_seed import channels, orders
+from cellblock_seed import channels, interrupts, orders
 
 _PORTS = ("shell_port", "iopub_port", "stdin_port", "control_port", "hb_port")
 
 _remains: list[object] = []
+_gate = interrupts.Gate()
 
 
-@contextlib.contextmanager
-def _interrupt_put_off() -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    heard: list[int] = []
-    usual = signal.signal(signal.SIGINT, lambda number, _: heard.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
-    if heard:
-        signal.raise_signal(signal.SIGINT)
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 class IPythonKernel(ipkernel.IPythonKernel):  # type: ignore[misc]
@@ -47,14 +37,55 @@ class IPythonKernel(ipkernel.IPythonKernel):  # type: ignore[misc]
     def _publish_status(self, status: str, channel: str, parent: Any = None) -> None:
         if os.getpid() != self.iopub_thread.output.pid:
             os._exit(0)  # a child that the cell forked must not go on as a second kernel
+        if status == "busy" and _is_main_thread():
+            _gate.is_heard = False  # it was meant for no request
         super()._publish_status(status, channel, parent)
         # No interrupt is raised here. A cell may then keep the interpreter's lock for long.
         self.iopub_thread.output.send_all()
 
     def _publish_execute_input(self, code: str, parent: Any, execution_count: int) -> None:
-        with _interrupt_put_off():
-            super()._publish_execute_input(code, parent, execution_count)
-            self.iopub_thread.output.send_all()
+        super()._publish_execute_input(code, parent, execution_count)
+        self.iopub_thread.output.send_all()
+
+    def pre_handler_hook(self) -> None:
+        if self.get_parent("shell")["msg_type"] == "execute_request":
+            self.saved_sigint_handler = _gate.close()
+        else:
+            super().pre_handler_hook()
+
+    async def do_execute(self, code: str, *arguments: Any, **options: Any) -> Any:
+        if not _is_main_thread():
+            return await super().do_execute(code, *arguments, **options)
+        try:
+            try:
+                _gate.close(signal.default_int_handler)
+                if not code.strip():
+                    _gate.open()  # for its user_expressions
+                return await super().do_execute(code, *arguments, **options)
+            finally:
+                _gate.close()
+        except (KeyboardInterrupt, asyncio.CancelledError) as error:
+            _gate.close()
+            return self._report_interrupt(error)
+
+    @contextlib.contextmanager
+    def _cancel_on_sigint(self, future: Any) -> Iterator[None]:
+        with super()._cancel_on_sigint(future):
+            _gate.close(signal.getsignal(signal.SIGINT))
+            yield
+
+    def _report_interrupt(self, error: BaseException) -> dict[str, Any]:
+        """One that landed outside the cell's code."""
+        self.shell.showtraceback(exception_only=True)
+        return {
+            "status": "error",
+            "ename": type(error).__name__,
+            "evalue": str(error),
+            "traceback": self.shell._last_traceback or [],
+            "execution_count": self.shell.execution_count - 1,
+            "user_expressions": {},
+            "payload": [],
+        }
 
     async def execute_request(self, stream: Any, ident: Any, parent: Any) -> None:
         """The reply waits for `_abort_queues`, so that no cell sent in answer to it is aborted."""
@@ -101,6 +132,17 @@ def _remember_signatures() -> None:
     ipkernel._accepts_parameters = lambda method, names: inspect(method, tuple(names))
 
 
+def _open_gate_for_code(shell: Any) -> None:
+    run = shell.run_ast_nodes
+
+    @functools.wraps(run)
+    def run_interruptibly(*arguments: Any, **options: Any) -> Any:
+        _gate.open()
+        return run(*arguments, **options)
+
+    shell.run_ast_nodes = run_interruptibly
+
+
 def adopt(app: Any) -> None:
     """Runs once, in a template."""
     kernel = app.kernel
@@ -112,6 +154,7 @@ def adopt(app: Any) -> None:
     kernel._kernel_modules += __file__, channels.__file__  # which the debugger steps over
     kernel.shell_handlers["execute_request"] = kernel.execute_request
     _remember_signatures()
+    _open_gate_for_code(app.shell)
     app.cellblock_streams = list(app.iopub_thread.output.streams.values())
 
 
@@ -187,6 +230,7 @@ def start(
 
 
 def run(app: Any) -> None:
+    _gate.close()
     app.iopub_thread.accept_requests()
     app.kernel._publish_status("starting", "shell", parent={"header": {}})
     with contextlib.suppress(KeyboardInterrupt):
