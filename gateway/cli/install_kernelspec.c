@@ -136,7 +136,7 @@ int command_install_kernelspec(int argc, char **argv)
         {"display-name", 0, "TEXT", "What menus call it", .value = &choices.display_name},
         {"prefix", 0, "DIR", "Install in this environment, not for the user",
          .value = &choices.prefix},
-        {"mount", 0, "HOST:JAIL[:ro|rw]", "Share a folder; \".\" is each notebook's own",
+        {"mount", 0, "HOST:JAIL[:ro|rw|cow]", "Share a folder; \".\" is each notebook's own",
          .values = &choices.mounts},
         {"profile", 0, "NAME", "The limits and mounts to use (default)", .value = &choices.profile},
         {"config", 0, "FILE", "Read profiles from this JSON file", .value = &choices.config},

@@ -148,7 +148,7 @@ int command_kernel(int argc, char **argv)
         {"connection-file", 'f', "FILE", "The ports and key to serve on",
          .value = &choices.connection_file},
         {"kernel", 'k', "NAME", "The kernelspec to run (python3)", .value = &choices.spec_name},
-        {"mount", 0, "HOST:JAIL[:ro|rw]", "Share a folder with the kernel; may be repeated",
+        {"mount", 0, "HOST:JAIL[:ro|rw|cow]", "Share a folder with the kernel; may be repeated",
          .values = &mounts},
         {"profile", 0, "NAME", "The limits and mounts to use (default)", .value = &choices.profile},
         {"config", 0, "FILE", "Read profiles from this JSON file", .value = &choices.sources.file},

@@ -63,7 +63,7 @@ int command_mcp(int argc, char **argv)
     const struct flag flags[] = {
         {"kernel", 'k', "NAME", "The kernelspec or language for code that names none (python3)",
          .value = &client.kernel},
-        {"mount", 0, "HOST:JAIL[:ro|rw]", "Share a folder with the sandbox; may be repeated",
+        {"mount", 0, "HOST:JAIL[:ro|rw|cow]", "Share a folder with the sandbox; may be repeated",
          .values = &mounts},
         {"profile", 0, "NAME", "The limits and mounts to use (default)", .value = &client.profile},
         {"config", 0, "FILE", "Read profiles from this JSON file", .value = &sources.file},

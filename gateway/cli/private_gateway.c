@@ -137,7 +137,7 @@ int command_private_gateway(int argc, char **argv)
     struct config_sources sources = {.mounts = &mounts, .amend = amend, .context = &wishes};
     const struct flag flags[] = {
         {"config", 0, "FILE", "Read settings from this JSON file", .value = &sources.file},
-        {"mount", 0, "HOST:JAIL[:ro|rw]", "Share a folder; may be repeated", .values = &mounts},
+        {"mount", 0, "HOST:JAIL[:ro|rw|cow]", "Share a folder; may be repeated", .values = &mounts},
         {"allow-host", 0, "HOST", "Let sessions ask for this host", .values = &hosts},
         {"folder", 0, "DIR", "Share the command's own folder", .value = &wishes.folder.path},
         {"files", 0, "ro|rw", "And in this way", .value = &wishes.folder.access},

@@ -195,7 +195,7 @@ int command_serve(int argc, char **argv)
         {"state-dir", 0, "DIR", "Keep the token and workspaces here (~/.local/state/cellblock)",
          .value = &given.state_dir},
         {"config", 0, "FILE", "Read settings from this JSON file", .value = &sources.file},
-        {"mount", 0, "HOST:JAIL[:ro|rw]", "Share a folder with every kernel; may be repeated",
+        {"mount", 0, "HOST:JAIL[:ro|rw|cow]", "Share a folder with every kernel; may be repeated",
          .values = &mounts},
         {"base-url", 0, "PATH", "Serve everything under this path", .value = &given.base_url},
         {"tls-cert", 0, "FILE", "Serve HTTPS with this PEM certificate", .value = &given.tls_cert},

@@ -46,7 +46,7 @@ struct job_options {
      .values = &(options).hosts},                                                                 \
     {"input", 0, "TEXT", "Answer a prompt, such as input()'s; may be repeated",                   \
      .values = &(options).inputs},                                                                \
-    {"mount", 0, "HOST:JAIL[:ro|rw]", "Share another folder; may be repeated",                    \
+    {"mount", 0, "HOST:JAIL[:ro|rw|cow]", "Share another folder; may be repeated",                    \
      .values = &(options).mounts},                                                                \
     {"no-backup", 0, NULL, "Keep no copy of what the code replaces or deletes",                   \
      .is_on = &(options).skips_backup},                                                           \

@@ -26,6 +26,7 @@ bool runtime_open(struct runtime *runtime, const struct config_sources *sources,
 
     struct manager_options options = runtime->config->manager;
     AUTO_FREE char *local_cache = alloc_format("%s/cache/local", options.state_dir);
+    options.may_overlay = state == RUNTIME_SHARED_STATE;
     if (state != RUNTIME_SHARED_STATE) {
         options.state_dir = runtime->own_state_dir =
             local_state_choose(runtime->config, runtime->state_key);

@@ -13,11 +13,12 @@
 #include "protocol/base/buffer.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/path.h"
+#include "protocol/ipc/jail_plan.h"
 
 #define TABLE "/run/mounts"
 /* In the empty namespace. Running jails and seeds know these paths, so they cannot change. */
 #define INIT "/run/lobby/init"
-#define TREE "/run/lobby/tree"
+#define TREE JAIL_TREE_NAMESPACE
 #define OWN_NAMESPACE "/proc/self/ns/mnt"
 
 static bool make_namespace(int *fd)

@@ -96,11 +96,13 @@ bool ownership_grant(struct ownership *ownership, int mount, const struct jail_m
     case JAIL_MOUNT_READ_ONLY:
         return true;
     case JAIL_MOUNT_WORKSPACE:
+    case JAIL_MOUNT_VIEW:
         return hand_over(mount, ".", ownership->host_id, 0, err);
     case JAIL_MOUNT_PREFIX:
         return error_wrap(err, "make it readable by all, or move it to a file system that has "
                                "idmapped mounts");
     case JAIL_MOUNT_READ_WRITE:
+    case JAIL_MOUNT_COW:
         break;
     }
     return error_wrap(err, "as root, a writable mount needs a file system that has idmapped mounts "

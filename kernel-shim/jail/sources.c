@@ -231,7 +231,8 @@ static bool add_mount(struct sources *sources, const struct jail_mount *wanted,
                       struct ownership *ownership, struct error *err)
 {
     bool prefix = wanted->kind == JAIL_MOUNT_PREFIX;
-    bool writable = wanted->kind == JAIL_MOUNT_READ_WRITE || wanted->kind == JAIL_MOUNT_WORKSPACE;
+    bool writable = wanted->kind == JAIL_MOUNT_READ_WRITE || wanted->kind == JAIL_MOUNT_WORKSPACE ||
+                    wanted->kind == JAIL_MOUNT_VIEW;
     int flags = prefix && !file_is_directory(wanted->host) ? O_NOFOLLOW : 0;
     struct stat info;
     AUTO_CLOSE int fd = open_source(wanted->host, flags, &info, err);
@@ -246,6 +247,11 @@ static bool add_mount(struct sources *sources, const struct jail_mount *wanted,
         return error_wrap(err, "%s", wanted->host);
     mount_list_add_mount(prefix ? &sources->prefixes : &sources->mounts, wanted->jail,
                          fd_take(&mount), prefix);
+    if (wanted->kind == JAIL_MOUNT_VIEW) {
+        AUTO_FREE char *link = alloc_format(JAIL_VIEWS "/%zu", sources->system.count);
+
+        mount_list_add_link(&sources->system, link, wanted->jail);
+    }
     return true;
 }
 

@@ -110,3 +110,10 @@ bool tree_remove_until(int directory_fd, const char *name, int64_t deadline_ms, 
         return error_errno(err, "remove %s", name);
     return true;
 }
+
+bool tree_empty(const char *path, struct error *err)
+{
+    CLEANUP(close_listing) DIR *top = open_listing(AT_FDCWD, path);
+
+    return (top && empty(top, INT64_MAX)) || error_errno(err, "empty %s", path);
+}

@@ -93,7 +93,7 @@ static bool read_mount(const json_t *json, struct jail_mounts *mounts, struct er
     const char *host = "";
     const char *jail = "";
 
-    if (!json_field_integer(json, "kind", 0, JAIL_MOUNT_WORKSPACE, &kind, err) ||
+    if (!json_field_integer(json, "kind", 0, JAIL_MOUNT_VIEW, &kind, err) ||
         !json_field_string(json, "host", &host, err) ||
         !json_field_string(json, "jail", &jail, err))
         return false;

@@ -50,6 +50,8 @@ enum {
 #define JAIL_PROGRAMS "/run/cellblock-bin"       /* on PATH, ahead of the system's */
 #define JAIL_START_DIR "/run/cellblock-start"    /* holds what guards the start of R and bash */
 #define JAIL_PYTHON_SITE "/run/cellblock-python" /* holds kernel-shim/python/site */
+#define JAIL_VIEWS "/run/cellblock-views"        /* holds a link to each JAIL_MOUNT_VIEW */
+#define JAIL_TREE_NAMESPACE "/run/lobby/tree"    /* see kernel-shim/jail/mount_table.h */
 
 enum jail_action {
     JAIL_BUILD,
@@ -63,6 +65,8 @@ enum jail_mount_kind {
     JAIL_MOUNT_READ_ONLY,  /* the operator's files, which the kernel sees as its own */
     JAIL_MOUNT_READ_WRITE, /* the same; new files belong to the directory's owner */
     JAIL_MOUNT_WORKSPACE,  /* as READ_WRITE, but ours: it may be chowned where idmapping fails */
+    JAIL_MOUNT_VIEW,       /* as WORKSPACE: a session's own copy of the operator's folder */
+    JAIL_MOUNT_COW,        /* that folder, in a profile. No plan may have one */
 };
 
 struct jail_mount {

@@ -235,13 +235,25 @@ void runner_follow_kernel(struct runner *runner, struct kernel *kernel)
     LIST_INSERT_HEAD(&runner->queues, queue, entry);
 }
 
+static struct changes *follow_workspace(const struct part_context *part, struct change_hub *hub)
+{
+    AUTO_FREE char *workspace = record_workspace_path(part->record, part->state);
+    AUTO_CLOSE int workspace_fd = open(workspace, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return changes_new(hub, workspace_fd);
+}
+
+void runner_reopen_workspace(struct runner *runner, struct change_hub *change_hub)
+{
+    changes_free(runner->common.changes);
+    runner->common.changes = follow_workspace(runner->part, change_hub);
+}
+
 struct runner *runner_new(const struct runner_parts *parts, const struct runner_handlers *handlers,
                           void *context)
 {
     const struct part_context *part = parts->part;
     struct runner *runner = alloc_zeroed(sizeof(*runner));
-    AUTO_FREE char *workspace = record_workspace_path(part->record, part->state);
-    AUTO_CLOSE int workspace_fd = open(workspace, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     runner->part = part;
     runner->handlers = handlers;
@@ -250,7 +262,7 @@ struct runner *runner_new(const struct runner_parts *parts, const struct runner_
                                            .kernels = parts->kernels,
                                            .sandbox = parts->sandbox,
                                            .pending_writes = parts->pending_writes,
-                                           .changes = changes_new(parts->change_hub, workspace_fd),
+                                           .changes = follow_workspace(part, parts->change_hub),
                                            .on_finish = on_finish,
                                            .context = runner};
     runner->dispatch = timer_new(part->loop, runner_dispatch, runner);

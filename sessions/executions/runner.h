@@ -80,3 +80,6 @@ void runner_free(struct runner *runner);
 
 /* Stores the output that is waiting. Returns whether nothing is left to store. */
 bool runner_save(struct runner *runner);
+
+/* Its workspace, in which nothing has run yet, has had something mounted on it. */
+void runner_reopen_workspace(struct runner *runner, struct change_hub *change_hub);

@@ -123,11 +123,11 @@ static void record_death(struct kernel *kernel, const struct death *death)
     log_warning(kernel->set->part->record->id.text, "kernel %s died: %s", kernel->id, death->text);
 }
 
-static void fail_to_start(struct kernel *kernel, const char *why)
+static void fail_to_start(struct kernel *kernel, const char *reason, const char *why)
 {
     struct death death;
 
-    death_set(&death, "start", "%s", why);
+    death_set(&death, reason, "%s", why);
     record_death(kernel, &death);
     stop(kernel, GOAL_DIE);
 }
@@ -147,7 +147,7 @@ static void carry_on(struct kernel *kernel)
 static void on_started(const struct error *err, void *context)
 {
     if (err)
-        fail_to_start(context, err->message);
+        fail_to_start(context, err->kind == ERROR_NO_SPACE ? "disk" : "start", err->message);
     else
         enter_phase(context, PHASE_STARTING);
 }
@@ -202,7 +202,7 @@ static void on_timer(void *context)
     } else {
         AUTO_FREE char *why = alloc_format("it did not answer within %g s (start_timeout_s)",
                                            (double)kernel->set->startup->timeout_ms / 1000);
-        fail_to_start(kernel, why);
+        fail_to_start(kernel, "start", why);
     }
 }
 

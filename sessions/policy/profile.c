@@ -93,15 +93,17 @@ static bool add_mount(struct profile *profile, const char *text, const char *bas
                       struct error *err)
 {
     AUTO_FREE char *host = alloc_string(text);
-    bool read_only = bytes_ends_with(bytes_of(host), ":ro");
+    enum jail_mount_kind kind = bytes_ends_with(bytes_of(host), ":ro")    ? JAIL_MOUNT_READ_ONLY
+                                : bytes_ends_with(bytes_of(host), ":cow") ? JAIL_MOUNT_COW
+                                                                          : JAIL_MOUNT_READ_WRITE;
 
-    if (read_only || bytes_ends_with(bytes_of(host), ":rw"))
+    if (kind != JAIL_MOUNT_READ_WRITE || bytes_ends_with(bytes_of(host), ":rw"))
         *strrchr(host, ':') = '\0';
 
     char *colon = strrchr(host, ':');
     if (!colon || colon == host || (colon[1] != '/' && home_skip_tilde(colon + 1) == colon + 1))
         return error_set(err, ERROR_INVALID,
-                         "expected HOST:JAIL[:ro|rw], with JAIL absolute or beneath ~");
+                         "expected HOST:JAIL[:ro|rw|cow], with JAIL absolute or beneath ~");
     *colon = '\0';
 
     AUTO_FREE char *jail = home_resolve(colon + 1);
@@ -112,8 +114,9 @@ static bool add_mount(struct profile *profile, const char *text, const char *bas
         return error_errno(err, "%s", named);
     if (strcmp(jail, "/") == 0)
         return error_set(err, ERROR_INVALID, "nothing can be mounted over the jail's root");
-    jail_mounts_add(&profile->mounts, read_only ? JAIL_MOUNT_READ_ONLY : JAIL_MOUNT_READ_WRITE,
-                    real, jail);
+    if (kind == JAIL_MOUNT_COW && !file_is_directory(real))
+        return error_set(err, ERROR_INVALID, "only a folder can be shared as cow");
+    jail_mounts_add(&profile->mounts, kind, real, jail);
     return true;
 }
 
@@ -121,6 +124,15 @@ bool profile_add_mount(struct profile *profile, const char *text, const char *ba
                        struct error *err)
 {
     return add_mount(profile, text, base, err) || error_wrap(err, "mount \"%s\"", text);
+}
+
+bool profile_has_views(const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->mounts.count; i++) {
+        if (profile->mounts.items[i].kind == JAIL_MOUNT_COW)
+            return true;
+    }
+    return false;
 }
 
 /* The part of `path` below the mount's own directory, or NULL. */

@@ -46,9 +46,12 @@ struct profile {
 struct profile *profile_retain(struct profile *profile);
 void profile_release(struct profile *profile);
 
-/* Adds HOST:JAIL[:ro|rw]. A relative HOST lies under `base`. */
+/* Adds HOST:JAIL[:ro|rw|cow]. A relative HOST lies under `base`. */
 bool profile_add_mount(struct profile *profile, const char *text, const char *base,
                        struct error *err);
+
+/* Whether it has a `cow` mount. */
+bool profile_has_views(const struct profile *profile);
 
 /* Where the jail sees the directory that a client calls `path`, or NULL if it is in no mount.
  * That is a path on this host, one in the jail, or one relative to a mount. The caller frees it. */

@@ -10,9 +10,9 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/log.h"
-#include "protocol/base/tree.h"
 #include "protocol/base/worker.h"
 #include "sessions/store/public.h"
+#include "sessions/workspace/public.h"
 
 enum {
     THREADS = 2,
@@ -46,7 +46,7 @@ static void perform(void *context)
         return;
     if (!has_ended)
         log_warning(job->id, "the jail will not end, so its workspace is left in place");
-    else if (!tree_remove(job->plan->state->workspaces_fd, job->id, &err))
+    else if (!session_files_remove(job->plan->state, job->id, &err))
         log_warning(job->id, "%s", err.message);
 }
 
@@ -152,9 +152,26 @@ static void clear_cgroups(struct cleaner *cleaner)
     }
 }
 
+/* For a session that has no workspace of its own to be found by. */
+static void clear_other_files(struct cleaner *cleaner, const char *name)
+{
+    if (faccessat(cleaner->plan.state->workspaces_fd, name, F_OK, 0) < 0)
+        clear_workspace(cleaner, name);
+}
+
+static void clear_part(struct cleaner *cleaner, const char *part)
+{
+    AUTO_FREE char *path = alloc_format("%s/%s", cleaner->plan.state->path, part);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    clear_each(cleaner, fd, clear_other_files);
+}
+
 void cleaner_sweep(struct cleaner *cleaner)
 {
     clear_each(cleaner, cleaner->plan.state->run_fd, clear_socket);
+    clear_part(cleaner, "views");
+    clear_part(cleaner, "overlays");
     clear_each(cleaner, cleaner->plan.state->workspaces_fd, clear_workspace);
     clear_cgroups(cleaner);
 }

@@ -25,11 +25,11 @@ void cleaner_sweep(struct cleaner *cleaner);
 void cleaner_free(struct cleaner *cleaner);
 
 /* Takes over `init_pidfd`, which may be -1, and waits for that jail to empty. Then it removes the
- * session's cgroups and, if `with_workspace`, its own workspace. */
+ * session's cgroups and, if `with_workspace`, its own workspace and its views. */
 void cleaner_clear_session(struct cleaner *cleaner, const char *id, int init_pidfd,
                            bool with_workspace);
 
-/* Removes only the workspace, at once. */
+/* Removes only those, at once. */
 void cleaner_clear_workspace(struct cleaner *cleaner, const char *id);
 
 /* Whether it has yet to finish with that session, which cannot run again until then. */

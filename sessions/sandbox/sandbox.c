@@ -9,6 +9,7 @@
 #include "protocol/base/timer.h"
 #include "sessions/sandbox/jail.h"
 #include "sessions/sandbox/mounts_identity.h"
+#include "sessions/workspace/public.h"
 
 /* What lasts only as long as one shim. All zero while there is none. */
 struct run {
@@ -37,6 +38,10 @@ struct sandbox {
     int fork_depth;
     bool is_paused;
 
+    void (*fetch)(void *context); /* see sandbox_await_files */
+    void *fetch_context;
+    bool is_fetching;
+
     struct run run;
     TAILQ_HEAD(, preparation) queue;
     struct timer *next_step;
@@ -61,6 +66,15 @@ static void conclude(const struct error *err, void *context)
     }
 }
 
+static void note_jail(const struct sandbox *sandbox)
+{
+    AUTO_JSON json_t *mark = mark_to_json(sandbox->run.marks.init);
+    AUTO_FREE char *text = mark ? json_dumps(mark, JSON_COMPACT) : NULL;
+
+    if (text)
+        overlays_note_jail(sandbox->part->state, sandbox->part->record->id.text, text);
+}
+
 static void on_built(int init_socket, void *context)
 {
     struct sandbox *sandbox = context;
@@ -70,6 +84,7 @@ static void on_built(int init_socket, void *context)
     limiter_follow(sandbox->limiter, shim_pidfd(run->shim), root_pidfd(sandbox));
     run->marks.init = mark_of(root_pidfd(sandbox));
     run->marks.is_unused = false;
+    note_jail(sandbox);
     sandbox->handlers->on_change(sandbox->context);
     shim_send(run->shim, (struct frame){.header.type = REQUEST_USE_JAIL}, &socket);
     conclude(NULL, sandbox);
@@ -97,9 +112,14 @@ static void take_next_step(void *context)
     struct preparation *first = TAILQ_FIRST(&sandbox->queue);
     struct error err;
 
-    if (!first || !run->is_up || run->is_preparing ||
+    if (!first || !run->is_up || run->is_preparing || sandbox->is_fetching ||
         !limiter_is_ready(sandbox->limiter, sandbox->next_step))
         return;
+    if (sandbox->fetch && !sandbox_has_jail(sandbox)) {
+        sandbox->is_fetching = true;
+        sandbox->fetch(sandbox->fetch_context);
+        return;
+    }
     run->served = first;
     if (is_built_for(sandbox, first)) {
         conclude(NULL, sandbox);
@@ -111,6 +131,22 @@ static void take_next_step(void *context)
             : backend->build(sandbox->state, shim_pidfd(run->shim), first->mounts, &err);
     if (!run->is_preparing)
         conclude(&err, sandbox);
+}
+
+void sandbox_await_files(struct sandbox *sandbox, void (*fetch)(void *context), void *context)
+{
+    sandbox->fetch = fetch;
+    sandbox->fetch_context = context;
+}
+
+void sandbox_take_files(struct sandbox *sandbox, const struct error *err)
+{
+    sandbox->is_fetching = false;
+    if (err)
+        sandbox->run.served = TAILQ_FIRST(&sandbox->queue);
+    else
+        sandbox->fetch = NULL;
+    conclude(err, sandbox);
 }
 
 void sandbox_prepare(struct sandbox *sandbox, struct preparation *preparation)
@@ -287,10 +323,14 @@ static struct lineage *plan_jail(struct sandbox *sandbox, const struct sandbox_p
 {
     const struct profile *profile = sandbox->part->profile;
     const struct sandbox *parent = plan->parent;
+    const struct state_dir *state = sandbox->part->state;
+    const char *id = sandbox->part->record->id.text;
     struct jail_plan *jail = &sandbox->jail;
 
     if (plan->stored) {
-        stored_sandbox_plan_jail(plan->stored, plan->workspace, jail);
+        AUTO_FREE char *views = views_folder(state, id);
+
+        stored_sandbox_plan_jail(plan->stored, plan->workspace, views, jail);
         sandbox->fork_depth = (int)plan->stored->fork_depth;
         sandbox->is_paused = plan->stored->is_paused;
         return stored_sandbox_enter_ancestors(plan->stored, &sandbox->host->lineages,
@@ -299,9 +339,10 @@ static struct lineage *plan_jail(struct sandbox *sandbox, const struct sandbox_p
 
     /* A process may join only the namespaces of its own id. */
     jail->action = JAIL_BUILD;
-    jail->host_id = parent ? parent->jail.host_id : host_ids_take(&sandbox->host->ids);
+    jail->host_id = parent ? parent->jail.host_id
+                           : overlays_user(state, id) ?: host_ids_take(&sandbox->host->ids);
     jail_mounts_add(&jail->mounts, JAIL_MOUNT_WORKSPACE, plan->workspace, JAIL_HOME);
-    jail_mounts_extend(&jail->mounts, &profile->mounts);
+    views_resolve(state, id, &profile->mounts, &jail->mounts);
     jail->root = alloc_string(profile->root);
     string_list_extend(&jail->devices, &profile->devices);
     jail->gpus = json_incref(plan->gpus);

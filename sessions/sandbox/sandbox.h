@@ -117,6 +117,12 @@ void sandbox_let_linger(struct sandbox *sandbox, int64_t linger_ms);
 bool sandbox_adopt(struct sandbox *sandbox, const struct sandbox_marks *marks, struct error *err);
 void sandbox_restore_pause(struct sandbox *sandbox);
 
+/* Keeps the next jail from being built until its files are there. `fetch` runs once one is wanted
+ * and the limits are in place, and is answered with sandbox_take_files. After a failure, which
+ * goes to the first preparation, it runs again for the next. */
+void sandbox_await_files(struct sandbox *sandbox, void (*fetch)(void *context), void *context);
+void sandbox_take_files(struct sandbox *sandbox, const struct error *err);
+
 /* A wish for a running jail that holds some mounts. It lives in whatever waits: set the first
  * four members, and zero the rest. */
 struct preparation {

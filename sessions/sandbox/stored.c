@@ -2,6 +2,7 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
+#include "sessions/workspace/public.h"
 
 bool stored_sandbox_write(const struct stored_sandbox *stored, json_t *object)
 {
@@ -35,7 +36,7 @@ void stored_sandbox_clear(struct stored_sandbox *stored)
 }
 
 void stored_sandbox_plan_jail(const struct stored_sandbox *stored, const char *workspace,
-                              struct jail_plan *jail)
+                              const char *views, struct jail_plan *jail)
 {
     const struct jail_plan *built = &stored->jail;
 
@@ -47,9 +48,11 @@ void stored_sandbox_plan_jail(const struct stored_sandbox *stored, const char *w
     jail->gpus = json_incref(built->gpus);
     for (size_t i = 0; i < built->mounts.count; i++) {
         const struct jail_mount *mount = &built->mounts.items[i];
+        AUTO_FREE char *view =
+            mount->kind == JAIL_MOUNT_VIEW ? view_relocate(mount->host, views) : NULL;
 
         jail_mounts_add(&jail->mounts, mount->kind,
-                        mount->kind == JAIL_MOUNT_WORKSPACE ? workspace : mount->host, mount->jail);
+                        mount->kind == JAIL_MOUNT_WORKSPACE ? workspace : view ?: mount->host, mount->jail);
     }
 }
 

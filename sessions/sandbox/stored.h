@@ -33,7 +33,7 @@ void stored_sandbox_clear(struct stored_sandbox *stored);
 /* Fills a zeroed `jail` as the stored one was built, whatever the profile now says. Only the
  * workspace may have moved. */
 void stored_sandbox_plan_jail(const struct stored_sandbox *stored, const char *workspace,
-                              struct jail_plan *jail);
+                              const char *views, struct jail_plan *jail);
 
 /* A new value for `ancestors`. */
 json_t *stored_sandbox_list_ancestors(const struct lineage *lineage);

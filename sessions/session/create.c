@@ -39,7 +39,8 @@ struct session *session_new(struct manager *manager, const struct session_reques
     if (!grant_network(request, &allow, err) ||
         (!stored && !gpus_grant(manager, &request->profile->gpus, record->id.text,
                                 request->is_nested ? request->parent : NULL, &gpus, err)) ||
-        !file_make_directories(workspace, 0700, err))
+        !file_make_directories(workspace, 0700, err) ||
+        !own_files_make_folders(manager, record->id.text, request->profile, err))
         return NULL;
     plan.gpus = gpus;
 
@@ -52,6 +53,7 @@ struct session *session_new(struct manager *manager, const struct session_reques
     session->profile = profile_retain(request->profile);
     session->limits = *limits;
     session_make_parts(session, &plan);
+    session->files = own_files_new(session, request);
     return session;
 }
 

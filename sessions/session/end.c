@@ -90,6 +90,7 @@ static void session_free(void *context)
     session_enter(session, SESSION_GONE);
     command_table_free(session->commands);
     checkpoint_list_clear(&session->checkpoints);
+    own_files_free(session->files);
     end_sandbox(session);
     runner_free(session->runner);
     kernel_set_free(session->kernels);

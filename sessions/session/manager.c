@@ -192,9 +192,23 @@ void manager_take_profiles(struct manager *manager, const struct profiles *profi
     }
 }
 
+/* A project quota could count no layer that sessions share. */
+static void prepare_sharing(struct manager *manager)
+{
+    struct sharing *sharing = &manager->sharing;
+
+    sharing->state = manager->state;
+    sharing->has_overlays =
+        sharing->has_namespace &&
+        host_limits_enforcement(manager->sandboxes.host_limits, RESOURCE_DISK).firmness !=
+            FIRMNESS_HARD;
+    tracker_budget_init(&sharing->trackers);
+}
+
 static bool open_shared(struct manager *manager, const struct manager_options *options,
                         struct error *err)
 {
+    manager->sharing.has_namespace = options->may_overlay && overlays_enter_namespace();
     manager->state = state_dir_open(options->state_dir, err);
     if (!manager->state || !guard_secrets(manager, options, err) || !settle_ids(manager, err) ||
         !child_become_subreaper(err))
@@ -212,6 +226,7 @@ static bool open_shared(struct manager *manager, const struct manager_options *o
     struct archive_plan archiving = {manager->loop, manager->state, manager->store,
                                      &manager->sandboxes, &manager->observers};
 
+    prepare_sharing(manager);
     store_set_reserve(manager->store, reserve_bytes);
     return (manager->workspaces =
                 workspaces_new(manager->loop, manager->state, reserve_bytes, err)) &&
@@ -259,8 +274,9 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
     };
     TAILQ_INIT(&manager->sessions);
     if (!open_shared(manager, options, err) || !open_environments(manager, options, err) ||
-        !(manager->teardowns = teardowns_new(loop, manager->state, manager->sandboxes.cleaner,
-                                             manager->archive, finish_if_empty, manager, err))) {
+        !(manager->teardowns =
+              teardowns_new(loop, manager->state, manager->sandboxes.cleaner, manager->archive,
+                            manager_reserve_bytes(manager), finish_if_empty, manager, err))) {
         manager_free(manager);
         return NULL;
     }

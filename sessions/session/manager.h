@@ -27,7 +27,9 @@ struct manager_options {
     double start_timeout_s;
     struct retention_limits retention;
     bool cull_connected;
-    bool is_brief; /* it will start about one kernel, so it makes no templates and no spares */
+    bool may_overlay; /* see workspace/overlays.h. No thread may have started, and adoption_run must
+                         follow */
+    bool is_brief;    /* it will start about one kernel, so it makes no templates and no spares */
 };
 
 struct manager *manager_new(struct event_base *loop, const struct manager_options *options,
@@ -51,6 +53,10 @@ struct session_request {
 
     /* Until session_confirm, the next gateway would delete it: no client has heard of it. */
     bool is_provisional;
+
+    /* A folder from session_files_save, whose files it starts with; or NULL. It must stay until a
+     * kernel is ready. */
+    const char *files_from;
 
     /* For a fork. With `is_nested`, its jail is built within the parent's. */
     struct session *parent;

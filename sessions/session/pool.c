@@ -286,7 +286,7 @@ static void note_use(struct spare_group *group)
 static bool may_have_spares(const struct pool *pool, const struct profile *profile)
 {
     return profile->pool + profile->ready_jails > 0 && !profile->is_retired &&
-           !pool->manager->is_brief && !pool->is_closed;
+           !profile_has_views(profile) && !pool->manager->is_brief && !pool->is_closed;
 }
 
 void pool_fill(struct pool *pool, struct profile *profile, const char *spec_name)
@@ -304,7 +304,7 @@ void pool_fill(struct pool *pool, struct profile *profile, const char *spec_name
 /* Whether a jail that was built before the request came can be its session's. */
 static bool takes_a_ready_jail(const struct session_request *request)
 {
-    return request->kernel && !request->parent && !request->workspace;
+    return request->kernel && !request->parent && !request->files_from && !request->workspace;
 }
 
 /* The group that is to serve the request, or NULL. Limits of a request's own get their spares once

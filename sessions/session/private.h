@@ -9,6 +9,7 @@
 #include "sessions/session/archive.h"
 #include "sessions/session/fork/checkpoint.h"
 #include "sessions/session/manager.h"
+#include "sessions/session/own_files.h"
 #include "sessions/session/state.h"
 #include "sessions/workspace/public.h"
 
@@ -29,6 +30,7 @@ struct manager {
     struct importer *importer;
     struct environments *environments;
     struct workers *copiers; /* of files, for forks and checkpoints */
+    struct sharing sharing;
 
     /* A session is in each of these four in turn. */
     struct pool *pool;
@@ -78,6 +80,7 @@ struct session {
     struct kernel_set *kernels;
     struct command_table *commands;
     struct runner *runner;
+    struct own_files *files;
     struct checkpoint_list checkpoints;
     struct uuid loose_seed; /* see stored_session_set_loose_seed */
 

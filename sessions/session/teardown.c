@@ -13,6 +13,7 @@
 
 enum {
     THREADS = 4,
+    FLATTENING_THREADS = 2,
     POLL_MS = 2,
 };
 
@@ -27,6 +28,7 @@ struct teardown {
 
     bool has_survivors;
     bool has_files;
+    bool has_overlays;
 };
 
 struct teardowns {
@@ -35,6 +37,8 @@ struct teardowns {
     const struct cleaner *cleaner;
     struct archive *archive;
     struct workers *workers;
+    struct workers *flatteners;
+    int64_t reserve_bytes;
     LIST_HEAD(, teardown) list;
     LIST_HEAD(, end_wait) waits;
     void (*on_finish)(void *context);
@@ -44,11 +48,15 @@ struct teardowns {
 static void watch_end(void *context)
 {
     struct teardown *teardown = context;
-    int workspaces_fd = teardown->all->state->workspaces_fd;
+    const struct state_dir *state = teardown->all->state;
+    AUTO_FREE char *views = views_folder(state, teardown->record.id.text);
 
     teardown->has_survivors = !remains_await(teardown->remains);
     if (teardown->fate == TEARDOWN_KEPT_FOR_FILES && teardown->has_own_workspace)
-        teardown->has_files = disk_walk_finds_files(workspaces_fd, teardown->record.id.text);
+        teardown->has_files = disk_walk_finds_files(state->workspaces_fd, teardown->record.id.text);
+    if (teardown->fate == TEARDOWN_KEPT_FOR_FILES && !teardown->has_files)
+        teardown->has_files = views_have_changes(state, views);
+    teardown->has_overlays = overlays_user(state, teardown->record.id.text) != 0;
 }
 
 void teardown_await(struct teardowns *all, const char *id, struct end_wait *wait)
@@ -119,6 +127,16 @@ static void keep_if_it_has_files(struct teardown *teardown)
         log_warning(id, "it is stopped, but not deleted: %s", err.message);
 }
 
+static void flatten(void *context)
+{
+    const struct teardown *teardown = context;
+    const char *id = teardown->record.id.text;
+    struct error err;
+
+    if (!overlays_flatten(teardown->all->state, id, teardown->all->reserve_bytes, &err))
+        log_warning(id, "only the gateway can show its files for now: %s", err.message);
+}
+
 static void on_ended(void *context)
 {
     struct teardown *teardown = context;
@@ -129,7 +147,10 @@ static void on_ended(void *context)
         log_warning(teardown->record.id.text, "one of its processes will not end");
     if (teardown->fate == TEARDOWN_KEPT_FOR_FILES)
         keep_if_it_has_files(teardown);
-    finish_after_cleaner(teardown);
+    if (teardown->has_overlays && teardown->fate != TEARDOWN_DELETED && !teardown->has_survivors)
+        workers_run(teardown->all->flatteners, flatten, finish_after_cleaner, teardown);
+    else
+        finish_after_cleaner(teardown);
 }
 
 void teardown_begin(struct teardowns *all, const struct record *record, enum teardown_fate fate,
@@ -162,12 +183,16 @@ bool teardown_is_under_way(const struct teardowns *all, const char *id)
 
 struct teardowns *teardowns_new(struct event_base *loop, const struct state_dir *state,
                                 const struct cleaner *cleaner, struct archive *archive,
-                                void (*on_finish)(void *context), void *context, struct error *err)
+                                int64_t reserve_bytes, void (*on_finish)(void *context),
+                                void *context, struct error *err)
 {
     struct workers *workers = workers_new(loop, THREADS, err);
+    struct workers *flatteners = workers ? workers_new(loop, FLATTENING_THREADS, err) : NULL;
 
-    if (!workers)
+    if (!flatteners) {
+        workers_free(workers);
         return NULL;
+    }
 
     struct teardowns *all = alloc_zeroed(sizeof(*all));
     *all = (struct teardowns){.loop = loop,
@@ -175,6 +200,8 @@ struct teardowns *teardowns_new(struct event_base *loop, const struct state_dir 
                               .cleaner = cleaner,
                               .archive = archive,
                               .workers = workers,
+                              .flatteners = flatteners,
+                              .reserve_bytes = reserve_bytes,
                               .on_finish = on_finish,
                               .context = context};
     return all;
@@ -187,6 +214,7 @@ void teardowns_free(struct teardowns *all)
     if (!all)
         return;
     workers_free(all->workers);
+    workers_free(all->flatteners);
     for (struct teardown *teardown = LIST_FIRST(&all->list); teardown; teardown = next) {
         next = LIST_NEXT(teardown, entry);
         finish(teardown);

@@ -14,7 +14,8 @@ struct cleaner;
 /* `on_finish` runs each time that a session is gone, or can be run again. */
 struct teardowns *teardowns_new(struct event_base *loop, const struct state_dir *state,
                                 const struct cleaner *cleaner, struct archive *archive,
-                                void (*on_finish)(void *context), void *context, struct error *err);
+                                int64_t reserve_bytes, void (*on_finish)(void *context),
+                                void *context, struct error *err);
 
 /* Finishes those that are under way. */
 void teardowns_free(struct teardowns *all);

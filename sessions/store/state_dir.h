@@ -11,6 +11,9 @@
  *   workspaces/ID/  a session's own files
  *   checkpoints/    a copy of the files for each checkpoint of a running session
  *   cache/server/   environments; see environment/cache.h. Local commands share cache/local/.
+ *   views/ID/       a session's copies of `cow` mounts; see workspace/views.h
+ *   layers/         files that sessions and checkpoints share; see workspace/frozen.h
+ *   overlays/ID/    what a session has changed of those; see workspace/overlays.h
  *   named/OWNER/    workspaces that outlive their sessions
  */
 struct state_dir {

@@ -59,7 +59,7 @@ static bool copy_one(int from, int to, const char *name, int64_t *bytes)
     if (len < 0)
         return errno == ENODATA;
     *bytes += len;
-    return fsetxattr(to, name, value, (size_t)len, 0) == 0;
+    return fsetxattr(to, name, value, (size_t)len, 0) == 0 || errno == EOPNOTSUPP;
 }
 
 static bool copy_extended(int from, int to, int64_t *bytes)

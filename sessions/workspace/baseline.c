@@ -56,10 +56,12 @@ void baseline_note_directory(struct baseline *baseline, const char *path, const 
  * opens it in that instant causes a signal, so that is made one which is ignored. */
 void baseline_note_file(struct baseline *baseline, int fd, const struct stat *info)
 {
-    if (fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) == 0)
+    if (fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) == 0) {
         fcntl(fd, F_SETLEASE, F_UNLCK);
-    else
-        add(baseline, mark_of("/", info));
+        return;
+    }
+    add(baseline, mark_of("/", info));
+    baseline->has_writers = true;
 }
 
 void baseline_seal(struct baseline *baseline)
@@ -89,8 +91,15 @@ bool baseline_vouches_for_file(const struct baseline *baseline, const struct sta
     return baseline->is_sealed && !has(baseline, mark_of("/", info));
 }
 
+void baseline_extend(struct baseline *baseline, const struct baseline *other)
+{
+    for (size_t i = 0; i < other->count; i++)
+        add(baseline, other->marks[i]);
+}
+
 void baseline_clear(struct baseline *baseline)
 {
     free(baseline->marks);
-    *baseline = (struct baseline){.taken_at = baseline->taken_at};
+    *baseline =
+        (struct baseline){.taken_at = baseline->taken_at, .has_writers = baseline->has_writers};
 }

@@ -15,6 +15,7 @@ struct baseline {
     uint64_t *marks;
     size_t count;
     bool is_sealed;
+    bool has_writers; /* some file was open for writing */
 };
 
 /* Before the copy. The rest of the noting is for the thread that makes it. */
@@ -30,5 +31,8 @@ bool baseline_is_older(const struct baseline *baseline, const struct stat *info)
 bool baseline_vouches_for_directory(const struct baseline *baseline, const char *path,
                                     const struct stat *info);
 bool baseline_vouches_for_file(const struct baseline *baseline, const struct stat *info);
+
+/* Adds the marks of `other`, which must be sealed, to one that is not. */
+void baseline_extend(struct baseline *baseline, const struct baseline *other);
 
 void baseline_clear(struct baseline *baseline);

@@ -31,8 +31,7 @@ void hold_stall(struct hold *hold, const struct error *why, void (*give_up)(void
     hold->give_up = give_up;
     hold->context = context;
     hold->is_stalled = true;
-    error_set(&hold->why, ERROR_CONFLICT, "the workspace's rollback has yet to be finished: %s",
-              why->message);
+    error_set(&hold->why, ERROR_CONFLICT, "%s", why->message);
     jobs_resume(hold->host);
 }
 
@@ -52,7 +51,8 @@ bool hold_check(const struct workspaces *host, const char *directory, struct err
     if (hold && hold->is_stalled)
         *err = hold->why;
     else if (hold)
-        error_set(err, ERROR_CONFLICT, "the workspace is being rolled back; try again in a moment");
+        error_set(err, ERROR_CONFLICT,
+                  "the workspace is being rolled back or filled; try again in a moment");
     return !hold;
 }
 

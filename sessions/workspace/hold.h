@@ -2,8 +2,8 @@
 
 #include "sessions/workspace/workspace.h"
 
-/* Keeps a workspace for one rollback, so that nobody meets it half restored. Meanwhile its file
- * operations wait, and no session starts on it. */
+/* Keeps a workspace and its session's views for one rollback or filling, so that nobody meets them
+ * half done. Meanwhile its file operations wait, and no session starts on it. */
 struct hold;
 
 struct hold *hold_new(struct workspaces *host, const char *directory);
@@ -11,7 +11,7 @@ struct hold *hold_new(struct workspaces *host, const char *directory);
 /* Lets the operations go on. Accepts NULL. */
 void hold_free(struct hold *hold);
 
-/* Says that the rollback cannot go on for now. From then on, operations fail and do not wait.
+/* Says that the work cannot go on for now. From then on, operations fail and do not wait.
  * If the gateway stops first, `give_up` runs, and must free the hold. */
 void hold_stall(struct hold *hold, const struct error *why, void (*give_up)(void *context),
                 void *context);

@@ -10,7 +10,11 @@
 #include "sessions/workspace/download.h"       /* reading a file */
 #include "sessions/workspace/files.h"          /* listing, moving and deleting */
 #include "sessions/workspace/hold.h"           /* keeping others out during a rollback */
+#include "sessions/workspace/kept_files.h"     /* a checkpoint's */
 #include "sessions/workspace/named.h"          /* those that outlive sessions */
+#include "sessions/workspace/overlays.h"       /* trees that lie on a frozen copy */
 #include "sessions/workspace/project/backup.h" /* of a folder that code writes to */
+#include "sessions/workspace/session_files.h"  /* copying all that a session has */
 #include "sessions/workspace/upload.h"         /* writing a file */
+#include "sessions/workspace/views.h"          /* for `cow` mounts */
 #include "sessions/workspace/workspace.h"      /* opening one */

@@ -118,6 +118,15 @@ static bool check_target(struct upload *upload, struct place *place, struct erro
     return true;
 }
 
+/* No name can be moved into an overlay from beside it. */
+static bool is_on_own_mount(const struct job *job)
+{
+    struct statx info;
+
+    return statx(job->reach.home_fd, "", AT_EMPTY_PATH, 0, &info) == 0 &&
+           (info.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
 /* A draft without a name cannot be left behind, and one made in the workspace joins its quota. One
  * for a mount must be on that file system, which has no place that is out of the jail's sight. */
 static bool open_draft(struct job *job, struct error *err)
@@ -127,7 +136,7 @@ static bool open_draft(struct job *job, struct error *err)
 
     if (!check_target(upload, &place, err))
         return false;
-    if (place.mount && !place.is_mounted_file) {
+    if (place.mount ? !place.is_mounted_file : is_on_own_mount(job)) {
         upload->mount = place.mount;
         upload->transit_fd = fd_take(&place.parent_fd);
         free(upload->transit_path);

@@ -9,6 +9,7 @@
 #include "sessions/workspace/job.h"
 #include "sessions/workspace/space.h"
 #include "sessions/workspace/transit.h"
+#include "sessions/workspace/views.h"
 
 enum {
     MAX_THREADS = 32, /* a quarter for each owner */
@@ -58,7 +59,7 @@ struct workspace workspace_of(struct workspaces *host, const struct record *reco
         .limit_bytes = json_integer_value(json_object_get(limits, "disk_mb")) * (int64_t)MIB};
 
     if (profile)
-        jail_mounts_extend(&workspace.mounts, &profile->mounts);
+        views_resolve(host->state, record->id.text, &profile->mounts, &workspace.mounts);
     return workspace;
 }
 

@@ -22,7 +22,7 @@ static void waiting_call_free(struct waiting_call *waiting)
 
 void later_refuse(const struct call *call, const struct outcome *outcome)
 {
-    if (outcome->death)
+    if (outcome->death && outcome->failure->kind != ERROR_NO_SPACE)
         http_respond_problem(call->request, 500, "start_failed", "the kernel could not start: %s",
                              outcome->death);
     else

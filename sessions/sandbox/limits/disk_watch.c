@@ -54,6 +54,9 @@ static void measure(struct measurement *measurement)
     measurement->used_bytes =
         measurement->files.unlinked_bytes +
         disk_walk(AT_FDCWD, limiter->workspace, measurement->enough_bytes, &limiter->is_closed);
+    for (size_t i = 0; i < limiter->views.count; i++)
+        measurement->used_bytes += disk_walk(AT_FDCWD, limiter->views.items[i],
+                                             measurement->enough_bytes, &limiter->is_closed);
 }
 
 static int64_t thread_cpu_ms(void)

@@ -92,6 +92,7 @@ struct limiter {
     struct uuid id;
     struct limits limits;
     char *workspace;
+    struct string_list views;
     bool has_quota;
     atomic_bool is_closed;
     size_t references;

@@ -1,6 +1,7 @@
 #include "sessions/sandbox/limits/internal.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -29,7 +30,18 @@ void limiter_release(struct limiter *limiter)
     free(limiter->watchdog.stopped.pids);
     free(limiter->pause.stopped.pids);
     free(limiter->workspace);
+    string_list_clear(&limiter->views);
     free(limiter);
+}
+
+static bool impose_quota(struct limiter *limiter, struct error *err)
+{
+    bool is_imposed = quota_impose(limiter->host->workspaces_fd, limiter->id.text,
+                                   limiter->limits.disk_mb * (int64_t)MIB, &limiter->project, err);
+
+    for (size_t i = 0; is_imposed && i < limiter->views.count; i++)
+        is_imposed = quota_extend(limiter->views.items[i], limiter->project, err);
+    return is_imposed;
 }
 
 static bool impose(struct limiter *limiter, struct error *err)
@@ -37,9 +49,7 @@ static bool impose(struct limiter *limiter, struct error *err)
     const struct host_limits *host = limiter->host;
 
     return cgroup_session_create(&host->cgroups, limiter->id.text, &limiter->limits, err) &&
-           (!limiter->has_quota ||
-            quota_impose(host->workspaces_fd, limiter->id.text,
-                         limiter->limits.disk_mb * (int64_t)MIB, &limiter->project, err));
+           (!limiter->has_quota || impose_quota(limiter, err));
 }
 
 static void set_up(void *context)
@@ -100,6 +110,10 @@ struct limiter *limiter_new(struct host_limits *host_limits, const struct part_c
     limiter->id = part->record->id;
     limiter->limits = *part->limits;
     limiter->workspace = record_workspace_path(part->record, part->state);
+    for (size_t i = 0; i < jail->mounts.count; i++) {
+        if (jail->mounts.items[i].kind == JAIL_MOUNT_VIEW)
+            string_list_add(&limiter->views, jail->mounts.items[i].host);
+    }
     /* A quota covers only what is made after it, and a named workspace may be older and shared. */
     limiter->has_quota = host_limits->has_quotas && !part->record->workspace;
     limiter->references = 1;
@@ -179,6 +193,16 @@ void limiter_adopt_files(struct limiter *limiter)
 bool limiter_holds_all(const struct limiter *limiter)
 {
     return proc_scan_shares_cgroups(limiter->init);
+}
+
+int limiter_open_init(const struct limiter *limiter)
+{
+    return fcntl(limiter->init, F_DUPFD_CLOEXEC, 0);
+}
+
+bool limiter_finds_mapped_files(int init)
+{
+    return proc_scan_finds_mapped_files(init);
 }
 
 void limiter_touch(struct limiter *limiter)

@@ -70,3 +70,8 @@ void limiter_explain(struct limiter *limiter, const json_t *outcome, bool was_re
 /* New objects, as the "usage" and "enforcement" of a session's model. */
 json_t *limiter_usage(const struct limiter *limiter);
 json_t *limiter_enforcement(const struct limiter *limiter);
+
+/* A new descriptor of its jail's init, or -1. With that, the second says whether a process may have
+ * a file mapped for writing. It blocks. */
+int limiter_open_init(const struct limiter *limiter);
+bool limiter_finds_mapped_files(int init);

@@ -245,6 +245,15 @@ static int compare_inodes(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+/* A session's overlays lie on the state directory's disk, under device numbers of their own. */
+static bool is_on_overlay(int directory, const char *name)
+{
+    AUTO_CLOSE int fd = openat(directory, name, O_PATH | O_CLOEXEC);
+    struct statfs system;
+
+    return fd >= 0 && fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
 static bool find_unlinked(int process, dev_t device, struct buffer *found, size_t *looked_at)
 {
     DIR *listing = open_listing(process, "fd");
@@ -256,8 +265,8 @@ static bool find_unlinked(int process, dev_t device, struct buffer *found, size_
         return errno != EACCES || strchr("ZX", read_stat(process, &stat)[0]);
     for (const struct dirent *entry; *looked_at < MAX_DESCRIPTORS && (entry = readdir(listing));) {
         ++*looked_at;
-        if (fstatat(dirfd(listing), entry->d_name, &info, 0) == 0 && info.st_dev == device &&
-            info.st_nlink == 0) {
+        if (fstatat(dirfd(listing), entry->d_name, &info, 0) == 0 && info.st_nlink == 0 &&
+            (info.st_dev == device || is_on_overlay(dirfd(listing), entry->d_name))) {
             struct unlinked file = {info.st_ino, info.st_blocks * S_BLKSIZE};
 
             buffer_append(found, (struct bytes){(const char *)&file, sizeof(file)});
@@ -291,6 +300,45 @@ struct proc_scan_files proc_scan_files(int init, dev_t device)
             total.unlinked_bytes += files[i].bytes;
     }
     return total;
+}
+
+static bool maps_a_file(const char *line)
+{
+    const char *modes = strchr(line, ' ');
+    const char *path = strchr(line, '/');
+
+    return modes && path && strlen(modes) > 4 && modes[2] == 'w' && modes[4] == 's' &&
+           !bytes_starts_with(bytes_of(path), "/dev/") &&
+           !bytes_starts_with(bytes_of(path), "/memfd:") &&
+           !bytes_starts_with(bytes_of(path), "/SYSV");
+}
+
+static bool may_map_a_file(int process)
+{
+    AUTO_CLOSE int fd = openat(process, "maps", O_RDONLY | O_CLOEXEC);
+    FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
+    AUTO_FREE char *line = NULL;
+    size_t size = 0;
+    bool found = false;
+
+    if (!maps)
+        return errno != ENOENT && errno != ESRCH;
+    fd_take(&fd);
+    while (!found && getline(&line, &size, maps) > 0)
+        found = maps_a_file(line);
+    fclose(maps);
+    return found;
+}
+
+bool proc_scan_finds_mapped_files(int init)
+{
+    AUTO_ROLL struct roll roll = roll_open(init);
+
+    while (roll_next(&roll)) {
+        if (roll.pid != 1 && may_map_a_file(roll.process))
+            return true;
+    }
+    return !roll.listing;
 }
 
 static bool send_signal(int process, int signal)

@@ -71,3 +71,7 @@ void proc_scan_kill_all(int init);
 
 /* Does not block. */
 bool proc_scan_signal(int init, pid_t pid, int signal);
+
+/* Whether a process has a file mapped shared and writable, or cannot be read. Those that are only
+ * in memory do not count. */
+bool proc_scan_finds_mapped_files(int init);

@@ -77,6 +77,18 @@ bool quota_impose(int directory_fd, const char *name, int64_t bytes, uint32_t *p
     return true;
 }
 
+bool quota_extend(const char *path, uint32_t project, struct error *err)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct fsxattr attributes;
+
+    if (fd < 0 || ioctl(fd, FS_IOC_FSGETXATTR, &attributes) < 0)
+        return error_errno(err, "read a view's project");
+    attributes.fsx_projid = project;
+    attributes.fsx_xflags |= FS_XFLAG_PROJINHERIT;
+    return ioctl(fd, FS_IOC_FSSETXATTR, &attributes) == 0 || error_errno(err, "set a view's quota");
+}
+
 static bool find_project(int directory_fd, const char *name, uint32_t *project)
 {
     AUTO_CLOSE int fd = openat(directory_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

@@ -22,3 +22,6 @@ void quota_lift(int directory_fd, const char *name);
 int64_t quota_limit_bytes(int directory_fd, const char *name);
 
 int64_t quota_used_bytes(int fd, uint32_t project);
+
+/* Has one more directory count towards that project. */
+bool quota_extend(const char *path, uint32_t project, struct error *err);

@@ -34,6 +34,13 @@ static void read_signs(void *context)
         probe->signs.file_changed_us =
             disk_walk_latest_change_us(AT_FDCWD, limiter->workspace, &probe->is_cancelled);
     }
+    for (size_t i = 0; probe->reads_files && i < limiter->views.count; i++) {
+        int64_t changed_us =
+            disk_walk_latest_change_us(AT_FDCWD, limiter->views.items[i], &probe->is_cancelled);
+
+        if (changed_us > probe->signs.file_changed_us)
+            probe->signs.file_changed_us = changed_us;
+    }
 }
 
 static void conclude(void *context)

@@ -1,11 +1,9 @@
 #include "sessions/session/fork/checkpoint.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/log.h"
-#include "protocol/base/tree.h"
 #include "protocol/base/worker.h"
 #include "sessions/kernel/public.h"
 #include "sessions/session/private.h"
@@ -24,18 +22,32 @@ static char *locate(const struct manager *manager, const char *folder)
     return alloc_format("%s/%s", parent, folder);
 }
 
-static void remove_directory(void *path)
+struct removal {
+    const struct state_dir *state;
+    char *directory;
+};
+
+static void remove_files(void *context)
 {
+    AUTO_FREE struct removal *removal = context;
     struct error err;
 
-    if (!tree_remove(AT_FDCWD, path, &err))
+    if (!kept_files_remove(removal->state, removal->directory, &err))
         log_warning(NULL, "remove a checkpoint: %s", err.message);
-    free(path);
+    free(removal->directory);
 }
 
 void checkpoint_remove_folder(struct manager *manager, const char *owner, const char *folder)
 {
-    workers_run_for(manager->copiers, owner, remove_directory, NULL, locate(manager, folder));
+    struct removal *removal = alloc_zeroed(sizeof(*removal));
+
+    *removal = (struct removal){manager->state, locate(manager, folder)};
+    workers_run_for(manager->copiers, owner, remove_files, NULL, removal);
+}
+
+int64_t checkpoint_total_bytes(const struct checkpoint *checkpoint)
+{
+    return checkpoint->files.plain_bytes + checkpoint->files.live_bytes;
 }
 
 static struct checkpoint *make(struct manager *manager, const char *owner, const char *name,
@@ -67,7 +79,7 @@ void checkpoint_leave(struct checkpoint *checkpoint)
 {
     if (--checkpoint->references > 0)
         return;
-    baseline_clear(&checkpoint->baseline);
+    kept_files_clear(&checkpoint->files);
     json_decref(checkpoint->not_carried);
     free(checkpoint->directory);
     free(checkpoint->owner);
@@ -87,13 +99,18 @@ void checkpoint_release(struct checkpoint *checkpoint, const struct sandbox *hom
 
 json_t *checkpoint_to_json(const struct checkpoint *checkpoint)
 {
-    struct timespec taken_at = checkpoint->baseline.taken_at;
+    struct timespec taken_at = checkpoint->files.taken_at;
+    json_t *json = json_pack(
+        STORED_FORMAT, "name", checkpoint->name, "seed", checkpoint->seed.text, "folder",
+        checkpoint->folder.text, "taken_at", (json_int_t)taken_at.tv_sec,
+        (json_int_t)taken_at.tv_nsec, "created", (json_int_t)checkpoint->created_us, "bytes",
+        (json_int_t)checkpoint->files.plain_bytes, "not_carried", checkpoint->not_carried);
 
-    return json_pack(STORED_FORMAT, "name", checkpoint->name, "seed", checkpoint->seed.text,
-                     "folder", checkpoint->folder.text, "taken_at", (json_int_t)taken_at.tv_sec,
-                     (json_int_t)taken_at.tv_nsec, "created", (json_int_t)checkpoint->created_us,
-                     "bytes", (json_int_t)checkpoint->bytes, "not_carried",
-                     checkpoint->not_carried);
+    if (checkpoint->files.layers) {
+        json_object_set(json, "layers", checkpoint->files.layers);
+        json_object_set_new(json, "live_bytes", json_integer(checkpoint->files.live_bytes));
+    }
+    return json;
 }
 
 struct checkpoint *checkpoint_from_json(struct manager *manager, const char *owner, json_t *json)
@@ -112,9 +129,11 @@ struct checkpoint *checkpoint_from_json(struct manager *manager, const char *own
 
     struct checkpoint *checkpoint = make(manager, owner, name, uuid_of(folder));
     checkpoint->seed = uuid_of(seed);
-    checkpoint->baseline.taken_at = (struct timespec){seconds, nanoseconds};
+    checkpoint->files.taken_at = (struct timespec){seconds, nanoseconds};
     checkpoint->created_us = created_us;
-    checkpoint->bytes = bytes;
+    checkpoint->files.plain_bytes = bytes;
+    checkpoint->files.layers = json_incref(json_object_get(json, "layers"));
+    checkpoint->files.live_bytes = json_integer_value(json_object_get(json, "live_bytes"));
     checkpoint->not_carried = not_carried;
     return checkpoint;
 }

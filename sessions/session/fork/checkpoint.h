@@ -19,9 +19,8 @@ struct checkpoint {
     struct uuid seed;
     struct uuid folder;
     char *directory;
-    struct baseline baseline;
+    struct kept_files files;
     int64_t created_us;
-    int64_t bytes;
     json_t *not_carried;
 };
 
@@ -40,6 +39,9 @@ void checkpoint_leave(struct checkpoint *checkpoint);
 /* For the next gateway. The second gives NULL for what the first did not write. */
 json_t *checkpoint_to_json(const struct checkpoint *checkpoint);
 struct checkpoint *checkpoint_from_json(struct manager *manager, const char *owner, json_t *json);
+
+/* What a plain copy of its files would take. */
+int64_t checkpoint_total_bytes(const struct checkpoint *checkpoint);
 
 /* Where every session's are kept. The caller frees it. */
 char *checkpoint_parent_directory(const struct manager *manager);

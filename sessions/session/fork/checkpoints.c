@@ -15,9 +15,14 @@
 #include "sessions/session/recovery/stored.h"
 #include "sessions/store/public.h"
 
+enum {
+    SLACK_BYTES = 1 << 20 /* of hidden files, which are not worth giving up the sharing for */
+};
+
 struct taking {
     struct operation base;
     struct checkpoint *checkpoint;
+    json_t *paid; /* the layers of the session's other checkpoints */
 };
 
 struct checkpoint *checkpoints_find(const struct session *session, const char *name,
@@ -59,6 +64,7 @@ bool checkpoint_delete(struct session *session, const char *name, struct error *
 
 static void conclude(struct operation *operation, bool succeeded)
 {
+    json_decref(((struct taking *)operation)->paid);
     checkpoint_release(((struct taking *)operation)->checkpoint, operation_sandbox(operation));
 }
 
@@ -77,7 +83,6 @@ static void keep(struct operation *operation)
     checkpoint_retain(checkpoint);
     checkpoint->seed = operation->seed;
     checkpoint->created_us = clock_wall_us();
-    checkpoint->bytes = operation->copy_tree.bytes;
     checkpoint->not_carried = json_incref(operation->not_carried);
     if (replaced)
         TAILQ_REMOVE(&session->checkpoints, replaced, entry);
@@ -90,31 +95,59 @@ static void keep(struct operation *operation)
     operation_succeed(operation);
 }
 
+static bool copy_files(struct operation *operation, struct error *err)
+{
+    const struct taking *taking = (struct taking *)operation;
+    struct checkpoint *checkpoint = taking->checkpoint;
+
+    file_source_weigh(&operation->source);
+    file_source_inspect(&operation->source);
+    return kept_files_take(&checkpoint->files, operation->manager->state, &operation->source.files,
+                           checkpoint->directory, taking->paid, &operation->copy_tree, err);
+}
+
 static void save_files(struct operation *operation)
 {
-    struct checkpoint *checkpoint = ((struct taking *)operation)->checkpoint;
-    AUTO_FREE char *workspace =
-        record_workspace_path(session_record(operation->session), operation->manager->state);
+    operation_open_files(operation);
+    operation_work(operation, copy_files, keep);
+}
 
-    baseline_begin(&checkpoint->baseline);
-    operation->copy_tree.baseline = &checkpoint->baseline;
-    operation_copy(operation, workspace, checkpoint->directory, keep);
+/* They count as the layers that they share, or else as plain copies, if that is less: a layer may
+ * hold files that none of them has any more. Returns how many there are. */
+static size_t charge_others(struct taking *taking)
+{
+    struct operation *operation = &taking->base;
+    const struct checkpoint *other;
+    int64_t live_bytes = 0;
+    size_t others = 0;
+
+    taking->paid = json_object();
+    operation->copy_tree.max_bytes = session_limits(operation->session)->disk_mb * (int64_t)MIB;
+    TAILQ_FOREACH (other, &operation->session->checkpoints, entry) {
+        if (strcmp(other->name, taking->checkpoint->name) != 0) {
+            others++;
+            operation->copy_tree.max_bytes -= other->files.plain_bytes;
+            live_bytes += other->files.live_bytes;
+            json_object_update(taking->paid, other->files.layers);
+        }
+    }
+
+    int64_t shared_bytes = kept_files_add_up(taking->paid);
+    if (shared_bytes <= live_bytes + SLACK_BYTES) {
+        operation->copy_tree.max_bytes -= shared_bytes;
+    } else {
+        operation->copy_tree.max_bytes -= live_bytes;
+        json_object_clear(taking->paid);
+    }
+    return others;
 }
 
 static void begin_taking(struct operation *operation)
 {
     const struct checkpoint *checkpoint = ((struct taking *)operation)->checkpoint;
-    const struct checkpoint *other;
-    size_t others = 0;
+    size_t others = charge_others((struct taking *)operation);
     struct error err;
 
-    operation->copy_tree.max_bytes = session_limits(operation->session)->disk_mb * (int64_t)MIB;
-    TAILQ_FOREACH (other, &operation->session->checkpoints, entry) {
-        if (strcmp(other->name, checkpoint->name) != 0) {
-            others++;
-            operation->copy_tree.max_bytes -= other->bytes;
-        }
-    }
     if (others == CHECKPOINTS_MAX)
         error_set(&err, ERROR_CONFLICT, "a session has at most %d checkpoints", CHECKPOINTS_MAX);
     if (others < CHECKPOINTS_MAX && file_make_directories(checkpoint->directory, 0700, &err))

@@ -16,7 +16,9 @@ struct fork {
     json_t *limits;
     json_t *metadata;
     bool with_variables;
-    int unfinished; /* of the jail and the seed, if they are made at the same time */
+    int unfinished;         /* of the jail and the seed, if they are made at the same time */
+    bool is_layered;        /* its trees may be overlays, so they come before its jail */
+    struct filling filling; /* once the copy has begun */
 
     struct uuid id;
     struct kernel *kernel; /* the new session's; NULL once it has gone */
@@ -36,13 +38,14 @@ static void conclude(struct operation *operation, bool succeeded)
     fd_close(&fork->seed_socket);
     json_decref(fork->limits);
     json_decref(fork->metadata);
+    own_files_end_filling(operation->manager, &fork->filling);
     if (succeeded) {
         session_confirm(operation->product);
         return;
     }
     if (operation->product)
         session_delete(operation->product, "the fork was not completed", &(struct error){0});
-    else if (fork->id.text[0] && operation->copy_to)
+    else if (fork->filling.sharing)
         cleaner_clear_workspace(operation->manager->sandboxes.cleaner, fork->id.text);
 }
 
@@ -108,12 +111,14 @@ static void copy_notebook(struct operation *operation)
         operation_fail(operation, &err);
 }
 
-/* The kernel makes its way into the jail while the files are copied. */
+/* The kernel makes its way into the jail while the files and the notebook are copied. */
 static bool order_kernel(struct fork *fork, struct error *err)
 {
     struct operation *operation = &fork->base;
     struct sandbox *sandbox = operation->product->sandbox;
 
+    if (!fork->with_variables)
+        return true;
     fork->seed_socket =
         sandbox_start(sandbox, err)
             ? seed_order(operation->session->sandbox, operation->seed, sandbox, true, err)
@@ -123,32 +128,60 @@ static bool order_kernel(struct fork *fork, struct error *err)
     return fork->seed_socket >= 0;
 }
 
-/* The files wait for the jail, because a disk quota covers only what is made after it. */
+static bool copy_files(struct operation *operation, struct error *err)
+{
+    struct filling *filling = &((struct fork *)operation)->filling;
+
+    file_source_inspect(&operation->source);
+    filling->from = session_files_copy(&operation->source.files);
+    return session_files_fill(filling, &operation->copy_tree, err);
+}
+
+static void release_jail(struct operation *operation)
+{
+    runner_reopen_workspace(operation->product->runner, operation->manager->changes);
+    sandbox_take_files(operation->product->sandbox, NULL);
+}
+
+/* Plain copies wait for the jail, because a disk quota covers only what is made after it. */
 static void on_part_made(struct operation *operation)
 {
     struct fork *fork = (struct fork *)operation;
-    const struct state_dir *state = operation->manager->state;
     struct error err;
 
     if (--fork->unfinished > 0 || operation->has_failed)
         return;
-    if (fork->with_variables && !order_kernel(fork, &err)) {
+    if (!fork->is_layered && !order_kernel(fork, &err)) {
         operation_fail(operation, &err);
         return;
     }
-
-    AUTO_FREE char *from = record_workspace_path(session_record(operation->session), state);
-    AUTO_FREE char *to = record_workspace_path(session_record(operation->product), state);
+    fork->filling = own_files_plan_filling(operation->product);
+    if (!fork->is_layered)
+        fork->filling.host_id = 0;
     operation->copy_tree.max_bytes = session_limits(operation->product)->disk_mb * (int64_t)MIB;
-    operation_copy(operation, from, to, copy_notebook);
+    operation_work(operation, copy_files, fork->is_layered ? release_jail : copy_notebook);
+}
+
+static void on_files_wanted(void *context)
+{
+    on_part_made(context);
 }
 
 static void on_jail_built(const struct error *failure, void *context)
 {
+    struct fork *fork = context;
+    struct error err;
+
     if (failure)
-        operation_fail(context, failure);
+        operation_fail(&fork->base, failure);
+    else if (!fork->is_layered)
+        on_part_made(&fork->base);
+    else if (fork->base.has_failed)
+        return;
+    else if (order_kernel(fork, &err))
+        copy_notebook(&fork->base);
     else
-        on_part_made(context);
+        operation_fail(&fork->base, &err);
 }
 
 /* It borrows from the fork, the parent and `network`. */
@@ -197,6 +230,8 @@ static bool create_child(struct fork *fork, struct error *err)
                              .done = on_jail_built,
                              .context = fork,
                              .is_early = true};
+    if (fork->is_layered)
+        sandbox_await_files(child->sandbox, on_files_wanted, fork);
     sandbox_prepare(child->sandbox, &fork->preparation);
     return true;
 }
@@ -234,6 +269,21 @@ static void begin(struct operation *operation)
     } else {
         operation_make_seed(operation, make_jail);
     }
+}
+
+static bool weigh_files(struct operation *operation, struct error *err)
+{
+    ((struct fork *)operation)->is_layered = file_source_weigh(&operation->source);
+    return true;
+}
+
+static void on_turn(struct operation *operation)
+{
+    operation_open_files(operation);
+    if (operation->manager->sharing.has_overlays)
+        operation_work(operation, weigh_files, begin);
+    else
+        begin(operation);
 }
 
 bool fork_is_allowed(const struct session *session, struct error *err)
@@ -280,6 +330,6 @@ struct operation *fork_session(struct manager *manager, struct session *parent,
         operation_fail(operation, &refusal);
     else
         operation_await_turn(operation, request->wait_s > 0 ? request->wait_s : FORK_DEFAULT_WAIT_S,
-                             begin);
+                             on_turn);
     return operation;
 }

@@ -55,17 +55,10 @@ struct restoration *restoration_new(struct manager *manager, const struct record
                                                    .workspace = alloc_string(record->workspace)},
                                         .actor = alloc_string(actor),
                                         .checkpoint = checkpoint_retain(checkpoint),
-                                        .workspace = record_workspace_path(record, manager->state),
+                                        .files = session_files_of(manager->state, record),
                                         .marker_text = json_to_text(marker)};
-    restoration->hold = hold_new(manager->workspaces, restoration->workspace);
+    restoration->hold = hold_new(manager->workspaces, restoration->files.workspace);
     return restoration;
-}
-
-static int64_t measure(const char *path)
-{
-    const atomic_bool never = false;
-
-    return disk_walk(AT_FDCWD, path, INT64_MAX, &never);
 }
 
 static bool check_room(const struct restoration *restoration, struct error *err)
@@ -77,13 +70,14 @@ static bool check_room(const struct restoration *restoration, struct error *err)
         return error_errno(err, "find the checkpoint's files");
 
     int64_t free_bytes = (int64_t)((geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize);
-    if (disk.f_blocks == 0 ||
-        free_bytes / (1 + DISK_ENTRY_BYTES / COPY_TREE_ENTRY_BYTES) > checkpoint->bytes)
+    if (disk.f_blocks == 0 || free_bytes / (1 + DISK_ENTRY_BYTES / COPY_TREE_ENTRY_BYTES) >
+                                  checkpoint_total_bytes(checkpoint))
         return true;
 
     /* The marker takes a block too. */
-    int64_t needed_bytes =
-        measure(checkpoint->directory) - measure(restoration->workspace) + DISK_ENTRY_BYTES;
+    int64_t needed_bytes = kept_files_measure_growth(restoration->manager->state,
+                                                     checkpoint->directory, &restoration->files) +
+                           DISK_ENTRY_BYTES;
     return needed_bytes <= free_bytes ||
            error_set(err, ERROR_NO_SPACE,
                      "the disk lacks %" PRId64 " MiB for the checkpoint's files, so nothing was "
@@ -118,8 +112,8 @@ bool restoration_copy(struct restoration *restoration, struct error *err)
 
     for (int i = 0; i < ATTEMPTS && !restoration->has_files; i++) {
         restoration->has_files =
-            copy_tree_restore(&checkpoint->baseline, checkpoint->directory, restoration->workspace,
-                              err) &&
+            kept_files_restore(&checkpoint->files, restoration->manager->state,
+                               checkpoint->directory, &restoration->files, err) &&
             (rename(begun, has_files) == 0 || error_errno(err, "record that they are back"));
     }
     return restoration->has_files;
@@ -141,7 +135,7 @@ static void restoration_free(struct restoration *restoration)
     timer_free(restoration->retry);
     record_clear(&restoration->record);
     free(restoration->actor);
-    free(restoration->workspace);
+    session_files_clear(&restoration->files);
     free(restoration->marker_text);
     free(restoration);
 }
@@ -188,7 +182,7 @@ static void copy_alone(void *context)
 
 static bool is_moot(const struct restoration *restoration)
 {
-    return !file_is_directory(restoration->workspace) ||
+    return !file_is_directory(restoration->files.workspace) ||
            !file_is_directory(restoration->checkpoint->directory) ||
            is_own_workspace_deleted(restoration);
 }
@@ -211,6 +205,7 @@ static void on_copied_alone(void *context)
                   restoration->failure.message);
         restoration->retry = timer_new(restoration->manager->loop, try_again, restoration);
     }
+    error_wrap(&restoration->failure, "the workspace's rollback has yet to be finished");
     hold_stall(restoration->hold, &restoration->failure, leave_to_next_gateway, restoration);
     timer_start(restoration->retry, RETRY_MS);
 }

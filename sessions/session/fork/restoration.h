@@ -15,7 +15,7 @@ struct restoration {
     bool has_marker;
     bool has_files; /* they are back, and only the kernel remains */
 
-    char *workspace;
+    struct session_files files;
     char *marker_text;
     struct hold *hold;
     struct timer *retry;

@@ -39,8 +39,7 @@ static void finish(struct operation *operation)
         operation->caller.done(&result, operation->caller.context);
     timer_free(operation->timer);
     json_decref(operation->not_carried);
-    free(operation->copy_from);
-    free(operation->copy_to);
+    file_source_close(&operation->source);
     free(operation->actor);
     free(operation);
 }
@@ -245,20 +244,11 @@ void operation_work(struct operation *operation,
                     operation_worked, operation);
 }
 
-static bool copy(struct operation *operation, struct error *err)
+void operation_open_files(struct operation *operation)
 {
-    return copy_tree_copy(&operation->copy_tree, operation->copy_from, operation->copy_to, err) ||
-           error_wrap(err, "copy the files");
-}
-
-void operation_copy(struct operation *operation, const char *from, const char *to,
-                    operation_step *next)
-{
-    operation->copy_from = alloc_string(from);
-    operation->copy_to = alloc_string(to);
-    operation->copy_tree.reserve_bytes =
-        host_limits_reserve_bytes(operation->manager->sandboxes.host_limits);
-    operation_work(operation, copy, next);
+    file_source_close(&operation->source);
+    file_source_open(&operation->source, operation->session);
+    operation->copy_tree.reserve_bytes = manager_reserve_bytes(operation->manager);
 }
 
 struct operation *operation_new(size_t size, struct session *session, bool even_if_paused,

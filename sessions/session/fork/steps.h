@@ -2,6 +2,7 @@
 
 #include "sessions/executions/public.h"
 #include "sessions/session/fork/operation.h"
+#include "sessions/session/own_files.h"
 #include "sessions/workspace/public.h"
 
 /* What operations are made of. Each step calls `next` from the loop, or else fails the operation;
@@ -21,6 +22,7 @@ struct operation {
     bool has_seed;     /* it is ended with the operation, unless it is handed over */
     bool needs_caller; /* it fails once it is abandoned */
     struct copy_tree copy_tree;
+    struct file_source source; /* the session's files, from operation_open_files on */
 
     /* Optional. Undoes or frees what is the kind's own, before `done`. */
     void (*conclude)(struct operation *operation, bool succeeded);
@@ -32,8 +34,6 @@ struct operation {
     bool is_making_seed; /* the kernel has been asked for `seed`, and has not said that it is there
                           */
     operation_step *next;
-    char *copy_from;
-    char *copy_to;
     bool is_working; /* on a thread, so that it cannot be freed */
     bool (*work)(struct operation *operation, struct error *err);
     bool work_failed;
@@ -72,9 +72,8 @@ void operation_work(struct operation *operation,
                     bool (*work)(struct operation *operation, struct error *err),
                     operation_step *next);
 
-/* Runs `copy_tree`, whose limit the caller has set. */
-void operation_copy(struct operation *operation, const char *from, const char *to,
-                    operation_step *next);
+/* Readies `source` and `copy_tree`, but for its `max_bytes`. */
+void operation_open_files(struct operation *operation);
 
 /* For work on a thread that the caller starts: its `done` is operation_worked, and its context the
  * operation. */

@@ -81,8 +81,10 @@ static void on_starting_change(enum kernel_change change, void *context)
         finish_as_ready(wait);
     } else if (change == KERNEL_DEAD) {
         const char *death = kernel_death(wait->kernel)->text;
+        bool lacks_room = strcmp(kernel_death(wait->kernel)->reason, "disk") == 0;
 
-        error_set(&err, ERROR_FAILED, "the kernel could not start: %s", death);
+        error_set(&err, lacks_room ? ERROR_NO_SPACE : ERROR_FAILED,
+                  "the kernel could not start: %s", death);
         finish(wait, (struct outcome){.failure = &err, .death = death});
     } else if (change == KERNEL_GONE) {
         error_set(&err, ERROR_CONFLICT, "the kernel was shut down before it was ready");

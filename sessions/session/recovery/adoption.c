@@ -15,6 +15,7 @@
 #include "sessions/session/fork/rollback.h"
 #include "sessions/session/pool.h"
 #include "sessions/session/private.h"
+#include "sessions/session/recovery/overlay_recovery.h"
 #include "sessions/session/recovery/recovery.h"
 #include "sessions/store/public.h"
 #include "sessions/workspace/public.h"
@@ -132,6 +133,11 @@ static bool take_over(struct adoption *adoption, struct leftover *leftover, stru
     /* The last gateway may have died before it could tell a new shim to wait. Nothing is lost. */
     if (marks->is_unused && has_ended(marks->shim))
         *marks = (struct sandbox_marks){0};
+    if (!overlay_recovery_mount(adoption->manager, leftover->id, err)) {
+        AUTO_FREE char *why = alloc_string(err->message);
+
+        return stop(adoption, leftover, why, err);
+    }
     if (why_over(leftover))
         return stop(adoption, leftover, why_over(leftover), err);
 
@@ -218,6 +224,9 @@ bool adoption_run(struct manager *manager, const struct adoption_options *option
     manager->linger_ms = (int64_t)(options->linger_s * 1000);
 
     bool is_complete = take_over_all(&adoption, err);
+    if (is_complete)
+        overlay_recovery_mount_rest(manager);
+
     struct rollbacks *rollbacks = is_complete ? rollbacks_recover(manager, &adoption.needed) : NULL;
     if (is_complete)
         sweep(&adoption);
@@ -233,6 +242,7 @@ bool adoption_run(struct manager *manager, const struct adoption_options *option
     }
     rollbacks_resume(rollbacks);
     turn_loop_until(manager, all_files_are_back, ROLLBACKS_MS);
+    overlay_recovery_finish(manager);
     return true;
 }
 

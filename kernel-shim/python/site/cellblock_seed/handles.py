@@ -3,8 +3,9 @@
 A file of the workspace or of a mount is opened again by name, wherever the kernel runs. Any other
 lives in memory or has no name, so the seed takes a copy, and gives each kernel a copy of that.
 
-A fork and a checkpoint come with a copy of the workspace. A seed that is kept `in_place`, for one
-execution, does not. It saves the files that must go back with the objects that write them.
+A fork and a checkpoint come with a copy of the workspace and of each `cow` mount. A seed that is
+kept `in_place`, for one execution, does not. It saves the files that must go back with the objects
+that write them.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from cellblock_seed.mappings import Identity, Mapping
 MAX_COPIED_BYTES = 256 * 1024 * 1024
 
 _HOME = "/home/user"
+_VIEWS = "/run/cellblock-views"  # links to the `cow` mounts
 _SCRATCH = ("/tmp/", "/dev/shm/")
 _NOT_THE_USERS = re.compile(r"\.|ipykernel_|pymp-|joblib_memmapping_")
 _REOPEN_FLAGS = os.O_ACCMODE | os.O_APPEND | os.O_NONBLOCK | os.O_PATH
@@ -56,6 +58,15 @@ def _mount_of(path: str) -> str:
         os.close(fd)
 
 
+def _list_own_mounts() -> set[str]:
+    """Those of which a fork has a copy."""
+    mounts = {_mount_of(_HOME)}
+    for name in os.listdir(_VIEWS) if os.path.isdir(_VIEWS) else ():
+        with contextlib.suppress(OSError):  # a folder above it was renamed
+            mounts.add(_mount_of(f"{_VIEWS}/{name}"))
+    return mounts
+
+
 def _ends_of(fd: int) -> list[object]:
     with linux.borrow_socket(fd) as each:
         ends = [each.getsockname()]
@@ -86,7 +97,7 @@ class Handles:
         self._anonymous: list[Mapping] = []  # private in the seed, and shared again in a kernel
         self._room = MAX_COPIED_BYTES
         self._scratch = {os.stat(path).st_dev for path in _SCRATCH}
-        self._workspace = _mount_of(_HOME)
+        self._own_mounts = _list_own_mounts()
         for fd, target in sorted(targets.items()):
             self._take_descriptor(fd, target)
         for mapping in mappings.list_mappings():
@@ -117,7 +128,7 @@ class Handles:
 
     def _is_on_mount(self, path: str) -> bool:
         """Whether a fork's name for it leads to the very same file."""
-        return os.stat(path).st_dev not in self._scratch and _mount_of(path) != self._workspace
+        return os.stat(path).st_dev not in self._scratch and _mount_of(path) not in self._own_mounts
 
     def _take_descriptor(self, fd: int, path: str) -> None:
         info = os.fstat(fd)
@@ -225,7 +236,7 @@ class Handles:
         ):
             return
         is_copied = mapping.file in self._files and self._files[mapping.file].copy is not None
-        if is_copied or (name and _mount_of(name) == self._workspace):
+        if is_copied or (name and _mount_of(name) in self._own_mounts):
             self._files.setdefault(mapping.file, _File(name, None))
             self._mappings.append((mapping, mappings.read_changes(mapping)))
             mappings.blank(mapping)

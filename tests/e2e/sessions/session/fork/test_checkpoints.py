@@ -108,6 +108,7 @@ def test_a_session_has_a_limited_number_and_size_of_checkpoints(start):
 
     session.value("open('big', 'wb').write(b'x' * 10 * 2**20)")
     take(session, "0")
+    session.value("open('big', 'wb').write(b'y' * 10 * 2**20)")
     session.post("/checkpoints", {"name": "1"}).expect(507)
     assert len(session.get("/checkpoints").json["checkpoints"]) == 16
 
