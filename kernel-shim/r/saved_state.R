@@ -45,6 +45,7 @@ function(answer_type, folder, encoded) {
     # The environments that it refers to. It fails on a pointer, which would come back as NULL.
     list_environments <- function(value) {
         harmless <- c("<pointer: (nil)>", "<pointer: 0x0>")
+        harmless <- c(harmless, format(methods:::.newExternalptr())) # in each S4 class
         if (isNamespaceLoaded("data.table"))
             harmless <- c(harmless, format(attr(data.table::data.table(a = 1), ".internal.selfref")))
         found <- new.env()

@@ -7,7 +7,7 @@ import sys
 import weakref
 from typing import TYPE_CHECKING, Any
 
-import numpy
+import numpy  # type: ignore[import-not-found,unused-ignore]
 
 from .file import Reader, Runs
 from .rebuild import Call, set_dict

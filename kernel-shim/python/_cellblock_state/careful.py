@@ -45,6 +45,8 @@ class _Missing:
 
 class CarefulUnpickler(Lookups, _Unpickler):  # type: ignore[misc]
     dispatch: ClassVar[dict[int, Step]] = dict(_Unpickler.dispatch)
+    stack: list[Any]
+    metastack: list[list[Any]]
 
     def __init__(self, stream: Any, buffers: Any, watch: Watch) -> None:
         _Unpickler.__init__(self, stream, buffers=buffers)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
-import duckdb
+import duckdb  # type: ignore[import-not-found,unused-ignore]
 
 from .file import Reader, Runs
 from .rebuild import make_same
@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 PIECE = "cellblock_piece"
 PIECE_BYTES = 8 * 2**20
 FIRST_ROWS = 2048
+FRAME_SCAN = re.compile("(PANDAS|ARROW)_SCAN")
 MAX_COPIED_CELLS = 10_000_000  # of a registered frame that no variable holds
 FORGOTTEN_FOLDERS = ("/tmp/", "/dev/shm/")
-# The first are DuckDB's own business, or follow from the machine.
 UNCARRIED_SETTINGS = re.compile(r"schema|search_path|access_mode|.*_directory|.*_progress_bar.*")
 
 
@@ -115,15 +115,31 @@ def _dump_rows(pickler: Pickler, connection: Any, table: str, sql: str) -> Any:
     return f"INSERT INTO {table} ({columns}) FROM {PIECE}.main.rows", pieces
 
 
+def _reads_a_frame(connection: Any, view: str) -> bool:
+    """A view that was made from a relation has no SQL, and may hold a frame's address."""
+    try:
+        return bool(FRAME_SCAN.search(str(_ask(connection, f"EXPLAIN FROM {view}"))))
+    except duckdb.Error:
+        return True
+
+
 def _dump(pickler: Pickler, connection: Any, name: str) -> Any:
-    """Its definitions, and then its tables' rows, each after those that it may refer to."""
-    schema = _write_piece(
-        pickler, connection, f"COPY FROM DATABASE {_quote(name)} TO {PIECE} (SCHEMA)"
-    )
-    return schema, _dump_tables(pickler, connection, name)
+    """Its definitions, its tables' rows, and the frames that are views in it."""
+    statements, frames = [f"COPY FROM DATABASE {_quote(name)} TO {PIECE} (SCHEMA)"], []
+    listing = "SELECT schema_name, view_name FROM duckdb_views() WHERE sql = '' AND database_name ="
+    for schema, view in _ask(connection, f"{listing} {_text(name)}"):
+        if _reads_a_frame(connection, path := _quote(name, schema, view)):
+            statements.append(f"DROP VIEW {_quote(PIECE, schema, view)}")
+            if (frame := _find_frame(pickler, connection, path)) is None:
+                pickler.losses.append(("database", f"DuckDB's view {view}"))
+            else:
+                frames.append((schema, view, frame))
+    definitions = _write_piece(pickler, connection, ";".join(statements))
+    return definitions, _dump_tables(pickler, connection, name), frames
 
 
 def _dump_tables(pickler: Pickler, connection: Any, name: str) -> list[Any]:
+    """Each comes after those that it refers to."""
     where = f"WHERE database_name = {_text(name)}"
     listed = _ask(connection, f"SELECT schema_name, table_name, sql FROM duckdb_tables() {where}")
     tables = {(schema, table.lower()): (schema, table, sql) for schema, table, sql in listed}
@@ -139,22 +155,35 @@ def _dump_tables(pickler: Pickler, connection: Any, name: str) -> list[Any]:
     ]
 
 
-def _find_registered(pickler: Pickler, connection: Any, name: str) -> Any:
+def _summarize(connection: Any, view: str) -> Any:
+    numbered = f"SELECT hash(t) AS h, row_number() OVER () AS n FROM {view} AS t"
+    ((count, digest),) = _ask(connection, f"SELECT count(*), sum(hash(h, n)) FROM ({numbered})")
+    return count, digest, [row[:2] for row in _ask(connection, f"DESCRIBE {view}")]
+
+
+def _find_frame(pickler: Pickler, connection: Any, view: str) -> Any:
     """DuckDB does not say which object it was given, so one with the same rows is looked for."""
-    view = connection.sql(f"FROM {_quote('temp', 'main', name)}")
-    summary = "count(*), sum(hash(t))"
-    wanted = view.set_alias("t").aggregate(summary).fetchall()
-    with contextlib.closing(duckdb.connect()) as scratch:
+    with contextlib.suppress(duckdb.Error), contextlib.closing(duckdb.connect()) as scratch:
+        wanted = _summarize(connection, view)
         for value in list(pickler.context.shell.user_ns.values()):
-            if type(value).__name__ in ("DataFrame", "Table") and len(value) == wanted[0][0]:
+            if type(value).__name__ in ("DataFrame", "Table") and hasattr(value, "shape"):
                 with contextlib.suppress(duckdb.Error):
-                    other = scratch.register("t", value).table("t")
-                    is_alike = (other.columns, other.types) == (view.columns, view.types)
-                    if is_alike and _ask(scratch, f"SELECT {summary} FROM t") == wanted:
+                    is_likely = value.shape == (wanted[0], len(wanted[2]))
+                    if is_likely and _summarize(scratch.register("v", value), "v") == wanted:
                         return value
-    if wanted[0][0] * len(view.columns) > MAX_COPIED_CELLS:
-        raise MemoryError
-    return view.to_arrow_table()
+    return None
+
+
+def _find_registered(pickler: Pickler, connection: Any, view: str) -> Any:
+    """None if it is too large to copy, or is a query that must follow its tables."""
+    if not _reads_a_frame(connection, view):
+        return None
+    if (frame := _find_frame(pickler, connection, view)) is not None:
+        return frame
+    with contextlib.suppress(duckdb.Error, ImportError):
+        rows = connection.sql(f"FROM {view}")
+        return rows.to_arrow_table() if len(rows) * len(rows.columns) <= MAX_COPIED_CELLS else None
+    return None
 
 
 def _dump_temporary(pickler: Pickler, connection: Any) -> Any:
@@ -169,13 +198,12 @@ def _dump_temporary(pickler: Pickler, connection: Any) -> Any:
         ORDER BY 4"""
     statements, registered = [], {}
     for kind, name, sql, _ in _ask(connection, listing):
-        if kind == "view" and (not sql or re.search(r"(pandas|arrow)_scan", sql)):
-            try:
-                registered[name] = _find_registered(pickler, connection, name)
-            except Exception:
-                pickler.losses.append(("database", f"DuckDB's view {name}"))
-        else:
+        if sql:
             statements.append(re.sub(r"^CREATE (?=SEQUENCE|TABLE|VIEW)", "CREATE TEMP ", sql))
+        elif (frame := _find_registered(pickler, connection, _quote("temp", name))) is not None:
+            registered[name] = frame
+        else:
+            pickler.losses.append(("database", f"DuckDB's {kind} {name}"))
     others = """
         SELECT DISTINCT function_name, function_type, parameters, macro_definition
         FROM duckdb_functions() WHERE database_name = 'temp' OR (
@@ -300,6 +328,12 @@ def _open(databases: list[Any]) -> Any:
                 connection, contents[0], f"COPY FROM DATABASE {PIECE} TO {_quote(name)} (SCHEMA)"
             )
             _fill(connection, contents[1])
+            for schema, view, frame in contents[2]:
+                _ask(connection, f"USE {_quote(name, schema)}")
+                is_pandas = type(frame).__module__.startswith("pandas")
+                (connection.from_df if is_pandas else connection.from_arrow)(frame).create_view(
+                    view
+                )
     return connection
 
 

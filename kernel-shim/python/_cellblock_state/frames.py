@@ -71,6 +71,8 @@ def _serialize(frame: Any) -> Any:
 
 
 def reduce_polars(pickler: Pickler, value: Any) -> Any:
+    if not type(value).__module__.startswith("polars."):  # the user's subclass
+        return NotImplemented
     if not hasattr(value, "columns"):
         return make_series, (value.to_frame(),)
     if value.is_empty() or int(sys.modules["polars"].__version__.partition(".")[0]) < 1:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import copyreg
+import gc
+import operator
 import os
 import pickle
 import select
@@ -54,8 +56,14 @@ def reduce_lock(pickler: Pickler, lock: Any) -> Any:
     return threading.Lock if is_plain else threading.RLock, ()
 
 
+def reduce_dict_view(pickler: Pickler, view: Any) -> Any:
+    """cloudpickle's would no longer follow its dict."""
+    (mapping,) = gc.get_referents(view)
+    return operator.methodcaller(type(view).__name__.partition("_")[2]), (mapping,)
+
+
 def reduce_weak_reference(pickler: Pickler, reference: Any) -> Any:
-    if type(reference) is not weakref.ref or reference.__callback__:
+    if type(reference) is not weakref.ref or getattr(reference, "__callback__", None):
         return NotImplemented
     target = reference()
     return weakref.ref, (set() if target is None else target,)  # the set dies with the memo

@@ -12,12 +12,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from . import losses, surroundings
+# Every file names `settings`, and importing it later would cost another search for shadows.
+from . import losses, settings, surroundings  # noqa: F401
 from .file import SMALL_BYTES, Abandoned, Reader, Runs, Stream
 from .losses import Loss
-from .watch import Watch
+from .watch import Stalled, Watch
 
-STALL_S = 30  # an import on a busy machine counts
+STALL_S = 20  # an import on a busy machine counts
+SECOND_STALL_S = 2  # for a value that has stalled once
 RUN_DIR = "/run/cellblock"  # as in protocol/ipc/jail_plan.h
 
 
@@ -109,6 +111,7 @@ class _Loader:
 
     def load(self, runs: Runs, buffers: list[Runs], may_call: bool) -> list[Any]:
         """The value, or nothing."""
+        self._watch.stall_s = STALL_S
         if self._fast:
             self._begin(runs, buffers)
             mark, room = self._fast.load(), self._reader.room
@@ -117,8 +120,10 @@ class _Loader:
                     return [self._watch.call(self._fast.load)]
             except (Abandoned, KeyboardInterrupt):
                 raise
-            except BaseException:
+            except BaseException as error:
                 self._reader.room = room
+                if isinstance(error, Stalled):
+                    self._watch.stall_s = SECOND_STALL_S
             self._take_care(mark)
         self._begin(runs, buffers)
         found: list[Any] = self._careful.load_record(may_call)

@@ -51,6 +51,10 @@ REDUCERS = {
     "builtins.weakref": "hazards.reduce_weak_reference",
     "_thread.lock": "hazards.reduce_lock",
     "_thread.RLock": "hazards.reduce_lock",
+    "builtins.memoryview": "hazards.refuse",
+    "builtins.dict_keys": "hazards.reduce_dict_view",
+    "builtins.dict_values": "hazards.reduce_dict_view",
+    "builtins.dict_items": "hazards.reduce_dict_view",
     "builtins.object": "hazards.reduce_other",
     **dict.fromkeys(definitions.KINDS, "definitions.reduce"),
 }

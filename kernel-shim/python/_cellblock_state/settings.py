@@ -6,9 +6,12 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from .rebuild import Call, make_attribute, make_shell, make_with_options
+
+HOME = "/home/user/"  # as in protocol/ipc/jail_plan.h
 
 
 def _call(module: str, function: str, *arguments: Any, **options: Any) -> Call:
@@ -50,12 +53,15 @@ def set_matplotlib_options(options: dict[str, Any], is_active: bool) -> None:
 
 
 def set_warning_filters(filters: list[Any]) -> None:
+    others = [each for each in warnings.filters if each not in filters]
     warnings.resetwarnings()
-    warnings.filters.extend(filters)  # type: ignore[attr-defined]
+    warnings.filters.extend(filters + others)  # type: ignore[attr-defined]
 
 
 def _warning_filters(_: Any) -> Call:
-    return Call(set_warning_filters, list(warnings.filters))
+    """Without those of a template's preloads that the user never imported."""
+    filters = [each for each in warnings.filters if each[2].__module__ in sys.modules]
+    return Call(set_warning_filters, filters)
 
 
 def _logging(logging: Any) -> Call | None:
@@ -136,8 +142,30 @@ class _Failed:
         raise TypeError("the setting could not be read")
 
 
+def _is_the_users(module: Any) -> bool:
+    members = vars(module) if type(module) is ModuleType else {}
+    file = members.get("__file__")
+    is_at_home = isinstance(file, str) and file.startswith(HOME) and "-packages/" not in file
+    return is_at_home and members.get("__spec__") is not None
+
+
+def _module_variables() -> Iterator[tuple[str, object]]:
+    """Those of the workspace's modules, which importing them again would reset."""
+    for name, module in list(sys.modules.items()):
+        for key, value in list(vars(module).items()) if _is_the_users(module) else []:
+            is_definition = issubclass(type(value), ModuleType) or callable(value)
+            if not key.startswith("__") and not is_definition and key != "annotations":
+                yield f"{name}.{key}", Call(set_module_variable, name, key, value)
+
+
+def set_module_variable(module: str, name: str, value: object) -> None:
+    if module in sys.modules:  # one that nothing refers to is not run again
+        setattr(sys.modules[module], name, value)
+
+
 def collect() -> Iterator[tuple[str, object]]:
     """Each setting's name, and a value that restores it as it is unpickled."""
+    yield from _module_variables()
     for module, name, read in SETTINGS:
         if module in sys.modules:
             try:

@@ -44,9 +44,8 @@ def _find_detect_types(connection: Any) -> int:
     finally:
         converters.clear()
         converters.update(usual)
-    return (by_name == (...,)) * sqlite3.PARSE_COLNAMES | (
-        by_type == (...,)
-    ) * sqlite3.PARSE_DECLTYPES
+    flags = [(sqlite3.PARSE_COLNAMES, by_name), (sqlite3.PARSE_DECLTYPES, by_type)]
+    return sum(flag for flag, row in flags if row == (Ellipsis,))
 
 
 def _list_functions(connection: Any) -> set[str]:
@@ -75,7 +74,9 @@ def _dump_rows(pickler: Pickler, connection: Any, schema: str, name: str) -> Any
 def _dump(pickler: Pickler, connection: Any, schema: str) -> Any:
     """Statements to run before the rows go in, the rows, and statements to run afterwards."""
     listing = f"SELECT +type, +name, +sql FROM {schema}.sqlite_master WHERE sql NOT NULL"
-    before, tables, after = [], [], []
+    before: list[str] = []
+    after: list[str] = []
+    tables = []
     for kind, name, sql in _ask(connection, listing + " ORDER BY name = 'sqlite_sequence', rowid"):
         is_virtual = sql.startswith("CREATE VIRTUAL")  # it makes the tables that hold its rows
         if kind == "table" and not is_virtual and not name.startswith("sqlite_stat"):

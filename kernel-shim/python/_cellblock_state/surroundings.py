@@ -19,10 +19,11 @@ def describe(shell: Any, launch_env: list[str]) -> dict[str, Any]:
     """Only what the user changed in the environment, so that the next session's own applies."""
     given = dict(each.partition("=")[::2] for each in launch_env)
     names = {name for name, _ in given.items() ^ os.environ.items()}.difference(OWN_VARIABLES)
+    numbers = getattr(shell.compile, "_filename_map", {})
     cells = {
         name: "".join(entry[2])
         for name, entry in list(linecache.cache.items())
-        if len(entry) == 4 and entry[1] is None and not name.startswith("<string")
+        if len(entry) == 4 and (name in numbers or (entry[1] is None and name[0] != "<"))
     }
     return {
         "cwd": os.getcwd() if os.path.exists("/proc/self/cwd/.") else None,
@@ -34,7 +35,7 @@ def describe(shell: Any, launch_env: list[str]) -> dict[str, Any]:
         "inputs": shell.history_manager.input_hist_parsed,
         "raw_inputs": shell.history_manager.input_hist_raw,
         "cells": cells,
-        "cell_numbers": getattr(shell.compile, "_filename_map", {}),
+        "cell_numbers": numbers,
     }
 
 

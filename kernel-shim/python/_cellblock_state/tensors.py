@@ -7,7 +7,7 @@ import pickle
 import sys
 from typing import TYPE_CHECKING, Any
 
-import torch
+import torch  # type: ignore[import-not-found,unused-ignore]
 
 from .file import Reader, Runs
 from .rebuild import Call, make_same, set_attributes

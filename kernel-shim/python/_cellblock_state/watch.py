@@ -33,7 +33,7 @@ class Watch:
     def __init__(self, seconds: float, stall_s: float) -> None:
         self.excused = _Excused(self)  # for waits that are not the variable's doing
         self._ends_at = time.monotonic() + seconds
-        self._stall_s = stall_s
+        self.stall_s = stall_s
         self._progress_at = 0.0
         self._patience_s = 0.0
         self._gives_up_at: float | None = None
@@ -48,7 +48,7 @@ class Watch:
     def call(self, function: Any, *arguments: Any, share: float = 1) -> Any:
         """It may take that share of the time that is left."""
         self.note_progress()
-        self._patience_s = min(self._stall_s, self.left_s() / 4)
+        self._patience_s = min(self.stall_s, self.left_s() / 4)
         self._gives_up_at = self._progress_at + self.left_s() * share
         try:
             return function(*arguments)
