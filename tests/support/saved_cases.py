@@ -5,12 +5,14 @@ PLAIN = {
     "identity": (
         """
 shared = [1]; alias = shared; holder = {'inner': shared}
-loop = []; loop.append(loop)
+loop = []; loop.append(loop); keys = holder.keys()
 deep = None
 for _n in range(600): deep = [deep]
 text = 'caf\\xe9 \\udc80' * 20000; blob = bytes(range(256)) * 1000; _private = 5
 """,
         """
+holder['new'] = 1
+assert 'new' in keys
 assert alias is shared is holder['inner'] and loop[0] is loop and _private == 5 and deep
 assert text == 'caf\\xe9 \\udc80' * 20000 and blob == bytes(range(256)) * 1000
 """,
@@ -106,8 +108,11 @@ assert row == Row(1, 2) and row._replace(a=3).a == 3 and pair.right == 3 and Lev
 import decimal, logging, os, random, sys, warnings, xml.dom.minidom
 from random import random as draw
 os.makedirs('project/lib'); os.chdir('project'); sys.path.insert(0, os.path.abspath('lib'))
-with open('lib/helper.py', 'w') as closed: closed.write('class Tool: pass\\nABSENT = object()')
+with open('lib/helper.py', 'w') as closed:
+    closed.write('class Tool: pass\\nABSENT = object(); seen = []; count = 0')
 import helper
+from helper import seen
+seen.append(1); helper.count = 2
 tool = helper.Tool(); absent = helper.ABSENT; environ = os.environ; shell = get_ipython()
 os.environ['CHOSEN'] = 'yes'; os.environ.pop('LANG', None)
 decimal.getcontext().prec = 7; warnings.filterwarnings('error', 'beware')
@@ -119,6 +124,7 @@ random.seed(4); draw()
 assert os.getcwd() == '/home/user/project' and environ is os.environ and shell is get_ipython()
 assert os.popen('echo $CHOSEN $LANG').read() == 'yes\\n' and closed.closed
 assert type(tool) is helper.Tool and absent is helper.ABSENT and xml.dom.minidom.parseString('<a/>')
+assert helper.seen is seen == [1] and helper.count == 2
 twin = random.Random(4); twin.random()
 assert (draw(), random.random()) == (twin.random(), twin.random())
 assert decimal.getcontext().prec == 7 and any('beware' in str(each) for each in warnings.filters)
@@ -141,7 +147,8 @@ lite.executescript('''
     INSERT INTO a (word) VALUES ('x'), ('y'); DELETE FROM a WHERE id = 2; INSERT INTO k VALUES (1);
     INSERT INTO "b c" (rowid, x, y) VALUES (9, 0.1 + 0.2, x'00ff');
     CREATE VIRTUAL TABLE words USING fts5(body); INSERT INTO words VALUES ('red fox');
-    CREATE TEMP TABLE scratch AS SELECT 1; ATTACH ':memory:' AS side; CREATE TABLE side.s AS SELECT 2;
+    CREATE TEMP TABLE scratch AS SELECT 1;
+    ATTACH ':memory:' AS side; CREATE TABLE side.s AS SELECT 2;
 ''')
 lite.row_factory = sqlite3.Row; cursor = lite.cursor()
 found = cursor.execute('SELECT 5 AS five').fetchall()
@@ -171,7 +178,8 @@ permuted = grid.transpose(1, 0, 2) * 2; corner = permuted[0]
 things = np.array([[1], 'a', None], dtype=object); last = things[1:]
 fixed = np.arange(3); fixed.flags.writeable = False
 masked = np.ma.array([1, 2, 3], mask=[0, 1, 0], fill_value=7)
-days = np.arange('2026-01', '2026-03', dtype='M8[D]'); scalar = np.array(3.5); none = np.zeros((0, 2))
+days = np.arange('2026-01', '2026-03', dtype='M8[D]'); scalar = np.array(3.5)
+none = np.zeros((0, 2))
 records = np.rec.array([(1, 'a')], dtype='i4,U3')
 untouched = np.zeros(2**24); untouched[5_000_000] = 1
 mapped = np.memmap('/home/user/mapped', 'i4', 'w+', shape=4); mapped[0] = 9; tail = mapped[1:]
@@ -209,7 +217,7 @@ pd.set_option('display.max_rows', 7)
 pd.testing.assert_frame_equal(frame, make_frame())
 assert same is frame and np.shares_memory(frame['n'].to_numpy(), shallow['n'].to_numpy())
 column.iloc[1] = -2; shallow.loc[0, 'n'] = -1; shallow.loc[0, 'count'] = -1
-assert frame.equals(make_frame())
+pd.testing.assert_frame_equal(frame, make_frame())
 del shallow, column
 frame.loc[2, 'n'] = -3
 assert indexed.index.tolist() == [1, 2, 3] and grouped['x', 'c'] == 3
@@ -241,13 +249,19 @@ duck.execute('''
     CREATE TABLE a (id INT REFERENCES z (id));
     INSERT INTO z (m, h) VALUES ('glad', 170141183460469231731687303715884105727);
     INSERT INTO a VALUES (1); CREATE TABLE other.many AS FROM range(5000) ORDER BY 1 DESC;
+    CREATE TABLE staff (id INT PRIMARY KEY, boss INT REFERENCES staff (id));
+    INSERT INTO staff VALUES (1, NULL); INSERT INTO staff VALUES (2, 1);
     CREATE VIEW v AS SELECT count(*) FROM z; CREATE MACRO plus(a, b := 1) AS a + b;
     CREATE VIEW over_frame AS FROM sales; CREATE INDEX by_mood ON z (m);
     CREATE TEMP TABLE scratch AS SELECT 3 AS s; CREATE TEMP VIEW both_ AS FROM scratch, registered;
     CREATE TEMP MACRO triple(a) AS a * 3; SET VARIABLE chosen = [1, 2]; SET TimeZone = 'Asia/Tokyo';
     ATTACH ':memory:' AS side; CREATE TABLE side.s AS SELECT 4''')
-duck_file = duckdb.connect('/home/user/kept.duckdb'); duck_file.execute('CREATE TABLE d AS SELECT 6')
-duckdb.sql('CREATE TABLE in_default AS SELECT 8')
+duck.table('z').project('id').create_view('live')
+duck_file = duckdb.connect('/home/user/kept.duckdb')
+duck_file.execute('CREATE TABLE d AS SELECT 6')
+duckdb.sql('CREATE TABLE in_default AS SELECT 8'); duckdb.from_df(sales).create_view('of_relation')
+duckdb.connect('/home/user/fixed.duckdb').execute('CREATE TABLE f AS SELECT 7').close()
+duck_fixed = duckdb.connect('/home/user/fixed.duckdb', read_only=True)
 """,
         """
 def duck_rows(sql): return duck.execute(sql).fetchall()
@@ -255,11 +269,17 @@ duck_cursor.execute("INSERT INTO z (m) VALUES ('sad')")
 assert duck_rows('FROM z') == [(1, 'glad', 2**127 - 1, 2), (2, 'sad', None, 4)]
 assert duck_rows('SELECT *, plus(1), triple(2) FROM v, a, side.s, nameless') == [(2, 1, 4, 5, 2, 6)]
 assert duck_rows('FROM other.many') == [(n,) for n in range(4999, -1, -1)]
+assert duck_rows('FROM live') == [(1,), (2,)]
+assert duck_rows('FROM staff') == [(1, None), (2, 1)]
 assert sorted(duck_rows('FROM both_')) == [(3, 1), (3, 2)]
 assert duck.sql('FROM over_frame').fetchall() == [(1,), (2,)]
-assert duck_rows("SELECT getvariable('chosen'), current_setting('TimeZone')") == [([1, 2], 'Asia/Tokyo')]
+chosen = duck_rows("SELECT getvariable('chosen'), current_setting('TimeZone')")
+assert chosen == [([1, 2], 'Asia/Tokyo')]
 assert duck_rows('SELECT index_name FROM duckdb_indexes()') == [('by_mood',)]
-assert duck_file.sql('FROM d').fetchall() == [(6,)] and duckdb.sql('FROM in_default').fetchall() == [(8,)]
+assert duck_file.sql('FROM d').fetchall() == [(6,)]
+assert duckdb.sql('FROM in_default').fetchall() == [(8,)]
+assert duckdb.sql('FROM of_relation').fetchall() == [(1,), (2,)]
+assert duck_fixed.sql('FROM f').fetchall() == [(7,)]
 assert default is duckdb.connect(':default:')
 """,
     ),
@@ -278,7 +298,8 @@ models = [
     xgboost.XGBClassifier(n_estimators=2), lightgbm.LGBMClassifier(n_estimators=2, verbose=-1)]
 predicted = [each.fit(X, y).predict_proba(X) for each in models]
 fitted = sm.OLS(y, X).fit(); sparse = scipy.sparse.csr_matrix(X); symbol = sympy.Symbol('s')
-formula = sympy.sin(symbol); cube = xarray.DataArray(X, dims=['a', 'b']); graph = networkx.path_graph(4)
+formula = sympy.sin(symbol); cube = xarray.DataArray(X, dims=['a', 'b'])
+graph = networkx.path_graph(4)
 @numba.njit
 def jitted(x): return x + 1
 jitted(1)
@@ -315,3 +336,20 @@ assert torch.rand(1) == torch.rand(2, generator=torch.Generator().manual_seed(3)
 """,
     ),
 }
+
+
+def run(session, code, **body):
+    execution = session.execute(code, **body)
+    assert execution["status"] == "ok", execution["text"]
+    return execution
+
+
+def carry(session, cases, stops=1, counts=True):
+    """Runs each case's first cell, stops and wakes the session, and runs the second cells."""
+    for cell, _ in cases.values():
+        count = run(session, cell)["execution_count"]
+    for _ in range(stops):
+        assert session.post("/stop", {}).expect(200).json["saved"]["not_carried"] == []
+        assert session.post("/resume").expect(200).json["not_carried"] == []
+    for number, (_, check) in enumerate(cases.values(), count + 1):
+        assert run(session, check)["execution_count"] == number or not counts
