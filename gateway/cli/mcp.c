@@ -2,9 +2,11 @@
 
 #include "gateway/cli/cli.h"
 #include "gateway/cli/commands.h"
+#include "gateway/cli/package_flags.h"
 #include "gateway/fronts/mcp/stdio.h"
 #include "gateway/server/runtime.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
 #include "sessions/kernel/public.h"
 #include "sessions/kernelspec/public.h"
 
@@ -26,6 +28,18 @@ static bool check_choices(const struct config *config, const struct mcp_client *
 
     AUTO_FREE char *name = catalog_resolve(profile, client->kernel, config->default_kernel, err);
     return name != NULL;
+}
+
+/* Whoever runs the command is the operator too, so every session has them, whatever its profile. */
+static bool add_packages(struct config *config, void *with, struct error *err)
+{
+    AUTO_JSON json_t *wish = package_flags_read(with, err);
+
+    for (size_t i = 0; wish && i < config->profiles.count; i++) {
+        if (!package_policy_add(&config->profiles.items[i]->packages, wish, err))
+            return false;
+    }
+    return wish != NULL;
 }
 
 static bool open_server(struct server *server, const struct config_sources *sources,
@@ -58,13 +72,15 @@ static void close_server(struct server *server)
 int command_mcp(int argc, char **argv)
 {
     AUTO_STRINGS struct string_list mounts = {0};
-    struct config_sources sources = {.mounts = &mounts};
+    AUTO_STRINGS struct string_list with = {0};
+    struct config_sources sources = {.mounts = &mounts, .amend = add_packages, .context = &with};
     struct mcp_client client = {.scope = "stdio", .revision = REVISION_2025_11_25};
     const struct flag flags[] = {
         {"kernel", 'k', "NAME", "The kernelspec or language for code that names none (python3)",
          .value = &client.kernel},
         {"mount", 0, "HOST:JAIL[:ro|rw|cow]", "Share a folder with the sandbox; may be repeated",
          .values = &mounts},
+        PACKAGE_FLAG(&with),
         {"profile", 0, "NAME", "The limits and mounts to use (default)", .value = &client.profile},
         {"config", 0, "FILE", "Read profiles from this JSON file", .value = &sources.file},
         {0},

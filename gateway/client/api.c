@@ -214,9 +214,13 @@ bool api_send(struct api *api, const struct api_request *request, struct error *
         curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
     }
 
+    struct curl_slist accept = {"Accept: text/event-stream, application/json", api->headers};
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, request->prefers_events ? &accept : api->headers);
+
     CURLcode code = curl_easy_perform(curl);
     AUTO_BUFFER struct buffer refusal = transfer.refusal;
 
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, api->headers);
     if (transfer.has_failed)
         return false;
     if (status_of(api) >= 300)

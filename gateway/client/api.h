@@ -26,6 +26,7 @@ struct api_request {
      * request is given up shortly after an interrupt. */
     bool (*go_on)(void *context);
     void *context;
+    bool prefers_events; /* to JSON, for a route that may give either */
 };
 
 /* A refusal fails with the gateway's own message. Otherwise `err->errnum` is ECANCELED for a

@@ -64,6 +64,7 @@ static json_t *read_code(const struct choices *choices, struct error *err)
         return NULL;
 
     struct bytes code = utf8_skip_mark(buffer_bytes(&text));
+    package_flags_add_script(choices->job.packages, code);
     if (is_python_script(choices, code)) {
         AUTO_BUFFER struct buffer cell = {0};
 

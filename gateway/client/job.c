@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "gateway/client/console.h"
+#include "gateway/client/creation.h"
 #include "gateway/client/interrupts.h"
 #include "gateway/client/listing.h"
 #include "protocol/base/alloc.h"
@@ -30,7 +31,7 @@ static char *create_session(struct job *job, const char *kernel, const char *lab
         json_object_set_new(body, "kernel", json_lossy_string(kernel));
     json_object_set_new(body, "metadata", json_pack("{so}", "name", json_lossy_string(label)));
 
-    AUTO_JSON json_t *model = api_json(job->server.api, "POST", "/v1/sessions", body, err);
+    AUTO_JSON json_t *model = creation_request(job->server.api, body, job->options->is_quiet, err);
     const char *id = json_string_value(json_object_get(model, "id"));
 
     if (model && !id)

@@ -14,6 +14,8 @@ void job_options_clear(struct job_options *options)
     string_list_clear(&options->hosts);
     string_list_clear(&options->inputs);
     string_list_clear(&options->mounts);
+    string_list_clear(&options->with);
+    json_decref(options->packages);
 }
 
 bool job_options_use_server(const struct job_options *options)
@@ -98,7 +100,7 @@ static bool check_values(const struct job_options *options, struct error *err)
            check_texts("--input", &options->inputs, err);
 }
 
-bool job_options_check(const struct job_options *options, struct error *err)
+bool job_options_check(struct job_options *options, struct error *err)
 {
     const char *const needs_none = "has no effect on a server (--url, CELLBLOCK_URL or --session)";
     const char *const needs_server = "needs a server: add --url";
@@ -120,6 +122,7 @@ bool job_options_check(const struct job_options *options, struct error *err)
         {"--profile", options->session && options->profile, needs_new},
         {"--limit", options->session && options->limits.count > 0, needs_new},
         {"--env", options->session && options->env.count > 0, needs_new},
+        {"--with", options->session && options->with.count > 0, needs_new},
         {"--allow-host", options->session && options->hosts.count > 0, needs_new},
         {"--workspace", options->session && options->workspace, needs_new},
     };
@@ -128,7 +131,8 @@ bool job_options_check(const struct job_options *options, struct error *err)
         if (rules[i].is_wrong)
             return error_set(err, ERROR_INVALID, "%s %s", rules[i].flag, rules[i].why);
     }
-    return check_values(options, err);
+    return check_values(options, err) &&
+           (options->packages = package_flags_read(&options->with, err));
 }
 
 void job_options_write_argv(const struct job_options *options, struct string_list *argv)
@@ -168,8 +172,10 @@ json_t *job_options_session_body(const struct job_options *options)
         AUTO_FREE char *name = name_of(options->limits.items[i]);
         json_object_set_new(limits, name, positive_number(value_of(options->limits.items[i])));
     }
-    return json_pack("{ss* ss* so so so*}", "profile", options->profile, "workspace",
-                     options->workspace, "limits", limits, "env", env, "network", network);
+    return json_pack("{ss* ss* so so so* sO*}", "profile", options->profile, "workspace",
+                     options->workspace, "limits", limits, "env", env, "network", network,
+                     "packages",
+                     json_object_size(options->packages) > 0 ? options->packages : NULL);
 }
 
 json_t *job_options_execution_body(const struct job_options *options)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gateway/cli/package_flags.h"
 #include "gateway/client/server.h"
 
 /* What `run` and `exec` have in common: the flags that say where code runs, and within which
@@ -13,6 +14,7 @@ struct job_options {
     struct string_list env;
     struct string_list hosts;
     struct string_list inputs;
+    struct string_list with;
 
     /* Only without a server. */
     const char *config;
@@ -26,6 +28,8 @@ struct job_options {
     const char *session;
 
     /* Not flags. */
+    json_t *packages; /* from `with`, once it is checked; a script may add to it */
+    bool is_quiet;
     const char *program;  /* the path of cellblock itself */
     const char *folder;   /* the real path of the folder that --files speaks of; may be NULL */
     const char *notebook; /* the real path of a file that the kernel must not change; the same */
@@ -42,6 +46,7 @@ struct job_options {
      .values = &(options).limits},                                                                \
     {"env", 'e', "NAME[=VALUE]", "Set a variable in the jail, or pass one on; may be repeated",   \
      .values = &(options).env},                                                                   \
+    PACKAGE_FLAG(&(options).with),                                                                \
     {"allow-host", 0, "HOST", "Let the code reach this host; may be repeated",                    \
      .values = &(options).hosts},                                                                 \
     {"input", 0, "TEXT", "Answer a prompt, such as input()'s; may be repeated",                   \
@@ -60,8 +65,9 @@ struct job_options {
 
 void job_options_clear(struct job_options *options);
 
-/* Finds bad values, and flags that do not go together. The rest assume that it has passed. */
-bool job_options_check(const struct job_options *options, struct error *err);
+/* Finds bad values, and flags that do not go together. Reads the files of --with. The rest
+ * assume that it has passed. */
+bool job_options_check(struct job_options *options, struct error *err);
 
 bool job_options_use_server(const struct job_options *options);
 

@@ -174,6 +174,12 @@ static bool prepare(struct run *run, struct error *err)
         !parameters_gather(&choices->parameters, &parameters, err) ||
         !destination_open(&run->destination, choices->input, choices->output, err))
         return false;
+    for (size_t i = 0; i < run->notebook.count; i++) {
+        if (cell_is_runnable(&run->notebook.cells[i]))
+            package_flags_add_script(choices->job.packages,
+                                     buffer_bytes(&run->notebook.cells[i].source));
+    }
+    choices->job.is_quiet = choices->is_quiet;
     if (run->destination.file)
         choices->job.output = run->output = realpath(run->destination.file, NULL);
     if (!job_connect(&run->job, &choices->job, err) ||

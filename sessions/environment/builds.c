@@ -212,6 +212,12 @@ static size_t count_jobs(const struct builds *builds, const char *owner, bool wi
     return count;
 }
 
+static bool has_turn(const struct builds *builds, const char *owner)
+{
+    return count_jobs(builds, NULL, false) < MAX_RUNNING &&
+           count_jobs(builds, owner, false) < MAX_RUNNING_PER_OWNER;
+}
+
 static void start(struct build_job *job)
 {
     struct error err;
@@ -231,8 +237,7 @@ static void start_next(void *context)
     struct build_job *job;
 
     TAILQ_FOREACH (job, &builds->jobs, entry) {
-        if (job->state == JOB_QUEUED && count_jobs(builds, NULL, false) < MAX_RUNNING &&
-            count_jobs(builds, job->owner, false) < MAX_RUNNING_PER_OWNER)
+        if (job->state == JOB_QUEUED && has_turn(builds, job->owner))
             start(job);
     }
 }
@@ -242,20 +247,21 @@ static struct build_job *job_new(struct builds *builds, const struct build_order
     AUTO_FREE char *parent = work_directory(builds->plan);
     struct build_job *job = alloc_zeroed(sizeof(*job));
 
-    *job =
-        (struct build_job){.build = {.recipe = json_incref(order->recipe),
-                                     .profile = profile_retain(order->profile),
-                                     .directory = alloc_format("%s/%s", parent, uuid_new().text)},
-                           .builds = builds,
-                           .plan = builds->plan,
-                           .provider = order->provider,
-                           .scope = alloc_string(order->scope),
-                           .owner = alloc_string(order->owner),
-                           .request = order->request,
-                           .result = order->request,
-                           .fallback = order->fallback,
-                           .timer = timer_new(builds->plan->loop, wind_up, job),
-                           .news = alloc_string("Waiting for a turn to build")};
+    *job = (struct build_job){
+        .build = {.recipe = json_incref(order->recipe),
+                  .profile = profile_retain(order->profile),
+                  .directory = alloc_format("%s/%s", parent, uuid_new().text)},
+        .builds = builds,
+        .plan = builds->plan,
+        .provider = order->provider,
+        .scope = alloc_string(order->scope),
+        .owner = alloc_string(order->owner),
+        .request = order->request,
+        .result = order->request,
+        .fallback = order->fallback,
+        .timer = timer_new(builds->plan->loop, wind_up, job),
+        .news = alloc_string(has_turn(builds, order->owner) ? "Starting a build"
+                                                            : "Waiting for other builds")};
     TAILQ_INIT(&job->waits);
     TAILQ_INSERT_TAIL(&builds->jobs, job, entry);
     timer_start(builds->next, 0);

@@ -133,7 +133,8 @@ static struct cache_id recorded_id(json_t *part)
 }
 
 static struct profile *follow_recipe(struct environments *all, struct build_order order,
-                                     int64_t fresh_s, struct build_wait *wait, struct error *err)
+                                     int64_t fresh_s, const struct environment_request *request,
+                                     struct build_wait *wait, struct error *err)
 {
     int64_t age_s = 0;
 
@@ -146,7 +147,8 @@ static struct profile *follow_recipe(struct environments *all, struct build_orde
         return profile;
     if (profile)
         order.fallback = id;
-    if (builds_join(all->builds, &order, wait, err))
+    if ((!request->may_build || request->may_build(request->context, err)) &&
+        builds_join(all->builds, &order, wait, err))
         error_set(err, ERROR_UNAVAILABLE, "its environment is being built; try again in a moment");
     return NULL;
 }
@@ -184,7 +186,11 @@ static struct profile *provide_part(struct environments *all, const struct provi
                                 .scope = recipe.is_shared ? "" : request->owner,
                                 .owner = request->owner};
 
-    return same ? same : follow_recipe(all, order, recipe.fresh_s, wait, err);
+    struct profile *profile = same ?: follow_recipe(all, order, recipe.fresh_s, request, wait, err);
+
+    if (profile && !recipe.is_shared && !same)
+        profile->is_on_demand = true;
+    return profile;
 }
 
 struct profile *environments_provide(struct environments *all,

@@ -61,6 +61,10 @@ struct environment_request {
     /* An earlier session's `environment`, to have that again whatever `wishes` and the profile now
      * ask for; or NULL. */
     json_t *recorded;
+
+    /* Optional. It is asked before a build is begun or joined, and may refuse. */
+    bool (*may_build)(void *context, struct error *err);
+    void *context;
 };
 
 /* A wait for a build, which goes on without it. It lives in whatever waits: set the first three

@@ -95,7 +95,9 @@ static json_t *stamp_installation(const struct profile *profile, const char *pyt
     json_t *stamp = json_array();
     struct stat info;
 
-    glob(pattern, 0, NULL, &found);
+    /* An image from the cache never changes, and its paths are hostile. */
+    if (!profile->base)
+        glob(pattern, 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         if (stat(found.gl_pathv[i], &info) == 0)
             json_array_append_new(stamp, json_pack("[I I]", (json_int_t)info.st_mtim.tv_sec,

@@ -41,6 +41,7 @@ struct profile {
     struct profile *base;
     json_t *environment; /* what its sessions record: {"id", "facts"} for each provider */
     struct activation activation;
+    bool is_on_demand; /* one token asked for it, so its spares and template give way to others */
 };
 
 struct profile *profile_retain(struct profile *profile);

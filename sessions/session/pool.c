@@ -13,7 +13,7 @@
 
 enum {
     MAX_GROUPS = 8,               /* one more empties the one that was used longest ago */
-    MAX_OWN_GROUPS = 8,           /* the same, for groups with limits that a request chose */
+    MAX_OWN_GROUPS = 8,           /* the same, for groups that a request chose */
     MAX_OWN_SPARES = 2,           /* in such a group, of each kind */
     OWN_GROUP_MS = 5 * 60 * 1000, /* for which such a group outlasts its last request */
     REFILL_MS = 25, /* lets the session that was taken run its first cell undisturbed */
@@ -52,7 +52,7 @@ struct spare_group {
     struct profile *profile;
     char *spec_name;
     struct limits limits;
-    struct timer *expiry; /* NULL if the limits are the profile's */
+    struct timer *expiry; /* NULL unless a request chose its limits or its packages */
     struct stock stocks[KIND_COUNT];
     int64_t retry_at_ms;
 };
@@ -237,20 +237,20 @@ static bool is_stocked(const struct spare_group *group)
 }
 
 /* Limits that were asked for only once give way first. */
-static void make_room(struct pool *pool, bool has_own_limits)
+static void make_room(struct pool *pool, bool is_chosen)
 {
     struct spare_group *least = NULL;
     struct spare_group *group;
     size_t count = 0;
 
     TAILQ_FOREACH (group, &pool->groups, entry) {
-        if ((group->expiry != NULL) != has_own_limits)
+        if ((group->expiry != NULL) != is_chosen)
             continue;
         count++;
-        if (!least || !has_own_limits || is_stocked(least) || !is_stocked(group))
+        if (!least || !is_chosen || is_stocked(least) || !is_stocked(group))
             least = group;
     }
-    if (least && count >= (has_own_limits ? MAX_OWN_GROUPS : MAX_GROUPS))
+    if (least && count >= (is_chosen ? MAX_OWN_GROUPS : MAX_GROUPS))
         group_free(least);
 }
 
@@ -258,14 +258,14 @@ static struct spare_group *group_new(struct pool *pool, struct profile *profile,
                                      const char *spec_name, const struct limits *limits)
 {
     struct spare_group *group = alloc_zeroed(sizeof(*group));
-    bool has_own_limits = !differ_only_in_time(limits, &profile->limits);
+    bool is_chosen = profile->is_on_demand || !differ_only_in_time(limits, &profile->limits);
 
-    make_room(pool, has_own_limits);
+    make_room(pool, is_chosen);
     group->pool = pool;
     group->profile = profile_retain(profile);
     group->spec_name = alloc_string(spec_name);
     group->limits = *limits;
-    group->expiry = has_own_limits ? timer_new(pool->manager->loop, group_free, group) : NULL;
+    group->expiry = is_chosen ? timer_new(pool->manager->loop, group_free, group) : NULL;
     for (enum spare_kind kind = 0; kind < KIND_COUNT; kind++)
         TAILQ_INIT(&group->stocks[kind].spares);
     TAILQ_INSERT_HEAD(&pool->groups, group, entry);
@@ -297,7 +297,8 @@ void pool_fill(struct pool *pool, struct profile *profile, const char *spec_name
     struct spare_group *group = find_group(pool, profile, spec_name, &profile->limits)
                                     ?: group_new(pool, profile, spec_name, &profile->limits);
 
-    group->stocks[WITH_KERNEL].wanted = profile->pool;
+    group->stocks[WITH_KERNEL].wanted =
+        group->expiry ? MIN(profile->pool, MAX_OWN_SPARES) : profile->pool;
     note_use(group);
 }
 

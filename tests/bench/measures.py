@@ -13,6 +13,7 @@ from .file_load import file_load
 from .hop import hop
 from .mcp_call import open_both_fronts
 from .neighbour import sample_alone_and_beside
+from .packages import packages
 from .records import growth, long_queue, shared_record, stalled_replies
 from .relay import prints, relaying
 from .routes import Served, time_cells
@@ -157,6 +158,7 @@ MEASURES = {
     "e2b": e2b,
     "hop": hop,
     "start": start,
+    "packages": packages,
     "churn": churn,
     "session-memory": session_memory,
     "fork": fork,

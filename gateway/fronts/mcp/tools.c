@@ -35,7 +35,8 @@ static struct argument session_argument_of(const struct tool *tool, const struct
     struct argument argument = session_argument;
 
     if (tool == &tool_new_session)
-        argument.description = "Use the same limits and language as this one. Usually left out.";
+        argument.description =
+            "Use the same limits, language and packages as this one. Usually left out.";
     else if (choice_is_by_id(client))
         argument.description = "The id that new_session gave. Pass it in every call.";
     return argument;
@@ -74,10 +75,8 @@ bool tools_list(const struct mcp_call *call, struct rpc_fault *fault)
     AUTO_JSON json_t *list = json_array();
     AUTO_BUFFER struct buffer result = {0};
 
-    for (size_t i = 0; i < ARRAY_LEN(tools); i++) {
-        if (tools[i] != &tool_new_session || choice_is_by_id(call->client))
-            json_array_append_new(list, describe_tool(tools[i], call->client));
-    }
+    for (size_t i = 0; i < ARRAY_LEN(tools); i++)
+        json_array_append_new(list, describe_tool(tools[i], call->client));
 
     AUTO_FREE char *text = json_to_text(list);
     MEMBERS_OPEN(&result, MEMBER_RAW("tools", bytes_of(text)));

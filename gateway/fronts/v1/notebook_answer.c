@@ -98,15 +98,19 @@ static bool write_outputs(struct answer *answer, struct buffer *out, struct erro
     return true;
 }
 
+/* One that came with an imported notebook is not true of this session. */
 static void record_environment(struct buffer *metadata, const char *environment)
 {
-    AUTO_BUFFER struct buffer before = *metadata;
-    AUTO_BUFFER struct buffer ours = {0};
+    struct bytes ours = json_raw_member(buffer_bytes(metadata), "cellblock");
+    AUTO_BUFFER struct buffer changed = {0};
 
+    if (!environment && json_raw_member(ours, "environment").len == 0)
+        return;
+
+    AUTO_BUFFER struct buffer before = *metadata;
     *metadata = (struct buffer){0};
-    members_replace(json_raw_member(buffer_bytes(&before), "cellblock"), "environment",
-                    bytes_of(environment), &ours);
-    members_replace(buffer_bytes(&before), "cellblock", buffer_bytes(&ours), metadata);
+    members_replace(ours, "environment", bytes_of(environment ?: ""), &changed);
+    members_replace(buffer_bytes(&before), "cellblock", buffer_bytes(&changed), metadata);
 }
 
 static bool write_end(struct answer *answer, struct buffer *out, struct error *err)
@@ -118,8 +122,7 @@ static bool write_end(struct answer *answer, struct buffer *out, struct error *e
     if (answer->form == NOTEBOOK_AS_FILE) {
         if (!notebook_reader_metadata(answer->reader, &metadata, err))
             return false;
-        if (answer->environment)
-            record_environment(&metadata, answer->environment);
+        record_environment(&metadata, answer->environment);
         ipynb_write_end(buffer_bytes(&metadata), answer->count, out);
         return true;
     }

@@ -15,11 +15,12 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from build_packages import tools
-from build_packages.tools import ENV, HOME, Failure
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
+
+from build_packages import tools
+from build_packages.tools import ENV, HOME, Failure
 
 VENV = ENV / "venv"
 PYTHON = VENV / "bin/python"

@@ -7,10 +7,11 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from build_packages import tools
-from build_packages.tools import HOME, Failure
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from build_packages import tools
+from build_packages.tools import HOME, Failure
 
 _ONLY_INDEXES = "packages come only from the operator's indexes"
 

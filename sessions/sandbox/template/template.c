@@ -14,7 +14,7 @@
 #include "sessions/sandbox/jail_call.h"
 
 enum {
-    MAX_TEMPLATES = 8, /* one more ends the one that was used longest ago */
+    MAX_TEMPLATES = 8, /* one more ends the one that is needed least */
     RETRY_MS = 60 * 1000,
     HELPER_TIMEOUT_MS = 10 * 1000,
     ARGV_TAIL = 4, /* -m LAUNCHER -f FILE */
@@ -147,6 +147,18 @@ static void on_timer(void *context)
     }
 }
 
+static struct template *choose_least_needed(const struct templates *templates)
+{
+    struct template *each;
+
+    TAILQ_FOREACH_REVERSE(each, &templates->all, template_list, entry)
+    {
+        if (each->profile->is_on_demand)
+            return each;
+    }
+    return TAILQ_LAST(&templates->all, template_list);
+}
+
 /* Takes over what is in `plan`. */
 static struct template *template_new(struct templates *templates, struct profile *profile,
                                      const char *spec_name, struct jail_plan *plan)
@@ -154,7 +166,7 @@ static struct template *template_new(struct templates *templates, struct profile
     struct template *template = alloc_zeroed(sizeof(*template));
 
     if (templates->count == MAX_TEMPLATES)
-        lose(TAILQ_LAST(&templates->all, template_list));
+        lose(choose_least_needed(templates));
     TAILQ_INSERT_HEAD(&templates->all, template, entry);
     templates->count++;
     template->home = templates;

@@ -42,6 +42,19 @@ static void on_late(void *context)
     on_built(&err, building);
 }
 
+struct applicant {
+    const struct manager *manager;
+    const struct session_request *request;
+};
+
+/* Nothing is built for a session that would be refused. */
+static bool would_admit(void *context, struct error *err)
+{
+    const struct applicant *applicant = context;
+
+    return manager_would_admit(applicant->manager, applicant->request, err);
+}
+
 bool ops_provide(struct manager *manager, struct session_request *request, struct provide_plan plan,
                  struct pending **waiting, struct error *err)
 {
@@ -49,12 +62,9 @@ bool ops_provide(struct manager *manager, struct session_request *request, struc
                                          .owner = owner_name(request->owner),
                                          .kernel = request->kernel,
                                          .wishes = plan.wishes,
-                                         .recorded = plan.recorded};
-
-    /* Nothing is built for a session that would be refused. */
-    *waiting = NULL;
-    if (!manager_would_admit(manager, request, err))
-        return false;
+                                         .recorded = plan.recorded,
+                                         .may_build = would_admit,
+                                         .context = &(struct applicant){manager, request}};
 
     struct building *building = pending_new(sizeof(*building), cancel);
     building->wait = (struct build_wait){pass_progress, on_built, .context = building};
@@ -65,9 +75,8 @@ bool ops_provide(struct manager *manager, struct session_request *request, struc
         request->profile = profile;
     if (building->wait.job && plan.wait_s > 0)
         pending_set_timer(&building->base, manager, on_late, plan.wait_s * 1000);
-    if (building->wait.job)
-        *waiting = &building->base;
-    else
+    *waiting = building->wait.job ? &building->base : NULL;
+    if (!*waiting)
         pending_cancel(&building->base);
     return profile != NULL;
 }

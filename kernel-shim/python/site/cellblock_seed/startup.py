@@ -23,8 +23,9 @@ def link_matplotlib_settings() -> None:
 
 
 def _prepare_kernel(module: ModuleType) -> None:
-    from cellblock_seed import interrupts
+    from cellblock_seed import advice, interrupts
 
+    advice.add_to_tracebacks(module.ZMQInteractiveShell)
     interrupts.install(module.IPythonKernel)
     interrupts.heed_nudges()
     link_matplotlib_settings()

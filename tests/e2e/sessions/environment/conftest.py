@@ -36,6 +36,7 @@ def _shop(index):
             "default": index.profile,
             "strict": index.profile,
             "preloading": index.profile | {"preload": ["tabulate", "jinja2"]},
+            "pandas": index.profile | {"preload": ["numpy", "pandas"]},
             "stocked": index.profile | {"extends": "strict", "packages": ["house"]},
         },
     }

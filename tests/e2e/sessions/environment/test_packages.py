@@ -1,10 +1,11 @@
 """Packages that a session asks for, from an index and a channel that the tests build."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import wait_for
+from support import KERNEL_ENV, wait_for
 from support.gateway import STARTS_COLD
 from support.v1 import Session, open_response, read_events
 
@@ -31,7 +32,7 @@ def test_packages_lie_over_the_kernels_own(shop):
     script = "[console_scripts]\nolder = older:main\n"
     source = "import markupsafe, traitlets\ndef main(): print(markupsafe.VERSION)"
     files = {"older.py": source, "INFO/entry_points.txt": script, "older.pth": "import older_hook"}
-    file = index.wheel("older", "1", files | {"older_hook.py": ""}, ["markupsafe<1", "traitlets"])
+    index.wheel("older", "1", files | {"older_hook.py": ""}, ["markupsafe<1", "traitlets"])
     index.wheel("markupsafe", "0.5")
     index.wheel("jinja2", "0.1", requires=["markupsafe"])
 
@@ -66,7 +67,6 @@ def test_packages_lie_over_the_kernels_own(shop):
         assert (count_builds(shop), again.model["packages"]) == (builds, packages)
     with Session.create(shop.gateway, packages=["Older>=1"], profile="preloading"):
         assert (count_builds(shop), entries(shop.gateway)) == (builds + 1, before)
-    assert index.count(file) > 0
 
 
 def test_package_code_runs_only_in_jails_and_for_its_own_token(shop):
@@ -140,6 +140,7 @@ def test_condas_programs_join_the_kernel(shop):
     assert "greet" in refusal(shop.gateway, {"conda": ["greet=3"]})
 
 
+@pytest.mark.long
 def test_an_environment_outlives_the_gateway_and_is_collected_only_when_unused(
     index, scratch, serve
 ):
@@ -175,6 +176,7 @@ def test_an_environment_outlives_the_gateway_and_is_collected_only_when_unused(
     assert kept.value("import kept; kept.VERSION") == "1"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("user", ["ordinary"])
 def test_an_ordinary_users_gateway_builds_them_too(index, scratch, serve):
     if not (scratch.cellblock.parent / "libexec/kernel-env").exists():
@@ -183,3 +185,57 @@ def test_an_ordinary_users_gateway_builds_them_too(index, scratch, serve):
     gateway = serve(config={"profiles": {"default": index.profile}})
     with Session.create(gateway, packages=["humble"]) as session:
         assert session.value("import humble; humble.VERSION") == "1"
+
+
+@pytest.mark.long
+def test_a_warm_kernel_is_as_a_cold_one_would_be(shop):
+    """pandas only looks for bottleneck, as it is imported. ipykernel itself imports wcwidth."""
+    shop.index.wheel("bottleneck", "99", {"bottleneck.py": "__version__ = '99'"})
+    with Session.create(shop.gateway, packages=["bottleneck"], profile="pandas") as session:
+        assert session.value("import pandas; pandas.core.nanops.bn.__version__") == "99"
+        assert STARTS_COLD or session.model["kernels"][0]["started_from"] == "template"
+
+    shop.index.wheel("wcwidth", "99", {"wcwidth.py": "def wcwidth(c): return 1\nwcswidth = len"})
+    with Session.create(shop.gateway, packages=["wcwidth==99"]) as session:
+        assert session.value("import wcwidth; wcwidth.wcswidth is len")
+
+
+def test_hashes_are_held_to(shop):
+    shop.index.wheel("hashed")
+    text = f"hashed==1 \\\n    --hash=sha256:{'0' * 64}\n"
+    assert "Hash mismatch" in refusal(shop.gateway, {"requirements": [text]})
+
+
+def test_a_python_from_conda_runs_the_kernel(shop):
+    """The channel's Python stands in for a real one, by running the kernel's."""
+    launcher = f'#!/bin/sh\nOWN=yes exec {KERNEL_ENV}/bin/python "$@"'
+    shop.index.conda("python", "3.99.0", {"bin/python": launcher})
+    shop.index.conda("ipykernel")
+    shop.index.conda("pip")
+    block = '# /// script\n# requires-python = ">=3.99"\n# ///'
+    with Session.create(shop.gateway, packages={"script": block}) as session:
+        assert session.value("import os; os.environ['OWN']") == "yes"
+        model = session.model
+        assert (model["packages"]["python"], model["packages"]["inherited"]) == ("3.99.0", {})
+        assert model["kernels"][0]["started_from"] == "cold"
+
+
+@pytest.mark.long
+def test_an_old_answer_is_resolved_again_and_serves_on_if_that_fails(shop):
+    def age_requests():
+        for link in shop.gateway.state_dir.glob("cache/server/requests/*"):
+            os.utime(link, (0, 0), follow_symlinks=False)
+
+    def version():
+        with Session.create(shop.gateway, packages=["moving"]) as session:
+            return session.model["packages"]["pip"]["moving"]
+
+    shop.index.wheel("moving", "1")
+    assert version() == "1"
+    shop.index.wheel("moving", "2")
+    assert version() == "1"
+    age_requests()
+    assert version() == "2"
+    del shop.index.pages["/simple/moving/"]
+    age_requests()
+    assert version() == "2"

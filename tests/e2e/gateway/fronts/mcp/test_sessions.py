@@ -99,7 +99,7 @@ def test_the_stateless_revision_carries_its_state_in_an_id(gateway):
             tool["name"] for tool in ask(request("tools/list", {"_meta": META}), query)["tools"]
         ]
 
-    assert tools("") == [*tools("?name=a"), "new_session"]
+    assert tools("") == tools("?name=a")
     own = call("new_session")["structuredContent"]["session"]
     call("run_code", code="secret = 7", session=own)
     assert text("run_code", code="secret", session=own) == "7"

@@ -1,0 +1,72 @@
+#include "gateway/client/creation.h"
+
+#include "gateway/client/console.h"
+#include "gateway/client/listing.h"
+#include "gateway/client/sse.h"
+#include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+
+#define MAX_MODEL_BYTES (8 * MIB)
+
+/* The answer is the model itself, or events of which the last has it. */
+struct answer {
+    struct sse_parser events;
+    bool has_begun;
+    bool is_stream;
+    bool is_quiet;
+    struct buffer model;
+};
+
+static void answer_clear(struct answer *answer)
+{
+    sse_clear(&answer->events);
+    buffer_clear(&answer->model);
+}
+
+static bool take_event(const struct sse_event *event, void *context, struct error *err)
+{
+    struct answer *answer = context;
+    AUTO_JSON json_t *data = json_parse_object(event->data, err);
+
+    if (bytes_is(event->name, "error"))
+        return error_set(err, ERROR_FAILED, "%s", listing_text(data, "message"));
+    if (bytes_is(event->name, "session"))
+        buffer_append(&answer->model, event->data);
+    else if (bytes_is(event->name, "progress") && !answer->is_quiet)
+        console_say("%s", listing_text(data, "text"));
+    return true;
+}
+
+static bool take_piece(struct bytes piece, void *context, struct error *err)
+{
+    struct answer *answer = context;
+
+    if (!answer->has_begun && piece.len > 0) {
+        answer->has_begun = true;
+        answer->is_stream = piece.data[0] != '{' && piece.data[0] != '\n';
+    }
+    if (answer->is_stream)
+        return sse_feed(&answer->events, piece, err);
+    buffer_append(&answer->model, piece);
+    return answer->model.len <= MAX_MODEL_BYTES ||
+           error_set(err, ERROR_TOO_LARGE, "a session's model is over %zu bytes", MAX_MODEL_BYTES);
+}
+
+json_t *creation_request(struct api *api, const json_t *body, bool is_quiet, struct error *err)
+{
+    AUTO_FREE char *text = json_to_text(body);
+    CLEANUP(answer_clear)
+    struct answer answer = {.events = {MAX_MODEL_BYTES, take_event, &answer}, .is_quiet = is_quiet};
+    struct api_request request = {"POST",
+                                  "/v1/sessions",
+                                  bytes_of(text),
+                                  .take = take_piece,
+                                  .context = &answer,
+                                  .prefers_events = true};
+
+    if (!api_send(api, &request, err))
+        return NULL;
+
+    /* What is no model has no id, which the caller reports. */
+    return json_parse_object(buffer_bytes(&answer.model), err) ?: json_object();
+}
