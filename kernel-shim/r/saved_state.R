@@ -14,12 +14,15 @@ function(answer_type, folder, encoded) {
         for (name in names) lost[[length(lost) + 1]] <<- list(kind = kind, name = name)
     }
     attempt <- function(name, code) {
-        tryCatch(suppressWarnings(suppressMessages(code)), error = function(e) lose("setting", name))
+        tryCatch(suppressWarnings(suppressMessages(code)), error = function(e) {
+            lose("setting", name)
+        })
     }
     find_executor <- function() {
         for (frame in sys.frames()) {
             object <- parent.env(frame)
-            if (all(c("execution_count", "send_response", "nframe") %in% names(object))) return(object)
+            if (all(c("execution_count", "send_response", "nframe") %in% names(object)))
+                return(object)
         }
     }
     executor <- find_executor()
@@ -47,7 +50,7 @@ function(answer_type, folder, encoded) {
         harmless <- c("<pointer: (nil)>", "<pointer: 0x0>")
         harmless <- c(harmless, format(methods:::.newExternalptr())) # in each S4 class
         if (isNamespaceLoaded("data.table"))
-            harmless <- c(harmless, format(attr(data.table::data.table(a = 1), ".internal.selfref")))
+            harmless <- c(harmless, format(attr(data.table::data.table(1), ".internal.selfref")))
         found <- new.env()
         nowhere <- file(nullfile(), "wb", raw = TRUE)
         on.exit(close(nowhere))
@@ -107,7 +110,7 @@ function(answer_type, folder, encoded) {
             libraries = .libPaths(),
             namespaces = loadedNamespaces(),
             packages = rev(.packages()),
-            options = chosen[vapply(chosen, is.atomic, NA) & !grepl("^(echo|verbose)$", names(chosen))],
+            options = Filter(is.atomic, chosen[setdiff(names(chosen), c("echo", "verbose"))]),
             execution_count = executor$execution_count
         )
     }
@@ -115,7 +118,7 @@ function(answer_type, folder, encoded) {
         groups <- find_groups(ls(global, all.names = TRUE))
         copies <- find_copies(unlist(groups[lengths(groups) == 1]))
         groups <- Filter(function(names) !names[1] %in% names(copies), groups)
-        attached <- grep("^(\\.GlobalEnv|package:.*|Autoloads|jupyter:.*)$", search(), invert = TRUE)
+        attached <- !grepl("^(\\.GlobalEnv$|package:|Autoloads$|jupyter:)", search())
         lose("setting", sprintf("attach(%s)", search()[attached]))
         untold <- attr(executor$send_response, "cellblock_losses")
         index <- c(describe(), list(groups = groups, copies = copies, lost = c(lost, untold)))
@@ -160,8 +163,8 @@ function(answer_type, folder, encoded) {
     }
     tell_next_cell <- function() {
         send <- executor$send_response
-        names <- vapply(utils::head(lost, max_listed), function(each) paste(each, collapse = " "), "")
-        text <- paste0("cellblock: the variables were restored without these: ", toString(names), "\n")
+        names <- toString(vapply(utils::head(lost, max_listed), paste, "", collapse = " "))
+        text <- paste0("cellblock: the variables were restored without these: ", names, "\n")
         executor$send_response <- structure(function(type, request, ...) {
             send(type, request, ...)
             if (type == "execute_input" && !isTRUE(request$content$silent)) {

@@ -86,13 +86,13 @@ static bool ask(struct transfer *transfer, const char *step, dialect_answered *d
 {
     struct kernel *kernel = transfer->kernel;
     double left_s = (double)MAX(transfer->deadline_ms - clock_now_ms(), 0) / 1000;
+    json_int_t memory_bytes = (json_int_t)kernel->set->part->limits->memory_mb * (json_int_t)MIB;
     AUTO_JSON json_t *order =
         json_pack("{ss sb ss sf sI sI sI sO*}", "step", step, "save", transfer->is_save, "name",
                   transfer->name.text, "seconds", left_s, "bytes",
                   (json_int_t)(transfer->is_save ? transfer->plan.max_bytes : transfer->bytes),
-                  "memory", (json_int_t)(kernel->set->part->limits->memory_mb * (int64_t)MIB),
-                  "greeting", (json_int_t)transfer->dialect->greeting().len, "env",
-                  transfer->is_save ? json_object_get(kernel->launch.request, "env") : NULL);
+                  "memory", memory_bytes, "greeting", (json_int_t)transfer->dialect->greeting().len,
+                  "env", transfer->is_save ? json_object_get(kernel->launch.request, "env") : NULL);
     AUTO_FREE char *text = json_dumps(order, JSON_COMPACT);
 
     if (!text)
