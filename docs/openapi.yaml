@@ -26,6 +26,7 @@ tags:
   - {name: commands, externalDocs: {url: commands.md}}
   - {name: operations, externalDocs: {url: operations.md}}
   - {name: forks, externalDocs: {url: forks.md}}
+  - {name: snapshots, externalDocs: {url: sleep.md}}
 
 paths:
   /v1/sessions:
@@ -51,6 +52,11 @@ paths:
                 workspace: {$ref: "#/components/schemas/WorkspaceName"}
                 network: {$ref: "#/components/schemas/Network"}
                 packages: {$ref: "#/components/schemas/PackageWish"}
+                snapshot:
+                  description: >-
+                    Start with this snapshot's variables, files and notebook. It rules out `kernel`,
+                    `workspace` and `git`. The answer waits for the variables, and has `not_carried`.
+                  $ref: "#/components/schemas/SnapshotName"
                 git:
                   description: >-
                     A repository to clone into the workspace, within the jail. The answer waits for
@@ -79,6 +85,7 @@ paths:
                 session: {$ref: "#/components/schemas/Session"}
                 error: {$ref: "#/components/schemas/Problem"}
         "201": {$ref: "#/components/responses/NewSession"}
+        "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
         "429": {$ref: "#/components/responses/OverQuota"}
         default: {$ref: "#/components/responses/Problem"}
@@ -148,9 +155,10 @@ paths:
     post:
       operationId: stopSession
       tags: [sessions]
-      summary: Stop a session, and keep its files and notebook
+      summary: Stop a session, and keep its variables, files and notebook
       description: |
         It answers when every process has gone. A session that has already stopped is left as it is.
+        If the disk has no room for the variables, the session runs on.
       requestBody:
         content:
           application/json:
@@ -159,9 +167,10 @@ paths:
               additionalProperties: false
               properties:
                 delete_if_empty:
-                  description: Delete it instead if its own workspace holds no files.
+                  description: Delete it instead if its own workspace holds no files. No variables are saved.
                   type: boolean
                   default: false
+                variables: {description: Whether to save them., type: boolean, default: true}
       responses:
         "200":
           description: The stopped session.
@@ -170,6 +179,7 @@ paths:
               schema: {$ref: "#/components/schemas/Session"}
         "204": {description: "It held no files, and was deleted."}
         "404": {$ref: "#/components/responses/NotFound"}
+        "507": {$ref: "#/components/responses/DiskFull"}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/sessions/{id}/restart:
@@ -319,6 +329,77 @@ paths:
         "507": {$ref: "#/components/responses/DiskFull"}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/sessions/{id}/snapshots:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: takeSnapshot
+      tags: [snapshots]
+      summary: Keep the variables, files and notebook under a name of the token's
+      description: It replaces a snapshot of the same name.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: {$ref: "#/components/schemas/SnapshotName"}
+                timeout_s: {$ref: "#/components/schemas/TurnTimeout"}
+      responses:
+        "201": {$ref: "#/components/responses/Snapshot"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/OverQuota"}
+        "507": {$ref: "#/components/responses/DiskFull"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/snapshots:
+    get:
+      operationId: listSnapshots
+      tags: [snapshots]
+      summary: List the caller's snapshots, oldest first
+      parameters:
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: A page.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [snapshots, next]
+                properties:
+                  snapshots: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}
+                  next: {$ref: "#/components/schemas/Next"}
+                  silent_nodes: {$ref: "#/components/schemas/SilentNodes"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/snapshots/{name}:
+    parameters:
+      - {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/SnapshotName"}}
+    get:
+      operationId: getSnapshot
+      tags: [snapshots]
+      summary: Describe a snapshot
+      responses:
+        "200": {$ref: "#/components/responses/Snapshot"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteSnapshot
+      tags: [snapshots]
+      summary: Delete a snapshot
+      description: Sessions that started from it are not affected.
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/sessions/{id}/pause:
     parameters:
       - $ref: "#/components/parameters/id"
@@ -338,7 +419,10 @@ paths:
     post:
       operationId: resumeSession
       tags: [forks]
-      summary: Let a paused session go on
+      summary: Let a paused session go on, or wake one that has stopped
+      description: |
+        A session that wakes is answered when its variables are back, or after 30 s with the state
+        `starting`. The reply then has `not_carried`.
       responses:
         "200": {$ref: "#/components/responses/Session"}
         "404": {$ref: "#/components/responses/NotFound"}
@@ -1422,6 +1506,11 @@ components:
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Session"}
+    Snapshot:
+      description: The snapshot.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Snapshot"}
     NewSession:
       description: The new session.
       headers:
@@ -1591,7 +1680,8 @@ components:
       additionalProperties: false
       required:
         [id, state, kernel, kernel_id, kernels, profile, owner, workspace, limits, usage,
-         enforcement, network, metadata, created_at, last_activity_at, stop_reason, forked_from]
+         enforcement, network, metadata, created_at, last_activity_at, stop_reason, forked_from,
+         saved]
       properties:
         id: {$ref: "#/components/schemas/Id"}
         state: {enum: [starting, idle, busy, paused, dead, stopped]}
@@ -1631,6 +1721,14 @@ components:
         stop_reason: {type: [string, "null"]}
         gpus: {type: array, items: {type: string}, description: The CDI names of the GPUs that it has now.}
         forked_from: {type: [string, "null"], description: The id of its parent.}
+        saved:
+          description: Null unless it has stopped and its variables were saved.
+          type: [object, "null"]
+          additionalProperties: false
+          required: [bytes, not_carried]
+          properties:
+            bytes: {type: integer, minimum: 0}
+            not_carried: {$ref: "#/components/schemas/NotCarried"}
         packages: {anyOf: [$ref: "#/components/schemas/Packages", type: "null"]}
         not_carried: {$ref: "#/components/schemas/NotCarried"}
     PackageWish:
@@ -1660,14 +1758,18 @@ components:
         conda: *versions
         inherited: *versions
     NotCarried:
-      description: What a fork or a checkpoint lacks. It lists up to 100 things of the first kernel.
+      description: What a copy of a session's state lacks. It lists up to 100 things of a kernel.
       type: array
       items:
         type: object
         additionalProperties: false
         required: [kind, name]
         properties:
-          kind: {enum: [thread, task, process, socket, file, variables, mount]}
+          kind:
+            enum:
+              [thread, task, process, socket, file, variable, variables, setting, database, mount,
+               command, checkpoint]
+          reason: {type: string}
           name: {type: string}
     CheckpointName:
       type: string
@@ -1679,6 +1781,21 @@ components:
       properties:
         name: {$ref: "#/components/schemas/CheckpointName"}
         created_at: {$ref: "#/components/schemas/Time"}
+        not_carried: {$ref: "#/components/schemas/NotCarried"}
+    SnapshotName:
+      type: string
+      pattern: "^[A-Za-z0-9._-]{1,64}$"
+    Snapshot:
+      type: object
+      additionalProperties: false
+      required: [name, session_id, kernel, profile, created_at, bytes, not_carried]
+      properties:
+        name: {$ref: "#/components/schemas/SnapshotName"}
+        session_id: {$ref: "#/components/schemas/Id"}
+        kernel: {type: [string, "null"]}
+        profile: {$ref: "#/components/schemas/ProfileName"}
+        created_at: {$ref: "#/components/schemas/Time"}
+        bytes: {type: integer, minimum: 0, description: Of its variables and files.}
         not_carried: {$ref: "#/components/schemas/NotCarried"}
     TurnTimeout:
       description: Seconds to wait for the executions that came earlier. Past that, the answer is 409.

@@ -96,7 +96,7 @@ static struct kernel *start_kernel(struct runtime *runtime, const struct choices
     AUTO_FREE char *cwd = profile_locate(wanted.profile, working);
 
     struct session *session =
-        ops_create(runtime->manager, &wanted, &(struct kernel_request){name, cwd, &env}, err);
+        ops_create(runtime->manager, &wanted, &(struct kernel_request){name, cwd, &env, NULL}, err);
 
     return session ? session_kernel_at(session, 0) : NULL;
 }

@@ -96,10 +96,10 @@ int client_stop(const char *program, int argc, char **argv)
         "running",
         "Every running session that the token can see",
         "stop [OPTION]... SESSION... | --all",
-        "Stop sessions on a server, and print their ids. Their variables go; their notebooks and\n"
-        "files stay until 'cellblock rm', or for the server's retention_s. The start of an id is\n"
-        "enough if only one session has it. The server itself runs on: send it SIGTERM to stop\n"
-        "it.\n\n" SERVER_TOKEN_HELP};
+        "Stop sessions on a server, and print their ids. Their variables, notebooks and files\n"
+        "stay until 'cellblock rm', or for the server's retention_s, and running code wakes them.\n"
+        "The start of an id is enough if only one session has it. The server itself runs on: send\n"
+        "it SIGTERM to stop it.\n\n" SERVER_TOKEN_HELP};
 
     return end(&stop, argc, argv);
 }

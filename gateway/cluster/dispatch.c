@@ -33,8 +33,10 @@ static void locate(struct forward forward, const struct call *call,
         break;
     case DESTINATION_HOLDER:
         if (to.name && strlen(to.name) <= MAX_NAME_BYTES)
-            place_by_claim(&forward,
-                           &(struct claim){to.holding, call->caller->name, to.name, to.doubt});
+            place_by_claim(&forward, &(struct claim){to.holding, call->caller->name, to.name,
+                                                     to.doubt, to.bound_to});
+        else if (to.bound_to)
+            place_by_id(&forward, to.bound_to);
         else
             place_anywhere(&forward);
         break;

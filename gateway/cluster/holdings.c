@@ -2,7 +2,9 @@
 
 #include "gateway/fronts/e2b/signature.h"
 #include "gateway/fronts/jupyter/registry.h"
+#include "gateway/fronts/jupyter/sleepers.h"
 #include "protocol/base/file.h"
+#include "protocol/base/json_field.h"
 #include "sessions/workspace/public.h"
 
 static bool holds_workspace(struct manager *manager, const char *owner, const char *name)
@@ -33,7 +35,9 @@ static bool holds_notebook(const struct registry *registry, const struct owner *
         if (binding->owner == owner && strcmp(binding->path, path) == 0)
             return true;
     }
-    return false;
+
+    AUTO_JSON json_t *asleep = sleepers_find_path(registry, owner, path);
+    return asleep != NULL;
 }
 
 bool holdings_include(const struct cluster_setting *node, const struct http_request *question)
@@ -49,6 +53,8 @@ bool holdings_include(const struct cluster_setting *node, const struct http_requ
         return false;
     if (strcmp(about, HOLDING_WORKSPACE) == 0)
         return holds_workspace(node->manager, owner->name, name);
+    if (strcmp(about, HOLDING_SNAPSHOT) == 0)
+        return snapshot_is_known(node->manager, owner->name, name);
     if (strcmp(about, HOLDING_KEY) == 0)
         return holds_key(node->manager, owner->name, name);
     return strcmp(about, HOLDING_NOTEBOOK) == 0 && holds_notebook(node->jupyter, owner, name);

@@ -36,6 +36,7 @@ struct poll {
     const char *about;
     struct string_list subject; /* of a claim */
     enum doubt doubt;
+    const char *bound_to;
     char *silent;               /* the name of a node that did not answer */
     void (*settle)(void *poll); /* runs after the last answer, and frees it */
     struct timer *deadline;     /* optional: settles it sooner, or asks again */
@@ -329,6 +330,18 @@ static bool must_wait_for_twin(const struct poll *poll)
     return home && home->key.is_being_placed;
 }
 
+static void place_unless_held(const struct poll *poll)
+{
+    const struct candidate *first = &poll->candidates[0];
+    uint32_t tag;
+
+    if (first->holds && tag_parse(poll->bound_to, &tag) && tag != first->tag)
+        http_respond_problem(poll->forward.request, 409, "conflict",
+                             "another node has a %s of that name: delete it first", poll->about);
+    else
+        place_by_id(&poll->forward, poll->bound_to);
+}
+
 static void settle_claim(void *context)
 {
     struct poll *poll = context;
@@ -352,6 +365,8 @@ static void settle_claim(void *context)
                        "a request with this Idempotency-Key may have run on %s, which does not "
                        "answer; one that has never been sent before can use another key",
                        poll->silent);
+    else if (poll->bound_to)
+        place_unless_held(poll);
     else
         relay_in_order(poll);
     poll_free(poll);
@@ -380,6 +395,7 @@ void place_by_claim(const struct forward *forward, const struct claim *claim)
     describe(claim, forward->request, &poll->subject);
     poll->about = claim->about;
     poll->doubt = claim->doubt;
+    poll->bound_to = claim->bound_to;
     poll->settle = settle_claim;
     poll->deadline = timer_new(forward->cluster->setting.loop, ask_about_claim, poll);
     for (size_t i = 0; i < poll->count; i++)

@@ -18,6 +18,7 @@ struct claim {
     const char *owner;
     const char *name; /* NULL for a signature */
     enum doubt doubt;
+    const char *bound_to; /* as in struct destination */
 };
 
 /* On the node that holds the name. If none does, on one with room that the name picks, so that

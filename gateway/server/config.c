@@ -40,6 +40,8 @@ static const char *const keys[] = {
     "max_connections",
     "max_memory_mb",
     "max_sessions",
+    "max_snapshots",
+    "max_snapshots_mb",
     "max_starting",
     "max_stopped_mb",
     "max_stopped_sessions",
@@ -54,6 +56,7 @@ static const char *const keys[] = {
     "replay_s",
     "request_timeout_s",
     "retention_s",
+    "save_timeout_s",
     "start_timeout_s",
     "state_dir",
     "tls",
@@ -187,6 +190,8 @@ static bool read_manager(struct config *config, struct error *err)
     options->max_starting = MAX(count_cores(), 2);
     options->max_waiting = MAX_COUNT;
     options->start_timeout_s = 60;
+    options->save_timeout_s = 60;
+    options->max_snapshots = 100;
     config->linger_s = 600;
     return json_field_string(json, "state_dir", &options->state_dir, err) &&
            json_field_integer(json, "cache_mb", 0, INT32_MAX, &options->cache_mb, err) &&
@@ -195,6 +200,10 @@ static bool read_manager(struct config *config, struct error *err)
            json_field_integer(json, "max_starting", 1, MAX_COUNT, &options->max_starting, err) &&
            json_field_integer(json, "max_waiting", 0, MAX_COUNT, &options->max_waiting, err) &&
            json_field_number(json, "start_timeout_s", 0.1, DAY_S, &options->start_timeout_s, err) &&
+           json_field_number(json, "save_timeout_s", 0.1, DAY_S, &options->save_timeout_s, err) &&
+           json_field_integer(json, "max_snapshots", 0, 10000, &options->max_snapshots, err) &&
+           json_field_integer(json, "max_snapshots_mb", 1, INT32_MAX, &options->max_snapshots_mb,
+                              err) &&
            retention_limits_read(&options->retention, json, err) &&
            json_field_bool(json, "keep_sessions", &config->keeps_sessions, err) &&
            json_field_number(json, "linger_s", 0, 30.0 * DAY_S, &config->linger_s, err) &&

@@ -10,6 +10,7 @@ struct call;
 
 /* What a node may hold under a name that bears no tag. Nodes send these words to each other. */
 #define HOLDING_WORKSPACE "workspace"
+#define HOLDING_SNAPSHOT "snapshot"
 #define HOLDING_KEY "key" /* a session's idempotency key; MCP's default sessions have one */
 #define HOLDING_NOTEBOOK "notebook" /* the path of a binding */
 
@@ -34,6 +35,9 @@ struct destination {
     char *name;          /* whoever asked frees it */
     const char *holding; /* for a holder: which sort of name it is */
     enum doubt doubt;    /* for a holder */
+    /* For a holder, or NULL: an id whose node must answer, and then only if no other holds `name`.
+     * It lasts as long as the request. */
+    const char *bound_to;
     struct bytes rpc_id; /* within the body of a request whose errors must be JSON-RPC */
 };
 

@@ -82,7 +82,9 @@ void runtime_stop(void *context)
         return;
     }
     runtime->stopping = true;
-    manager_shut_down(runtime->manager, on_shut_down, runtime);
+
+    /* The records of a command's own state go with it. */
+    manager_shut_down(runtime->manager, !runtime->own_state_dir, on_shut_down, runtime);
 }
 
 void runtime_run(struct runtime *runtime)

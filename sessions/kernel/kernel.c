@@ -21,7 +21,7 @@ enum {
     STOP_TIMEOUT_MS = 15 * 1000,
 };
 
-static void publish(struct kernel *kernel, struct message *message)
+void kernel_publish(struct kernel *kernel, struct message *message)
 {
     observers_tell_message(&kernel->observers, message, 0);
     message_release(message);
@@ -35,8 +35,8 @@ static void publish_state(struct kernel *kernel, const char *state)
     if (kernel->is_dying)
         MEMBERS_ADD(&content, MEMBER_TEXT("cause", kernel->death.text));
     buffer_add(&content, "}");
-    publish(kernel, compose_message(&kernel->author, CHANNEL_IOPUB, "status", BYTES("{}"),
-                                    buffer_bytes(&content)));
+    kernel_publish(kernel, compose_message(&kernel->author, CHANNEL_IOPUB, "status", BYTES("{}"),
+                                           buffer_bytes(&content)));
 }
 
 static void touch(struct kernel *kernel)
@@ -195,7 +195,7 @@ static void on_timer(void *context)
         kernel_free(kernel);
     } else if (kernel->is_claimed) {
         if (kernel->info)
-            publish(kernel, TAKE(kernel->info));
+            kernel_publish(kernel, TAKE(kernel->info));
         become_ready(kernel);
     } else if (kernel->phase == PHASE_STOPPING) {
         sandbox_drop(kernel->set->sandbox, "the session's shim stopped answering");
@@ -310,9 +310,10 @@ static bool take_message(struct kernel *kernel, const struct frame *event, struc
     if (kernel->death_untold && kernel->phase == PHASE_RUNNING &&
         message_is(message, "execute_input") && !kernel->is_dying) {
         kernel->death_untold = false;
-        publish(kernel, compose_notice(&kernel->author, message->parts[PART_PARENT],
-                                       "The kernel was restarted, and its variables are gone: %s.",
-                                       kernel->death.text));
+        kernel_publish(kernel,
+                       compose_notice(&kernel->author, message->parts[PART_PARENT],
+                                      "The kernel was restarted, and its variables are gone: %s.",
+                                      kernel->death.text));
     }
     return true;
 }
@@ -404,8 +405,10 @@ bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client
     inflight_add(&kernel->inflight, message, client);
     if (actor)
         audit_message(audit_on(kernel->set->part->record, actor), kernel->id, message);
-    if (activity_counts(message->parts[PART_HEADER]))
+    if (activity_counts(message->parts[PART_HEADER])) {
+        kernel->has_state |= actor != NULL;
         touch(kernel);
+    }
     if (message_is(message, "execute_request") && kernel->phase == PHASE_RUNNING) {
         kernel->crashes = 0;
         kernel->lead_in_ends_ms = clock_now_ms() + KERNEL_LEAD_IN_MS;
@@ -514,7 +517,7 @@ struct kernel *kernel_recover(struct kernel_set *set, const char *id, uint32_t n
                  &kernel->launch, &handlers, kernel);
     kernel->timer = timer_new(set->part->loop, on_timer, kernel);
     kernel->late_interrupt = timer_new(set->part->loop, on_late_interrupt, kernel);
-    kernel->has_run = true;
+    kernel->has_run = kernel->has_state = true;
     touch(kernel);
     return kernel;
 }
@@ -524,7 +527,7 @@ struct kernel *kernel_new(struct kernel_set *set, const char *id, uint32_t numbe
 {
     struct kernel *kernel = kernel_recover(set, id, number, spec, launch);
 
-    kernel->has_run = false;
+    kernel->has_run = kernel->has_state = false;
     enter_phase(kernel, PHASE_PREPARING);
     return kernel;
 }

@@ -34,6 +34,10 @@ bool kernel_is_stopping(const struct kernel *kernel);
 /* Whether it has been told to stop for good. */
 bool kernel_is_leaving(const struct kernel *kernel);
 
+/* False if no user has sent it anything, and it has inherited no variables. */
+bool kernel_may_have_state(const struct kernel *kernel);
+void kernel_note_state(struct kernel *kernel);
+
 /* How often it has been interrupted. */
 unsigned kernel_interrupts(const struct kernel *kernel);
 
@@ -62,6 +66,9 @@ struct internal_requests *kernel_internal_requests(struct kernel *kernel);
  * under `actor`: the name of the token that sent it, or NULL for cellblock's own code. */
 bool kernel_send(struct kernel *kernel, struct message *message, uint64_t client, double timeout_s,
                  const char *actor, struct error *err);
+
+/* Gives its observers a message of cellblock's own, and releases that. */
+void kernel_publish(struct kernel *kernel, struct message *message);
 
 /* Logs an event that has no details but the kernel that it befell. `actor` may be NULL. */
 void kernel_audit(const struct kernel *kernel, const char *actor, const char *event);

@@ -1,6 +1,7 @@
 /* What others may ask about a kernel. */
 
 #include "sessions/kernel/kernel_state.h"
+#include <string.h>
 
 const char *kernel_state(const struct kernel *kernel)
 {
@@ -54,6 +55,18 @@ struct starter *kernel_starter(struct kernel *kernel)
 bool kernel_is_leaving(const struct kernel *kernel)
 {
     return kernel->goal == GOAL_LEAVE;
+}
+
+bool kernel_may_have_state(const struct kernel *kernel)
+{
+    const char *source = kernel->starter.source ?: "";
+
+    return kernel->has_state || strcmp(source, "fork") == 0 || strcmp(source, "checkpoint") == 0;
+}
+
+void kernel_note_state(struct kernel *kernel)
+{
+    kernel->has_state = true;
 }
 
 unsigned kernel_interrupts(const struct kernel *kernel)

@@ -190,8 +190,9 @@ struct kernel *kernel_set_add(struct kernel_set *set, const struct kernel_reques
                               struct error *err)
 {
     CLEANUP(launch_clear) struct launch launch = {0};
-    AUTO_FREE char *id =
-        alloc_string(set->count == 0 && set->spare ? set->spare->id : uuid_new().text);
+    AUTO_FREE char *id = alloc_string(request->id
+                                          ?: set->count == 0 && set->spare ? set->spare->id
+                                                                           : uuid_new().text);
     struct kernelspec *spec =
         has_room(set, err) && may_start(set, err) ? plan(set, id, request, &launch, err) : NULL;
 

@@ -51,6 +51,7 @@ struct kernel_request {
     const char *spec_name;
     const char *cwd;               /* in the jail; NULL for the workspace */
     const struct string_list *env; /* NAME=VALUE; may be NULL */
+    const char *id;                /* the one that it had before its session slept, or NULL */
 };
 
 /* Begins to start a kernel. KERNEL_READY or KERNEL_DEAD follows. */

@@ -40,6 +40,7 @@ struct kernel {
         *info;       /* its first kernel_info_reply, for the session that claims it as a spare */
     bool is_claimed; /* and that has yet to be told */
     bool has_run;    /* it has been ready at least once */
+    bool has_state;  /* see kernel_may_have_state */
     struct timer *timer;
     int64_t ready_at_ms;
     unsigned crashes;

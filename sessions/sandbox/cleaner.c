@@ -10,6 +10,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/log.h"
+#include "protocol/base/tree.h"
 #include "protocol/base/worker.h"
 #include "sessions/store/public.h"
 #include "sessions/workspace/public.h"
@@ -44,6 +45,8 @@ static void perform(void *context)
         host_limits_clear_session(job->plan->host_limits, job->id);
     if (!job->with_workspace)
         return;
+    if (!tree_remove(job->plan->state->saved_fd, job->id, &err))
+        log_warning(job->id, "%s", err.message);
     if (!has_ended)
         log_warning(job->id, "the jail will not end, so its workspace is left in place");
     else if (!session_files_remove(job->plan->state, job->id, &err))
@@ -171,6 +174,7 @@ void cleaner_sweep(struct cleaner *cleaner)
 {
     clear_each(cleaner, cleaner->plan.state->run_fd, clear_socket);
     clear_part(cleaner, "views");
+    clear_part(cleaner, "saved");
     clear_part(cleaner, "overlays");
     clear_each(cleaner, cleaner->plan.state->workspaces_fd, clear_workspace);
     clear_cgroups(cleaner);

@@ -16,7 +16,7 @@ struct tally {
 };
 
 /* `name` is NULL for everyone's. */
-static struct tally add_up(const struct manager *manager, const char *name)
+static struct tally add_up(const struct manager *manager, const char *name, bool with_overstayers)
 {
     struct tally tally = {.memory_mb = lineages_lingering_mb(&manager->sandboxes.lineages, name)};
 
@@ -24,7 +24,8 @@ static struct tally add_up(const struct manager *manager, const char *name)
         /* Its client has been told that it is gone, and may already ask for the next. */
         bool is_over = each->state == SESSION_ENDING && kernel_set_count(each->kernels) == 0;
 
-        if (is_over || (name && strcmp(owner_name(each->owner), name) != 0))
+        if (is_over || each->is_making_room || (each->is_overstaying && !with_overstayers) ||
+            (name && strcmp(owner_name(each->owner), name) != 0))
             continue;
         tally.sessions++;
         tally.memory_mb += each->limits.memory_mb;
@@ -53,10 +54,24 @@ static bool is_within_caps(const struct manager *manager, const struct owner *ow
 {
     if (owner &&
         !fits((struct tally){owner->max_sessions, owner->max_memory_mb},
-              add_up(manager, owner->name), memory_mb, ERROR_OVER_QUOTA, "this token", err))
+              add_up(manager, owner->name, false), memory_mb, ERROR_OVER_QUOTA, "this token", err))
         return false;
     return fits((struct tally){manager->max_sessions, manager->max_memory_mb},
-                add_up(manager, NULL), memory_mb, ERROR_UNAVAILABLE, "the gateway", err);
+                add_up(manager, NULL, false), memory_mb, ERROR_UNAVAILABLE, "the gateway", err);
+}
+
+static bool is_over(struct tally caps, struct tally held)
+{
+    return (caps.sessions > 0 && held.sessions > caps.sessions) ||
+           (caps.memory_mb > 0 && held.memory_mb > caps.memory_mb);
+}
+
+bool admission_is_exceeded(const struct manager *manager, const struct owner *owner)
+{
+    return (owner && is_over((struct tally){owner->max_sessions, owner->max_memory_mb},
+                             add_up(manager, owner->name, true))) ||
+           is_over((struct tally){manager->max_sessions, manager->max_memory_mb},
+                   add_up(manager, NULL, true));
 }
 
 static bool has_room(const struct manager *manager, const struct owner *owner,

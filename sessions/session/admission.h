@@ -6,3 +6,6 @@
  * owner's caps fail with ERROR_OVER_QUOTA, and the overall ones with ERROR_UNAVAILABLE. */
 bool admission_check(const struct manager *manager, const struct session_request *request,
                      struct limits *limits, struct error *err);
+
+/* Whether the owner or the gateway is over a cap, once the sessions of sleep/room.h count too. */
+bool admission_is_exceeded(const struct manager *manager, const struct owner *owner);

@@ -91,6 +91,7 @@ static void begin_running(struct session *session, const char *event, const char
     stored_session_save(session);
     session->manager->meters.sessions_started++;
     session_enter(session, SESSION_RUNNING);
+    room_make(session->manager);
 }
 
 struct creation {

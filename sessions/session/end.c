@@ -48,6 +48,8 @@ void session_end_now(struct session *session, const char *why)
         return;
     audit_end(session, why);
     session->record.stop_reason = alloc_string(why);
+    sleep_cancel(session);
+    waking_cancel(session);
     idle_watch_free(TAKE(session->idle));
     session_enter(session, SESSION_ENDING);
     stored_session_save(session);
@@ -101,6 +103,7 @@ static void session_free(void *context)
     profile_release(session->profile);
     owner_release(session->owner);
     free(session->deferred_end);
+    json_decref(session->not_woken);
     free(session);
 }
 

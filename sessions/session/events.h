@@ -7,6 +7,8 @@ enum session_event {
     SESSION_EVENT_STARTED, /* it was created, or a stopped one runs again; it has no kernels yet */
     SESSION_EVENT_PAUSED,
     SESSION_EVENT_AWAKE,   /* it is no longer paused */
+    SESSION_EVENT_SAVING,  /* it is going to sleep */
+    SESSION_EVENT_READY,   /* it has woken, or is not going to sleep after all */
     SESSION_EVENT_ENDING,  /* its kernels are about to be told to stop */
     SESSION_EVENT_GONE,    /* the manager no longer has it; its processes may still be dying */
     SESSION_EVENT_DELETED, /* nothing finds its record; if it was running, ENDING follows */

@@ -53,7 +53,7 @@ static bool is_ending(const struct manager *manager, const char *id)
 {
     const struct session *session = manager_find_session(manager, id);
 
-    return session ? session->state == SESSION_ENDING
+    return session ? session->state == SESSION_ENDING || session->sleep
                    : teardown_is_under_way(manager->teardowns, id);
 }
 

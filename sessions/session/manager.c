@@ -19,6 +19,8 @@
 #include "sessions/session/private.h"
 #include "sessions/workspace/public.h"
 
+#define SHUT_DOWN_REASON "the gateway is shutting down"
+
 enum {
     COPIER_THREADS = 8 /* a quarter for each owner */
 };
@@ -107,6 +109,7 @@ const struct meters *manager_meters(const struct manager *manager)
 void manager_set_draining(struct manager *manager, bool is_draining)
 {
     manager->is_draining = is_draining;
+    room_make(manager);
 }
 
 bool manager_is_draining(const struct manager *manager)
@@ -114,12 +117,22 @@ bool manager_is_draining(const struct manager *manager)
     return manager->is_draining;
 }
 
-void manager_shut_down(struct manager *manager, void (*done)(void *context), void *context)
+bool manager_is_shutting_down(const struct manager *manager)
+{
+    return manager->on_shut_down != NULL;
+}
+
+void manager_shut_down(struct manager *manager, bool saves, void (*done)(void *context),
+                       void *context)
 {
     manager->on_shut_down = done;
     manager->context = context;
-    for (struct session *session = NULL; (session = manager_next_session(manager, session));)
-        session_end(session, "the gateway is shutting down");
+    for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
+        if (saves)
+            session_sleep(session, SLEEP_FORCED, SHUT_DOWN_REASON);
+        else
+            session_end(session, SHUT_DOWN_REASON);
+    }
     pool_close(manager->pool);
     finish_if_empty(manager);
 }
@@ -270,9 +283,13 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
         .max_sessions = options->max_sessions,
         .max_memory_mb = options->max_memory_mb,
         .cull_connected = options->cull_connected,
+        .save_timeout_s = options->save_timeout_s,
+        .max_snapshots = options->max_snapshots,
+        .max_snapshots_mb = options->max_snapshots_mb,
         .is_brief = options->is_brief,
     };
     TAILQ_INIT(&manager->sessions);
+    TAILQ_INIT(&manager->sleeps);
     if (!open_shared(manager, options, err) || !open_environments(manager, options, err) ||
         !(manager->teardowns =
               teardowns_new(loop, manager->state, manager->sandboxes.cleaner, manager->archive,

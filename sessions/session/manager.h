@@ -25,6 +25,9 @@ struct manager_options {
     int64_t max_starting;
     int64_t max_waiting; /* for each token */
     double start_timeout_s;
+    double save_timeout_s;
+    int64_t max_snapshots;
+    int64_t max_snapshots_mb;
     struct retention_limits retention;
     bool cull_connected;
     bool may_overlay; /* see workspace/overlays.h. No thread may have started, and adoption_run must
@@ -74,7 +77,7 @@ void manager_warm_up(struct manager *manager, struct profile *profile, const cha
 struct session *manager_create_session(struct manager *manager,
                                        const struct session_request *request, struct error *err);
 
-/* Whether a session has stopped, but cannot be resumed until its last jail has been cleared. */
+/* Whether a session is going to sleep, or has stopped and its last jail has yet to be cleared. */
 bool manager_is_stopping(const struct manager *manager, const char *id);
 
 /* `done` runs, from the loop, when the last of the session's processes has gone. Returns false,
@@ -140,6 +143,8 @@ void manager_take_profiles(struct manager *manager, const struct profiles *profi
 void manager_set_draining(struct manager *manager, bool is_draining);
 bool manager_is_draining(const struct manager *manager);
 
-/* Ends every session and refuses new ones. `done` runs when the last has gone, which may be
- * before this returns. */
-void manager_shut_down(struct manager *manager, void (*done)(void *context), void *context);
+/* Ends every session, asleep if it `saves`, and refuses new ones. `done` runs when the last has
+ * gone, which may be before this returns. */
+void manager_shut_down(struct manager *manager, bool saves, void (*done)(void *context),
+                       void *context);
+bool manager_is_shutting_down(const struct manager *manager);

@@ -4,6 +4,7 @@
 #include "sessions/session/fork/fork.h"
 #include "sessions/session/manager.h"
 #include "sessions/session/ops/pending.h"
+#include "sessions/session/ops/provide.h"
 #include "sessions/store/public.h"
 #include "sessions/workspace/public.h"
 
@@ -44,7 +45,7 @@ struct session *ops_running(const struct manager *manager, const char *id);
 
 bool ops_check_caller(const struct record *record, const struct owner *caller, struct error *err);
 
-/* Creating and resuming: ops/start.c. */
+/* Creating: ops/start.c. */
 
 /* Comes first in a creation that bears a key. If the call is a retry, `earlier` gets the session of
  * the first call, which is then no longer provisional. If not, its `record` stays NULL. */
@@ -63,20 +64,42 @@ struct session *ops_create(struct manager *manager, const struct session_request
 struct pending *ops_await_created(struct manager *manager, struct session *session,
                                   bool may_be_retried);
 
-/* The kernel that `name` means, as for session_choose_kernel. A session that has stopped runs
- * again, under the present `profiles`, and `found->session` is set; after a failure it is stopped
- * as before. One that is still stopping is an ERROR_UNAVAILABLE. */
+/* Waking: ops/wake.c. */
+
+/* A session that has stopped runs again, under the present `profiles` and with the kernels that it
+ * saved, if any, and `found->session` is set. It takes executions at once. After a failure it is
+ * stopped as before. One that is still stopping is an ERROR_UNAVAILABLE. */
+bool ops_wake(struct manager *manager, struct owner *caller, struct found *found,
+              const struct profiles *profiles, struct error *err);
+
+/* The same, and then the kernel that `name` means, as for session_choose_kernel. */
 struct kernel *ops_resume(struct manager *manager, struct owner *caller, struct found *found,
                           const struct profiles *profiles, const char *name, struct error *err);
 
-/* Waits, for ten seconds at most, until a session is no longer stopping. NULL if it is not. */
+/* Waits until a session is no longer stopping: for its save, and for ten seconds more at most. NULL
+ * if it is not stopping, or was only for idleness, which this calls off. */
 struct pending *ops_await_resumable(struct manager *manager, const char *id);
+
+/* Succeeds once its variables are back and its first kernel is ready, or after `wait_s`. The
+ * outcome's `not_carried` may be NULL. */
+struct pending *ops_await_awake(struct manager *manager, struct session *session, int64_t wait_s);
+
+/* ops_wake and ops_await_awake. One that saved nothing gets its usual kernel, and says so under its
+ * next cell. */
+struct pending *ops_revive(struct manager *manager, struct owner *caller, struct found *found,
+                           const struct profiles *profiles, struct error *err);
+
+/* The session, which has stopped, will wake without that kernel. */
+bool ops_drop_sleeping_kernel(struct manager *manager, const struct owner *caller,
+                              const struct record *record, const char *kernel_id,
+                              struct error *err);
 
 /* Stopping and deleting: ops/stop.c. Each is done when the last of the session's processes has
  * gone, and its room under the caps is free. */
 
 enum stop_kind {
-    STOP_AND_KEEP,
+    STOP_AND_SAVE,            /* see SLEEP_ASKED */
+    STOP_AND_KEEP,            /* its files and notebook, but no variables */
     STOP_AND_DELETE_IF_EMPTY, /* see session_end_keeping_files */
 };
 
@@ -139,6 +162,22 @@ struct pending *ops_roll_back(struct manager *manager, struct session *session,
                               const struct owner *caller, const char *name, struct error *err);
 struct pending *ops_pause(struct session *session, const struct owner *caller, bool paused,
                           struct error *err);
+
+/* Snapshots: ops/snapshots.c, but for the first. Each token has its own names, an admin's too. */
+
+struct pending *ops_snapshot(struct session *session, const struct owner *caller, const char *name,
+                             double wait_s, struct error *err);
+
+/* `snapshot` comes from snapshot_find, for the request's owner, and supplies what the request
+ * leaves out. It succeeds once the variables are back. Cancelling deletes the session. `plan` and
+ * `building` are as for ops_provide. */
+struct pending *ops_create_from_snapshot(struct manager *manager, const struct record *snapshot,
+                                         const struct session_request *request,
+                                         struct provide_plan plan, struct pending **building,
+                                         struct error *err);
+
+bool ops_delete_snapshot(struct manager *manager, const struct owner *caller, const char *name,
+                         struct error *err);
 
 /* The network: ops/network.c. `wish` is as for session_set_network. */
 

@@ -96,7 +96,7 @@ static void begin_fetch(void *context)
     if (files->saved)
         fetch->filling.from = session_files_in(files->saved);
     fetch->copy_tree.max_bytes = session->limits.disk_mb * (int64_t)MIB;
-    fetch->copy_tree.reserve_bytes = manager_reserve_bytes(manager);
+    fetch->copy_tree.reserve_bytes = host_limits_reserve_bytes(manager->sandboxes.host_limits);
     if (!session->record.workspace)
         fetch->hold = hold_new(manager->workspaces, fetch->filling.to.workspace);
     workers_run_for(manager->copiers, session_owner(session), fill, on_filled, fetch);

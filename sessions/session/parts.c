@@ -103,6 +103,7 @@ static void on_kernel_added(struct kernel *kernel, void *context)
         pool_fill(manager->pool, session->profile, kernel_spec(kernel)->name);
     command_table_meet_kernel(session->commands, kernel_starter(kernel)->launch);
     runner_follow_kernel(session->runner, kernel);
+    losses_follow_kernel(session, kernel);
     if (manager->on_kernel)
         manager->on_kernel(kernel, manager->on_kernel_context);
     stored_session_save(session);

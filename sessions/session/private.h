@@ -10,6 +10,12 @@
 #include "sessions/session/fork/checkpoint.h"
 #include "sessions/session/manager.h"
 #include "sessions/session/own_files.h"
+#include "sessions/session/sleep/losses.h"
+#include "sessions/session/sleep/room.h"
+#include "sessions/session/sleep/saved.h"
+#include "sessions/session/sleep/sleep.h"
+#include "sessions/session/sleep/waking.h"
+#include "sessions/session/snapshot/snapshots.h"
 #include "sessions/session/state.h"
 #include "sessions/workspace/public.h"
 
@@ -52,6 +58,12 @@ struct manager {
     bool cull_connected;
     bool is_brief; /* see struct manager_options */
     bool is_draining;
+    double save_timeout_s;
+    struct sleeps sleeps; /* that are saving, or waiting for a turn to */
+    bool may_have_overstayers;
+    int64_t max_snapshots;    /* these two are for each token */
+    int64_t max_snapshots_mb; /* 0 for no limit */
+    struct snapshot_uses snapshot_uses;
 
     struct watch *reaper;
     struct timer *trim; /* gives memory back once there has been no session for a moment */
@@ -87,6 +99,13 @@ struct session {
     struct timer *free_timer; /* while it is ending */
     struct idle_watch *idle;  /* from session_open until it is ending */
     size_t holders;
+
+    struct sleep *sleep; /* each of these two is NULL unless it is under way */
+    struct waking *waking;
+    struct dump *dump;   /* for a sleep or a snapshot */
+    json_t *not_woken;   /* what the latest waking did not bring back */
+    bool is_overstaying; /* see sleep/room.h */
+    bool is_making_room;
 };
 
 /* False for a spare, and for one that is ending without ever having been given out. */
@@ -121,8 +140,10 @@ void manager_remove_session(struct manager *manager, struct session *session);
 
 /* idleness.c */
 
-/* Ends it once it has been idle for idle_s. */
+/* Puts it to sleep once it has been idle for idle_s from now. */
 void session_watch_idleness(struct session *session);
+
+bool session_is_in_use(const struct session *session);
 
 /* end.c */
 

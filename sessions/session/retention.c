@@ -41,6 +41,8 @@ static void measure(void *context)
     struct retention *retention = context;
 
     retention->subject_bytes = disk_walk(retention->state->workspaces_fd, retention->subject.text,
+                                         INT64_MAX, &retention->is_closing) +
+                               disk_walk(retention->state->saved_fd, retention->subject.text,
                                          INT64_MAX, &retention->is_closing);
 }
 
@@ -71,7 +73,7 @@ static bool measure_next(struct retention *retention, struct error *err)
     AUTO_ROWS struct rows rows = store_read(
         retention->store,
         SQL("SELECT id FROM sessions WHERE stopped NOTNULL AND NOT deleted AND "
-            "workspace IS NULL AND measured < max(stopped, ?) ORDER BY stopped DESC LIMIT 1",
+            "snapshot IS NULL AND measured < max(stopped, ?) ORDER BY stopped DESC LIMIT 1",
             SQL_INT(clock_wall_us() - MEASURE_EVERY_US)));
     if (rows_next(&rows)) {
         retention->subject = uuid_of(rows_text(&rows, 0));
@@ -85,7 +87,7 @@ static bool choose_by_age(const struct retention *retention, struct record *reco
 {
     AUTO_ROWS struct rows rows = store_read(
         retention->store, SQL("SELECT key, id FROM sessions WHERE stopped < ? AND NOT deleted "
-                              "ORDER BY stopped LIMIT 1",
+                              "AND snapshot IS NULL ORDER BY stopped LIMIT 1",
                               SQL_INT(clock_wall_us() - (int64_t)(retention->limits.age_s * 1e6))));
 
     if (!rows_next(&rows))
@@ -107,7 +109,8 @@ static bool choose_by_owner(const struct retention *retention, struct record *re
         retention->store,
         SQL("SELECT key, id, count FROM sessions JOIN ("
             "SELECT key, min(stopped), count(*) AS count FROM sessions "
-            "WHERE stopped NOTNULL AND NOT deleted GROUP BY owner HAVING count(*) > ? OR "
+            "WHERE stopped NOTNULL AND NOT deleted AND snapshot IS NULL "
+            "GROUP BY owner HAVING count(*) > ? OR "
             "sum(recorded_bytes + command_bytes + iif(measured < stopped, 0, workspace_bytes)) > ? "
             "LIMIT 1) USING (key)",
             SQL_INT(limits->sessions),

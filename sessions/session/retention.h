@@ -9,7 +9,7 @@ struct retention;
 struct retention_limits {
     double age_s;
     int64_t sessions;
-    int64_t total_mb; /* of their records and their own workspaces; 0 for no limit */
+    int64_t total_mb; /* of their records, saved variables and own workspaces; 0 for no limit */
 };
 
 /* Reads "retention_s", "max_stopped_sessions" and "max_stopped_mb" from the config. */

@@ -30,6 +30,7 @@ bool session_check_awake(const struct session *session, struct error *err)
 void session_touch(struct session *session)
 {
     idle_watch_touch(session->idle);
+    session->is_overstaying = false;
     session->record.last_activity_us = clock_wall_us();
     limiter_touch(sandbox_limiter(session->sandbox));
 }
@@ -119,6 +120,17 @@ struct command_table *session_commands(const struct session *session)
 bool session_is_ending(const struct session *session)
 {
     return session->state >= SESSION_ENDING;
+}
+
+bool session_holds_code_back(const struct session *session)
+{
+    return session->sleep || session->waking ||
+           (session_is_ending(session) && session_will_wake(session));
+}
+
+bool session_will_wake(const struct session *session)
+{
+    return session->fate == TEARDOWN_KEPT && saved_manifest(&session->record);
 }
 
 struct profile *session_share_profile(const struct session *session)

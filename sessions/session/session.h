@@ -75,6 +75,13 @@ void session_abandon(struct session *session, const char *why);
 
 bool session_is_ending(const struct session *session);
 
+/* For one that is ending: whether it is going to sleep, and so can come back with its kernels. */
+bool session_will_wake(const struct session *session);
+
+/* Whether it is going to sleep or waking, so that nothing of a client's may be sent to its kernels.
+ * SESSION_EVENT_READY follows, unless it ends. */
+bool session_holds_code_back(const struct session *session);
+
 /* See session/fork/pause.h. The second is an ERROR_CONFLICT for one that is paused. */
 bool session_is_paused(const struct session *session);
 bool session_check_awake(const struct session *session, struct error *err);

@@ -84,6 +84,19 @@ static struct end_wait *find_wait(const struct teardowns *all, const char *id)
     return wait;
 }
 
+static void end_waits(const struct teardowns *all, struct uuid id, const struct error *err)
+{
+    for (struct end_wait *wait; (wait = find_wait(all, id.text));) {
+        end_wait_cancel(wait);
+        wait->done(err, wait->context);
+    }
+}
+
+void teardown_call_off(const struct teardowns *all, const char *id, const struct error *err)
+{
+    end_waits(all, uuid_of(id), err);
+}
+
 static void finish(struct teardown *teardown)
 {
     const struct teardowns *all = teardown->all;
@@ -91,10 +104,7 @@ static void finish(struct teardown *teardown)
 
     LIST_REMOVE(teardown, entry);
     error_set(&err, ERROR_FAILED, "the session has ended, but one of its processes will not die");
-    for (struct end_wait *wait; (wait = find_wait(all, teardown->record.id.text));) {
-        end_wait_cancel(wait);
-        wait->done(teardown->has_survivors ? &err : NULL, wait->context);
-    }
+    end_waits(all, teardown->record.id, teardown->has_survivors ? &err : NULL);
     all->on_finish(all->context);
     timer_free(teardown->cleaner_poll);
     free(teardown);

@@ -47,5 +47,8 @@ struct end_wait {
 /* The session's teardown must be under way, or sure to come. */
 void teardown_await(struct teardowns *all, const char *id, struct end_wait *wait);
 
+/* It is not coming after all: fails the waits for it. */
+void teardown_call_off(const struct teardowns *all, const char *id, const struct error *err);
+
 /* Accepts one that is not waiting. */
 void end_wait_cancel(struct end_wait *wait);

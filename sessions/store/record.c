@@ -6,9 +6,10 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 
-#define SELECT_RECORD                                                                   \
+#define SELECT_ANY                                                                      \
     "SELECT key, id, owner, workspace, settings, created, last_activity, stop_reason, " \
     "fingerprint FROM sessions WHERE NOT deleted "
+#define SELECT_RECORD SELECT_ANY "AND snapshot IS NULL "
 
 enum {
     FINGERPRINT_COLUMN = 8
@@ -100,6 +101,17 @@ bool record_load_next(struct store *store, int64_t key, const struct record_filt
     return read_row(&rows, record, err);
 }
 
+bool record_load_snapshot(struct store *store, const char *owner, const char *name, int64_t key,
+                          struct record *record, struct error *err)
+{
+    AUTO_ROWS struct rows rows = store_read(
+        store, SQL(SELECT_ANY "AND snapshot NOTNULL AND owner = ? AND snapshot != '' AND "
+                              "snapshot = coalesce(?, snapshot) AND key > ? ORDER BY key LIMIT 1",
+                   SQL_TEXT(owner), SQL_TEXT(name), SQL_INT(key)));
+
+    return read_row(&rows, record, err);
+}
+
 bool record_save(struct store *store, const struct record *record, struct error *err)
 {
     AUTO_FREE char *settings = json_to_text(record->settings);
@@ -112,6 +124,16 @@ bool record_save(struct store *store, const struct record *record, struct error 
             SQL_TEXT(record->stop_reason),
             record->stop_reason ? SQL_INT(clock_wall_us()) : SQL_NULL, SQL_INT(record->key)),
         err);
+}
+
+bool record_save_settings(struct store *store, const struct record *record, struct error *err)
+{
+    AUTO_FREE char *settings = json_to_text(record->settings);
+
+    return store_write(store,
+                       SQL("UPDATE sessions SET settings = ?, measured = 0 WHERE key = ?",
+                           SQL_BYTES(bytes_of(settings)), SQL_INT(record->key)),
+                       err);
 }
 
 const char *record_setting(const struct record *record, const char *key)

@@ -52,8 +52,15 @@ struct record_filter {
 bool record_load_next(struct store *store, int64_t key, const struct record_filter *filter,
                       struct record *record, struct error *err);
 
+/* The others pass over snapshots. This finds the oldest after `key`; `name` is NULL for any. */
+bool record_load_snapshot(struct store *store, const char *owner, const char *name, int64_t key,
+                          struct record *record, struct error *err);
+
 /* Writes back the settings, the last activity and the stop reason. */
 bool record_save(struct store *store, const struct record *record, struct error *err);
+
+/* Only the settings, so that the retention of one that has stopped does not begin again. */
+bool record_save_settings(struct store *store, const struct record *record, struct error *err);
 
 /* A string among the settings, or NULL. */
 const char *record_setting(const struct record *record, const char *key);

@@ -193,9 +193,14 @@ static const char *const steps[] = {
     "  CROSS JOIN cells ON notebook = notebooks.key AND cells.id = cell_id"
     "  WHERE status = 'ok' AND code = source GROUP BY cells.key ORDER BY ran.session, position;"
 
+    /* See session/snapshot/snapshots.h. */
+    "ALTER TABLE sessions ADD COLUMN snapshot TEXT;"
+    "CREATE INDEX sessions_snapshots ON sessions (owner) WHERE snapshot NOTNULL AND NOT deleted;"
+
     "CREATE INDEX sessions_retained ON sessions"
-    "  (owner, stopped, measured, recorded_bytes, workspace_bytes, command_bytes, deleted)"
-    "  WHERE stopped NOTNULL AND NOT deleted;"
+    "  (owner, stopped, measured, recorded_bytes, workspace_bytes, command_bytes, deleted, "
+    "snapshot)"
+    "  WHERE stopped NOTNULL AND NOT deleted AND snapshot IS NULL;"
 
     /* Users' text must lie in leaf pages alone, for scrub.h, and so in a table with a rowid. */
     "ALTER TABLE commands RENAME TO old_commands;"
@@ -215,6 +220,14 @@ static const char *const steps[] = {
     "  start INTEGER NOT NULL,"
     "  bytes BLOB NOT NULL,"
     "  UNIQUE (session, command, stream, start));"
+
+    /* Further ids that lead to a session while it sleeps: those that Jupyter clients know. */
+    "CREATE TABLE aliases ("
+    "  id TEXT NOT NULL UNIQUE,"
+    "  session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,"
+    "  is_listed INTEGER NOT NULL);"
+    "CREATE INDEX aliases_by_session ON aliases (session);"
+    "CREATE INDEX aliases_listed ON aliases (is_listed) WHERE is_listed;"
 
     /* The latest idempotency keys that a cluster has asked this node about. */
     "CREATE TABLE asked_keys ("

@@ -50,9 +50,10 @@ struct state_dir *state_dir_open(const char *path, struct error *err)
 {
     struct state_dir *state = alloc_zeroed(sizeof(*state));
 
-    state->lock_fd = state->run_fd = state->workspaces_fd = -1;
+    state->lock_fd = state->run_fd = state->workspaces_fd = state->saved_fd = -1;
     if (locate(state, path, err) && take_lock(state, err) &&
         open_part(state, "run", &state->run_fd, err) &&
+        open_part(state, "saved", &state->saved_fd, err) &&
         open_part(state, "workspaces", &state->workspaces_fd, err))
         return state;
     error_wrap(err, "state directory %s", path);
@@ -66,6 +67,7 @@ void state_dir_close(struct state_dir *state)
         return;
     fd_close(&state->run_fd);
     fd_close(&state->workspaces_fd);
+    fd_close(&state->saved_fd);
     fd_close(&state->lock_fd);
     free(state->path);
     free(state);

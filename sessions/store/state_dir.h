@@ -9,6 +9,7 @@
  *   gpus.json       who has which GPU; see session/gpus.h
  *   run/ID.sock     where a session's shim listens
  *   workspaces/ID/  a session's own files
+ *   saved/ID/       the variables of a sleeping session or a snapshot
  *   checkpoints/    a copy of the files for each checkpoint of a running session
  *   cache/server/   environments; see environment/cache.h. Local commands share cache/local/.
  *   views/ID/       a session's copies of `cow` mounts; see workspace/views.h
@@ -21,6 +22,7 @@ struct state_dir {
     int lock_fd;
     int run_fd;
     int workspaces_fd;
+    int saved_fd;
 };
 
 /* Creates it if need be. Fails if another gateway has it. */

@@ -18,6 +18,7 @@ from .records import growth, long_queue, shared_record, stalled_replies
 from .relay import prints, relaying
 from .routes import Served, time_cells
 from .rows import Row, p99, summary, turns
+from .sleep import sleepers, wake
 from .stalled import STALLED_CLIENTS, stall
 from .start_queue import start_queue
 from .starts import churn, crowd, fork, session_memory, start
@@ -162,6 +163,8 @@ MEASURES = {
     "churn": churn,
     "session-memory": session_memory,
     "fork": fork,
+    "wake": wake,
+    "sleepers": sleepers,
     "relay": relaying,
     "prints": prints,
     "neighbour": neighbour,

@@ -8,7 +8,7 @@ from pathlib import Path
 from ._connections import Pool
 from ._route import Route
 from .files import Workspace
-from .models import Execution, Json, KernelSpec, WorkspaceInfo
+from .models import Execution, Json, KernelSpec, Snapshot, WorkspaceInfo
 from .session import Session
 
 DEFAULT_URL = "http://127.0.0.1:9888"
@@ -67,6 +67,7 @@ class Client:
         allow_hosts: list[str] | None = None,
         metadata: Json | None = None,
         git: str | Json | None = None,
+        snapshot: str | None = None,
         packages: list[str] | Json | None = None,
         on_progress: Callable[[str], object] | None = None,
         idempotency_key: str | None = None,
@@ -83,6 +84,7 @@ class Client:
             "env": env,
             "network": None if allow_hosts is None else {"allow": allow_hosts},
             "metadata": metadata,
+            "snapshot": snapshot,
             "git": {"url": git} if isinstance(git, str) else git,
             "packages": packages,
         }
@@ -133,6 +135,13 @@ class Client:
         """What `kernel` can name, with the default first."""
         listing = (self._route / "kernels").where(profile=profile).get()
         return [KernelSpec.from_json(spec) for spec in listing["kernels"]]
+
+    def snapshots(self) -> list[Snapshot]:
+        """The token's own, oldest first."""
+        return [Snapshot.from_json(each) for each in (self._route / "snapshots").pages("snapshots")]
+
+    def delete_snapshot(self, name: str) -> None:
+        (self._route / "snapshots" / name).delete()
 
     def workspace(self, name: str) -> Workspace:
         """A named workspace, which need not exist yet."""

@@ -51,13 +51,25 @@ class SessionInfo(Model):
     forked_from: str | None
     gpus: list[str] | None = None
     packages: Json | None = None
-    not_carried: list[Json] | None = None  # only as a fork or a roll-back left it
+    not_carried: list[Json] | None = None  # only as a fork, a roll-back or a waking left it
+    saved: Json | None = None  # {"bytes", "not_carried"}, while it sleeps
 
 
 @dataclass(frozen=True)
 class Checkpoint(Model):
     name: str
     created_at: str
+    not_carried: list[Json]
+
+
+@dataclass(frozen=True)
+class Snapshot(Model):
+    name: str
+    session_id: str
+    kernel: str | None
+    profile: str
+    created_at: str
+    bytes: int
     not_carried: list[Json]
 
 

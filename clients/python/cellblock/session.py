@@ -8,7 +8,16 @@ from .commands import Commands
 from .errors import NotFound
 from .files import Files
 from .job import Job
-from .models import Checkpoint, Completion, Execution, Inspection, Json, SessionInfo, Variable
+from .models import (
+    Checkpoint,
+    Completion,
+    Execution,
+    Inspection,
+    Json,
+    SessionInfo,
+    Snapshot,
+    Variable,
+)
 from .notebook import Notebook
 
 
@@ -155,19 +164,24 @@ class Session:
     def delete_checkpoint(self, name: str) -> None:
         (self._route / "checkpoints" / name).delete()
 
+    def snapshot(self, name: str, *, timeout_s: float | None = None) -> Snapshot:
+        """Keeps the variables, files and notebook on disk, for `Client.create_session`."""
+        return Snapshot.from_json((self._route / "snapshots").post(name=name, timeout_s=timeout_s))
+
     def pause(self) -> None:
         self.info = SessionInfo.from_json((self._route / "pause").post())
 
     def resume(self) -> None:
+        """Ends a pause, or wakes a stopped session and waits for its variables."""
         self.info = SessionInfo.from_json((self._route / "resume").post())
 
     def refresh(self) -> SessionInfo:
         self.info = SessionInfo.from_json(self._route.get())
         return self.info
 
-    def stop(self) -> None:
-        """Ends its processes, and keeps its files and notebook. `restart` revives it."""
-        self.info = SessionInfo.from_json((self._route / "stop").post())
+    def stop(self, *, variables: bool | None = None) -> None:
+        """Saves its variables and ends its processes. Running code, or `resume`, wakes it."""
+        self.info = SessionInfo.from_json((self._route / "stop").post(variables=variables))
 
     def delete(self) -> None:
         """Ends it, and deletes its notebook and, unless that is named, its workspace."""

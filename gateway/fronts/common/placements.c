@@ -22,6 +22,20 @@ struct destination destination_of_workspace(const char *name)
     return destination_of_name(HOLDING_WORKSPACE, name, DOUBT_REFUSES);
 }
 
+struct destination destination_of_snapshot(const char *name)
+{
+    return destination_of_name(HOLDING_SNAPSHOT, name, DOUBT_REFUSES);
+}
+
+/* With two of one name, a session could start from the older. */
+struct destination destination_of_new_snapshot(const char *session_id, const char *name)
+{
+    struct destination destination = destination_of_snapshot(name);
+
+    destination.bound_to = session_id;
+    return destination;
+}
+
 struct bytes placement_object(struct bytes body)
 {
     struct bytes text = utf8_skip_mark(body);
@@ -48,11 +62,26 @@ static struct destination locate_workspace(const struct call *call, struct bytes
     return destination_of_workspace(call->params[0]);
 }
 
+static struct destination locate_snapshot(const struct call *call, struct bytes body)
+{
+    return destination_of_snapshot(call->params[0]);
+}
+
+static struct destination locate_new_snapshot(const struct call *call, struct bytes body)
+{
+    AUTO_FREE char *name = placement_text(placement_object(body), "name");
+
+    return destination_of_new_snapshot(call->params[0], name);
+}
+
 static struct destination locate_new_session(const struct call *call, struct bytes body)
 {
     AUTO_FREE char *workspace = placement_text(placement_object(body), "workspace");
     const char *key = http_request_header(call->request, "Idempotency-Key");
+    AUTO_FREE char *snapshot = placement_text(placement_object(body), "snapshot");
 
+    if (snapshot)
+        return destination_of_snapshot(snapshot);
     return workspace ? destination_of_workspace(workspace)
                      : destination_of_name(HOLDING_KEY, key, DOUBT_REFUSES_IF_RETRY);
 }
@@ -60,3 +89,5 @@ static struct destination locate_new_session(const struct call *call, struct byt
 const struct placement by_id = {.locate = locate_id};
 const struct placement by_workspace = {.locate = locate_workspace};
 const struct placement as_new_session = {.locate = locate_new_session, .reads_body = true};
+const struct placement by_snapshot = {.locate = locate_snapshot};
+const struct placement as_new_snapshot = {.locate = locate_new_snapshot, .reads_body = true};

@@ -77,7 +77,8 @@ static struct kernel *start_kernel(struct session *session, const char *language
         catalog_resolve(session_profile(session), language, usual_kernel(session), err);
 
     if (spec_name)
-        return session_add_kernel(session, &(struct kernel_request){spec_name, cwd, NULL}, err);
+        return session_add_kernel(
+            session, &(struct kernel_request){.spec_name = spec_name, .cwd = cwd}, err);
 
     /* It stays a 404, whose text the SDKs show. */
     if (err->kind == ERROR_NOT_FOUND)

@@ -85,7 +85,12 @@ static bool resume(struct call *call, struct lease *lease)
     call->caller = lease->owner;
     if (later_answer(call, stopping, (struct later){.again = route_again}))
         return false;
-    return lease_resume(lease, lease->owner, &err) || refuse(call, &err);
+    return !lease_is_paused(lease) || lease_resume(lease, lease->owner, &err) || refuse(call, &err);
+}
+
+static bool is_stopping(const struct lease *lease)
+{
+    return manager_is_stopping(lease->e2b->manager, lease->id.text);
 }
 
 /* To the SDKs, 502 means that a sandbox is not running. */
@@ -95,7 +100,8 @@ static bool enter(struct call *call, struct lease *lease)
 
     if (lease && (lease->owner->is_revoked || lease->owner->is_monitor))
         return turn_away(call, true, "the key that made this sandbox has been revoked");
-    if (lease && lease_is_paused(lease) && lease->terms.resumes_itself && !resume(call, lease))
+    if (lease && (lease_is_paused(lease) ? lease_resumes_itself(lease) : is_stopping(lease)) &&
+        !resume(call, lease))
         return false;
     if (!lease || !lease_session(lease)) {
         http_respond_problem(call->request, 502, "not_running", "the sandbox %s",

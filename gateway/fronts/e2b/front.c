@@ -11,19 +11,13 @@ static const struct {
     const struct route *routes;
     const struct dialect *dialect;
 } tables[] = {
-    {e2b_code_routes, &e2b_sandbox},
-    {e2b_context_routes, &e2b_sandbox},
-    {e2b_transfer_routes, &e2b_transfer},
-    {e2b_filesystem_routes, &e2b_unary_rpc},
-    {e2b_process_routes, &e2b_unary_rpc},
-    {e2b_watcher_routes, &e2b_unary_rpc},
-    {e2b_process_streams, &e2b_streaming_rpc},
-    {e2b_watch_streams, &e2b_streaming_rpc},
-    {e2b_sandbox_routes, &e2b_control},
-    {e2b_list_routes, &e2b_control},
-    {e2b_network_routes, &e2b_control},
-    {e2b_pause_routes, &e2b_control},
-    {e2b_fork_routes, &e2b_control},
+    {e2b_code_routes, &e2b_sandbox},           {e2b_context_routes, &e2b_sandbox},
+    {e2b_transfer_routes, &e2b_transfer},      {e2b_filesystem_routes, &e2b_unary_rpc},
+    {e2b_process_routes, &e2b_unary_rpc},      {e2b_watcher_routes, &e2b_unary_rpc},
+    {e2b_process_streams, &e2b_streaming_rpc}, {e2b_watch_streams, &e2b_streaming_rpc},
+    {e2b_sandbox_routes, &e2b_control},        {e2b_list_routes, &e2b_control},
+    {e2b_network_routes, &e2b_control},        {e2b_pause_routes, &e2b_control},
+    {e2b_fork_routes, &e2b_control},           {e2b_snapshot_routes, &e2b_control},
     {e2b_unsupported_routes, &e2b_control}, /* last: it takes whatever is left */
 };
 

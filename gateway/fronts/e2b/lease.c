@@ -13,6 +13,7 @@
 
 #define SETTING "e2b"
 #define SHELVED_REASON "it was paused as a sandbox, without its memory"
+#define PAUSED_REASON "it was paused as a sandbox"
 #define SETTING_FORMAT "{ss ss ss sI si sb si sb so}"
 
 enum {
@@ -27,21 +28,30 @@ static json_t *if_small(json_t *notes)
     return json_dumpb(notes, NULL, 0, JSON_COMPACT) <= MAX_SAVED_NOTES_BYTES ? notes : NULL;
 }
 
+/* Takes over `setting`. */
+static bool keep(struct store *store, const struct record *record, json_t *setting,
+                 struct error *err)
+{
+    json_object_set_new(record->settings, SETTING, setting);
+    return record_save_settings(store, record, err);
+}
+
 void lease_save(const struct lease *lease)
 {
     AUTO_FOUND struct found found = {0};
     struct error err;
 
+    /* A session that is ending will yet store its own record over the one that is found. */
+    const struct session *session = manager_find_session(lease->e2b->manager, lease->id.text);
     if (!lease_look_up(lease, &found, &err) ||
-        !record_keep_setting(lease->e2b->store, found.record, SETTING,
-                             json_pack(SETTING_FORMAT, "id", lease->id.text, "template",
-                                       lease->terms.template, "token", lease->token, "ends_us",
-                                       (json_int_t)lease->ends_us, "ending", lease->terms.ending,
-                                       "resumes_itself", lease->terms.resumes_itself, "state",
-                                       lease->state, "lost_memory", lease->lost_memory, "notes",
-                                       json_pack("{sO* sO*}", "contexts", if_small(lease->contexts),
-                                                 "processes", if_small(lease->processes))),
-                             &err))
+        !keep(lease->e2b->store, session ? session_record(session) : found.record,
+              json_pack(SETTING_FORMAT, "id", lease->id.text, "template", lease->terms.template,
+                        "token", lease->token, "ends_us", (json_int_t)lease->ends_us, "ending",
+                        lease->terms.ending, "resumes_itself", lease->terms.resumes_itself, "state",
+                        lease->state, "lost_memory", lease->lost_memory, "notes",
+                        json_pack("{sO* sO*}", "contexts", if_small(lease->contexts), "processes",
+                                  if_small(lease->processes))),
+              &err))
         log_warning(lease->id.text, "note its lease: %s", err.message);
 }
 
@@ -85,32 +95,44 @@ static void note_stopped(struct lease *lease, enum lease_state state)
     }
     lease->state = state;
     lease_save(lease);
-    if (state == LEASE_SHELVED) {
+    if (state != LEASE_PAUSED) {
         watches_end(lease);
-        json_object_clear(lease->contexts);
         json_object_clear(lease->processes);
     }
+}
+
+static bool has_saved(const struct lease *lease)
+{
+    AUTO_FOUND struct found found = {0};
+
+    return lease_look_up(lease, &found, &(struct error){0}) && saved_manifest(found.record);
 }
 
 static void follow_session(struct lease *lease)
 {
     struct session *session = running_session(lease);
 
+    if (session && session_is_saving(session))
+        return;
     if (session && !session_is_paused(session) && lease->state != LEASE_RUNNING) {
         note_running(lease, session, lease->terms.timeout_s);
     } else if (session && session_is_paused(session) && lease->state != LEASE_PAUSED) {
         note_stopped(lease, LEASE_PAUSED);
     } else if (!session && lease->state == LEASE_PAUSED) {
-        lease->lost_memory = true;
+        lease->lost_memory = !has_saved(lease);
         note_stopped(lease, LEASE_SHELVED);
     }
 }
 
-/* The sandbox is gone to the SDK, even if its session runs again. */
+/* Unless its session sleeps, the sandbox is gone to the SDK, even if that runs again. */
 static void lapse(struct lease *lease)
 {
     const struct session *session = manager_find_session(lease->e2b->manager, lease->id.text);
 
+    if (session_will_wake(session)) {
+        note_stopped(lease, LEASE_ASLEEP);
+        return;
+    }
     json_object_del(session_record(session)->settings, SETTING);
     lease_free(lease);
 }
@@ -127,6 +149,9 @@ static void on_session_event(const char *id, enum session_event event, void *e2b
          */
         timer_start(lease->timer, 0);
         break;
+    case SESSION_EVENT_SAVING:
+        break;
+    case SESSION_EVENT_READY:
     case SESSION_EVENT_PAUSED:
     case SESSION_EVENT_AWAKE:
     case SESSION_EVENT_GONE:
@@ -156,6 +181,14 @@ static bool has_starting_kernel(const struct session *session)
 static void pause_at_expiry(struct lease *lease, struct session *session)
 {
     struct error err;
+
+    /* If it cannot be saved, SESSION_EVENT_READY gives it another term. */
+    if (lease_can_sleep(lease)) {
+        note_stopped(lease, LEASE_SHELVED);
+        session_sleep(session, SLEEP_ASKED, PAUSED_REASON);
+        return;
+    }
+
     struct operation *pause = pause_session(session, true, &(struct operation_caller){0}, &err);
 
     if (pause) {
@@ -163,9 +196,9 @@ static void pause_at_expiry(struct lease *lease, struct session *session)
     } else if (has_starting_kernel(session)) {
         timer_start(lease->timer, RETRY_MS);
     } else {
-        log_warning(lease->id.text, "keeping only the sandbox's files: %s", err.message);
-        lease->lost_memory = true;
-        lease_shelve(lease);
+        log_warning(lease->id.text, "the sandbox cannot be frozen: %s", err.message);
+        note_stopped(lease, LEASE_SHELVED);
+        session_sleep(session, SLEEP_FORCED, PAUSED_REASON);
     }
 }
 
@@ -235,6 +268,16 @@ bool lease_is_paused(const struct lease *lease)
     return lease->state != LEASE_RUNNING;
 }
 
+bool lease_resumes_itself(const struct lease *lease)
+{
+    return lease->terms.resumes_itself || lease->state == LEASE_ASLEEP;
+}
+
+bool lease_can_sleep(const struct lease *lease)
+{
+    return session_would_sleep_whole(lease_session(lease));
+}
+
 bool lease_look_up(const struct lease *lease, struct found *found, struct error *err)
 {
     return ops_find(lease->e2b->manager, NULL, lease->id.text, found, err);
@@ -271,14 +314,16 @@ void lease_shelve(struct lease *lease)
         session_end(session, SHELVED_REASON);
 }
 
-struct pending *lease_shelve_for(struct lease *lease, const struct owner *caller, struct error *err)
+struct pending *lease_shelve_for(struct lease *lease, const struct owner *caller,
+                                 enum stop_kind kind, struct error *err)
 {
     AUTO_FOUND struct found found = {0};
 
     if (!lease_look_up(lease, &found, err))
         return NULL;
     note_stopped(lease, LEASE_SHELVED);
-    return ops_stop(lease->e2b->manager, caller, found.record, STOP_AND_KEEP, SHELVED_REASON, err);
+    return ops_stop(lease->e2b->manager, caller, found.record, kind,
+                    kind == STOP_AND_SAVE ? PAUSED_REASON : SHELVED_REASON, err);
 }
 
 /* It takes effect for requests at once, so nothing waits for the processes. */
@@ -291,6 +336,21 @@ static bool unpause(struct session *session, const struct owner *caller, struct 
     return has_begun;
 }
 
+static void forget_lost_contexts(struct lease *lease, const struct session *session)
+{
+    json_t *kept = json_object();
+    const struct kernel *kernel;
+
+    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+        json_t *context = json_object_get(lease->contexts, kernel_id(kernel));
+
+        if (context)
+            json_object_set(kept, kernel_id(kernel), context);
+    }
+    json_decref(lease->contexts);
+    lease->contexts = kept;
+}
+
 bool lease_resume(struct lease *lease, const struct owner *caller, struct error *err)
 {
     const struct e2b *e2b = lease->e2b;
@@ -301,6 +361,7 @@ bool lease_resume(struct lease *lease, const struct owner *caller, struct error 
              ? !unpause(found.session, caller, err)
              : !ops_resume(e2b->manager, lease->owner, &found, e2b->options.profiles, NULL, err)))
         return false;
+    forget_lost_contexts(lease, found.session);
     follow_session(lease);
     return true;
 }
@@ -331,7 +392,8 @@ static void restore(struct e2b *e2b, const struct record *record)
                     "template", &template, "token", &token, "ends_us", &ends_us, "ending", &ending,
                     "resumes_itself", &resumes_itself, "state", &state, "lost_memory", &lost_memory,
                     "notes", &notes) < 0 ||
-        strcmp(id, record->id.text) != 0 || (!session && state == LEASE_RUNNING) ||
+        strcmp(id, record->id.text) != 0 ||
+        (!session && state == LEASE_RUNNING && !saved_manifest(record)) ||
         !keyring_find_by_name(&e2b->options.access->keyring, record->owner))
         return;
 
@@ -344,11 +406,12 @@ static void restore(struct e2b *e2b, const struct record *record)
     lease->ends_us = ends_us;
     lease->state = (enum lease_state)state;
     lease->lost_memory = lost_memory;
-    if (session) {
-        json_object_update(lease->contexts, json_object_get(notes, "contexts"));
+    json_object_update(lease->contexts, json_object_get(notes, "contexts"));
+    if (session)
         json_object_update(lease->processes, json_object_get(notes, "processes"));
-    }
-    if (state == LEASE_RUNNING)
+    if (state == LEASE_RUNNING && !session)
+        lease->state = LEASE_ASLEEP;
+    else if (state == LEASE_RUNNING)
         note_running(lease, session, (double)MAX(ends_us - clock_wall_us(), 0) / 1e6);
     follow_session(lease);
 }

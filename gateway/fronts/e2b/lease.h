@@ -6,7 +6,7 @@
 
 /* What makes a session a sandbox: a token that opens it alone, and a time at which it ends. A lease
  * follows its session, which other fronts too can pause, resume and stop. It is freed within the
- * call that deletes the session, or that ends it while the lease is running. */
+ * call that deletes the session, or that ends it unsaved while the lease is running. */
 
 enum {
     LEASE_DEFAULT_TIMEOUT_S = 300,
@@ -16,8 +16,9 @@ enum {
 /* The store holds the numbers of both of these. */
 enum lease_state {
     LEASE_RUNNING,
-    LEASE_PAUSED,  /* its session keeps its memory, until it has been idle for too long */
-    LEASE_SHELVED, /* its session has stopped, and keeps its files */
+    LEASE_PAUSED,  /* its session is frozen, until it has been idle for too long */
+    LEASE_SHELVED, /* its session has stopped, and keeps its files and whatever it saved */
+    LEASE_ASLEEP,  /* the same, but its client never asked for that, so any call wakes it */
 };
 
 enum lease_ending {
@@ -81,11 +82,17 @@ void lease_save(const struct lease *lease);
 /* It will end `timeout_s` from now. */
 void lease_renew(struct lease *lease, double timeout_s);
 
+/* Whether a call that reaches it while it is paused resumes it. */
+bool lease_resumes_itself(const struct lease *lease);
+
+/* Whether a pause can put its session to sleep. If that would cost something, it freezes it. */
+bool lease_can_sleep(const struct lease *lease);
+
 /* Each stops its session and its clock: the first by the gateway's own choice, and the second as
  * ops_stop does. */
 void lease_shelve(struct lease *lease);
 struct pending *lease_shelve_for(struct lease *lease, const struct owner *caller,
-                                 struct error *err);
+                                 enum stop_kind kind, struct error *err);
 
 /* Makes one that is paused or shelved run again, for `terms.timeout_s`. Its session takes requests
  * at once. ERROR_UNAVAILABLE if it is still stopping. */

@@ -8,7 +8,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 
-static bool pause_with_memory(const struct call *call, struct session *session, struct error *err)
+static bool freeze(const struct call *call, struct session *session, struct error *err)
 {
     if (later_answer(call, ops_pause(session, call->caller, true, err), (struct later){0}))
         return true;
@@ -29,9 +29,12 @@ static bool pause_sandbox(const struct call *call, struct error *err)
     struct session *session = lease_session(lease);
     if (!session)
         return error_set(err, ERROR_CONFLICT, "the sandbox is already paused");
-    if (keeps_memory)
-        return pause_with_memory(call, session, err);
-    return later_answer(call, lease_shelve_for(lease, call->caller, err), (struct later){0});
+    if (keeps_memory && !lease_can_sleep(lease))
+        return freeze(call, session, err);
+    return later_answer(
+        call,
+        lease_shelve_for(lease, call->caller, keeps_memory ? STOP_AND_SAVE : STOP_AND_KEEP, err),
+        (struct later){0});
 }
 
 /* Connecting never shortens a sandbox's time. */
@@ -59,9 +62,9 @@ static void shelve_again(const struct call *call, const struct outcome *outcome)
 }
 
 static bool resume(const struct call *call, struct lease *lease, double timeout_s,
-                   struct error *err)
+                   bool keeps_memory, struct error *err)
 {
-    bool starts_afresh = lease->state == LEASE_SHELVED;
+    bool starts_afresh = lease->state != LEASE_PAUSED;
 
     lease->terms.timeout_s = timeout_s;
     if (!lease_resume(lease, call->caller, err))
@@ -73,9 +76,9 @@ static bool resume(const struct call *call, struct lease *lease, double timeout_
     lease_renew(lease, LEASE_DEFAULT_TIMEOUT_S);
 
     struct session *session = lease_session(lease);
-    return later_answer(call,
-                        ops_await_ready(lease->e2b->manager, session, session_kernel_at(session, 0),
-                                        OPS_READY_WAIT_S),
+    if (!keeps_memory)
+        waking_forget(session, NULL);
+    return later_answer(call, ops_await_awake(lease->e2b->manager, session, OPS_READY_WAIT_S),
                         (struct later){.answer = answer_resumed, .refuse = shelve_again});
 }
 
@@ -93,11 +96,11 @@ static bool connect_sandbox(const struct call *call, struct error *err)
         return true;
     }
     if (!keeps_memory && lease->state == LEASE_PAUSED)
-        pending_cancel(lease_shelve_for(lease, call->caller, err));
+        pending_cancel(lease_shelve_for(lease, call->caller, STOP_AND_KEEP, err));
 
     struct pending *stopping = ops_await_resumable(lease->e2b->manager, lease->id.text);
     return stopping ? later_answer(call, stopping, (struct later){.again = connect_sandbox})
-                    : resume(call, lease, timeout_s, err);
+                    : resume(call, lease, timeout_s, keeps_memory, err);
 }
 
 const struct route e2b_pause_routes[] = {

@@ -10,6 +10,7 @@ extern const struct route e2b_list_routes[];
 extern const struct route e2b_network_routes[];
 extern const struct route e2b_pause_routes[];
 extern const struct route e2b_fork_routes[];
+extern const struct route e2b_snapshot_routes[];
 extern const struct route e2b_unsupported_routes[];
 
 /* In e2b_sandbox. */

@@ -9,6 +9,7 @@
 #include "gateway/fronts/e2b/network.h"
 #include "gateway/fronts/e2b/routes.h"
 #include "gateway/fronts/e2b/sandbox_model.h"
+#include "gateway/fronts/e2b/snapshots.h"
 #include "gateway/fronts/e2b/unsupported.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
@@ -17,20 +18,32 @@
 
 #define DEFAULT_TEMPLATE "code-interpreter-v1"
 
+static bool is_stock(const char *template)
+{
+    return strcmp(template, DEFAULT_TEMPLATE) == 0 || strcmp(template, "base") == 0;
+}
+
+/* The snapshot that a template would be, or NULL if it means a profile. The caller frees it. */
+static char *name_as_snapshot(const struct e2b *e2b, const char *template)
+{
+    return is_stock(template) || profiles_find(e2b->options.profiles, template, &(struct error){0})
+               ? NULL
+               : e2b_snapshot_name(template);
+}
+
 /* The SDKs' own defaults mean the caller's default profile, unless a profile has their name. */
 static struct profile *choose_profile(const struct call *call, const char *template,
                                       struct error *err)
 {
     const struct e2b *e2b = call->front;
     const struct profiles *profiles = e2b->options.profiles;
-    bool is_stock = strcmp(template, DEFAULT_TEMPLATE) == 0 || strcmp(template, "base") == 0;
-    bool is_default = is_stock && !profiles_find(profiles, template, err);
+    bool is_default = is_stock(template) && !profiles_find(profiles, template, err);
     struct profile *profile =
         owner_choose_profile(call->caller, profiles, is_default ? NULL : template, err);
 
     if (!profile) {
         err->kind = err->kind == ERROR_INVALID ? ERROR_NOT_FOUND : err->kind;
-        error_wrap(err, "a template's name selects a profile");
+        error_wrap(err, "a template's name selects a profile or a snapshot");
     }
     return profile;
 }
@@ -72,37 +85,72 @@ static bool read_metadata(const json_t *body, json_t **metadata, struct error *e
     return true;
 }
 
-static struct session *create_session(const struct call *call, const char *template,
-                                      const struct idempotency *idempotency,
-                                      struct pending **building, struct error *err)
+static bool create_sandbox(const struct call *call, struct error *err);
+
+/* The SDKs give a request a minute. */
+static const struct provide_plan provide_plan = {.wait_s = 50};
+
+/* `wish` gets a new object or NULL, which `request` borrows. */
+static bool read_request(const struct call *call, struct session_request *request, json_t **wish,
+                         struct error *err)
 {
     static const char *const unsupported[] = {"mcp", "iam", "volumeMounts", NULL};
-    const struct e2b *e2b = call->front;
-    struct session_request request = {
-        .owner = call->caller, .idempotency = *idempotency, .is_provisional = true};
     AUTO_STRINGS struct string_list checked = {0};
-    AUTO_JSON json_t *wish = NULL;
     json_t *network = NULL;
 
     if (!e2b_refuse_options(call->body, unsupported, err) ||
-        !read_metadata(call->body, &request.metadata, err) ||
-        !json_field_object(call->body, "envVars", &request.env, err) ||
+        !read_metadata(call->body, &request->metadata, err) ||
+        !json_field_object(call->body, "envVars", &request->env, err) ||
         !json_field_variables(call->body, "envVars", &checked, err) ||
         !json_field_object(call->body, "network", &network, err) ||
-        !e2b_read_network(call->body, network, &wish, err) ||
-        !(request.profile = choose_profile(call, template, err)))
-        return NULL;
+        !e2b_read_network(call->body, network, wish, err))
+        return false;
+    request->network = *wish;
+    return true;
+}
 
-    /* The SDKs give a request a minute. */
+static struct session *create_session(const struct call *call, const char *template,
+                                      struct session_request request, struct pending **building,
+                                      struct error *err)
+{
+    const struct e2b *e2b = call->front;
+
     request.kernel = e2b->options.default_kernel;
-    if (!ops_provide(e2b->manager, &request, (struct provide_plan){.wait_s = 50}, building, err))
+    if (!(request.profile = choose_profile(call, template, err)) ||
+        !ops_provide(e2b->manager, &request, provide_plan, building, err))
         return NULL;
 
     AUTO_FREE char *kernel = catalog_default(request.profile, e2b->options.default_kernel);
     request.kernel = kernel;
-    request.network = wish;
-
     return ops_create(e2b->manager, &request, NULL, err);
+}
+
+static bool answer_filled(const struct call *call, const struct outcome *outcome, struct error *err)
+{
+    struct lease_terms terms;
+
+    if (!read_terms(call->body, &terms, err))
+        return false;
+    lease_new(call->front, outcome->session, &terms);
+    return sandbox_answer_ready(call, outcome->session, 201, err);
+}
+
+static bool create_from_snapshot(const struct call *call, const struct record *snapshot,
+                                 struct session_request request, struct error *err)
+{
+    const struct e2b *e2b = call->front;
+    AUTO_JSON json_t *none = json_object();
+
+    request.metadata = request.metadata ?: none;
+    request.profile = owner_choose_profile(call->caller, e2b->options.profiles,
+                                           record_setting(snapshot, "profile"), err);
+    struct pending *building = NULL;
+    struct pending *starting = request.profile
+                                   ? ops_create_from_snapshot(e2b->manager, snapshot, &request,
+                                                              provide_plan, &building, err)
+                                   : NULL;
+    return later_answer(call, starting, (struct later){.answer = answer_filled}) ||
+           later_answer(call, building, (struct later){.again = create_sandbox});
 }
 
 static bool answer_repeated(const struct call *call, const struct record *earlier,
@@ -136,8 +184,19 @@ static bool create_sandbox(const struct call *call, struct error *err)
     if (earlier.record)
         return answer_repeated(call, earlier.record, err);
 
+    struct session_request request = {
+        .owner = call->caller, .idempotency = idempotency, .is_provisional = true};
+    AUTO_JSON json_t *wish = NULL;
+    if (!read_request(call, &request, &wish, err))
+        return false;
+
+    AUTO_FREE char *name = name_as_snapshot(e2b, terms.template);
+    AUTO_RECORD struct record snapshot = {0};
+    if (name && snapshot_find(e2b->manager, call->caller->name, name, &snapshot, err))
+        return create_from_snapshot(call, &snapshot, request, err);
+
     struct pending *building = NULL;
-    struct session *session = create_session(call, terms.template, &idempotency, &building, err);
+    struct session *session = create_session(call, terms.template, request, &building, err);
     if (!session)
         return later_answer(call, building, (struct later){.again = create_sandbox});
     lease_new(e2b, session, &terms);
@@ -199,9 +258,19 @@ static bool get_metrics(const struct call *call, struct error *err)
     return true;
 }
 
+static struct destination locate_new(const struct call *call, struct bytes body)
+{
+    AUTO_FREE char *template = placement_text(placement_object(body), "templateID");
+    AUTO_FREE char *name = template ? name_as_snapshot(call->front, template) : NULL;
+
+    return name ? destination_of_snapshot(name) : as_new_session.locate(call, body);
+}
+
+static const struct placement as_new_sandbox = {.locate = locate_new, .reads_body = true};
+
 const struct route e2b_sandbox_routes[] = {
-    {"POST", "/sandboxes", ROUTE_JSON, create_sandbox, &as_new_session},
-    {"POST", "/v2/sandboxes", ROUTE_JSON, create_sandbox, &as_new_session},
+    {"POST", "/sandboxes", ROUTE_JSON, create_sandbox, &as_new_sandbox},
+    {"POST", "/v2/sandboxes", ROUTE_JSON, create_sandbox, &as_new_sandbox},
     {"GET", "/sandboxes/{id}", 0, describe_sandbox, &by_id},
     {"DELETE", "/sandboxes/{id}", 0, kill_sandbox, &by_id},
     {"POST", "/sandboxes/{id}/timeout", ROUTE_JSON, set_timeout, &by_id},

@@ -27,13 +27,8 @@ static bool refuse(struct error *err, const char *what, const char *instead)
 
 static bool templates(const struct call *call, struct error *err)
 {
-    return refuse(err, "template builds and snapshots",
-                  "a template's name selects one of the gateway's profiles");
-}
-
-static bool snapshots(const struct call *call, struct error *err)
-{
-    return refuse(err, "snapshots", "fork a sandbox instead");
+    return refuse(err, "template builds",
+                  "a template's name selects one of the gateway's profiles, or a snapshot");
 }
 
 static bool volumes(const struct call *call, struct error *err)
@@ -60,8 +55,6 @@ static bool anything_else(const struct call *call, struct error *err)
     }
 
 const struct route e2b_unsupported_routes[] = {
-    {"POST", "/sandboxes/{id}/snapshots", 0, snapshots, NULL},
-    {"GET", "/snapshots", 0, snapshots, NULL},
     EVERY_METHOD("/templates/{rest...}", templates),
     EVERY_METHOD("/v2/templates/{rest...}", templates),
     EVERY_METHOD("/v3/templates/{rest...}", templates),

@@ -2,6 +2,7 @@
 #include "gateway/fronts/jupyter/placements.h"
 #include "gateway/fronts/jupyter/recovery.h"
 #include "gateway/fronts/jupyter/routes.h"
+#include "gateway/fronts/jupyter/sleepers.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
@@ -68,13 +69,15 @@ static struct served *start_beside(const struct call *call, const char *spec_nam
     return registry_start(call->front, &request, err);
 }
 
-static void answer_created(struct http_request *request, const struct binding *binding)
+/* Takes over `model`. */
+static void answer_created(const struct call *call, json_t *model)
 {
-    AUTO_FREE char *location =
-        alloc_format("%s/api/sessions/%s", binding->served->registry->base_url, binding->id.text);
+    const struct registry *registry = call->front;
+    AUTO_FREE char *location = alloc_format("%s/api/sessions/%s", registry->base_url,
+                                            json_string_value(json_object_get(model, "id")));
 
-    http_response_header(request, "Location", location);
-    http_respond_json(request, 201, binding_model(binding));
+    http_response_header(call->request, "Location", location);
+    http_respond_json(call->request, 201, model);
 }
 
 static bool answer_started(const struct call *call, const struct outcome *outcome,
@@ -83,7 +86,7 @@ static bool answer_started(const struct call *call, const struct outcome *outcom
     struct binding *binding = registry_find_binding(call->front, call->caller, call->subject, err);
 
     if (binding)
-        answer_created(call->request, binding);
+        answer_created(call, binding_model(binding));
     return binding != NULL;
 }
 
@@ -127,10 +130,16 @@ static bool create_binding(const struct call *call, struct error *err)
         return error_set(err, ERROR_INVALID, "\"%s\" is missing", wish.path ? "type" : "path");
 
     struct binding *binding = find_by_path(registry, call->caller, wish.path);
-    if (binding) {
-        answer_created(call->request, binding);
+    json_t *existing =
+        binding ? binding_model(binding) : sleepers_find_path(registry, call->caller, wish.path);
+    if (existing) {
+        answer_created(call, existing);
         return true;
     }
+
+    bool is_handled;
+    if (wish.kernel_id && !sleepers_wake(call, wish.kernel_id, create_binding, &is_handled, err))
+        return is_handled;
     if (count_bindings(registry, call->caller) >= MAX_BINDINGS)
         return error_set(err, ERROR_OVER_QUOTA, "this token already has %d sessions", MAX_BINDINGS);
 
@@ -145,7 +154,7 @@ static bool create_binding(const struct call *call, struct error *err)
     if (!wish.kernel_id)
         return later_answer(call, served_await_start(served),
                             (struct later){.answer = answer_started, .subject = binding->id.text});
-    answer_created(call->request, binding);
+    answer_created(call, binding_model(binding));
     return true;
 }
 
@@ -188,12 +197,20 @@ static bool answer_replaced(const struct call *call, const struct outcome *outco
 
 static bool change_binding(const struct call *call, struct error *err)
 {
+    bool is_handled;
+
+    if (!sleepers_wake(call, call->params[0], change_binding, &is_handled, err))
+        return is_handled;
+
     struct registry *registry = call->front;
     struct binding *binding = registry_find_binding(registry, call->caller, call->params[0], err);
     struct wish wish;
 
     if (!binding || !read_wish(call->body, &wish, err))
         return false;
+
+    if (wish.kernel_id && !sleepers_wake(call, wish.kernel_id, change_binding, &is_handled, err))
+        return is_handled;
 
     bool starts = wish.spec_name && !wish.kernel_id;
     struct served *served = binding->served;
@@ -225,6 +242,7 @@ static bool list_bindings(const struct call *call, struct error *err)
         if (is_own(binding, call->caller))
             json_array_append_new(models, binding_model(binding));
     }
+    sleepers_list_bindings(registry, call->caller, models);
     http_respond_json(call->request, 200, models);
     return true;
 }
@@ -233,10 +251,12 @@ static bool get_binding(const struct call *call, struct error *err)
 {
     const struct binding *binding =
         registry_find_binding(call->front, call->caller, call->params[0], err);
+    AUTO_SLEEPER struct sleeper sleeper = {0};
 
-    if (!binding)
+    if (!binding && !sleeper_find_binding(call->front, call->caller, call->params[0], &sleeper))
         return false;
-    http_respond_json(call->request, 200, binding_model(binding));
+    http_respond_json(call->request, 200,
+                      binding ? binding_model(binding) : sleeper_binding_model(&sleeper));
     return true;
 }
 
@@ -244,8 +264,12 @@ static bool delete_binding(const struct call *call, struct error *err)
 {
     const struct binding *binding =
         registry_find_binding(call->front, call->caller, call->params[0], err);
+    AUTO_SLEEPER struct sleeper sleeper = {0};
 
-    return binding && served_delete(binding->served, call, "a client closed its notebook", err);
+    if (binding)
+        return served_delete(binding->served, call, "a client closed its notebook", err);
+    return sleeper_find_binding(call->front, call->caller, call->params[0], &sleeper) &&
+           sleeper_delete(call, &sleeper, delete_binding, err);
 }
 
 const struct route binding_routes[] = {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "gateway/fronts/jupyter/parking.h"
 #include "gateway/fronts/jupyter/registry.h"
 #include "gateway/fronts/jupyter/routes.h"
 #include "protocol/base/alloc.h"
@@ -23,6 +24,9 @@ struct registry *jupyter_front_new(struct event_base *loop, struct manager *mana
     TAILQ_INIT(&registry->bindings);
 
     manager_announce_kernels(manager, registry_serve, registry);
+    registry->observer =
+        (struct session_observer){.on_event = registry_follow, .context = registry};
+    manager_observe(manager, &registry->observer);
     router_add(router, spec_routes, registry);
     router_add(router, kernel_routes, registry);
     router_add(router, binding_routes, registry);
@@ -31,5 +35,9 @@ struct registry *jupyter_front_new(struct event_base *loop, struct manager *mana
 
 void jupyter_front_free(struct registry *registry)
 {
+    if (!registry)
+        return;
+    parking_clear(registry, NULL);
+    session_observer_remove(&registry->observer);
     free(registry);
 }

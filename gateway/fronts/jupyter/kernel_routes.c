@@ -2,6 +2,7 @@
 #include "gateway/fronts/jupyter/placements.h"
 #include "gateway/fronts/jupyter/recovery.h"
 #include "gateway/fronts/jupyter/routes.h"
+#include "gateway/fronts/jupyter/sleepers.h"
 #include "gateway/http/response.h"
 #include "gateway/server/version.h"
 #include "protocol/base/alloc.h"
@@ -52,6 +53,7 @@ static bool list_kernels(const struct call *call, struct error *err)
         if (served_is_visible(served, call->caller))
             json_array_append_new(models, served_model(served));
     }
+    sleepers_list_kernels(registry, call->caller, models);
     http_respond_json(call->request, 200, models);
     return true;
 }
@@ -120,26 +122,32 @@ static bool create_kernel(const struct call *call, struct error *err)
 static bool get_kernel(const struct call *call, struct error *err)
 {
     struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
+    AUTO_SLEEPER struct sleeper sleeper = {0};
 
-    if (!served)
+    if (!served && !sleeper_find_kernel(call->front, call->caller, call->params[0], &sleeper))
         return false;
-    http_respond_json(call->request, 200, served_model(served));
+    http_respond_json(call->request, 200, served ? served_model(served) : sleeper_model(&sleeper));
     return true;
 }
 
 static bool delete_kernel(const struct call *call, struct error *err)
 {
     struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
+    AUTO_SLEEPER struct sleeper sleeper = {0};
 
-    return served && served_delete(served, call, "a client deleted its kernel", err);
+    if (served)
+        return served_delete(served, call, "a client deleted its kernel", err);
+    return sleeper_find_kernel(call->front, call->caller, call->params[0], &sleeper) &&
+           sleeper_delete(call, &sleeper, delete_kernel, err);
 }
 
 static bool interrupt_kernel(const struct call *call, struct error *err)
 {
     struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
+    AUTO_SLEEPER struct sleeper sleeper = {0};
 
-    if (!served ||
-        !ops_interrupt(kernel_session(served->kernel), call->caller, served->kernel, err))
+    if (served ? !ops_interrupt(kernel_session(served->kernel), call->caller, served->kernel, err)
+               : !sleeper_find_kernel(call->front, call->caller, call->params[0], &sleeper))
         return false;
     http_respond_empty(call->request, 204);
     return true;
@@ -153,6 +161,11 @@ static bool answer_restarted(const struct call *call, const struct outcome *outc
 
 static bool restart_kernel(const struct call *call, struct error *err)
 {
+    bool is_handled;
+
+    if (!sleepers_wake(call, call->params[0], restart_kernel, &is_handled, err))
+        return is_handled;
+
     struct registry *registry = call->front;
     struct served *served = registry_find_kernel(registry, call->caller, call->params[0], err);
     struct session *session = served ? kernel_session(served->kernel) : NULL;
@@ -165,6 +178,11 @@ static bool restart_kernel(const struct call *call, struct error *err)
 
 static bool open_channels(const struct call *call, struct error *err)
 {
+    bool is_handled;
+
+    if (!sleepers_wake(call, call->params[0], open_channels, &is_handled, err))
+        return is_handled;
+
     struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
 
     if (!served || !ws_clients_admit(served->ws_clients, call->request, call->caller, err))

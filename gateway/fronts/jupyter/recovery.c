@@ -3,7 +3,6 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/log.h"
 
-#define SETTING "jupyter"
 #define NAME_FORMAT "{ss ss si so so}"
 #define BINDING_FORMAT "{ss ss ss ss ss}"
 
@@ -46,8 +45,8 @@ void registry_store(struct registry *registry, const struct kernel *kernel)
                                                "clients", ws_clients_list(each->ws_clients),
                                                "bindings", list_bindings(each, &room)));
     }
-    if (!record_keep_setting(manager_store(registry->manager), session_record(session), SETTING,
-                             names, &err))
+    if (!record_keep_setting(manager_store(registry->manager), session_record(session),
+                             REGISTRY_SETTING, names, &err))
         log_warning(session_id(session), "note its Jupyter clients: %s", err.message);
 }
 
@@ -94,7 +93,7 @@ static void restore_name(struct served *first_name, json_t *json)
 void registry_restore(struct served *first_name)
 {
     const struct record *record = session_record(kernel_session(first_name->kernel));
-    const json_t *names = json_object_get(record->settings, SETTING);
+    const json_t *names = json_object_get(record->settings, REGISTRY_SETTING);
 
     for (size_t i = 0; i < json_array_size(names); i++)
         restore_name(first_name, json_array_get(names, i));

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 
 #include "gateway/fronts/common/later.h"
+#include "gateway/fronts/jupyter/parking.h"
 #include "gateway/fronts/jupyter/recovery.h"
+#include "gateway/fronts/jupyter/sleepers.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
@@ -110,12 +112,26 @@ static void on_message(struct message *message, uint64_t client, void *context)
     ws_clients_deliver(served->ws_clients, message, client);
 }
 
+static bool will_wake(const struct served *served)
+{
+    const struct session *session = kernel_session(served->kernel);
+
+    return session_is_ending(session) && session_will_wake(session) &&
+           saved_kernel(session_record(session), kernel_id(served->kernel));
+}
+
 static void on_change(enum kernel_change change, void *context)
 {
     struct served *served = context;
 
     if (change == KERNEL_DEAD && served->stake == STAKE_SESSION) {
         session_end(kernel_session(served->kernel), "its kernel is dead");
+    } else if (change == KERNEL_GONE && will_wake(served)) {
+        if (manager_is_shutting_down(served->registry->manager))
+            ws_clients_send_away(served->ws_clients);
+        else
+            parking_keep(served);
+        forget(served);
     } else if (change == KERNEL_GONE) {
         AUTO_MESSAGE struct message *status =
             compose_status(kernel_author(served->kernel), BYTES("{}"), "dead");
@@ -134,7 +150,9 @@ struct served *registry_add_name(struct registry *registry, struct kernel *kerne
     served->id = alloc_string(id);
     served->stake = stake;
     served->kernel = kernel;
-    served->ws_clients = ws_clients_new(registry->loop, kernel, registry->options);
+    served->ws_clients =
+        parking_take(registry, id) ?: ws_clients_new(registry->loop, registry->options);
+    ws_clients_set_kernel(served->ws_clients, kernel);
     served->observer =
         (struct observer){.on_message = on_message, .on_change = on_change, .context = served};
     kernel_observe(kernel, &served->observer);
@@ -146,6 +164,33 @@ struct served *registry_add_name(struct registry *registry, struct kernel *kerne
 void registry_serve(struct kernel *kernel, void *registry)
 {
     registry_restore(registry_add_name(registry, kernel, kernel_id(kernel), STAKE_KERNEL));
+}
+
+static void release_held(const struct registry *registry, const struct session *session)
+{
+    const struct served *served;
+
+    TAILQ_FOREACH (served, &registry->kernels, entry) {
+        if (kernel_session(served->kernel) == session)
+            ws_clients_send_held(served->ws_clients);
+    }
+}
+
+void registry_follow(const char *id, enum session_event event, void *context)
+{
+    struct registry *registry = context;
+    const struct session *session = manager_find_session(registry->manager, id);
+
+    /* First in case of a crash, and then for the names that came meanwhile. */
+    if (event == SESSION_EVENT_SAVING ||
+        (event == SESSION_EVENT_ENDING && session_will_wake(session)))
+        sleepers_note(registry, session);
+    if (event == SESSION_EVENT_READY) {
+        sleepers_forget(registry, session);
+        release_held(registry, session);
+    }
+    if (event == SESSION_EVENT_READY || event == SESSION_EVENT_DELETED)
+        parking_clear(registry, id);
 }
 
 static size_t count_names(const struct registry *registry, const struct kernel *kernel)
@@ -286,8 +331,8 @@ static struct served *start_session(struct registry *registry, const struct star
                                      .workspace = choice(request, "KERNEL_WORKSPACE"),
                                      .is_provisional = true};
     AUTO_FREE char *cwd = locate(profile, request->directory);
-    struct session *session = ops_create(registry->manager, &wanted,
-                                         &(struct kernel_request){name, cwd, request->env}, err);
+    struct session *session = ops_create(
+        registry->manager, &wanted, &(struct kernel_request){name, cwd, request->env, NULL}, err);
 
     if (!session)
         return NULL;
@@ -368,16 +413,20 @@ json_t *served_model(const struct served *served)
                      own_fields(kernel));
 }
 
-json_t *binding_model(const struct binding *binding)
+json_t *binding_model_of(const char *id, const char *path, const char *name, const char *type,
+                         json_t *kernel)
 {
-    json_t *model =
-        json_pack("{ss ss ss ss so}", "id", binding->id.text, "path", binding->path, "name",
-                  binding->name, "type", binding->type, "kernel", served_model(binding->served));
+    json_t *model = json_pack("{ss ss ss ss so}", "id", id, "path", path, "name", name, "type",
+                              type, "kernel", kernel);
 
     /* Older clients read a notebook's path from here. */
-    if (strcmp(binding->type, "notebook") == 0) {
-        json_object_set_new(model, "notebook",
-                            json_pack("{ss ss}", "path", binding->path, "name", binding->name));
-    }
+    if (strcmp(type, "notebook") == 0)
+        json_object_set_new(model, "notebook", json_pack("{ss ss}", "path", path, "name", name));
     return model;
+}
+
+json_t *binding_model(const struct binding *binding)
+{
+    return binding_model_of(binding->id.text, binding->path, binding->name, binding->type,
+                            served_model(binding->served));
 }

@@ -18,6 +18,8 @@ struct registry {
     TAILQ_HEAD(, served) kernels;
     struct id_index kernels_by_id;
     TAILQ_HEAD(, binding) bindings;
+    LIST_HEAD(, parked) parked;
+    struct session_observer observer;
 };
 
 /* What deleting a kernel through the Jupyter API stops with it. The numbers are stored. */
@@ -62,6 +64,9 @@ struct start_request {
 /* For manager_announce_kernels. */
 void registry_serve(struct kernel *kernel, void *registry);
 
+/* For manager_observe. */
+void registry_follow(const char *id, enum session_event event, void *registry);
+
 struct served *registry_add_name(struct registry *registry, struct kernel *kernel, const char *id,
                                  enum stake stake);
 
@@ -97,3 +102,7 @@ void served_discard(struct served *served, const struct owner *caller, const cha
 
 json_t *served_model(const struct served *served);
 json_t *binding_model(const struct binding *binding);
+
+/* Takes over `kernel`, which is a model. */
+json_t *binding_model_of(const char *id, const char *path, const char *name, const char *type,
+                         json_t *kernel);

@@ -20,12 +20,14 @@
 
 enum {
     MAX_CONNECTED = 256,
-    MAX_AWAY = 16
+    MAX_AWAY = 16,
+    MAX_HELD = 4096, /* messages; between them they may be as large as a backlog */
 };
 
 enum {
     CLOSE_NORMAL = 1000, /* clients do not reconnect after this one */
     CLOSE_BAD_DATA = 1007,
+    CLOSE_RESTART = 1012,
     CLOSE_TRY_AGAIN = 1013,
 };
 
@@ -44,9 +46,21 @@ struct client {
     bool may_be_stock;
 };
 
+struct held {
+    STAILQ_ENTRY(held) entry;
+    struct message *message;
+    struct owner *sender;
+    uint64_t tag;
+};
+
 struct ws_clients {
     struct event_base *loop;
-    struct kernel *kernel;
+    struct kernel *kernel; /* NULL while its session sleeps */
+    struct author author;  /* the kernel's, as of its latest message */
+    STAILQ_HEAD(, held) held;
+    size_t held_count;
+    size_t held_bytes;
+    struct timer *watcher;
     const struct jupyter_options *options;
     TAILQ_HEAD(, client) clients; /* of those away, the first left first */
     size_t count;
@@ -55,9 +69,14 @@ struct ws_clients {
 
 static void forget_socket(struct client *client)
 {
+    struct ws_clients *ws_clients = client->ws_clients;
+
     client->socket = NULL;
-    client->ws_clients->connected--;
-    session_let_go(kernel_session(client->ws_clients->kernel));
+    ws_clients->connected--;
+    if (ws_clients->kernel)
+        session_let_go(kernel_session(ws_clients->kernel));
+    if (ws_clients->watcher)
+        timer_start(ws_clients->watcher, 0);
 }
 
 static void hang_up(struct client *client, uint16_t code, const char *reason)
@@ -109,8 +128,7 @@ static void transmit(struct message *message, void *context)
     struct framed *framed = framing_encode(client->framing, message);
 
     if (client->is_stock && !stock_client_can_take(framed)) {
-        stock_client_substitute(framed, kernel_author(client->ws_clients->kernel), transmit,
-                                client);
+        stock_client_substitute(framed, &client->ws_clients->author, transmit, client);
         framed_free(framed);
         return;
     }
@@ -150,6 +168,8 @@ void ws_clients_deliver(struct ws_clients *ws_clients, struct message *message, 
 {
     struct client *each;
 
+    if (ws_clients->kernel)
+        ws_clients->author = *kernel_author(ws_clients->kernel);
     TAILQ_FOREACH (each, &ws_clients->clients, entry) {
         if (message->channel == CHANNEL_IOPUB || each->tag == client)
             enqueue(message, each);
@@ -171,11 +191,115 @@ static struct message *with_version(struct message *message, struct error *err)
     return message_with_part(message, PART_HEADER, buffer_bytes(&header), err);
 }
 
+struct addressee {
+    struct ws_clients *ws_clients;
+    uint64_t tag;
+};
+
+static void tell_sender(struct message *message, void *context)
+{
+    const struct addressee *addressee = context;
+    struct client *client;
+
+    TAILQ_FOREACH (client, &addressee->ws_clients->clients, entry) {
+        if (client->tag == addressee->tag)
+            enqueue(message, client);
+    }
+}
+
+static void refuse(struct ws_clients *ws_clients, const struct held *item, const char *why)
+{
+    compose_failure(&ws_clients->author, item->message->channel, item->message->parts[PART_HEADER],
+                    "RequestRefused", why, tell_sender, &(struct addressee){ws_clients, item->tag});
+}
+
+static void pass_on(struct ws_clients *ws_clients, const struct held *item)
+{
+    struct kernel *kernel = ws_clients->kernel;
+    const struct session *session = kernel_session(kernel);
+    struct error err;
+
+    if (kernel_send(kernel, item->message, item->tag, session_profile(session)->jupyter_timeout_s,
+                    owner_name(item->sender), &err)) {
+        runner_note_request(session_runner(session), kernel, item->message);
+    } else if (err.kind != ERROR_CONFLICT || !message_is(item->message, "kernel_info_request")) {
+        /* @jupyterlab/services asks that of a departing kernel too, and throws if it is refused. */
+        refuse(ws_clients, item, err.message);
+    }
+}
+
+static void hold(struct ws_clients *ws_clients, const struct held *item)
+{
+    if (ws_clients->held_count == MAX_HELD ||
+        ws_clients->held_bytes > (size_t)ws_clients->options->backlog_bytes) {
+        refuse(ws_clients, item, "too many messages wait for the session to wake");
+        return;
+    }
+
+    struct held *held = alloc_zeroed(sizeof(*held));
+    *held = (struct held){.message = message_retain(item->message),
+                          .sender = owner_retain(item->sender),
+                          .tag = item->tag};
+    STAILQ_INSERT_TAIL(&ws_clients->held, held, entry);
+    ws_clients->held_count++;
+    ws_clients->held_bytes += message_size(item->message);
+    if (ws_clients->watcher)
+        timer_start(ws_clients->watcher, 0);
+}
+
+/* Sends them, unless there is a reason to refuse them. */
+static void empty_held(struct ws_clients *ws_clients, const char *refusal)
+{
+    for (struct held *held; (held = STAILQ_FIRST(&ws_clients->held));) {
+        STAILQ_REMOVE_HEAD(&ws_clients->held, entry);
+        if (!refusal)
+            pass_on(ws_clients, held);
+        else if (!message_is(held->message, "kernel_info_request"))
+            refuse(ws_clients, held, refusal);
+        message_release(held->message);
+        owner_release(held->sender);
+        free(held);
+    }
+    ws_clients->held_count = ws_clients->held_bytes = 0;
+}
+
+void ws_clients_send_held(struct ws_clients *ws_clients)
+{
+    empty_held(ws_clients, NULL);
+}
+
+void ws_clients_refuse_held(struct ws_clients *ws_clients, const char *why)
+{
+    empty_held(ws_clients, why);
+}
+
+struct owner *ws_clients_first_sender(const struct ws_clients *ws_clients)
+{
+    return STAILQ_EMPTY(&ws_clients->held) ? NULL : STAILQ_FIRST(&ws_clients->held)->sender;
+}
+
+void ws_clients_watch(struct ws_clients *ws_clients, struct timer *timer)
+{
+    ws_clients->watcher = timer;
+}
+
+void ws_clients_set_kernel(struct ws_clients *ws_clients, struct kernel *kernel)
+{
+    for (size_t i = 0; i < ws_clients->connected; i++) {
+        if (ws_clients->kernel)
+            session_let_go(kernel_session(ws_clients->kernel));
+        if (kernel)
+            session_hold(kernel_session(kernel));
+    }
+    ws_clients->kernel = kernel;
+    if (kernel)
+        ws_clients->author = *kernel_author(kernel);
+}
+
 static void on_frame(struct bytes frame, bool binary, void *context)
 {
     struct client *client = context;
     struct kernel *kernel = client->ws_clients->kernel;
-    const struct session *session = kernel_session(kernel);
     bool named_channel = true;
     struct error err;
     AUTO_MESSAGE struct message *sent =
@@ -185,20 +309,21 @@ static void on_frame(struct bytes frame, bool binary, void *context)
     if (message && message->channel == CHANNEL_IOPUB)
         error_set(&err, ERROR_INVALID, "only a kernel sends on the iopub channel");
     if (!message || message->channel == CHANNEL_IOPUB) {
-        log_warning(session_id(session), "closing a client's socket: %s", err.message);
+        log_warning(kernel ? session_id(kernel_session(kernel)) : NULL,
+                    "closing a client's socket: %s", err.message);
         hang_up(client, CLOSE_BAD_DATA, err.message);
         await_return(client);
         return;
     }
     client->is_stock |= client->may_be_stock && !named_channel;
-    if (kernel_send(kernel, message, client->tag, session_profile(session)->jupyter_timeout_s,
-                    owner_name(client->owner), &err)) {
-        runner_note_request(session_runner(session), kernel, message);
-    } else if (err.kind != ERROR_CONFLICT || !message_is(message, "kernel_info_request")) {
-        /* @jupyterlab/services asks that of a departing kernel too, and throws if it is refused. */
-        compose_failure(kernel_author(kernel), message->channel, message->parts[PART_HEADER],
-                        "RequestRefused", err.message, enqueue, client);
-    }
+    if (kernel)
+        session_stay_awake(kernel_session(kernel));
+
+    struct held item = {.message = message, .sender = client->owner, .tag = client->tag};
+    if (kernel && !session_holds_code_back(kernel_session(kernel)))
+        pass_on(client->ws_clients, &item);
+    else
+        hold(client->ws_clients, &item);
 }
 
 static void on_close(void *context)
@@ -214,11 +339,21 @@ static struct client *add(struct ws_clients *ws_clients, uint64_t tag, bool can_
     client->ws_clients = ws_clients;
     client->tag = tag;
     client->can_return = can_return;
-    client->backlog =
-        backlog_new((size_t)ws_clients->options->backlog_bytes, kernel_author(ws_clients->kernel));
+    client->backlog = backlog_new((size_t)ws_clients->options->backlog_bytes, &ws_clients->author);
     client->expiry = timer_new(ws_clients->loop, client_free, client);
     TAILQ_INSERT_TAIL(&ws_clients->clients, client, entry);
     ws_clients->count++;
+    return client;
+}
+
+static struct client *find(const struct ws_clients *ws_clients, uint64_t tag)
+{
+    struct client *client;
+
+    TAILQ_FOREACH (client, &ws_clients->clients, entry) {
+        if (client->tag == tag && client->backlog)
+            break;
+    }
     return client;
 }
 
@@ -239,8 +374,9 @@ void ws_clients_expect(struct ws_clients *ws_clients, const json_t *tags)
     for (size_t i = 0; i < json_array_size(tags); i++) {
         uint64_t tag = (uint64_t)json_integer_value(json_array_get(tags, i));
 
-        timer_start(add(ws_clients, tag, true)->expiry,
-                    (int64_t)(ws_clients->options->replay_s * 1000));
+        if (!find(ws_clients, tag))
+            timer_start(add(ws_clients, tag, true)->expiry,
+                        (int64_t)(ws_clients->options->replay_s * 1000));
     }
 }
 
@@ -248,12 +384,10 @@ static struct client *find_or_add(struct ws_clients *ws_clients, const char *ses
 {
     bool named = session_name && session_name[0];
     uint64_t tag = hash_bytes(bytes_of(named ? session_name : uuid_new().text)) | 1;
-    struct client *client;
+    struct client *client = find(ws_clients, tag);
 
-    TAILQ_FOREACH (client, &ws_clients->clients, entry) {
-        if (client->tag == tag && client->backlog)
-            return client;
-    }
+    if (client)
+        return client;
     client = add(ws_clients, tag, named);
     timer_start(client->expiry, 0); /* unless it connects */
     return client;
@@ -320,29 +454,41 @@ size_t ws_clients_connections(const struct ws_clients *ws_clients)
     return ws_clients->connected;
 }
 
-struct ws_clients *ws_clients_new(struct event_base *loop, struct kernel *kernel,
-                                  const struct jupyter_options *options)
+struct ws_clients *ws_clients_new(struct event_base *loop, const struct jupyter_options *options)
 {
     struct ws_clients *ws_clients = alloc_zeroed(sizeof(*ws_clients));
 
     ws_clients->loop = loop;
-    ws_clients->kernel = kernel;
     ws_clients->options = options;
+    STAILQ_INIT(&ws_clients->held);
     TAILQ_INIT(&ws_clients->clients);
     return ws_clients;
 }
 
-void ws_clients_free(struct ws_clients *ws_clients)
+static void close_all(struct ws_clients *ws_clients, uint16_t code, const char *reason)
 {
     struct client *client;
 
+    ws_clients_refuse_held(ws_clients, reason);
     while ((client = TAILQ_FIRST(&ws_clients->clients))) {
         for (struct message *message; client->socket && (message = backlog_pop(client->backlog));) {
             transmit(message, client);
             message_release(message);
         }
-        hang_up(client, CLOSE_NORMAL, "the kernel has gone");
+        hang_up(client, code, reason);
         client_free(client);
     }
+}
+
+void ws_clients_send_away(struct ws_clients *ws_clients)
+{
+    close_all(ws_clients, CLOSE_RESTART, "the gateway is shutting down");
+}
+
+void ws_clients_free(struct ws_clients *ws_clients)
+{
+    if (!ws_clients)
+        return;
+    close_all(ws_clients, CLOSE_NORMAL, "the kernel has gone");
     free(ws_clients);
 }

@@ -214,8 +214,11 @@ struct session *choice_find_running(const struct mcp_call *call, struct error *e
 
     if (!choice_find(call, &found, err))
         return NULL;
-    if (found.session)
-        return found.session;
+    if (found.session || saved_manifest(found.record)) {
+        ops_wake(call->mcp->manager, call->client->caller, &found, call->mcp->options.profiles,
+                 err);
+        return found.session && !session_is_saving(found.session) ? found.session : NULL;
+    }
     if (!ops_resume(call->mcp->manager, call->client->caller, &found, call->mcp->options.profiles,
                     NULL, err))
         return NULL;

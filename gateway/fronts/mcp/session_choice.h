@@ -22,7 +22,7 @@ bool choice_find_existing(const struct mcp_call *call, struct found *found, stru
 /* The same, but that one is made. A client with no default gets a new one, and a note of its id. */
 bool choice_find(const struct mcp_call *call, struct found *found, struct error *err);
 
-/* One that has stopped is run again, with a note in the answer that its variables are gone. */
+/* One that has stopped is run again. If it saved no variables, a note in the answer says so. */
 struct session *choice_find_running(const struct mcp_call *call, struct error *err);
 
 /* Starts a session that is nobody's default, with the profile, kernel and packages of the "session"

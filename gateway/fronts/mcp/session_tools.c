@@ -151,8 +151,8 @@ static bool new_session(const struct mcp_call *call, struct error *err)
 const struct tool tool_new_session = {
     "new_session",
     "Start an empty sandbox, and return its id, which the other tools take as \"session\". Its "
-    "variables last until it has gone unused for an hour, and its files for a week after that, "
-    "unless the operator has set other times. close_session deletes it.",
+    "variables and files last until it has gone unused for a week, unless the operator has set "
+    "another time. close_session deletes it.",
     TOOL_ADDS,
     (const struct argument[]){
         {"packages", "array", OPTIONAL,

@@ -253,8 +253,10 @@ static bool resize_terminal(const struct call *call, struct error *err)
     return true;
 }
 
+V1_AWAKE(start_command)
+
 const struct route v1_command_routes[] = {
-    {"POST", "/v1/sessions/{id}/commands", ROUTE_JSON, start_command, &by_id},
+    {"POST", "/v1/sessions/{id}/commands", ROUTE_JSON, start_command_awake, &by_id},
     {"GET", "/v1/sessions/{id}/commands", 0, list_commands, &by_id},
     {"GET", "/v1/sessions/{id}/commands/{command}", 0, get_command, &by_id},
     {"DELETE", "/v1/sessions/{id}/commands/{command}", 0, delete_command, &by_id},

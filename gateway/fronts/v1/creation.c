@@ -53,6 +53,10 @@ static bool make_attempt(const struct call *call, const struct idempotency *idem
         return false;
     if (attempt->found.record)
         return true;
+    if (!json_is_null(json_object_get(call->body, "snapshot") ?: json_null())) {
+        attempt->starting = v1_create_from_snapshot(call, idempotency, &attempt->building, err);
+        return attempt->starting || attempt->building;
+    }
 
     struct session *session = v1_create_session(call, idempotency, &attempt->building, err);
     if (!session)
@@ -67,7 +71,11 @@ static bool make_attempt(const struct call *call, const struct idempotency *idem
 
 static json_t *model_of(const struct outcome *outcome)
 {
-    return v1_session_model(session_record(outcome->session), outcome->session);
+    json_t *model = v1_session_model(session_record(outcome->session), outcome->session);
+
+    if (outcome->not_carried)
+        json_object_set(model, "not_carried", outcome->not_carried);
+    return model;
 }
 
 struct streamed {
@@ -176,6 +184,21 @@ static bool answer_created(const struct call *call, const struct outcome *outcom
     return true;
 }
 
+static void set_location(const struct call *call, const struct record *record)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_FREE char *location = alloc_format("%s/%s", v1->sessions_url, record->id.text);
+
+    http_response_header(call->request, "Location", location);
+}
+
+static bool answer_from_snapshot(const struct call *call, const struct outcome *outcome,
+                                 struct error *err)
+{
+    set_location(call, session_record(outcome->session));
+    return answer_created(call, outcome, err);
+}
+
 static void describe_created(const struct outcome *outcome, struct buffer *json)
 {
     AUTO_JSON json_t *model = model_of(outcome);
@@ -186,8 +209,7 @@ static void describe_created(const struct outcome *outcome, struct buffer *json)
 
 bool v1_create(const struct call *call, struct error *err)
 {
-    static const char *const keys[] = {V1_SESSION_KEYS, "git", NULL};
-    const struct v1 *v1 = call->front;
+    static const char *const keys[] = {V1_SESSION_KEYS, "snapshot", "git", NULL};
     CLEANUP(attempt_clear) struct attempt attempt = {0};
     struct idempotency idempotency;
     enum v1_mode mode;
@@ -204,9 +226,9 @@ bool v1_create(const struct call *call, struct error *err)
     }
 
     const struct record *record = attempt.found.record;
-    AUTO_FREE char *location = alloc_format("%s/%s", v1->sessions_url, record->id.text);
-
-    http_response_header(call->request, "Location", location);
+    if (!record)
+        return later_answer(call, attempt.starting, (struct later){.answer = answer_from_snapshot});
+    set_location(call, record);
     if (attempt.is_slow)
         return v1_answer_slowly(call, attempt.starting, 201, describe_created);
     if (attempt.starting)

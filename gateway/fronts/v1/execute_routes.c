@@ -335,10 +335,14 @@ static bool execute_once(const struct call *call, struct error *err)
     return true;
 }
 
+V1_AWAKE(execute)
+V1_AWAKE(run_cell)
+V1_AWAKE(run_notebook)
+
 const struct route v1_execute_routes[] = {
     {"POST", "/v1/execute", ROUTE_LARGE_JSON, execute_once, &as_new_session},
-    {"POST", "/v1/sessions/{id}/execute", ROUTE_LARGE_JSON, execute, &by_id},
-    {"POST", "/v1/sessions/{id}/cells/{cell}/run", ROUTE_JSON, run_cell, &by_id},
-    {"POST", "/v1/sessions/{id}/notebook/run", ROUTE_JSON, run_notebook, &by_id},
+    {"POST", "/v1/sessions/{id}/execute", ROUTE_LARGE_JSON, execute_awake, &by_id},
+    {"POST", "/v1/sessions/{id}/cells/{cell}/run", ROUTE_JSON, run_cell_awake, &by_id},
+    {"POST", "/v1/sessions/{id}/notebook/run", ROUTE_JSON, run_notebook_awake, &by_id},
     {0},
 };

@@ -16,7 +16,7 @@ static json_t *model_with_losses(const struct outcome *outcome)
 {
     json_t *model = v1_session_model(session_record(outcome->session), outcome->session);
 
-    json_object_set(model, "not_carried", outcome->not_carried);
+    json_object_set_new(model, "not_carried", json_incref(outcome->not_carried) ?: json_array());
     return model;
 }
 
@@ -142,15 +142,36 @@ static bool pause_route(const struct call *call, struct error *err)
     return set_paused(call, true, err);
 }
 
-static bool resume_route(const struct call *call, struct error *err)
+static bool answer_woken(const struct call *call, const struct outcome *outcome, struct error *err)
 {
-    return set_paused(call, false, err);
+    http_respond_json(call->request, 200, model_with_losses(outcome));
+    return true;
 }
 
+static bool resume_route(const struct call *call, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_FOUND struct found found = {0};
+
+    if (!v1_find(call, &found, err) || !takes_no_fields(call, err))
+        return false;
+    if (later_answer(call, ops_await_resumable(v1->manager, found.record->id.text),
+                     (struct later){.again = resume_route}))
+        return true;
+    if (found.session && !session_is_waking(found.session))
+        return set_paused(call, false, err);
+    return later_answer(call,
+                        ops_revive(v1->manager, call->caller, &found, v1->options->profiles, err),
+                        (struct later){.answer = answer_woken});
+}
+
+V1_AWAKE(fork_route)
+V1_AWAKE(take_checkpoint)
+
 const struct route v1_fork_routes[] = {
-    {"POST", "/v1/sessions/{id}/fork", ROUTE_JSON, fork_route, &by_id},
+    {"POST", "/v1/sessions/{id}/fork", ROUTE_JSON, fork_route_awake, &by_id},
     {"GET", "/v1/sessions/{id}/checkpoints", 0, list_checkpoints, &by_id},
-    {"POST", "/v1/sessions/{id}/checkpoints", ROUTE_JSON, take_checkpoint, &by_id},
+    {"POST", "/v1/sessions/{id}/checkpoints", ROUTE_JSON, take_checkpoint_awake, &by_id},
     {"DELETE", "/v1/sessions/{id}/checkpoints/{name}", 0, delete_checkpoint, &by_id},
     {"POST", "/v1/sessions/{id}/checkpoints/{name}/rollback", ROUTE_JSON, roll_back, &by_id},
     {"POST", "/v1/sessions/{id}/pause", ROUTE_JSON, pause_route, &by_id},

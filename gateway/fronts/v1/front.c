@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "gateway/fronts/common/idempotency.h"
+#include "gateway/fronts/common/later.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 
@@ -42,7 +43,11 @@ struct session *v1_find_running(const struct call *call, struct error *err)
 
     if (!v1_find(call, &found, err))
         return NULL;
-    if (!found.session) {
+    if (!found.session && saved_manifest(found.record)) {
+        error_set(err, ERROR_CONFLICT,
+                  "the session has stopped (%s); POST to its /resume to wake it",
+                  found.record->stop_reason ?: "for no known reason");
+    } else if (!found.session) {
         error_set(
             err, ERROR_CONFLICT,
             "the session has stopped (%s) and its variables are gone; POST to its /restart "
@@ -50,6 +55,21 @@ struct session *v1_find_running(const struct call *call, struct error *err)
             found.record->stop_reason ? found.record->stop_reason : "for no known reason");
     }
     return found.session;
+}
+
+bool v1_wake(const struct call *call, v1_handler *handle, v1_handler *again, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_FOUND struct found found = {0};
+
+    if (!v1_find(call, &found, err))
+        return false;
+    if (!found.session && !saved_manifest(found.record))
+        return handle(call, err);
+    return later_answer(call, ops_await_resumable(v1->manager, found.record->id.text),
+                        (struct later){.again = again}) ||
+           (ops_wake(v1->manager, call->caller, &found, v1->options->profiles, err) &&
+            handle(call, err));
 }
 
 bool v1_query_number(const struct call *call, const char *name, double lowest, double highest,

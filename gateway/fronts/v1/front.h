@@ -25,6 +25,19 @@ bool v1_find(const struct call *call, struct found *found, struct error *err);
 /* A session that has stopped is an ERROR_CONFLICT that says how to run it again. */
 struct session *v1_find_running(const struct call *call, struct error *err);
 
+typedef bool v1_handler(const struct call *call, struct error *err);
+
+/* Wakes the call's session if it is asleep, and has `handle` serve the call. If it is still going
+ * to sleep, `again` serves the call later. */
+bool v1_wake(const struct call *call, v1_handler *handle, v1_handler *again, struct error *err);
+
+/* Defines `handle`_awake, for the table of a route that needs its session to be running. */
+#define V1_AWAKE(handle)                                                   \
+    static bool handle##_awake(const struct call *call, struct error *err) \
+    {                                                                      \
+        return v1_wake(call, handle, handle##_awake, err);                 \
+    }
+
 /* Leaves `*out` alone if the query parameter is absent. */
 bool v1_query_integer(const struct call *call, const char *name, int64_t lowest, int64_t highest,
                       int64_t *out, struct error *err);

@@ -142,10 +142,14 @@ static bool list_kernels(const struct call *call, struct error *err)
     return true;
 }
 
+V1_AWAKE(list_variables)
+V1_AWAKE(complete)
+V1_AWAKE(inspect)
+
 const struct route v1_introspection_routes[] = {
     {"GET", "/v1/kernels", 0, list_kernels, NULL},
-    {"GET", "/v1/sessions/{id}/variables", 0, list_variables, &by_id},
-    {"POST", "/v1/sessions/{id}/complete", ROUTE_JSON, complete, &by_id},
-    {"POST", "/v1/sessions/{id}/inspect", ROUTE_JSON, inspect, &by_id},
+    {"GET", "/v1/sessions/{id}/variables", 0, list_variables_awake, &by_id},
+    {"POST", "/v1/sessions/{id}/complete", ROUTE_JSON, complete_awake, &by_id},
+    {"POST", "/v1/sessions/{id}/inspect", ROUTE_JSON, inspect_awake, &by_id},
     {0},
 };

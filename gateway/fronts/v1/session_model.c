@@ -25,9 +25,11 @@ static const char *state_of(const struct session *session)
     const char *state = first ? kernel_state(first) : "idle";
     const struct kernel *kernel;
 
+    if (session_is_saving(session))
+        return "busy";
     if (session_is_paused(session))
         return "paused";
-    if (strcmp(state, "restarting") == 0)
+    if (session_is_waking(session) || strcmp(state, "restarting") == 0)
         return "starting";
     for (size_t i = 1; strcmp(state, "idle") == 0 && (kernel = session_kernel_at(session, i));
          i++) {
@@ -81,6 +83,7 @@ json_t *v1_session_model(const struct record *record, const struct session *sess
     json_object_set_new(model, "gpus", list_gpus(session));
     json_object_update_new(model,
                            environment_describe(json_object_get(record->settings, "environment")));
+    json_object_set_new(model, "saved", (session ? NULL : saved_model(record)) ?: json_null());
     if (session)
         json_object_update_new(model, live_members(session));
     return model;
@@ -100,12 +103,12 @@ static char *choose_spec(const struct call *call, const struct profile *profile,
     return catalog_resolve(profile, name, v1->options->default_kernel, err);
 }
 
-static bool read_request(const struct call *call, struct session_request *request,
-                         struct error *err)
+/* `profile` is the one to take if the body names none, and may be NULL. */
+static bool read_request(const struct call *call, const char *profile,
+                         struct session_request *request, struct error *err)
 {
     const struct v1 *v1 = call->front;
     AUTO_STRINGS struct string_list checked = {0};
-    const char *profile = NULL;
 
     if (!json_field_string(call->body, "profile", &profile, err) ||
         !json_field_string(call->body, "workspace", &request->workspace, err) ||
@@ -128,7 +131,7 @@ struct session *v1_create_session(const struct call *call, const struct idempote
                                       .idempotency = *idempotency,
                                       .is_provisional = true};
 
-    if (!read_request(call, &request, err) ||
+    if (!read_request(call, NULL, &request, err) ||
         !json_field_string(call->body, "kernel", &request.kernel, err) ||
         !ops_provide(v1->manager, &request, (struct provide_plan){.wishes = call->body}, building,
                      err))
@@ -147,4 +150,27 @@ struct session *v1_create_session(const struct call *call, const struct idempote
         error_wrap(err, "\"kernel\"");
     }
     return session;
+}
+
+struct pending *v1_create_from_snapshot(const struct call *call,
+                                        const struct idempotency *idempotency,
+                                        struct pending **building, struct error *err)
+{
+    static const char *const keys[] = {"snapshot", "profile", "limits", "env",
+                                       "metadata", "network", NULL};
+    const struct v1 *v1 = call->front;
+    struct session_request request = {.owner = call->caller, .idempotency = *idempotency};
+    AUTO_RECORD struct record snapshot = {0};
+    const char *name = NULL;
+
+    if (!json_field_only(call->body, keys, err)) {
+        error_wrap(err, "with \"snapshot\"");
+        return NULL;
+    }
+    return json_field_string(call->body, "snapshot", &name, err) &&
+                   snapshot_find(v1->manager, call->caller->name, name, &snapshot, err) &&
+                   read_request(call, record_setting(&snapshot, "profile"), &request, err)
+               ? ops_create_from_snapshot(v1->manager, &snapshot, &request,
+                                          (struct provide_plan){0}, building, err)
+               : NULL;
 }

@@ -13,3 +13,8 @@ json_t *v1_session_model(const struct record *record, const struct session *sess
  * fails, and `*building` is as for ops_provide. */
 struct session *v1_create_session(const struct call *call, const struct idempotency *idempotency,
                                   struct pending **building, struct error *err);
+
+/* The same, for a body that names a "snapshot". */
+struct pending *v1_create_from_snapshot(const struct call *call,
+                                        const struct idempotency *idempotency,
+                                        struct pending **building, struct error *err);

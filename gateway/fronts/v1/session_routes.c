@@ -99,16 +99,20 @@ static bool answer_stopped(const struct call *call, const struct outcome *outcom
 
 static bool stop_session(const struct call *call, struct error *err)
 {
-    static const char *const keys[] = {"delete_if_empty", NULL};
+    static const char *const keys[] = {"delete_if_empty", "variables", NULL};
     const struct v1 *v1 = call->front;
     AUTO_FOUND struct found found = {0};
     bool deletes_if_empty = false;
+    bool saves = true;
 
     if (!v1_find(call, &found, err) || !json_field_only(call->body, keys, err) ||
-        !json_field_bool(call->body, "delete_if_empty", &deletes_if_empty, err))
+        !json_field_bool(call->body, "delete_if_empty", &deletes_if_empty, err) ||
+        !json_field_bool(call->body, "variables", &saves, err))
         return false;
 
-    enum stop_kind kind = deletes_if_empty ? STOP_AND_DELETE_IF_EMPTY : STOP_AND_KEEP;
+    enum stop_kind kind = deletes_if_empty ? STOP_AND_DELETE_IF_EMPTY
+                          : saves          ? STOP_AND_SAVE
+                                           : STOP_AND_KEEP;
     return later_answer(
         call, ops_stop(v1->manager, call->caller, found.record, kind, "a client stopped it", err),
         (struct later){.answer = answer_stopped});

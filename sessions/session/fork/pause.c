@@ -9,7 +9,7 @@ static bool can_pause(const struct session *session, struct error *err)
     const struct kernel *kernel;
 
     for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
-        if (kernel_is_starting(kernel))
+        if (kernel_is_starting(kernel) || session->waking)
             return error_set(err, ERROR_CONFLICT, "a kernel is still starting");
     }
     return limiter_can_pause(sandbox_limiter(session->sandbox), err);

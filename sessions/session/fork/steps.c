@@ -254,11 +254,12 @@ void operation_open_files(struct operation *operation)
 struct operation *operation_new(size_t size, struct session *session, bool even_if_paused,
                                 const struct operation_caller *caller, struct error *err)
 {
+    session_stay_awake(session);
     if (!even_if_paused && !session_check_awake(session, err))
         return NULL;
 
     struct kernel *kernel = session_kernel_at(session, 0);
-    if (!kernel || session_is_ending(session)) {
+    if (!kernel || session_is_ending(session) || session_is_saving(session)) {
         error_set(err, ERROR_CONFLICT,
                   kernel ? "the session is ending" : "the session has no kernel");
         return NULL;

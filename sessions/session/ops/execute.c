@@ -8,8 +8,12 @@ bool ops_execute(struct session *session, const struct owner *caller,
     struct execution_request named = *request;
 
     named.options.actor = owner_name(caller);
-    return ops_check_caller(session_record(session), caller, err) &&
-           runner_submit(session_runner(session), &named, key, err);
+    if (!ops_check_caller(session_record(session), caller, err))
+        return false;
+    session_stay_awake(session);
+    if (session_is_saving(session))
+        return error_set(err, ERROR_UNAVAILABLE, "the session is stopping; try again in a moment");
+    return runner_submit(session_runner(session), &named, key, err);
 }
 
 bool ops_cancel_execution(struct session *session, const struct owner *caller, int64_t key,

@@ -3,6 +3,7 @@
 #include "sessions/session/fork/pause.h"
 #include "sessions/session/fork/rollback.h"
 #include "sessions/session/ops/internal.h"
+#include "sessions/session/snapshot/taking.h"
 
 struct steps {
     struct pending base;
@@ -74,4 +75,12 @@ struct pending *ops_pause(struct session *session, const struct owner *caller, b
     struct steps *steps = prepare(session, caller, err);
 
     return steps ? begun(steps, pause_session(session, paused, &steps->caller, err)) : NULL;
+}
+
+struct pending *ops_snapshot(struct session *session, const struct owner *caller, const char *name,
+                             double wait_s, struct error *err)
+{
+    struct steps *steps = prepare(session, caller, err);
+
+    return steps ? begun(steps, snapshot_take(session, name, wait_s, &steps->caller, err)) : NULL;
 }

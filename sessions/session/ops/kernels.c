@@ -1,5 +1,6 @@
 #include "sessions/executions/public.h"
 #include "sessions/session/ops/internal.h"
+#include "sessions/session/private.h"
 
 bool ops_interrupt(struct session *session, const struct owner *caller, const struct kernel *only,
                    struct error *err)
@@ -12,7 +13,10 @@ bool ops_interrupt(struct session *session, const struct owner *caller, const st
         if (only && kernel != only)
             continue;
         kernel_audit(kernel, owner_name(caller), "kernel_interrupt");
-        kernel_interrupt_after_lead_in(kernel);
+
+        /* Otherwise it would cost the variables, and no cell is running. */
+        if (!session_holds_code_back(session))
+            kernel_interrupt_after_lead_in(kernel);
     }
     return true;
 }
@@ -24,6 +28,10 @@ bool ops_restart(struct session *session, const struct owner *caller, const stru
 
     if (!ops_check_caller(session_record(session), caller, err))
         return false;
+    session_stay_awake(session);
+    if (session_is_saving(session))
+        return error_set(err, ERROR_UNAVAILABLE, "the session is stopping; try again in a moment");
+    waking_forget(session, only);
     for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
         if (only && kernel != only)
             continue;
@@ -69,7 +77,9 @@ static void finish_as_ready(void *context)
 {
     struct kernel_wait *wait = context;
 
-    finish(wait, (struct outcome){.session = wait->session, .kernel = wait->kernel});
+    finish(wait, (struct outcome){.session = wait->session,
+                                  .kernel = wait->kernel,
+                                  .not_carried = wait->session->not_woken});
 }
 
 static void on_starting_change(enum kernel_change change, void *context)

@@ -2,11 +2,6 @@
 #include "protocol/base/timer.h"
 #include "sessions/session/ops/internal.h"
 
-enum {
-    LOOK_EVERY_MS = 20,
-    STOPPING_WAIT_MS = 10 * 1000,
-};
-
 bool ops_find_retried(const struct manager *manager, const struct owner *caller,
                       const struct idempotency *idempotency, struct found *earlier,
                       struct error *err)
@@ -73,58 +68,4 @@ struct pending *ops_await_created(struct manager *manager, struct session *sessi
         ops_await_ready(manager, session, session_kernel_at(session, 0), OPS_READY_WAIT_S);
     pending_then(creation->readiness, on_first_kernel, creation);
     return &creation->base;
-}
-
-struct kernel *ops_resume(struct manager *manager, struct owner *caller, struct found *found,
-                          const struct profiles *profiles, const char *name, struct error *err)
-{
-    if (!ops_check_caller(found->record, caller, err))
-        return NULL;
-    if (found->session)
-        return session_choose_kernel(found->session, name, err);
-
-    struct session *session = manager_resume_session(manager, found->record, caller, profiles, err);
-    struct kernel *kernel = session ? session_choose_kernel(session, name, err) : NULL;
-
-    /* With no kernel, it would only take up room under the caps. */
-    if (session && !kernel)
-        session_end(session, err->message);
-    found->session = kernel ? session : NULL;
-    return kernel;
-}
-
-/* It looks again and again, because nothing tells when a jail of an earlier gateway is cleared. */
-struct stopping {
-    struct pending base;
-    struct manager *manager;
-    struct uuid id;
-    int64_t deadline_ms;
-};
-
-static void look_again(void *context)
-{
-    struct stopping *stopping = context;
-    struct error err;
-
-    if (!manager_is_stopping(stopping->manager, stopping->id.text)) {
-        pending_finish(&stopping->base, &(struct outcome){0});
-    } else if (clock_now_ms() < stopping->deadline_ms) {
-        timer_start(stopping->base.timer, LOOK_EVERY_MS);
-    } else {
-        error_set(&err, ERROR_UNAVAILABLE, "the session is still stopping; try again in a moment");
-        pending_finish(&stopping->base, &(struct outcome){.failure = &err});
-    }
-}
-
-struct pending *ops_await_resumable(struct manager *manager, const char *id)
-{
-    if (!manager_is_stopping(manager, id))
-        return NULL;
-
-    struct stopping *stopping = pending_new(sizeof(*stopping), NULL);
-    stopping->manager = manager;
-    stopping->id = uuid_of(id);
-    stopping->deadline_ms = clock_now_ms() + STOPPING_WAIT_MS;
-    pending_set_timer(&stopping->base, manager, look_again, LOOK_EVERY_MS);
-    return &stopping->base;
 }

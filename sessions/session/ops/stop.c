@@ -1,4 +1,5 @@
 #include "sessions/session/ops/internal.h"
+#include "sessions/session/private.h"
 
 struct ending {
     struct pending base;
@@ -30,6 +31,21 @@ static struct pending *await_end(struct manager *manager, const struct record *r
     return &ending->base;
 }
 
+static void stop(struct session *session, enum stop_kind kind, const char *why)
+{
+    if (kind == STOP_AND_SAVE) {
+        session_sleep(session, SLEEP_ASKED, why);
+        return;
+    }
+    waking_cancel(session);
+    json_object_del(session->record.settings, SAVED_SETTING);
+    saved_tidy(session->manager, &session->record);
+    if (kind == STOP_AND_DELETE_IF_EMPTY)
+        session_end_keeping_files(session, why);
+    else
+        session_end(session, why);
+}
+
 struct pending *ops_stop(struct manager *manager, const struct owner *caller,
                          const struct record *record, enum stop_kind kind, const char *why,
                          struct error *err)
@@ -40,10 +56,7 @@ struct pending *ops_stop(struct manager *manager, const struct owner *caller,
         return NULL;
     if (session) {
         audit_record(audit_on(record, owner_name(caller)), "session_stop", NULL);
-        if (kind == STOP_AND_DELETE_IF_EMPTY)
-            session_end_keeping_files(session, why);
-        else
-            session_end(session, why);
+        stop(session, kind, why);
     }
     return await_end(manager, record);
 }

@@ -206,6 +206,7 @@ static void sweep(const struct adoption *adoption)
         if (!lineage_find(&manager->sandboxes.lineages, adoption->ended.items[i]))
             cleaner_clear_session(manager->sandboxes.cleaner, adoption->ended.items[i], -1, false);
     }
+    snapshots_sweep(manager);
     cleaner_sweep(manager->sandboxes.cleaner);
     checkpoints_sweep(manager, &adoption->needed);
 }

@@ -105,6 +105,8 @@ static bool recover_kernels(struct session *session, const struct stored_session
 
 static void settle(struct session *session)
 {
+    struct error err;
+
     session_enter(session, sandbox_is_paused(session->sandbox) ? SESSION_PAUSED : SESSION_RUNNING);
     sandbox_restore_pause(session->sandbox);
     stored_session_save(session);
@@ -112,6 +114,9 @@ static void settle(struct session *session)
         kernel_settle(kernel_set_at(session->kernels, i));
     if (session->loose_seed.text[0] && kernel_set_count(session->kernels) > 0)
         seed_forsake(kernel_set_at(session->kernels, 0), session->sandbox, session->loose_seed);
+    saved_tidy(session->manager, &session->record);
+    if (!waking_begin(session, &err))
+        alloc_replace(&session->deferred_end, err.message);
     runner_recovery_end(session->runner, true);
     command_table_settle(session->commands);
     log_info(session_id(session), "adopted");

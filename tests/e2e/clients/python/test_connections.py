@@ -165,8 +165,7 @@ def test_a_wait_outlasts_keep_alives_and_a_restart_of_the_gateway(scratch, serve
     serve(*flags, config=config)
     assert list(events)[-1].name == "done"
     wait_for(lambda: session.refresh().state == "stopped")
-    with pytest.raises(cellblock.Conflict, match="has stopped"):
-        session.execute("1")
+    assert session.execute("time.__name__").text == "'time'"
 
 
 def test_answers_that_are_200_but_not_results():

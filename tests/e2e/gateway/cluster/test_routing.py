@@ -183,6 +183,19 @@ def test_a_retry_with_an_idempotency_key_finds_the_first_result_on_any_node(clus
             cluster["c"].post("/v1/sessions", {"metadata": {"a": 1}}, headers=key).expect(409)
 
 
+def test_a_snapshot_is_found_from_any_node_and_has_one_home(cluster, far):
+    far.post("/snapshots", {"name": "kept"}).expect(201)
+    with Session.create(cluster["c"], snapshot="kept") as session:
+        assert cluster.owner(session.id) == "b"
+    with Session.create(cluster.alone("c")) as other:
+        Session(cluster["a"], other.id).post("/snapshots", {"name": "kept"}).expect(409)
+    assert [each["name"] for each in cluster["a"].get("/v1/snapshots").json["snapshots"]] == [
+        "kept"
+    ]
+    cluster["c"].delete("/v1/snapshots/kept").expect(204)
+    cluster["a"].post("/v1/sessions", {"snapshot": "kept"}).expect(404)
+
+
 def test_sessions_go_to_their_named_workspace(cluster):
     for name in "abc":
         cluster.alone(name).request("PUT", f"/v1/workspaces/on-{name}").expect(201)

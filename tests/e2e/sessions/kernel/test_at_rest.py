@@ -13,8 +13,11 @@ def test_every_kernel_comes_to_be_idle_and_leaves_no_files(polyglot):
         sessions[name] = Session.create(polyglot, kernel=name, limits={"idle_s": 2})
         sessions[name].execute("1")
 
+    def is_idle(session):
+        return session.model["saved"] or f"[{session.id}] idle, but kept" in polyglot.log
+
     for name, session in sessions.items():
         with session:
-            wait_for(lambda session=session: session.model["state"] == "stopped", name)
+            wait_for(lambda session=session: is_idle(session), name)
             home = polyglot.state_dir / "workspaces" / session.id
             assert {path.name for path in home.iterdir()} <= {".cache"}, name

@@ -84,15 +84,16 @@ def test_a_deleted_kernel_tidies_up_where_that_outlasts_it(server):
         assert session.files.names() == ["at exit"]
 
 
-def test_a_stop_aborts_the_cells_that_it_cuts_short(server):
+@pytest.mark.parametrize(("saves", "status"), [(True, "interrupted"), (False, "aborted")])
+def test_a_stop_ends_the_cells_that_it_cuts_short(server, saves, status):
     with Session.create(server) as session:
         running = session.detach("import time; print('on', flush=True); time.sleep(600)")
         queued = session.detach("1")
         wait_for(lambda: session.execution(running)["stdout"])
-        session.post("/stop").expect(200)
+        session.post("/stop", {"variables": saves}).expect(200)
 
         cut = session.execution(running)
-        assert (cut["status"], cut["state_lost"], cut["stdout"]) == ("aborted", True, "on\n")
+        assert (cut["status"], cut["state_lost"], cut["stdout"]) == (status, not saves, "on\n")
         assert session.finished(queued)["status"] == "aborted"
 
 

@@ -94,6 +94,27 @@ run({
     }
   },
 
+  async snapshots() {
+    const first = await Sandbox.create();
+    await first.runCode("n = 7; open('kept', 'w').write('yes')");
+    const named = await first.createSnapshot({ name: "lunch" });
+    const unnamed = await first.createSnapshot();
+    const pages = first.listSnapshots({ limit: 1 });
+    assert.deepEqual([await pages.nextItems(), await pages.nextItems()], [[named], [unnamed]]);
+    assert.equal(pages.hasNext, false);
+    await first.kill();
+
+    const second = await Sandbox.create(named.snapshotId, { envs: { COLOUR: "red" } });
+    const code = "import os; n, open('kept').read(), os.environ['COLOUR']";
+    assert.equal((await second.runCode(code)).text, "(7, 'yes', 'red')");
+    await second.kill();
+    for (const { snapshotId } of [named, unnamed]) {
+      assert.equal(await Sandbox.deleteSnapshot(snapshotId), true);
+      assert.equal(await Sandbox.deleteSnapshot(snapshotId), false);
+    }
+    await assert.rejects(Sandbox.create(named.snapshotId), /404/);
+  },
+
   async pausingFiles() {
     const lifecycle = { onTimeout: { action: "pause", keepMemory: false } };
     const sandbox = await Sandbox.create({ lifecycle, envs: { COLOUR: "red" } });
@@ -131,8 +152,6 @@ run({
 
   async unsupported(sandbox) {
     const attempts = [
-      () => sandbox.createSnapshot(),
-      () => Sandbox.listSnapshots().nextItems(),
       () => Template.exists("small"),
       () => Volume.list(),
       () => Secret.exists("key"),

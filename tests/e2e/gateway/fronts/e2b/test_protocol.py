@@ -317,20 +317,18 @@ def test_forks_that_cannot_be_made(serve):
     assert (refused["error"]["code"], "max_sessions" in refused["error"]["message"]) == (503, True)
 
 
-def test_a_pause_that_outlasts_idle_s_keeps_the_files_and_says_so(serve):
+def test_a_frozen_sandbox_sleeps_after_idle_s_and_says_what_it_lost(serve):
     gateway = serve(config={"profiles": {"brief": {"limits": {"idle_s": 1}}}})
     sandbox = Sandbox.create(gateway, templateID="brief")
     session = Session(gateway, sandbox.id)
-    sandbox.execute("open('a', 'w').write('kept')")
+    sandbox.execute("a = 'kept'")
+    session.post("/commands", {"argv": ["sleep", "600"], "mode": "detach"}).expect(202)
     sandbox.control.post(f"/sandboxes/{sandbox.id}/pause", {}).expect(204)
     wait_for(lambda: session.model["state"] == "stopped")
 
     sandbox.control.post(f"/sandboxes/{sandbox.id}/connect", {}).expect(200)
-    notice, result, *_ = sandbox.execute("open('a').read()")
-    assert (notice["type"], "variables and processes are gone" in notice["text"]) == (
-        "stderr",
-        True,
-    )
+    notice, result, *_ = sandbox.execute("a")
+    assert (notice["type"], "without the command" in notice["text"]) == ("stderr", True)
     assert result["text"] == "kept"
     assert sandbox.execute("1")[0]["type"] == "result"
 
@@ -346,6 +344,10 @@ def test_a_sandbox_follows_its_session_through_stops_and_restarts(e2b):
         assert sandbox.control.get(path).expect(200).json["state"] == "running"
 
         session.post("/stop").expect(200)
+        assert sandbox.control.get(path).expect(200).json["state"] == "paused"
+        sandbox.get("/health").expect(204)
+
+        session.post("/stop", {"variables": False}).expect(200)
         session.post("/restart").expect(200)
         sandbox.control.get(path).expect(404)
 

@@ -7,7 +7,15 @@ import pytest
 from support.languages import require_kernel
 
 SCENARIOS = {
-    "sandboxes": ["lifecycle", "pausing", "pausingFiles", "forking", "network", "unsupported"],
+    "sandboxes": [
+        "lifecycle",
+        "pausing",
+        "pausingFiles",
+        "snapshots",
+        "forking",
+        "network",
+        "unsupported",
+    ],
     "code": ["running", "contexts", "formats", "charts"],
     "files": ["transfers", "names", "signedUrls", "watching"],
     "commands": ["foreground", "background", "terminal"],

@@ -240,7 +240,7 @@ def test_only_an_idle_kernel_without_clients_is_culled(lab, start):
     busy.channels.close()
     idle = start(profile="brief")
 
-    wait_for(lambda: lab.get(idle.path).status == 404)
+    wait_for(lambda: "saved" in idle.model["cellblock"])
 
     assert busy.model["execution_state"] == "busy"
     connected.execute("").ok()
@@ -252,9 +252,12 @@ def test_connected_kernels_can_be_culled_too(serve, scripted_spec):
     gateway = serve(config={"cull_connected": True, "profiles": profiles})
     kernel = gateway.start_kernel("scripted")
 
-    await_state(kernel.channels, "dead")
+    kernel.channels.request("kernel_info_request")
+
+    wait_for(lambda: "saved" in kernel.model["cellblock"])
 
     assert "idle_s" in gateway.log
+    kernel.execute("").ok()
 
 
 @pytest.mark.parametrize("user", ["root", "ordinary"])
@@ -275,7 +278,8 @@ def test_a_kernel_with_no_files_leaves_nothing_and_a_stop_only_the_workspace(ser
     workspace = gateway.state_dir / "workspaces" / kernel.model["cellblock"]["session_id"]
     hang(kernel, litter)
     gateway.stop(signal.SIGINT)
-    await_state(kernel.channels, "dead")
+    with pytest.raises(ConnectionError):
+        await_state(kernel.channels, "dead")
     assert leftovers() == [workspace]
 
 

@@ -70,7 +70,7 @@ def test_every_front_waits_for_a_stopping_session_and_runs_it_again(gateway, age
     agent = agent_of(gateway)
     with Session.create(gateway) as session, ThreadPoolExecutor() as pool:
         session.execute("import atexit, time; atexit.register(time.sleep, 0.5); n = 1")
-        stop = pool.submit(session.post, "/stop")
+        stop = pool.submit(session.post, "/stop", {"variables": False})
         wait_for(lambda: session.model["state"] == "stopped")
         if front == "mcp":
             assert "started again" in agent.ok("run_code", code="1", session=session.id)
@@ -170,9 +170,7 @@ def test_a_default_session_comes_back_after_the_gateway_stops(scratch, serve):
         agent.run("n = 7; open('kept', 'w').close()")
     with agent_over_http(serve(*flags), "?name=a") as agent:
         assert agent.ok("list_files", after="j") == "kept\t0\n"
-        text = agent.run("'n' in dir()")
-        assert "Its variables are gone" in text and text.endswith("]\nFalse")
-        assert agent.run("1") == "1"
+        assert agent.run("n") == "7"
 
 
 def test_stdio_shares_a_folder_and_keeps_an_idle_session(scratch):

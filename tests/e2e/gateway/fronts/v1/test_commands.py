@@ -305,7 +305,7 @@ def test_only_a_command_that_is_awaited_keeps_its_session(gateway):
         assert commands.output("sleep 1.5; echo kept") == "kept\n"
         commands.start("sleep 600")
         wait_for(lambda: commands.get(commands.session)["state"] == "stopped", "the cull")
-        commands.post("true").expect(409)
+        assert commands.output("echo awake") == "awake\n"
 
 
 def test_a_command_outlives_its_kernel_but_not_its_jail_or_session(serve):

@@ -64,7 +64,7 @@ def test_an_idle_session_stops_and_can_be_restarted(serve):
     first = session.execute("x = 1; open('kept', 'w').write('yes')")
     wait_for(lambda: session.model["state"] == "stopped")
     assert "idle_s" in session.model["stop_reason"]
-    assert "/restart" in session.post("/execute", {"code": "x"}).expect(409).json["message"]
+    assert "/resume" in session.post("/interrupt").expect(409).json["message"]
     assert session.execution(first["id"]) == first
 
     wait_for(lambda: session.post("/restart").status == 200)
