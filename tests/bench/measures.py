@@ -18,6 +18,7 @@ from .records import growth, long_queue, shared_record, stalled_replies
 from .relay import prints, relaying
 from .routes import Served, time_cells
 from .rows import Row, p99, summary, turns
+from .saved import saved_state
 from .sleep import sleepers, wake
 from .stalled import STALLED_CLIENTS, stall
 from .start_queue import start_queue
@@ -163,6 +164,7 @@ MEASURES = {
     "churn": churn,
     "session-memory": session_memory,
     "fork": fork,
+    "saved-state": saved_state,
     "wake": wake,
     "sleepers": sleepers,
     "relay": relaying,
