@@ -195,6 +195,7 @@ void manager_take_profiles(struct manager *manager, const struct profiles *profi
                            const struct string_list *secrets)
 {
     add_secrets(&manager->secrets, secrets);
+    manager->profiles = profiles;
     environments_retire_all(manager->environments);
     pool_clear(manager->pool);
     templates_reset(manager->sandboxes.templates, profiles);
@@ -280,6 +281,7 @@ struct manager *manager_new(struct event_base *loop, const struct manager_option
                     .max_starts_per_owner = (size_t)(options->max_starting + options->max_waiting),
                     .timeout_ms = (int64_t)(options->start_timeout_s * 1000)},
         .sandboxes.ids = options->host_ids,
+        .profiles = options->profiles,
         .max_sessions = options->max_sessions,
         .max_memory_mb = options->max_memory_mb,
         .cull_connected = options->cull_connected,

@@ -16,7 +16,7 @@ struct manager_options {
     const char *state_dir;
     const char *cache_dir; /* for environments; NULL for cache/server in the state directory */
     int64_t cache_mb;
-    const struct profiles *profiles;   /* checked here, not kept */
+    const struct profiles *profiles;   /* must outlive it, or manager_take_profiles */
     const struct string_list *secrets; /* files that no jail may hold, beside the state */
     struct host_ids host_ids;
     struct limiter_options limiter;

@@ -77,7 +77,8 @@ struct kernel *ops_resume(struct manager *manager, struct owner *caller, struct 
                           const struct profiles *profiles, const char *name, struct error *err);
 
 /* Waits until a session is no longer stopping: for its save, and for ten seconds more at most. NULL
- * if it is not stopping, or was only for idleness, which this calls off. */
+ * if it is not stopping, or was only for idleness, which this calls off. It also waits for a
+ * stopped session's environment, if that must be built again. */
 struct pending *ops_await_resumable(struct manager *manager, const char *id);
 
 /* Succeeds once its variables are back and its first kernel is ready, or after `wait_s`. The

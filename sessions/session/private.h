@@ -35,7 +35,8 @@ struct manager {
     struct workspaces *workspaces;
     struct importer *importer;
     struct environments *environments;
-    struct workers *copiers; /* of files, for forks and checkpoints */
+    const struct profiles *profiles; /* the present ones */
+    struct workers *copiers;         /* of files, for forks and checkpoints */
     struct sharing sharing;
 
     /* A session is in each of these four in turn. */

@@ -5,6 +5,7 @@
 #include "protocol/base/timer.h"
 #include "sessions/session/ops.h"
 #include "sessions/session/ops/internal.h"
+#include "sessions/session/ops/provide.h"
 #include "sessions/session/private.h"
 
 enum {
@@ -78,6 +79,29 @@ static void look_again(void *context)
     }
 }
 
+/* NULL unless its environment has been lost, and is being built again. */
+static struct pending *await_environment(struct manager *manager, const char *id)
+{
+    AUTO_RECORD struct record record = {0};
+    struct provide_plan plan = {.wait_s = OPS_READY_WAIT_S};
+    struct pending *building = NULL;
+    struct error err;
+
+    if (!record_load(manager->store, id, &record, &err) ||
+        !(plan.recorded = json_object_get(record.settings, "environment")))
+        return NULL;
+
+    struct session_request request = {
+        .profile = profiles_find(manager->profiles, record_setting(&record, "profile"), &err),
+        .limits = json_object_get(record.settings, "limits"),
+        .owner = owner_new(record.owner, false)};
+
+    if (request.profile)
+        ops_provide(manager, &request, plan, &building, &err);
+    owner_release(request.owner);
+    return building;
+}
+
 struct pending *ops_await_resumable(struct manager *manager, const char *id)
 {
     struct session *session = ops_running(manager, id);
@@ -85,7 +109,7 @@ struct pending *ops_await_resumable(struct manager *manager, const char *id)
     if (session)
         session_stay_awake(session);
     if (!manager_is_stopping(manager, id))
-        return NULL;
+        return session ? NULL : await_environment(manager, id);
 
     struct stopping *stopping = pending_new(sizeof(*stopping), NULL);
     stopping->manager = manager;

@@ -1,6 +1,7 @@
 """Packages that a session asks for, from an index and a channel that the tests build."""
 
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -91,7 +92,7 @@ def test_package_code_runs_only_in_jails_and_for_its_own_token(shop):
         assert one.value("import built; built.SEEN, JAILED") == (("cellblock", 1000, False), True)
         marks = [each.value("import built; built.MARK") for each in (one, two, alices)]
         assert marks[0] == marks[1] != marks[2]
-    assert shop.gateway.get("/v1/sessions").json["sessions"] == []
+    assert "(build)" not in shop.gateway.get("/v1/sessions").body.decode()
 
 
 def test_what_cannot_be_had_is_refused_with_the_reason(shop):
@@ -218,6 +219,43 @@ def test_a_python_from_conda_runs_the_kernel(shop):
         model = session.model
         assert (model["packages"]["python"], model["packages"]["inherited"]) == ("3.99.0", {})
         assert model["kernels"][0]["started_from"] == "cold"
+
+
+def test_a_lost_environment_is_built_again_from_the_recorded_versions(shop):
+    shop.index.wheel("lost", "1")
+    before = entries(shop.gateway)
+    with Session.create(shop.gateway, packages=["lost"]) as session:
+        session.value("import lost")
+        session.post("/stop").expect(200)
+        [entry] = set(entries(shop.gateway)) - set(before)
+        shutil.rmtree(shop.gateway.state_dir / "cache/server" / entry)
+        shop.index.wheel("lost", "2")
+        assert session.value("lost.VERSION") == "1"
+
+
+@pytest.mark.long
+def test_a_snapshot_keeps_its_environment_and_a_stop_ends_a_build(index, scratch, serve):
+    for name in ("shot", "later", "cut"):
+        index.wheel(name)
+    config = {"state_dir": scratch.path / "state", "cache_mb": 0}
+    config |= {"profiles": {"default": index.profile}}
+    gateway = serve(config=config)
+    with Session.create(gateway, packages=["shot"]) as session:
+        session.value("import shot")
+        session.post("/snapshots", {"name": "one"}).expect(201)
+    with Session.create(gateway, packages=["later"]):
+        pass
+
+    release = index.hold("/simple/cut/")
+    with open_response(gateway, "POST", "/v1/sessions", {"packages": ["cut"]}, STREAM):
+        wait_for(lambda: index.count("/simple/cut/"), "the build")
+        gateway.stop()
+    release.set()
+    gateway = serve(config=config)
+    assert gateway.get("/v1/sessions").json["sessions"] == []
+    with Session.create(gateway, snapshot="one") as session:
+        assert session.value("shot.VERSION") == "1"
+    assert "building" not in gateway.log
 
 
 @pytest.mark.long
