@@ -239,8 +239,13 @@ static struct changes *follow_workspace(const struct part_context *part, struct 
 {
     AUTO_FREE char *workspace = record_workspace_path(part->record, part->state);
     AUTO_CLOSE int workspace_fd = open(workspace, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE char *upper =
+        overlay_upper((struct overlay_name){part->state, part->record->id.text, OVERLAY_WORKSPACE});
+    struct changes *changes = changes_new(hub, workspace_fd);
 
-    return changes_new(hub, workspace_fd);
+    if (upper)
+        changes_use_upper(changes, upper);
+    return changes;
 }
 
 void runner_reopen_workspace(struct runner *runner, struct change_hub *change_hub)

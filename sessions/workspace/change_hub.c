@@ -38,7 +38,7 @@ static void note_event(struct changes *changes, const struct inotify_event *even
         journal_forget(&changes->journal, path);
     } else if (event->mask & IN_ISDIR) {
         change_scan_plan_directory(changes, path, VISIT_ARRIVAL, now_us);
-        changes->is_busy = changes->visit_count > 0;
+        changes->is_busy = changes->visits.count + changes->watchings.count > 0;
     } else {
         /* Closing is the only sign of a write through a mapping, but it proves none. */
         changes_note_file(changes, path, now_us, event->mask & IN_CLOSE_WRITE ? 0 : now_us);

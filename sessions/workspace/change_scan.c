@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/xattr.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
@@ -61,7 +62,10 @@ static void miss_directory(struct changes *changes)
 void change_scan_plan(struct changes *changes, const char *path, enum purpose purpose,
                       int64_t time_us)
 {
-    if (changes->visit_count == MAX_VISITS) {
+    struct visit_queue *queue = purpose == VISIT_WATCH ? &changes->watchings : &changes->visits;
+
+    if (queue->count == MAX_VISITS) {
+        changes->lacks_watches |= changes->upper_fd >= 0;
         changes_note_gap(changes, time_us);
         return;
     }
@@ -69,8 +73,8 @@ void change_scan_plan(struct changes *changes, const char *path, enum purpose pu
     struct visit *visit = alloc_zeroed(sizeof(*visit));
 
     *visit = (struct visit){.path = alloc_string(path), .purpose = purpose, .time_us = time_us};
-    STAILQ_INSERT_TAIL(&changes->visits, visit, link);
-    changes->visit_count++;
+    STAILQ_INSERT_TAIL(&queue->items, visit, link);
+    queue->count++;
 }
 
 void change_scan_plan_directory(struct changes *changes, const char *path, enum purpose purpose,
@@ -95,12 +99,12 @@ void changes_note_file(struct changes *changes, const char *path, int64_t now_us
         journal_note(&changes->journal, path, now_us, written_us);
 }
 
-static void end_visit(struct changes *changes)
+static void end_visit(struct visit_queue *queue)
 {
-    AUTO_FREE struct visit *visit = STAILQ_FIRST(&changes->visits);
+    AUTO_FREE struct visit *visit = STAILQ_FIRST(&queue->items);
 
-    STAILQ_REMOVE_HEAD(&changes->visits, link);
-    changes->visit_count--;
+    STAILQ_REMOVE_HEAD(&queue->items, link);
+    queue->count--;
     if (visit->listing)
         closedir(visit->listing);
     free(visit->path);
@@ -121,6 +125,25 @@ static bool may_have_moved(int fd, int64_t since_us)
     return !journal_is_newer(&status, since_us);
 }
 
+/* The directory's part of the upper folder, or -1. What is beneath a directory that had no watch
+ * may have none either. */
+static int turn_to_upper(struct changes *changes, const struct visit *visit, bool needs_watches)
+{
+    int fd = beneath_open(changes->upper_fd, visit->path, O_RDONLY | O_DIRECTORY);
+    struct stat status;
+
+    if (fd < 0 && !beneath_was_absent(errno))
+        miss_directory(changes);
+    if (!needs_watches)
+        return fd;
+    changes_note_gap(changes, change_hub_stamp(changes->hub));
+    change_scan_plan(changes, visit->path, VISIT_WATCH, visit->time_us);
+    if (fd >= 0 && fgetxattr(fd, "trusted.overlay.redirect", NULL, 0) >= 0 &&
+        fstat(fd, &status) == 0 && journal_is_newer(&status, visit->time_us))
+        miss(changes); /* it may have been moved */
+    return fd;
+}
+
 /* Returns whether there is anything to read. Watching comes first, so that nothing falls between
  * the two. */
 static bool begin_visit(struct changes *changes, struct visit *visit)
@@ -138,6 +161,9 @@ static bool begin_visit(struct changes *changes, struct visit *visit)
 
     if (!is_watched)
         changes_note_gap(changes, change_hub_stamp(changes->hub));
+    changes->lacks_watches |= !is_watched && changes->upper_fd >= 0;
+    if (!is_watched && visit->purpose == VISIT_WATCH)
+        return false;
     if (visit->purpose == VISIT_CHECK) {
         if (is_known)
             return false;
@@ -146,6 +172,12 @@ static bool begin_visit(struct changes *changes, struct visit *visit)
     if (visit->purpose == VISIT_SURVEY && !is_known && visit->path[0] &&
         visit->time_us != changes->begun_us && may_have_moved(fd, visit->time_us))
         miss(changes);
+    if (visit->purpose == VISIT_SURVEY && changes->upper_fd >= 0) {
+        fd_close(&fd);
+        fd = turn_to_upper(changes, visit, is_watched && !is_known);
+        if (fd < 0)
+            return false;
+    }
     visit->listing = fdopendir(fd);
     if (visit->listing)
         fd_take(&fd);
@@ -154,11 +186,13 @@ static bool begin_visit(struct changes *changes, struct visit *visit)
     return visit->listing != NULL;
 }
 
-static void examine(struct changes *changes, const struct visit *visit, const char *name)
+static void examine(struct changes *changes, const struct visit *visit, const struct dirent *entry)
 {
+    const char *name = entry->d_name;
     struct stat status;
 
-    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
+        (visit->purpose == VISIT_WATCH && entry->d_type != DT_DIR))
         return;
     if (fstatat(dirfd(visit->listing), name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
         if (errno != ENOENT)
@@ -180,22 +214,26 @@ static void examine(struct changes *changes, const struct visit *visit, const ch
 
 void change_scan_run(struct changes *changes, int64_t deadline_us)
 {
-    for (size_t steps = 0;
-         changes->visit_count > 0 && (steps < MIN_STEPS || clock_wall_us() < deadline_us);
-         steps++) {
-        struct visit *visit = STAILQ_FIRST(&changes->visits);
+    for (size_t steps = 0; steps < MIN_STEPS || clock_wall_us() < deadline_us; steps++) {
+        struct visit_queue *queue =
+            changes->visits.count > 0 ? &changes->visits : &changes->watchings;
+        struct visit *visit = STAILQ_FIRST(&queue->items);
         const struct dirent *entry = NULL;
 
+        if (!visit)
+            break;
         if ((visit->listing || begin_visit(changes, visit)) && (entry = readdir(visit->listing)))
-            examine(changes, visit, entry->d_name);
+            examine(changes, visit, entry);
         else
-            end_visit(changes);
+            end_visit(queue);
     }
-    changes->is_busy = changes->visit_count > 0;
+    changes->is_busy = changes->visits.count + changes->watchings.count > 0;
 }
 
 void change_scan_clear(struct changes *changes)
 {
-    while (changes->visit_count > 0)
-        end_visit(changes);
+    while (changes->visits.count > 0)
+        end_visit(&changes->visits);
+    while (changes->watchings.count > 0)
+        end_visit(&changes->watchings);
 }

@@ -29,7 +29,7 @@ static bool had_gap(const struct changes *changes, int64_t time_us)
 /* Whether all that happened before that time has been looked for. */
 static bool is_caught_up(const struct changes *changes, int64_t time_us)
 {
-    return changes->visit_count == 0 && !had_gap(changes, time_us);
+    return changes->visits.count == 0 && !had_gap(changes, time_us);
 }
 
 /* A survey waits for earlier visits, or surveys would pile up where each takes several calls. */
@@ -38,9 +38,11 @@ static void catch_up(struct changes *changes, int64_t asked_us, int64_t budget_u
     int64_t deadline_us = clock_wall_us() + budget_us;
 
     change_scan_run(changes, deadline_us);
-    if (had_gap(changes, asked_us) && !changes->is_busy) {
+    if (had_gap(changes, asked_us) && changes->visits.count == 0) {
         change_scan_plan(changes, "", VISIT_SURVEY, changes->gap_since_us);
-        changes->gap_since_us = 0;
+        changes->gap_since_us = changes->watchings.count > 0 || changes->lacks_watches
+                                    ? change_hub_stamp(changes->hub)
+                                    : 0;
         change_scan_run(changes, deadline_us);
     }
     if (changes->is_busy)
@@ -65,12 +67,20 @@ struct changes *changes_new(struct change_hub *hub, int workspace_fd)
     changes->root_fd = beneath_open(workspace_fd, "", O_PATH | O_DIRECTORY);
     changes->tree = (struct watched_tree){.table = &hub->table, .owner = changes};
     journal_init(&changes->journal);
-    STAILQ_INIT(&changes->visits);
+    STAILQ_INIT(&changes->visits.items);
+    STAILQ_INIT(&changes->watchings.items);
+    changes->upper_fd = -1;
     TAILQ_INSERT_TAIL(&hub->followed, changes, link);
     changes->begun_us = change_hub_stamp(hub);
     change_scan_plan(changes, "", VISIT_SURVEY, changes->begun_us);
     change_hub_rest(hub);
     return changes;
+}
+
+void changes_use_upper(struct changes *changes, const char *upper)
+{
+    if (changes->upper_fd < 0)
+        changes->upper_fd = open(upper, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 void changes_free(struct changes *changes)
@@ -82,6 +92,7 @@ void changes_free(struct changes *changes)
     journal_clear(&changes->journal);
     TAILQ_REMOVE(&changes->hub->followed, changes, link);
     fd_close(&changes->root_fd);
+    fd_close(&changes->upper_fd);
     free(changes);
 }
 

@@ -26,6 +26,9 @@ void change_hub_free(struct change_hub *hub);
 struct changes *changes_new(struct change_hub *hub, int workspace_fd);
 void changes_free(struct changes *changes);
 
+/* Says, before any question, that the directory is an overlay with that upper folder. */
+void changes_use_upper(struct changes *changes, const char *upper);
+
 uint64_t changes_mark(struct changes *changes);
 
 /* Fills an empty list with the regular files that were created, written or moved in since `mark`

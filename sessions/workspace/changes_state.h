@@ -11,7 +11,11 @@
 /* What the three files behind changes.h share. Each directory has a watch, whose events
  * change_hub.c puts into a journal. Where events cannot tell the story, change_scan.c visits the
  * directory: it is watched, and then read. Visits proceed in slices between other work, and whoever
- * asks changes.c a question waits for those that are left. */
+ * asks changes.c a question waits for those that are left.
+ *
+ * All that has changed in an overlay is in its upper folder, so a survey reads only that. The other
+ * directories get their watches from visits for which nobody waits, and there is a gap until then.
+ */
 
 enum {
     CHANGES_SLICE_US = 250
@@ -22,6 +26,12 @@ enum purpose {
     VISIT_ARRIVAL, /* the directory appeared at that time, so all that is in it counts */
     VISIT_RETURN,  /* this directory alone has not been watched since that time */
     VISIT_CHECK,   /* an arrival, unless the directory is already watched under this path */
+    VISIT_WATCH,   /* only watch it, and those below */
+};
+
+struct visit_queue {
+    STAILQ_HEAD(, visit) items;
+    size_t count;
 };
 
 struct changes {
@@ -33,11 +43,13 @@ struct changes {
     struct journal journal;
 
     struct watched_tree tree;
-    STAILQ_HEAD(, visit) visits;
-    size_t visit_count;
-    bool is_busy;         /* its visits should not wait for a question */
-    int64_t gap_since_us; /* changes may have gone unseen since then; 0 if none did */
-    int64_t missed_us;    /* when something last went unseen that no visit would find */
+    struct visit_queue visits;
+    struct visit_queue watchings; /* those that are VISIT_WATCH */
+    int upper_fd;                 /* -1 unless it is an overlay */
+    bool lacks_watches;           /* for some directory that no survey may reach */
+    bool is_busy;                 /* its visits should not wait for a question */
+    int64_t gap_since_us;         /* changes may have gone unseen since then; 0 if none did */
+    int64_t missed_us;            /* when something last went unseen that no visit would find */
     int64_t begun_us;
     int64_t asked_us; /* while the `done` of a wait runs, when that wait began; otherwise 0 */
 };

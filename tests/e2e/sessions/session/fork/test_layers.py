@@ -171,6 +171,18 @@ def test_a_fork_that_stops_is_a_plain_folder_again(start):
 
 
 @as_root
+def test_a_fork_lists_the_files_that_its_cells_write(start):
+    parent = prepare(start)
+    parent.value("for n in range(300): os.makedirs(f'd{n}/in'); Path(f'd{n}/in/f').touch()")
+    fork = parent.fork()
+    for number in range(299, 0, -30):
+        execution = fork.execute(f"Path('d{number}/in/f').write_text('!')")
+        assert f"d{number}/in/f" in execution["files"]
+        assert not any(name.startswith(("work", "d0")) for name in execution["files"])
+        assert not execution["files_truncated"]
+
+
+@as_root
 def test_a_directory_with_a_long_path_can_be_moved(start):
     parent = prepare(start)
     parent.value("deep = '/'.join(['d' * 100] * 3); os.makedirs(deep)")
