@@ -78,7 +78,8 @@ test-long:
 test-packages: programs tools-env
 	@$(SETUP) packages packages
 	@$(SETUP) python packages $(ENVS)/packages
-	CELLBLOCK_BUILD=$(abspath $(BUILD)) $(TOOLS)/python -m pytest tests/packages/compare.py $(ARGS)
+	CELLBLOCK_BUILD=$(abspath $(BUILD)) $(TOOLS)/python -m pytest tests/packages/compare.py \
+	    tests/packages/saved.py $(ARGS)
 
 SOAK_SEED ?= 1
 SOAK_FAULTS ?= 200
