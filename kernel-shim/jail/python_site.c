@@ -18,21 +18,24 @@
     SEED(X, debugger)                    \
     SEED(X, entry)                       \
     SEED(X, environment)                 \
+    SEED(X, handlers)                    \
     SEED(X, handles)                     \
     SEED(X, heap)                        \
+    SEED(X, history)                     \
     SEED(X, interrupts)                  \
     SEED(X, kernel)                      \
     SEED(X, linux)                       \
     SEED(X, live)                        \
     SEED(X, mappings)                    \
     SEED(X, orders)                      \
-    SEED(X, packages)                    \
     SEED(X, output)                      \
+    SEED(X, packages)                    \
     SEED(X, packets)                     \
     SEED(X, parents)                     \
     SEED(X, pooled)                      \
     SEED(X, pools)                       \
     SEED(X, preloads)                    \
+    SEED(X, rehearsal)                   \
     SEED(X, settings)                    \
     SEED(X, startup)                     \
     SEED(X, stock)                       \

@@ -1,6 +1,7 @@
 #include "kernel-shim/shim/console.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernel-shim/shim/output_reader.h"
 #include "kernel-shim/shim/tail.h"
@@ -11,6 +12,7 @@
 enum {
     STREAM_COUNT = 2,
     LAST_OUTPUT_BYTES = 2000,
+    UNSENT_MARK = 0x1e,
 };
 
 struct console {
@@ -105,6 +107,32 @@ void console_end_cell(struct console *console)
     console_drain(console);
     for (unsigned i = 0; i < STREAM_COUNT; i++)
         pass_on(console, i, console->unfinished[i].len);
+}
+
+/* Takes the prefix off if it is there. */
+static bool skip(struct bytes *text, struct bytes prefix)
+{
+    if (text->len < prefix.len || !bytes_equal(bytes_slice(*text, 0, prefix.len), prefix))
+        return false;
+    *text = bytes_slice(*text, prefix.len, text->len);
+    return true;
+}
+
+void console_pass_on_unsent(struct console *console)
+{
+    struct bytes tail = tail_bytes(&console->last_output);
+    const char *end = tail.len > 0 ? memrchr(tail.data, UNSENT_MARK, tail.len) : NULL;
+    const char *start = end ? memrchr(tail.data, UNSENT_MARK, (size_t)(end - tail.data)) : NULL;
+
+    if (!start || console->shown)
+        return;
+
+    struct bytes text = {start + 1, (size_t)(end - start - 1)};
+    const char *stream = skip(&text, BYTES("unsent stdout:"))   ? "stdout"
+                         : skip(&text, BYTES("unsent stderr:")) ? "stderr"
+                                                                : NULL;
+    if (stream && text.len > 0)
+        console->on_text(stream, text, console->context);
 }
 
 void console_set_paused(struct console *console, bool paused)

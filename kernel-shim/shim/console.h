@@ -25,6 +25,11 @@ void console_meet_kernel(struct console *console, const struct message *info);
 /* Passes on what has been written so far. Call it before relaying an idle status. */
 void console_end_cell(struct console *console);
 
+/* For a kernel that has ended. In a flood of flushes an ipykernel puts off sending, and writes
+ * "\x1eunsent STREAM:TEXT\x1e" here with all that it holds (cellblock_seed/output.py). This passes
+ * on the last such text. */
+void console_pass_on_unsent(struct console *console);
+
 void console_set_paused(struct console *console, bool paused);
 void console_drain(struct console *console);
 

@@ -199,6 +199,7 @@ static void on_process_exit(json_t *outcome, void *context)
     struct slot *slot = context;
 
     kernel_sockets_drain(slot->sockets);
+    console_pass_on_unsent(slot->console);
     kernel_sockets_free(TAKE(slot->sockets));
     kernel_process_free(TAKE(slot->process));
     console_free(TAKE(slot->console));

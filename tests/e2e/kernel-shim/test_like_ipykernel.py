@@ -14,7 +14,7 @@ from support import Gateway, Scratch
 from support.debugger import stop_at_a_breakpoint
 from support.jupyter_server import JupyterServer
 from support.kernel import Kernel
-from support.languages import languages_path, require_kernel
+from support.languages import EVIDENCE, languages_path, require_kernel
 from support.v1 import Session
 
 # What differs between any two kernels.
@@ -68,6 +68,11 @@ CELLS = {
     ],
     "matplotlib": [
         "%matplotlib inline\nimport matplotlib.pyplot as plt\nplt.figure(figsize=(1, 1)).gca();"
+    ],
+    "matplotlib widget": [
+        "%matplotlib widget\nimport matplotlib.pyplot as plt",
+        "plt.figure(figsize=(1, 1)).gca();",
+        "plt.close('all')\n%matplotlib inline",
     ],
     "detection": [
         "'ipykernel' in sys.modules, 'IPKernelApp' in get_ipython().config, type(get_ipython())",
@@ -140,8 +145,9 @@ def interrupts(kernel):
         "print(flush=True)\nwhile True: pass",
         # Stock ipykernel misses a signal that comes just ahead of a sleep, until that ends.
         "print(flush=True)\nwhile True: time.sleep(0.05)",
-        "import re; print(flush=True); re.match('(a*)*b', 'a' * 60)",
-        "import subprocess; subprocess.run('echo; exec sleep 60', shell=True)",
+        # Nor does it send what was flushed while C code keeps the interpreter's lock.
+        "import ctypes; print(flush=True)\nwhile True: ctypes.CDLL(None).usleep(50_000)",
+        "import subprocess; print(flush=True)\nwhile True: subprocess.run(['sleep', '1'])",
     ):
         cell = running(client, code)
         kernel.interrupt()
@@ -197,6 +203,26 @@ slider
     yield client.collect(cell).status, transcript(client.execute("slider.close()"))
 
 
+def gui_loop(kernel):
+    """As Qt's and Tk's do, this one keeps the main thread until a request comes."""
+    client = kernel.channels
+    cell = client.submit("""
+import select, zmq, ipykernel.eventloops as loops
+@loops.register_integration('own')
+def own_loop(kernel):
+    stream = loops.get_shell_stream(kernel)
+    kernel.session.send(kernel.iopub_socket, 'entered', {})
+    while not stream.flush(limit=1):
+        # ipykernel can enter the loop with a request taken and not yet served.
+        if not select.select([stream.getsockopt(zmq.FD)], [], [], 1)[0]: return
+%gui own
+""")
+    yield client.collect(cell).status
+    for code in ("print('served')", "%gui"):
+        client.receive("entered")
+        yield transcript(client.execute(code))
+
+
 def debugger(kernel):
     stop_at_a_breakpoint(kernel.channels)
     yield transcript(kernel.execute("x"))
@@ -208,8 +234,9 @@ def cells(codes):
 
 SCENARIOS = {name: cells(codes) for name, codes in CELLS.items()} | {
     each.__name__: each
-    for each in (requests, prompts, interrupts, aborts, subshells, widgets, debugger)
+    for each in (requests, prompts, interrupts, aborts, subshells, widgets, gui_loop, debugger)
 }
+SLOW = ("matplotlib", "matplotlib widget", "debugger")
 
 
 @pytest.fixture(scope="module")
@@ -228,7 +255,7 @@ def gateway(scratch):
 
 @pytest.fixture(scope="module")
 def kernels(scratch, gateway):
-    scratch.kernelspec("stock")
+    scratch.kernelspec("stock", [EVIDENCE["python3"], *scratch.ipykernel[1:]])
     with (
         JupyterServer(scratch) as server,
         server.start_kernel("stock") as stock,
@@ -255,11 +282,14 @@ def record(scenario, kernel):
     return text.splitlines()
 
 
-def test_the_messages_are_ipykernel_s(kernels):
+@pytest.mark.parametrize("are_slow", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_the_messages_are_ipykernel_s(kernels, are_slow):
     """One test, so that only one worker starts the three kernels."""
     stock, *ours = kernels
     differences = []
     for name, scenario in SCENARIOS.items():
+        if (name in SLOW) != are_slow:
+            continue
         expected = record(scenario, stock)
         for kernel in ours:
             differences += difflib.unified_diff(expected, record(scenario, kernel), name, n=2)
@@ -271,3 +301,11 @@ def test_an_untested_release_starts_stock_and_the_log_says_why(gateway):
         assert session.model["kernels"][0]["started_from"] == "template"
         assert session.value("type(get_ipython().kernel.iopub_thread).__name__") == "IOPubThread"
     assert re.search(r"runs as stock ipykernel: ipykernel 6\S+ has not been tested", gateway.log)
+
+
+def test_a_warm_kernel_shows_nothing_of_its_rehearsal_and_its_history_outlasts_a_crash(gateway):
+    with Session.create(gateway) as session:
+        first = "In[:-1], Out, _, __, _i, _i1 == In[1], 'each' in dir(), 'sys' in dir()"
+        assert session.value(first) == ([""], {}, "", "", "", True, False, False)
+        assert session.execute("import os; os._exit(1)")["status"] == "died"
+        assert session.execute("%history ~1/2")["stdout"] == "import os; os._exit(1)\n"

@@ -8,6 +8,7 @@ import pytest
 
 from support import Gateway, Scratch
 from support.languages import languages_path, require_kernel
+from support.v1 import Session
 
 PRELUDE = """
 import concurrent.futures, ctypes, multiprocessing, os, signal, subprocess, sys, threading, time
@@ -162,8 +163,22 @@ def test_what_was_flushed_is_sent_before_the_interpreter_is_held_up(kernel):
 
 
 def test_a_child_that_runs_past_the_end_of_its_cell_does_not_end_it(kernel):
-    code = "child = os.fork()\nif child: time.sleep(0.2); os.kill(child, 9); os.wait(); print('parent')"
+    code = """
+child = os.fork()
+if child: time.sleep(0.2); os.kill(child, 9); os.waitpid(child, 0); print('parent')
+"""
     assert shown(kernel.execute(code))[-1] == ("stdout", "parent\n")
+
+
+def test_an_interrupt_ends_c_code_and_a_child(kernel):
+    for code in (
+        "import re; print(flush=True); re.match('(a*)*b', 'a' * 60)",
+        "subprocess.run('echo; exec sleep 1000', shell=True)",
+    ):
+        cell = kernel.channels.submit(code)
+        kernel.channels.receive("stream", parent=cell)
+        kernel.interrupt()
+        assert kernel.channels.collect(cell).reply.content["ename"] == "KeyboardInterrupt"
 
 
 def test_an_interrupt_for_no_cell_spares_the_next(kernel, repeats):
@@ -197,3 +212,15 @@ get_ipython().events.register('pre_run_cell', hook)
         assert kernel.execute("'doo' + 'med' in dir()").ok().result == "False"
         ended = kernel.execute("doomed = await asyncio.sleep(1000)")
         assert ended.reply.content["ename"] == "CancelledError"
+
+
+def test_a_flood_of_flushes_is_whole_even_if_the_kernel_then_dies(gateway):
+    flood = "for n in range(5000): print(n, flush=True)"
+    lines = [str(n) for n in range(5000)]
+    # ZeroMQ's thread gets time to deliver what it was given, and Python's threads get none.
+    crash = "import ctypes; libc = ctypes.PyDLL(None); libc.sleep(1); libc._exit(1)"
+    with Session.create(gateway) as session:
+        assert session.execute(flood)["stdout"].split() == lines
+        died = session.execute(f"import sys; sys.setswitchinterval(1000)\n{flood}\n{crash}")
+        assert died["status"] == "died"
+        assert list(dict.fromkeys(died["stdout"].split())) == lines

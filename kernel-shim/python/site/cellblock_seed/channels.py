@@ -92,6 +92,7 @@ class Channels:
         self.control_stream = _Replies(self, "control")
         self.manager = subshells.Subshells(self._kernel, self.shell_stream, is_restored)
         self.control_thread: Any = None
+        self._has_debugger = False
         self._routes: list[tuple[Any, Callable[[list[Any]], None]]] = [(self.socket, self._welcome)]
         self.output.after_sending = self._route_all  # a send can use up a socket's signal
         self._signals = {name: socket.FD for name, socket in self.sockets.items()}
@@ -175,13 +176,13 @@ class Channels:
             thread = ControlThread(daemon=True)
             self.control_thread = self._app.control_thread = self._kernel.control_thread = thread
             self.control_stream.io_loop = thread.io_loop
-            thread.io_loop.add_callback(self._prepare_debugger)
             thread.start()
 
-    def _prepare_debugger(self) -> None:
+    def prepare_debugger(self) -> None:
         kernel = self._kernel
-        if not hasattr(kernel, "debugger"):
+        if self._has_debugger or not hasattr(kernel, "debugger"):
             return
+        self._has_debugger = True
         app = self._app
         app.debugpy_socket = self._open(zmq.STREAM)
         app.debug_shell_socket = kernel.debug_shell_socket = self._open(zmq.DEALER)

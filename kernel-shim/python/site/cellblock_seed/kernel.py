@@ -25,7 +25,7 @@ from ipykernel.kernelapp import IPKernelApp
 from cellblock_seed import orders, startup, stock
 
 _LAST_REPLY_S = 1
-# warm.py leans on ipykernel's insides. Add a release once test_like_ipykernel.py passes with it.
+# The faster loop leans on ipykernel's insides. Add a release once test_like_ipykernel.py passes.
 _TESTED_RELEASES = ("7.4.0",)
 
 _remains: list[object] = []
@@ -132,7 +132,8 @@ def _leave_cell(app: Any) -> None:
         app.kernel._restore_input()
 
 
-def _start(connection_file: str, order: orders.Order | None, then: Callable[[], None]) -> None:
+def run(connection_file: str, order: orders.Order | None, then: Callable[[], None]) -> None:
+    """Serves until the kernel is shut down."""
     held = open_descriptors()
     asyncio._set_running_loop(None)
     asyncio.set_event_loop(asyncio.new_event_loop())
@@ -182,7 +183,7 @@ def serve(
     _is_serving = True
     while True:
         try:
-            context.run(_start, connection_file, order, then)
+            context.run(run, connection_file, order, then)
             status = None
         except _Restart as restart:
             _remains.append(restart)

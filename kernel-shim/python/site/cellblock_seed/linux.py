@@ -16,6 +16,8 @@ _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ct
 _libc.mmap.restype = ctypes.c_ssize_t
 _libc.msync.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 _libc.madvise.argtypes = _libc.msync.argtypes
+_libc.malloc.argtypes = [ctypes.c_size_t]
+_libc.malloc.restype = ctypes.c_size_t
 _libc.sbrk.argtypes = [ctypes.c_ssize_t]
 _libc.sbrk.restype = ctypes.c_size_t
 
@@ -108,6 +110,10 @@ def write_back(address: int, length: int) -> None:
 
 def end_of_heap() -> int:
     return int(_libc.sbrk(0))
+
+
+def allocate(size: int) -> int:
+    return int(_libc.malloc(size))
 
 
 def collapse(page: int) -> bool:

@@ -136,6 +136,7 @@ class _SeedMaker:
         self._pools = workers.Pools()
         self._activity = _list_activity(self._pools.list_idle())
         self._lost: list[tuple[str, str]] = []  # known only in the seed
+        app.shell.history_manager.db  # noqa: B018 (the kernel and its seed must share a session)
         targets = kernel.open_descriptors()
         self._survey = writers.Survey(kernel.without_history(targets))
         self._start_numexpr = pools.stop_numexpr()

@@ -20,6 +20,7 @@ import socket
 import sys
 import termios
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -31,6 +32,9 @@ NAMES = ("stdout", "stderr")
 ONE = (1).to_bytes(8, sys.byteorder)  # for an eventfd
 
 _TEXT_DELAY_S = 0.2  # as ipykernel's, for text that is not flushed
+# Past a burst of 500, flushes that come at over 1,000 a second share a message.
+_FLUSH_COST_S, _FLUSH_CREDIT_S, _FLOOD_DELAY_S = 0.001, 0.5, 0.005
+_MAX_COPY_BYTES, _COPY_END = 1500, b"\x1e"
 _PATIENCE_S = 10  # for the sending thread
 _MAX_QUEUED_CHARACTERS = 1 << 20
 _MAX_QUEUED_ITEMS = 1 << 14
@@ -63,9 +67,16 @@ class _Pipe:
     def read(self) -> bytes:
         held = int.from_bytes(fcntl.ioctl(self.reader, termios.FIONREAD, bytes(4)), sys.byteorder)
         data = os.read(self.reader, held)
-        with contextlib.suppress(OSError):
-            os.write(self.original, data)  # which is quoted if the kernel dies
+        self.echo(data)
         return data
+
+    def echo(self, data: bytes) -> None:
+        """To the shim, which quotes the end of it if the kernel fails to start."""
+        try:
+            os.write(self.original, data)
+        except OSError as error:
+            if error.errno is None:
+                raise  # a signal's handler raised it
 
 
 class Output:
@@ -85,7 +96,8 @@ class Output:
         os.set_inheritable(self._bell, False)
         self._characters = 0
         self._is_timed = self._is_called = self._is_reading = self._needs_flush = False
-        self._is_abandoned = False
+        self._is_abandoned = self._is_hurried = self._is_sending = self._has_copy = False
+        self._paid_until = 0.0
         self._children, self._to_parent = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._children.setblocking(False)
         self._to_parent.setblocking(True)  # whatever the user's default time-out
@@ -137,10 +149,43 @@ class Output:
         elif not self._is_called:
             self._call_once("_is_called", self.send_all)
 
-    def flush(self) -> None:
-        """Returns once ZeroMQ has it all, so that a crash which follows loses none."""
-        if os.getpid() == self.pid and (self._is_behind() or self._needs_flush):
-            self.wait_for(self.send_all)
+    def flush(self, name: str) -> None:
+        """Returns once ZeroMQ or the shim has it all, so that a crash which follows loses none."""
+        if os.getpid() != self.pid:
+            return
+        is_behind = self._is_behind()
+        if not (is_behind or self._needs_flush):
+            return
+        now = time.monotonic()
+        if self._paid_until < now:
+            self._paid_until = max(self._paid_until, now - _FLUSH_CREDIT_S) + _FLUSH_COST_S
+        elif not is_behind and self._leave_copy(name):
+            return
+        self.wait_for(self.send_all)
+
+    def _leave_copy(self, name: str) -> bool:
+        """In place of sending. Ahead of a prompt or a display, ipykernel flushes both streams, and
+        this fails for one of them."""
+        items = list(self._queue)
+        if self._is_sending or not items:
+            return False
+        names, _, texts = zip(*items)
+        if names.count(name) != len(names):
+            return False
+        data = "".join(texts).encode(errors="replace")
+        if len(data) > _MAX_COPY_BYTES or _COPY_END in data:
+            return False
+        try:
+            self._write_copy(name, data)
+        finally:
+            self._has_copy = True
+            if not self._is_hurried:
+                self._call_once("_is_hurried", self._send_soon)
+        return True
+
+    def _write_copy(self, name: str, data: bytes) -> None:
+        """The shim publishes the last one if the kernel dies; see kernel-shim/shim/console.h."""
+        self.pipes["stdout"].echo(b"\x1eunsent %s:%s%s" % (name.encode(), data, _COPY_END))
 
     def catch_up(self) -> None:
         """Puts what the descriptors hold ahead of whatever the caller does next."""
@@ -264,6 +309,13 @@ class Output:
     def _send_later(self) -> None:
         self._loop.call_later(_TEXT_DELAY_S, self._on_time)
 
+    def _send_soon(self) -> None:
+        self._loop.call_later(_FLOOD_DELAY_S, self._on_hurry)
+
+    def _on_hurry(self) -> None:
+        self._is_hurried = False
+        self.send_all()
+
     def _on_time(self) -> None:
         self._is_timed = False
         self.send_all()
@@ -271,7 +323,7 @@ class Output:
     def send_all(self) -> None:
         """For the loop's thread, or one that no interrupt can reach."""
         with self.lock:
-            self._is_called = False
+            self._is_called, self._is_sending = False, True
             self._read()
             self._characters = 0
             queue = self._queue
@@ -289,7 +341,10 @@ class Output:
                     self._publish(body)
                 else:
                     send_frames(owner, body)
-            self._needs_flush = False
+            if self._has_copy:
+                self._has_copy = False
+                self._write_copy("stdout", b"")
+            self._is_sending = self._needs_flush = False
             if queue:
                 self._needs_flush = True
             self.after_sending()

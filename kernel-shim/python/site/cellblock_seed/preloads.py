@@ -16,7 +16,7 @@ import shutil
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import machinery
 from types import ModuleType
 from typing import Any
@@ -116,13 +116,15 @@ class Stash:
         finally:
             builtins.__import__ = plain
 
-    def preload(self, name: str) -> None:
+    def preload(self, name: str, use: Callable[[str], None]) -> None:
+        """What `use` imports is held too."""
         root = package_of(name)
         if not importlib.util.find_spec(root):
             return
         before = set(sys.modules)
         with self._noting_imports():
             importlib.import_module(name)
+            use(name)
         for key, module in list(sys.modules.items()):
             package = package_of(key)
             is_new = key not in before and (package not in before or package in self._held)

@@ -57,7 +57,7 @@ class OutStream(iostream.OutStream):  # type: ignore[misc]
         return len(string)
 
     def flush(self) -> None:
-        self._output.flush()
+        self._output.flush(self.name)
 
     def set_parent(self, parent: dict[str, Any]) -> None:
         self._output.catch_up()

@@ -20,29 +20,25 @@ from cellblock_seed import cuda, environment, heap, linux, orders, packets, pool
 _SOCKET_FD = 3
 _STALE_CHECK_S = 2
 _REST_S = 0.05  # before forking again, which would slow the kernel that is starting
-# Python rewrites code that has run a few times, and each kernel would copy those pages.
-_REHEARSED_CELLS = 20
 _NO_MORE = 1  # an exit code
 
 
-def _rehearse(names: list[str], stash: preloads.Stash) -> None:
+def _prepare(names: list[str], stash: preloads.Stash) -> None:
     from ipykernel.kernelapp import IPKernelApp
+
+    from cellblock_seed import rehearsal
 
     app = IPKernelApp.instance()
     app.init_extensions = app.init_code = lambda: None  # each kernel runs these for itself
     app.initialize(["-f", "/tmp/rehearsal.json"])
     app.shell.run_cell("__import__('IPython.extensions.storemagic')", silent=True)
-    for _ in range(_REHEARSED_CELLS):
-        app.shell.run_cell("0 + 0", silent=True)
-        app.shell.display_formatter.format(0)
-        app.session.deserialize(app.session.serialize(app.session.msg("status"))[1:])
     importlib.import_module("cellblock_seed.live")  # or each kernel would compile it to fork
 
     # pandas looks for get_ipython among the builtins, to choose its display options.
     with app.shell.builtin_trap:
         for name in names:
             try:
-                stash.preload(name)
+                stash.preload(name, rehearsal.use_library)
             except Exception as error:
                 raise ImportError(f"preload {name}: {error!r}") from error
 
@@ -114,12 +110,13 @@ def main() -> NoReturn:
     assumptions = environment.Assumptions()
     stash = preloads.Stash()
     try:
-        _rehearse(names, stash)
+        _prepare(names, stash)
         notice = importlib.import_module("cellblock_seed.kernel").choose_plumbing()
         spec = importlib.util.find_spec(launcher)
         cuda.check_unused()
         start_pools = pools.stop([])
         assumptions.settle()
+        importlib.import_module("cellblock_seed.rehearsal").rehearse(not notice, names)
         _become_seed(channel)
     except BaseException as error:
         packets.send(channel, {"error": str(error)[:500] or repr(error)})

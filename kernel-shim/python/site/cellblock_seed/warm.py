@@ -7,123 +7,21 @@ import contextlib
 import functools
 import json
 import os
-import signal
-import threading
+import sys
 import uuid
-from collections.abc import Callable, Iterator
-from types import SimpleNamespace
+from collections.abc import Callable
 from typing import Any
 
 from ipykernel import ipkernel
+from jupyter_client.jsonutil import json_default
+from jupyter_client.session import json_packer
 from tornado.ioloop import IOLoop
 
-from cellblock_seed import channels, interrupts, orders
+from cellblock_seed import channels, handlers, history, orders
 
 _PORTS = ("shell_port", "iopub_port", "stdin_port", "control_port", "hb_port")
 
 _remains: list[object] = []
-_gate = interrupts.Gate()
-
-
-def _is_main_thread() -> bool:
-    return threading.current_thread() is threading.main_thread()
-
-
-class IPythonKernel(ipkernel.IPythonKernel):  # type: ignore[misc]
-    """Overrides what would go through ipykernel's own threads."""
-
-    __module__ = ipkernel.__name__
-
-    def _publish_status(self, status: str, channel: str, parent: Any = None) -> None:
-        if os.getpid() != self.iopub_thread.output.pid:
-            os._exit(0)  # a child that the cell forked must not go on as a second kernel
-        if status == "busy" and _is_main_thread():
-            _gate.is_heard = False  # it was meant for no request
-        super()._publish_status(status, channel, parent)
-        # No interrupt is raised here. A cell may then keep the interpreter's lock for long.
-        self.iopub_thread.output.send_all()
-
-    def _publish_execute_input(self, code: str, parent: Any, execution_count: int) -> None:
-        super()._publish_execute_input(code, parent, execution_count)
-        self.iopub_thread.output.send_all()
-
-    def pre_handler_hook(self) -> None:
-        if self.get_parent("shell")["msg_type"] == "execute_request":
-            self.saved_sigint_handler = _gate.close()
-        else:
-            super().pre_handler_hook()
-
-    async def do_execute(self, code: str, *arguments: Any, **options: Any) -> Any:
-        if not _is_main_thread():
-            return await super().do_execute(code, *arguments, **options)
-        try:
-            try:
-                _gate.close(signal.default_int_handler)
-                if not code.strip():
-                    _gate.open()  # for its user_expressions
-                return await super().do_execute(code, *arguments, **options)
-            finally:
-                _gate.close()
-        except (KeyboardInterrupt, asyncio.CancelledError) as error:
-            _gate.close()
-            return self._report_interrupt(error)
-
-    @contextlib.contextmanager
-    def _cancel_on_sigint(self, future: Any) -> Iterator[None]:
-        with super()._cancel_on_sigint(future):
-            _gate.close(signal.getsignal(signal.SIGINT))
-            yield
-
-    def _report_interrupt(self, error: BaseException) -> dict[str, Any]:
-        """One that landed outside the cell's code."""
-        self.shell.showtraceback(exception_only=True)
-        return {
-            "status": "error",
-            "ename": type(error).__name__,
-            "evalue": str(error),
-            "traceback": self.shell._last_traceback or [],
-            "execution_count": self.shell.execution_count - 1,
-            "user_expressions": {},
-            "payload": [],
-        }
-
-    async def execute_request(self, stream: Any, ident: Any, parent: Any) -> None:
-        """The reply waits for `_abort_queues`, so that no cell sent in answer to it is aborted."""
-        held: list[Any] = []
-        holder = SimpleNamespace(send_multipart=lambda frames, **_: held.append(frames))
-        try:
-            await super().execute_request(holder, ident, parent)
-        finally:
-            for frames in held:
-                stream.send_multipart(frames)
-
-    def _abort_queues(self, subshell_id: str | None = None) -> None:
-        own = self.iopub_thread
-        inbox = own.manager.get_shell_channel_to_subshell_pair(subshell_id)
-        if subshell_id is None:
-            self._aborting = True
-        inbox.aborting = True
-        own.output.wait_for(own.receive)
-        inbox.stop_aborting()
-
-    def _answer(self, stream: Any, ident: Any, parent: Any, act: Callable[[], Any]) -> None:
-        try:
-            found = act()
-            reply = {"status": "ok"} | ({} if found is None else {"subshell_id": found})
-        except Exception as error:
-            reply = {"status": "error", "evalue": str(error)}
-        kind = parent["header"]["msg_type"].replace("_request", "_reply")
-        self.session.send(stream, kind, reply, parent, ident)
-
-    async def create_subshell_request(self, stream: Any, ident: Any, parent: Any) -> None:
-        self._answer(stream, ident, parent, self.iopub_thread.manager.create)
-
-    async def list_subshell_request(self, stream: Any, ident: Any, parent: Any) -> None:
-        self._answer(stream, ident, parent, self.iopub_thread.manager.list_subshell)
-
-    async def delete_subshell_request(self, stream: Any, ident: Any, parent: Any) -> None:
-        own, name = self.iopub_thread, parent["content"]["subshell_id"]
-        self._answer(stream, ident, parent, lambda: own.manager.delete(name, own.output.lock))
 
 
 def _remember_signatures() -> None:
@@ -132,29 +30,33 @@ def _remember_signatures() -> None:
     ipkernel._accepts_parameters = lambda method, names: inspect(method, tuple(names))
 
 
-def _open_gate_for_code(shell: Any) -> None:
-    run = shell.run_ast_nodes
+def _pack_faster(session: Any) -> None:
+    """json.dumps builds an encoder for each of a message's four parts."""
+    encode = json.JSONEncoder(default=json_default, ensure_ascii=False, allow_nan=False).encode
 
-    @functools.wraps(run)
-    def run_interruptibly(*arguments: Any, **options: Any) -> Any:
-        _gate.open()
-        return run(*arguments, **options)
+    def pack(part: Any) -> Any:
+        try:
+            return encode(part).encode() if part != {} else b"{}"
+        except (TypeError, ValueError):
+            return json_packer(part)
 
-    shell.run_ast_nodes = run_interruptibly
+    if session.pack is json_packer:
+        session.pack = pack
 
 
 def adopt(app: Any) -> None:
     """Runs once, in a template."""
     kernel = app.kernel
-    kernel.__class__ = IPythonKernel
-    IPythonKernel._instance = kernel
-    kernel._execute_sleep = 0  # it gave output a start on the reply
-    for name in kernel.control_handlers:
-        kernel.control_handlers[name] = getattr(kernel, name)
-    kernel._kernel_modules += __file__, channels.__file__  # which the debugger steps over
-    kernel.shell_handlers["execute_request"] = kernel.execute_request
+    handlers.install(kernel)
+    own = [each for name, each in sys.modules.items() if name.startswith("cellblock_seed.")]
+    kernel._kernel_modules += [each.__file__ for each in own]  # which the debugger steps over
     _remember_signatures()
-    _open_gate_for_code(app.shell)
+    _pack_faster(app.session)
+    app.cellblock_history = history.History(app.shell)
+    # It would make four records for each request, which no handler wants.
+    app.log.setLevel(min((each.level for each in app.log.handlers), default=app.log.level))
+    if "StoreMagics" not in app.config:  # which could have it read the session's files
+        app.shell.extension_manager.load_extension("storemagic")
     app.cellblock_streams = list(app.iopub_thread.output.streams.values())
 
 
@@ -199,11 +101,10 @@ def _connect(app: Any, own: channels.Channels) -> None:
 
 def _run_startup_code(app: Any, order: orders.Order) -> None:
     """A template has run none, and its files are not this jail's."""
-    app.profile_dir, app._in_init_profile_dir = None, False
-    os.makedirs(app.ipython_dir, exist_ok=True)
-    app.init_profile_dir()
-    app.shell.init_history()
-    app.shell.init_user_ns()
+    os.makedirs(app.profile_dir.location, exist_ok=True)
+    app.profile_dir.check_dirs()
+    visited = app.shell.history_manager.dir_hist
+    visited[:] = [type(visited[0]).cwd()]
     app.init_gui_pylab()
     type(app).init_extensions(app)
     order.confirm()  # start-up code must not run twice
@@ -230,7 +131,7 @@ def start(
 
 
 def run(app: Any) -> None:
-    _gate.close()
+    handlers.gate.close()
     app.iopub_thread.accept_requests()
     app.kernel._publish_status("starting", "shell", parent={"header": {}})
     with contextlib.suppress(KeyboardInterrupt):

@@ -62,7 +62,7 @@ status = dict(line.split(':\\t') for line in open('/proc/self/status').read().sp
  'limits': open('/proc/self/limits').read(), 'oom': open('/proc/self/oom_score_adj').read(),
  'leads': os.getsid(0) == os.getpid(), 'stdin': os.read(0, 1),
  'lasting threads': [each.name for each in threading.enumerate() if not each.daemon],
- 'saves history': get_ipython().history_manager.save_thread.is_alive(),
+ 'history': [get_ipython().history_manager.session_number, len(In), len(Out)],
  'columns': pandas.options.display.max_columns, 'backend': matplotlib.get_backend(),
  'cores': [duckdb.sql("select current_setting('threads')").fetchone(), pyarrow.cpu_count()],
  'psutil': [dir(psutil.Process), psutil.Process().memory_full_info()._fields],
