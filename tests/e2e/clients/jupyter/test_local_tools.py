@@ -1,19 +1,23 @@
 """Tools that know nothing of gateways, given a jail by `cellblock install-kernelspec`."""
 
 import io
+import platform
 import re
 import sys
 from pathlib import Path
 
 import pexpect
+import psutil
 import pytest
 
+from support import wait_for
 from support.host import TIMEOUT_S, TOOLS
 from support.jupyter_server import WITH_CLIENT_PACKAGE, gateway_env
 from support.notebook import notebook_stdout, write_notebook
 from support.process import SANITIZER_REPORT
 
 KERNEL = "cellblock-python3"
+FUTEX = {"x86_64": "202", "aarch64": "98"}[platform.machine()]
 
 
 @pytest.fixture
@@ -79,6 +83,21 @@ def test_jupyter_execute_runs_in_a_jail(scratch, install, jail_probe):
     assert notebook_stdout(notebook) == "JAILED\n"
 
 
+def press_ctrl_c_if_waiting(console):
+    """jupyter_console's handler takes locks that its main thread holds at other times."""
+    process = psutil.Process(console.pid)
+    process.suspend()
+    try:
+        wait_for(lambda: process.status() == psutil.STATUS_STOPPED)
+        call = Path(f"/proc/{console.pid}/syscall").read_text().split()
+        is_waiting = call[0] == FUTEX and call[4] == "0x0"  # with no time limit
+        if is_waiting:
+            console.sendintr()
+        return is_waiting
+    finally:
+        process.resume()
+
+
 @pytest.mark.filterwarnings("ignore:.*forkpty:DeprecationWarning")
 def test_jupyter_console_runs_in_a_jail_and_takes_input_and_ctrl_c(scratch, install, jail_probe):
     install()
@@ -96,10 +115,8 @@ def test_jupyter_console_runs_in_a_jail_and_takes_input_and_ctrl_c(scratch, inst
         enter(2, "input('name'.upper()).upper()", "NAME")
         console.sendline("ada")
         console.expect_exact("ADA")
-        # Python notices a signal that comes just ahead of a sleep only when that sleep ends.
-        naps = "any(time.sleep(0.05) for _ in range(20000))"
-        enter(3, f"import time; print('asleep'.upper(), flush=True); {naps}", "ASLEEP")
-        console.sendintr()
+        enter(3, "import time; print('asleep'.upper(), flush=True); time.sleep(1000)", "ASLEEP")
+        wait_for(lambda: press_ctrl_c_if_waiting(console))
         console.expect_exact("KeyboardInterrupt")
         enter(4, "exit", pexpect.EOF)
     assert console.exitstatus == 0
