@@ -7,12 +7,14 @@ import os
 import resource
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from typing import NoReturn
 
 from cellblock_seed import entry, packets, threads
 
 _JAIL_LIMITS = (resource.RLIMIT_FSIZE, resource.RLIMIT_NPROC, resource.RLIMIT_NOFILE)
+_THREAD_EXIT_S = 0.0001
 _OOM_SCORE = "/proc/self/oom_score_adj"
 
 # Libraries notice a fork by a change of pid, and each jail numbers its processes afresh.
@@ -56,6 +58,9 @@ def _skip_former_pids() -> None:
         thread.start()
         thread.join()
         last = thread.native_id or 0
+        # Python's join returns while the thread may hold locks of glibc's, which a fork would keep.
+        while last in threads.list_all():
+            time.sleep(_THREAD_EXIT_S)
 
 
 class Order:
@@ -70,7 +75,7 @@ class Order:
         self.is_confirmed = False
 
     @contextlib.contextmanager
-    def entering_jail(self, is_awaited: bool = False) -> Iterator[None]:
+    def entering_jail(self) -> Iterator[None]:
         """The caller exits. Its descendant runs the block in the jail, with `launch` filled in,
         and must then `confirm` or `give_up`."""
         try:

@@ -133,9 +133,8 @@ def main() -> NoReturn:
     order = _await_order(channel, assumptions)
     if not order:
         os._exit(0)
-    is_awaited = bool(select.select([channel], [], [], 0)[0])
     channel.close()
-    with order.entering_jail(is_awaited):
+    with order.entering_jail():
         assumptions.adopt_variables(environment.parse(order.launch["env"]))
         assumptions.check_files(stash.packages())
         _reseed(preloaded)
