@@ -989,6 +989,74 @@ paths:
         "409": {$ref: "#/components/responses/Conflict"}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/sessions/{id}/changes:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: listChanges
+      tags: [files]
+      summary: List or show what the session has changed in its `cow` mounts
+      parameters:
+        - {name: format, in: query, schema: {enum: [json, diff], default: json}}
+        - name: path
+          in: query
+          description: Only this file or directory.
+          schema: {type: string}
+      responses:
+        "200":
+          description: The changes, or a patch that `git apply` takes in the mounted folder.
+          content:
+            application/json:
+              schema: &changes
+                type: object
+                additionalProperties: false
+                required: [changes]
+                properties:
+                  changes:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [path, kind]
+                      properties:
+                        path: {type: string, description: In the jail.}
+                        kind: {enum: [added, modified, deleted]}
+            text/x-diff: {}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/changes/apply:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: applyChanges
+      tags: [files]
+      summary: Write those changes to the host, all or none
+      description: It needs an admin's token. A file that has changed on the host gives 409.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                paths:
+                  description: Only these files and directories. Each must have a change.
+                  type: array
+                  maxItems: 1000
+                  items: {type: string}
+      responses:
+        "200":
+          description: What was applied.
+          content:
+            application/json:
+              schema: *changes
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "507": {$ref: "#/components/responses/DiskFull"}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/sessions/{id}/mounts:
     parameters:
       - $ref: "#/components/parameters/id"

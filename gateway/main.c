@@ -18,6 +18,8 @@ static const struct command {
     {"ps", "List a server's sessions", command_client},
     {"stop", "Stop a server's sessions, and keep their files", command_client},
     {"rm", "Delete a server's sessions, with their files", command_client},
+    {"diff", "Show what a server's session has changed in a cow mount", command_client},
+    {"apply", "Write those changes to the host", command_client},
     {"private-gateway", NULL, command_private_gateway},
     {"mcp", "Serve jailed kernels to an agent on standard input and output", command_mcp},
     {"kernel", "Run one jailed kernel behind a connection file", command_kernel},

@@ -14,6 +14,7 @@ struct server {
     struct runtime runtime;
     struct mcp *mcp;
     struct mcp_stdio *stdio;
+    bool may_apply;
 };
 
 /* Now, while a client still shows its user why a server failed. */
@@ -54,6 +55,7 @@ static bool open_server(struct server *server, const struct config_sources *sour
     struct mcp_options options = {.profiles = &runtime->config->profiles,
                                   .default_kernel = runtime->config->default_kernel,
                                   .retention_s = runtime->config->manager.retention.age_s,
+                                  .may_apply = server->may_apply || runtime->config->mcp_may_apply,
                                   .is_local = true};
     server->mcp = mcp_front_new(runtime->loop, runtime->manager, &options);
     server->stdio = mcp_stdio_new(server->mcp, client, runtime_stop, runtime);
@@ -75,12 +77,15 @@ int command_mcp(int argc, char **argv)
     AUTO_STRINGS struct string_list with = {0};
     struct config_sources sources = {.mounts = &mounts, .amend = add_packages, .context = &with};
     struct mcp_client client = {.scope = "stdio", .revision = REVISION_2025_11_25};
+    bool may_apply = false;
     const struct flag flags[] = {
         {"kernel", 'k', "NAME", "The kernelspec or language for code that names none (python3)",
          .value = &client.kernel},
         {"mount", 0, "HOST:JAIL[:ro|rw|cow]", "Share a folder with the sandbox; may be repeated",
          .values = &mounts},
         PACKAGE_FLAG(&with),
+        {"allow-apply", 0, NULL, "Let the agent write a cow mount's changes to your folder",
+         .is_on = &may_apply},
         {"profile", 0, "NAME", "The limits and mounts to use (default)", .value = &client.profile},
         {"config", 0, "FILE", "Read profiles from this JSON file", .value = &sources.file},
         {0},
@@ -97,7 +102,7 @@ int command_mcp(int argc, char **argv)
     if (!cli_parse(&usage, argc, argv, &status))
         return status;
 
-    CLEANUP(close_server) struct server server = {0};
+    CLEANUP(close_server) struct server server = {.may_apply = may_apply};
     struct error err;
 
     if (!open_server(&server, &sources, &client, &err))

@@ -115,10 +115,12 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
                       (struct e2b_options){&config->access, &config->profiles,
                                            config->default_kernel, config->v1.keepalive_s},
                       gateway->router);
-    gateway->mcp = mcp_front_new(runtime->loop, runtime->manager,
-                                 &(struct mcp_options){.profiles = &config->profiles,
-                                                       .default_kernel = config->default_kernel,
-                                                       .keepalive_s = config->v1.keepalive_s});
+    gateway->mcp = mcp_front_new(
+        runtime->loop, runtime->manager,
+        &(struct mcp_options){.profiles = &config->profiles,
+                              .may_apply = config->mcp_may_apply && !config->v1.is_anonymous,
+                              .default_kernel = config->default_kernel,
+                              .keepalive_s = config->v1.keepalive_s});
     mcp_http_add_routes(gateway->mcp, gateway->router);
 
     config->http.on_request = router_dispatch;

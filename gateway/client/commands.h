@@ -8,3 +8,5 @@ int client_exec(const char *program, int argc, char **argv);
 int client_ps(const char *program, int argc, char **argv);
 int client_stop(const char *program, int argc, char **argv);
 int client_rm(const char *program, int argc, char **argv);
+int client_diff(const char *program, int argc, char **argv);
+int client_apply(const char *program, int argc, char **argv);

@@ -18,8 +18,8 @@ static const struct command {
     const char *name;
     int (*run)(const char *program, int argc, char **argv);
 } commands[] = {
-    {"run", client_run},   {"exec", client_exec}, {"ps", client_ps},
-    {"stop", client_stop}, {"rm", client_rm},
+    {"run", client_run}, {"exec", client_exec}, {"ps", client_ps},       {"stop", client_stop},
+    {"rm", client_rm},   {"diff", client_diff}, {"apply", client_apply},
 };
 
 /* Or a socket would take the number of one that is closed, and be sent a kernel's output. */

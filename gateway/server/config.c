@@ -46,6 +46,7 @@ static const char *const keys[] = {
     "max_stopped_mb",
     "max_stopped_sessions",
     "max_waiting",
+    "mcp_may_apply",
     "node",
     "peer_forget_s",
     "peer_grace_s",
@@ -133,6 +134,7 @@ static bool read_access(struct config *config, struct error *err)
 
     return json_field_string(json, "token", &config->token, err) &&
            json_field_bool(json, "allow_anonymous", &config->access.allow_anonymous, err) &&
+           json_field_bool(json, "mcp_may_apply", &config->mcp_may_apply, err) &&
            json_field_strings(json, "allow_hosts", &config->access.hosts, err) &&
            json_field_strings(json, "allow_origins", &config->access.origins, err);
 }
@@ -232,7 +234,10 @@ static bool read_jupyter(struct config *config, struct error *err)
 static bool read_v1(struct config *config, struct error *err)
 {
     config->v1 = (struct v1_options){
-        .profiles = &config->profiles, .default_kernel = config->default_kernel, .keepalive_s = 15};
+        .profiles = &config->profiles,
+        .default_kernel = config->default_kernel,
+        .keepalive_s = 15,
+        .is_anonymous = json_is_true(json_object_get(config->json, "allow_anonymous"))};
     return json_field_number(config->json, "keepalive_s", 0.01, DAY_S, &config->v1.keepalive_s,
                              err);
 }

@@ -18,6 +18,7 @@ struct config {
     bool logs_json;
     const char *default_kernel;
     bool keeps_sessions;
+    bool mcp_may_apply;
     double linger_s;
     struct profiles profiles;
     struct string_list secrets;

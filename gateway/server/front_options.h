@@ -16,4 +16,5 @@ struct v1_options {
     const struct profiles *profiles;
     const char *default_kernel; /* may be NULL */
     double keepalive_s;         /* the longest silence within an answer */
+    bool is_anonymous;          /* so its admin has shown no token */
 };

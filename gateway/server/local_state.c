@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "gateway/server/unapplied.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/fd.h"
@@ -29,8 +30,8 @@ enum {
 };
 
 static const char *const workspace_parents[] = {"workspaces", "named/" OWNER_ADMIN};
-static const char *const lasting_parts[] = {"workspaces", "named", "lock", EXPIRY,
-                                            LOCAL_STATE_REPLACED};
+static const char *const lasting_parts[] = {"workspaces",         "named",         "lock", EXPIRY,
+                                            LOCAL_STATE_REPLACED, UNAPPLIED_FOLDER};
 
 static void remove_path(const char *path)
 {
@@ -101,7 +102,8 @@ static void retire(const char *directory, int64_t expiry_us, struct string_list 
         else
             remove_path(workspaces.items[i]);
     }
-    if (kept->count == 0 && !has_part(directory, LOCAL_STATE_REPLACED)) {
+    if (kept->count == 0 && !has_part(directory, LOCAL_STATE_REPLACED) &&
+        !has_part(directory, UNAPPLIED_FOLDER)) {
         remove_path(directory);
         return;
     }
@@ -124,7 +126,7 @@ static int64_t expiry_from_now(double retention_s)
 }
 
 /* A process that was killed could not retire its own. */
-static void review(const char *directory, double retention_s)
+static void review(const char *directory, const struct config *config)
 {
     AUTO_FREE char *expiry = alloc_format("%s/" EXPIRY, directory);
     struct stat info;
@@ -141,10 +143,13 @@ static void review(const char *directory, double retention_s)
         (!is_retired && clock_wall_us() - modified_us(&info) < NEW_FOR_S * INT64_C(1000000)) ||
         flock(lock, LOCK_EX | LOCK_NB) < 0)
         return;
-    if (is_retired)
+    if (is_retired) {
         remove_path(directory);
-    else
-        retire(directory, expiry_from_now(retention_s), &kept);
+        return;
+    }
+    apply_recover(directory);
+    unapplied_save(directory, &config->profiles, false);
+    retire(directory, expiry_from_now(config->manager.retention.age_s), &kept);
 }
 
 char *local_state_choose(struct config *config, const char *key)
@@ -159,7 +164,7 @@ char *local_state_choose(struct config *config, const char *key)
         return alloc_format("%s/cellblock-%s", temporary ? temporary : "/tmp", uuid_new().text);
     list(parent, &earlier);
     for (size_t i = 0; i < earlier.count; i++)
-        review(earlier.items[i], config->manager.retention.age_s);
+        review(earlier.items[i], config);
     if (!key)
         return alloc_format("%s/%s", parent, uuid_new().text);
 
@@ -177,11 +182,12 @@ void local_state_begin(const char *directory)
     unlink(expiry);
 }
 
-void local_state_end(const char *directory, double retention_s)
+void local_state_end(const char *directory, const struct config *config)
 {
     AUTO_STRINGS struct string_list kept = {0};
-    int64_t expiry_us = expiry_from_now(retention_s);
+    int64_t expiry_us = expiry_from_now(config->manager.retention.age_s);
 
+    unapplied_save(directory, &config->profiles, true);
     retire(directory, expiry_us, &kept);
     for (size_t i = 0; i < kept.count; i++) {
         fprintf(stderr, "cellblock: the files in the session's home stay in %s until %.16sZ\n",

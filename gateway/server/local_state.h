@@ -4,7 +4,7 @@
 
 /* The state directory of a command that needs no server, under "local" in the configured one. When
  * the command ends, only the workspaces that hold files stay there, for retention_s, with
- * this folder if it exists. */
+ * this folder and that of unapplied.h. */
 
 #define LOCAL_STATE_REPLACED "replaced" /* what the code replaced or deleted on the host */
 
@@ -16,4 +16,4 @@ char *local_state_choose(struct config *config, const char *key);
 void local_state_begin(const char *directory);
 
 /* Says on standard error where the files stay, if there are any. */
-void local_state_end(const char *directory, double retention_s);
+void local_state_end(const char *directory, const struct config *config);

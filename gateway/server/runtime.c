@@ -103,7 +103,7 @@ void runtime_close(struct runtime *runtime)
 
     /* One with a key that could not be opened may be in another's use. */
     if (runtime->own_state_dir && (runtime->manager || !runtime->state_key))
-        local_state_end(runtime->own_state_dir, runtime->config->manager.retention.age_s);
+        local_state_end(runtime->own_state_dir, runtime->config);
     free(runtime->own_state_dir);
     for (size_t i = 0; i < ARRAY_LEN(runtime->signals); i++)
         watch_free(runtime->signals[i]);

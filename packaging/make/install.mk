@@ -31,6 +31,7 @@ install: all $(BUILD)/cellblock.1
 	install -D -m 644 -t '$(DEST)/share/doc/cellblock/docs' docs/*.md docs/*.yaml
 	install -D -m 644 -t '$(DEST)/share/doc/cellblock/docs/images' docs/images/*
 	install -D -m 644 -t '$(DEST)/share/doc/cellblock/examples' examples/*.*
+	install -D -m 644 -t '$(DEST)/share/doc/cellblock/examples/median' examples/median/*.py
 	install -D -m 644 packaging/completion/cellblock.bash '$(DEST_COMPLETION)'
 	$(call fill_in,$(BUILD)/cellblock.1,$(DEST_MANUAL))
 	$(call fill_in,packaging/apparmor/cellblock,$(DEST_APPARMOR))

@@ -165,22 +165,6 @@ char *profile_locate(const struct profile *profile, const char *path)
     return best;
 }
 
-bool profile_check_unmounted(const struct profile *profile, const char *path, struct error *err)
-{
-    AUTO_FREE char *absolute = path ? home_resolve(path) : NULL;
-
-    for (size_t i = 0; absolute && profile && i < profile->mounts.count; i++) {
-        const char *mount = profile->mounts.items[i].jail;
-
-        if (path_beneath(mount, absolute))
-            return error_set(err, ERROR_FORBIDDEN,
-                             "%s is shared from the host, and is no part of the workspace; "
-                             "reach it with code or a command",
-                             mount);
-    }
-    return true;
-}
-
 static struct profile *add_profile(struct profiles *profiles, const char *name)
 {
     struct profile *profile = alloc_zeroed(sizeof(*profile));

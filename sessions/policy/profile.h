@@ -58,10 +58,6 @@ bool profile_has_views(const struct profile *profile);
  * That is a path on this host, one in the jail, or one relative to a mount. The caller frees it. */
 char *profile_locate(const struct profile *profile, const char *path);
 
-/* Beneath a mount, the workspace holds only an empty directory that the jail cannot see. So a
- * client's `path` there is an ERROR_FORBIDDEN. Either of the first two may be NULL. */
-bool profile_check_unmounted(const struct profile *profile, const char *path, struct error *err);
-
 /* The built-in "default" and "strict", and the operator's own. */
 struct profiles {
     struct profile **items;

@@ -12,6 +12,7 @@ struct hold *hold_new(struct workspaces *host, const char *directory)
     hold->host = host;
     hold->directory = alloc_string(directory);
     LIST_INSERT_HEAD(&host->holds, hold, link);
+    jobs_overtake(host, directory);
     return hold;
 }
 

@@ -30,6 +30,7 @@ void *job_new(size_t size, const struct workspace *workspace, const char *path,
     job->reach.home_fd = -1;
     jail_mounts_extend(&job->reach.mounts, &workspace->mounts);
     job->clear = clear;
+    LIST_INSERT_HEAD(&job->host->all_jobs, job, among_all);
     return job;
 }
 
@@ -45,6 +46,7 @@ static void release(void *context)
 {
     AUTO_FREE struct job *job = context;
 
+    LIST_REMOVE(job, among_all);
     owner_slots_give_back(&job->host->jobs, job->owner);
     jail_mounts_clear(&job->reach.mounts);
     free(job->owner);
@@ -104,6 +106,7 @@ static void take_step(struct job *job)
 {
     const struct hold *hold = jobs_find_hold(job->host, job->directory);
 
+    job->was_overtaken = false;
     job->is_held_up = hold && !hold->is_stalled;
     job->has_failed = hold && hold->is_stalled;
     if (job->has_failed)
@@ -112,6 +115,12 @@ static void take_step(struct job *job)
         TAILQ_INSERT_TAIL(&job->host->held_up, job, link);
     else
         workers_run_for(job->host->workers, job->owner, perform, conclude, job);
+}
+
+void jobs_overtake(struct workspaces *host, const char *directory)
+{
+    for (struct job *job = LIST_FIRST(&host->all_jobs); job; job = LIST_NEXT(job, among_all))
+        job->was_overtaken |= strcmp(job->directory, directory) == 0;
 }
 
 void jobs_resume(struct workspaces *host)

@@ -18,6 +18,7 @@ struct workspaces {
     struct owner_slots dir_watches;
     LIST_HEAD(, space) spaces;
     LIST_HEAD(, hold) holds;
+    LIST_HEAD(, job) all_jobs;
     TAILQ_HEAD(job_queue, job) held_up; /* their next steps wait for a hold to end */
 };
 
@@ -45,6 +46,8 @@ struct job {
     void (*done)(struct job *job, const struct error *err); /* NULL for success */
     void (*clear)(struct job *job); /* on a thread, since even closing a file can block */
     TAILQ_ENTRY(job) link;
+    LIST_ENTRY(job) among_all;
+    bool was_overtaken; /* a hold began during its latest step */
     bool is_held_up;
     bool is_running; /* or held up */
     bool is_dropped;
@@ -64,6 +67,9 @@ void job_drop(struct job *job);
 
 /* NULL if nothing holds that workspace. */
 const struct hold *jobs_find_hold(const struct workspaces *host, const char *directory);
+
+/* Tells the jobs in that workspace that a hold has begun. */
+void jobs_overtake(struct workspaces *host, const char *directory);
 
 /* Takes the steps that need wait for a hold no longer. */
 void jobs_resume(struct workspaces *host);

@@ -152,7 +152,8 @@ static bool refuse(int errnum)
 
 static bool is_read_only(const struct place *place)
 {
-    return place->mount && place->mount->kind != JAIL_MOUNT_READ_WRITE;
+    return place->mount && place->mount->kind != JAIL_MOUNT_READ_WRITE &&
+           place->mount->kind != JAIL_MOUNT_VIEW;
 }
 
 /* One that is at `path` or beneath it, or NULL. */
@@ -184,9 +185,6 @@ static bool enter_mount(struct walk *walk)
     struct place *place = walk->place;
     const char *rest = path_beneath(place->mount->jail, walk->behind.data);
     struct stat top;
-
-    if (place->mount->kind != JAIL_MOUNT_READ_ONLY && place->mount->kind != JAIL_MOUNT_READ_WRITE)
-        return refuse(EXDEV);
 
     AUTO_CLOSE int top_fd = beneath_open_real(place->mount->host, O_PATH);
     if (top_fd < 0 || fstat(top_fd, &top) < 0)

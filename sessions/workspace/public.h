@@ -13,7 +13,10 @@
 #include "sessions/workspace/kept_files.h"     /* a checkpoint's */
 #include "sessions/workspace/named.h"          /* those that outlive sessions */
 #include "sessions/workspace/overlays.h"       /* trees that lie on a frozen copy */
+#include "sessions/workspace/project/apply.h"  /* for recovery */
 #include "sessions/workspace/project/backup.h" /* of a folder that code writes to */
+#include "sessions/workspace/project/patch.h"  /* as git takes it */
+#include "sessions/workspace/project/review.h" /* listing, showing and applying a view's changes */
 #include "sessions/workspace/session_files.h"  /* copying all that a session has */
 #include "sessions/workspace/upload.h"         /* writing a file */
 #include "sessions/workspace/views.h"          /* for `cow` mounts */

@@ -60,12 +60,16 @@ struct space *space_retain(struct workspaces *host, const char *directory)
     return space;
 }
 
-static void measure(struct space *space)
+static void measure(struct space *space, const struct jail_mounts *mounts)
 {
     const atomic_bool never = false;
     int64_t start_ms = clock_now_ms();
 
     space->used_bytes = disk_walk(AT_FDCWD, space->directory, INT64_MAX, &never);
+    for (size_t i = 0; i < mounts->count; i++) {
+        if (mounts->items[i].kind == JAIL_MOUNT_VIEW)
+            space->used_bytes += disk_walk(AT_FDCWD, mounts->items[i].host, INT64_MAX, &never);
+    }
 
     int64_t now_ms = clock_now_ms();
 
@@ -77,8 +81,8 @@ static int64_t room(const struct space *space, int64_t allowed_bytes)
     return allowed_bytes - space->used_bytes - space->claimed_bytes;
 }
 
-bool space_claim(struct space *space, int64_t bytes, int64_t limit_bytes, int64_t spare_bytes,
-                 struct error *err)
+bool space_claim(struct space *space, const struct jail_mounts *mounts, int64_t bytes,
+                 int64_t limit_bytes, int64_t spare_bytes, struct error *err)
 {
     int64_t room_bytes = INT64_MAX;
 
@@ -86,7 +90,7 @@ bool space_claim(struct space *space, int64_t bytes, int64_t limit_bytes, int64_
     if (limit_bytes > 0) {
         if (clock_now_ms() > space->trusted_until_ms ||
             bytes > room(space, limit_bytes + spare_bytes))
-            measure(space);
+            measure(space, mounts);
         room_bytes = room(space, limit_bytes + spare_bytes);
     }
     if (bytes <= room_bytes)

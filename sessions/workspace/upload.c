@@ -74,6 +74,12 @@ static void clear(struct job *job)
     free(upload->transit_path);
 }
 
+/* Such a file takes none of the session's room. */
+static bool is_on_host(const struct jail_mount *mount)
+{
+    return mount && mount->kind != JAIL_MOUNT_VIEW;
+}
+
 /* Makes sure that the file may grow to `size_bytes`. */
 static bool secure_room(struct upload *upload, int64_t size_bytes, struct error *err)
 {
@@ -81,11 +87,11 @@ static bool secure_room(struct upload *upload, int64_t size_bytes, struct error 
     int64_t more_bytes = MAX(size_bytes, DISK_ENTRY_BYTES) - upload->claimed_bytes;
     struct statvfs disk;
 
-    if (upload->mount)
+    if (is_on_host(upload->mount))
         return true;
     if (more_bytes > 0) {
-        if (!space_claim(upload->space, more_bytes, upload->limit_bytes, upload->replaced_bytes,
-                         err))
+        if (!space_claim(upload->space, &upload->job.reach.mounts, more_bytes, upload->limit_bytes,
+                         upload->replaced_bytes, err))
             return false;
         upload->claimed_bytes += more_bytes;
     }
@@ -133,6 +139,7 @@ static bool open_draft(struct job *job, struct error *err)
 {
     struct upload *upload = (struct upload *)job;
     AUTO_PLACE(place);
+    struct stat folder;
 
     if (!check_target(upload, &place, err))
         return false;
@@ -141,11 +148,16 @@ static bool open_draft(struct job *job, struct error *err)
         upload->transit_fd = fd_take(&place.parent_fd);
         free(upload->transit_path);
         upload->transit_path = alloc_format(".cellblock-%s", uuid_new().text);
-    } else {
-        acting_end();
     }
+
+    /* Only the gateway can measure a view and the workspace. */
+    if (!is_on_host(upload->mount))
+        acting_end();
     if (!secure_room(upload, upload->expected_bytes, err))
         return false;
+    if (upload->mount && !is_on_host(upload->mount) &&
+        (fstat(upload->transit_fd, &folder) < 0 || !acting_begin(&folder)))
+        return place_explain(err, job->path);
     upload->fd = openat(upload->mount ? upload->transit_fd : job->reach.home_fd, ".",
                         O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (upload->fd < 0 && errno == EOPNOTSUPP) {
@@ -234,8 +246,9 @@ static bool store(struct job *job, struct error *err)
 
     /* A program cannot be run while it is open for writing. */
     fd_close(&upload->fd);
-    space_release(TAKE(upload->space), upload->claimed_bytes,
-                  place.mount ? 0 : disk_bytes(&upload->entry.status) - upload->replaced_bytes);
+    space_release(
+        TAKE(upload->space), upload->claimed_bytes,
+        is_on_host(place.mount) ? 0 : disk_bytes(&upload->entry.status) - upload->replaced_bytes);
     place_sync(&place);
     return true;
 }

@@ -7,6 +7,7 @@
 #include "sessions/policy/public.h"
 #include "sessions/workspace/dir_watch.h"
 #include "sessions/workspace/job.h"
+#include "sessions/workspace/project/apply.h"
 #include "sessions/workspace/space.h"
 #include "sessions/workspace/transit.h"
 #include "sessions/workspace/views.h"
@@ -33,6 +34,7 @@ struct workspaces *workspaces_new(struct event_base *loop, const struct state_di
                                       .jobs = {.places = MAX_JOBS},
                                       .dir_watches = {.places = DIR_WATCH_MAX_OPEN}};
     TAILQ_INIT(&workspaces->held_up);
+    apply_recover(state->path);
     transit_remove_leftovers(workspaces);
     return workspaces;
 }

@@ -28,6 +28,11 @@ def killed_at(gateway, call, number):
     return _injecting(gateway, call, f"signal=KILL:when={number}")
 
 
+def failing_at(gateway, call, number, error):
+    """Meanwhile, each thread's `number`th such call fails with that errno."""
+    return _injecting(gateway, call, f"error={error}:when={number}")
+
+
 def stuck_in(gateway, call, *paths):
     """Meanwhile, each thread that makes the call, on one of `paths` if there are any, waits."""
     return _injecting(gateway, call, "delay_enter=600s", *(f"--trace-path={p}" for p in paths))

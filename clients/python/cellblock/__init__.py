@@ -1,5 +1,6 @@
 """A client for cellblock's /v1 API. Only `cellblock.jupyter` needs more than Python itself."""
 
+from .changes import Change
 from .client import Client
 from .commands import Commands, Process
 from .errors import (
@@ -47,6 +48,7 @@ __all__ = [
     "APIError",
     "Cell",
     "CellError",
+    "Change",
     "Checkpoint",
     "Client",
     "Column",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ._route import Route
+from .changes import Reviewable
 from .commands import Commands
 from .errors import NotFound
 from .files import Files
@@ -21,7 +22,7 @@ from .models import (
 from .notebook import Notebook
 
 
-class Session:
+class Session(Reviewable):
     """`info` is as of the last `refresh` or change of state. Leaving a `with` deletes it."""
 
     def __init__(self, sessions: Route, model: Json) -> None:

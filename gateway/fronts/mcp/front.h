@@ -9,6 +9,7 @@ struct mcp_options {
     const struct profiles *profiles;
     const char *default_kernel; /* may be NULL */
     double keepalive_s;         /* the longest silence within an answer over HTTP */
+    bool may_apply;             /* an admin's agent may write a cow mount's changes to the host */
 
     /* For a client on this host, which has the gateway to itself. Its sessions are never culled for
      * being idle, and it is told where their files are, and that they stay for `retention_s`. */

@@ -15,10 +15,11 @@ enum {
 };
 
 static const struct tool *const tools[] = {
-    &tool_run_code,  &tool_run_command,    &tool_get_result,    &tool_interrupt,
-    &tool_read_file, &tool_write_file,     &tool_list_files,    &tool_read_cells,
-    &tool_edit_cell, &tool_list_variables, &tool_fork,          &tool_checkpoint,
-    &tool_roll_back, &tool_restart,        &tool_close_session, &tool_new_session,
+    &tool_run_code,     &tool_run_command,    &tool_get_result,    &tool_interrupt,
+    &tool_read_file,    &tool_write_file,     &tool_list_files,    &tool_read_cells,
+    &tool_edit_cell,    &tool_list_variables, &tool_fork,          &tool_checkpoint,
+    &tool_roll_back,    &tool_restart,        &tool_close_session, &tool_new_session,
+    &tool_show_changes, &tool_apply_changes,
 };
 
 static const struct argument session_argument = {
@@ -75,8 +76,10 @@ bool tools_list(const struct mcp_call *call, struct rpc_fault *fault)
     AUTO_JSON json_t *list = json_array();
     AUTO_BUFFER struct buffer result = {0};
 
-    for (size_t i = 0; i < ARRAY_LEN(tools); i++)
-        json_array_append_new(list, describe_tool(tools[i], call->client));
+    for (size_t i = 0; i < ARRAY_LEN(tools); i++) {
+        if (tool_is_of_use(tools[i], &call->mcp->options))
+            json_array_append_new(list, describe_tool(tools[i], call->client));
+    }
 
     AUTO_FREE char *text = json_to_text(list);
     MEMBERS_OPEN(&result, MEMBER_RAW("tools", bytes_of(text)));

@@ -36,6 +36,10 @@ extern const struct tool tool_read_file, tool_write_file, tool_list_files;
 extern const struct tool tool_read_cells, tool_edit_cell;
 extern const struct tool tool_list_variables, tool_restart, tool_new_session, tool_close_session;
 extern const struct tool tool_fork, tool_checkpoint, tool_roll_back;
+extern const struct tool tool_show_changes, tool_apply_changes;
+
+/* Those two are not, unless a profile has a `cow` mount. */
+bool tool_is_of_use(const struct tool *tool, const struct mcp_options *options);
 
 bool tools_list(const struct mcp_call *call, struct rpc_fault *fault);
 bool tools_call(const struct mcp_call *call, struct rpc_fault *fault);

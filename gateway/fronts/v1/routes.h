@@ -11,6 +11,7 @@ extern const struct route v1_session_routes[];
 extern const struct route v1_fork_routes[];
 extern const struct route v1_snapshot_routes[];
 extern const struct route v1_file_routes[];
+extern const struct route v1_change_routes[];
 extern const struct route v1_notebook_routes[];
 extern const struct route v1_workspace_routes[];
 extern const struct route v1_network_routes[];

@@ -17,6 +17,7 @@ struct outcome {
     json_t *not_carried;             /* [{"kind", "name"}, ...] */
     json_t *network;                 /* what this operation made of the rules */
     const struct file_result *files; /* of a file task */
+    const struct review_result *review;
 };
 
 /* `done` runs once, from the loop. By then the operation is over, and must not be cancelled. */

@@ -210,7 +210,7 @@ static const struct change *change_at(const struct host_update *update, size_t t
 {
     const struct change_list *changes = update->changes;
 
-    *index = turn % changes->count;
+    *index = turn < changes->count ? turn : turn - changes->count;
 
     const struct change *change = &changes->items[*index];
     bool is_due = (change->kind == CHANGE_DELETED) == (turn < changes->count);

@@ -86,7 +86,8 @@ static bool check_hunk(struct bytes *hunks, struct side *old, struct side *new)
     while (old->count > 0 || new->count > 0) {
         struct bytes line = take_line(hunks);
 
-        if (line.len < 2 || !memchr(" -+", line.data[0], 3) || !bytes_ends_with(line, "\n"))
+        if (line.len < 2 || !line.data[0] || !strchr(" -+", line.data[0]) ||
+            !bytes_ends_with(line, "\n"))
             return false;
 
         struct bytes text = bytes_slice(line, 1, line.len - take_word(hunks, NO_NEWLINE));

@@ -57,6 +57,20 @@ def test_hypotheses(gateway, run):
     ]
 
 
+def test_three_fixes(scratch, serve, run):
+    project = shutil.copytree(EXAMPLES / "median", scratch.path / "median")
+    lines = run(serve("--mount", f"{project}:/project:cow"), EXAMPLES / "three_fixes.py")
+    assert lines[:4] == [
+        "as it is: FAILED (failures=2)",
+        "sort the values: FAILED (failures=1)",
+        "sort in place, and average: FAILED (failures=1)",
+        "sort a copy, and average: OK",
+    ]
+    assert "+    values = sorted(values)" in lines
+    assert [line for line in lines if "applied" in line] == ["applied: modified /project/stats.py"]
+    scratch.run(sys.executable, "-m", "unittest", cwd=project)
+
+
 def test_agent_loop(gateway, run):
     lines = run(gateway, EXAMPLES / "agent_loop.py")
     assert lines[:3] == [

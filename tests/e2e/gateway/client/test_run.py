@@ -85,7 +85,7 @@ open("result", "w").write("new")
 """
 
 
-@pytest.mark.parametrize("user", ["root", "ordinary"])
+@pytest.mark.parametrize("user", [pytest.param("root", marks=pytest.mark.long), "ordinary"])
 def test_what_a_notebook_replaces_or_deletes_can_be_had_back(cli):
     names = ["data/a.csv", "vendored/.git/HEAD", "it's mine", "one/n", "two/n", "untouched"]
     before = {name: name.encode() for name in names}
@@ -108,6 +108,7 @@ def test_what_a_notebook_replaces_or_deletes_can_be_had_back(cli):
     assert cli.saved().cells[0].execution_count == 1
 
 
+@pytest.mark.long
 def test_a_killed_run_keeps_what_it_deleted_unless_told_not_to(cli):
     cli.notebook("import os; os.remove('a')", WAIT)
     cli.scratch.write(cli.folder / "a", "mine")

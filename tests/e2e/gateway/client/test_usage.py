@@ -9,7 +9,7 @@ from support import ROOT
 NOWHERE = "unix:absent.sock"
 
 
-@pytest.mark.parametrize("command", ["run", "exec", "ps", "stop", "rm"])
+@pytest.mark.parametrize("command", ["run", "exec", "ps", "stop", "rm", "diff", "apply"])
 def test_every_flag_is_in_the_manual(cli, command):
     text = cli(command, "--help").stdout
     flags = set(re.findall(r"^  (?:-\w, |    )(--[\w-]+)", text, re.MULTILINE)) - {"--help"}

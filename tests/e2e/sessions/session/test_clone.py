@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -94,8 +95,10 @@ def test_credentials_are_used_and_kept_nowhere(lab):
         assert f"url = {lab.at}/private".encode() in session.files.read(".git/config")
         audit = lab.gateway.state_dir / "audit.log"
         wait_for(lambda: audit.read_text().count(f'"url":"{lab.at}/private"') >= 2)
-        files = [file for file in lab.gateway.state_dir.rglob("*") if file.is_file()]
-        assert [file for file in files if b"s3cr" in file.read_bytes()] == []
+        search = ["grep", "--recursive", "--files-with-matches", "--no-messages", "-e"]
+        for text, is_there in (("s3cr", False), ("/private", True)):
+            found = subprocess.run([*search, text, lab.gateway.state_dir], capture_output=True)
+            assert bool(found.stdout) == is_there, found.stdout
         assert "s3cr" not in lab.gateway.log + json.dumps([wrong.json, session.model])
 
 
