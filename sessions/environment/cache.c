@@ -151,6 +151,7 @@ static bool assemble(const char *whole, const char *source, struct bytes facts, 
     AUTO_FREE char *files = alloc_format("%s/files", whole);
     AUTO_FREE char *record = alloc_format("%s/entry.json", whole);
     AUTO_BUFFER struct buffer text = {0};
+    atomic_bool is_cancelled = false;
     struct stat info;
 
     if (mkdir(whole, 0700) < 0 || rename(source, files) < 0 || lstat(files, &info) < 0)
@@ -158,7 +159,7 @@ static bool assemble(const char *whole, const char *source, struct bytes facts, 
     if (!S_ISDIR(info.st_mode))
         return error_set(err, ERROR_INVALID, "the build's result is not a directory");
     buffer_format(&text, "{\"bytes\":%" PRId64 ",\"facts\":",
-                  disk_walk(AT_FDCWD, files, INT64_MAX, &(atomic_bool){false}));
+                  disk_walk(AT_FDCWD, files, INT64_MAX, &is_cancelled));
     buffer_append(&text, facts);
     buffer_add(&text, "}");
     if (!file_replace(record, buffer_bytes(&text), 0600, err))

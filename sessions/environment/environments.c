@@ -96,7 +96,7 @@ static struct environment *open_anew(struct environments *all, const struct prov
     struct cache_entry *entry = &environment->entry;
 
     if (!cache_entry_open(entry, all->cache, id)) {
-        error_set(err, ERROR_NOT_FOUND, "its %s are no longer in the cache", provider->name);
+        error_set(err, ERROR_NOT_FOUND, "the cache no longer has its %s", provider->name);
     } else if (provider->apply(environment->profile = profile_derive(base), entry->files,
                                entry->facts, err)) {
         json_object_set_new(environment->profile->environment, provider->name,

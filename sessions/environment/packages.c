@@ -28,7 +28,7 @@ enum {
     MAX_WORD_BYTES = 128,
 };
 
-#define EACH_MODULE(X) X(__main__) X(conda) X(layer) X(preloads) X(tools) X(wishes)
+#define EACH_MODULE(X) X(__init__) X(__main__) X(conda) X(layer) X(preloads) X(tools) X(wishes)
 #define DEFINE(name)                         \
     extern const char build_source_##name[]; \
     EMBED(build_source_##name, "kernel-shim/python/build_packages/" #name ".py");
@@ -70,6 +70,7 @@ static bool find_base(struct base *base, const struct profile *profile, const ch
     struct kernelspec *spec =
         load_python_spec(profile, kernel, err) ?: load_python_spec(profile, "python", err);
 
+    base->python = "";
     if (!spec)
         return error_set(err, ERROR_INVALID, "the profile has no Python kernel to add them to");
 

@@ -1,0 +1,1 @@
+"""Builds a session's packages: see __main__.py."""
