@@ -207,6 +207,7 @@ def test_hashes_are_held_to(shop):
     assert "Hash mismatch" in refusal(shop.gateway, {"requirements": [text]})
 
 
+@pytest.mark.long
 def test_a_python_from_conda_runs_the_kernel(shop):
     """The channel's Python stands in for a real one, by running the kernel's."""
     launcher = f'#!/bin/sh\nOWN=yes exec {KERNEL_ENV}/bin/python "$@"'
@@ -221,6 +222,7 @@ def test_a_python_from_conda_runs_the_kernel(shop):
         assert model["kernels"][0]["started_from"] == "cold"
 
 
+@pytest.mark.long
 def test_a_lost_environment_is_built_again_from_the_recorded_versions(shop):
     shop.index.wheel("lost", "1")
     before = entries(shop.gateway)
