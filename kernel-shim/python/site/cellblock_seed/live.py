@@ -173,8 +173,7 @@ class _SeedMaker:
 
     def _be_seed(self, listener: socket.socket, parent: socket.socket) -> NoReturn:
         try:
-            if threads.fork():  # init adopts it, so that it outlives the kernel
-                os._exit(0)
+            threads.become_child()  # init adopts it, so that it outlives the kernel
             woken_by, held = self._freeze({listener.fileno(), parent.fileno()})
             self._report(held, parent)
             order = _await_order(listener)
