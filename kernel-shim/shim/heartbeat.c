@@ -6,6 +6,9 @@
 
 enum {
     INTERVAL_MS = 3000,
+    /* A ping wakes five threads, which adds up over thousands of idle kernels. */
+    IDLE_AFTER_PINGS = 10,
+    IDLE_INTERVAL_MS = 30000,
     MAX_ECHO_BYTES = 1024
 };
 
@@ -14,6 +17,7 @@ struct heartbeat {
     struct timer *timer;
     void (*on_change)(bool beating, void *context);
     void *context;
+    unsigned unused_pings; /* since the kernel was last in use, up to IDLE_AFTER_PINGS */
     bool awaits_echo;
     bool silent;
 };
@@ -37,7 +41,9 @@ static void on_tick(void *context)
 {
     struct heartbeat *heartbeat = context;
 
-    timer_start(heartbeat->timer, INTERVAL_MS);
+    heartbeat->unused_pings += heartbeat->unused_pings < IDLE_AFTER_PINGS;
+    timer_start(heartbeat->timer,
+                heartbeat->unused_pings < IDLE_AFTER_PINGS ? INTERVAL_MS : IDLE_INTERVAL_MS);
     if (heartbeat->awaits_echo) {
         set_silent(heartbeat, true);
         return;
@@ -64,6 +70,13 @@ struct heartbeat *heartbeat_new(struct event_base *loop, const char *endpoint,
     zsock_connect(port_socket(heartbeat->port), "%s", endpoint);
     timer_start(heartbeat->timer, INTERVAL_MS);
     return heartbeat;
+}
+
+void heartbeat_note_use(struct heartbeat *heartbeat)
+{
+    if (heartbeat->unused_pings == IDLE_AFTER_PINGS)
+        timer_start(heartbeat->timer, INTERVAL_MS);
+    heartbeat->unused_pings = 0;
 }
 
 void heartbeat_free(struct heartbeat *heartbeat)

@@ -10,3 +10,6 @@ struct heartbeat;
 struct heartbeat *heartbeat_new(struct event_base *loop, const char *endpoint,
                                 void (*on_change)(bool beating, void *context), void *context);
 void heartbeat_free(struct heartbeat *heartbeat);
+
+/* A kernel that has had no message for a while is pinged less often. */
+void heartbeat_note_use(struct heartbeat *heartbeat);

@@ -192,6 +192,7 @@ bool kernel_sockets_send(struct kernel_sockets *sockets, const struct message *m
     /* After a loss only the shell waits: the handshake may be stuck behind a prompt. */
     if (!sockets->ready || (message->channel == CHANNEL_SHELL && shell_waits))
         return false;
+    heartbeat_note_use(sockets->heartbeat);
     return channel_socket_send(sockets->channels[message->channel], message);
 }
 
