@@ -52,6 +52,7 @@ paths:
                 workspace: {$ref: "#/components/schemas/WorkspaceName"}
                 network: {$ref: "#/components/schemas/Network"}
                 packages: {$ref: "#/components/schemas/PackageWish"}
+                image: {$ref: "#/components/schemas/ImageWish"}
                 snapshot:
                   description: >-
                     Start with this snapshot's variables, files and notebook. It rules out `kernel`,
@@ -489,6 +490,7 @@ paths:
                 workspace: {$ref: "#/components/schemas/WorkspaceName"}
                 network: {$ref: "#/components/schemas/Network"}
                 packages: {$ref: "#/components/schemas/PackageWish"}
+                image: {$ref: "#/components/schemas/ImageWish"}
       responses:
         "200":
           description: The finished execution, or its events. Failed code is a 200.
@@ -1797,8 +1799,21 @@ components:
           properties:
             bytes: {type: integer, minimum: 0}
             not_carried: {$ref: "#/components/schemas/NotCarried"}
+        image:
+          description: The image that it runs in, or null.
+          type: [object, "null"]
+          additionalProperties: false
+          required: [source, digest]
+          properties:
+            source: {type: string, description: The repository or the file.}
+            digest: {type: string}
         packages: {anyOf: [$ref: "#/components/schemas/Packages", type: "null"]}
         not_carried: {$ref: "#/components/schemas/NotCarried"}
+    ImageWish:
+      description: An OCI image that the profile's `images` allow, such as `python:3.12`.
+      externalDocs: {url: images.md}
+      type: [string, "null"]
+      maxLength: 1024
     PackageWish:
       description: Packages to add to the kernel's own. An array stands for `pip`.
       externalDocs: {url: packages.md}

@@ -14,6 +14,7 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/path.h"
 #include "protocol/base/tree.h"
+#include "sessions/kernelspec/public.h"
 #include "sessions/sandbox/public.h"
 #include "sessions/session/public.h"
 
@@ -174,17 +175,38 @@ static bool install_probe(struct visit *visit, const struct profile *profile, st
            file_replace(file, bytes_of(text), 0644, err);
 }
 
+static bool pull_image(struct runtime *runtime, struct profile *profile, struct error *err)
+{
+    struct session_request wanted = {.profile = profile};
+    struct finding finding = {.name = "image", .is_on = true};
+
+    if (!profile->images.own)
+        return true;
+    if (!runtime_provide(runtime, &wanted, NULL, err))
+        return false;
+    snprintf(finding.detail, sizeof(finding.detail), "%.200s is unpacked, and has %s",
+             profile->images.own, catalog_is_bare(wanted.profile) ? "no kernel" : "a kernel");
+    print_finding(&finding);
+    return true;
+}
+
 static bool start_probe(struct visit *visit, const char *profile, struct error *err)
 {
     struct runtime *runtime = &visit->runtime;
     struct session_request wanted = {.profile =
                                          profiles_find(&runtime->config->profiles, profile, err)};
 
-    if (!wanted.profile || !install_probe(visit, wanted.profile, err))
+    if (!wanted.profile || !pull_image(runtime, wanted.profile, err) ||
+        !install_probe(visit, wanted.profile, err))
         return false;
+
+    /* The probe's kernelspec is in no image, so it runs on the host's system. */
+    wanted.profile = profile_derive(wanted.profile);
+    free(TAKE(wanted.profile->root));
 
     struct session *session = ops_create(runtime->manager, &wanted,
                                          &(struct kernel_request){.spec_name = PROBE_NAME}, err);
+    profile_release(wanted.profile);
     if (!session)
         return false;
     visit->probe = session_kernel_at(session, 0);

@@ -83,7 +83,7 @@ static struct kernel *start_kernel(struct runtime *runtime, const struct choices
         .profile = profiles_find(&runtime->config->profiles, choices->profile, err),
         .network = network,
         .workspace = "home"};
-    AUTO_JSON json_t *wishes = package_wishes_of_variables(&env);
+    AUTO_JSON json_t *wishes = wishes_of_variables(&env);
 
     wanted.kernel = choices->spec_name ?: runtime->config->default_kernel;
     if (!wanted.profile || !runtime_provide(runtime, &wanted, wishes, err))

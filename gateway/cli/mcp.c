@@ -2,6 +2,7 @@
 
 #include "gateway/cli/cli.h"
 #include "gateway/cli/commands.h"
+#include "gateway/cli/image_flag.h"
 #include "gateway/cli/package_flags.h"
 #include "gateway/fronts/mcp/stdio.h"
 #include "gateway/server/runtime.h"
@@ -24,23 +25,30 @@ static bool check_choices(const struct config *config, const struct mcp_client *
     const struct profile *profile =
         owner_choose_profile(NULL, &config->profiles, client->profile, err);
 
-    if (!profile || !client->kernel || strcasecmp(client->kernel, SQL_KERNEL) == 0)
+    if (!profile || profile->images.own || !client->kernel ||
+        strcasecmp(client->kernel, SQL_KERNEL) == 0)
         return profile != NULL;
 
     AUTO_FREE char *name = catalog_resolve(profile, client->kernel, config->default_kernel, err);
     return name != NULL;
 }
 
+struct wishes {
+    const struct string_list *with;
+    const char *image;
+};
+
 /* Whoever runs the command is the operator too, so every session has them, whatever its profile. */
-static bool add_packages(struct config *config, void *with, struct error *err)
+static bool grant_wishes(struct config *config, void *context, struct error *err)
 {
-    AUTO_JSON json_t *wish = package_flags_read(with, err);
+    const struct wishes *wishes = context;
+    AUTO_JSON json_t *wish = package_flags_read(wishes->with, err);
 
     for (size_t i = 0; wish && i < config->profiles.count; i++) {
         if (!package_policy_add(&config->profiles.items[i]->packages, wish, err))
             return false;
     }
-    return wish != NULL;
+    return wish && image_flag_apply(config, wishes->image, err);
 }
 
 static bool open_server(struct server *server, const struct config_sources *sources,
@@ -75,7 +83,8 @@ int command_mcp(int argc, char **argv)
 {
     AUTO_STRINGS struct string_list mounts = {0};
     AUTO_STRINGS struct string_list with = {0};
-    struct config_sources sources = {.mounts = &mounts, .amend = add_packages, .context = &with};
+    struct wishes wishes = {.with = &with};
+    struct config_sources sources = {.mounts = &mounts, .amend = grant_wishes, .context = &wishes};
     struct mcp_client client = {.scope = "stdio", .revision = REVISION_2025_11_25};
     bool may_apply = false;
     const struct flag flags[] = {
@@ -84,6 +93,7 @@ int command_mcp(int argc, char **argv)
         {"mount", 0, "HOST:JAIL[:ro|rw|cow]", "Share a folder with the sandbox; may be repeated",
          .values = &mounts},
         PACKAGE_FLAG(&with),
+        IMAGE_FLAG(&wishes.image),
         {"allow-apply", 0, NULL, "Let the agent write a cow mount's changes to your folder",
          .is_on = &may_apply},
         {"profile", 0, "NAME", "The limits and mounts to use (default)", .value = &client.profile},

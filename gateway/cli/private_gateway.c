@@ -6,6 +6,7 @@
 #include "gateway/cli/cli.h"
 #include "gateway/cli/commands.h"
 #include "gateway/cli/folder_backup.h"
+#include "gateway/cli/image_flag.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/server/runtime.h"
 #include "protocol/base/alloc.h"
@@ -19,6 +20,7 @@
 struct wishes {
     struct shared_folder folder;
     const struct string_list *hosts;
+    const char *image;
 };
 
 struct private_gateway {
@@ -48,7 +50,8 @@ static bool amend(struct config *config, void *context, struct error *err)
 
     /* Standard error is the code's, and most hosts would add the same lines to it at every run. */
     config->manager.limiter.accepts_soft = true;
-    return shared_folder_mount(config, &wishes->folder, err);
+    return image_flag_apply(config, wishes->image, err) &&
+           shared_folder_mount(config, &wishes->folder, err);
 }
 
 static void on_owner_gone(void *context)
@@ -139,6 +142,7 @@ int command_private_gateway(int argc, char **argv)
         {"config", 0, "FILE", "Read settings from this JSON file", .value = &sources.file},
         {"mount", 0, "HOST:JAIL[:ro|rw|cow]", "Share a folder; may be repeated", .values = &mounts},
         {"allow-host", 0, "HOST", "Let sessions ask for this host", .values = &hosts},
+        IMAGE_FLAG(&wishes.image),
         {"folder", 0, "DIR", "Share the command's own folder", .value = &wishes.folder.path},
         {"files", 0, "ro|rw", "And in this way", .value = &wishes.folder.access},
         {"notebook", 0, "FILE", "But keep this read-only", .value = &wishes.folder.notebook},

@@ -92,6 +92,7 @@ static bool check_values(const struct job_options *options, struct error *err)
             return false;
     }
     return check_text("--kernel", options->kernel, err) &&
+           check_text("--image", options->image, err) &&
            check_text("--profile", options->profile, err) &&
            check_text("--workspace", options->workspace, err) &&
            check_texts("--limit", &options->limits, err) &&
@@ -122,6 +123,7 @@ bool job_options_check(struct job_options *options, struct error *err)
         {"--profile", options->session && options->profile, needs_new},
         {"--limit", options->session && options->limits.count > 0, needs_new},
         {"--env", options->session && options->env.count > 0, needs_new},
+        {"--image", options->session && options->image, needs_new},
         {"--with", options->session && options->with.count > 0, needs_new},
         {"--allow-host", options->session && options->hosts.count > 0, needs_new},
         {"--workspace", options->session && options->workspace, needs_new},
@@ -140,6 +142,7 @@ void job_options_write_argv(const struct job_options *options, struct string_lis
     string_list_add(argv, options->program);
     string_list_add(argv, "private-gateway");
     cli_add_flag(argv, "--config", options->config);
+    cli_add_flag(argv, "--image", options->image);
     for (size_t i = 0; i < options->mounts.count; i++)
         cli_add_flag(argv, "--mount", options->mounts.items[i]);
     for (size_t i = 0; i < options->hosts.count; i++)
@@ -172,9 +175,10 @@ json_t *job_options_session_body(const struct job_options *options)
         AUTO_FREE char *name = name_of(options->limits.items[i]);
         json_object_set_new(limits, name, positive_number(value_of(options->limits.items[i])));
     }
-    return json_pack("{ss* ss* so so so* sO*}", "profile", options->profile, "workspace",
-                     options->workspace, "limits", limits, "env", env, "network", network,
-                     "packages",
+    return json_pack("{ss* ss* ss* so so so* sO*}", "image",
+                     job_options_use_server(options) ? options->image : NULL, "profile",
+                     options->profile, "workspace", options->workspace, "limits", limits, "env",
+                     env, "network", network, "packages",
                      json_object_size(options->packages) > 0 ? options->packages : NULL);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gateway/cli/image_flag.h"
 #include "gateway/cli/package_flags.h"
 #include "gateway/client/server.h"
 
@@ -15,6 +16,7 @@ struct job_options {
     struct string_list hosts;
     struct string_list inputs;
     struct string_list with;
+    const char *image;
 
     /* Only without a server. */
     const char *config;
@@ -47,6 +49,7 @@ struct job_options {
     {"env", 'e', "NAME[=VALUE]", "Set a variable in the jail, or pass one on; may be repeated",   \
      .values = &(options).env},                                                                   \
     PACKAGE_FLAG(&(options).with),                                                                \
+    IMAGE_FLAG(&(options).image),                                                                 \
     {"allow-host", 0, "HOST", "Let the code reach this host; may be repeated",                    \
      .values = &(options).hosts},                                                                 \
     {"input", 0, "TEXT", "Answer a prompt, such as input()'s; may be repeated",                   \

@@ -109,10 +109,11 @@ static const struct filter_rule exceptions[] = {
     /* Init has the same uid, so a kernel could otherwise end it with a limit. */
     {"prlimit64", EPERM, {ARG_INT_IS(0, 1), ARG_IS_NOT(2, 0)}},
 
-    /* On an idmapped mount, such a file would be setuid to its owner on the host. */
-    {"chmod fchmod creat mknod", EPERM, {ARG_HAS(1, S_ISUID)}},
-    {"creat mknod", EPERM, {ARG_HAS(1, S_ISGID)}}, /* for chmod, see `setgid_modes` */
-    {"fchmodat mknodat", EPERM, {ARG_HAS(2, S_ISUID)}},
+    /* On an idmapped mount, such a file would be setuid to its owner on the host. For chmod, see
+     * `setuid_modes` and `setgid_modes`. */
+    {"creat mknod", EPERM, {ARG_HAS(1, S_ISUID)}},
+    {"creat mknod", EPERM, {ARG_HAS(1, S_ISGID)}},
+    {"mknodat", EPERM, {ARG_HAS(2, S_ISUID)}},
     {"mknodat", EPERM, {ARG_HAS(2, S_ISGID)}},
     {"open", EPERM, {ARG_HAS(1, O_CREAT), ARG_HAS(2, S_ISUID)}},
     {"open", EPERM, {ARG_HAS(1, O_CREAT), ARG_HAS(2, S_ISGID)}},
@@ -151,6 +152,12 @@ static const struct filter_rule preallocation[] = {
     {"ioctl", EOPNOTSUPP, {ARG_INT_IS(1, _IOW('X', 40, char[48]))}},
     {"ioctl", EOPNOTSUPP, {ARG_INT_IS(1, _IOW('X', 42, char[48]))}},
     {"ioctl", EOPNOTSUPP, {ARG_INT_IS(1, _IOW('X', 57, char[48]))}},
+};
+
+/* Among the exceptions or, with `drops_setuid`, for the supervisor. */
+static const struct filter_rule setuid_modes[] = {
+    {"chmod fchmod", EPERM, {ARG_HAS(1, S_ISUID)}},
+    {"fchmodat", EPERM, {ARG_HAS(2, S_ISUID)}},
 };
 
 static const struct filter_rule joining[] = {{.calls = "setns chroot", .answer = EPERM}};
@@ -211,7 +218,8 @@ static const struct filter_rule network_setup[] = {
 
 struct particular {
     struct filter_rule rules[ARRAY_LEN(preallocation) + ARRAY_LEN(network_setup) +
-                             ARRAY_LEN(setgid_modes) + ARRAY_LEN(netlink) + ARRAY_LEN(entering)];
+                             ARRAY_LEN(setgid_modes) + ARRAY_LEN(setuid_modes) +
+                             ARRAY_LEN(netlink) + ARRAY_LEN(entering)];
     size_t count;
 };
 
@@ -226,6 +234,8 @@ static struct particular choose_delicate(const struct jail_limits *limits)
     struct particular part = {.count = 0};
 
     include(&part, setgid_modes, ARRAY_LEN(setgid_modes));
+    if (limits->drops_setuid)
+        include(&part, setuid_modes, ARRAY_LEN(setuid_modes));
     if (limits->allow_fork)
         include(&part, netlink, ARRAY_LEN(netlink));
     return part;
@@ -277,15 +287,26 @@ char *jail_filter_export_particular(const struct jail_limits *limits, bool is_su
     return filter_export(part.rules, part.count, FILTER_ALLOW, err);
 }
 
+static bool load_common(bool refuses_setuid, struct error *err)
+{
+    struct filter_rule rules[ARRAY_LEN(exceptions) + ARRAY_LEN(setuid_modes)];
+
+    memcpy(rules, exceptions, sizeof(exceptions));
+    memcpy(rules + ARRAY_LEN(exceptions), setuid_modes, sizeof(setuid_modes));
+    return filter_load(rules, refuses_setuid ? ARRAY_LEN(rules) : ARRAY_LEN(exceptions),
+                       FILTER_ALLOW, err) &&
+           filter_load(calls, ARRAY_LEN(calls), ENOSYS, err);
+}
+
 bool jail_filter_load_common(struct error *err)
 {
-    return filter_load(exceptions, ARRAY_LEN(exceptions), FILTER_ALLOW, err) &&
-           filter_load(calls, ARRAY_LEN(calls), ENOSYS, err);
+    return load_common(true, err);
 }
 
 bool jail_filter_load(const struct jail_limits *limits, bool is_supervised, struct error *err)
 {
     struct particular part = choose(limits, is_supervised);
 
-    return filter_load(part.rules, part.count, FILTER_ALLOW, err) && jail_filter_load_common(err);
+    return filter_load(part.rules, part.count, FILTER_ALLOW, err) &&
+           load_common(!limits->drops_setuid, err);
 }

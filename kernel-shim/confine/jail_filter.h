@@ -11,7 +11,8 @@ bool jail_filter_load(const struct jail_limits *limits, bool is_supervised, stru
 
 /* Comes first, and makes a process `is_supervised`. It passes two kinds of call, which are
  * otherwise refused, to whoever has the listener that it returns: a chmod that sets the setgid bit
- * and, with `allow_fork`, the making of a routing netlink socket. Fails as filter_load_asking does.
+ * (or, with `drops_setuid`, the setuid bit) and, with `allow_fork`, the making of a routing netlink
+ * socket. Fails as filter_load_asking does.
  */
 int jail_filter_load_supervised(const struct jail_limits *limits, struct error *err);
 

@@ -16,6 +16,10 @@
 #include "protocol/base/file.h"
 #include "protocol/base/path.h"
 
+enum {
+    MAX_IMAGE_ENTRIES = 512 /* in each of / and /etc; every one is a mount */
+};
+
 /* What programs need of the host's configuration. None of it names a user or holds a secret. */
 static const char *const host_settings[] = {
     "/etc/alternatives",
@@ -117,13 +121,15 @@ static bool add_host_system(struct mount_list *list, struct error *err)
     return true;
 }
 
+/* It stops at one more than MAX_IMAGE_ENTRIES. */
 static bool list_directory(const char *path, struct string_list *names, struct error *err)
 {
     DIR *directory = opendir(path);
 
     if (!directory)
         return error_errno(err, "list %s", path);
-    for (const struct dirent *entry; (entry = readdir(directory));) {
+    for (const struct dirent *entry;
+         names->count <= MAX_IMAGE_ENTRIES && (entry = readdir(directory));) {
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
             string_list_add(names, entry->d_name);
     }
@@ -156,6 +162,9 @@ static bool add_image_entries(struct mount_list *list, const char *image, const 
 
     if (!list_directory(host_directory, &names, err))
         return false;
+    if (names.count > MAX_IMAGE_ENTRIES)
+        return error_set(err, ERROR_TOO_LARGE, "the image has over %d entries in %s/",
+                         MAX_IMAGE_ENTRIES, directory);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = alloc_format("%s/%s", directory, names.items[i]);
         AUTO_FREE char *host = alloc_format("%s%s", image, path);

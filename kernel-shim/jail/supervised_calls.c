@@ -135,7 +135,8 @@ static int open_subject(const struct call *call)
 static int change_mode(const struct call *call)
 {
     const struct seccomp_data *data = &call->notice.data;
-    mode_t mode = (mode_t)data->args[data->nr == SYS_fchmodat ? 2 : 1] & ORDINARY_MODES;
+    mode_t asked = (mode_t)data->args[data->nr == SYS_fchmodat ? 2 : 1];
+    mode_t mode = asked & ORDINARY_MODES;
     AUTO_CLOSE int subject = open_subject(call);
     struct stat info;
     char name[32];
@@ -143,7 +144,7 @@ static int change_mode(const struct call *call)
     if (subject < 0 || fstat(subject, &info) < 0)
         return errno;
     if (S_ISDIR(info.st_mode))
-        mode |= S_ISGID;
+        mode |= asked & S_ISGID;
     snprintf(name, sizeof(name), "self/fd/%d", subject);
     return fchmodat(call->places->proc, name, mode, 0) < 0 ? errno : 0;
 }

@@ -96,6 +96,7 @@ $(BUILD)/obj/sessions/kernel/introspection/scripts.o: \
     $(wildcard kernel-shim/python/_cellblock/*.py kernel-shim/r/*.R)
 $(BUILD)/obj/gateway/fronts/mcp/pictures.o: kernel-shim/python/shrink_image.py
 $(BUILD)/obj/sessions/session/ops/clone.o: kernel-shim/shell/clone.sh
+$(BUILD)/obj/sessions/environment/image_provider.o: kernel-shim/jail/scripts/pull_image.sh
 $(BUILD)/obj/sessions/environment/packages.o: $(wildcard kernel-shim/python/build_packages/*.py)
 $(BUILD)/obj/gateway/client/script.o: kernel-shim/python/run_script.py
 $(BUILD)/obj/kernel-shim/jail/scripts.o: $(wildcard kernel-shim/jail/scripts/*)

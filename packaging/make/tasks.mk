@@ -96,7 +96,8 @@ IMAGE ?= /var/tmp/cellblock-test-image
 .PHONY: test-image
 test-image: | $(IMAGE)
 	@CELLBLOCK_TEST_IMAGE=$(IMAGE) $(MAKE) --no-print-directory test-e2e \
-	    ARGS="tests/e2e/sessions/sandbox/test_image.py $(ARGS)"
+	    ARGS="tests/e2e/sessions/sandbox/test_image.py \
+	    tests/e2e/sessions/environment/test_pulled_images.py $(ARGS)"
 
 # debootstrap does not follow a dependency on a virtual package, so two providers are named.
 $(IMAGE):

@@ -49,11 +49,11 @@ void jail_mounts_clear(struct jail_mounts *mounts)
 
 static json_t *limits_to_json(const struct jail_limits *limits)
 {
-    return json_pack("{sI sI sI sb sb sI sf}", "file_bytes", (json_int_t)limits->file_bytes,
+    return json_pack("{sI sI sI sb sb sb sI sf}", "file_bytes", (json_int_t)limits->file_bytes,
                      "processes", (json_int_t)limits->processes, "open_files",
                      (json_int_t)limits->open_files, "forbid_fallocate", limits->forbid_fallocate,
-                     "allow_fork", limits->allow_fork, "memory_bytes",
-                     (json_int_t)limits->memory_bytes, "cpus", limits->cpus);
+                     "drops_setuid", limits->drops_setuid, "allow_fork", limits->allow_fork,
+                     "memory_bytes", (json_int_t)limits->memory_bytes, "cpus", limits->cpus);
 }
 
 json_t *jail_plan_to_json(const struct jail_plan *plan)
@@ -151,6 +151,7 @@ static bool read_limits(const json_t *plan, struct jail_limits *limits, struct e
            json_field_integer(json, "processes", 0, INT64_MAX, &limits->processes, err) &&
            json_field_integer(json, "open_files", 0, INT64_MAX, &limits->open_files, err) &&
            json_field_bool(json, "forbid_fallocate", &limits->forbid_fallocate, err) &&
+           json_field_bool(json, "drops_setuid", &limits->drops_setuid, err) &&
            json_field_bool(json, "allow_fork", &limits->allow_fork, err) &&
            json_field_integer(json, "memory_bytes", 0, INT64_MAX, &limits->memory_bytes, err) &&
            json_field_number(json, "cpus", 0, MAX_CPUS, &limits->cpus, err);

@@ -92,7 +92,8 @@ struct jail_limits {
     int64_t processes;  /* threads count, and so do the shim's and the supervisor */
     int64_t open_files; /* per process */
     bool forbid_fallocate;
-    bool allow_fork; /* see confine/jail_filter.h */
+    bool drops_setuid; /* chmod leaves that bit out, where it would otherwise fail */
+    bool allow_fork;   /* see confine/jail_filter.h */
 
     /* Shown in /proc and /sys, where libraries look to size themselves, but not enforced. */
     int64_t memory_bytes;

@@ -7,11 +7,13 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/members.h"
 #include "sessions/commands/memory.h"
+#include "sessions/kernelspec/public.h"
 #include "sessions/policy/public.h"
 #include "sessions/sandbox/public.h"
 #include "sessions/store/public.h"
 
 #define SHELL "/bin/bash"
+#define PLAIN_SHELL "/bin/sh"
 
 /* It must fit in one packet to init. */
 #define MAX_PLAN_BYTES (120 * KIB)
@@ -35,6 +37,17 @@ static bool choose_argv(const struct command_request *request, struct string_lis
         string_list_add(argv, request->shell_text);
     }
     return true;
+}
+
+/* Small images have no bash, and E2B's clients ask for it by name. */
+static void replace_missing_shell(const struct profile *profile, struct string_list *argv)
+{
+    if (!profile->root || strcmp(argv->items[0], SHELL) != 0)
+        return;
+
+    AUTO_FREE char *found = image_resolve(profile->root, SHELL);
+    if (!found)
+        alloc_replace(&argv->items[0], PLAIN_SHELL);
 }
 
 static bool choose_timeout(const struct part_context *part, const struct command_request *request,
@@ -162,6 +175,7 @@ struct command *command_start(struct command_table *table, const struct command_
     if (!sandbox_check_awake(table->sandbox, err) || !choose_argv(request, &state.argv, err) ||
         !choose_timeout(table->part, request, &state.timeout_s, err))
         return NULL;
+    replace_missing_shell(table->part->profile, &state.argv);
 
     AUTO_JSON json_t *plan = write_plan(table, request, &state, err);
     if (!plan || !make_room(table, err) || !send_queue_open(table->send_queue, err))

@@ -32,6 +32,7 @@ static struct profile *make_profile(const struct build *build, const struct buil
     profile->limits = profile->ceilings = base->build_limits;
     profile->network.nameservers = base->network.nameservers;
     profile->root = alloc_string(jail->root);
+    profile->drops_setuid = jail->drops_setuid;
     if (jail->mounts)
         jail_mounts_extend(&profile->mounts, jail->mounts);
     if (jail->second_home)

@@ -14,7 +14,7 @@ enum {
 };
 
 /* Each works on the profile that the one before has derived. */
-static const struct provider *const providers[] = {&packages_provider};
+static const struct provider *const providers[] = {&image_provider, &packages_provider};
 
 /* An entry of the cache, as one profile uses it. */
 struct environment {

@@ -50,6 +50,7 @@ struct provider {
     json_t *(*describe)(json_t *facts);
 };
 
+extern const struct provider image_provider;
 extern const struct provider packages_provider;
 
 /* One line for those who wait. Control characters are dropped. */
@@ -71,6 +72,7 @@ struct build_jail {
     const char *second_home; /* one more place at which it sees that directory */
     const struct jail_mounts *mounts;
     const struct string_list *hosts; /* rules for what it may reach */
+    bool drops_setuid;               /* as in struct jail_limits */
 };
 
 /* Call it at most once. From then on, what is in the directory is hostile. */

@@ -11,6 +11,11 @@
 #include "protocol/base/path.h"
 #include "sessions/kernelspec/image.h"
 
+/* An image may be a stranger's, and it is read on the loop. */
+enum {
+    MAX_IMAGE_ENTRIES = 128 /* over all of its folders of kernelspecs */
+};
+
 static void add_prefix(struct string_list *data_directories, const char *prefix)
 {
     if (!prefix || prefix[0] != '/')
@@ -102,11 +107,35 @@ static void consider(const struct profile *profile, const char *kernels, const c
     string_list_add(directories, directory);
 }
 
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+/* Sorted. Takes their number from `*room`. */
+static void list_entries(const char *path, size_t *room, struct string_list *entries)
+{
+    DIR *directory = path ? opendir(path) : NULL;
+
+    if (!directory)
+        return;
+    for (const struct dirent *entry; *room > 0 && (entry = readdir(directory));) {
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0) {
+            string_list_add(entries, entry->d_name);
+            --*room;
+        }
+    }
+    closedir(directory);
+    if (entries->count > 0)
+        qsort(entries->items, entries->count, sizeof(*entries->items), compare_names);
+}
+
 /* Fills two lists that run in step. Unless `only` is NULL, it looks for that name alone. */
 static void scan(const struct profile *profile, const char *only, struct string_list *names,
                  struct string_list *directories)
 {
     AUTO_STRINGS struct string_list data_directories = {0};
+    size_t room = root_of(profile) ? MAX_IMAGE_ENTRIES : SIZE_MAX;
 
     if (root_of(profile))
         image_list_data_directories(&profile->env, &data_directories);
@@ -118,13 +147,12 @@ static void scan(const struct profile *profile, const char *only, struct string_
         AUTO_FREE char *on_host = kernels && root_of(profile)
                                       ? alloc_format("%s%s", profile->root, kernels)
                                       : alloc_string(kernels);
-        AUTO_FREE struct dirent **entries = NULL;
-        int count = on_host ? scandir(on_host, &entries, NULL, alphasort) : 0;
+        AUTO_STRINGS struct string_list entries = {0};
 
-        for (int j = 0; j < count; j++) {
-            if (!only || strcasecmp(entries[j]->d_name, only) == 0)
-                consider(profile, kernels, entries[j]->d_name, names, directories);
-            free(entries[j]);
+        list_entries(on_host, &room, &entries);
+        for (size_t j = 0; j < entries.count; j++) {
+            if (!only || strcasecmp(entries.items[j], only) == 0)
+                consider(profile, kernels, entries.items[j], names, directories);
         }
     }
 }
@@ -145,6 +173,22 @@ static bool is_installed(const struct profile *profile, const char *name)
     return names.count > 0;
 }
 
+bool catalog_is_bare(const struct profile *profile)
+{
+    AUTO_STRINGS struct string_list names = {0};
+
+    if (root_of(profile))
+        catalog_list(profile, &names);
+    return root_of(profile) && names.count == 0;
+}
+
+static void report_bare(struct error *err)
+{
+    error_set(err, ERROR_INVALID,
+              "the image has no Jupyter kernel, so it runs commands but no cells; for those, use "
+              "an image that has ipykernel or another kernel");
+}
+
 struct kernelspec *catalog_load(const struct profile *profile, const char *name, struct error *err)
 {
     AUTO_STRINGS struct string_list names = {0};
@@ -155,6 +199,10 @@ struct kernelspec *catalog_load(const struct profile *profile, const char *name,
     if (names.count > 0)
         return load(profile, names.items[0], directories.items[0], err);
     catalog_list(profile, &names);
+    if (root_of(profile) && names.count == 0) {
+        report_bare(err);
+        return NULL;
+    }
     for (size_t i = 0; i < names.count; i++)
         buffer_format(&known, "%s%s", i > 0 ? ", " : "", names.items[i]);
     error_set(err, ERROR_NOT_FOUND, "there is no kernelspec \"%.128s\" (installed: %s)", name,
@@ -233,7 +281,9 @@ char *catalog_resolve(const struct profile *profile, const char *name_or_languag
         kernelspec_free(spec);
         buffer_format(&known, "%s%s", i > 0 ? ", " : "", names.items[i]);
     }
-    if (!best) {
+    if (root_of(profile) && names.count == 0) {
+        report_bare(err);
+    } else if (!best) {
         error_set(err, ERROR_NOT_FOUND,
                   "no kernelspec has the name or language \"%.128s\" (installed: %s)",
                   name_or_language, names.count > 0 ? known.data : "none; is JUPYTER_PATH set?");

@@ -18,6 +18,10 @@
 /* Adds the names, in order of precedence. */
 void catalog_list(const struct profile *profile, struct string_list *names);
 
+/* Whether the profile's root is an image with no kernelspec. Its sessions only run commands, and to
+ * load or resolve a name is an ERROR_INVALID that says so. */
+bool catalog_is_bare(const struct profile *profile);
+
 /* Case does not matter. An unknown name is an ERROR_NOT_FOUND that lists the known ones. */
 struct kernelspec *catalog_load(const struct profile *profile, const char *name, struct error *err);
 

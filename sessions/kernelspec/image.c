@@ -14,6 +14,10 @@
 
 #define MAX_SPEC_BYTES (64 * KIB)
 
+enum {
+    MAX_PATH_ENTRIES = 32 /* that are searched, of each variable */
+};
+
 static const char *const usual_prefixes[] = {"/opt/conda", "/opt/venv", "/usr/local", "/usr"};
 
 char *image_resolve(const char *root, const char *path)
@@ -41,16 +45,25 @@ static void add_beneath(struct string_list *out, const char *base, const char *p
 {
     AUTO_FREE char *directory = base[0] == '/' ? path_resolve(base, path) : NULL;
 
-    if (directory)
+    if (directory && !string_list_has(out, directory))
         string_list_add(out, directory);
+}
+
+static void split_path(struct string_list *out, const char *path)
+{
+    AUTO_STRINGS struct string_list all = {0};
+
+    string_list_split(&all, path, ':');
+    for (size_t i = 0; i < all.count && i < MAX_PATH_ENTRIES; i++)
+        string_list_add(out, all.items[i]);
 }
 
 void image_list_data_directories(const struct string_list *env, struct string_list *out)
 {
     AUTO_STRINGS struct string_list path = {0};
 
-    string_list_split(out, string_list_variable(env, "JUPYTER_PATH"), ':');
-    string_list_split(&path, string_list_variable(env, "PATH"), ':');
+    split_path(out, string_list_variable(env, "JUPYTER_PATH"));
+    split_path(&path, string_list_variable(env, "PATH"));
     for (size_t i = 0; i < path.count; i++)
         add_beneath(out, path.items[i], "../share/jupyter");
     for (size_t i = 0; i < ARRAY_LEN(usual_prefixes); i++)
@@ -98,7 +111,7 @@ static char *find_program(const struct kernelspec *spec, const char *path)
         return program_in(spec->root, spec->directory, name);
     if (strstr(spec->directory, "/share/jupyter/kernels/"))
         add_beneath(&directories, spec->directory, "../../../../bin");
-    string_list_split(&directories, path, ':');
+    split_path(&directories, path);
     for (size_t i = 0; !found && i < directories.count; i++) {
         found = program_in(spec->root, directories.items[i], name);
         if (!found && strcmp(name, "python") == 0)
@@ -121,7 +134,7 @@ bool image_find_installation(const struct kernelspec *spec, const char *path,
     AUTO_FREE char *program = find_program(spec, path);
 
     if (!program) {
-        return error_set(err, ERROR_NOT_FOUND, "the image %s has no program \"%s\"", spec->root,
+        return error_set(err, ERROR_NOT_FOUND, "the image has no program \"%s\"",
                          spec->argv.items[0]);
     }
     string_list_extend(&out->argv, &spec->argv);

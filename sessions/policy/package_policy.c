@@ -123,14 +123,6 @@ json_t *package_wish_of_words(const struct string_list *words)
     return wish;
 }
 
-json_t *package_wishes_of_variables(const struct string_list *env)
-{
-    AUTO_STRINGS struct string_list words = {0};
-
-    string_list_split(&words, string_list_variable(env, "KERNEL_PACKAGES"), ' ');
-    return words.count > 0 ? json_pack("{so}", "packages", package_wish_of_words(&words)) : NULL;
-}
-
 bool package_policy_add(struct package_policy *policy, json_t *json, struct error *err)
 {
     AUTO_JSON json_t *wish = NULL;

@@ -27,7 +27,3 @@ bool package_wish_read(json_t *json, json_t **wish, struct error *err);
 
 /* A new wish from words as people type them: "xarray", "a,b" or "conda:ffmpeg". */
 json_t *package_wish_of_words(const struct string_list *words);
-
-/* A new {"packages"} from KERNEL_PACKAGES in `env`, which has spaces between such words; or NULL.
- */
-json_t *package_wishes_of_variables(const struct string_list *env);

@@ -68,6 +68,7 @@ static void clear_settings(struct profile *profile)
     gpu_policy_clear(&profile->gpus);
     network_policy_clear(&profile->network);
     package_policy_clear(&profile->packages);
+    image_policy_clear(&profile->images);
 }
 
 void profile_release(struct profile *profile)
@@ -212,12 +213,13 @@ static bool read_limits(struct profile *profile, const json_t *json, struct erro
     return limits_check(&profile->limits, &profile->ceilings, err) || error_wrap(err, "\"limits\"");
 }
 
-static bool read_builds(struct profile *profile, json_t *json, struct error *err)
+static bool read_builds(struct profile *profile, json_t *json, const char *base, struct error *err)
 {
     json_t *limits = NULL;
 
     profile->build_limits = build_limits;
     if (!package_policy_read(&profile->packages, json, err) ||
+        !image_policy_read(&profile->images, json, base, err) ||
         !json_field_object(json, "build_limits", &limits, err))
         return false;
     return limits_read(&profile->build_limits, limits, err) || error_wrap(err, "\"build_limits\"");
@@ -287,10 +289,12 @@ static bool read_starts(struct profile *profile, const json_t *json, struct erro
 static bool read_profile(struct profile *profile, json_t *json, const char *base, struct error *err)
 {
     static const char *const keys[] = {
-        "extends",  "limits",         "ceilings", "jupyter_timeout_s", "mounts",
-        "env",      "network",        "root",     "devices",           "gpus",
-        "fork",     "warm",           "preload",  "ready_jails",       "pool",
-        "packages", "allow_packages", "indexes",  "build_limits",      NULL};
+        "extends",        "limits",       "ceilings", "jupyter_timeout_s",
+        "mounts",         "env",          "network",  "root",
+        "devices",        "gpus",         "fork",     "warm",
+        "preload",        "ready_jails",  "pool",     "packages",
+        "allow_packages", "image",        "images",   "registries",
+        "indexes",        "build_limits", NULL};
     const char *extends = strcmp(profile->name, "strict") == 0 ? "strict" : "default";
     AUTO_STRINGS struct string_list mounts = {0};
     json_t *network = NULL;
@@ -312,7 +316,7 @@ static bool read_profile(struct profile *profile, json_t *json, const char *base
         !network_policy_read(&profile->network, network, err) ||
         !read_root(profile, json, base, err) || !read_devices(profile, json, err) ||
         !gpu_policy_read(&profile->gpus, json_object_get(json, "gpus"), base, &profile->env, err) ||
-        !read_builds(profile, json, err) || !read_starts(profile, json, err) ||
+        !read_builds(profile, json, base, err) || !read_starts(profile, json, err) ||
         !json_field_strings(json, "mounts", &mounts, err))
         return false;
     for (size_t i = 0; i < mounts.count; i++) {

@@ -3,6 +3,7 @@
 #include "protocol/base/string_list.h"
 #include "protocol/ipc/jail_plan.h"
 #include "sessions/policy/gpu/gpu_policy.h"
+#include "sessions/policy/image_policy.h"
 #include "sessions/policy/limits.h"
 #include "sessions/policy/network_policy.h"
 #include "sessions/policy/package_policy.h"
@@ -28,13 +29,15 @@ struct profile {
     char *root; /* the real path of an image to show in place of this host's system, or NULL */
     struct string_list devices;
     struct gpu_policy gpus;
-    bool is_retired; /* a reload has replaced it, so it gets no template and no spares */
+    bool is_retired;   /* a reload has replaced it, so it gets no template and no spares */
+    bool drops_setuid; /* as in struct jail_limits; only for a build that unpacks an image */
     bool allows_fork;
     bool is_warm;               /* Python kernels are forked from a template */
     struct string_list preload; /* modules that it imports, where they are installed */
     int64_t pool;               /* spare sessions for each kernelspec in use */
     int64_t ready_jails; /* and empty jails, once a request has found no such spare to suit it */
     struct package_policy packages;
+    struct image_policy images;
     struct limits build_limits; /* of the jail in which an environment is built */
 
     /* Zero unless it is derived: see derived.h. */

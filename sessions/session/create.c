@@ -117,6 +117,11 @@ static bool check_labels(struct creation *creation, struct error *err)
 
 static bool admit(struct creation *creation, struct error *err)
 {
+    const struct profile *profile = creation->request->profile;
+
+    /* Or it would run on the host's own system. */
+    if (profile->images.own && !profile->base)
+        return error_set(err, ERROR_UNAVAILABLE, "the profile's image has not been pulled");
     return admission_check(creation->manager, creation->request, &creation->limits, err);
 }
 

@@ -53,8 +53,8 @@ bool ops_find_retried(const struct manager *manager, const struct owner *caller,
                       const struct idempotency *idempotency, struct found *earlier,
                       struct error *err);
 
-/* Creates a session and begins to start `first`, or with NULL the request's kernel. A failure
- * leaves nothing behind. */
+/* Creates a session and begins to start `first`, or with NULL the request's kernel, unless
+ * its image has none. A failure leaves nothing behind. */
 struct session *ops_create(struct manager *manager, const struct session_request *request,
                            const struct kernel_request *first, struct error *err);
 
@@ -75,6 +75,10 @@ bool ops_wake(struct manager *manager, struct owner *caller, struct found *found
 /* The same, and then the kernel that `name` means, as for session_choose_kernel. */
 struct kernel *ops_resume(struct manager *manager, struct owner *caller, struct found *found,
                           const struct profiles *profiles, const char *name, struct error *err);
+
+/* The same with no name, but it accepts a session whose image has no kernel. */
+bool ops_resume_as_usual(struct manager *manager, struct owner *caller, struct found *found,
+                         const struct profiles *profiles, struct error *err);
 
 /* Waits until a session is no longer stopping: for its save, and for ten seconds more at most. NULL
  * if it is not stopping, or was only for idleness, which this calls off. It also waits for a
@@ -130,7 +134,8 @@ enum {
     OPS_READY_WAIT_S = 30 /* jupyter_server gives up on a request after 42 s */
 };
 
-/* Succeeds once a kernel that is starting is ready, or after `wait_s` with it still starting. */
+/* Succeeds once a kernel that is starting is ready, or after `wait_s` with it still starting. With
+ * NULL for the kernel, it need not wait. */
 struct pending *ops_await_ready(struct manager *manager, struct session *session,
                                 struct kernel *kernel, int64_t wait_s);
 

@@ -69,12 +69,13 @@ class Client:
         git: str | Json | None = None,
         snapshot: str | None = None,
         packages: list[str] | Json | None = None,
+        image: str | None = None,
         on_progress: Callable[[str], object] | None = None,
         idempotency_key: str | None = None,
     ) -> Session:
         """A new session, ready to execute. `git` is a URL to clone, or {"url", "ref"}.
 
-        If `packages` must be built first, `on_progress` gets each line of the build's progress.
+        If `packages` or `image` must be fetched first, `on_progress` gets each line of progress.
         """
         body = {
             "kernel": kernel,
@@ -87,6 +88,7 @@ class Client:
             "snapshot": snapshot,
             "git": {"url": git} if isinstance(git, str) else git,
             "packages": packages,
+            "image": image,
         }
         model = self._sessions.create(body, idempotency_key, on_progress or (lambda _: None))
         return Session(self._sessions, model)
@@ -111,6 +113,7 @@ class Client:
         env: dict[str, str] | None = None,
         allow_hosts: list[str] | None = None,
         packages: list[str] | Json | None = None,
+        image: str | None = None,
         timeout_s: float | None = None,
         inputs: list[str] | None = None,
         table_rows: int | None = None,
@@ -124,6 +127,7 @@ class Client:
             limits=limits,
             env=env,
             packages=packages,
+            image=image,
             network=None if allow_hosts is None else {"allow": allow_hosts},
             timeout_s=timeout_s,
             inputs=inputs,

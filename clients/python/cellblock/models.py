@@ -51,6 +51,7 @@ class SessionInfo(Model):
     forked_from: str | None
     gpus: list[str] | None = None
     packages: Json | None = None
+    image: Json | None = None
     not_carried: list[Json] | None = None  # only as a fork, a roll-back or a waking left it
     saved: Json | None = None  # {"bytes", "not_carried"}, while it sleeps
 

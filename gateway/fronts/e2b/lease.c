@@ -357,9 +357,9 @@ bool lease_resume(struct lease *lease, const struct owner *caller, struct error 
     AUTO_FOUND struct found found = {0};
 
     if (!lease_look_up(lease, &found, err) ||
-        (found.session
-             ? !unpause(found.session, caller, err)
-             : !ops_resume(e2b->manager, lease->owner, &found, e2b->options.profiles, NULL, err)))
+        (found.session ? !unpause(found.session, caller, err)
+                       : !ops_resume_as_usual(e2b->manager, lease->owner, &found,
+                                              e2b->options.profiles, err)))
         return false;
     forget_lost_contexts(lease, found.session);
     follow_session(lease);

@@ -296,7 +296,7 @@ static json_t *label(const struct start_request *request)
 static struct profile *provide(struct registry *registry, const struct start_request *request,
                                struct profile *profile, struct error *err)
 {
-    AUTO_JSON json_t *wishes = package_wishes_of_variables(request->env);
+    AUTO_JSON json_t *wishes = wishes_of_variables(request->env);
     bool is_named = request->spec_name && request->spec_name[0];
     struct session_request wanted = {.profile = profile,
                                      .owner = request->owner,

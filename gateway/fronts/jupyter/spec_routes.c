@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/jupyter/registry.h"
 #include "gateway/fronts/jupyter/routes.h"
 #include "gateway/http/response.h"
@@ -31,17 +32,27 @@ static json_t *spec_model(const struct registry *registry, const struct kernelsp
 }
 
 /* Clients ask for kernelspecs before they name a profile, so they see those of their usual one. */
-static const struct profile *profile_of(const struct call *call)
+static bool with_profile(const struct call *call,
+                         bool (*answer)(const struct call *call, const struct profile *profile,
+                                        struct error *err),
+                         bool (*again)(const struct call *call, struct error *err),
+                         struct error *err)
 {
     const struct registry *registry = call->front;
+    struct profile *usual =
+        owner_choose_profile(call->caller, registry->options->profiles, NULL, err);
+    struct pending *pulling = NULL;
+    const struct profile *profile =
+        usual ? ops_provide_catalog(registry->manager, call->caller, usual, &pulling, err) : NULL;
 
-    return owner_choose_profile(call->caller, registry->options->profiles, NULL,
-                                &(struct error){0});
+    return profile ? answer(call, profile, err)
+                   : later_answer(call, pulling, (struct later){.again = again});
 }
 
-static bool answer_spec(const struct call *call, const char *name, struct error *err)
+static bool answer_spec(const struct call *call, const struct profile *profile, const char *name,
+                        struct error *err)
 {
-    struct kernelspec *spec = catalog_load(profile_of(call), name, err);
+    struct kernelspec *spec = catalog_load(profile, name, err);
 
     if (!spec)
         return false;
@@ -50,28 +61,27 @@ static bool answer_spec(const struct call *call, const char *name, struct error 
     return true;
 }
 
-static bool get_spec(const struct call *call, struct error *err)
+static bool answer_one(const struct call *call, const struct profile *profile, struct error *err)
 {
-    return answer_spec(call, call->params[0], err);
+    return answer_spec(call, profile, call->params[0], err);
 }
 
-static bool list_specs(const struct call *call, struct error *err)
+static bool answer_all(const struct call *call, const struct profile *profile, struct error *err)
 {
     const struct registry *registry = call->front;
     const char *user = http_request_query(call->request, "user");
 
     /* With KERNEL_USERNAME set, jupyter_server asks for one spec as ?user=USER/NAME. */
     if (user && strchr(user, '/'))
-        return answer_spec(call, strrchr(user, '/') + 1, err);
+        return answer_spec(call, profile, strrchr(user, '/') + 1, err);
 
     AUTO_STRINGS struct string_list names = {0};
-    AUTO_FREE char *default_name =
-        catalog_default(profile_of(call), registry->options->default_kernel);
+    AUTO_FREE char *default_name = catalog_default(profile, registry->options->default_kernel);
     json_t *specs = json_object();
 
-    catalog_list(profile_of(call), &names);
+    catalog_list(profile, &names);
     for (size_t i = 0; i < names.count; i++) {
-        struct kernelspec *spec = catalog_load(profile_of(call), names.items[i], err);
+        struct kernelspec *spec = catalog_load(profile, names.items[i], err);
 
         if (spec)
             json_object_set_new(specs, spec->name, spec_model(registry, spec));
@@ -84,11 +94,12 @@ static bool list_specs(const struct call *call, struct error *err)
     return true;
 }
 
-static bool read_resource(const struct call *call, struct buffer *out, struct error *err)
+static bool read_resource(const struct call *call, const struct profile *profile,
+                          struct buffer *out, struct error *err)
 {
     const char *name = call->params[0];
     const char *file = call->params[1];
-    struct kernelspec *spec = catalog_load(profile_of(call), name, err);
+    struct kernelspec *spec = catalog_load(profile, name, err);
     AUTO_STRINGS struct string_list files = {0};
 
     if (!spec)
@@ -103,17 +114,33 @@ static bool read_resource(const struct call *call, struct buffer *out, struct er
     return file_read(path, MAX_RESOURCE_BYTES, out, err);
 }
 
-static bool get_resource(const struct call *call, struct error *err)
+static bool answer_resource(const struct call *call, const struct profile *profile,
+                            struct error *err)
 {
     AUTO_BUFFER struct buffer bytes = {0};
 
-    if (!read_resource(call, &bytes, err))
+    if (!read_resource(call, profile, &bytes, err))
         return false;
 
     /* An SVG may carry a script, which must not run as this origin. */
     http_response_header(call->request, "Content-Security-Policy", "sandbox");
     http_respond(call->request, 200, media_type_of(call->params[1]), buffer_bytes(&bytes));
     return true;
+}
+
+static bool get_spec(const struct call *call, struct error *err)
+{
+    return with_profile(call, answer_one, get_spec, err);
+}
+
+static bool list_specs(const struct call *call, struct error *err)
+{
+    return with_profile(call, answer_all, list_specs, err);
+}
+
+static bool get_resource(const struct call *call, struct error *err)
+{
+    return with_profile(call, answer_resource, get_resource, err);
 }
 
 const struct route spec_routes[] = {

@@ -113,10 +113,12 @@ static bool provide(const struct mcp_call *call, const struct record *like,
     if (!request->profile || !json_field_strings(call->arguments, "packages", &words, err))
         return false;
 
-    AUTO_JSON json_t *wishes = json_pack("{so}", "packages", package_wish_of_words(&words));
+    json_t *image = json_object_get(call->arguments, "image");
+    AUTO_JSON json_t *wishes =
+        json_pack("{so sO*}", "packages", package_wish_of_words(&words), "image", image);
     struct provide_plan plan = {.wishes = wishes, .wait_s = BUILD_WAIT_S};
 
-    if (like && words.count == 0)
+    if (like && words.count == 0 && !json_is_string(image))
         plan.recorded = json_object_get(like->settings, "environment");
     return ops_provide(call->mcp->manager, request, plan, building, err);
 }
@@ -219,8 +221,8 @@ struct session *choice_find_running(const struct mcp_call *call, struct error *e
                  err);
         return found.session && !session_is_saving(found.session) ? found.session : NULL;
     }
-    if (!ops_resume(call->mcp->manager, call->client->caller, &found, call->mcp->options.profiles,
-                    NULL, err))
+    if (!ops_resume_as_usual(call->mcp->manager, call->client->caller, &found,
+                             call->mcp->options.profiles, err))
         return NULL;
     answer_note(&call->exchange->answer,
                 "The session had stopped (%s), and was started again. Its variables are gone; its "

@@ -157,6 +157,7 @@ const struct tool tool_new_session = {
     (const struct argument[]){
         {"packages", "array", OPTIONAL,
          "Packages to install, as for pip: [\"xarray\", \"numpy<2\"]."},
+        {"image", "string", OPTIONAL, "An OCI image to run in, if the operator allows it."},
         {"git_url", "string", OPTIONAL, "A repository to clone into it."},
         {"git_ref", "string", OPTIONAL, "Its branch, tag or commit."},
         {0},

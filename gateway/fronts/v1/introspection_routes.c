@@ -1,3 +1,4 @@
+#include "gateway/fronts/common/later.h"
 #include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/v1/front.h"
 #include "gateway/fronts/v1/routes.h"
@@ -109,11 +110,14 @@ static json_t *describe_spec(const struct kernelspec *spec, struct string_list *
 static bool list_kernels(const struct call *call, struct error *err)
 {
     const struct v1 *v1 = call->front;
-    const struct profile *profile = owner_choose_profile(
+    struct profile *chosen = owner_choose_profile(
         call->caller, v1->options->profiles, http_request_query(call->request, "profile"), err);
+    struct pending *pulling = NULL;
+    const struct profile *profile =
+        chosen ? ops_provide_catalog(v1->manager, call->caller, chosen, &pulling, err) : NULL;
 
     if (!profile)
-        return false;
+        return later_answer(call, pulling, (struct later){.again = list_kernels});
 
     AUTO_FREE char *usual = catalog_default(profile, v1->options->default_kernel);
     AUTO_STRINGS struct string_list names = {0};

@@ -7,7 +7,7 @@ json_t *v1_session_model(const struct record *record, const struct session *sess
 
 /* The keys of a body that describe a new session. */
 #define V1_SESSION_KEYS \
-    "kernel", "profile", "limits", "env", "metadata", "workspace", "network", "packages"
+    "kernel", "profile", "limits", "env", "metadata", "workspace", "network", "packages", "image"
 
 /* Creates a session as a call's body describes it, and begins to start its first kernel. Or it
  * fails, and `*building` is as for ops_provide. */

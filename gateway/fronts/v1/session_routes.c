@@ -165,9 +165,13 @@ static bool restart_session(const struct call *call, struct error *err)
     if (stopping)
         return later_answer(call, stopping, (struct later){.again = restart_session});
 
-    struct kernel *chosen =
-        ops_resume(v1->manager, call->caller, &found, v1->options->profiles, name, err);
-    if (!chosen || !ops_restart(found.session, call->caller, name ? chosen : NULL, err))
+    const struct profiles *profiles = v1->options->profiles;
+    struct kernel *chosen = NULL;
+
+    if (!(name ? ops_resume(v1->manager, call->caller, &found, profiles, name, err) != NULL
+               : ops_resume_as_usual(v1->manager, call->caller, &found, profiles, err)) ||
+        !session_find_kernel(found.session, name, &chosen, err) ||
+        !ops_restart(found.session, call->caller, name ? chosen : NULL, err))
         return false;
     if (replays) {
         v1_replay(call, found.session, name ? chosen : NULL);

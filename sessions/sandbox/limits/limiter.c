@@ -84,6 +84,7 @@ static void plan_jail(const struct limiter *limiter, const struct profile *profi
         .processes = counts_processes ? limits->pids + SHIM_THREADS : 0,
         .open_files = OPEN_FILES,
         .forbid_fallocate = !limiter->has_quota,
+        .drops_setuid = profile->drops_setuid,
         .allow_fork = profile->allows_fork,
         .memory_bytes = limits->memory_mb * (int64_t)MIB,
         .cpus = limits->cpus,

@@ -95,7 +95,10 @@ static void on_notebook_copied(void *context, const struct error *failure)
     if (fork->base.has_failed)
         return;
     operation_end_turn(&fork->base);
-    starter_release(kernel_starter(fork->kernel), fd_take(&fork->seed_socket), "fork");
+    if (fork->kernel)
+        starter_release(kernel_starter(fork->kernel), fd_take(&fork->seed_socket), "fork");
+    else
+        take_ready(fork);
 }
 
 static void copy_notebook(struct operation *operation)
@@ -202,34 +205,45 @@ static struct session_request describe_child(const struct fork *fork, json_t *ne
                                     .is_nested = fork->with_variables};
 }
 
+static bool add_kernel(struct fork *fork, struct session *child, struct error *err)
+{
+    struct kernel *model = fork->base.kernel;
+    struct kernel_request request = {.spec_name = kernel_spec(model)->name,
+                                     .cwd = launch_cwd(kernel_starter(model)->launch)};
+
+    fork->kernel = session_add_kernel(child, &request, err);
+    if (!fork->kernel)
+        return false;
+    starter_hold(kernel_starter(fork->kernel), NULL);
+    fork->observer = (struct observer){.on_change = on_change, .context = fork};
+    kernel_observe(fork->kernel, &fork->observer);
+    return true;
+}
+
 static bool create_child(struct fork *fork, struct error *err)
 {
+    static const struct jail_mounts no_mounts;
     struct operation *operation = &fork->base;
     AUTO_JSON json_t *network = session_network(operation->session);
     struct session_request request = describe_child(fork, network);
-    struct kernel_request kernel = {.spec_name = kernel_spec(operation->kernel)->name,
-                                    .cwd = launch_cwd(kernel_starter(operation->kernel)->launch)};
     struct session *child = manager_create_session(operation->manager, &request, err);
 
-    fork->kernel = child ? session_add_kernel(child, &kernel, err) : NULL;
-    if (!fork->kernel) {
-        if (child)
-            session_delete(child, err->message, &(struct error){0});
+    if (!child)
+        return false;
+    if (operation->kernel && !add_kernel(fork, child, err)) {
+        session_delete(child, err->message, &(struct error){0});
         return false;
     }
     operation->product = child;
     fork->id = session_record(child)->id;
-    starter_hold(kernel_starter(fork->kernel), NULL);
-    fork->observer = (struct observer){.on_change = on_change, .context = fork};
-    kernel_observe(fork->kernel, &fork->observer);
 
     if (!sandbox_start(child->sandbox, err))
         return false;
-    fork->preparation =
-        (struct preparation){.mounts = &kernel_starter(fork->kernel)->launch->mounts,
-                             .done = on_jail_built,
-                             .context = fork,
-                             .is_early = true};
+    fork->preparation = (struct preparation){
+        .mounts = fork->kernel ? &kernel_starter(fork->kernel)->launch->mounts : &no_mounts,
+        .done = on_jail_built,
+        .context = fork,
+        .is_early = true};
     if (fork->is_layered)
         sandbox_await_files(child->sandbox, on_files_wanted, fork);
     sandbox_prepare(child->sandbox, &fork->preparation);
@@ -307,7 +321,7 @@ struct operation *fork_session(struct manager *manager, struct session *parent,
 {
     struct operation *operation =
         fork_is_allowed(parent, err)
-            ? operation_new(sizeof(struct fork), parent, false, caller, err)
+            ? operation_new_even_if_bare(sizeof(struct fork), parent, false, caller, err)
             : NULL;
     struct fork *fork = (struct fork *)operation;
     struct error refusal;
@@ -317,7 +331,7 @@ struct operation *fork_session(struct manager *manager, struct session *parent,
     operation->conclude = conclude;
     operation->needs_caller = true;
     fork->seed_socket = -1;
-    fork->with_variables = !request->without_variables;
+    fork->with_variables = !request->without_variables && operation->kernel;
     fork->limits = limits_to_json(session_limits(parent));
     json_object_update(fork->limits, request->limits);
     fork->metadata = json_incref(

@@ -20,7 +20,7 @@ struct operation *pause_session(struct session *session, bool paused,
 {
     struct operation *operation =
         !paused || can_pause(session, err)
-            ? operation_new(sizeof(*operation), session, true, caller, err)
+            ? operation_new_even_if_bare(sizeof(*operation), session, true, caller, err)
             : NULL;
 
     if (!operation)

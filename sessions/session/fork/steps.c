@@ -6,6 +6,7 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/worker.h"
 #include "sessions/kernel/public.h"
+#include "sessions/kernelspec/public.h"
 #include "sessions/session/private.h"
 #include "sessions/session/recovery/stored.h"
 
@@ -22,6 +23,7 @@ static void finish(struct operation *operation)
 {
     struct operation_result result = {.failure = &operation->failure};
 
+    session_observer_remove(&operation->ends);
     if (operation->conclude)
         operation->conclude(operation, !operation->has_failed);
     if (operation->is_making_seed && operation->kernel)
@@ -102,6 +104,25 @@ static void on_change(enum kernel_change change, void *context)
     operation_end_turn(operation);
     operation->session = NULL;
     operation->kernel = NULL;
+}
+
+static void on_session_event(const char *id, enum session_event event, void *context)
+{
+    struct operation *operation = context;
+    struct error err;
+
+    if (event != SESSION_EVENT_ENDING)
+        return;
+    if (operation->session && strcmp(id, session_id(operation->session)) == 0) {
+        operation_end_turn(operation);
+        operation->session = NULL;
+    } else if (operation->product && strcmp(id, session_id(operation->product)) == 0) {
+        operation->product = NULL;
+    } else {
+        return;
+    }
+    error_set(&err, ERROR_CONFLICT, "the session ended meanwhile");
+    operation_fail(operation, &err);
 }
 
 static void on_turn(void *context)
@@ -251,17 +272,21 @@ void operation_open_files(struct operation *operation)
     operation->copy_tree.reserve_bytes = manager_reserve_bytes(operation->manager);
 }
 
-struct operation *operation_new(size_t size, struct session *session, bool even_if_paused,
-                                const struct operation_caller *caller, struct error *err)
+static struct operation *create(size_t size, struct session *session, bool even_if_paused,
+                                bool even_if_bare, const struct operation_caller *caller,
+                                struct error *err)
 {
     session_stay_awake(session);
     if (!even_if_paused && !session_check_awake(session, err))
         return NULL;
 
     struct kernel *kernel = session_kernel_at(session, 0);
-    if (!kernel || session_is_ending(session) || session_is_saving(session)) {
-        error_set(err, ERROR_CONFLICT,
-                  kernel ? "the session is ending" : "the session has no kernel");
+    if (session_is_ending(session) || session_is_saving(session)) {
+        error_set(err, ERROR_CONFLICT, "the session is ending");
+        return NULL;
+    }
+    if (!kernel && !(even_if_bare && catalog_is_bare(session->profile))) {
+        error_set(err, ERROR_CONFLICT, "the session has no kernel");
         return NULL;
     }
 
@@ -274,7 +299,25 @@ struct operation *operation_new(size_t size, struct session *session, bool even_
     operation->not_carried = json_array();
     operation->observer = (struct observer){.on_change = on_change, .context = operation};
     operation->timer = timer_new(operation->manager->loop, on_timer, operation);
-    kernel_observe(kernel, &operation->observer);
+    operation->ends = (struct session_observer){.on_event = on_session_event, .context = operation};
+    if (kernel)
+        kernel_observe(kernel, &operation->observer);
+    else
+        manager_observe(operation->manager, &operation->ends);
     session_touch(session);
     return operation;
+}
+
+struct operation *operation_new(size_t size, struct session *session, bool even_if_paused,
+                                const struct operation_caller *caller, struct error *err)
+{
+    return create(size, session, even_if_paused, false, caller, err);
+}
+
+struct operation *operation_new_even_if_bare(size_t size, struct session *session,
+                                             bool even_if_paused,
+                                             const struct operation_caller *caller,
+                                             struct error *err)
+{
+    return create(size, session, even_if_paused, true, caller, err);
 }

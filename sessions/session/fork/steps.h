@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sessions/executions/public.h"
+#include "sessions/session/events.h"
 #include "sessions/session/fork/operation.h"
 #include "sessions/session/own_files.h"
 #include "sessions/workspace/public.h"
@@ -28,6 +29,7 @@ struct operation {
     void (*conclude)(struct operation *operation, bool succeeded);
 
     struct observer observer;
+    struct session_observer ends; /* in its place, where there is no kernel */
     struct barrier barrier;
     struct timer *timer;
     struct query *query;
@@ -47,6 +49,13 @@ struct operation {
  */
 struct operation *operation_new(size_t size, struct session *session, bool even_if_paused,
                                 const struct operation_caller *caller, struct error *err);
+
+/* The same, but it accepts a session whose image has no kernel. `kernel` is then NULL, and it is
+ * the end of `session`, or of `product`, that fails the operation and sets that member to NULL. */
+struct operation *operation_new_even_if_bare(size_t size, struct session *session,
+                                             bool even_if_paused,
+                                             const struct operation_caller *caller,
+                                             struct error *err);
 
 /* The session's, or NULL once the kernel has gone. */
 struct sandbox *operation_sandbox(const struct operation *operation);

@@ -102,9 +102,43 @@ static void on_starting_change(enum kernel_change change, void *context)
     }
 }
 
+/* With no kernel to observe, the session is found again by its id. */
+struct bare_wait {
+    struct pending base;
+    struct manager *manager;
+    struct uuid id;
+};
+
+static void finish_bare(void *context)
+{
+    struct bare_wait *wait = context;
+    struct session *session = manager_find_session(wait->manager, wait->id.text);
+    struct outcome outcome = {.session = session};
+    struct error err;
+
+    if (!session || session_is_ending(session)) {
+        error_set(&err, ERROR_CONFLICT, "the session ended before it was ready");
+        outcome = (struct outcome){.failure = &err};
+    }
+    pending_finish(&wait->base, &outcome);
+}
+
+static struct pending *await_bare(struct manager *manager, const struct session *session)
+{
+    struct bare_wait *wait = pending_new(sizeof(*wait), NULL);
+
+    wait->manager = manager;
+    wait->id = session_record(session)->id;
+    pending_set_timer(&wait->base, manager, finish_bare, 0);
+    return &wait->base;
+}
+
 struct pending *ops_await_ready(struct manager *manager, struct session *session,
                                 struct kernel *kernel, int64_t wait_s)
 {
+    if (!kernel)
+        return await_bare(manager, session);
+
     struct pending *pending = observe(session, kernel, on_starting_change);
 
     pending_set_timer(pending, manager, finish_as_ready, wait_s * 1000);

@@ -81,6 +81,19 @@ bool ops_provide(struct manager *manager, struct session_request *request, struc
     return profile != NULL;
 }
 
+const struct profile *ops_provide_catalog(struct manager *manager, struct owner *caller,
+                                          struct profile *profile, struct pending **waiting,
+                                          struct error *err)
+{
+    struct session_request request = {.profile = profile, .owner = caller};
+    struct provide_plan plan = {.wait_s = OPS_READY_WAIT_S};
+
+    *waiting = NULL;
+    return !profile->images.own || ops_provide(manager, &request, plan, waiting, err)
+               ? request.profile
+               : NULL;
+}
+
 void ops_follow_build(struct pending *pending, void (*on_progress)(const char *line, void *context),
                       void *context)
 {

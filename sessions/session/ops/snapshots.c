@@ -6,6 +6,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/timer.h"
+#include "sessions/kernelspec/public.h"
 #include "sessions/session/ops.h"
 #include "sessions/session/ops/internal.h"
 #include "sessions/session/private.h"
@@ -181,7 +182,8 @@ static bool give_variables(struct session *session, const struct record *snapsho
     return saved_share_files(session->manager, snapshot, session_id(session), err) &&
            record_save(session->manager->store, &session->record, err) &&
            waking_begin(session, err) &&
-           (session_kernel_at(session, 0) || session_choose_kernel(session, NULL, err));
+           (session_kernel_at(session, 0) || catalog_is_bare(session->profile) ||
+            session_choose_kernel(session, NULL, err));
 }
 
 struct pending *ops_create_from_snapshot(struct manager *manager, const struct record *snapshot,

@@ -1,5 +1,6 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/timer.h"
+#include "sessions/kernelspec/public.h"
 #include "sessions/session/ops/internal.h"
 
 bool ops_find_retried(const struct manager *manager, const struct owner *caller,
@@ -18,10 +19,15 @@ bool ops_find_retried(const struct manager *manager, const struct owner *caller,
 struct session *ops_create(struct manager *manager, const struct session_request *request,
                            const struct kernel_request *first, struct error *err)
 {
-    struct session *session = manager_create_session(manager, request, err);
+    bool is_bare = !first && catalog_is_bare(request->profile);
+    struct session_request own = *request;
 
-    if (!session)
-        return NULL;
+    if (is_bare)
+        own.kernel = NULL;
+
+    struct session *session = manager_create_session(manager, &own, err);
+    if (!session || is_bare)
+        return session;
     if (first ? session_add_kernel(session, first, err) : session_choose_kernel(session, NULL, err))
         return session;
     session_delete(session, err->message, &(struct error){0});

@@ -3,6 +3,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/timer.h"
+#include "sessions/kernelspec/public.h"
 #include "sessions/session/ops.h"
 #include "sessions/session/ops/internal.h"
 #include "sessions/session/ops/provide.h"
@@ -50,6 +51,21 @@ struct kernel *ops_resume(struct manager *manager, struct owner *caller, struct 
     if (!kernel && had_stopped)
         session_end(TAKE(found->session), err->message);
     return kernel;
+}
+
+bool ops_resume_as_usual(struct manager *manager, struct owner *caller, struct found *found,
+                         const struct profiles *profiles, struct error *err)
+{
+    bool had_stopped = !found->session;
+
+    if (!ops_wake(manager, caller, found, profiles, err))
+        return false;
+    if (catalog_is_bare(found->session->profile) ||
+        session_choose_kernel(found->session, NULL, err))
+        return true;
+    if (had_stopped)
+        session_end(TAKE(found->session), err->message);
+    return false;
 }
 
 /* It looks again and again, because nothing tells when a jail of an earlier gateway is cleared. */
@@ -190,6 +206,8 @@ struct pending *ops_revive(struct manager *manager, struct owner *caller, struct
         return NULL;
 
     struct session *session = found->session;
+    if (catalog_is_bare(session->profile))
+        return ops_await_awake(manager, session, OPS_READY_WAIT_S);
     if (is_empty) {
         session->not_woken = json_pack("[{ss ss ss}]", "kind", "variables", "name",
                                        record_setting(&session->record, "kernel") ?: "its kernel",

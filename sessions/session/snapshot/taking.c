@@ -166,7 +166,8 @@ struct operation *snapshot_take(struct session *session, const char *name, doubl
         !snapshot_check_room(session->manager, caller->actor, name, 0, err))
         return NULL;
 
-    struct operation *operation = operation_new(sizeof(struct taking), session, false, caller, err);
+    struct operation *operation =
+        operation_new_even_if_bare(sizeof(struct taking), session, false, caller, err);
     if (!operation)
         return NULL;
     ((struct taking *)operation)->name = alloc_string(name);

@@ -1,10 +1,14 @@
 """A profile's own root. `make test-image` supplies a real one."""
 
+import base64
 import os
 
 import pytest
 
-from support import write_kernelspec
+from support import e2b, write_kernelspec
+from support.dynasty import Dynasty
+from support.images import unpacked_shell
+from support.mcp import agent_over_http
 from support.v1 import Session
 
 DEBIAN = os.environ.get("CELLBLOCK_TEST_IMAGE")
@@ -30,6 +34,50 @@ def test_links_in_an_image_never_lead_to_the_host(serve, scratch):
     assert gateway.get("/kernelspecs/own/logo-64x64.png").body == b"own"
     gateway.get("/kernelspecs/own/logo-32x32.png").expect(404)
     assert 'has no program "/usr/bin/true"' in gateway.post("/api/kernels", {}).json["message"]
+
+
+def test_a_root_with_no_kernel_and_no_bash_runs_commands_on_every_front(serve, scratch):
+    root = unpacked_shell(scratch.path / "image")
+    dynasty = Dynasty(serve, profiles={"default": {"root": root, "pool": 1}})
+    gateway = dynasty.first
+    reason = "the image has no Jupyter kernel"
+
+    def sh(session, command):
+        return session.post("/commands", {"command": command}).expect(200).json["stdout"]
+
+    session, unused = Session.create(gateway), Session.create(gateway)
+    assert (session.model["state"], session.model["kernel"]) == ("idle", None)
+    assert sh(session, "echo $0 > kept; cat kept") == "/bin/sh\n"
+    assert reason in session.post("/execute", {"code": "1"}).expect(400).json["message"]
+    assert reason in gateway.post("/v1/sessions", {"kernel": "r"}).expect(400).json["message"]
+    assert reason in gateway.post("/api/kernels", {}).json["message"]
+    assert "no kernel" in session.post("/checkpoints", {"name": "a"}).expect(409).json["message"]
+    assert session.post("/pause").expect(200).json["state"] == "paused"
+    session.post("/resume").expect(200)
+    assert sh(session.fork(), "cat kept") == "/bin/sh\n"
+
+    dynasty.succeed()
+    assert (sh(session, "cat kept"), sh(unused, "echo new")) == ("/bin/sh\n", "new\n")
+    for stop, start in (({}, None), ({"variables": False}, "/restart"), ({}, "/resume")):
+        session.post("/stop", stop).expect(200)
+        assert not start or session.post(start).expect(200).json["state"] == "idle"
+        assert sh(session, "cat kept") == "/bin/sh\n"
+
+    with agent_over_http(gateway) as agent:
+        assert "from mcp" in agent.ok("run_command", command="echo from mcp")
+        assert reason in agent.fails("run_code", code="1")
+        assert "Started session" in agent.ok("new_session")
+
+    with e2b.Sandbox.create(gateway) as sandbox:
+        for body in ({}, {"memory": False}):
+            sandbox.control.post(f"/sandboxes/{sandbox.id}/pause", body).expect(204)
+            assert sandbox.control.post(f"/sandboxes/{sandbox.id}/connect", {}).status in (200, 201)
+        process = {"process": {"cmd": "/bin/bash", "args": ["-l", "-c", "echo abcde"]}}
+        kind = {"Content-Type": e2b.STREAM}
+        started = sandbox.post("/process.Process/Start", body=e2b.frame(process), headers=kind)
+        assert base64.b64encode(b"abcde\n") in started.body
+        assert reason in sandbox.post("/execute", {"code": "1"}).body.decode()
+    dynasty.close()
 
 
 @pytest.mark.skipif(not DEBIAN, reason="run by `make test-image`")
