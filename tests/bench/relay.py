@@ -14,6 +14,12 @@ from .rows import Row, summary, turns
 from .wires import JsonWire, WebSocketWire
 
 PRINT_MANY = "for number in range({count}): print(number, flush=True)"
+# A jail's kernel would join that many flushes.
+SEND_MANY = """
+kernel = get_ipython().kernel
+for number in range({count}):
+    kernel.send_response(kernel.iopub_socket, 'stream', dict(name='stdout', text=f'{{number}}\\n'))
+"""
 DISPLAY_LARGE = """
 import hashlib, random
 text = random.randbytes({size} // 2).hex()
@@ -45,7 +51,7 @@ def relay(route, client, code):
 
 
 def cost_of_messages_us(route, client, count):
-    spent_s, outputs = relay(route, client, PRINT_MANY.format(count=count))
+    spent_s, outputs = relay(route, client, SEND_MANY.format(count=count))
     assert "".join(each["text"] for each in outputs) == "".join(f"{n}\n" for n in range(count))
     return spent_s / len(outputs) * 1e6
 
