@@ -1,5 +1,6 @@
 #include "sessions/session/retention.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
@@ -39,8 +40,10 @@ bool retention_limits_read(struct retention_limits *limits, const json_t *config
 static void measure(void *context)
 {
     struct retention *retention = context;
+    AUTO_FREE char *views = views_folder(retention->state, retention->subject.text);
 
-    retention->subject_bytes = disk_walk(retention->state->workspaces_fd, retention->subject.text,
+    retention->subject_bytes = disk_walk(AT_FDCWD, views, INT64_MAX, &retention->is_closing) +
+                               disk_walk(retention->state->workspaces_fd, retention->subject.text,
                                          INT64_MAX, &retention->is_closing) +
                                disk_walk(retention->state->saved_fd, retention->subject.text,
                                          INT64_MAX, &retention->is_closing);

@@ -117,6 +117,14 @@ static bool enter_mapped(const char *path, int id_map, struct error *err)
            (fchdir(mount) == 0 || error_errno(err, "enter %s", path));
 }
 
+/* Uploads rely on it, and Linux has had it since 6.10. */
+static bool has_nameless_files(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+
+    return fd >= 0 || errno != EOPNOTSUPP;
+}
+
 static void *make(void *context)
 {
     struct errand *errand = context;
@@ -136,6 +144,8 @@ static void *make(void *context)
         error_errno(errand->err, "mount an overlay");
     else if (access(index, F_OK) < 0)
         error_set(errand->err, ERROR_UNSUPPORTED, "an overlay would break hard links here");
+    else if (!has_nameless_files("run"))
+        error_set(errand->err, ERROR_UNSUPPORTED, "this Linux has no O_TMPFILE in an overlay");
     else
         errand->mount = overlay_mount_copy("run", errand->err);
     return NULL;

@@ -24,6 +24,7 @@ from .stalled import STALLED_CLIENTS, stall
 from .start_queue import start_queue
 from .starts import churn, crowd, fork, session_memory, start
 from .transfer import move_file
+from .workspaces import large_workspaces
 
 KERNELS_PER_ROUTE = 3
 CELLS_PER_TURN = 20
@@ -164,6 +165,7 @@ MEASURES = {
     "churn": churn,
     "session-memory": session_memory,
     "fork": fork,
+    "large-workspaces": large_workspaces,
     "saved-state": saved_state,
     "wake": wake,
     "sleepers": sleepers,

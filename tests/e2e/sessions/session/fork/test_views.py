@@ -66,11 +66,14 @@ def test_a_view_goes_with_its_session(scratch, serve, user, size):
     assert session.roll_back("a")["not_carried"] == []
     assert session.value("seen('.')") == edited
 
+    session.post("/snapshots", {"name": "kept"}).expect(201)
     session.post("/stop").expect(200)
-    session.post("/restart").expect(200)
-    assert session.value(SEEING + "seen('/project')") == edited
+    assert session.value("seen('.')") == edited
     assert start(gateway).value("seen('/project')") == original == describe(project)
+    gateway.delete(session.path).expect(204)
+    assert start(gateway, snapshot="kept").value("seen('/project')") == edited
 
+    gateway.delete("/v1/snapshots/kept").expect(204)
     for model in gateway.get("/v1/sessions").json["sessions"]:
         gateway.delete(f"/v1/sessions/{model['id']}").expect(204)
     wait_for(lambda: not remains(dynasty.state_dir), "the views to go")
@@ -90,6 +93,8 @@ def test_what_a_view_may_hold(scratch, serve):
     foreign.chmod(0o600)
     changed_at = closed.stat().st_ctime_ns
 
+    refusal = gateway.post("/v1/sessions", {"limits": {"disk_mb": 4}}).expect(507)
+    assert "disk_mb" in refusal.json["message"]
     session = start(gateway, limits={"disk_mb": 8})
     assert session.value("sorted(os.listdir('project'))") == [
         "also-a",
