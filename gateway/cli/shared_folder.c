@@ -43,14 +43,30 @@ static bool check_prudent(const struct config *config, const struct shared_folde
     return secrets_check_path(&secrets, path, err);
 }
 
-/* Covers a file or directory with a read-only view of itself, if the jail can see it. */
+/* Whether the innermost mount at that place in the jail is the session's own copy. */
+static bool is_in_view(const struct profile *profile, const char *place)
+{
+    const struct jail_mount *innermost = NULL;
+
+    for (size_t i = 0; i < profile->mounts.count; i++) {
+        const struct jail_mount *mount = &profile->mounts.items[i];
+
+        if (path_beneath(mount->jail, place) &&
+            (!innermost || path_beneath(innermost->jail, mount->jail)))
+            innermost = mount;
+    }
+    return innermost && innermost->kind == JAIL_MOUNT_COW;
+}
+
+/* Covers a file or directory with a read-only view of itself, if the jail can see the host's. */
 static void seal(struct profile *profile, const char *path)
 {
     AUTO_FREE char *parent = path_parent(path);
     AUTO_FREE char *place = profile_locate(profile, parent);
     struct stat info;
 
-    if (!place || lstat(path, &info) < 0 || !(S_ISREG(info.st_mode) || S_ISDIR(info.st_mode)))
+    if (!place || is_in_view(profile, place) || lstat(path, &info) < 0 ||
+        !(S_ISREG(info.st_mode) || S_ISDIR(info.st_mode)))
         return;
 
     AUTO_FREE char *jail = path_resolve(place, strrchr(path, '/') + 1);

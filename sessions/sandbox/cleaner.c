@@ -35,6 +35,18 @@ struct cleaner {
     LIST_HEAD(, job) jobs;
 };
 
+/* A snapshot's views have layers. */
+static bool remove_saved(const struct state_dir *state, const char *id, struct error *err)
+{
+    AUTO_FREE char *views = alloc_format("%s/files/views", id);
+    bool had_views = faccessat(state->saved_fd, views, F_OK, 0) == 0;
+    bool is_gone = tree_remove(state->saved_fd, id, err);
+
+    if (had_views)
+        layers_sweep(state);
+    return is_gone;
+}
+
 static void perform(void *context)
 {
     const struct job *job = context;
@@ -45,7 +57,7 @@ static void perform(void *context)
         host_limits_clear_session(job->plan->host_limits, job->id);
     if (!job->with_workspace)
         return;
-    if (!tree_remove(job->plan->state->saved_fd, job->id, &err))
+    if (!remove_saved(job->plan->state, job->id, &err))
         log_warning(job->id, "%s", err.message);
     if (!has_ended)
         log_warning(job->id, "the jail will not end, so its workspace is left in place");

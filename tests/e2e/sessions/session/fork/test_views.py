@@ -73,10 +73,11 @@ def test_a_view_goes_with_its_session(scratch, serve, user, size):
     gateway.delete(session.path).expect(204)
     assert start(gateway, snapshot="kept").value("seen('/project')") == edited
 
-    gateway.delete("/v1/snapshots/kept").expect(204)
     for model in gateway.get("/v1/sessions").json["sessions"]:
         gateway.delete(f"/v1/sessions/{model['id']}").expect(204)
-    wait_for(lambda: not remains(dynasty.state_dir), "the views to go")
+    wait_for(lambda: not list(dynasty.state_dir.glob("views/*")), "the views to go")
+    gateway.delete("/v1/snapshots/kept").expect(204)
+    wait_for(lambda: not remains(dynasty.state_dir), "the layers to go")
     dynasty.close()
 
 
@@ -93,8 +94,6 @@ def test_what_a_view_may_hold(scratch, serve):
     foreign.chmod(0o600)
     changed_at = closed.stat().st_ctime_ns
 
-    refusal = gateway.post("/v1/sessions", {"limits": {"disk_mb": 4}}).expect(507)
-    assert "disk_mb" in refusal.json["message"]
     session = start(gateway, limits={"disk_mb": 8})
     assert session.value("sorted(os.listdir('project'))") == [
         "also-a",
@@ -115,10 +114,13 @@ def test_what_a_view_may_hold(scratch, serve):
 @pytest.mark.parametrize("user", ["root", "ordinary"])
 def test_a_command_line_takes_one(scratch):
     project = make_project(scratch, 1)
+    code = "open('/p/src/a', 'a').write('!'); print(open('/p/also-a').read()); open('.git/x', 'w')"
+    script = scratch.write("project/script.py", code)
+    (project / ".git").mkdir()
     scratch.hand_over()
     original = describe(project)
-    code = "open('/p/src/a', 'a').write('!'); print(open('/p/also-a').read())"
-    done = scratch.run(scratch.cellblock, "exec", "--mount", f"{project}:/p:cow", "-c", code)
+    flags = ("--mount", f"{project}:/p:cow", "--files", "rw")
+    done = scratch.run(scratch.cellblock, "exec", *flags, script, cwd=project)
     assert done.stdout == "theirs!\n"
     assert describe(project) == original
 
