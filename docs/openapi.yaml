@@ -89,6 +89,7 @@ paths:
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
         "429": {$ref: "#/components/responses/OverQuota"}
+        "507": {$ref: "#/components/responses/DiskFull"}
         default: {$ref: "#/components/responses/Problem"}
     get:
       operationId: listSessions
@@ -219,6 +220,7 @@ paths:
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
         "429": {$ref: "#/components/responses/OverQuota"}
+        "507": {$ref: "#/components/responses/DiskFull"}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/sessions/{id}/fork:
@@ -428,6 +430,7 @@ paths:
         "200": {$ref: "#/components/responses/Session"}
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
+        "507": {$ref: "#/components/responses/DiskFull"}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/sessions/{id}/network:

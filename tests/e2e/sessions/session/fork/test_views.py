@@ -94,6 +94,8 @@ def test_what_a_view_may_hold(scratch, serve):
     foreign.chmod(0o600)
     changed_at = closed.stat().st_ctime_ns
 
+    refusal = gateway.post("/v1/sessions", {"limits": {"disk_mb": 4}}).expect(507)
+    assert "disk_mb" in refusal.json["message"]
     session = start(gateway, limits={"disk_mb": 8})
     assert session.value("sorted(os.listdir('project'))") == [
         "also-a",
