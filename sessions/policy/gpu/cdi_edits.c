@@ -20,15 +20,14 @@ static bool read_paths(const json_t *entry, const char *jail_key, char **jail, c
                        struct stat *info, struct error *err)
 {
     const char *named = "";
+    bool is_named = json_field_string(entry, jail_key, &named, err);
 
-    if (!json_field_string(entry, jail_key, &named, err))
-        return false;
+    *jail = path_resolve("/", named);
     *host = named;
-    if (!json_field_string(entry, "hostPath", host, err))
+    if (!is_named || !json_field_string(entry, "hostPath", host, err))
         return false;
     if (named[0] != '/' || (*host)[0] != '/')
         return error_set(err, ERROR_INVALID, "\"%s\" and \"hostPath\" must be absolute", jail_key);
-    *jail = path_normalize(named);
     return stat(*host, info) == 0 ||
            error_errno(err,
                        "the driver is not loaded, or has changed since `nvidia-ctk cdi "

@@ -24,7 +24,7 @@ def refusal(gateway, **body):
     return gateway.post("/v1/sessions", body).expect(503).json["message"]
 
 
-@pytest.mark.parametrize("user", ["root", "ordinary"])
+@pytest.mark.parametrize("user", ["root", pytest.param("ordinary", marks=pytest.mark.long)])
 def test_a_session_has_the_driver_and_a_gpu_of_its_own(scratch, serve):
     cdi = Driver(scratch, gpus=2).write()
     gateway = serve(config={"profiles": {"gpu": {"gpus": {"cdi": cdi}}}})
