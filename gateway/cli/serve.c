@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include "gateway/server/runtime.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
+#include "protocol/base/watch.h"
 #include "sessions/session/public.h"
 #include "sessions/store/public.h"
 
@@ -27,6 +29,9 @@ struct gateway {
     struct operations *operations;
     struct http_server *server;
     struct cluster *cluster;
+    struct watch *quit_signal;
+    bool is_serving;
+    bool must_quit;
 };
 
 static void warn_of_exposure(const struct gateway *gateway)
@@ -86,6 +91,19 @@ static bool open_audit_log(struct runtime *runtime, struct error *err)
     return audit_open(runtime->loop, &options, err);
 }
 
+/* No gateway will follow, as when the machine shuts down, so even kept sessions go to sleep. Those
+ * that are being adopted cannot yet. */
+static void quit(void *context)
+{
+    struct gateway *gateway = context;
+
+    gateway->must_quit = true;
+    if (!gateway->is_serving)
+        return;
+    gateway->runtime.may_leave_sessions = false;
+    runtime_stop(&gateway->runtime);
+}
+
 static bool open_gateway(struct gateway *gateway, const struct config_sources *sources,
                          struct error *err)
 {
@@ -93,6 +111,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
 
     if (!runtime_open(runtime, sources, RUNTIME_SHARED_STATE, err))
         return false;
+    gateway->quit_signal = watch_signal(runtime->loop, SIGQUIT, quit, gateway);
 
     struct config *config = runtime->config;
     if (!token_obtain(&gateway->token, config->token, config->manager.state_dir, err) ||
@@ -143,6 +162,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
 
 static void close_gateway(struct gateway *gateway)
 {
+    watch_free(gateway->quit_signal);
     operations_front_free(gateway->operations);
     mcp_front_free(gateway->mcp);
     http_server_free(gateway->server);
@@ -178,6 +198,9 @@ static int serve(const struct config_sources *sources)
         return status;
     }
     runtime->may_leave_sessions = runtime->config->keeps_sessions;
+    gateway.is_serving = true;
+    if (gateway.must_quit)
+        quit(&gateway);
     runtime_run(runtime);
     if (runtime->is_leaving)
         leave_sessions(&gateway, EXIT_SUCCESS);

@@ -226,7 +226,7 @@ static void take_signal(struct keeper *keeper)
     }
     keeper->is_stopping = true;
     if (keeper->gateway)
-        kill(keeper->gateway, SIGTERM);
+        kill(keeper->gateway, SIGQUIT);
 }
 
 /* Each that dies leaves its own children to us. Nobody else reaps, so the numbers are sound. */

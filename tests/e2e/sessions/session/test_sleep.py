@@ -177,6 +177,41 @@ def test_a_stop_during_a_load_leaves_it_asleep_as_before(server):
         assert (session.finished(waiting)["status"], session.value("n")) == ("aborted", 7)
 
 
+def test_a_kernel_that_cannot_start_leaves_the_variables_asleep(server):
+    server.scratch.kernelspec("fickle")
+    with Session.create(server, kernel="fickle") as session:
+        session.value("n = 7")
+        saved = stop(session)["saved"]
+        server.scratch.kernelspec("fickle", ["/bin/false"])
+        assert "could not start" in session.post("/resume").expect(409).json["message"]
+        assert session.model["saved"] == saved
+        server.scratch.kernelspec("fickle")
+        assert session.value("n") == 7
+
+
+def test_a_damaged_file_costs_the_variables_and_says_so(server):
+    with Session.create(server) as session:
+        session.value("n = 7")
+        stop(session)
+        [file] = saved_files(server, session)
+        file.write_bytes(file.read_bytes()[:10])
+        first = session.execute("print('n' in dir())")
+        assert first["stdout"] == "False\n"
+        assert "without the variables of python3" in first["stderr"]
+
+
+@pytest.mark.long
+def test_a_cell_that_ignores_interrupts_costs_only_its_own_kernel(server):
+    with Session.create(server) as session:
+        session.value("n = 8", kernel="second")
+        deaf = "import signal, time; signal.signal(signal.SIGINT, signal.SIG_IGN)"
+        running = session.detach(f"{deaf}; print('on', flush=True); time.sleep(600)")
+        wait_for(lambda: session.execution(running)["stdout"])
+        assert kinds(stop(session)["saved"]["not_carried"]) == {("variables", "python3")}
+        first = session.execute("print(n)", kernel="second")
+        assert (first["stdout"], "would not end" in first["stderr"]) == ("8\n", True)
+
+
 def test_a_jupyter_client_finds_its_kernel_and_keeps_its_socket(server):
     body = {"path": "lunch.ipynb", "type": "notebook", "kernel": {"name": "python3"}}
     binding = server.post("/api/sessions", body).expect(201).json
@@ -251,9 +286,9 @@ def test_idleness_saves_what_it_can_and_keeps_the_rest_while_there_is_room(scrat
     assert kinds(model["saved"]["not_carried"]) == {("variables", "foreign")}
 
 
-@pytest.mark.parametrize("user", ["root", "ordinary"])
-def test_an_orderly_stop_of_the_gateway_keeps_the_variables_of_every_front(serve):
-    dynasty = Dynasty(serve)
+@pytest.mark.parametrize(("user", "keeps"), [("root", True), ("ordinary", False)])
+def test_an_orderly_stop_of_the_gateway_keeps_the_variables_of_every_front(serve, keeps):
+    dynasty = Dynasty(serve, keep_sessions=keeps)
     gateway = dynasty.first
     session, kernel, sandbox = (
         Session.create(gateway),
@@ -263,10 +298,10 @@ def test_an_orderly_stop_of_the_gateway_keeps_the_variables_of_every_front(serve
     session.value("n = 1")
     kernel.execute("n = 2")
     sandbox.execute("n = 3")
-    gateway.stop()
+    gateway.stop(signal.SIGQUIT if keeps else signal.SIGTERM)
     assert not dynasty.members()
 
-    dynasty.begin()
+    dynasty.begin(keep_sessions=False)
     assert session.model["stop_reason"] == "the gateway is shutting down"
     assert session.value("n") == 1
     with kernel.connect() as channels:
