@@ -9,6 +9,7 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
+#include "protocol/base/file.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/path.h"
 #include "sessions/workspace/outline.h"
@@ -171,15 +172,23 @@ static struct frozen *copy_host(const struct state_dir *state, const char *host,
     return TAKE(frozen);
 }
 
+/* It names the boot, since a copy that was not yet on disk as the power failed may have holes. */
+static char *make_label(const char *host, uint64_t state)
+{
+    AUTO_BUFFER struct buffer source = {0};
+
+    if (!file_read("/proc/sys/kernel/random/boot_id", KIB, &source, &(struct error){0}))
+        return NULL;
+    buffer_add(&source, host);
+    return alloc_format("%016" PRIx64 "-%016" PRIx64, hash_bytes(buffer_bytes(&source)), state);
+}
+
 /* Of sessions that start together, one copies and the others find its copy. */
 struct frozen *view_capture_host(const struct state_dir *state, const struct view *view,
                                  struct copy_tree *copy_tree, struct error *err)
 {
     struct outline outline = outline_of(view->host);
-    AUTO_FREE char *label = outline.is_settled
-                                ? alloc_format("%016" PRIx64 "-%016" PRIx64,
-                                               hash_bytes(bytes_of(view->host)), outline.state)
-                                : NULL;
+    AUTO_FREE char *label = outline.is_settled ? make_label(view->host, outline.state) : NULL;
     AUTO_CLOSE int lock = label ? layers_lock(state, label, err) : -1;
     struct frozen *frozen = label ? frozen_find(state, label) : NULL;
 

@@ -54,7 +54,7 @@ def take(session, name):
 
 
 @as_root
-@pytest.mark.parametrize("is_fork", [False, True])
+@pytest.mark.parametrize("is_fork", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_each_fork_has_what_its_parent_had(start, is_fork):
     parent = prepare(start)
     if is_fork:
@@ -65,7 +65,7 @@ def test_each_fork_has_what_its_parent_had(start, is_fork):
             assert fork.value("seen('work')") == parent.value("seen('work')"), change
 
 
-@as_both
+@pytest.mark.parametrize("user", [pytest.param("root", marks=pytest.mark.long), "ordinary"])
 def test_each_checkpoint_has_what_the_session_had(start):
     session = prepare(start)
     home, trees = workspace_of(session) / "work", {}

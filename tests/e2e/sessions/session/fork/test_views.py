@@ -33,7 +33,12 @@ def start(gateway, **body):
 
 
 @pytest.mark.parametrize(
-    ("user", "size"), [("root", 1), ("root", BULK_BYTES), ("ordinary", BULK_BYTES)]
+    ("user", "size"),
+    [
+        pytest.param("root", 1, marks=pytest.mark.long),
+        ("root", BULK_BYTES),
+        ("ordinary", BULK_BYTES),
+    ],
 )
 def test_a_view_goes_with_its_session(scratch, serve, user, size):
     project = make_project(scratch, size)
@@ -48,6 +53,7 @@ def test_a_view_goes_with_its_session(scratch, serve, user, size):
     assert describe(project) == original
 
     other = start(gateway, workspace="named")
+    assert len(list(dynasty.state_dir.glob("layers/*"))) == 1
     assert other.value("seen('/project')") == original
     (project / "src/a").write_text("newer")
     (project / "bulk").unlink()
