@@ -96,9 +96,11 @@ def test_a_session_that_keeps_writing_past_its_limit_is_ended(small):
     kernel = small.start_kernel()
     kernel.execute(f"{WRITE}write('first')").ok()
 
-    for name in "abcd":
-        assert kernel.execute(f"{WRITE}write('{name}'); time.sleep(30)").status == "error"
-    kernel.channels.submit(f"{WRITE}write('e'); time.sleep(30)")
+    # A kernel may start again, and write, before what the last one left has been measured.
+    code = WRITE + "for n in range(30): write(os.urandom(8).hex()); time.sleep(1)"
+    for _ in range(4):
+        assert kernel.execute(code).status == "error"
+    kernel.channels.submit(code)
 
     wait_for(lambda: small.get(kernel.path).status == 404)
     assert "kept writing past its disk limit" in small.log
