@@ -297,7 +297,8 @@ def test_silence_restarts_and_the_audit_log(serve, scratch):
     gateway = serve(config=config)
     client = control(gateway)
     listed = client.get("/v2/sandboxes").expect(200).json
-    assert [(each["sandboxID"], each["state"]) for each in listed] == [(sandbox.id, "paused")]
+    states = {each["sandboxID"]: each["state"] for each in listed}
+    assert states == {sandbox.id: "paused", running.id: "paused"}
     model = client.post(f"/sandboxes/{sandbox.id}/connect", {"timeout": 1}).expect(200).json
     assert model["envdAccessToken"] == sandbox.access_token
     wait_for(lambda: client.get(f"/sandboxes/{sandbox.id}").status == 404)
