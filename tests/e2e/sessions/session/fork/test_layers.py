@@ -170,6 +170,21 @@ def test_a_fork_that_stops_is_a_plain_folder_again(start):
     assert fork.value(SEEING + "seen('work')") == tree
 
 
+@pytest.mark.long
+@as_root
+def test_an_overlay_that_is_in_use_stays_and_runs_again(start):
+    fork = prepare(start).fork()
+    inside = f"/proc/{fork.gateway.process.pid}/root{workspace_of(fork)}"
+    with open(f"{inside}/work/kept"):
+        fork.post("/stop").expect(200)
+    assert not list(workspace_of(fork).iterdir())
+    fork.files.put("work/kept", b"while stopped").expect(200)
+    code = "open('work/kept', 'a').write('!'); is_overlay('.'), open('work/kept').read()"
+    assert fork.value(code) == (True, "while stopped!")
+    fork.post("/stop").expect(200)
+    assert (workspace_of(fork) / "work/kept").read_text() == "while stopped!"
+
+
 @as_root
 def test_a_fork_lists_the_files_that_its_cells_write(start):
     parent = prepare(start)
