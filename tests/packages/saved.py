@@ -7,4 +7,4 @@ from support.v1 import Session
 
 def test_models_come_back(gateway):  # noqa: F811
     with Session.create(gateway) as session:
-        carry(session, MODELS)
+        carry(session, MODELS, lost=[{"kind": "graph", "name": "loss"}])

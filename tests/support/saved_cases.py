@@ -133,6 +133,46 @@ assert [each[1] for each in Out.values() if type(each) is list][0] is shared
 assert any('an output' in each for each in In[:-1])
 """,
     ),
+    "libraries": (
+        """
+import calendar, copyreg, fractions, json, math, string, textwrap, time
+from IPython.core.magic import register_line_magic
+def loud(function):
+    @functools.wraps(function)
+    def louder(*arguments): return function(*arguments) + '!'
+    return louder
+textwrap.dedent = loud(textwrap.dedent); string.digits = '01'; calendar.Calendar.colour = 'red'
+real_ctime = time.ctime; time.ctime = lambda: 'at ' + real_ctime(0)[-4:]
+setattr(fractions.Fraction, 'half', property(lambda self: self / 2))
+copyreg.pickle(string.Template, lambda each: (str, ('custom',)))
+sqlite3 = __import__('sqlite3'); sqlite3.register_converter('json', json.loads)
+@register_line_magic
+def twice(line): return line * 2
+get_ipython().display_formatter.formatters['text/html'].for_type(range, lambda _: 'a range')
+cells = []; get_ipython().events.register('post_run_cell', lambda _: cells.append(1))
+%precision 2
+log = logging.getLogger('mine'); log.setLevel(5); log.propagate = False
+log.addHandler(logging.FileHandler('mine.txt')); os.umask(0o027)
+class Refused(ValueError):
+    def __init__(self, code): super().__init__(f'code {code}'); self.code = code
+refusal = Refused(3); by_nan = {math.nan: 1}; nan = math.nan
+class Model:
+    def __call__(self): return 9
+helper.model = Model(); vars(helper)['other'] = Model()
+""",
+        """
+assert (textwrap.dedent(' a'), string.digits, calendar.Calendar().colour) == ('a!', '01', 'red')
+assert (time.ctime(), fractions.Fraction(1).half) == ('at 1970', 0.5)
+assert string.Template in copyreg.dispatch_table and sqlite3.converters['JSON'] is json.loads
+shown = shell.display_formatter.format
+assert shell.run_line_magic('twice', 'a') == 'aa' and shown(range(1))[0]['text/html'] == 'a range'
+assert shown(1 / 3)[0]['text/plain'] == '0.33' and os.umask(0o022) == 0o027
+assert len(cells) == len(In) - 1 - ['def loud' in each for each in In].index(True)
+log.log(5, 'fine'); assert open('mine.txt').read() == 'fine\\n'
+assert (str(refusal), refusal.code, by_nan[math.nan], nan is math.nan) == ('code 3', 3, 1, True)
+assert helper.model() == helper.other() == 9
+""",
+    ),
     "sqlite": (
         """
 import sqlite3
@@ -156,7 +196,6 @@ on_disk = sqlite3.connect('a b.db'); on_disk.executescript('CREATE TABLE d AS SE
 """,
         """
 def rows(sql): return [tuple(each) for each in cursor.execute(sql)]
-sqlite3.register_converter('shout', lambda raw: raw.decode().upper())
 assert cursor.connection is lite and found[0]['five'] == 5
 rows("INSERT INTO a (word) VALUES ('z')")
 assert rows('SELECT * FROM a') == [(1, 'X', 2), (3, 'Z', 6)] and rows('SELECT * FROM v') == [(3,)]
@@ -211,7 +250,11 @@ frame = make_frame(); same = frame; shallow = frame.copy(deep=False); column = f
 indexed = frame.set_index('n'); grouped = frame.groupby(['kind', 'word'])['n'].sum()
 table = pa.table({'x': [1, 2, 3]}); sliced = table.slice(1)
 polar = pl.DataFrame({'x': [1, 2], 'y': ['long enough to lie apart', None]}); series = polar['x']
-pd.set_option('display.max_rows', 7)
+pd.set_option('display.max_rows', 7); frame.label = 'first'
+gaps = pd.Series(['a', np.nan], dtype=object); listed = gaps.tolist()
+@pd.api.extensions.register_dataframe_accessor('mine')
+class Mine:
+    def __init__(self, frame): self.size = len(frame)
 """,
         """
 pd.testing.assert_frame_equal(frame, make_frame())
@@ -223,7 +266,8 @@ frame.loc[2, 'n'] = -3
 assert indexed.index.tolist() == [1, 2, 3] and grouped['x', 'c'] == 3
 assert sliced['x'].to_pylist() == [2, 3] and series.to_list() == [1, 2]
 assert polar['y'].to_list() == ['long enough to lie apart', None]
-assert pd.get_option('display.max_rows') == 7
+assert pd.get_option('display.max_rows') == 7 and (frame.label, frame.mine.size) == ('first', 3)
+assert gaps[1] is np.nan and np.nan in listed
 """,
     ),
     "matplotlib": (
@@ -289,7 +333,8 @@ MODELS = {
     "scikit-learn": (
         """
 import numpy as np, scipy.sparse, statsmodels.api as sm, sympy, xarray, networkx
-import lightgbm, numba, xgboost
+import lightgbm, numba, xgboost, pandas as pd, plotly.io as pio, tqdm
+tqdm.tqdm.pandas(disable=True); pio.templates.default = 'none'
 from sklearn import ensemble, pipeline, preprocessing
 X = np.random.rand(60, 3); y = X[:, 0] > 0.5
 models = [
@@ -308,7 +353,8 @@ jitted(1)
 assert all((each.predict_proba(X) == was).all() for each, was in zip(models, predicted))
 assert np.allclose(fitted.params, sm.OLS(y, X).fit().params) and (sparse.toarray() == X).all()
 assert formula.diff(symbol) == sympy.cos(symbol) and cube.sum('b').shape == (60,)
-assert networkx.diameter(graph) == 3 and jitted(2) == 3
+assert networkx.diameter(graph) == 3 and jitted(2) == 3 and pio.templates.default == 'none'
+assert pd.Series([-1]).progress_apply(abs).tolist() == [1]
 """,
     ),
     "torch": (
@@ -344,12 +390,12 @@ def run(session, code, **body):
     return execution
 
 
-def carry(session, cases, stops=1, counts=True):
+def carry(session, cases, stops=1, counts=True, lost=()):
     """Runs each case's first cell, stops and wakes the session, and runs the second cells."""
     for cell, _ in cases.values():
         count = run(session, cell)["execution_count"]
     for _ in range(stops):
-        assert session.post("/stop", {}).expect(200).json["saved"]["not_carried"] == []
-        assert session.post("/resume").expect(200).json["not_carried"] == []
+        assert session.post("/stop", {}).expect(200).json["saved"]["not_carried"] == [*lost]
+        assert session.post("/resume").expect(200).json["not_carried"] == [*lost]
     for number, (_, check) in enumerate(cases.values(), count + 1):
         assert run(session, check)["execution_count"] == number or not counts

@@ -8,15 +8,16 @@ import marshal
 import sys
 import typing
 from importlib.util import MAGIC_NUMBER
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from . import rebuild
+from . import patches, rebuild
 
 if TYPE_CHECKING:
     from .pickler import Pickler
 
 KINDS = (
+    "builtins.builtin_function_or_method",
     "builtins.cell",
     "builtins.code",
     "builtins.function",
@@ -33,12 +34,26 @@ FUNCTION_ATTRIBUTES = (
 )
 
 
-def _is_importable(value: Any) -> bool:
+def _look_up(value: Any) -> Any:
     module = getattr(value, "__module__", None)
     found = sys.modules.get(module) if module and module != "__main__" else None
     for name in getattr(value, "__qualname__", value.__name__).split("."):
         found = getattr(found, name, None)
-    return found is value
+    return found
+
+
+def _is_importable(pickler: Pickler, value: Any) -> bool:
+    """With functools.wraps, a cell's function takes the name of the one that it replaces."""
+    scope = pickler.context.shell.user_ns
+    return _look_up(value) is value and not patches.is_from_a_cell(value, scope)
+
+
+def _reduce_replaced(pickler: Pickler, value: Any) -> Any:
+    """For a library's own, whose name a cell has taken. It has it back while values are loaded."""
+    found = _look_up(value)
+    if found is value or not patches.is_from_a_cell(found, pickler.context.shell.user_ns):
+        return None
+    return rebuild.make_attribute, (value.__module__, value.__qualname__)
 
 
 def _can_import(name: Any) -> bool:
@@ -59,7 +74,7 @@ def _reduce_module(pickler: Pickler, module: ModuleType) -> Any:
 
 
 def _reduce_function(pickler: Pickler, function: FunctionType) -> Any:
-    if _is_importable(function):
+    if _is_importable(pickler, function):
         return NotImplemented
     scope = function.__globals__
     module = scope.get("__name__")
@@ -114,7 +129,9 @@ def _reduce_type_variable(variable: Any) -> Any:
 
 def reduce(pickler: Pickler, value: Any) -> Any:
     if isinstance(value, type):
-        return _reduce_class(pickler, value)
+        return _reduce_replaced(pickler, value) or _reduce_class(pickler, value)
+    if isinstance(value, BuiltinFunctionType):
+        return _reduce_replaced(pickler, value) or NotImplemented
     if isinstance(value, FunctionType):
         return _reduce_function(pickler, value)
     if isinstance(value, ModuleType):
@@ -124,7 +141,7 @@ def reduce(pickler: Pickler, value: Any) -> Any:
     if isinstance(value, CodeType):
         identity = rebuild.identify_code(value)
         return rebuild.make_code, (MAGIC_NUMBER, marshal.dumps(value), value.co_filename, identity)
-    if _is_importable(value):
+    if _is_importable(pickler, value):
         return NotImplemented
     if hasattr(value, "cache_parameters"):
         return rebuild.make_cached, (value.__wrapped__, value.cache_parameters())

@@ -216,6 +216,8 @@ def _dump_temporary(pickler: Pickler, connection: Any) -> Any:
             statements.insert(0, f"CREATE OR REPLACE TEMP MACRO {heading} AS {table} {body}")
         else:
             pickler.losses.append(("database", f"DuckDB's function {name}"))
+    for (name,) in _ask(connection, "SELECT name FROM duckdb_secrets() WHERE NOT persistent"):
+        pickler.losses.append(("database", f"DuckDB's secret {name}"))
     return registered, statements, _dump_tables(pickler, connection, "temp")
 
 

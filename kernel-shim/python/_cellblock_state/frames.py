@@ -16,6 +16,19 @@ if TYPE_CHECKING:
 PIECE_BYTES = 8 * 2**20
 
 
+def reduce_frame(pickler: Pickler, frame: Any) -> Any:
+    """pandas would leave out an attribute that was set on it, such as a name."""
+    own = {
+        name: each
+        for name, each in vars(frame).items()
+        if name[0] != "_" and not hasattr(type(frame), name)
+    }
+    reduced = frame.__reduce_ex__(5) if own else ()
+    if len(reduced) < 3 or type(reduced[2]) is not dict:
+        return NotImplemented
+    return (*reduced[:2], {**own, **reduced[2]}, *reduced[3:])
+
+
 # Frames that share memory go on sharing it, so pandas must still know to copy before it writes.
 def reduce_references(pickler: Pickler, references: Any) -> Any:
     return type(references), ()

@@ -1,35 +1,20 @@
-"""Objects that stand for something outside the kernel, or whose pickling might end it."""
+"""Objects that stand for something outside the kernel, or that pickle would get wrong."""
 
 from __future__ import annotations
 
-import contextlib
-import copyreg
 import gc
 import operator
-import os
 import pickle
-import select
-import signal
 import sys
 import threading
-import warnings
 import weakref
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from .rebuild import make_attribute, make_closed_file
+from .rebuild import make_attribute, make_closed_file, make_exception, set_dict
 
 if TYPE_CHECKING:
     from .pickler import Pickler
-
-TRIAL_S = 1
-HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs__", "__getnewargs_ex__")
-# Whose hooks are not worth a fork.
-TRUSTED = {
-    *("builtins", "collections", "datetime", "decimal", "enum", "functools", "pathlib", "typing"),
-    *("matplotlib", "numpy", "pandas", "polars", "pyarrow", "scipy", "sklearn", "sympy", "torch"),
-    *getattr(sys, "stdlib_module_names", ()),
-}
 
 
 def package_of(kind: type) -> str:
@@ -69,41 +54,15 @@ def reduce_weak_reference(pickler: Pickler, reference: Any) -> Any:
     return weakref.ref, (set() if target is None else target,)  # the set dies with the memo
 
 
-def _survives_in_a_child(value: Any) -> bool:
-    """One that is slow there has the benefit of the doubt, since a child lacks the threads."""
-    ours, theirs = os.pipe()
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            child = os.fork()
-        if child == 0:
-            try:
-                sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
-                for fd in (1, 2):
-                    os.dup2(sys.stdout.fileno(), fd)
-                value.__reduce_ex__(5)
-            finally:
-                os.write(theirs, b".")
-                os._exit(0)
-    except OSError:  # no process to spare
-        os.close(ours)
-        return True
-    finally:
-        os.close(theirs)
-    try:
-        answers = select.poll()
-        answers.register(ours, select.POLLIN)
-        return not answers.poll(TRIAL_S * 1000) or os.read(ours, 1) == b"."
-    finally:
-        os.close(ours)
-        with contextlib.suppress(OSError):
-            os.kill(child, signal.SIGKILL)
-            os.waitpid(child, 0)
-
-
-def _has_untried_hooks(kind: type) -> bool:
-    bases = (base for base in kind.__mro__ if package_of(base) not in TRUSTED)
-    return kind not in copyreg.dispatch_table and any(vars(base).keys() & HOOKS for base in bases)
+def reduce_exception(pickler: Pickler, error: Any) -> Any:
+    """pickle would give its message to an __init__ that takes something else."""
+    kind = type(error)
+    is_usual = kind.__reduce__ is BaseException.__reduce__
+    if not is_usual or kind.__reduce_ex__ is not object.__reduce_ex__:
+        return NotImplemented
+    if type(kind.__init__) is not FunctionType or hasattr(kind, "__slots__"):
+        return NotImplemented
+    return make_exception, (kind, error.args), vars(error), None, None, set_dict
 
 
 def _find_sentinel(pickler: Pickler, value: object) -> Any:
@@ -123,10 +82,4 @@ def reduce_other(pickler: Pickler, value: Any) -> Any:
     kind = type(value)
     if kind is object:
         return _find_sentinel(pickler, value)
-    if kind not in pickler.context.survivors:
-        if package_of(kind) == "_cellblock" or (
-            _has_untried_hooks(kind) and not _survives_in_a_child(value)
-        ):
-            return refuse(pickler, value)
-        pickler.context.survivors.add(kind)
-    return NotImplemented
+    return refuse(pickler, value) if package_of(kind) == "_cellblock" else NotImplemented

@@ -147,21 +147,29 @@ def _bind(shell: Any, kind: str, name: str, value: Any, variables: set[str]) -> 
 def _load_records(shell: Any, loader: _Loader, records: list[Any], trail: _Trail) -> list[Loss]:
     lost: list[Loss] = []
     variables: set[str] = set()
+    patches: list[tuple[str, Any]] = []
     is_hopeless = False
     for number, (kind, name, runs, buffers) in enumerate(records):
         trail.note(number)
         # After one death nothing is called to make it. A second means that there is no room.
         is_hopeless |= trail.deaths[number] > 1
-        if not is_hopeless and (found := loader.load(runs, buffers, not trail.deaths[number])):
-            _bind(shell, kind, name, found[0], variables)
-        else:
+        if is_hopeless or not (found := loader.load(runs, buffers, not trail.deaths[number])):
             lost += losses.of_item(kind, name)
+        elif kind == "patch":
+            patches.append((name, found[0]))
+        else:
+            _bind(shell, kind, name, found[0], variables)
+    for name, (apply, *arguments) in patches:
+        try:
+            apply(*arguments)
+        except Exception:
+            lost += losses.of_item("patch", name)
     return lost
 
 
 def run(shell: Any, channel: socket.socket, order: dict[str, Any]) -> list[dict[str, str]]:
     with contextlib.ExitStack() as stack:
-        watch = stack.enter_context(Watch(order["seconds"], STALL_S))
+        watch = stack.enter_context(Watch(order["seconds"], STALL_S, may_kill=True))
         trail = stack.enter_context(contextlib.closing(_Trail(order["name"])))
         if gc.isenabled():  # it would walk each new object many times over
             gc.disable()

@@ -42,6 +42,8 @@ def untold(shell: Any) -> list[Loss]:
 
 
 def of_item(kind: str, name: str) -> list[Loss]:
+    if kind == "patch":
+        return [("setting", name)]
     if kind != "output":
         return [(kind, name)]
     return [("variable", f"Out[{name}]")] if name.isdigit() else []  # `_` is one of those

@@ -26,15 +26,15 @@ class Ceiling:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._usual = resource.getrlimit(resource.RLIMIT_DATA)
-        self._room = 0
+        self.room = 0
         self._mapped = 0
 
     def _apply(self) -> None:
         if self._usual[0] == resource.RLIM_INFINITY:
-            resource.setrlimit(resource.RLIMIT_DATA, (self._mapped + self._room, self._usual[1]))
+            resource.setrlimit(resource.RLIMIT_DATA, (self._mapped + self.room, self._usual[1]))
 
     def __enter__(self) -> Ceiling:
-        self._room, self._mapped = _room(self._limit), _read("/proc/self/status", "VmData:")
+        self.room, self._mapped = _room(self._limit), _read("/proc/self/status", "VmData:")
         self._apply()
         return self
 

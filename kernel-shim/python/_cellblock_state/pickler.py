@@ -23,6 +23,7 @@ REDUCERS = {
     "torch.TypedStorage": "tensors.reduce_typed",
     "torch.UntypedStorage": "tensors.reduce_untyped",
     "torch.Tensor": "tensors.reduce_tensor",
+    "pandas.NDFrame": "frames.reduce_frame",
     "pandas.Block": "frames.reduce_block",
     "pandas.SingleBlockManager": "frames.reduce_series_manager",
     "pandas.Index": "frames.reduce_index",
@@ -55,9 +56,17 @@ REDUCERS = {
     "builtins.dict_keys": "hazards.reduce_dict_view",
     "builtins.dict_values": "hazards.reduce_dict_view",
     "builtins.dict_items": "hazards.reduce_dict_view",
+    "builtins.BaseException": "hazards.reduce_exception",
     "builtins.object": "hazards.reduce_other",
     **dict.fromkeys(definitions.KINDS, "definitions.reduce"),
 }
+
+# These use threads, files or locks that a child process must leave alone.
+UNREHEARSED = ("frames.reduce_polars", "duckdb_state.", "sqlite_state.", "hazards.reduce_file")
+
+# Code compares these by identity, as `in` and a dict's look-up do, and they equal nothing.
+NANS = ("numpy", "math")
+PICKLED_NAN = b"G\x7f\xf8\0\0\0\0\0\0"
 
 # Objects of which there is one, so that a copy would be a stranger to its library.
 SINGLETONS = {
@@ -94,7 +103,13 @@ class Context:
         self.watch = watch
         self.ceiling = ceiling
         self.reducers: dict[type, Reducer] = {}
-        self.survivors: set[type] = set()  # whose own way of being pickled has been tried
+        self.is_rehearsal = False
+        self.has_nan = False
+        self.nans = {
+            id(sys.modules[name].nan): Call(make_attribute, name, "nan")
+            for name in NANS
+            if hasattr(sys.modules.get(name), "nan")
+        }
         self.arrays: dict[int, Any] = {}  # weak references to those that own their memory
         self.in_pieces: set[int] = set()  # containers, by id
         self.singletons: dict[int, tuple[Any, Any]] = {id(shell): (shell, (make_shell, ()))}
@@ -106,12 +121,15 @@ class Context:
 
 
 class _Sink:
-    def __init__(self, out: Writer) -> None:
+    def __init__(self, out: Writer, context: Context) -> None:
+        self._context = context
         self.runs: Runs = []
         self.buffers: list[Runs] = []
         self._out = out
 
     def write(self, data: Any) -> None:
+        if self._out.is_trial and type(data) is bytes and PICKLED_NAN in data:
+            self._context.has_nan = True
         extend(self.runs, *self._out.add(data)[0])
 
     def take_buffer(self, buffer: pickle.PickleBuffer) -> None:
@@ -123,15 +141,17 @@ class Pickler(CloudPickler):  # type: ignore[misc]
     """One memo serves every value, which is what keeps two names for one object as one."""
 
     def __init__(self, out: Writer, context: Context) -> None:
-        self._sink = _Sink(out)
+        self._sink = _Sink(out, context)
         super().__init__(self._sink, 5, self._sink.take_buffer)
         self.out = out
         self.context = context
         self.losses: list[Loss] = []  # parts of values that were otherwise saved
+        self.has_cut_a_graph = False  # of autograd, in the latest record
         self.known: dict[Any, Any] = {}  # for reducers to find what they have met before
 
     def save_record(self, value: Any) -> tuple[Runs, list[Runs]]:
         self._sink.runs, self._sink.buffers = [], []
+        self.has_cut_a_graph = False
         self.dump([])  # a mark in the memo, for the loader to go back to
         self.dump(value)
         return self._sink.runs, self._sink.buffers
@@ -146,12 +166,15 @@ class Pickler(CloudPickler):  # type: ignore[misc]
         if singleton := context.singletons.get(id(value)):
             return singleton[1]
         if not (reducer := context.reducers.get(kind)):
-            reducer = context.reducers[kind] = _find_reducer(kind)
+            reducer = context.reducers[kind] = _find_reducer(kind, context.is_rehearsal)
         return reducer(self, value)
 
 
-def _find_reducer(kind: type) -> Reducer:
+def _find_reducer(kind: type, is_rehearsal: bool) -> Reducer:
     names = (f"{hazards.package_of(base)}.{base.__name__}" for base in kind.__mro__)
-    module, function = next(filter(None, map(REDUCERS.get, names))).split(".")
+    name = next(filter(None, map(REDUCERS.get, names)))
+    if is_rehearsal and name.startswith(UNREHEARSED):
+        return lambda *_: (tuple, ())
+    module, function = name.split(".")
     reducer: Reducer = getattr(import_module(f".{module}", __package__), function)
     return reducer

@@ -6,7 +6,7 @@ from __future__ import annotations
 import pickle
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import compress, islice
 from typing import TYPE_CHECKING, Any
 
 from .file import Reader, Runs
@@ -29,6 +29,10 @@ def split(pickler: Pickler, items: Iterable[Any]) -> list[Any]:
         if not ATOMS.issuperset(map(type, piece)):
             for place in _find_shared(piece):
                 shared[place], piece[place] = piece[place], None
+        if float in map(type, piece):
+            nans = pickler.context.nans
+            for place in compress(range(len(piece)), map(nans.__contains__, map(id, piece))):
+                shared[place], piece[place] = nans[id(piece[place])], None
         data = b"" if pickler.out.is_trial else pickle.dumps(piece, 5)
         pieces.append((pickler.out.add(data), shared))
     return pieces

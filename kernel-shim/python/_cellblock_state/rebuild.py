@@ -24,6 +24,13 @@ class Call:
         return self._reduced
 
 
+class Unsaved:
+    """Stands for something that is to be named as lost."""
+
+    def __reduce__(self) -> Any:
+        raise TypeError("it could not be read")
+
+
 def make_same(value: Any) -> Any:
     return value
 
@@ -112,6 +119,13 @@ def make_dispatcher(general: Any) -> Any:
 def set_dispatcher(dispatcher: Any, registry: dict[Any, Any]) -> None:
     for kind, function in registry.items():
         dispatcher.register(kind, function)
+
+
+def make_exception(kind: Any, arguments: tuple[Any, ...]) -> Any:
+    native = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+    error = native.__new__(kind, *arguments)
+    native.__init__(error, *arguments)
+    return error
 
 
 def make_closed_file(name: Any, mode: str) -> Any:

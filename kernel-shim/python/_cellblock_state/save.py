@@ -5,32 +5,31 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import glob
 import re
 import socket
 import sys
-import threading
 import warnings
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from . import losses, settings, surroundings
+from . import leftovers, losses, patches, settings, surroundings
 from .file import Abandoned, Writer
 from .losses import Loss
 from .memory import Ceiling
 from .pickler import Context, Pickler
+from .rebuild import Unsaved
+from .rehearsal import Rehearsal
 from .watch import Watch
 
 STALL_S = 10
 TRIAL_SHARE = 1 / 3  # of the time that is left, for one value
 MIN_RECURSION_LIMIT = 10_000
 SHELLS_OWN = re.compile(r"_.*|In|Out|exit|quit|get_ipython|open")
-POOLS = re.compile(rb"multiprocessing|loky")
 ATOMS = (str, bytes, int, float, complex, bool, type(None))
 
 
 class Item(NamedTuple):
-    kind: str  # "variable", "output" or "setting"
+    kind: str  # "variable", "output", "patch" or "setting"
     name: str
     value: Any
 
@@ -57,6 +56,7 @@ def _list_items(shell: Any) -> list[Item]:
     return [
         *sorted(variables, key=_rank),
         *(Item("output", name, value) for name, value in outputs.items() if not _is_ours(value)),
+        *(Item("patch", name, value) for name, value in _list_patches(shell).items()),
         *(Item("setting", name, value) for name, value in settings.collect()),
     ]
 
@@ -66,29 +66,19 @@ def _is_ours(value: object) -> bool:
     return str(type(value).__module__).startswith("_cellblock.")
 
 
-def _list_activity() -> list[Loss]:
-    found = []
-    for thread in threading.enumerate():
-        code = getattr(thread, "_target", None) or getattr(thread, "function", thread)
-        if getattr(code, "__module__", None) == "__main__":
-            found.append(("thread", thread.name))
-    for listing in glob.glob("/proc/self/task/*/children"):
-        with contextlib.suppress(OSError), open(listing) as children:
-            for pid in children.read().split():
-                with open(f"/proc/{pid}/cmdline", "rb") as file:
-                    command = file.read()
-                if command and not POOLS.search(command):
-                    program = command.partition(b"\0")[0].rpartition(b"/")[2]
-                    found.append(("process", f"{program.decode(errors='replace')} ({pid})"))
-    return found
+def _list_patches(shell: Any) -> dict[str, Any]:
+    try:
+        return patches.collect(shell)
+    except Exception:
+        return {"what cells changed inside libraries": Unsaved()}
 
 
-class _SplittingPickler(Pickler):
+class _ThoroughPickler(Pickler):
     """Slower, since it is asked about every object."""
 
     def persistent_id(self, value: Any) -> Any:
         if id(value) not in self.context.in_pieces:
-            return None
+            return self.context.nans.get(id(value))
         return sys.modules[f"{__package__}.pieces"].stand_in(self, value)
 
 
@@ -100,7 +90,12 @@ class _Saver:
         self._is_short_of_memory = False
 
     def _new_pickler(self, out: Writer) -> Pickler:
-        return (_SplittingPickler if self._context.in_pieces else Pickler)(out, self._context)
+        is_thorough = self._context.in_pieces or (self._context.has_nan and not out.is_trial)
+        return (_ThoroughPickler if is_thorough else Pickler)(out, self._context)
+
+    def _lose(self, item: Item) -> None:
+        self._items = [each for each in self._items if each is not item]
+        self.lost += losses.of_item(item.kind, item.name)
 
     def _attempt(self, pickler: Pickler, item: Item, share: float) -> Any:
         """None if it failed, after which the pickler is of no more use."""
@@ -116,8 +111,7 @@ class _Saver:
         except BaseException:
             if watch.left_s() <= 0:
                 raise Abandoned("the time ran out") from None
-        self._items = [each for each in self._items if each is not item]
-        self.lost += losses.of_item(item.kind, item.name)
+        self._lose(item)
         return None
 
     def _split_large_containers(self) -> None:
@@ -132,10 +126,27 @@ class _Saver:
             )
             self._context.in_pieces.update(map(id, large))
 
+    def rehearse(self) -> None:
+        context = self._context
+        items = [each for each in self._items if _rank(each) > 0]
+        pickler: Pickler | None = None
+
+        def pickle(value: Any) -> None:
+            nonlocal pickler
+            context.is_rehearsal = True
+            used, pickler = pickler or Pickler(Writer(None, context.watch), context), None
+            used.save_record(value)
+            pickler = used
+
+        rehearsal = Rehearsal([each.value for each in items], context.watch, context.ceiling.room)
+        for place in sorted(rehearsal.find_fatal(pickle)):
+            self._lose(items[place])
+
     def sift(self) -> None:
         nowhere = Writer(None, self._context.watch)
         pickler: Pickler | None = None
         for item in self._items:
+            self._context.has_nan |= id(item.value) in self._context.nans
             while type(item.value) not in ATOMS:
                 was_short = self._is_short_of_memory
                 pickler = pickler or self._new_pickler(nowhere)
@@ -156,6 +167,9 @@ class _Saver:
                 if not (record := self._attempt(pickler, item, 1)):
                     break
                 records.append([item.kind, item.name, *record])
+                if pickler.has_cut_a_graph:
+                    names = losses.of_item(item.kind, item.name)
+                    pickler.losses += [("graph", name) for _, name in names]
             else:
                 self.lost += pickler.losses
                 return records
@@ -166,7 +180,7 @@ class _Saver:
 
 def run(shell: Any, channel: socket.socket, order: dict[str, Any]) -> list[dict[str, str]]:
     index = {"surroundings": surroundings.describe(shell, order.get("env", []))}
-    items, activity = _list_items(shell), _list_activity()
+    items, activity = _list_items(shell), leftovers.find(shell)
     usual_limit = sys.getrecursionlimit()
     with contextlib.ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
@@ -177,6 +191,7 @@ def run(shell: Any, channel: socket.socket, order: dict[str, Any]) -> list[dict[
         out = Writer(channel, watch)
         with Ceiling(order["memory"]) as ceiling:
             saver = _Saver(Context(shell, watch, ceiling), items)
+            saver.rehearse()
             saver.sift()
             records = saver.write(out)
         lost = [*saver.lost, *activity]

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
+import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -9,9 +13,12 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from .rebuild import Call, make_attribute, make_shell, make_with_options
+from .rebuild import Call, Unsaved, make_attribute, make_shell, make_with_options
 
 HOME = "/home/user/"  # as in protocol/ipc/jail_plan.h
+SETTING_MAGIC = re.compile(
+    r"^%(aimport|alias|alias_magic|autoreload|config|matplotlib|precision|xmode) +(\S.*)$", re.M
+)
 
 
 def _call(module: str, function: str, *arguments: Any, **options: Any) -> Call:
@@ -64,28 +71,63 @@ def _warning_filters(_: Any) -> Call:
     return Call(set_warning_filters, filters)
 
 
+def _describe_handler(logging: Any, handler: Any) -> Any:
+    if type(handler) is logging.FileHandler:
+        made = Call(logging.FileHandler, handler.baseFilename, "a", handler.encoding)
+    elif type(handler) is logging.StreamHandler:
+        made = Call(logging.StreamHandler, handler.stream)
+    elif type(handler) is logging.NullHandler:
+        made = Call(logging.NullHandler)
+    else:
+        return Unsaved()
+    return made, handler.level, handler.formatter
+
+
 def _logging(logging: Any) -> Call | None:
     """As much as basicConfig sets up."""
-    handlers = []
-    for handler in logging.root.handlers:
-        if type(handler) is logging.FileHandler:
-            made = Call(logging.FileHandler, handler.baseFilename, "a", handler.encoding)
-        elif type(handler) is logging.StreamHandler:
-            made = Call(logging.StreamHandler, handler.stream)
-        else:
-            raise TypeError("a handler of another kind")
-        handlers.append((made, handler.level, handler.formatter))
+    handlers = [_describe_handler(logging, each) for each in logging.root.handlers]
     is_changed = handlers or logging.root.level != logging.WARNING
     return Call(set_logging, logging.root.level, handlers) if is_changed else None
 
 
-def set_logging(level: int, handlers: list[Any]) -> None:
-    root = import_module("logging").root
-    root.setLevel(level)
-    root.handlers[:] = [handler for handler, _, _ in handlers]
+def _loggers(shell: Any) -> Iterator[tuple[str, object]]:
+    """Those that a cell names or a variable holds."""
+    logging = sys.modules["logging"]
+    source = "\n".join(shell.history_manager.input_hist_raw)
+    named = {"__main__", *re.findall(r"""getLogger\(\s*['"]([^'"]+)""", source)}
+    held = set(map(id, shell.user_ns.values()))
+    for name, logger in list(logging.root.manager.loggerDict.items()):
+        if type(logger) is logging.Logger and (name in named or id(logger) in held):
+            handlers = [_describe_handler(logging, each) for each in logger.handlers]
+            flags = {key: getattr(logger, key) for key in ("propagate", "disabled", "filters")}
+            yield f"the logger {name}", Call(set_logging, logger.level, handlers, name, flags)
+
+
+def set_logging(level: int, handlers: list[Any], name: str | None = None, flags: Any = ()) -> None:
+    logger = import_module("logging").getLogger(name)
+    logger.setLevel(level)
+    vars(logger).update(flags)
+    logger.handlers[:] = [handler for handler, _, _ in handlers]
     for handler, threshold, formatter in handlers:
         handler.setLevel(threshold)
         handler.setFormatter(formatter)
+
+
+def _magics(_: Any) -> Call | None:
+    source = "\n".join(make_shell().history_manager.input_hist_raw)
+    latest_first = dict.fromkeys(reversed(SETTING_MAGIC.findall(source)))
+    return Call(set_magics, list(latest_first)[::-1]) if latest_first else None
+
+
+def set_magics(lines: list[tuple[str, str]]) -> None:
+    for name, arguments in lines:
+        with contextlib.suppress(Exception):  # it will have failed in its cell too
+            make_shell().run_line_magic(name, arguments)
+
+
+def _umask(_: Any) -> Call:
+    os.umask(mask := os.umask(0o022))
+    return _call("os", "umask", mask)
 
 
 def _extensions(_: Any) -> Call | None:
@@ -113,6 +155,9 @@ def _print_options(numpy: Any) -> Call:
 SETTINGS: list[tuple[str, str, Callable[[Any], Call | None]]] = [
     ("duckdb", "DuckDB's default connection", _default_connection),
     ("IPython", "IPython's extensions", _extensions),
+    ("IPython", "what magics such as %config set", _magics),
+    ("os", "the umask", _umask),
+    ("locale", "the locale", lambda m: Call(m.setlocale, m.LC_ALL, m.setlocale(m.LC_ALL))),
     ("pandas", "pandas' options", _pandas_options),
     ("matplotlib", "Matplotlib's rcParams", _matplotlib_options),
     ("numpy", "NumPy's print options", _print_options),
@@ -137,11 +182,6 @@ SETTINGS: list[tuple[str, str, Callable[[Any], Call | None]]] = [
 ]
 
 
-class _Failed:
-    def __reduce__(self) -> Any:
-        raise TypeError("the setting could not be read")
-
-
 def _is_the_users(module: Any) -> bool:
     members = vars(module) if type(module) is ModuleType else {}
     file = members.get("__file__")
@@ -149,12 +189,20 @@ def _is_the_users(module: Any) -> bool:
     return is_at_home and members.get("__spec__") is not None
 
 
+def _is_definition(value: Any) -> bool:
+    """A model can be called too."""
+    kind = type(value)
+    if issubclass(kind, (ModuleType, type)) or inspect.isroutine(value):
+        return True
+    is_operator = str(kind.__module__).partition(".")[0] in ("typing", "numpy", "functools")
+    return callable(value) and (is_operator or hasattr(value, "__wrapped__"))
+
+
 def _module_variables() -> Iterator[tuple[str, object]]:
     """Those of the workspace's modules, which importing them again would reset."""
     for name, module in list(sys.modules.items()):
         for key, value in list(vars(module).items()) if _is_the_users(module) else []:
-            is_definition = issubclass(type(value), ModuleType) or callable(value)
-            if not key.startswith("__") and not is_definition and key != "annotations":
+            if not key.startswith("__") and not _is_definition(value) and key != "annotations":
                 yield f"{name}.{key}", Call(set_module_variable, name, key, value)
 
 
@@ -166,11 +214,12 @@ def set_module_variable(module: str, name: str, value: object) -> None:
 def collect() -> Iterator[tuple[str, object]]:
     """Each setting's name, and a value that restores it as it is unpickled."""
     yield from _module_variables()
+    yield from _loggers(make_shell())
     for module, name, read in SETTINGS:
         if module in sys.modules:
             try:
                 value: object = read(sys.modules[module])
             except Exception:
-                value = _Failed()
+                value = Unsaved()
             if value is not None:
                 yield name, value

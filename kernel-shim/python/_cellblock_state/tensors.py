@@ -24,6 +24,7 @@ def reduce_tensor(pickler: Pickler, tensor: Any) -> Any:
     """A tensor that autograd computed would come back without its graph, and stop gradients in
     silence. Without `requires_grad` it has its value, and `backward` raises."""
     if tensor.grad_fn is not None:
+        pickler.has_cut_a_graph = True
         return make_same, (tensor.detach(),)
     if tensor.grad is None:
         return NotImplemented

@@ -21,7 +21,8 @@ enum {
     QUERY_MARGIN_S = 1, /* so that the transfer's own timer is the one that fires */
 };
 
-static const char *const loss_kinds[] = {"variable", "setting", "database", "thread", "process"};
+static const char *const loss_kinds[] = {"variable", "setting", "database", "graph",
+                                         "thread",   "process", "file"};
 
 /* The helper is asked to prepare, is sent a socket, and is asked to run. */
 struct transfer {

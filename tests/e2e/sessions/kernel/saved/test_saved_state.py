@@ -73,6 +73,9 @@ class Exits:
 class Crashes:
     def __getstate__(self): ctypes.string_at(0)
 refuses, exits, crashes = Refuses(), Exits(), Crashes()
+import fractions
+fractions.Fraction.__reduce__ = lambda _: ctypes.string_at(0); trusted = [fractions.Fraction(1)]
+os.system('sleep 600 & touch /tmp/scratch /tmp/"unnamed"')
 lite = sqlite3.connect(':memory:'); lite.execute('CREATE TABLE t (x)')
 lite.execute('INSERT INTO t VALUES (1), (2)'); lite.create_function('mine', 0, int)
 unread = lite.execute('SELECT * FROM t')
@@ -84,10 +87,12 @@ def test_a_value_that_cannot_be_saved_costs_only_itself(server):
     with Session.create(server, kernel="plain") as session:
         run(session, UNSAVABLE)
         lost = {"generator", "written", "connection", "held", "holder", "unread"}
-        lost |= {"refuses", "exits", "crashes"}
-        assert stop(session) == lost | {
+        lost |= {"refuses", "exits", "crashes", "trusted"}
+        assert {name.partition(" (")[0] for name in stop(session)} == lost | {
+            "sleep",
+            "/tmp/scratch",
             "SQLite's function mine",
-            "SQLite's open transaction (its changes are kept, and cannot be rolled back)",
+            "SQLite's open transaction",
         }
         first = session.execute(f"assert not {lost} & set(dir())")
         assert first["status"] == "ok"
@@ -136,16 +141,22 @@ class Endless:
     def __reduce__(self): return list, (), None, itertools.repeat(1)
 class HangsLater:
     def __reduce__(self): return time.sleep, (600,)
+class Spins:
+    def __reduce__(self): sum(itertools.repeat(1))
+class SpinsLater:
+    def __reduce__(self): return sum, (itertools.repeat(1),)
+spins, spins_later = Spins(), SpinsLater()
 hangs, endless, hangs_later, kept = Hangs(), Endless(), HangsLater(), 1
 """
 
 
 @pytest.mark.long
 def test_a_value_that_takes_for_ever_costs_only_itself(serve):
-    with Session.create(serve(config={"save_timeout_s": 8})) as session:
+    with Session.create(serve(config={"save_timeout_s": 20})) as session:
         run(session, HANGS)
-        assert stop(session) == {"hangs", "endless"}
-        assert "variable hangs_later" in run(session, "assert kept == 1")["stderr"]
+        assert stop(session) == {"hangs", "endless", "spins"}
+        assert resume(session) == {"hangs", "endless", "spins", "hangs_later", "spins_later"}
+        assert session.value("kept") == 1
 
 
 LARGE = {
