@@ -30,7 +30,8 @@ function(answer_type, folder, encoded) {
         path <- file.path(folder, order$name)
         gives_up <- Sys.time() + wait_s
         while (!file.exists(path)) {
-            if (Sys.time() > gives_up) stop("the jail opened no channel")
+            if (Sys.time() > gives_up)
+                stop("its jail was started by cellblock 0.1.0, or has no process to spare")
             Sys.sleep(0.001)
         }
         file(path, mode, raw = TRUE)
@@ -99,6 +100,11 @@ function(answer_type, folder, encoded) {
         }
         copies
     }
+    # Not the functions that packages set for themselves.
+    is_portable <- function(value) {
+        if (is.function(value)) return(identical(environment(value), global))
+        is.atomic(value) || (is.list(value) && all(vapply(unclass(value), is_portable, NA)))
+    }
     describe <- function() {
         given <- as.character(order$env)
         now <- unclass(Sys.getenv())
@@ -107,10 +113,11 @@ function(answer_type, folder, encoded) {
         list(
             cwd = getwd(),
             env = as.list(now[!paste0(names(now), "=", now) %in% given & !is_own]),
+            unset = setdiff(sub("=.*", "", given), names(now)),
             libraries = .libPaths(),
             namespaces = loadedNamespaces(),
             packages = rev(.packages()),
-            options = Filter(is.atomic, chosen[setdiff(names(chosen), c("echo", "verbose"))]),
+            options = Filter(is_portable, chosen[setdiff(names(chosen), c("echo", "verbose"))]),
             execution_count = executor$execution_count
         )
     }
@@ -140,6 +147,7 @@ function(answer_type, folder, encoded) {
     }
     restore_surroundings <- function(index) {
         if (length(index$env) > 0) do.call(Sys.setenv, index$env)
+        Sys.unsetenv(as.character(index$unset))
         attempt("the working directory", setwd(index$cwd))
         .libPaths(index$libraries)
         for (name in setdiff(index$namespaces, c(loadedNamespaces(), index$packages)))

@@ -83,7 +83,8 @@ spec:
             failureThreshold: 6
             terminationGracePeriodSeconds: 10
 
-          # Take no new sessions, and wait for the others to end.
+          # Take no new sessions, and wait for the others to end. The last 90 s of the grace period
+          # are left for the gateway to save their variables.
           lifecycle:
             preStop:
               exec:
@@ -91,8 +92,10 @@ spec:
                   - sh
                   - -c
                   - |
-                    until echo "Authorization: Bearer $CELLBLOCK_TOKEN" |
-                        curl -sS -H @- -X PUT http://127.0.0.1:9888/v1/drain |
+                    ends=$(($(date +%s) + 510))
+                    until [ "$(date +%s)" -ge $ends ] ||
+                        echo "Authorization: Bearer $CELLBLOCK_TOKEN" |
+                        curl -sS -m 10 -H @- -X PUT http://127.0.0.1:9888/v1/drain |
                         grep -q '"sessions": *0'
                     do sleep 2; done
 

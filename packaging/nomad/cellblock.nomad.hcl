@@ -70,7 +70,7 @@ job "cellblock" {
     task "gateway" {
       driver       = "raw_exec"
       kill_signal  = "SIGTERM"
-      kill_timeout = "30s"
+      kill_timeout = "75s" # above save_timeout_s
 
       config {
         command = var.program

@@ -30,7 +30,7 @@ job "cellblock-keeper" {
 
     task "keeper" {
       driver       = "raw_exec"
-      kill_timeout = "30s"
+      kill_timeout = "75s" # above save_timeout_s
 
       config {
         command = var.program

@@ -24,6 +24,17 @@ static bool grant_network(const struct session_request *request, struct egress_r
            error_wrap(err, "\"network\"");
 }
 
+static bool grant_gpus(struct manager *manager, const struct session_request *request,
+                       const char *id, json_t **gpus, struct error *err)
+{
+    if (gpus_grant(manager, &request->profile->gpus, id,
+                   request->is_nested ? request->parent : NULL, gpus, err))
+        return true;
+    if (err->kind == ERROR_UNAVAILABLE)
+        room_free_gpus(manager, request->profile);
+    return false;
+}
+
 struct session *session_new(struct manager *manager, const struct session_request *request,
                             const struct limits *limits, const struct record *record,
                             const struct stored_sandbox *stored, struct error *err)
@@ -37,8 +48,7 @@ struct session *session_new(struct manager *manager, const struct session_reques
                                 .stored = stored};
 
     if (!grant_network(request, &allow, err) ||
-        (!stored && !gpus_grant(manager, &request->profile->gpus, record->id.text,
-                                request->is_nested ? request->parent : NULL, &gpus, err)) ||
+        (!stored && !grant_gpus(manager, request, record->id.text, &gpus, err)) ||
         !file_make_directories(workspace, 0700, err) ||
         !own_files_make_folders(manager, record->id.text, request->profile, err))
         return NULL;

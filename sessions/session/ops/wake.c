@@ -180,7 +180,9 @@ static void finish_awakening(void *context)
     pending_finish(&awakening->base, &outcome);
 }
 
-struct pending *ops_await_awake(struct manager *manager, struct session *session, int64_t wait_s)
+/* With `outlasts_load`, `wait_s` does not apply to a load, which has limits of its own. */
+static struct pending *await_awake(struct manager *manager, struct session *session, int64_t wait_s,
+                                   bool outlasts_load)
 {
     struct kernel *first = session_kernel_at(session, 0);
 
@@ -194,7 +196,14 @@ struct pending *ops_await_awake(struct manager *manager, struct session *session
     manager_observe(manager, &awakening->observer);
     pending_set_timer(&awakening->base, manager, finish_awakening,
                       session->waking ? wait_s * 1000 : 0);
+    if (session->waking && outlasts_load)
+        timer_stop(awakening->base.timer);
     return &awakening->base;
+}
+
+struct pending *ops_await_awake(struct manager *manager, struct session *session, int64_t wait_s)
+{
+    return await_awake(manager, session, wait_s, false);
 }
 
 struct pending *ops_revive(struct manager *manager, struct owner *caller, struct found *found,
@@ -207,7 +216,7 @@ struct pending *ops_revive(struct manager *manager, struct owner *caller, struct
 
     struct session *session = found->session;
     if (catalog_is_bare(session->profile))
-        return ops_await_awake(manager, session, OPS_READY_WAIT_S);
+        return await_awake(manager, session, OPS_READY_WAIT_S, true);
     if (is_empty) {
         session->not_woken = json_pack("[{ss ss ss}]", "kind", "variables", "name",
                                        record_setting(&session->record, "kernel") ?: "its kernel",
@@ -215,7 +224,7 @@ struct pending *ops_revive(struct manager *manager, struct owner *caller, struct
         losses_add(&session->record, session->not_woken);
     }
     if (session_kernel_at(session, 0) || session_choose_kernel(session, NULL, err))
-        return ops_await_awake(manager, session, OPS_READY_WAIT_S);
+        return await_awake(manager, session, OPS_READY_WAIT_S, true);
     session_end(TAKE(found->session), err->message);
     return NULL;
 }

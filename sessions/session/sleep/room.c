@@ -62,3 +62,32 @@ void room_make(struct manager *manager)
             manager->may_have_overstayers = true;
     }
 }
+
+static bool share_a_gpu(const struct gpu_policy *one, const struct gpu_policy *other)
+{
+    const char *node;
+    json_t *device;
+
+    json_object_foreach (one->devices, node, device) {
+        if (json_object_get(other->devices, node))
+            return true;
+    }
+    return false;
+}
+
+void room_free_gpus(struct manager *manager, const struct profile *profile)
+{
+    size_t freed = 0;
+
+    for (struct session *each = NULL;
+         freed < profile->gpus.count && (each = manager_next_session(manager, each));) {
+        if (!(each->is_overstaying || each->is_making_room) ||
+            !share_a_gpu(&profile->gpus, &each->profile->gpus))
+            continue;
+        freed += each->profile->gpus.count;
+        if (session_is_ending(each))
+            continue;
+        each->is_making_room = true;
+        session_sleep(each, SLEEP_FORCED, REASON);
+    }
+}

@@ -1,5 +1,6 @@
 #include "sessions/session/sleep/waking.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -126,6 +127,13 @@ static void lose(struct waking *waking, const json_t *entry, const struct error 
     json_array_append_new(waking->not_carried, loss);
 }
 
+/* Whether it is the gateway that could not read the file, and may well be able to later. */
+static bool may_pass(const struct error *err)
+{
+    return err->errnum == EMFILE || err->errnum == ENFILE || err->errnum == ENOMEM ||
+           err->errnum == EACCES || err->errnum == EIO;
+}
+
 static void on_loaded(const struct transfer_result *result, const struct error *err, void *context)
 {
     struct load *load = context;
@@ -135,6 +143,12 @@ static void on_loaded(const struct transfer_result *result, const struct error *
     if (result) {
         kernel_note_state(kernel);
         json_array_extend(load->waking->not_carried, result->not_carried);
+        end_load(load);
+        return;
+    }
+    if (may_pass(err)) {
+        if (!load->waking->failure)
+            load->waking->failure = alloc_format("it could not wake: %s", err->message);
         end_load(load);
         return;
     }

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from support import wait_for
 from support.dynasty import Dynasty
 from support.gpus import VERSION, Driver
 from support.limits import findings
@@ -118,3 +119,16 @@ def test_doctor_starts_cuda_in_the_jail(scratch):
     report, states = doctor(1, without="/dev/nvidia-uvm")
     assert states == ["on", "on", "off"]
     assert "cuInit finds no GPU: error 999" in report
+
+
+@pytest.mark.long
+def test_an_idle_session_that_cannot_be_saved_gives_up_its_gpu(scratch, serve):
+    scratch.kernelspec("foreign", language="foreign")
+    cdi = Driver(scratch, gpus=1).write()
+    gateway = serve(config={"profiles": {"gpu": {"gpus": {"cdi": cdi}}}})
+    idle = Session.create(gateway, profile="gpu", kernel="foreign", limits={"idle_s": 1})
+    idle.value("n = 7")
+    wait_for(lambda: "kept while there is room" in gateway.log)
+    body = {"profile": "gpu", "kernel": "foreign"}
+    wait_for(lambda: gateway.post("/v1/sessions", body).status == 201)
+    assert "its room was needed" in idle.model["stop_reason"]

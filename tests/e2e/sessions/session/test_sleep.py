@@ -166,6 +166,32 @@ def test_requests_during_a_save_and_a_load_wait_for_the_variables(server):
         assert session.value("n") == 111
 
 
+@pytest.mark.long
+def test_resume_waits_for_a_load_that_outlasts_the_wait_for_a_kernel(server):
+    slow = "class Slow:\n    def __reduce__(self): return time.sleep, (11,)"
+    with Session.create(server) as session:
+        session.value(
+            f"import time\n{slow}\na, b, c = Slow(), Slow(), Slow(); lost = (n for n in [])"
+        )
+        stop(session)
+        woken = session.post("/resume", timeout=120).expect(200).json
+        assert (woken["state"], kinds(woken["not_carried"])) == ("idle", {("variable", "lost")})
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("user", ["ordinary"])
+def test_a_file_that_cannot_be_read_for_now_is_kept(serve):
+    gateway = serve()
+    session = Session.create(gateway)
+    session.value("n = 7")
+    stop(session)
+    [file] = saved_files(gateway, session)
+    file.chmod(0)
+    assert "could not wake" in session.post("/resume").expect(409).json["message"]
+    file.chmod(0o600)
+    assert session.value("n") == 7
+
+
 def test_a_stop_during_a_load_leaves_it_asleep_as_before(server):
     with Session.create(server) as session:
         session.value(f"{SLOW}\nn = 7; slow = Slow('load')")
@@ -298,6 +324,12 @@ def test_an_orderly_stop_of_the_gateway_keeps_the_variables_of_every_front(serve
     session.value("n = 1")
     kernel.execute("n = 2")
     sandbox.execute("n = 3")
+    frozen = Sandbox.create(gateway)
+    frozen.execute("n = 4")
+    behind = Session(gateway, frozen.id)
+    behind.post("/commands", {"argv": ["sleep", "600"], "mode": "detach"}).expect(202)
+    frozen.control.post(f"/sandboxes/{frozen.id}/pause", {}).expect(204)
+    assert behind.model["state"] == "paused"
     gateway.stop(signal.SIGQUIT if keeps else signal.SIGTERM)
     assert not dynasty.members()
 
@@ -307,6 +339,10 @@ def test_an_orderly_stop_of_the_gateway_keeps_the_variables_of_every_front(serve
     with kernel.connect() as channels:
         assert channels.execute("n").result == "2"
     assert printed(sandbox.execute("print(n)")) == "3\n"
+    frozen.post("/execute", {"code": "n"}).expect(502)
+    frozen.control.post(f"/sandboxes/{frozen.id}/connect", {"timeout": 60}).expect(200)
+    lines = frozen.execute("print(n)")
+    assert (printed(lines), "without the command" in str(lines)) == ("4\n", True)
 
 
 def test_a_crash_neither_loses_saved_variables_nor_brings_back_stale_ones(serve):

@@ -187,6 +187,7 @@ def test_a_state_that_fills_most_of_the_memory_comes_back(server, kind):
 
 R_STATE = """
 library(tools); dir.create('work'); setwd('work'); Sys.setenv(CHOSEN = 'yes'); options(digits = 4)
+options(chosen = list(a = 1, f = function() rate)); Sys.unsetenv('LANG')
 frame <- data.frame(x = 1:5, y = c(2, 4, 6, 8, 11)); model <- lm(y ~ x, frame)
 state <- new.env(); state$n <- 1; alias <- list(state); rate <- 2; scale <- function(x) x * rate
 big <- runif(2e5); copy <- big; .hidden <- 1; lockBinding('.hidden', globalenv())
@@ -203,7 +204,8 @@ stopifnot(
     round(coef(model)[[2]], 1) == 2.2, identical(big, copy),
     bindingIsLocked('.hidden', globalenv()),
     greet(ada) == 'Ada', 'package:tools' %in% search(), basename(getwd()) == 'work',
-    Sys.getenv('CHOSEN') == 'yes', getOption('digits') == 4, !exists('connection'))
+    Sys.getenv('CHOSEN') == 'yes', getOption('digits') == 4, !exists('connection'),
+    getOption('chosen')$f() == 3, Sys.getenv('LANG') == '')
 """
 
 
