@@ -16,12 +16,27 @@
 #define MAX_FILE_BYTES (512 * KIB)
 
 /* A line of a requirements file, or of the pip list in an environment.yml, that names another. */
-#define INCLUSION "^[ \t]*(-[ \t]+)?(-r[ \t]*|--requirement[ \t=]+)(file:)?([^ \t#]+)[ \t]*(#.*)?$"
+#define INCLUSION                                                                          \
+    "^[ \t]*(-[ \t]+)?(-[rc][ \t]*|--(requirement|constraint)[ \t=]+)(file:)?([^ \t#]+)[ " \
+    "\t]*(#.*)?$"
 
 enum {
-    INCLUSION_PATH = 4,
+    INCLUSION_OPTION = 2,
+    INCLUSION_PATH = 5,
     MAX_FILES = 64,
 };
+
+/* The paths that have been named so far. As with pip, only a line's own option decides its kind. */
+struct files {
+    struct string_list requirements; /* with any environment.yml */
+    struct string_list constraints;
+};
+
+static void files_clear(struct files *files)
+{
+    string_list_clear(&files->requirements);
+    string_list_clear(&files->constraints);
+}
 
 static bool ends_with(const char *word, const char *one, const char *other)
 {
@@ -90,9 +105,9 @@ static void add_once(struct string_list *paths, const char *path)
         string_list_add(paths, path);
 }
 
-/* Appends `text` to `kept`, but for the lines that name other files, which go to `paths`. */
+/* Appends `text` to `kept`, but for the lines that name other files, which go to `files`. */
 static void take_inclusions(const char *text, const char *folder, struct buffer *kept,
-                            struct string_list *paths)
+                            struct files *files)
 {
     CLEANUP(regfree) regex_t pattern = {0};
     bool is_ready = regcomp(&pattern, INCLUSION, REG_EXTENDED) == 0;
@@ -107,10 +122,16 @@ static void take_inclusions(const char *text, const char *folder, struct buffer 
                 : NULL;
 
         /* No other kind, or a stranger's file could have the words of a secret looked up. */
-        AUTO_FREE char *path = name && is_requirements(name) ? path_resolve(folder, name) : NULL;
+        AUTO_FREE char *path = name && is_requirements(name) && !strstr(name, "://")
+                                   ? path_resolve(folder, name)
+                                   : NULL;
 
-        if (path)
-            add_once(paths, path);
+        if (path) {
+            const char *option = line + found[INCLUSION_OPTION].rm_so;
+            bool constrains = option[strspn(option, "-")] == 'c';
+
+            add_once(constrains ? &files->constraints : &files->requirements, path);
+        }
         buffer_format(kept, "%s\n", path ? "" : line);
         text += strlen(line);
         text += *text == '\r';
@@ -118,9 +139,9 @@ static void take_inclusions(const char *text, const char *folder, struct buffer 
     }
 }
 
-static bool add_file(json_t *wish, struct string_list *paths, size_t index, struct error *err)
+static bool add_file(json_t *wish, const char *key, const char *path, struct files *files,
+                     struct error *err)
 {
-    AUTO_FREE char *path = alloc_string(paths->items[index]);
     AUTO_FREE char *real = realpath(path, NULL);
     AUTO_FREE char *folder = path_parent(path);
     AUTO_FREE char *text = read_text(path, err);
@@ -132,25 +153,25 @@ static bool add_file(json_t *wish, struct string_list *paths, size_t index, stru
         return error_set(err, ERROR_INVALID, "%s is a link to another kind of file", path);
     if (is_environment(path) && json_object_get(wish, "environment"))
         return error_set(err, ERROR_INVALID, "give one environment.yml at most");
-    take_inclusions(text, folder, &kept, paths);
+    take_inclusions(text, folder, &kept, files);
     if (is_environment(path))
         json_object_set_new(wish, "environment", json_string(kept.data ?: "\n"));
     else
-        json_array_append_new(json_object_get(wish, "requirements"), json_string(kept.data ?: ""));
-    return paths->count <= MAX_FILES ||
+        json_array_append_new(json_object_get(wish, key), json_string(kept.data ?: ""));
+    return files->requirements.count + files->constraints.count <= MAX_FILES ||
            error_set(err, ERROR_INVALID, "there are over %d files", MAX_FILES);
 }
 
 json_t *package_flags_read(const struct string_list *words, struct error *err)
 {
     AUTO_STRINGS struct string_list names = {0};
-    AUTO_STRINGS struct string_list paths = {0};
+    CLEANUP(files_clear) struct files files = {0};
 
     for (size_t i = 0; i < words->count; i++) {
         AUTO_FREE char *path =
             names_file(words->items[i]) ? layout_absolute(words->items[i]) : NULL;
 
-        add_once(path ? &paths : &names, path ?: words->items[i]);
+        add_once(path ? &files.requirements : &names, path ?: words->items[i]);
     }
 
     AUTO_JSON json_t *all = package_wish_of_words(&names);
@@ -158,8 +179,15 @@ json_t *package_flags_read(const struct string_list *words, struct error *err)
     bool is_well = true;
 
     json_object_set_new(all, "requirements", json_array());
-    for (size_t i = 0; is_well && i < paths.count; i++)
-        is_well = add_file(all, &paths, i, err);
+    json_object_set_new(all, "constraints", json_array());
+    for (size_t r = 0, c = 0; is_well;) {
+        if (r < files.requirements.count)
+            is_well = add_file(all, "requirements", files.requirements.items[r++], &files, err);
+        else if (c < files.constraints.count)
+            is_well = add_file(all, "constraints", files.constraints.items[c++], &files, err);
+        else
+            break;
+    }
     if (is_well && package_wish_read(all, &wish, err))
         return TAKE(wish);
     error_wrap(err, "--with");

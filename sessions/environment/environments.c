@@ -188,7 +188,7 @@ static struct profile *provide_part(struct environments *all, const struct provi
 
     struct profile *profile = same ?: follow_recipe(all, order, recipe.fresh_s, request, wait, err);
 
-    if (profile && !recipe.is_shared && !same)
+    if (profile && recipe.is_on_demand)
         profile->is_on_demand = true;
     return profile;
 }

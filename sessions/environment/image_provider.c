@@ -108,6 +108,7 @@ static bool plan(const struct provision *asked, struct recipe *recipe, struct er
     /* What a profile may not reach, it must not get from another's request. */
     AUTO_FREE char *text = image_reference_format(&reference);
     recipe->is_shared = true;
+    recipe->is_on_demand = !is_own;
     recipe->fresh_s = reference.host && !digest ? FRESH_S : 0;
     recipe->json =
         json_pack("{ss ss* sb sb sO* so* so}", "reference", text, "digest", digest, "own", is_own,

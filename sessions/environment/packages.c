@@ -173,6 +173,8 @@ static bool plan(const struct provision *asked, struct recipe *recipe, struct er
         return true;
     if (!find_base(&base, profile, recorded_kernel ?: asked->kernel, err))
         return false;
+    recipe->is_on_demand =
+        !recipe->is_shared && (!asked->recorded || json_array_size(profile->packages.wishes) == 0);
     recipe->fresh_s = asked->recorded ? 0 : FRESH_S;
     recipe->json = json_pack("{sO s{ss ss so so* so so so so so}}", "wishes", wishes, "setting",
                              "kernel", base.launch.spec_name, "python", base.python, "interpreter",

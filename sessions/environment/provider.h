@@ -16,9 +16,10 @@ struct provision {
 
 /* Requests with equal recipes share one build, and its result. */
 struct recipe {
-    json_t *json;    /* all that decides the result; NULL if there is nothing to provide */
-    bool is_shared;  /* between tokens. Otherwise each has a result of its own. */
-    int64_t fresh_s; /* then it is resolved again, and serves on if that fails; 0 for never */
+    json_t *json;      /* all that decides the result; NULL if there is nothing to provide */
+    bool is_shared;    /* between tokens. Otherwise each has a result of its own. */
+    bool is_on_demand; /* a token chose it, and not the operator: as in struct profile */
+    int64_t fresh_s;   /* then it is resolved again, and serves on if that fails; 0 for never */
 };
 
 /* One run of a provider. It ends when build_resolved returns true, or in build_succeed or

@@ -160,7 +160,8 @@ static struct kernel *claim_or_start(struct kernel_set *set, const char *id,
 {
     struct kernel *spare = set->spare;
 
-    if (spare && !kernel_is_leaving(spare) && handover_begin(spare, launch)) {
+    if (spare && strcmp(spare->id, id) == 0 && !kernel_is_leaving(spare) &&
+        handover_begin(spare, launch)) {
         kernelspec_free(spec);
         kernel_claim_spare(spare, launch);
         return TAKE(set->spare);

@@ -53,12 +53,16 @@ static bool read_requirements(const json_t *json, const char *key, json_t *wish,
 static bool read_files(const json_t *json, json_t *wish, struct error *err)
 {
     static const char *const keys[] = {"environment", "script"};
-    AUTO_STRINGS struct string_list files = {0};
+    static const char *const lists[] = {"requirements", "constraints"};
 
-    if (!json_field_strings(json, "requirements", &files, err))
-        return false;
-    if (files.count > 0)
-        json_object_set_new(wish, "requirements", string_list_to_json(&files));
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
+        AUTO_STRINGS struct string_list files = {0};
+
+        if (!json_field_strings(json, lists[i], &files, err))
+            return false;
+        if (files.count > 0)
+            json_object_set_new(wish, lists[i], string_list_to_json(&files));
+    }
     for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
         const char *text = "";
 
@@ -72,8 +76,8 @@ static bool read_files(const json_t *json, json_t *wish, struct error *err)
 
 bool package_wish_read(json_t *json, json_t **wish, struct error *err)
 {
-    static const char *const keys[] = {"pip",         "conda",  "requirements",
-                                       "environment", "script", NULL};
+    static const char *const keys[] = {
+        "pip", "conda", "requirements", "constraints", "environment", "script", NULL};
 
     *wish = json_object();
     if (!json || json_is_null(json))

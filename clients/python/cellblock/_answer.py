@@ -97,8 +97,8 @@ class Answer:
                 yield Event(fields.get(b"event", b"").decode(), data, cursor)
                 fields = {}
 
-    def session(self, on_progress: Callable[[str], object], on_life: Callable[[], None]) -> Json:
-        """From JSON, or from the events of a build."""
+    def result(self, on_progress: Callable[[str], object], on_life: Callable[[], None]) -> Json:
+        """A session or an execution, from JSON or from events that may begin with a build's."""
         if self.headers.get_content_type() != "text/event-stream":
             chunks = []
             for chunk in self.chunks():
@@ -111,7 +111,7 @@ class Answer:
             on_life()
             if event and event.name == "progress":
                 on_progress(event.data["text"])
-            elif event and event.name == "session":
+            elif event and event.name in ("session", "done"):
                 return event.data
         raise errors.ConnectionLost("the gateway's stream of events ended early")
 

@@ -143,8 +143,8 @@ class Route:
         raise_if_problem(value)
         return value
 
-    def create(self, body: Json, key: str | None, on_progress: Callable[[str], object]) -> Json:
-        """As `call`, for a session. The answer is a stream if its environment must be built."""
+    def build(self, body: Json, key: str | None, on_progress: Callable[[str], object]) -> Json:
+        """As `call`, for a request whose environment may have to be built first."""
         accepted = "text/event-stream, application/json"
         headers = {"Content-Type": "application/json", "Idempotency-Key": key, "Accept": accepted}
         text = json.dumps(given(body), allow_nan=False).encode()
@@ -152,7 +152,7 @@ class Route:
         while True:
             try:
                 with self.open("POST", text, given(headers)) as answer:
-                    return answer.session(on_progress, patience.renew)
+                    return answer.result(on_progress, patience.renew)
             except ConnectionFailed as error:
                 if key is None:
                     raise

@@ -90,7 +90,7 @@ class Client:
             "packages": packages,
             "image": image,
         }
-        model = self._sessions.create(body, idempotency_key, on_progress or (lambda _: None))
+        model = self._sessions.build(body, idempotency_key, on_progress or (lambda _: None))
         return Session(self._sessions, model)
 
     def session(self, id: str) -> Session:
@@ -114,26 +114,30 @@ class Client:
         allow_hosts: list[str] | None = None,
         packages: list[str] | Json | None = None,
         image: str | None = None,
+        on_progress: Callable[[str], object] | None = None,
         timeout_s: float | None = None,
         inputs: list[str] | None = None,
         table_rows: int | None = None,
     ) -> Execution:
         """Runs `code` in a session that lasts one call."""
-        execution = (self._route / "execute").post(
-            code=code,
-            kernel=kernel,
-            profile=profile,
-            workspace=workspace,
-            limits=limits,
-            env=env,
-            packages=packages,
-            image=image,
-            network=None if allow_hosts is None else {"allow": allow_hosts},
-            timeout_s=timeout_s,
-            inputs=inputs,
-            table_rows=table_rows,
-        )
-        return Execution.from_json(execution)
+        body: Json = {
+            "code": code,
+            "kernel": kernel,
+            "profile": profile,
+            "workspace": workspace,
+            "limits": limits,
+            "env": env,
+            "packages": packages,
+            "image": image,
+            "network": None if allow_hosts is None else {"allow": allow_hosts},
+            "timeout_s": timeout_s,
+            "inputs": inputs,
+            "table_rows": table_rows,
+        }
+        route = self._route / "execute"
+        if packages or image or on_progress:
+            return Execution.from_json(route.build(body, None, on_progress or (lambda _: None)))
+        return Execution.from_json(route.post(**body))
 
     def kernels(self, *, profile: str | None = None) -> list[KernelSpec]:
         """What `kernel` can name, with the default first."""

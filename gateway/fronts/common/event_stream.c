@@ -78,6 +78,13 @@ struct event_stream *event_stream_open_framed(struct event_base *loop, struct ht
     return stream;
 }
 
+void event_stream_set_handlers(struct event_stream *stream,
+                               const struct http_stream_handlers *handlers, void *context)
+{
+    stream->handlers = handlers;
+    stream->context = context;
+}
+
 bool event_stream_is_writable(const struct event_stream *stream)
 {
     return http_stream_is_writable(stream->body);

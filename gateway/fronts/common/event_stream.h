@@ -26,6 +26,9 @@ struct event_stream *event_stream_open_framed(struct event_base *loop, struct ht
                                               void *context);
 void event_stream_write(struct event_stream *stream, struct bytes events);
 
+void event_stream_set_handlers(struct event_stream *stream,
+                               const struct http_stream_handlers *handlers, void *context);
+
 bool event_stream_is_writable(const struct event_stream *stream);
 
 /* `event` is a word of ours, or NULL; an `id` of 0 is left out. The client gets each line ending in

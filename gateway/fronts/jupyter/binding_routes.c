@@ -63,8 +63,12 @@ static struct served *start_beside(const struct call *call, const char *spec_nam
     const char *relative = path + strspn(path, "/");
     const char *slash = strrchr(relative, '/');
     AUTO_FREE char *directory = alloc_substring(relative, slash ? (size_t)(slash - relative) : 0);
-    struct start_request request = {
-        spec_name, &(struct string_list){0}, directory, call->caller, path, building};
+    struct start_request request = {.spec_name = spec_name,
+                                    .env = &(struct string_list){0},
+                                    .directory = directory,
+                                    .owner = call->caller,
+                                    .document = path,
+                                    .building = building};
 
     return registry_start(call->front, &request, err);
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "gateway/fronts/jupyter/awaited.h"
 #include "gateway/fronts/jupyter/parking.h"
 #include "gateway/fronts/jupyter/registry.h"
 #include "gateway/fronts/jupyter/routes.h"
@@ -37,6 +38,7 @@ void jupyter_front_free(struct registry *registry)
 {
     if (!registry)
         return;
+    awaited_clear(registry);
     parking_clear(registry, NULL);
     session_observer_remove(&registry->observer);
     free(registry);

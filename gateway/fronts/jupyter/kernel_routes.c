@@ -1,4 +1,8 @@
+#include <stdlib.h>
+#include <sys/param.h>
+
 #include "gateway/fronts/common/later.h"
+#include "gateway/fronts/jupyter/awaited.h"
 #include "gateway/fronts/jupyter/placements.h"
 #include "gateway/fronts/jupyter/recovery.h"
 #include "gateway/fronts/jupyter/routes.h"
@@ -11,6 +15,10 @@
 
 /* Clients choose their behaviour by jupyter_server's version; this is the API that we follow. */
 #define JUPYTER_SERVER_VERSION "2.17.0"
+
+enum {
+    BUILD_WAIT_S = 10 /* then the kernel is announced as starting */
+};
 
 static bool get_version(const struct call *call, struct error *err)
 {
@@ -53,6 +61,7 @@ static bool list_kernels(const struct call *call, struct error *err)
         if (served_is_visible(served, call->caller))
             json_array_append_new(models, served_model(served));
     }
+    awaited_list(registry, call->caller, models);
     sleepers_list_kernels(registry, call->caller, models);
     http_respond_json(call->request, 200, models);
     return true;
@@ -73,13 +82,15 @@ static bool read_kernel_variables(const json_t *body, struct string_list *env, s
     return true;
 }
 
-static bool answer_created(const struct call *call, const struct served *served)
+/* Takes over `model`. */
+static bool answer_created(const struct call *call, json_t *model)
 {
-    AUTO_FREE char *location =
-        alloc_format("%s/api/kernels/%s", served->registry->base_url, served->id);
+    const struct registry *registry = call->front;
+    AUTO_FREE char *location = alloc_format("%s/api/kernels/%s", registry->base_url,
+                                            json_string_value(json_object_get(model, "id")));
 
     http_response_header(call->request, "Location", location);
-    http_respond_json(call->request, 201, served_model(served));
+    http_respond_json(call->request, 201, model);
     return true;
 }
 
@@ -89,21 +100,52 @@ static bool answer_started(const struct call *call, const struct outcome *outcom
     const struct served *served =
         registry_find_kernel(call->front, call->caller, kernel_id(outcome->kernel), err);
 
-    return served && answer_created(call, served);
+    return served && answer_created(call, served_model(served));
+}
+
+/* `env` must outlast the request. */
+static bool read_start(const struct call *call, struct string_list *env,
+                       struct start_request *request, struct error *err)
+{
+    *request = (struct start_request){.env = env, .owner = call->caller};
+    if (!json_field_string(call->body, "name", &request->spec_name, err) ||
+        !json_field_string(call->body, "path", &request->directory, err) ||
+        !read_kernel_variables(call->body, env, err))
+        return false;
+    if (!request->directory)
+        request->directory = string_list_variable(env, "KERNEL_WORKING_DIR");
+
+    /* jupyter_server says how long it will wait, and the kernel has yet to start after the build.
+     */
+    long patience_s = strtol(string_list_variable(env, "KERNEL_LAUNCH_TIMEOUT") ?: "", NULL, 10);
+    request->wait_s = patience_s > 0 ? MIN(patience_s / 4 + 1, BUILD_WAIT_S) : BUILD_WAIT_S;
+    return true;
+}
+
+static void announce_if_late(const struct call *call, const struct outcome *outcome)
+{
+    AUTO_STRINGS struct string_list env = {0};
+    struct start_request request;
+    struct error err = *outcome->failure;
+    const struct awaited *awaited = outcome->is_late && read_start(call, &env, &request, &err)
+                                        ? awaited_new(call->front, &request, &err)
+                                        : NULL;
+
+    if (awaited)
+        answer_created(call, awaited_model(awaited));
+    else
+        http_respond_error(call->request, &err);
 }
 
 static bool create_kernel(const struct call *call, struct error *err)
 {
     AUTO_STRINGS struct string_list env = {0};
     struct pending *building = NULL;
-    struct start_request request = {.env = &env, .owner = call->caller, .building = &building};
+    struct start_request request;
 
-    if (!json_field_string(call->body, "name", &request.spec_name, err) ||
-        !json_field_string(call->body, "path", &request.directory, err) ||
-        !read_kernel_variables(call->body, &env, err))
+    if (!read_start(call, &env, &request, err))
         return false;
-    if (!request.directory)
-        request.directory = string_list_variable(&env, "KERNEL_WORKING_DIR");
+    request.building = &building;
 
     struct pending *stopping = registry_await_joinable(call->front, &request);
     if (stopping)
@@ -111,19 +153,25 @@ static bool create_kernel(const struct call *call, struct error *err)
 
     struct served *served = registry_start(call->front, &request, err);
     if (!served)
-        return later_answer(call, building, (struct later){.again = create_kernel});
+        return later_answer(call, building,
+                            (struct later){.again = create_kernel, .refuse = announce_if_late});
 
     /* A second name may be deleted at any moment, so nothing waits on it. */
     if (served->stake == STAKE_NONE)
-        return answer_created(call, served);
+        return answer_created(call, served_model(served));
     return later_answer(call, served_await_start(served), (struct later){.answer = answer_started});
 }
 
 static bool get_kernel(const struct call *call, struct error *err)
 {
+    struct awaited *awaited = awaited_find(call->front, call->caller, call->params[0]);
     struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
     AUTO_SLEEPER struct sleeper sleeper = {0};
 
+    if (awaited) {
+        http_respond_json(call->request, 200, awaited_model(awaited));
+        return true;
+    }
     if (!served && !sleeper_find_kernel(call->front, call->caller, call->params[0], &sleeper))
         return false;
     http_respond_json(call->request, 200, served ? served_model(served) : sleeper_model(&sleeper));
@@ -132,9 +180,15 @@ static bool get_kernel(const struct call *call, struct error *err)
 
 static bool delete_kernel(const struct call *call, struct error *err)
 {
+    struct awaited *awaited = awaited_find(call->front, call->caller, call->params[0]);
     struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
     AUTO_SLEEPER struct sleeper sleeper = {0};
 
+    if (awaited) {
+        awaited_free(awaited);
+        http_respond_empty(call->request, 204);
+        return true;
+    }
     if (served)
         return served_delete(served, call, "a client deleted its kernel", err);
     return sleeper_find_kernel(call->front, call->caller, call->params[0], &sleeper) &&
@@ -143,11 +197,15 @@ static bool delete_kernel(const struct call *call, struct error *err)
 
 static bool interrupt_kernel(const struct call *call, struct error *err)
 {
+    struct awaited *awaited = awaited_find(call->front, call->caller, call->params[0]);
     struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
     AUTO_SLEEPER struct sleeper sleeper = {0};
 
-    if (served ? !ops_interrupt(kernel_session(served->kernel), call->caller, served->kernel, err)
-               : !sleeper_find_kernel(call->front, call->caller, call->params[0], &sleeper))
+    if (awaited)
+        awaited_interrupt(awaited);
+    else if (served
+                 ? !ops_interrupt(kernel_session(served->kernel), call->caller, served->kernel, err)
+                 : !sleeper_find_kernel(call->front, call->caller, call->params[0], &sleeper))
         return false;
     http_respond_empty(call->request, 204);
     return true;
@@ -161,8 +219,13 @@ static bool answer_restarted(const struct call *call, const struct outcome *outc
 
 static bool restart_kernel(const struct call *call, struct error *err)
 {
+    struct awaited *awaited = awaited_find(call->front, call->caller, call->params[0]);
     bool is_handled;
 
+    if (awaited) {
+        awaited_restart(awaited);
+        return get_kernel(call, err);
+    }
     if (!sleepers_wake(call, call->params[0], restart_kernel, &is_handled, err))
         return is_handled;
 
@@ -178,14 +241,19 @@ static bool restart_kernel(const struct call *call, struct error *err)
 
 static bool open_channels(const struct call *call, struct error *err)
 {
+    struct awaited *awaited = awaited_find(call->front, call->caller, call->params[0]);
     bool is_handled;
 
+    if (awaited)
+        return awaited_admit(awaited, call, err);
     if (!sleepers_wake(call, call->params[0], open_channels, &is_handled, err))
         return is_handled;
 
     struct served *served = registry_find_kernel(call->front, call->caller, call->params[0], err);
 
-    if (!served || !ws_clients_admit(served->ws_clients, call->request, call->caller, err))
+    if (!served || !ws_clients_admit(
+                       served->ws_clients, call->request, call->caller,
+                       (size_t)session_limits(kernel_session(served->kernel))->message_bytes, err))
         return false;
     registry_store(served->registry, served->kernel);
     return true;

@@ -302,19 +302,24 @@ static struct profile *provide(struct registry *registry, const struct start_req
                                      .owner = request->owner,
                                      .kernel = is_named ? request->spec_name
                                                         : registry->options->default_kernel};
-    struct provide_plan plan = {.wishes = wishes, .wait_s = OPS_READY_WAIT_S};
+    struct provide_plan plan = {.wishes = wishes, .wait_s = request->wait_s};
 
     return ops_provide(registry->manager, &wanted, plan, request->building, err) ? wanted.profile
                                                                                  : NULL;
 }
 
+struct profile *registry_choose_profile(const struct registry *registry,
+                                        const struct start_request *request, struct error *err)
+{
+    return owner_choose_profile(request->owner, registry->options->profiles,
+                                choice(request, "KERNEL_PROFILE"), err);
+}
+
 static struct served *start_session(struct registry *registry, const struct start_request *request,
                                     struct error *err)
 {
-    const char *profile_name = choice(request, "KERNEL_PROFILE");
     AUTO_JSON json_t *network = network_policy_wish_of(request->env);
-    struct profile *profile =
-        owner_choose_profile(request->owner, registry->options->profiles, profile_name, err);
+    struct profile *profile = registry_choose_profile(registry, request, err);
 
     if (!profile || !(profile = provide(registry, request, profile, err)))
         return NULL;
@@ -331,8 +336,9 @@ static struct served *start_session(struct registry *registry, const struct star
                                      .workspace = choice(request, "KERNEL_WORKSPACE"),
                                      .is_provisional = true};
     AUTO_FREE char *cwd = locate(profile, request->directory);
-    struct session *session = ops_create(
-        registry->manager, &wanted, &(struct kernel_request){name, cwd, request->env, NULL}, err);
+    struct session *session =
+        ops_create(registry->manager, &wanted,
+                   &(struct kernel_request){name, cwd, request->env, request->id}, err);
 
     if (!session)
         return NULL;

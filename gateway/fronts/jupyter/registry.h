@@ -19,6 +19,7 @@ struct registry {
     struct id_index kernels_by_id;
     TAILQ_HEAD(, binding) bindings;
     LIST_HEAD(, parked) parked;
+    LIST_HEAD(, awaited) awaited;
     struct session_observer observer;
 };
 
@@ -59,7 +60,12 @@ struct start_request {
     struct owner *owner;
     const char *document;      /* the notebook's own path; may be NULL */
     struct pending **building; /* is set as by ops_provide */
+    int64_t wait_s;            /* for that build; 0 for no limit */
+    const char *id;            /* for a new session's kernel; may be NULL */
 };
+
+struct profile *registry_choose_profile(const struct registry *registry,
+                                        const struct start_request *request, struct error *err);
 
 /* For manager_announce_kernels. */
 void registry_serve(struct kernel *kernel, void *registry);

@@ -55,7 +55,7 @@ struct held {
 
 struct ws_clients {
     struct event_base *loop;
-    struct kernel *kernel; /* NULL while its session sleeps */
+    struct kernel *kernel; /* NULL while its session sleeps, or is yet to start */
     struct author author;  /* the kernel's, as of its latest message */
     STAILQ_HEAD(, held) held;
     size_t held_count;
@@ -232,7 +232,7 @@ static void hold(struct ws_clients *ws_clients, const struct held *item)
 {
     if (ws_clients->held_count == MAX_HELD ||
         ws_clients->held_bytes > (size_t)ws_clients->options->backlog_bytes) {
-        refuse(ws_clients, item, "too many messages wait for the session to wake");
+        refuse(ws_clients, item, "too many messages wait for the kernel");
         return;
     }
 
@@ -271,6 +271,23 @@ void ws_clients_send_held(struct ws_clients *ws_clients)
 void ws_clients_refuse_held(struct ws_clients *ws_clients, const char *why)
 {
     empty_held(ws_clients, why);
+}
+
+bool ws_clients_tell_held(struct ws_clients *ws_clients, const char *line)
+{
+    const struct held *held;
+
+    STAILQ_FOREACH (held, &ws_clients->held, entry) {
+        if (!message_is(held->message, "execute_request") ||
+            bytes_is(message_field(held->message, PART_CONTENT, "silent"), "true"))
+            continue;
+
+        AUTO_MESSAGE struct message *notice =
+            compose_notice(&ws_clients->author, held->message->parts[PART_HEADER], "%s", line);
+        tell_sender(notice, &(struct addressee){ws_clients, held->tag});
+        return true;
+    }
+    return false;
 }
 
 struct owner *ws_clients_first_sender(const struct ws_clients *ws_clients)
@@ -399,14 +416,15 @@ static void welcome(struct client *client)
 
     timer_stop(client->expiry);
     client->ws_clients->connected++;
-    session_hold(kernel_session(kernel));
+    if (kernel)
+        session_hold(kernel_session(kernel));
 
     /* JupyterLab answers this status by reconnecting, so replaying it would never end. */
     backlog_remove_status(client->backlog, "restarting");
     pump(client);
 
     /* A busy kernel answers nothing, so a newcomer has no other way to learn that it is. */
-    if (strcmp(kernel_state(kernel), "busy") == 0) {
+    if (kernel && strcmp(kernel_state(kernel), "busy") == 0) {
         AUTO_MESSAGE struct message *status =
             compose_status(kernel_author(kernel), BYTES("{}"), "busy");
         enqueue(status, client);
@@ -414,7 +432,7 @@ static void welcome(struct client *client)
 }
 
 bool ws_clients_admit(struct ws_clients *ws_clients, struct http_request *upgrade,
-                      struct owner *caller, struct error *err)
+                      struct owner *caller, size_t message_bytes, struct error *err)
 {
     static const struct websocket_handlers handlers = {on_frame, pump, on_close};
 
@@ -427,9 +445,7 @@ bool ws_clients_admit(struct ws_clients *ws_clients, struct http_request *upgrad
     bool is_relay = stock_client_is_relay(upgrade);
     struct websocket_options options = {
         .protocol = FRAMING_V1_PROTOCOL,
-        .max_message_bytes =
-            (size_t)session_limits(kernel_session(ws_clients->kernel))->message_bytes +
-            ENVELOPE_BYTES,
+        .max_message_bytes = message_bytes + ENVELOPE_BYTES,
         .ping_interval_ms = (int64_t)(ws_clients->options->ping_interval_s * 1000),
         .handlers = &handlers,
         .context = client,

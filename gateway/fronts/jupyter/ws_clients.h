@@ -24,15 +24,18 @@ void ws_clients_set_kernel(struct ws_clients *ws_clients, struct kernel *kernel)
 void ws_clients_send_held(struct ws_clients *ws_clients);
 void ws_clients_refuse_held(struct ws_clients *ws_clients, const char *why);
 
+/* Shows a line under the oldest held cell. False if there is none. */
+bool ws_clients_tell_held(struct ws_clients *ws_clients, const char *line);
+
 /* Who sent the oldest held message; NULL if there is none. */
 struct owner *ws_clients_first_sender(const struct ws_clients *ws_clients);
 
 /* `timer`, which may be NULL, is started whenever a message is held or a client leaves. */
 void ws_clients_watch(struct ws_clients *ws_clients, struct timer *timer);
 
-/* Takes the upgrade request, unless it fails. */
+/* Takes the upgrade request, unless it fails. `message_bytes` is the session's limit. */
 bool ws_clients_admit(struct ws_clients *ws_clients, struct http_request *upgrade,
-                      struct owner *caller, struct error *err);
+                      struct owner *caller, size_t message_bytes, struct error *err);
 
 /* Except on IOPub, a message is for `client` alone. */
 void ws_clients_deliver(struct ws_clients *ws_clients, struct message *message, uint64_t client);

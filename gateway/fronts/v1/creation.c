@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "gateway/fronts/common/event_stream.h"
 #include "gateway/fronts/common/later.h"
+#include "gateway/fronts/v1/build_stream.h"
 #include "gateway/fronts/v1/session_model.h"
 #include "gateway/fronts/v1/slow_answer.h"
 #include "gateway/http/response.h"
@@ -78,103 +78,31 @@ static json_t *model_of(const struct outcome *outcome)
     return model;
 }
 
-struct streamed {
-    struct call call; /* with no request */
-    char *key;
-    uint64_t fingerprint;
-    struct event_stream *events;
-    struct pending *pending;
-};
-
-static void streamed_free(void *context)
-{
-    struct streamed *streamed = context;
-
-    pending_cancel(streamed->pending);
-    json_decref(streamed->call.body);
-    owner_release(streamed->call.caller);
-    free(streamed->key);
-    free(streamed);
-}
-
-static void send_event(const struct streamed *streamed, const char *name, json_t *data)
-{
-    AUTO_JSON json_t *taken = data;
-    AUTO_FREE char *text = json_to_text(taken);
-
-    event_stream_send(streamed->events, name, 0, bytes_of(text));
-}
-
-static void send_progress(const char *line, void *context)
-{
-    const struct streamed *streamed = context;
-
-    if (event_stream_is_writable(streamed->events))
-        send_event(streamed, "progress", json_pack("{ss}", "text", line));
-}
-
-static void end_with(struct streamed *streamed, const char *name, json_t *data)
-{
-    send_event(streamed, name, data);
-    event_stream_end(streamed->events);
-    streamed_free(streamed);
-}
-
-static void end_in_failure(struct streamed *streamed, const struct error *err)
-{
-    end_with(streamed, "error",
-             json_pack("{ss ss}", "message", err->message, "reason", http_error_reason(err)));
-}
-
 static void on_started(const struct outcome *outcome, void *context)
 {
-    struct streamed *streamed = context;
+    struct build_stream *stream = context;
 
-    streamed->pending = NULL;
+    stream->pending = NULL;
     if (outcome->failure)
-        end_in_failure(streamed, outcome->failure);
+        build_stream_fail(stream, outcome->failure);
     else
-        end_with(streamed, "session", model_of(outcome));
+        build_stream_end(stream, "session", model_of(outcome));
 }
 
-static void on_built(const struct outcome *outcome, void *context)
+static void on_built(struct build_stream *stream)
 {
-    struct streamed *streamed = context;
-    struct idempotency idempotency = {streamed->key, streamed->fingerprint};
     CLEANUP(attempt_clear) struct attempt attempt = {0};
     struct error err;
 
-    streamed->pending = NULL;
-    if (outcome->failure || !make_attempt(&streamed->call, &idempotency, &attempt, &err)) {
-        end_in_failure(streamed, outcome->failure ?: &err);
-    } else if (attempt.building) {
-        pending_then(streamed->pending = attempt.building, on_built, streamed);
-        ops_follow_build(attempt.building, send_progress, streamed);
-    } else if (attempt.starting) {
-        pending_then(streamed->pending = attempt.starting, on_started, streamed);
-    } else {
-        end_with(streamed, "session",
-                 v1_session_model(attempt.found.record, attempt.found.session));
-    }
-}
-
-static void stream(const struct call *call, const struct idempotency *idempotency,
-                   struct pending *building)
-{
-    static const struct http_stream_handlers client = {.on_close = streamed_free};
-    const struct v1 *v1 = call->front;
-    struct streamed *streamed = alloc_zeroed(sizeof(*streamed));
-
-    *streamed = (struct streamed){.call = {.body = json_incref(call->body),
-                                           .front = call->front,
-                                           .caller = owner_retain(call->caller)},
-                                  .key = alloc_string(idempotency->key),
-                                  .fingerprint = idempotency->fingerprint,
-                                  .pending = building};
-    streamed->events =
-        event_stream_open(v1->loop, call->request, v1->keepalive_ms, &client, streamed);
-    pending_then(building, on_built, streamed);
-    ops_follow_build(building, send_progress, streamed);
+    if (!make_attempt(&stream->call, &stream->idempotency, &attempt, &err))
+        build_stream_fail(stream, &err);
+    else if (attempt.building)
+        build_stream_follow(stream, attempt.building);
+    else if (attempt.starting)
+        pending_then(stream->pending = attempt.starting, on_started, stream);
+    else
+        build_stream_end(stream, "session",
+                         v1_session_model(attempt.found.record, attempt.found.session));
 }
 
 static bool answer_created(const struct call *call, const struct outcome *outcome,
@@ -221,7 +149,9 @@ bool v1_create(const struct call *call, struct error *err)
     if (attempt.building && mode != V1_STREAM)
         return later_answer(call, attempt.building, (struct later){.again = v1_create});
     if (attempt.building) {
-        stream(call, &idempotency, attempt.building);
+        static const struct build_stream_kind kind = {"error", on_built};
+
+        build_stream_open(call, &idempotency, attempt.building, &kind);
         return true;
     }
 

@@ -5,6 +5,7 @@
 
 #include "gateway/fronts/common/later.h"
 #include "gateway/fronts/common/placements.h"
+#include "gateway/fronts/v1/build_stream.h"
 #include "gateway/fronts/v1/execution_reply.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/fronts/v1/session_model.h"
@@ -34,17 +35,14 @@ static void order_clear(struct order *order)
 
 #define AUTO_ORDER CLEANUP(order_clear)
 
-static bool read_order(const struct call *call, const char *const keys[], struct order *order,
-                       struct error *err)
+static bool read_options(const struct call *call, struct order *order, struct error *err)
 {
     struct execution_request *request = &order->request;
     json_t *body = call->body;
 
     request->options.table_rows = DEFAULT_TABLE_ROWS;
     request->options.actor = call->caller->name;
-    return json_field_only(body, keys, err) && v1_read_mode(call, &order->mode, err) &&
-           v1_read_idempotency(call, &request->idempotency, err) &&
-           json_field_string(body, "kernel", &request->kernel, err) &&
+    return json_field_string(body, "kernel", &request->kernel, err) &&
            json_field_number(body, "timeout_s", 0.001, V1_LONGEST_S, &request->options.timeout_s,
                              err) &&
            json_field_bool(body, "restore_on_failure", &request->options.restores, err) &&
@@ -52,6 +50,14 @@ static bool read_order(const struct call *call, const char *const keys[], struct
            json_field_integer(body, "inline_bytes", 1, INT32_MAX, &order->inline_bytes, err) &&
            json_field_integer(body, "table_rows", 0, TABLE_MAX_ROWS, &request->options.table_rows,
                               err);
+}
+
+static bool read_order(const struct call *call, const char *const keys[], struct order *order,
+                       struct error *err)
+{
+    return json_field_only(call->body, keys, err) && v1_read_mode(call, &order->mode, err) &&
+           v1_read_idempotency(call, &order->request.idempotency, err) &&
+           read_options(call, order, err);
 }
 
 static bool read_code(const struct call *call, struct order *order, struct error *err)
@@ -304,10 +310,47 @@ static bool begin_once(const struct call *call, const struct order *order, struc
     return true;
 }
 
+static struct execution_reply plan_once(const struct call *call, const struct order *order,
+                                        const struct record *record, const int64_t *key)
+{
+    const struct v1 *v1 = call->front;
+
+    /* A session that is stopping still has executions to finish. */
+    struct session *session = manager_find_session(v1->manager, record->id.text);
+    struct execution_reply reply = plan_reply(call, order, session, key);
+    struct once *once = alloc_zeroed(sizeof(*once));
+
+    *once = (struct once){v1->manager, record->id, order->request.idempotency.key != NULL};
+    reply.on_end = end_once;
+    reply.context = once;
+    return reply;
+}
+
+static void stream_once(struct build_stream *stream)
+{
+    const struct call *call = &stream->call;
+    AUTO_ORDER struct order order = {.request.idempotency = stream->idempotency};
+    AUTO_FOUND struct found found = {0};
+    struct pending *building = NULL;
+    int64_t key = 0;
+    struct error err;
+
+    if (read_options(call, &order, &err) && read_code(call, &order, &err) &&
+        begin_once(call, &order, &found, &key, &building, &err)) {
+        struct execution_reply reply = plan_once(call, &order, found.record, &key);
+
+        execution_reply_continue(&reply, build_stream_take_events(stream));
+    } else if (building) {
+        build_stream_follow(stream, building);
+    } else {
+        build_stream_fail(stream, &err);
+    }
+}
+
 static bool execute_once(const struct call *call, struct error *err)
 {
     static const char *const keys[] = {"code", V1_SESSION_KEYS, RUN_KEYS, NULL};
-    const struct v1 *v1 = call->front;
+    static const struct build_stream_kind kind = {"problem", stream_once};
     AUTO_ORDER struct order order = {0};
     AUTO_FOUND struct found found = {0};
     int64_t key = 0;
@@ -320,18 +363,15 @@ static bool execute_once(const struct call *call, struct error *err)
     }
 
     struct pending *building = NULL;
-    if (!begin_once(call, &order, &found, &key, &building, err))
+    if (begin_once(call, &order, &found, &key, &building, err)) {
+        struct execution_reply reply = plan_once(call, &order, found.record, &key);
+
+        answer(&reply, order.mode);
+    } else if (building && order.mode == V1_STREAM) {
+        build_stream_open(call, &order.request.idempotency, building, &kind);
+    } else {
         return later_answer(call, building, (struct later){.again = execute_once});
-
-    /* A session that is stopping still has executions to finish. */
-    struct session *session = manager_find_session(v1->manager, found.record->id.text);
-    struct execution_reply reply = plan_reply(call, &order, session, &key);
-    struct once *once = alloc_zeroed(sizeof(*once));
-
-    *once = (struct once){v1->manager, found.record->id, order.request.idempotency.key != NULL};
-    reply.on_end = end_once;
-    reply.context = once;
-    answer(&reply, order.mode);
+    }
     return true;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gateway/fronts/common/event_stream.h"
 #include "gateway/fronts/v1/front.h"
 
 /* Answers a request with executions, which may still be running. A client that leaves does not
@@ -31,6 +32,9 @@ void execution_reply_page(const struct execution_reply *reply, int64_t session_k
 
 /* As server-sent events, from after the event numbered `after`. For one execution. */
 void execution_reply_stream(const struct execution_reply *reply, int64_t after);
+
+/* The same, from the start, on a stream that is open already. The request is not used. */
+void execution_reply_continue(const struct execution_reply *reply, struct event_stream *stream);
 
 /* Answers a call that has just restarted the session, or `only` one kernel of it, by a replay. */
 void v1_replay(const struct call *call, struct session *session, const struct kernel *only);

@@ -110,7 +110,9 @@ static void send_accepted(struct subscriber *subscriber)
     event_stream_send(subscriber->stream, "accepted", 0, buffer_bytes(&json));
 }
 
-void execution_reply_stream(const struct execution_reply *reply, int64_t after)
+/* `stream` is NULL to open one. */
+static void subscribe(const struct execution_reply *reply, int64_t after,
+                      struct event_stream *stream)
 {
     static const struct http_stream_handlers client = {resume, on_close};
     static const struct follower_handlers handlers = {send_result, has_room,
@@ -121,8 +123,21 @@ void execution_reply_stream(const struct execution_reply *reply, int64_t after)
 
     subscriber->reply = *reply;
     subscriber->key = reply->keys[0];
+    if (stream)
+        event_stream_set_handlers(stream, &client, subscriber);
     subscriber->stream =
-        event_stream_open(v1->loop, reply->request, v1->keepalive_ms, &client, subscriber);
+        stream
+            ?: event_stream_open(v1->loop, reply->request, v1->keepalive_ms, &client, subscriber);
     subscriber->follower = follow_executions(v1->loop, &what, &handlers, subscriber);
     send_accepted(subscriber);
+}
+
+void execution_reply_stream(const struct execution_reply *reply, int64_t after)
+{
+    subscribe(reply, after, NULL);
+}
+
+void execution_reply_continue(const struct execution_reply *reply, struct event_stream *stream)
+{
+    subscribe(reply, 0, stream);
 }

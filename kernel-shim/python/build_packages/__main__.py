@@ -58,8 +58,12 @@ def _resolve() -> dict[str, Any]:
     elif not has_python:
         layer.create()
     python = str(conda.PREFIX / "bin/python" if has_python else layer.PYTHON)
-    added = layer.resolve(python, wanted.files, not has_python) if wanted.files else {}
-    _PLAN.write_text(json.dumps([packages, python, added, wanted.files]))
+    added = (
+        layer.resolve(python, wanted.files, wanted.constraints, not has_python)
+        if wanted.files
+        else {}
+    )
+    _PLAN.write_text(json.dumps([packages, python, added, wanted.files + wanted.constraints]))
     return _report(packages, added)
 
 

@@ -96,9 +96,12 @@ def _pip_install(python: str, *arguments: str, is_quiet: bool = False) -> list[s
     return tools.run("uv", *command, is_quiet=is_quiet)[1]
 
 
-def resolve(python: str, files: list[str], is_layer: bool) -> dict[str, str]:
+def resolve(
+    python: str, files: list[str], constraints: list[str], is_layer: bool
+) -> dict[str, str]:
     """The versions that would have to be installed."""
     wanted = [f"--requirements={each}" for each in files]
+    wanted += [f"--constraints={each}" for each in constraints]
     if is_layer:
         wanted.append(f"--requirements={_KEPT}")
     lines = _pip_install(python, "--dry-run", *wanted, is_quiet=True)

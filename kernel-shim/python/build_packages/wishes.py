@@ -18,6 +18,7 @@ _ONLY_INDEXES = "packages come only from the operator's indexes"
 # A line of a requirements file may name other sources, which are passed over, or tune the resolver.
 _SOURCES = re.compile(r"-[if]|--(index-url|extra-index-url|find-links|trusted-host|no-index)\b")
 _TUNING = re.compile(r"--(hash|pre|only-binary|no-binary|prefer-binary|require-hashes)\b")
+_PROJECT = re.compile(r"(-e\s*|--editable[\s=]+)(file:)?[^:@]*$|(file:)?\.\.?(/|/?\[[^]]*\])?$")
 _ARCHIVE = re.compile(r"\.(whl|zip|tar\.\w+|tgz|conda)$")
 _CONDA_SPEC = re.compile(r"\w[\w.\-+*=<>!~,| ]*", re.ASCII)
 
@@ -25,17 +26,19 @@ _CONDA_SPEC = re.compile(r"\w[\w.\-+*=<>!~,| ]*", re.ASCII)
 @dataclass
 class Wishes:
     files: list[str] = field(default_factory=list)
+    constraints: list[str] = field(default_factory=list)
     conda: list[str] = field(default_factory=list)
     python: SpecifierSet | None = None
 
-    def add_file(self, text: str) -> None:
+    def add_file(self, text: str, constrains: bool = False) -> None:
         """uv reads it. This only keeps it to the indexes."""
         lines = _clean(text).replace("\\\n", " ").split("\n")
         kept = [line for each in lines if (line := _check_line(each))]
         if kept:
-            path = HOME / f"requirements-{len(self.files) + 1}.txt"
+            paths = self.constraints if constrains else self.files
+            path = HOME / f"{'constraints' if constrains else 'requirements'}-{len(paths) + 1}.txt"
             path.write_text("\n".join(kept) + "\n", encoding="utf-8")
-            self.files.append(str(path))
+            paths.append(str(path))
 
     def add_conda(self, spec: str) -> None:
         channel, _, plain = spec.strip().rpartition("::")
@@ -55,6 +58,9 @@ def _check_line(whole: str) -> str:
     line = re.sub(r"(^|\s)#.*", "", whole).strip()
     if _SOURCES.match(line):
         tools.say(f"Passing over {line.split()[0].split('=')[0][:20]}: {_ONLY_INDEXES}")
+        return ""
+    if _PROJECT.match(line):
+        tools.say(f'Passing over "{line[:100]}" and its dependencies: {_ONLY_INDEXES}')
         return ""
     text, *options = re.split(r"(?:^|\s+)(?=--)", line)
     if text.startswith("-") or not all(map(_TUNING.match, options)):
@@ -130,6 +136,8 @@ def gather(asked: list[dict[str, Any]]) -> Wishes:
     for wish in asked:
         for text in ("\n".join(wish.get("pip", [])), *wish.get("requirements", [])):
             wishes.add_file(text)
+        for text in wish.get("constraints", []):
+            wishes.add_file(text, constrains=True)
         for spec in wish.get("conda", []):
             wishes.add_conda(spec)
         if "environment" in wish:

@@ -32,6 +32,7 @@ struct template
     struct watch *watch;
     struct timer *timer;
     LIST_HEAD(, template_wait) waits;
+    bool was_sought; /* by a kernel, before it was ready */
 
     enum {
         BUILDING,
@@ -140,7 +141,6 @@ static void on_timer(void *context)
 
     if (template->state == BUILDING) {
         template->state = LATE;
-        error_set(&template->failure, ERROR_UNAVAILABLE, "its template is still being built");
         wake_all(template);
     } else {
         template_free(template);
@@ -174,6 +174,7 @@ static struct template *template_new(struct templates *templates, struct profile
     template->spec_name = alloc_string(spec_name);
     template->plan = *plan;
     *plan = (struct jail_plan){0};
+    error_set(&template->failure, ERROR_UNAVAILABLE, "its template is still being built");
     template->timer = timer_new(templates->plan.loop, on_timer, template);
     timer_start(template->timer, templates->plan.patience_ms);
     template->pidfd = jail_call_spawn(&template->plan, &(struct rights){{templates->outer}, 1},
@@ -316,7 +317,11 @@ struct template *templates_find(struct templates *templates, struct profile *pro
     if (template->state == READY)
         return template;
     *err = template->failure;
-    wait->is_waiting = template->state == BUILDING;
+
+    /* One cold start is quicker than the preloads, and a token may want no second kernel. */
+    bool is_first = !template->was_sought && profile->is_on_demand;
+    template->was_sought = true;
+    wait->is_waiting = template->state == BUILDING && !is_first;
     if (wait->is_waiting)
         LIST_INSERT_HEAD(&template->waits, wait, entry);
     return NULL;

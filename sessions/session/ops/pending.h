@@ -12,6 +12,7 @@ struct pending;
 struct outcome {
     const struct error *failure;     /* NULL on success */
     const char *death;               /* with a failure: why the kernel could not start, if so */
+    bool is_late;                    /* with a failure: only the wait for a build has ended */
     struct session *session;         /* for a fork, the new one */
     struct kernel *kernel;           /* the one that was to become ready */
     json_t *not_carried;             /* [{"kind", "name"}, ...] */

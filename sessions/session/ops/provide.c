@@ -39,7 +39,7 @@ static void on_late(void *context)
               "the session's environment is still being built (%s); that goes on, so ask again",
               build_wait_news(&building->wait));
     cancel(&building->base);
-    on_built(&err, building);
+    pending_finish(&building->base, &(struct outcome){.failure = &err, .is_late = true});
 }
 
 struct applicant {

@@ -54,7 +54,7 @@ def test_packages_lie_over_the_kernels_own(shop):
         assert session.post("/commands", {"command": "older"}).json["stdout"] == "0.5\n"
         assert "Read-only" in session.execute("open(older.__file__, 'w')")["error"]["evalue"]
         assert session.model["network"] == {"allow": []}
-        assert STARTS_COLD or session.model["kernels"][0]["started_from"] == "template"
+        assert session.model["kernels"][0]["started_from"] == "cold"
         notebook = session.get("/notebook").json
         assert notebook["metadata"]["cellblock"]["environment"]["packages"] == packages
 
@@ -66,6 +66,9 @@ def test_packages_lie_over_the_kernels_own(shop):
     builds, before = count_builds(shop), entries(shop.gateway)
     with Session.create(shop.gateway, **body) as again:
         assert (count_builds(shop), again.model["packages"]) == (builds, packages)
+        assert STARTS_COLD or again.model["kernels"][0]["started_from"] == "template"
+        assert again.value("import sys; 'older_hook' in sys.modules")
+        assert again.value("import jinja2; jinja2.VERSION") == "0.1"
     with Session.create(shop.gateway, packages=["Older>=1"], profile="preloading"):
         assert (count_builds(shop), entries(shop.gateway)) == (builds + 1, before)
 
@@ -89,7 +92,9 @@ def test_package_code_runs_only_in_jails_and_for_its_own_token(shop):
         one, two, alices = pool.map(lambda each: Session.create(each, **body), clients)
     with one, two, alices:
         assert count_builds(shop) == builds + 2
-        assert one.value("import built; built.SEEN, JAILED") == (("cellblock", 1000, False), True)
+        for each in (one, two):  # the second is from the template
+            seen = each.value("import built; built.SEEN, JAILED")
+            assert seen == (("cellblock", 1000, False), True)
         marks = [each.value("import built; built.MARK") for each in (one, two, alices)]
         assert marks[0] == marks[1] != marks[2]
     assert "(build)" not in shop.gateway.get("/v1/sessions").body.decode()
@@ -192,13 +197,15 @@ def test_an_ordinary_users_gateway_builds_them_too(index, scratch, serve):
 def test_a_warm_kernel_is_as_a_cold_one_would_be(shop):
     """pandas only looks for bottleneck, as it is imported. ipykernel itself imports wcwidth."""
     shop.index.wheel("bottleneck", "99", {"bottleneck.py": "__version__ = '99'"})
-    with Session.create(shop.gateway, packages=["bottleneck"], profile="pandas") as session:
-        assert session.value("import pandas; pandas.core.nanops.bn.__version__") == "99"
-        assert STARTS_COLD or session.model["kernels"][0]["started_from"] == "template"
+    for source in ("cold", "template"):
+        with Session.create(shop.gateway, packages=["bottleneck"], profile="pandas") as session:
+            assert session.value("import pandas; pandas.core.nanops.bn.__version__") == "99"
+            assert STARTS_COLD or session.model["kernels"][0]["started_from"] == source
 
     shop.index.wheel("wcwidth", "99", {"wcwidth.py": "def wcwidth(c): return 1\nwcswidth = len"})
-    with Session.create(shop.gateway, packages=["wcwidth==99"]) as session:
-        assert session.value("import wcwidth; wcwidth.wcswidth is len")
+    for _ in range(2):
+        with Session.create(shop.gateway, packages=["wcwidth==99"]) as session:
+            assert session.value("import wcwidth; wcwidth.wcswidth is len")
 
 
 def test_hashes_are_held_to(shop):

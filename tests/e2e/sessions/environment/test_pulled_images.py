@@ -10,13 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cellblock import Client
 from support import KERNEL_ENV, Gateway, Scratch, e2b, require, wait_for
+from support.cli import Cli, printed
 from support.dynasty import Dynasty
 from support.gpus import Driver
 from support.images import Registry, c_libraries, copy_image, entry, link, shell, write_image
 from support.kernelspec import IPYKERNEL
 from support.limits import findings
-from support.mcp import agent_over_http
+from support.mcp import agent_over_http, agent_over_stdio
 from support.v1 import Session
 
 DEBIAN = os.environ.get("CELLBLOCK_TEST_IMAGE")
@@ -128,7 +130,7 @@ def test_a_session_wakes_on_the_digest_that_it_had(scratch, serve):
         running.post("/stop").expect(200)
         (mark,) = [each for each in cached(dynasty.gateway) if each.read_text() == "old"]
         shutil.rmtree(mark.parents[2])
-        wait_for(lambda: stopped.post("/resume").status != 503, "the image to be pulled again")
+        stopped.post("/resume").expect(200)
         assert stopped.model["image"]["digest"] == old
         assert sh(stopped, "cat /etc/mark") == "old"
         dynasty.close()
@@ -180,7 +182,7 @@ def test_each_kind_of_file_is_read_anew_when_it_changes(files):
         assert sh(session, "cat /etc/mark") == "two"
 
 
-def test_an_image_with_a_kernel_runs_cells_on_every_front(scratch, serve):
+def write_image_with_kernel(scratch):
     """To keep the image small, its Python leads to a mount of the default kernel."""
     spec = {"argv": ["python", *IPYKERNEL[1:]], "display_name": "Own", "language": "python"}
     kernel = [
@@ -189,8 +191,32 @@ def test_an_image_with_a_kernel_runs_cells_on_every_front(scratch, serve):
     ]
     layers = shell(), c_libraries(), kernel, marked("own")
     write_image(scratch.path / "own", *layers, env=["PATH=/opt/own/bin:/bin", "A=1"])
+    return f"oci:{scratch.path}/own"
+
+
+@pytest.mark.long
+def test_the_python_client_run_and_mcp_name_an_image(scratch, serve):
+    own, mount = write_image_with_kernel(scratch), f"{KERNEL_ENV}:{KERNEL_ENV}:ro"
+    look, lines = "print(open('/etc/mark').read())", []
+    gateway = serve(config={"profiles": {"default": {"images": [own], "mounts": [mount]}}})
+    with Client(gateway.url, gateway.token) as client:
+        assert client.execute(look, image=own, on_progress=lines.append).stdout == "own\n"
+        assert "Unpacking the image" in lines
+        with client.create_session(image=own) as session:
+            assert session.execute(look).stdout == "own\n"
+
+    for cli, flags in ((Cli(scratch, gateway), []), (Cli(scratch), ["--mount", mount])):
+        cli.notebook(look)
+        cli("run", "--image", own, *flags, "n.ipynb")
+        assert printed(cli.saved()) == ["own\n"]
+        (cli.folder / "n.out.ipynb").unlink()
+    with agent_over_stdio(scratch, "--image", own, "--mount", mount) as agent:
+        assert "own" in agent.run(look)
+
+
+def test_an_image_with_a_kernel_runs_cells_on_every_front(scratch, serve):
     write_image(scratch.path / "bare", shell(), marked("bare"))
-    own, bare = f"oci:{scratch.path}/own", f"oci:{scratch.path}/bare"
+    own, bare = write_image_with_kernel(scratch), f"oci:{scratch.path}/bare"
     common = {"images": [f"oci:{scratch.path}/*"], "mounts": [f"{KERNEL_ENV}:{KERNEL_ENV}:ro"]}
     gpus = {"cdi": Driver(scratch, gpus=1).write()}
     profiles = {"default": common | {"image": own}, "gpu": common | {"gpus": gpus}}
@@ -297,3 +323,14 @@ def test_a_layer_cannot_outgrow_the_disk_limit(files, count, size):
 
     assert "over 24 MB" in refusal(files, 400, image=f"oci:{files.images}/large")
     assert not any("zeros0" in names for _, _, names in os.walk(files.state_dir))
+
+
+@pytest.mark.long
+def test_the_disk_limit_ends_an_unpacking_that_the_listing_understates(files):
+    """The folders that a path only implies are in no listing. These would take 400 MB."""
+    write_image(files.images / "deep", [entry(f"deep{n}/{'d/' * 49}f") for n in range(2000)])
+
+    response = files.post("/v1/sessions", {"image": f"oci:{files.images}/deep"})
+    assert (response.status, response.json["message"]) == (400, "disk_mb in build_limits")
+    wait_for(lambda: not list(files.state_dir.glob("cache/server/trash/*")), "an empty trash")
+    assert not any("deep0" in names for _, names, _ in os.walk(files.state_dir))
