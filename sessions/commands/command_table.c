@@ -268,6 +268,16 @@ void command_table_close(struct command_table *table, const char *why)
     kill_all(table, "its session ended", why);
 }
 
+size_t command_table_count_running(const struct command_table *table)
+{
+    const struct command *command;
+    size_t count = 0;
+
+    TAILQ_FOREACH (command, &table->commands, entry)
+        count += command_is_running(command);
+    return count;
+}
+
 bool command_table_is_awaited(const struct command_table *table)
 {
     const struct command *command;

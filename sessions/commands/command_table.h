@@ -55,6 +55,8 @@ void command_table_lose_jail(struct command_table *table, const char *why);
 /* The session is ending. Kills every command, and lets none start. */
 void command_table_close(struct command_table *table, const char *why);
 
+size_t command_table_count_running(const struct command_table *table);
+
 /* Whether a client waits on a running command. */
 bool command_table_is_awaited(const struct command_table *table);
 

@@ -107,6 +107,8 @@ static void explain(const struct build_program *program, const struct command_st
     if (state->status == COMMAND_TIMEOUT)
         error_set(err, ERROR_FAILED, "the build took over %g s (timeout_s in build_limits)",
                   state->timeout_s);
+    else if (state->error && (state->signal || state->exit_code))
+        error_set(err, ERROR_INVALID, "the build passed one of build_limits: %s", state->error);
     else if (state->error)
         error_set(err, ERROR_FAILED, "the build was ended: %s", state->error);
     else if (state->status != COMMAND_EXITED)

@@ -309,14 +309,14 @@ static void on_repeated_excess(const char *why, void *context)
     sandbox->handlers->on_repeated_excess(why, sandbox->context);
 }
 
-static size_t count_kernels(void *context)
+static size_t count_programs(void *context)
 {
     struct sandbox *sandbox = context;
 
-    return sandbox->handlers->count_kernels(sandbox->context);
+    return sandbox->handlers->count_programs(sandbox->context);
 }
 
-static const struct limiter_handlers limiter_handlers = {drop, on_repeated_excess, count_kernels};
+static const struct limiter_handlers limiter_handlers = {drop, on_repeated_excess, count_programs};
 
 /* Sets the jail's plan, but for its limits, and returns the lineage that it forks from, or NULL. */
 static struct lineage *plan_jail(struct sandbox *sandbox, const struct sandbox_plan *plan)

@@ -44,7 +44,7 @@ struct sandbox_handlers {
 
     /* As in struct limiter_handlers. */
     void (*on_repeated_excess)(const char *why, void *context);
-    size_t (*count_kernels)(void *context);
+    size_t (*count_programs)(void *context);
 };
 
 /* Only a live fork's shim starts at once. */

@@ -68,11 +68,12 @@ static void on_repeated_excess(const char *why, void *context)
     session_end(context, why);
 }
 
-static size_t count_kernels(void *context)
+static size_t count_programs(void *context)
 {
     const struct session *session = context;
 
-    return kernel_set_count(session->kernels);
+    return kernel_set_count(session->kernels) +
+           (session->commands ? command_table_count_running(session->commands) : 0);
 }
 
 static const struct sandbox_handlers sandbox_handlers = {
@@ -83,7 +84,7 @@ static const struct sandbox_handlers sandbox_handlers = {
     .on_pause = on_pause,
     .on_use = on_use,
     .on_repeated_excess = on_repeated_excess,
-    .count_kernels = count_kernels,
+    .count_programs = count_programs,
 };
 
 static bool may_add_kernel(void *context, struct error *err)

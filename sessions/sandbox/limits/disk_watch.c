@@ -144,7 +144,8 @@ static void kill_writers(struct limiter *limiter, bool for_reserve)
         limiter->handlers->on_repeated_excess(why, limiter->context);
     log_info(limiter->id.text, "killing its processes: %" PRId64 " MiB of disk are in use",
              limiter->usage.disk_bytes / (int64_t)MIB);
-    evidence_add(&limiter->disk_kills, (int64_t)limiter->handlers->count_kernels(limiter->context));
+    evidence_add(&limiter->disk_kills,
+                 (int64_t)limiter->handlers->count_programs(limiter->context));
     limiter->disk.killed_for_reserve = for_reserve;
 
     /* With the quick work, so that it does not wait behind other sessions' walks. */

@@ -21,7 +21,7 @@ struct limiter_handlers {
     void (*on_repeated_excess)(const char *why, void *context);
 
     /* How many deaths a kill of all its processes explains. */
-    size_t (*count_kernels)(void *context);
+    size_t (*count_programs)(void *context);
 };
 
 /* Adds the limits to `jail`. */

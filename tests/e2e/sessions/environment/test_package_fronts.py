@@ -154,7 +154,7 @@ def test_a_local_kernelspec_takes_them_from_its_variables(index, scratch):
     config = scratch.write("config.json", json.dumps({"profiles": {"default": index.profile}}))
     cli("install-kernelspec", "--config", config)
     cli.notebook("import specced; print(specced.VERSION)")
-    argv = ["--kernel_name=cellblock-python3", "--output=n.out", cli.folder / "n.ipynb"]
+    argv = ["--kernel_name=cellblock-python3", "--output=n.out.ipynb", cli.folder / "n.ipynb"]
     process = scratch.run(TOOLS / "jupyter-execute", *argv, env={"KERNEL_PACKAGES": "specced"})
     assert " + specced==1" in process.log
     assert printed(cli.saved()) == ["1\n"]

@@ -206,7 +206,7 @@ def test_the_python_client_run_and_mcp_name_an_image(scratch, serve):
             assert session.execute(look).stdout == "own\n"
 
     for cli, flags in ((Cli(scratch, gateway), []), (Cli(scratch), ["--mount", mount])):
-        cli.notebook(look)
+        cli.notebook(look, kernel="own")
         cli("run", "--image", own, *flags, "n.ipynb")
         assert printed(cli.saved()) == ["own\n"]
         (cli.folder / "n.out.ipynb").unlink()
@@ -330,7 +330,6 @@ def test_the_disk_limit_ends_an_unpacking_that_the_listing_understates(files):
     """The folders that a path only implies are in no listing. These would take 400 MB."""
     write_image(files.images / "deep", [entry(f"deep{n}/{'d/' * 49}f") for n in range(2000)])
 
-    response = files.post("/v1/sessions", {"image": f"oci:{files.images}/deep"})
-    assert (response.status, response.json["message"]) == (400, "disk_mb in build_limits")
+    assert "passed its disk limit of 24 MiB" in refusal(files, 400, image=f"oci:{files.images}/deep")
     wait_for(lambda: not list(files.state_dir.glob("cache/server/trash/*")), "an empty trash")
     assert not any("deep0" in names for _, names, _ in os.walk(files.state_dir))
