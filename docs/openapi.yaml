@@ -77,7 +77,7 @@ paths:
             text/event-stream:
               schema: {type: string}
               x-events:
-                progress:
+                progress: &progress
                   type: object
                   additionalProperties: false
                   required: [text]
@@ -506,8 +506,11 @@ paths:
             text/event-stream: &executionEvents
               schema: {type: string}
               x-events:
+                progress: *progress
                 accepted:
-                  description: Comes first on every connection.
+                  description: >-
+                    Comes first on every connection, after any `progress` of a build that
+                    `/v1/execute` waits for.
                   type: object
                   additionalProperties: false
                   required: [id, status]
@@ -1829,6 +1832,10 @@ components:
             conda: *requirements
             requirements:
               description: The texts of requirements files.
+              type: array
+              items: {type: string}
+            constraints:
+              description: The texts of constraints files.
               type: array
               items: {type: string}
             environment: {type: string, description: The text of an environment.yml.}
