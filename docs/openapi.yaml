@@ -885,18 +885,27 @@ paths:
       summary: List what `kernel` may name
       parameters:
         - {name: profile, in: query, schema: {$ref: "#/components/schemas/ProfileName"}}
+        - {name: image, in: query, schema: {$ref: "#/components/schemas/ImageWish"}}
       responses:
         "200":
-          description: The profile's kernelspecs, and `sql`.
+          description: >-
+            The profile's or the image's kernelspecs, and `sql`. They come as events only if an
+            image must be pulled first, and `Accept` starts with that type.
           content:
             application/json:
-              schema:
+              schema: &kernelListing
                 type: object
                 additionalProperties: false
                 required: [kernels, default]
                 properties:
                   kernels: {type: array, items: {$ref: "#/components/schemas/KernelSpec"}}
                   default: {type: string}
+            text/event-stream:
+              schema: {type: string}
+              x-events:
+                progress: *progress
+                kernels: *kernelListing
+                error: {$ref: "#/components/schemas/Problem"}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/sessions/{id}/variables:

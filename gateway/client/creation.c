@@ -1,5 +1,6 @@
 #include "gateway/client/creation.h"
 
+#include "gateway/client/address.h"
 #include "gateway/client/console.h"
 #include "gateway/client/listing.h"
 #include "gateway/client/sse.h"
@@ -30,7 +31,7 @@ static bool take_event(const struct sse_event *event, void *context, struct erro
 
     if (bytes_is(event->name, "error"))
         return error_set(err, ERROR_FAILED, "%s", listing_text(data, "message"));
-    if (bytes_is(event->name, "session"))
+    if (bytes_is(event->name, "session") || bytes_is(event->name, "kernels"))
         buffer_append(&answer->model, event->data);
     else if (bytes_is(event->name, "progress") && !answer->is_quiet)
         console_say("%s", listing_text(data, "text"));
@@ -49,24 +50,40 @@ static bool take_piece(struct bytes piece, void *context, struct error *err)
         return sse_feed(&answer->events, piece, err);
     buffer_append(&answer->model, piece);
     return answer->model.len <= MAX_MODEL_BYTES ||
-           error_set(err, ERROR_TOO_LARGE, "a session's model is over %zu bytes", MAX_MODEL_BYTES);
+           error_set(err, ERROR_TOO_LARGE, "the answer is over %zu bytes", MAX_MODEL_BYTES);
 }
 
-json_t *creation_request(struct api *api, const json_t *body, bool is_quiet, struct error *err)
+static json_t *ask(struct api *api, struct api_request request, bool is_quiet, struct error *err)
 {
-    AUTO_FREE char *text = json_to_text(body);
     CLEANUP(answer_clear)
     struct answer answer = {.events = {MAX_MODEL_BYTES, take_event, &answer}, .is_quiet = is_quiet};
-    struct api_request request = {"POST",
-                                  "/v1/sessions",
-                                  bytes_of(text),
-                                  .take = take_piece,
-                                  .context = &answer,
-                                  .prefers_events = true};
 
+    request.take = take_piece;
+    request.context = &answer;
+    request.prefers_events = true;
     if (!api_send(api, &request, err))
         return NULL;
 
     /* What is no model has no id, which the caller reports. */
     return json_parse_object(buffer_bytes(&answer.model), err) ?: json_object();
+}
+
+json_t *creation_request(struct api *api, const json_t *body, bool is_quiet, struct error *err)
+{
+    AUTO_FREE char *text = json_to_text(body);
+
+    return ask(api, (struct api_request){"POST", "/v1/sessions", .body = bytes_of(text)}, is_quiet,
+               err);
+}
+
+json_t *creation_list_kernels(struct api *api, const char *profile, const char *image,
+                              bool is_quiet, struct error *err)
+{
+    AUTO_FREE char *own_profile = address_escape(profile ?: "");
+    AUTO_FREE char *own_image = address_escape(image ?: "");
+    AUTO_FREE char *path =
+        alloc_format("/v1/kernels?%s%s%s%s%s", profile ? "profile=" : "", own_profile,
+                     profile && image ? "&" : "", image ? "image=" : "", own_image);
+
+    return ask(api, (struct api_request){"GET", path, .body = BYTES("")}, is_quiet, err);
 }

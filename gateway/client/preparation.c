@@ -1,6 +1,7 @@
 #include "gateway/client/preparation.h"
 
 #include "gateway/client/console.h"
+#include "gateway/client/creation.h"
 #include "gateway/client/listing.h"
 #include "gateway/client/parameters.h"
 #include "protocol/base/alloc.h"
@@ -20,11 +21,11 @@ bool preparation_includes(const struct cell *cell)
 
 static json_t *fetch_catalog(const struct job *job, struct error *err)
 {
-    const char *profile = job->options->profile;
-    AUTO_FREE char *value = address_escape(profile ? profile : "");
-    AUTO_FREE char *path = alloc_format("/v1/kernels%s%s", profile ? "?profile=" : "", value);
+    const struct job_options *options = job->options;
 
-    return api_json(job->server.api, "GET", path, NULL, err);
+    return creation_list_kernels(job->server.api, options->profile,
+                                 job_options_use_server(options) ? options->image : NULL,
+                                 options->is_quiet, err);
 }
 
 static bool has_alias(const json_t *spec, const char *word)

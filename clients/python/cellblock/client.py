@@ -139,9 +139,9 @@ class Client:
             return Execution.from_json(route.build(body, None, on_progress or (lambda _: None)))
         return Execution.from_json(route.post(**body))
 
-    def kernels(self, *, profile: str | None = None) -> list[KernelSpec]:
+    def kernels(self, *, profile: str | None = None, image: str | None = None) -> list[KernelSpec]:
         """What `kernel` can name, with the default first."""
-        listing = (self._route / "kernels").where(profile=profile).get()
+        listing = (self._route / "kernels").where(profile=profile, image=image).get()
         return [KernelSpec.from_json(spec) for spec in listing["kernels"]]
 
     def snapshots(self) -> list[Snapshot]:

@@ -43,7 +43,10 @@ static bool with_profile(const struct call *call,
         owner_choose_profile(call->caller, registry->options->profiles, NULL, err);
     struct pending *pulling = NULL;
     const struct profile *profile =
-        usual ? ops_provide_catalog(registry->manager, call->caller, usual, &pulling, err) : NULL;
+        usual
+            ? ops_provide_catalog(registry->manager, call->caller, usual,
+                                  (struct provide_plan){.wait_s = OPS_READY_WAIT_S}, &pulling, err)
+            : NULL;
 
     return profile ? answer(call, profile, err)
                    : later_answer(call, pulling, (struct later){.again = again});

@@ -1,5 +1,6 @@
 #include "gateway/fronts/common/later.h"
 #include "gateway/fronts/common/placements.h"
+#include "gateway/fronts/v1/build_stream.h"
 #include "gateway/fronts/v1/front.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/http/response.h"
@@ -107,17 +108,18 @@ static json_t *describe_spec(const struct kernelspec *spec, struct string_list *
                      json_object_get(spec->json, "language"), "aliases", aliases);
 }
 
-static bool list_kernels(const struct call *call, struct error *err)
+/* The call's body stands for the query. `*pulling` is set as by ops_provide. */
+static json_t *make_listing(const struct call *call, struct pending **pulling, struct error *err)
 {
     const struct v1 *v1 = call->front;
-    struct profile *chosen = owner_choose_profile(
-        call->caller, v1->options->profiles, http_request_query(call->request, "profile"), err);
-    struct pending *pulling = NULL;
+    const char *name = json_string_value(json_object_get(call->body, "profile"));
+    struct profile *chosen = owner_choose_profile(call->caller, v1->options->profiles, name, err);
+    struct provide_plan plan = {.wishes = call->body};
     const struct profile *profile =
-        chosen ? ops_provide_catalog(v1->manager, call->caller, chosen, &pulling, err) : NULL;
+        chosen ? ops_provide_catalog(v1->manager, call->caller, chosen, plan, pulling, err) : NULL;
 
     if (!profile)
-        return later_answer(call, pulling, (struct later){.again = list_kernels});
+        return NULL;
 
     AUTO_FREE char *usual = catalog_default(profile, v1->options->default_kernel);
     AUTO_STRINGS struct string_list names = {0};
@@ -141,8 +143,46 @@ static bool list_kernels(const struct call *call, struct error *err)
                               json_pack("{ss ss ss s[]}", "name", SQL_KERNEL, "display_name",
                                         "SQL (DuckDB)", "language", "sql", "aliases"));
     }
-    http_respond_json(call->request, 200,
-                      json_pack("{so ss}", "kernels", kernels, "default", usual));
+    return json_pack("{so ss}", "kernels", kernels, "default", usual);
+}
+
+static void stream_listing(struct build_stream *stream)
+{
+    struct pending *pulling = NULL;
+    struct error err;
+    json_t *listing = make_listing(&stream->call, &pulling, &err);
+
+    if (listing)
+        build_stream_end(stream, "kernels", listing);
+    else if (pulling)
+        build_stream_follow(stream, pulling);
+    else
+        build_stream_fail(stream, &err);
+}
+
+static bool list_kernels(const struct call *call, struct error *err)
+{
+    static const struct build_stream_kind kind = {"error", stream_listing};
+    const char *profile = http_request_query(call->request, "profile");
+    const char *image = http_request_query(call->request, "image");
+    AUTO_JSON json_t *query =
+        json_pack("{so* so*}", "profile", profile ? json_lossy_string(profile) : NULL, "image",
+                  image ? json_lossy_string(image) : NULL);
+    struct call own = *call;
+    struct pending *pulling = NULL;
+    enum v1_mode mode;
+
+    own.body = query;
+    if (!v1_read_mode(&own, &mode, err))
+        return false;
+
+    json_t *listing = make_listing(&own, &pulling, err);
+    if (listing)
+        http_respond_json(call->request, 200, listing);
+    else if (pulling && mode == V1_STREAM)
+        build_stream_open(&own, &(struct idempotency){0}, pulling, &kind);
+    else
+        return later_answer(call, pulling, (struct later){.again = list_kernels});
     return true;
 }
 

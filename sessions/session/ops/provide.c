@@ -82,16 +82,15 @@ bool ops_provide(struct manager *manager, struct session_request *request, struc
 }
 
 const struct profile *ops_provide_catalog(struct manager *manager, struct owner *caller,
-                                          struct profile *profile, struct pending **waiting,
-                                          struct error *err)
+                                          struct profile *profile, struct provide_plan plan,
+                                          struct pending **waiting, struct error *err)
 {
     struct session_request request = {.profile = profile, .owner = caller};
-    struct provide_plan plan = {.wait_s = OPS_READY_WAIT_S};
+    bool has_image = profile->images.own || json_object_get(plan.wishes, "image");
 
     *waiting = NULL;
-    return !profile->images.own || ops_provide(manager, &request, plan, waiting, err)
-               ? request.profile
-               : NULL;
+    return !has_image || ops_provide(manager, &request, plan, waiting, err) ? request.profile
+                                                                            : NULL;
 }
 
 void ops_follow_build(struct pending *pending, void (*on_progress)(const char *line, void *context),

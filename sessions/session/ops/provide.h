@@ -18,10 +18,11 @@ bool ops_provide(struct manager *manager, struct session_request *request, struc
                  struct pending **waiting, struct error *err);
 
 /* The profile whose kernelspecs a session under `profile` would have, for as long as with
- * ops_provide. It differs only if the profile has an image. NULL is a failure, as there. */
+ * ops_provide. It differs only if the profile or the plan has an image. NULL is a failure, as
+ * there. */
 const struct profile *ops_provide_catalog(struct manager *manager, struct owner *caller,
-                                          struct profile *profile, struct pending **waiting,
-                                          struct error *err);
+                                          struct profile *profile, struct provide_plan plan,
+                                          struct pending **waiting, struct error *err);
 
 /* For a `pending` that ops_provide gave. `on_progress` gets the latest line at once, and then each
  * new one. It must not cancel the operation. */

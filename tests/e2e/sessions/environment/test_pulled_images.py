@@ -197,19 +197,19 @@ def write_image_with_kernel(scratch):
 @pytest.mark.long
 def test_the_python_client_run_and_mcp_name_an_image(scratch, serve):
     own, mount = write_image_with_kernel(scratch), f"{KERNEL_ENV}:{KERNEL_ENV}:ro"
-    look, lines = "print(open('/etc/mark').read())", []
+    look = "print(open('/etc/mark').read())"
     gateway = serve(config={"profiles": {"default": {"images": [own], "mounts": [mount]}}})
-    with Client(gateway.url, gateway.token) as client:
-        assert client.execute(look, image=own, on_progress=lines.append).stdout == "own\n"
-        assert "Unpacking the image" in lines
-        with client.create_session(image=own) as session:
-            assert session.execute(look).stdout == "own\n"
-
     for cli, flags in ((Cli(scratch, gateway), []), (Cli(scratch), ["--mount", mount])):
-        cli.notebook(look, kernel="own")
-        cli("run", "--image", own, *flags, "n.ipynb")
+        cli.notebook(look)
+        assert "Unpacking the image" in cli("run", "--image", own, *flags, "n.ipynb").log
         assert printed(cli.saved()) == ["own\n"]
         (cli.folder / "n.out.ipynb").unlink()
+
+    with Client(gateway.url, gateway.token) as client:
+        assert client.kernels(image=own)[0].name == "own"
+        assert client.execute(look, image=own).stdout == "own\n"
+        with client.create_session(image=own) as session:
+            assert session.execute(look).stdout == "own\n"
     with agent_over_stdio(scratch, "--image", own, "--mount", mount) as agent:
         assert "own" in agent.run(look)
 
@@ -330,6 +330,8 @@ def test_the_disk_limit_ends_an_unpacking_that_the_listing_understates(files):
     """The folders that a path only implies are in no listing. These would take 400 MB."""
     write_image(files.images / "deep", [entry(f"deep{n}/{'d/' * 49}f") for n in range(2000)])
 
-    assert "passed its disk limit of 24 MiB" in refusal(files, 400, image=f"oci:{files.images}/deep")
+    assert "passed its disk limit of 24 MiB" in refusal(
+        files, 400, image=f"oci:{files.images}/deep"
+    )
     wait_for(lambda: not list(files.state_dir.glob("cache/server/trash/*")), "an empty trash")
     assert not any("deep0" in names for _, names, _ in os.walk(files.state_dir))
