@@ -38,9 +38,15 @@ languages-env:
 tools-env:
 	@$(SETUP) python tools $(ENVS)/tools
 
-# The gateway prints a command for the first jupyter-lab on its PATH, so ours goes last.
-run: programs kernel-env
+.PHONY: run-envs
+run-envs: kernel-env
 	@command -v jupyter-lab >/dev/null || $(SETUP) python tools $(ENVS)/tools
+
+# Downloads mostly wait, so they get a job of their own beside the compilers. The gateway prints a
+# command for the first jupyter-lab on its PATH, so ours goes last.
+run:
+	@$(SETUP) packages build
+	@$(MAKE) -s $(subst -j$(JOBS),-j$(shell echo $$(($(JOBS) + 1))),$(SUBMAKE)) run-envs all
 	@PATH="$$PATH:$(TOOLS)" exec $(BUILD)/cellblock serve $(ARGS)
 
 test: test-unit test-e2e
@@ -80,6 +86,13 @@ test-packages: programs tools-env
 	@$(SETUP) python packages $(ENVS)/packages
 	CELLBLOCK_BUILD=$(abspath $(BUILD)) $(TOOLS)/python -m pytest tests/packages/compare.py \
 	    tests/packages/saved.py $(ARGS)
+
+.PHONY: compiled-env test-compiled
+compiled-env:
+	@$(SETUP) python compiled $(ENVS)/compiled
+
+test-compiled: programs kernel-env tools-env compiled-env
+	CELLBLOCK_BUILD=$(abspath $(BUILD)) $(TOOLS)/python -m pytest tests/compiled/kernels.py $(ARGS)
 
 SOAK_SEED ?= 1
 SOAK_FAULTS ?= 200

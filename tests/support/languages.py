@@ -1,12 +1,13 @@
-"""The real kernels of other languages, from the environment that `make languages-env` fills."""
+"""The real kernels of other languages: the default environment's, and `make languages-env`'s."""
 
 import sys
 from pathlib import Path
 
-from .host import require
+from .host import KERNEL_ENV, require
 from .kernelspec import IPYKERNEL, write_kernelspec
 
 LANGUAGES_ENV = Path(sys.prefix).parent / "languages"
+COMPILED_ENV = Path(sys.prefix).parent / "compiled"  # `make test-compiled` alone fills it
 
 # What shows that a kernelspec can run here.
 EVIDENCE = {
@@ -14,8 +15,10 @@ EVIDENCE = {
     "debian": Path("/usr/lib/python3/dist-packages/ipykernel"),
     "xpython": LANGUAGES_ENV / "bin/xpython",
     "ir": LANGUAGES_ENV / "share/jupyter/kernels/ir",
-    "deno": LANGUAGES_ENV / "bin/deno",
-    "bash": LANGUAGES_ENV / "share/jupyter/kernels/bash",
+    "deno": KERNEL_ENV / "share/jupyter/kernels/deno",
+    "bash": KERNEL_ENV / "share/jupyter/kernels/bash",
+    "java": COMPILED_ENV / "share/jupyter/kernels/java",
+    "xcpp17": COMPILED_ENV / "share/jupyter/kernels/xcpp17",
 }
 
 
@@ -25,9 +28,6 @@ def require_kernel(name):
 
 
 def languages_path(directory):
-    """A JUPYTER_PATH with all of them, in which python3 has Polars. It writes in `directory`."""
+    """A JUPYTER_PATH with the rest, whose python3 has Altair. It writes in `directory`."""
     write_kernelspec(directory, "debian", ["/usr/bin/python3", *IPYKERNEL[1:]])
-    if EVIDENCE["deno"].exists():
-        argv = [EVIDENCE["deno"], "jupyter", "--kernel", "--conn", "{connection_file}"]
-        write_kernelspec(directory, "deno", argv, language="typescript")
     return f"{directory}:{LANGUAGES_ENV}/share/jupyter"

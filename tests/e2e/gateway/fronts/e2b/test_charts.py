@@ -4,9 +4,7 @@ import json
 
 import pytest
 
-from support import Gateway, Scratch
 from support.e2b import Sandbox
-from support.languages import languages_path, require_kernel
 
 # Each figure is described as a cell's would be, but without the cost of drawing it.
 SET_UP = """
@@ -121,17 +119,8 @@ CASES = {
 
 
 @pytest.fixture(scope="module")
-def gateway_with_seaborn():
-    require_kernel("python3")
-    with Scratch() as scratch:
-        env = {"JUPYTER_PATH": languages_path(scratch.home / "jupyter")}
-        with Gateway(scratch, env=env) as gateway:
-            yield gateway
-
-
-@pytest.fixture(scope="module")
-def chart(gateway_with_seaborn):
-    with Sandbox.create(gateway_with_seaborn) as sandbox:
+def chart(shared_gateway):
+    with Sandbox.create(shared_gateway) as sandbox:
 
         def run(code):
             lines = sandbox.execute(code)
