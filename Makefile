@@ -7,6 +7,7 @@ all:
 
 include packaging/make/build.mk
 include packaging/make/threads.mk
+include packaging/make/xeus.mk
 include packaging/make/saved_state.mk
 -include packaging/make/tasks.mk
 include packaging/make/install.mk

@@ -46,8 +46,8 @@ ORDERS = [
 
 MAX_CIRCLE_FILES = 10
 
-# A library that kernels load. It defines names of the C library's, which nothing here gets from it.
-NEVER_LINKED = "kernel-shim/threads/"
+# Libraries that kernels load. They define others' names, which nothing here gets from them.
+NEVER_LINKED = ("kernel-shim/threads/", "kernel-shim/xeus/")
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 

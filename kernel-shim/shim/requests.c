@@ -10,6 +10,9 @@ enum {
     GRACE_MS = 3000,
     /* How long after its reply an idle status is given up for lost. */
     LOST_IDLE_MS = 250,
+    /* The same where no loss is known. A tick counts only if the shim was there to listen. */
+    SILENT_TICK_MS = 1000,
+    MAX_SILENT_TICKS = 10,
     /* And the other way round: ipykernel answers a malformed request with its status alone. */
     LOST_REPLY_MS = 5000,
 };
@@ -26,6 +29,7 @@ struct request {
     bool started, replied, idle;
     bool overdue;
     bool may_lack_idle;
+    unsigned silent_ticks; /* since its reply, or its last message on IOPub */
     struct deadline *timer;
     struct output_limit output;
 };
@@ -65,12 +69,37 @@ static void announce_idle(struct request *request)
     outbox_publish(outbox, compose_status(&outbox->author, blob_bytes(request->header), "idle"));
 }
 
+static void report_left_out(struct requests *requests, struct bytes parent, const char *fault)
+{
+    outbox_publish(requests->outbox, compose_mark(compose_notice(&requests->outbox->author, parent,
+                                                                 "Output was left out: %s.", fault),
+                                                  MARK_LEFT_OUT));
+}
+
+/* A kernel whose queue overflows drops the idle status along with the end of its output. */
+static bool still_awaits_idle(struct request *request)
+{
+    if (request->may_lack_idle)
+        return false;
+    if (uplink_is_pressed(request->requests->outbox->uplink) ||
+        ++request->silent_ticks < MAX_SILENT_TICKS) {
+        deadline_start(request->timer, SILENT_TICK_MS);
+        return true;
+    }
+    finish_output(request);
+    report_left_out(request->requests, blob_bytes(request->header),
+                    "the kernel dropped the end of it, having written faster than it was read");
+    return false;
+}
+
 static void on_timer(void *context)
 {
     struct request *request = context;
     struct requests *requests = request->requests;
 
     if (request->replied) {
+        if (still_awaits_idle(request))
+            return;
         announce_idle(request);
         forget(requests, request);
     } else if (request->idle) {
@@ -109,10 +138,8 @@ static void settle(struct requests *requests, struct request *request)
             start_timer(request, LOST_REPLY_MS);
     } else if (request->idle || !request->is_code) {
         forget(requests, request);
-    } else if (request->may_lack_idle) {
-        start_timer(request, LOST_IDLE_MS);
-    } else if (request->timer) {
-        deadline_stop(request->timer);
+    } else {
+        start_timer(request, request->may_lack_idle ? LOST_IDLE_MS : SILENT_TICK_MS);
     }
 }
 
@@ -187,6 +214,7 @@ static struct request *find_cause(const struct requests *requests, const struct 
 static void relay_published(struct requests *requests, struct request *request,
                             struct message *message)
 {
+    request->silent_ticks = 0;
     if (message_is(message, "stream")) {
         output_limit_pass(&request->output, requests->output_bytes, message, &requests->sink);
         return;
@@ -259,9 +287,7 @@ void requests_report_fault(struct requests *requests, enum channel channel,
         forget(requests, request);
         return;
     }
-    outbox_publish(requests->outbox, compose_mark(compose_notice(&requests->outbox->author, parent,
-                                                                 "Output was left out: %s.", fault),
-                                                  MARK_LEFT_OUT));
+    report_left_out(requests, parent, fault);
 }
 
 void requests_expect_no_idle(struct requests *requests)

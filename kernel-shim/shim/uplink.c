@@ -80,6 +80,11 @@ static void on_stall(void *context)
     review_pressure(uplink);
 }
 
+bool uplink_is_pressed(const struct uplink *uplink)
+{
+    return uplink->waiting;
+}
+
 bool uplink_has_room(const struct uplink *uplink, bool expendable)
 {
     size_t reserve = expendable ? 0 : JOURNAL_BYTES + uplink->max_body_bytes;

@@ -28,6 +28,9 @@ struct uplink *uplink_new(struct event_base *loop, int listener, int proxy_port,
 
 void uplink_set_linger(struct uplink *uplink, int64_t linger_ms);
 
+/* What on_pressure was last told. */
+bool uplink_is_pressed(const struct uplink *uplink);
+
 /* Whether a kernel's message may be emitted. Those that are not expendable have a reserve. */
 bool uplink_has_room(const struct uplink *uplink, bool expendable);
 

@@ -45,7 +45,7 @@ LAYERS := $(CLIENT) $(GATEWAY) $(SESSIONS) $(KERNEL_SHIM) $(HOST) $(PROTOCOL)
 
 $(PROTOCOL): $(call objects_in,protocol) $(LLHTTP_OBJECTS)
 $(HOST): $(call objects_in,host)
-$(KERNEL_SHIM): $(call objects_in,kernel-shim)
+$(KERNEL_SHIM): $(filter-out $(call objects_in,kernel-shim/xeus),$(call objects_in,kernel-shim))
 $(SESSIONS): $(call objects_in,sessions)
 $(GATEWAY): $(filter-out $(call objects_in,gateway/client),$(call objects_in,gateway))
 $(CLIENT): $(call objects_in,gateway/client)

@@ -121,16 +121,33 @@ static void compose_env(const struct kernelspec *spec, const struct installation
     keep_own_paths(profile, env);
 }
 
-/* R exits if a user's .Rprofile fails, so it is given ours, which then reads that one. The kernel's
- * variables cannot say so, because commands have them too. */
-static json_t *write_argv(const struct string_list *argv)
+/* The variables that the kernel's program alone is to have, as a shell would assign them, or NULL.
+ * The kernel's own cannot hold them, because commands have those too. */
+static const char *start_variables(const struct kernelspec *spec, const char *program)
 {
+    /* R exits if a user's .Rprofile fails, so it is given ours, which then reads that one. */
+    if (strcmp(program, "R") == 0)
+        return "CELLBLOCK_R_PROFILE=\"${R_PROFILE_USER-}\" R_PROFILE_USER=" JAIL_START_DIR
+               "/profile.R";
+
+    /* Kernels on xeus are named xpython, xcpp, xr and so on; to any other program the library
+     * does nothing. It was built for this host's C library, which an image may not have. */
+    if (program[0] == 'x' && !spec->root)
+        return "LD_PRELOAD=\"" JAIL_START_DIR "/libkeepmessages.so${LD_PRELOAD:+:$LD_PRELOAD}\"";
+    return NULL;
+}
+
+static json_t *write_argv(const struct kernelspec *spec, const struct string_list *argv)
+{
+    const char *variables =
+        start_variables(spec, basename(argv->items[interpreter_skip_env(argv)]));
     AUTO_STRINGS struct string_list words = {0};
 
-    if (strcmp(basename(argv->items[interpreter_skip_env(argv)]), "R") == 0) {
+    if (variables) {
+        AUTO_FREE char *script = alloc_format("export %s; exec \"$0\" \"$@\"", variables);
+
         string_list_split(&words, "/bin/sh -c", ' ');
-        string_list_add(&words, "export CELLBLOCK_R_PROFILE=\"${R_PROFILE_USER-}\" "
-                                "R_PROFILE_USER=" JAIL_START_DIR "/profile.R; exec \"$0\" \"$@\"");
+        string_list_add(&words, script);
     }
     string_list_extend(&words, argv);
     return string_list_to_json(&words);
@@ -177,9 +194,9 @@ bool launch_plan(struct launch *launch, const struct kernelspec *spec,
     string_list_merge_variables(&env, own_env);
     keep_own_paths(profile, &env);
 
-    launch->request = json_pack("{so so ss sb}", "argv", write_argv(&installation.argv), "env",
-                                string_list_to_json(&env), "cwd", cwd, "interrupt_by_message",
-                                spec->interrupt_by_message);
+    launch->request = json_pack("{so so ss sb}", "argv", write_argv(spec, &installation.argv),
+                                "env", string_list_to_json(&env), "cwd", cwd,
+                                "interrupt_by_message", spec->interrupt_by_message);
     if (!launch->request)
         return error_set(err, ERROR_INVALID, "a path of kernel \"%s\" is not UTF-8", spec->name);
     if (json_dumpb(launch->request, NULL, 0, JSON_COMPACT) > MAX_REQUEST_BYTES) {

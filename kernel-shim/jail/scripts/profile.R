@@ -14,6 +14,24 @@ local({
         if ("starting" %in% search()) detach("starting")
     })
 
+    # ZeroMQ silently drops what is published while 1,000 messages wait, as they do when the shim
+    # is short of CPU. IRkernel imports this function next, and cells later get the original.
+    setHook(packageEvent("pbdZMQ", "onLoad"), function(...) try(silent = TRUE, {
+        zmq <- asNamespace("pbdZMQ")
+        original <- zmq$zmq.socket
+        replace <- function(value) {
+            unlockBinding("zmq.socket", zmq)
+            assign("zmq.socket", value, zmq)
+            lockBinding("zmq.socket", zmq)
+        }
+        replace(function(...) {
+            socket <- original(...)
+            zmq$zmq.setsockopt(socket, zmq$ZMQ.SO()$SNDHWM, 0L)
+            socket
+        })
+        setHook(packageEvent("IRkernel", "onLoad"), function(...) replace(original))
+    }))
+
     files <- if (nzchar(chosen)) chosen else c(".Rprofile", "~/.Rprofile")
     files <- files[file.exists(files)]
     if (length(files) > 0) source(files[1], encoding = "UTF-8-BOM")

@@ -1,21 +1,7 @@
-from dataclasses import dataclass
-
 import pytest
 
+from support.language_checks import Language, check_life
 from support.languages import require_kernel
-
-
-@dataclass
-class Language:
-    assign: str = "answer_value = 42"
-    show: str = "print(answer_value)"
-    html: str = "from IPython.display import HTML, display; display(HTML('<b>bold</b>'))"
-    fail: str = "raise ValueError('no good')"
-    spin: str = "import time\nwhile True: time.sleep(0.01)"
-    ask: str | None = "print(input('name?'))"
-    prefix: str = "answer_v"
-    lists_variables: bool = True
-
 
 LANGUAGES = {
     "python3": Language(),
@@ -53,44 +39,8 @@ LANGUAGES = {
 
 @pytest.mark.parametrize("kernel", LANGUAGES)
 def test_the_life_of_a_kernel(notebook_in, kernel):
-    language = LANGUAGES[kernel]
     with notebook_in(kernel) as notebook:
-        first = notebook.run(language.assign)["execution_count"]
-
-        matches = notebook.post("complete", code=language.prefix).expect(200).json["matches"]
-        assert any("answer_value" in match for match in matches)
-        if language.lists_variables:
-            assert notebook.variables()["answer_value"]["preview"] == "42"
-        else:
-            refusal = notebook.gateway.get(f"{notebook.path}/variables").expect(400)
-            assert "only for Python and R" in refusal.json["message"]
-
-        shown = notebook.run(language.show)
-        assert (shown["stdout"], shown["execution_count"]) == ("42\n", first + 1)
-
-        outputs = notebook.run(language.html)["outputs"]
-        assert "<b>bold</b>" in [output.get("data", {}).get("text/html") for output in outputs]
-
-        failed = notebook.execute(language.fail)
-        assert failed["status"] == "error"
-        assert "no good" in failed["text"]
-
-        # Taking turns shows that an unanswered prompt leaves no answer behind for the next.
-        for name in ("Ada", "Bo", "Cy") if language.ask else ():
-            unanswered = notebook.execute(language.ask)
-            assert (unanswered["status"], unanswered["state_lost"]) == ("error", False)
-            assert 'more input than "inputs"' in unanswered["text"]
-            assert notebook.run(language.ask, inputs=[name])["stdout"] == f"{name}\n"
-
-        stopped = notebook.execute(language.spin, timeout_s=0.5)
-        assert (stopped["status"], stopped["state_lost"]) == ("timeout", False)
-        assert notebook.run(language.show)["stdout"] == "42\n"
-
-        notebook.post("interrupt").expect(204)  # with nothing running
-        assert notebook.run(language.show)["stdout"] == "42\n"
-
-        notebook.post("restart").expect(200)
-        assert notebook.execute(language.show)["status"] == "error"
+        check_life(notebook, LANGUAGES[kernel])
 
 
 def test_languages_share_a_sessions_files(notebook_in):
@@ -110,7 +60,7 @@ def test_languages_share_a_sessions_files(notebook_in):
         kernels = notebook.gateway.get(notebook.path).json["kernels"]
         assert [kernel["name"] for kernel in kernels] == ["python3", "ir", "deno", "bash"]
         listing = notebook.gateway.get(f"{notebook.path}/files").json["files"]
-        assert {file["name"] for file in listing} - {".cache"} == {"n.csv"}  # Deno's
+        assert {file["name"] for file in listing} == {"n.csv"}
 
 
 def test_a_language_means_its_usual_kernel_whatever_the_session_began_with(notebook_in):
