@@ -119,8 +119,7 @@ static struct kernelspec *choose_spec(const struct choices *choices, struct erro
         config ? owner_choose_profile(NULL, &config->profiles, choices->profile, err) : NULL;
 
     if (profile) {
-        AUTO_FREE char *name = catalog_default(
-            profile, choices->spec_name ? choices->spec_name : config->default_kernel);
+        AUTO_FREE char *name = catalog_choose(profile, choices->spec_name, config->default_kernel);
         spec = catalog_load(profile, name, err);
     }
     config_free(config);

@@ -90,8 +90,8 @@ static struct kernel *start_kernel(struct runtime *runtime, const struct choices
         return NULL;
     wanted.kernel = NULL;
 
-    AUTO_FREE char *name = catalog_default(
-        wanted.profile, choices->spec_name ? choices->spec_name : runtime->config->default_kernel);
+    AUTO_FREE char *name =
+        catalog_choose(wanted.profile, choices->spec_name, runtime->config->default_kernel);
     AUTO_FREE char *working = layout_absolute(".");
     AUTO_FREE char *cwd = profile_locate(wanted.profile, working);
 

@@ -94,13 +94,29 @@ static char *lower_case(const char *name)
     return lower;
 }
 
+static bool names_its_kernels(const struct profile *profile)
+{
+    return profile && profile->kernels.count > 0;
+}
+
+static bool offers(const struct profile *profile, const char *name)
+{
+    if (!names_its_kernels(profile))
+        return true;
+    for (size_t i = 0; i < profile->kernels.count; i++) {
+        if (strcasecmp(profile->kernels.items[i], name) == 0)
+            return true;
+    }
+    return false;
+}
+
 static void consider(const struct profile *profile, const char *kernels, const char *entry,
                      struct string_list *names, struct string_list *directories)
 {
     AUTO_FREE char *name = lower_case(entry);
     AUTO_FREE char *directory = path_resolve(kernels, entry);
 
-    if (!kernelspec_name_is_valid(name) || string_list_has(names, name) ||
+    if (!kernelspec_name_is_valid(name) || string_list_has(names, name) || !offers(profile, name) ||
         !has_spec(profile, directory) || is_wrapper(profile, name, directory))
         return;
     string_list_add(names, name);
@@ -189,36 +205,65 @@ static void report_bare(struct error *err)
               "an image that has ipykernel or another kernel");
 }
 
+/* `names` are those that there are. */
+static void report_unknown(const struct profile *profile, const char *problem, const char *wanted,
+                           const struct string_list *names, struct error *err)
+{
+    AUTO_BUFFER struct buffer known = {0};
+
+    if (root_of(profile) && names->count == 0 && !names_its_kernels(profile)) {
+        report_bare(err);
+        return;
+    }
+    for (size_t i = 0; i < names->count; i++)
+        buffer_format(&known, "%s%s", i > 0 ? ", " : "", names->items[i]);
+    if (names_its_kernels(profile)) {
+        error_set(err, ERROR_NOT_FOUND, "%s \"%.128s\" (profile \"%s\" offers: %s)", problem,
+                  wanted, profile->name, names->count > 0 ? known.data : "none that is installed");
+    } else {
+        error_set(err, ERROR_NOT_FOUND, "%s \"%.128s\" (installed: %s)", problem, wanted,
+                  names->count > 0 ? known.data : "none; is JUPYTER_PATH set?");
+    }
+}
+
 struct kernelspec *catalog_load(const struct profile *profile, const char *name, struct error *err)
 {
     AUTO_STRINGS struct string_list names = {0};
     AUTO_STRINGS struct string_list directories = {0};
-    AUTO_BUFFER struct buffer known = {0};
 
     scan(profile, name, &names, &directories);
     if (names.count > 0)
         return load(profile, names.items[0], directories.items[0], err);
     catalog_list(profile, &names);
-    if (root_of(profile) && names.count == 0) {
-        report_bare(err);
-        return NULL;
-    }
-    for (size_t i = 0; i < names.count; i++)
-        buffer_format(&known, "%s%s", i > 0 ? ", " : "", names.items[i]);
-    error_set(err, ERROR_NOT_FOUND, "there is no kernelspec \"%.128s\" (installed: %s)", name,
-              names.count > 0 ? known.data : "none; is JUPYTER_PATH set?");
+    report_unknown(profile, "there is no kernelspec", name, &names, err);
     return NULL;
+}
+
+static char *first_offered(const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->kernels.count; i++) {
+        if (is_installed(profile, profile->kernels.items[i]))
+            return lower_case(profile->kernels.items[i]);
+    }
+    return lower_case(profile->kernels.items[0]);
 }
 
 char *catalog_default(const struct profile *profile, const char *preferred)
 {
     AUTO_STRINGS struct string_list names = {0};
 
-    if (preferred)
+    if (preferred && offers(profile, preferred))
         return lower_case(preferred);
+    if (names_its_kernels(profile))
+        return first_offered(profile);
     if (!is_installed(profile, "python3"))
         catalog_list(profile, &names);
     return alloc_string(names.count > 0 ? names.items[0] : "python3");
+}
+
+char *catalog_choose(const struct profile *profile, const char *name, const char *preferred_default)
+{
+    return name ? lower_case(name) : catalog_default(profile, preferred_default);
 }
 
 void catalog_list_aliases(const struct kernelspec *spec, struct string_list *aliases)
@@ -226,10 +271,8 @@ void catalog_list_aliases(const struct kernelspec *spec, struct string_list *ali
     static const struct {
         const char *language, *aliases;
     } known[] = {
-        {"python", "py"},
-        {"javascript", "js"},
-        {"typescript", "ts javascript js"},
-        {"bash", "sh shell"},
+        {"python", "py"},     {"javascript", "js"}, {"typescript", "ts javascript js"},
+        {"bash", "sh shell"}, {"c++17", "c++ cpp"}, /* the latest of xeus-cling's three */
     };
     const char *stated = json_string_value(json_object_get(spec->json, "language"));
     AUTO_FREE char *language = lower_case(stated ? stated : "");
@@ -264,7 +307,6 @@ char *catalog_resolve(const struct profile *profile, const char *name_or_languag
 
     AUTO_STRINGS struct string_list names = {0};
     AUTO_STRINGS struct string_list directories = {0};
-    AUTO_BUFFER struct buffer known = {0};
     AUTO_FREE char *wanted = lower_case(name_or_language);
     const char *best = NULL;
 
@@ -279,14 +321,9 @@ char *catalog_resolve(const struct profile *profile, const char *name_or_languag
             (!best || favour(names.items[i], preferred_default) > favour(best, preferred_default)))
             best = names.items[i];
         kernelspec_free(spec);
-        buffer_format(&known, "%s%s", i > 0 ? ", " : "", names.items[i]);
     }
-    if (root_of(profile) && names.count == 0) {
-        report_bare(err);
-    } else if (!best) {
-        error_set(err, ERROR_NOT_FOUND,
-                  "no kernelspec has the name or language \"%.128s\" (installed: %s)",
-                  name_or_language, names.count > 0 ? known.data : "none; is JUPYTER_PATH set?");
-    }
+    if (!best)
+        report_unknown(profile, "no kernelspec has the name or language", name_or_language, &names,
+                       err);
     return alloc_string(best);
 }

@@ -10,7 +10,8 @@
  *   environment that came with cellblock, those of the `jupyter` and `python3` on PATH,
  *   /usr/local/share/jupyter and /usr/share/jupyter.
  *
- * Wrappers that `cellblock install-kernelspec` wrote are passed over.
+ * Wrappers that `cellblock install-kernelspec` wrote are passed over, and so is whatever a
+ * profile's `kernels` leaves out.
  *
  * For a `profile` that has its own root, they are those of that image instead (see image.h). It may
  * be NULL. */
@@ -25,9 +26,15 @@ bool catalog_is_bare(const struct profile *profile);
 /* Case does not matter. An unknown name is an ERROR_NOT_FOUND that lists the known ones. */
 struct kernelspec *catalog_load(const struct profile *profile, const char *name, struct error *err);
 
-/* `preferred` if it is not NULL; else "python3" if that is installed; else the first name. The
- * caller frees it. */
+/* `preferred`, which may be NULL, if the profile offers it. Else the first of the profile's
+ * `kernels` that is installed or, if it names none, "python3" or the first found. The caller frees
+ * it. */
 char *catalog_default(const struct profile *profile, const char *preferred);
+
+/* `name` in lower case, offered or not, so that loading it says what is wrong. NULL gives the
+ * default. The caller frees it. */
+char *catalog_choose(const struct profile *profile, const char *name,
+                     const char *preferred_default);
 
 /* The name of the kernelspec that `name_or_language` stands for, which the caller frees. A
  * kernelspec's own name comes first. A language, or an alias such as "js", gives the default kernel

@@ -64,6 +64,7 @@ struct profile *profile_retain(struct profile *profile)
 static void clear_settings(struct profile *profile)
 {
     free(profile->name);
+    string_list_clear(&profile->kernels);
     string_list_clear(&profile->devices);
     gpu_policy_clear(&profile->gpus);
     network_policy_clear(&profile->network);
@@ -260,6 +261,20 @@ static bool read_devices(struct profile *profile, const json_t *json, struct err
     return true;
 }
 
+static bool read_kernels(struct profile *profile, const json_t *json, struct error *err)
+{
+    if (!json_field_strings(json, "kernels", &profile->kernels, err))
+        return false;
+    if (json_is_array(json_object_get(json, "kernels")) && profile->kernels.count == 0)
+        return error_set(err, ERROR_INVALID, "\"kernels\" is empty; to offer all, leave it out");
+    for (size_t i = 0; i < profile->kernels.count; i++) {
+        if (!kernelspec_name_is_valid(profile->kernels.items[i]))
+            return error_set(err, ERROR_INVALID, "\"kernels\": \"%s\" is not a kernelspec's name",
+                             profile->kernels.items[i]);
+    }
+    return true;
+}
+
 static bool read_starts(struct profile *profile, const json_t *json, struct error *err)
 {
     profile->is_warm = true;
@@ -294,7 +309,7 @@ static bool read_profile(struct profile *profile, json_t *json, const char *base
         "devices",        "gpus",         "fork",     "warm",
         "preload",        "ready_jails",  "pool",     "packages",
         "allow_packages", "image",        "images",   "registries",
-        "indexes",        "build_limits", NULL};
+        "indexes",        "build_limits", "kernels",  NULL};
     const char *extends = strcmp(profile->name, "strict") == 0 ? "strict" : "default";
     AUTO_STRINGS struct string_list mounts = {0};
     json_t *network = NULL;
@@ -317,7 +332,7 @@ static bool read_profile(struct profile *profile, json_t *json, const char *base
         !read_root(profile, json, base, err) || !read_devices(profile, json, err) ||
         !gpu_policy_read(&profile->gpus, json_object_get(json, "gpus"), base, &profile->env, err) ||
         !read_builds(profile, json, base, err) || !read_starts(profile, json, err) ||
-        !json_field_strings(json, "mounts", &mounts, err))
+        !read_kernels(profile, json, err) || !json_field_strings(json, "mounts", &mounts, err))
         return false;
     for (size_t i = 0; i < mounts.count; i++) {
         if (!profile_add_mount(profile, mounts.items[i], base, err))

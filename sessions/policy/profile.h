@@ -27,6 +27,7 @@ struct profile {
     struct string_list env;
     struct network_policy network;
     char *root; /* the real path of an image to show in place of this host's system, or NULL */
+    struct string_list kernels; /* the names of the kernelspecs that it offers; empty for all */
     struct string_list devices;
     struct gpu_policy gpus;
     bool is_retired;   /* a reload has replaced it, so it gets no template and no spares */

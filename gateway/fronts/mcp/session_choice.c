@@ -150,7 +150,8 @@ static struct session *create(const struct mcp_call *call, const struct record *
         return NULL;
     }
 
-    AUTO_FREE char *kernel = catalog_default(request.profile, request.kernel);
+    const char *named = like ? record_setting(like, "kernel") : call->client->kernel;
+    AUTO_FREE char *kernel = catalog_choose(request.profile, named, options->default_kernel);
     AUTO_JSON json_t *metadata = json_pack("{ss}", "mcp", call->client->name ?: "default");
 
     request.kernel = kernel;
