@@ -92,7 +92,8 @@ compiled-env:
 	@$(SETUP) python compiled $(ENVS)/compiled
 
 test-compiled: programs kernel-env tools-env compiled-env
-	CELLBLOCK_BUILD=$(abspath $(BUILD)) $(TOOLS)/python -m pytest tests/compiled/kernels.py $(ARGS)
+	CELLBLOCK_BUILD=$(abspath $(BUILD)) $(TOOLS)/python -m pytest \
+	    tests/e2e/sessions/kernel/compiled.py $(ARGS)
 
 SOAK_SEED ?= 1
 SOAK_FAULTS ?= 200
