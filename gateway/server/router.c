@@ -6,6 +6,7 @@
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/buffer.h"
+#include "protocol/base/json_exact.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
 #include "protocol/base/path.h"
@@ -169,14 +170,18 @@ static size_t count_punctuation(struct bytes json)
     return count;
 }
 
-static json_t *parse_body(const struct dialect *dialect, struct bytes body, struct error *err)
+static json_t *parse_body(const struct entry *entry, struct bytes body, struct error *err)
 {
+    const struct dialect *dialect = entry->dialect;
+
     if (dialect && dialect->unwrap && !dialect->unwrap(&body, err))
         return NULL;
     if (body.len > MAX_JSON_BYTES && count_punctuation(body) > MAX_JSON_PUNCTUATION) {
         error_set(err, ERROR_TOO_LARGE, "it holds over %zu keys and values", MAX_JSON_PUNCTUATION);
         return NULL;
     }
+    if (body.len > 0 && entry->route->flags & ROUTE_EXACT_PARAMETERS)
+        return json_parse_object_keeping(body, "parameters", err);
     return body.len > 0 ? json_parse_object(body, err) : json_object();
 }
 
@@ -185,7 +190,7 @@ static void on_body(struct http_request *request, struct bytes body, void *conte
     AUTO_FREE struct pending *pending = context;
     const struct dialect *dialect = pending->entry->dialect;
     struct error err;
-    AUTO_JSON json_t *json = parse_body(dialect, body, &err);
+    AUTO_JSON json_t *json = parse_body(pending->entry, body, &err);
 
     http_request_on_cancel(request, NULL, NULL);
     if (!json) {

@@ -33,6 +33,9 @@ enum route_flags {
     /* The same, with a body of up to 16 MiB in place of 1 MiB. */
     ROUTE_LARGE_JSON = 4,
 
+    /* With either: its "parameters" come as a string of JSON. See base/json_exact.h. */
+    ROUTE_EXACT_PARAMETERS = 64,
+
     ROUTE_ADMIN = 8,     /* needs an admin's token */
     ROUTE_ANY_HOST = 16, /* for probes, which call by whatever address they know */
 };

@@ -4,6 +4,7 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/nbformat/layout.h"
+#include "protocol/nbformat/sql_cell.h"
 
 void ipynb_clear(struct ipynb *notebook)
 {
@@ -31,9 +32,16 @@ struct cell *ipynb_insert(struct ipynb *notebook, size_t index)
 void ipynb_write_cell(const struct cell *cell, size_t index, struct buffer *out)
 {
     AUTO_BUFFER struct buffer compact = {0};
+    AUTO_BUFFER struct buffer source = {0};
+    AUTO_BUFFER struct buffer metadata = {0};
+    struct cell shown = *cell;
 
+    if (sql_cell_export(cell, &source, &metadata)) {
+        shown.source = source;
+        shown.metadata = metadata;
+    }
     buffer_add(&compact, "{");
-    cell_add_members(cell, &compact);
+    cell_add_members(&shown, &compact);
     buffer_add(&compact, "}");
     buffer_add(out, index == 0 ? "{\n \"cells\": [\n  " : ",\n  ");
     layout_cell(buffer_bytes(&compact), 2, out);

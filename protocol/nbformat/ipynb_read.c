@@ -8,6 +8,7 @@
 #include "protocol/base/members.h"
 #include "protocol/nbformat/metadata.h"
 #include "protocol/nbformat/output.h"
+#include "protocol/nbformat/sql_cell.h"
 #include "protocol/nbformat/syntax.h"
 #include "protocol/nbformat/version3.h"
 
@@ -189,5 +190,7 @@ bool ipynb_read(struct bytes file, struct ipynb *notebook, struct error *err)
         return false;
     }
     make_ids_unique(notebook);
+    for (size_t i = 0; i < notebook->count; i++)
+        sql_cell_import(&notebook->cells[i]);
     return true;
 }

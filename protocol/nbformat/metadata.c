@@ -257,19 +257,25 @@ static void set_member(struct buffer *object, const char *key, struct bytes valu
     *object = changed;
 }
 
-void metadata_set_cell_kernel(struct buffer *of_cell, const char *kernel)
+void metadata_set_own(struct buffer *of_cell, const char *key, struct bytes value)
 {
     struct bytes before = json_raw_member(buffer_bytes(of_cell), "cellblock");
-    AUTO_BUFFER struct buffer name = {0};
     AUTO_BUFFER struct buffer after = {0};
+
+    if (value.len == 0 && json_raw_member(before, key).len == 0)
+        return;
+    members_replace(before, key, value, &after);
+    set_member(of_cell, "cellblock",
+               bytes_is(buffer_bytes(&after), "{}") ? BYTES("") : buffer_bytes(&after));
+}
+
+void metadata_set_cell_kernel(struct buffer *of_cell, const char *kernel)
+{
+    AUTO_BUFFER struct buffer name = {0};
 
     if (kernel)
         json_raw_add_string(&name, bytes_of(kernel));
-    else if (json_raw_member(before, "kernel").len == 0)
-        return;
-    members_replace(before, "kernel", buffer_bytes(&name), &after);
-    set_member(of_cell, "cellblock",
-               bytes_is(buffer_bytes(&after), "{}") ? BYTES("") : buffer_bytes(&after));
+    metadata_set_own(of_cell, "kernel", buffer_bytes(&name));
 }
 
 static const char *spec_text(const struct kernelspec *spec, const char *key)

@@ -27,6 +27,9 @@ char *metadata_cell_kernel(struct bytes of_cell);
 
 bool metadata_has_tag(struct bytes of_cell, const char *tag);
 
+/* Sets a member of `cellblock` to raw JSON, or removes it if that is absent. */
+void metadata_set_own(struct buffer *of_cell, const char *key, struct bytes value);
+
 /* Sets cellblock.kernel, or removes it if `kernel` is NULL. */
 void metadata_set_cell_kernel(struct buffer *of_cell, const char *kernel);
 

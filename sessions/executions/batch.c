@@ -5,6 +5,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/timer.h"
+#include "protocol/nbformat/sql_options.h"
 #include "sessions/executions/history.h"
 #include "sessions/executions/runner_state.h"
 #include "sessions/kernelspec/public.h"
@@ -162,6 +163,7 @@ static struct execution_request request_for(const struct submission *submission,
     request.code = buffer_bytes(&item->cell.source);
     request.cell_id = item->cell.id;
     request.options.may_raise = item->cell.may_raise;
+    request.options.sql = item->cell.sql;
     request.kernel_is_notebooks = !request.kernel && !item->cell.kernel;
     request.kernel = request.kernel ?: item->cell.kernel ?: submission->notebook_kernel;
     if (request.options.is_replay) {
@@ -171,6 +173,16 @@ static struct execution_request request_for(const struct submission *submission,
         request.options.env = item->run.env;
     }
     return request;
+}
+
+/* A cell that is run in another language leaves its own behind. */
+static void choose_sql_options(const struct execution_request *common, struct runnable_cell *cell)
+{
+    AUTO_FREE char *own = TAKE(cell->sql);
+    const char *kernel = common->kernel ?: cell->kernel;
+    bool stays_sql = !kernel || strcasecmp(kernel, SQL_KERNEL) == 0;
+
+    cell->sql = sql_options_merge(stays_sql ? own : NULL, common->options.sql);
 }
 
 static bool gather_one(struct submission *submission, struct error *err)
@@ -183,9 +195,10 @@ static bool gather_one(struct submission *submission, struct error *err)
         entry_free(entry);
         return ok;
     }
+    choose_sql_options(&submission->common, &entry->item.cell);
     STAILQ_INSERT_TAIL(&submission->entries, entry, link);
     submission->count++;
-    submission->last_code_bytes = entry->item.cell.source.len;
+    submission->last_code_bytes = entry->item.cell.source.len + strlen(entry->item.cell.sql ?: "");
     submission->code_bytes += submission->last_code_bytes;
 
     struct execution_request request = request_for(submission, &entry->item);

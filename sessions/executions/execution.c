@@ -58,6 +58,7 @@ static bool insert(struct store *store, struct uuid id, const struct execution_o
     struct notebook_run run = {.cell_id = origin->cell_id,
                                .source = origin->code,
                                .kernel = origin->cell_kernel,
+                               .sql = origin->sql,
                                .execution_key = *key,
                                .tie = origin->tie};
     return notebook_note_run(store, session, &run, cell_id, err) &&
@@ -97,7 +98,8 @@ static bool count_code(struct store *store, const struct execution_origin *origi
     return execution_check_record(store, origin->session, origin->limits, 0, 0, err) &&
            store_write(store,
                        SQL("UPDATE sessions SET recorded_bytes = recorded_bytes + ? WHERE key = ?",
-                           SQL_INT(charge_for(1, origin->code.len)), SQL_INT(origin->session->key)),
+                           SQL_INT(charge_for(1, origin->code.len + strlen(origin->sql ?: ""))),
+                           SQL_INT(origin->session->key)),
                        err);
 }
 
@@ -212,7 +214,8 @@ static bool write_row(const struct execution *execution, struct store *store, st
 static bool log_state(const struct execution *execution, struct store *store, struct error *err)
 {
     struct state_run run = {execution->options.timeout_s, execution->result.failed_line,
-                            execution->options.inputs, execution->options.env};
+                            execution->options.inputs, execution->options.env,
+                            execution->options.sql};
 
     return !execution->result.changed_kernel ||
            state_log_run(store, execution->recording.session_key, execution->result.changed_kernel,

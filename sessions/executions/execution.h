@@ -98,6 +98,7 @@ struct execution_origin {
     struct bytes code;
     const char *kernel;      /* as the API names it */
     const char *cell_kernel; /* the same, or NULL if it is the notebook's own */
+    const char *sql;         /* see nbformat/sql_options.h */
     const char *cell_id;     /* NULL for a new cell */
     enum cell_tie tie;
     const char *plan; /* see plan.h; may be NULL */

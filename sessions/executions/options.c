@@ -12,6 +12,7 @@ struct execution_options execution_options_copy(const struct execution_options *
     string_list_extend(&copy.inputs, &options->inputs);
     string_list_extend(&copy.env, &options->env);
     copy.actor = alloc_string(options->actor);
+    copy.sql = alloc_string(options->sql);
     return copy;
 }
 
@@ -20,4 +21,5 @@ void execution_options_clear(struct execution_options *copy)
     string_list_clear(&copy->inputs);
     string_list_clear(&copy->env);
     free((char *)TAKE(copy->actor));
+    free((char *)TAKE(copy->sql));
 }

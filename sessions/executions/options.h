@@ -13,6 +13,7 @@ struct execution_options {
     int64_t table_rows;        /* 0 for no table */
     bool wants_json;           /* results come as plain JSON too: see staging.h */
     bool restores;     /* if it fails, the kernel goes back to the variables that it had before */
+    const char *sql;   /* see nbformat/sql_options.h */
     const char *actor; /* for the audit log */
 
     /* A replay runs code as it once ran, and changes neither the cell nor the state log. */

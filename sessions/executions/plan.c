@@ -47,7 +47,7 @@ static const struct field numbers[] = {
 struct message *plan_compose_request(struct bytes code, bool is_sql,
                                      const struct execution_options *options)
 {
-    AUTO_FREE char *python = is_sql ? sql_to_python(code) : NULL;
+    AUTO_FREE char *python = is_sql ? sql_to_python(code, options->sql) : NULL;
     AUTO_BUFFER struct buffer content = {0};
 
     buffer_add(&content, "{");
@@ -71,13 +71,13 @@ static json_t *describe_request(const struct plan *plan)
     struct bytes header = plan->request->parts[PART_HEADER];
 
     return json_pack(
-        "{ss% so so sI ss* sI si sb sb sb sb sI sb sI}", "header", header.data, header.len,
+        "{ss% so so sI ss* sI si sb sb sb sb sI sb sI ss*}", "header", header.data, header.len,
         "inputs", string_list_to_json(&options->inputs), "env", string_list_to_json(&options->env),
         "table_rows", (json_int_t)options->table_rows, "actor", options->actor, "batch",
         (json_int_t)options->batch, "condition", plan->condition, "stops_batch",
         options->stops_batch, "may_raise", options->may_raise, "restores", options->restores,
         "json", options->wants_json, "previous", (json_int_t)plan->previous_key, "replay",
-        options->is_replay, "stop_line", (json_int_t)options->stop_line);
+        options->is_replay, "stop_line", (json_int_t)options->stop_line, "sql", options->sql);
 }
 
 char *plan_write(const struct plan *plan)
@@ -118,6 +118,7 @@ static bool read_options(const json_t *json, struct execution_options *options, 
     *options = (struct execution_options){.timeout_s = (double)number_of(json, "timeout_us") / 1e6,
                                           .table_rows = number_of(json, "table_rows"),
                                           .actor = alloc_string(text_of(json, "actor")),
+                                          .sql = alloc_string(text_of(json, "sql")),
                                           .batch = (uint64_t)number_of(json, "batch"),
                                           .stops_batch = flag_of(json, "stops_batch"),
                                           .may_raise = flag_of(json, "may_raise"),

@@ -28,9 +28,11 @@ static bool next_run(void *context, struct batch_item *item, bool *is_done, stru
     bool ok = state_walk_next(replay->walk, &key, is_done, err) &&
               (!key || state_log_read(replay->store, key, &entry, err));
 
-    *item = (struct batch_item){
-        {.source = entry.code, .kernel = entry.kernel, .may_raise = entry.run.failed_line > 0},
-        entry.run};
+    *item = (struct batch_item){{.source = entry.code,
+                                 .kernel = entry.kernel,
+                                 .sql = entry.sql,
+                                 .may_raise = entry.run.failed_line > 0},
+                                entry.run};
     item->run.timeout_s = choose_timeout(replay, entry.run.timeout_s);
     memcpy(item->cell.id, entry.cell_id, sizeof(item->cell.id));
     return ok;

@@ -7,6 +7,7 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
+#include "protocol/nbformat/sql_options.h"
 #include "sessions/executions/history.h"
 #include "sessions/executions/result.h"
 #include "sessions/executions/runner_state.h"
@@ -32,7 +33,9 @@ static bool is_notebooks_kernel(struct runner *runner, const struct kernel *kern
 static struct execution *create(struct runner *runner, struct execution_origin origin,
                                 const struct plan *plan, struct error *err)
 {
-    if (!runner_check_room(runner, 1, origin.code.len, err))
+    size_t bytes = origin.code.len + strlen(origin.sql ?: "");
+
+    if (!runner_check_room(runner, 1, bytes, err))
         return NULL;
 
     AUTO_FREE char *text = plan_write(plan);
@@ -42,7 +45,7 @@ static struct execution *create(struct runner *runner, struct execution_origin o
 
     struct execution *execution = execution_create(runner->part->store, uuid_new(), &origin, err);
     if (execution) {
-        runner_count(runner, execution, origin.code.len);
+        runner_count(runner, execution, bytes);
         plan_apply(plan, execution);
     }
     return execution;
@@ -59,10 +62,28 @@ static bool choose_timeout(const struct runner *runner, double asked_s, double *
                      ceiling_s);
 }
 
+static bool is_for_sql(const struct runner *runner, const struct execution_request *request)
+{
+    const char *named = request->kernel ?: record_setting(runner->part->record, "kernel");
+
+    return named && strcasecmp(named, SQL_KERNEL) == 0;
+}
+
+static bool check_sql(const struct runner *runner, const struct execution_request *request,
+                      struct error *err)
+{
+    if (!request->options.sql)
+        return true;
+    return is_for_sql(runner, request)
+               ? sql_options_check(request->options.sql, err)
+               : error_set(err, ERROR_INVALID,
+                           "\"parameters\" and \"result_variable\" are only for SQL");
+}
+
 static struct kernel *check_request(struct runner *runner, const struct execution_request *request,
                                     double *timeout_s, struct error *err)
 {
-    if (!sandbox_check_awake(runner->common.sandbox, err) ||
+    if (!sandbox_check_awake(runner->common.sandbox, err) || !check_sql(runner, request, err) ||
         !choose_timeout(runner, request->options.timeout_s, timeout_s, err))
         return NULL;
 
@@ -96,9 +117,7 @@ static struct execution *store_held(struct runner *runner, const struct executio
     if (!kernel)
         return NULL;
 
-    const char *named =
-        request->kernel ? request->kernel : record_setting(runner->part->record, "kernel");
-    bool is_sql = named && strcasecmp(named, SQL_KERNEL) == 0;
+    bool is_sql = is_for_sql(runner, request);
     bool is_usual =
         request->kernel_is_notebooks || (!is_sql && is_notebooks_kernel(runner, kernel));
     const char *name = is_sql ? SQL_KERNEL : kernel_spec(kernel)->name;
@@ -107,6 +126,7 @@ static struct execution *store_held(struct runner *runner, const struct executio
     struct execution_origin origin = {.code = request->code,
                                       .kernel = name,
                                       .cell_kernel = is_usual ? NULL : name,
+                                      .sql = request->options.sql,
                                       .cell_id = request->cell_id,
                                       .tie = tie_of(request),
                                       .message_key = message_key(message->parts[PART_HEADER]),

@@ -4,6 +4,7 @@
 
 #include "protocol/base/log.h"
 #include "protocol/nbformat/metadata.h"
+#include "protocol/nbformat/sql_options.h"
 #include "sessions/notebook/order.h"
 #include "sessions/notebook/table.h"
 
@@ -51,8 +52,10 @@ static bool note_run(struct store *store, int64_t session_key, const struct note
     buffer_clear(&cell->execution_count);
     buffer_clear(&cell->source);
     buffer_append(&cell->source, run->source);
-    if (run->tie != TIE_OUTPUTS_IF_UNCHANGED)
+    if (run->tie != TIE_OUTPUTS_IF_UNCHANGED) {
         metadata_set_cell_kernel(&cell->metadata, run->kernel);
+        sql_options_set(&cell->metadata, run->sql);
+    }
     row->execution_key = run->execution_key;
     row->shared_until = 0;
     return table_save_cell(store, notebook.key, row, err);

@@ -22,6 +22,7 @@ struct notebook_run {
     const char *cell_id; /* NULL or invalid: a new id */
     struct bytes source; /* text, not JSON */
     const char *kernel;  /* NULL: the notebook's own */
+    const char *sql;     /* see nbformat/sql_options.h */
     int64_t execution_key;
     enum cell_tie tie;
 };

@@ -6,6 +6,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/nbformat/ipynb.h"
 #include "protocol/nbformat/metadata.h"
+#include "protocol/nbformat/sql_options.h"
 #include "sessions/notebook/notebook.h"
 #include "sessions/notebook/order.h"
 #include "sessions/notebook/table.h"
@@ -24,6 +25,7 @@ void runnable_cell_clear(struct runnable_cell *cell)
 {
     buffer_clear(&cell->source);
     free(cell->kernel);
+    free(cell->sql);
     *cell = (struct runnable_cell){0};
 }
 
@@ -100,6 +102,7 @@ static bool read_cell(const struct cell_picker *picker, int64_t key, struct runn
         return true;
     *out = (struct runnable_cell){.source = cell.source,
                                   .kernel = metadata_cell_kernel(metadata),
+                                  .sql = sql_options_of_cell(metadata),
                                   .may_raise = metadata_has_tag(metadata, "raises-exception")};
     cell.source = (struct buffer){0};
     snprintf(out->id, sizeof(out->id), "%s", rows_text(&rows, 0));

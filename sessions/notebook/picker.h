@@ -21,6 +21,7 @@ struct runnable_cell {
     char id[CELL_ID_SIZE];
     struct buffer source;
     char *kernel;   /* metadata.cellblock.kernel, or NULL */
+    char *sql;      /* see nbformat/sql_options.h */
     bool may_raise; /* tagged raises-exception */
 };
 

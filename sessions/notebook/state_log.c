@@ -28,11 +28,11 @@ enum {
 
 static char *write_supplies(const struct state_run *run)
 {
-    if (run->inputs.count == 0 && run->env.count == 0)
+    if (run->inputs.count == 0 && run->env.count == 0 && !run->sql)
         return NULL;
 
-    AUTO_JSON json_t *json = json_pack("{so* so*}", "inputs", string_list_to_json(&run->inputs),
-                                       "env", string_list_to_json(&run->env));
+    AUTO_JSON json_t *json = json_pack("{so* so* ss*}", "inputs", string_list_to_json(&run->inputs),
+                                       "env", string_list_to_json(&run->env), "sql", run->sql);
     return json_to_text(json);
 }
 
@@ -219,12 +219,13 @@ bool state_walk_next(struct state_walk *walk, int64_t *entry, bool *is_done, str
     return true;
 }
 
-static bool read_supplies(struct bytes text, struct state_run *run, struct error *err)
+static bool read_supplies(struct bytes text, struct state_entry *entry, struct error *err)
 {
     AUTO_JSON json_t *json = json_parse_object(text, err);
 
-    return json && json_field_strings(json, "inputs", &run->inputs, err) &&
-           json_field_strings(json, "env", &run->env, err);
+    entry->sql = alloc_string(json_string_value(json_object_get(json, "sql")));
+    return json && json_field_strings(json, "inputs", &entry->run.inputs, err) &&
+           json_field_strings(json, "env", &entry->run.env, err);
 }
 
 bool state_log_read(struct store *store, int64_t entry, struct state_entry *out, struct error *err)
@@ -241,7 +242,7 @@ bool state_log_read(struct store *store, int64_t entry, struct state_entry *out,
     buffer_append(&out->code, rows_bytes(&rows, 2));
     out->run.timeout_s = (double)rows_int(&rows, 3) / 1000;
     out->run.failed_line = rows_int(&rows, 4);
-    return rows_bytes(&rows, 5).len == 0 || read_supplies(rows_bytes(&rows, 5), &out->run, err);
+    return rows_bytes(&rows, 5).len == 0 || read_supplies(rows_bytes(&rows, 5), out, err);
 }
 
 bool state_log_copy(struct store *store, int64_t entry, int64_t to_session_key, size_t *bytes,

@@ -14,6 +14,7 @@ struct state_run {
     int64_t failed_line; /* 0 if it ran to its end */
     struct string_list inputs;
     struct string_list env;
+    const char *sql; /* see nbformat/sql_options.h; an entry has it in its own `sql` */
 };
 
 bool state_log_run(struct store *store, int64_t session_key, const char *kernel,
@@ -50,6 +51,7 @@ bool state_walk_next(struct state_walk *walk, int64_t *entry, bool *is_done, str
 struct state_entry {
     char cell_id[65]; /* empty if the notebook has no such cell any longer */
     char *kernel;     /* as the API names it */
+    char *sql;
     struct buffer code;
     struct state_run run;
 };

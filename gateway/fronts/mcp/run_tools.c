@@ -5,8 +5,10 @@
 #include "gateway/fronts/mcp/session_choice.h"
 #include "gateway/fronts/mcp/tools.h"
 #include "gateway/fronts/mcp/waiting.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "protocol/nbformat/cell.h"
+#include "protocol/nbformat/sql_options.h"
 #include "sessions/executions/public.h"
 #include "sessions/session/public.h"
 
@@ -45,12 +47,28 @@ static bool read_timeout(const json_t *arguments, double *timeout_s, struct erro
     return json_field_number(arguments, "timeout_s", 0.001, INT32_MAX, timeout_s, err);
 }
 
+/* Some models fill in every argument, so empty parameters are none. */
+static bool read_sql_options(const struct mcp_call *call, char **options, struct error *err)
+{
+    const char *parameters = NULL;
+    const char *variable = NULL;
+
+    if (!tool_read_name(call, "parameters", &parameters, err) ||
+        !tool_read_name(call, "result_variable", &variable, err))
+        return false;
+    if (parameters && parameters[strspn(parameters, "{}[] \t\r\n")] == '\0' &&
+        members_length(bytes_of(parameters)) == 0)
+        parameters = NULL;
+    return sql_options_make(parameters, variable, options, err);
+}
+
 static bool run_code(const struct mcp_call *call, struct error *err)
 {
     const json_t *arguments = call->arguments;
     AUTO_STRINGS struct string_list inputs = {0};
     struct execution_request request = {.options = {.table_rows = DEFAULT_TABLE_ROWS}};
     struct waiting waiting = {.is_own = true};
+    AUTO_FREE char *sql = NULL;
     const char *code = "";
     int64_t key;
 
@@ -58,6 +76,7 @@ static bool run_code(const struct mcp_call *call, struct error *err)
         !tool_read_name(call, "kernel", &request.kernel, err) ||
         !tool_read_name(call, "cell_id", &request.cell_id, err) ||
         !json_field_strings(arguments, "inputs", &inputs, err) ||
+        !read_sql_options(call, &sql, err) ||
         !json_field_integer(arguments, "table_rows", 0, MAX_TABLE_ROWS, &request.options.table_rows,
                             err) ||
         !json_field_bool(arguments, "restore_on_failure", &request.options.restores, err) ||
@@ -68,6 +87,7 @@ static bool run_code(const struct mcp_call *call, struct error *err)
         return error_set(err, ERROR_INVALID, "\"cell_id\" must be 1 to 64 letters, digits, - or _");
     request.code = bytes_of(code);
     request.options.inputs = inputs;
+    request.options.sql = sql;
 
     struct session *session = choice_find_running(call, err);
     if (!session || !ops_execute(session, call->client->caller, &request, &key, err))
@@ -88,6 +108,9 @@ const struct tool tool_run_code = {
         {"kernel", "string", OPTIONAL,
          "Another language, if installed, such as r, js or bash; or sql, for DuckDB over the files "
          "and Python's DataFrames. Languages share files but not variables."},
+        {"parameters", "object", OPTIONAL, "For sql: a value to bind to each $name in the code."},
+        {"result_variable", "string", OPTIONAL,
+         "For sql: keep the result as a pandas DataFrame in this Python variable."},
         {"cell_id", "string", OPTIONAL,
          "Replace this cell's source and output, rather than adding a cell."},
         {"inputs", "array", OPTIONAL, "Answers to input() prompts, in order."},

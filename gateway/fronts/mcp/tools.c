@@ -3,6 +3,7 @@
 #include "gateway/fronts/mcp/later.h"
 #include "gateway/fronts/mcp/session_choice.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/json_exact.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/members.h"
 
@@ -117,7 +118,7 @@ static json_t *parse_arguments(const struct tool *tool, struct bytes text, struc
             return NULL;
         }
     }
-    return json_parse_object(text, err);
+    return json_parse_object_keeping(text, "parameters", err);
 }
 
 static bool run(const struct tool *tool, struct mcp_call *call, struct error *err)

@@ -7,11 +7,14 @@ import importlib
 import json
 import re
 import sys
+import types
 from collections.abc import Iterator
 from typing import Any
 
 from . import InstalledFirst
 from .relations import QUOTE, Rows, count_rows, read_to_the_end, show_without_frames
+from .sql_binding import _share
+from .sql_frame import _to_frame
 from .values import loaded
 
 # What each kind of statement does to the rows that it counts.
@@ -22,6 +25,7 @@ VERBS = {
     "MERGE_INTO": "merged",
     "COPY": "copied",
 }
+WITHOUT_ROWS = {*VERBS, "CREATE", "DROP", "ALTER", "SET", "TRANSACTION", "ATTACH", "DETACH"}
 LINE_END = re.compile(r"\r\n?|\n")
 # DuckDB's parser takes these for spaces, but its tokenizer does not.
 WIDE_SPACE = re.compile("[\xa0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]")
@@ -45,6 +49,7 @@ class _Statement:
     def __init__(self, text: str, words: list[str], lines_before: int) -> None:
         self.text = "\n" + text
         self.words = words
+        self.values: Any = None  # of its parameters
         self._lines_before = lines_before
 
     def has_returning(self) -> bool:
@@ -73,19 +78,27 @@ class _Statement:
         error.args = (str(error)[: quote.start()] + pointer,)
 
 
-def run(sql: bytes, max_rows: int, max_bytes: int) -> Rows | None:
-    """Returns the last statement's result, and shows those of the others."""
+def run(sql: bytes, max_rows: int, max_bytes: int, parameters: Any, variable: str) -> Any:
+    """Returns the last statement's result, and shows those of the others. With a `variable`, that
+    result is a DataFrame, which is kept there."""
     try:
         duckdb = _import_duckdb()
         cell, result = sql.decode(errors="replace"), None
         with _connection(duckdb) as connection:
             connection.extract_statements(cell)  # nothing runs if any of it cannot be parsed
-            for statement in _split(duckdb, cell):
+            statements = list(_split(duckdb, cell))
+            if parameters is not None:
+                _bind(connection, statements, parameters)
+            if variable:
+                _check_for_rows(connection, statements)
+            for statement in statements:
                 if isinstance(result, Change):
                     print(result)
                 elif result:
                     loaded("IPython.display", "display")(result)
                 try:
+                    if variable and statement is statements[-1]:
+                        return _keep(connection, statement, variable)
                     result = _execute(duckdb, connection, statement, max_rows, max_bytes)
                 except duckdb.Error as error:
                     statement.point_into_cell(error)
@@ -94,6 +107,44 @@ def run(sql: bytes, max_rows: int, max_bytes: int) -> Rows | None:
     except BaseException as error:
         show_without_frames(error)
         raise
+
+
+def _bind(connection: Any, statements: list[_Statement], parameters: Any) -> None:
+    parsed = [connection.extract_statements(each.text)[-1] for each in statements]
+    for statement, values in zip(statements, _share(parsed, parameters)):
+        statement.values = values or None
+
+
+def _check_for_rows(connection: Any, statements: list[_Statement]) -> None:
+    """Before anything runs, as far as that can be told."""
+    parts = connection.extract_statements(statements[-1].text) if statements else []
+    if not parts or (parts[-1].type.name in WITHOUT_ROWS and not statements[-1].has_returning()):
+        raise ValueError("the last statement gives no rows to put in a variable")
+    try:
+        with InstalledFirst():
+            importlib.import_module("pandas")
+    except ImportError as error:
+        raise ModuleNotFoundError(f'result_variable needs the package "pandas" ({error})') from None
+
+
+def _keep(connection: Any, statement: _Statement, variable: str) -> Any:
+    relation = _relate(connection, statement.text, statement.values)
+    with InstalledFirst():
+        frame = _to_frame(relation)
+    loaded("IPython", "get_ipython")().user_global_ns[variable] = frame
+    return frame
+
+
+def _relate(connection: Any, text: str, values: Any) -> Any:
+    """With values, DuckDB runs the query at once and holds all its rows."""
+    return _as_the_user(connection.sql, text, **({"params": values} if values else {}))
+
+
+def _describe(connection: Any, statement: _Statement) -> Any:
+    """A query's columns and their types, without running it. Only DESCRIBE keeps equal names."""
+    empty = _relate(connection, f"FROM ({statement.text}\n) LIMIT 0", statement.values)
+    described = _relate(connection, f"DESCRIBE ({statement.text}\n)", statement.values).fetchall()
+    return types.SimpleNamespace(columns=[row[0] for row in described], types=empty.types)
 
 
 def _split(duckdb: Any, cell: str) -> Iterator[_Statement]:
@@ -119,23 +170,26 @@ def _split(duckdb: Any, cell: str) -> Iterator[_Statement]:
 def _execute(
     duckdb: Any, connection: Any, statement: _Statement, max_rows: int, max_bytes: int
 ) -> Rows | None:
-    text = statement.text
+    text, values = statement.text, statement.values
     parts = connection.extract_statements(text)
     verb = _verb(duckdb, connection, statement, parts)
     if verb:
-        counts = _as_the_user(connection.execute, text).fetchall()
+        counts = _as_the_user(connection.execute, text, parameters=values).fetchall()
         return Change(counts[0][0], verb, max_bytes) if counts else None
 
     def fetch(before: str, after: str) -> Any:
-        return _as_the_user(connection.execute, f"{before}{text}\n{after}").fetchall()
+        whole = f"{before}{text}\n{after}"
+        return _as_the_user(connection.execute, whole, parameters=values).fetchall()
 
     # A relation's errors quote a query that DuckDB wrote, or none. So a query runs as its text,
     # unless DuckDB has to rewrite it, as it does PRAGMA and PIVOT.
     is_query = [(part.type.name, part.query.strip()) for part in parts] == [
         ("SELECT", text.strip())
     ]
+    if is_query and values:
+        return read_to_the_end(_describe(connection, statement), max_rows, max_bytes, fetch)
     try:
-        relation = _as_the_user(connection.sql, text)
+        relation = _relate(connection, text, values)
     except (duckdb.BinderException, duckdb.CatalogException) as error:
         with contextlib.suppress(duckdb.TransactionException):
             if is_query:
@@ -222,7 +276,8 @@ def _no_progress_bar(duckdb: Any, connection: Any) -> Iterator[None]:
                 connection.execute("SET enable_progress_bar = true")
 
 
-def _as_the_user(function: Any, sql: str) -> Any:
+def _as_the_user(function: Any, sql: str, **options: Any) -> Any:
     """DuckDB finds DataFrames among the variables of whoever calls it."""
     variables = loaded("IPython", "get_ipython")().user_global_ns
-    return eval("_cellblock[0](_cellblock[1])", variables, {"_cellblock": (function, sql)})
+    call = {"_cellblock": (function, sql, options)}
+    return eval("_cellblock[0](_cellblock[1], **_cellblock[2])", variables, call)

@@ -20,7 +20,7 @@ static const struct source {
 } sources[][MAX_SOURCES + 1] = {
     [PYTHON_TABLE] = {FRAMES, SOURCE(table), SOURCE(result_table)},
     [PYTHON_RELATION_DISPLAY] = {RELATIONS, SOURCE(relation_display)},
-    [PYTHON_SQL] = {RELATIONS, SOURCE(sql)},
+    [PYTHON_SQL] = {RELATIONS, SOURCE(sql_binding), SOURCE(sql_frame), SOURCE(sql)},
     [PYTHON_TRANSFER] = {SOURCE(transfer)},
     [PYTHON_VARIABLES] = {FRAMES, SOURCE(variables)},
     [PYTHON_FORMATS] = {FRAMES, SOURCE(table), SOURCE(chart_labels), SOURCE(chart),

@@ -13,6 +13,8 @@ EMBED(script_python_relation_display, "kernel-shim/python/_cellblock/relation_di
 EMBED(script_python_relations, "kernel-shim/python/_cellblock/relations.py");
 EMBED(script_python_result_table, "kernel-shim/python/_cellblock/result_table.py");
 EMBED(script_python_sql, "kernel-shim/python/_cellblock/sql.py");
+EMBED(script_python_sql_binding, "kernel-shim/python/_cellblock/sql_binding.py");
+EMBED(script_python_sql_frame, "kernel-shim/python/_cellblock/sql_frame.py");
 EMBED(script_python_table, "kernel-shim/python/_cellblock/table.py");
 EMBED(script_python_times, "kernel-shim/python/_cellblock/times.py");
 EMBED(script_python_transfer, "kernel-shim/python/_cellblock/transfer.py");

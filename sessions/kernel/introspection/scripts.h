@@ -13,6 +13,8 @@ extern const char script_python_relation_display[];
 extern const char script_python_relations[];
 extern const char script_python_result_table[];
 extern const char script_python_sql[];
+extern const char script_python_sql_binding[];
+extern const char script_python_sql_frame[];
 extern const char script_python_table[];
 extern const char script_python_times[];
 extern const char script_python_transfer[];

@@ -6,5 +6,6 @@
 #define SQL_KERNEL "sql"
 
 /* The Python cell that runs `sql` on DuckDB's default connection, in the session's Python kernel.
- * The last statement's rows are its result, which table_fetch understands. The caller frees it. */
-char *sql_to_python(struct bytes sql);
+ * The last statement's rows are its result, which table_fetch understands. `options` have passed
+ * sql_options_check. The caller frees it. */
+char *sql_to_python(struct bytes sql, const char *options);
