@@ -3,6 +3,7 @@
 #include "sessions/executions/execution.h"
 #include "sessions/executions/runner.h"
 #include "sessions/executions/staging.h"
+#include "sessions/workspace/public.h"
 
 /* The executions of one kernel. kernel_queue.c sends them and listens to the kernel, finishing.c
  * ends those that were sent, aborting.c ends the rest, and saving.c stores them. */
@@ -44,7 +45,7 @@ struct kernel_queue {
     struct staging staging;
     struct prompter *prompter;
     struct canceller *canceller;
-    uint64_t files_mark;
+    struct changes_mark files_mark;
     struct timer *save_timer;
     struct timer *abort_timer;
 };

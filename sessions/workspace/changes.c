@@ -7,6 +7,7 @@
 #include "protocol/base/fd.h"
 #include "protocol/base/timer.h"
 #include "sessions/workspace/beneath.h"
+#include "sessions/workspace/file_clock.h"
 
 enum {
     CATCH_UP_US = 2000 /* for a question that does not wait */
@@ -96,15 +97,19 @@ void changes_free(struct changes *changes)
     free(changes);
 }
 
-uint64_t changes_mark(struct changes *changes)
+struct changes_mark changes_mark(struct changes *changes)
 {
     change_hub_drain(changes->hub);
     if (changes->is_busy)
         catch_up(changes, 0, CHANGES_SLICE_US);
-    return (uint64_t)change_hub_stamp(changes->hub);
+
+    /* What has not been looked for by now will be judged by its own time. */
+    int64_t at_us = change_hub_stamp(changes->hub);
+    return (struct changes_mark){at_us, is_caught_up(changes, at_us) ? file_clock_read_us()
+                                                                     : file_clock_advance_us()};
 }
 
-bool changes_since(struct changes *changes, uint64_t mark, struct string_list *paths)
+bool changes_since(struct changes *changes, struct changes_mark mark, struct string_list *paths)
 {
     int64_t asked_us = changes->asked_us;
 
@@ -113,9 +118,8 @@ bool changes_since(struct changes *changes, uint64_t mark, struct string_list *p
         asked_us = change_hub_stamp(changes->hub);
         catch_up(changes, asked_us, CATCH_UP_US);
     }
-    return journal_since(&changes->journal, changes->root_fd, (int64_t)mark, CHANGES_MAX_PATHS,
-                         paths) &&
-           is_caught_up(changes, asked_us) && changes->missed_us <= (int64_t)mark;
+    return journal_since(&changes->journal, changes->root_fd, mark, CHANGES_MAX_PATHS, paths) &&
+           is_caught_up(changes, asked_us) && changes->missed_us <= mark.at_us;
 }
 
 static void on_slice(void *context)

@@ -29,7 +29,12 @@ void changes_free(struct changes *changes);
 /* Says, before any question, that the directory is an overlay with that upper folder. */
 void changes_use_upper(struct changes *changes, const char *upper);
 
-uint64_t changes_mark(struct changes *changes);
+struct changes_mark {
+    int64_t at_us;
+    int64_t files_us; /* no file that is written later gets an earlier time */
+};
+
+struct changes_mark changes_mark(struct changes *changes);
 
 /* Fills an empty list with the regular files that were created, written or moved in since `mark`
  * and still exist: sorted, spelt as in home.h, with '?' for bytes that are not UTF-8, and at most
@@ -37,7 +42,7 @@ uint64_t changes_mark(struct changes *changes);
  *
  * Directories that are new, flooded with events or beyond the watches to be had must be read. This
  * spends only a moment on that: to give it longer, call it from the `done` of changes_await. */
-bool changes_since(struct changes *changes, uint64_t mark, struct string_list *paths);
+bool changes_since(struct changes *changes, struct changes_mark mark, struct string_list *paths);
 
 /* Reads such directories between the loop's other work, for up to CHANGES_PATIENCE_MS, and then
  * calls `done` from the loop, which ends the wait. Returns NULL if there is nothing to wait for. */

@@ -97,14 +97,18 @@ void journal_forget(struct journal *journal, const char *path)
         drop(journal, entry);
 }
 
+static int64_t changed_us(const struct stat *status)
+{
+    return status->st_ctim.tv_sec * 1000000 + status->st_ctim.tv_nsec / 1000;
+}
+
 bool journal_is_newer(const struct stat *status, int64_t time_us)
 {
-    return status->st_ctim.tv_sec * 1000000 + status->st_ctim.tv_nsec / 1000 >
-           time_us - FILE_CLOCK_LAG_US;
+    return changed_us(status) > time_us - FILE_CLOCK_LAG_US;
 }
 
 /* Clears `*is_sure` if the file may be there, and cannot be looked at. */
-static bool qualifies(const struct journal_entry *entry, int root_fd, int64_t mark_us,
+static bool qualifies(const struct journal_entry *entry, int root_fd, struct changes_mark mark,
                       bool *is_sure)
 {
     AUTO_CLOSE int fd = beneath_open(root_fd, entry->path, O_PATH);
@@ -113,17 +117,17 @@ static bool qualifies(const struct journal_entry *entry, int root_fd, int64_t ma
     if (fd < 0 && !beneath_was_absent(errno))
         *is_sure = false;
     return fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-           (entry->written_us > mark_us || journal_is_newer(&status, mark_us));
+           (entry->written_us > mark.at_us || changed_us(&status) >= mark.files_us);
 }
 
-bool journal_since(const struct journal *journal, int root_fd, int64_t mark_us, size_t max_paths,
-                   struct string_list *paths)
+bool journal_since(const struct journal *journal, int root_fd, struct changes_mark mark,
+                   size_t max_paths, struct string_list *paths)
 {
-    bool is_whole = journal->dropped_us <= mark_us;
+    bool is_whole = journal->dropped_us <= mark.at_us;
 
     for (const struct journal_entry *entry = TAILQ_FIRST(&journal->entries);
-         entry && entry->noted_us > mark_us; entry = TAILQ_NEXT(entry, link)) {
-        if (!qualifies(entry, root_fd, mark_us, &is_whole))
+         entry && entry->noted_us > mark.at_us; entry = TAILQ_NEXT(entry, link)) {
+        if (!qualifies(entry, root_fd, mark, &is_whole))
             continue;
         if (paths->count == max_paths) {
             is_whole = false;

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "protocol/base/string_list.h"
+#include "sessions/workspace/changes.h"
 
 /* The paths that changed most recently, each once. The oldest make room for the newest. Times are
  * microseconds since the epoch, so that they compare with those of files. */
@@ -23,10 +24,10 @@ void journal_clear(struct journal *journal);
 void journal_note(struct journal *journal, const char *path, int64_t now_us, int64_t written_us);
 void journal_forget(struct journal *journal, const char *path);
 
-/* Adds, in order, up to `max_paths` that were written after `mark_us` and are regular files.
+/* Adds, in order, up to `max_paths` that were written after `mark` and are regular files.
  * Returns whether those are all that were noted. */
-bool journal_since(const struct journal *journal, int root_fd, int64_t mark_us, size_t max_paths,
-                   struct string_list *paths);
+bool journal_since(const struct journal *journal, int root_fd, struct changes_mark mark,
+                   size_t max_paths, struct string_list *paths);
 
 /* Whether a file's own time allows that it changed after `time_us`. */
 bool journal_is_newer(const struct stat *status, int64_t time_us);

@@ -5,9 +5,11 @@
 
 #include <cmocka.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "protocol/base/alloc.h"
@@ -17,6 +19,7 @@
 #include "protocol/base/file.h"
 #include "protocol/base/tree.h"
 #include "sessions/workspace/changes.h"
+#include "sessions/workspace/file_clock.h"
 #include "sessions/workspace/watch_table.h"
 
 enum {
@@ -30,7 +33,7 @@ static struct {
     struct event_base *loop;
     struct change_hub *hub;
     struct changes *changes;
-    uint64_t mark;
+    struct changes_mark mark;
 } rig;
 
 static struct changes *follow(const char *path)
@@ -198,6 +201,36 @@ static void test_files_from_before_are_not_changes(void **state)
     rig.mark = changes_mark(rig.changes);
     append("old/deep/touched");
     expect("old/deep/touched");
+}
+
+/* An older Linux cannot tell apart what happens within one tick. */
+static void pass_a_tick_unless_stamps_are_exact(void)
+{
+    struct utsname system;
+    int64_t now_us = clock_wall_us();
+
+    uname(&system);
+    while (strverscmp(system.release, "6.13") < 0 && file_clock_read_us() <= now_us)
+        sched_yield();
+}
+
+static void test_files_from_just_before_a_long_survey_are_not_changes(void **state)
+{
+    for (int i = 0; i < 2000; i++) {
+        AUTO_FREE char *name = alloc_format("%d", i);
+
+        append(name);
+    }
+    make("last");
+    for (int round = 0; round < 5; round++) {
+        changes_free(rig.changes);
+        append("last/before");
+        pass_a_tick_unless_stamps_are_exact();
+        rig.changes = follow(".");
+        rig.mark = changes_mark(rig.changes);
+        append("last/after");
+        expect("last/after");
+    }
 }
 
 static void test_two_followers_share_a_workspace(void **state)
@@ -400,6 +433,7 @@ int main(void)
         CHANGES_TEST(test_only_regular_files_that_remain_count),
         CHANGES_TEST(test_directories_are_followed_as_they_come_and_move),
         CHANGES_TEST(test_files_from_before_are_not_changes),
+        CHANGES_TEST(test_files_from_just_before_a_long_survey_are_not_changes),
         CHANGES_TEST(test_two_followers_share_a_workspace),
         CHANGES_TEST(test_nothing_is_lost_to_a_flood),
         CHANGES_TEST(test_nothing_is_lost_to_a_neighbour_that_overflows_the_queue),
