@@ -158,6 +158,13 @@ void runner_note_restart(struct runner *runner, const struct kernel *kernel)
         log_warning(runner->part->record->id.text, "record a restart: %s", err.message);
 }
 
+void runner_inherit(struct runner *runner, const struct kernel *kernel, const struct runner *parent,
+                    const struct kernel *parent_kernel)
+{
+    runner_queue_of(runner, kernel)->staging.gives_tables =
+        runner_queue_of(parent, parent_kernel)->staging.gives_tables;
+}
+
 bool runner_check_room(const struct runner *runner, size_t count, size_t code_bytes,
                        struct error *err)
 {

@@ -36,6 +36,10 @@ void runner_abort_waiting(struct runner *runner, const struct kernel *kernel, ui
 /* A user has asked for the kernel to be restarted: see state_log_restart. */
 void runner_note_restart(struct runner *runner, const struct kernel *kernel);
 
+/* `kernel` is a fork of the parent's, and so needs none of the set-up that the parent's has had. */
+void runner_inherit(struct runner *runner, const struct kernel *kernel, const struct runner *parent,
+                    const struct kernel *parent_kernel);
+
 /* Lives in whatever waits for an execution. Set the first two members, and zero the rest. */
 struct watcher {
     /* More of it is in the store. Once `finished`, the watcher has been removed, and `err` is set

@@ -307,12 +307,17 @@ void shim_send(struct shim *shim, struct frame request, struct rights *rights)
     link_send(shim->link, &request, rights);
 }
 
+void shim_flush(struct shim *shim)
+{
+    link_flush(shim->link);
+}
+
 void shim_set_linger(struct shim *shim, int64_t linger_ms)
 {
     struct frame request = {.header = {.type = REQUEST_LINGER, .argument = (uint32_t)linger_ms}};
 
     shim_send(shim, request, NULL);
-    link_flush(shim->link);
+    shim_flush(shim);
 }
 
 void shim_set_paused(struct shim *shim, bool paused)

@@ -54,6 +54,9 @@ int shim_pidfd(const struct shim *shim);
 /* Numbers and queues a request, and takes over the descriptors in `rights`, which may be NULL. */
 void shim_send(struct shim *shim, struct frame request, struct rights *rights);
 
+/* Requests leave when the loop is next free. This sends them ahead of long work on the loop. */
+void shim_flush(struct shim *shim);
+
 /* How long it waits for the next gateway. It has been told by the time that this returns. */
 void shim_set_linger(struct shim *shim, int64_t linger_ms);
 

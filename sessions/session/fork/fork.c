@@ -94,6 +94,9 @@ static void on_notebook_copied(void *context, const struct error *failure)
         operation_fail(&fork->base, failure);
     if (fork->base.has_failed)
         return;
+    if (fork->with_variables)
+        runner_inherit(fork->base.product->runner, fork->kernel, fork->base.session->runner,
+                       fork->base.kernel);
     operation_end_turn(&fork->base);
     if (fork->kernel)
         starter_release(kernel_starter(fork->kernel), fd_take(&fork->seed_socket), "fork");
@@ -279,6 +282,8 @@ static void begin(struct operation *operation)
                !kernel_is_busy(operation->kernel)) {
         fork->unfinished++;
         operation_make_seed(operation, on_part_made);
+        if (!operation->has_failed)
+            shim_flush(sandbox_shim(operation->session->sandbox));
         make_jail(operation);
     } else {
         operation_make_seed(operation, make_jail);

@@ -6,15 +6,12 @@ import contextlib
 import os
 import resource
 import socket
-import threading
-import time
 from collections.abc import Iterator
 from typing import NoReturn
 
 from cellblock_seed import entry, packets, threads
 
 _JAIL_LIMITS = (resource.RLIMIT_FSIZE, resource.RLIMIT_NPROC, resource.RLIMIT_NOFILE)
-_THREAD_EXIT_S = 0.0001
 _OOM_SCORE = "/proc/self/oom_score_adj"
 
 # Libraries notice a fork by a change of pid, and each jail numbers its processes afresh.
@@ -51,16 +48,9 @@ def _take_limits_of_init() -> None:
 
 
 def _skip_former_pids() -> None:
-    """In a new jail the next pid is known, and a thread uses it up for less than a fork would."""
-    last = os.getpid()
-    while last + 1 in _former_pids:
-        thread = threading.Thread(target=int)
-        thread.start()
-        thread.join()
-        last = thread.native_id or 0
-        # Python's join returns while the thread may hold locks of glibc's, which a fork would keep.
-        while last in threads.list_all():
-            time.sleep(_THREAD_EXIT_S)
+    """In a new jail the next pid is known."""
+    while os.getpid() + 1 in _former_pids:
+        threads.become_child(with_hooks=False)
 
 
 class Order:
