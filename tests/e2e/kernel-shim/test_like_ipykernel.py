@@ -7,6 +7,7 @@ import difflib
 import itertools
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -32,6 +33,12 @@ CELLS = {
     "values": ["1 + 1", "_ * 3", "None", "x = 5;", "'é😀'", "{'a': [1, 2]}", ""],
     "errors": ["1 / 0", "1 = = 2", "raise KeyboardInterrupt", "%nothing"],
     "streams": ["print('a'); print('b', flush=True); 3", "print('e', file=sys.stderr)"],
+    "streams, changed": [
+        "import io; usual, sys.stdout = sys.stdout, io.StringIO(); print('kept')",
+        "kept, sys.stdout = sys.stdout, usual; kept.getvalue()",
+        "usual.echo = io.TextIOWrapper(io.BytesIO()); print('twice', flush=True)",
+        "echoed, usual.echo = usual.echo, None; echoed.buffer.getvalue()",
+    ],
     "displays": [
         "handle = display(HTML('<b>a</b>'), display_id='one'); print('b')",
         "handle.update('c'); clear_output(wait=True)",
@@ -120,13 +127,17 @@ def requests(kernel):
     client = kernel.channels
     client.execute("remembered = 1")
     yield ask(client, "kernel_info_request")
-    yield ask(client, "complete_request", {"code": "remem", "cursor_pos": 5})
     yield ask(client, "inspect_request", {"code": "len", "cursor_pos": 3, "detail_level": 0})
     yield ask(client, "is_complete_request", {"code": "for x in y:"})
     yield ask(client, "comm_info_request", {"target_name": "none"})
     wanted = {"hist_access_type": "tail", "n": 1, "raw": True, "output": False}
     yield client.request("history_request", wanted).content["history"][0][2]
     yield transcript(client.execute("2", silent=True, user_expressions={"a": "remembered"}))
+
+
+def completion(kernel):
+    kernel.execute("remembered = 1")
+    yield ask(kernel.channels, "complete_request", {"code": "remem", "cursor_pos": 5})
 
 
 def prompts(kernel):
@@ -232,11 +243,11 @@ def cells(codes):
     return lambda kernel: (transcript(kernel.execute(code)) for code in codes)
 
 
+TALKS = requests, completion, prompts, interrupts, aborts, subshells, widgets, gui_loop, debugger
 SCENARIOS = {name: cells(codes) for name, codes in CELLS.items()} | {
-    each.__name__: each
-    for each in (requests, prompts, interrupts, aborts, subshells, widgets, gui_loop, debugger)
+    each.__name__: each for each in TALKS
 }
-SLOW = ("matplotlib", "matplotlib widget", "debugger")
+SLOW = ("matplotlib", "matplotlib widget", "completion", "debugger")
 
 
 @pytest.fixture(scope="module")
@@ -285,14 +296,14 @@ def record(scenario, kernel):
 @pytest.mark.parametrize("are_slow", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_the_messages_are_ipykernel_s(kernels, are_slow):
     """One test, so that only one worker starts the three kernels."""
-    stock, *ours = kernels
     differences = []
     for name, scenario in SCENARIOS.items():
         if (name in SLOW) != are_slow:
             continue
-        expected = record(scenario, stock)
-        for kernel in ours:
-            differences += difflib.unified_diff(expected, record(scenario, kernel), name, n=2)
+        with ThreadPoolExecutor(len(kernels)) as pool:
+            expected, *ours = pool.map(record, itertools.repeat(scenario), kernels)
+        for each in ours:
+            differences += difflib.unified_diff(expected, each, name, n=2)
     assert not differences, "\n".join(differences)
 
 

@@ -30,6 +30,7 @@ class OutStream(iostream.OutStream):  # type: ignore[misc]
         self.name = name
         self.topic = b"stream." + name.encode()
         self.echo = echo
+        self._original_stdstream_fd = output.NAMES.index(name) + 1
         self._isatty = False
         self._local = threading.local()
         self._parent_header: ContextVar[dict[str, Any]] = ContextVar("parent_header")
@@ -52,6 +53,7 @@ class OutStream(iostream.OutStream):  # type: ignore[misc]
             raise ValueError("I/O operation on closed file")
         if self.echo is not None:
             self.echo.write(string)
+            self.echo.flush()
         if string:
             self._output.write(self.name, self.parent_header, str.__str__(string))
         return len(string)
