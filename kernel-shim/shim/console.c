@@ -12,13 +12,13 @@
 enum {
     STREAM_COUNT = 2,
     LAST_OUTPUT_BYTES = 2000,
-    UNSENT_MARK = 0x1e,
 };
 
 struct console {
     struct event_base *loop;
     void (*on_text)(const char *stream, struct bytes text, void *context);
     void *context;
+    struct unsent *unsent;
     struct output_reader readers[STREAM_COUNT];
     struct buffer unfinished[STREAM_COUNT]; /* between reads, the start of a character */
     struct tail last_output;
@@ -41,6 +41,8 @@ static void on_bytes(struct output_reader *reader, struct bytes bytes)
     struct console *console = reader->context;
     struct buffer *text = &console->unfinished[reader->stream];
 
+    if (!console->shown && reader->stream == 0 && unsent_take_copies(console->unsent, bytes))
+        return;
     tail_add(&console->last_output, bytes);
     if (!console->shown)
         return;
@@ -48,13 +50,14 @@ static void on_bytes(struct output_reader *reader, struct bytes bytes)
     pass_on(console, reader->stream, text->len - utf8_unfinished_len(buffer_bytes(text)));
 }
 
-struct console *console_new(struct event_base *loop,
+struct console *console_new(struct event_base *loop, struct unsent *unsent,
                             void (*on_text)(const char *stream, struct bytes text, void *context),
                             void *context)
 {
     struct console *console = alloc_zeroed(sizeof(*console));
 
     console->loop = loop;
+    console->unsent = unsent;
     console->on_text = on_text;
     console->context = context;
     console->last_output.limit = LAST_OUTPUT_BYTES;
@@ -107,32 +110,6 @@ void console_end_cell(struct console *console)
     console_drain(console);
     for (unsigned i = 0; i < STREAM_COUNT; i++)
         pass_on(console, i, console->unfinished[i].len);
-}
-
-/* Takes the prefix off if it is there. */
-static bool skip(struct bytes *text, struct bytes prefix)
-{
-    if (text->len < prefix.len || !bytes_equal(bytes_slice(*text, 0, prefix.len), prefix))
-        return false;
-    *text = bytes_slice(*text, prefix.len, text->len);
-    return true;
-}
-
-void console_pass_on_unsent(struct console *console)
-{
-    struct bytes tail = tail_bytes(&console->last_output);
-    const char *end = tail.len > 0 ? memrchr(tail.data, UNSENT_MARK, tail.len) : NULL;
-    const char *start = end ? memrchr(tail.data, UNSENT_MARK, (size_t)(end - tail.data)) : NULL;
-
-    if (!start || console->shown)
-        return;
-
-    struct bytes text = {start + 1, (size_t)(end - start - 1)};
-    const char *stream = skip(&text, BYTES("unsent stdout:"))   ? "stdout"
-                         : skip(&text, BYTES("unsent stderr:")) ? "stderr"
-                                                                : NULL;
-    if (stream && text.len > 0)
-        console->on_text(stream, text, console->context);
 }
 
 void console_set_paused(struct console *console, bool paused)

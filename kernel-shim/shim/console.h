@@ -2,6 +2,7 @@
 
 #include <event2/event.h>
 
+#include "kernel-shim/shim/unsent.h"
 #include "protocol/base/rights.h"
 #include "protocol/jupyter/message.h"
 
@@ -9,8 +10,9 @@
  * messages. Under Jupyter that ends up in the server's log; here it is shown in the cell. */
 struct console;
 
-/* `on_text` gets "stdout" or "stderr", and text that ends on a whole character. */
-struct console *console_new(struct event_base *loop,
+/* `on_text` gets "stdout" or "stderr", and text that ends on a whole character. `unsent` gets the
+ * copies that a warm kernel writes. */
+struct console *console_new(struct event_base *loop, struct unsent *unsent,
                             void (*on_text)(const char *stream, struct bytes text, void *context),
                             void *context);
 void console_free(struct console *console);
@@ -24,11 +26,6 @@ void console_meet_kernel(struct console *console, const struct message *info);
 
 /* Passes on what has been written so far. Call it before relaying an idle status. */
 void console_end_cell(struct console *console);
-
-/* For a kernel that has ended. In a flood of flushes an ipykernel puts off sending, and writes
- * "\x1eunsent STREAM:TEXT\x1e" here with all that it holds (cellblock_seed/output.py). This passes
- * on the last such text. */
-void console_pass_on_unsent(struct console *console);
 
 void console_set_paused(struct console *console, bool paused);
 void console_drain(struct console *console);

@@ -32,6 +32,7 @@ struct slot {
     /* The present run, if `process` is set. */
     struct kernel_process *process;
     struct console *console;
+    struct unsent *unsent;
     struct kernel_sockets *sockets;
     bool has_dialled;
     bool interrupt_by_message;
@@ -129,7 +130,7 @@ static void on_message(struct message *message, void *context)
         console_end_cell(slot->console);
     if (message_is(message, "execute_reply"))
         timer_stop(slot->nudge);
-    requests_relay(slot->requests, message);
+    unsent_relay(slot->unsent, message);
 }
 
 static void on_console_text(const char *stream, struct bytes text, void *context)
@@ -199,10 +200,11 @@ static void on_process_exit(json_t *outcome, void *context)
     struct slot *slot = context;
 
     kernel_sockets_drain(slot->sockets);
-    console_pass_on_unsent(slot->console);
+    unsent_finish(slot->unsent);
     kernel_sockets_free(TAKE(slot->sockets));
     kernel_process_free(TAKE(slot->process));
     console_free(TAKE(slot->console));
+    unsent_free(TAKE(slot->unsent));
     timer_stop(slot->nudge);
 
     /* What waited for a kernel that crashed was written for its variables, which are gone. */
@@ -249,7 +251,8 @@ void slot_start(struct slot *slot, const json_t *launch, struct rights *seed_soc
 
     slot->interrupt_by_message = json_is_true(json_object_get(launch, "interrupt_by_message"));
     slot->bad_messages = 0;
-    slot->console = console_new(services->loop, on_console_text, slot);
+    slot->unsent = unsent_new(services->loop, &slot->outbox.author, slot->requests);
+    slot->console = console_new(services->loop, slot->unsent, on_console_text, slot);
     slot->process = kernel_process_start(services->loop, services->spawner, slot->console, launch,
                                          has_seed ? fd_take(&seed_socket->fds[0]) : -1, &connection,
                                          &process_handlers, slot);

@@ -214,13 +214,53 @@ get_ipython().events.register('pre_run_cell', hook)
         assert ended.reply.content["ename"] == "CancelledError"
 
 
-def test_a_flood_of_flushes_is_whole_even_if_the_kernel_then_dies(gateway):
-    flood = "for n in range(5000): print(n, flush=True)"
-    lines = [str(n) for n in range(5000)]
-    # ZeroMQ's thread gets time to deliver what it was given, and Python's threads get none.
-    crash = "import ctypes; libc = ctypes.PyDLL(None); libc.sleep(1); libc._exit(1)"
+@pytest.mark.parametrize("count", [1, 20, 5000])
+def test_all_that_was_flushed_is_shown_once_if_the_kernel_then_dies(gateway, count, repeats):
+    flood = f"for n in range({count}): print(n, flush=True)"
+    lines = [str(n) for n in range(count)]
     with Session.create(gateway) as session:
         assert session.execute(flood)["stdout"].split() == lines
-        died = session.execute(f"import sys; sys.setswitchinterval(1000)\n{flood}\n{crash}")
-        assert died["status"] == "died"
-        assert list(dict.fromkeys(died["stdout"].split())) == lines
+    for _ in repeats[::5]:
+        with Session.create(gateway) as session:
+            assert session.model["kernels"][0]["started_from"] != "cold"
+            died = session.execute(f"import os\n{flood}\nos._exit(1)")
+            assert died["status"] == "died"
+            assert died["stdout"].split() == lines
+
+
+def test_a_flood_s_end_is_shown_once_while_c_code_keeps_the_interpreter(gateway):
+    code = """
+import ctypes, sys
+sys.setswitchinterval(1000)
+for n in range(3000): print(n, 'é', flush=True)
+try:
+    print('end', flush=True)
+    while True: ctypes.PyDLL(None).sleep(1)
+except KeyboardInterrupt: print('after')
+"""
+    with gateway.start_kernel("python3") as kernel:
+        cell, text = kernel.channels.submit(code), ""
+        while "end" not in text:
+            text += kernel.channels.receive("stream", parent=cell).content["text"]
+        assert text == "".join(f"{n} é\n" for n in range(3000)) + "end\n"
+        kernel.interrupt()
+        assert kernel.channels.collect(cell).stdout.strip() == "after"
+
+
+@pytest.mark.long
+def test_a_flood_in_a_kernel_that_a_cell_started_does_not_show_in_the_cell(gateway):
+    code = """
+from jupyter_client.manager import KernelManager
+import sys
+manager = KernelManager()
+manager.format_kernel_cmd = lambda **_: [
+    sys.executable, '-m', 'ipykernel_launcher', '-f', manager.connection_file]
+manager.start_kernel()
+client = manager.blocking_client()
+client.wait_for_ready(60)
+flood = 'for n in range(3000): print(n, flush=True)'
+print(client.execute_interactive(flood, output_hook=id)['content']['status'])
+manager.shutdown_kernel(now=True)
+"""
+    with Session.create(gateway) as session:
+        assert session.execute(code)["stdout"] == "ok\n"

@@ -75,6 +75,8 @@ class _Replies(ZMQStream):
 class Channels:
     """To the kernel it is `iopub_thread`, `iopub_socket` and `shell_channel_thread`."""
 
+    closed = False
+
     def __init__(self, app: Any, is_restored: bool) -> None:
         self._app, self._kernel, self.session = app, app.kernel, app.session
         self.context: Any = zmq.Context()
@@ -88,6 +90,7 @@ class Channels:
         self.io_loop = self.thread.io_loop
         self._loop: asyncio.AbstractEventLoop = self.io_loop.asyncio_loop
         self.output = output.Output(self.session, self.socket, self._loop, self.thread)
+        self.output.has_shim = True
         self.shell_stream = _Replies(self, "shell")
         self.control_stream = _Replies(self, "control")
         self.manager = subshells.Subshells(self._kernel, self.shell_stream, is_restored)
@@ -120,6 +123,9 @@ class Channels:
 
     def schedule(self, function: Callable[[], None]) -> None:
         self._loop.call_soon_threadsafe(function)
+
+    def send(self, frame: Any, *_: Any, **__: Any) -> None:
+        self.send_multipart([frame])
 
     def send_multipart(self, frames: Any, *_: Any, **__: Any) -> None:
         frames = list(frames)

@@ -17,6 +17,7 @@ import os
 import pickle
 import select
 import socket
+import struct
 import sys
 import termios
 import threading
@@ -34,17 +35,20 @@ ONE = (1).to_bytes(8, sys.byteorder)  # for an eventfd
 _TEXT_DELAY_S = 0.2  # as ipykernel's, for text that is not flushed
 # Past a burst of 500, flushes that come at over 1,000 a second share a message.
 _FLUSH_COST_S, _FLUSH_CREDIT_S, _FLOOD_DELAY_S = 0.001, 0.5, 0.005
-_MAX_COPY_BYTES, _COPY_END = 1500, b"\x1e"
+_MAX_HELD_BYTES, _MAX_COPY_BYTES, _COPY_END = 1500, select.PIPE_BUF, b"\x1e"
 _PATIENCE_S = 10  # for the sending thread
+_SHIM_PATIENCE_MS = 2000
 _MAX_QUEUED_CHARACTERS = 1 << 20
 _MAX_QUEUED_ITEMS = 1 << 14
 _MAX_PACKET_BYTES = 1 << 15  # a child passes anything larger in a memory file
 _MAX_PACKETS_AT_ONCE = 1024  # more than the socket holds
+_PARENT_FRAME = -3
 _MORE = int(zmq.SNDMORE)
 
 # Unlike select's, it keeps the interpreter's lock, which a busy thread is slow to give back.
 _count_ready = ctypes.PyDLL(None).epoll_wait
 _SOURCES = 3  # asking for fewer would change their order
+_poll = ctypes.PyDLL(None).poll
 _events = ctypes.create_string_buffer(16 * _SOURCES)
 
 
@@ -66,9 +70,7 @@ class _Pipe:
 
     def read(self) -> bytes:
         held = int.from_bytes(fcntl.ioctl(self.reader, termios.FIONREAD, bytes(4)), sys.byteorder)
-        data = os.read(self.reader, held)
-        self.echo(data)
-        return data
+        return os.read(self.reader, held)
 
     def echo(self, data: bytes) -> None:
         """To the shim, which quotes the end of it if the kernel fails to start."""
@@ -87,7 +89,10 @@ class Output:
         self.streams: dict[str, Any] = {}
         self.pipes = {name: _Pipe(fd) for fd, name in enumerate(NAMES, 1)}
         self.lock = threading.RLock()  # of the sockets
+        self.has_shim = False  # a kernel that a cell starts has another reader of its descriptors
         self.after_sending: Callable[[], None] = lambda: None
+        room = struct.pack("ihh", self.pipes["stdout"].original, select.POLLOUT, 0)
+        self._room = ctypes.create_string_buffer(room)  # for _poll
         self._session, self._iopub, self._loop, self._thread = session, iopub, loop, thread
         # Text is (stream's name, parent, str), and a message is (None, socket, frames).
         self._queue: collections.deque[tuple[str | None, Any, Any]] = collections.deque()
@@ -96,7 +101,10 @@ class Output:
         os.set_inheritable(self._bell, False)
         self._characters = 0
         self._is_timed = self._is_called = self._is_reading = self._needs_flush = False
-        self._is_abandoned = self._is_hurried = self._is_sending = self._has_copy = False
+        self._is_abandoned = self._is_hurried = self._is_sending = self._is_shim_stalled = False
+        # The latest message, if it was text: its stream, its parent and how its copies begin.
+        self._latest_text: tuple[str, Any, bytes] | None = None
+        self._copied: tuple[object, int, bytes] = None, 0, b""  # after what, items, their text
         self._paid_until = 0.0
         self._children, self._to_parent = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._children.setblocking(False)
@@ -164,28 +172,48 @@ class Output:
         self.wait_for(self.send_all)
 
     def _leave_copy(self, name: str) -> bool:
-        """In place of sending. Ahead of a prompt or a display, ipykernel flushes both streams, and
-        this fails for one of them."""
-        items = list(self._queue)
-        if self._is_sending or not items:
+        """In place of sending; see kernel-shim/shim/unsent.h. Ahead of a prompt or a display,
+        ipykernel flushes both streams, and this fails for one of them."""
+        latest, queue = self._latest_text, self._queue
+        if not latest or latest[0] != name:
             return False
-        names, _, texts = zip(*items)
-        if names.count(name) != len(names):
-            return False
-        data = "".join(texts).encode(errors="replace")
-        if len(data) > _MAX_COPY_BYTES or _COPY_END in data:
-            return False
+        after, count, data = self._copied
+        if after is not latest:
+            count, data = 0, b""
+        total = len(queue)
         try:
-            self._write_copy(name, data)
-        finally:
-            self._has_copy = True
-            if not self._is_hurried:
-                self._call_once("_is_hurried", self._send_soon)
+            for index in range(count, total):
+                stream, parent, text = queue[index]
+                if stream != name or parent is not latest[1]:
+                    return False
+                data += text.encode()
+                if len(data) > _MAX_HELD_BYTES:
+                    return False
+        except (IndexError, UnicodeError):
+            return False
+        if self._is_sending or self._latest_text is not latest:
+            return False
+        self._copied = latest, total, data
+        if not self._is_hurried:
+            self._call_once("_is_hurried", self._send_soon)
+        return self._write_copy(b"held", latest[2], data)
+
+    def _write_copy(self, kind: bytes, head: bytes, data: bytes) -> bool:
+        copy = b"\x1e%s %s\n%s\x1e" % (kind, head, data)
+        if len(copy) > _MAX_COPY_BYTES or _COPY_END in data or not self._shim_has_room():
+            return False
+        self.pipes["stdout"].echo(copy)
         return True
 
-    def _write_copy(self, name: str, data: bytes) -> None:
-        """The shim publishes the last one if the kernel dies; see kernel-shim/shim/console.h."""
-        self.pipes["stdout"].echo(b"\x1eunsent %s:%s%s" % (name.encode(), data, _COPY_END))
+    def _shim_has_room(self) -> bool:
+        """A shim that has stopped reading is waited for only once."""
+        if _poll(self._room, 1, 0) > 0:
+            self._is_shim_stalled = False
+        elif not self._is_shim_stalled:
+            room = select.poll()
+            room.register(self.pipes["stdout"].original, select.POLLOUT)
+            self._is_shim_stalled = not room.poll(_SHIM_PATIENCE_MS)
+        return not self._is_shim_stalled
 
     def catch_up(self) -> None:
         """Puts what the descriptors hold ahead of whatever the caller does next."""
@@ -287,6 +315,7 @@ class Output:
                         self._read_children()
                     elif data := self.pipes[name].read():
                         self._add_text(name, self.pipes[name].decoder.decode(data))
+                        self.pipes[name].echo(data.replace(_COPY_END, b""))
                     else:
                         self._ready.unregister(fd)  # its last writer has been closed
                 self._ready.poll(0)  # or those that are empty would keep their places
@@ -329,6 +358,7 @@ class Output:
             queue = self._queue
             left = len(queue)
             while left > 0 and queue:
+                self._latest_text = None
                 name, owner, body = queue.popleft()
                 left -= 1
                 if name:
@@ -341,9 +371,6 @@ class Output:
                     self._publish(body)
                 else:
                     send_frames(owner, body)
-            if self._has_copy:
-                self._has_copy = False
-                self._write_copy("stdout", b"")
             self._is_sending = self._needs_flush = False
             if queue:
                 self._needs_flush = True
@@ -360,6 +387,11 @@ class Output:
             message["content"]["text"] = text.encode(errors="replace").decode()
             frames = self._session.serialize(message, stream.topic)
         self._publish(frames)
+        if self.has_shim:
+            count = message["header"]["msg_id"].rpartition("_")[2]
+            head = f"{count} {stream.name}:".encode() + frames[_PARENT_FRAME]
+            self._latest_text = stream.name, parent, head
+            self._write_copy(b"sent", head, text[:_MAX_COPY_BYTES].encode(errors="replace"))
 
     def _publish(self, frames: list[Any]) -> None:
         if not self._iopub.closed:
