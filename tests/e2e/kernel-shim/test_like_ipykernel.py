@@ -81,6 +81,10 @@ CELLS = {
         "plt.figure(figsize=(1, 1)).gca();",
         "plt.close('all')\n%matplotlib inline",
     ],
+    "no tracing": [
+        "import dis\ndef add(n): return n + 1\nadd(1)\n"
+        "[each.opname for each in dis.get_instructions(add, adaptive=True)]",
+    ],
     "detection": [
         "'ipykernel' in sys.modules, 'IPKernelApp' in get_ipython().config, type(get_ipython())",
         "kernel = get_ipython().kernel; type(kernel), type(sys.stdout), sys.stdout.isatty()",

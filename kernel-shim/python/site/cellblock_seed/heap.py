@@ -97,8 +97,8 @@ def gather_code(run: Callable[[], None]) -> None:
     try:
         run()
     finally:
-        sys.settrace(None)
-        threading.settrace(None)
+        # While any thread has a tracer, even one that a fork left behind, all code runs slowly.
+        threading.settrace_all_threads(None)  # type: ignore[attr-defined,unused-ignore]
     functions = [each for each in gc.get_objects() if type(each) is FunctionType]
     functions = [each for each in functions if id(each.__code__) in used]
     _plug_holes()
