@@ -13,19 +13,25 @@
 #include "protocol/base/fd.h"
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
+#include "protocol/base/path.h"
 #include "protocol/base/tree.h"
+#include "sessions/workspace/acting.h"
 #include "sessions/workspace/beneath.h"
 #include "sessions/workspace/place.h"
 #include "sessions/workspace/project/host_update.h"
 #include "sessions/workspace/project/leaf.h"
 
-/* In the state directory. It has a folder for each view that is being applied. */
+/* In the state directory. It has a folder for each apply, with one in that for each view. */
 #define APPLIES "applies"
+
+/* Beside the views' folders, if there are several: all their journals count as marked done. */
+#define ALL_DONE "done"
 
 struct apply {
     const struct state_dir *state;
     const struct survey *survey;
-    struct string_list folders; /* one for each of `updates` so far */
+    char *folder;
+    size_t count; /* of `updates` so far */
     struct host_update updates[];
 };
 
@@ -56,12 +62,12 @@ static bool prepare_view(struct apply *apply, size_t index, int64_t reserve_byte
                          struct error *err)
 {
     const struct surveyed_view *surveyed = &apply->survey->items[index];
-    AUTO_FREE char *folder = alloc_format("%s/" APPLIES "/%s", apply->state->path, uuid_new().text);
+    AUTO_FREE char *folder = alloc_format("%s/%zu", apply->folder, index);
     struct host_update *update = &apply->updates[index];
 
     *update = (struct host_update){surveyed->view->host, surveyed->view->jail, &surveyed->changes,
                                    surveyed->base_fd, .wanted_fd = -1};
-    string_list_add(&apply->folders, folder);
+    apply->count++;
     if (!file_make_directories(folder, 0700, err))
         errno = err->errnum;
     else
@@ -85,6 +91,7 @@ struct apply *apply_prepare(const struct state_dir *state, const struct survey *
 
     apply->state = state;
     apply->survey = survey;
+    apply->folder = alloc_format("%s/" APPLIES "/%s", state->path, uuid_new().text);
     for (size_t i = 0; i < survey->count; i++) {
         if (!prepare_view(apply, i, reserve_bytes, err)) {
             apply_free(apply);
@@ -121,17 +128,39 @@ static bool edit_base(const char *base, void *context, struct error *err)
     return true;
 }
 
+static bool take_phase(struct apply *apply, bool (*phase)(struct host_update *, struct error *),
+                       struct error *err)
+{
+    for (size_t i = 0; i < apply->count; i++) {
+        if (!phase(&apply->updates[i], err))
+            return false;
+    }
+    return true;
+}
+
+/* The journals are marked one by one, and a gateway may be killed between two. */
+static bool mark_all_done(const struct apply *apply, struct error *err)
+{
+    acting_end();
+    if (apply->count < 2)
+        return true;
+
+    AUTO_CLOSE int fd = open(apply->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0 && mkdirat(fd, ALL_DONE, 0700) == 0 && fsync(fd) == 0)
+        return true;
+    place_explain(err, "the apply's journal");
+    unlinkat(fd, ALL_DONE, AT_REMOVEDIR);
+    return false;
+}
+
 static bool update_hosts(struct apply *apply, struct error *err)
 {
-    static bool (*const phases[])(struct host_update *, struct error *) = {
-        host_update_check, host_update_stage, host_update_swap, host_update_confirm};
     const struct survey *survey = apply->survey;
-    bool is_well = true;
+    bool is_well = take_phase(apply, host_update_check, err) &&
+                   take_phase(apply, host_update_stage, err) &&
+                   take_phase(apply, host_update_swap, err) && mark_all_done(apply, err) &&
+                   take_phase(apply, host_update_confirm, err);
 
-    for (size_t phase = 0; phase < ARRAY_LEN(phases); phase++) {
-        for (size_t i = 0; is_well && i < survey->count; i++)
-            is_well = phases[phase](&apply->updates[i], err);
-    }
     for (size_t i = survey->count; i-- > 0;) {
         struct error trouble;
 
@@ -167,11 +196,10 @@ void apply_free(struct apply *apply)
 {
     if (!apply)
         return;
-    for (size_t i = 0; i < apply->folders.count; i++) {
+    for (size_t i = 0; i < apply->count; i++)
         fd_close(&apply->updates[i].wanted_fd);
-        tree_remove(AT_FDCWD, apply->folders.items[i], &(struct error){0});
-    }
-    string_list_clear(&apply->folders);
+    tree_remove(AT_FDCWD, apply->folder, &(struct error){0});
+    free(apply->folder);
     free(apply);
 }
 
@@ -180,7 +208,7 @@ void apply_recover(const char *state_path)
     AUTO_FREE char *applies = alloc_format("%s/" APPLIES, state_path);
     AUTO_CLOSE int applies_fd = open(applies, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_FREE char *pattern =
-        alloc_format("%s/*/" HOST_UPDATE_JOURNAL, beneath_name_of(applies_fd).text);
+        alloc_format("%s/*/*/" HOST_UPDATE_JOURNAL, beneath_name_of(applies_fd).text);
     CLEANUP(globfree) glob_t found = {0};
     struct error err;
 
@@ -189,8 +217,10 @@ void apply_recover(const char *state_path)
     glob(pattern, 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         AUTO_CLOSE int fd = open(found.gl_pathv[i], O_RDONLY | O_CLOEXEC);
+        AUTO_FREE char *folder = path_parent(found.gl_pathv[i]);
+        AUTO_FREE char *all_done = alloc_format("%s/../" ALL_DONE, folder);
 
-        if (!undo_settle(fd, &err))
+        if (!undo_settle(fd, file_is_directory(all_done), &err))
             log_warning(NULL, "undo an apply that was cut short: %s", err.message);
     }
     tree_remove(AT_FDCWD, applies, &err);

@@ -335,7 +335,7 @@ bool host_update_end(struct host_update *update, int kept_fd, struct error *err)
     acting_end();
     prune(update, kept_fd);
 
-    bool is_settled = update->journal.fd < 0 || undo_settle(update->journal.fd, err);
+    bool is_settled = update->journal.fd < 0 || undo_settle(update->journal.fd, false, err);
 
     undo_close(&update->journal);
     fd_close(&update->stage_fd);

@@ -136,7 +136,7 @@ static bool undo_step(int host_fd, int stage_fd, char *const texts[STEP_TEXTS])
     return renameat(stage_fd, old_name.text, fd, name) == 0;
 }
 
-static bool settle(const struct string_list *texts, struct error *err)
+static bool settle(const struct string_list *texts, bool is_done, struct error *err)
 {
     const char *host = texts->items[0];
     const char *stage = texts->items[1];
@@ -150,7 +150,7 @@ static bool settle(const struct string_list *texts, struct error *err)
     AUTO_CLOSE int stage_fd = beneath_open(host_fd, stage, O_PATH | O_DIRECTORY);
     if (stage_fd < 0)
         return errno == ENOENT || error_errno(err, "open %s/%s", host, stage);
-    for (size_t step = (texts->count - HEAD_TEXTS) / STEP_TEXTS; step-- > 0;)
+    for (size_t step = is_done ? 0 : (texts->count - HEAD_TEXTS) / STEP_TEXTS; step-- > 0;)
         is_whole &= undo_step(host_fd, stage_fd, &texts->items[HEAD_TEXTS + step * STEP_TEXTS]);
     if (!is_whole)
         return error_set(err, ERROR_FAILED,
@@ -159,7 +159,7 @@ static bool settle(const struct string_list *texts, struct error *err)
     return tree_remove(host_fd, stage, err);
 }
 
-bool undo_settle(int journal_fd, struct error *err)
+bool undo_settle(int journal_fd, bool is_done, struct error *err)
 {
     AUTO_BUFFER struct buffer file = {0};
     AUTO_STRINGS struct string_list texts = {0};
@@ -172,7 +172,7 @@ bool undo_settle(int journal_fd, struct error *err)
          at += strlen(file.data + at) + 1)
         string_list_add(&texts, file.data + at);
 
-    bool is_settled = texts.count < HEAD_TEXTS || settle(&texts, err);
+    bool is_settled = texts.count < HEAD_TEXTS || settle(&texts, is_done, err);
 
     acting_end();
     return is_settled;

@@ -39,5 +39,6 @@ bool undo_arm(struct undo_journal *journal, struct error *err);
 bool undo_mark_done(struct undo_journal *journal, struct error *err);
 
 /* Undoes what a journal lists, and removes its stage. A file that someone has changed since is left
- * alone. If it had an old version, the stage stays, and the error says where. */
-bool undo_settle(int journal_fd, struct error *err);
+ * alone. If it had an old version, the stage stays, and the error says where. With
+ * `is_done`, the journal counts as marked. */
+bool undo_settle(int journal_fd, bool is_done, struct error *err);
