@@ -112,6 +112,14 @@ static void stop(struct kernel *kernel, enum goal goal)
     end_process(kernel, goal, false);
 }
 
+void kernel_note_death_untold(struct kernel *kernel, bool is_untold)
+{
+    if (kernel->death_untold == is_untold)
+        return;
+    kernel->death_untold = is_untold;
+    kernel->set->handlers->on_change(kernel->set->context);
+}
+
 static void record_death(struct kernel *kernel, const struct death *death)
 {
     if (kernel->phase == PHASE_RUNNING && clock_now_ms() - kernel->ready_at_ms > STABLE_MS)
@@ -119,7 +127,8 @@ static void record_death(struct kernel *kernel, const struct death *death)
     kernel->crashes++;
     kernel->set->handlers->on_death(death, kernel->set->context);
     kernel->death = *death;
-    kernel->is_dying = kernel->death_untold = true;
+    kernel->is_dying = true;
+    kernel_note_death_untold(kernel, true);
     log_warning(kernel->set->part->record->id.text, "kernel %s died: %s", kernel->id, death->text);
 }
 
@@ -262,7 +271,8 @@ static void abandon(enum channel channel, struct bytes header, uint64_t client, 
     bool is_code = json_raw_says(json_raw_member(header, "msg_type"), "execute_request");
     bool shows_cause = kernel->is_dying && (kernel->death_untold || !is_code);
 
-    kernel->death_untold &= !(shows_cause && is_code);
+    if (shows_cause && is_code)
+        kernel_note_death_untold(kernel, false);
     kernel->is_abandoning = true;
     compose_failure(&kernel->author, channel, header, shows_cause ? "KernelDied" : NULL,
                     kernel->death.text, tell_client, &(struct addressee){kernel, client});
@@ -309,7 +319,7 @@ static bool take_message(struct kernel *kernel, const struct frame *event, struc
     /* A kernel that died between cells is explained under the next one. */
     if (kernel->death_untold && kernel->phase == PHASE_RUNNING &&
         message_is(message, "execute_input") && !kernel->is_dying) {
-        kernel->death_untold = false;
+        kernel_note_death_untold(kernel, false);
         kernel_publish(kernel,
                        compose_notice(&kernel->author, message->parts[PART_PARENT],
                                       "The kernel was restarted, and its variables are gone: %s.",
@@ -450,7 +460,7 @@ static void restart(struct kernel *kernel, bool kill)
     if (kernel->goal == GOAL_LEAVE)
         return;
     kernel->crashes = 0;
-    kernel->death_untold = false;
+    kernel_note_death_untold(kernel, false);
     kernel->goal = GOAL_RUN;
     touch(kernel);
     if (kernel->phase == PHASE_DEAD)

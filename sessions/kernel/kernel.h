@@ -50,6 +50,10 @@ bool kernel_is_responsive(const struct kernel *kernel);
 /* Its latest death that nobody asked for, or NULL. */
 const struct death *kernel_death(const struct kernel *kernel);
 
+/* The text of a death that no cell has shown yet, or NULL. The second is for a recovered kernel. */
+const char *kernel_untold_death(const struct kernel *kernel);
+void kernel_restore_untold_death(struct kernel *kernel, const char *text);
+
 /* The name under which to write to its clients. */
 const struct author *kernel_author(const struct kernel *kernel);
 

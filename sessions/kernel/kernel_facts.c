@@ -89,6 +89,17 @@ const struct death *kernel_death(const struct kernel *kernel)
     return kernel->death.reason ? &kernel->death : NULL;
 }
 
+const char *kernel_untold_death(const struct kernel *kernel)
+{
+    return kernel->death_untold ? kernel->death.text : NULL;
+}
+
+void kernel_restore_untold_death(struct kernel *kernel, const char *text)
+{
+    death_set(&kernel->death, NULL, "%s", text);
+    kernel->death_untold = true;
+}
+
 const struct author *kernel_author(const struct kernel *kernel)
 {
     return &kernel->author;

@@ -94,3 +94,6 @@ void kernel_discard(struct kernel *kernel);
 bool kernel_take_event(struct kernel *kernel, const struct frame *event, struct error *err);
 
 void kernel_lose_sandbox(struct kernel *kernel, const struct death *cause);
+
+/* Sets `death_untold`, which is stored for the next gateway. */
+void kernel_note_death_untold(struct kernel *kernel, bool is_untold);

@@ -74,12 +74,12 @@ static bool recover_kernel(struct session *session, json_t *json, struct error *
 {
     AUTO_STRINGS struct string_list env = {0};
     struct kernel_request request = {.env = &env};
-    const char *id, *source = NULL, *why_cold = NULL;
+    const char *id, *source = NULL, *why_cold = NULL, *death = NULL;
     json_int_t number;
 
-    if (json_unpack(json, "{ss sI ss ss s?s s?s}", "id", &id, "number", &number, "spec",
+    if (json_unpack(json, "{ss sI ss ss s?s s?s s?s}", "id", &id, "number", &number, "spec",
                     &request.spec_name, "cwd", &request.cwd, "source", &source, "why_cold",
-                    &why_cold) < 0)
+                    &why_cold, "untold_death", &death) < 0)
         return error_set(err, ERROR_FAILED, "its record is damaged");
 
     struct kernel *kernel =
@@ -88,6 +88,8 @@ static bool recover_kernel(struct session *session, json_t *json, struct error *
             : NULL;
     if (kernel)
         starter_restore_source(kernel_starter(kernel), source, why_cold);
+    if (kernel && death)
+        kernel_restore_untold_death(kernel, death);
     return kernel != NULL;
 }
 

@@ -13,16 +13,18 @@ static json_t *list_kernels(const struct session *session)
     for (size_t i = 0; i < kernel_set_count(session->kernels); i++) {
         struct kernel *kernel = kernel_set_at(session->kernels, i);
         const struct starter *starter = kernel_starter(kernel);
+        const char *death = kernel_untold_death(kernel);
 
         if (kernel_is_leaving(kernel))
             continue;
         json_array_append_new(
             list,
-            json_pack("{ss sI ss ss so ss* so*}", "id", kernel_id(kernel), "number",
+            json_pack("{ss sI ss ss so ss* so* so*}", "id", kernel_id(kernel), "number",
                       (json_int_t)kernel_number(kernel), "spec", kernel_spec(kernel)->name, "cwd",
                       launch_cwd(starter->launch), "env",
                       string_list_to_json(&starter->launch->own_env), "source", starter->source,
-                      "why_cold", starter->why_cold ? json_lossy_string(starter->why_cold) : NULL));
+                      "why_cold", starter->why_cold ? json_lossy_string(starter->why_cold) : NULL,
+                      "untold_death", death ? json_lossy_string(death) : NULL));
     }
     return list;
 }

@@ -83,6 +83,15 @@ static void lose_kernel(struct part *part, const struct error *err)
     dump->has_failed = true;
 }
 
+/* The notice that its next cell would have had must outlast the kernel. */
+static void list_death(struct dump *dump, const struct kernel *kernel)
+{
+    AUTO_FREE char *reason = alloc_format("the kernel had died: %s", kernel_untold_death(kernel));
+
+    lose(dump, json_pack("{ss ss so}", "kind", "variables", "name", kernel_spec(kernel)->name,
+                         "reason", json_lossy_string(reason)));
+}
+
 static void keep_kernel(struct part *part, const struct transfer_result *result)
 {
     json_t *manifest = part->dump->manifest;
@@ -208,6 +217,8 @@ struct dump *dump_start(struct session *session, const struct dump_plan *plan)
         json_array_append_new(kernels, part->entry);
         if (has_state(kernel) && !save_kernel(part, session, kernel, &err))
             lose_kernel(part, &err);
+        else if (kernel_untold_death(kernel))
+            list_death(dump, kernel);
     }
     list_commands(dump, session);
     list_checkpoints(dump, session);
