@@ -16,6 +16,7 @@ from support.limits import cgroups_of
 
 # A spare that is starting, or a session that is being cleared, accounts for this much.
 SLACK = {"memory_kib": 1024, "descriptors": 16}
+LASTING = ("store.db", "layers.lock")
 
 
 def cgroup_trees(rig):
@@ -44,10 +45,10 @@ def mounts(pid, beneath):
 
 
 def files(state):
-    """Without the folders at the top, which are made when first needed, and stay."""
+    """Without the lock and the folders at the top, which are made when first needed, and stay."""
     for folder, folders, others in os.walk(state):
         names = others if Path(folder) == state else folders + others
-        yield from (Path(folder, name) for name in names if not name.startswith("store.db"))
+        yield from (Path(folder, name) for name in names if not name.startswith(LASTING))
 
 
 def rows(store):
@@ -68,6 +69,7 @@ def holdings(rig, trees):
         "cgroups": Counter(path for tree in trees for path in tree.iterdir() if path.is_dir()),
         "descriptors": descriptors(gateway.pid),
         "files": Counter(files(state)),
+        "project": Counter(rig.project.iterdir()),
         "rows": rows(state / "store.db"),
     }
 

@@ -97,6 +97,30 @@ def check_record(jobs, executions, is_harmed):
     return statuses
 
 
+def check_variable(seen, sent, statuses):
+    """After harm, `seen` may have begun again. From there on it has each cell that succeeded.
+
+    Saved variables that came back once more, after later cells, would lack those.
+    """
+    assert seen == [tag for tag in sent if tag in seen], f"its variable is {seen}, of {sent}"
+    since = sent[sent.index(seen[0]) :] if seen else []
+    missing = [tag for tag in since if statuses.get(tag) == "ok" and tag not in seen]
+    assert not missing, f"its variable is stale: {seen} lacks {missing}"
+
+
+def check_loss_is_shown(executions):
+    def shows_it(execution):
+        return execution["status"] != "ok" or "variables" in execution["stderr"]
+
+    assert any(map(shows_it, executions)), "its variables were lost, and no cell says so"
+
+
+def check_age(found, wholes, what):
+    """`found` must be one of `wholes`, which gives for each age that is allowed all that it has."""
+    ages = Counter(found.values())
+    assert found in wholes.values(), f"{what} is not wholly {' or '.join(wholes)}: {dict(ages)}"
+
+
 def check_runs(statuses, runs):
     """`runs` is the witness's list of tags."""
     counts = Counter(runs)

@@ -1,9 +1,7 @@
 """The heavy steps, with which some visits begin. Each takes the visit and the sizes."""
 
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass
 
 from support import Http
@@ -13,17 +11,8 @@ from support.records import DISPLAYS, ONE_DISPLAY_ID, notebook_of, stalled_reade
 from .rig import MAX_CONNECTIONS, TOKENS
 from .visit import Refusal, Visit, accept
 
-FILES = 200
-WRITE_FILES = f"""
-import pathlib
-age = {{age!r}}
-for n in range({FILES}):
-    pathlib.Path(f"aged-{{{{n}}}}").write_text(age)
-"""
-READ_FILES = f"""
-ages = {{pathlib.Path(f"aged-{{n}}").read_text() for n in range({FILES})}}
-print(*ages | {{age}})
-"""
+WRITE_BULK = "import os; bulk = os.urandom({size}); open('bulk', 'wb').write(bulk)"
+READ_BULK = "print(open('bulk', 'rb').read() == bulk)"
 
 
 @dataclass
@@ -35,11 +24,31 @@ class Sizes:
     queued: int
     large_cells: int
     large_lines: int  # of 2 kB, in each large cell
+    bulk_mb: int
+    acts: int  # how many of aimed.PLAYS
 
 
-QUICK = Sizes(3, readers=4, displays=200, starts=5, queued=400, large_cells=1, large_lines=500)
+QUICK = Sizes(
+    2,
+    readers=4,
+    displays=200,
+    starts=5,
+    queued=400,
+    large_cells=1,
+    large_lines=500,
+    bulk_mb=5,
+    acts=5,
+)
 FULL = Sizes(
-    50, readers=20, displays=5000, starts=100, queued=19_999, large_cells=9, large_lines=4000
+    50,
+    readers=20,
+    displays=5000,
+    starts=100,
+    queued=19_999,
+    large_cells=9,
+    large_lines=4000,
+    bulk_mb=100,
+    acts=7,
 )
 
 
@@ -74,7 +83,7 @@ def stall_readers(visit, sizes):
 
 def reuse_display_id(visit, sizes):
     code = DISPLAYS.format(count=sizes.displays, size=1, extra=ONE_DISPLAY_ID)
-    shown = [each["data"]["text/plain"] for each in visit.execute(code, "displays")["outputs"]]
+    shown = [each["data"]["text/plain"] for each in visit.execute(code)["outputs"]]
     if shown != [str(sizes.displays - 1)] * sizes.displays:
         raise Refusal(f"{len(shown)} displays show {set(shown)}")
 
@@ -123,33 +132,20 @@ def hold_every_connection(visit, sizes):
 
 
 def stop_with_work(visit, sizes):
-    for step in (visit.upload, visit.wait, visit.command, visit.stop_and_resume):
+    for step in (visit.upload, visit.wait, visit.command, visit.sleep, visit.stop_and_restart):
         step()
 
 
-def cut_a_rollback_short(visit, crash):
-    """No other fault comes meanwhile. The first rollback shows how long one takes."""
+def keep_large_state(visit, sizes):
+    """The workspace is large enough for layers, so that under root a fork of it is an overlay."""
 
-    def age(name):
-        return visit.execute(READ_FILES, f"read {name}")["stdout"]
+    def check(visit):
+        if visit.execute(READ_BULK)["stdout"] != "True\n":
+            raise Refusal("the variable and the file differ")
 
-    path = "/checkpoints/old/rollback"
-    visit.execute(WRITE_FILES.format(age="old"), "old")
-    accept(visit.ask("POST", "/checkpoints", {"name": "old"}), 201)
-    visit.execute(WRITE_FILES.format(age="new"), "new")
-    began = time.monotonic()
-    accept(visit.ask("POST", path), 200)
-    took_s = time.monotonic() - began
-
-    visit.execute(WRITE_FILES.format(age="new"), "new again")
-    gateway = visit.rig.gateway
-    with closing(gateway.connection()) as connection:
-        connection.request("POST", f"/v1/sessions/{visit.id}{path}", None, gateway.headers())
-        time.sleep(visit.random.uniform(0, took_s))
-        crash()
-    assert age("after the crash") in ("old\n", "new\n"), "half of a rollback happened"
-    accept(visit.ask("POST", path), 200)
-    assert age("at last") == "old\n"
+    visit.execute(WRITE_BULK.format(size=sizes.bulk_mb << 20))
+    visit.fork([Visit.upload, Visit.sleep, check])
+    visit.snapshot([check])
 
 
 LOADS = (
@@ -160,4 +156,5 @@ LOADS = (
     start_in_a_burst,
     hold_every_connection,
     stop_with_work,
+    keep_large_state,
 )

@@ -7,7 +7,9 @@ import threading
 import websocket
 
 from support import Gateway
+from support.gateway import STARTS_COLD
 from support.http import Response
+from support.layers import BULK_BYTES
 from support.records import unchecked
 
 CUT_OFF = (
@@ -29,11 +31,14 @@ class Rig:
     """The address is a unix socket, which nobody else can take while no gateway holds it.
 
     Every cell and command adds its tag to the file `witness`, which neither the gateway, a fork
-    nor a rollback touches.
+    nor a rollback touches. The profile "project" has a `cow` mount that is large enough for layers.
     """
 
-    def __init__(self, scratch):
+    def __init__(self, scratch, disk=None):
         self.scratch = scratch
+        self.disk = disk
+        self._place = disk.path if disk else scratch.path
+        self.project = scratch.write(self._place / "project/bulk", b"x" * BULK_BYTES).parent
         self.witness = scratch.write("witness/runs")
         self.gateways = []
         self.cut_offs = 0
@@ -46,18 +51,25 @@ class Rig:
         return self.gateways[-1]
 
     def _config(self):
-        profile = {"mounts": [f"{self.witness.parent}:/witness:rw"]}
-        return {
-            "listen": f"unix:{self.scratch.path}/socket",
-            "state_dir": self.scratch.path / "state",
-            "keep_sessions": True,
-            "linger_s": 300,
-            "keepalive_s": 3600,  # so that a hang is a silence, and the client times out
-            "audit": False,
-            "max_connections": MAX_CONNECTIONS,
-            "tokens": [{"name": name, "token": token} for name, token in TOKENS.items()],
-            "profiles": {"default": profile | (ONE_SPARE if self._is_warm else {"warm": False})},
-        }
+        mounts = [f"{self.witness.parent}:/witness:rw", f"{self.project}:/project:cow"]
+        starts = ONE_SPARE if self._is_warm else {"warm": False}
+        return (
+            {
+                "listen": f"unix:{self.scratch.path}/socket",
+                "state_dir": self._place / "state",
+                "keep_sessions": True,
+                "linger_s": 300,
+                "keepalive_s": 3600,  # so that a hang is a silence, and the client times out
+                "audit": False,
+                "max_connections": MAX_CONNECTIONS,
+                "tokens": [{"name": name, "token": token} for name, token in TOKENS.items()],
+                "profiles": {
+                    "default": {"mounts": mounts[:1]} | starts,
+                    "project": {"mounts": mounts, "warm": self._is_warm and not STARTS_COLD},
+                },
+            }
+            | ({"disk_reserve_mb": 0} if self.disk else {})
+        )
 
     def _start(self):
         token = {"CELLBLOCK_TOKEN": self.gateway.token} if self.gateways else {}
@@ -72,7 +84,7 @@ class Rig:
     def vacancy(self, signal_number):
         """Ends the gateway, and starts the next one after the block."""
         with self._handover:
-            self.gateway.check()
+            assert self.gateway.process.popen.poll() is None, f"it has exited:\n{self.gateway.log}"
             self.gateway.process.popen.send_signal(signal_number)
             status = self.gateway.process.wait()
             assert status in (0, -signal_number), f"exited with {status}:\n{self.gateway.log}"

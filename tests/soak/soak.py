@@ -1,6 +1,8 @@
 """A run: sessions with faults, sessions without, and the checks at the end."""
 
+import contextlib
 import itertools
+import os
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -10,9 +12,10 @@ from support.process import SANITIZER_REPORT
 from support.v1 import Session
 
 from . import leaks
+from .aimed import Volley
 from .faults import Faults
 from .ledger import check_runs, check_store
-from .loads import LOADS, QUICK, cut_a_rollback_short
+from .loads import LOADS, QUICK
 from .rig import Rig
 from .visit import Visit
 
@@ -20,12 +23,13 @@ CLIENTS = 4
 
 
 class Soak:
-    def __init__(self, scratch, seed):
+    def __init__(self, scratch, seed, disk=None):
         self.seed = seed
-        self.rig = Rig(scratch)
-        self.faults = Faults(self.rig, seed, self._during_a_rollback)
+        self.rig = Rig(scratch, disk)
+        self.faults = Faults(self.rig, seed, self._aim)
         self.sizes = QUICK
         self.loads = Counter()
+        self.outcomes = Counter()  # of the aimed requests
         self.session_ids = set()
         self.statuses = {}  # by tag
         self.failed_starts = []
@@ -39,7 +43,7 @@ class Soak:
 
     def _visit(self):
         self.visits = number = next(self._names)
-        visit = Visit(self, f"s{number}")
+        visit = Visit(self, f"s{number}", has_project=number % 3 == 0)
         steps = visit.draw_steps()
         turn, rest = divmod(number - 1, self.sizes.visits_per_load)
         if rest == 0:
@@ -48,9 +52,8 @@ class Soak:
             steps = [partial(load, sizes=self.sizes), steps[0]]
         visit.run(steps)
 
-    def _during_a_rollback(self, crash):
-        visit = Visit(self, f"r{self.faults.dealt.total()}")
-        visit.run([partial(cut_a_rollback_short, crash=crash)])
+    def _aim(self, fault, refusals):
+        Volley(refusals).fire(self, f"a{self.faults.dealt.total()}", fault)
 
     def _repeat(self, action, is_done):
         try:
@@ -100,5 +103,15 @@ class Soak:
             f"seed {self.seed}: {len(self.session_ids)} sessions, {len(self.failed_starts)} failed"
             f" starts, {self.rig.cut_offs} requests cut off\n"
             f"faults: {dict(self.faults.dealt)}\nloads: {dict(self.loads)}\n"
+            f"aimed: {dict(sorted(self.outcomes.items()))}\n"
             f"cells and commands: {dict(statuses)}"
         )
+
+
+@contextlib.contextmanager
+def soaking(scratch, disk=None):
+    soak = Soak(scratch, os.environ.get("SOAK_SEED", "1"), disk)
+    try:
+        yield soak
+    finally:
+        print(*soak.faults.history[-20:], soak.summary(), sep="\n")

@@ -8,8 +8,15 @@ from subprocess import PIPE, Popen
 import pytest
 
 from soak import leaks
-from soak.ledger import Job, check_record, check_runs, check_store
-from soak.visit import Visit
+from soak.aimed import Act
+from soak.ledger import (
+    Job,
+    check_loss_is_shown,
+    check_record,
+    check_runs,
+    check_store,
+    check_variable,
+)
 from support.v1 import Session
 
 LINES = ["a 0 .\n", "a 1 .\n", "a 2 .\n"]
@@ -58,6 +65,25 @@ def test_a_wrong_number_of_runs_is_caught(runs, complaint):
         check_runs({"a": "ok", "b": "died"}, runs)
 
 
+@pytest.mark.parametrize(
+    ("seen", "complaint"),
+    [("a", "stale"), ("ad", "stale"), ("ba", "of"), ("bbd", "of"), ("x", "of")],
+)
+def test_a_stale_variable_is_caught_but_not_one_that_began_again(seen, complaint):
+    statuses = {"a": "ok", "b": "ok", "c": "died", "d": "ok"}
+    for right in ("", "d", "bd", "abd", "abcd"):
+        check_variable(list(right), list("abcd"), statuses)
+    with pytest.raises(AssertionError, match=f"its variable is.* {complaint}"):
+        check_variable(list(seen), list("abcd"), statuses)
+
+
+def test_a_silent_loss_is_caught():
+    check_loss_is_shown([recorded(), recorded(status="died")])
+    check_loss_is_shown([recorded(stderr="its variables are gone")])
+    with pytest.raises(AssertionError, match="no cell says so"):
+        check_loss_is_shown([recorded()])
+
+
 @pytest.mark.parametrize(("name", "step"), [("memory_kib", 200), ("descriptors", 3)])
 def test_growth_is_caught_but_not_the_filling_of_caches(name, step):
     samples = [{"memory_kib": 2000 * min(leg, 3), "descriptors": 30 + leg % 2} for leg in range(12)]
@@ -87,16 +113,41 @@ def test_a_mount_is_caught(tmp_path):
         assert not leaks.mounts(os.getpid(), tmp_path)
 
 
+def spoil_what_must_be_whole(act, session):
+    act.write("old")
+    act.check("old", "new")
+    with pytest.raises(AssertionError, match="session is not wholly new"):
+        act.check("new")
+    for spoiling in ("age = 'new'", "ballast = ballast[1:]", "pathlib.Path('aged-7').unlink()"):
+        act.write("old")
+        session.value(spoiling)
+        with pytest.raises(AssertionError, match="session is not wholly old or new"):
+            act.check("old", "new")
+
+    session.post("/changes/apply").expect(200)
+    act.check_host("old", "new")
+    act.write("new")
+    session.post("/changes/apply", {"paths": ["s/aged-1"]}).expect(200)
+    with pytest.raises(AssertionError, match="host's folder is not wholly old or new"):
+        act.check_host("old", "new")
+    with pytest.raises(AssertionError, match="not as it was applied"):
+        act.visit.check_host()
+    act.visit.applied = None
+
+
 def test_a_real_loss_and_a_real_leak_are_caught(soak):
-    session = Session.create(soak.rig.gateway)
-    visit = Visit(soak, "s")
+    session = Session.create(soak.rig.gateway, profile="project")
+    act = Act(soak, "s", play=None, volley=None)
+    visit = act.visit
     visit.id = session.id
+    spoil_what_must_be_whole(act, session)
     visit.wait()
+    session.post("/snapshots", {"name": "leaked"}).expect(201)
     visit.audit()
 
     session.execute(visit.jobs[0].code)
     with pytest.raises(AssertionError, match="recorded 2 times"):
-        visit.audit()
+        visit.check_kept()
     visit.seen.append("lost")
     with pytest.raises(AssertionError, match="its variable is"):
         visit.audit()
@@ -106,7 +157,8 @@ def test_a_real_loss_and_a_real_leak_are_caught(soak):
     soak.rig.set_warm(False)
     with pytest.raises(AssertionError, match="leaked") as failure:
         leaks.check_leaks(soak.rig, soak.cgroups, soak.before, timeout=0)
-    kinds = ["processes", "descriptors", "socket", "files", "rows"] + ["cgroups"] * bool(
-        soak.cgroups
-    )
+    kinds = ["processes", "descriptors", "socket", "files", "project", "rows"]
+    kinds += ["cgroups"] * bool(soak.cgroups)
     assert [kind for kind in kinds if f"'{kind}'" not in str(failure.value)] == []
+    folders = ["saved", "layers", "views"]
+    assert [name for name in folders if f"/state/{name}/" not in str(failure.value)] == []

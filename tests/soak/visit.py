@@ -2,13 +2,14 @@
 
 import ast
 import contextlib
+import shutil
 from random import Random
 
 from support import Channels
 from support.host import TIMEOUT_S
 from support.v1 import open_response, read_events
 
-from .ledger import Job, check_record, check_result
+from .ledger import Job, check_loss_is_shown, check_record, check_result, check_variable
 from .rig import CUT_OFF
 
 SHAPES = (
@@ -29,7 +30,7 @@ def accept(response, status):
 
 
 class Visit:
-    def __init__(self, soak, name, parent=None):
+    def __init__(self, soak, name, parent=None, has_project=False):
         self.soak = soak
         self.rig = soak.rig
         self.name = name
@@ -42,6 +43,17 @@ class Visit:
         self.seen = list(parent.seen) if parent else []  # what the kernel's variable should hold
         self.files = dict(parent.files) if parent else {}
         self.kept = None
+        self.is_certain = parent.is_certain if parent else True  # of `seen`, and of all its files
+        self.folder = parent.folder if parent else has_project and name  # its own, in the project
+        self.applied = None if parent else {}  # what that folder should hold on the host, if known
+        self.kernel_id = None
+        self.may_lose_quietly = bool(
+            parent
+        )  # it was its client that asked for a copy, or a restart
+
+    @property
+    def path(self):
+        return f"/v1/sessions/{self.id}"
 
     @property
     def harms(self):
@@ -51,17 +63,24 @@ class Visit:
         )
 
     def ask(self, method, path, json=None, **options):
-        return self.rig.ask(method, f"/v1/sessions/{self.id}{path}", json, **options)
+        return self.rig.ask(method, self.path + path, json, **options)
+
+    def model(self):
+        model = self.ask("GET", "").expect(200).json
+        self.kernel_id = model["kernel_id"] or (self.kernel_id if model["saved"] else None)
+        return model
 
     def draw_steps(self):
         return self.random.choices(STEPS, k=self.random.randint(2, 6))
 
-    def run(self, steps, token=None):
+    def run(self, steps, token=None, snapshot=None):
         """`token` owns the session. The gateway's own, which sees all, does the rest."""
         headers = {"Idempotency-Key": self.name}
         if token:
             headers["Authorization"] = f"token {token}"
         body = self.random.choice([{}, {"env": {"PAST": "the pool"}}])
+        body |= {"profile": "project"} if self.folder else {}
+        body = {"snapshot": snapshot} if snapshot else body
         response = self.rig.ask("POST", "/v1/sessions", body, headers=headers)
         if response.status == 201:
             self.use(response.json, steps)
@@ -111,9 +130,10 @@ class Visit:
         self.acknowledge(job, execution["id"])
         return execution
 
-    def execute(self, code, key):
+    def execute(self, code, key=None):
         """A cell that is no job, and must succeed."""
-        headers = {"Idempotency-Key": key}
+        self.tags += 1
+        headers = {"Idempotency-Key": key or f"{self.name}-{self.tags}"}
         response = self.ask("POST", "/execute", {"code": code}, headers=headers, is_checked=False)
         execution = accept(response, 200)
         if execution["status"] != "ok":
@@ -136,10 +156,9 @@ class Visit:
         headers = {"Idempotency-Key": job.tag}
 
         def follow(gateway):
-            path = f"/v1/sessions/{self.id}"
-            request = ("POST", f"{path}/execute", {"code": job.code, "mode": "stream"})
+            request = ("POST", f"{self.path}/execute", {"code": job.code, "mode": "stream"})
             if job.id:
-                request = ("GET", f"{path}/executions/{job.id}/events", None)
+                request = ("GET", f"{self.path}/executions/{job.id}/events", None)
             with open_response(gateway, *request, headers) as response:
                 if response.status != 200:
                     raise Refusal(f"{response.status}: {response.read()}")
@@ -159,20 +178,21 @@ class Visit:
 
     def jupyter_cell(self):
         """The protocol has no retries, so a cell that is cut off is left to the record."""
-        kernel_id = self.ask("GET", "").expect(200).json["kernel_id"]
-        if not kernel_id:
+        self.model()
+        if not self.kernel_id:
             raise Refusal("it has no kernel")
         job = self.new_cell(is_ordered=False)
 
         def converse(gateway):
             try:
-                with Channels(gateway, kernel_id, v1=job.lines % 2 == 0) as channels:
+                with Channels(gateway, self.kernel_id, v1=job.lines % 2 == 0) as channels:
                     listen(channels, channels.submit(job.code, stop_on_error=False), job)
             except CUT_OFF:
                 if not self.harms:
                     raise
 
         self.rig.attempt(converse)
+        self.may_lose_quietly |= job.told != "ok"  # a cell that never began is not recorded
 
     def command(self):
         job = self.new_job()
@@ -187,28 +207,73 @@ class Visit:
         self.soak.statuses[job.tag] = status
 
     def upload(self):
-        name = f"folder/{self.random.randrange(3)}"
+        folder = self.random.choice(
+            ["folder", *[f"/project/{self.folder}"] * 2 * bool(self.folder)]
+        )
+        name = f"{folder}/{self.random.randrange(3)}"
         content = self.random.randbytes(self.random.choice([10, 300_000]))
         response = self.ask("PUT", f"/files/{name}", body=content)
         assert response.status in (200, 201), response.body
         self.files[name] = content
 
+    def on_host(self):
+        files = (self.rig.project / self.folder).glob("*")
+        return {f"/project/{self.folder}/{file.name}": file.read_bytes() for file in files}
+
+    def apply(self):
+        """After a rollback, this also undoes an earlier apply."""
+        self.upload()
+        if self.parent or not self.folder:
+            return
+        self.applied = None
+        accept(self.ask("POST", "/changes/apply"), 200)
+        if self.is_certain:
+            self.applied = {name: data for name, data in self.files.items() if name[0] == "/"}
+        self.check_host()
+
+    def new_heir(self):
+        """For a fork, or a session from a snapshot, of this one as it is now."""
+        self.tags += 1
+        return Visit(self.soak, f"{self.name}h{self.tags}", self)
+
+    def forks(self):
+        models = self.rig.listing("/v1/sessions", "sessions")
+        return [model for model in models if model["forked_from"] == self.id]
+
     def fork(self, steps=None):
         """A fork has no key, so one whose answer was cut off may exist. It is deleted too."""
         if self.parent:
             return
-        self.tags += 1
         gateways = len(self.rig.gateways)
         response = self.ask("POST", "/fork", {})
         if response.status == 201:
-            fork = Visit(self.soak, f"{self.name}f{self.tags}", self)
+            fork = self.new_heir()
             fork.use(response.json, steps or fork.draw_steps()[:2])
         elif not self.harms:
             self.soak.failed_starts.append(f"a fork of {self.id}: {response.body}")
         if len(self.rig.gateways) > gateways:
-            for model in self.rig.listing("/v1/sessions", "sessions"):
-                if model["forked_from"] == self.id:
-                    self.rig.ask("DELETE", f"/v1/sessions/{model['id']}")
+            for model in self.forks():
+                self.rig.ask("DELETE", f"/v1/sessions/{model['id']}")
+
+    @contextlib.contextmanager
+    def dropping_snapshot(self):
+        try:
+            yield
+        except Refusal:
+            self.rig.ask("DELETE", f"/v1/snapshots/{self.name}")
+            raise
+        self.delete(f"/v1/snapshots/{self.name}")
+
+    def snapshot(self, steps=None):
+        """What the session does afterwards must not reach one that starts from it."""
+        if self.parent:
+            return
+        with self.dropping_snapshot():
+            accept(self.ask("POST", "/snapshots", {"name": self.name}), 201)
+            heir = self.new_heir()
+            self.detach()
+            self.upload()
+            heir.run(steps or heir.draw_steps()[:1], snapshot=self.name)
 
     def checkpoint(self):
         self.kept = None
@@ -220,19 +285,34 @@ class Visit:
             self.checkpoint()
             self.wait()
         self.settle()
-        self.files = {}  # unknown, if this is refused
+        was_certain, self.may_lose_quietly = self.is_certain, True
+        self.files, self.is_certain = {}, False  # unknown, if this is refused
         accept(self.ask("POST", "/checkpoints/kept/rollback"), 200)
         self.seen, self.files = list(self.kept[0]), dict(self.kept[1])
+        self.is_certain = was_certain
 
-    def stop_and_resume(self):
+    def stop(self):
         self.settle()
-        self.seen, self.kept = [], None
+        self.model()
+        self.kept = None
         assert accept(self.ask("POST", "/stop"), 200)["state"] == "stopped"
         self.check_kept()
+
+    def sleep(self):
+        """Mostly, it is the next step that wakes it."""
+        self.stop()
+        if self.random.random() < 0.3:
+            accept(self.ask("POST", "/resume"), 200)
+
+    def stop_and_restart(self):
+        """What the stop saved must never come back."""
+        self.stop()
+        was_certain, self.is_certain = self.is_certain, False
         accept(self.ask("POST", "/restart"), 200)
+        self.seen, self.is_certain = [], was_certain
 
     def executions(self):
-        return self.rig.listing(f"/v1/sessions/{self.id}/executions", "executions")
+        return self.rig.listing(f"{self.path}/executions", "executions")
 
     def settle(self):
         for execution in self.executions():
@@ -247,10 +327,12 @@ class Visit:
         while True:
             attempts += 1
             try:
-                if self.ask("GET", "").expect(200).json["state"] in ("stopped", "dead"):
+                model = self.model()
+                if model["state"] in ("stopped", "dead") and not model["saved"]:
                     assert self.harms, "it has stopped without cause"
+                    self.may_lose_quietly = True
                     accept(self.ask("POST", "/restart"), 200)
-                execution = self.execute("print(globals().get('seen', []))", f"seen {attempts}")
+                execution = self.execute("print(globals().get('seen', []))")
                 return ast.literal_eval(execution["stdout"])
             except Refusal:
                 if attempts > 2 * self.harms:
@@ -261,6 +343,10 @@ class Visit:
         assert seen == self.seen or self.harms, f"its variable is {seen}, not {self.seen}"
         self.settle()
         self.check_kept()
+        if self.is_certain:
+            check_variable(seen, self.seen, self.soak.statuses)
+        if seen != self.seen and self.is_certain and not self.may_lose_quietly:
+            check_loss_is_shown(self.executions())
 
     def check_kept(self):
         self.soak.statuses.update(check_record(self.jobs, self.executions(), self.harms))
@@ -269,16 +355,26 @@ class Visit:
             assert kept == stdout, f"the output of command {command_id} has changed"
         for name, content in self.files.items():
             assert self.ask("GET", f"/files/{name}").expect(200).body == content, name
+        self.check_host()
+
+    def check_host(self):
+        if self.folder and self.applied is not None:
+            assert self.on_host() == self.applied, "the host's folder is not as it was applied"
+
+    def delete(self, path):
+        gateways = len(self.rig.gateways)
+        response = self.rig.ask("DELETE", path)
+        is_retry = len(self.rig.gateways) > gateways
+        response.expect(404 if is_retry and response.status == 404 else 204)
 
     def leave(self):
         if self.random.random() < 0.2:
             with self.excusing():
                 self.detach()
-        gateways = len(self.rig.gateways)
-        response = self.ask("DELETE", "")
-        is_retry = len(self.rig.gateways) > gateways
-        response.expect(404 if is_retry and response.status == 404 else 204)
+        self.delete(self.path)
         self.ask("GET", "").expect(404)
+        if self.folder and not self.parent:
+            shutil.rmtree(self.rig.project / self.folder, ignore_errors=True)
 
 
 def listen(channels, message_id, job):
@@ -299,5 +395,6 @@ def listen(channels, message_id, job):
 STEPS = (
     *[Visit.wait, Visit.stream, Visit.detach] * 3,
     *[Visit.jupyter_cell, Visit.command] * 2,
-    *[Visit.upload, Visit.fork, Visit.checkpoint, Visit.roll_back, Visit.stop_and_resume],
+    *[Visit.upload, Visit.fork, Visit.checkpoint, Visit.roll_back, Visit.stop_and_restart],
+    *[Visit.sleep, Visit.sleep, Visit.snapshot, Visit.apply, Visit.apply],
 )
