@@ -9,7 +9,7 @@ import pytest
 from support.v1 import Session
 
 STATES = Path(__file__).parent / "states"
-VERSIONS = ["0.1.0"]
+VERSIONS = ["0.1.0", "format-2"]
 LONGEST_RETENTION_S = 3650 * 86400
 
 # `text` is not stored, but made from the outputs, and it now reads their HTML.
@@ -25,6 +25,17 @@ def known_part(new, old):
     return new
 
 
+def check_kept(gateway, kept):
+    """The sessions that were asleep wake, and others start from the snapshots."""
+    found = {Session(gateway, each): stdout for each, stdout in kept["sessions"].items()}
+    found |= {
+        Session.create(gateway, snapshot=name): out for name, out in kept["snapshots"].items()
+    }
+    for session, stdout in found.items():
+        execution = session.execute(kept["check"])
+        assert (execution["stdout"], execution["stderr"]) == (stdout, "")
+
+
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_released_state_directory_opens_whole(scratch, serve, version):
     with tarfile.open(STATES / f"{version}.tar.gz") as archive:
@@ -35,18 +46,30 @@ def test_a_released_state_directory_opens_whole(scratch, serve, version):
 
     for path, text in facts["answers"].items():
         reply = gateway.get(path).expect(200)
-        if "/files/" in path:
+        if "/files/" in path or path.endswith("format=diff"):
             assert reply.body.decode() == text
         else:
             old = json.loads(text.replace(*RENDERED_ANEW))
             assert known_part(reply.json, old) == old, path
 
+    if "kept" in facts:
+        check_kept(gateway, facts["kept"])
     replay, repeat = facts["replay"], facts["repeat"]
     session = Session(gateway, replay["session"])
+    was_asleep = session.model["saved"] is not None
+    losses = session.post("/resume").expect(200).json["not_carried"]
+    assert ("variables" in [loss["kind"] for loss in losses]) != was_asleep
+    session.post("/stop").expect(200)
     replayed = session.post("/restart", {"replay": True}).expect(200).json["executions"]
     assert {execution["status"] for execution in replayed} == {"ok"}
     again = Session(gateway, repeat["session"]).post(
         "/execute", repeat["body"], headers=repeat["headers"]
     )
     assert again.expect(200).json["id"] in facts["answers"][f"{session.path}/executions"]
-    assert session.execute(replay["check"])["stdout"] == replay["stdout"]
+
+    session.post("/stop").expect(200)
+    session.post("/snapshots", {"name": "today"}).expect(201)
+    for each in (session, Session.create(gateway, snapshot="today")):
+        assert each.execute(replay["check"])["stdout"] == replay["stdout"]
+        assert each.files.read("out/a.txt") == b"written"
+        assert each.get("/cells").json["cells"][0]["source"] == "# Title"
