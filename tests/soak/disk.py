@@ -1,10 +1,12 @@
 """A small disk, which only the test and what it starts can see."""
 
+import ctypes
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-SIZE_MB = 256
+SIZE_MB = 384
+CLONE_NEWNS = 0x20000
 
 
 class Disk:
@@ -39,7 +41,7 @@ def on_small_disk(path, work):
     """Runs `work(disk)` in a thread with a mount namespace of its own, which its children share."""
 
     def mount_and_work():
-        os.unshare(os.CLONE_NEWNS)
+        assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
         subprocess.run(["mount", "--make-rslave", "/"], check=True)
         options = f"size={SIZE_MB}m,mode=755"
         subprocess.run(["mount", "-t", "tmpfs", "-o", options, "disk", path], check=True)

@@ -230,7 +230,7 @@ static void on_retry(void *context)
         finish(transfer, &transfer->failure);
         return;
     }
-    kernel->death_untold = false;
+    kernel_note_death_untold(kernel, false);
 }
 
 static void on_change(enum kernel_change change, void *context)
