@@ -79,7 +79,9 @@ static struct kernel *start_kernel(struct runtime *runtime, const struct choices
     }
 
     AUTO_JSON json_t *network = network_policy_wish_of(&env);
+    AUTO_JSON json_t *limits = limits_wish_of(&env);
     struct session_request wanted = {
+        .limits = limits,
         .profile = profiles_find(&runtime->config->profiles, choices->profile, err),
         .network = network,
         .workspace = "home"};

@@ -3,6 +3,7 @@
 #include "gateway/cli/cli.h"
 #include "gateway/cli/commands.h"
 #include "gateway/cli/image_flag.h"
+#include "gateway/cli/limit_flags.h"
 #include "gateway/cli/package_flags.h"
 #include "gateway/fronts/mcp/stdio.h"
 #include "gateway/server/runtime.h"
@@ -36,6 +37,8 @@ static bool check_choices(const struct config *config, const struct mcp_client *
 struct wishes {
     const struct string_list *with;
     const char *image;
+    const struct limit_flags *limits;
+    const struct mcp_client *client;
 };
 
 /* Whoever runs the command is the operator too, so every session has them, whatever its profile. */
@@ -48,7 +51,8 @@ static bool grant_wishes(struct config *config, void *context, struct error *err
         if (!package_policy_add(&config->profiles.items[i]->packages, wish, err))
             return false;
     }
-    return wish && image_flag_apply(config, wishes->image, err);
+    return wish && image_flag_apply(config, wishes->image, err) &&
+           limit_flags_apply(wishes->limits, config, wishes->client->profile ?: "default", err);
 }
 
 static bool open_server(struct server *server, const struct config_sources *sources,
@@ -83,9 +87,10 @@ int command_mcp(int argc, char **argv)
 {
     AUTO_STRINGS struct string_list mounts = {0};
     AUTO_STRINGS struct string_list with = {0};
-    struct wishes wishes = {.with = &with};
-    struct config_sources sources = {.mounts = &mounts, .amend = grant_wishes, .context = &wishes};
+    CLEANUP(limit_flags_clear) struct limit_flags limits = {0};
     struct mcp_client client = {.scope = "stdio", .revision = REVISION_2025_11_25};
+    struct wishes wishes = {.with = &with, .limits = &limits, .client = &client};
+    struct config_sources sources = {.mounts = &mounts, .amend = grant_wishes, .context = &wishes};
     bool may_apply = false;
     const struct flag flags[] = {
         {"kernel", 'k', "NAME", "The kernelspec or language for code that names none (python3)",
@@ -94,6 +99,8 @@ int command_mcp(int argc, char **argv)
          .values = &mounts},
         PACKAGE_FLAG(&with),
         IMAGE_FLAG(&wishes.image),
+        LIMIT_FLAG(&limits),
+        ALLOW_HOST_FLAG(&limits),
         {"allow-apply", 0, NULL, "Let the agent write a cow mount's changes to your folder",
          .is_on = &may_apply},
         {"profile", 0, "NAME", "The limits and mounts to use (default)", .value = &client.profile},

@@ -44,6 +44,18 @@ int mount_fd_create(const char *type, const char *options, unsigned attributes, 
     return mount;
 }
 
+bool mount_fd_reconfigure(int mount, const char *options, struct error *err)
+{
+    AUTO_CLOSE int context =
+        (int)syscall(SYS_fspick, mount, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
+
+    if (context < 0)
+        return error_errno(err, "open the file system");
+    return configure(context, options, err) &&
+           (syscall(SYS_fsconfig, context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) == 0 ||
+            error_errno(err, "change the file system"));
+}
+
 static bool change(int mount, unsigned depth, struct mount_attr how)
 {
     return syscall(SYS_mount_setattr, mount, "", AT_EMPTY_PATH | depth, &how, sizeof(how)) == 0;

@@ -36,3 +36,6 @@ int mount_fd_new_root(struct error *err);
 
 /* Seals `root`, moves into it and lets go of the host's mounts. */
 bool mount_fd_enter_root(int root, struct error *err);
+
+/* Changes the options of the file system whose top `mount` is. */
+bool mount_fd_reconfigure(int mount, const char *options, struct error *err);

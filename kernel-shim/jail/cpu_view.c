@@ -51,7 +51,7 @@ static bool show_possible(int root, const cpu_set_t allowed[CPU_VIEW_SETS], stru
            rootfs_add_file(root, CPUS "/present", all, err);
 }
 
-bool cpu_view_fill(int root, double cpus, struct error *err)
+static bool show(int root, double cpus, bool is_new, struct error *err)
 {
     AUTO_BUFFER struct buffer online = {0};
     cpu_set_t allowed[CPU_VIEW_SETS];
@@ -59,6 +59,18 @@ bool cpu_view_fill(int root, double cpus, struct error *err)
     if (sched_getaffinity(0, sizeof(allowed), allowed) < 0)
         return error_errno(err, "list the CPUs");
     list_first(allowed, cpus > 0 ? (size_t)lround(ceil(cpus)) : CPU_VIEW_MAX, &online);
+    if (!is_new)
+        return rootfs_rewrite_file(root, CPUS "/online", online.data, err);
     return show_possible(root, allowed, err) &&
            rootfs_add_file(root, CPUS "/online", online.data, err);
+}
+
+bool cpu_view_fill(int root, double cpus, struct error *err)
+{
+    return show(root, cpus, true, err);
+}
+
+bool cpu_view_update(int root, double cpus, struct error *err)
+{
+    return show(root, cpus, false, err);
 }

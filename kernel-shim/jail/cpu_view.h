@@ -12,3 +12,5 @@ enum {
 /* Writes the jail's /sys/devices/system/cpu, in which no more than `cpus`, rounded up, are online.
  * Zero means all. Call it with the host's /sys in view. */
 bool cpu_view_fill(int root, double cpus, struct error *err);
+
+bool cpu_view_update(int root, double cpus, struct error *err);

@@ -12,7 +12,10 @@
 
 #include "host/diagnosis.h"
 #include "kernel-shim/confine/identity.h"
+#include "kernel-shim/jail/layout.h"
+#include "kernel-shim/jail/limits_view.h"
 #include "kernel-shim/jail/mount_table.h"
+#include "kernel-shim/jail/rlimits.h"
 #include "kernel-shim/jail/steps.h"
 #include "kernel-shim/jail/supervisor.h"
 #include "protocol/base/fd.h"
@@ -141,6 +144,22 @@ bool jail_attach(const struct jail_plan *plan, int init_pidfd, struct error *err
     if (root < 0)
         return error_errno(err, "open the jail's root");
     return sources_place(&sources, root, err) && mount_table_update(root, proc_self, err);
+}
+
+bool jail_refit(const struct jail_plan *plan, int init_pidfd, struct error *err)
+{
+    AUTO_CLOSE int proc = open("/proc", O_PATH | O_CLOEXEC);
+
+    if (!join(plan, init_pidfd, 0, -1, err) ||
+        !rlimits_change(proc, init_pidfd, &plan->limits, err) ||
+        !mount_table_enter_tree(init_pidfd, err))
+        return false;
+
+    AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
+    if (root < 0)
+        return error_errno(err, "open the jail's root");
+    return layout_resize(root, plan->tmp_bytes, err) &&
+           limits_view_update(root, &plan->limits, err);
 }
 
 bool jail_become_template(const struct jail_plan *plan, int outer, struct error *err)

@@ -1,7 +1,11 @@
 #include "kernel-shim/jail/layout.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
+#include <sys/param.h>
+#include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -93,6 +97,30 @@ static bool add_scratch(int root, const char *path, mode_t mode, int64_t bytes, 
                                            bytes, bytes / BYTES_PER_INODE + SPARE_INODES);
 
     return rootfs_add_file_system(root, path, "tmpfs", options, MOUNT_INERT, err);
+}
+
+static bool resize_scratch(int root, const char *path, int64_t bytes, struct error *err)
+{
+    AUTO_CLOSE int mount = openat(root, path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct statfs use;
+
+    if (mount < 0 || fstatfs(mount, &use) < 0)
+        return error_errno(err, "open /%s", path);
+
+    int64_t used_bytes = (int64_t)(use.f_blocks - use.f_bfree) * use.f_bsize;
+    int64_t inodes = MAX(bytes / BYTES_PER_INODE, (int64_t)(use.f_files - use.f_ffree));
+    AUTO_FREE char *options = alloc_format("size=%" PRId64 ",nr_inodes=%" PRId64,
+                                           MAX(bytes, used_bytes), inodes + SPARE_INODES);
+
+    /* A profile may have mounted a directory of the host there, which is not ours to change. */
+    return use.f_type != TMPFS_MAGIC || mount_fd_reconfigure(mount, options, err) ||
+           err->errnum == EPERM || error_wrap(err, "resize /%s", path);
+}
+
+bool layout_resize(int root, int64_t tmp_bytes, struct error *err)
+{
+    return tmp_bytes == 0 || (resize_scratch(root, "tmp", tmp_bytes, err) &&
+                              resize_scratch(root, "dev/shm", tmp_bytes, err));
 }
 
 bool layout_fill(int root, int64_t tmp_bytes, struct error *err)

@@ -14,6 +14,9 @@ bool layout_provides(const char *path);
 /* Makes /etc, /dev and the writable places, in an empty root. */
 bool layout_fill(int root, int64_t tmp_bytes, struct error *err);
 
+/* Gives a running jail's /tmp and /dev/shm another size, but no less than they hold. */
+bool layout_resize(int root, int64_t tmp_bytes, struct error *err);
+
 /* In a user namespace, Linux makes a /proc only while the host's is mounted. This mounts that. */
 bool layout_borrow_proc(int root, struct error *err);
 

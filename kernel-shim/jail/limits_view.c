@@ -16,24 +16,25 @@ enum {
     CPU_PERIOD_US = 100000
 };
 
-static bool add_number(int root, const char *path, int64_t value, struct error *err)
+static bool put_number(rootfs_writer *put, int root, const char *path, int64_t value,
+                       struct error *err)
 {
     AUTO_FREE char *text = alloc_format("%" PRId64 "\n", value);
 
-    return rootfs_add_file(root, path, text, err);
+    return put(root, path, text, err);
 }
 
-static bool show_cpu_quota(int root, double cpus, struct error *err)
+static bool show_cpu_quota(rootfs_writer *put, int root, double cpus, struct error *err)
 {
     int64_t quota_us = llround(ceil(cpus * CPU_PERIOD_US));
     AUTO_FREE char *both = alloc_format("%" PRId64 " %d\n", quota_us, CPU_PERIOD_US);
 
-    return rootfs_add_file(root, CGROUP "/cpu.max", both, err) &&
-           add_number(root, CGROUP "/cpu/cpu.cfs_quota_us", quota_us, err) &&
-           add_number(root, CGROUP "/cpu/cpu.cfs_period_us", CPU_PERIOD_US, err);
+    return put(root, CGROUP "/cpu.max", both, err) &&
+           put_number(put, root, CGROUP "/cpu/cpu.cfs_quota_us", quota_us, err) &&
+           put_number(put, root, CGROUP "/cpu/cpu.cfs_period_us", CPU_PERIOD_US, err);
 }
 
-static bool show_memory(int root, int64_t limit_bytes, struct error *err)
+static bool show_memory(rootfs_writer *put, int root, int64_t limit_bytes, struct error *err)
 {
     int64_t bytes = MIN(limit_bytes, (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
     int64_t kib = bytes / (int64_t)KIB;
@@ -46,9 +47,9 @@ static bool show_memory(int root, int64_t limit_bytes, struct error *err)
                      "SReclaimable: 0 kB\n",
                      kib, kib, kib);
 
-    return add_number(root, CGROUP "/memory.max", bytes, err) &&
-           add_number(root, CGROUP "/memory/memory.limit_in_bytes", bytes, err) &&
-           rootfs_add_file(root, MEMINFO, meminfo, err);
+    return put_number(put, root, CGROUP "/memory.max", bytes, err) &&
+           put_number(put, root, CGROUP "/memory/memory.limit_in_bytes", bytes, err) &&
+           put(root, MEMINFO, meminfo, err);
 }
 
 static bool show_cgroup(int root, struct error *err)
@@ -65,9 +66,16 @@ bool limits_view_fill(int root, const struct jail_limits *limits, struct error *
     bool has_memory = limits->memory_bytes > 0;
 
     return cpu_view_fill(root, limits->cpus, err) &&
-           (!has_cpus || show_cpu_quota(root, limits->cpus, err)) &&
-           (!has_memory || show_memory(root, limits->memory_bytes, err)) &&
+           (!has_cpus || show_cpu_quota(rootfs_add_file, root, limits->cpus, err)) &&
+           (!has_memory || show_memory(rootfs_add_file, root, limits->memory_bytes, err)) &&
            (!(has_cpus || has_memory) || show_cgroup(root, err));
+}
+
+bool limits_view_update(int root, const struct jail_limits *limits, struct error *err)
+{
+    return cpu_view_update(root, limits->cpus, err) &&
+           show_cpu_quota(rootfs_rewrite_file, root, limits->cpus, err) &&
+           show_memory(rootfs_rewrite_file, root, limits->memory_bytes, err);
 }
 
 bool limits_view_cover_proc(int root, const struct jail_limits *limits, struct error *err)

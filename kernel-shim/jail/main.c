@@ -49,6 +49,8 @@ static json_t *act(const struct jail_plan *plan, const struct rights *given,
         done = error_set(err, ERROR_INVALID, "that action takes one pidfd or namespace");
     } else if (plan->action == JAIL_ATTACH) {
         done = jail_attach(plan, given->fds[0], err);
+    } else if (plan->action == JAIL_REFIT) {
+        done = jail_refit(plan, given->fds[0], err);
     } else {
         done = jail_become_template(plan, given->fds[0], err);
     }

@@ -161,6 +161,13 @@ int rootfs_reopen_file(int root, const char *path, struct error *err)
     return fd;
 }
 
+bool rootfs_rewrite_file(int root, const char *path, const char *text, struct error *err)
+{
+    AUTO_CLOSE int fd = rootfs_reopen_file(root, path, err);
+
+    return fd >= 0 && fd_write_all(fd, bytes_of(text), err);
+}
+
 bool rootfs_add_file(int root, const char *path, const char *text, struct error *err)
 {
     return rootfs_add_bytes(root, path, bytes_of(text), err);

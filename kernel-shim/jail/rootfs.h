@@ -16,6 +16,11 @@ bool rootfs_add_link(int root, const char *path, const char *target, struct erro
 /* Opens a file that rootfs_add_file made, to write it anew, though the root is sealed. Or -1. */
 int rootfs_reopen_file(int root, const char *path, struct error *err);
 
+bool rootfs_rewrite_file(int root, const char *path, const char *text, struct error *err);
+
+/* rootfs_add_file or rootfs_rewrite_file. */
+typedef bool rootfs_writer(int root, const char *path, const char *text, struct error *err);
+
 /* Attaches a detached mount, which the caller still closes. */
 bool rootfs_add_mount(int root, const char *path, int mount, struct error *err);
 

@@ -7,7 +7,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -20,6 +19,7 @@
 #include "kernel-shim/init/requests.h"
 #include "kernel-shim/jail/layout.h"
 #include "kernel-shim/jail/limits_view.h"
+#include "kernel-shim/jail/rlimits.h"
 #include "kernel-shim/jail/rootfs.h"
 #include "kernel-shim/jail/supervisor.h"
 #include "protocol/base/alloc.h"
@@ -190,11 +190,7 @@ static bool arrange_descriptors(struct jail_build *build, struct error *err)
 
 static bool set_limits(struct jail_build *build, struct error *err)
 {
-    const struct jail_limits *limits = &build->plan->limits;
-
-    return privileges_limit(RLIMIT_FSIZE, (uint64_t)limits->file_bytes, err) &&
-           privileges_limit(RLIMIT_NPROC, (uint64_t)limits->processes, err) &&
-           privileges_limit(RLIMIT_NOFILE, (uint64_t)limits->open_files, err);
+    return rlimits_take(&build->plan->limits, err);
 }
 
 /* Linux may refuse a fork its user namespace if its root is not that of its mount namespace, unless

@@ -12,6 +12,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/json_raw.h"
 #include "protocol/base/log.h"
 #include "protocol/jupyter/port.h"
 
@@ -101,6 +102,14 @@ static void report(struct shim *shim)
     uplink_emit(shim->services.uplink, (struct frame){end, NULL});
 }
 
+static void limit_output(struct shim *shim, const struct frame *frame)
+{
+    int64_t bytes;
+
+    if (json_raw_integer(json_raw_member(blob_bytes(frame->body), "output_bytes"), &bytes))
+        shim->services.output_bytes = (size_t)bytes;
+}
+
 static void on_request(const struct frame *frame, struct rights *rights, void *context)
 {
     struct shim *shim = context;
@@ -124,6 +133,9 @@ static void on_request(const struct frame *frame, struct rights *rights, void *c
         break;
     case REQUEST_LINGER:
         uplink_set_linger(shim->services.uplink, frame->header.argument);
+        break;
+    case REQUEST_LIMIT_OUTPUT:
+        limit_output(shim, frame);
         break;
     case REQUEST_REPORT:
         report(shim);

@@ -31,7 +31,7 @@ void output_limit_pass(struct output_limit *limit, size_t max_bytes, struct mess
         return;
     }
 
-    size_t fits = utf8_boundary(text, max_bytes - use->passed);
+    size_t fits = utf8_boundary(text, max_bytes - MIN(use->passed, max_bytes));
     use->passed += fits;
     if (fits == text.len) {
         sink->deliver(stream, sink->context);

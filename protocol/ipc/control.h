@@ -66,6 +66,9 @@ enum control_request {
      * EVENT_REPORT_CELL. Then an EVENT_REPORT_COMMAND for each, and EVENT_REPORT_END. */
     REQUEST_REPORT = 10,
 
+    /* {"output_bytes"} replaces that setting. */
+    REQUEST_LIMIT_OUTPUT = 19,
+
     /* {"argv", "env", "cwd", "timeout_ms" (0 for none), "terminal"?: {"rows", "columns"}} */
     REQUEST_START_COMMAND = 20,
 

@@ -49,11 +49,13 @@ void jail_mounts_clear(struct jail_mounts *mounts)
 
 static json_t *limits_to_json(const struct jail_limits *limits)
 {
-    return json_pack("{sI sI sI sb sb sb sI sf}", "file_bytes", (json_int_t)limits->file_bytes,
-                     "processes", (json_int_t)limits->processes, "open_files",
-                     (json_int_t)limits->open_files, "forbid_fallocate", limits->forbid_fallocate,
-                     "drops_setuid", limits->drops_setuid, "allow_fork", limits->allow_fork,
-                     "memory_bytes", (json_int_t)limits->memory_bytes, "cpus", limits->cpus);
+    return json_pack(
+        "{sI sI sI sI sI sb sb sb sI sf}", "most_file_bytes", (json_int_t)limits->most_file_bytes,
+        "most_processes", (json_int_t)limits->most_processes, "file_bytes",
+        (json_int_t)limits->file_bytes, "processes", (json_int_t)limits->processes, "open_files",
+        (json_int_t)limits->open_files, "forbid_fallocate", limits->forbid_fallocate,
+        "drops_setuid", limits->drops_setuid, "allow_fork", limits->allow_fork, "memory_bytes",
+        (json_int_t)limits->memory_bytes, "cpus", limits->cpus);
 }
 
 json_t *jail_plan_to_json(const struct jail_plan *plan)
@@ -150,6 +152,9 @@ static bool read_limits(const json_t *plan, struct jail_limits *limits, struct e
            json_field_integer(json, "file_bytes", 0, INT64_MAX, &limits->file_bytes, err) &&
            json_field_integer(json, "processes", 0, INT64_MAX, &limits->processes, err) &&
            json_field_integer(json, "open_files", 0, INT64_MAX, &limits->open_files, err) &&
+           json_field_integer(json, "most_file_bytes", 0, INT64_MAX, &limits->most_file_bytes,
+                              err) &&
+           json_field_integer(json, "most_processes", 0, INT64_MAX, &limits->most_processes, err) &&
            json_field_bool(json, "forbid_fallocate", &limits->forbid_fallocate, err) &&
            json_field_bool(json, "drops_setuid", &limits->drops_setuid, err) &&
            json_field_bool(json, "allow_fork", &limits->allow_fork, err) &&
@@ -173,7 +178,7 @@ bool jail_plan_from_json(const json_t *json, struct jail_plan *plan, struct erro
     json_t *mount;
     size_t i;
 
-    if (!json_field_integer(json, "action", 0, JAIL_TEMPLATE, &action, err) ||
+    if (!json_field_integer(json, "action", 0, JAIL_REFIT, &action, err) ||
         !read_id(json, "host_id", &plan->host_id, err) ||
         !read_id(json, "host_id_count", &plan->host_id_count, err) ||
         !read_id(json, "owner_id", &plan->owner_id, err) ||

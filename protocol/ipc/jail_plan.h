@@ -23,6 +23,8 @@
  *                namespace lies within that one's, so that a fork of its kernel can join.
  *   JAIL_ATTACH  Takes a pidfd of init, and adds `mounts` to its running jail. It reads nothing
  *                else of the plan but the ids. A prefix that the jail already shows is skipped.
+ *   JAIL_REFIT   Takes a pidfd of init, and gives its running jail `tmp_bytes` and the numbers in
+ *                `limits`: as rlimits of all its processes, and in what /proc and /sys show.
  *   JAIL_OUTER   Answers with the outer user namespace, in which templates run and those of
  *                sessions nest. It maps `host_id_count` ids, from `host_id`, onto those from
  *                JAIL_UID. A process there may join the namespaces of its own id.
@@ -58,6 +60,7 @@ enum jail_action {
     JAIL_ATTACH,
     JAIL_OUTER,
     JAIL_TEMPLATE,
+    JAIL_REFIT,
 };
 
 enum jail_mount_kind {
@@ -88,9 +91,11 @@ void jail_mounts_clear(struct jail_mounts *mounts);
 
 /* Zero turns each one off. */
 struct jail_limits {
-    int64_t file_bytes; /* the largest file that a process may write */
-    int64_t processes;  /* threads count, and so do the shim's and the supervisor */
-    int64_t open_files; /* per process */
+    int64_t file_bytes;      /* the largest file that a process may write */
+    int64_t processes;       /* threads count, and so do the shim's and the supervisor */
+    int64_t open_files;      /* per process */
+    int64_t most_file_bytes; /* to which JAIL_REFIT may raise the first two */
+    int64_t most_processes;
     bool forbid_fallocate;
     bool drops_setuid; /* chmod leaves that bit out, where it would otherwise fail */
     bool allow_fork;   /* see confine/jail_filter.h */

@@ -184,6 +184,7 @@ struct command *command_start(struct command_table *table, const struct command_
     state.id = uuid_new();
     state.number = table->last_number + 1;
     state.created_us = clock_wall_us();
+    table->output_bytes = (size_t)table->part->limits->output_bytes;
     command = command_new(table, &state, table->output_bytes);
     command->idempotency_key = alloc_string(request->idempotency.key);
     command->fingerprint = request->idempotency.fingerprint;

@@ -219,3 +219,25 @@ const char *launch_cwd(const struct launch *launch)
 {
     return json_string_value(json_object_get(launch->request, "cwd"));
 }
+
+void launch_follow_limits(struct launch *launch, const struct limits *before,
+                          const struct limits *after)
+{
+    AUTO_STRINGS struct string_list old = {0};
+    AUTO_STRINGS struct string_list new = {0};
+    const json_t *env = json_object_get(launch->request, "env");
+
+    size_thread_pools(before, &old);
+    tell_java(before, &old);
+    size_thread_pools(after, &new);
+    tell_java(after, &new);
+    for (size_t i = 0; i < old.count; i++) {
+        for (size_t j = 0; j < json_array_size(env); j++) {
+            json_t *variable = json_array_get(env, j);
+
+            if (strcmp(json_string_value(variable), old.items[i]) == 0 &&
+                !string_list_has(&launch->own_env, old.items[i]))
+                json_string_set(variable, new.items[i]);
+        }
+    }
+}

@@ -23,3 +23,7 @@ bool launch_plan(struct launch *launch, const struct kernelspec *spec,
 void launch_clear(struct launch *launch);
 
 const char *launch_cwd(const struct launch *launch);
+
+/* Changes the variables that were made from the limits `before`, for the kernel's next start. */
+void launch_follow_limits(struct launch *launch, const struct limits *before,
+                          const struct limits *after);

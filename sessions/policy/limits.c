@@ -1,7 +1,9 @@
 #include "sessions/policy/limits.h"
 
 #include <stddef.h>
+#include <stdlib.h>
 
+#include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 
 struct field {
@@ -94,4 +96,38 @@ void limits_copy_named(struct limits *limits, const struct limits *source, const
         if (json_is_number(json_object_get(json, field->key)))
             set(limits, field, get(source, field));
     }
+}
+
+static void add_wish(json_t *wish, const char *word)
+{
+    const char *equals = strchrnul(word, '=');
+    const char *value = equals + (*equals == '=');
+    AUTO_FREE char *name = alloc_substring(word, (size_t)(equals - word));
+    AUTO_JSON json_t *key = json_lossy_string(name);
+    char *end;
+    double number = strtod(value, &end);
+
+    json_object_set_new(wish, json_string_value(key),
+                        (end > value && !*end ? json_real(number) : NULL)
+                            ?: json_lossy_string(value));
+}
+
+json_t *limits_wish_of_words(const struct string_list *words)
+{
+    AUTO_STRINGS struct string_list pieces = {0};
+    json_t *wish = json_object();
+
+    for (size_t i = 0; i < words->count; i++)
+        string_list_split(&pieces, words->items[i], ',');
+    for (size_t i = 0; i < pieces.count; i++)
+        add_wish(wish, pieces.items[i] + strspn(pieces.items[i], " "));
+    return wish;
+}
+
+json_t *limits_wish_of(const struct string_list *env)
+{
+    AUTO_STRINGS struct string_list words = {0};
+
+    string_list_split(&words, string_list_variable(env, "KERNEL_LIMITS"), ' ');
+    return words.count > 0 ? limits_wish_of_words(&words) : NULL;
 }

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "protocol/base/error.h"
+#include "protocol/base/string_list.h"
 
 /* What a session may use. The members are named as in the config and the API. */
 struct limits {
@@ -27,3 +28,10 @@ bool limits_check(const struct limits *limits, const struct limits *ceilings, st
 
 /* Sets each member of `limits` that `json` names to its value in `source`. */
 void limits_copy_named(struct limits *limits, const struct limits *source, const json_t *json);
+
+/* A new object for limits_read, from words such as "memory_mb=4096" or "cpus=4,pids=512". What is
+ * no number is left as text, for that to refuse. */
+json_t *limits_wish_of_words(const struct string_list *words);
+
+/* The same from KERNEL_LIMITS in `env`, or NULL. */
+json_t *limits_wish_of(const struct string_list *env);

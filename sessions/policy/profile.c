@@ -10,6 +10,7 @@
 #include "protocol/base/path.h"
 #include "protocol/jupyter/kernelspec.h"
 #include "sessions/policy/home.h"
+#include "sessions/policy/host_ceilings.h"
 
 #define LONGEST_TIMEOUT_S (30 * 86400)
 
@@ -178,13 +179,10 @@ static struct profile *add_profile(struct profiles *profiles, const char *name)
     return profile;
 }
 
-static void begin_as_default(struct profile *profile)
+static void begin_as_default(struct profile *profile, const char *state_dir)
 {
-    int64_t host_mb = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / (int64_t)MIB;
-
     profile->limits = profile->ceilings = default_limits;
-    if (host_mb > default_limits.memory_mb)
-        profile->ceilings.memory_mb = host_mb;
+    host_ceilings_raise(&profile->ceilings, state_dir);
     profile->ceilings.timeout_s = LONGEST_TIMEOUT_S;
     profile->allows_fork = true;
     profile->packages.may_ask = true;
@@ -301,7 +299,8 @@ static bool read_starts(struct profile *profile, const json_t *json, struct erro
                       "\"pool\" and \"ready_jails\" must be 0, or spares would hold the GPUs"));
 }
 
-static bool read_profile(struct profile *profile, json_t *json, const char *base, struct error *err)
+static bool read_profile(struct profile *profile, json_t *json, const char *base,
+                         const char *state_dir, struct error *err)
 {
     static const char *const keys[] = {
         "extends",        "limits",       "ceilings", "jupyter_timeout_s",
@@ -319,7 +318,7 @@ static bool read_profile(struct profile *profile, json_t *json, const char *base
     if (strcmp(extends, "strict") == 0)
         begin_as_strict(profile);
     else if (strcmp(extends, "default") == 0)
-        begin_as_default(profile);
+        begin_as_default(profile, state_dir);
     else
         return error_set(err, ERROR_INVALID, "\"extends\" must be \"default\" or \"strict\"");
 
@@ -353,7 +352,8 @@ bool profiles_read(struct profiles *profiles, json_t *json, const char *base, st
             error_set(err, ERROR_INVALID, "a name has only letters, digits, '.', '_' and '-'");
         else if (!json_is_object(entry))
             error_set(err, ERROR_INVALID, "expected an object");
-        else if (read_profile(add_profile(profiles, name), entry, base, err))
+        else if (read_profile(add_profile(profiles, name), entry, base, profiles->state_dir ?: base,
+                              err))
             continue;
         return error_wrap(err, "profile \"%s\"", name);
     }

@@ -66,6 +66,7 @@ char *profile_locate(const struct profile *profile, const char *path);
 struct profiles {
     struct profile **items;
     size_t count;
+    const char *state_dir; /* whose disk bounds disk_mb; borrowed by profiles_read, and optional */
 };
 
 /* `json` is the config's "profiles", or NULL. Clear `profiles` afterwards, whatever the result. */

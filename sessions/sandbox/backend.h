@@ -49,6 +49,9 @@ struct sandbox_backend {
     /* Adds mounts to the running sandbox. */
     bool (*attach)(void *state, const struct jail_mounts *mounts, struct error *err);
 
+    /* Gives the running sandbox the limits that the plan now has. It ends as `attach` does. */
+    bool (*refit)(void *state, struct error *err);
+
     /* Takes over the sandbox that an earlier gateway built, if its root process is still there. */
     void (*adopt)(void *state, int shim_pidfd, struct mark root);
 

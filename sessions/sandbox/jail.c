@@ -136,6 +136,21 @@ static bool attach(void *state, const struct jail_mounts *mounts, struct error *
     return jail->call != NULL;
 }
 
+static bool refit(void *state, struct error *err)
+{
+    struct jail *jail = state;
+    const struct jail_plan *built = jail->plan.jail;
+    struct jail_plan plan = {.action = JAIL_REFIT,
+                             .host_id = built->host_id,
+                             .owner_id = built->owner_id,
+                             .tmp_bytes = built->tmp_bytes,
+                             .limits = built->limits};
+    struct rights rights = {{jail->init_pidfd}, 1};
+
+    jail->call = jail_call_start(jail->plan.part->loop, &plan, &rights, on_finished, jail, err);
+    return jail->call != NULL;
+}
+
 static void adopt(void *state, int shim_pidfd, struct mark root)
 {
     struct jail *jail = state;
@@ -198,6 +213,7 @@ const struct sandbox_backend jail_backend = {
     .place_shim = place_shim,
     .build = build,
     .attach = attach,
+    .refit = refit,
     .adopt = adopt,
     .root_pidfd = root_pidfd,
     .confirm_end = confirm_end,

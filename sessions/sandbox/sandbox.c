@@ -6,6 +6,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "sessions/sandbox/jail.h"
 #include "sessions/sandbox/mounts_identity.h"
@@ -45,6 +46,7 @@ struct sandbox {
     struct run run;
     TAILQ_HEAD(, preparation) queue;
     struct timer *next_step;
+    struct preparation restoration; /* has `done` if the adopted jail has other limits */
 };
 
 static int root_pidfd(const struct sandbox *sandbox)
@@ -104,6 +106,23 @@ static bool is_built_for(struct sandbox *sandbox, const struct preparation *prep
     return has_jail && (preparation->mounts->count == 0 || (built && strcmp(built, wanted) == 0));
 }
 
+static void take_refit(struct sandbox *sandbox, struct preparation *first)
+{
+    struct run *run = &sandbox->run;
+    struct error err;
+
+    if (run->is_preparing || (run->shim && !run->is_up))
+        return;
+    run->served = first;
+    if (!sandbox_has_jail(sandbox)) {
+        conclude(NULL, sandbox);
+        return;
+    }
+    run->is_preparing = sandbox->backend->refit(sandbox->state, &err);
+    if (!run->is_preparing)
+        conclude(&err, sandbox);
+}
+
 static void take_next_step(void *context)
 {
     struct sandbox *sandbox = context;
@@ -112,6 +131,10 @@ static void take_next_step(void *context)
     struct preparation *first = TAILQ_FIRST(&sandbox->queue);
     struct error err;
 
+    if (first && first->is_refit) {
+        take_refit(sandbox, first);
+        return;
+    }
     if (!first || !run->is_up || run->is_preparing || sandbox->is_fetching ||
         !limiter_is_ready(sandbox->limiter, sandbox->next_step))
         return;
@@ -156,6 +179,44 @@ void sandbox_prepare(struct sandbox *sandbox, struct preparation *preparation)
     timer_start(sandbox->next_step, 0);
 }
 
+void sandbox_refit(struct sandbox *sandbox, struct preparation *preparation)
+{
+    limiter_plan_jail(sandbox->limiter, sandbox->part->profile, &sandbox->jail);
+    sandbox->handlers->on_change(sandbox->context);
+    preparation->is_refit = true;
+    sandbox_prepare(sandbox, preparation);
+}
+
+void sandbox_limit_output(struct sandbox *sandbox)
+{
+    AUTO_JSON json_t *json =
+        json_pack("{sI}", "output_bytes", (json_int_t)sandbox->part->limits->output_bytes);
+
+    if (sandbox->run.shim)
+        shim_send_json(sandbox->run.shim, REQUEST_LIMIT_OUTPUT, 0, json);
+}
+
+static void on_restored(const struct error *err, void *context)
+{
+    const struct sandbox *sandbox = context;
+
+    if (err)
+        log_warning(sandbox->part->record->id.text, "restore its limits: %s", err->message);
+}
+
+void sandbox_restore_limits(struct sandbox *sandbox)
+{
+    sandbox_limit_output(sandbox);
+    if (sandbox->restoration.done)
+        sandbox_refit(sandbox, &sandbox->restoration);
+}
+
+static bool have_same_numbers(const struct jail_limits *one, const struct jail_limits *other)
+{
+    return one->file_bytes == other->file_bytes && one->processes == other->processes &&
+           one->memory_bytes == other->memory_bytes && one->cpus == other->cpus;
+}
+
 void sandbox_cancel(struct preparation *preparation)
 {
     struct sandbox *sandbox = TAKE(preparation->sandbox);
@@ -172,8 +233,14 @@ static int stop(struct sandbox *sandbox, struct remains *remains)
 {
     int root = sandbox->backend->stop(sandbox->state, sandbox->lineage->forks > 0, remains);
 
-    while (!TAILQ_EMPTY(&sandbox->queue))
-        sandbox_cancel(TAILQ_FIRST(&sandbox->queue));
+    /* Nobody tells a refit's owner that the sandbox was lost, so it keeps its place. */
+    for (struct preparation *each = TAILQ_FIRST(&sandbox->queue), *next; each; each = next) {
+        next = TAILQ_NEXT(each, entry);
+        if (each->is_refit && each != &sandbox->restoration)
+            timer_start(sandbox->next_step, 0);
+        else
+            sandbox_cancel(each);
+    }
     limiter_is_ready(sandbox->limiter, NULL);
     network_use_listener(sandbox->network, -1);
     shim_free(sandbox->run.shim);
@@ -368,6 +435,8 @@ struct sandbox *sandbox_new(struct sandbox_host *host, const struct part_context
         limiter_new(host->host_limits, part, &sandbox->jail, &limiter_handlers, sandbox);
     if (plan->stored)
         limiter_adopt_files(sandbox->limiter);
+    if (plan->stored && !have_same_numbers(&plan->stored->jail.limits, &sandbox->jail.limits))
+        sandbox->restoration = (struct preparation){.done = on_restored, .context = sandbox};
     sandbox->network =
         network_new(part, sandbox->jail.host_id, plan->allow, handlers->on_use, context);
     sandbox->state = sandbox->backend->create(&(struct backend_plan){.part = part,

@@ -130,12 +130,23 @@ struct preparation {
     void (*done)(const struct error *err, void *context); /* `err` is NULL on success */
     void *context;
     bool is_early; /* the kernel's own is still to come, and need not repeat this one's work */
+    bool is_refit;
     TAILQ_ENTRY(preparation) entry;
     struct sandbox *sandbox; /* while it waits */
 };
 
 /* The sandbox must have started. `done` runs from the loop, and may drop it. */
 void sandbox_prepare(struct sandbox *sandbox, struct preparation *preparation);
+
+/* Has the jail follow its limiter's present limits. `preparation` needs no mounts. With no jail it
+ * succeeds, since the next is built with them. Cancel it before the sandbox is freed. */
+void sandbox_refit(struct sandbox *sandbox, struct preparation *preparation);
+
+/* Tells the shim the session's present output_bytes. */
+void sandbox_limit_output(struct sandbox *sandbox);
+
+/* After adoption: takes back whatever the last gateway had changed, but not yet stored. */
+void sandbox_restore_limits(struct sandbox *sandbox);
 
 /* Accepts one that is not waiting. */
 void sandbox_cancel(struct preparation *preparation);

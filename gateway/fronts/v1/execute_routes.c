@@ -12,10 +12,12 @@
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
+#include "protocol/nbformat/sql_options.h"
 #include "sessions/executions/public.h"
 #include "sessions/kernel/public.h"
 
 #define RUN_KEYS "timeout_s", "inputs", "mode", "inline_bytes", "table_rows", "restore_on_failure"
+#define SQL_KEYS "parameters", "result_variable"
 
 enum {
     DEFAULT_TABLE_ROWS = 20
@@ -31,9 +33,23 @@ struct order {
 static void order_clear(struct order *order)
 {
     string_list_clear(&order->request.options.inputs);
+    free((char *)order->request.options.sql);
 }
 
 #define AUTO_ORDER CLEANUP(order_clear)
+
+static bool read_sql_options(const json_t *body, const char **out, struct error *err)
+{
+    const char *parameters = NULL;
+    const char *variable = NULL;
+    char *options = NULL;
+    bool is_valid = json_field_string(body, "parameters", &parameters, err) &&
+                    json_field_string(body, "result_variable", &variable, err) &&
+                    sql_options_make(parameters, variable, &options, err);
+
+    *out = options;
+    return is_valid;
+}
 
 static bool read_options(const struct call *call, struct order *order, struct error *err)
 {
@@ -46,6 +62,7 @@ static bool read_options(const struct call *call, struct order *order, struct er
            json_field_number(body, "timeout_s", 0.001, V1_LONGEST_S, &request->options.timeout_s,
                              err) &&
            json_field_bool(body, "restore_on_failure", &request->options.restores, err) &&
+           read_sql_options(body, &request->options.sql, err) &&
            json_field_strings(body, "inputs", &request->options.inputs, err) &&
            json_field_integer(body, "inline_bytes", 1, INT32_MAX, &order->inline_bytes, err) &&
            json_field_integer(body, "table_rows", 0, TABLE_MAX_ROWS, &request->options.table_rows,
@@ -217,7 +234,7 @@ static bool find_or_repeat(const struct call *call, const struct order *order, s
 
 static bool execute(const struct call *call, struct error *err)
 {
-    static const char *const keys[] = {"code", "kernel", RUN_KEYS, NULL};
+    static const char *const keys[] = {"code", "kernel", SQL_KEYS, RUN_KEYS, NULL};
     AUTO_ORDER struct order order = {0};
     AUTO_FOUND struct found found = {0};
     CLEANUP(batch_clear) struct batch earlier = {0};
@@ -238,7 +255,7 @@ static bool execute(const struct call *call, struct error *err)
 
 static bool run_cell(const struct call *call, struct error *err)
 {
-    static const char *const keys[] = {"kernel", RUN_KEYS, NULL};
+    static const char *const keys[] = {"kernel", SQL_KEYS, RUN_KEYS, NULL};
     AUTO_ORDER struct order order = {0};
     AUTO_FOUND struct found found = {0};
     AUTO_STRINGS struct string_list ids = {0};
@@ -349,7 +366,7 @@ static void stream_once(struct build_stream *stream)
 
 static bool execute_once(const struct call *call, struct error *err)
 {
-    static const char *const keys[] = {"code", V1_SESSION_KEYS, RUN_KEYS, NULL};
+    static const char *const keys[] = {"code", V1_SESSION_KEYS, SQL_KEYS, RUN_KEYS, NULL};
     static const struct build_stream_kind kind = {"problem", stream_once};
     AUTO_ORDER struct order order = {0};
     AUTO_FOUND struct found found = {0};
@@ -380,9 +397,12 @@ V1_AWAKE(run_cell)
 V1_AWAKE(run_notebook)
 
 const struct route v1_execute_routes[] = {
-    {"POST", "/v1/execute", ROUTE_LARGE_JSON, execute_once, &as_new_session},
-    {"POST", "/v1/sessions/{id}/execute", ROUTE_LARGE_JSON, execute_awake, &by_id},
-    {"POST", "/v1/sessions/{id}/cells/{cell}/run", ROUTE_JSON, run_cell_awake, &by_id},
+    {"POST", "/v1/execute", ROUTE_LARGE_JSON | ROUTE_EXACT_PARAMETERS, execute_once,
+     &as_new_session},
+    {"POST", "/v1/sessions/{id}/execute", ROUTE_LARGE_JSON | ROUTE_EXACT_PARAMETERS, execute_awake,
+     &by_id},
+    {"POST", "/v1/sessions/{id}/cells/{cell}/run", ROUTE_JSON | ROUTE_EXACT_PARAMETERS,
+     run_cell_awake, &by_id},
     {"POST", "/v1/sessions/{id}/notebook/run", ROUTE_JSON, run_notebook_awake, &by_id},
     {0},
 };

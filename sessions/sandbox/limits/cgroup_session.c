@@ -43,6 +43,15 @@ static const struct source {
                               {"pids.events", {"max "}, 1}},
 };
 
+static int64_t read_number(const char *leaf, const char *file)
+{
+    AUTO_FREE char *path = alloc_format("%s/%s", leaf, file);
+    struct counters counters;
+
+    counters_read(&counters, AT_FDCWD, path);
+    return counters_get(&counters, "");
+}
+
 /* The files for swap are missing where Linux does not account for it. */
 static bool limit_memory(const struct cgroup_tree *tree, const char *leaf, int64_t bytes,
                          struct error *err)
@@ -51,6 +60,10 @@ static bool limit_memory(const struct cgroup_tree *tree, const char *leaf, int64
         return cgroup_write(leaf, "memory.max", err, "%" PRId64, bytes) &&
                (cgroup_write(leaf, "memory.swap.max", err, "0") || err->errnum == ENOENT);
     }
+    /* The limit on both can never be below that on memory, so a raise begins with it. */
+    if (bytes > read_number(leaf, "memory.limit_in_bytes"))
+        cgroup_write(leaf, "memory.memsw.limit_in_bytes", &(struct error){0}, "%" PRId64, bytes);
+
     /* A parent may have turned the OOM killer off, which would leave the kernel hanging. */
     if (!cgroup_write(leaf, "memory.limit_in_bytes", err, "%" PRId64, bytes) ||
         !cgroup_write(leaf, "memory.oom_control", err, "0"))
@@ -68,8 +81,21 @@ static bool limit_cpu(const struct cgroup_tree *tree, const char *leaf, double c
     if (tree->is_v2)
         return cgroup_write(leaf, "cpu.max", err, "%ld %d", quota_us, CGROUP_CPU_PERIOD_US);
 
-    /* The period is the default. v1 refuses a quota above an ancestor's, which then binds. */
-    return cgroup_write(leaf, "cpu.cfs_quota_us", err, "%ld", quota_us) || err->errnum == EINVAL;
+    /* The period is the default. v1 refuses a quota above an ancestor's, which is then to bind. */
+    return cgroup_write(leaf, "cpu.cfs_quota_us", err, "%ld", quota_us) ||
+           (err->errnum == EINVAL && cgroup_write(leaf, "cpu.cfs_quota_us", err, "-1"));
+}
+
+static bool limit_all(const struct cgroups *cgroups, const struct cgroup_tree *tree,
+                      const char *leaf, const struct limits *limits, struct error *err)
+{
+    if (cgroups->of[CGROUP_MEMORY] == tree &&
+        !limit_memory(tree, leaf, limits->memory_mb * (int64_t)MIB, err))
+        return false;
+    if (cgroups->of[CGROUP_CPU] == tree && !limit_cpu(tree, leaf, limits->cpus, err))
+        return false;
+    return cgroups->of[CGROUP_PIDS] != tree ||
+           cgroup_write(leaf, "pids.max", err, "%" PRId64, limits->pids);
 }
 
 static bool create_in(const struct cgroups *cgroups, const struct cgroup_tree *tree, const char *id,
@@ -82,13 +108,7 @@ static bool create_in(const struct cgroups *cgroups, const struct cgroup_tree *t
         (tree->is_v2 && !cgroup_write(group, "cgroup.subtree_control", err, "%s", tree->enable)) ||
         !cgroup_make(leaf, err))
         return false;
-    if (cgroups->of[CGROUP_MEMORY] == tree &&
-        !limit_memory(tree, leaf, limits->memory_mb * (int64_t)MIB, err))
-        return false;
-    if (cgroups->of[CGROUP_CPU] == tree && !limit_cpu(tree, leaf, limits->cpus, err))
-        return false;
-    return cgroups->of[CGROUP_PIDS] != tree ||
-           cgroup_write(leaf, "pids.max", err, "%" PRId64, limits->pids);
+    return limit_all(cgroups, tree, leaf, limits, err);
 }
 
 bool cgroup_session_create(const struct cgroups *cgroups, const char *id,
@@ -97,6 +117,47 @@ bool cgroup_session_create(const struct cgroups *cgroups, const char *id,
     for (size_t i = 0; i < cgroups->count; i++) {
         if (!create_in(cgroups, &cgroups->trees[i], id, limits, err))
             return error_wrap(err, "set up the session's cgroup");
+    }
+    return true;
+}
+
+/* v1 refuses a limit below what it cannot reclaim, where v2 would kill. memory.high only reclaims.
+ */
+static bool shrinks_to(const char *leaf, int64_t bytes)
+{
+    struct error ignored;
+
+    if (read_number(leaf, "memory.current") <= bytes)
+        return true;
+    cgroup_write(leaf, "memory.high", &ignored, "%" PRId64, bytes);
+
+    bool fits = read_number(leaf, "memory.current") <= bytes;
+    cgroup_write(leaf, "memory.high", &ignored, "max");
+    return fits;
+}
+
+static bool refuse_memory(const struct limits *limits, struct error *err)
+{
+    return error_set(err, ERROR_CONFLICT,
+                     "\"memory_mb\" cannot be lowered to %" PRId64 " while more is in use",
+                     limits->memory_mb);
+}
+
+bool cgroup_session_change(const struct cgroups *cgroups, const char *id,
+                           const struct limits *limits, struct error *err)
+{
+    int64_t bytes = limits->memory_mb * (int64_t)MIB;
+
+    for (const struct cgroup_tree *tree = cgroups->trees; tree < cgroups->trees + cgroups->count;
+         tree++) {
+        AUTO_FREE char *leaf = alloc_format("%s/%s/jail", tree->path, id);
+
+        if (tree->is_v2 && cgroups->of[CGROUP_MEMORY] == tree &&
+            bytes < read_number(leaf, "memory.max") && !shrinks_to(leaf, bytes))
+            return refuse_memory(limits, err);
+        if (!limit_all(cgroups, tree, leaf, limits, err))
+            return err->errnum == EBUSY ? refuse_memory(limits, err)
+                                        : error_wrap(err, "change the session's cgroup");
     }
     return true;
 }

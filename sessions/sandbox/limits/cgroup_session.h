@@ -14,6 +14,10 @@ enum {
 bool cgroup_session_create(const struct cgroups *cgroups, const char *id,
                            const struct limits *limits, struct error *err);
 
+/* Never kills: if the processes hold more memory than they are to have, it is an ERROR_CONFLICT. */
+bool cgroup_session_change(const struct cgroups *cgroups, const char *id,
+                           const struct limits *limits, struct error *err);
+
 /* Kills whatever is left in them: a fork's parent may have put its own processes there. */
 bool cgroup_session_remove(const struct cgroups *cgroups, const char *id, int patience_ms);
 

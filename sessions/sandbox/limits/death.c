@@ -23,6 +23,25 @@ void death_set(struct death *death, const char *reason, const char *format, ...)
     utf8_mask_invalid(death->text);
 }
 
+static bool mentions(struct bytes text, const char *words)
+{
+    return text.len > 0 && memmem(text.data, text.len, words, strlen(words));
+}
+
+const char *death_limit_in(struct bytes text)
+{
+    if (mentions(text, "threads (pids)"))
+        return "pids";
+    if (mentions(text, "MiB (memory_mb)"))
+        return "memory_mb";
+    return mentions(text, "MiB (disk_mb)") ? "disk_mb" : NULL;
+}
+
+bool death_is_at_ceiling(struct bytes text)
+{
+    return mentions(text, DEATH_AT_CEILING);
+}
+
 static struct bytes text_at(const json_t *outcome, const char *key)
 {
     const char *text = json_string_value(json_object_get(outcome, key));

@@ -41,22 +41,26 @@ struct measurement {
     int64_t cost_ms;
 };
 
-static void measure(struct measurement *measurement)
+int64_t disk_watch_measure(struct limiter *limiter, int init, int64_t enough_bytes,
+                           struct proc_scan_files *files)
 {
-    struct limiter *limiter = measurement->limiter;
     const struct host_limits *host = limiter->host;
 
-    if (limiter->has_quota) {
-        measurement->used_bytes = quota_used_bytes(host->workspaces_fd, limiter->project);
-        return;
-    }
-    measurement->files = proc_scan_files(measurement->init, host->device);
-    measurement->used_bytes =
-        measurement->files.unlinked_bytes +
-        disk_walk(AT_FDCWD, limiter->workspace, measurement->enough_bytes, &limiter->is_closed);
+    if (limiter->has_quota)
+        return quota_used_bytes(host->workspaces_fd, limiter->project);
+    *files = proc_scan_files(init, host->device);
+
+    int64_t bytes = files->unlinked_bytes +
+                    disk_walk(AT_FDCWD, limiter->workspace, enough_bytes, &limiter->is_closed);
     for (size_t i = 0; i < limiter->views.count; i++)
-        measurement->used_bytes += disk_walk(AT_FDCWD, limiter->views.items[i],
-                                             measurement->enough_bytes, &limiter->is_closed);
+        bytes += disk_walk(AT_FDCWD, limiter->views.items[i], enough_bytes, &limiter->is_closed);
+    return bytes;
+}
+
+static void measure(struct measurement *measurement)
+{
+    measurement->used_bytes = disk_watch_measure(measurement->limiter, measurement->init,
+                                                 measurement->enough_bytes, &measurement->files);
 }
 
 static int64_t thread_cpu_ms(void)
@@ -176,6 +180,13 @@ static void act_on(struct limiter *limiter, const struct measurement *measuremen
     struct disk_state *disk = &limiter->disk;
 
     disk->is_walking = false;
+
+    /* The limit was raised meanwhile, and the walk gave up at the old one. */
+    if (measurement->used_bytes > measurement->enough_bytes &&
+        measurement->enough_bytes < disk->allowance_bytes + SLACK_BYTES) {
+        disk->is_stale = true;
+        return;
+    }
     disk->walked_at_ms = clock_now_ms();
     disk->walk_cost_ms = measurement->cost_ms;
     limiter->usage.disk_bytes = measurement->used_bytes;

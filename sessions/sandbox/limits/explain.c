@@ -5,6 +5,9 @@
 
 #include "protocol/base/clock.h"
 
+#define CEILING_NOTE(limiter, name) \
+    ((limiter)->limits.name < (limiter)->ceilings.name ? "" : DEATH_AT_CEILING)
+
 enum {
     EVIDENCE_MS = 3000,
     SHELL_SIGNAL_BASE = 128,
@@ -63,8 +66,8 @@ static void blame_disk(const struct limiter *limiter, struct death *death)
     else
         death_set(death, "disk",
                   "the session's files passed its disk limit of %" PRId64 " MiB (disk_mb); delete "
-                  "some before writing more",
-                  limiter->limits.disk_mb);
+                  "some before writing more%s",
+                  limiter->limits.disk_mb, CEILING_NOTE(limiter, disk_mb));
 }
 
 void limiter_explain(struct limiter *limiter, const json_t *outcome, bool was_restarting,
@@ -82,20 +85,21 @@ void limiter_explain(struct limiter *limiter, const json_t *outcome, bool was_re
         blame_disk(limiter, death);
     } else if (signal == SIGKILL && claim(&limiter->memory_kills)) {
         death_set(death, "memory",
-                  "the session passed its memory limit of %" PRId64 " MiB (memory_mb)",
-                  limiter->limits.memory_mb);
+                  "the session passed its memory limit of %" PRId64 " MiB (memory_mb)%s",
+                  limiter->limits.memory_mb, CEILING_NOTE(limiter, memory_mb));
 
         /* It fitted before, so the memory is held by something that outlives kernels. */
         if (was_restarting)
             timer_start(limiter->renewal, 0);
     } else if (signal == SIGXFSZ && !limiter->has_quota) {
-        death_set(death, "disk", "it wrote a file past the disk limit of %" PRId64 " MiB (disk_mb)",
-                  limiter->limits.disk_mb);
+        death_set(death, "disk",
+                  "it wrote a file past the disk limit of %" PRId64 " MiB (disk_mb)%s",
+                  limiter->limits.disk_mb, CEILING_NOTE(limiter, disk_mb));
     } else if (signal != SIGKILL && claim(&limiter->refused_forks)) {
         limiter->refused_forks.unclaimed = 0;
         death_set(death, "pids",
                   "the session reached its limit of %" PRId64 " processes and threads (pids), and "
-                  "then: %s",
-                  limiter->limits.pids, plain.text);
+                  "then: %.800s%s",
+                  limiter->limits.pids, plain.text, CEILING_NOTE(limiter, pids));
     }
 }

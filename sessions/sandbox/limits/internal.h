@@ -90,7 +90,8 @@ struct disk_state {
 struct limiter {
     struct host_limits *host;
     struct uuid id;
-    struct limits limits;
+    struct limits limits; /* they change only once `is_ready` */
+    struct limits ceilings;
     char *workspace;
     struct string_list views;
     bool has_quota;
@@ -134,6 +135,10 @@ void evidence_follow(struct evidence *evidence, int64_t total);
 
 /* The callback of `next_round`: looks at every limiter that is due. */
 void watchdog_start_round(void *host_limits);
+
+/* What the session's files take, or anything over `enough_bytes`. It blocks. */
+int64_t disk_watch_measure(struct limiter *limiter, int init, int64_t enough_bytes,
+                           struct proc_scan_files *files);
 
 /* Starts to measure the workspace, if it may have changed and it is time to. */
 void disk_watch_review(struct limiter *limiter, int64_t free_bytes);

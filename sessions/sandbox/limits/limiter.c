@@ -71,8 +71,8 @@ static void on_set_up(void *context)
     limiter_release(limiter);
 }
 
-static void plan_jail(const struct limiter *limiter, const struct profile *profile,
-                      struct jail_plan *jail)
+void limiter_plan_jail(const struct limiter *limiter, const struct profile *profile,
+                       struct jail_plan *jail)
 {
     const struct host_limits *host = limiter->host;
     const struct limits *limits = &limiter->limits;
@@ -82,6 +82,7 @@ static void plan_jail(const struct limiter *limiter, const struct profile *profi
     jail->limits = (struct jail_limits){
         .file_bytes = limiter->has_quota ? 0 : limits->disk_mb * (int64_t)MIB,
         .processes = counts_processes ? limits->pids + SHIM_THREADS : 0,
+        .most_file_bytes = limiter->ceilings.disk_mb * (int64_t)MIB,
         .open_files = OPEN_FILES,
         .forbid_fallocate = !limiter->has_quota,
         .drops_setuid = profile->drops_setuid,
@@ -110,6 +111,7 @@ struct limiter *limiter_new(struct host_limits *host_limits, const struct part_c
     limiter->host = host_limits;
     limiter->id = part->record->id;
     limiter->limits = *part->limits;
+    limiter->ceilings = part->profile->ceilings;
     limiter->workspace = record_workspace_path(part->record, part->state);
     for (size_t i = 0; i < jail->mounts.count; i++) {
         if (jail->mounts.items[i].kind == JAIL_MOUNT_VIEW)
@@ -125,7 +127,7 @@ struct limiter *limiter_new(struct host_limits *host_limits, const struct part_c
     limiter->renewal = timer_new(host_limits->loop, renew_jail, limiter);
     TAILQ_INSERT_TAIL(&host_limits->all, limiter, entry);
     host_limits->count++;
-    plan_jail(limiter, part->profile, jail);
+    limiter_plan_jail(limiter, part->profile, jail);
 
     limiter->is_ready = host_limits->cgroups.count == 0 && !limiter->has_quota;
     if (!limiter->is_ready)

@@ -29,6 +29,20 @@ struct limiter *limiter_new(struct host_limits *host_limits, const struct part_c
                             struct jail_plan *jail, const struct limiter_handlers *handlers,
                             void *context);
 
+/* Adds them again, as they now are. */
+void limiter_plan_jail(const struct limiter *limiter, const struct profile *profile,
+                       struct jail_plan *jail);
+
+/* Gives the cgroups, the quota and the watchdog other limits, one change at a time. The jail's own
+ * follow with sandbox_refit. To lower one below what is in use is an ERROR_CONFLICT, and changes
+ * nothing. `done` runs from the loop, and the change is freed after it. */
+struct limiter_change *limiter_change_start(struct limiter *limiter, const struct limits *limits,
+                                            void (*done)(const struct error *err, void *context),
+                                            void *context);
+
+/* `done` will not run, though the change may still be made. Accepts NULL. */
+void limiter_change_cancel(struct limiter_change *change);
+
 /* Stops watching, and calls no handler again; its last figures can still be read. Follow it with
  * host_limits_clear_session. */
 void limiter_close(struct limiter *limiter);

@@ -31,6 +31,8 @@ enum {
 struct look {
     struct limiter *limiter;
     unsigned jail;
+    int64_t memory_bytes; /* these two are its limits */
+    double cpus;
     int init;
     int shim; /* -1 once it is capped */
     pid_t shim_pid;
@@ -64,7 +66,7 @@ static void cap_busy_shim(struct look *look)
         return;
     look->capped_shim = true;
     if (!cgroup_session_cap_shim(&limiter->host->cgroups, limiter->id.text, look->shim_pid,
-                                 MAX(limiter->limits.cpus / 2, MIN_SHIM_CPUS), &err) &&
+                                 MAX(look->cpus / 2, MIN_SHIM_CPUS), &err) &&
         !limiter->is_closed)
         log_warning(limiter->id.text, "limit the shim's CPU: %s", err.message);
 }
@@ -95,7 +97,7 @@ static void take_look(struct look *look)
     if (cgroups->of[CGROUP_CPUACCT] && !cgroups->of[CGROUP_PIDS])
         look->load.tasks = proc_scan_load(look->init).tasks;
     if (!cgroups->of[CGROUP_MEMORY])
-        look->memory = proc_scan_memory(look->init, look->limiter->limits.memory_mb * (int64_t)MIB);
+        look->memory = proc_scan_memory(look->init, look->memory_bytes);
     cgroup_session_read(cgroups, id, FIGURE_MEMORY_BYTES, &look->memory.bytes);
     cgroup_session_read(cgroups, id, FIGURE_OOM_KILLS, &look->oom_kills);
     cgroup_session_read(cgroups, id, FIGURE_TASKS, &look->load.tasks);
@@ -158,9 +160,12 @@ static void charge_cpu(struct limiter *limiter, const struct look *look)
 
 static void charge_memory(struct limiter *limiter, const struct look *look)
 {
+    /* The figure is exact only above the limit as it was, which may since have been lowered. */
+    int64_t limit_bytes = MAX(limiter->limits.memory_mb * (int64_t)MIB, look->memory_bytes);
+
     limiter->usage.memory_bytes = look->memory.bytes;
     evidence_follow(&limiter->memory_kills, look->oom_kills);
-    if (look->memory.bytes > limiter->limits.memory_mb * (int64_t)MIB && look->memory.largest > 0 &&
+    if (look->memory.bytes > limit_bytes && look->memory.largest > 0 &&
         proc_scan_signal(look->init, look->memory.largest, SIGKILL)) {
         evidence_add(&limiter->memory_kills, 1);
         log_info(limiter->id.text, "killed its largest process: %" PRId64 " MiB are in use",
@@ -184,7 +189,7 @@ static void conclude_look(struct look *look, int64_t free_bytes)
 
     limiter->watchdog.stopped = look->stopped;
     if (!limiter->is_closed && look->jail == limiter->jails) {
-        limiter->watchdog.shim_is_capped |= look->capped_shim;
+        limiter->watchdog.shim_is_capped |= look->capped_shim && look->cpus == limiter->limits.cpus;
         charge_cpu(limiter, look);
         if (look->is_thorough) {
             charge_memory(limiter, look);
@@ -247,6 +252,8 @@ static struct look plan_look(struct limiter *limiter, int64_t now_ms)
     struct look look = {
         .limiter = limiter_retain(limiter),
         .jail = limiter->jails,
+        .memory_bytes = limiter->limits.memory_mb * (int64_t)MIB,
+        .cpus = limiter->limits.cpus,
         .init = copy_fd(limiter->init),
         .shim = may_cap ? copy_fd(limiter->shim) : -1,
         .shim_pid = limiter->shim_pid,

@@ -302,8 +302,8 @@ def test_a_request_with_its_own_variables_and_limits_is_still_warm(warm):
     with Session.create(warm, profile="pooled", **body) as session:
         assert start_of(session) == ("template", None)
         assert session.value(
-            "import os, resource; os.environ['COLOUR'], resource.getrlimit(resource.RLIMIT_FSIZE)"
-        ) in [("red", (20 * 2**20,) * 2), ("red", (-1, -1))]  # the second, under a quota
+            "import os, resource as r; os.environ['COLOUR'], r.getrlimit(r.RLIMIT_FSIZE)[0]"
+        ) in [("red", 20 * 2**20), ("red", -1)]  # the second, under a quota
         assert "300 MiB" in session.execute("b'x' * 2**29; import time; time.sleep(60)")["text"]
 
 
