@@ -235,3 +235,9 @@ void kernel_set_lose_sandbox(struct kernel_set *set, const char *why)
     if (set->spare)
         kernel_lose_sandbox(set->spare, &cause);
 }
+
+void kernel_set_follow_limits(struct kernel_set *set, const struct limits *before)
+{
+    for (size_t i = 0; i < kernel_set_count(set); i++)
+        launch_follow_limits(&kernel_set_at(set, i)->launch, before, set->part->limits);
+}

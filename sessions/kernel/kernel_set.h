@@ -94,3 +94,6 @@ void kernel_set_lose_sandbox(struct kernel_set *set, const char *why);
 
 /* The `context` of the kernel's set. */
 void *kernel_set_context_of(const struct kernel *kernel);
+
+/* The session's limits, which were `before`, have changed. Each kernel's next process is told. */
+void kernel_set_follow_limits(struct kernel_set *set, const struct limits *before);

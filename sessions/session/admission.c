@@ -1,9 +1,12 @@
 #include "sessions/session/admission.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "protocol/base/fd.h"
 #include "sessions/session/private.h"
+
+#define MAX_METADATA_BYTES (64 * KIB)
 
 enum {
     /* Enough for one start, with some left for the clients of the sessions that are running. */
@@ -28,7 +31,7 @@ static struct tally add_up(const struct manager *manager, const char *name, bool
             (name && strcmp(owner_name(each->owner), name) != 0))
             continue;
         tally.sessions++;
-        tally.memory_mb += each->limits.memory_mb;
+        tally.memory_mb += MAX(each->limits.memory_mb, each->claimed_memory_mb);
     }
     return tally;
 }
@@ -58,6 +61,20 @@ static bool is_within_caps(const struct manager *manager, const struct owner *ow
         return false;
     return fits((struct tally){manager->max_sessions, manager->max_memory_mb},
                 add_up(manager, NULL, false), memory_mb, ERROR_UNAVAILABLE, "the gateway", err);
+}
+
+bool admission_check_growth(const struct session *session, int64_t memory_mb, struct error *err)
+{
+    const struct manager *manager = session->manager;
+    const struct owner *owner = session->owner;
+    int64_t more_mb = memory_mb - session->limits.memory_mb;
+
+    return more_mb <= 0 ||
+           ((!owner ||
+             fits((struct tally){0, owner->max_memory_mb}, add_up(manager, owner->name, true),
+                  more_mb, ERROR_OVER_QUOTA, "this token", err)) &&
+            fits((struct tally){0, manager->max_memory_mb}, add_up(manager, NULL, true), more_mb,
+                 ERROR_UNAVAILABLE, "the gateway", err));
 }
 
 static bool is_over(struct tally caps, struct tally held)
@@ -108,4 +125,10 @@ bool manager_would_admit(const struct manager *manager, const struct session_req
 bool manager_is_ready(const struct manager *manager, struct error *err)
 {
     return has_room(manager, NULL, &(struct limits){.memory_mb = 1}, err);
+}
+
+bool admission_check_metadata(const json_t *metadata, struct error *err)
+{
+    return !metadata || json_dumpb(metadata, NULL, 0, JSON_COMPACT) <= MAX_METADATA_BYTES ||
+           error_set(err, ERROR_INVALID, "\"metadata\" is over %zu bytes", MAX_METADATA_BYTES);
 }

@@ -50,6 +50,7 @@ void session_end_now(struct session *session, const char *why)
     session->record.stop_reason = alloc_string(why);
     sleep_cancel(session);
     waking_cancel(session);
+    amendments_fail(session);
     idle_watch_free(TAKE(session->idle));
     session_enter(session, SESSION_ENDING);
     stored_session_save(session);

@@ -204,3 +204,13 @@ struct file_change {
 
 /* Only records that the change was asked for. */
 void ops_audit_file_change(struct audit_subject subject, struct file_change change);
+
+/* Amending: ops/amend.c. */
+
+/* Changes the limits that `limits` names, and merges `metadata` into the session's, where null
+ * removes a key. Either may be NULL. The session may be running, paused or stopped, and stays so.
+ * A limit below what is in use is an ERROR_CONFLICT. An ERROR_UNAVAILABLE from this call means that
+ * the session is still stopping: see ops_await_resumable. */
+struct pending *ops_amend(struct manager *manager, const struct owner *caller,
+                          const struct found *found, json_t *limits, json_t *metadata,
+                          struct error *err);

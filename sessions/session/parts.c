@@ -135,6 +135,7 @@ static const struct command_table_handlers command_handlers = {.on_use = on_use}
 
 void session_make_parts(struct session *session, const struct sandbox_plan *plan)
 {
+    TAILQ_INIT(&session->amendments);
     struct manager *manager = session->manager;
     struct part_context *part = &session->context;
 

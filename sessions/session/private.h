@@ -6,6 +6,7 @@
 #include "sessions/executions/public.h"
 #include "sessions/notebook/public.h"
 #include "sessions/sandbox/public.h"
+#include "sessions/session/amendment.h"
 #include "sessions/session/archive.h"
 #include "sessions/session/fork/checkpoint.h"
 #include "sessions/session/manager.h"
@@ -88,6 +89,8 @@ struct session {
     struct owner *owner;
     struct profile *profile;
     struct limits limits;
+    struct amendments amendments;
+    int64_t claimed_memory_mb; /* the limit that the first of those is about to give it */
 
     struct sandbox *sandbox;
     struct kernel_set *kernels;

@@ -16,11 +16,11 @@ enum {
 };
 
 static const struct tool *const tools[] = {
-    &tool_run_code,     &tool_run_command,    &tool_get_result,    &tool_interrupt,
-    &tool_read_file,    &tool_write_file,     &tool_list_files,    &tool_read_cells,
-    &tool_edit_cell,    &tool_list_variables, &tool_fork,          &tool_checkpoint,
-    &tool_roll_back,    &tool_restart,        &tool_close_session, &tool_new_session,
-    &tool_show_changes, &tool_apply_changes,
+    &tool_run_code,   &tool_run_command,    &tool_get_result,    &tool_interrupt,
+    &tool_read_file,  &tool_write_file,     &tool_list_files,    &tool_read_cells,
+    &tool_edit_cell,  &tool_list_variables, &tool_fork,          &tool_checkpoint,
+    &tool_roll_back,  &tool_restart,        &tool_close_session, &tool_new_session,
+    &tool_set_limits, &tool_show_changes,   &tool_apply_changes,
 };
 
 static const struct argument session_argument = {

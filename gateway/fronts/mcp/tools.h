@@ -35,6 +35,7 @@ extern const struct tool tool_run_code, tool_run_command, tool_get_result, tool_
 extern const struct tool tool_read_file, tool_write_file, tool_list_files;
 extern const struct tool tool_read_cells, tool_edit_cell;
 extern const struct tool tool_list_variables, tool_restart, tool_new_session, tool_close_session;
+extern const struct tool tool_set_limits;
 extern const struct tool tool_fork, tool_checkpoint, tool_roll_back;
 extern const struct tool tool_show_changes, tool_apply_changes;
 
