@@ -13,7 +13,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "kernel-shim/confine/filter.h"
+#include "host/filter.h"
 
 enum {
     TEMPORARY_FILE = O_TMPFILE & ~O_DIRECTORY,

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "host/diagnosis.h"
-#include "kernel-shim/confine/filter.h"
+#include "host/filter.h"
 #include "kernel-shim/confine/loopback.h"
 #include "kernel-shim/confine/mount_fd.h"
 #include "kernel-shim/confine/privileges.h"

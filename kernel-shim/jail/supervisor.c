@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "kernel-shim/confine/filter.h"
+#include "host/filter.h"
 #include "kernel-shim/confine/identity.h"
 #include "kernel-shim/confine/loopback.h"
 #include "kernel-shim/confine/mount_fd.h"

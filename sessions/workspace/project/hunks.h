@@ -4,8 +4,8 @@
 
 /* Appends the hunks of a unified diff between two texts that differ. It blocks.
  *
- * diff(1) finds them. It is given only the two texts, no environment, a few seconds and, under
- * root, no privilege. What it says is checked; failing that, one hunk replaces every line. */
+ * diff_program.h finds them. What it says is checked; failing that, one hunk replaces every line.
+ */
 void hunks_write(struct bytes old, struct bytes new, struct buffer *out);
 
 /* Whether `hunks` are well formed, and turn `old` into `new`. */

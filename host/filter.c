@@ -1,4 +1,4 @@
-#include "kernel-shim/confine/filter.h"
+#include "host/filter.h"
 
 #include <errno.h>
 #include <linux/filter.h>
