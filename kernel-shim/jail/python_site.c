@@ -29,6 +29,7 @@
     SEED(X, mappings)                    \
     SEED(X, orders)                      \
     SEED(X, output)                      \
+    SEED(X, overlays)                    \
     SEED(X, packages)                    \
     SEED(X, packets)                     \
     SEED(X, parents)                     \

@@ -168,4 +168,5 @@ if _IS_XEUS or any(_RUN_DIR in word for word in getattr(sys, "argv", [])):  # a 
 if _IS_XEUS:
     _survive_interrupts()
 startup.watch_for_ipykernel()
+startup.watch_for_overlays()
 _run_shadowed()

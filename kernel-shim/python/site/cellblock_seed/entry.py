@@ -6,7 +6,7 @@ import errno
 import os
 import socket
 
-from cellblock_seed import linux
+from cellblock_seed import linux, startup
 
 # Mount, cgroup, UTS, IPC, user, PID and network.
 _NAMESPACES = 0x7E020000
@@ -66,3 +66,4 @@ def enter(jail: int) -> None:
     with open(f"{_SITE}/filter") as file:
         linux.load_filter(bytes.fromhex(file.read()))
     linux.become_dumpable()
+    startup.watch_for_overlays()

@@ -18,13 +18,12 @@ import re
 import stat
 from typing import NamedTuple
 
-from cellblock_seed import linux, mappings, writers
+from cellblock_seed import linux, mappings, startup, writers
 from cellblock_seed.mappings import Identity, Mapping
 
 MAX_COPIED_BYTES = 256 * 1024 * 1024
 
 _HOME = "/home/user"
-_VIEWS = "/run/cellblock-views"  # links to the `cow` mounts
 _SCRATCH = ("/tmp/", "/dev/shm/")
 _NOT_THE_USERS = re.compile(r"\.|ipykernel_|pymp-|joblib_memmapping_")
 _REOPEN_FLAGS = os.O_ACCMODE | os.O_APPEND | os.O_NONBLOCK | os.O_PATH
@@ -60,10 +59,10 @@ def _mount_of(path: str) -> str:
 
 def _list_own_mounts() -> set[str]:
     """Those of which a fork has a copy."""
-    mounts = {_mount_of(_HOME)}
-    for name in os.listdir(_VIEWS) if os.path.isdir(_VIEWS) else ():
+    mounts = set()
+    for path in startup.list_own_trees():
         with contextlib.suppress(OSError):  # a folder above it was renamed
-            mounts.add(_mount_of(f"{_VIEWS}/{name}"))
+            mounts.add(_mount_of(path))
     return mounts
 
 

@@ -9,7 +9,7 @@ import os
 import re
 from typing import NamedTuple
 
-from cellblock_seed import linux
+from cellblock_seed import linux, overlays
 
 _PROTECTIONS = {"r": mmap.PROT_READ, "w": mmap.PROT_WRITE, "x": mmap.PROT_EXEC}
 _READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
@@ -87,6 +87,8 @@ def remap(mapping: Mapping, path: str, changes: Changes) -> None:
     if changes:
         protection |= mmap.PROT_WRITE
     with open(path, "r+b" if writes_file else "rb") as file:
+        if sharing == mmap.MAP_SHARED:
+            overlays.prepare_to_map(file.fileno())
         linux.map_over(address, length, protection, sharing, file.fileno(), offset)
     while changes:
         address, content = changes.pop()

@@ -7,6 +7,8 @@ import sys
 from importlib import machinery
 from types import ModuleType
 
+_VIEWS = "/run/cellblock-views"  # links to the `cow` mounts
+
 
 def link_matplotlib_settings() -> None:
     """MPLCONFIGDIR keeps its cache out of the workspace, and would hide the home's settings."""
@@ -20,6 +22,24 @@ def link_matplotlib_settings() -> None:
             os.symlink(f"{settings}/matplotlib/{name}", f"{directory}/{name}")
         except OSError:
             continue  # an earlier kernel made it
+
+
+def list_own_trees() -> list[str]:
+    """The workspace and the `cow` mounts."""
+    names = os.listdir(_VIEWS) if os.path.isdir(_VIEWS) else []
+    return ["/home/user", *(f"{_VIEWS}/{name}" for name in names)]
+
+
+def watch_for_overlays() -> None:
+    """An overlay has no device of its own, which spares most Pythons the imports."""
+    try:
+        for path in list_own_trees():
+            if os.path.exists(path) and os.major(os.stat(path).st_dev) == 0:
+                from cellblock_seed import overlays
+
+                overlays.watch(path)
+    except (OSError, ImportError):
+        return  # a program has confined itself, or its Python has no ctypes
 
 
 def _prepare_kernel(module: ModuleType) -> None:

@@ -46,7 +46,7 @@ class Lock(NamedTuple):
         fcntl.fcntl(fd, fcntl.F_SETLK if self.kind == "POSIX" else _F_OFD_SETLK, request)
 
 
-def _list_locks(fd: int) -> list[Lock]:
+def list_locks(fd: int) -> list[Lock]:
     return [
         Lock(kind, mode == "WRITE", int(start), 0 if end == "EOF" else int(end) - int(start) + 1)
         for kind, mode, start, end in _LOCK.findall(linux.describe(fd))
@@ -88,7 +88,7 @@ class Survey:
             with contextlib.suppress(OSError):  # another thread has closed it
                 info = os.fstat(fd)
                 if stat.S_ISREG(info.st_mode):
-                    self.locks[fd] = _list_locks(fd)
+                    self.locks[fd] = list_locks(fd)
                     if info.st_nlink and fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE:
                         writable[fd] = path
 

@@ -2,12 +2,15 @@
 
 import contextlib
 import http.client
+import os
+from pathlib import Path
 
 import pytest
 
 from support import wait_for
 from support.dynasty import Dynasty
 from support.layers import BUILD, BULK_BYTES, SEEING, remains, stored_bytes
+from support.limits import on_altered_host
 from support.tracer import killed_at
 from support.trees import describe, workspace_of
 from support.v1 import Session
@@ -154,6 +157,87 @@ def test_ordinary_code_sees_no_difference(start, user):
     assert fork.files.read("up/moved/sent") == b"sent!"
 
 
+READERS = """
+import fcntl, sys, numpy as np
+for name in ['carried', 'late', 'script', 'locked']:
+    np.zeros(4, 'u1').tofile(name)
+carried, opened = np.memmap('carried', mode='r'), open('locked', 'rb', buffering=0)
+opened.read(1); fcntl.flock(opened, fcntl.LOCK_SH)
+with sqlite3.connect('db') as db:
+    db.execute('create table t as select 0 as n')
+db.close()
+def overwrite(name):
+    subprocess.run(['sh', '-c', f'printf A 1<>{name}'], check=True)
+script = "import mmap, os; m = mmap.mmap(os.open('script', 0), 0, prot=1)\\n"
+script += "os.write(os.open('script', 1), b'A'); print(m[0])"
+"""
+WRITERS = """
+reader = sqlite3.connect('db'); reader.execute('pragma mmap_size=1000000')
+reader.execute('select n from t').fetchall()
+with sqlite3.connect('db') as db:
+    db.execute('update t set n = 65')
+for name in ['carried', 'late', 'locked']:
+    overwrite(name)
+locked = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
+([int(carried[0]), int(late[0]), locked[0], reader.execute('select n from t').fetchone()[0],
+  int(subprocess.check_output([sys.executable, '-c', script]))],
+ opened.tell(), subprocess.run(['flock', '-n', 'locked', 'true']).returncode)
+"""
+
+
+@as_root
+def test_an_overlay_hides_no_change_from_a_review(scratch, serve):
+    for name, data in {"bulk": bytes(BULK_BYTES), "forged": "old", "touched": "old"}.items():
+        project = scratch.write(f"project/{name}", data).parent
+    session = Session.create(serve("--mount", f"{project}:/project:cow"))
+    assert session.value(SEEING + "os.chdir('/project'); is_overlay('.')")
+    session.value(
+        "old = os.stat('forged'); Path('forged').write_text('new'); Path('touched').touch()\n"
+        "os.utime('forged', ns=(old.st_atime_ns, old.st_mtime_ns))\n"
+        "import numpy; reader = numpy.memmap('bulk', mode='r'); numpy.memmap('bulk')[0] = 1"
+    )
+    assert session.value("int(reader[0])") == 1
+    changes = session.get("/changes").expect(200).json["changes"]
+    assert [change["path"] for change in changes] == ["/project/bulk", "/project/forged"]
+
+
+@as_root
+def test_a_mapping_that_only_reads_shows_later_writes(start):
+    parent = prepare(start)
+    parent.value(READERS)
+    fork = parent.fork()
+    assert fork.value("is_overlay('.')")
+    assert fork.execute("late = np.memmap('late', mode='r')")["files"] == []
+    assert fork.value(WRITERS) == ([65] * 5, 1, 1)
+    assert parent.value("int(carried[0]), open('late', 'rb').read(1)") == (0, b"\0")
+
+
+@pytest.mark.long
+@as_root
+def test_a_fork_that_stops_on_a_full_disk_keeps_its_files(scratch, serve):
+    disk = scratch.path / "disk"
+    disk.mkdir()
+    on_altered_host(scratch, f"mount -t tmpfs -o size=64m disk {disk}")
+    gateway = serve("--state-dir", disk / "state", config={"disk_reserve_mb": 1})
+    fork = prepare(lambda: Session.create(gateway)).fork()
+    tree = fork.value("os.rename('work/dir', 'work/d'); os.remove('work/kept'); seen('work')")
+    assert fork.value("is_overlay('.')")
+    inside = Path(f"/proc/{gateway.process.pid}/root{disk}")
+    with contextlib.suppress(OSError):
+        (inside / "filler").write_bytes(bytes(64 << 20))
+    fork.post("/stop")
+    assert fork.files.read("work/d/inner/file") == b"dir/inner/file"
+    os.truncate(inside / "filler", (inside / "filler").stat().st_size - (3 << 20))
+    wait_for(lambda: fork.post("/stop").status == 200, "the stop")
+    assert (inside / "state/overlays" / fork.id).exists()
+    (inside / "filler").unlink()
+    wait_for(lambda: fork.post("/restart").status == 200, "the restart")
+    assert fork.value(SEEING + "seen('work')") == tree
+    fork.post("/stop").expect(200)
+    assert not (inside / "state/overlays" / fork.id).exists()
+    assert describe(inside / "state/workspaces" / fork.id / "work") == tree
+
+
 @as_root
 def test_a_fork_that_stops_is_a_plain_folder_again(start):
     parent = prepare(start)
@@ -185,6 +269,7 @@ def test_an_overlay_that_is_in_use_stays_and_runs_again(start):
     assert (workspace_of(fork) / "work/kept").read_text() == "while stopped!"
 
 
+@pytest.mark.long
 @as_root
 def test_a_fork_lists_the_files_that_its_cells_write(start):
     parent = prepare(start)
@@ -197,6 +282,7 @@ def test_a_fork_lists_the_files_that_its_cells_write(start):
         assert not execution["files_truncated"]
 
 
+@pytest.mark.long
 @as_root
 def test_a_directory_with_a_long_path_can_be_moved(start):
     parent = prepare(start)

@@ -37,7 +37,7 @@ def start(gateway, **body):
     [
         pytest.param("root", 1, marks=pytest.mark.long),
         ("root", BULK_BYTES),
-        ("ordinary", BULK_BYTES),
+        pytest.param("ordinary", BULK_BYTES, marks=pytest.mark.long),
     ],
 )
 def test_a_view_goes_with_its_session(scratch, serve, user, size):
