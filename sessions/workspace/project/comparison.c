@@ -95,6 +95,16 @@ static bool is_wanted(const struct walk *walk, const char *path, const char *nam
            comparison->is_wanted(path, name, is_directory, comparison->context);
 }
 
+/* As an overlay shows one of its layer's, until any change gives it a new ctime. */
+static bool is_same_file(const struct stat *old, const struct stat *new)
+{
+    return old->st_ino == new->st_ino && old->st_mode == new->st_mode &&
+           old->st_size == new->st_size && old->st_ctim.tv_sec == new->st_ctim.tv_sec &&
+           old->st_ctim.tv_nsec == new->st_ctim.tv_nsec &&
+           old->st_mtim.tv_sec == new->st_mtim.tv_sec &&
+           old->st_mtim.tv_nsec == new->st_mtim.tv_nsec;
+}
+
 static bool compare_leaves(struct walk *walk, struct pair pair, const char *name, const char *path,
                            struct error *err)
 {
@@ -166,7 +176,7 @@ static bool compare_entries(struct walk *walk, struct pair pair, const char *nam
     if ((!was_leaf && !is_leaf) || !is_wanted(walk, path, name, false))
         return true;
     if (was_leaf && is_leaf)
-        return compare_leaves(walk, pair, name, path, err);
+        return is_same_file(&old, &new) || compare_leaves(walk, pair, name, path, err);
     return note(walk, path, is_leaf ? CHANGE_ADDED : CHANGE_DELETED, err);
 }
 

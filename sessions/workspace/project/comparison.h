@@ -6,7 +6,7 @@
 #include "protocol/base/error.h"
 
 /* Finds the files and links in which two trees differ, as leaf.h judges them. It reads their
- * bytes, since a jail can set any time. */
+ * bytes, since a jail can set a file's mtime, unless both trees have the very same file. */
 
 enum change_kind {
     CHANGE_ADDED,
