@@ -65,21 +65,53 @@ bool folder_backup_begin(struct folder_backup *backup, const struct runtime *run
                       "the folder could not be backed up, which --files ro or --no-backup skips");
 }
 
-void folder_backup_end(struct folder_backup *backup)
+/* Without that option, cp would write through a link that the code has left. */
+static void say_how_to_undo(size_t count, const char *copy, const char *folder)
 {
-    AUTO_STRINGS struct string_list kept = {0};
-    AUTO_FREE char *copy = TAKE(backup->copy);
-
-    if (backup->backup)
-        backup_finish(TAKE(backup->backup), &kept);
-    if (kept.count == 0)
-        return;
-
-    /* Without that option, cp would write through a link that the code has left. */
     AUTO_FREE char *from = cli_quote(copy);
-    AUTO_FREE char *to = cli_quote(backup->folder);
+    AUTO_FREE char *to = cli_quote(folder);
+
     fprintf(stderr,
             "cellblock: the code replaced or deleted %zu %s. To undo that:\n"
             "  cp -R --remove-destination %s/. %s\n",
-            kept.count, kept.count == 1 ? "file" : "files", from, to);
+            count, count == 1 ? "file" : "files", from, to);
+}
+
+static void report_shortage(const struct held_outcome *held, const char *folder)
+{
+    if (held->stopper) {
+        AUTO_FREE char *name = cli_quote(held->stopper);
+
+        fprintf(stderr,
+                "cellblock: the code was stopped before it could write to %s, for whose backup "
+                "there was no room or no time; --no-backup lets it\n",
+                name);
+    }
+    if (held->moved.count > 0) {
+        AUTO_FREE char *path = path_resolve(folder, held->rescue);
+        AUTO_FREE char *rescue = cli_quote(path);
+
+        fprintf(stderr,
+                "cellblock: for lack of room elsewhere, %zu of the files that the code replaced or "
+                "deleted %s in %s\n",
+                held->moved.count, held->moved.count == 1 ? "is" : "are", rescue);
+    }
+    for (size_t i = 0; i < held->lost.count; i++) {
+        AUTO_FREE char *name = cli_quote(held->lost.items[i]);
+
+        fprintf(stderr, "cellblock: the old %s could not be kept\n", name);
+    }
+}
+
+void folder_backup_end(struct folder_backup *backup)
+{
+    AUTO_STRINGS struct string_list kept = {0};
+    CLEANUP(held_outcome_clear) struct held_outcome held = {0};
+    AUTO_FREE char *copy = TAKE(backup->copy);
+
+    if (backup->backup)
+        backup_finish(TAKE(backup->backup), &kept, &held);
+    report_shortage(&held, backup->folder);
+    if (kept.count > 0)
+        say_how_to_undo(kept.count, copy, backup->folder);
 }

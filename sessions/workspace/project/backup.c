@@ -2,7 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/statvfs.h>
 #include <time.h>
 #include <unistd.h>
@@ -16,6 +19,10 @@
 #include "sessions/workspace/project/leaf.h"
 #include "sessions/workspace/project/names.h"
 
+/* How much is copied beforehand, of which each file counts for the second at least. */
+#define COPIED_BYTES ((int64_t)(128 * MIB))
+#define FILE_COST_BYTES ((int64_t)(64 * KIB))
+
 enum {
     COARSEST_CLOCK_S = 2 /* of any file system */
 };
@@ -23,6 +30,7 @@ enum {
 /* What tells, without reading it, that a file has not changed. */
 struct mark {
     bool is_copied;
+    bool is_held;
     ino_t inode;
     struct timespec changed_at;
 };
@@ -34,6 +42,7 @@ struct backup {
     time_t taken_at;
     struct change_list files;
     struct mark *marks;
+    struct held_files *held;
 };
 
 static void backup_free(struct backup *backup)
@@ -54,20 +63,71 @@ static bool is_wanted(const char *path, const char *name, bool is_directory, con
     return !(is_directory && name_is_cache(name)) && !string_list_has(plan->omitted, absolute);
 }
 
-static void measure(const struct backup *backup, const struct backup_plan *plan,
-                    size_t unreadable_count)
+struct size {
+    size_t index;
+    int64_t bytes;
+};
+
+static int compare_sizes(const void *a, const void *b)
 {
-    int64_t bytes = 0;
+    int64_t one = ((const struct size *)a)->bytes, other = ((const struct size *)b)->bytes;
+
+    return (one < other) - (one > other);
+}
+
+/* The largest comes first. */
+static struct size *measure(const struct backup *backup, size_t *unreadable_count)
+{
+    struct size *sizes = alloc_zeroed((backup->files.count + 1) * sizeof(*sizes));
 
     for (size_t i = 0; i < backup->files.count; i++) {
         AUTO_LEAF(leaf);
 
+        sizes[i].index = i;
         if (leaf_open(&leaf, backup->folder_fd, backup->files.items[i].path))
-            bytes += leaf.info.st_blocks * 512;
+            sizes[i].bytes = leaf.info.st_blocks * S_BLKSIZE;
         else
-            unreadable_count += errno == EACCES;
+            *unreadable_count += errno == EACCES;
     }
-    plan->on_measured(bytes, unreadable_count);
+    qsort(sizes, backup->files.count, sizeof(*sizes), compare_sizes);
+    return sizes;
+}
+
+static bool shares_blocks(const struct backup *backup, size_t index)
+{
+    AUTO_CLOSE int fd = openat(backup->copy_fd, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    AUTO_LEAF(leaf);
+
+    return leaf_open(&leaf, backup->folder_fd, backup->files.items[index].path) &&
+           ioctl(fd, FICLONE, leaf.file.fd) == 0;
+}
+
+/* Holds the largest files, until the rest are quick to copy. Returns the size of the rest. */
+static int64_t hold_largest(struct backup *backup, const struct size *sizes, int64_t reserve_bytes)
+{
+    int64_t bytes = 0, cost = 0, budget = COPIED_BYTES;
+    struct statvfs disk;
+
+    for (size_t i = 0; i < backup->files.count; i++) {
+        bytes += sizes[i].bytes;
+        cost += MAX(sizes[i].bytes, FILE_COST_BYTES);
+    }
+    if (fstatvfs(backup->copy_fd, &disk) == 0 && disk.f_blocks > 0)
+        budget = MIN(budget, ((int64_t)(disk.f_bavail * disk.f_frsize) - reserve_bytes) / 2);
+    if (cost > budget && bytes > 0 && shares_blocks(backup, sizes[0].index))
+        return 0;
+    for (size_t i = 0; i < backup->files.count && cost > budget; i++) {
+        const char *path = backup->files.items[sizes[i].index].path;
+        AUTO_LEAF(leaf);
+
+        if (leaf_open(&leaf, backup->folder_fd, path) &&
+            held_files_add(backup->held, path, &leaf)) {
+            backup->marks[sizes[i].index].is_held = true;
+            bytes -= sizes[i].bytes;
+            cost -= MAX(sizes[i].bytes, FILE_COST_BYTES);
+        }
+    }
+    return bytes;
 }
 
 /* Room is not asked for beforehand, since a copy that shares its blocks takes none. */
@@ -89,7 +149,7 @@ static bool copy_one(struct backup *backup, size_t index, int64_t reserve_bytes)
     if (fd < 0 || !leaf_copy(&leaf, fd, name, leaf.info.st_mode) ||
         utimensat(fd, name, times, AT_SYMLINK_NOFOLLOW) < 0 || fstatvfs(fd, &disk) < 0)
         return false;
-    backup->marks[index] = (struct mark){true, leaf.info.st_ino, leaf.info.st_ctim};
+    backup->marks[index] = (struct mark){true, false, leaf.info.st_ino, leaf.info.st_ctim};
     errno = ENOSPC;
     return disk.f_blocks == 0 || (int64_t)(disk.f_bavail * disk.f_frsize) >= reserve_bytes;
 }
@@ -107,10 +167,16 @@ static bool fill(struct backup *backup, const struct backup_plan *plan, struct e
         return error_errno(err, "make %s", plan->copy);
     if (!comparison_run(&all, -1, backup->folder_fd, &backup->files, err))
         return false;
-    measure(backup, plan, unreadable_count);
+
+    AUTO_FREE struct size *sizes = measure(backup, &unreadable_count);
+
     backup->marks = alloc_zeroed((backup->files.count + 1) * sizeof(*backup->marks));
+    backup->held = held_files_new(backup->folder_fd, backup->copy_fd, plan->reserve_bytes);
+    plan->on_measured(hold_largest(backup, sizes, plan->reserve_bytes), unreadable_count);
+    if (!held_files_watch(backup->held, err))
+        return false;
     for (size_t i = 0; i < backup->files.count; i++) {
-        if (!copy_one(backup, i, plan->reserve_bytes))
+        if (!backup->marks[i].is_held && !copy_one(backup, i, plan->reserve_bytes))
             return place_explain(err, backup->files.items[i].path);
     }
     return true;
@@ -123,6 +189,11 @@ struct backup *backup_take(const struct backup_plan *plan, struct error *err)
     *backup = (struct backup){alloc_string(plan->copy), -1, -1, .taken_at = time(NULL)};
     if (fill(backup, plan, err))
         return backup;
+
+    CLEANUP(held_outcome_clear) struct held_outcome outcome = {0};
+
+    if (backup->held)
+        held_files_finish(backup->held, &outcome);
     tree_remove(AT_FDCWD, plan->copy, &(struct error){0});
     backup_free(backup);
     return NULL;
@@ -136,7 +207,8 @@ static bool is_unchanged(const struct backup *backup, const char *path, const st
 
     if (!leaf_open(&now, backup->folder_fd, path))
         return false;
-    if (now.info.st_ino == mark->inode && now.info.st_ctim.tv_sec == mark->changed_at.tv_sec &&
+    if (!mark->is_held && now.info.st_ino == mark->inode &&
+        now.info.st_ctim.tv_sec == mark->changed_at.tv_sec &&
         now.info.st_ctim.tv_nsec == mark->changed_at.tv_nsec &&
         mark->changed_at.tv_sec < backup->taken_at - COARSEST_CLOCK_S)
         return true;
@@ -144,8 +216,14 @@ static bool is_unchanged(const struct backup *backup, const char *path, const st
            are_alike;
 }
 
-void backup_finish(struct backup *backup, struct string_list *kept)
+void backup_finish(struct backup *backup, struct string_list *kept, struct held_outcome *held)
 {
+    held_files_finish(backup->held, held);
+    for (size_t i = 0; i < held->copied.count; i++) {
+        const struct change *file = change_list_find(&backup->files, held->copied.items[i]);
+
+        backup->marks[file - backup->files.items].is_copied = true;
+    }
     for (size_t i = 0; i < backup->files.count; i++) {
         const char *path = backup->files.items[i].path;
 

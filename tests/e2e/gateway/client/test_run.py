@@ -9,6 +9,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from support.cli import WAIT, printed, tagged
+from support.limits import on_altered_host
 
 ATTEMPT = """
 import errno, os
@@ -106,6 +107,62 @@ def test_what_a_notebook_replaces_or_deletes_can_be_had_back(cli):
     assert os.readlink(cli.folder / "link") == "untouched"
     assert (cli.scratch.home / "outside").read_text() == "../outside"
     assert cli.saved().cells[0].execution_count == 1
+
+
+@pytest.mark.parametrize("user", [pytest.param("root", marks=pytest.mark.long), "ordinary"])
+def test_a_large_folder_is_copied_only_where_it_is_changed(cli):
+    for number in range(2100):
+        cli.scratch.write(cli.folder / f"many/{number}", "")
+    names = ["written", "emptied", "deleted", "moved", "replaced", "opened", "read"]
+    before = {name: name.encode() * 5000 for name in names}
+    for name, data in before.items():
+        cli.scratch.write(cli.folder / name, data)
+    cli.notebook(
+        "import os; open('written', 'r+').write('X'); open('emptied', 'w'); os.remove('deleted')\n"
+        "os.rename('moved', 'replaced'); open('replaced', 'a').write('X')\n"
+        "open('opened', 'r+').close(); assert os.stat('read').st_nlink == 1; open('read').read()"
+    )
+
+    notice, command = cli("run", "n.ipynb").log.splitlines()
+
+    assert "replaced or deleted 5 files" in notice
+    assert (cli.folder / "emptied").read_bytes() == b""
+    cli.scratch.run("sh", "-c", command)
+    assert {name: (cli.folder / name).read_bytes() for name in names} == before
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("user", ["root"])
+def test_a_folder_that_is_too_large_to_copy_loses_nothing(cli):
+    state = cli.scratch.home / ".local/state/cellblock"
+    state.mkdir(parents=True)
+    on_altered_host(cli.scratch, f"mount -t tmpfs -o size=16m,mode=700 disk {state}")
+    config = cli.scratch.write("config.json", json.dumps({"disk_reserve_mb": 1}))
+    data = os.urandom((17 << 20) + 1)
+    for name in ("deleted", "moved", "written"):
+        cli.scratch.write(cli.folder / name, data)
+    cli.notebook("import os; os.remove('deleted'); os.rename('moved', 'b')", "open('written', 'w')")
+
+    log = cli("run", "n.ipynb", "--config", config, status=125).log
+
+    assert "stopped before it could write to written" in log.replace("'", "")
+    [rescue] = cli.folder.glob("cellblock-replaced-*")
+    assert f"2 of the files that the code replaced or deleted are in {rescue}" in log
+    for path in (rescue / "deleted", rescue / "moved", cli.folder / "written"):
+        assert path.read_bytes() == data
+
+
+@pytest.mark.long
+def test_a_notebook_can_run_on_a_copy_of_its_folder(cli):
+    cli.scratch.write(cli.folder / "a", "mine\n")
+    cli.notebook("open('a', 'a').write('more\\n')")
+
+    log = cli("run", "n.ipynb", "--mount", ".:/project:cow").log
+
+    assert (cli.folder / "a").read_text() == "mine\n" and cli.saved().cells[0].execution_count == 1
+    assert "1 change in /project was not applied" in log
+    cli.scratch.run("sh", "-c", log.splitlines()[-1])
+    assert (cli.folder / "a").read_text() == "mine\nmore\n"
 
 
 @pytest.mark.long
