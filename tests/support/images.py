@@ -9,6 +9,7 @@ import platform
 import re
 import shutil
 import subprocess
+import sys
 import tarfile
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,7 @@ from .host import require, wait_for
 
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 GLIBC = ("m", "dl", "pthread", "rt", "util", "resolv")
+UNPACKED_REGISTRY = Path(sys.prefix).parent / "registry/usr/bin/docker-registry"
 TYPE = "application/vnd.oci.image"
 
 
@@ -114,9 +116,10 @@ class Registry:
     """Debian's docker-registry, on a free port of the loopback. `settings` join its config."""
 
     def __init__(self, scratch, http=None, **settings):
-        program = require(
-            shutil.which("docker-registry") or shutil.which("registry"), "docker-registry"
-        )
+        program = shutil.which("docker-registry") or shutil.which("registry")
+        if not program:  # a copy, since the checkout may be closed to the scratch's user
+            require(UNPACKED_REGISTRY.exists(), "docker-registry")
+            program = shutil.copy(UNPACKED_REGISTRY, scratch.path / "docker-registry")
         config = {
             "version": "0.1",
             "storage": {"filesystem": {"rootdirectory": str(scratch.home / "registry")}},

@@ -121,6 +121,18 @@ def test_llhttp_is_unpacked_where_apt_has_none_and_only_if_it_is_the_pinned_file
     assert not any("install" in call for call in machine.calls)
 
 
+def test_the_registry_is_only_unpacked_since_installing_it_starts_a_service(machine, scratch):
+    program = "registry/usr/bin/docker-registry"
+    scratch.write("packaging/debian/b.txt", f"docker-registry command ENVS/{program}\n")
+    machine.fake("sudo", '"$@"')
+    machine.fake("apt-get", 'case "$*" in *download*) : >docker-registry.deb; esac')
+    machine.fake("dpkg-deb", f"mkdir -p usr/bin; cp {machine.bin}/sudo ../{program}")
+
+    assert "unpacking docker-registry" in machine.setup("packages", "b")
+    assert machine.setup("packages", "b") == ""
+    assert not any("install" in call for call in machine.calls)
+
+
 def test_conda_uses_only_conda_forge_and_runs_again_when_the_list_changes(machine, scratch):
     machine.fake("mamba", 'mkdir -p "$5/conda-meta"')
     machine.setup("python", "a", "env")
