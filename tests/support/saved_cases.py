@@ -91,9 +91,29 @@ UserId = typing.NewType('UserId', int)
 unit = 1; square = Square(3); area = square.area; box = Box(); box.item = square
 points = {Point(1): Planet.EARTH}; row = Row(1); pair = Pair(1, Level.LOW | Level.HIGH)
 counts = collections.defaultdict(lambda: unit)
+class Plugin:
+    names = []
+    def __init_subclass__(cls, name): Plugin.names.append(name)
+class Counted(type):
+    made = 0
+    def __init__(cls, *_, **__): Counted.made += 1
+class First(Plugin, metaclass=Counted, name='first'): pass
+class Doubling(collections.OrderedDict):
+    def __setitem__(self, key, item): super().__setitem__(key, item * 2)
+class Dotted(dict):
+    def __init__(self): self.__dict__ = self
+class Log(list):
+    def append(self, item): super().append((self.tag, item))
+doubling = Doubling(a=1, b=2); doubling.move_to_end('a'); dotted = Dotted(); dotted.me = dotted
+entries = Log(); entries.tag = 't'; entries.append(1)
 """,
         """
 unit = 2
+class Second(First, name='second'): pass
+assert (Plugin.names, Counted.made) == (['first', 'second'], 2)
+dotted.new = 1; entries.append(2)
+assert list(doubling.items()) == [('b', 4), ('a', 2)] and dotted['me']['new'] == 1
+assert entries == [('t', 1), ('t', 2)]
 assert isinstance(square, Shape) and type(square) is Square and box.item is square is area.__self__
 assert (area(), square.edge, square.describe(), Square.made) == (18, 12, 'square shape', 1)
 assert Square.Corner.__qualname__ == 'Square.Corner' and inspect.isabstract(Shape)
@@ -345,6 +365,10 @@ predicted = [each.fit(X, y).predict_proba(X) for each in models]
 fitted = sm.OLS(y, X).fit(); sparse = scipy.sparse.csr_matrix(X); symbol = sympy.Symbol('s')
 formula = sympy.sin(symbol); cube = xarray.DataArray(X, dims=['a', 'b'])
 graph = networkx.path_graph(4)
+def squared(x): return x * x
+rows = pd.DataFrame({'y': X[:, 0], 'x': X[:, 1], 'g': list('abc') * 20})
+by_formula = sm.OLS.from_formula('y ~ C(g) + np.log(x) + center(squared(x))', rows).fit()
+forecast = by_formula.predict(rows[:2]); by_formula.summary()
 @numba.njit
 def jitted(x): return x + 1
 jitted(1)
@@ -354,6 +378,7 @@ assert all((each.predict_proba(X) == was).all() for each, was in zip(models, pre
 assert np.allclose(fitted.params, sm.OLS(y, X).fit().params) and (sparse.toarray() == X).all()
 assert formula.diff(symbol) == sympy.cos(symbol) and cube.sum('b').shape == (60,)
 assert networkx.diameter(graph) == 3 and jitted(2) == 3 and pio.templates.default == 'none'
+assert by_formula.predict(rows[:2]).equals(forecast) and by_formula.summary()
 assert pd.Series([-1]).progress_apply(abs).tolist() == [1]
 """,
     ),

@@ -117,6 +117,7 @@ def _reduce_class(pickler: Pickler, kind: Any) -> Any:
         body["__qualname__"] = kind.__qualname__
         bases = () if type(kind).__name__ == "_TypedDictMeta" else kind.__bases__
         arguments = (*arguments[:2], bases, body, *arguments[4:])
+        make, arguments = rebuild.make_class, (make, arguments)
     return make, arguments, (set_state, state, members), None, None, rebuild.set_class
 
 

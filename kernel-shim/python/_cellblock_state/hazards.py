@@ -65,6 +65,12 @@ def reduce_exception(pickler: Pickler, error: Any) -> Any:
     return make_exception, (kind, error.args), vars(error), None, None, set_dict
 
 
+def reduce_by_members(pickler: Pickler, value: Any) -> Any:
+    """patsy refuses to be pickled, so statsmodels would evaluate a model's formula again as it is
+    loaded, among variables that are not the user's."""
+    return object.__new__, (type(value),), vars(value), None, None, set_dict
+
+
 def _find_sentinel(pickler: Pickler, value: object) -> Any:
     """A library compares a bare `object()` by identity, so it must get its own back."""
     if "sentinels" not in pickler.known:
@@ -82,4 +88,6 @@ def reduce_other(pickler: Pickler, value: Any) -> Any:
     kind = type(value)
     if kind is object:
         return _find_sentinel(pickler, value)
+    if package_of(kind) == "patsy" and hasattr(value, "__dict__"):
+        return reduce_by_members(pickler, value)
     return refuse(pickler, value) if package_of(kind) == "_cellblock" else NotImplemented

@@ -37,6 +37,7 @@ REDUCERS = {
     "sqlite3.Connection": "sqlite_state.reduce_connection",
     "sqlite3.Cursor": "sqlite_state.reduce_cursor",
     "sqlite3.Row": "sqlite_state.reduce_row",
+    "statsmodels.ModelData": "hazards.reduce_by_members",
     "ipywidgets.Widget": "hazards.refuse",
     "subprocess.Popen": "hazards.refuse",
     "threading.Thread": "hazards.refuse",
@@ -57,6 +58,8 @@ REDUCERS = {
     "builtins.dict_values": "hazards.reduce_dict_view",
     "builtins.dict_items": "hazards.reduce_dict_view",
     "builtins.BaseException": "hazards.reduce_exception",
+    "builtins.dict": "containers.reduce",
+    "builtins.list": "containers.reduce",
     "builtins.object": "hazards.reduce_other",
     **dict.fromkeys(definitions.KINDS, "definitions.reduce"),
 }

@@ -94,6 +94,25 @@ def set_dict(target: Any, members: dict[str, Any]) -> None:
     vars(target).update(members)
 
 
+def make_class(make: Any, arguments: tuple[Any, ...]) -> Any:
+    """The hooks that cells wrote ran when it was defined, and what they did was saved."""
+    meta, _, bases = arguments[:3]
+    places = [(each, "__init_subclass__") for base in bases for each in base.__mro__]
+    places += [(each, name) for each in meta.__mro__ for name in ("__new__", "__init__")]
+    hooks = {
+        (kind, name): vars(kind)[name]
+        for kind, name in places
+        if kind.__module__ == "__main__" and name in vars(kind)
+    }
+    try:
+        for kind, name in hooks:
+            type.__delattr__(kind, name)
+        return make(*arguments)
+    finally:
+        for (kind, name), hook in hooks.items():
+            type.__setattr__(kind, name, hook)
+
+
 def set_class(kind: Any, state: tuple[Any, Any, dict[str, Any]]) -> None:
     set_state, attributes, members = state
     set_state(kind, attributes)

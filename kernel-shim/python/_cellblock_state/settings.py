@@ -151,6 +151,34 @@ def _print_options(numpy: Any) -> Call:
     return _call("numpy", "set_printoptions", **options)
 
 
+def _colour_codes(_: Any) -> Call:
+    colours = sys.modules["matplotlib.colors"].get_named_colors_mapping()
+    return Call(set_colour_codes, {code: colours[code] for code in "bgrmyck"})
+
+
+def set_colour_codes(codes: dict[str, Any]) -> None:
+    for code, colour in codes.items():
+        import_module("matplotlib.colors").get_named_colors_mapping()[code] = colour
+
+
+def _integer_digits(_: Any) -> Call | None:
+    read = getattr(sys, "get_int_max_str_digits", None)
+    return _call("sys", "set_int_max_str_digits", read()) if read else None
+
+
+def _polars_options(polars: Any) -> Call | None:
+    """Most are in the environment."""
+    names = ("fmt_float", "float_precision", "thousands_separator", "decimal_separator")
+    state = polars.Config.state()
+    return Call(set_polars_options, {name: state[f"set_{name}"] for name in names})
+
+
+def set_polars_options(options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        if value not in (None, ""):
+            getattr(import_module("polars").Config, f"set_{name}")(value)
+
+
 # Each applies if its module is imported. Random state is last, since an import may draw on it.
 SETTINGS: list[tuple[str, str, Callable[[Any], Call | None]]] = [
     ("duckdb", "DuckDB's default connection", _default_connection),
@@ -160,6 +188,10 @@ SETTINGS: list[tuple[str, str, Callable[[Any], Call | None]]] = [
     ("locale", "the locale", lambda m: Call(m.setlocale, m.LC_ALL, m.setlocale(m.LC_ALL))),
     ("pandas", "pandas' options", _pandas_options),
     ("matplotlib", "Matplotlib's rcParams", _matplotlib_options),
+    ("seaborn", "seaborn's colour codes", _colour_codes),
+    ("polars", "Polars' options", _polars_options),
+    ("csv", "csv's field size limit", lambda m: Call(m.field_size_limit, m.field_size_limit())),
+    ("sys", "the limit on an integer's digits", _integer_digits),
     ("numpy", "NumPy's print options", _print_options),
     ("numpy", "NumPy's error handling", lambda m: _call("numpy", "seterr", **m.geterr())),
     ("decimal", "decimal's context", lambda m: _call("decimal", "setcontext", m.getcontext())),
@@ -170,6 +202,11 @@ SETTINGS: list[tuple[str, str, Callable[[Any], Call | None]]] = [
     ),
     ("torch", "PyTorch's default type", lambda m: Call(m.set_default_dtype, m.get_default_dtype())),
     ("torch", "PyTorch's grad mode", lambda m: Call(m.set_grad_enabled, m.is_grad_enabled())),
+    (
+        "torch._tensor_str",
+        "PyTorch's print options",
+        lambda m: _call("torch", "set_printoptions", **vars(m.PRINT_OPTS)),
+    ),
     ("logging", "logging's set-up", _logging),
     ("warnings", "the filters of warnings", _warning_filters),
     ("torch", "PyTorch's random state", lambda m: Call(m.set_rng_state, m.get_rng_state())),
