@@ -1870,7 +1870,7 @@ components:
           kind:
             enum:
               [thread, task, process, socket, file, variable, variables, setting, database, mount,
-               command, checkpoint]
+               command, checkpoint, graph]
           reason: {type: string}
           name: {type: string}
     CheckpointName:
