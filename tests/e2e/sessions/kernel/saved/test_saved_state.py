@@ -75,7 +75,8 @@ class Crashes:
 refuses, exits, crashes = Refuses(), Exits(), Crashes()
 import fractions
 fractions.Fraction.__reduce__ = lambda _: ctypes.string_at(0); trusted = [fractions.Fraction(1)]
-os.system('sleep 600 & touch /tmp/scratch /tmp/"unnamed"')
+os.system('sleep 600 & until grep -qx sleep /proc/$!/comm; do :; done')
+os.system('touch /tmp/scratch /tmp/"unnamed"')
 lite = sqlite3.connect(':memory:'); lite.execute('CREATE TABLE t (x)')
 lite.execute('INSERT INTO t VALUES (1), (2)'); lite.create_function('mine', 0, int)
 unread = lite.execute('SELECT * FROM t')
