@@ -23,7 +23,7 @@ def reduce_frame(pickler: Pickler, frame: Any) -> Any:
         for name, each in vars(frame).items()
         if name[0] != "_" and not hasattr(type(frame), name)
     }
-    reduced = frame.__reduce_ex__(5) if own else ()
+    reduced: Any = frame.__reduce_ex__(5) if own else ()
     if len(reduced) < 3 or type(reduced[2]) is not dict:
         return NotImplemented
     return (*reduced[:2], {**own, **reduced[2]}, *reduced[3:])

@@ -56,7 +56,7 @@ def reduce_weak_reference(pickler: Pickler, reference: Any) -> Any:
 
 def reduce_exception(pickler: Pickler, error: Any) -> Any:
     """pickle would give its message to an __init__ that takes something else."""
-    kind = type(error)
+    kind: Any = type(error)
     is_usual = kind.__reduce__ is BaseException.__reduce__
     if not is_usual or kind.__reduce_ex__ is not object.__reduce_ex__:
         return NotImplemented
