@@ -30,7 +30,8 @@ def stop(session):
 
 
 def resume(session):
-    return {each["name"] for each in session.post("/resume").expect(200).json["not_carried"]}
+    woken = session.post("/resume", timeout=160).expect(200).json
+    return {each["name"] for each in woken["not_carried"]}
 
 
 def saved_file(session):
