@@ -42,9 +42,10 @@ def check_life(notebook, language):
 
     # Taking turns shows that an unanswered prompt leaves no answer behind for the next.
     for name in ("Ada", "Bo", "Cy") if language.ask else ():
-        unanswered = notebook.execute(language.ask)
-        assert (unanswered["status"], unanswered["state_lost"]) == ("error", False)
-        assert 'more input than "inputs"' in unanswered["text"]
+        if not language.ends_on_interrupt:  # which is how a prompt is left unanswered
+            unanswered = notebook.execute(language.ask)
+            assert (unanswered["status"], unanswered["state_lost"]) == ("error", False)
+            assert 'more input than "inputs"' in unanswered["text"]
         assert notebook.run(language.ask, inputs=[name])["stdout"] == f"{name}\n"
 
     stopped = notebook.execute(language.spin, timeout_s=0.5)
