@@ -23,7 +23,7 @@ bool overlay_recovery_mount(struct manager *manager, const char *session_id, str
            error_wrap(err, "mount its files again");
 }
 
-/* One that is deleted is left to the cleaner. */
+/* One that is deleted is left to the cleaner, which may be clearing the others' cgroups too. */
 static void list_stopped(struct manager *manager, struct string_list *stopped)
 {
     AUTO_STRINGS struct string_list ids = {0};
@@ -35,7 +35,7 @@ static void list_stopped(struct manager *manager, struct string_list *stopped)
             manager->store, SQL("SELECT 1 FROM sessions WHERE id = ? AND deleted", SQL_TEXT(id)));
 
         if (uuid_is_valid(id) && !rows_next(&deleted) && !manager_find_session(manager, id) &&
-            !manager_is_stopping(manager, id))
+            !teardown_is_under_way(manager->teardowns, id))
             string_list_add(stopped, id);
     }
 }

@@ -5,6 +5,7 @@ import http.client
 import os
 from pathlib import Path
 
+import psutil
 import pytest
 
 from support import wait_for
@@ -340,6 +341,24 @@ def test_overlays_outlast_the_gateway(dynasty):
     assert fork.files.read("work/d/sent") == b"sent"
     wait_for(lambda: not (dynasty.state_dir / "overlays" / fork.id).exists(), "its flattening")
     assert describe(workspace_of(fork) / "work") == tree
+
+
+@pytest.mark.long
+@as_root
+@pytest.mark.parametrize("loses_store", [False, True])
+def test_an_overlay_is_flattened_after_a_reboot(dynasty, loses_store):
+    fork = prepare(lambda: Session.create(dynasty.first)).fork()
+    tree = fork.value("os.rename('work/dir', 'work/d'); seen('work')")
+    dynasty.end()
+    for member in dynasty.members():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            member.kill()
+    wait_for(lambda: not dynasty.members(), "every process to end")
+    for path in dynasty.state_dir.glob("store.db*") if loses_store else ():
+        path.unlink()
+    dynasty.begin()
+    wait_for(lambda: not (dynasty.state_dir / "overlays" / fork.id).exists(), "its flattening")
+    assert describe(dynasty.state_dir / "workspaces" / fork.id / "work") == tree
 
 
 @pytest.mark.long
