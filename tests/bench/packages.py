@@ -15,6 +15,7 @@ from .rows import Row, elapsed_ms, summary
 from .starts import SETTLE_S, Api
 from .wires import ZeroMqWire
 
+TEMPLATE_S = 4  # the first start leaves its template still being built
 MODULES = 200
 MODULE = "".join(f"def f{n}(x):\n    return [x + {n} for _ in range(3)]\n" for n in range(100))
 
@@ -69,7 +70,7 @@ def packages(routes, scale):
         for _ in range(scale(5)):
             name = publish(index)
             for samples in (first, second):
-                time.sleep(SETTLE_S)
+                time.sleep(SETTLE_S if samples is first else TEMPLATE_S)
                 samples["cellblock"].append(time_session(api, name))
                 time.sleep(SETTLE_S)
                 samples["direct"].append(time_uv(scratch, index, name))
