@@ -127,8 +127,8 @@ bool unsent_take_copies(struct unsent *unsent, struct bytes output)
 {
     bool has_any = false;
 
-    for (struct bytes piece;
-         take_until(&output, MARK, &piece) && take_until(&output, MARK, &piece);) {
+    for (struct bytes before, piece;
+         take_until(&output, MARK, &before) && take_until(&output, MARK, &piece);) {
         if (skip(&piece, BYTES("held "))) {
             buffer_clear(&unsent->held);
             buffer_append(&unsent->held, piece);
