@@ -10,6 +10,7 @@
 #include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -182,6 +183,12 @@ static const struct filter_rule entering[] = {
     {"seccomp", EPERM, {ARG_HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}},
 };
 
+/* Where it stands in for a cgroup, the soft limit is the session's: see jail/rlimits.h. */
+static const struct filter_rule process_limit[] = {
+    {"setrlimit", EPERM, {ARG_INT_IS(0, RLIMIT_NPROC)}},
+    {"prlimit64", EPERM, {ARG_INT_IS(1, RLIMIT_NPROC), ARG_IS_NOT(2, 0)}},
+};
+
 #define SOCKET_OPTIONS "getsockopt setsockopt"
 
 /* What else CAP_NET_ADMIN and CAP_NET_RAW would open up. */
@@ -219,7 +226,7 @@ static const struct filter_rule network_setup[] = {
 struct particular {
     struct filter_rule rules[ARRAY_LEN(preallocation) + ARRAY_LEN(network_setup) +
                              ARRAY_LEN(setgid_modes) + ARRAY_LEN(setuid_modes) +
-                             ARRAY_LEN(netlink) + ARRAY_LEN(entering)];
+                             ARRAY_LEN(netlink) + ARRAY_LEN(entering) + ARRAY_LEN(process_limit)];
     size_t count;
 };
 
@@ -270,6 +277,8 @@ static struct particular choose(const struct jail_limits *limits, bool is_superv
         is_supervised ? (struct particular){.count = 0} : choose_delicate(limits);
 
     include(&part, entering, ARRAY_LEN(entering));
+    if (limits->processes > 0)
+        include(&part, process_limit, ARRAY_LEN(process_limit));
     if (limits->forbid_fallocate)
         include(&part, preallocation, ARRAY_LEN(preallocation));
     if (limits->allow_fork)

@@ -37,7 +37,7 @@ struct request {
 struct requests {
     struct deadlines *clock;
     struct outbox *outbox;
-    size_t output_bytes;
+    const size_t *output_bytes;
     struct output_sink sink;
     void (*on_overrun)(enum overrun overrun, void *context);
     void *context;
@@ -216,7 +216,7 @@ static void relay_published(struct requests *requests, struct request *request,
 {
     request->silent_ticks = 0;
     if (message_is(message, "stream")) {
-        output_limit_pass(&request->output, requests->output_bytes, message, &requests->sink);
+        output_limit_pass(&request->output, *requests->output_bytes, message, &requests->sink);
         return;
     }
     if (message_is_status(message, "busy") && !request->started) {
@@ -270,7 +270,7 @@ void requests_relay_text(struct requests *requests, const char *stream, struct b
 
     AUTO_MESSAGE struct message *message =
         compose_stream(&requests->outbox->author, blob_bytes(request->header), stream, text);
-    output_limit_pass(&request->output, requests->output_bytes, message, &requests->sink);
+    output_limit_pass(&request->output, *requests->output_bytes, message, &requests->sink);
 }
 
 void requests_report_fault(struct requests *requests, enum channel channel,
@@ -350,7 +350,8 @@ static void publish(struct message *message, void *outbox)
     outbox_send(outbox, message, 0);
 }
 
-struct requests *requests_new(struct deadlines *clock, struct outbox *outbox, size_t output_bytes,
+struct requests *requests_new(struct deadlines *clock, struct outbox *outbox,
+                              const size_t *output_bytes,
                               void (*on_overrun)(enum overrun overrun, void *context),
                               void *context)
 {

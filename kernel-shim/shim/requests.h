@@ -15,7 +15,9 @@ enum overrun {
     OVERRUN_GRACE,    /* and has still not stopped */
 };
 
-struct requests *requests_new(struct deadlines *clock, struct outbox *outbox, size_t output_bytes,
+/* `output_bytes` outlives it, and may change. */
+struct requests *requests_new(struct deadlines *clock, struct outbox *outbox,
+                              const size_t *output_bytes,
                               void (*on_overrun)(enum overrun overrun, void *context),
                               void *context);
 void requests_free(struct requests *requests);

@@ -384,7 +384,7 @@ struct slot *slot_new(struct slot_services *services, uint32_t number)
     inbox_init(&slot->inbox);
     slot->outbox = (struct outbox){.uplink = services->uplink, .kernel_number = number};
     slot->requests =
-        requests_new(services->clock, &slot->outbox, services->output_bytes, on_overrun, slot);
+        requests_new(services->clock, &slot->outbox, &services->output_bytes, on_overrun, slot);
     return slot;
 }
 

@@ -83,6 +83,7 @@ void limiter_plan_jail(const struct limiter *limiter, const struct profile *prof
         .file_bytes = limiter->has_quota ? 0 : limits->disk_mb * (int64_t)MIB,
         .processes = counts_processes ? limits->pids + SHIM_THREADS : 0,
         .most_file_bytes = limiter->ceilings.disk_mb * (int64_t)MIB,
+        .most_processes = limiter->ceilings.pids + SHIM_THREADS,
         .open_files = OPEN_FILES,
         .forbid_fallocate = !limiter->has_quota,
         .drops_setuid = profile->drops_setuid,

@@ -15,6 +15,7 @@ struct fork {
     struct operation base; /* its `product` is the new session */
     json_t *limits;
     json_t *metadata;
+    int64_t inherited_processes; /* the RLIMIT_NPROC that its kernel brings from the parent */
     bool with_variables;
     int unfinished;         /* of the jail and the seed, if they are made at the same time */
     bool is_layered;        /* its trees may be overlays, so they come before its jail */
@@ -64,6 +65,31 @@ static void take_ready(struct fork *fork)
     operation_succeed(&fork->base);
 }
 
+static void on_refitted(const struct error *failure, void *context)
+{
+    struct fork *fork = context;
+
+    if (failure)
+        operation_fail(&fork->base, failure);
+    else if (!fork->base.has_failed)
+        take_ready(fork);
+}
+
+/* The jail's filter keeps the kernel from changing that limit itself. */
+static void fit_kernel(struct fork *fork)
+{
+    struct sandbox *sandbox = fork->base.product->sandbox;
+
+    if (!fork->with_variables ||
+        sandbox_jail(sandbox)->limits.processes == fork->inherited_processes) {
+        take_ready(fork);
+        return;
+    }
+    sandbox_cancel(&fork->preparation);
+    fork->preparation = (struct preparation){.done = on_refitted, .context = fork};
+    sandbox_refit(sandbox, &fork->preparation);
+}
+
 static void on_change(enum kernel_change change, void *context)
 {
     struct fork *fork = context;
@@ -71,7 +97,7 @@ static void on_change(enum kernel_change change, void *context)
     struct error err;
 
     if (change == KERNEL_READY) {
-        take_ready(fork);
+        fit_kernel(fork);
         return;
     }
     error_set(&err, ERROR_CONFLICT, "the fork's kernel could not start: %s",
@@ -337,6 +363,7 @@ struct operation *fork_session(struct manager *manager, struct session *parent,
     operation->needs_caller = true;
     fork->seed_socket = -1;
     fork->with_variables = !request->without_variables && operation->kernel;
+    fork->inherited_processes = sandbox_jail(parent->sandbox)->limits.processes;
     fork->limits = limits_to_json(session_limits(parent));
     json_object_update(fork->limits, request->limits);
     fork->metadata = json_incref(

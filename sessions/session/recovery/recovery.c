@@ -111,6 +111,7 @@ static void settle(struct session *session)
 
     session_enter(session, sandbox_is_paused(session->sandbox) ? SESSION_PAUSED : SESSION_RUNNING);
     sandbox_restore_pause(session->sandbox);
+    sandbox_restore_limits(session->sandbox);
     stored_session_save(session);
     for (size_t i = 0; i < kernel_set_count(session->kernels); i++)
         kernel_settle(kernel_set_at(session->kernels, i));

@@ -1,9 +1,11 @@
 """The way into a jail, for a process with one thread that owns its user namespace."""
 
 import array
+import contextlib
 import ctypes
 import errno
 import os
+import resource
 import socket
 
 from cellblock_seed import linux, startup
@@ -54,6 +56,16 @@ def _submit_to_supervisor() -> None:
     os.close(listener)
 
 
+def _take_process_limit() -> None:
+    """Ahead of the jail's filter, which refuses this. A fork is under its parent's already, and
+    gets its own limit from the gateway."""
+    with open("/proc/1/limits", "rb") as file:
+        words = file.read().partition(b"Max processes")[2].split()[:2]
+    soft, hard = (int(word) if word.isdigit() else resource.RLIM_INFINITY for word in words)
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NPROC, (soft, hard))
+
+
 def enter(jail: int) -> None:
     """Takes over `jail`, a pidfd of its init."""
     linux.setns(jail, _NAMESPACES)
@@ -62,6 +74,7 @@ def enter(jail: int) -> None:
         os.chdir(_ROOT_OF_INIT)
         os.chroot(".")
     linux.drop_capabilities()
+    _take_process_limit()
     _submit_to_supervisor()
     with open(f"{_SITE}/filter") as file:
         linux.load_filter(bytes.fromhex(file.read()))

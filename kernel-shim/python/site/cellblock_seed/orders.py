@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from cellblock_seed import entry, packets, threads
 
-_JAIL_LIMITS = (resource.RLIMIT_FSIZE, resource.RLIMIT_NPROC, resource.RLIMIT_NOFILE)
+_JAIL_LIMITS = (resource.RLIMIT_FSIZE, resource.RLIMIT_NOFILE)  # and see entry.py
 _OOM_SCORE = "/proc/self/oom_score_adj"
 
 # Libraries notice a fork by a change of pid, and each jail numbers its processes afresh.
