@@ -1476,6 +1476,16 @@ paths:
                   draining: {type: boolean}
                   exit: {type: boolean}
                   sessions: {type: integer, description: How many are still running.}
+                  move:
+                    type: object
+                    description: Present once sessions are being handed to other nodes.
+                    additionalProperties: false
+                    required: [moved, left, finished, trouble]
+                    properties:
+                      moved: {type: integer, description: "Sessions, snapshots and named workspaces. A workspace counts as one with its sessions."}
+                      left: {type: integer}
+                      finished: {type: boolean, description: Whatever is left has been tried and has failed. It is tried again.}
+                      trouble: {type: [string, "null"], description: Why the latest failure failed.}
         default: {$ref: "#/components/responses/Problem"}
     put:
       operationId: beginDrain
@@ -1488,6 +1498,8 @@ paths:
               type: object
               additionalProperties: false
               properties:
+                move: {type: boolean, default: false, description: "Hand everything to the other nodes of the cluster."}
+                wait_s: {type: number, minimum: 0, maximum: 604800, default: 300, description: "With `move`, how long running work may go on."}
                 exit:
                   description: Whether the gateway exits once its last session has ended.
                   type: [boolean, "null"]

@@ -56,6 +56,7 @@ static bool join_cluster(struct gateway *gateway, struct error *err)
                                               .access = &config->access,
                                               .manager = gateway->runtime.manager,
                                               .max_sessions = config->manager.max_sessions,
+                                              .retention = &config->manager.retention,
                                               .server = gateway->server,
                                               .router = gateway->router,
                                               .jupyter = gateway->jupyter,
@@ -101,7 +102,7 @@ static void quit(void *context)
     if (!gateway->is_serving)
         return;
     gateway->runtime.may_leave_sessions = false;
-    runtime_stop(&gateway->runtime);
+    drain_quit(gateway->operations->drain, gateway->runtime.config->cluster.move_on_quit_s);
 }
 
 static bool open_gateway(struct gateway *gateway, const struct config_sources *sources,
@@ -150,6 +151,8 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
     if (!gateway->server || !join_cluster(gateway, err))
         return false;
     gateway->operations = operations_front_new(runtime, sources, gateway->server, gateway->router);
+    if (gateway->cluster)
+        drain_set_mover(gateway->operations->drain, cluster_mover(gateway->cluster));
 
     const char *address = http_server_address(gateway->server);
     config->access.loopback =

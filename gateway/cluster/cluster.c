@@ -4,13 +4,13 @@
 #include <stdlib.h>
 
 #include "gateway/cluster/dispatch.h"
+#include "gateway/cluster/handover.h"
 #include "gateway/cluster/holdings.h"
+#include "gateway/cluster/intake.h"
 #include "gateway/cluster/outbound.h"
 #include "gateway/cluster/placement.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
-
-#define SANDBOX_HEADER "E2b-Sandbox-Id"
 
 static bool answer_question(const struct call *call, struct error *err)
 {
@@ -26,9 +26,12 @@ static bool answer_question(const struct call *call, struct error *err)
                             .sessions = (int64_t)manager_session_count(node->manager),
                             .max_sessions = node->max_sessions,
                             .has_room = manager_is_ready(node->manager, err),
+                            .is_giving = handover_is_under_way(cluster->handover),
                             .holds = holdings_include(node, call->request),
+                            .has_id = holdings_include_id(node, call->request),
                             .key = holdings_note_key(node, call->request)};
     snprintf(report.name, sizeof(report.name), "%s", node->options->node);
+    intake_answer(cluster->intake, call->request, &report);
     question_answer(&cluster->asker, call->request, &report);
     return true;
 }
@@ -66,19 +69,9 @@ static bool list_nodes(const struct call *call, struct error *err)
     return true;
 }
 
-static void place(const struct forward *forward, const void *unused)
-{
-    const char *sandbox = http_request_header(forward->request, SANDBOX_HEADER);
-
-    if (sandbox)
-        place_by_id(forward, sandbox);
-    else
-        dispatch_by_route(forward);
-}
-
 static bool may_belong_elsewhere(const struct cluster *cluster, struct http_request *request)
 {
-    return http_request_header(request, SANDBOX_HEADER) ||
+    return http_request_header(request, DISPATCH_SANDBOX_HEADER) ||
            router_placement(cluster->setting.router, request);
 }
 
@@ -93,16 +86,22 @@ static void on_request(struct http_request *request, void *context)
         http_respond_problem(request, 421, "misdirected", "this was meant for another node");
         return;
     }
-    if (hop || !may_belong_elsewhere(cluster, request)) {
+    if (hop)
+        outbound_read_hop(hop, &forward.route);
+
+    /* A name that this node was found to hold can only have left if it is giving things away. */
+    bool stays = hop && !forward.route.id.text[0] &&
+                 (forward.route.passes == 0 || !handover_is_under_way(cluster->handover));
+    if (stays || !may_belong_elsewhere(cluster, request)) {
         router_dispatch(request, cluster->setting.router);
         return;
     }
     if (!access_check_source(cluster->setting.access, request))
         return;
     if (members_are_known(cluster->members))
-        place(&forward, NULL);
+        dispatch_place(&forward, NULL);
     else
-        forward_await_members(&forward, place, NULL, 0);
+        forward_await_members(&forward, dispatch_place, NULL, 0);
 }
 
 struct cluster *cluster_new(const struct cluster_setting *setting, struct error *err)
@@ -110,6 +109,7 @@ struct cluster *cluster_new(const struct cluster_setting *setting, struct error 
     static const struct route own_routes[] = {
         {"GET", QUESTION_PATH, ROUTE_PUBLIC, answer_question, NULL},
         {"POST", QUESTION_PATH, ROUTE_PUBLIC, answer_question, NULL},
+        {"POST", INTAKE_PATH, ROUTE_PUBLIC, intake_receive, NULL},
         {"GET", "/cluster/nodes", ROUTE_ADMIN, list_nodes, NULL},
         {0},
     };
@@ -127,7 +127,10 @@ struct cluster *cluster_new(const struct cluster_setting *setting, struct error 
     };
     socket_group_init(&cluster->asker.peering.sockets);
     cluster->members = members_new(&cluster->asker, setting->options, err);
-    if (!cluster->members) {
+    cluster->intake = intake_new(cluster);
+    if (!cluster->members ||
+        !(cluster->moves = moves_open(setting->manager, setting->retention, err)) ||
+        !(cluster->handover = handover_new(cluster, err))) {
         cluster_free(cluster);
         return NULL;
     }
@@ -140,7 +143,17 @@ void cluster_free(struct cluster *cluster)
 {
     if (!cluster)
         return;
+    if (cluster->moves)
+        moves_stop(cluster->moves);
+    handover_free(cluster->handover);
+    intake_free(cluster->intake);
+    moves_free(cluster->moves);
     members_free(cluster->members);
     socket_group_close(&cluster->asker.peering.sockets);
     free(cluster);
+}
+
+struct drain_mover cluster_mover(struct cluster *cluster)
+{
+    return handover_mover(cluster->handover);
 }

@@ -2,6 +2,7 @@
 
 #include "gateway/http/server.h"
 #include "gateway/server/cluster_options.h"
+#include "gateway/server/drain.h"
 #include "gateway/server/router.h"
 #include "sessions/session/public.h"
 
@@ -16,6 +17,7 @@ struct cluster_setting {
     const struct access_options *access;
     struct manager *manager;
     int64_t max_sessions;
+    const struct retention_limits *retention;
     struct http_server *server;
     struct router *router;
     struct registry *jupyter;
@@ -24,3 +26,5 @@ struct cluster_setting {
 
 struct cluster *cluster_new(const struct cluster_setting *setting, struct error *err);
 void cluster_free(struct cluster *cluster);
+
+struct drain_mover cluster_mover(struct cluster *cluster);

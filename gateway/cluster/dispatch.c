@@ -70,7 +70,7 @@ static void on_body(struct http_request *request, struct bytes body, void *conte
     reading_free(reading);
 }
 
-void dispatch_by_route(const struct forward *forward)
+static void dispatch_by_route(const struct forward *forward)
 {
     struct call call = {.request = forward->request};
     const struct placement *placement = router_admit(forward->cluster->setting.router, &call);
@@ -79,7 +79,7 @@ void dispatch_by_route(const struct forward *forward)
         return;
     if (placement->listing) {
         listing_start(forward, placement->listing);
-    } else if (placement->reads_body) {
+    } else if (placement->reads_body && !forward->has_body) {
         struct body_reading *reading = alloc_zeroed(sizeof(*reading));
 
         *reading = (struct body_reading){*forward, call, placement};
@@ -89,4 +89,16 @@ void dispatch_by_route(const struct forward *forward)
     } else {
         locate(*forward, &call, placement);
     }
+}
+
+void dispatch_place(const struct forward *forward, const void *unused)
+{
+    const char *id = forward->route.id.text[0]
+                         ? forward->route.id.text
+                         : http_request_header(forward->request, DISPATCH_SANDBOX_HEADER);
+
+    if (id)
+        place_by_id(forward, id);
+    else
+        dispatch_by_route(forward);
 }

@@ -8,10 +8,12 @@
 #include "gateway/http/answer.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/timer.h"
 
 struct delay {
     struct forward forward;
     struct members_waiter waiter;
+    struct timer *timer;
     void (*proceed)(const struct forward *forward, const void *detail);
     max_align_t detail[];
 };
@@ -47,12 +49,14 @@ static void on_cancel(void *context)
     AUTO_FREE struct delay *delay = context;
 
     members_stop_waiting(&delay->waiter);
+    timer_free(delay->timer);
 }
 
 static void on_fresh(void *context)
 {
     AUTO_FREE struct delay *delay = context;
 
+    timer_free(delay->timer);
     http_request_on_cancel(delay->forward.request, NULL, NULL);
     delay->proceed(&delay->forward, delay->detail);
 }
@@ -69,4 +73,16 @@ void forward_await_members(const struct forward *forward,
         memcpy(delay->detail, detail, size);
     http_request_on_cancel(forward->request, on_cancel, delay);
     members_refresh(forward->cluster->members, &delay->waiter, on_fresh, delay);
+}
+
+void forward_await_time(const struct forward *forward, int64_t delay_ms,
+                        void (*proceed)(const struct forward *forward, const void *detail))
+{
+    struct delay *delay = alloc_zeroed(sizeof(*delay));
+
+    delay->forward = *forward;
+    delay->proceed = proceed;
+    delay->timer = timer_new(forward->cluster->setting.loop, on_fresh, delay);
+    timer_start(delay->timer, delay_ms);
+    http_request_on_cancel(forward->request, on_cancel, delay);
 }

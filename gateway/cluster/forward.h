@@ -2,6 +2,7 @@
 
 #include "gateway/cluster/cluster.h"
 #include "gateway/cluster/members.h"
+#include "gateway/cluster/outbound.h"
 
 struct cluster {
     struct cluster_setting setting;
@@ -9,6 +10,10 @@ struct cluster {
     struct uuid instance;
     struct asker asker;
     struct members *members;
+    struct moves *moves;
+    struct handover *handover;
+    struct intake *intake;
+    size_t followers; /* requests under way that were passed on after what has moved */
 };
 
 /* A client's request on its way to a node. Whoever is given one takes over the request, and its
@@ -19,6 +24,8 @@ struct forward {
     bool has_body; /* it has been read, to find the way */
     struct bytes body;
     struct bytes rpc_id; /* for a request of MCP's, whose errors must be JSON-RPC */
+    struct outbound_route route;
+    bool may_follow; /* it is for an id or a name, which may leave the node that it is sent to */
 
     /* Optional. Takes the forward back, untouched, if its last node could not be connected to. */
     void (*on_unreachable)(const struct forward *forward, uint32_t tag);
@@ -35,3 +42,7 @@ void forward_refuse_for(const struct forward *forward, const char *node, const c
 void forward_await_members(const struct forward *forward,
                            void (*proceed)(const struct forward *forward, const void *detail),
                            const void *detail, size_t size);
+
+/* The same, after a delay, and with no detail. */
+void forward_await_time(const struct forward *forward, int64_t delay_ms,
+                        void (*proceed)(const struct forward *forward, const void *detail));

@@ -6,6 +6,7 @@
 #include "gateway/cluster/placement.h"
 #include "gateway/cluster/relay.h"
 #include "gateway/fronts/common/argument.h"
+#include "gateway/fronts/common/placements.h"
 #include "gateway/http/answer.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
@@ -30,6 +31,7 @@ struct listing {
     int64_t room;
     struct buffer items;
     json_t *status;
+    json_t *seen; /* for each item's id or name, the tag of the node that gave it */
     struct string_list silent;
 };
 
@@ -41,6 +43,7 @@ static void listing_free(void *context)
     free(listing->after);
     buffer_clear(&listing->items);
     json_decref(listing->status);
+    json_decref(listing->seen);
     string_list_clear(&listing->silent);
     free(listing);
 }
@@ -145,8 +148,9 @@ static void advance(struct listing *listing)
         return;
     }
     choose_parameters(listing, &parameters);
-    outbound_write(&(struct outbound){listing->forward.request, next->tag, &parameters, &BYTES("")},
-                   &text);
+    outbound_write(
+        &(struct outbound){listing->forward.request, next->tag, &parameters, &BYTES(""), NULL},
+        &text);
     listing->fetch = fetch_start(
         &(struct fetch_plan){&cluster->asker.peering, next->peer, "GET", buffer_bytes(&text),
                              MAX_LISTING_BYTES - listing->items.len, on_page, listing});
@@ -174,6 +178,22 @@ static bool add_status(struct listing *listing, struct bytes body)
     return more != NULL;
 }
 
+/* For a moment, both nodes list what has moved. */
+static bool is_repeated(struct listing *listing, struct bytes item)
+{
+    AUTO_FREE char *key = placement_text(item, "id")
+                              ?: placement_text(item, "sandboxID") ?: placement_text(item, "name");
+
+    if (!key)
+        return false;
+    listing->seen = listing->seen ?: json_object();
+
+    const json_t *tag = json_object_get(listing->seen, key);
+    if (!tag)
+        json_object_set_new_nocheck(listing->seen, key, json_integer(listing->tag));
+    return tag && json_integer_value(tag) != listing->tag;
+}
+
 static bool add_items(struct listing *listing, const struct fetch_result *result)
 {
     const struct listing_form *form = listing->form;
@@ -191,7 +211,10 @@ static bool add_items(struct listing *listing, const struct fetch_result *result
         .container = json_raw_member(buffer_bytes(&page), form->items ?: "items")};
     if (!json_raw_is_array(each.container))
         return false;
-    for (; json_raw_next(&each); listing->room--) {
+    while (json_raw_next(&each)) {
+        if (is_repeated(listing, each.value))
+            continue;
+        listing->room--;
         buffer_add(&listing->items, listing->items.len > 0 ? "," : "");
         buffer_append(&listing->items, each.value);
     }

@@ -5,6 +5,7 @@
 
 #include "gateway/http/answer.h"
 #include "gateway/http/head.h"
+#include "gateway/server/tag.h"
 
 static void add_escaped(struct buffer *out, const char *text)
 {
@@ -41,14 +42,30 @@ bool outbound_is_per_hop(const char *name)
     return false;
 }
 
+void outbound_read_hop(const char *header, struct outbound_route *route)
+{
+    const char *rest = header + TAG_DIGITS;
+
+    if (rest[0] != '-' || rest[1] < '1' || rest[1] > '0' + OUTBOUND_MAX_PASSES)
+        return;
+    route->passes = rest[1] - '0';
+    if (rest[2] == '-' && uuid_is_valid(rest + 3))
+        route->id = uuid_of(rest + 3);
+}
+
 void outbound_write(const struct outbound *outbound, struct buffer *out)
 {
     const struct http_head *head = http_request_head(outbound->request);
+    const struct outbound_route *route = outbound->route;
     uint64_t length = outbound->body ? outbound->body->len : head->content_length;
 
     buffer_format(out, "%s %s", head->method, head->target.path);
     outbound_write_query(outbound->parameters ?: &head->target.parameters, out);
-    buffer_format(out, " HTTP/1.1\r\n" OUTBOUND_HOP_HEADER ": %08x\r\n", outbound->tag);
+    buffer_format(out, " HTTP/1.1\r\n" OUTBOUND_HOP_HEADER ": %08x", outbound->tag);
+    if (route && route->passes < OUTBOUND_MAX_PASSES)
+        buffer_format(out, "-%d%s%s", route->passes + 1, route->id.text[0] ? "-" : "",
+                      route->id.text);
+    buffer_add(out, "\r\n");
     for (size_t i = 0; i < head->headers.count; i += 2) {
         if (!outbound_is_per_hop(head->headers.items[i]))
             http_answer_add_header(out, head->headers.items[i], head->headers.items[i + 1]);

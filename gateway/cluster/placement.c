@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "gateway/cluster/handover.h"
 #include "gateway/cluster/holdings.h"
 #include "gateway/cluster/outbound.h"
 #include "gateway/cluster/relay.h"
@@ -24,6 +25,7 @@ struct candidate {
     bool is_listed;
     bool has_room; /* false until it says so */
     bool holds;
+    bool has_id;
     struct key_history key;
     bool is_silent;
     struct question *question;
@@ -52,62 +54,6 @@ void place_here(const struct forward *forward)
         relay_start(forward, &forward->cluster->tag, 1);
     else
         router_pass(forward->cluster->setting.router, forward->request);
-}
-
-static const struct member *find_unnamed(const struct members *members)
-{
-    const struct member *member = members_next(members, NULL);
-
-    while (member && member->is_named)
-        member = members_next(members, member);
-    return member;
-}
-
-static void place_by_tag(const struct forward *forward, const void *tag)
-{
-    const struct members *members = forward->cluster->members;
-    const struct member *member = members_find(members, *(const uint32_t *)tag);
-    const struct member *unnamed = member ? NULL : find_unnamed(members);
-
-    if (member && member->state == MEMBER_ANSWERING)
-        relay_start(forward, tag, 1);
-    else if (member && member_may_be_restarting(member))
-        forward_await_members(forward, place_by_tag, tag, sizeof(uint32_t));
-    else if (member)
-        forward_refuse_for(forward, member->label, member->trouble);
-    else if (unnamed)
-        forward_refuse(forward, "no node that answers has this id, and %s does not answer (%s)",
-                       unnamed->label, unnamed->trouble);
-    else
-        place_here(forward);
-}
-
-/* The node may have started, stopped or come back since it was last asked. */
-static void place_when_fresh(const struct forward *forward, uint32_t tag)
-{
-    struct forward last_try = *forward;
-
-    last_try.on_unreachable = NULL;
-    forward_await_members(&last_try, place_by_tag, &tag, sizeof(tag));
-}
-
-void place_by_id(const struct forward *forward, const char *id)
-{
-    uint32_t tag;
-
-    if (!tag_parse(id, &tag) || tag == forward->cluster->tag) {
-        place_here(forward);
-        return;
-    }
-
-    const struct member *member = members_find(forward->cluster->members, tag);
-    struct forward first_try = *forward;
-
-    first_try.on_unreachable = place_when_fresh;
-    if (!member || member->state == MEMBER_DOWN)
-        place_when_fresh(forward, tag);
-    else
-        place_by_tag(&first_try, &tag);
 }
 
 static struct poll *poll_new(const struct forward *forward)
@@ -156,7 +102,7 @@ static struct member *member_of(const struct candidate *candidate)
 static int standing(const struct candidate *candidate)
 {
     if (candidate->holds)
-        return 3;
+        return 3 + candidate->has_room; /* of two, one is giving it away */
     if (candidate->is_silent)
         return 2;
     return candidate->is_listed ? 1 + candidate->has_room : 0;
@@ -206,6 +152,7 @@ static void on_report(void *context, const struct report *report, const struct f
     candidate->is_silent = !report || tag_of_name(report->name) != candidate->tag;
     if (!candidate->is_silent) {
         candidate->holds = report->holds;
+        candidate->has_id = report->has_id;
         candidate->key = report->key;
         candidate->has_room = report->has_room;
         candidate->sessions = report->sessions;
@@ -230,6 +177,146 @@ static void ask_all(struct poll *poll, const char *method, const struct string_l
                          on_report, candidate);
     }
     http_request_on_cancel(poll->forward.request, poll_free, poll);
+}
+
+static const struct member *find_unnamed(const struct members *members)
+{
+    const struct member *member = members_next(members, NULL);
+
+    while (member && member->is_named)
+        member = members_next(members, member);
+    return member;
+}
+
+static void place_by_tag(const struct forward *forward, const void *detail);
+static void place_when_fresh(const struct forward *forward, uint32_t tag);
+
+/* Whether the node of the tag has been asked already, and does not have the id. */
+static bool is_past_home(const struct forward *forward, uint32_t tag)
+{
+    return tag == forward->cluster->tag || forward->route.passes > 0;
+}
+
+/* A node that may have the id, which none of those that answer has. */
+static const struct member *find_likely_holder(const struct forward *forward, uint32_t tag)
+{
+    const struct members *members = forward->cluster->members;
+    const struct member *member = is_past_home(forward, tag) ? NULL : members_find(members, tag);
+
+    if (member || !move_log_has_any(manager_store(forward->cluster->setting.manager)))
+        return member;
+    while ((member = members_next(members, member)) && member->state == MEMBER_ANSWERING) {
+    }
+    return member;
+}
+
+static void place_unfound(const struct forward *forward, uint32_t tag)
+{
+    const struct member *member = find_likely_holder(forward, tag);
+    const struct member *unnamed =
+        member || is_past_home(forward, tag) ? NULL : find_unnamed(forward->cluster->members);
+    bool is_stale = forward->on_unreachable && !is_past_home(forward, tag) &&
+                    (!member || member->state == MEMBER_DOWN);
+
+    if (is_stale)
+        place_when_fresh(forward, tag);
+    else if (member && member->state == MEMBER_ANSWERING)
+        relay_start(forward, &tag, 1);
+    else if (member && member_may_be_restarting(member))
+        forward_await_members(forward, place_by_tag, &tag, sizeof(tag));
+    else if (member)
+        forward_refuse_for(forward, member->label, member->trouble);
+    else if (unnamed)
+        forward_refuse(forward, "no node that answers has this id, and %s does not answer (%s)",
+                       unnamed->label, unnamed->trouble);
+    else
+        place_here(forward);
+}
+
+/* Returns whether this node has the id, and so has taken the request. */
+static bool place_if_held(const struct forward *forward)
+{
+    const struct cluster *cluster = forward->cluster;
+    const char *id = forward->route.id.text;
+
+    if (!handover_is_under_way(cluster->handover) && ops_running(cluster->setting.manager, id)) {
+        place_here(forward);
+        return true;
+    }
+
+    AUTO_FREE char *subject = holdings_subject_of_id(&cluster->setting, id);
+    if (subject && !handover_divert(cluster->handover, forward, subject))
+        place_here(forward);
+    return subject != NULL;
+}
+
+/* A node that is giving the id away still has it, and has no room. */
+static void settle_search(void *context)
+{
+    struct poll *poll = context;
+    const struct candidate *holder = NULL;
+    uint32_t tag = 0;
+
+    http_request_on_cancel(poll->forward.request, NULL, NULL);
+    for (const struct candidate *each = poll->candidates + 1; each < poll->candidates + poll->count;
+         each++) {
+        if (each->has_id && (!holder || each->has_room))
+            holder = each;
+    }
+    tag_parse(poll->forward.route.id.text, &tag);
+
+    bool has_arrived = place_if_held(&poll->forward);
+    if (!has_arrived && holder)
+        relay_follow(&poll->forward, holder->tag);
+    else if (!has_arrived)
+        place_unfound(&poll->forward, tag);
+    poll_free(poll);
+}
+
+static void place_by_tag(const struct forward *forward, const void *detail)
+{
+    uint32_t tag = *(const uint32_t *)detail;
+    const struct member *member = members_find(forward->cluster->members, tag);
+
+    if (member && member->state == MEMBER_ANSWERING && !member->report.is_giving &&
+        !is_past_home(forward, tag)) {
+        relay_start(forward, &tag, 1);
+    } else if (!forward->route.id.text[0]) {
+        place_unfound(forward, tag);
+    } else {
+        struct poll *poll = poll_new(forward);
+
+        string_list_add(&poll->subject, "id");
+        string_list_add(&poll->subject, forward->route.id.text);
+        poll->settle = settle_search;
+        ask_all(poll, "GET", &poll->subject);
+    }
+}
+
+/* The node may have started, stopped or come back since it was last asked. */
+static void place_when_fresh(const struct forward *forward, uint32_t tag)
+{
+    struct forward last_try = *forward;
+
+    last_try.on_unreachable = NULL;
+    forward_await_members(&last_try, place_by_tag, &tag, sizeof(tag));
+}
+
+void place_by_id(const struct forward *forward, const char *id)
+{
+    struct forward first_try = *forward;
+    struct uuid own = uuid_of(id ?: ""); /* a resource's address goes on after it */
+    uint32_t tag;
+
+    if (!tag_parse(id, &tag)) {
+        place_here(forward);
+        return;
+    }
+    first_try.may_follow = uuid_is_valid(own.text);
+    first_try.route.id = first_try.may_follow ? own : (struct uuid){0};
+    first_try.on_unreachable = place_when_fresh;
+    if (!first_try.may_follow || !place_if_held(&first_try))
+        place_by_tag(&first_try, &tag);
 }
 
 /* Sessions that this node placed while it asked count too, so that a burst is spread. */
@@ -332,10 +419,11 @@ static bool must_wait_for_twin(const struct poll *poll)
 
 static void place_unless_held(const struct poll *poll)
 {
-    const struct candidate *first = &poll->candidates[0];
-    uint32_t tag;
+    bool is_held_apart = poll->candidates[0].holds;
 
-    if (first->holds && tag_parse(poll->bound_to, &tag) && tag != first->tag)
+    for (size_t i = 0; i < poll->count; i++)
+        is_held_apart &= !(poll->candidates[i].holds && poll->candidates[i].has_id);
+    if (is_held_apart)
         http_respond_problem(poll->forward.request, 409, "conflict",
                              "another node has a %s of that name: delete it first", poll->about);
     else
@@ -352,6 +440,7 @@ static void settle_claim(void *context)
         return;
     }
     rank(poll);
+    poll->forward.may_follow = first->holds;
 
     const struct member *likely = first->is_silent ? member_of(first) : NULL;
     bool is_in_doubt = !first->holds && poll->silent;
@@ -383,12 +472,37 @@ static void describe(const struct claim *claim, const struct http_request *reque
         string_list_add(subject, HOLDING_ONCE);
         string_list_add(subject, "1");
     }
+    if (claim->bound_to && uuid_is_valid(claim->bound_to)) {
+        string_list_add(subject, "id");
+        string_list_add(subject, claim->bound_to);
+    }
     if (!claim->name)
         string_list_extend(subject, &http_request_head(request)->target.parameters);
 }
 
+/* Returns whether it has taken the request. A key that was passed here has been asked about. */
+static bool place_during_handover(const struct forward *forward, const struct claim *claim)
+{
+    const struct cluster *cluster = forward->cluster;
+    AUTO_FREE char *subject =
+        handover_is_under_way(cluster->handover) && !claim->bound_to
+            ? holdings_subject_of_name(&cluster->setting, claim->about, claim->owner, claim->name,
+                                       forward->request)
+            : NULL;
+
+    if (subject && handover_divert(cluster->handover, forward, subject))
+        return true;
+    if (forward->route.passes == 0 || (!subject && claim->doubt != DOUBT_REFUSES_IF_RETRY))
+        return false;
+    place_here(forward);
+    return true;
+}
+
 void place_by_claim(const struct forward *forward, const struct claim *claim)
 {
+    if (place_during_handover(forward, claim))
+        return;
+
     struct poll *poll = poll_new(forward);
     AUTO_FREE char *key = alloc_format("%s/%s", claim->owner ?: "", claim->name ?: "");
 
@@ -426,8 +540,9 @@ void place_everywhere(const struct forward *forward)
         if (candidate->is_silent)
             continue;
         poll->waiting++;
-        outbound_write(&(struct outbound){forward->request, candidate->tag, NULL, &forward->body},
-                       &text);
+        outbound_write(
+            &(struct outbound){forward->request, candidate->tag, NULL, &forward->body, NULL},
+            &text);
         candidate->notice = fetch_start(
             &(struct fetch_plan){&forward->cluster->asker.peering, member_of(candidate)->peer,
                                  http_request_method(forward->request), buffer_bytes(&text),

@@ -6,8 +6,8 @@
 
 void place_here(const struct forward *forward);
 
-/* On the node whose tag `id` starts with. What is not an id, or has no node, is left for this node
- * to find or refuse. */
+/* On the node whose tag `id` starts with, or the one that it has moved to. What is not an id, or
+ * has no node, is left for this node to find or refuse. */
 void place_by_id(const struct forward *forward, const char *id);
 
 /* A new session: on the emptiest node that takes it. */

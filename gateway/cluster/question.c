@@ -12,7 +12,7 @@
 #include "protocol/base/json_field.h"
 
 #define PROOF_HEADER "Cellblock-Proof"
-#define MAX_REPORT_BYTES (4 * KIB)
+#define MAX_REPORT_BYTES (8 * KIB)
 
 struct proof {
     char text[2 * crypto_auth_hmacsha256_BYTES + 1];
@@ -55,17 +55,25 @@ static bool read_report(struct bytes body, struct report *report)
     AUTO_JSON json_t *json = json_parse_object(body, &err);
     const char *name = "";
     const char *instance = "";
+    const char *refusal = "";
+    int64_t move = MOVE_ANSWER_NONE;
 
     *report = (struct report){.max_sessions = 1};
     if (!json || !json_field_string(json, "name", &name, &err) || !tag_name_is_valid(name) ||
-        !json_field_string(json, "instance", &instance, &err) || !uuid_is_valid(instance))
+        !json_field_string(json, "instance", &instance, &err) || !uuid_is_valid(instance) ||
+        !json_field_string(json, "refusal", &refusal, &err) ||
+        !json_field_integer(json, "move", 0, MOVE_ANSWER_REFUSED, &move, &err))
         return false;
+    report->move = (enum move_answer)move;
+    snprintf(report->refusal, sizeof(report->refusal), "%s", refusal);
     snprintf(report->name, sizeof(report->name), "%s", name);
     report->instance = uuid_of(instance);
     return json_field_integer(json, "sessions", 0, INT32_MAX, &report->sessions, &err) &&
            json_field_integer(json, "max_sessions", 1, INT32_MAX, &report->max_sessions, &err) &&
            json_field_bool(json, "has_room", &report->has_room, &err) &&
            json_field_bool(json, "holds", &report->holds, &err) &&
+           json_field_bool(json, "has_id", &report->has_id, &err) &&
+           json_field_bool(json, "is_giving", &report->is_giving, &err) &&
            json_field_bool(json, "was_asked", &report->key.was_asked, &err) &&
            json_field_bool(json, "is_being_placed", &report->key.is_being_placed, &err);
 }
@@ -117,6 +125,13 @@ struct question *question_ask(struct asker *asker, struct peer *peer, const char
     return question;
 }
 
+char *question_write_upload(const struct asker *asker, const char *path, const char *query)
+{
+    return alloc_format("POST %s%s%s HTTP/1.1\r\nHost: localhost\r\n" PROOF_HEADER
+                        ": %s\r\nTransfer-Encoding: chunked\r\n\r\n",
+                        asker->base_url, path, query, prove(asker, "POST", bytes_of(query)).text);
+}
+
 void question_cancel(struct question *question)
 {
     if (!question)
@@ -137,11 +152,13 @@ bool question_is_genuine(const struct asker *asker, const struct http_request *r
 void question_answer(const struct asker *asker, struct http_request *request,
                      const struct report *report)
 {
-    AUTO_JSON json_t *json = alloc_check(json_pack(
-        "{ss ss sI sI sb sb sb sb}", "name", report->name, "instance", report->instance.text,
-        "sessions", (json_int_t)report->sessions, "max_sessions", (json_int_t)report->max_sessions,
-        "has_room", report->has_room, "holds", report->holds, "was_asked", report->key.was_asked,
-        "is_being_placed", report->key.is_being_placed));
+    AUTO_JSON json_t *json = alloc_check(
+        json_pack("{ss ss sI sI sb sb sb sb sb sb si ss}", "name", report->name, "instance",
+                  report->instance.text, "sessions", (json_int_t)report->sessions, "max_sessions",
+                  (json_int_t)report->max_sessions, "has_room", report->has_room, "holds",
+                  report->holds, "was_asked", report->key.was_asked, "is_being_placed",
+                  report->key.is_being_placed, "has_id", report->has_id, "is_giving",
+                  report->is_giving, "move", report->move, "refusal", report->refusal));
     AUTO_FREE char *body = json_to_text(json);
     struct proof proof = prove(asker, http_request_header(request, PROOF_HEADER), bytes_of(body));
 

@@ -13,14 +13,27 @@
 
 #define QUESTION_PATH "/cluster/node"
 
+/* To a question about a move: see intake.h. Nodes send these numbers to each other. */
+enum move_answer {
+    MOVE_ANSWER_NONE = 0,
+    MOVE_ANSWER_WORKING = 1,
+    MOVE_ANSWER_READY = 2,
+    MOVE_ANSWER_TAKEN = 3,
+    MOVE_ANSWER_REFUSED = 4,
+};
+
 struct report {
     char name[TAG_MAX_NAME_BYTES + 1];
     struct uuid instance; /* differs between processes */
     int64_t sessions;
     int64_t max_sessions;
     bool has_room;
-    bool holds; /* what the question was about */
+    bool is_giving; /* its sessions to the others, after which it may go at any moment */
+    bool holds;     /* what the question was about */
+    bool has_id;    /* that the question named */
     struct key_history key;
+    enum move_answer move;
+    char refusal[sizeof(((struct error *)0)->message)];
 };
 
 /* It must outlive its questions. */
@@ -43,6 +56,10 @@ struct question *question_ask(struct asker *asker, struct peer *peer, const char
 
 /* Accepts NULL. */
 void question_cancel(struct question *question);
+
+/* The head of a POST whose chunks are to follow, with a proof that covers `query`. The caller frees
+ * it. */
+char *question_write_upload(const struct asker *asker, const char *path, const char *query);
 
 /* For the node that is asked. */
 bool question_is_genuine(const struct asker *asker, const struct http_request *request);

@@ -22,6 +22,7 @@ struct relay {
     struct buffer body;
     bool is_uploading;
     bool is_paused;
+    bool is_follower;
     bool awaits_json; /* the stream is JSON, and has had only keep-alives: see slow_reply.h */
 
     size_t tried;
@@ -33,6 +34,7 @@ static void relay_free(void *context)
 {
     struct relay *relay = context;
 
+    relay->forward.cluster->followers -= relay->is_follower;
     hop_free(relay->hop);
     buffer_clear(&relay->body);
     free(relay->node);
@@ -85,9 +87,11 @@ static bool try_next(struct relay *relay)
         buffer_clear(&relay->body);
         alloc_replace(&relay->node, member->label);
         relay->hop = hop_new(member->peer, http_request_method(forward->request), on_change, relay);
-        outbound_write(&(struct outbound){forward->request, tag, NULL,
-                                          forward->has_body ? &forward->body : NULL},
-                       &head);
+        outbound_write(
+            &(struct outbound){
+                forward->request, tag, NULL, forward->has_body ? &forward->body : NULL,
+                forward->may_follow && tag != forward->cluster->tag ? &forward->route : NULL},
+            &head);
         hop_write(relay->hop, buffer_bytes(&head));
         hop_flush(relay->hop, !relay->is_uploading);
         return true;
@@ -249,7 +253,8 @@ static void on_upload_end(void *context)
     hop_flush(relay->hop, true);
 }
 
-void relay_start(const struct forward *forward, const uint32_t *tags, size_t count)
+static void start(const struct forward *forward, const uint32_t *tags, size_t count,
+                  bool is_follower)
 {
     static const struct http_body_handlers upload = {on_upload_data, on_upload_end};
     const struct http_head *head = http_request_head(forward->request);
@@ -257,6 +262,8 @@ void relay_start(const struct forward *forward, const uint32_t *tags, size_t cou
 
     relay->forward = *forward;
     relay->is_uploading = !forward->has_body && (head->is_chunked || head->content_length > 0);
+    relay->is_follower = is_follower;
+    forward->cluster->followers += is_follower;
     relay->count = count;
     memcpy(relay->tags, tags, count * sizeof(*tags));
     if (!try_next(relay)) {
@@ -271,4 +278,18 @@ void relay_start(const struct forward *forward, const uint32_t *tags, size_t cou
     /* The node knows how long its route lets a body be silent. */
     http_request_let_body_idle(forward->request);
     http_request_stream_body(forward->request, &upload, relay);
+}
+
+void relay_start(const struct forward *forward, const uint32_t *tags, size_t count)
+{
+    start(forward, tags, count, false);
+}
+
+void relay_follow(const struct forward *forward, uint32_t tag)
+{
+    struct forward follower = *forward;
+
+    follower.may_follow = true;
+    follower.on_unreachable = NULL;
+    start(&follower, &tag, 1, true);
 }

@@ -9,5 +9,8 @@
  * its body has been read, or it has none. */
 void relay_start(const struct forward *forward, const uint32_t *tags, size_t count);
 
+/* To the node that a session or a name has moved to. */
+void relay_follow(const struct forward *forward, uint32_t tag);
+
 /* Ends a request with a node's whole answer. */
 void relay_answer(struct http_request *request, const struct reply *reply, struct bytes body);

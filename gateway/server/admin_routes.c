@@ -9,6 +9,11 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 
+enum {
+    DEFAULT_MOVE_WAIT_S = 300,
+    MAX_MOVE_WAIT_S = 7 * 86400,
+};
+
 static bool answer_probe(const struct call *call, const char *status)
 {
     http_response_header(call->request, "Cache-Control", "no-store");
@@ -57,14 +62,21 @@ static bool get_drain(const struct call *call, struct error *err)
 
 static bool begin_drain(const struct call *call, struct error *err)
 {
-    static const char *const keys[] = {"exit", NULL};
+    static const char *const keys[] = {"exit", "move", "wait_s", NULL};
     const struct operations *operations = call->front;
     bool then_exit = false;
+    bool moves = false;
+    double wait_s = DEFAULT_MOVE_WAIT_S;
 
     if (!json_field_only(call->body, keys, err) ||
-        !json_field_bool(call->body, "exit", &then_exit, err))
+        !json_field_bool(call->body, "exit", &then_exit, err) ||
+        !json_field_bool(call->body, "move", &moves, err) ||
+        !json_field_number(call->body, "wait_s", 0, MAX_MOVE_WAIT_S, &wait_s, err) ||
+        (moves && !drain_can_move(operations->drain, err)))
         return false;
     drain_begin(operations->drain, then_exit, call->caller->name);
+    if (moves)
+        drain_move(operations->drain, wait_s);
     return get_drain(call, err);
 }
 

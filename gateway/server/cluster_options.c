@@ -32,7 +32,8 @@ bool cluster_options_read(struct cluster_options *options, const json_t *config,
         !json_field_string(config, "peers", &peers, err) ||
         !json_field_number(config, "peer_timeout_s", 0.1, DAY_S, &timeout_s, err) ||
         !json_field_number(config, "peer_grace_s", 0, DAY_S, &grace_s, err) ||
-        !json_field_number(config, "peer_forget_s", 0, DAY_S, &forget_s, err))
+        !json_field_number(config, "peer_forget_s", 0, DAY_S, &forget_s, err) ||
+        !json_field_number(config, "move_on_quit_s", 0, DAY_S, &options->move_on_quit_s, err))
         return false;
     options->has_peers = peers != NULL;
     options->timeout_ms = (int64_t)(timeout_s * 1000);

@@ -13,6 +13,7 @@ struct cluster_options {
     int64_t timeout_ms;
     int64_t grace_ms;
     int64_t forget_ms;
+    double move_on_quit_s;
 };
 
 bool cluster_options_read(struct cluster_options *options, const json_t *config, struct error *err);

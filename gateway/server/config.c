@@ -49,6 +49,7 @@ static const char *const keys[] = {
     "mcp_may_apply",
     "node",
     "peer_forget_s",
+    "move_on_quit_s",
     "peer_grace_s",
     "peer_timeout_s",
     "peers",

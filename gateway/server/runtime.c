@@ -74,7 +74,7 @@ void runtime_stop(void *context)
 {
     struct runtime *runtime = context;
 
-    if (runtime->stopping)
+    if (runtime->stopping || runtime->is_stop_planned)
         return;
     if (runtime->may_leave_sessions && manager_session_count(runtime->manager) > 0) {
         runtime->is_leaving = true;

@@ -13,6 +13,7 @@ struct runtime {
     bool stopping;
     bool may_leave_sessions; /* a stop then ends the loop, and not them */
     bool is_leaving;
+    bool is_stop_planned; /* see drain_quit. Until then, runtime_stop does nothing */
 };
 
 enum runtime_state {

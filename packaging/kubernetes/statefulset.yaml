@@ -83,8 +83,8 @@ spec:
             failureThreshold: 6
             terminationGracePeriodSeconds: 10
 
-          # Take no new sessions, and wait for the others to end. The last 90 s of the grace period
-          # are left for the gateway to save their variables.
+          # Hand the sessions to the other pods. Running cells get half of the grace period, and
+          # its last 90 s are left for the gateway to save what could not move.
           lifecycle:
             preStop:
               exec:
@@ -95,8 +95,9 @@ spec:
                     ends=$(($(date +%s) + 510))
                     until [ "$(date +%s)" -ge $ends ] ||
                         echo "Authorization: Bearer $CELLBLOCK_TOKEN" |
-                        curl -sS -m 10 -H @- -X PUT http://127.0.0.1:9888/v1/drain |
-                        grep -q '"sessions": *0'
+                        curl -sS -m 10 -H @- -X PUT -d '{"move": true, "wait_s": 300}' \
+                            http://127.0.0.1:9888/v1/drain |
+                        grep -q '"sessions": *0,.*"finished": *true'
                     do sleep 2; done
 
           volumeMounts:

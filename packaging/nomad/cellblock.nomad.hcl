@@ -90,7 +90,10 @@ job "cellblock" {
       template {
         destination = "secrets/config.json"
         perms       = "600"
-        data        = jsonencode(merge(jsondecode(var.config), { keep_sessions = true }))
+
+        # Draining a machine stops its keeper, at which the gateway quits. That must fit within the
+        # kill_timeout of both jobs.
+        data = jsonencode(merge({ move_on_quit_s = 25 }, jsondecode(var.config), { keep_sessions = true }))
       }
 
       template {

@@ -1,5 +1,5 @@
-# The parent of each machine's gateways and sessions. Stopping or changing this job ends the
-# sessions, so it is apart from the gateway's, and an upgrade leaves it alone.
+# The parent of each machine's gateways and sessions. Stopping or changing this job moves the
+# sessions or puts them to sleep, so it is apart from the gateway's, and an upgrade leaves it alone.
 
 variable "program" {
   default = "/usr/bin/cellblock"

@@ -261,6 +261,7 @@ struct session *manager_resume_session(struct manager *manager, const struct rec
     struct limits limits;
 
     if (request.profile && admission_check(manager, &request, &limits, err) &&
+        move_log_check(manager->store, record, err) &&
         hold_check_record(manager->workspaces, record, err) &&
         record_load(manager->store, record->id.text, &own, err) &&
         restore_environment(manager, &request, &own, err))

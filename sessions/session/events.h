@@ -12,6 +12,7 @@ enum session_event {
     SESSION_EVENT_ENDING,  /* its kernels are about to be told to stop */
     SESSION_EVENT_GONE,    /* the manager no longer has it; its processes may still be dying */
     SESSION_EVENT_DELETED, /* nothing finds its record; if it was running, ENDING follows */
+    SESSION_EVENT_ARRIVED, /* it has come from another node, and is stopped */
 };
 
 /* Lives in whatever follows the sessions. Set the first two members, and zero the rest. */

@@ -7,6 +7,8 @@
 #include "sessions/session/fork/pause.h"         /* for a front's own timers */
 #include "sessions/session/manager.h"            /* all of a gateway's sessions */
 #include "sessions/session/meters.h"             /* totals for the metrics */
+#include "sessions/session/move/arrival.h"       /* taking one from another node */
+#include "sessions/session/move/departure.h"     /* giving one to another node */
 #include "sessions/session/ops.h"                /* create, resume, execute, stop, fork */
 #include "sessions/session/ops/clone.h"          /* starting from a repository */
 #include "sessions/session/ops/pending.h"        /* an operation under way */

@@ -229,6 +229,22 @@ static const char *const steps[] = {
     "CREATE INDEX aliases_by_session ON aliases (session);"
     "CREATE INDEX aliases_listed ON aliases (is_listed) WHERE is_listed;"
 
+    /* See move_log.h. */
+    "ALTER TABLE sessions ADD COLUMN move TEXT;"
+    "CREATE INDEX sessions_moving ON sessions (move) WHERE move NOTNULL;"
+    "CREATE TABLE moves ("
+    "  key INTEGER PRIMARY KEY,"
+    "  id TEXT NOT NULL UNIQUE,"
+    "  state INTEGER NOT NULL,"
+    "  node TEXT NOT NULL,"
+    "  owner TEXT NOT NULL,"
+    "  workspace TEXT);"
+
+    /* An import may have begun long before its session was sealed. */
+    "CREATE TRIGGER sealed_notebook BEFORE UPDATE OF session ON notebooks"
+    "  WHEN EXISTS (SELECT 1 FROM sessions WHERE key = new.session AND move NOTNULL)"
+    "  BEGIN SELECT RAISE(ABORT, 'the session is moving to another node'); END;"
+
     /* The latest idempotency keys that a cluster has asked this node about. */
     "CREATE TABLE asked_keys ("
     "  key INTEGER PRIMARY KEY,"

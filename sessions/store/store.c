@@ -12,6 +12,7 @@
 #include "sessions/store/ballast.h"
 #include "sessions/store/flusher.h"
 #include "sessions/store/growth.h"
+#include "sessions/store/move_log.h"
 #include "sessions/store/schema.h"
 #include "sessions/store/scrub.h"
 
@@ -196,6 +197,11 @@ bool store_write(struct store *store, struct sql sql, struct error *err)
     return rows_check(&rows, err);
 }
 
+sqlite3 *store_connection(const struct store *store)
+{
+    return store->db;
+}
+
 int64_t store_inserted_key(const struct store *store)
 {
     return sqlite3_last_insert_rowid(store->db);
@@ -285,6 +291,7 @@ struct store *store_open(struct event_base *loop, const char *path, struct error
     }
     if (store->flusher) {
         store->was_full = !store_has_room(store);
+        move_log_recover(store);
         return store;
     }
     error_wrap(err, "%s", path);

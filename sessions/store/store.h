@@ -99,3 +99,6 @@ void rows_close(struct rows *rows);
 int64_t rows_int(const struct rows *rows, int column);
 const char *rows_text(const struct rows *rows, int column);
 struct bytes rows_bytes(const struct rows *rows, int column);
+
+/* For statements that cannot be literals. Only this folder may use it. */
+struct sqlite3 *store_connection(const struct store *store);

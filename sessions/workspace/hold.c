@@ -64,3 +64,12 @@ bool hold_check_record(const struct workspaces *host, const struct record *recor
 
     return hold_check(host, directory, err);
 }
+
+bool hold_has_jobs(const struct workspaces *host, const char *directory)
+{
+    const struct job *job = LIST_FIRST(&host->all_jobs);
+
+    while (job && strcmp(job->directory, directory) != 0)
+        job = LIST_NEXT(job, among_all);
+    return job != NULL;
+}

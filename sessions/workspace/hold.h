@@ -25,3 +25,6 @@ bool hold_check(const struct workspaces *host, const char *directory, struct err
 /* The same, for the workspace of a session that is about to run. */
 bool hold_check_record(const struct workspaces *host, const struct record *record,
                        struct error *err);
+
+/* Whether a file operation in that workspace has yet to end. */
+bool hold_has_jobs(const struct workspaces *host, const char *directory);

@@ -243,3 +243,65 @@ def test_a_rolling_upgrade_loses_no_session(cluster, sessions):
         assert allocation["ID"] == keepers[name]["ID"]
     for session in sessions.values():
         finish_cell(session)
+
+
+def make_sleepers(cluster, stack):
+    """Sessions with variables and a large file, of which at least two are on the node "two"."""
+    made = []
+    while sum(each.id.startswith(tag_of("two")) for each in made) < 2:
+        made.append(stack.enter_context(Session.create(cluster)))
+        made[-1].value(f"secret = '{made[-1].id}'; runs = 0")
+    for session in made:
+        if session.id.startswith(tag_of("two")):
+            session.value("import os; open('large', 'wb').write(os.urandom(200_000_000))")
+    return made
+
+
+def check_each_is_held_once(cluster, made, runs):
+    for session in made:
+        assert session.value("runs += 1; secret, runs") == (session.id, runs)
+        if session.id.startswith(tag_of("two")):
+            assert session.value("os.path.getsize('large')") == 200_000_000
+        folders = f"*/state/workspaces/{session.id}"
+        wait_for(lambda folders=folders: len(list(cluster.scratch.path.glob(folders))) == 1)
+    listed = [each["id"] for each in cluster.get("/v1/sessions").json["sessions"]]
+    assert all(listed.count(session.id) == 1 for session in made)
+
+
+def own_address(cluster, name):
+    argv = cluster.gateways()[name].cmdline()
+    return Http(f"http://{argv[argv.index('--listen') + 1]}", cluster.token)
+
+
+@pytest.mark.parametrize("victim", ["sender", "receiver"])
+def test_a_node_killed_mid_move_loses_and_doubles_nothing(cluster, victim):
+    with ExitStack() as stack:
+        made = make_sleepers(cluster, stack)
+        gateways, sender = cluster.gateways(), own_address(cluster, "two")
+        sender.request("PUT", "/v1/drain", {"move": True}).expect(200)
+        half_sent = wait_for(
+            lambda: next(cluster.scratch.path.glob("*/state/moves/in-*/*.workspaces/large"), None)
+        )
+        receiver = half_sent.relative_to(cluster.scratch.path).parts[0]
+        name = "two" if victim == "sender" else receiver
+        gateways[name].kill()
+        wait_for(lambda: not gateways[name].is_running(), "the gateway to die")
+        wait_for(lambda: name in cluster.gateways(), "Nomad to restart it")
+        cluster.settle()
+        check_each_is_held_once(cluster, made, 1)
+
+        sender.request("PUT", "/v1/drain", {"move": True}).expect(200)
+        wait_for(lambda: sender.get("/v1/drain").json["move"]["left"] == 0, "the rest to move")
+        check_each_is_held_once(cluster, made, 2)
+        sender.delete("/v1/drain").expect(200)
+
+
+def test_draining_a_machine_hands_its_sessions_over(cluster):
+    with ExitStack() as stack:
+        made = make_sleepers(cluster, stack)
+        [node] = [each for each in cluster.nomad.get("/v1/nodes") if each["Name"] == "two"]
+        cluster.nomad.command("node", "drain", "-enable", "-yes", "-detach", node["ID"])
+        wait_for(lambda: "two" not in cluster.processes("keeper"), "Nomad to empty the machine")
+        wait_for(lambda: all(cluster.get("/healthz").status == 200 for _ in range(10)))
+        check_each_is_held_once(cluster, made, 1)
+        assert not list(cluster.scratch.path.glob("two/state/workspaces/*/large"))

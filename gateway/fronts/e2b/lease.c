@@ -88,7 +88,8 @@ static void note_stopped(struct lease *lease, enum lease_state state)
     struct session *session = running_session(lease);
 
     if (lease->state == LEASE_RUNNING) {
-        lease->ends_us = clock_wall_us();
+        if (state != LEASE_ASLEEP)
+            lease->ends_us = clock_wall_us();
         timer_stop(lease->timer);
         if (session)
             session_let_go(session);
@@ -115,7 +116,10 @@ static void follow_session(struct lease *lease)
     if (session && session_is_saving(session))
         return;
     if (session && !session_is_paused(session) && lease->state != LEASE_RUNNING) {
-        note_running(lease, session, lease->terms.timeout_s);
+        /* A sleep that its client never asked for must not cut its time short. */
+        double left_s = (double)(lease->ends_us - clock_wall_us()) / 1e6;
+
+        note_running(lease, session, MAX(left_s, lease->terms.timeout_s));
     } else if (session && session_is_paused(session) && lease->state != LEASE_PAUSED) {
         note_stopped(lease, LEASE_PAUSED);
     } else if (!session && lease->state == LEASE_PAUSED) {
@@ -137,10 +141,22 @@ static void lapse(struct lease *lease)
     lease_free(lease);
 }
 
+static void restore(struct e2b *e2b, const struct record *record);
+
+static void take_in(struct e2b *e2b, const char *id)
+{
+    AUTO_RECORD struct record record = {0};
+
+    if (record_load(e2b->store, id, &record, &(struct error){0}))
+        restore(e2b, &record);
+}
+
 static void on_session_event(const char *id, enum session_event event, void *e2b)
 {
     struct lease *lease = lease_find(e2b, id);
 
+    if (!lease && event == SESSION_EVENT_ARRIVED)
+        take_in(e2b, id);
     if (!lease)
         return;
     switch (event) {
@@ -150,6 +166,7 @@ static void on_session_event(const char *id, enum session_event event, void *e2b
         timer_start(lease->timer, 0);
         break;
     case SESSION_EVENT_SAVING:
+    case SESSION_EVENT_ARRIVED:
         break;
     case SESSION_EVENT_READY:
     case SESSION_EVENT_PAUSED:

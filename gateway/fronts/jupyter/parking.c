@@ -50,6 +50,24 @@ void parking_clear(struct registry *registry, const char *session_id)
     }
 }
 
+void parking_send_away(struct registry *registry, const char *session_id)
+{
+    struct parked *parked;
+    struct served *served;
+
+    LIST_FOREACH (parked, &registry->parked, entry) {
+        if (session_id && strcmp(parked->session.text, session_id) != 0)
+            continue;
+        ws_clients_send_away(parked->ws_clients);
+        timer_start(parked->timer, 0);
+    }
+    TAILQ_FOREACH (served, &registry->kernels, entry) {
+        if (session_id &&
+            strcmp(session_record(kernel_session(served->kernel))->id.text, session_id) == 0)
+            ws_clients_send_away(served->ws_clients);
+    }
+}
+
 static void on_resumable(const struct outcome *outcome, void *context)
 {
     struct parked *parked = context;

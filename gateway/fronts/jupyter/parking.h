@@ -13,3 +13,7 @@ struct ws_clients *parking_take(struct registry *registry, const char *id);
 
 /* Closes those that were kept for a session, or with NULL for any. */
 void parking_clear(struct registry *registry, const char *session_id);
+
+/* Has clients connect again: all of a session's, whether it runs or sleeps, or with NULL those of
+ * every sleeping one. */
+void parking_send_away(struct registry *registry, const char *session_id);

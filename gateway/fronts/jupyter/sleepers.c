@@ -196,7 +196,7 @@ static void list(const struct registry *registry, const struct owner *caller, js
     while (rows_next(&rows)) {
         AUTO_SLEEPER struct sleeper sleeper = {0};
 
-        if (ops_find(registry->manager, caller, rows_text(&rows, 0), &sleeper.found,
+        if (ops_find(registry->manager, NULL, rows_text(&rows, 0), &sleeper.found,
                      &(struct error){0}) &&
             !sleeper.found.session)
             list_of_one(&sleeper, caller, kernels, bindings);

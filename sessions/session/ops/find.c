@@ -35,7 +35,11 @@ bool ops_find(const struct manager *manager, const struct owner *caller, const c
     if (!ops_running(manager, id) && !record_load(manager_store(manager), id, &found->stored, err))
         return err->kind == ERROR_NOT_FOUND && fail_as_missing(id, err);
     complete(manager, id, found);
-    return ops_check_caller(found->record, caller, err);
+
+    /* A cluster holds requests back during a move, but one may have been slow to send its body. */
+    return ops_check_caller(found->record, caller, err) &&
+           (found->session || !caller ||
+            move_log_check(manager_store(manager), found->record, err));
 }
 
 bool ops_find_by_key(const struct manager *manager, const struct owner *caller,
