@@ -16,7 +16,7 @@ FIXTURES = Path(__file__).parent / "fixtures"
 
 @pytest.fixture(scope="module")
 def server():
-    """Its python3 has a cloudpickle of its own, and its "plain" kernel has none."""
+    """Its "plain" kernel is the kernel environment's Python."""
     with Scratch() as scratch:
         scratch.kernelspec("plain")
         env = {"JUPYTER_PATH": languages_path(scratch.jupyter_path)}
@@ -39,9 +39,9 @@ def saved_file(session):
     return path
 
 
-def test_pythons_own_values_come_back_twice_without_cloudpickle_installed(server):
+def test_pythons_own_values_come_back_twice_once_without_cloudpickle(server):
     with Session.create(server, kernel="plain") as session:
-        assert session.value("__import__('importlib').util.find_spec('cloudpickle')") is None
+        run(session, "import sys; sys.modules['cloudpickle'] = None")  # until it first wakes
         carry(session, PLAIN, stops=2)
 
 
