@@ -126,6 +126,28 @@ paths:
         "200": {$ref: "#/components/responses/Session"}
         "404": {$ref: "#/components/responses/NotFound"}
         default: {$ref: "#/components/responses/Problem"}
+    patch:
+      operationId: updateSession
+      tags: [sessions]
+      summary: Change a session's limits and metadata
+      description: >-
+        It answers once the change is in force and stored, and makes all of it or none. A paused or
+        stopped session stays so. A limit below what is in use is a conflict.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                limits: {$ref: "#/components/schemas/Limits"}
+                metadata: {type: object, description: "The keys to set, and null for any to remove."}
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/OverQuota"}
+        default: {$ref: "#/components/responses/Problem"}
     delete:
       operationId: deleteSession
       tags: [sessions]
@@ -485,6 +507,8 @@ paths:
                 inputs: {$ref: "#/components/schemas/Inputs"}
                 table_rows: {$ref: "#/components/schemas/TableRows"}
                 restore_on_failure: {$ref: "#/components/schemas/RestoreOnFailure"}
+                parameters: {$ref: "#/components/schemas/SqlParameters"}
+                result_variable: {$ref: "#/components/schemas/ResultVariable"}
                 mode: {enum: [wait, stream], default: wait}
                 profile: {$ref: "#/components/schemas/ProfileName"}
                 limits: {$ref: "#/components/schemas/Limits"}
@@ -550,6 +574,8 @@ paths:
                 inputs: {$ref: "#/components/schemas/Inputs"}
                 table_rows: {$ref: "#/components/schemas/TableRows"}
                 restore_on_failure: {$ref: "#/components/schemas/RestoreOnFailure"}
+                parameters: {$ref: "#/components/schemas/SqlParameters"}
+                result_variable: {$ref: "#/components/schemas/ResultVariable"}
                 inline_bytes: {$ref: "#/components/schemas/InlineBytes"}
                 mode: {$ref: "#/components/schemas/Mode"}
       responses: &executeResponses
@@ -874,9 +900,32 @@ paths:
                 inputs: {$ref: "#/components/schemas/Inputs"}
                 table_rows: {$ref: "#/components/schemas/TableRows"}
                 restore_on_failure: {$ref: "#/components/schemas/RestoreOnFailure"}
+                parameters: {$ref: "#/components/schemas/SqlParameters"}
+                result_variable: {$ref: "#/components/schemas/ResultVariable"}
                 inline_bytes: {$ref: "#/components/schemas/InlineBytes"}
                 mode: {$ref: "#/components/schemas/Mode"}
       responses: *executeResponses
+
+  /v1/profiles:
+    get:
+      operationId: listProfiles
+      tags: [sessions]
+      summary: List what the token may ask for
+      responses:
+        "200":
+          description: The profiles that it may use, and its own caps over all its sessions.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [profiles, default, max_sessions, max_memory_mb]
+                properties:
+                  profiles: {type: array, items: {$ref: "#/components/schemas/Profile"}}
+                  default: {$ref: "#/components/schemas/ProfileName"}
+                  max_sessions: {type: [integer, "null"]}
+                  max_memory_mb: {type: [integer, "null"]}
+        default: {$ref: "#/components/responses/Problem"}
 
   /v1/kernels:
     get:
@@ -1758,6 +1807,44 @@ components:
       required: [allow]
       properties:
         allow: {type: array, items: {type: string}, examples: [[example.com, "*.example.org:443"]]}
+    Profile:
+      type: object
+      additionalProperties: false
+      required: [name, limits, ceilings, network, packages, images, gpus, kernels, fork]
+      properties:
+        name: {$ref: "#/components/schemas/ProfileName"}
+        limits: {$ref: "#/components/schemas/Limits"}
+        ceilings: {$ref: "#/components/schemas/Limits"}
+        network:
+          type: object
+          additionalProperties: false
+          properties:
+            allow: {type: array, items: {type: string}, description: What a session gets unasked.}
+            may_allow: {type: array, items: {type: string}}
+        packages:
+          type: object
+          additionalProperties: false
+          properties:
+            may_ask: {type: boolean}
+        images:
+          description: Images in the host's files are not named.
+          type: object
+          additionalProperties: false
+          properties:
+            default: {type: [string, "null"]}
+            may_ask: {type: array, items: {type: string}, description: Patterns.}
+            may_ask_for_files: {type: boolean}
+        gpus:
+          type: object
+          additionalProperties: false
+          properties:
+            count: {type: integer, description: For each session.}
+            shared: {type: boolean}
+        kernels:
+          description: Kernelspecs' names. Null if its image decides, which `/v1/kernels` pulls.
+          type: [array, "null"]
+          items: {type: string}
+        fork: {type: boolean}
     Limits:
       description: A request may set any of them up to the profile's ceilings. A reply has all.
       type: object
@@ -1954,6 +2041,13 @@ components:
       description: Answers to the code's prompts, in order.
       type: array
       items: {type: string}
+    SqlParameters:
+      description: For SQL, the values to bind, by position or by name. See languages.md.
+      type: [array, object, "null"]
+    ResultVariable:
+      description: For SQL, the Python variable that gets the last statement's rows as a DataFrame.
+      type: string
+      pattern: "^[A-Za-z_][A-Za-z0-9_]*$"
     TableRows:
       description: The most rows to put in `table`. With 0 there is none.
       type: integer
@@ -2003,6 +2097,15 @@ components:
         truncated: {type: boolean, description: Whether a limit left some output out.}
         state_lost: {type: boolean, description: Whether the kernel's variables went with it.}
         restored: {type: boolean, description: Whether `restore_on_failure` took effect.}
+        limit:
+          description: Only if the kernel died of a limit.
+          type: object
+          additionalProperties: false
+          required: [name, at_ceiling, advice]
+          properties:
+            name: {enum: [memory_mb, pids, disk_mb]}
+            at_ceiling: {type: boolean, description: Whether only the operator can raise it.}
+            advice: {type: string, description: What was lost and how to raise the limit.}
         duration_ms: {type: number, minimum: 0, description: Time spent running; 0 until it ends.}
         created_at: {$ref: "#/components/schemas/Time"}
     Run:

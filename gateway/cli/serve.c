@@ -5,6 +5,7 @@
 #include "gateway/cli/banner.h"
 #include "gateway/cli/cli.h"
 #include "gateway/cli/commands.h"
+#include "gateway/cli/limit_flags.h"
 #include "gateway/cluster/cluster.h"
 #include "gateway/fronts/e2b/front.h"
 #include "gateway/fronts/jupyter/front.h"
@@ -210,10 +211,18 @@ static int serve(const struct config_sources *sources)
     return EXIT_SUCCESS;
 }
 
+/* Only "default", so that a flag never loosens a profile that is meant to be tighter. */
+static bool apply_limit_flags(struct config *config, void *flags, struct error *err)
+{
+    return limit_flags_apply(flags, config, "default", err);
+}
+
 int command_serve(int argc, char **argv)
 {
     AUTO_STRINGS struct string_list mounts = {0};
-    struct config_sources sources = {.mounts = &mounts};
+    CLEANUP(limit_flags_clear) struct limit_flags limits = {0};
+    struct config_sources sources = {
+        .mounts = &mounts, .amend = apply_limit_flags, .context = &limits};
     struct {
         const char *listen, *state_dir, *base_url, *tls_cert, *tls_key, *log_level, *cgroup_parent,
             *log_format, *node, *peers;
@@ -225,6 +234,8 @@ int command_serve(int argc, char **argv)
         {"config", 0, "FILE", "Read settings from this JSON file", .value = &sources.file},
         {"mount", 0, "HOST:JAIL[:ro|rw|cow]", "Share a folder with every kernel; may be repeated",
          .values = &mounts},
+        LIMIT_FLAG(&limits),
+        ALLOW_HOST_FLAG(&limits),
         {"base-url", 0, "PATH", "Serve everything under this path", .value = &given.base_url},
         {"tls-cert", 0, "FILE", "Serve HTTPS with this PEM certificate", .value = &given.tls_cert},
         {"tls-key", 0, "FILE", "And this PEM key", .value = &given.tls_key},

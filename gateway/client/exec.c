@@ -138,7 +138,7 @@ static int conclude(const struct choices *choices, int folder_fd, struct bytes e
         buffer_add(&json, "\n");
         if (!console_write(STDOUT_FILENO, buffer_bytes(&json), &err))
             return job_fail(&err);
-    } else if (status == EXIT_TIMEOUT ||
+    } else if (status == EXIT_TIMEOUT || json_raw_member(execution, "limit").len > 0 ||
                json_raw_says(json_raw_member(error, "ename"), "InputRequired") ||
                (status != EXIT_SUCCESS && !has_error_output(execution))) {
         AUTO_FREE char *reason = follow_explain(execution);

@@ -190,6 +190,22 @@ int follow_requested_status(struct bytes error)
     return json_raw_integer(value, &status) ? (int)(status & 0xff) : -1;
 }
 
+/* `limit` is the member of an execution that died of one, or is absent. */
+static char *advise(struct bytes limit)
+{
+    struct bytes name = json_raw_inside(json_raw_member(limit, "name"));
+    AUTO_FREE char *shown = console_excerpt(name, MAX_REASON_CHARACTERS);
+
+    if (name.len == 0)
+        return alloc_string("");
+    return alloc_format(". Its variables are gone, and the files are kept. Raise the limit with "
+                        "--limit %s=N%s",
+                        shown,
+                        bytes_is(json_raw_member(limit, "at_ceiling"), "true")
+                            ? ", under a --profile whose \"ceilings\" allow it"
+                            : "");
+}
+
 char *follow_explain(struct bytes execution)
 {
     struct bytes status = json_raw_member(execution, "status");
@@ -207,5 +223,8 @@ char *follow_explain(struct bytes execution)
     json_raw_decode(name.len > 0 ? name : status, &reason);
     buffer_add(&reason, value.len > 0 ? ": " : "");
     buffer_append(&reason, buffer_bytes(&value));
-    return console_excerpt(buffer_bytes(&reason), MAX_REASON_CHARACTERS);
+
+    AUTO_FREE char *excerpt = console_excerpt(buffer_bytes(&reason), MAX_REASON_CHARACTERS);
+    AUTO_FREE char *advice = advise(json_raw_member(execution, "limit"));
+    return alloc_format("%s%s", excerpt, advice);
 }

@@ -272,6 +272,7 @@ static bool read_sections(struct config *config, const char *base, struct error 
 {
     json_t *profiles = NULL;
 
+    config->profiles.state_dir = json_string_value(json_object_get(config->json, "state_dir"));
     return json_field_only(config->json, keys, err) && read_logging(config, err) &&
            read_http(config, err) && read_access(config, err) && read_manager(config, err) &&
            read_jupyter(config, err) && read_v1(config, err) &&

@@ -96,6 +96,7 @@ $(BUILD)/tests/test_proxy: | $(BUILD)/libexec/cellblock-proxy
 # The assembler includes these files, so the compiler cannot list them.
 $(BUILD)/obj/sessions/kernel/introspection/scripts.o: \
     $(wildcard kernel-shim/python/_cellblock/*.py kernel-shim/r/*.R)
+$(BUILD)/obj/protocol/nbformat/sql_cell.o: $(wildcard kernel-shim/python/_cellblock/sql_*.py)
 $(BUILD)/obj/gateway/fronts/mcp/pictures.o: kernel-shim/python/shrink_image.py
 $(BUILD)/obj/sessions/session/ops/clone.o: kernel-shim/shell/clone.sh
 $(BUILD)/obj/sessions/environment/image_provider.o: kernel-shim/jail/scripts/pull_image.sh

@@ -15,8 +15,6 @@
 #include "sessions/store/public.h"
 #include "sessions/workspace/public.h"
 
-#define MAX_METADATA_BYTES (64 * KIB)
-
 static bool grant_network(const struct session_request *request, struct egress_rules *allow,
                           struct error *err)
 {
@@ -119,9 +117,8 @@ static bool check_labels(struct creation *creation, struct error *err)
 
     if (request->workspace && !named_check(request->workspace, err))
         return false;
-    if (request->metadata &&
-        json_dumpb(request->metadata, NULL, 0, JSON_COMPACT) > MAX_METADATA_BYTES)
-        return error_set(err, ERROR_INVALID, "\"metadata\" is over %zu bytes", MAX_METADATA_BYTES);
+    if (!admission_check_metadata(request->metadata, err))
+        return false;
     return true;
 }
 
@@ -268,6 +265,8 @@ struct session *manager_resume_session(struct manager *manager, const struct rec
         session = session_new(manager, &request, &limits, &own, NULL, err);
     if (session) {
         session_open(session, &request, &limits, &own);
+        /* Its disk_mb may have been lowered while it was stopped. */
+        limiter_adopt_files(sandbox_limiter(session->sandbox));
         begin_running(session, "session_resume", owner_name(caller));
     }
     owner_release(owner);

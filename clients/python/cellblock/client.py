@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from ._connections import Pool
+from ._parameters import Parameters, encode_parameters
 from ._route import Route
 from .files import Workspace
-from .models import Execution, Json, KernelSpec, Snapshot, WorkspaceInfo
+from .models import Execution, Json, KernelSpec, Profile, Snapshot, WorkspaceInfo
 from .session import Session
 
 DEFAULT_URL = "http://127.0.0.1:9888"
@@ -118,6 +119,8 @@ class Client:
         timeout_s: float | None = None,
         inputs: list[str] | None = None,
         table_rows: int | None = None,
+        parameters: Parameters | None = None,
+        result_variable: str | None = None,
     ) -> Execution:
         """Runs `code` in a session that lasts one call."""
         body: Json = {
@@ -133,6 +136,8 @@ class Client:
             "timeout_s": timeout_s,
             "inputs": inputs,
             "table_rows": table_rows,
+            "parameters": encode_parameters(parameters),
+            "result_variable": result_variable,
         }
         route = self._route / "execute"
         if packages or image or on_progress:
@@ -143,6 +148,12 @@ class Client:
         """What `kernel` can name, with the default first."""
         listing = (self._route / "kernels").where(profile=profile, image=image).get()
         return [KernelSpec.from_json(spec) for spec in listing["kernels"]]
+
+    def profiles(self) -> list[Profile]:
+        """Those that the token may use, with what each allows, and the default first."""
+        listing = (self._route / "profiles").get()
+        profiles = [Profile.from_json(each) for each in listing["profiles"]]
+        return sorted(profiles, key=lambda profile: profile.name != listing["default"])
 
     def snapshots(self) -> list[Snapshot]:
         """The token's own, oldest first."""

@@ -75,7 +75,8 @@ class ExecutionFailed(Error):
 
     def __str__(self) -> str:
         status, error = self.execution.status, self.execution.error
-        return f"{status}: {error.ename}: {error.evalue}" if error else status
+        advice = f". {self.execution.limit.advice}" if self.execution.limit else ""
+        return f"{status}: {error.ename}: {error.evalue}{advice}" if error else status
 
 
 class CommandFailed(Error):

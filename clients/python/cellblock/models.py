@@ -83,6 +83,19 @@ class KernelSpec(Model):
 
 
 @dataclass(frozen=True)
+class Profile(Model):
+    name: str
+    limits: Json
+    ceilings: Json
+    network: Json
+    packages: Json
+    images: Json
+    gpus: Json
+    kernels: list[str] | None  # None if its image decides: see Client.kernels
+    fork: bool
+
+
+@dataclass(frozen=True)
 class Column(Model):
     name: str
     type: str
@@ -109,6 +122,22 @@ class CellError(Model):
 
 
 @dataclass(frozen=True)
+class ExceededLimit(Model):
+    name: str
+    at_ceiling: bool
+    advice: str
+
+    @classmethod
+    def from_json(cls, json: Json) -> "ExceededLimit":
+        """The gateway's advice is for those who write their own requests."""
+        losses, found, _ = json["advice"].partition("To raise the limit, ")
+        if found:
+            how = f'call session.update(limits={{"{json["name"]}": N}}), or pass limits= at first.'
+            json = json | {"advice": losses + found + how}
+        return super().from_json(json)
+
+
+@dataclass(frozen=True)
 class Execution(Model):
     id: str
     status: str
@@ -130,6 +159,7 @@ class Execution(Model):
     duration_ms: float
     created_at: str = field(repr=False)
     files_truncated: bool = field(default=False, repr=False)
+    limit: ExceededLimit | None = field(default=None, metadata={"model": ExceededLimit})
 
     @property
     def ok(self) -> bool:

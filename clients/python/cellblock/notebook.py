@@ -3,6 +3,7 @@
 import json
 
 from ._answer import parse
+from ._parameters import Parameters, encode_parameters
 from ._route import Route
 from .job import Job
 from .models import Cell, Execution, Json
@@ -82,10 +83,22 @@ class Notebook:
         (self._cells / id).delete()
 
     def run_cell(
-        self, id: str, *, timeout_s: float | None = None, inputs: list[str] | None = None
+        self,
+        id: str,
+        *,
+        timeout_s: float | None = None,
+        inputs: list[str] | None = None,
+        parameters: Parameters | None = None,
+        result_variable: str | None = None,
     ) -> Execution:
-        route = self._cells / id / "run"
-        return Execution.from_json(route.post_once(timeout_s=timeout_s, inputs=inputs))
+        """The last two arguments take the place of those that a SQL cell has."""
+        execution = (self._cells / id / "run").post_once(
+            timeout_s=timeout_s,
+            inputs=inputs,
+            parameters=encode_parameters(parameters),
+            result_variable=result_variable,
+        )
+        return Execution.from_json(execution)
 
     def start(
         self,

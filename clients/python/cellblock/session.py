@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from ._parameters import Parameters, encode_parameters
 from ._route import Route
 from .changes import Reviewable
 from .commands import Commands
@@ -45,8 +46,10 @@ class Session(Reviewable):
         inline_bytes: int | None = None,
         idempotency_key: str | None = None,
         restore_on_failure: bool | None = None,
+        parameters: Parameters | None = None,
+        result_variable: str | None = None,
     ) -> Execution:
-        """Runs `code` as a new cell, and waits for it."""
+        """Runs `code` as a new cell, and waits for it. The last two arguments are for SQL."""
         execution = (self._route / "execute").post_once(
             idempotency_key,
             code=code,
@@ -55,6 +58,8 @@ class Session(Reviewable):
             inputs=inputs,
             table_rows=table_rows,
             restore_on_failure=restore_on_failure,
+            parameters=encode_parameters(parameters),
+            result_variable=result_variable,
             inline_bytes=inline_bytes,
         )
         return Execution.from_json(execution)
@@ -70,6 +75,8 @@ class Session(Reviewable):
         inline_bytes: int | None = None,
         idempotency_key: str | None = None,
         restore_on_failure: bool | None = None,
+        parameters: Parameters | None = None,
+        result_variable: str | None = None,
     ) -> Job:
         """As `execute`, without waiting."""
         execution = (self._route / "execute").post_once(
@@ -80,6 +87,8 @@ class Session(Reviewable):
             inputs=inputs,
             table_rows=table_rows,
             restore_on_failure=restore_on_failure,
+            parameters=encode_parameters(parameters),
+            result_variable=result_variable,
             mode="detach",
         )
         return self.job(execution["id"], inline_bytes=inline_bytes)
@@ -115,6 +124,12 @@ class Session(Reviewable):
             code=code, cursor_pos=cursor_pos, detail_level=detail_level, kernel=kernel
         )
         return Inspection.from_json(inspection)
+
+    def update(self, *, limits: Json | None = None, metadata: Json | None = None) -> SessionInfo:
+        """Changes the limits and the keys of metadata that are named. None removes a key."""
+        model = self._route.call("PATCH", {"limits": limits, "metadata": metadata})
+        self.info = SessionInfo.from_json(model)
+        return self.info
 
     def allow_hosts(self, rules: list[str]) -> None:
         """Replaces the hosts that it may reach, within what its profile permits."""

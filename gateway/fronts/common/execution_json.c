@@ -1,5 +1,6 @@
 #include "gateway/fronts/common/execution_json.h"
 
+#include "gateway/fronts/common/limit_advice.h"
 #include <stdlib.h>
 
 #include "protocol/base/alloc.h"
@@ -115,6 +116,22 @@ static void add_part(struct execution_json *json, const struct outputs *part, st
     }
 }
 
+static void add_limit(struct buffer *out, const struct execution_row *row)
+{
+    struct bytes cause = json_raw_member(row->error, "evalue");
+    AUTO_FREE char *how =
+        row->status == EXECUTION_DIED ? limit_advice(FRONT_V1, cause, row->session_id) : NULL;
+
+    if (!how)
+        return;
+
+    AUTO_FREE char *advice =
+        alloc_format("%s %s", row->is_restored ? "The files are kept." : LIMIT_ADVICE_LOSSES, how);
+    MEMBERS_ADD(out, MEMBER_OBJECT("limit", MEMBER_TEXT("name", death_limit_in(cause)),
+                                   MEMBER_BOOL("at_ceiling", death_is_at_ceiling(cause)),
+                                   MEMBER_TEXT("advice", advice)));
+}
+
 static void add_details(struct buffer *out, const struct execution_row *row)
 {
     AUTO_FREE char *duration_ms = alloc_format("%.3f", (double)row->duration_us / 1000);
@@ -127,6 +144,7 @@ static void add_details(struct buffer *out, const struct execution_row *row)
         MEMBER_BOOL("truncated", row->truncated), MEMBER_BOOL("state_lost", row->state_lost),
         MEMBER_BOOL("restored", row->is_restored), MEMBER_RAW("duration_ms", bytes_of(duration_ms)),
         MEMBER_TEXT("created_at", clock_format(row->created_us).text));
+    add_limit(out, row);
 }
 
 static void take_row(struct execution_json *json, const struct execution_row *row)

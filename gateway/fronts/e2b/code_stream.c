@@ -3,12 +3,14 @@
 #include <stdlib.h>
 
 #include "gateway/fronts/common/event_stream.h"
+#include "gateway/fronts/common/limit_advice.h"
 #include "gateway/fronts/e2b/code_lines.h"
 #include "gateway/fronts/e2b/dialects.h"
 #include "gateway/fronts/e2b/lease.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/log.h"
+#include "protocol/base/members.h"
 #include "sessions/executions/public.h"
 #include "sessions/session/public.h"
 
@@ -76,6 +78,27 @@ static void take_output(const struct output_event *event, void *context)
         flush(reader);
 }
 
+/* In the error's value, which is all that many programs show. */
+static void add_advice(const struct reader *reader, struct execution_outcome *outcome)
+{
+    struct bytes cause = json_raw_member(buffer_bytes(&outcome->error), "evalue");
+    AUTO_FREE char *advice = outcome->status == EXECUTION_DIED
+                                 ? limit_advice(FRONT_E2B, cause, reader->sandbox.text)
+                                 : NULL;
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER struct buffer value = {0};
+    struct buffer error = {0};
+
+    if (!advice)
+        return;
+    json_raw_decode(cause, &text);
+    buffer_format(&text, ". " LIMIT_ADVICE_LOSSES " %s", advice);
+    json_raw_add_string(&value, buffer_bytes(&text));
+    members_replace(buffer_bytes(&outcome->error), "evalue", buffer_bytes(&value), &error);
+    buffer_clear(&outcome->error);
+    outcome->error = error;
+}
+
 static bool add_ending(struct reader *reader, struct error *err)
 {
     struct execution_outcome outcome = {0};
@@ -84,6 +107,7 @@ static bool add_ending(struct reader *reader, struct error *err)
         return error_set(err, ERROR_NOT_FOUND, "the sandbox has ended");
     if (!history_read_outcome(reader->e2b->store, reader->key, &outcome, err))
         return false;
+    add_advice(reader, &outcome);
     code_lines_add_ending(&outcome, &reader->batch);
     buffer_clear(&outcome.error);
     return true;

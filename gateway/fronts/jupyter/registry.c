@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "gateway/fronts/common/later.h"
+#include "gateway/fronts/common/limit_advice.h"
 #include "gateway/fronts/jupyter/parking.h"
 #include "gateway/fronts/jupyter/recovery.h"
 #include "gateway/fronts/jupyter/sleepers.h"
@@ -108,8 +109,12 @@ struct pending *served_await_start(const struct served *served)
 static void on_message(struct message *message, uint64_t client, void *context)
 {
     struct served *served = context;
+    AUTO_MESSAGE struct message *advice =
+        limit_advice_after(FRONT_JUPYTER, served->kernel, message);
 
     ws_clients_deliver(served->ws_clients, message, client);
+    if (advice)
+        ws_clients_deliver(served->ws_clients, advice, 0);
 }
 
 static bool will_wake(const struct served *served)
@@ -328,7 +333,9 @@ static struct served *start_session(struct registry *registry, const struct star
                                ? alloc_string(request->spec_name)
                                : catalog_default(profile, registry->options->default_kernel);
     AUTO_JSON json_t *metadata = label(request);
+    AUTO_JSON json_t *limits = limits_wish_of(request->env);
     struct session_request wanted = {.profile = profile,
+                                     .limits = limits,
                                      .metadata = metadata,
                                      .owner = request->owner,
                                      .network = network,

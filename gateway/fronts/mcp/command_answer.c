@@ -1,6 +1,8 @@
 #include "gateway/fronts/mcp/command_answer.h"
 
+#include "gateway/fronts/common/limit_advice.h"
 #include "gateway/fronts/mcp/waiting.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/members.h"
 #include "protocol/nbformat/terminal.h"
 
@@ -21,6 +23,8 @@ static void read_output(const struct command *command, struct transcript_cursor 
 
 static void note_outcome(struct answer *answer, const struct command_state *state, bool is_silent)
 {
+    AUTO_FREE char *advice = limit_advice(FRONT_MCP, bytes_of(state->error ?: ""), NULL);
+
     if (state->status == COMMAND_RUNNING)
         answer_note(answer, "Still running. " STILL_RUNNING, state->id.text);
     else if (state->error)
@@ -29,6 +33,8 @@ static void note_outcome(struct answer *answer, const struct command_state *stat
         answer_note(answer, "Killed by signal %d", state->signal);
     else if (state->exit_code != 0 || is_silent)
         answer_note(answer, "Exit code %d", state->exit_code);
+    if (advice)
+        answer_note(answer, "%s", advice);
 }
 
 void command_answer(struct answer *answer, const struct command *command, int64_t offset)

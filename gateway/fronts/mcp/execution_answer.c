@@ -1,6 +1,7 @@
 #include "gateway/fronts/mcp/execution_answer.h"
 
 #include "gateway/fronts/common/execution_json.h"
+#include "gateway/fronts/common/limit_advice.h"
 #include "gateway/fronts/mcp/pictures.h"
 #include "gateway/fronts/mcp/resources.h"
 #include "gateway/fronts/mcp/table_text.h"
@@ -169,6 +170,13 @@ static void note_outcome(struct answer *answer, const struct execution_summary *
         answer_note(answer, "The variables are back as they were before this code; files are not");
     else if (bytes_is(members[STATE_LOST], "true"))
         answer_note(answer, "The kernel's variables are gone; the files are kept");
+
+    AUTO_FREE char *advice =
+        summary->status == EXECUTION_DIED
+            ? limit_advice(FRONT_MCP, json_raw_member(members[ERROR], "evalue"), NULL)
+            : NULL;
+    if (advice)
+        answer_note(answer, "%s", advice);
     note_files(answer, members[FILES], bytes_is(members[FILES_TRUNCATED], "true"));
 }
 

@@ -1,5 +1,6 @@
 #include "gateway/fronts/zeromq/bridge.h"
 
+#include "gateway/fronts/common/limit_advice.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/json_raw.h"
@@ -167,6 +168,12 @@ static void on_message(struct message *message, uint64_t client, void *context)
 
     if (!unprompted || (!message_is(message, "status") && !message_is(message, "iopub_welcome")))
         send_out(message, &(struct addressee){context, client});
+
+    const struct bridge *bridge = context;
+    AUTO_MESSAGE struct message *advice =
+        limit_advice_after(FRONT_STAND_IN, bridge->kernel, message);
+    if (advice)
+        send_out(advice, &(struct addressee){context, 0});
 }
 
 static void on_change(enum kernel_change change, void *context)
