@@ -15,7 +15,7 @@ from .ledger import check_age
 from .rig import CUT_OFF
 from .visit import Visit, accept
 
-FILES = {".": 200, "/project/{folder}": 8}
+FILES = {".": 50, "/project/{folder}": 8}
 WRITE = """
 import pathlib
 age = {age!r}

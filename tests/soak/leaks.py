@@ -1,6 +1,7 @@
 """What a gateway holds, and whether that grows."""
 
 import contextlib
+import itertools
 import os
 import re
 import sqlite3
@@ -92,8 +93,14 @@ def weigh(pid):
 
 
 def check_flat(samples):
-    """Fits a line to samples taken at even steps, after the first third has filled the caches."""
+    """Fits a line to samples taken at even steps, after the first third has filled the caches.
+
+    Its slope is the median of those between all pairs, so one busy moment cannot tilt it.
+    """
     for name, slack in SLACK.items():
         values = [sample[name] for sample in samples[len(samples) // 3 :]]
-        growth = statistics.linear_regression(range(len(values)), values).slope * (len(values) - 1)
+        pairs = itertools.combinations(enumerate(values), 2)
+        growth = statistics.median((b - a) / (j - i) for (i, a), (j, b) in pairs) * (
+            len(values) - 1
+        )
         assert growth <= slack, f"{name} grew by {growth:.0f}: {values}"

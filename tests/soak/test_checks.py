@@ -85,8 +85,9 @@ def test_a_silent_loss_is_caught():
 
 
 @pytest.mark.parametrize(("name", "step"), [("memory_kib", 200), ("descriptors", 3)])
-def test_growth_is_caught_but_not_the_filling_of_caches(name, step):
+def test_growth_is_caught_but_not_the_filling_of_caches_or_a_busy_moment(name, step):
     samples = [{"memory_kib": 2000 * min(leg, 3), "descriptors": 30 + leg % 2} for leg in range(12)]
+    samples[-1][name] += 20 * step
     leaks.check_flat(samples)
     for leg, sample in enumerate(samples):
         sample[name] += leg * step
