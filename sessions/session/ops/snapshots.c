@@ -51,6 +51,19 @@ static void fail(struct snapshot_start *start, const struct error *err)
     timer_start(start->timer, 0);
 }
 
+/* Why its first kernel could not start, as when the files did not fit, or NULL. */
+static const struct death *failed_start(const struct session *session)
+{
+    const struct kernel *kernel = session_kernel_at(session, 0);
+
+    return kernel && strcmp(kernel_state(kernel), "dead") == 0 ? kernel_death(kernel) : NULL;
+}
+
+static enum error_kind kind_of(const struct death *death)
+{
+    return death && strcmp(death->reason, "disk") == 0 ? ERROR_NO_SPACE : ERROR_CONFLICT;
+}
+
 static void finish_if_done(void *context)
 {
     struct snapshot_start *start = context;
@@ -59,6 +72,12 @@ static void finish_if_done(void *context)
 
     if (!start->has_failed && (start->notebook || session->waking))
         return;
+
+    const struct death *death = start->has_failed ? NULL : failed_start(session);
+    if (death) {
+        error_set(&start->failure, kind_of(death), "its kernel could not start: %s", death->text);
+        start->has_failed = true;
+    }
     if (!start->has_failed) {
         session_confirm(session);
         outcome = (struct outcome){.session = session, .not_carried = session->not_woken};
@@ -89,8 +108,10 @@ static void on_event(const char *id, enum session_event event, void *context)
         timer_start(start->timer, 0);
     if (event != SESSION_EVENT_ENDING)
         return;
-    error_set(&err, ERROR_CONFLICT, "the session ended as it started: %s",
-              manager_find_session(start->manager, id)->record.stop_reason);
+
+    const struct session *session = manager_find_session(start->manager, id);
+    error_set(&err, kind_of(failed_start(session)), "the session ended as it started: %s",
+              session->record.stop_reason);
     fail(start, &err);
 }
 
