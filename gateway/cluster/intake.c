@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 
 #include "gateway/cluster/forward.h"
-#include "gateway/cluster/parcel_digest.h"
+#include "gateway/cluster/tarball_digest.h"
 #include "gateway/fronts/common/argument.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
@@ -45,7 +45,7 @@ struct reception {
     struct http_request *upload;
     struct buffer unwritten; /* at most one piece of it */
     struct watch *writable;
-    struct parcel_digest digest;
+    struct tarball_digest digest;
 };
 
 struct intake {
@@ -58,7 +58,7 @@ static void stop_streaming(struct reception *reception)
 {
     watch_free(TAKE(reception->writable));
     buffer_clear(&reception->unwritten);
-    parcel_digest_end(&reception->digest);
+    tarball_digest_end(&reception->digest);
 }
 
 static void reception_free(struct reception *reception)
@@ -176,7 +176,7 @@ static void on_data(void *context, struct bytes piece)
 {
     struct reception *reception = context;
 
-    parcel_digest_add(&reception->digest, piece);
+    tarball_digest_add(&reception->digest, piece);
     buffer_append(&reception->unwritten, piece);
     if (write_some(reception))
         return;
@@ -200,7 +200,7 @@ static void on_cancel(void *context)
     struct reception *reception = context;
 
     reception->upload = NULL;
-    refuse_with(reception, "the parcel was cut short");
+    refuse_with(reception, "the tarball was cut short");
 }
 
 bool intake_receive(const struct call *call, struct error *err)
@@ -213,7 +213,7 @@ bool intake_receive(const struct call *call, struct error *err)
     if (!question_is_genuine(&cluster->asker, call->request))
         return error_set(err, ERROR_FORBIDDEN, "this route is for nodes that share the token");
     if (!reception || reception->stage != AWAITED)
-        return error_set(err, ERROR_CONFLICT, "no such parcel is awaited");
+        return error_set(err, ERROR_CONFLICT, "no such tarball is awaited");
     if (!http_request_tag_connection(call->request, cluster))
         return true;
     reception->stage = STREAMING;
@@ -272,7 +272,7 @@ static enum move_answer follow(struct reception *reception, const struct http_re
     if (reception->stage == STREAMED && digest && strcmp(digest, reception->digest.text) == 0)
         reception->stage = VOUCHED_FOR;
     else if (reception->stage == STREAMED)
-        refuse_with(reception, "the parcel was changed on its way");
+        refuse_with(reception, "the tarball was changed on its way");
     if (reception->stage == READY && strcmp(step, "take") == 0) {
         if (arrival_take(reception->arrival, err))
             reception->stage = TAKING;

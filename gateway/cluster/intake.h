@@ -7,8 +7,8 @@
  * "move" is the move's id, and whose "step" is one of these:
  *
  *   probe, offer   with "node", "owner", "workspace", "snapshot", "profiles", "sessions" and
- * "bytes". A probe only asks. After an offer, the parcel is posted to INTAKE_PATH. check with the
- * parcel's "digest", again and again until it is ready take           the same, until it is taken
+ * "bytes". A probe only asks. After an offer, the tarball is posted to INTAKE_PATH. check with the
+ * tarball's "digest", again and again until it is ready take           the same, until it is taken
  * or refused
  *
  * A move that is refused, or unknown, will never be taken. */
@@ -17,7 +17,7 @@ struct cluster;
 struct call;
 
 #define MOVE_ABOUT "move"
-#define INTAKE_PATH "/cluster/parcel"
+#define INTAKE_PATH "/cluster/tarball"
 
 struct intake *intake_new(struct cluster *cluster);
 

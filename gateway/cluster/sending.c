@@ -44,7 +44,7 @@ struct sending {
     bool is_answered;
     enum move_answer answer;
     struct shipment *shipment;
-    struct parcel_digest digest;
+    struct tarball_digest digest;
 };
 
 struct sending *sending_new(struct cluster *cluster, struct departure *departure)

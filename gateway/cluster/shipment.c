@@ -17,7 +17,7 @@ struct shipment {
     struct packer *packer;
     struct hop *hop;
     struct watch *readable; /* NULL after the stream's end */
-    struct parcel_digest digest;
+    struct tarball_digest digest;
     bool is_packed;
     struct buffer answer;
 };
@@ -39,7 +39,7 @@ static void on_readable(void *context)
 
     struct bytes bytes = {piece, len > 0 ? (size_t)len : 0};
     snprintf(size, sizeof(size), "%zx\r\n", bytes.len);
-    parcel_digest_add(&shipment->digest, bytes);
+    tarball_digest_add(&shipment->digest, bytes);
     hop_write(shipment->hop, bytes_of(size));
     hop_write(shipment->hop, bytes);
     hop_write(shipment->hop, BYTES("\r\n"));
@@ -88,12 +88,12 @@ static enum move_progress read_answer(struct shipment *shipment, struct error *e
 
     AUTO_JSON json_t *problem = json_parse_object(buffer_bytes(&shipment->answer), err);
     error_set(err, ERROR_FAILED, "%s",
-              json_string_value(json_object_get(problem, "message")) ?: "it refused the parcel");
+              json_string_value(json_object_get(problem, "message")) ?: "it refused the tarball");
     return MOVE_FAILED;
 }
 
 /* A packer that fails may leave an archive that looks whole. */
-enum move_progress shipment_poll(struct shipment *shipment, struct parcel_digest *digest,
+enum move_progress shipment_poll(struct shipment *shipment, struct tarball_digest *digest,
                                  struct error *err)
 {
     enum move_progress packing =
@@ -105,7 +105,7 @@ enum move_progress shipment_poll(struct shipment *shipment, struct parcel_digest
         return progress;
     if (!shipment->is_packed)
         return MOVE_WORKING;
-    parcel_digest_end(&shipment->digest);
+    tarball_digest_end(&shipment->digest);
     *digest = shipment->digest;
     return MOVE_READY;
 }
@@ -116,7 +116,7 @@ void shipment_free(struct shipment *shipment)
         return;
     watch_free(shipment->readable);
     hop_free(shipment->hop);
-    parcel_digest_end(&shipment->digest);
+    tarball_digest_end(&shipment->digest);
     buffer_clear(&shipment->answer);
     free(shipment);
 }

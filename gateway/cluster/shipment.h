@@ -1,10 +1,10 @@
 #pragma once
 
-#include "gateway/cluster/parcel_digest.h"
 #include "gateway/cluster/question.h"
+#include "gateway/cluster/tarball_digest.h"
 #include "sessions/session/public.h"
 
-/* Streams a parcel to a node, no faster than it is taken. */
+/* Streams a tarball to a node, no faster than it is taken. */
 struct shipment;
 
 /* The packer must outlive it. */
@@ -12,7 +12,7 @@ struct shipment *shipment_start(struct asker *asker, struct peer *peer, const ch
                                 struct packer *packer);
 
 /* Once it is MOVE_READY, the node has all of it, and `digest` is set. */
-enum move_progress shipment_poll(struct shipment *shipment, struct parcel_digest *digest,
+enum move_progress shipment_poll(struct shipment *shipment, struct tarball_digest *digest,
                                  struct error *err);
 
 /* Accepts NULL. */

@@ -50,7 +50,7 @@ $(SESSIONS): $(call objects_in,sessions)
 $(GATEWAY): $(filter-out $(call objects_in,gateway/client),$(call objects_in,gateway))
 $(CLIENT): $(call objects_in,gateway/client)
 
-HELPERS := $(addprefix $(BUILD)/libexec/cellblock-,shim jail proxy parcel)
+HELPERS := $(addprefix $(BUILD)/libexec/cellblock-,shim jail proxy tarball)
 INIT := $(BUILD)/libexec/cellblock-init
 UNIT_SOURCES := $(sort $(shell find tests/unit -name 'test_*.c'))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/tests/%,$(notdir $(UNIT_SOURCES)))
@@ -89,7 +89,7 @@ $(UNIT_TESTS): $(LAYERS)
 $(filter $(BUILD)/tests/test_jail%,$(UNIT_TESTS)): \
     $(BUILD)/obj/tests/unit/kernel-shim/jail/jail_rig.o | $(BUILD)/libexec/cellblock-jail $(INIT)
 
-$(BUILD)/libexec/cellblock-parcel: LIBS += -larchive
+$(BUILD)/libexec/cellblock-tarball: LIBS += -larchive
 
 $(BUILD)/tests/test_proxy: | $(BUILD)/libexec/cellblock-proxy
 

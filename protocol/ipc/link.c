@@ -41,14 +41,14 @@ struct link {
 
     struct event *writable;
     struct evbuffer *output;
-    STAILQ_HEAD(, upload_body) parcels;
+    STAILQ_HEAD(, upload_body) tarballs;
 };
 
 static void drop_upload_body(struct link *link)
 {
-    struct upload_body *upload_body = STAILQ_FIRST(&link->parcels);
+    struct upload_body *upload_body = STAILQ_FIRST(&link->tarballs);
 
-    STAILQ_REMOVE_HEAD(&link->parcels, entry);
+    STAILQ_REMOVE_HEAD(&link->tarballs, entry);
     rights_close(&upload_body->rights);
     free(upload_body);
 }
@@ -57,7 +57,7 @@ static ssize_t write_some(struct link *link)
 {
     struct evbuffer_iovec pieces[WRITE_PIECES];
     int count = MIN(evbuffer_peek(link->output, -1, NULL, pieces, WRITE_PIECES), WRITE_PIECES);
-    struct upload_body *upload_body = STAILQ_FIRST(&link->parcels);
+    struct upload_body *upload_body = STAILQ_FIRST(&link->tarballs);
 
     /* Each upload body needs a byte of its own to travel with. */
     if (upload_body && STAILQ_NEXT(upload_body, entry)) {
@@ -111,7 +111,7 @@ void link_send(struct link *link, const struct frame *frame, struct rights *righ
 
         upload_body->rights = *rights;
         rights->count = 0;
-        STAILQ_INSERT_TAIL(&link->parcels, upload_body, entry);
+        STAILQ_INSERT_TAIL(&link->tarballs, upload_body, entry);
     }
     evbuffer_add(link->output, &header, sizeof(header));
     if (body.len < COPY_BELOW_BYTES) {
@@ -237,7 +237,7 @@ struct link *link_new(struct event_base *loop, int socket, size_t max_body_bytes
     link->readable = watch_readable(loop, socket, on_readable, link);
     link->writable = alloc_check(event_new(loop, socket, EV_WRITE, on_writable, link));
     link->output = alloc_check(evbuffer_new());
-    STAILQ_INIT(&link->parcels);
+    STAILQ_INIT(&link->tarballs);
     return link;
 }
 
@@ -252,7 +252,7 @@ void link_free(struct link *link)
     watch_free(link->readable);
     event_free(link->writable);
     evbuffer_free(link->output);
-    while (!STAILQ_EMPTY(&link->parcels))
+    while (!STAILQ_EMPTY(&link->tarballs))
         drop_upload_body(link);
     for (size_t i = 0; i < link->early_fd_count; i++)
         close(link->early_fds[i]);

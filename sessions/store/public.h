@@ -2,9 +2,9 @@
 
 /* What a gateway keeps on disk: the state directory, its SQLite database and the audit log. */
 
-#include "sessions/store/audit.h"       /* who did what */
-#include "sessions/store/move_log.h"    /* moves between nodes */
-#include "sessions/store/parcel_rows.h" /* the rows that move */
-#include "sessions/store/record.h"      /* a session's row */
-#include "sessions/store/state_dir.h"   /* the directory's layout */
-#include "sessions/store/store.h"       /* statements and transactions */
+#include "sessions/store/audit.h"        /* who did what */
+#include "sessions/store/move_log.h"     /* moves between nodes */
+#include "sessions/store/record.h"       /* a session's row */
+#include "sessions/store/state_dir.h"    /* the directory's layout */
+#include "sessions/store/store.h"        /* statements and transactions */
+#include "sessions/store/tarball_rows.h" /* the rows that move */

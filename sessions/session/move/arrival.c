@@ -10,12 +10,12 @@
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
 #include "protocol/base/tree.h"
-#include "protocol/ipc/parcel.h"
+#include "protocol/ipc/tarball.h"
 #include "sessions/session/move/private.h"
 
-/* The offer counts blocks, and the parcel has headers, and what a file system had compressed. */
-#define PARCEL_GROWTH 8
-#define PARCEL_SLACK_BYTES ((int64_t)(16 * MIB))
+/* The offer counts blocks, and the tarball has headers, and what a file system had compressed. */
+#define TARBALL_GROWTH 8
+#define TARBALL_SLACK_BYTES ((int64_t)(16 * MIB))
 
 struct arrival {
     struct moves *moves;
@@ -29,7 +29,7 @@ struct arrival {
     char *folder;
 
     struct packer packer;
-    struct parcel_rows *rows;
+    struct tarball_rows *rows;
     struct string_list sessions;
     enum {
         UNPACKING,
@@ -121,7 +121,7 @@ struct arrival *arrival_new(struct moves *moves, const struct move_offer *offer,
                                 .packer = PACKER_NONE};
 
     AUTO_FREE char *most =
-        alloc_format("%" PRId64, PARCEL_GROWTH * offer->bytes + PARCEL_SLACK_BYTES);
+        alloc_format("%" PRId64, TARBALL_GROWTH * offer->bytes + TARBALL_SLACK_BYTES);
     AUTO_FREE char *reserve = alloc_format("%" PRId64, manager_reserve_bytes(moves->manager));
     char *words[] = {"unpack", arrival->folder, most, reserve, NULL};
 
@@ -136,7 +136,7 @@ struct arrival *arrival_new(struct moves *moves, const struct move_offer *offer,
 void arrival_free(struct arrival *arrival)
 {
     packer_close(&arrival->packer);
-    parcel_rows_free(arrival->rows);
+    tarball_rows_free(arrival->rows);
     string_list_clear(&arrival->sessions);
     free(arrival->node);
     free(arrival->owner);
@@ -181,17 +181,17 @@ static bool list_sessions(struct arrival *arrival, struct error *err)
     }
     return rows_check(&rows, err) &&
            ((int64_t)arrival->sessions.count == arrival->session_count ||
-            error_set(err, ERROR_INVALID, "the parcel is not what was offered"));
+            error_set(err, ERROR_INVALID, "the tarball is not what was offered"));
 }
 
 static bool store_some(struct arrival *arrival, struct error *err)
 {
-    AUTO_FREE char *path = alloc_format("%s/" PARCEL_ROWS, arrival->folder);
+    AUTO_FREE char *path = alloc_format("%s/" TARBALL_ROWS, arrival->folder);
     bool is_done;
 
     arrival->rows =
-        arrival->rows ?: parcel_rows_open(arrival->manager->store, path, arrival->id.text, err);
-    if (!arrival->rows || !parcel_rows_take_some(arrival->rows, &is_done, err))
+        arrival->rows ?: tarball_rows_open(arrival->manager->store, path, arrival->id.text, err);
+    if (!arrival->rows || !tarball_rows_take_some(arrival->rows, &is_done, err))
         return false;
     if (is_done)
         arrival->stage = PLACING;
@@ -284,7 +284,7 @@ bool arrival_take(struct arrival *arrival, struct error *err)
 
     if (!arrival_check(arrival->moves, &offer, err) || !store_begin(manager->store, err) ||
         !store_finish(manager->store,
-                      parcel_rows_publish(arrival->rows, err) &&
+                      tarball_rows_publish(arrival->rows, err) &&
                           move_log_write(manager->store, &entry, err),
                       err))
         return false;
@@ -341,6 +341,6 @@ enum move_progress arrival_end(struct arrival *arrival, struct error *err)
         !(arrival->stage == TAKEN ? place_named(arrival, err) : discard_rows(arrival, err)))
         return MOVE_FAILED;
     arrival->is_settled = true;
-    parcel_rows_free(TAKE(arrival->rows));
+    tarball_rows_free(TAKE(arrival->rows));
     return chore_run(arrival->moves, &arrival->chore, tidy, arrival, err);
 }

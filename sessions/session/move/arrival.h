@@ -13,10 +13,10 @@ struct arrival *arrival_new(struct moves *moves, const struct move_offer *offer,
 /* After arrival_end, or moves_stop. */
 void arrival_free(struct arrival *arrival);
 
-/* Write the parcel here, and then shut it down. */
+/* Write the tarball here, and then shut it down. */
 int arrival_stream(const struct arrival *arrival);
 
-/* Whether the parcel has been unpacked. */
+/* Whether the tarball has been unpacked. */
 enum move_progress arrival_unpack(struct arrival *arrival, struct error *err);
 
 /* For one that has been, and is known to be genuine: puts all of it in place and on the disk. */

@@ -9,7 +9,7 @@
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
 #include "protocol/base/tree.h"
-#include "protocol/ipc/parcel.h"
+#include "protocol/ipc/tarball.h"
 #include "sessions/session/move/private.h"
 #include "sessions/session/ops.h"
 
@@ -346,16 +346,16 @@ static bool survey(void *context, struct error *err)
 {
     struct departure *departure = context;
     AUTO_FREE char *folder = move_folder(departure->moves, "out", departure->id.text);
-    AUTO_FREE char *rows = alloc_format("%s/" PARCEL_ROWS, folder);
+    AUTO_FREE char *rows = alloc_format("%s/" TARBALL_ROWS, folder);
     AUTO_FREE char *files = locate_files(departure);
     struct stat info;
 
     if (!file_make_directories(folder, 0700, err) ||
-        !parcel_rows_write(departure->manager->state, departure->id.text, rows, err))
+        !tarball_rows_write(departure->manager->state, departure->id.text, rows, err))
         return false;
     departure->measured_bytes = stat(rows, &info) == 0 ? info.st_size : 0;
     string_list_add(&departure->arguments, "pack");
-    string_list_add(&departure->arguments, PARCEL_ROWS);
+    string_list_add(&departure->arguments, TARBALL_ROWS);
     string_list_add(&departure->arguments, rows);
     if (departure->workspace)
         add_tree(departure, MOVE_NAMED, files);

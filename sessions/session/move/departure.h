@@ -34,7 +34,7 @@ bool departure_is_busy(const struct departure *departure, bool is_patient);
 /* Puts its sessions to sleep, waits for their files to be left alone, and seals them. */
 enum move_progress departure_seal(struct departure *departure, struct error *err);
 
-/* Starts the parcel from its beginning. The result is the departure's. */
+/* Starts the tarball from its beginning. The result is the departure's. */
 struct packer *departure_pack(struct departure *departure, struct error *err);
 
 /* From the first call on, only that node's word may end it, unless this fails. */

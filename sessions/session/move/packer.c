@@ -8,7 +8,7 @@
 
 #include "host/child.h"
 #include "protocol/base/fd.h"
-#include "protocol/ipc/parcel.h"
+#include "protocol/ipc/tarball.h"
 
 enum {
     END_TIMEOUT_MS = 2000
@@ -33,7 +33,7 @@ bool packer_start(struct packer *packer, const struct string_list *arguments, st
     if (!make_pair(SOCK_STREAM, &packer->stream, &stream, err) ||
         !make_pair(SOCK_SEQPACKET, &packer->verdict, &verdict, err))
         return false;
-    packer->pidfd = child_spawn(&(struct child_plan){.helper = "cellblock-parcel",
+    packer->pidfd = child_spawn(&(struct child_plan){.helper = "cellblock-tarball",
                                                      .args = (const char *const *)arguments->items,
                                                      .error_fd = -1,
                                                      .fds = {stream, verdict},
@@ -49,9 +49,9 @@ enum move_progress packer_poll(struct packer *packer, struct error *err)
 
     if (len < 0 && errno == EAGAIN)
         return MOVE_WORKING;
-    if (strcmp(text, PARCEL_DONE) == 0)
+    if (strcmp(text, TARBALL_DONE) == 0)
         return MOVE_READY;
-    error_set(err, ERROR_FAILED, "the parcel: %s", len > 0 ? text : "cellblock-parcel has died");
+    error_set(err, ERROR_FAILED, "the tarball: %s", len > 0 ? text : "cellblock-tarball has died");
     return MOVE_FAILED;
 }
 

@@ -2,7 +2,7 @@
 
 #include "sessions/session/move/moves.h"
 
-/* One run of cellblock-parcel: see protocol/ipc/parcel.h. */
+/* One run of cellblock-tarball: see protocol/ipc/tarball.h. */
 struct packer {
     int pidfd;
     int stream; /* does not block */

@@ -6,7 +6,7 @@
 
 /* What the files of this folder share. */
 
-/* In a parcel, and in STATE/moves/in-MOVE/, each session has the folders ID.PART. */
+/* In a tarball, and in STATE/moves/in-MOVE/, each session has the folders ID.PART. */
 static const char *const move_parts[] = {"workspaces", "saved", "views"};
 #define MOVE_NAMED "named"
 #define MOVE_LAYER "layer" /* LAYER.layer is the base of a view */

@@ -137,7 +137,7 @@ def fork() -> int:
 def become_child(with_hooks: bool = True) -> None:
     """Goes on in a child, as the caller exits. A caller that runs no hooks has only one thread."""
     library = _library if not with_hooks or len(list_all()) == 1 else None
-    has_moved = library and library.succession_become_child(_hooks if with_hooks else None) == 0
+    has_moved = library and library.threads_become_child(_hooks if with_hooks else None) == 0
     if not has_moved and fork():
         os._exit(0)
     vars(threading.current_thread())["_native_id"] = os.getpid()  # Python 3.12 keeps the old one

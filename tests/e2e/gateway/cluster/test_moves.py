@@ -198,7 +198,7 @@ def test_what_no_node_will_take_stays_awake(scratch):
         assert "max_stopped_sessions" in finished(a)["trouble"]
         assert "move" not in a.delete("/v1/drain").expect(200).json
         assert Session(b, plain.id).value("1") == 1
-        b.request("POST", "/cluster/parcel?move=x", body=b"x").expect(403)
+        b.request("POST", "/cluster/tarball?move=x", body=b"x").expect(403)
         b.post("/cluster/node?about=move&step=take").expect(403)
 
 
@@ -215,11 +215,11 @@ def unpack(folder, *members):
             tar.addfile(info, io.BytesIO(b"x" * info.size))
     folder.mkdir()
     command = ["sh", "-c", '"$0" unpack "$1" 100000 0 3<&0 4>&1']
-    command += [BUILD / "libexec/cellblock-parcel", folder]
+    command += [BUILD / "libexec/cellblock-tarball", folder]
     return subprocess.run(command, input=archive.getvalue(), capture_output=True).stdout.decode()
 
 
-def test_a_parcel_cannot_reach_outside_its_folder(tmp_path):
+def test_a_tarball_cannot_reach_outside_its_folder(tmp_path):
     canary = tmp_path / "canary"
     canary.write_text("untouched")
     link = member("top/link", tarfile.SYMTYPE, str(tmp_path))
@@ -367,7 +367,7 @@ class Unreachable:
 
 
 @pytest.mark.long
-def test_a_parcel_that_was_changed_on_its_way_is_refused(scratch):
+def test_a_tarball_that_was_changed_on_its_way_is_refused(scratch):
     with Cluster(scratch) as cluster:
         session, _ = gated(cluster, b"CONTENT", change=b"FORGERY")
         wait_for(lambda: "was changed on its way" in cluster["a"].log)

@@ -1,4 +1,4 @@
-#include "kernel-shim/threads/succession.h"
+#include "kernel-shim/threads/become_child.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -19,7 +19,7 @@ enum {
     CHILD_FLAGS = CLONE_VM | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD,
 };
 
-struct succession {
+struct change {
     ucontext_t context;
     volatile bool is_child;
     atomic_int parent_remains; /* Linux clears it when the parent can run no more */
@@ -47,30 +47,30 @@ static void *find_robust_list(void)
 
 static int await_parent(void *context)
 {
-    struct succession *succession = context;
+    struct change *change = context;
 
-    while (succession->parent_remains)
-        syscall(SYS_futex, &succession->parent_remains, FUTEX_WAIT, 1, NULL);
-    succession->is_child = true;
-    return setcontext(&succession->context);
+    while (change->parent_remains)
+        syscall(SYS_futex, &change->parent_remains, FUTEX_WAIT, 1, NULL);
+    change->is_child = true;
+    return setcontext(&change->context);
 }
 
 static bool clone_and_exit(pid_t *tid_field)
 {
-    struct succession succession = {.parent_remains = 1};
+    struct change change = {.parent_remains = 1};
 
-    getcontext(&succession.context);
-    if (succession.is_child)
+    getcontext(&become_child.context);
+    if (change.is_child)
         return true;
-    syscall(SYS_set_tid_address, &succession.parent_remains);
-    if (clone(await_parent, succession.start_stack + sizeof(succession.start_stack), CHILD_FLAGS,
-              &succession, NULL, NULL, tid_field) > 0)
+    syscall(SYS_set_tid_address, &change.parent_remains);
+    if (clone(await_parent, change.start_stack + sizeof(change.start_stack), CHILD_FLAGS, &change,
+              NULL, NULL, tid_field) > 0)
         _exit(0);
     syscall(SYS_set_tid_address, tid_field);
     return false;
 }
 
-int succession_become_child(const struct threads_python *python)
+int threads_become_child(const struct threads_python *python)
 {
     pid_t *tid_field = safe_point_is_known() ? own_thread_find_tid_field() : NULL;
     void *robust_list = tid_field ? find_robust_list() : NULL;

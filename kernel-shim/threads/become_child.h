@@ -8,4 +8,4 @@
  *
  * It runs the hooks of `python`, unless that is NULL, and no pthread_atfork handler. Returns -1,
  * with errno, in the caller if it fails: with ENOTSUP on another C library or processor. */
-int succession_become_child(const struct threads_python *python);
+int threads_become_child(const struct threads_python *python);

@@ -1,4 +1,4 @@
-#include "gateway/cluster/parcel_digest.h"
+#include "gateway/cluster/tarball_digest.h"
 
 #include <openssl/evp.h>
 #include <sodium.h>
@@ -6,7 +6,7 @@
 
 #include "protocol/base/alloc.h"
 
-void parcel_digest_add(struct parcel_digest *digest, struct bytes bytes)
+void tarball_digest_add(struct tarball_digest *digest, struct bytes bytes)
 {
     if (!digest->state) {
         digest->state = alloc_check(EVP_MD_CTX_new());
@@ -16,7 +16,7 @@ void parcel_digest_add(struct parcel_digest *digest, struct bytes bytes)
     EVP_DigestUpdate(digest->state, bytes.data, bytes.len);
 }
 
-void parcel_digest_end(struct parcel_digest *digest)
+void tarball_digest_end(struct tarball_digest *digest)
 {
     unsigned char sum[sizeof(digest->text) / 2];
 

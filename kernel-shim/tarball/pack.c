@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "kernel-shim/parcel/parcel.h"
+#include "kernel-shim/tarball/tarball.h"
 #include "protocol/base/alloc.h"
 
 struct packing {
@@ -90,7 +90,7 @@ static bool pack_tree(struct packing *packing, const char *name, const char *pat
     return is_well;
 }
 
-bool parcel_pack(int fd, char *const *pairs, struct error *err)
+bool tarball_pack(int fd, char *const *pairs, struct error *err)
 {
     struct packing packing = {alloc_check(archive_write_new()),
                               alloc_check(archive_entry_linkresolver_new())};

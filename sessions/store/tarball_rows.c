@@ -1,4 +1,4 @@
-#include "sessions/store/parcel_rows.h"
+#include "sessions/store/tarball_rows.h"
 
 #include <sqlite3.h>
 #include <stdlib.h>
@@ -87,7 +87,7 @@ struct new_keys {
     size_t capacity;
 };
 
-struct parcel_rows {
+struct tarball_rows {
     struct store *store;
     sqlite3 *db;
     struct uuid move_id;
@@ -111,8 +111,8 @@ static bool run_with(sqlite3 *db, const char *format, const char *text)
     return status == SQLITE_OK;
 }
 
-bool parcel_rows_write(const struct state_dir *state, const char *move_id, const char *path,
-                       struct error *err)
+bool tarball_rows_write(const struct state_dir *state, const char *move_id, const char *path,
+                        struct error *err)
 {
     AUTO_FREE char *store = alloc_format("%s/store.db", state->path);
     sqlite3 *db = NULL;
@@ -131,10 +131,10 @@ bool parcel_rows_write(const struct state_dir *state, const char *move_id, const
     return is_well;
 }
 
-struct parcel_rows *parcel_rows_open(struct store *store, const char *path, const char *move_id,
-                                     struct error *err)
+struct tarball_rows *tarball_rows_open(struct store *store, const char *path, const char *move_id,
+                                       struct error *err)
 {
-    struct parcel_rows *rows = alloc_zeroed(sizeof(*rows));
+    struct tarball_rows *rows = alloc_zeroed(sizeof(*rows));
 
     rows->store = store;
     rows->move_id = uuid_of(move_id);
@@ -144,17 +144,17 @@ struct parcel_rows *parcel_rows_open(struct store *store, const char *path, cons
         return rows;
     }
     fail(rows->db, err);
-    parcel_rows_free(rows);
+    tarball_rows_free(rows);
     return NULL;
 }
 
-static void close_table(struct parcel_rows *rows)
+static void close_table(struct tarball_rows *rows)
 {
     sqlite3_finalize(TAKE(rows->select));
     sqlite3_finalize(TAKE(rows->insert));
 }
 
-void parcel_rows_free(struct parcel_rows *rows)
+void tarball_rows_free(struct tarball_rows *rows)
 {
     if (!rows)
         return;
@@ -166,7 +166,7 @@ void parcel_rows_free(struct parcel_rows *rows)
 }
 
 /* A column that only a later version has fails here, so nothing is silently dropped. */
-static bool open_table(struct parcel_rows *rows, struct error *err)
+static bool open_table(struct tarball_rows *rows, struct error *err)
 {
     const struct table *table = &tables[rows->table];
     AUTO_FREE char *query = alloc_format("SELECT * FROM %s ORDER BY %s", table->name, table->order);
@@ -217,7 +217,7 @@ static void note_new_key(struct new_keys *keys, struct new_key key)
     keys->items[keys->count++] = key;
 }
 
-static void bind_column(struct parcel_rows *rows, int column)
+static void bind_column(struct tarball_rows *rows, int column)
 {
     const char *name = sqlite3_column_name(rows->select, column);
     bool is_session = rows->table == 0;
@@ -240,7 +240,7 @@ static void bind_column(struct parcel_rows *rows, int column)
 }
 
 /* A session that comes back may find that its forks inherited outputs under its executions' ids. */
-static bool free_execution_id(struct parcel_rows *rows, const char *id, struct error *err)
+static bool free_execution_id(struct tarball_rows *rows, const char *id, struct error *err)
 {
     return store_write(rows->store,
                        SQL("UPDATE executions SET id = lower(hex(randomblob(16))) "
@@ -249,7 +249,7 @@ static bool free_execution_id(struct parcel_rows *rows, const char *id, struct e
                        err);
 }
 
-static bool take_row(struct parcel_rows *rows, int64_t *bytes, struct error *err)
+static bool take_row(struct tarball_rows *rows, int64_t *bytes, struct error *err)
 {
     const struct table *table = &tables[rows->table];
     int64_t old_key = sqlite3_column_int64(rows->select, 0);
@@ -279,7 +279,7 @@ static bool take_row(struct parcel_rows *rows, int64_t *bytes, struct error *err
     return true;
 }
 
-static bool take_some(struct parcel_rows *rows, struct error *err)
+static bool take_some(struct tarball_rows *rows, struct error *err)
 {
     int64_t bytes = 0;
 
@@ -298,7 +298,7 @@ static bool take_some(struct parcel_rows *rows, struct error *err)
     return true;
 }
 
-bool parcel_rows_take_some(struct parcel_rows *rows, bool *is_done, struct error *err)
+bool tarball_rows_take_some(struct tarball_rows *rows, bool *is_done, struct error *err)
 {
     bool is_well =
         store_begin(rows->store, err) && store_finish(rows->store, take_some(rows, err), err);
@@ -308,7 +308,7 @@ bool parcel_rows_take_some(struct parcel_rows *rows, bool *is_done, struct error
 }
 
 /* A session here that has the same idempotency key keeps it. */
-bool parcel_rows_publish(struct parcel_rows *rows, struct error *err)
+bool tarball_rows_publish(struct tarball_rows *rows, struct error *err)
 {
     int status = sqlite3_prepare_v2(rows->db, "SELECT key, snapshot, idempotency_key FROM sessions",
                                     -1, &rows->select, NULL);

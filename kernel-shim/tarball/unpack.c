@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/statvfs.h>
 
-#include "kernel-shim/parcel/parcel.h"
+#include "kernel-shim/tarball/tarball.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/bytes.h"
 
@@ -12,7 +12,7 @@
 struct unpacking {
     struct archive *in;
     struct archive *disk;
-    struct parcel_room room;
+    struct tarball_room room;
     int64_t measure_at;
 };
 
@@ -51,7 +51,7 @@ static bool check_entry(struct archive_entry *entry, struct error *err)
         return (!is_at_top && archive_entry_size(entry) == 0) ||
                error_set(err, ERROR_INVALID, "a hard link in it is malformed");
     if (is_at_top)
-        return type == (strcmp(path, PARCEL_ROWS) == 0 ? AE_IFREG : AE_IFDIR) ||
+        return type == (strcmp(path, TARBALL_ROWS) == 0 ? AE_IFREG : AE_IFDIR) ||
                error_set(err, ERROR_INVALID, "something at its top is of the wrong kind");
     return type == AE_IFREG || type == AE_IFDIR || type == AE_IFLNK || type == AE_IFIFO ||
            error_set(err, ERROR_INVALID, "it holds a device or a socket");
@@ -113,7 +113,7 @@ static bool unpack_entries(struct unpacking *unpacking, struct error *err)
     return archive_write_close(unpacking->disk) >= ARCHIVE_WARN || fail(unpacking->disk, err);
 }
 
-bool parcel_unpack(int fd, struct parcel_room room, struct error *err)
+bool tarball_unpack(int fd, struct tarball_room room, struct error *err)
 {
     struct unpacking unpacking = {alloc_check(archive_read_new()),
                                   alloc_check(archive_write_disk_new()), room, 0};
