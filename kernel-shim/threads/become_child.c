@@ -59,7 +59,7 @@ static bool clone_and_exit(pid_t *tid_field)
 {
     struct change change = {.parent_remains = 1};
 
-    getcontext(&become_child.context);
+    getcontext(&change.context);
     if (change.is_child)
         return true;
     syscall(SYS_set_tid_address, &change.parent_remains);
