@@ -132,8 +132,8 @@ static void a_run_updates_its_cell_or_appends_one(void **state)
                                 SQL_INT(EXECUTION), SQL_INT(SESSION)),
                             &rig.err));
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        struct notebook_run run = {cases[i].id, BYTES("ran"), cases[i].kernel, EXECUTION,
-                                   TIE_ALWAYS};
+        struct notebook_run run = {cases[i].id, BYTES("ran"), cases[i].kernel,
+                                   NULL,        EXECUTION,    TIE_ALWAYS};
         AUTO_SHOWN_CELL struct shown_cell shown = {0};
         char id[CELL_ID_SIZE];
 
