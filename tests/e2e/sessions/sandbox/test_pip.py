@@ -1,13 +1,13 @@
 """pip installs from an allowed index into the session's workspace, and nowhere else."""
 
 import io
-import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
 
 from support import IPYKERNEL, require
+from support.package_index import make_tar, make_wheel
 
 SYSTEM_PYTHON = "/usr/bin/python3"
 BACKEND = """
@@ -20,28 +20,14 @@ def build_wheel(directory, config_settings=None, metadata_directory=None):
 
 
 def wheel(name, version, source):
-    info = f"{name}-{version}.dist-info"
-    files = {
-        f"{name}.py": source,
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
-        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-    }
-    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
-    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
-        for path, text in files.items():
-            archive.writestr(path, text)
-    return f"{name}-{version}-py3-none-any.whl", data.getvalue()
+    return make_wheel(name, version, {f"{name}.py": source})
 
 
 def sdist(name, source):
     """To build it, pip must first install a backend."""
-    project = b'[build-system]\nrequires = ["backend"]\nbuild-backend = "backend"\n'
-    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w:gz") as archive:
-        for path, content in (("pyproject.toml", project), wheel(name, "1", source)):
-            entry = tarfile.TarInfo(f"{name}-1/{path}")
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
-    return f"{name}-1.tar.gz", data.getvalue()
+    project = '[build-system]\nrequires = ["backend"]\nbuild-backend = "backend"\n'
+    files = dict([("pyproject.toml", project), wheel(name, "1", source)])
+    return f"{name}-1.tar.gz", make_tar({f"{name}-1/{path}": files[path] for path in files}, "gz")
 
 
 def publish(origin):
