@@ -16,14 +16,14 @@ def bench(*flags):
 
 
 def test_the_benchmark_reports_every_route():
-    table = bench("--only=round-trip", "--only=memory")
+    table = bench("--only=round-trip")
     assert re.search(r"round trip, median.*?(\| [\d.]+ +){5}\| gain of 3", table)
-    assert re.search(r"Idle server.*under 15: (holds|MISSED)", table)
 
 
 @pytest.mark.long
 def test_every_measure_runs():
     table = bench()
+    assert re.search(r"Idle server.*under 15: (holds|MISSED)", table)
     assert len(re.findall(r"/execute, .*gain of 3", table)) == 3
     assert re.search(r"MCP run_code, times /v1.*under 1.25: (holds|MISSED)", table)
     assert len(re.findall(r"gain of \d+, is [\d.]+: (holds|MISSED)", table)) == 15

@@ -70,8 +70,8 @@ struct profile *registry_choose_profile(const struct registry *registry,
 /* For manager_announce_kernels. */
 void registry_serve(struct kernel *kernel, void *registry);
 
-/* For manager_observe. */
-void registry_follow(const char *id, enum session_event event, void *registry);
+/* For manager_observe. `context` is the registry. */
+void registry_follow(const char *id, enum session_event event, void *context);
 
 struct served *registry_add_name(struct registry *registry, struct kernel *kernel, const char *id,
                                  enum stake stake);

@@ -50,7 +50,7 @@ def small(serve):
     return gateway
 
 
-@each_user
+@pytest.mark.parametrize("user", ["ordinary", pytest.param("root", marks=pytest.mark.long)])
 def test_every_way_to_hoard_is_counted(small):
     kernel, control = small.start_kernel(), roomy_kernel(small)
     clear = "!chmod -R u+rwx .; rm -rf ./*"

@@ -23,6 +23,13 @@ each_way = pytest.mark.parametrize(
     ("user", "cgroups"), WAYS, ids=["cgroups", "root-fallback", "ordinary"]
 )
 
+# For slow tests. Root's fallback is the ordinary user's watchdog again.
+each_mechanism = pytest.mark.parametrize(
+    ("user", "cgroups"),
+    [WAYS[0], pytest.param(*WAYS[1], marks=pytest.mark.long), WAYS[2]],
+    ids=["cgroups", "root-fallback", "ordinary"],
+)
+
 # The sleep is never finished: it gives a watchdog time.
 HOLD_400_MIB = "import time; held = b'x' * (400 << 20); time.sleep({})"
 
@@ -102,7 +109,7 @@ def test_usage_follows_the_session(start):
     wait_for(lambda: (used := own(kernel, "usage"))["memory_mb"] < 200 and used["disk_mb"] == 0)
 
 
-@each_way
+@each_mechanism
 def test_usage_follows_a_session_that_creeps(start):
     _, kernel = start()
     kernel.execute(CREEP).ok()
@@ -171,7 +178,7 @@ time.sleep(30)
     assert death(kernel)["reason"] in ("memory", "sandbox")
 
 
-@each_way
+@each_mechanism
 def test_threads_and_processes_are_refused_past_the_limit(start):
     gateway, kernel = start(pids=30)
 
@@ -188,7 +195,7 @@ def test_threads_and_processes_are_refused_past_the_limit(start):
     assert kernel.execute("1 + 1").result == "2"
 
 
-@each_way
+@each_mechanism
 def test_cpu_is_held_to_the_quota_and_an_interrupt_still_arrives(start):
     _, kernel = start(cpus=0.25)
 
@@ -234,6 +241,7 @@ duckdb.sql('create table t as select hash(i) a, hash(i + 1) b from range(3500000
 duckdb.sql('select count(*), (select count(*) > 0 from duckdb_temporary_files()) from t').fetchone()
 """
     assert kernel.execute(code).ok().result == "(35000000, True)"
+    kernel.execute("duckdb.sql('drop table t')").ok()  # or the gateway's stop would save it
 
 
 @pytest.fixture

@@ -91,6 +91,7 @@ def test_a_retry_replaces_a_session_whose_creation_a_crash_cut_off(serve, scratc
             assert json.load(retry.getresponse())["id"] == kept != lost
         dynasty.succeed()
     assert listed() == [kept]
+    dynasty.first.delete(f"/v1/sessions/{kept}").expect(204)  # or a stop would wait to save it
     dynasty.close()
 
 
