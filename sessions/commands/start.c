@@ -42,7 +42,7 @@ static bool choose_argv(const struct command_request *request, struct string_lis
 /* Small images have no bash, and E2B's clients ask for it by name. */
 static void replace_missing_shell(const struct profile *profile, struct string_list *argv)
 {
-    if (!profile->root || strcmp(argv->items[0], SHELL) != 0)
+    if (!profile->root || argv->count == 0 || strcmp(argv->items[0], SHELL) != 0)
         return;
 
     AUTO_FREE char *found = image_resolve(profile->root, SHELL);
