@@ -56,7 +56,9 @@ static bool take_piece(struct bytes piece, void *context, struct error *err)
 static json_t *ask(struct api *api, struct api_request request, bool is_quiet, struct error *err)
 {
     CLEANUP(answer_clear)
-    struct answer answer = {.events = {MAX_MODEL_BYTES, take_event, &answer}, .is_quiet = is_quiet};
+    struct answer answer = {
+        .events = {.max_event_bytes = MAX_MODEL_BYTES, .take = take_event, .context = &answer},
+        .is_quiet = is_quiet};
 
     request.take = take_piece;
     request.context = &answer;

@@ -189,11 +189,12 @@ void sandbox_refit(struct sandbox *sandbox, struct preparation *preparation)
 
 void sandbox_limit_output(struct sandbox *sandbox)
 {
-    AUTO_JSON json_t *json =
-        json_pack("{sI}", "output_bytes", (json_int_t)sandbox->part->limits->output_bytes);
+    json_int_t bytes = sandbox->part->limits->output_bytes;
 
-    if (sandbox->run.shim)
-        shim_send_json(sandbox->run.shim, REQUEST_LIMIT_OUTPUT, 0, json);
+    if (sandbox->run.shim) {
+        shim_send_json(sandbox->run.shim, REQUEST_LIMIT_OUTPUT, 0,
+                       json_pack("{sI}", "output_bytes", bytes));
+    }
 }
 
 static void on_restored(const struct error *err, void *context)
