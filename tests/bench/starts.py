@@ -3,7 +3,7 @@
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import psutil
 
@@ -108,20 +108,22 @@ def start(routes, scale):
         yield from against_peer(f"Start, {name}", samples[name], samples["peer"], None)
 
 
-def rate_per_s(trial, seconds):
-    """Of several clients, each of which repeats `trial` until the time is up."""
+def rate_per_s(trial, seconds, excused=()):
+    """Of several clients, each of which repeats `trial` until the time is up. A trial that raises
+    an `excused` error is left out, with its time."""
     began = time.perf_counter()
 
     def repeat(_):
-        count = 0
-        while not count or time.perf_counter() - began < seconds:
-            trial()
-            count += 1
-        return count
+        took_ms = []
+        while not took_ms or time.perf_counter() - began < seconds:
+            with suppress(*excused):
+                trial_began = time.perf_counter()
+                trial()
+                took_ms.append(elapsed_ms(trial_began))
+        return 1000 * len(took_ms) / sum(took_ms)
 
     with ThreadPoolExecutor(CHURN_CLIENTS) as pool:
-        total = sum(pool.map(repeat, range(CHURN_CLIENTS)))
-    return total / (time.perf_counter() - began)
+        return sum(pool.map(repeat, range(CHURN_CLIENTS)))
 
 
 def count_uncleared(routes):
@@ -140,7 +142,8 @@ def churn(routes, scale):
     use_session()
     ours = rate_per_s(use_session, scale(60))
     uncleared = count_uncleared(routes)
-    peers = rate_per_s(lambda: time_kernel(peer_of(routes), "1 + 1"), scale(60))
+    # jupyter_server now and then drops a socket when its kernels start at once.
+    peers = rate_per_s(lambda: time_kernel(peer_of(routes), "1 + 1"), scale(60), [ConnectionError])
     yield Row("Sessions made, run, deleted (per s)", {"cellblock": ours, "jupyter_server": peers})
     costs = {"cellblock": 1000 / ours, "jupyter_server": 1000 / peers}
     yield Row("The same, for each (ms)", costs, min_gain_on_peer=20)
