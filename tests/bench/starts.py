@@ -142,7 +142,7 @@ def churn(routes, scale):
     use_session()
     ours = rate_per_s(use_session, scale(60))
     uncleared = count_uncleared(routes)
-    # jupyter_server now and then drops a socket when its kernels start at once.
+    # Kernels that jupyter_server starts at once now and then choose the same port.
     peers = rate_per_s(lambda: time_kernel(peer_of(routes), "1 + 1"), scale(60), [ConnectionError])
     yield Row("Sessions made, run, deleted (per s)", {"cellblock": ours, "jupyter_server": peers})
     costs = {"cellblock": 1000 / ours, "jupyter_server": 1000 / peers}
