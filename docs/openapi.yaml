@@ -1195,7 +1195,9 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     put:
       operationId: putFile
-      parameters: [{$ref: "#/components/parameters/absolute"}]
+      parameters:
+        - $ref: "#/components/parameters/absolute"
+        - &modeParameter {name: mode, in: query, schema: {$ref: "#/components/schemas/FileMode"}}
       tags: [files]
       summary: Upload a file, whole or not at all, and make its parents
       requestBody: {$ref: "#/components/requestBodies/Bytes"}
@@ -1210,7 +1212,7 @@ paths:
       operationId: changeFile
       parameters: [{$ref: "#/components/parameters/absolute"}]
       tags: [files]
-      summary: Move a file or a directory, or make a directory
+      summary: Move an entry, change its mode, or make a directory or a link
       requestBody: {$ref: "#/components/requestBodies/FileAction"}
       responses: *writeFileResponses
     delete:
@@ -1291,6 +1293,7 @@ paths:
       responses: *getFileResponses
     put:
       operationId: putWorkspaceFile
+      parameters: [*modeParameter]
       tags: [files]
       summary: Upload a file, whole or not at all, and make its parents
       requestBody: {$ref: "#/components/requestBodies/Bytes"}
@@ -1298,7 +1301,7 @@ paths:
     post:
       operationId: changeWorkspaceFile
       tags: [files]
-      summary: Move a file or a directory, or make a directory
+      summary: Move an entry, change its mode, or make a directory or a link
       requestBody: {$ref: "#/components/requestBodies/FileAction"}
       responses: *writeFileResponses
     delete:
@@ -1643,6 +1646,20 @@ components:
                   action: {const: move}
                   to: {type: string, description: A path from the top of the workspace.}
                   overwrite: {type: boolean, default: false}
+              - type: object
+                additionalProperties: false
+                required: [action, mode]
+                properties:
+                  action: {const: chmod}
+                  mode: {$ref: "#/components/schemas/FileMode"}
+              - type: object
+                additionalProperties: false
+                required: [action]
+                properties:
+                  action: {const: link}
+                  target: {type: string}
+                  url_target: {type: string, description: In place of `target`; percent-encoded.}
+                  overwrite: {type: boolean, default: false}
 
   responses:
     Done:
@@ -1670,7 +1687,7 @@ components:
         application/json:
           schema: {$ref: "#/components/schemas/Cell"}
     FileEntry:
-      description: The entry. The status is 201 if an upload or `mkdir` made a new one.
+      description: The entry. The status is 201 if an upload, `mkdir` or `link` made a new one.
       content:
         application/json:
           schema: {$ref: "#/components/schemas/FileEntry"}
@@ -2289,14 +2306,18 @@ components:
         name: {$ref: "#/components/schemas/WorkspaceName"}
         in_use: {type: boolean}
         modified_at: {$ref: "#/components/schemas/Time"}
+    FileMode: {type: string, pattern: "^0?[0-7]{3}$", examples: ["755"]}
     FileEntry:
       type: object
       additionalProperties: false
-      required: [name, path, type, size, modified_at]
+      required: [name, path, type, size, mode, modified_at]
       properties:
         name: {type: string}
         path: {type: string, description: From the top of the workspace.}
         url_path: {type: string}
+        mode: {$ref: "#/components/schemas/FileMode"}
+        target: {type: string, description: What a link says.}
+        url_target: {type: string}
         type: {enum: [file, directory, symlink, other]}
         size: {type: integer, minimum: 0, description: In bytes; 0 for all but a file.}
         modified_at: {$ref: "#/components/schemas/Time"}

@@ -37,9 +37,9 @@ static bool check_characters(struct bytes text, struct error *err)
 }
 
 /* `plus` is what a + stands for. The escapes have been checked, and no separator is a hex digit. */
-static void add_decoded(struct string_list *list, struct bytes text, char plus)
+static char *decode(struct bytes text, char plus)
 {
-    AUTO_FREE char *decoded = alloc_zeroed(text.len + 1);
+    char *decoded = alloc_zeroed(text.len + 1);
     char *out = decoded;
 
     for (size_t i = 0; i < text.len; i++) {
@@ -52,7 +52,19 @@ static void add_decoded(struct string_list *list, struct bytes text, char plus)
             *out++ = text.data[i];
         }
     }
+    return decoded;
+}
+
+static void add_decoded(struct string_list *list, struct bytes text, char plus)
+{
+    AUTO_FREE char *decoded = decode(text, plus);
+
     string_list_add(list, decoded);
+}
+
+char *http_target_decode(struct bytes text, struct error *err)
+{
+    return check_characters(text, err) ? decode(text, '+') : NULL;
 }
 
 /* Proxies may send a whole URL. This moves its authority out of `*path`. */

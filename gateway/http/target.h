@@ -16,3 +16,6 @@ struct http_target {
 bool http_target_parse(struct http_target *target, struct bytes text, struct error *err);
 const char *http_target_parameter(const struct http_target *target, const char *name);
 void http_target_clear(struct http_target *target);
+
+/* Percent-encoded text, by the rules for a path, but not split. The caller frees the result. */
+char *http_target_decode(struct bytes text, struct error *err);

@@ -10,6 +10,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/tree.h"
+#include "protocol/base/uuid.h"
 #include "sessions/workspace/beneath.h"
 #include "sessions/workspace/job.h"
 #include "sessions/workspace/listing.h"
@@ -23,9 +24,10 @@ enum {
 
 struct file_task {
     struct job job;
-    struct file_request request; /* its strings are the job's path and the next two */
+    struct file_request request; /* its strings are the job's path and the next three */
     char *after;
     char *to;
+    char *target;
     struct file_result result;
     void (*done)(void *context, const struct file_result *result, const struct error *err);
     void *context;
@@ -43,6 +45,7 @@ static void clear(struct job *job)
     free(task->result.next);
     free(task->after);
     free(task->to);
+    free(task->target);
 }
 
 static void report(struct file_task *task, const char *path, const struct stat *status)
@@ -89,6 +92,82 @@ static bool make_directory(struct file_task *task, struct error *err)
         return error_set(err, ERROR_CONFLICT, "\"%.512s\" exists, and is no directory", job->path);
     place_sync(&place);
     report(task, job->path, &status);
+    return true;
+}
+
+static bool change_mode(struct file_task *task, struct error *err)
+{
+    const struct job *job = &task->job;
+    AUTO_PLACE(place);
+    struct stat status;
+
+    if (!place_find(&job->reach, job->path, PLACE_FOLLOW | PLACE_CHANGE, &place, err))
+        return false;
+    if (strcmp(place.name, ".") == 0)
+        return error_set(err, ERROR_FORBIDDEN,
+                         "the top of the workspace or of a mount keeps its mode");
+
+    AUTO_CLOSE int fd = beneath_open(place.parent_fd, place.name, O_PATH);
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return place_explain(err, job->path);
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+        return error_set(err, ERROR_CONFLICT, "\"%.512s\" is no file or directory", job->path);
+
+    /* A shared directory would stop giving its group to new files. */
+    mode_t kept = S_ISDIR(status.st_mode) ? status.st_mode & (S_ISGID | S_ISVTX) : 0;
+
+    if (chmod(beneath_name_of(fd).text, task->request.mode | kept) < 0 || fstat(fd, &status) < 0)
+        return place_explain(err, job->path);
+    place_sync(&place);
+    report(task, job->path, &status);
+    return true;
+}
+
+static bool add_link(const struct file_task *task, const struct place *place, const char *name,
+                     struct stat *status)
+{
+    if (symlinkat(task->target, place->parent_fd, name) < 0)
+        return false;
+
+    AUTO_CLOSE int fd = beneath_open(place->parent_fd, name, O_PATH | O_NOFOLLOW);
+
+    return fd >= 0 && place_give_to_owner(&task->job.reach, place, fd) && fstat(fd, status) == 0;
+}
+
+static bool replace_with_link(const struct file_task *task, const struct place *place,
+                              struct stat *status)
+{
+    AUTO_FREE char *draft = alloc_format(".cellblock-%s", uuid_new().text);
+
+    if (add_link(task, place, draft, status) &&
+        renameat(place->parent_fd, draft, place->parent_fd, place->name) == 0)
+        return true;
+
+    int cause = errno;
+
+    unlinkat(place->parent_fd, draft, 0);
+    errno = cause;
+    return false;
+}
+
+static bool make_link(struct file_task *task, struct error *err)
+{
+    const struct job *job = &task->job;
+    AUTO_PLACE(place);
+    struct stat status;
+
+    if (job->path[0] == '\0')
+        return error_set(err, ERROR_INVALID, "the workspace itself cannot be replaced");
+    if (!place_find(&job->reach, job->path, TAKING | PLACE_MAKE_PARENTS, &place, err))
+        return false;
+    task->result.is_new = add_link(task, &place, place.name, &status);
+    if (!task->result.is_new &&
+        (errno != EEXIST || !task->request.overwrites || !replace_with_link(task, &place, &status)))
+        return place_explain(err, job->path);
+    place_sync(&place);
+    report(task, job->path, &status);
+    task->result.entries->link_target = alloc_string(task->target);
     return true;
 }
 
@@ -152,6 +231,7 @@ static bool move(struct file_task *task, struct error *err)
     }
     place_sync(&to);
     report(task, task->to, &status);
+    task->result.entries->link_target = beneath_read_link(to.parent_fd, to.name);
     return true;
 }
 
@@ -212,6 +292,10 @@ static bool perform(struct job *job, struct error *err)
         return move(task, err);
     case FILE_DELETE:
         return delete_entry(task, err);
+    case FILE_CHMOD:
+        return change_mode(task, err);
+    case FILE_LINK:
+        return make_link(task, err);
     case FILE_STAT:
         break;
     }
@@ -242,6 +326,7 @@ struct file_task *file_task_start(const struct workspace *workspace,
     task->request.path = task->job.path;
     task->request.after = task->after = alloc_string(request->after);
     task->request.to = task->to = TAKE(to);
+    task->request.target = task->target = alloc_string(request->target);
     task->done = done;
     task->context = context;
     job_run(&task->job, perform, conclude);

@@ -3,7 +3,7 @@
 #include "sessions/workspace/workspace.h"
 
 /* What can be done to a workspace's names. Links that stay inside are followed, except at the end
- * of a path that is described, moved or deleted. */
+ * of a path that is described, moved, deleted or made a link. */
 struct file_task;
 
 enum file_action {
@@ -12,6 +12,8 @@ enum file_action {
     FILE_MKDIR, /* with its parents; a directory that exists is no error */
     FILE_MOVE,  /* making the parents of `to` */
     FILE_DELETE,
+    FILE_CHMOD, /* of a file or a directory, but not the top of the workspace or of a mount */
+    FILE_LINK,  /* makes a symbolic link, and its parents */
 };
 
 struct file_request {
@@ -22,8 +24,11 @@ struct file_request {
     size_t limit;      /* at least 1 */
     bool skips_hidden;
 
-    const char *to; /* FILE_MOVE */
-    bool overwrites;
+    const char *to;  /* FILE_MOVE */
+    bool overwrites; /* FILE_LINK too */
+
+    const char *target; /* FILE_LINK: any text, since it is only stored */
+    mode_t mode;        /* FILE_CHMOD: within 0777 */
 
     bool is_recursive; /* FILE_DELETE */
 };
@@ -33,7 +38,7 @@ struct file_result {
     struct file_entry *entries;
     size_t count;
     char *next;  /* the `after` of the next page, or NULL */
-    bool is_new; /* FILE_MKDIR */
+    bool is_new; /* FILE_MKDIR and FILE_LINK */
 };
 
 /* `done` gets a result or an error, which last only for the call, and that ends the task. */

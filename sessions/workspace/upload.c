@@ -34,6 +34,8 @@ struct upload {
     struct buffer waiting;
     bool is_open;
     bool is_complete;
+    bool has_mode;
+    mode_t mode;
 
     /* The steps' own. */
     struct buffer writing;
@@ -206,7 +208,7 @@ static bool install(struct upload *upload, const struct place *place)
 
     mode_t mode = !upload->is_new && S_ISREG(old.st_mode) ? old.st_mode & 0777 : 0644;
 
-    if (fchmod(upload->fd, mode) < 0 ||
+    if (fchmod(upload->fd, upload->has_mode ? upload->mode : mode) < 0 ||
         !place_give_to_owner(&upload->job.reach, place, upload->fd) || fsync(upload->fd) < 0 ||
         fstat(upload->fd, &upload->entry.status) < 0)
         return false;
@@ -316,6 +318,12 @@ struct upload *upload_start(const struct workspace *workspace, const char *path,
     upload->entry.path = upload->job.path;
     job_run(&upload->job, open_draft, on_step);
     return upload;
+}
+
+void upload_set_mode(struct upload *upload, mode_t mode)
+{
+    upload->has_mode = true;
+    upload->mode = mode;
 }
 
 bool upload_has_room(const struct upload *upload)

@@ -21,6 +21,10 @@ struct upload *upload_start(const struct workspace *workspace, const char *path,
                             uint64_t expected_bytes, const struct upload_handlers *handlers,
                             void *context, struct error *err);
 
+/* Gives the file these permissions, within 0777, whatever it replaces. Before upload_finish. A file
+ * that is mounted by itself keeps its own. */
+void upload_set_mode(struct upload *upload, mode_t mode);
+
 /* Writing always works, so it is the writer that bounds memory, by waiting for room. */
 bool upload_has_room(const struct upload *upload);
 void upload_write(struct upload *upload, struct bytes bytes);

@@ -34,8 +34,11 @@ def _names(path: str) -> tuple[str, ...]:
 
 def _info(entry: Json) -> FileInfo:
     """Bytes of a path that are not UTF-8 become surrogates, as in `os.listdir`."""
-    if "url_path" in entry:
-        entry = entry | {"path": unquote(entry["url_path"], errors="surrogateescape")}
+    for key in ("path", "target"):
+        if f"url_{key}" in entry:
+            entry = entry | {key: unquote(entry[f"url_{key}"], errors="surrogateescape")}
+    if "mode" in entry:
+        entry = entry | {"mode": int(entry["mode"], 8)}
     return FileInfo.from_json(entry)
 
 

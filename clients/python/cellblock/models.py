@@ -248,6 +248,8 @@ class FileInfo(Model):
     type: str
     size: int
     modified_at: str
+    mode: int | None = None  # the permission bits
+    target: str | None = None  # of a link
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@
 #include "gateway/fronts/v1/front.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/http/response.h"
+#include "gateway/http/target.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/buffer.h"
 #include "protocol/base/clock.h"
@@ -32,11 +33,25 @@ json_t *v1_files_entry(const struct file_entry *entry)
 {
     json_int_t size = S_ISREG(entry->status.st_mode) ? entry->status.st_size : 0;
     AUTO_FREE char *path = home_spell(entry->path);
+    AUTO_FREE char *mode = alloc_format("%03o", entry->status.st_mode & 0777);
+    const char *target = entry->link_target;
 
-    return json_pack("{so so so* ss sI ss}", "name", json_lossy_string(file_entry_name(entry)),
-                     "path", json_lossy_string(path), "url_path", url_path(path), "type",
-                     file_entry_type(entry), "size", size, "modified_at",
-                     clock_format(file_entry_modified_us(entry)).text);
+    return json_pack("{so so so* ss sI ss ss so* so*}", "name",
+                     json_lossy_string(file_entry_name(entry)), "path", json_lossy_string(path),
+                     "url_path", url_path(path), "type", file_entry_type(entry), "size", size,
+                     "modified_at", clock_format(file_entry_modified_us(entry)).text, "mode", mode,
+                     "target", target ? json_lossy_string(target) : NULL, "url_target",
+                     target ? url_path(target) : NULL);
+}
+
+bool v1_files_read_mode(const char *digits, mode_t *mode, struct error *err)
+{
+    digits += strlen(digits) == 4 && digits[0] == '0';
+    if (strlen(digits) != 3 || strspn(digits, "01234567") != 3)
+        return error_set(err, ERROR_INVALID,
+                         "\"mode\" must be three octal digits, such as \"755\"");
+    *mode = (mode_t)strtoul(digits, NULL, 8);
+    return true;
 }
 
 /* In hexadecimal, because a name need not be UTF-8. */
@@ -122,25 +137,70 @@ static bool get(const struct call *call, const struct workspace *workspace, stru
                      : file_download_answer(call, workspace, list, err);
 }
 
-static bool read_action(json_t *body, struct file_request *request, struct error *err)
+static bool make_link(const struct call *call, const struct workspace *workspace, struct error *err)
+{
+    static const char *const keys[] = {"action", "target", "url_target", "overwrite", NULL};
+    struct file_request request = {.action = FILE_LINK, .path = call->path};
+    const char *encoded = NULL;
+
+    if (!json_field_only(call->body, keys, err) ||
+        !json_field_string(call->body, "target", &request.target, err) ||
+        !json_field_string(call->body, "url_target", &encoded, err) ||
+        !json_field_bool(call->body, "overwrite", &request.overwrites, err))
+        return false;
+
+    AUTO_FREE char *decoded = encoded ? http_target_decode(bytes_of(encoded), err) : NULL;
+
+    if (encoded && !decoded)
+        return error_wrap(err, "\"url_target\"");
+    request.target = decoded ?: request.target;
+    if (!request.target || request.target[0] == '\0' || strlen(request.target) >= PATH_MAX)
+        return error_set(err, ERROR_INVALID, "a link needs a \"target\" of 1 to %d bytes",
+                         PATH_MAX - 1);
+    return start(call, workspace, &request, err);
+}
+
+static bool read_action(json_t *body, const char *action, struct file_request *request,
+                        struct error *err)
 {
     static const char *const mkdir_keys[] = {"action", NULL};
+    static const char *const chmod_keys[] = {"action", "mode", NULL};
     static const char *const move_keys[] = {"action", "to", "overwrite", NULL};
-    const char *action = "";
+    const char *digits = "";
 
-    if (!json_field_only(body, move_keys, err) || !json_field_string(body, "action", &action, err))
-        return false;
     if (strcmp(action, "mkdir") == 0) {
         request->action = FILE_MKDIR;
         return json_field_only(body, mkdir_keys, err);
     }
+    if (strcmp(action, "chmod") == 0) {
+        request->action = FILE_CHMOD;
+        return json_field_only(body, chmod_keys, err) &&
+               json_field_string(body, "mode", &digits, err) &&
+               v1_files_read_mode(digits, &request->mode, err);
+    }
+    if (!json_field_only(body, move_keys, err))
+        return false;
     if (strcmp(action, "move") != 0)
-        return error_set(err, ERROR_INVALID,
-                         "\"action\" must be \"move\" or \"mkdir\"; to upload a file, use PUT");
+        return error_set(
+            err, ERROR_INVALID,
+            "\"action\" must be \"move\", \"mkdir\", \"link\" or \"chmod\"; to upload a "
+            "file, use PUT");
     request->action = FILE_MOVE;
     return json_field_require(body, "to", err) &&
            json_field_string(body, "to", &request->to, err) &&
            json_field_bool(body, "overwrite", &request->overwrites, err);
+}
+
+static bool act(const struct call *call, const struct workspace *workspace, struct error *err)
+{
+    struct file_request request = {.path = call->path};
+    const char *action = "";
+
+    if (!json_field_string(call->body, "action", &action, err))
+        return false;
+    if (strcmp(action, "link") == 0)
+        return make_link(call, workspace, err);
+    return read_action(call->body, action, &request, err) && start(call, workspace, &request, err);
 }
 
 bool v1_files_serve(const struct call *call, const struct workspace *workspace,
@@ -155,7 +215,7 @@ bool v1_files_serve(const struct call *call, const struct workspace *workspace,
     if (strcmp(method, "PUT") == 0)
         return v1_files_upload(call, workspace, err);
     if (strcmp(method, "POST") == 0)
-        return read_action(call->body, &request, err) && start(call, workspace, &request, err);
+        return act(call, workspace, err);
     if (strcmp(method, "DELETE") == 0)
         return v1_query_switch(call, "recursive", &request.is_recursive, err) &&
                start(call, workspace, &request, err);

@@ -77,14 +77,18 @@ bool v1_files_upload(const struct call *call, const struct workspace *workspace,
 {
     static const struct upload_handlers handlers = {on_room, on_stored, on_failed};
     AUTO_FREE struct intake *intake = alloc_zeroed(sizeof(*intake));
+    const char *digits = http_request_query(call->request, "mode");
+    mode_t mode = 0;
 
-    if (!check_headers(call->request, err))
+    if (!check_headers(call->request, err) || (digits && !v1_files_read_mode(digits, &mode, err)))
         return false;
     intake->request = call->request;
     intake->upload = upload_start(workspace, call->path, http_request_content_length(call->request),
                                   &handlers, intake, err);
     if (!intake->upload)
         return false;
+    if (digits)
+        upload_set_mode(intake->upload, mode);
     http_request_on_cancel(call->request, on_cancel, TAKE(intake));
     return true;
 }

@@ -15,6 +15,9 @@ bool v1_files_serve(const struct call *call, const struct workspace *workspace,
 
 bool v1_files_upload(const struct call *call, const struct workspace *workspace, struct error *err);
 
+/* Permission bits, from octal digits. */
+bool v1_files_read_mode(const char *digits, mode_t *mode, struct error *err);
+
 /* A FILE_LIST for the page that ?limit= and ?after= ask for. */
 struct v1_page {
     struct file_request request;

@@ -266,10 +266,43 @@ def test_bytes_come_back_as_they_went(shelf, size, framing):
     entry = shelf.put("a/file", framing(DATA[:size])).expect(201).json
     assert entry == shelf.get("a/file", "?stat=true").json == shelf.get("a").json["files"][0]
     assert entry.pop("modified_at").endswith("Z")
-    assert entry == {"name": "file", "path": "a/file", "type": "file", "size": size}
+    assert entry == {"name": "file", "path": "a/file", "type": "file", "size": size, "mode": "644"}
     assert shelf.read("a/file") == DATA[:size]
     head = shelf.server.request("HEAD", shelf.url("a/file")).expect(200)
     assert head.headers["Content-Length"] == str(size)
+
+
+def test_modes_and_links_are_set_as_the_jail_then_sees_them(files):
+    def put(path, mode):
+        return files.server.request("PUT", files.url(path, f"?mode={mode}"), body=b"")
+
+    assert put("bin/run", "0750").expect(201).json["mode"] == "750"
+    assert put("bin/run", "700").expect(200).json["mode"] == "700"
+    link = files.post("a/link", action="link", target="../bin").expect(201).json
+    assert link == files.get("a/link", "?stat=true").json
+    assert (link["type"], link["target"]) == ("symlink", "../bin")
+    assert files.post("a/link", action="chmod", mode="711").expect(200).json["mode"] == "711"
+    odd = files.post("odd", action="link", url_target="caf%E9+").expect(201).json
+    assert (odd["target"], odd["url_target"]) == ("caf?+", "caf%E9%2B")
+    seen = files.run(
+        "import os; names = ['bin', 'bin/run']\n"
+        "print(*(oct(os.stat(name).st_mode)[-3:] for name in names), os.readlink(b'odd'),"
+        " os.lstat('odd').st_uid == os.getuid())"
+    )
+    assert seen == r"711 700 b'caf\xe9+' True"
+
+    files.post("odd", action="link", target="b").expect(409)
+    files.post("bin", action="link", target="b", overwrite=True).expect(409)
+    files.post("odd", action="link", target="/usr", overwrite=True).expect(200)
+    refused(files.post("odd", action="chmod", mode="777"), 403, "leads out")
+    refused(files.post("", action="chmod", mode="777"), 403, "keeps its mode")
+    refused(files.post("new", action="link", target=""), 400, "target")
+    refused(files.post("new", action="link", url_target="%00"), 400, "NUL")
+    for mode in ["4755", "9", "rwx", ""]:
+        refused(put("new", mode), 400, "octal")
+        refused(files.post("bin", action="chmod", mode=mode), 400, "octal")
+    entries = files.get("").json["files"]
+    assert not [entry for entry in entries if entry["name"].startswith(".cellblock-")]
 
 
 def test_a_download_can_be_resumed_unless_the_file_has_changed(shelf):
