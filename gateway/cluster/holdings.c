@@ -4,18 +4,10 @@
 #include "gateway/fronts/e2b/signature.h"
 #include "gateway/fronts/jupyter/registry.h"
 #include "gateway/fronts/jupyter/sleepers.h"
+#include "gateway/fronts/jupyter/workspace_choice.h"
 #include "protocol/base/alloc.h"
-#include "protocol/base/file.h"
 #include "protocol/base/json_field.h"
 #include "sessions/workspace/public.h"
-
-static bool holds_workspace(struct manager *manager, const char *owner, const char *name)
-{
-    AUTO_WORKSPACE struct workspace workspace = {0};
-
-    return named_locate(manager_workspaces(manager), owner, name, &workspace, &(struct error){0}) &&
-           file_is_directory(workspace.directory);
-}
 
 static const struct served *find_served(const struct registry *registry, const char *id)
 {
@@ -64,7 +56,12 @@ static char *subject_of_notebook(const struct cluster_setting *node, const struc
 
     AUTO_JSON json_t *asleep = sleepers_find_path(node->jupyter, owner, path);
     const char *id = json_string_value(json_object_get(asleep, "id"));
-    return id ? holdings_subject_of_id(node, id) : NULL;
+
+    if (id)
+        return holdings_subject_of_id(node, id);
+    return workspace_choice_holds(node->jupyter, owner, WORKSPACE_CHOICE_DEFAULT, path)
+               ? alloc_format("%s/" WORKSPACE_CHOICE_DEFAULT, owner->name)
+               : NULL;
 }
 
 char *holdings_subject_of_name(const struct cluster_setting *node, const char *about,
@@ -85,7 +82,7 @@ char *holdings_subject_of_name(const struct cluster_setting *node, const char *a
     if (strcmp(about, HOLDING_NOTEBOOK) == 0)
         return subject_of_notebook(node, owner, name);
     if (strcmp(about, HOLDING_WORKSPACE) == 0)
-        return holds_workspace(node->manager, owner_name, name)
+        return named_has(manager_workspaces(node->manager), owner_name, name, ".")
                    ? alloc_format("%s/%s", owner_name, name)
                    : NULL;
 

@@ -216,9 +216,16 @@ void keyring_clear(struct keyring *ring)
     *ring = (struct keyring){0};
 }
 
+struct bytes keyring_digest(const struct keyring *ring, const char *name)
+{
+    const struct key *key = find_key(ring, name);
+
+    return key && !key->owner->is_revoked
+               ? (struct bytes){(const char *)key->digest, sizeof(key->digest)}
+               : BYTES("");
+}
+
 struct bytes keyring_admin_digest(const struct keyring *ring)
 {
-    const struct key *key = find_key(ring, OWNER_ADMIN);
-
-    return (struct bytes){(const char *)key->digest, sizeof(key->digest)};
+    return keyring_digest(ring, OWNER_ADMIN);
 }

@@ -36,6 +36,8 @@ void keyring_clear(struct keyring *ring);
 struct owner *keyring_find(const struct keyring *ring, const char *token);
 struct owner *keyring_find_by_name(const struct keyring *ring, const char *name);
 
-/* The digest of the gateway's own token, for nodes to know each other by. Valid until the ring
- * changes. */
+/* Empty unless the name has a token in force. Valid until the ring changes. */
+struct bytes keyring_digest(const struct keyring *ring, const char *name);
+
+/* That of the gateway's own token, for nodes to know each other by. */
 struct bytes keyring_admin_digest(const struct keyring *ring);

@@ -127,16 +127,24 @@ static struct kernelspec *plan(const struct kernel_set *set, const char *id,
     return NULL;
 }
 
+bool kernel_set_plan(const struct kernel_set *set, const char *spec_name, struct launch *launch,
+                     struct error *err)
+{
+    struct kernelspec *spec =
+        plan(set, "", &(struct kernel_request){.spec_name = spec_name}, launch, err);
+    bool is_found = spec != NULL;
+
+    kernelspec_free(spec);
+    return is_found;
+}
+
 bool kernel_set_list_mounts(const struct kernel_set *set, const char *spec_name,
                             struct jail_mounts *mounts, struct error *err)
 {
     CLEANUP(launch_clear) struct launch launch = {0};
-    struct kernelspec *spec =
-        plan(set, "", &(struct kernel_request){.spec_name = spec_name}, &launch, err);
-    bool is_found = spec != NULL;
+    bool is_found = kernel_set_plan(set, spec_name, &launch, err);
 
     jail_mounts_extend(mounts, &launch.mounts);
-    kernelspec_free(spec);
     return is_found;
 }
 

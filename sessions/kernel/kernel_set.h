@@ -66,6 +66,11 @@ struct kernel *kernel_set_choose(struct kernel_set *set, const char *name, struc
 bool kernel_set_find(const struct kernel_set *set, const char *name, struct kernel **kernel,
                      struct error *err);
 
+/* Fills a zeroed `launch` as for such a kernel, but starts none. */
+struct launch;
+bool kernel_set_plan(const struct kernel_set *set, const char *spec_name, struct launch *launch,
+                     struct error *err);
+
 /* Adds to `mounts` those that a jail needs for such a kernel. */
 bool kernel_set_list_mounts(const struct kernel_set *set, const char *spec_name,
                             struct jail_mounts *mounts, struct error *err);

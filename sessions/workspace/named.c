@@ -38,6 +38,17 @@ bool named_locate(struct workspaces *host, const char *owner, const char *name,
     return true;
 }
 
+bool named_has(struct workspaces *host, const char *owner, const char *name, const char *entry)
+{
+    AUTO_WORKSPACE struct workspace workspace = {0};
+
+    if (strchr(entry, '/') || !named_locate(host, owner, name, &workspace, &(struct error){0}))
+        return false;
+
+    AUTO_FREE char *path = alloc_format("%s/%s", workspace.directory, entry);
+    return lstat(path, &(struct stat){0}) == 0;
+}
+
 static size_t count_names(const char *path)
 {
     DIR *directory = opendir(path);

@@ -12,6 +12,9 @@ bool named_check(const char *name, struct error *err);
 bool named_locate(struct workspaces *host, const char *owner, const char *name,
                   struct workspace *workspace, struct error *err);
 
+/* Whether the top of the workspace has an entry of that name; with ".", whether it exists. */
+bool named_has(struct workspaces *host, const char *owner, const char *name, const char *entry);
+
 /* One that exists is no error, unless it is held: see hold.h. */
 bool named_create(struct workspaces *host, const char *owner, const char *name, bool *is_new,
                   struct error *err);

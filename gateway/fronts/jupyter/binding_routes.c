@@ -3,6 +3,7 @@
 #include "gateway/fronts/jupyter/recovery.h"
 #include "gateway/fronts/jupyter/routes.h"
 #include "gateway/fronts/jupyter/sleepers.h"
+#include "gateway/fronts/jupyter/workspace_choice.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
@@ -56,8 +57,34 @@ static void grant(struct binding *binding, const struct wish *wish)
     registry_store(binding->served->registry, binding->served->kernel);
 }
 
+/* The workspace for a document's kernel, or NULL for one of its own. Kernels are not to share files
+ * merely because their token has a workspace, so the document must be in it, unless it is named. */
+static const char *choose_workspace(const struct call *call, const char *path, const char *name)
+{
+    AUTO_FREE char *document = workspace_choice_document(path, name);
+
+    if (workspace_choice_named(call->request) ||
+        workspace_choice_holds(call->front, call->caller, WORKSPACE_CHOICE_DEFAULT, document))
+        return workspace_choice_name(call->request);
+    return NULL;
+}
+
+/* The same for the kernel that replaces a binding's. It makes no workspace, since another node may
+ * have the one that is named. */
+static const char *keep_workspace(const struct call *call, const struct binding *binding,
+                                  const char *path)
+{
+    const struct record *old = session_record(kernel_session(binding->served->kernel));
+    const char *chosen = workspace_choice_name(call->request);
+
+    if (old->workspace && strcmp(old->owner, call->caller->name) == 0)
+        return old->workspace;
+    return workspace_choice_holds(call->front, call->caller, chosen, path) ? chosen : NULL;
+}
+
 static struct served *start_beside(const struct call *call, const char *spec_name, const char *path,
-                                   struct pending **building, struct error *err)
+                                   const char *workspace, struct pending **building,
+                                   struct error *err)
 {
     /* Jupyter's paths are relative to the server's root, even with a slash in front. */
     const char *relative = path + strspn(path, "/");
@@ -68,20 +95,11 @@ static struct served *start_beside(const struct call *call, const char *spec_nam
                                     .directory = directory,
                                     .owner = call->caller,
                                     .document = path,
-                                    .building = building};
+                                    .building = building,
+                                    .workspace = workspace,
+                                    .profile = workspace_choice_profile(call->request)};
 
     return registry_start(call->front, &request, err);
-}
-
-/* Takes over `model`. */
-static void answer_created(const struct call *call, json_t *model)
-{
-    const struct registry *registry = call->front;
-    AUTO_FREE char *location = alloc_format("%s/api/sessions/%s", registry->base_url,
-                                            json_string_value(json_object_get(model, "id")));
-
-    http_response_header(call->request, "Location", location);
-    http_respond_json(call->request, 201, model);
 }
 
 static bool answer_started(const struct call *call, const struct outcome *outcome,
@@ -89,9 +107,7 @@ static bool answer_started(const struct call *call, const struct outcome *outcom
 {
     struct binding *binding = registry_find_binding(call->front, call->caller, call->subject, err);
 
-    if (binding)
-        answer_created(call, binding_model(binding));
-    return binding != NULL;
+    return binding && registry_answer_created(call, "sessions", binding_model(binding));
 }
 
 /* Front ends match notebooks to kernels by path, so even an admin's must not be offered another
@@ -136,10 +152,8 @@ static bool create_binding(const struct call *call, struct error *err)
     struct binding *binding = find_by_path(registry, call->caller, wish.path);
     json_t *existing =
         binding ? binding_model(binding) : sleepers_find_path(registry, call->caller, wish.path);
-    if (existing) {
-        answer_created(call, existing);
-        return true;
-    }
+    if (existing)
+        return registry_answer_created(call, "sessions", existing);
 
     bool is_handled;
     if (wish.kernel_id && !sleepers_wake(call, wish.kernel_id, create_binding, &is_handled, err))
@@ -148,9 +162,10 @@ static bool create_binding(const struct call *call, struct error *err)
         return error_set(err, ERROR_OVER_QUOTA, "this token already has %d sessions", MAX_BINDINGS);
 
     struct pending *building = NULL;
-    struct served *served = wish.kernel_id
-                                ? registry_find_kernel(registry, call->caller, wish.kernel_id, err)
-                                : start_beside(call, wish.spec_name, wish.path, &building, err);
+    struct served *served =
+        wish.kernel_id ? registry_find_kernel(registry, call->caller, wish.kernel_id, err)
+                       : start_beside(call, wish.spec_name, wish.path,
+                                      choose_workspace(call, wish.path, wish.name), &building, err);
     if (!served)
         return later_answer(call, building, (struct later){.again = create_binding});
     binding = registry_bind(registry, call->caller, served);
@@ -158,8 +173,7 @@ static bool create_binding(const struct call *call, struct error *err)
     if (!wish.kernel_id)
         return later_answer(call, served_await_start(served),
                             (struct later){.answer = answer_started, .subject = binding->id.text});
-    answer_created(call, binding_model(binding));
-    return true;
+    return registry_answer_created(call, "sessions", binding_model(binding));
 }
 
 static void swap_kernel(struct binding *binding, struct served *served, const struct owner *caller)
@@ -217,10 +231,11 @@ static bool change_binding(const struct call *call, struct error *err)
         return is_handled;
 
     bool starts = wish.spec_name && !wish.kernel_id;
+    const char *path = wish.path ?: binding->path;
     struct served *served = binding->served;
     struct pending *building = NULL;
     if (starts)
-        served = start_beside(call, wish.spec_name, wish.path ? wish.path : binding->path,
+        served = start_beside(call, wish.spec_name, path, keep_workspace(call, binding, path),
                               &building, err);
     else if (wish.kernel_id)
         served = registry_find_kernel(registry, call->caller, wish.kernel_id, err);

@@ -6,6 +6,7 @@
 #include "gateway/fronts/jupyter/parking.h"
 #include "gateway/fronts/jupyter/registry.h"
 #include "gateway/fronts/jupyter/routes.h"
+#include "gateway/fronts/jupyter/terminals.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 
@@ -21,6 +22,7 @@ struct registry *jupyter_front_new(struct event_base *loop, struct manager *mana
     registry->keyring = keyring;
     registry->base_url = router_base(router);
     registry->started_us = clock_wall_us();
+    registry->terminals = terminals_new(loop, manager);
     TAILQ_INIT(&registry->kernels);
     TAILQ_INIT(&registry->bindings);
 
@@ -31,6 +33,9 @@ struct registry *jupyter_front_new(struct event_base *loop, struct manager *mana
     router_add(router, spec_routes, registry);
     router_add(router, kernel_routes, registry);
     router_add(router, binding_routes, registry);
+    router_add(router, terminal_routes, registry);
+    router_add(router, event_routes, registry);
+    router_add(router, identity_routes, registry);
     return registry;
 }
 
@@ -38,6 +43,7 @@ void jupyter_front_free(struct registry *registry)
 {
     if (!registry)
         return;
+    terminals_free(registry->terminals);
     awaited_clear(registry);
     parking_clear(registry, NULL);
     session_observer_remove(&registry->observer);

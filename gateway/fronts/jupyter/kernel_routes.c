@@ -3,6 +3,7 @@
 
 #include "gateway/fronts/common/later.h"
 #include "gateway/fronts/jupyter/awaited.h"
+#include "gateway/fronts/jupyter/events.h"
 #include "gateway/fronts/jupyter/placements.h"
 #include "gateway/fronts/jupyter/recovery.h"
 #include "gateway/fronts/jupyter/routes.h"
@@ -82,25 +83,13 @@ static bool read_kernel_variables(const json_t *body, struct string_list *env, s
     return true;
 }
 
-/* Takes over `model`. */
-static bool answer_created(const struct call *call, json_t *model)
-{
-    const struct registry *registry = call->front;
-    AUTO_FREE char *location = alloc_format("%s/api/kernels/%s", registry->base_url,
-                                            json_string_value(json_object_get(model, "id")));
-
-    http_response_header(call->request, "Location", location);
-    http_respond_json(call->request, 201, model);
-    return true;
-}
-
 static bool answer_started(const struct call *call, const struct outcome *outcome,
                            struct error *err)
 {
     const struct served *served =
         registry_find_kernel(call->front, call->caller, kernel_id(outcome->kernel), err);
 
-    return served && answer_created(call, served_model(served));
+    return served && registry_answer_created(call, "kernels", served_model(served));
 }
 
 /* `env` must outlast the request. */
@@ -132,7 +121,7 @@ static void announce_if_late(const struct call *call, const struct outcome *outc
                                         : NULL;
 
     if (awaited)
-        answer_created(call, awaited_model(awaited));
+        registry_answer_created(call, "kernels", awaited_model(awaited));
     else
         http_respond_error(call->request, &err);
 }
@@ -158,7 +147,7 @@ static bool create_kernel(const struct call *call, struct error *err)
 
     /* A second name may be deleted at any moment, so nothing waits on it. */
     if (served->stake == STAKE_NONE)
-        return answer_created(call, served_model(served));
+        return registry_answer_created(call, "kernels", served_model(served));
     return later_answer(call, served_await_start(served), (struct later){.answer = answer_started});
 }
 
@@ -207,6 +196,8 @@ static bool interrupt_kernel(const struct call *call, struct error *err)
                  ? !ops_interrupt(kernel_session(served->kernel), call->caller, served->kernel, err)
                  : !sleeper_find_kernel(call->front, call->caller, call->params[0], &sleeper))
         return false;
+    if (served)
+        events_tell_of_kernel(served, KERNEL_ACTION_INTERRUPT);
     http_respond_empty(call->request, 204);
     return true;
 }
@@ -214,6 +205,11 @@ static bool interrupt_kernel(const struct call *call, struct error *err)
 static bool answer_restarted(const struct call *call, const struct outcome *outcome,
                              struct error *err)
 {
+    const struct served *served =
+        registry_find_kernel(call->front, call->caller, call->params[0], err);
+
+    if (served)
+        events_tell_of_kernel(served, KERNEL_ACTION_RESTART);
     return get_kernel(call, err);
 }
 

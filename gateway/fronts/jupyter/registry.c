@@ -4,6 +4,7 @@
 
 #include "gateway/fronts/common/later.h"
 #include "gateway/fronts/common/limit_advice.h"
+#include "gateway/fronts/jupyter/events.h"
 #include "gateway/fronts/jupyter/parking.h"
 #include "gateway/fronts/jupyter/recovery.h"
 #include "gateway/fronts/jupyter/sleepers.h"
@@ -142,6 +143,7 @@ static void on_change(enum kernel_change change, void *context)
             compose_status(kernel_author(served->kernel), BYTES("{}"), "dead");
 
         ws_clients_deliver(served->ws_clients, status, 0);
+        events_tell_of_kernel(served, KERNEL_ACTION_SHUTDOWN);
         forget(served);
     }
 }
@@ -276,14 +278,20 @@ static struct served *join(struct registry *registry, const struct start_request
 }
 
 /* The notebook's folder, if it lies in a mount or in the workspace. */
-static char *locate(const struct profile *profile, const char *directory)
+static char *locate(const struct profile *profile, const struct start_request *request)
 {
-    char *mounted = directory ? profile_locate(profile, directory) : NULL;
+    const char *directory = request->directory;
 
-    if (mounted || !directory)
+    if (!directory)
+        return NULL;
+
+    bool is_in_contents = request->workspace && directory[0] != '/';
+    char *mounted = is_in_contents ? NULL : profile_locate(profile, directory);
+    if (mounted)
         return mounted;
 
-    AUTO_FREE char *in_jail = home_resolve(directory);
+    AUTO_FREE char *in_jail =
+        is_in_contents ? path_resolve(JAIL_HOME, directory) : home_resolve(directory);
     return path_beneath(JAIL_HOME, in_jail) ? TAKE(in_jail) : NULL;
 }
 
@@ -317,35 +325,72 @@ struct profile *registry_choose_profile(const struct registry *registry,
                                         const struct start_request *request, struct error *err)
 {
     return owner_choose_profile(request->owner, registry->options->profiles,
-                                choice(request, "KERNEL_PROFILE"), err);
+                                choice(request, "KERNEL_PROFILE") ?: request->profile, err);
+}
+
+/* A new session's request, and what that borrows. Starts as {0}. */
+struct session_plan {
+    struct session_request wanted;
+    char *spec_name;
+};
+
+static void plan_clear(struct session_plan *plan)
+{
+    json_decref(plan->wanted.limits);
+    json_decref(plan->wanted.metadata);
+    json_decref(plan->wanted.network);
+    free(plan->spec_name);
+}
+
+static bool plan_session(struct registry *registry, const struct start_request *request,
+                         struct session_plan *plan, struct error *err)
+{
+    struct profile *profile = registry_choose_profile(registry, request, err);
+
+    if (!profile || !(profile = provide(registry, request, profile, err)))
+        return false;
+    plan->spec_name = request->spec_name && request->spec_name[0]
+                          ? alloc_string(request->spec_name)
+                          : catalog_default(profile, registry->options->default_kernel);
+    plan->wanted = (struct session_request){
+        .profile = profile,
+        .limits = limits_wish_of(request->env),
+        .metadata = label(request),
+        .owner = request->owner,
+        .network = network_policy_wish_of(request->env),
+        .kernel = kernelspec_name_is_valid(plan->spec_name) ? plan->spec_name : NULL,
+        .workspace = request->workspace ?: choice(request, "KERNEL_WORKSPACE"),
+        .is_provisional = true};
+    return true;
+}
+
+struct session *registry_start_for_terminal(struct registry *registry,
+                                            const struct start_request *request, const char *name,
+                                            char **cwd, struct error *err)
+{
+    CLEANUP(plan_clear) struct session_plan plan = {0};
+
+    if (!plan_session(registry, request, &plan, err))
+        return NULL;
+    if (catalog_is_bare(plan.wanted.profile))
+        plan.wanted.kernel = NULL;
+    json_object_set_new(plan.wanted.metadata, "name", json_sprintf("Jupyter: terminal %s", name));
+    *cwd = locate(plan.wanted.profile, request) ?: alloc_string(JAIL_HOME);
+    return ops_create_for_commands(registry->manager, &plan.wanted, err);
 }
 
 static struct served *start_session(struct registry *registry, const struct start_request *request,
                                     struct error *err)
 {
-    AUTO_JSON json_t *network = network_policy_wish_of(request->env);
-    struct profile *profile = registry_choose_profile(registry, request, err);
+    CLEANUP(plan_clear) struct session_plan plan = {0};
 
-    if (!profile || !(profile = provide(registry, request, profile, err)))
+    if (!plan_session(registry, request, &plan, err))
         return NULL;
 
-    AUTO_FREE char *name = request->spec_name && request->spec_name[0]
-                               ? alloc_string(request->spec_name)
-                               : catalog_default(profile, registry->options->default_kernel);
-    AUTO_JSON json_t *metadata = label(request);
-    AUTO_JSON json_t *limits = limits_wish_of(request->env);
-    struct session_request wanted = {.profile = profile,
-                                     .limits = limits,
-                                     .metadata = metadata,
-                                     .owner = request->owner,
-                                     .network = network,
-                                     .kernel = kernelspec_name_is_valid(name) ? name : NULL,
-                                     .workspace = choice(request, "KERNEL_WORKSPACE"),
-                                     .is_provisional = true};
-    AUTO_FREE char *cwd = locate(profile, request->directory);
+    AUTO_FREE char *cwd = locate(plan.wanted.profile, request);
     struct session *session =
-        ops_create(registry->manager, &wanted,
-                   &(struct kernel_request){name, cwd, request->env, request->id}, err);
+        ops_create(registry->manager, &plan.wanted,
+                   &(struct kernel_request){plan.spec_name, cwd, request->env, request->id}, err);
 
     if (!session)
         return NULL;
@@ -354,6 +399,7 @@ static struct served *start_session(struct registry *registry, const struct star
     struct served *served = registry_find_kernel(registry, NULL, kernel_id(kernel), err);
     served->stake = STAKE_SESSION;
     registry_store(registry, kernel);
+    events_tell_of_kernel(served, KERNEL_ACTION_START);
     return served;
 }
 
@@ -399,6 +445,17 @@ struct binding *registry_find_binding(struct registry *registry, const struct ow
     }
     error_set(err, ERROR_NOT_FOUND, "there is no session %.64s", id);
     return NULL;
+}
+
+bool registry_answer_created(const struct call *call, const char *collection, json_t *model)
+{
+    const struct registry *registry = call->front;
+    AUTO_FREE char *location = alloc_format("%s/api/%s/%s", registry->base_url, collection,
+                                            json_string_value(json_object_get(model, "id")));
+
+    http_response_header(call->request, "Location", location);
+    http_respond_json(call->request, 201, model);
+    return true;
 }
 
 static json_t *own_fields(const struct kernel *kernel)

@@ -20,6 +20,8 @@ struct registry {
     TAILQ_HEAD(, binding) bindings;
     LIST_HEAD(, parked) parked;
     LIST_HEAD(, awaited) awaited;
+    LIST_HEAD(, subscriber) subscribers;
+    struct terminals *terminals;
     struct session_observer observer;
 };
 
@@ -62,6 +64,11 @@ struct start_request {
     struct pending **building; /* is set as by ops_provide */
     int64_t wait_s;            /* for that build; 0 for no limit */
     const char *id;            /* for a new session's kernel; may be NULL */
+
+    /* Each may be NULL. The first replaces KERNEL_WORKSPACE, and a relative `directory` then lies
+     * in it. The second stands in for a KERNEL_PROFILE that is not set. */
+    const char *workspace;
+    const char *profile;
 };
 
 struct profile *registry_choose_profile(const struct registry *registry,
@@ -79,6 +86,12 @@ struct served *registry_add_name(struct registry *registry, struct kernel *kerne
 /* Starts a kernel in a session of its own, or joins the session that KERNEL_SESSION_ID names. */
 struct served *registry_start(struct registry *registry, const struct start_request *request,
                               struct error *err);
+
+/* A provisional session with no kernel. `*cwd` gets the place of the request's directory in its
+ * jail, for the caller to free. */
+struct session *registry_start_for_terminal(struct registry *registry,
+                                            const struct start_request *request, const char *name,
+                                            char **cwd, struct error *err);
 
 /* NULL unless the request would join a session that is still stopping. */
 struct pending *registry_await_joinable(const struct registry *registry,
@@ -105,6 +118,9 @@ struct pending *served_await_start(const struct served *served);
 bool served_delete(struct served *served, const struct call *call, const char *why,
                    struct error *err);
 void served_discard(struct served *served, const struct owner *caller, const char *why);
+
+/* Answers 201 with `model`, which it takes over, as a new member of /api/COLLECTION. */
+bool registry_answer_created(const struct call *call, const char *collection, json_t *model);
 
 json_t *served_model(const struct served *served);
 json_t *binding_model(const struct binding *binding);

@@ -7,3 +7,6 @@
 extern const struct route spec_routes[];
 extern const struct route kernel_routes[];
 extern const struct route binding_routes[];
+extern const struct route terminal_routes[];
+extern const struct route event_routes[];
+extern const struct route identity_routes[];

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "gateway/fronts/jupyter/registry.h"
+
+/* Which of a token's named workspaces a request for contents, terminals or events means, and under
+ * which profile. Jupyter's routes have no place for either, so a header or a parameter says. */
+
+#define WORKSPACE_CHOICE_DEFAULT "jupyter"
+
+/* NULL unless the request names one. */
+const char *workspace_choice_named(const struct http_request *request);
+const char *workspace_choice_profile(const struct http_request *request);
+
+/* The named one, or else the default. */
+const char *workspace_choice_name(const struct http_request *request);
+
+/* Fills a zeroed `workspace`, and makes it if need be. It has the profile's mounts. */
+bool workspace_choice_open(const struct registry *registry, const struct call *call,
+                           struct workspace *workspace, struct error *err);
+
+/* The path of the document that a new binding is for, which the caller frees. JupyterLab first
+ * binds a random name in the document's folder, and gives the real one as `name`, which may be
+ * NULL. */
+char *workspace_choice_document(const char *path, const char *name);
+
+/* Whether the owner's workspace has that document, or the folder at the top of its path. */
+bool workspace_choice_holds(const struct registry *registry, const struct owner *owner,
+                            const char *workspace, const char *document);
