@@ -96,7 +96,7 @@ static void on_request(struct http_request *request, void *context)
         router_dispatch(request, cluster->setting.router);
         return;
     }
-    if (!access_check_source(cluster->setting.access, request))
+    if (!router_check_source(cluster->setting.router, request))
         return;
     if (members_are_known(cluster->members))
         dispatch_place(&forward, NULL);

@@ -60,7 +60,10 @@ void outbound_write(const struct outbound *outbound, struct buffer *out)
     uint64_t length = outbound->body ? outbound->body->len : head->content_length;
 
     buffer_format(out, "%s %s", head->method, head->target.path);
-    outbound_write_query(outbound->parameters ?: &head->target.parameters, out);
+    if (outbound->parameters)
+        outbound_write_query(outbound->parameters, out);
+    else if (head->target.query)
+        buffer_format(out, "?%s", head->target.query);
     buffer_format(out, " HTTP/1.1\r\n" OUTBOUND_HOP_HEADER ": %08x", outbound->tag);
     if (route && route->passes < OUTBOUND_MAX_PASSES)
         buffer_format(out, "-%d%s%s", route->passes + 1, route->id.text[0] ? "-" : "",

@@ -41,17 +41,13 @@ static void relay_free(void *context)
     free(relay);
 }
 
-static bool is_set_here(const char *name)
+static bool is_set_here(const struct http_request *request, const char *name)
 {
-    static const char *const names[] = {"Access-Control-Allow-Origin",
-                                        "Access-Control-Expose-Headers", "Date",
-                                        "X-Content-Type-Options"};
-
-    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
-        if (strcasecmp(name, names[i]) == 0)
-            return true;
-    }
-    return outbound_is_per_hop(name);
+    /* Unless access_check_source has answered for CORS, what the node says of it stands. */
+    if (strncasecmp(name, "Access-Control-", strlen("Access-Control-")) == 0)
+        return http_response_has_header(request, name);
+    return strcasecmp(name, "Date") == 0 || strcasecmp(name, "X-Content-Type-Options") == 0 ||
+           outbound_is_per_hop(name);
 }
 
 static void copy_headers(struct http_request *request, const struct reply *reply)
@@ -59,7 +55,7 @@ static void copy_headers(struct http_request *request, const struct reply *reply
     const struct string_list *headers = &reply->head.headers;
 
     for (size_t i = 0; i < headers->count; i += 2) {
-        if (!is_set_here(headers->items[i]))
+        if (!is_set_here(request, headers->items[i]))
             http_response_header(request, headers->items[i], headers->items[i + 1]);
     }
 }

@@ -25,6 +25,18 @@ void http_response_header(struct http_request *request, const char *name, const 
     http_answer_add_header(&request->answer_headers, name, value);
 }
 
+bool http_response_has_header(const struct http_request *request, const char *name)
+{
+    size_t len = strlen(name);
+
+    for (const char *line = buffer_bytes(&request->answer_headers).data; *line;
+         line = strchr(line, '\n') + 1) {
+        if (strncasecmp(line, name, len) == 0 && line[len] == ':')
+            return true;
+    }
+    return false;
+}
+
 void http_respond(struct http_request *request, int status, const char *content_type,
                   struct bytes body)
 {

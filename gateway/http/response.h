@@ -10,6 +10,9 @@ struct http_request;
 /* Adds a header to the coming answer. Control characters in `value` are replaced. */
 void http_response_header(struct http_request *request, const char *name, const char *value);
 
+/* Whether one of that name, in any case, has been added. */
+bool http_response_has_header(const struct http_request *request, const char *name);
+
 /* Each of these ends the request, whether or not its body was read. None calls a handler. */
 
 void http_respond(struct http_request *request, int status, const char *content_type,

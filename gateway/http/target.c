@@ -99,6 +99,8 @@ bool http_target_parse(struct http_target *target, struct bytes text, struct err
     if (!bytes_starts_with(path, "/") && !take_authority(target, &path))
         return error_set(err, ERROR_INVALID, "the URL must start with /");
     target->path = alloc_substring(path.data, path.len);
+    if (memchr(text.data, '?', text.len))
+        target->query = alloc_substring(query.data, query.len);
 
     while (path.len > 0) {
         struct bytes segment = cut(&path, '/');
@@ -131,6 +133,7 @@ void http_target_clear(struct http_target *target)
 {
     free(target->authority);
     free(target->path);
+    free(target->query);
     string_list_clear(&target->segments);
     string_list_clear(&target->parameters);
     *target = (struct http_target){0};

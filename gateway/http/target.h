@@ -8,6 +8,7 @@
 struct http_target {
     char *authority; /* only if the target was a whole URL */
     char *path;      /* as sent */
+    char *query;     /* as sent, after the ?; NULL if there is none */
     struct string_list segments;
     struct string_list parameters; /* a name, its value, the next name... */
 };

@@ -23,7 +23,8 @@ struct entry {
     struct string_list segments; /* the base's, then the pattern's */
     bool takes_path;             /* `segments` leaves out a last {name...} */
     void *front;
-    const struct dialect *dialect; /* or NULL */
+    const struct dialect *dialect;                                  /* or NULL */
+    bool (*takes)(const struct http_request *request, void *front); /* only for a site */
 };
 
 struct router {
@@ -90,6 +91,16 @@ void router_add_in_dialect(struct router *router, const struct route *routes, vo
     }
 }
 
+void router_add_site(struct router *router, const struct route *route, void *front,
+                     const struct dialect *dialect,
+                     bool (*takes)(const struct http_request *request, void *front))
+{
+    router->entries = alloc_resize(router->entries, router->count + 1, sizeof(struct entry));
+    memmove(router->entries + 1, router->entries, router->count++ * sizeof(struct entry));
+    router->entries[0] =
+        (struct entry){.route = route, .front = front, .dialect = dialect, .takes = takes};
+}
+
 const char *router_base(const struct router *router)
 {
     return router->base;
@@ -100,6 +111,8 @@ static bool match(const struct entry *entry, struct call *call)
     size_t param_count = 0;
     size_t count = http_request_segment_count(call->request);
 
+    if (entry->takes)
+        return entry->takes(call->request, entry->front);
     if (entry->takes_path ? count < entry->segments.count : count != entry->segments.count)
         return false;
     for (size_t i = 0; i < entry->segments.count; i++) {
@@ -141,7 +154,7 @@ static void run(const struct entry *entry, struct call *call)
     AUTO_BUFFER struct buffer path = {0};
     struct error err;
 
-    if (join_path(entry, call->request, &path, &err)) {
+    if (route->flags & ROUTE_ANY_PATH || join_path(entry, call->request, &path, &err)) {
         call->path = buffer_bytes(&path).data;
         if (route->handle(call, &err))
             return;
@@ -242,7 +255,8 @@ static bool takes_method(const struct route *route, const struct http_request *r
 {
     const char *method = http_request_method(request);
 
-    return strcmp(route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0;
+    return strcmp(route->method, "*") == 0 ||
+           strcmp(route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0;
 }
 
 static const struct entry *find_entry(const struct router *router, struct call *call)
@@ -264,6 +278,14 @@ const struct placement *router_placement(const struct router *router, struct htt
     const struct entry *entry = find_entry(router, &(struct call){.request = request});
 
     return entry ? entry->route->placement : NULL;
+}
+
+bool router_check_source(const struct router *router, struct http_request *request)
+{
+    const struct entry *entry = find_entry(router, &(struct call){.request = request});
+
+    return (entry && entry->route->flags & ROUTE_ANY_HOST) ||
+           access_check_source(router->access, request);
 }
 
 const struct placement *router_admit(const struct router *router, struct call *call)

@@ -38,10 +38,13 @@ enum route_flags {
 
     ROUTE_ADMIN = 8,     /* needs an admin's token */
     ROUTE_ANY_HOST = 16, /* for probes, which call by whatever address they know */
+
+    /* Its last {name...} may hold anything, and the call's `path` is "". */
+    ROUTE_ANY_PATH = 256,
 };
 
 struct route {
-    const char *method;
+    const char *method;  /* "*" for any */
     const char *pattern; /* as "/api/kernels/{id}" or "/files/{path...}" */
     unsigned flags;
 
@@ -72,13 +75,22 @@ void router_add(struct router *router, const struct route *routes, void *front);
 void router_add_in_dialect(struct router *router, const struct route *routes, void *front,
                            const struct dialect *dialect);
 
+/* Gives `route` every request for which `takes` is true, ahead of all others and whatever its path.
+ * Its pattern is only for the log. */
+void router_add_site(struct router *router, const struct route *route, void *front,
+                     const struct dialect *dialect,
+                     bool (*takes)(const struct http_request *request, void *front));
+
 /* The base URL with no slash at its end: "" or "/a/b". */
 const char *router_base(const struct router *router);
 
 /* For struct http_server_options. `context` is the router. */
 void router_dispatch(struct http_request *request, void *context);
 
-/* The same, for a request that has been through access_check_source. */
+/* As access_check_source, unless the request's route takes any host. */
+bool router_check_source(const struct router *router, struct http_request *request);
+
+/* As router_dispatch, for a request that has been through that. */
 void router_pass(const struct router *router, struct http_request *request);
 
 /* That of the route which takes the request. NULL if it has none, or there is no such route. */

@@ -110,9 +110,13 @@ static bool enter_namespaces(const struct self_sandbox *self_sandbox, struct err
 {
     bool new_network = self_sandbox->network == SELF_SANDBOX_NEW_NETWORK;
 
-    return identity_create(self_sandbox->host_id, self_sandbox->nest,
-                           CLONE_NEWNS | (new_network ? CLONE_NEWNET : 0), err) &&
-           (!new_network || loopback_raise(err)) && leave_host_files(err);
+    if (!identity_create(self_sandbox->host_id, self_sandbox->nest,
+                         CLONE_NEWNS | (new_network ? CLONE_NEWNET : 0), err) ||
+        (new_network && !loopback_raise(err)))
+        return false;
+    if (self_sandbox->open_files)
+        self_sandbox->open_files(self_sandbox->context);
+    return leave_host_files(err);
 }
 
 bool self_sandbox_enter(const struct self_sandbox *self_sandbox, struct error *err)

@@ -24,6 +24,10 @@ struct self_sandbox {
     size_t max_memory_bytes; /* private writable memory, thread stacks included; 0 is no limit */
     enum self_sandbox_network network;
     const struct nest *nest; /* for its user namespace, or NULL */
+
+    /* Optional. Runs in the new namespaces, while the host's files can still be opened. */
+    void (*open_files)(void *context);
+    void *context;
 };
 
 /* Confines a process that is about to read from a jail. Call it once, with one thread; exit if it

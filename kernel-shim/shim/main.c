@@ -7,6 +7,7 @@
 
 #include "kernel-shim/confine/self_sandbox.h"
 #include "kernel-shim/shim/jobs.h"
+#include "kernel-shim/shim/ports/ports.h"
 #include "kernel-shim/shim/proxy_port.h"
 #include "kernel-shim/shim/slot.h"
 #include "protocol/base/alloc.h"
@@ -33,6 +34,7 @@ struct shim {
     struct slot_services services;
     struct slot *slots[CONTROL_MAX_KERNELS];
     struct jobs *jobs;
+    struct ports ports;
 };
 
 static struct slot **find_slot(struct shim *shim, uint32_t number)
@@ -52,6 +54,17 @@ static void on_slot_finished(struct slot *slot, void *context)
 {
     *find_slot(context, slot_number(slot)) = NULL;
     slot_free(slot);
+}
+
+static bool is_kernels_port(uint16_t port, void *context)
+{
+    const struct shim *shim = context;
+
+    for (size_t i = 0; i < CONTROL_MAX_KERNELS; i++) {
+        if (shim->slots[i] && slot_has_port(shim->slots[i], port))
+            return true;
+    }
+    return false;
 }
 
 static void pass_to_slot(struct shim *shim, const struct frame *frame, struct rights *rights)
@@ -146,6 +159,10 @@ static void on_request(const struct frame *frame, struct rights *rights, void *c
     case REQUEST_RESIZE_COMMAND:
         jobs_take_request(shim->jobs, frame);
         break;
+    case REQUEST_CALL_PORT:
+    case REQUEST_LIST_PORTS:
+        ports_take_request(&shim->ports, frame, rights);
+        break;
     default:
         break;
     }
@@ -195,7 +212,12 @@ static bool read_settings(const char *text, struct settings *out, struct error *
            json_field_integer(json, "linger_ms", 0, INT32_MAX, &out->linger_ms, err);
 }
 
-static bool confine(const struct settings *settings, struct error *err)
+static void open_listeners(void *listeners)
+{
+    *(struct listeners *)listeners = listeners_open();
+}
+
+static bool confine(const struct settings *settings, struct listeners *listeners, struct error *err)
 {
     struct nest nest = {CONTROL_NEST_FD, (uid_t)settings->owner_id, (uid_t)settings->inner_id};
     AUTO_CLOSE int nest_fd = settings->inner_id != 0 ? nest.fd : -1;
@@ -205,6 +227,8 @@ static bool confine(const struct settings *settings, struct error *err)
             BASE_MEMORY_BYTES + MEMORY_IN_MESSAGES * (size_t)settings->message_bytes,
         .network = SELF_SANDBOX_NEW_NETWORK,
         .nest = nest_fd >= 0 ? &nest : NULL,
+        .open_files = open_listeners,
+        .context = listeners,
     };
 
     if (sodium_init() < 0)
@@ -212,7 +236,7 @@ static bool confine(const struct settings *settings, struct error *err)
     return fd_set_nonblocking(CONTROL_LISTENER_FD, err) && self_sandbox_enter(&self_sandbox, err);
 }
 
-static void serve(const struct settings *settings, int proxy_port)
+static void serve(const struct settings *settings, int proxy_port, struct listeners listeners)
 {
     static const struct uplink_handlers handlers = {on_request, on_pressure, on_abandoned,
                                                     on_output_room};
@@ -230,12 +254,15 @@ static void serve(const struct settings *settings, int proxy_port)
                                       control_max_body_bytes(shim.services.message_bytes),
                                       settings->linger_ms, &handlers, &shim);
     shim.jobs = jobs_new(loop, shim.services.clock, shim.services.uplink, shim.services.spawner);
+    shim.ports = (struct ports){
+        .loop = loop, .listeners = listeners, .is_kernels = is_kernels_port, .context = &shim};
     event_base_dispatch(loop);
 }
 
 int main(int argc, char **argv)
 {
     struct settings settings = {0};
+    struct listeners listeners = {0};
     struct error err;
 
     if (argc != 3) {
@@ -244,14 +271,14 @@ int main(int argc, char **argv)
     }
     signal(SIGPIPE, SIG_IGN);
 
-    bool confined = read_settings(argv[2], &settings, &err) && confine(&settings, &err);
+    bool confined = read_settings(argv[2], &settings, &err) && confine(&settings, &listeners, &err);
     int proxy_port = confined ? proxy_port_open(&err) : -1;
 
     if (proxy_port < 0) {
         fprintf(stderr, "%s\n", err.message);
         _exit(1);
     }
-    serve(&settings, proxy_port);
+    serve(&settings, proxy_port, listeners);
 
     /* Exiting closes init's socket, which ends the jail. czmq's exit handler would only wait. */
     _exit(0);

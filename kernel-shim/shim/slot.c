@@ -32,6 +32,7 @@ struct slot {
 
     /* The present run, if `process` is set. */
     struct kernel_process *process;
+    int first_port;
     struct console *console;
     struct unsent *unsent;
     struct kernel_sockets *sockets;
@@ -47,6 +48,11 @@ struct slot {
 uint32_t slot_number(const struct slot *slot)
 {
     return slot->outbox.kernel_number;
+}
+
+bool slot_has_port(const struct slot *slot, uint16_t port)
+{
+    return slot->process && port >= slot->first_port && port < slot->first_port + PORT_COUNT;
 }
 
 static void emit(struct slot *slot, enum control_event type, json_t *json)
@@ -250,6 +256,7 @@ void slot_start(struct slot *slot, const json_t *launch, struct rights *seed_soc
     int port_set = (int)(services->launches++ % PORT_SETS);
     struct connection_file connection = connection_file_local(FIRST_PORT + port_set * PORT_COUNT);
 
+    slot->first_port = connection.ports[0];
     slot->interrupt_by_message = json_is_true(json_object_get(launch, "interrupt_by_message"));
     slot->bad_messages = 0;
     slot->unsent = unsent_new(services->loop, &slot->outbox.author, slot->requests);

@@ -27,6 +27,9 @@ void slot_free(struct slot *slot);
 
 uint32_t slot_number(const struct slot *slot);
 
+/* Whether its kernel listens there, or is about to. */
+bool slot_has_port(const struct slot *slot, uint16_t port);
+
 void slot_start(struct slot *slot, const json_t *launch, struct rights *seed_socket);
 void slot_stop(struct slot *slot, bool restart, bool kill);
 void slot_interrupt(struct slot *slot);

@@ -80,6 +80,11 @@ enum control_request {
 
     /* `argument` is the terminal's rows times 65536, plus its columns. */
     REQUEST_RESIZE_COMMAND = 23,
+
+    /* Each with a stream socket, on which all else is said: see port_frames.h. For a call, `target`
+     * is the port, and `argument` an enum port_request_kind. */
+    REQUEST_CALL_PORT = 40,
+    REQUEST_LIST_PORTS = 41,
 };
 
 /* From the shim. */

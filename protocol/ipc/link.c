@@ -19,8 +19,8 @@ enum {
 
 /* Descriptors leave with the next bytes written, which may belong to an earlier frame. They keep
  * their order and never arrive late, so the reader hands them out as frames claim them. */
-struct upload_body {
-    STAILQ_ENTRY(upload_body) entry;
+struct queued_rights {
+    STAILQ_ENTRY(queued_rights) entry;
     struct rights rights;
 };
 
@@ -41,34 +41,36 @@ struct link {
 
     struct event *writable;
     struct evbuffer *output;
-    STAILQ_HEAD(, upload_body) tarballs;
+    STAILQ_HEAD(, queued_rights) rights_queue;
+    size_t rights_backlog;
 };
 
-static void drop_upload_body(struct link *link)
+static void drop_queued_rights(struct link *link)
 {
-    struct upload_body *upload_body = STAILQ_FIRST(&link->tarballs);
+    struct queued_rights *queued = STAILQ_FIRST(&link->rights_queue);
 
-    STAILQ_REMOVE_HEAD(&link->tarballs, entry);
-    rights_close(&upload_body->rights);
-    free(upload_body);
+    STAILQ_REMOVE_HEAD(&link->rights_queue, entry);
+    link->rights_backlog--;
+    rights_close(&queued->rights);
+    free(queued);
 }
 
 static ssize_t write_some(struct link *link)
 {
     struct evbuffer_iovec pieces[WRITE_PIECES];
     int count = MIN(evbuffer_peek(link->output, -1, NULL, pieces, WRITE_PIECES), WRITE_PIECES);
-    struct upload_body *upload_body = STAILQ_FIRST(&link->tarballs);
+    struct queued_rights *queued = STAILQ_FIRST(&link->rights_queue);
 
-    /* Each upload body needs a byte of its own to travel with. */
-    if (upload_body && STAILQ_NEXT(upload_body, entry)) {
+    /* Each set of descriptors needs a byte of its own to travel with. */
+    if (queued && STAILQ_NEXT(queued, entry)) {
         count = 1;
         pieces[0].iov_len = 1;
     }
 
     ssize_t written =
-        rights_send(link->socket, pieces, (size_t)count, upload_body ? &upload_body->rights : NULL);
-    if (written > 0 && upload_body)
-        drop_upload_body(link);
+        rights_send(link->socket, pieces, (size_t)count, queued ? &queued->rights : NULL);
+    if (written > 0 && queued)
+        drop_queued_rights(link);
     return written;
 }
 
@@ -107,11 +109,12 @@ void link_send(struct link *link, const struct frame *frame, struct rights *righ
     header.body_len = (uint32_t)body.len;
     header.fd_count = rights ? (uint16_t)rights->count : 0;
     if (header.fd_count > 0) {
-        struct upload_body *upload_body = alloc_zeroed(sizeof(*upload_body));
+        struct queued_rights *queued = alloc_zeroed(sizeof(*queued));
 
-        upload_body->rights = *rights;
+        queued->rights = *rights;
         rights->count = 0;
-        STAILQ_INSERT_TAIL(&link->tarballs, upload_body, entry);
+        STAILQ_INSERT_TAIL(&link->rights_queue, queued, entry);
+        link->rights_backlog++;
     }
     evbuffer_add(link->output, &header, sizeof(header));
     if (body.len < COPY_BELOW_BYTES) {
@@ -125,6 +128,11 @@ void link_send(struct link *link, const struct frame *frame, struct rights *righ
 size_t link_backlog(const struct link *link)
 {
     return evbuffer_get_length(link->output);
+}
+
+size_t link_rights_backlog(const struct link *link)
+{
+    return link->rights_backlog;
 }
 
 static void deliver(struct link *link)
@@ -237,7 +245,7 @@ struct link *link_new(struct event_base *loop, int socket, size_t max_body_bytes
     link->readable = watch_readable(loop, socket, on_readable, link);
     link->writable = alloc_check(event_new(loop, socket, EV_WRITE, on_writable, link));
     link->output = alloc_check(evbuffer_new());
-    STAILQ_INIT(&link->tarballs);
+    STAILQ_INIT(&link->rights_queue);
     return link;
 }
 
@@ -252,8 +260,8 @@ void link_free(struct link *link)
     watch_free(link->readable);
     event_free(link->writable);
     evbuffer_free(link->output);
-    while (!STAILQ_EMPTY(&link->tarballs))
-        drop_upload_body(link);
+    while (!STAILQ_EMPTY(&link->rights_queue))
+        drop_queued_rights(link);
     for (size_t i = 0; i < link->early_fd_count; i++)
         close(link->early_fds[i]);
     blob_release(link->incoming.body);

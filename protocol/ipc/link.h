@@ -49,3 +49,6 @@ void link_flush(struct link *link);
 
 /* Bytes queued and not yet written. */
 size_t link_backlog(const struct link *link);
+
+/* Queued frames whose descriptors have yet to leave. */
+size_t link_rights_backlog(const struct link *link);

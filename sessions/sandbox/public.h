@@ -9,6 +9,7 @@
 #include "sessions/sandbox/limits/inspection.h"  /* for `cellblock doctor` */
 #include "sessions/sandbox/limits/work_probe.h"  /* whether anything is working */
 #include "sessions/sandbox/mounts_identity.h"    /* whether a jail is out of date */
+#include "sessions/sandbox/port_call.h"          /* reaching a server inside */
 #include "sessions/sandbox/remains.h"            /* processes yet to end */
 #include "sessions/sandbox/sandbox.h"            /* one session's */
 #include "sessions/sandbox/stored.h"             /* for the next gateway */

@@ -21,6 +21,7 @@
 
 enum {
     ACKNOWLEDGE_MS = 100,
+    MAX_RIGHTS_BACKLOG = 256,
     /* An adopted shim has only to turn its loop once. */
     GREETING_MS = 10 * 1000,
 };
@@ -336,6 +337,11 @@ void shim_send_json(struct shim *shim, enum control_request type, uint32_t targe
 bool shim_has_room(const struct shim *shim)
 {
     return link_backlog(shim->link) < MAX_BACKLOG_BYTES;
+}
+
+bool shim_takes_descriptors(const struct shim *shim)
+{
+    return link_rights_backlog(shim->link) < MAX_RIGHTS_BACKLOG;
 }
 
 uint64_t shim_last_event(const struct shim *shim)

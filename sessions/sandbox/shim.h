@@ -69,6 +69,9 @@ void shim_send_json(struct shim *shim, enum control_request type, uint32_t targe
 /* Whether it is keeping up. Hold back clients' messages when it is not. */
 bool shim_has_room(const struct shim *shim);
 
+/* The same, for requests that bear descriptors. */
+bool shim_takes_descriptors(const struct shim *shim);
+
 /* The number of the latest event, which is the present one during on_event. */
 uint64_t shim_last_event(const struct shim *shim);
 

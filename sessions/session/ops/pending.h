@@ -17,6 +17,7 @@ struct outcome {
     struct kernel *kernel;           /* the one that was to become ready */
     json_t *not_carried;             /* [{"kind", "name"}, ...] */
     json_t *network;                 /* what this operation made of the rules */
+    json_t *ports;                   /* an array of numbers */
     const struct file_result *files; /* of a file task */
     const struct review_result *review;
 };
