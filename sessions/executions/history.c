@@ -1,5 +1,7 @@
 #include "sessions/executions/history.h"
 
+#include "protocol/jupyter/message.h"
+
 static bool expect_row(struct rows *rows, struct error *err)
 {
     return rows_next(rows) ||
@@ -36,6 +38,24 @@ bool history_find_repeated(struct store *store, const struct record *session,
     return read_key(&rows, key, err) && idempotency_check(idempotency, rows_int(&rows, 1), err);
 }
 
+bool history_find_request(struct store *store, const struct record *session, struct bytes header,
+                          int64_t *key, struct error *err)
+{
+    AUTO_ROWS struct rows rows =
+        store_read(store, SQL("SELECT key FROM executions WHERE session = ? AND message_key = ? "
+                              "AND status != 'inherited' ORDER BY key DESC LIMIT 1",
+                              SQL_INT(session->key), SQL_INT(message_key(header))));
+
+    return read_key(&rows, key, err);
+}
+
+static bool read_keys(struct rows *rows, int64_t *keys, size_t *count, struct error *err)
+{
+    for (*count = 0; rows_next(rows);)
+        keys[(*count)++] = rows_int(rows, 0);
+    return rows_check(rows, err);
+}
+
 bool history_list(struct store *store, int64_t session_key, int64_t after, int64_t *keys,
                   size_t *count, struct error *err)
 {
@@ -44,9 +64,18 @@ bool history_list(struct store *store, int64_t session_key, int64_t after, int64
                               "status != 'inherited' ORDER BY key LIMIT ?",
                               SQL_INT(session_key), SQL_INT(after), SQL_INT(*count)));
 
-    for (*count = 0; rows_next(&rows);)
-        keys[(*count)++] = rows_int(&rows, 0);
-    return rows_check(&rows, err);
+    return read_keys(&rows, keys, count, err);
+}
+
+bool history_list_latest(struct store *store, int64_t session_key, int64_t *keys, size_t *count,
+                         struct error *err)
+{
+    AUTO_ROWS struct rows rows =
+        store_read(store, SQL("SELECT key FROM executions WHERE session = ? AND "
+                              "status != 'inherited' ORDER BY key DESC LIMIT ?",
+                              SQL_INT(session_key), SQL_INT(*count)));
+
+    return read_keys(&rows, keys, count, err);
 }
 
 bool history_summarize(struct store *store, int64_t key, struct execution_summary *summary,

@@ -12,10 +12,18 @@ bool history_find(struct store *store, const struct record *session, const char 
 bool history_find_repeated(struct store *store, const struct record *session,
                            const struct idempotency *idempotency, int64_t *key, struct error *err);
 
+/* The latest that a Jupyter request with this header began. */
+bool history_find_request(struct store *store, const struct record *session, struct bytes header,
+                          int64_t *key, struct error *err);
+
 /* The keys of the session's oldest executions after the key `after`. `*count` is the room in `keys`
  * before the call, and how many there are after it. */
 bool history_list(struct store *store, int64_t session_key, int64_t after, int64_t *keys,
                   size_t *count, struct error *err);
+
+/* The same for its newest, newest first. */
+bool history_list_latest(struct store *store, int64_t session_key, int64_t *keys, size_t *count,
+                         struct error *err);
 
 struct execution_summary {
     struct uuid id;

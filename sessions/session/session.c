@@ -68,6 +68,11 @@ struct runner *session_runner(const struct session *session)
     return session->runner;
 }
 
+struct store *session_store(const struct session *session)
+{
+    return manager_store(session->manager);
+}
+
 const struct record *session_record(const struct session *session)
 {
     return &session->record;

@@ -12,6 +12,7 @@ struct command_table;
 const char *session_id(const struct session *session);
 const char *session_owner(const struct session *session);
 const struct record *session_record(const struct session *session);
+struct store *session_store(const struct session *session);
 struct runner *session_runner(const struct session *session); /* see executions/runner.h */
 const struct profile *session_profile(const struct session *session);
 struct profile *session_share_profile(const struct session *session); /* to retain it */

@@ -6,6 +6,7 @@
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/file.h"
+#include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
 #include "protocol/base/media_type.h"
 #include "sessions/kernelspec/public.h"
@@ -146,9 +147,30 @@ static bool get_resource(const struct call *call, struct error *err)
     return with_profile(call, answer_resource, get_resource, err);
 }
 
+/* For a jupyter_server on this machine, which asks whether kernels see its folder. */
+static bool get_mounted(const struct call *call, struct error *err)
+{
+    const struct registry *registry = call->front;
+    const char *name = http_request_query(call->request, "profile");
+    const char *path = http_request_query(call->request, "path");
+    const struct profile *profile = owner_choose_profile(call->caller, registry->options->profiles,
+                                                         name && name[0] ? name : NULL, err);
+
+    if (!profile)
+        return false;
+    if (!path || path[0] != '/')
+        return error_set(err, ERROR_INVALID, "\"path\" must be an absolute path");
+
+    AUTO_FREE char *place = profile_locate(profile, path);
+    http_respond_json(call->request, 200,
+                      json_pack("{so?}", "path", place ? json_lossy_string(place) : NULL));
+    return true;
+}
+
 const struct route spec_routes[] = {
     {"GET", "/api/kernelspecs", 0, list_specs, NULL},
     {"GET", "/api/kernelspecs/{name}", 0, get_spec, NULL},
     {"GET", "/kernelspecs/{name}/{file}", 0, get_resource, NULL},
+    {"GET", "/api/mounted", 0, get_mounted, NULL},
     {0},
 };

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "gateway/fronts/jupyter/backlog.h"
+#include "gateway/fronts/jupyter/cell_record.h"
+#include "gateway/fronts/jupyter/prompts.h"
 #include "gateway/fronts/jupyter/stock_client.h"
 #include "gateway/http/websocket.h"
 #include "protocol/base/alloc.h"
@@ -171,6 +173,8 @@ void ws_clients_deliver(struct ws_clients *ws_clients, struct message *message, 
     if (ws_clients->kernel)
         ws_clients->author = *kernel_author(ws_clients->kernel);
     TAILQ_FOREACH (each, &ws_clients->clients, entry) {
+        if (each->tag == client && ws_clients->kernel && message_is(message, "input_request"))
+            prompts_keep(ws_clients->kernel, message);
         if (message->channel == CHANNEL_IOPUB || each->tag == client)
             enqueue(message, each);
     }
@@ -217,10 +221,16 @@ static void pass_on(struct ws_clients *ws_clients, const struct held *item)
 {
     struct kernel *kernel = ws_clients->kernel;
     const struct session *session = kernel_session(kernel);
+    AUTO_MESSAGE struct message *answer = cell_record_answer(kernel, item->message);
     struct error err;
 
-    if (kernel_send(kernel, item->message, item->tag, session_profile(session)->jupyter_timeout_s,
-                    owner_name(item->sender), &err)) {
+    if (answer) {
+        tell_sender(answer, &(struct addressee){ws_clients, item->tag});
+    } else if (kernel_send(kernel, item->message, item->tag,
+                           session_profile(session)->jupyter_timeout_s, owner_name(item->sender),
+                           &err)) {
+        if (message_is(item->message, "input_reply"))
+            prompts_forget(kernel);
         runner_note_request(session_runner(session), kernel, item->message);
     } else if (err.kind != ERROR_CONFLICT || !message_is(item->message, "kernel_info_request")) {
         /* @jupyterlab/services asks that of a departing kernel too, and throws if it is refused. */
