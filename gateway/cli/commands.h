@@ -3,6 +3,7 @@
 /* Each takes the arguments from its own name on, and returns the exit status. */
 
 int command_serve(int argc, char **argv);
+int command_lab(int argc, char **argv);
 int command_kernel(int argc, char **argv);
 int command_mcp(int argc, char **argv);
 int command_keeper(int argc, char **argv);

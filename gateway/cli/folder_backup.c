@@ -30,7 +30,7 @@ static void on_measured(int64_t bytes, size_t unreadable_count)
     if (bytes >= NOTABLE_BYTES)
         fprintf(stderr,
                 "cellblock: copying the folder's %lld MiB, so that nothing in it can be lost; "
-                "--no-backup or --files ro starts at once\n",
+                "--no-backup starts at once\n",
                 (long long)(bytes / (int64_t)MIB));
     if (unreadable_count > 0)
         fprintf(stderr,
@@ -39,7 +39,8 @@ static void on_measured(int64_t bytes, size_t unreadable_count)
 }
 
 bool folder_backup_begin(struct folder_backup *backup, const struct runtime *runtime,
-                         const struct shared_folder *folder, struct error *err)
+                         const char *directory, const struct shared_folder *folder,
+                         struct error *err)
 {
     if (!folder->path || folder->skips_backup ||
         !is_writable(&runtime->config->profiles, folder->path))
@@ -55,14 +56,13 @@ bool folder_backup_begin(struct folder_backup *backup, const struct runtime *run
             string_list_add(&omitted, spared[i]);
     }
     backup->folder = folder->path;
-    backup->copy = alloc_format("%s/" LOCAL_STATE_REPLACED, runtime->own_state_dir);
+    backup->copy = alloc_format("%s/" LOCAL_STATE_REPLACED, directory);
     backup->backup =
         backup_take(&(struct backup_plan){folder->path, backup->copy, &omitted,
                                           manager_reserve_bytes(runtime->manager), on_measured},
                     err);
     return backup->backup ||
-           error_wrap(err,
-                      "the folder could not be backed up, which --files ro or --no-backup skips");
+           error_wrap(err, "the folder could not be backed up, which --no-backup skips");
 }
 
 /* Without that option, cp would write through a link that the code has left. */
@@ -112,6 +112,10 @@ void folder_backup_end(struct folder_backup *backup)
     if (backup->backup)
         backup_finish(TAKE(backup->backup), &kept, &held);
     report_shortage(&held, backup->folder);
-    if (kept.count > 0)
+    if (kept.count > 0 && backup->is_for_person)
+        fprintf(stderr, "cellblock: the earlier %s of %zu changed or deleted %s in %s\n",
+                kept.count == 1 ? "version" : "versions", kept.count,
+                kept.count == 1 ? "file is" : "files are", copy);
+    else if (kept.count > 0)
         say_how_to_undo(kept.count, copy, backup->folder);
 }

@@ -88,7 +88,8 @@ static bool open_gateway(struct private_gateway *gateway, const struct config_so
 
     gateway->token = uuid_new();
     if (!runtime_open(runtime, sources, RUNTIME_BRIEF_STATE, err) ||
-        !folder_backup_begin(&gateway->backup, runtime, &wishes->folder, err) ||
+        !folder_backup_begin(&gateway->backup, runtime, runtime->own_state_dir, &wishes->folder,
+                             err) ||
         !keyring_add_admin(&gateway->access.keyring, gateway->token.text, err))
         return false;
     gateway->router = router_new("/", &gateway->access, err);

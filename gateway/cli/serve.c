@@ -1,3 +1,5 @@
+#include "gateway/cli/serve.h"
+
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -21,6 +23,7 @@
 
 struct gateway {
     struct runtime runtime;
+    const struct serve_guest *guest;
     struct token token;
     struct router *router;
     struct registry *jupyter;
@@ -160,12 +163,17 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
         http_server_is_local(gateway->server) && !bytes_starts_with(bytes_of(address), "unix:");
     runtime_warm_up(runtime);
     warn_of_exposure(gateway);
+    if (gateway->guest)
+        return gateway->guest->on_open(runtime, address, gateway->token.text,
+                                       gateway->guest->context, err);
     banner_print(config, address, router_base(gateway->router), &gateway->token);
     return true;
 }
 
 static void close_gateway(struct gateway *gateway)
 {
+    if (gateway->guest)
+        gateway->guest->on_close(gateway->guest->context);
     watch_free(gateway->quit_signal);
     operations_front_free(gateway->operations);
     mcp_front_free(gateway->mcp);
@@ -188,9 +196,9 @@ static _Noreturn void leave_sessions(struct gateway *gateway, int status)
     _exit(status);
 }
 
-static int serve(const struct config_sources *sources)
+int serve(const struct config_sources *sources, const struct serve_guest *guest)
 {
-    CLEANUP(close_gateway) struct gateway gateway = {0};
+    CLEANUP(close_gateway) struct gateway gateway = {.guest = guest};
     struct runtime *runtime = &gateway.runtime;
     struct error err;
 
@@ -272,5 +280,5 @@ int command_serve(int argc, char **argv)
     if (!overrides)
         return cli_misuse(argv[0], "an option's value is not UTF-8");
     sources.overrides = overrides;
-    return serve(&sources);
+    return serve(&sources, NULL);
 }

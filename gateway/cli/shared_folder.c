@@ -43,6 +43,20 @@ static bool check_prudent(const struct config *config, const struct shared_folde
     return secrets_check_path(&secrets, path, err);
 }
 
+bool shared_folder_check(const struct config *config, const char *path, struct error *err)
+{
+    if (is_common_ground(path))
+        return error_set(err, ERROR_FORBIDDEN, "%s holds other programs' files too", path);
+    return check_prudent(config, &(struct shared_folder){.path = path}, err);
+}
+
+bool shared_folder_can_seal(const char *path)
+{
+    struct stat info;
+
+    return lstat(path, &info) == 0 && (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode));
+}
+
 /* Whether the innermost mount at that place in the jail is the session's own copy. */
 static bool is_in_view(const struct profile *profile, const char *place)
 {
@@ -63,10 +77,8 @@ static void seal(struct profile *profile, const char *path)
 {
     AUTO_FREE char *parent = path_parent(path);
     AUTO_FREE char *place = profile_locate(profile, parent);
-    struct stat info;
 
-    if (!place || is_in_view(profile, place) || lstat(path, &info) < 0 ||
-        !(S_ISREG(info.st_mode) || S_ISDIR(info.st_mode)))
+    if (!place || is_in_view(profile, place) || !shared_folder_can_seal(path))
         return;
 
     AUTO_FREE char *jail = path_resolve(place, strrchr(path, '/') + 1);

@@ -11,6 +11,12 @@ struct shared_folder {
     bool skips_backup;    /* see folder_backup.h */
 };
 
+/* Fails for a folder that nobody means to share, such as a home or /tmp. */
+bool shared_folder_check(const struct config *config, const char *path, struct error *err);
+
+/* Whether it is a file or a directory, and so can be covered with a read-only view of itself. */
+bool shared_folder_can_seal(const char *path);
+
 /* Adds the mounts to every profile. */
 bool shared_folder_mount(struct config *config, const struct shared_folder *folder,
                          struct error *err);

@@ -23,9 +23,18 @@ FILL_IN = sed -e 's|@PREFIX@|$(call for_sed,$(PREFIX))|g' \
     -e 's|^@{helpers} = .*|@{helpers} = "$(call for_sed,$(PREFIX))/libexec/cellblock"|'
 fill_in = install -D -m 644 $(1) '$(2)' && $(FILL_IN) -i '$(2)'
 
+# The package that `cellblock lab` runs in JupyterLab's Python.
+all: $(BUILD)/libexec/python/cellblock
+$(BUILD)/libexec/python/cellblock:
+	@mkdir -p $(@D)
+	@ln -sfnr clients/python/cellblock $@
+
 install: all $(BUILD)/cellblock.1
 	@case '$(PREFIX)' in /*) ;; *) echo 'PREFIX must start with /, unlike $(PREFIX)' >&2; exit 1;; esac
 	install -D -m 755 -t '$(DEST_HELPERS)' $(HELPER_PROGRAMS)
+	rm -rf '$(DEST_HELPERS)/python'
+	cd clients/python && find cellblock -type f -not -path '*/__pycache__/*' \
+	    -exec install -D -m 644 {} '$(abspath $(DEST_HELPERS))/python/{}' ';'
 	install -D -m 755 -t '$(DEST)/bin' $(BUILD)/cellblock
 	install -D -m 644 -t '$(DEST)/share/doc/cellblock' README.md CHANGELOG.md
 	install -D -m 644 -t '$(DEST)/share/doc/cellblock/docs' docs/*.md docs/*.yaml
