@@ -488,8 +488,8 @@ paths:
       tags: [executions]
       summary: Run code in a session that lasts one call
       description: >-
-        The session is deleted when the answer is complete or the client leaves. With an
-        `Idempotency-Key` it is stopped instead, and kept for a retry.
+        The session is deleted when the answer is complete or the client leaves. It is stopped
+        instead, and kept, if the answer lists written files or there is an `Idempotency-Key`.
       parameters:
         - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
@@ -510,6 +510,20 @@ paths:
                 parameters: {$ref: "#/components/schemas/SqlParameters"}
                 result_variable: {$ref: "#/components/schemas/ResultVariable"}
                 mode: {enum: [wait, stream], default: wait}
+                files:
+                  description: By path, what to write before the code runs.
+                  type: object
+                  maxProperties: 1000
+                  additionalProperties:
+                    type: [string, object]
+                    additionalProperties: false
+                    required: [base64]
+                    properties:
+                      base64: {type: string}
+                keep_files:
+                  description: Whether files that the code wrote keep the session from deletion.
+                  type: boolean
+                  default: true
                 profile: {$ref: "#/components/schemas/ProfileName"}
                 limits: {$ref: "#/components/schemas/Limits"}
                 env: {$ref: "#/components/schemas/Env"}
@@ -1434,6 +1448,10 @@ paths:
       tags: [commands]
       summary: Stream a command's output, from its start or from a cursor
       parameters:
+        - name: base64
+          in: query
+          description: Asks for the exact bytes, as `base64` in place of `text`.
+          schema: {type: boolean, default: false}
         - $ref: "#/components/parameters/lastEventId"
         - $ref: "#/components/parameters/afterEvent"
       responses:
@@ -2370,6 +2388,7 @@ components:
     CommandText:
       type: object
       additionalProperties: false
-      required: [text]
+      oneOf: [required: [text], required: [base64]]
       properties:
         text: {type: string}
+        base64: {type: string}

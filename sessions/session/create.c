@@ -115,11 +115,8 @@ static bool check_labels(struct creation *creation, struct error *err)
 {
     const struct session_request *request = creation->request;
 
-    if (request->workspace && !named_check(request->workspace, err))
-        return false;
-    if (!admission_check_metadata(request->metadata, err))
-        return false;
-    return true;
+    return (!request->workspace || named_check(request->workspace, err)) &&
+           admission_check_metadata(request->metadata, err);
 }
 
 static bool admit(struct creation *creation, struct error *err)

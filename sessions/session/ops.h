@@ -53,6 +53,12 @@ bool ops_find_retried(const struct manager *manager, const struct owner *caller,
                       const struct idempotency *idempotency, struct found *earlier,
                       struct error *err);
 
+/* Comes before that where the first call has more to do than to start a kernel. It is an
+ * ERROR_UNAVAILABLE while that call is still `doing` it. */
+bool ops_check_prepared(const struct manager *manager, const struct owner *caller,
+                        const struct idempotency *idempotency, const char *doing,
+                        struct error *err);
+
 /* Creates a session and begins to start `first`, or with NULL the request's kernel, unless
  * its image has none. A failure leaves nothing behind. */
 struct session *ops_create(struct manager *manager, const struct session_request *request,
@@ -152,9 +158,17 @@ bool ops_cancel_execution(struct session *session, const struct owner *caller, i
 bool ops_execute_once(struct session *session, const struct owner *caller,
                       const struct execution_request *request, int64_t *key, struct error *err);
 
-/* The call is over: its execution has ended, or its client has left. What a retry could come back
- * for is kept, and stopped once it `is_complete`. */
-void ops_end_once(struct manager *manager, const char *id, bool may_be_retried, bool is_complete);
+struct once {
+    struct manager *manager;
+    struct uuid id;
+    int64_t key;
+    bool may_be_retried;
+    bool keeps_files;
+};
+
+/* The call is over: it `is_complete`, or its client has left. The session is deleted, unless the
+ * client may come back to retry, or for files that the code wrote. It then stops once complete. */
+void ops_end_once(const struct once *once, bool is_complete);
 
 /* Forks, checkpoints and pauses: ops/fork.c. The headers of fork/ say what each does. */
 

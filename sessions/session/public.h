@@ -11,6 +11,7 @@
 #include "sessions/session/move/departure.h"     /* giving one to another node */
 #include "sessions/session/ops.h"                /* create, resume, execute, stop, fork */
 #include "sessions/session/ops/clone.h"          /* starting from a repository */
+#include "sessions/session/ops/input_files.h"    /* files that come with the request */
 #include "sessions/session/ops/pending.h"        /* an operation under way */
 #include "sessions/session/ops/provide.h"        /* packages, before a creation */
 #include "sessions/session/ops/review.h"         /* the changes in cow mounts */

@@ -48,7 +48,8 @@ static bool make_attempt(const struct call *call, const struct idempotency *idem
     AUTO_REPOSITORY struct repository repository = {0};
 
     if (!read_repository(call->body, &repository, err) ||
-        (repository.url && !ops_check_not_cloning(v1->manager, call->caller, idempotency, err)) ||
+        (repository.url &&
+         !ops_check_prepared(v1->manager, call->caller, idempotency, "cloning", err)) ||
         !ops_find_retried(v1->manager, call->caller, idempotency, &attempt->found, err))
         return false;
     if (attempt->found.record)

@@ -161,15 +161,3 @@ struct pending *ops_await_cloned(struct manager *manager, struct session *sessio
     pending_then(cloning->readiness, on_first_kernel, cloning);
     return &cloning->base;
 }
-
-bool ops_check_not_cloning(const struct manager *manager, const struct owner *caller,
-                           const struct idempotency *idempotency, struct error *err)
-{
-    AUTO_FOUND struct found earlier = {0};
-
-    if (idempotency->key && ops_find_by_key(manager, caller, idempotency, &earlier, err) &&
-        earlier.session && earlier.session->is_provisional)
-        return error_set(err, ERROR_UNAVAILABLE,
-                         "the first request with this Idempotency-Key is still cloning");
-    return true;
-}

@@ -10,8 +10,3 @@
  * timeout_s at most. The session is deleted if either fails, or if the wait is cancelled. */
 struct pending *ops_await_cloned(struct manager *manager, struct session *session,
                                  const struct repository *repository);
-
-/* Comes before ops_find_retried in such a creation. An ERROR_UNAVAILABLE while the first call with
- * that key is still under way. */
-bool ops_check_not_cloning(const struct manager *manager, const struct owner *caller,
-                           const struct idempotency *idempotency, struct error *err);

@@ -47,12 +47,27 @@ bool ops_execute_once(struct session *session, const struct owner *caller,
     return true;
 }
 
-void ops_end_once(struct manager *manager, const char *id, bool may_be_retried, bool is_complete)
+/* In doubt it did, so that nothing is lost. */
+static bool wrote_files(struct store *store, int64_t key)
 {
-    struct session *session = manager_find_session(manager, id);
+    CLEANUP(execution_row_clear) struct execution_row row = {0};
 
-    if (session && !may_be_retried)
-        session_delete(session, "its one call is over", &(struct error){0});
-    else if (session && is_complete)
-        session_end(session, "its one call is over");
+    return !history_read_row(store, key, &row, &(struct error){0}) || row.files_truncated ||
+           row.files.len > strlen("[]");
+}
+
+void ops_end_once(const struct once *once, bool is_complete)
+{
+    static const char why[] = "its one call is over";
+    struct session *session = manager_find_session(once->manager, once->id.text);
+
+    if (!session || (once->may_be_retried && !is_complete))
+        return;
+    if (once->may_be_retried ||
+        (is_complete && once->keeps_files && wrote_files(once->manager->store, once->key))) {
+        session_confirm(session);
+        session_end(session, why);
+    } else {
+        session_delete(session, why, &(struct error){0});
+    }
 }

@@ -2,6 +2,7 @@
 #include "protocol/base/timer.h"
 #include "sessions/kernelspec/public.h"
 #include "sessions/session/ops/internal.h"
+#include "sessions/session/private.h"
 
 bool ops_find_retried(const struct manager *manager, const struct owner *caller,
                       const struct idempotency *idempotency, struct found *earlier,
@@ -74,4 +75,16 @@ struct pending *ops_await_created(struct manager *manager, struct session *sessi
         ops_await_ready(manager, session, session_kernel_at(session, 0), OPS_READY_WAIT_S);
     pending_then(creation->readiness, on_first_kernel, creation);
     return &creation->base;
+}
+
+bool ops_check_prepared(const struct manager *manager, const struct owner *caller,
+                        const struct idempotency *idempotency, const char *doing, struct error *err)
+{
+    AUTO_FOUND struct found earlier = {0};
+
+    if (idempotency->key && ops_find_by_key(manager, caller, idempotency, &earlier, err) &&
+        earlier.session && earlier.session->is_provisional)
+        return error_set(err, ERROR_UNAVAILABLE,
+                         "the first request with this Idempotency-Key is still %s", doing);
+    return true;
 }
