@@ -16,6 +16,8 @@ static const struct command {
     {"serve", "Serve jailed kernels over HTTP and WebSocket", command_serve},
     {"run", "Run a notebook in a jail, and save it with its outputs", command_client},
     {"exec", "Run a piece of code in a jail", command_client},
+    {"shell", "Open a shell in a jail, or in a server's session", command_client},
+    {"cp", "Copy files and folders to or from a server", command_client},
     {"ps", "List a server's sessions", command_client},
     {"stop", "Stop a server's sessions, and keep their files", command_client},
     {"rm", "Delete a server's sessions, with their files", command_client},

@@ -116,6 +116,15 @@ bool cli_parse(const struct usage *usage, int argc, char **argv, int *status)
     return true;
 }
 
+size_t cli_count_after_dashes(int argc, char **argv)
+{
+    for (int i = 1; i < argc; i++) {
+        if (strcmp(argv[i], "--") == 0)
+            return (size_t)(argc - i - 1);
+    }
+    return 0;
+}
+
 char *cli_quote(const char *text)
 {
     static const char harmless[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"

@@ -41,3 +41,6 @@ char *cli_quote(const char *text);
 
 /* Appends a flag and its value to a command line, unless `value` is NULL. */
 void cli_add_flag(struct string_list *argv, const char *flag, const char *value);
+
+/* How many words follow the first "--". Ask before cli_parse, which reorders them. */
+size_t cli_count_after_dashes(int argc, char **argv);

@@ -10,8 +10,6 @@
 #include "protocol/base/utf8.h"
 #include "sessions/policy/public.h"
 
-#define PLACE_IN_JAIL "/files"
-
 static bool is_common_ground(const char *path)
 {
     struct stat info;
@@ -103,7 +101,7 @@ static void share(struct profile *profile, const struct shared_folder *folder)
     if (!shows(profile, folder->path)) {
         jail_mounts_add(&profile->mounts,
                         is_read_only ? JAIL_MOUNT_READ_ONLY : JAIL_MOUNT_READ_WRITE, folder->path,
-                        PLACE_IN_JAIL);
+                        SHARED_FOLDER_PATH);
     }
     seal(profile, repository);
 }

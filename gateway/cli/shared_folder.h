@@ -2,6 +2,9 @@
 
 #include "gateway/server/config.h"
 
+/* Where it is in the jail, unless another mount holds it. */
+#define SHARED_FOLDER_PATH "/files"
+
 /* The folder that `run` or `exec` shows to its kernel. */
 struct shared_folder {
     const char *path;     /* a real path; NULL for none */

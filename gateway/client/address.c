@@ -85,3 +85,13 @@ char *address_escape(const char *text)
     curl_free(escaped);
     return copy;
 }
+
+char *address_unescape(const char *text)
+{
+    int len = 0;
+    char *plain = alloc_check(curl_easy_unescape(NULL, text, 0, &len));
+    char *copy = strlen(plain) == (size_t)len ? alloc_string(plain) : NULL;
+
+    curl_free(plain);
+    return copy;
+}

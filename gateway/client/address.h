@@ -16,3 +16,6 @@ void address_clear(struct address *address);
 
 /* `text` as one segment of a path, or one value of a query. The caller frees it. */
 char *address_escape(const char *text);
+
+/* The reverse. NULL if that would hold a NUL. */
+char *address_unescape(const char *text);

@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "gateway/client/interrupts.h"
 #include "gateway/server/version.h"
@@ -22,6 +23,8 @@ enum {
 
 struct api {
     const struct address *address;
+    char *token;
+    char *ca_file;
     CURL *curl;
     struct curl_slist *headers;
     char problem[CURL_ERROR_SIZE];
@@ -34,6 +37,7 @@ struct transfer {
     struct error *err;
     bool has_failed; /* `err` is set */
     struct buffer refusal;
+    int64_t unsent_bytes; /* of the request's file */
     unsigned interrupts_before;
     int64_t interrupted_ms;
     curl_off_t moved_bytes;
@@ -67,6 +71,24 @@ static size_t on_body(const char *data, size_t size, size_t count, void *context
         return 0;
     buffer_append(&transfer->refusal, piece);
     return piece.len;
+}
+
+static size_t read_file(char *data, size_t size, size_t count, void *context)
+{
+    struct transfer *transfer = context;
+    FILE *file = transfer->request->file;
+    size_t wanted = MIN(size * count, (size_t)transfer->unsent_bytes);
+    size_t got = fread(data, 1, wanted, file);
+
+    transfer->unsent_bytes -= (int64_t)got;
+    if (got == wanted)
+        return got;
+    if (ferror(file))
+        error_errno(transfer->err, "read it");
+    else
+        error_set(transfer->err, ERROR_CONFLICT, "it shrank while it was read");
+    transfer->has_failed = true;
+    return CURL_READFUNC_ABORT;
 }
 
 /* The grace lets a quick request end, so that the caller knows what it has to undo. */
@@ -118,6 +140,8 @@ struct api *api_new(const struct address *address, const char *token, const char
     CURL *curl = alloc_check(curl_easy_init());
 
     api->address = address;
+    api->token = alloc_string(token);
+    api->ca_file = alloc_string(ca_file);
     api->curl = curl;
     add_header(api, "Content-Type: application/json");
     if (token) {
@@ -132,6 +156,7 @@ struct api *api_new(const struct address *address, const char *token, const char
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(curl, CURLOPT_READFUNCTION, read_file);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, api->problem);
     if (ca_file)
         curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file);
@@ -142,12 +167,19 @@ struct api *api_new(const struct address *address, const char *token, const char
     return api;
 }
 
+struct api *api_copy(const struct api *api)
+{
+    return api_new(api->address, api->token, api->ca_file);
+}
+
 void api_free(struct api *api)
 {
     if (!api)
         return;
     curl_easy_cleanup(api->curl);
     curl_slist_free_all(api->headers);
+    free(api->token);
+    free(api->ca_file);
     free(api);
 }
 
@@ -155,6 +187,20 @@ static bool report_stranger(const struct api *api, struct error *err)
 {
     return error_set(err, ERROR_FAILED, "%s answered with HTTP %ld, but not as cellblock does",
                      api->address->name, status_of(api));
+}
+
+static enum error_kind kind_of(long status)
+{
+    switch (status) {
+    case 404:
+        return ERROR_NOT_FOUND;
+    case 409:
+        return ERROR_CONFLICT;
+    case 507:
+        return ERROR_NO_SPACE;
+    default:
+        return ERROR_FAILED;
+    }
 }
 
 static bool report_refusal(const struct api *api, struct bytes body, struct error *err)
@@ -171,7 +217,7 @@ static bool report_refusal(const struct api *api, struct bytes body, struct erro
                          api->address->name);
     }
     if (message.len > 0)
-        return error_set(err, status == 404 ? ERROR_NOT_FOUND : ERROR_FAILED, "%s", message.data);
+        return error_set(err, kind_of(status), "%s", message.data);
     report_stranger(api, err);
 
     /* A proxy says this while the gateway behind it is away. */
@@ -192,6 +238,24 @@ static bool report_break(const struct api *api, CURLcode code, struct error *err
     return false;
 }
 
+static void set_body(CURL *curl, struct transfer *transfer)
+{
+    const struct api_request *request = transfer->request;
+
+    curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L); /* forgets the last request's */
+    if (strcmp(request->method, "HEAD") == 0) {
+        curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+    } else if (request->file) {
+        transfer->unsent_bytes = request->file_bytes;
+        curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(curl, CURLOPT_READDATA, transfer);
+        curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->file_bytes);
+    } else if (request->body.len > 0) {
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.len);
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->body.data);
+    }
+}
+
 bool api_send(struct api *api, const struct api_request *request, struct error *err)
 {
     AUTO_FREE char *url = alloc_format("%s%s", api->address->base, request->path);
@@ -207,12 +271,7 @@ bool api_send(struct api *api, const struct api_request *request, struct error *
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
-    if (request->body.len > 0) {
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.len);
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->body.data);
-    } else {
-        curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
-    }
+    set_body(curl, &transfer);
 
     struct curl_slist accept = {"Accept: text/event-stream, application/json", api->headers};
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, request->prefers_events ? &accept : api->headers);
@@ -226,6 +285,19 @@ bool api_send(struct api *api, const struct api_request *request, struct error *
     if (status_of(api) >= 300)
         return report_refusal(api, buffer_bytes(&refusal), err);
     return code == CURLE_OK || report_break(api, code, err);
+}
+
+bool api_ignore_reply(struct bytes piece, void *context, struct error *err)
+{
+    return true;
+}
+
+bool api_answers_json(const struct api *api)
+{
+    const char *type = NULL;
+
+    curl_easy_getinfo(api->curl, CURLINFO_CONTENT_TYPE, &type);
+    return type && bytes_starts_with(bytes_of(type), "application/json");
 }
 
 static bool gather(struct bytes piece, void *context, struct error *err)

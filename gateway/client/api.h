@@ -1,6 +1,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdio.h>
 
 #include "gateway/client/address.h"
 #include "protocol/base/buffer.h"
@@ -13,6 +14,9 @@ struct api;
 /* `address` must outlive it. `token` and `ca_file` may be NULL. */
 struct api *api_new(const struct address *address, const char *token, const char *ca_file);
 void api_free(struct api *api);
+
+/* Another to the same gateway, for a second thread. */
+struct api *api_copy(const struct api *api);
 
 struct api_request {
     const char *method;
@@ -27,11 +31,21 @@ struct api_request {
     bool (*go_on)(void *context);
     void *context;
     bool prefers_events; /* to JSON, for a route that may give either */
+
+    /* If it is set, the body is the next `file_bytes` of this. A file that ends sooner fails. */
+    FILE *file;
+    int64_t file_bytes;
 };
 
 /* A refusal fails with the gateway's own message. Otherwise `err->errnum` is ECANCELED for a
  * request that was given up, and ECONNRESET if the gateway could not be reached or heard out. */
 bool api_send(struct api *api, const struct api_request *request, struct error *err);
+
+/* As `take`, for a reply of which only the status matters. */
+bool api_ignore_reply(struct bytes piece, void *context, struct error *err);
+
+/* Whether the latest reply, or the one that is coming, is JSON. */
+bool api_answers_json(const struct api *api);
 
 /* Appends the reply to `out`: a checked JSON object (see json_raw.h), or nothing after a 204. */
 bool api_call(struct api *api, const char *method, const char *path, struct bytes body,

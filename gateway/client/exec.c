@@ -175,16 +175,6 @@ static int execute(const struct choices *choices)
     return conclude(choices, folder_fd, buffer_bytes(&execution));
 }
 
-/* How many words follow the first "--". */
-static size_t count_arguments(int argc, char **argv)
-{
-    for (int i = 1; i < argc; i++) {
-        if (strcmp(argv[i], "--") == 0)
-            return (size_t)(argc - i - 1);
-    }
-    return 0;
-}
-
 static bool check(struct choices *choices, size_t argument_count, struct error *err)
 {
     const struct string_list *files = choices->operands;
@@ -213,7 +203,7 @@ int client_exec(const char *program, int argc, char **argv)
 {
     AUTO_STRINGS struct string_list files = {0};
     CLEANUP(choices_clear) struct choices choices = {.job.program = program, .operands = &files};
-    size_t argument_count = count_arguments(argc, argv); /* before parsing reorders them */
+    size_t argument_count = cli_count_after_dashes(argc, argv);
     const struct flag flags[] = {
         {"code", 'c', "CODE", "Run this, and no file", .value = &choices.code},
         {"kernel", 'k', "NAME", "A kernelspec, a language or sql (by FILE's extension)",
@@ -247,11 +237,7 @@ int client_exec(const char *program, int argc, char **argv)
     if (!check(&choices, argument_count, &err))
         return cli_misuse(argv[0], "%s", err.message);
 
-    AUTO_FREE char *working = realpath(".", NULL);
-    if (choices.job.files && !working) {
-        error_errno(&err, "find the working directory");
+    if (!job_options_share_working_folder(&choices.job, &err))
         return job_fail(&err);
-    }
-    choices.job.folder = choices.job.files ? working : NULL;
     return execute(&choices);
 }

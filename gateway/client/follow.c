@@ -1,22 +1,18 @@
 #include "gateway/client/follow.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 
 #include "gateway/client/console.h"
+#include "gateway/client/event_source.h"
 #include "gateway/client/interrupts.h"
-#include "gateway/client/sse.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
-#include "protocol/base/json_check.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/json_raw.h"
 
 enum {
     CANCEL_PATIENCE_MS = 10000,
-    FIRST_RETRY_MS = 100,
-    LAST_RETRY_MS = 6400,
     MAX_REASON_CHARACTERS = 400
 };
 
@@ -25,46 +21,24 @@ struct follower {
     const struct follow_plan *plan;
     struct buffer *result;
     char *path;
-    char *cursor;
-    struct sse_parser parser;
-    int retry_ms;
     int64_t cancelled_ms; /* 0 until then */
 };
 
 static void follower_clear(struct follower *follower)
 {
     free(follower->path);
-    free(follower->cursor);
-    sse_clear(&follower->parser);
 }
 
 static bool take_event(const struct sse_event *event, void *context, struct error *err)
 {
     struct follower *follower = context;
     const struct follow_plan *plan = follower->plan;
-    AUTO_BUFFER struct buffer message = {0};
 
-    if (!json_check_object(event->data))
-        return error_set(err, ERROR_FAILED, "the server sent an event that is not JSON");
-    if (event->id.len > 0)
-        alloc_replace(&follower->cursor, event->id.data);
-    if (bytes_is(event->name, "problem")) {
-        json_raw_decode(json_raw_member(event->data, "message"), &message);
-        return error_set(err, ERROR_FAILED, "%s", buffer_bytes(&message).data);
-    }
-    if (bytes_is(event->name, "done") && follower->result->len == 0)
+    if (bytes_is(event->name, "done"))
         buffer_append(follower->result, event->data);
 
     bool is_output = bytes_is(event->name, "output") || bytes_is(event->name, "update_display");
     return !is_output || !plan->on_output || plan->on_output(event->data, plan->context, err);
-}
-
-static bool take_piece(struct bytes piece, void *context, struct error *err)
-{
-    struct follower *follower = context;
-
-    follower->retry_ms = FIRST_RETRY_MS;
-    return sse_feed(&follower->parser, piece, err);
 }
 
 static bool go_on(void *context)
@@ -97,21 +71,6 @@ static bool submit(struct follower *follower, struct error *err)
     return true;
 }
 
-static bool read_events(struct follower *follower, struct error *err)
-{
-    AUTO_FREE char *after = address_escape(follower->cursor ? follower->cursor : "0");
-    AUTO_FREE char *path = alloc_format("%s/events?after=%s", follower->path, after);
-    struct api_request request = {"GET", path, .take = take_piece, .go_on = go_on,
-                                  .context = follower};
-
-    sse_clear(&follower->parser);
-    if (api_send(follower->job->server.api, &request, err)) {
-        error_set(err, ERROR_UNAVAILABLE, "the server hung up before the code had finished");
-        err->errnum = ECONNRESET;
-    }
-    return follower->result->len > 0;
-}
-
 static bool cancel(struct follower *follower, struct error *err)
 {
     AUTO_FREE char *path = alloc_format("%s/cancel", follower->path);
@@ -126,37 +85,28 @@ static bool recover(struct follower *follower, struct error *err)
 {
     if (err->errnum == ECANCELED)
         return !follower->cancelled_ms && cancel(follower, err);
-    if (err->errnum != ECONNRESET) {
-        /* Nobody will read the rest, and the session may outlive this command. */
+
+    /* Nobody will read the rest, and the session may outlive this command. */
+    if (err->errnum != ECONNRESET)
         cancel(follower, &(struct error){0});
-        return false;
-    }
-    if (follower->job->server.pid > 0 || follower->retry_ms > LAST_RETRY_MS)
-        return false;
-    poll(NULL, 0, follower->retry_ms);
-    follower->retry_ms *= 2;
-    return true;
+    return false;
 }
 
 bool follow_execution(struct job *job, const struct follow_plan *plan, struct buffer *result,
                       struct error *err)
 {
-    CLEANUP(follower_clear)
-    struct follower follower = {
-        .job = job,
-        .plan = plan,
-        .result = result,
-        .parser = {.max_event_bytes = API_MAX_REPLY_BYTES,
-                   .take = take_event,
-                   .context = &follower},
-        .retry_ms = FIRST_RETRY_MS,
-    };
+    CLEANUP(follower_clear) struct follower follower = {job, plan, .result = result};
 
     if (interrupts_count() > 0)
         return error_set(err, ERROR_FAILED, "interrupted");
     if (!submit(&follower, err))
         return false;
-    while (!read_events(&follower, err)) {
+
+    AUTO_FREE char *path = alloc_format("%s/events?", follower.path);
+    CLEANUP(event_source_clear)
+    struct event_source source = {job, path, take_event, go_on, .context = &follower};
+
+    while (!event_source_read(&source, err)) {
         if (!recover(&follower, err))
             return false;
     }

@@ -16,6 +16,15 @@ void job_options_clear(struct job_options *options)
     string_list_clear(&options->mounts);
     string_list_clear(&options->with);
     json_decref(options->packages);
+    free(options->working);
+}
+
+bool job_options_share_working_folder(struct job_options *options, struct error *err)
+{
+    if (!options->files)
+        return true;
+    options->folder = options->working = realpath(".", NULL);
+    return options->folder || error_errno(err, "find the working directory");
 }
 
 bool job_options_use_server(const struct job_options *options)

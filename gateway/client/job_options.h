@@ -4,8 +4,8 @@
 #include "gateway/cli/package_flags.h"
 #include "gateway/client/server.h"
 
-/* What `run` and `exec` have in common: the flags that say where code runs, and within which
- * limits. Starts as {0}. */
+/* What `run`, `exec` and `shell` have in common: the flags that say where code runs, and within
+ * which limits. Starts as {0}. */
 struct job_options {
     struct server_options server;
     const char *kernel;
@@ -34,6 +34,7 @@ struct job_options {
     bool is_quiet;
     const char *program;  /* the path of cellblock itself */
     const char *folder;   /* the real path of the folder that --files speaks of; may be NULL */
+    char *working;        /* behind `folder`, if that is the working directory */
     const char *notebook; /* the real path of a file that the kernel must not change; the same */
     const char *output;   /* that of a file that the command itself replaces; the same */
 };
@@ -42,6 +43,11 @@ struct job_options {
 #define JOB_FLAGS(options)                                                                        \
     {"timeout", 't', "SECONDS", "Interrupt a cell after this long (the profile's: 300)",          \
      .value = &(options).timeout},                                                                \
+    {"input", 0, "TEXT", "Answer a prompt, such as input()'s; may be repeated",                   \
+     .values = &(options).inputs},                                                                \
+    JOB_SESSION_FLAGS(options)
+
+#define JOB_SESSION_FLAGS(options)                                                                \
     {"profile", 0, "NAME", "The policy to run under, such as strict (default)",                   \
      .value = &(options).profile},                                                                \
     {"limit", 0, "NAME=NUMBER", "Set a limit, such as memory_mb=4096; may be repeated",           \
@@ -52,8 +58,6 @@ struct job_options {
     IMAGE_FLAG(&(options).image),                                                                 \
     {"allow-host", 0, "HOST", "Let the code reach this host; may be repeated",                    \
      .values = &(options).hosts},                                                                 \
-    {"input", 0, "TEXT", "Answer a prompt, such as input()'s; may be repeated",                   \
-     .values = &(options).inputs},                                                                \
     {"mount", 0, "HOST:JAIL[:ro|rw|cow]", "Share another folder; may be repeated",                    \
      .values = &(options).mounts},                                                                \
     {"no-backup", 0, NULL, "Keep no copy of what the code replaces or deletes",                   \
@@ -71,6 +75,9 @@ void job_options_clear(struct job_options *options);
 /* Finds bad values, and flags that do not go together. Reads the files of --with. The rest
  * assume that it has passed. */
 bool job_options_check(struct job_options *options, struct error *err);
+
+/* If --files is given, makes the working directory the folder that it speaks of. */
+bool job_options_share_working_folder(struct job_options *options, struct error *err);
 
 bool job_options_use_server(const struct job_options *options);
 

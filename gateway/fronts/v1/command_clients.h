@@ -9,9 +9,9 @@
 /* Answers with the command once it has ended, or after `wait_s`, which may be INFINITY. */
 void v1_command_await(const struct call *call, struct command *command, double wait_s);
 
-/* Sends its output from `cursor` on as server-sent events. */
+/* Sends its output from `cursor` on as server-sent events: text, or bytes in base64. */
 void v1_command_stream(const struct call *call, struct command *command,
-                       struct transcript_cursor cursor);
+                       struct transcript_cursor cursor, enum reading reading);
 
 /* Passes the request's body to its input, no faster than it reads. */
 void v1_command_feed(const struct call *call, struct command *command, bool close);

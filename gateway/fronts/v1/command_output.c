@@ -7,6 +7,7 @@
 #include "gateway/fronts/v1/command_clients.h"
 #include "gateway/fronts/v1/command_model.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/base64.h"
 #include "protocol/base/json_raw.h"
 #include "protocol/base/members.h"
 #include "sessions/session/public.h"
@@ -75,6 +76,7 @@ void v1_command_await(const struct call *call, struct command *command, double w
 struct subscriber {
     struct follower *follower;
     struct event_stream *events;
+    enum reading reading;
 };
 
 static void subscriber_free(void *context)
@@ -107,10 +109,16 @@ static void send_piece(struct piece *piece, const struct transcript_cursor *curs
         alloc_format("%" PRIu64 "-%" PRIu64, cursor->offsets[0], cursor->offsets[1]);
     AUTO_BUFFER struct buffer data = {0};
 
-    if (piece->skipped > 0)
+    if (piece->skipped > 0) {
         MEMBERS_WRITE(&data, MEMBER_TEXT("stream", stream), MEMBER_INT("bytes", piece->skipped));
-    else
+    } else if (subscriber->reading == READ_TEXT) {
         MEMBERS_WRITE(&data, MEMBER_STRING("text", buffer_bytes(&piece->bytes)));
+    } else {
+        AUTO_BUFFER struct buffer encoded = {0};
+
+        base64_encode(buffer_bytes(&piece->bytes), &encoded);
+        MEMBERS_WRITE(&data, MEMBER_STRING("base64", buffer_bytes(&encoded)));
+    }
     event_stream_send_at(subscriber->events, piece->skipped > 0 ? "gap" : stream, id,
                          buffer_bytes(&data));
 }
@@ -134,16 +142,21 @@ static void send_done(const struct follower_end *end, void *context)
 }
 
 void v1_command_stream(const struct call *call, struct command *command,
-                       struct transcript_cursor cursor)
+                       struct transcript_cursor cursor, enum reading reading)
 {
     static const struct http_stream_handlers client = {subscriber_resume, subscriber_free};
-    static const struct follower_handlers handlers = {send_done, subscriber_has_room,
-                                                      .on_piece = send_piece, .reading = READ_TEXT};
+    static const struct follower_handlers handlers[] = {
+        [READ_BYTES] = {send_done, subscriber_has_room, .on_piece = send_piece,
+                        .reading = READ_BYTES},
+        [READ_TEXT] = {send_done, subscriber_has_room, .on_piece = send_piece,
+                       .reading = READ_TEXT}};
     const struct v1 *v1 = call->front;
     struct subscriber *subscriber = alloc_zeroed(sizeof(*subscriber));
 
+    subscriber->reading = reading;
     subscriber->events =
         event_stream_open(v1->loop, call->request, v1->keepalive_ms, &client, subscriber);
     send_summary(subscriber, "accepted", command);
-    subscriber->follower = follow_command(v1->loop, command, cursor, &handlers, subscriber);
+    subscriber->follower =
+        follow_command(v1->loop, command, cursor, &handlers[reading], subscriber);
 }

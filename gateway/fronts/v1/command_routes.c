@@ -106,7 +106,7 @@ static bool start_command(const struct call *call, struct error *err)
     if (mode == V1_WAIT)
         v1_command_await(call, command, INFINITY);
     else if (mode == V1_STREAM)
-        v1_command_stream(call, command, (struct transcript_cursor){0});
+        v1_command_stream(call, command, (struct transcript_cursor){0}, READ_TEXT);
     else
         answer_accepted(call, command);
     return true;
@@ -195,10 +195,12 @@ static bool stream_events(const struct call *call, struct error *err)
 {
     struct command *command = find_command(call, err);
     struct transcript_cursor cursor = {0};
+    bool wants_bytes = false;
 
-    if (!command || !read_cursor(call, command, &cursor, err))
+    if (!command || !read_cursor(call, command, &cursor, err) ||
+        !v1_query_switch(call, "base64", &wants_bytes, err))
         return false;
-    v1_command_stream(call, command, cursor);
+    v1_command_stream(call, command, cursor, wants_bytes ? READ_BYTES : READ_TEXT);
     return true;
 }
 

@@ -1,6 +1,7 @@
 import pytest
 
 from support.cli import Cli
+from support.v1 import Session
 
 
 @pytest.fixture
@@ -18,3 +19,10 @@ def cli(scratch):
 def remote(scratch, gateway):
     """Commands against the shared gateway."""
     return Cli(scratch, gateway)
+
+
+@pytest.fixture
+def session(gateway):
+    session = Session.create(gateway)
+    yield session
+    gateway.delete(session.path).expect(204)

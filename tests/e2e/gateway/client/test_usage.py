@@ -9,7 +9,9 @@ from support import ROOT
 NOWHERE = "unix:absent.sock"
 
 
-@pytest.mark.parametrize("command", ["run", "exec", "ps", "stop", "rm", "diff", "apply"])
+@pytest.mark.parametrize(
+    "command", ["run", "exec", "ps", "stop", "rm", "diff", "apply", "cp", "shell"]
+)
 def test_every_flag_is_in_the_manual(cli, command):
     text = cli(command, "--help").stdout
     flags = set(re.findall(r"^  (?:-\w, |    )(--[\w-]+)", text, re.MULTILINE)) - {"--help"}
@@ -35,6 +37,8 @@ def test_every_flag_is_in_the_manual(cli, command):
         ("exec -c 1 --limit memory_mb", "NAME=NUMBER"),
         ("exec -c 1 --env UNSET", "UNSET is not set"),
         (f"exec -c 1 --url {NOWHERE} -s 1 --profile strict", "rules out --session"),
+        ("cp a b", "SESSION:PATH"),
+        ("shell 7f3a ls", "the command after --"),
         (f"stop --url {NOWHERE}", "or --all"),
         (f"stop --url {NOWHERE} --all 1", "or --all"),
     ],
