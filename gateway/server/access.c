@@ -2,6 +2,7 @@
 
 #include "gateway/http/host.h"
 #include "gateway/http/response.h"
+#include "gateway/server/browser_key.h"
 #include "protocol/base/alloc.h"
 #include "sessions/store/public.h"
 
@@ -110,6 +111,24 @@ static bool is_monitors(const struct access_options *options, const char *token)
     return owner && owner->is_monitor;
 }
 
+void access_refuse(struct http_request *request, bool had_token, const char *message)
+{
+    access_record_failure(request, had_token);
+    http_response_header(request, "WWW-Authenticate", "Bearer realm=\"cellblock\"");
+    http_respond_problem(request, 401, "unauthorized", "%s", message);
+}
+
+static struct owner *check_browser_key(const struct access_options *options,
+                                       struct http_request *request)
+{
+    struct owner *owner = browser_key_find_owner(&options->keyring, request);
+
+    if (owner && !owner->is_monitor)
+        return owner;
+    access_refuse(request, true, "this browser's sign-in has ended: sign in again");
+    return NULL;
+}
+
 struct owner *access_check_token(const struct access_options *options, struct http_request *request)
 {
     const char *token = presented_token(request);
@@ -117,15 +136,15 @@ struct owner *access_check_token(const struct access_options *options, struct ht
 
     if (owner)
         return owner;
+    if (!token && browser_key_is_presented(request))
+        return check_browser_key(options, request);
     if (is_monitors(options, token)) {
         http_respond_problem(request, 403, "forbidden", "this token reads only /metrics");
         return NULL;
     }
-    access_record_failure(request, token != NULL);
-    http_response_header(request, "WWW-Authenticate", "Bearer realm=\"cellblock\"");
-    http_respond_problem(request, 401, "unauthorized", "%s",
-                         token ? "the token is wrong"
-                               : "a token is needed: send \"Authorization: token TOKEN\"");
+    access_refuse(request, token != NULL,
+                  token ? "the token is wrong"
+                        : "a token is needed: send \"Authorization: token TOKEN\"");
     return NULL;
 }
 

@@ -19,10 +19,13 @@ struct access_options {
  * pointed at the loopback. Answers CORS preflights, and adds CORS headers for allowed origins. */
 bool access_check_source(const struct access_options *options, struct http_request *request);
 
-/* Takes the token from "Authorization: token T" (or Bearer), or from "?token=T". The owner is
- * borrowed. */
+/* Takes the token from "Authorization: token T" (or Bearer), or from "?token=T". Without one, it
+ * takes what browser_key.h describes. The owner is borrowed. */
 struct owner *access_check_token(const struct access_options *options,
                                  struct http_request *request);
+
+/* Answers 401, and records the failure. */
+void access_refuse(struct http_request *request, bool had_token, const char *message);
 
 /* Admits an admin's token, or one that is only for the metrics. */
 bool access_check_monitor(const struct access_options *options, struct http_request *request);

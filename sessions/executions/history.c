@@ -78,6 +78,24 @@ bool history_list_latest(struct store *store, int64_t session_key, int64_t *keys
     return read_keys(&rows, keys, count, err);
 }
 
+bool history_read_timeline(struct store *store, int64_t session_key, int64_t limit,
+                           void (*take)(const struct timeline_entry *entry, void *context),
+                           void *context, struct error *err)
+{
+    AUTO_ROWS struct rows rows = store_read(
+        store, SQL("SELECT id, status, last_output, EXISTS (SELECT 1 FROM outputs "
+                   "WHERE execution = executions.key AND display NOTNULL) FROM executions "
+                   "WHERE session = ? AND status != 'inherited' ORDER BY key DESC LIMIT ?",
+                   SQL_INT(session_key), SQL_INT(limit)));
+
+    while (rows_next(&rows)) {
+        take(&(struct timeline_entry){rows_text(&rows, 0), rows_text(&rows, 1), rows_int(&rows, 2),
+                                      rows_int(&rows, 3)},
+             context);
+    }
+    return rows_check(&rows, err);
+}
+
 bool history_summarize(struct store *store, int64_t key, struct execution_summary *summary,
                        struct error *err)
 {

@@ -25,6 +25,19 @@ bool history_list(struct store *store, int64_t session_key, int64_t after, int64
 bool history_list_latest(struct store *store, int64_t session_key, int64_t *keys, size_t *count,
                          struct error *err);
 
+/* An execution in brief, by which a watcher tells what it has yet to read. */
+struct timeline_entry {
+    const char *id; /* these two last for one call */
+    const char *status;
+    int64_t last_output; /* the number of its latest event */
+    bool names_displays; /* it shows or updates a display that has an id */
+};
+
+/* Passes `take` up to `limit` of the session's, the newest first. */
+bool history_read_timeline(struct store *store, int64_t session_key, int64_t limit,
+                           void (*take)(const struct timeline_entry *entry, void *context),
+                           void *context, struct error *err);
+
 struct execution_summary {
     struct uuid id;
     enum execution_status status;
