@@ -1,0 +1,73 @@
+import { useState } from "preact/hooks";
+import { get } from "../api/client";
+import { useLoaded } from "../api/polling";
+import type { Profiles } from "../api/types";
+import { Await, Card, Status, Table } from "../ui/layout";
+
+interface Report {
+  ok: boolean;
+  findings: { name: string; on: boolean; detail: string }[];
+  advice: string[];
+}
+
+/** A check starts a real jail, so it is made once, and again only on request. */
+function Findings({ node, profile }: { node: string | null; profile: string }) {
+  const loaded = useLoaded(() => get<Report>("health", { node, profile }));
+
+  return (
+    <Await loaded={loaded}>
+      {({ ok, findings, advice }) => (
+        <>
+          <p>
+            <Status tone={ok ? "good" : "bad"}>
+              {ok ? "Sessions can start" : "Sessions cannot start"}
+            </Status>
+          </p>
+          <Table headings={["Check", "State", "Detail"]}>
+            {findings.map(({ name, on, detail }, index) => (
+              <tr key={index}>
+                <td>{name}</td>
+                <td>
+                  <Status tone={on ? "good" : "warning"}>{on ? "on" : "off"}</Status>
+                </td>
+                <td class="muted wide">{detail}</td>
+              </tr>
+            ))}
+          </Table>
+          {advice.map((text) => (
+            <pre key={text} class="code advice">
+              {text}
+            </pre>
+          ))}
+        </>
+      )}
+    </Await>
+  );
+}
+
+export function Health({ node, profiles }: { node: string | null; profiles: Profiles }) {
+  const [profile, setProfile] = useState(profiles.default);
+  const [round, setRound] = useState(0);
+  const tools = (
+    <>
+      <select
+        aria-label="Profile to check"
+        value={profile}
+        onChange={(event) => setProfile(event.currentTarget.value)}
+      >
+        {profiles.profiles.map(({ name }) => (
+          <option key={name}>{name}</option>
+        ))}
+      </select>
+      <button type="button" onClick={() => setRound(round + 1)}>
+        Check again
+      </button>
+    </>
+  );
+
+  return (
+    <Card title="Health" tools={tools}>
+      <Findings key={`${node} ${profile} ${round}`} node={node} profile={profile} />
+    </Card>
+  );
+}

@@ -1,0 +1,40 @@
+// Draws a Plotly figure from its data, with our own copy of the library.
+
+interface Trace {
+  type?: string;
+}
+
+interface Plotly {
+  react(element: HTMLElement, data: Trace[], layout: object, config: object): Promise<unknown>;
+  PlotSchema: { get(): { traces: Record<string, unknown> } };
+}
+
+let loading: Promise<Plotly> | undefined;
+
+function load(): Promise<Plotly> {
+  loading ??= new Promise((resolve, reject) => {
+    const script = document.createElement("script");
+
+    script.src = "plotly.js";
+    script.onload = () => resolve((window as unknown as { Plotly: Plotly }).Plotly);
+    script.onerror = reject;
+    document.head.append(script);
+  });
+  return loading;
+}
+
+/** Returns false for a kind that the bundle lacks, such as a map or a surface. */
+export async function drawFigure(element: HTMLElement, figure: unknown): Promise<boolean> {
+  const { data, layout } = figure as { data: Trace[]; layout?: { height?: number } };
+  const traces = data.map((trace) => ({
+    ...trace,
+    type: !trace.type || trace.type === "scattergl" ? "scatter" : trace.type,
+  }));
+  const plotly = await load();
+  const known = plotly.PlotSchema.get().traces;
+
+  if (!traces.every(({ type }) => Object.hasOwn(known, type))) return false;
+  element.style.height = `${Number(layout?.height) || 400}px`;
+  await plotly.react(element, traces, layout ?? {}, { responsive: true, displayModeBar: false });
+  return true;
+}

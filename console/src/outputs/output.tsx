@@ -1,0 +1,100 @@
+import { useMemo } from "preact/hooks";
+import type { Bundle, DisplayOutput, Output } from "../api/types";
+import type { Content } from "../frame/message";
+import { Code } from "../ui/code";
+import { Framed } from "./framed";
+import { TerminalText } from "./terminal_text";
+
+const PLOTLY = "application/vnd.plotly.v1+json";
+const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+/** Text comes whole or as lines. A kernel may send anything. */
+export function textOf(value: unknown): string {
+  if (Array.isArray(value)) return value.filter((line) => typeof line === "string").join("");
+  return typeof value === "string" ? value : "";
+}
+
+/** In an img, an SVG runs no script and loads nothing. A data address has no origin either. */
+function pictureOf(data: Bundle): string | null {
+  const type = PICTURES.find((each) => each in data);
+  const svg = textOf(data["image/svg+xml"]);
+
+  if (type) return `data:${type};base64,${textOf(data[type])}`;
+  if (!svg) return null;
+
+  // Jupyter sets an SVG within HTML, where it needs no namespace.
+  const whole = / xmlns\s*=/.test(svg.replace(/\s/g, " "))
+    ? svg
+    : svg.replace("<svg", '<svg xmlns="http://www.w3.org/2000/svg"');
+  return `data:image/svg+xml,${encodeURIComponent(whole.replace(/\p{Surrogate}/gu, "\ufffd"))}`;
+}
+
+function contentOf(data: Bundle): Content | null {
+  if (PLOTLY in data) return { kind: "plotly", figure: data[PLOTLY] };
+  if ("text/html" in data) return { kind: "html", text: textOf(data["text/html"]) };
+  return "text/markdown" in data ? { kind: "markdown", text: textOf(data["text/markdown"]) } : null;
+}
+
+function Plain({ data, isStandIn }: { data: Bundle; isStandIn: boolean }) {
+  const picture = useMemo(() => pictureOf(data), [data]);
+  const text = textOf(data["text/plain"]) || textOf(data["text/latex"]);
+  const needsScripts = isStandIn || Object.keys(data).some((type) => /javascript|vega/.test(type));
+
+  if (picture) return <img class="picture" src={picture} alt={text || "A picture"} />;
+  if ("application/json" in data) {
+    return <Code text={JSON.stringify(data["application/json"], null, 2)} language="json" />;
+  }
+  return (
+    <>
+      {text && <TerminalText text={text} />}
+      {needsScripts && (
+        <p class="muted">
+          Not drawn here, where a kernel's scripts never run. JupyterLab draws it.
+        </p>
+      )}
+    </>
+  );
+}
+
+function Display({ data }: DisplayOutput) {
+  const content = useMemo(() => contentOf(data), [data]);
+
+  if (!content || PICTURES.some((type) => type in data)) {
+    return <Plain data={data} isStandIn={false} />;
+  }
+  return (
+    <Framed content={content}>
+      <Plain data={data} isStandIn />
+    </Framed>
+  );
+}
+
+function OneOutput({ output }: { output: Output }) {
+  if (output.output_type === "stream") {
+    const kind = output.name === "stderr" ? "stderr" : "";
+
+    return <TerminalText text={textOf(output.text)} kind={kind} />;
+  }
+  if (output.output_type === "error") {
+    const text = output.traceback.join("\n") || `${output.ename}: ${output.evalue}`;
+
+    return <TerminalText text={text} kind="traceback" />;
+  }
+  return <Display {...output} />;
+}
+
+const MOST_OUTPUTS = 200;
+
+export function Outputs({ outputs }: { outputs: Output[] }) {
+  const skipped = Math.max(outputs.length - MOST_OUTPUTS, 0);
+
+  if (outputs.length === 0) return null;
+  return (
+    <div class="outputs">
+      {skipped > 0 && <p class="muted">The notebook has {skipped} earlier outputs.</p>}
+      {outputs.slice(skipped).map((output, index) => (
+        <OneOutput key={skipped + index} output={output} />
+      ))}
+    </div>
+  );
+}

@@ -1,0 +1,102 @@
+import { get, put } from "../api/client";
+import { useLoaded } from "../api/polling";
+import type { Session } from "../api/types";
+import { count } from "../lib/format";
+import { Action } from "../ui/action";
+import { Icon } from "../ui/icon";
+import { Ago, Await, Card, Table } from "../ui/layout";
+
+const POLL_MS = 2000;
+
+interface Refusal {
+  host: string;
+  port: number;
+  reason: string;
+  count: number;
+  last_at: string;
+}
+
+function ruleFor({ host, port }: Refusal): string {
+  return `${host.includes(":") && !host.startsWith("[") ? `[${host}]` : host}:${port}`;
+}
+
+export function NetworkTab({ session }: { session: Session }) {
+  const path = `sessions/${session.id}/network`;
+  const loaded = useLoaded(() => get<{ refused: Refusal[] }>(`${path}/refused`), POLL_MS);
+  const allowed = session.network?.allow;
+
+  /** From the rules as they are now, so that another client's change is not undone. */
+  async function changeRules(change: (rules: string[]) => string[]): Promise<void> {
+    await put(path, { allow: change((await get<{ allow: string[] }>(path)).allow) });
+  }
+
+  // The host is a jail's word, and must not turn into a wildcard.
+  const canAllow = (refusal: Refusal) =>
+    /^[\w.:[\]-]+$/.test(refusal.host) && allowed && !allowed.includes(ruleFor(refusal));
+
+  return (
+    <div class="tab stack">
+      <Card title="Refused requests">
+        <Await loaded={loaded}>
+          {({ refused }) =>
+            refused.length === 0 ? (
+              <p class="muted">The proxy has refused nothing.</p>
+            ) : (
+              <Table headings={["Host", "Times", "Last", "Why", ""]}>
+                {refused.map((refusal) => (
+                  <tr key={ruleFor(refusal)}>
+                    <td>
+                      <code>{refusal.host ? ruleFor(refusal) : "(malformed)"}</code>
+                    </td>
+                    <td>{count(refusal.count)}</td>
+                    <td class="muted">
+                      <Ago time={refusal.last_at} />
+                    </td>
+                    <td class="muted wide">{refusal.reason}</td>
+                    <td class="tools">
+                      {canAllow(refusal) && (
+                        <Action
+                          class="small"
+                          label={`Allow ${ruleFor(refusal)}`}
+                          run={() => changeRules((rules) => [...rules, ruleFor(refusal)])}
+                        >
+                          Allow
+                        </Action>
+                      )}
+                    </td>
+                  </tr>
+                ))}
+              </Table>
+            )
+          }
+        </Await>
+      </Card>
+      {allowed && (
+        <Card title="Allowed hosts">
+          {allowed.length === 0 ? (
+            <p class="muted">None: this session has no network.</p>
+          ) : (
+            <Table headings={["Rule", ""]}>
+              {allowed.map((rule) => (
+                <tr key={rule}>
+                  <td class="wide">
+                    <code>{rule}</code>
+                  </td>
+                  <td class="tools">
+                    <Action
+                      class="plain"
+                      label={`Withdraw ${rule}`}
+                      run={() => changeRules((rules) => rules.filter((each) => each !== rule))}
+                    >
+                      <Icon name="close" />
+                    </Action>
+                  </td>
+                </tr>
+              ))}
+            </Table>
+          )}
+        </Card>
+      )}
+    </div>
+  );
+}
