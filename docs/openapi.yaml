@@ -51,6 +51,7 @@ paths:
                 metadata: {$ref: "#/components/schemas/Metadata"}
                 workspace: {$ref: "#/components/schemas/WorkspaceName"}
                 network: {$ref: "#/components/schemas/Network"}
+                secrets: {$ref: "#/components/schemas/Secrets"}
                 packages: {$ref: "#/components/schemas/PackageWish"}
                 image: {$ref: "#/components/schemas/ImageWish"}
                 snapshot:
@@ -530,6 +531,7 @@ paths:
                 metadata: {$ref: "#/components/schemas/Metadata"}
                 workspace: {$ref: "#/components/schemas/WorkspaceName"}
                 network: {$ref: "#/components/schemas/Network"}
+                secrets: {$ref: "#/components/schemas/Secrets"}
                 packages: {$ref: "#/components/schemas/PackageWish"}
                 image: {$ref: "#/components/schemas/ImageWish"}
       responses:
@@ -1836,6 +1838,19 @@ components:
     Metadata:
       description: The client's own notes on the session.
       type: object
+    Secrets:
+      type: object
+      description: Values that the proxy adds to requests, by the names of their variables. See secrets.md.
+      maxProperties: 32
+      additionalProperties:
+        type: object
+        required: [value, hosts]
+        additionalProperties: false
+        properties:
+          value: {type: string, minLength: 1, maxLength: 8192, writeOnly: true}
+          hosts: {type: array, items: {type: string}, minItems: 1, maxItems: 16}
+          header: {type: string, description: "The proxy sets this header to the value, and there is no variable."}
+          mask: {type: boolean, default: true, description: Whether to hide the value in those hosts' responses.}
     Network:
       type: object
       additionalProperties: false
@@ -1938,6 +1953,17 @@ components:
         created_at: {$ref: "#/components/schemas/Time"}
         last_activity_at: {$ref: "#/components/schemas/Time"}
         stop_reason: {type: [string, "null"]}
+        secrets:
+          type: object
+          description: Its own and, while it runs, its profile's. They have no values.
+          additionalProperties:
+            type: object
+            required: [hosts]
+            additionalProperties: false
+            properties:
+              hosts: {type: array, items: {type: string}}
+              header: {type: [string, "null"]}
+              mask: {type: [boolean, "null"]}
         gpus: {type: array, items: {type: string}, description: The CDI names of the GPUs that it has now.}
         forked_from: {type: [string, "null"], description: The id of its parent.}
         saved:

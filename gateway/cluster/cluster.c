@@ -129,7 +129,8 @@ struct cluster *cluster_new(const struct cluster_setting *setting, struct error 
     cluster->members = members_new(&cluster->asker, setting->options, err);
     cluster->intake = intake_new(cluster);
     if (!cluster->members ||
-        !(cluster->moves = moves_open(setting->manager, setting->retention, err)) ||
+        !(cluster->moves = moves_open(setting->manager, setting->retention,
+                                      keyring_admin_digest(&setting->access->keyring), err)) ||
         !(cluster->handover = handover_new(cluster, err))) {
         cluster_free(cluster);
         return NULL;

@@ -314,6 +314,8 @@ static bool load(struct config *config, const struct config_sources *sources, st
         return file ? error_wrap(err, "%s", file) : false;
     if (file && config->token)
         string_list_add(&config->secrets, file);
+    for (size_t i = 0; i < config->profiles.count; i++)
+        profile_list_secret_files(config->profiles.items[i], file, &config->secrets);
     return add_mounts(config, sources->mounts, working, err);
 }
 

@@ -22,6 +22,7 @@
 #include "kernel-shim/jail/rlimits.h"
 #include "kernel-shim/jail/rootfs.h"
 #include "kernel-shim/jail/supervisor.h"
+#include "kernel-shim/jail/trust.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 
@@ -59,6 +60,11 @@ static bool make_root(struct jail_build *build, struct error *err)
     return build->root >= 0 && layout_fill(build->root, build->plan->tmp_bytes, err) &&
            mount_list_place(&build->sources->system, build->root, err) &&
            gpu_view_place(&build->sources->gpus, build->root, err);
+}
+
+static bool trust_authority(struct jail_build *build, struct error *err)
+{
+    return trust_fill(build->root, build->plan, err);
 }
 
 static bool borrow_proc(struct jail_build *build, struct error *err)
@@ -256,6 +262,7 @@ static const struct step tree_steps[] = {
     {"make mount namespaces", make_mount_namespaces},
     {"make the root", make_root},
     {"show limits", show_limits},
+    {"trust the session's authority", trust_authority},
     {"add mounts", add_mounts},
     {"copy the mounts", copy_mounts},
     {"borrow /proc", borrow_proc},

@@ -3,8 +3,9 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 
-#include "kernel-shim/proxy/dial.h"
+#include "kernel-shim/proxy/detour.h"
 #include "kernel-shim/proxy/flow.h"
+#include "kernel-shim/proxy/inspector.h"
 #include "kernel-shim/proxy/request.h"
 #include "kernel-shim/proxy/response.h"
 #include "kernel-shim/proxy/timer.h"
@@ -34,7 +35,9 @@ struct proxy_connection {
     struct proxy_flow down;
     struct proxy_request request;
     struct proxy_response response;
-    struct proxy_dial *dial;
+    struct proxy_dial *dial; /* one of these two, in STAGE_DIAL */
+    struct proxy_detour *detour;
+    struct proxy_inspector *inspector; /* if there is one, `origin_fd` leads to it */
     bool has_address;
     struct egress_address address;
     struct event *timer; /* for the present stage */
@@ -67,12 +70,19 @@ static void reset(int *fd)
     fd_close(fd);
 }
 
+static void stop_dialing(struct proxy_connection *connection)
+{
+    proxy_dial_free(TAKE(connection->dial));
+    proxy_detour_free(TAKE(connection->detour));
+}
+
 static void destroy(struct proxy_connection *connection)
 {
     void (*closed)(void *owner) = connection->closed;
     void *owner = connection->owner;
 
-    proxy_dial_free(connection->dial);
+    stop_dialing(connection);
+    proxy_inspector_free(connection->inspector);
     proxy_flow_clear(&connection->up);
     proxy_flow_clear(&connection->down);
     proxy_request_clear(&connection->request);
@@ -90,7 +100,8 @@ static void destroy(struct proxy_connection *connection)
 
 static void linger(struct proxy_connection *connection)
 {
-    proxy_dial_free(TAKE(connection->dial));
+    stop_dialing(connection);
+    proxy_inspector_free(TAKE(connection->inspector));
     proxy_flow_drop_sink(&connection->up);
     proxy_flow_drop_source(&connection->down);
     reset(&connection->origin_fd);
@@ -229,7 +240,6 @@ static void begin_relay(struct proxy_connection *connection)
     struct event_base *base = connection->context->base;
 
     report(connection, EGRESS_ALLOWED, NULL);
-    send_without_delay(connection->origin_fd);
     proxy_flow_set_sink(&connection->up, base, connection->origin_fd);
     proxy_flow_set_source(&connection->down, base, connection->origin_fd);
     if (is_tunnel(connection))
@@ -247,18 +257,45 @@ static void fail_dial(struct proxy_connection *connection, int status, const cha
     give_up(connection, status, reason);
 }
 
+static void on_inspected(void *owner, enum egress_verdict verdict, const char *reason)
+{
+    report(owner, verdict, reason);
+}
+
+static bool inspect_if_need_be(struct proxy_connection *connection)
+{
+    const struct proxy_context *context = connection->context;
+    const struct egress_target *target = &connection->request.target;
+    struct proxy_inspector_plan plan = {
+        .target = *target,
+        .is_loopback = connection->has_address && egress_address_is_loopback(&connection->address),
+        .is_to_proxy = !is_tunnel(connection) && egress_upstream_serves(&context->upstream, target),
+        .report = on_inspected,
+        .owner = connection};
+    struct error err;
+
+    if (!plan.is_to_proxy && !egress_secrets_concern(&context->secrets, target))
+        return true;
+    connection->inspector = proxy_inspector_new(context, &plan, &connection->origin_fd, &err);
+    if (!connection->inspector)
+        fail_dial(connection, HTTP_STATUS_BAD_GATEWAY, err.message);
+    return connection->inspector != NULL;
+}
+
 static void on_dialed(void *owner, const struct proxy_dial_result *result)
 {
     struct proxy_connection *connection = owner;
 
-    proxy_dial_free(TAKE(connection->dial));
+    stop_dialing(connection);
     connection->origin_fd = result->fd;
     connection->has_address = result->has_address;
     connection->address = result->address;
     switch (result->outcome) {
     case PROXY_DIAL_CONNECTED:
+        send_without_delay(connection->origin_fd);
+
         /* The policy may have changed since the attempt began. */
-        if (enforce_policy(connection))
+        if (enforce_policy(connection) && inspect_if_need_be(connection))
             begin_relay(connection);
         break;
     case PROXY_DIAL_REFUSED:
@@ -272,6 +309,20 @@ static void on_dialed(void *owner, const struct proxy_dial_result *result)
         break;
     }
     settle(connection);
+}
+
+static void begin_dial(struct proxy_connection *connection)
+{
+    const struct proxy_context *context = connection->context;
+    const struct egress_target *target = &connection->request.target;
+
+    connection->stage = STAGE_DIAL;
+    event_del(connection->timer);
+    if (egress_upstream_serves(&context->upstream, target))
+        connection->detour =
+            proxy_detour_start(context, target, is_tunnel(connection), on_dialed, connection);
+    else
+        connection->dial = proxy_dial_start(context, target, on_dialed, connection);
 }
 
 static void on_client_bytes(void *owner, struct bytes input)
@@ -288,10 +339,7 @@ static void on_client_bytes(void *owner, struct bytes input)
                err.message);
     } else if (connection->stage == STAGE_HEAD && request->stage != PROXY_REQUEST_HEAD &&
                enforce_policy(connection)) {
-        connection->stage = STAGE_DIAL;
-        event_del(connection->timer);
-        connection->dial =
-            proxy_dial_start(connection->context, &request->target, on_dialed, connection);
+        begin_dial(connection);
     }
 }
 

@@ -4,7 +4,10 @@
 
 #include "kernel-shim/proxy/reporter.h"
 #include "kernel-shim/proxy/resolver.h"
+#include "kernel-shim/proxy/tls.h"
 #include "protocol/egress/control.h"
+#include "protocol/egress/secrets.h"
+#include "protocol/egress/upstream.h"
 
 /* What all connections share. It lives as long as the process. */
 struct proxy_context {
@@ -14,4 +17,7 @@ struct proxy_context {
     struct egress_settings settings;
     struct egress_policy policy; /* replaced in place, so read it afresh in each callback */
     struct egress_ranges own_addresses;
+    struct egress_upstream upstream;
+    struct egress_secrets secrets;
+    struct proxy_tls *tls; /* NULL if there are no secrets */
 };

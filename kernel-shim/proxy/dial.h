@@ -26,4 +26,8 @@ struct proxy_dial *proxy_dial_start(const struct proxy_context *context,
                                     const struct egress_target *target,
                                     void (*done)(void *owner, const struct proxy_dial_result *),
                                     void *owner);
+
+/* For a target that the operator named: every address will do. Call it before the loop runs. */
+void proxy_dial_admit_all(struct proxy_dial *dial);
+
 void proxy_dial_free(struct proxy_dial *dial);

@@ -154,6 +154,24 @@ size_t proxy_head_find(const struct proxy_head *head, const char *name, struct b
     return count;
 }
 
+void proxy_head_remove(struct proxy_head *head, const char *name)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < head->field_count; i++) {
+        struct proxy_field field = head->fields[i];
+
+        head->fields[i] = (struct proxy_field){0};
+        if (is_named(&field, name)) {
+            buffer_clear(&field.name);
+            buffer_clear(&field.value);
+        } else {
+            head->fields[kept++] = field;
+        }
+    }
+    head->field_count = kept;
+}
+
 static bool list_has(const char *list, struct bytes word)
 {
     while (*list) {

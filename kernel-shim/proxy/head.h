@@ -35,6 +35,9 @@ bool proxy_head_feed(struct proxy_head *head, struct bytes *input, struct error 
 /* How many fields have this name. `*value` gets the last one's value. */
 size_t proxy_head_find(const struct proxy_head *head, const char *name, struct bytes *value);
 
+/* Removes every field that has this name. */
+void proxy_head_remove(struct proxy_head *head, const char *name);
+
 /* Appends the fields that are meant for the far end. It leaves out those that concern one hop or a
  * proxy, and Host. Content-Length and Transfer-Encoding always stay. */
 void proxy_head_write_fields(const struct proxy_head *head, struct buffer *out);

@@ -16,6 +16,25 @@
 /* Twice what EGRESS_MAX_CONNECTIONS can hold, with two buffers of 128 KiB each. */
 #define MAX_MEMORY_BYTES (128 * MIB)
 
+/* Each may then also hold a mebibyte that it has inflated, in a buffer of two. */
+#define MAX_INSPECTING_BYTES (768 * MIB)
+
+static bool read_secrets(struct proxy_context *context, const json_t *packet, struct error *err)
+{
+    const char *certificate = "";
+    const char *key = "";
+    const char *ca_file = NULL;
+
+    if (!egress_secrets_read(json_object_get(packet, "secrets"), &context->secrets, err) ||
+        !egress_secrets_read(json_object_get(packet, "profile_secrets"), &context->secrets, err) ||
+        !json_field_string(packet, "authority", &certificate, err) ||
+        !json_field_string(packet, "authority_key", &key, err) ||
+        !json_field_string(packet, "ca_file", &ca_file, err))
+        return false;
+    return context->secrets.count == 0 ||
+           (context->tls = proxy_tls_new(certificate, key, ca_file, err));
+}
+
 static bool read_start_packet(struct proxy_context *context, int64_t *serial, struct error *err)
 {
     struct pollfd control = {.fd = EGRESS_CONTROL_FD, .events = POLLIN};
@@ -26,7 +45,9 @@ static bool read_start_packet(struct proxy_context *context, int64_t *serial, st
     AUTO_JSON json_t *packet = packet_receive(EGRESS_CONTROL_FD, NULL, err);
 
     return packet && egress_settings_read(packet, &context->settings, err) &&
-           egress_update_read(packet, &context->policy, serial, err);
+           egress_update_read(packet, &context->policy, serial, err) &&
+           egress_upstream_read(json_object_get(packet, "upstream"), &context->upstream, err) &&
+           read_secrets(context, packet, err);
 }
 
 /* All that needs the host's files or netlink, which the self-sandbox takes away. */
@@ -51,7 +72,8 @@ static bool run(struct proxy_context *context, struct error *err)
 
     struct self_sandbox self_sandbox = {
         .host_id = context->settings.host_id,
-        .max_memory_bytes = MAX_MEMORY_BYTES,
+        .max_memory_bytes =
+            context->tls || context->upstream.login ? MAX_INSPECTING_BYTES : MAX_MEMORY_BYTES,
         .network = SELF_SANDBOX_HOST_NETWORK,
     };
 

@@ -88,14 +88,13 @@ static bool read_framing(struct proxy_request *request, struct error *err)
     return true;
 }
 
-static bool begin_plain(struct proxy_request *request, struct error *err)
+static bool write_plain_head(struct proxy_request *request, struct error *err)
 {
     struct proxy_head *head = &request->head;
     struct buffer *out = request->out;
     struct bytes rest = BYTES("");
 
-    if (!parse_url(buffer_bytes(&head->start).data, &request->target, &rest, err) ||
-        !read_framing(request, err))
+    if (!parse_url(buffer_bytes(&head->start).data, &request->target, &rest, err))
         return false;
 
     buffer_format(out, "%s %s", llhttp_method_name(head->parser.method),
@@ -108,9 +107,15 @@ static bool begin_plain(struct proxy_request *request, struct error *err)
     buffer_add(out, "\r\n");
     proxy_head_write_fields(head, out);
     buffer_add(out, "Connection: close\r\n\r\n");
+    return true;
+}
 
+static bool begin_plain(struct proxy_request *request, struct error *err)
+{
+    if (!read_framing(request, err) || !(request->write_head ?: write_plain_head)(request, err))
+        return false;
     request->stage = PROXY_REQUEST_BODY;
-    llhttp_resume(&head->parser);
+    llhttp_resume(&request->head.parser);
     return true;
 }
 
@@ -131,28 +136,41 @@ static bool feed_head(struct proxy_request *request, struct bytes *input, struct
     if (!head->complete)
         return true;
 
-    bool begun = head->parser.method == HTTP_CONNECT ? begin_tunnel(request, err)
-                                                     : begin_plain(request, err);
+    bool is_tunnel = head->parser.method == HTTP_CONNECT && !request->write_head;
+    bool begun = is_tunnel ? begin_tunnel(request, err) : begin_plain(request, err);
     proxy_head_clear(head);
     return begun;
 }
 
-static bool feed_body(struct proxy_request *request, struct bytes input, struct error *err)
+static bool feed_body(struct proxy_request *request, struct bytes *input, struct error *err)
 {
     llhttp_t *parser = &request->head.parser;
+    size_t len = input->len;
 
-    return llhttp_execute(parser, input.data, input.len) == HPE_OK ||
-           request->stage == PROXY_REQUEST_DONE ||
-           error_set(err, ERROR_INVALID, "%s", llhttp_get_error_reason(parser));
+    if (llhttp_execute(parser, input->data, len) != HPE_OK) {
+        if (request->stage != PROXY_REQUEST_DONE)
+            return error_set(err, ERROR_INVALID, "%s", llhttp_get_error_reason(parser));
+        len = (size_t)(llhttp_get_error_pos(parser) - input->data);
+    }
+    *input = bytes_slice(*input, len, input->len);
+    return true;
+}
+
+bool proxy_request_take(struct proxy_request *request, struct bytes *input, struct buffer *out,
+                        struct error *err)
+{
+    request->out = out;
+    if (request->stage == PROXY_REQUEST_HEAD && !feed_head(request, input, err))
+        return false;
+    if (request->stage == PROXY_REQUEST_TUNNEL) {
+        buffer_append(out, *input);
+        *input = bytes_slice(*input, input->len, input->len);
+    }
+    return request->stage != PROXY_REQUEST_BODY || feed_body(request, input, err);
 }
 
 bool proxy_request_feed(struct proxy_request *request, struct bytes input, struct buffer *out,
                         struct error *err)
 {
-    request->out = out;
-    if (request->stage == PROXY_REQUEST_HEAD && !feed_head(request, &input, err))
-        return false;
-    if (request->stage == PROXY_REQUEST_TUNNEL)
-        buffer_append(out, input);
-    return request->stage != PROXY_REQUEST_BODY || feed_body(request, input, err);
+    return proxy_request_take(request, &input, out, err);
 }

@@ -16,6 +16,9 @@ struct proxy_request {
     struct egress_target target; /* known once the stage is past the head */
     bool chunked;
     struct buffer *out; /* during a feed */
+
+    /* If set, it appends the origin's head to `out`, and `target` is not read from the request. */
+    bool (*write_head)(struct proxy_request *request, struct error *err);
 };
 
 /* `request` must not move afterwards. */
@@ -25,4 +28,8 @@ void proxy_request_clear(struct proxy_request *request);
 /* Takes all of `input`, and appends the origin's bytes to `out`. Fails with ERROR_INVALID or
  * ERROR_TOO_LARGE, in a message that quotes none of the input; do not feed it again then. */
 bool proxy_request_feed(struct proxy_request *request, struct bytes input, struct buffer *out,
+                        struct error *err);
+
+/* The same, but it leaves in `*input` what follows the request. */
+bool proxy_request_take(struct proxy_request *request, struct bytes *input, struct buffer *out,
                         struct error *err);

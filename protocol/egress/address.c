@@ -19,6 +19,13 @@ bool egress_address_is_v4(const struct egress_address *address)
     return memcmp(address->bytes, v4_prefix.bytes, V4_OFFSET) == 0;
 }
 
+bool egress_address_is_loopback(const struct egress_address *address)
+{
+    return egress_address_is_v4(address)
+               ? address->bytes[12] == IN_LOOPBACKNET
+               : memcmp(address->bytes, &in6addr_loopback, sizeof(address->bytes)) == 0;
+}
+
 struct egress_address egress_address_from_v4(const uint8_t bytes[4])
 {
     struct egress_address address = v4_prefix;

@@ -26,6 +26,10 @@ bool egress_address_parse(struct bytes text, struct egress_address *address);
 struct egress_address_text egress_address_format(const struct egress_address *address);
 
 bool egress_address_is_v4(const struct egress_address *address);
+
+/* Unlike EGRESS_LOOPBACK, not for an address that only carries one: packets to that do leave. */
+bool egress_address_is_loopback(const struct egress_address *address);
+
 struct egress_address egress_address_from_v4(const uint8_t bytes[4]);
 
 /* False for NULL, and for families other than IPv4 and IPv6. */

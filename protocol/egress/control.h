@@ -10,7 +10,12 @@
  * turns readable: no arguments, an empty environment, a packet socket (packet.h) on
  * EGRESS_CONTROL_FD and the listener, which the proxy makes non-blocking, on EGRESS_LISTENER_FD.
  * The gateway sends egress_start_packet, then egress_update_packet for each change of policy, and
- * reads events with egress_event_read.
+ * reads events with egress_event_read. It may add these to the first packet:
+ *
+ *   upstream                   see upstream.h
+ *   secrets, profile_secrets   see secrets.h. Where both set one header, the profile's has it
+ *   authority, authority_key   with any secrets; see authority.h
+ *   ca_file                    roots to trust for the secrets' hosts, beside the system's
  *
  * The proxy ends in one of three ways:
  * - After `idle_ms` without a connection it exits 0. Watch the listener again, where a client may
@@ -29,16 +34,16 @@
  * with bare line feeds or folded lines are refused from either side, and Upgrade needs a tunnel.
  *
  * What it does not promise:
- * - It does not look inside a tunnel. A client may name another site in TLS or in HTTP there, and
- *   so reach whatever else the allowed address serves (domain fronting, shared hosting).
+ * - It looks inside no tunnel but those to the hosts of secrets. In another, a client may name
+ *   another site in TLS or in HTTP, and so reach whatever else the allowed address serves (domain
+ *   fronting, shared hosting).
  * - An allowed host can be sent anything, and may pass it on. Amounts and rates are not limited.
  * - Under a wildcard rule the client chooses the name, so look-ups carry data to the name servers
  *   of that zone.
  * - It knows this host's addresses as they were when it started. It cannot tell that a public
  *   address leads inside: through NAT, a NAT64 prefix of the site's own, or a LAN with public
  *   addresses.
- * - Names come from /etc/hosts and from DNS, unauthenticated. It does not use NSS, and cannot go
- *   through another proxy. */
+ * - Names come from /etc/hosts and from DNS, unauthenticated. It does not use NSS. */
 
 #define EGRESS_PROXY_URL "http://127.0.0.1:3128"
 
@@ -106,7 +111,8 @@ enum egress_event_kind {
      * one may replace it: take it to acknowledge every serial up to its own. */
     EGRESS_EVENT_APPLIED,
 
-    /* One for each request, and a second, refusing, if a later policy closes its connection. */
+    /* One for each request, and a second, refusing, if a later policy closes its connection.
+     * One to a secret's host has another for each secret that it sends, and one if it fails. */
     EGRESS_EVENT_DECISION,
 
     /* `count` decisions were past the allowance, or found the gateway's socket full. It comes at
@@ -136,7 +142,7 @@ struct egress_event {
     const char *host;    /* as in struct egress_host; "" and port 0 if none could be parsed */
     uint16_t port;       /* of `host` */
     const char *address; /* the one connected to, refused or failed, if it came to that */
-    const char *reason;  /* what the client was told; "" when allowed */
+    const char *reason;  /* what the client was told; if allowed, "" or the secret sent */
 };
 
 json_t *egress_event_packet(const struct egress_event *event);

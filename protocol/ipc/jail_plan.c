@@ -73,13 +73,13 @@ json_t *jail_plan_to_json(const struct jail_plan *plan)
         if (json_array_append_new(mounts, item) < 0)
             return NULL;
     }
-    return json_pack("{si sI sI sI sb sI sO sO sO sO so so sO*}", "action", (int)plan->action,
+    return json_pack("{si sI sI sI sb sI sO sO sO sO so so sO* ss*}", "action", (int)plan->action,
                      "host_id", (json_int_t)plan->host_id, "host_id_count",
                      (json_int_t)plan->host_id_count, "owner_id", (json_int_t)plan->owner_id,
                      "is_nested", plan->is_nested, "tmp_bytes", (json_int_t)plan->tmp_bytes,
                      "mounts", mounts, "root", root, "devices", devices, "limits", limits, "argv",
                      string_list_to_json(&plan->argv), "env", string_list_to_json(&plan->env),
-                     "gpus", plan->gpus);
+                     "gpus", plan->gpus, "authority", plan->authority);
 }
 
 static bool is_normalized(const char *path)
@@ -174,6 +174,7 @@ static bool read_id(const json_t *json, const char *key, uid_t *out, struct erro
 bool jail_plan_from_json(const json_t *json, struct jail_plan *plan, struct error *err)
 {
     int64_t action = JAIL_BUILD;
+    const char *authority = NULL;
     json_t *mounts = NULL;
     json_t *mount;
     size_t i;
@@ -186,9 +187,11 @@ bool jail_plan_from_json(const json_t *json, struct jail_plan *plan, struct erro
         !json_field_strings(json, "argv", &plan->argv, err) ||
         !json_field_strings(json, "env", &plan->env, err) ||
         !json_field_integer(json, "tmp_bytes", 0, INT64_MAX, &plan->tmp_bytes, err) ||
+        !json_field_string(json, "authority", &authority, err) ||
         !json_field_array(json, "mounts", &mounts, err))
         return false;
     plan->action = (enum jail_action)action;
+    plan->authority = alloc_string(authority);
     json_array_foreach (mounts, i, mount) {
         if (!read_mount(mount, &plan->mounts, err))
             return false;
@@ -205,4 +208,5 @@ void jail_plan_clear(struct jail_plan *plan)
     string_list_clear(&plan->argv);
     string_list_clear(&plan->env);
     alloc_replace(&plan->root, NULL);
+    alloc_replace(&plan->authority, NULL);
 }

@@ -55,6 +55,12 @@ enum {
 #define JAIL_VIEWS "/run/cellblock-views"        /* holds a link to each JAIL_MOUNT_VIEW */
 #define JAIL_TREE_NAMESPACE "/run/lobby/tree"    /* see kernel-shim/jail/mount_table.h */
 
+/* Only a jail with an authority has these. */
+#define JAIL_TRUST_DIR "/run/cellblock-trust"
+#define JAIL_TRUST_AUTHORITY JAIL_TRUST_DIR "/authority.pem"
+#define JAIL_TRUST_BUNDLE JAIL_TRUST_DIR "/bundle.pem" /* the system's roots, and the authority */
+#define JAIL_NODE_PROXY JAIL_TRUST_DIR "/node-proxy.cjs"
+
 enum jail_action {
     JAIL_BUILD,
     JAIL_ATTACH,
@@ -116,6 +122,7 @@ struct jail_plan {
     char *root; /* an unpacked image to show in place of the host's system directories, or NULL */
     struct string_list devices; /* device nodes beneath /dev to share; their modes still apply */
     json_t *gpus;               /* see jail_gpus.h; or NULL */
+    char *authority;            /* a certificate for programs to trust, in PEM; or NULL */
     struct jail_limits limits;
     struct string_list argv;
     struct string_list env;

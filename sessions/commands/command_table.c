@@ -94,7 +94,7 @@ struct command_table *command_table_new(struct command_tables *tables,
     table->context = context;
     table->send_queue = send_queue_new(sandbox, on_no_jail, table);
     launch_base_env(part->profile, &table->env);
-    json_field_variables(sandbox_jail(sandbox)->gpus, "env", &table->env, &(struct error){0});
+    sandbox_set_variables(sandbox, &table->env);
     return table;
 }
 

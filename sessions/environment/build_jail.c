@@ -31,6 +31,9 @@ static struct profile *make_profile(const struct build *build, const struct buil
         return NULL;
     profile->limits = profile->ceilings = base->build_limits;
     profile->network.nameservers = base->network.nameservers;
+    profile->network.upstream = json_incref(base->network.upstream);
+    alloc_replace(&profile->network.ca_file, base->network.ca_file);
+    profile->secrets.wish = json_incref(jail->secrets);
     profile->root = alloc_string(jail->root);
     profile->drops_setuid = jail->drops_setuid;
     if (jail->mounts)

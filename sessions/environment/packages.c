@@ -318,7 +318,9 @@ static void start(struct build *build)
     CLEANUP(base_clear) struct base base = {0};
     AUTO_JSON json_t *tools = json_object();
     struct jail_mounts *mounts = &base.launch.mounts;
-    struct build_jail jail = {profile->root, BUILD_HOME, mounts, &profile->packages.hosts, false};
+    struct build_jail jail = {profile->root, BUILD_HOME,
+                              mounts,        &profile->packages.hosts,
+                              false,         profile->packages.logins};
     struct error err;
 
     build->state = alloc_zeroed(sizeof(struct string_list));

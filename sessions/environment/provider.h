@@ -74,6 +74,7 @@ struct build_jail {
     const struct jail_mounts *mounts;
     const struct string_list *hosts; /* rules for what it may reach */
     bool drops_setuid;               /* as in struct jail_limits */
+    json_t *secrets;                 /* for its proxy to add; may be NULL */
 };
 
 /* Call it at most once. From then on, what is in the directory is hostile. */

@@ -110,8 +110,8 @@ static struct kernelspec *plan(const struct kernel_set *set, const char *id,
     const struct part_context *part = set->part;
     AUTO_STRINGS struct string_list env = {0};
 
-    if (!json_field_variables(sandbox_jail(set->sandbox)->gpus, "env", &env, err) ||
-        !json_field_variables(part->record->settings, "env", &env, err))
+    sandbox_set_variables(set->sandbox, &env);
+    if (!json_field_variables(part->record->settings, "env", &env, err))
         return NULL;
     if (request->env)
         string_list_merge_variables(&env, request->env);

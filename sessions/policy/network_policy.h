@@ -9,10 +9,15 @@ struct network_policy {
     struct egress_rules ceiling; /* what one may ask for: "allow" and "may_allow" together */
     struct egress_ranges allow_private;
     struct egress_nameservers nameservers;
+    json_t *upstream; /* see protocol/egress/upstream.h; or NULL */
+    bool has_upstream_login;
+    char *ca_file; /* more roots, for the hosts of secrets; or NULL */
 };
 
-/* `json` may be NULL. Clear the policy afterwards, whatever the result. */
-bool network_policy_read(struct network_policy *policy, json_t *json, struct error *err);
+/* `json` may be NULL, and a relative path lies under `base`. Clear the policy afterwards, whatever
+ * the result. */
+bool network_policy_read(struct network_policy *policy, json_t *json, const char *base,
+                         struct error *err);
 void network_policy_clear(struct network_policy *policy);
 
 /* Fills empty `rules` from a client's {"allow": [...]}, or with the policy's own if `wish` is NULL.

@@ -4,7 +4,8 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-#include "protocol/egress/rule.h"
+#include "protocol/egress/login.h"
+#include "protocol/egress/secrets.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
@@ -140,13 +141,38 @@ bool package_policy_add(struct package_policy *policy, json_t *json, struct erro
     return true;
 }
 
-static bool allow_host_of(struct package_policy *policy, const char *url, struct error *err)
+/* Packages' build code could read a password in a URL, so the proxy adds it. */
+static bool keep_login(struct package_policy *policy, const char *site, const char *login,
+                       struct error *err)
 {
-    bool is_secure = bytes_starts_with(bytes_of(url), "https://");
+    AUTO_JSON json_t *secret =
+        json_pack("{ss ss s[s]}", "value", login, "header", "Authorization", "hosts", site);
+    AUTO_FREE char *name = alloc_format("INDEX_%zu", json_object_size(policy->logins) + 1);
+    AUTO_EGRESS_SECRETS struct egress_secrets checked = {0};
+    const char *other_name;
+    json_t *other;
 
-    if (strchr(url, '@'))
-        return error_set(err, ERROR_INVALID,
-                         "a URL cannot hold a password, since packages' build code could read it");
+    json_object_foreach (policy->logins, other_name, other) {
+        if (json_equal(json_object_get(other, "hosts"), json_object_get(secret, "hosts")))
+            return json_equal(other, secret) ||
+                   error_set(err, ERROR_INVALID, "%s is given two passwords", site);
+    }
+    policy->logins = policy->logins ?: json_object();
+    json_object_set(policy->logins, name, secret);
+    return egress_secrets_read(policy->logins, &checked, err);
+}
+
+/* Takes any login out of `*written`. */
+static bool allow_host_of(struct package_policy *policy, char **written, struct error *err)
+{
+    AUTO_FREE char *login = NULL;
+    AUTO_FREE char *url = egress_login_split(*written, &login, err);
+
+    if (!url)
+        return false;
+    alloc_replace(written, url);
+
+    bool is_secure = bytes_starts_with(bytes_of(url), "https://");
     if ((!is_secure && !bytes_starts_with(bytes_of(url), "http://")) ||
         url[strspn(url, URL_CHARACTERS)])
         return error_set(err, ERROR_INVALID, "\"%.200s\" is not a plain http or https URL", url);
@@ -159,14 +185,16 @@ static bool allow_host_of(struct package_policy *policy, const char *url, struct
     string_list_add(&policy->hosts, rule);
     if (strcmp(rule, "pypi.org:443") == 0)
         string_list_add(&policy->hosts, "files.pythonhosted.org:443");
-    return true;
+
+    AUTO_FREE char *site = alloc_format("%s://%s", is_secure ? "https" : "http", rule);
+    return !login || keep_login(policy, site, login, err);
 }
 
-static bool allow_hosts_of(struct package_policy *policy, const struct string_list *urls,
+static bool allow_hosts_of(struct package_policy *policy, struct string_list *urls,
                            struct error *err)
 {
     for (size_t i = 0; i < urls->count; i++) {
-        if (!allow_host_of(policy, urls->items[i], err))
+        if (!allow_host_of(policy, &urls->items[i], err))
             return false;
     }
     return true;
@@ -212,6 +240,7 @@ bool package_policy_read(struct package_policy *policy, json_t *json, struct err
 void package_policy_clear(struct package_policy *policy)
 {
     json_decref(TAKE(policy->wishes));
+    json_decref(TAKE(policy->logins));
     string_list_clear(&policy->indexes);
     string_list_clear(&policy->channels);
     string_list_clear(&policy->hosts);

@@ -10,6 +10,7 @@ struct package_policy {
     struct string_list indexes;  /* pip's URLs, the preferred first */
     struct string_list channels; /* conda's */
     struct string_list hosts;    /* rules for all that a build may reach */
+    json_t *logins; /* what the URLs had, as secrets of protocol/egress/secrets.h; or NULL */
 };
 
 /* `json` is the profile's object. Set `may_ask` to its default first. Clear the policy afterwards,

@@ -69,6 +69,7 @@ static void clear_settings(struct profile *profile)
     string_list_clear(&profile->devices);
     gpu_policy_clear(&profile->gpus);
     network_policy_clear(&profile->network);
+    secret_policy_clear(&profile->secrets);
     package_policy_clear(&profile->packages);
     image_policy_clear(&profile->images);
 }
@@ -127,6 +128,15 @@ bool profile_add_mount(struct profile *profile, const char *text, const char *ba
                        struct error *err)
 {
     return add_mount(profile, text, base, err) || error_wrap(err, "mount \"%s\"", text);
+}
+
+void profile_list_secret_files(const struct profile *profile, const char *config_file,
+                               struct string_list *files)
+{
+    string_list_extend(files, &profile->secrets.files);
+    if (config_file && (profile->secrets.is_in_config || profile->packages.logins ||
+                        profile->network.has_upstream_login))
+        string_list_add(files, config_file);
 }
 
 bool profile_has_views(const struct profile *profile)
@@ -302,16 +312,35 @@ static bool read_starts(struct profile *profile, const json_t *json, struct erro
 static bool read_profile(struct profile *profile, json_t *json, const char *base,
                          const char *state_dir, struct error *err)
 {
-    static const char *const keys[] = {
-        "extends",        "limits",       "ceilings", "jupyter_timeout_s",
-        "mounts",         "env",          "network",  "root",
-        "devices",        "gpus",         "fork",     "warm",
-        "preload",        "ready_jails",  "pool",     "packages",
-        "allow_packages", "image",        "images",   "registries",
-        "indexes",        "build_limits", "kernels",  NULL};
+    static const char *const keys[] = {"extends",
+                                       "limits",
+                                       "ceilings",
+                                       "jupyter_timeout_s",
+                                       "mounts",
+                                       "env",
+                                       "network",
+                                       "root",
+                                       "devices",
+                                       "gpus",
+                                       "fork",
+                                       "warm",
+                                       "preload",
+                                       "ready_jails",
+                                       "pool",
+                                       "packages",
+                                       "allow_packages",
+                                       "image",
+                                       "images",
+                                       "registries",
+                                       "indexes",
+                                       "build_limits",
+                                       "kernels",
+                                       "secrets",
+                                       NULL};
     const char *extends = strcmp(profile->name, "strict") == 0 ? "strict" : "default";
     AUTO_STRINGS struct string_list mounts = {0};
     json_t *network = NULL;
+    json_t *secrets = NULL;
 
     if (!json_field_only(json, keys, err) || !json_field_string(json, "extends", &extends, err))
         return false;
@@ -327,7 +356,9 @@ static bool read_profile(struct profile *profile, json_t *json, const char *base
                            &profile->jupyter_timeout_s, err) ||
         !json_field_variables(json, "env", &profile->env, err) ||
         !json_field_object(json, "network", &network, err) ||
-        !network_policy_read(&profile->network, network, err) ||
+        !network_policy_read(&profile->network, network, base, err) ||
+        !json_field_object(json, "secrets", &secrets, err) ||
+        !secret_policy_read(&profile->secrets, secrets, base, err) ||
         !read_root(profile, json, base, err) || !read_devices(profile, json, err) ||
         !gpu_policy_read(&profile->gpus, json_object_get(json, "gpus"), base, &profile->env, err) ||
         !read_builds(profile, json, base, err) || !read_starts(profile, json, err) ||

@@ -7,6 +7,7 @@
 #include "sessions/policy/limits.h"
 #include "sessions/policy/network_policy.h"
 #include "sessions/policy/package_policy.h"
+#include "sessions/policy/secret_policy.h"
 
 /* How a derived profile's kernels reach its packages. */
 struct activation {
@@ -26,6 +27,7 @@ struct profile {
     struct jail_mounts mounts;
     struct string_list env;
     struct network_policy network;
+    struct secret_policy secrets;
     char *root; /* the real path of an image to show in place of this host's system, or NULL */
     struct string_list kernels; /* the names of the kernelspecs that it offers; empty for all */
     struct string_list devices;
@@ -54,6 +56,10 @@ void profile_release(struct profile *profile);
 /* Adds HOST:JAIL[:ro|rw|cow]. A relative HOST lies under `base`. */
 bool profile_add_mount(struct profile *profile, const char *text, const char *base,
                        struct error *err);
+
+/* Adds the files from which it took passwords and secrets. `config_file` may be NULL. */
+void profile_list_secret_files(const struct profile *profile, const char *config_file,
+                               struct string_list *files);
 
 /* Whether it has a `cow` mount. */
 bool profile_has_views(const struct profile *profile);

@@ -11,5 +11,6 @@
 #include "sessions/policy/network_policy.h" /* the hosts that may be allowed */
 #include "sessions/policy/owner.h"          /* a token's rights and caps */
 #include "sessions/policy/profile.h"        /* a named policy */
+#include "sessions/policy/secret_policy.h"  /* values that the proxy adds */
 #include "sessions/policy/secrets.h"        /* paths that no sandbox may hold */
 #include "sessions/policy/wishes.h"         /* an environment, from variables */

@@ -8,6 +8,7 @@
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
+#include "sessions/sandbox/egress/sealed_secrets.h"
 #include "sessions/sandbox/jail.h"
 #include "sessions/sandbox/mounts_identity.h"
 #include "sessions/workspace/public.h"
@@ -432,14 +433,15 @@ struct sandbox *sandbox_new(struct sandbox_host *host, const struct part_context
     TAILQ_INIT(&sandbox->queue);
     sandbox->next_step = timer_new(part->loop, take_next_step, sandbox);
     sandbox->lineage = lineage_enter(&host->lineages, part->record->id, plan_jail(sandbox, plan));
+    sandbox->jail.authority = alloc_string(sealed_secrets_authority(plan->secrets));
     sandbox->limiter =
         limiter_new(host->host_limits, part, &sandbox->jail, &limiter_handlers, sandbox);
     if (plan->stored)
         limiter_adopt_files(sandbox->limiter);
     if (plan->stored && !have_same_numbers(&plan->stored->jail.limits, &sandbox->jail.limits))
         sandbox->restoration = (struct preparation){.done = on_restored, .context = sandbox};
-    sandbox->network =
-        network_new(part, sandbox->jail.host_id, plan->allow, handlers->on_use, context);
+    sandbox->network = network_new(part, sandbox->jail.host_id, plan->allow, plan->secrets,
+                                   handlers->on_use, context);
     sandbox->state = sandbox->backend->create(&(struct backend_plan){.part = part,
                                                                      .host = host,
                                                                      .jail = &sandbox->jail,
@@ -509,6 +511,12 @@ bool sandbox_has_jail(const struct sandbox *sandbox)
 const struct jail_plan *sandbox_jail(const struct sandbox *sandbox)
 {
     return &sandbox->jail;
+}
+
+void sandbox_set_variables(const struct sandbox *sandbox, struct string_list *env)
+{
+    json_field_variables(sandbox->jail.gpus, "env", env, &(struct error){0});
+    sealed_secrets_set_variables(network_secrets(sandbox->network), sandbox->part->profile, env);
 }
 
 int sandbox_fork_depth(const struct sandbox *sandbox)

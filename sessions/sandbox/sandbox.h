@@ -19,6 +19,7 @@ struct sandbox;
 struct sandbox_plan {
     const char *workspace;               /* on the host */
     struct egress_rules *allow;          /* what is in it is taken over */
+    json_t *secrets;                     /* see egress/sealed_secrets.h; or NULL */
     json_t *gpus;                        /* see protocol/ipc/jail_gpus.h; or NULL */
     const struct sandbox *parent;        /* of a live fork, or NULL */
     const struct stored_sandbox *stored; /* by an earlier gateway, or NULL; see sandbox_adopt */
@@ -80,6 +81,9 @@ bool sandbox_has_jail(const struct sandbox *sandbox);
 
 /* An adopted session's may differ from what its profile now says. */
 const struct jail_plan *sandbox_jail(const struct sandbox *sandbox);
+
+/* Sets the variables that its GPUs and its secrets call for. */
+void sandbox_set_variables(const struct sandbox *sandbox, struct string_list *env);
 
 /* How many live forks lead to it. */
 int sandbox_fork_depth(const struct sandbox *sandbox);

@@ -33,12 +33,28 @@ static bool grant_gpus(struct manager *manager, const struct session_request *re
     return false;
 }
 
+/* Those of the record; or a new authority, if only the profile has secrets and no
+ * kernel has started without one. The record gains that. */
+static bool find_secrets(const struct manager *manager, const struct profile *profile,
+                         const struct record *record, bool has_kernels, json_t **secrets,
+                         struct error *err)
+{
+    *secrets = json_incref(json_object_get(record->settings, VAULT_SETTING));
+    if (*secrets || has_kernels || !profile->secrets.wish)
+        return true;
+    *secrets = sealed_secrets_new(manager->state, NULL, err);
+    if (*secrets && record->settings)
+        json_object_set(record->settings, VAULT_SETTING, *secrets);
+    return *secrets != NULL;
+}
+
 struct session *session_new(struct manager *manager, const struct session_request *request,
                             const struct limits *limits, const struct record *record,
                             const struct stored_sandbox *stored, struct error *err)
 {
     AUTO_EGRESS_RULES struct egress_rules allow = {0};
     AUTO_JSON json_t *gpus = NULL;
+    AUTO_JSON json_t *secrets = NULL;
     AUTO_FREE char *workspace = record_workspace_path(record, manager->state);
     struct sandbox_plan plan = {.workspace = workspace,
                                 .allow = &allow,
@@ -46,11 +62,14 @@ struct session *session_new(struct manager *manager, const struct session_reques
                                 .stored = stored};
 
     if (!grant_network(request, &allow, err) ||
+        !find_secrets(manager, request->profile, record, stored || request->parent, &secrets,
+                      err) ||
         (!stored && !grant_gpus(manager, request, record->id.text, &gpus, err)) ||
         !file_make_directories(workspace, 0700, err) ||
         !own_files_make_folders(manager, record->id.text, request->profile, err))
         return NULL;
     plan.gpus = gpus;
+    plan.secrets = secrets;
 
     struct session *session = alloc_zeroed(sizeof(*session));
     session->manager = manager;
@@ -93,9 +112,13 @@ void session_open(struct session *session, const struct session_request *request
 
 static void begin_running(struct session *session, const char *event, const char *actor)
 {
+    const json_t *secrets = network_secrets(sandbox_network(session->sandbox));
+
     audit_record(audit_on(&session->record, actor), event,
-                 json_pack("{ss so so}", "profile", session->profile->name, "limits",
-                           limits_to_json(&session->limits), "network", session_network(session)));
+                 json_pack("{ss so so so*}", "profile", session->profile->name, "limits",
+                           limits_to_json(&session->limits), "network", session_network(session),
+                           "secrets",
+                           secrets ? sealed_secrets_describe(secrets, session->profile) : NULL));
     stored_session_save(session);
     session->manager->meters.sessions_started++;
     session_enter(session, SESSION_RUNNING);
@@ -108,6 +131,7 @@ struct creation {
     struct limits limits;
     struct record record;
     struct egress_rules allow; /* for a spare */
+    json_t *secrets;           /* sealed */
     struct session *session;   /* once there is a spare for it, or it is built */
 };
 
@@ -117,6 +141,14 @@ static bool check_labels(struct creation *creation, struct error *err)
 
     return (!request->workspace || named_check(request->workspace, err)) &&
            admission_check_metadata(request->metadata, err);
+}
+
+static bool check_secrets(struct creation *creation, struct error *err)
+{
+    const struct session_request *request = creation->request;
+
+    return secret_policy_check(&request->profile->secrets, request->secrets, request->env, err) ||
+           error_wrap(err, "\"secrets\"");
 }
 
 static bool admit(struct creation *creation, struct error *err)
@@ -147,6 +179,20 @@ static bool choose_spare(struct creation *creation, struct error *err)
     return !creation->session || grant_network(creation->request, &creation->allow, err);
 }
 
+/* A fork's kernel has its parent's authority in its memory already. */
+static bool seal_secrets(struct creation *creation, struct error *err)
+{
+    const struct session_request *request = creation->request;
+    const struct session *source = creation->session ?: request->parent;
+
+    if (source)
+        creation->secrets = json_incref(network_secrets(sandbox_network(source->sandbox)));
+    else if (json_object_size(request->secrets) > 0 || request->profile->secrets.wish)
+        return (creation->secrets =
+                    sealed_secrets_new(creation->manager->state, request->secrets, err)) != NULL;
+    return true;
+}
+
 static bool insert_record(struct creation *creation, struct error *err)
 {
     const struct session_request *request = creation->request;
@@ -163,6 +209,8 @@ static bool insert_record(struct creation *creation, struct error *err)
     };
     if (request->profile->environment)
         json_object_set(creation->record.settings, "environment", request->profile->environment);
+    if (creation->secrets)
+        json_object_set(creation->record.settings, VAULT_SETTING, creation->secrets);
     return record_insert(creation->manager->store, &creation->record, &request->idempotency,
                          is_marked ? STORED_PROVISIONAL : NULL, err);
 }
@@ -193,12 +241,11 @@ static bool open_and_run(struct creation *creation, struct error *err)
 }
 
 static bool (*const creation_steps[])(struct creation *creation, struct error *err) = {
-    check_labels,
-    admit,
-    make_named_workspace,
-    choose_spare, /* before the record, which takes the spare's id */
-    insert_record,
-    take_spare_or_build, /* after the record, so that a failure to store it leaves the spare */
+    check_labels,         check_secrets,       admit,
+    make_named_workspace, choose_spare, /* before the record, which takes the spare's id */
+    seal_secrets,                       /* after the spare, whose jail may have an authority */
+    insert_record,        take_spare_or_build, /* after the record, so that a failure to store it
+                                                  leaves the spare */
     open_and_run,
 };
 
@@ -212,6 +259,7 @@ struct session *manager_create_session(struct manager *manager,
         is_well = creation_steps[i](&creation, err);
     record_clear(&creation.record);
     egress_rules_clear(&creation.allow);
+    json_decref(creation.secrets);
     return is_well ? creation.session : NULL;
 }
 

@@ -51,6 +51,7 @@ struct session_request {
     const char *kernel;    /* the kernelspec for code that names none */
     const char *workspace; /* the name of one that outlives the session */
     json_t *env;           /* an object of strings, for everything that runs in it */
+    json_t *secrets;       /* see protocol/egress/secrets.h. A fork has its parent's */
     json_t *metadata;
     struct idempotency idempotency;
 

@@ -305,7 +305,8 @@ void pool_fill(struct pool *pool, struct profile *profile, const char *spec_name
 /* Whether a jail that was built before the request came can be its session's. */
 static bool takes_a_ready_jail(const struct session_request *request)
 {
-    return request->kernel && !request->parent && !request->files_from && !request->workspace;
+    return request->kernel && !request->parent && !request->files_from && !request->workspace &&
+           json_object_size(request->secrets) == 0;
 }
 
 /* The group that is to serve the request, or NULL. Limits of a request's own get their spares once

@@ -8,3 +8,4 @@
 #include "sessions/store/state_dir.h"    /* the directory's layout */
 #include "sessions/store/store.h"        /* statements and transactions */
 #include "sessions/store/tarball_rows.h" /* the rows that move */
+#include "sessions/store/vault.h"        /* what is kept encrypted */

@@ -6,6 +6,7 @@
  *
  *   lock            held for as long as the gateway runs
  *   store.db        sessions, cells and outputs; see store/schema.c
+ *   secrets.key     for what is encrypted there; see store/vault.h
  *   gpus.json       who has which GPU; see session/gpus.h
  *   run/ID.sock     where a session's shim listens
  *   workspaces/ID/  a session's own files

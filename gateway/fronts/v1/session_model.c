@@ -81,6 +81,9 @@ json_t *v1_session_model(const struct record *record, const struct session *sess
         record_setting(record, "forked_from"));
 
     json_object_set_new(model, "gpus", list_gpus(session));
+    json_object_set_new(model, "secrets",
+                        sealed_secrets_describe(json_object_get(record->settings, VAULT_SETTING),
+                                                session ? session_profile(session) : NULL));
     json_object_update_new(model,
                            environment_describe(json_object_get(record->settings, "environment")));
     json_object_set_new(model, "saved", (session ? NULL : saved_model(record)) ?: json_null());
@@ -114,6 +117,7 @@ static bool read_request(const struct call *call, const char *profile,
         !json_field_string(call->body, "workspace", &request->workspace, err) ||
         !json_field_object(call->body, "limits", &request->limits, err) ||
         !json_field_object(call->body, "network", &request->network, err) ||
+        !json_field_object(call->body, "secrets", &request->secrets, err) ||
         !json_field_object(call->body, "metadata", &request->metadata, err) ||
         !json_field_object(call->body, "env", &request->env, err) ||
         !json_field_variables(call->body, "env", &checked, err))
@@ -156,8 +160,8 @@ struct pending *v1_create_from_snapshot(const struct call *call,
                                         const struct idempotency *idempotency,
                                         struct pending **building, struct error *err)
 {
-    static const char *const keys[] = {"snapshot", "profile", "limits", "env",
-                                       "metadata", "network", NULL};
+    static const char *const keys[] = {"snapshot", "profile", "limits",  "env",
+                                       "metadata", "network", "secrets", NULL};
     const struct v1 *v1 = call->front;
     struct session_request request = {.owner = call->caller, .idempotency = *idempotency};
     AUTO_RECORD struct record snapshot = {0};

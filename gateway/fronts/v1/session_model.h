@@ -6,8 +6,9 @@
 json_t *v1_session_model(const struct record *record, const struct session *session);
 
 /* The keys of a body that describe a new session. */
-#define V1_SESSION_KEYS \
-    "kernel", "profile", "limits", "env", "metadata", "workspace", "network", "packages", "image"
+#define V1_SESSION_KEYS                                                                            \
+    "kernel", "profile", "limits", "env", "metadata", "workspace", "network", "packages", "image", \
+        "secrets"
 
 /* Creates a session as a call's body describes it, and begins to start its first kernel. Or it
  * fails, and `*building` is as for ops_provide. */

@@ -10,6 +10,7 @@
 #include "protocol/base/timer.h"
 #include "protocol/base/watch.h"
 #include "sessions/sandbox/egress/proxy.h"
+#include "sessions/sandbox/egress/sealed_secrets.h"
 #include "sessions/store/public.h"
 
 enum {
@@ -24,6 +25,7 @@ struct network {
     void (*on_use)(void *context);
     void *context;
     uid_t host_id;
+    json_t *secrets;
     struct egress_rules allow;
     int64_t serial;  /* of `allow` */
     int64_t applied; /* the newest serial known to be in force */
@@ -140,6 +142,9 @@ static void on_caller(void *context)
     AUTO_JSON json_t *start = egress_start_packet(&settings, &policy, network->serial);
     struct error err;
 
+    json_object_set(start, "upstream", profile_policy(network)->upstream ?: json_null());
+    if (!sealed_secrets_open(network->secrets, network->part, start, &err))
+        log_error(network->part->record->id.text, "it goes without its secrets: %s", err.message);
     watch_pause(network->callers);
     network->started_at_ms = clock_now_ms();
     network->proxy =
@@ -216,14 +221,19 @@ int network_proxy_pidfd(const struct network *network)
     return network->proxy ? proxy_pidfd(network->proxy) : -1;
 }
 
+json_t *network_secrets(const struct network *network)
+{
+    return network->secrets;
+}
+
 json_t *network_to_json(const struct network *network)
 {
     return json_pack("{so}", "allow", egress_rules_to_json(&network->allow));
 }
 
 struct network *network_new(const struct part_context *part, uid_t host_id,
-                            struct egress_rules *rules, void (*on_use)(void *context),
-                            void *context)
+                            struct egress_rules *rules, json_t *secrets,
+                            void (*on_use)(void *context), void *context)
 {
     struct network *network = alloc_zeroed(sizeof(*network));
 
@@ -231,6 +241,7 @@ struct network *network_new(const struct part_context *part, uid_t host_id,
     network->on_use = on_use;
     network->context = context;
     network->host_id = host_id;
+    network->secrets = json_incref(secrets);
     network_assign(network, rules);
     TAILQ_INIT(&network->changes);
     network->settlement = timer_new(part->loop, settle_changes, network);
@@ -250,5 +261,6 @@ void network_free(struct network *network)
     timer_free(network->deadline);
     timer_free(network->rest);
     egress_rules_clear(&network->allow);
+    json_decref(network->secrets);
     free(network);
 }

@@ -17,10 +17,11 @@ struct network_change {
     int64_t serial;
 };
 
-/* Takes over what is in `rules`. `on_use` runs for each connection that is not refused. */
+/* Takes over what is in `rules`. `secrets` is as in sealed_secrets.h. `on_use` runs for each
+ * connection that is not refused. */
 struct network *network_new(const struct part_context *part, uid_t host_id,
-                            struct egress_rules *rules, void (*on_use)(void *context),
-                            void *context);
+                            struct egress_rules *rules, json_t *secrets,
+                            void (*on_use)(void *context), void *context);
 void network_free(struct network *network);
 
 /* Takes over the socket that listens on a new shim's loopback; -1 when the shim has gone. Either
@@ -29,6 +30,9 @@ void network_use_listener(struct network *network, int listener);
 
 /* Borrowed; -1 while no proxy runs. */
 int network_proxy_pidfd(const struct network *network);
+
+/* Borrowed: as network_new was given them. */
+json_t *network_secrets(const struct network *network);
 
 /* A new {"allow": [...]}. */
 json_t *network_to_json(const struct network *network);

@@ -189,6 +189,9 @@ static bool store_some(struct arrival *arrival, struct error *err)
     AUTO_FREE char *path = alloc_format("%s/" TARBALL_ROWS, arrival->folder);
     bool is_done;
 
+    if (!arrival->rows && !vault_receive_rows(arrival->manager->state, path,
+                                              buffer_bytes(&arrival->moves->shared_key), err))
+        return false;
     arrival->rows =
         arrival->rows ?: tarball_rows_open(arrival->manager->store, path, arrival->id.text, err);
     if (!arrival->rows || !tarball_rows_take_some(arrival->rows, &is_done, err))

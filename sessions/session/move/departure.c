@@ -351,7 +351,9 @@ static bool survey(void *context, struct error *err)
     struct stat info;
 
     if (!file_make_directories(folder, 0700, err) ||
-        !tarball_rows_write(departure->manager->state, departure->id.text, rows, err))
+        !tarball_rows_write(departure->manager->state, departure->id.text, rows, err) ||
+        !vault_send_rows(departure->manager->state, rows,
+                         buffer_bytes(&departure->moves->shared_key), err))
         return false;
     departure->measured_bytes = stat(rows, &info) == 0 ? info.st_size : 0;
     string_list_add(&departure->arguments, "pack");

@@ -145,7 +145,7 @@ static bool finish_arrival(struct moves *moves, const char *folder, struct error
 }
 
 struct moves *moves_open(struct manager *manager, const struct retention_limits *retention,
-                         struct error *err)
+                         struct bytes shared_key, struct error *err)
 {
     struct moves *moves = alloc_zeroed(sizeof(*moves));
     AUTO_FREE char *path = alloc_format("%s/moves", manager->state->path);
@@ -153,6 +153,7 @@ struct moves *moves_open(struct manager *manager, const struct retention_limits 
 
     moves->manager = manager;
     moves->retention = *retention;
+    buffer_append(&moves->shared_key, shared_key);
     moves->workers = workers_new(manager->loop, THREADS, err);
     list_folder(path, &leftovers);
     for (size_t i = 0; moves->workers && i < leftovers.count; i++) {
@@ -175,8 +176,10 @@ void moves_stop(struct moves *moves)
 
 void moves_free(struct moves *moves)
 {
-    if (moves)
-        moves_stop(moves);
+    if (!moves)
+        return;
+    moves_stop(moves);
+    buffer_clear(&moves->shared_key);
     free(moves);
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdint.h>
 
+#include "protocol/base/bytes.h"
 #include "protocol/base/error.h"
 #include "protocol/base/string_list.h"
 
@@ -43,9 +44,10 @@ struct move_offer {
     int64_t bytes;
 };
 
-/* Finishes or removes what an earlier gateway left. */
+/* Finishes or removes what an earlier gateway left. `shared_key` is known to all nodes, and to
+ * nobody else: secrets travel under it. */
 struct moves *moves_open(struct manager *manager, const struct retention_limits *retention,
-                         struct error *err);
+                         struct bytes shared_key, struct error *err);
 
 /* Waits for the threads. Every departure and arrival must then be freed, and nothing else done. */
 void moves_stop(struct moves *moves);

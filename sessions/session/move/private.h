@@ -14,6 +14,7 @@ static const char *const move_parts[] = {"workspaces", "saved", "views"};
 struct moves {
     struct manager *manager;
     struct retention_limits retention;
+    struct buffer shared_key;
     struct workers *workers;
     atomic_bool is_stopping;
 };

@@ -95,6 +95,23 @@ static void tell_only_of_variables(json_t *untold)
     }
 }
 
+/* A snapshot has no secrets, so its kernels may not name their placeholders or their authority. */
+static void leave_out_secrets(const struct session *session, const json_t *kernels)
+{
+    AUTO_STRINGS struct string_list variables = {0};
+
+    sealed_secrets_set_variables(network_secrets(sandbox_network(session->sandbox)),
+                                 session->profile, &variables);
+    for (size_t i = 0; i < json_array_size(kernels); i++) {
+        json_t *env = json_object_get(json_array_get(kernels, i), "env");
+
+        for (size_t j = json_array_size(env); j-- > 0;) {
+            if (string_list_has(&variables, json_string_value(json_array_get(env, j)) ?: ""))
+                json_array_remove(env, j);
+        }
+    }
+}
+
 static void on_dumped(json_t *manifest, const struct error *failure, void *context)
 {
     struct taking *taking = context;
@@ -113,6 +130,7 @@ static void on_dumped(json_t *manifest, const struct error *failure, void *conte
     operation_leave_rest(operation, CONTROL_MAX_KERNELS);
     json_object_set(manifest, "not_carried", operation->not_carried);
     tell_only_of_variables(json_object_get(manifest, "untold"));
+    leave_out_secrets(operation->session, json_object_get(manifest, "kernels"));
     json_object_set(taking->record.settings, SAVED_SETTING, manifest);
     operation->copy_tree.max_bytes = operation->session->limits.disk_mb * (int64_t)MIB;
     operation->copy_tree.reserve_bytes = manager_reserve_bytes(operation->manager);

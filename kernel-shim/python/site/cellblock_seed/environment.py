@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import sys
@@ -27,6 +28,12 @@ def _changed_at(path: str) -> int:
 
 def _stamp(paths: list[str]) -> list[int]:
     return list(map(_changed_at, paths))
+
+
+def _has_tls_context() -> bool:
+    """Such as aiohttp makes as it is imported. It has read its roots, in C."""
+    kind = getattr(sys.modules.get("ssl"), "SSLContext", None)
+    return kind is not None and any(type(each) is kind for each in gc.get_referrers(kind))
 
 
 def parse(variables: list[str]) -> dict[str, str]:
@@ -66,6 +73,8 @@ class Assumptions:
 
     def settle(self) -> None:
         os.environ.__class__ = self._plain_environ
+        if _has_tls_context():
+            self._read.add("SSL_CERT_FILE")
         modules = [each for each in sys.modules.values() if type(each) is ModuleType]
         found = [vars(each).get("__file__") for each in modules]
         self._sources = [each for each in found if isinstance(each, str)]
