@@ -17,11 +17,13 @@ enum {
     MAX_EARLY_FDS = 8 * RIGHTS_MAX,
 };
 
-/* Descriptors leave with the next bytes written, which may belong to an earlier frame. They keep
- * their order and never arrive late, so the reader hands them out as frames claim them. */
+/* Descriptors leave with the first byte of their frame, so however many are queued, the reader
+ * holds few. It takes them earlier too, as shims of 0.1.0 send them, and hands them out in order.
+ */
 struct queued_rights {
     STAILQ_ENTRY(queued_rights) entry;
     struct rights rights;
+    uint64_t offset; /* of their frame, among all the bytes of the output */
 };
 
 struct link {
@@ -41,6 +43,7 @@ struct link {
 
     struct event *writable;
     struct evbuffer *output;
+    uint64_t written_bytes;
     STAILQ_HEAD(, queued_rights) rights_queue;
     size_t rights_backlog;
 };
@@ -55,36 +58,38 @@ static void drop_queued_rights(struct link *link)
     free(queued);
 }
 
-static ssize_t write_some(struct link *link)
+/* Writes up to the next frame that has descriptors. Returns whether it got there. */
+static bool write_some(struct link *link)
 {
     struct evbuffer_iovec pieces[WRITE_PIECES];
     int count = MIN(evbuffer_peek(link->output, -1, NULL, pieces, WRITE_PIECES), WRITE_PIECES);
-    struct queued_rights *queued = STAILQ_FIRST(&link->rights_queue);
+    struct queued_rights *first = STAILQ_FIRST(&link->rights_queue);
+    struct queued_rights *due = first && first->offset == link->written_bytes ? first : NULL;
+    struct queued_rights *next = due ? STAILQ_NEXT(due, entry) : first;
+    size_t left = next ? (size_t)(next->offset - link->written_bytes) : SIZE_MAX;
 
-    /* Each set of descriptors needs a byte of its own to travel with. */
-    if (queued && STAILQ_NEXT(queued, entry)) {
-        count = 1;
-        pieces[0].iov_len = 1;
+    for (int i = 0; i < count; i++) {
+        pieces[i].iov_len = MIN(pieces[i].iov_len, left);
+        left -= pieces[i].iov_len;
     }
 
-    ssize_t written =
-        rights_send(link->socket, pieces, (size_t)count, queued ? &queued->rights : NULL);
-    if (written > 0 && queued)
+    ssize_t written = rights_send(link->socket, pieces, (size_t)count, due ? &due->rights : NULL);
+    if (written < 0 && errno == EAGAIN)
+        return false;
+
+    /* The reader reports a lost peer, after the frames that it left behind. */
+    size_t gone = written < 0 ? link_backlog(link) : (size_t)written;
+    evbuffer_drain(link->output, gone);
+    link->written_bytes += gone;
+    while ((first = STAILQ_FIRST(&link->rights_queue)) && first->offset < link->written_bytes)
         drop_queued_rights(link);
-    return written;
+    return first && first->offset == link->written_bytes;
 }
 
 void link_flush(struct link *link)
 {
-    if (link_backlog(link) == 0)
-        return;
-
-    ssize_t written = write_some(link);
-
-    /* The reader reports a lost peer, after the frames that it left behind. */
-    if (written < 0 && errno != EAGAIN)
-        written = (ssize_t)link_backlog(link);
-    evbuffer_drain(link->output, (size_t)MAX(written, 0));
+    while (link_backlog(link) > 0 && write_some(link))
+        continue;
     if (link_backlog(link) > 0)
         event_add(link->writable, NULL);
 }
@@ -112,6 +117,7 @@ void link_send(struct link *link, const struct frame *frame, struct rights *righ
         struct queued_rights *queued = alloc_zeroed(sizeof(*queued));
 
         queued->rights = *rights;
+        queued->offset = link->written_bytes + link_backlog(link);
         rights->count = 0;
         STAILQ_INSERT_TAIL(&link->rights_queue, queued, entry);
         link->rights_backlog++;
