@@ -24,6 +24,7 @@ tags:
   - {name: languages, externalDocs: {url: languages.md}}
   - {name: files, externalDocs: {url: files.md}}
   - {name: commands, externalDocs: {url: commands.md}}
+  - {name: previews, externalDocs: {url: previews.md}}
   - {name: operations, externalDocs: {url: operations.md}}
   - {name: forks, externalDocs: {url: forks.md}}
   - {name: snapshots, externalDocs: {url: sleep.md}}
@@ -482,6 +483,131 @@ paths:
           application/json:
             schema: {$ref: "#/components/schemas/Network"}
       responses: *networkResponses
+
+  /v1/sessions/{id}/ports:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: listPorts
+      tags: [previews]
+      summary: List the ports on which a session's servers listen
+      description: The kernels' ports and the proxy's are left out. This is not activity.
+      responses:
+        "200":
+          description: In ascending order. A session that has stopped has none.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [ports]
+                properties:
+                  ports:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [port]
+                      properties:
+                        port: &port {type: integer, minimum: 1, maximum: 65535}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/ports/{port}/{path}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - {name: port, in: path, required: true, schema: *port}
+      - name: path
+        in: path
+        required: true
+        description: The server's own path, which may be empty. It and the query pass as they are.
+        schema: {type: string}
+    get:
+      operationId: getPort
+      tags: [previews]
+      summary: Call a server in the jail, or open a WebSocket to it
+      description: Any other method but `CONNECT` works too.
+      responses: &portResponses
+        "200": &portResponse
+          description: >-
+            The server's answer, whatever its status. The gateway's own errors have the header
+            `Cellblock-Preview-Error`. A browser's navigation gets a 303 to a new link.
+          content:
+            "*/*": {}
+        default: *portResponse
+    post:
+      operationId: postPort
+      tags: [previews]
+      summary: Call a server in the jail
+      requestBody: &portRequest
+        content:
+          "*/*": {}
+      responses: *portResponses
+    put:
+      operationId: putPort
+      tags: [previews]
+      summary: Call a server in the jail
+      requestBody: *portRequest
+      responses: *portResponses
+    patch:
+      operationId: patchPort
+      tags: [previews]
+      summary: Call a server in the jail
+      requestBody: *portRequest
+      responses: *portResponses
+    delete:
+      operationId: deletePort
+      tags: [previews]
+      summary: Call a server in the jail
+      requestBody: *portRequest
+      responses: *portResponses
+
+  /v1/sessions/{id}/previews:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: createPreviewLink
+      tags: [previews]
+      summary: Make a link that opens one port for a time
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [port]
+              properties:
+                port: *port
+                expires_s: {type: integer, minimum: 1, maximum: 604800, default: 3600}
+                path:
+                  type: string
+                  pattern: ^/
+                  default: /
+                  description: The first page, with any query and fragment. Up to 4,096 bytes.
+      responses:
+        "201":
+          description: The link. Nothing need be listening yet.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [url, port, expires_at]
+                properties:
+                  url: {type: string}
+                  port: *port
+                  expires_at: {type: string, format: date-time}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: revokePreviewLinks
+      tags: [previews]
+      summary: Revoke all of a session's links, and cut the connections that they opened
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
 
   /v1/execute:
     post:

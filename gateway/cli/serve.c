@@ -10,8 +10,10 @@
 #include "gateway/cli/limit_flags.h"
 #include "gateway/cluster/cluster.h"
 #include "gateway/fronts/e2b/front.h"
+#include "gateway/fronts/e2b/traffic.h"
 #include "gateway/fronts/jupyter/front.h"
 #include "gateway/fronts/mcp/http.h"
+#include "gateway/fronts/preview/front.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/server/admin_routes.h"
 #include "gateway/server/runtime.h"
@@ -27,6 +29,8 @@ struct gateway {
     struct token token;
     struct router *router;
     struct registry *jupyter;
+    struct previews previews;
+    struct preview_front *preview_front;
     struct v1 *v1;
     struct e2b *e2b;
     struct mcp *mcp;
@@ -109,6 +113,18 @@ static void quit(void *context)
     drain_quit(gateway->operations->drain, gateway->runtime.config->cluster.move_on_quit_s);
 }
 
+static void open_previews(struct gateway *gateway)
+{
+    struct config *config = gateway->runtime.config;
+
+    gateway->previews = (struct previews){.loop = gateway->runtime.loop,
+                                          .manager = gateway->runtime.manager,
+                                          .access = &config->access,
+                                          .options = &config->previews};
+    config->v1.previews = &gateway->previews;
+    gateway->preview_front = preview_front_new(&gateway->previews, gateway->router);
+}
+
 static bool open_gateway(struct gateway *gateway, const struct config_sources *sources,
                          struct error *err)
 {
@@ -131,14 +147,16 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
                                          &config->access.keyring, gateway->router);
     if (!adopt_sessions(runtime, err))
         return false;
+    open_previews(gateway);
     gateway->v1 =
         v1_front_new(runtime->loop, runtime->manager, &config->v1, router_base(gateway->router));
     v1_add_routes(gateway->v1, gateway->router);
-    gateway->e2b =
-        e2b_front_new(runtime->loop, runtime->manager,
-                      (struct e2b_options){&config->access, &config->profiles,
-                                           config->default_kernel, config->v1.keepalive_s},
-                      gateway->router);
+    gateway->e2b = e2b_front_new(runtime->loop, runtime->manager,
+                                 (struct e2b_options){&config->access, &config->profiles,
+                                                      config->default_kernel,
+                                                      config->v1.keepalive_s, &gateway->previews},
+                                 gateway->router);
+    gateway->previews.gate = e2b_traffic_gate(gateway->e2b);
     gateway->mcp = mcp_front_new(
         runtime->loop, runtime->manager,
         &(struct mcp_options){.profiles = &config->profiles,
@@ -154,6 +172,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
     gateway->server = http_server_new(runtime->loop, &config->http, err);
     if (!gateway->server || !join_cluster(gateway, err))
         return false;
+    gateway->previews.server = gateway->server;
     gateway->operations = operations_front_new(runtime, sources, gateway->server, gateway->router);
     if (gateway->cluster)
         drain_set_mover(gateway->operations->drain, cluster_mover(gateway->cluster));
@@ -179,6 +198,7 @@ static void close_gateway(struct gateway *gateway)
     mcp_front_free(gateway->mcp);
     http_server_free(gateway->server);
     cluster_free(gateway->cluster);
+    preview_front_free(gateway->preview_front);
     e2b_front_free(gateway->e2b);
     v1_front_free(gateway->v1);
     jupyter_front_free(gateway->jupyter);

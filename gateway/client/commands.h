@@ -7,6 +7,7 @@ int client_run(const char *program, int argc, char **argv);
 int client_exec(const char *program, int argc, char **argv);
 int client_shell(const char *program, int argc, char **argv);
 int client_cp(const char *program, int argc, char **argv);
+int client_preview(const char *program, int argc, char **argv);
 int client_ps(const char *program, int argc, char **argv);
 int client_stop(const char *program, int argc, char **argv);
 int client_rm(const char *program, int argc, char **argv);

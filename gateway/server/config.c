@@ -31,6 +31,7 @@ static const char *const keys[] = {
     "cull_connected",
     "default_kernel",
     "disk_reserve_mb",
+    "e2b_public_traffic",
     "keep_sessions",
     "keepalive_s",
     "linger_s",
@@ -54,6 +55,7 @@ static const char *const keys[] = {
     "peer_timeout_s",
     "peers",
     "ping_interval_s",
+    "preview_domain",
     "profiles",
     "replay_s",
     "request_timeout_s",
@@ -276,6 +278,7 @@ static bool read_sections(struct config *config, const char *base, struct error 
     return json_field_only(config->json, keys, err) && read_logging(config, err) &&
            read_http(config, err) && read_access(config, err) && read_manager(config, err) &&
            read_jupyter(config, err) && read_v1(config, err) &&
+           preview_options_read(&config->previews, config->json, err) &&
            cluster_options_read(&config->cluster, config->json, err) &&
            config_audit_read(config, base, err) &&
            json_field_object(config->json, "profiles", &profiles, err) &&

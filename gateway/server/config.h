@@ -4,6 +4,7 @@
 #include "gateway/server/access.h"
 #include "gateway/server/cluster_options.h"
 #include "gateway/server/front_options.h"
+#include "gateway/server/preview_options.h"
 #include "protocol/base/log.h"
 #include "sessions/session/public.h"
 #include "sessions/store/public.h"
@@ -29,6 +30,7 @@ struct config {
     struct audit_options audit; /* with no key, and no path if there is to be no audit log */
     char *audit_path;
     struct v1_options v1;
+    struct preview_options previews;
     struct cluster_options cluster;
 };
 

@@ -17,4 +17,5 @@ struct v1_options {
     const char *default_kernel; /* may be NULL */
     double keepalive_s;         /* the longest silence within an answer */
     bool is_anonymous;          /* so its admin has shown no token */
+    struct previews *previews;  /* NULL unless browsers can reach this gateway */
 };

@@ -13,6 +13,7 @@
 #include "sessions/session/ops/clone.h"          /* starting from a repository */
 #include "sessions/session/ops/input_files.h"    /* files that come with the request */
 #include "sessions/session/ops/pending.h"        /* an operation under way */
+#include "sessions/session/ops/ports.h"          /* the servers in its jail */
 #include "sessions/session/ops/provide.h"        /* packages, before a creation */
 #include "sessions/session/ops/review.h"         /* the changes in cow mounts */
 #include "sessions/session/ops/shell.h"          /* sessions without a kernel */

@@ -58,8 +58,9 @@ static void on_forked(const struct outcome *outcome, void *context)
         struct lease *lease = lease_new(forks->e2b, outcome->session, &forks->terms);
 
         lease_renew(lease, forks->terms.timeout_s);
-        json_array_append_new(forks->results, json_pack("{so sO}", "sandbox", sandbox_model(lease),
-                                                        "notCarried", outcome->not_carried));
+        json_array_append_new(forks->results,
+                              json_pack("{so sO}", "sandbox", sandbox_model(lease, forks->request),
+                                        "notCarried", outcome->not_carried));
     }
     while (json_array_size(forks->results) < forks->count) {
         if (begin_fork(forks, &err))

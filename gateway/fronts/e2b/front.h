@@ -15,6 +15,7 @@ struct e2b_options {
     const struct profiles *profiles;
     const char *default_kernel; /* may be NULL */
     double keepalive_s;         /* the longest silence within an answer */
+    const struct previews *previews;
 };
 
 struct e2b {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "gateway/fronts/common/previews.h"
 #include "gateway/fronts/e2b/watch.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
@@ -14,7 +15,7 @@
 #define SETTING "e2b"
 #define SHELVED_REASON "it was paused as a sandbox, without its memory"
 #define PAUSED_REASON "it was paused as a sandbox"
-#define SETTING_FORMAT "{ss ss ss sI si sb si sb so}"
+#define SETTING_FIELDS "ss ss ss sI si sb si sb so"
 
 enum {
 
@@ -45,10 +46,11 @@ void lease_save(const struct lease *lease)
     const struct session *session = manager_find_session(lease->e2b->manager, lease->id.text);
     if (!lease_look_up(lease, &found, &err) ||
         !keep(lease->e2b->store, session ? session_record(session) : found.record,
-              json_pack(SETTING_FORMAT, "id", lease->id.text, "template", lease->terms.template,
-                        "token", lease->token, "ends_us", (json_int_t)lease->ends_us, "ending",
-                        lease->terms.ending, "resumes_itself", lease->terms.resumes_itself, "state",
-                        lease->state, "lost_memory", lease->lost_memory, "notes",
+              json_pack("{sb " SETTING_FIELDS "}", "is_public", lease->terms.is_public, "id",
+                        lease->id.text, "template", lease->terms.template, "token", lease->token,
+                        "ends_us", (json_int_t)lease->ends_us, "ending", lease->terms.ending,
+                        "resumes_itself", lease->terms.resumes_itself, "state", lease->state,
+                        "lost_memory", lease->lost_memory, "notes",
                         json_pack("{sO* sO*}", "contexts", if_small(lease->contexts), "processes",
                                   if_small(lease->processes))),
               &err))
@@ -290,6 +292,11 @@ bool lease_resumes_itself(const struct lease *lease)
     return lease->terms.resumes_itself || lease->state == LEASE_ASLEEP;
 }
 
+bool lease_is_public(const struct lease *lease)
+{
+    return lease->terms.is_public && lease->e2b->options.previews->options->e2b_may_be_public;
+}
+
 bool lease_can_sleep(const struct lease *lease)
 {
     return session_would_sleep_whole(lease_session(lease));
@@ -403,12 +410,13 @@ static void restore(struct e2b *e2b, const struct record *record)
     json_int_t ends_us;
     json_t *notes;
     int ending, resumes_itself, state, lost_memory;
+    int is_public = false; /* for one that is older than previews */
     struct session *session = ops_running(e2b->manager, record->id.text);
 
-    if (json_unpack(json_object_get(record->settings, SETTING), SETTING_FORMAT, "id", &id,
-                    "template", &template, "token", &token, "ends_us", &ends_us, "ending", &ending,
-                    "resumes_itself", &resumes_itself, "state", &state, "lost_memory", &lost_memory,
-                    "notes", &notes) < 0 ||
+    if (json_unpack(json_object_get(record->settings, SETTING), "{s?b " SETTING_FIELDS "}",
+                    "is_public", &is_public, "id", &id, "template", &template, "token", &token,
+                    "ends_us", &ends_us, "ending", &ending, "resumes_itself", &resumes_itself,
+                    "state", &state, "lost_memory", &lost_memory, "notes", &notes) < 0 ||
         strcmp(id, record->id.text) != 0 ||
         (!session && state == LEASE_RUNNING && !saved_manifest(record)) ||
         !keyring_find_by_name(&e2b->options.access->keyring, record->owner))
@@ -417,7 +425,8 @@ static void restore(struct e2b *e2b, const struct record *record)
     struct lease *lease = add(e2b, record);
     lease->terms = (struct lease_terms){.timeout_s = LEASE_DEFAULT_TIMEOUT_S,
                                         .ending = (enum lease_ending)ending,
-                                        .resumes_itself = resumes_itself};
+                                        .resumes_itself = resumes_itself,
+                                        .is_public = is_public};
     snprintf(lease->terms.template, sizeof(lease->terms.template), "%s", template);
     snprintf(lease->token, sizeof(lease->token), "%s", token);
     lease->ends_us = ends_us;

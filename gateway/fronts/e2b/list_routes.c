@@ -133,7 +133,7 @@ static bool list_sandboxes(const struct call *call, struct error *err)
             http_response_header(call->request, "X-Next-Token", token);
             break;
         }
-        json_array_append_new(page, sandbox_info(lease, found.record));
+        json_array_append_new(page, sandbox_info(lease, found.record, call->request));
         last_key = lease->key;
     }
     http_respond_json(call->request, 200, page);

@@ -42,7 +42,7 @@ static void answer_running(struct http_request *request, struct lease *lease, do
 {
     if (clock_wall_us() + (int64_t)(timeout_s * 1e6) > lease->ends_us)
         lease_renew(lease, timeout_s);
-    http_respond_json(request, 200, sandbox_model(lease));
+    http_respond_json(request, 200, sandbox_model(lease, request));
 }
 
 static bool answer_resumed(const struct call *call, const struct outcome *outcome,
@@ -70,7 +70,7 @@ static bool resume(const struct call *call, struct lease *lease, double timeout_
     if (!lease_resume(lease, call->caller, err))
         return false;
     if (!starts_afresh) {
-        http_respond_json(call->request, 200, sandbox_model(lease));
+        http_respond_json(call->request, 200, sandbox_model(lease, call->request));
         return true;
     }
     lease_renew(lease, LEASE_DEFAULT_TIMEOUT_S);

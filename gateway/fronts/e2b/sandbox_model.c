@@ -2,26 +2,27 @@
 
 #include <math.h>
 
+#include "gateway/fronts/common/preview_address.h"
 #include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 
 /* The SDKs offer what a version has. The next ones add metadata to files and to their events. */
 #define ENVD_VERSION "0.5.7"
 
-/* An SDK that is not told E2B_SANDBOX_URL sends code to a host under this. None can exist. */
-#define DOMAIN "cellblock.invalid"
-
-static json_t *identity(const struct lease *lease)
+static json_t *identity(const struct lease *lease, const struct http_request *request)
 {
+    AUTO_FREE char *domain = preview_domain(lease->e2b->options.previews, request);
+
     return json_pack("{ss ss ss ss ss}", "sandboxID", lease->id.text, "templateID",
                      lease->terms.template, "clientID", "cellblock", "envdVersion", ENVD_VERSION,
-                     "domain", DOMAIN);
+                     "domain", domain);
 }
 
-json_t *sandbox_model(const struct lease *lease)
+json_t *sandbox_model(const struct lease *lease, const struct http_request *request)
 {
-    json_t *model = identity(lease);
+    json_t *model = identity(lease, request);
 
     json_object_set_new(model, "envdAccessToken", json_string(lease->token));
     json_object_set_new(model, "trafficAccessToken", json_string(lease->token));
@@ -37,9 +38,10 @@ static json_t *allowed_hosts(const struct lease *lease, const struct record *rec
     return json_incref(json_object_get(network, "allow")) ?: json_array();
 }
 
-json_t *sandbox_info(const struct lease *lease, const struct record *record)
+json_t *sandbox_info(const struct lease *lease, const struct record *record,
+                     const struct http_request *request)
 {
-    json_t *info = identity(lease);
+    json_t *info = identity(lease, request);
     json_t *metadata = json_object_get(record->settings, "metadata");
     json_t *hosts = allowed_hosts(lease, record);
     struct limits limits = {0};
@@ -47,15 +49,16 @@ json_t *sandbox_info(const struct lease *lease, const struct record *record)
     limits_read(&limits, json_object_get(record->settings, "limits"), &(struct error){0});
     json_object_update_new(
         info,
-        json_pack("{ss ss ss si sI sI so sb s{so s[s]} s{ss sb}}", "state",
+        json_pack("{ss ss ss si sI sI so sb s{so s[s] sb} s{ss sb}}", "state",
                   lease_is_paused(lease) ? "paused" : "running", "startedAt",
                   clock_format(record->created_us).text, "endAt", clock_format(lease->ends_us).text,
                   "cpuCount", (int)ceil(limits.cpus), "memoryMB", (json_int_t)limits.memory_mb,
                   "diskSizeMB", (json_int_t)limits.disk_mb, "metadata",
                   metadata ? json_incref(metadata) : json_object(), "allowInternetAccess",
                   json_array_size(hosts) > 0, "network", "allowOut", hosts, "denyOut", "0.0.0.0/0",
-                  "lifecycle", "onTimeout", lease->terms.ending == LEASE_KILLS ? "kill" : "pause",
-                  "autoResume", lease->terms.resumes_itself));
+                  "allowPublicTraffic", lease_is_public(lease), "lifecycle", "onTimeout",
+                  lease->terms.ending == LEASE_KILLS ? "kill" : "pause", "autoResume",
+                  lease->terms.resumes_itself));
     return info;
 }
 
@@ -73,6 +76,6 @@ bool sandbox_answer_ready(const struct call *call, const struct session *session
     if (!lease || lease_is_paused(lease))
         return error_set(err, ERROR_CONFLICT, "the sandbox ended as it started");
     lease_renew(lease, lease->terms.timeout_s);
-    http_respond_json(call->request, status, sandbox_model(lease));
+    http_respond_json(call->request, status, sandbox_model(lease, call->request));
     return true;
 }

@@ -3,10 +3,11 @@
 #include "gateway/fronts/e2b/lease.h"
 
 /* What a client needs in order to use a sandbox, its token included. */
-json_t *sandbox_model(const struct lease *lease);
+json_t *sandbox_model(const struct lease *lease, const struct http_request *request);
 
 /* What getInfo and list show. `record` is its session's. */
-json_t *sandbox_info(const struct lease *lease, const struct record *record);
+json_t *sandbox_info(const struct lease *lease, const struct record *record,
+                     const struct http_request *request);
 
 /* Leaves `*timeout_s` alone if the body has no "timeout". */
 bool sandbox_read_timeout(const json_t *body, double *timeout_s, struct error *err);

@@ -52,14 +52,17 @@ static bool read_terms(const json_t *body, struct lease_terms *terms, struct err
 {
     const char *template = DEFAULT_TEMPLATE;
     json_t *resumption = NULL;
+    json_t *network = NULL;
     bool pauses = false;
     bool keeps_memory = true;
 
-    *terms = (struct lease_terms){.timeout_s = LEASE_DEFAULT_TIMEOUT_S};
+    *terms = (struct lease_terms){.timeout_s = LEASE_DEFAULT_TIMEOUT_S, .is_public = true};
     if (!json_field_string(body, "templateID", &template, err) ||
         !sandbox_read_timeout(body, &terms->timeout_s, err) ||
         !json_field_bool(body, "autoPause", &pauses, err) ||
         !json_field_bool(body, "autoPauseMemory", &keeps_memory, err) ||
+        !json_field_object(body, "network", &network, err) ||
+        !json_field_bool(network, "allowPublicTraffic", &terms->is_public, err) ||
         !json_field_object(body, "autoResume", &resumption, err) ||
         !json_field_bool(resumption, "enabled", &terms->resumes_itself, err))
         return false;
@@ -160,7 +163,7 @@ static bool answer_repeated(const struct call *call, const struct record *earlie
 
     if (!lease)
         return error_set(err, ERROR_CONFLICT, "the sandbox of this Idempotency-Key has ended");
-    http_respond_json(call->request, 201, sandbox_model(lease));
+    http_respond_json(call->request, 201, sandbox_model(lease, call->request));
     return true;
 }
 
@@ -211,7 +214,7 @@ static bool describe_sandbox(const struct call *call, struct error *err)
 
     if (!lease || !lease_look_up(lease, &found, err))
         return false;
-    http_respond_json(call->request, 200, sandbox_info(lease, found.record));
+    http_respond_json(call->request, 200, sandbox_info(lease, found.record, call->request));
     return true;
 }
 

@@ -8,6 +8,8 @@ void v1_add_routes(struct v1 *v1, struct router *router)
     router_add(router, v1_fork_routes, v1);
     router_add(router, v1_snapshot_routes, v1);
     router_add(router, v1_network_routes, v1);
+    if (v1->options->previews)
+        router_add(router, v1_port_routes, v1);
     router_add(router, v1_file_routes, v1);
     router_add(router, v1_change_routes, v1);
     router_add(router, v1_notebook_routes, v1);

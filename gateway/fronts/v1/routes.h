@@ -16,6 +16,7 @@ extern const struct route v1_change_routes[];
 extern const struct route v1_notebook_routes[];
 extern const struct route v1_workspace_routes[];
 extern const struct route v1_network_routes[];
+extern const struct route v1_port_routes[];
 extern const struct route v1_introspection_routes[];
 extern const struct route v1_execute_routes[];
 extern const struct route v1_once_routes[];

@@ -12,7 +12,6 @@ run({
     assert.deepEqual([info.state, info.templateId], ["running", "code-interpreter-v1"]);
     assert.deepEqual([info.metadata, info.memoryMB], [metadata, 2048]);
     assert.equal((await second.getInfo()).memoryMB, 700);
-    assert.match(first.getHost(80), /\.invalid$/);
 
     const query = { metadata: { suite: "lifecycle" } };
     assert.deepEqual(await ids({ query }), [second.sandboxId, first.sandboxId]);

@@ -19,6 +19,7 @@ SCENARIOS = {
     "code": ["running", "contexts", "formats", "charts"],
     "files": ["transfers", "names", "signedUrls", "watching"],
     "commands": ["foreground", "background", "terminal"],
+    "ports": ["hosts"],
 }
 
 

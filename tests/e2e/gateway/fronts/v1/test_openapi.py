@@ -7,9 +7,9 @@ from email.message import Message
 import pytest
 
 from support import ROOT
-from support.openapi import Exchange, document, operations, resolve
+from support.openapi import METHODS, Exchange, document, operations, resolve
 
-ROUTE = re.compile(r'\{\s*"([A-Z]+)",\s*"(/v1/[^"]*)"')
+ROUTE = re.compile(r'\{\s*"([A-Z*]+)",\s*"(/v1/[^"]*)"')
 SESSION = "/v1/sessions/0"
 PAGE = {"sessions": [], "next": None}
 
@@ -30,7 +30,11 @@ def exchange(method, target, status, content_type="application/json"):
 
 def test_the_document_has_the_routes_of_the_source_and_no_others():
     source = "".join(file.read_text() for file in (ROOT / "gateway").rglob("*.c"))
-    routes = {(method, path.replace("...}", "}")) for method, path in ROUTE.findall(source)}
+    routes = {
+        (method.upper(), path.replace("...}", "}"))
+        for given, path in ROUTE.findall(source)
+        for method in (METHODS if given == "*" else [given])
+    }
     assert routes == set(operations())
 
 
