@@ -76,6 +76,9 @@ def _reroute(app: Any) -> None:
     publisher.output = output.Output(app.session, publisher.socket, loop, publisher.thread)
     publisher.send_multipart = lambda frames, *_, **__: publisher.output.send(list(frames))
     app.session.check_pid = False  # a forked child's messages have a way out
+    if unused := getattr(publisher, "_pipe_in", None):  # ipykernel's own, a port on the loopback
+        loop.call_soon_threadsafe(unused.close)
+        publisher._pipe_port = 0
 
 
 def _can_order(app: Any) -> bool:

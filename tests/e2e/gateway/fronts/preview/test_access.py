@@ -8,6 +8,7 @@ import pytest
 import websocket
 
 from support import wait_for
+from support.cli import Cli
 from support.http import Http
 from support.previews import Visitor, start_app
 from support.v1 import Session
@@ -67,6 +68,17 @@ def test_a_link_is_made_from_what_was_asked_for(app):
     log = app.gateway.state_dir / "audit.log"
     wait_for(lambda: link["expires_at"] in log.read_text())
     assert parse_qs(url.query)["cellblock_preview"][0] not in log.read_text() + app.gateway.log
+
+
+def test_the_command_prints_and_revokes_links(app, scratch):
+    cli = Cli(scratch, app.gateway)
+    every = cli("preview", app.id[:8]).stdout.splitlines()
+    assert [link.partition("-")[0] for link in every[:2]] == ["http://8000", "http://8001"]
+    url = urlsplit(cli("preview", app.id, "8001", "--expires", "600").stdout.strip())
+    visit = Visitor(app.gateway, {"Host": url.netloc}, query=url.query)
+    assert 0 < int(visit().headers["Set-Cookie"].split("Max-Age=")[1].split(";")[0]) <= 602
+    cli("preview", "--revoke", app.id)
+    visit().expect(401)
 
 
 def test_a_browser_trades_the_link_for_a_cookie_that_other_pages_cannot_use(app):
@@ -215,13 +227,15 @@ def test_a_hostile_page_in_a_real_browser(app, node, browser):
     assert app.gateway.token not in seen and "cellblock_preview" not in seen
 
 
-def test_another_domain_and_no_token(serve):
+def test_another_domain_no_token_and_a_cold_kernel(serve):
     config = {
         "preview_domain": "https://Preview.invalid",
         "allow_anonymous": True,
+        "profiles": {"default": {"warm": False}},  # a whole ipykernel opens a port more
     }
     session = Session.create(serve(config=config))
     session.value(start_app(8000))
+    wait_for(lambda: session.get("/ports").json == {"ports": [{"port": 8000}]})
     link = session.post("/previews", {"port": 8000}).json["url"]
     assert link.startswith(f"https://8000-{session.id}.preview.invalid/?")
     visit = Visitor.by_link(session, 8000)
@@ -231,3 +245,10 @@ def test_another_domain_and_no_token(serve):
     assert dict(visit().json["headers"])["X-Forwarded-Proto"] == "https"
     visit(headers={"Origin": "https://a.invalid"}).expect(403)
     assert visit(headers={"Host": f"8000-{session.id}.localhost"}).json["reason"] == "bad_host"
+
+
+def test_a_domain_must_be_one(scratch):
+    for domain in ("", "127.0.0.1", "*.a.invalid", "a.invalid:0", "https://a.invalid/path"):
+        config = scratch.write("config.json", json.dumps({"preview_domain": domain}))
+        refusal = scratch.run(scratch.cellblock, "doctor", "--config", config, status=1)
+        assert '"preview_domain" must be a domain name' in refusal.log
