@@ -10,6 +10,7 @@ include packaging/make/threads.mk
 include packaging/make/xeus.mk
 include packaging/make/saved_state.mk
 -include packaging/make/tasks.mk
+-include packaging/make/previews.mk
 include packaging/make/console.mk
 include packaging/make/install.mk
 

@@ -18,6 +18,7 @@ static const struct command {
     {"exec", "Run a piece of code in a jail", command_client},
     {"shell", "Open a shell in a jail, or in a server's session", command_client},
     {"cp", "Copy files and folders to or from a server", command_client},
+    {"preview", "Print a link to a port of a server's session", command_client},
     {"ps", "List a server's sessions", command_client},
     {"stop", "Stop a server's sessions, and keep their files", command_client},
     {"rm", "Delete a server's sessions, with their files", command_client},

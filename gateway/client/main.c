@@ -18,9 +18,10 @@ static const struct command {
     const char *name;
     int (*run)(const char *program, int argc, char **argv);
 } commands[] = {
-    {"run", client_run},     {"exec", client_exec}, {"ps", client_ps},
-    {"stop", client_stop},   {"rm", client_rm},     {"diff", client_diff},
-    {"apply", client_apply}, {"cp", client_cp},     {"shell", client_shell},
+    {"run", client_run},         {"exec", client_exec}, {"ps", client_ps},
+    {"stop", client_stop},       {"rm", client_rm},     {"diff", client_diff},
+    {"apply", client_apply},     {"cp", client_cp},     {"shell", client_shell},
+    {"preview", client_preview},
 };
 
 /* Or a socket would take the number of one that is closed, and be sent a kernel's output. */

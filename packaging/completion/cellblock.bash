@@ -27,7 +27,7 @@ _cellblock() {
         words=$(grep -oE -e '--[a-z-]+' <<<"$flags")
     elif [[ $takes == ID || (-z $takes && $command == stop) ]]; then
         words=$(timeout 2 "$program" ps --quiet 2>/dev/null | grep -xE '[0-9a-z-]+')
-    elif [[ -z $takes && $command =~ ^(rm|diff|apply|shell)$ ]]; then
+    elif [[ -z $takes && $command =~ ^(rm|diff|apply|shell|preview)$ ]]; then
         words=$(timeout 2 "$program" ps --all --quiet 2>/dev/null | grep -xE '[0-9a-z-]+')
     fi
     mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")

@@ -116,7 +116,9 @@ def v1_blocks(page):
     return [block for block in blocks if re.search(r"^v1 ", block, re.MULTILINE)]
 
 
-@pytest.mark.parametrize("page", ["api", "commands", "files", "languages", "notebooks", "sleep"])
+@pytest.mark.parametrize(
+    "page", ["api", "commands", "files", "languages", "notebooks", "previews", "sleep"]
+)
 def test_a_pages_requests_succeed_and_print_what_its_comments_say(scratch, serve, page):
     require(shutil.which("curl") and shutil.which("jq"), "curl and jq")
     env = {}

@@ -10,7 +10,7 @@ NOWHERE = "unix:absent.sock"
 
 
 @pytest.mark.parametrize(
-    "command", ["run", "exec", "ps", "stop", "rm", "diff", "apply", "cp", "shell"]
+    "command", ["run", "exec", "ps", "stop", "rm", "diff", "apply", "cp", "shell", "preview"]
 )
 def test_every_flag_is_in_the_manual(cli, command):
     text = cli(command, "--help").stdout
@@ -38,6 +38,8 @@ def test_every_flag_is_in_the_manual(cli, command):
         ("exec -c 1 --env UNSET", "UNSET is not set"),
         (f"exec -c 1 --url {NOWHERE} -s 1 --profile strict", "rules out --session"),
         ("cp a b", "SESSION:PATH"),
+        ("preview 7f3a http", "whole numbers"),
+        ("preview --revoke 7f3a 80", "only a session"),
         ("shell 7f3a ls", "the command after --"),
         (f"stop --url {NOWHERE}", "or --all"),
         (f"stop --url {NOWHERE} --all 1", "or --all"),
