@@ -117,6 +117,72 @@ paths:
                   silent_nodes: {$ref: "#/components/schemas/SilentNodes"}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/overview:
+    get:
+      operationId: listSummaries
+      tags: [sessions]
+      summary: List sessions in brief, oldest first
+      description: It is for polling, and costs a small part of what `/v1/sessions` does.
+      parameters:
+        - {name: state, in: query, schema: {enum: [running, stopped, all], default: all}}
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: A page. The members are as in a session.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [sessions, next]
+                properties:
+                  sessions:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required:
+                        [id, name, state, owner, kernel, profile, workspace, forked_from, limits,
+                         usage, created_at, last_activity_at]
+                      properties:
+                        id: {$ref: "#/components/schemas/Id"}
+                        name:
+                          description: The start of `metadata.name`, or else an MCP client's name.
+                          type: [string, "null"]
+                        state: {enum: [starting, idle, busy, paused, dead, stopped]}
+                        owner: {type: string}
+                        kernel: {type: [string, "null"]}
+                        profile: {$ref: "#/components/schemas/ProfileName"}
+                        workspace: {type: [string, "null"]}
+                        forked_from: {type: [string, "null"]}
+                        limits: {type: object, description: "`memory_mb`, `cpus` and `disk_mb`."}
+                        usage: {type: [object, "null"]}
+                        created_at: {$ref: "#/components/schemas/Time"}
+                        last_activity_at: {$ref: "#/components/schemas/Time"}
+                  next: {$ref: "#/components/schemas/Next"}
+                  silent_nodes: {$ref: "#/components/schemas/SilentNodes"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/overview/stopped:
+    get:
+      operationId: countStopped
+      tags: [sessions]
+      summary: Say whether the stopped sessions are worth listing again
+      responses:
+        "200":
+          description: Of those that the token may see.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [count, stamp]
+                properties:
+                  count: {type: integer, minimum: 0}
+                  stamp: {type: integer, description: "It changes when one stops, wakes or goes."}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/sessions/{id}:
     parameters:
       - $ref: "#/components/parameters/id"
@@ -484,6 +550,41 @@ paths:
             schema: {$ref: "#/components/schemas/Network"}
       responses: *networkResponses
 
+  /v1/sessions/{id}/network/refused:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: listRefusals
+      tags: [sessions]
+      summary: List the connections that the session's proxy has refused, the latest first
+      description: >-
+        A session keeps 100 hosts and ports, running or stopped. Refusals past 50 in 10 s are left
+        out, as in the audit log.
+      responses:
+        "200":
+          description: One entry for each host and port.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [refused]
+                properties:
+                  refused:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [host, port, reason, count, last_at]
+                      properties:
+                        host: {type: string, description: Empty for a malformed request.}
+                        port: {type: integer}
+                        reason: {type: string, description: What the client was last told.}
+                        count: {type: integer, minimum: 1}
+                        last_at: {$ref: "#/components/schemas/Time"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/sessions/{id}/ports:
     parameters:
       - $ref: "#/components/parameters/id"
@@ -761,6 +862,44 @@ paths:
                 properties:
                   executions: {type: array, items: {$ref: "#/components/schemas/Execution"}}
                   next: {$ref: "#/components/schemas/Next"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/timeline:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: getTimeline
+      tags: [executions]
+      summary: List the latest executions in brief, newest first
+      description: A watcher polls it, and reads those that are new or have changed.
+      parameters:
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: The executions of every client.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [executions]
+                properties:
+                  executions:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [id, status, last_event, named_displays]
+                      properties:
+                        id: {$ref: "#/components/schemas/Id"}
+                        status: {$ref: "#/components/schemas/ExecutionStatus"}
+                        last_event: {type: integer, description: It rises with each output.}
+                        named_displays:
+                          description: >-
+                            Whether it shows or updates a display that has an id. One such
+                            execution may change the outputs of another.
+                          type: boolean
         "404": {$ref: "#/components/responses/NotFound"}
         default: {$ref: "#/components/responses/Problem"}
 
@@ -1653,6 +1792,66 @@ paths:
           description: A WebSocket that carries the terminal's bytes both ways.
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sign-in:
+    get:
+      operationId: getCaller
+      tags: [operations]
+      summary: Say who is calling
+      responses:
+        "200":
+          description: The caller's token.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [name, admin, anonymous]
+                properties:
+                  name: {type: string}
+                  admin: {type: boolean}
+                  anonymous: {type: boolean, description: Whether the gateway asks for no token.}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: signIn
+      tags: [operations]
+      summary: Trade a token, or the code of the printed link, for a browser's cookie and key
+      externalDocs: {url: console.md}
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                token: {type: string}
+                code: {type: string}
+      responses:
+        "200":
+          description: For 14 days the two together stand for the token.
+          headers:
+            Set-Cookie: {required: true, schema: {type: string}}
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [key]
+                properties:
+                  key:
+                    description: Send it as `Cellblock-Console-Key`, or as `?console_key=`.
+                    type: string
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: signOut
+      tags: [operations]
+      summary: Have the browser drop its cookie
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/drain:

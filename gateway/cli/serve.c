@@ -9,6 +9,7 @@
 #include "gateway/cli/commands.h"
 #include "gateway/cli/limit_flags.h"
 #include "gateway/cluster/cluster.h"
+#include "gateway/fronts/console/front.h"
 #include "gateway/fronts/e2b/front.h"
 #include "gateway/fronts/e2b/traffic.h"
 #include "gateway/fronts/jupyter/front.h"
@@ -34,6 +35,7 @@ struct gateway {
     struct v1 *v1;
     struct e2b *e2b;
     struct mcp *mcp;
+    struct console *console;
     struct operations *operations;
     struct http_server *server;
     struct cluster *cluster;
@@ -164,6 +166,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
                               .default_kernel = config->default_kernel,
                               .keepalive_s = config->v1.keepalive_s});
     mcp_http_add_routes(gateway->mcp, gateway->router);
+    gateway->console = console_front_new(&config->access, gateway->router);
 
     config->http.on_request = router_dispatch;
     config->http.context = gateway->router;
@@ -199,6 +202,7 @@ static void close_gateway(struct gateway *gateway)
     http_server_free(gateway->server);
     cluster_free(gateway->cluster);
     preview_front_free(gateway->preview_front);
+    console_front_free(gateway->console);
     e2b_front_free(gateway->e2b);
     v1_front_free(gateway->v1);
     jupyter_front_free(gateway->jupyter);

@@ -229,6 +229,16 @@ static const char *const steps[] = {
     "CREATE INDEX aliases_by_session ON aliases (session);"
     "CREATE INDEX aliases_listed ON aliases (is_listed) WHERE is_listed;"
 
+    /* See refusals.h. */
+    "CREATE TABLE refusals ("
+    "  session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,"
+    "  host TEXT NOT NULL,"
+    "  port INTEGER NOT NULL,"
+    "  reason TEXT NOT NULL,"
+    "  count INTEGER NOT NULL,"
+    "  last INTEGER NOT NULL);"
+    "CREATE INDEX refusals_by_session ON refusals (session);"
+
     /* See move_log.h. */
     "ALTER TABLE sessions ADD COLUMN move TEXT;"
     "CREATE INDEX sessions_moving ON sessions (move) WHERE move NOTNULL;"

@@ -33,6 +33,7 @@ static const char *const export_steps[] = {
     COPY("commands", "session " OWN),
     COPY("command_output", "session " OWN),
     COPY("aliases", "session " OWN),
+    COPY("refusals", "session " OWN),
 
     "CREATE TEMP TABLE shown AS SELECT execution, session, max(shared_until) AS until, 0 AS size"
     "  FROM main.cells JOIN main.notebooks ON notebooks.key = notebook WHERE shared_until NOTNULL"
@@ -77,6 +78,7 @@ static const struct table {
     {"commands", "rowid", NULL},
     {"command_output", "rowid", NULL},
     {"aliases", "rowid", NULL},
+    {"refusals", "rowid", NULL},
 };
 
 struct new_keys {

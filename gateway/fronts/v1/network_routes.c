@@ -30,7 +30,20 @@ static bool put_network(const struct call *call, struct error *err)
                                    (struct later){.answer = answer_applied});
 }
 
+static bool get_refusals(const struct call *call, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    AUTO_FOUND struct found found = {0};
+    json_t *refused =
+        v1_find(call, &found, err) ? refusals_list(v1->store, found.record->key, err) : NULL;
+
+    if (refused)
+        http_respond_json(call->request, 200, json_pack("{so}", "refused", refused));
+    return refused != NULL;
+}
+
 const struct route v1_network_routes[] = {
+    {"GET", "/v1/sessions/{id}/network/refused", 0, get_refusals, &by_id},
     {"GET", "/v1/sessions/{id}/network", 0, get_network, &by_id},
     {"PUT", "/v1/sessions/{id}/network", ROUTE_JSON, put_network, &by_id},
     {0},

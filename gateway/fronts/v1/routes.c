@@ -4,6 +4,7 @@ void v1_add_routes(struct v1 *v1, struct router *router)
 {
     router_add(router, v1_command_routes, v1);
     router_add(router, v1_session_routes, v1);
+    router_add(router, v1_overview_routes, v1);
     router_add(router, v1_limit_routes, v1);
     router_add(router, v1_fork_routes, v1);
     router_add(router, v1_snapshot_routes, v1);

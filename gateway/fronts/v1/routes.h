@@ -8,6 +8,7 @@ void v1_add_routes(struct v1 *v1, struct router *router);
 
 extern const struct route v1_command_routes[];
 extern const struct route v1_session_routes[];
+extern const struct route v1_overview_routes[];
 extern const struct route v1_limit_routes[];
 extern const struct route v1_fork_routes[];
 extern const struct route v1_snapshot_routes[];

@@ -19,7 +19,7 @@ static json_t *kernel_model(struct kernel *kernel)
         death ? json_pack("{ss ss}", "reason", death->reason, "message", death->text) : NULL);
 }
 
-static const char *state_of(const struct session *session)
+const char *v1_session_state(const struct session *session)
 {
     const struct kernel *first = session_kernel_at(session, 0);
     const char *state = first ? kernel_state(first) : "idle";
@@ -47,7 +47,7 @@ static json_t *live_members(const struct session *session)
 
     for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++)
         json_array_append_new(kernels, kernel_model(kernel));
-    return json_pack("{ss ss? so so so so}", "state", state_of(session), "kernel_id",
+    return json_pack("{ss ss? so so so so}", "state", v1_session_state(session), "kernel_id",
                      first ? kernel_id(first) : NULL, "kernels", kernels, "usage",
                      session_usage(session), "enforcement", session_enforcement(session), "network",
                      session_network(session));
@@ -90,6 +90,18 @@ json_t *v1_session_model(const struct record *record, const struct session *sess
     if (session)
         json_object_update_new(model, live_members(session));
     return model;
+}
+
+bool v1_read_session_filter(const struct call *call, struct record_filter *filter,
+                            struct error *err)
+{
+    const char *state = http_request_query(call->request, "state") ?: "all";
+
+    *filter = (struct record_filter){.owner = call->caller->is_admin ? NULL : call->caller->name,
+                                     .only_running = strcmp(state, "running") == 0,
+                                     .only_stopped = strcmp(state, "stopped") == 0};
+    return filter->only_running || filter->only_stopped || strcmp(state, "all") == 0 ||
+           error_set(err, ERROR_INVALID, "\"state\" must be running, stopped or all");
 }
 
 static char *choose_spec(const struct call *call, const struct profile *profile, struct error *err)

@@ -5,6 +5,13 @@
 /* `session` is NULL for one that has stopped. */
 json_t *v1_session_model(const struct record *record, const struct session *session);
 
+/* The model's "state", for a session that is running. */
+const char *v1_session_state(const struct session *session);
+
+/* The sessions that a list's caller may see, and that its ?state= asks for. */
+bool v1_read_session_filter(const struct call *call, struct record_filter *filter,
+                            struct error *err);
+
 /* The keys of a body that describe a new session. */
 #define V1_SESSION_KEYS                                                                            \
     "kernel", "profile", "limits", "env", "metadata", "workspace", "network", "packages", "image", \

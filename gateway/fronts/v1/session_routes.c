@@ -25,16 +25,14 @@ static json_t *model_of(const struct v1 *v1, const struct record *record)
 }
 
 /* Adds up to `limit` models, and leaves `*after` at the last, or at 0 if no more follow. */
-static bool fill_page(const struct call *call, const char *state, int64_t limit, int64_t *after,
-                      json_t *models, struct error *err)
+static bool fill_page(const struct call *call, int64_t limit, int64_t *after, json_t *models,
+                      struct error *err)
 {
     const struct v1 *v1 = call->front;
-    struct record_filter filter = {.owner = call->caller->is_admin ? NULL : call->caller->name,
-                                   .only_running = strcmp(state, "running") == 0,
-                                   .only_stopped = strcmp(state, "stopped") == 0};
+    struct record_filter filter;
 
-    if (!filter.only_running && !filter.only_stopped && strcmp(state, "all") != 0)
-        return error_set(err, ERROR_INVALID, "\"state\" must be running, stopped or all");
+    if (!v1_read_session_filter(call, &filter, err))
+        return false;
     for (;;) {
         AUTO_RECORD struct record record = {0};
 
@@ -51,14 +49,13 @@ static bool fill_page(const struct call *call, const char *state, int64_t limit,
 
 static bool list_sessions(const struct call *call, struct error *err)
 {
-    const char *state = http_request_query(call->request, "state");
     AUTO_JSON json_t *models = json_array();
     int64_t limit = DEFAULT_PAGE;
     int64_t after = 0;
 
     if (!v1_query_integer(call, "limit", 1, MAX_PAGE, &limit, err) ||
         !v1_query_integer(call, "after", 0, INT64_MAX, &after, err) ||
-        !fill_page(call, state ? state : "all", limit, &after, models, err))
+        !fill_page(call, limit, &after, models, err))
         return false;
     http_respond_json(call->request, 200,
                       json_pack("{sO so?}", "sessions", models, "next",

@@ -98,10 +98,22 @@ static const char *unless_empty(const char *text)
     return text[0] ? text : NULL;
 }
 
+static void record_refusal(const struct part_context *part, const struct egress_event *event)
+{
+    struct error err;
+
+    log_info(part->record->id.text, "refused a connection: %s", event->reason);
+
+    /* A spare has no row. */
+    if (part->record->key != 0 && !refusals_add(part->store, part->record->key, event->host,
+                                                event->port, event->reason, &err))
+        log_debug(part->record->id.text, "store a refusal: %s", err.message);
+}
+
 static void record_decision(const struct network *network, const struct egress_event *event)
 {
     if (event->verdict == EGRESS_REFUSED)
-        log_info(network->part->record->id.text, "refused a connection: %s", event->reason);
+        record_refusal(network->part, event);
     audit_record(audit_on(network->part->record, NULL), "egress",
                  json_pack("{ss ss si ss* ss*}", "verdict", egress_verdict_name(event->verdict),
                            "host", event->host, "port", (int)event->port, "address",

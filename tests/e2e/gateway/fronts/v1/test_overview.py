@@ -1,0 +1,74 @@
+"""The routes by which a client watches sessions."""
+
+from support import Http, wait_for
+from support.v1 import Session
+
+REFUSE = """
+import http.client
+for host in {hosts}:
+    proxy = http.client.HTTPConnection('127.0.0.1', 3128)
+    proxy.request('GET', f'http://{{host}}/')
+    assert proxy.getresponse().status == 403
+"""
+
+
+def listed(client, query=""):
+    return client.get(f"/v1/overview{query}").expect(200).json
+
+
+def refused(session):
+    entries = session.get("/network/refused").expect(200).json["refused"]
+    return [(each["host"], each["port"], each["count"]) for each in entries]
+
+
+def test_a_watcher_sees_its_own_sessions_in_brief(serve):
+    gateway = serve(config={"tokens": [{"name": "ada", "token": "adas-token"}]})
+    ada = Http(gateway.url, "adas-token")
+    parent = Session.create(ada, metadata={"name": "☃" * 300}, limits={"cpus": 0.5})
+    fork = parent.fork(variables=False, metadata={"mcp": "agent"})
+    admins = Session.create(gateway)
+
+    first, second = listed(ada)["sessions"]
+    model = parent.model
+    same = ("id", "state", "owner", "kernel", "profile", "workspace", "created_at")
+    assert [first[key] for key in same] == [model[key] for key in same]
+    assert first["limits"] == {key: model["limits"][key] for key in first["limits"]}
+    assert (first["name"], first["limits"]["cpus"]) == ("☃" * 200, 0.5)
+    assert first["usage"].keys() == model["usage"].keys()
+    assert (second["name"], second["forked_from"]) == ("MCP: agent", parent.id)
+
+    page = listed(gateway, "?limit=2")
+    rest = listed(gateway, f"?limit=1&after={page['next']}")
+    assert [(each["id"], each["name"]) for each in rest["sessions"]] == [(admins.id, None)]
+    assert rest["next"] is None
+    gateway.get("/v1/overview?state=asleep").expect(400)
+
+    admins.post("/stop", {"variables": False}).expect(200)
+    assert ada.get("/v1/overview/stopped").json == {"count": 0, "stamp": 0}
+    before = gateway.get("/v1/overview/stopped").json
+    admins.__exit__()
+    fork.post("/stop", {"variables": False}).expect(200)
+    after = gateway.get("/v1/overview/stopped").json
+    assert before["count"] == after["count"] == 1 and before["stamp"] != after["stamp"]
+    [stopped] = listed(gateway, "?state=stopped")["sessions"]
+    assert (stopped["id"], stopped["state"], stopped["usage"]) == (fork.id, "stopped", None)
+    assert [each["id"] for each in listed(gateway, "?state=running")["sessions"]] == [parent.id]
+
+
+def test_the_timeline_and_the_refusals_outlast_a_stop(gateway):
+    with Session.create(gateway) as session:
+        hosts = ["a.invalid", "b.invalid:8080", "a.invalid"]
+        session.value(REFUSE.format(hosts=hosts))
+        expected = [("a.invalid", 80, 2), ("b.invalid", 8080, 1)]
+        wait_for(lambda: refused(session) == expected, "the refusals")
+
+        shown = session.execute("_ = display(1, display_id=True)")["id"]
+        failed = session.execute("1 / 0")["id"]
+        session.post("/stop", {"variables": False}).expect(200)
+        assert refused(session) == expected
+        entries = session.get("/timeline?limit=2").expect(200).json["executions"]
+        assert entries == [
+            {"id": failed, "status": "error", "last_event": 1, "named_displays": False},
+            {"id": shown, "status": "ok", "last_event": 1, "named_displays": True},
+        ]
+        assert session.model["state"] == "stopped"
