@@ -737,6 +737,8 @@ paths:
                 restore_on_failure: {$ref: "#/components/schemas/RestoreOnFailure"}
                 parameters: {$ref: "#/components/schemas/SqlParameters"}
                 result_variable: {$ref: "#/components/schemas/ResultVariable"}
+                functions: {$ref: "#/components/schemas/Functions"}
+                call_timeout_s: {$ref: "#/components/schemas/CallTimeout"}
                 mode: {enum: [wait, stream], default: wait}
                 files:
                   description: By path, what to write before the code runs.
@@ -787,6 +789,7 @@ paths:
                 output: {$ref: "#/components/schemas/Output"}
                 update_display: {$ref: "#/components/schemas/DisplayOutput"}
                 clear_output: {type: object, additionalProperties: false}
+                call: {$ref: "#/components/schemas/Call"}
                 done: {$ref: "#/components/schemas/Execution"}
                 problem: {$ref: "#/components/schemas/LateProblem"}
         "409": {$ref: "#/components/responses/Conflict"}
@@ -819,6 +822,8 @@ paths:
                 restore_on_failure: {$ref: "#/components/schemas/RestoreOnFailure"}
                 parameters: {$ref: "#/components/schemas/SqlParameters"}
                 result_variable: {$ref: "#/components/schemas/ResultVariable"}
+                functions: {$ref: "#/components/schemas/Functions"}
+                call_timeout_s: {$ref: "#/components/schemas/CallTimeout"}
                 inline_bytes: {$ref: "#/components/schemas/InlineBytes"}
                 mode: {$ref: "#/components/schemas/Mode"}
       responses: &executeResponses
@@ -934,12 +939,84 @@ paths:
         - $ref: "#/components/parameters/lastEventId"
         - $ref: "#/components/parameters/afterEvent"
         - $ref: "#/components/parameters/inlineBytes"
+        - name: calls
+          in: query
+          description: Whether the client answers calls of host functions, and so gets `call` events.
+          schema: {type: boolean, default: false}
       responses:
         "200":
           description: Events, up to `done` or `problem`.
           content:
             text/event-stream: *executionEvents
         "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/executions/{execution}/calls:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/execution"
+    get:
+      operationId: listCalls
+      tags: [executions]
+      summary: List the open calls of host functions, or wait for one
+      parameters:
+        - name: after
+          in: query
+          description: Only those with a higher id.
+          schema: {type: integer, minimum: 0, default: 0}
+        - name: wait_s
+          in: query
+          description: How long to wait for a call, or for the execution's end.
+          schema: {type: number, minimum: 0, maximum: 2592000, default: 0}
+      responses:
+        "200":
+          description: The calls, oldest first.
+          content:
+            application/json:
+              schema:
+                anyOf:
+                  - type: object
+                    additionalProperties: false
+                    required: [calls, finished]
+                    properties:
+                      calls: {type: array, items: {$ref: "#/components/schemas/Call"}}
+                      finished: {type: boolean}
+                  - $ref: "#/components/schemas/LateProblem"
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/executions/{execution}/calls/{call}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/execution"
+      - {name: call, in: path, required: true, schema: {type: integer, minimum: 1}}
+    post:
+      operationId: answerCall
+      tags: [executions]
+      summary: Answer a call of a host function
+      description: 409 means that the call is no longer open.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              minProperties: 1
+              maxProperties: 1
+              properties:
+                result: {description: Any JSON of up to 4 MiB.}
+                error:
+                  type: object
+                  additionalProperties: false
+                  required: [ename, evalue]
+                  properties:
+                    ename: {type: string, description: The name of the exception's class.}
+                    evalue: {type: string}
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/sessions/{id}/executions/{execution}/outputs/{index}:
@@ -1183,6 +1260,8 @@ paths:
                 restore_on_failure: {$ref: "#/components/schemas/RestoreOnFailure"}
                 parameters: {$ref: "#/components/schemas/SqlParameters"}
                 result_variable: {$ref: "#/components/schemas/ResultVariable"}
+                functions: {$ref: "#/components/schemas/Functions"}
+                call_timeout_s: {$ref: "#/components/schemas/CallTimeout"}
                 inline_bytes: {$ref: "#/components/schemas/InlineBytes"}
                 mode: {$ref: "#/components/schemas/Mode"}
       responses: *executeResponses
@@ -2105,6 +2184,7 @@ components:
                       - headers_too_large # 431
                       - internal_error # 500
                       - start_failed # 500
+                      - not_supported # 501
                       - unsupported_encoding # 501
                       - unsupported_method # 501
                       - unavailable # 503
@@ -2434,6 +2514,34 @@ components:
       description: For SQL, the Python variable that gets the last statement's rows as a DataFrame.
       type: string
       pattern: "^[A-Za-z_][A-Za-z0-9_]*$"
+    Functions:
+      description: >-
+        Host functions for the cell to call, by their names in Python. They need the mode `stream`
+        or `detach`.
+      type: object
+      maxProperties: 128
+      additionalProperties:
+        type: object
+        additionalProperties: false
+        properties:
+          doc: {type: [string, "null"]}
+          signature: {type: [string, "null"], description: "For `help`, as `(query, limit=10)`."}
+    CallTimeout:
+      description: How long one call of a host function waits for its answer, in seconds.
+      type: number
+      minimum: 0.001
+      maximum: 2592000
+      default: 300
+    Call:
+      type: object
+      additionalProperties: false
+      required: [id, name, args, kwargs, url]
+      properties:
+        id: {type: integer, minimum: 1}
+        name: {type: string}
+        args: {type: array}
+        kwargs: {type: object}
+        url: {type: string, description: The path to post its answer to.}
     TableRows:
       description: The most rows to put in `table`. With 0 there is none.
       type: integer

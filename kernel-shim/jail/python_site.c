@@ -12,12 +12,14 @@
     SEED(X, __init__)                    \
     SEED(X, __main__)                    \
     SEED(X, advice)                      \
+    SEED(X, call_link)                   \
     SEED(X, channels)                    \
     SEED(X, cuda)                        \
     SEED(X, deadlock)                    \
     SEED(X, debugger)                    \
     SEED(X, entry)                       \
     SEED(X, environment)                 \
+    SEED(X, functions)                   \
     SEED(X, handlers)                    \
     SEED(X, handles)                     \
     SEED(X, heap)                        \

@@ -6,6 +6,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/nbformat/widgets.h"
+#include "sessions/executions/host_calls.h"
 #include "sessions/executions/plan.h"
 #include "sessions/notebook/public.h"
 
@@ -159,6 +160,7 @@ void execution_free(struct execution *execution)
     if (!execution)
         return;
     recording_clear(&execution->recording);
+    host_calls_free(execution->calls);
     message_release(execution->request);
     message_release(execution->recovery.prompt);
     execution_options_clear(&execution->options);

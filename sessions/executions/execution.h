@@ -74,6 +74,7 @@ struct execution {
     unsigned interrupts_at_start;
     size_t inputs_used;
     size_t answer_bytes;
+    struct host_calls *calls; /* while it runs, if it has been offered functions */
 
     struct execution_result result;
     struct recording recording;

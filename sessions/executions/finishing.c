@@ -4,6 +4,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/json_raw.h"
 #include "sessions/executions/canceller.h"
+#include "sessions/executions/host_calls.h"
 #include "sessions/executions/prompter.h"
 #include "sessions/executions/result.h"
 #include "sessions/executions/saving.h"
@@ -98,6 +99,7 @@ static void finish(struct kernel_queue *queue, struct execution *execution)
 
     execution_take_step(execution, STEP_FINISH);
     canceller_forget(queue->canceller, execution);
+    host_calls_free(TAKE(execution->calls));
     if (queue->current == execution) {
         queue->current = NULL;
         prompter_reset(queue->prompter);

@@ -8,6 +8,7 @@
 #include "sessions/executions/aborting.h"
 #include "sessions/executions/canceller.h"
 #include "sessions/executions/finishing.h"
+#include "sessions/executions/host_calls.h"
 #include "sessions/executions/pending_writes.h"
 #include "sessions/executions/prompter.h"
 #include "sessions/executions/result.h"
@@ -38,6 +39,8 @@ static void follow(struct kernel_queue *queue, struct execution *execution, stru
     bool had_started = execution->result.started_us != 0;
 
     execution_follow(execution, message);
+    if (!execution_awaits_reply(execution))
+        host_calls_free(TAKE(execution->calls));
     if (!had_started && execution->result.started_us != 0) {
         execution->interrupts_at_start = kernel_interrupts(queue->kernel);
         if (execution->is_cancelled)
@@ -112,6 +115,10 @@ static void take_output(struct kernel_queue *queue, struct message *message)
     uint64_t key = message_key(message->parts[PART_PARENT]);
     struct execution *execution = find_in(&queue->sent, key);
 
+    if (host_calls_is_for(message)) {
+        host_calls_take(execution ? execution->calls : NULL, message);
+        return;
+    }
     if (execution) {
         bool was_answered = execution->state == STATE_ANSWERED;
 
@@ -190,6 +197,15 @@ void kernel_queue_follow(struct kernel_queue *queue, struct execution *execution
     execution_take_step(execution, STEP_SEND);
 }
 
+void kernel_queue_expect_calls(struct kernel_queue *queue, struct execution *execution)
+{
+    if (!execution->options.functions || !execution_awaits_reply(execution))
+        return;
+    execution->calls = host_calls_new(queue->common->part->loop, execution, queue->kernel, CLIENT);
+    if (execution->result.started_us != 0)
+        host_calls_ask_again(execution->calls);
+}
+
 static void send_first(struct kernel_queue *queue)
 {
     struct execution *execution = TAILQ_FIRST(&queue->waiting);
@@ -205,6 +221,7 @@ static void send_first(struct kernel_queue *queue)
         return;
     }
     kernel_queue_follow(queue, execution);
+    kernel_queue_expect_calls(queue, execution);
     queue->current = execution;
 }
 

@@ -15,3 +15,6 @@ void kernel_queue_follow(struct kernel_queue *queue, struct execution *execution
 
 /* Interrupts one that was sent, as soon as it runs. */
 void kernel_queue_cancel(struct kernel_queue *queue, struct execution *execution);
+
+/* For an execution that the kernel has, from this gateway or the last. */
+void kernel_queue_expect_calls(struct kernel_queue *queue, struct execution *execution);

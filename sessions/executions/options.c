@@ -13,6 +13,7 @@ struct execution_options execution_options_copy(const struct execution_options *
     string_list_extend(&copy.env, &options->env);
     copy.actor = alloc_string(options->actor);
     copy.sql = alloc_string(options->sql);
+    copy.functions = alloc_string(options->functions);
     return copy;
 }
 
@@ -22,4 +23,5 @@ void execution_options_clear(struct execution_options *copy)
     string_list_clear(&copy->env);
     free((char *)TAKE(copy->actor));
     free((char *)TAKE(copy->sql));
+    free((char *)TAKE(copy->functions));
 }

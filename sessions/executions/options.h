@@ -16,6 +16,11 @@ struct execution_options {
     const char *sql;   /* see nbformat/sql_options.h */
     const char *actor; /* for the audit log */
 
+    /* Host functions: see function_offer.h. NULL for none. */
+    const char *functions;
+    double call_timeout_s;
+    int64_t max_call_bytes; /* not a request's to set */
+
     /* A replay runs code as it once ran, and changes neither the cell nor the state log. */
     bool is_replay;
     int64_t stop_line; /* only statements that end before it are run; 0 to run all */

@@ -8,6 +8,7 @@
 #include "protocol/base/json_raw.h"
 #include "protocol/base/members.h"
 #include "protocol/jupyter/compose.h"
+#include "sessions/executions/function_offer.h"
 #include "sessions/kernel/public.h"
 
 /* The keys are stored, so they stay as they are when a member is renamed. */
@@ -59,10 +60,17 @@ struct message *plan_compose_request(struct bytes code, bool is_sql,
 
     AUTO_MESSAGE struct message *request = compose_message(
         &(struct author){0}, CHANNEL_SHELL, "execute_request", BYTES("{}"), buffer_bytes(&content));
-    if (options->table_rows == 0)
+    if (options->table_rows == 0 && !options->functions)
         return TAKE(request);
-    return alloc_check(message_with_part(request, PART_METADATA, BYTES(TABLE_REQUEST_METADATA),
-                                         &(struct error){0}));
+
+    AUTO_BUFFER struct buffer metadata = {0};
+    buffer_add(&metadata, options->table_rows > 0 ? TABLE_REQUEST_METADATA : "{}");
+    metadata.len--; /* reopens the object */
+    if (options->functions)
+        function_offer_add_metadata(options, &metadata);
+    buffer_add(&metadata, "}");
+    return alloc_check(
+        message_with_part(request, PART_METADATA, buffer_bytes(&metadata), &(struct error){0}));
 }
 
 static json_t *describe_request(const struct plan *plan)
@@ -88,6 +96,12 @@ char *plan_write(const struct plan *plan)
         return NULL;
     json_object_set_new(json, "kernel", json_integer(plan->kernel_number));
     json_object_set_new(json, "timeout_us", json_integer(llround(plan->options.timeout_s * 1e6)));
+    if (plan->options.functions) {
+        json_object_update_new(
+            json, json_pack("{ss sI sI}", "functions", plan->options.functions, "call_timeout_us",
+                            (json_int_t)llround(plan->options.call_timeout_s * 1e6),
+                            "max_call_bytes", (json_int_t)plan->options.max_call_bytes));
+    }
     return json_to_text(json);
 }
 
@@ -126,6 +140,9 @@ static bool read_options(const json_t *json, struct execution_options *options, 
                                           .wants_json = flag_of(json, "json"),
                                           .is_replay = flag_of(json, "replay"),
                                           .stop_line = number_of(json, "stop_line")};
+    options->functions = alloc_string(text_of(json, "functions"));
+    options->call_timeout_s = (double)number_of(json, "call_timeout_us") / 1e6;
+    options->max_call_bytes = number_of(json, "max_call_bytes");
     return json_field_strings(json, "inputs", &options->inputs, err) &&
            json_field_strings(json, "env", &options->env, err);
 }

@@ -144,6 +144,7 @@ static void carry_on(struct kernel_queue *queue, struct execution *execution)
 {
     AUTO_MESSAGE struct message *prompt = TAKE(execution->recovery.prompt);
 
+    kernel_queue_expect_calls(queue, execution);
     if (execution->is_cancelled)
         kernel_queue_cancel(queue, execution);
     else if (prompt && execution_awaits_reply(execution))

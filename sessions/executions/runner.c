@@ -217,6 +217,13 @@ bool runner_watch(struct runner *runner, int64_t key, struct watcher *watcher)
     return watcher->is_watching;
 }
 
+struct host_calls *runner_calls(const struct runner *runner, int64_t key)
+{
+    const struct execution *execution = runner_find(runner, key);
+
+    return execution ? execution->calls : NULL;
+}
+
 void watcher_remove(struct watcher *watcher)
 {
     if (watcher->is_watching)

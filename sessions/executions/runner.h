@@ -40,18 +40,22 @@ void runner_note_restart(struct runner *runner, const struct kernel *kernel);
 void runner_inherit(struct runner *runner, const struct kernel *kernel, const struct runner *parent,
                     const struct kernel *parent_kernel);
 
-/* Lives in whatever waits for an execution. Set the first two members, and zero the rest. */
+/* Lives in whatever waits for an execution. Set the first three members, and zero the rest. */
 struct watcher {
     /* More of it is in the store. Once `finished`, the watcher has been removed, and `err` is set
      * if the result could not be stored. Before that it may remove itself, but no other. */
     void (*on_progress)(bool finished, const struct error *err, void *context);
     void *context;
+    bool takes_calls; /* it stands for the caller: on_progress also runs for each new call */
     LIST_ENTRY(watcher) entry;
     bool is_watching;
 };
 
 /* Returns false if that execution has finished. */
 bool runner_watch(struct runner *runner, int64_t key, struct watcher *watcher);
+
+/* NULL unless that execution is running, and has been offered functions. */
+struct host_calls *runner_calls(const struct runner *runner, int64_t key);
 
 /* Accepts one that is not watching. */
 void watcher_remove(struct watcher *watcher);

@@ -8,6 +8,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "protocol/nbformat/sql_options.h"
+#include "sessions/executions/function_offer.h"
 #include "sessions/executions/history.h"
 #include "sessions/executions/result.h"
 #include "sessions/executions/runner_state.h"
@@ -89,7 +90,9 @@ static struct kernel *check_request(struct runner *runner, const struct executio
 
     struct kernel *kernel = kernel_set_choose(runner->common.kernels, request->kernel, err);
     if (!kernel || !staging_check_variables(kernel, &request->options.env, err) ||
-        (request->options.restores && !seed_is_possible(kernel, err)))
+        (request->options.restores && !seed_is_possible(kernel, err)) ||
+        (request->options.functions &&
+         !function_offer_check_kernel(kernel, is_for_sql(runner, request), err)))
         return NULL;
     return kernel;
 }
@@ -116,13 +119,14 @@ static struct execution *store_held(struct runner *runner, const struct executio
 
     if (!kernel)
         return NULL;
+    plan.options.max_call_bytes = function_offer_max_bytes(runner->part->limits);
 
     bool is_sql = is_for_sql(runner, request);
     bool is_usual =
         request->kernel_is_notebooks || (!is_sql && is_notebooks_kernel(runner, kernel));
     const char *name = is_sql ? SQL_KERNEL : kernel_spec(kernel)->name;
     AUTO_MESSAGE struct message *message =
-        plan_compose_request(request->code, is_sql, &request->options);
+        plan_compose_request(request->code, is_sql, &plan.options);
     struct execution_origin origin = {.code = request->code,
                                       .kernel = name,
                                       .cell_kernel = is_usual ? NULL : name,

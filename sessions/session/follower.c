@@ -31,6 +31,7 @@ struct follower {
     struct runner *runner;
     struct store *store;
     int64_t after;
+    int64_t after_call;
     size_t turn_bytes;
     size_t watched_count;
     size_t count;
@@ -72,12 +73,28 @@ static bool pass_output(const struct output_event *event, void *context)
     return may_read_more(follower);
 }
 
+static void pass_calls(struct follower *follower)
+{
+    const struct follower_handlers *handlers = follower->handlers;
+    struct host_calls *calls =
+        follower->watcher.is_watching ? runner_calls(follower->runner, follower->keys[0]) : NULL;
+    struct host_call call;
+
+    while (has_room(follower) &&
+           host_calls_next(calls, follower->after_call, handlers->claims_calls, &call)) {
+        follower->after_call = call.id;
+        handlers->on_call(&call, follower->context);
+    }
+}
+
 static void advance_executions(struct follower *follower)
 {
     const struct follower_handlers *handlers = follower->handlers;
     struct error err;
 
     follower->turn_bytes = 0;
+    if (handlers->on_call)
+        pass_calls(follower);
     if (!has_room(follower))
         return;
     if (handlers->on_output && !history_replay(follower->store, follower->keys[0], follower->after,
@@ -201,7 +218,9 @@ struct follower *follow_executions(struct event_base *loop, const struct followe
     follower->session = what->session;
     follower->runner = what->session ? session_runner(what->session) : NULL;
     follower->after = what->after;
-    follower->watcher = (struct watcher){.on_progress = on_progress, .context = follower};
+    follower->after_call = what->after_call;
+    follower->watcher = (struct watcher){
+        .on_progress = on_progress, .context = follower, .takes_calls = handlers->on_call != NULL};
     watch_next(follower);
     if (handlers->on_output || !follower->watcher.is_watching)
         timer_start(follower->next_turn, 0);

@@ -9,6 +9,7 @@
  * store or the transcript only as the client has room for it, so one that is slow or that comes
  * back costs no memory. */
 struct follower;
+struct host_call;
 struct owner;
 struct session;
 
@@ -32,6 +33,11 @@ struct follower_handlers {
     void (*on_output)(const struct output_event *event, void *context);
     void (*flush)(void *context);
 
+    /* Each open call of a host function, once. With this the follower stands for the caller, and
+     * with `claims_calls` it is expected to answer even after it has been freed. */
+    void (*on_call)(const struct host_call *call, void *context);
+    bool claims_calls;
+
     /* A command's next piece, which ends at `cursor`. Its bytes may be taken. What a client has not
      * had when the command goes is passed on as gaps. */
     void (*on_piece)(struct piece *piece, const struct transcript_cursor *cursor, void *context);
@@ -46,8 +52,9 @@ struct followed_executions {
     struct store *store;
     struct session *session; /* NULL if it has stopped */
     const int64_t *keys;     /* copied */
-    size_t count;            /* 1 if there is an `on_output` */
+    size_t count;            /* 1 if there is an `on_output` or an `on_call` */
     int64_t after;           /* the number of the last output that the client has */
+    int64_t after_call;      /* the same for calls */
 };
 
 /* `handlers` is static. Neither of these calls one. */

@@ -16,6 +16,7 @@
  * only ends the wait, unless more is said here. */
 
 struct execution_request;
+struct host_answer;
 
 /* Finding: ops/find.c. */
 
@@ -152,6 +153,11 @@ bool ops_execute(struct session *session, const struct owner *caller,
 
 bool ops_cancel_execution(struct session *session, const struct owner *caller, int64_t key,
                           struct error *err);
+
+/* Answers the execution's call of a host function, as host_calls_answer does. `session` is NULL if
+ * it has stopped. Answers are data for the cell, and stay out of the audit log. */
+bool ops_answer_call(struct session *session, const struct owner *caller, int64_t key, int64_t id,
+                     const struct host_answer *answer, struct error *err);
 
 /* For a provisional session that was created for this execution alone. A failure deletes it, and
  * otherwise ops_end_once must follow. */

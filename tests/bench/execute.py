@@ -31,15 +31,18 @@ class HttpClient:
         self._head = f"POST {path} HTTP/1.1\r\n{lines}".encode()
         self._connection = connection
 
-    def post(self, message):
+    def send(self, message):
         body = json.dumps(message).encode()
         self._connection.write(b"%bContent-Length: %d\r\n\r\n%b" % (self._head, len(body), body))
         self._connection.flush()
+
+    def post(self, message):
+        self.send(message)
         status = self._connection.readline()
         headers = dict(line.split(b": ", 1) for line in iter(self._connection.readline, b"\r\n"))
-        reply = self._connection.read(int(headers[b"Content-Length"]))
+        reply = self._connection.read(int(headers.get(b"Content-Length", 0)))
         assert status.startswith(b"HTTP/1.1 20"), reply
-        return json.loads(reply)
+        return json.loads(reply) if reply else None
 
     def execute(self, code):
         return self.post({"code": code})["outputs"][-1]["data"]["text/plain"]

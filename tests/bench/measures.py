@@ -11,6 +11,7 @@ from .e2b_call import open_sandbox
 from .execute import age, fill_workspace, open_direct, open_peer, open_session
 from .file_load import file_load
 from .hop import hop
+from .host_call import host_call
 from .mcp_call import open_both_fronts
 from .neighbour import sample_alone_and_beside
 from .packages import packages
@@ -159,6 +160,7 @@ MEASURES = {
     "execute": execute,
     "mcp": mcp,
     "e2b": e2b,
+    "host-call": host_call,
     "hop": hop,
     "start": start,
     "packages": packages,

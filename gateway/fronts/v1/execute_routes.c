@@ -135,7 +135,7 @@ static bool find_or_repeat(const struct call *call, const struct order *order, s
 
 static bool execute(const struct call *call, struct error *err)
 {
-    static const char *const keys[] = {"code", "kernel", SQL_KEYS, RUN_KEYS, NULL};
+    static const char *const keys[] = {"code", "kernel", CELL_KEYS, RUN_KEYS, NULL};
     AUTO_ORDER struct order order = {0};
     AUTO_FOUND struct found found = {0};
     CLEANUP(batch_clear) struct batch earlier = {0};
@@ -156,7 +156,7 @@ static bool execute(const struct call *call, struct error *err)
 
 static bool run_cell(const struct call *call, struct error *err)
 {
-    static const char *const keys[] = {"kernel", SQL_KEYS, RUN_KEYS, NULL};
+    static const char *const keys[] = {"kernel", CELL_KEYS, RUN_KEYS, NULL};
     AUTO_ORDER struct order order = {0};
     AUTO_FOUND struct found found = {0};
     AUTO_STRINGS struct string_list ids = {0};

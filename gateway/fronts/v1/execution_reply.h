@@ -13,6 +13,7 @@ struct execution_reply {
     size_t count;
     bool is_list; /* as {"executions": [...]}; otherwise there is one */
     size_t inline_bytes;
+    bool takes_calls; /* a stream's client answers the calls of host functions */
 
     /* Optional. It runs once, when the answer is complete or its client has left. */
     void (*on_end)(bool is_complete, void *context);

@@ -5,6 +5,7 @@
 #include "gateway/fronts/common/argument.h"
 #include "gateway/fronts/common/event_stream.h"
 #include "gateway/fronts/common/placements.h"
+#include "gateway/fronts/v1/calls.h"
 #include "gateway/fronts/v1/execution_reply.h"
 #include "gateway/fronts/v1/routes.h"
 #include "gateway/http/response.h"
@@ -76,6 +77,7 @@ static bool get_events(const struct call *call, struct error *err)
     int64_t key;
 
     if (!find_execution(call, &key, &reply, err) ||
+        !v1_query_switch(call, "calls", &reply.takes_calls, err) ||
         !event_stream_cursor(call->request, &after, err))
         return false;
     execution_reply_stream(&reply, after);
@@ -132,5 +134,7 @@ const struct route v1_execution_routes[] = {
     {"GET", "/v1/sessions/{id}/executions/{execution}/events", 0, get_events, &by_id},
     {"GET", "/v1/sessions/{id}/executions/{execution}/outputs/{index}", 0, get_output, &by_id},
     {"POST", "/v1/sessions/{id}/executions/{execution}/cancel", 0, cancel_execution, &by_id},
+    {"GET", "/v1/sessions/{id}/executions/{execution}/calls", 0, v1_calls_list, &by_id},
+    {"POST", "/v1/sessions/{id}/executions/{execution}/calls/{call}", 0, v1_calls_answer, &by_id},
     {0},
 };

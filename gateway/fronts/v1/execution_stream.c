@@ -4,6 +4,7 @@
 
 #include "gateway/fronts/common/event_stream.h"
 #include "gateway/fronts/common/execution_json.h"
+#include "gateway/fronts/v1/calls.h"
 #include "gateway/fronts/v1/execution_reply.h"
 #include "gateway/http/answer.h"
 #include "gateway/http/response.h"
@@ -18,6 +19,7 @@ struct subscriber {
     struct follower *follower;
     struct event_stream *stream;
     struct execution_json *result; /* once the "done" event has begun */
+    char *calls_url;               /* if it takes calls */
 };
 
 static void end(struct subscriber *subscriber, bool is_complete)
@@ -26,6 +28,7 @@ static void end(struct subscriber *subscriber, bool is_complete)
     execution_json_free(subscriber->result);
     if (subscriber->reply.on_end)
         subscriber->reply.on_end(is_complete, subscriber->reply.context);
+    free(subscriber->calls_url);
     free(subscriber);
 }
 
@@ -77,6 +80,15 @@ static void send_output(const struct output_event *event, void *context)
     event_stream_send(subscriber->stream, name, event->number, buffer_bytes(&json));
 }
 
+static void send_call(const struct host_call *call, void *context)
+{
+    const struct subscriber *subscriber = context;
+    AUTO_BUFFER struct buffer json = {0};
+
+    v1_calls_write(call, subscriber->calls_url, &json);
+    event_stream_send(subscriber->stream, "call", 0, buffer_bytes(&json));
+}
+
 static bool has_room(void *context)
 {
     const struct subscriber *subscriber = context;
@@ -117,18 +129,23 @@ static void subscribe(const struct execution_reply *reply, int64_t after,
     static const struct http_stream_handlers client = {resume, on_close};
     static const struct follower_handlers handlers = {send_result, has_room,
                                                       .on_output = send_output};
+    static const struct follower_handlers callers_handlers = {
+        send_result, has_room, .on_output = send_output, .on_call = send_call};
     const struct v1 *v1 = reply->v1;
-    struct followed_executions what = {v1->store, reply->session, reply->keys, 1, after};
+    struct followed_executions what = {v1->store, reply->session, reply->keys, 1, .after = after};
     struct subscriber *subscriber = alloc_zeroed(sizeof(*subscriber));
 
     subscriber->reply = *reply;
     subscriber->key = reply->keys[0];
+    if (reply->takes_calls)
+        subscriber->calls_url = v1_calls_url(v1, reply->session, subscriber->key);
     if (stream)
         event_stream_set_handlers(stream, &client, subscriber);
     subscriber->stream =
         stream
             ?: event_stream_open(v1->loop, reply->request, v1->keepalive_ms, &client, subscriber);
-    subscriber->follower = follow_executions(v1->loop, &what, &handlers, subscriber);
+    subscriber->follower = follow_executions(
+        v1->loop, &what, subscriber->calls_url ? &callers_handlers : &handlers, subscriber);
     send_accepted(subscriber);
 }
 

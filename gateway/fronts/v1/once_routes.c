@@ -172,8 +172,8 @@ static void on_stream_built(struct build_stream *stream)
 /* `outcome` is that of what the call last waited for. Only that of its files has a session. */
 static bool serve(const struct call *call, const struct outcome *outcome, struct error *err)
 {
-    static const char *const keys[] = {"code",   "files",  "keep_files", V1_SESSION_KEYS,
-                                       SQL_KEYS, RUN_KEYS, NULL};
+    static const char *const keys[] = {"code",    "files",  "keep_files", V1_SESSION_KEYS,
+                                       CELL_KEYS, RUN_KEYS, NULL};
     static const struct build_stream_kind kind = {"problem", on_stream_built};
     AUTO_ATTEMPT struct attempt attempt = {0};
     const struct order *order = &attempt.order;

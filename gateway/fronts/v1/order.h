@@ -4,7 +4,7 @@
 #include "sessions/executions/public.h"
 
 #define RUN_KEYS "timeout_s", "inputs", "mode", "inline_bytes", "table_rows", "restore_on_failure"
-#define SQL_KEYS "parameters", "result_variable"
+#define CELL_KEYS "parameters", "result_variable", "functions", "call_timeout_s"
 
 /* What a body says about running and answering. Starts as {0}. */
 struct order {

@@ -31,6 +31,15 @@ bool ops_cancel_execution(struct session *session, const struct owner *caller, i
     return true;
 }
 
+bool ops_answer_call(struct session *session, const struct owner *caller, int64_t key, int64_t id,
+                     const struct host_answer *answer, struct error *err)
+{
+    if (session && !ops_check_caller(session_record(session), caller, err))
+        return false;
+    return host_calls_answer(session ? runner_calls(session_runner(session), key) : NULL, id,
+                             answer, err);
+}
+
 bool ops_execute_once(struct session *session, const struct owner *caller,
                       const struct execution_request *request, int64_t *key, struct error *err)
 {

@@ -42,12 +42,42 @@ def watch_for_overlays() -> None:
         return  # a program has confined itself, or its Python has no ctypes
 
 
+def _watch_for_host_functions(kernel_class: type) -> None:
+    """A kernel that is never offered one does not import their module."""
+    begin = getattr(kernel_class, "init_metadata", None)
+    finish = getattr(kernel_class, "finish_metadata", None)
+    if not (begin and finish):
+        return
+
+    def end_offer() -> None:
+        functions = sys.modules.get("cellblock_seed.functions")
+        if functions:
+            functions.end_cell()
+
+    def begin_cell(kernel: object, request: dict[str, dict[str, object]]) -> object:
+        end_offer()  # an interrupt may have kept the last cell from finishing
+        terms = request["metadata"].get("cellblock_functions")
+        if isinstance(terms, dict):
+            from cellblock_seed import functions
+
+            functions.begin_cell(kernel, request["header"], terms)
+        return begin(kernel, request)
+
+    def finish_cell(*arguments: object) -> object:
+        end_offer()
+        return finish(*arguments)
+
+    setattr(kernel_class, "init_metadata", begin_cell)  # noqa: B010
+    setattr(kernel_class, "finish_metadata", finish_cell)  # noqa: B010
+
+
 def _prepare_kernel(module: ModuleType) -> None:
     from cellblock_seed import advice, interrupts
 
     advice.add_to_tracebacks(module.ZMQInteractiveShell)
     interrupts.install(module.IPythonKernel)
     interrupts.heed_nudges()
+    _watch_for_host_functions(module.IPythonKernel)
     link_matplotlib_settings()
 
 
