@@ -388,9 +388,16 @@ static struct served *start_session(struct registry *registry, const struct star
         return NULL;
 
     AUTO_FREE char *cwd = locate(plan.wanted.profile, request);
+    AUTO_STRINGS struct string_list env = {0};
+
+    /* So that the kernel can explain a file that is not found: see cellblock_seed/advice.py. */
+    string_list_extend(&env, request->env);
+    if (!cwd && request->directory && request->directory[0] == '/')
+        string_list_set_variable(&env, "KERNEL_UNSHARED_DIR", request->directory);
+
     struct session *session =
         ops_create(registry->manager, &plan.wanted,
-                   &(struct kernel_request){plan.spec_name, cwd, request->env, request->id}, err);
+                   &(struct kernel_request){plan.spec_name, cwd, &env, request->id}, err);
 
     if (!session)
         return NULL;

@@ -1,9 +1,10 @@
-"""Says how to get a package, when an import fails or pip is refused."""
+"""Says how to get a package, when an import fails or pip is refused, and how to get a file."""
 
 from __future__ import annotations
 
 import os
 import re
+import shlex
 import sys
 from typing import Any
 
@@ -43,11 +44,27 @@ def on_failed_import(error: BaseException | None) -> str | None:
     return f"cellblock: if {name} is a package, {_how_to_get(_DISTRIBUTIONS.get(name, name))}."
 
 
+def on_missing_file(error: BaseException | None) -> str | None:
+    """One line, for a file that may lie beside the notebook, in a folder that is not shared."""
+    folder = os.environ.get("KERNEL_UNSHARED_DIR")
+    if not folder or not isinstance(error, FileNotFoundError):
+        return None
+    name = error.filename if isinstance(error.filename, (str, os.PathLike)) else ""
+    path = os.path.abspath(name)
+    if not any(f"{path}/".startswith(f"{place}/") for place in (folder, os.getcwd())):
+        return None
+    quoted = shlex.quote(folder)
+    return (
+        f"cellblock: this kernel's jail cannot see the files beside the notebook. Open them with "
+        f"`cellblock lab {quoted}`, or start the gateway with `--mount {quoted}:/project`."
+    )
+
+
 def add_to_tracebacks(shell_class: Any) -> None:
     show = shell_class._showtraceback
 
     def show_with_advice(shell: Any, kind: Any, error: Any, lines: list[str]) -> Any:
-        advice = on_failed_import(error)
+        advice = on_failed_import(error) or on_missing_file(error)
         return show(shell, kind, error, [*lines, advice] if advice else lines)
 
     shell_class._showtraceback = show_with_advice
