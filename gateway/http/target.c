@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "protocol/base/alloc.h"
+#include "protocol/base/buffer.h"
 
 /* Returns what precedes the first `separator`, and leaves what follows it in `*rest`. */
 static struct bytes cut(struct bytes *rest, char separator)
@@ -137,4 +138,14 @@ void http_target_clear(struct http_target *target)
     string_list_clear(&target->segments);
     string_list_clear(&target->parameters);
     *target = (struct http_target){0};
+}
+
+char *http_target_escape_path(const char *path)
+{
+    struct buffer text = {0};
+
+    buffer_add(&text, "");
+    for (const unsigned char *at = (const unsigned char *)path; *at; at++)
+        buffer_format(&text, isalnum(*at) || strchr("/-._~", *at) ? "%c" : "%%%02X", *at);
+    return buffer_take(&text);
 }

@@ -20,3 +20,6 @@ void http_target_clear(struct http_target *target);
 
 /* Percent-encoded text, by the rules for a path, but not split. The caller frees the result. */
 char *http_target_decode(struct bytes text, struct error *err);
+
+/* A path with all but its slashes and plain characters escaped. The caller frees it. */
+char *http_target_escape_path(const char *path);

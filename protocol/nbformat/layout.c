@@ -96,6 +96,10 @@ static void lay_out_lines(struct bytes string, size_t level, struct buffer *out)
 {
     AUTO_BUFFER struct buffer text = {0};
 
+    if (!json_raw_is_string(string)) {
+        layout_value(string, level, out);
+        return;
+    }
     json_raw_decode(string, &text);
     buffer_add(out, "[");
     for (struct bytes rest = buffer_bytes(&text); rest.len > 0;) {
@@ -137,6 +141,10 @@ static void lay_out_sorted(struct bytes object, size_t level, struct buffer *out
     size_t capacity = 0;
     size_t count = 0;
 
+    if (!json_raw_is_object(object)) {
+        layout_value(object, level, out);
+        return;
+    }
     while (json_raw_next(&cursor)) {
         if (count == capacity) {
             capacity = 2 * capacity + 8;
@@ -175,14 +183,20 @@ static void lay_out_output_member(const struct member *member, size_t level, str
         layout_value(member->value, level, out);
 }
 
-static void lay_out_outputs(struct bytes list, size_t level, struct buffer *out)
+/* A list of objects. */
+static void lay_out_list(struct bytes list, size_t level, struct buffer *out,
+                         void (*lay_out)(const struct member *, size_t, struct buffer *))
 {
-    struct json_raw_cursor outputs = {.container = list};
+    struct json_raw_cursor items = {.container = list};
 
+    if (!json_raw_is_array(list)) {
+        layout_value(list, level, out);
+        return;
+    }
     buffer_add(out, "[");
-    while (json_raw_next(&outputs)) {
+    while (json_raw_next(&items)) {
         begin_element(level + 1, out);
-        lay_out_sorted(outputs.value, level + 1, out, lay_out_output_member);
+        lay_out_sorted(items.value, level + 1, out, lay_out);
     }
     close_container("]", level, out);
 }
@@ -190,7 +204,7 @@ static void lay_out_outputs(struct bytes list, size_t level, struct buffer *out)
 static void lay_out_cell_member(const struct member *member, size_t level, struct buffer *out)
 {
     if (json_raw_says(member->key, "outputs"))
-        lay_out_outputs(member->value, level, out);
+        lay_out_list(member->value, level, out, lay_out_output_member);
     else if (json_raw_says(member->key, "source"))
         lay_out_lines(member->value, level, out);
     else
@@ -200,4 +214,47 @@ static void lay_out_cell_member(const struct member *member, size_t level, struc
 void layout_cell(struct bytes cell, size_t level, struct buffer *out)
 {
     lay_out_sorted(cell, level, out, lay_out_cell_member);
+}
+
+/* Only so deep, since each level passes over all that is within it. */
+static void lay_out_metadata(const struct member *member, size_t level, struct buffer *out)
+{
+    enum {
+        MAX_SORTED_LEVEL = 8
+    };
+
+    if (level > MAX_SORTED_LEVEL)
+        layout_value(member->value, level, out);
+    else
+        lay_out_sorted(member->value, level, out, lay_out_metadata);
+}
+
+static void lay_out_attachment(const struct member *member, size_t level, struct buffer *out)
+{
+    lay_out_sorted(member->value, level, out, lay_out_item);
+}
+
+static void lay_out_edited_cell_member(const struct member *member, size_t level,
+                                       struct buffer *out)
+{
+    if (json_raw_says(member->key, "metadata"))
+        lay_out_metadata(member, level, out);
+    else if (json_raw_says(member->key, "attachments"))
+        lay_out_sorted(member->value, level, out, lay_out_attachment);
+    else
+        lay_out_cell_member(member, level, out);
+}
+
+static void lay_out_notebook_member(const struct member *member, size_t level, struct buffer *out)
+{
+    if (json_raw_says(member->key, "cells"))
+        lay_out_list(member->value, level, out, lay_out_edited_cell_member);
+    else
+        lay_out_metadata(member, level, out);
+}
+
+void layout_notebook(struct bytes notebook, struct buffer *out)
+{
+    lay_out_sorted(notebook, 0, out, lay_out_notebook_member);
+    buffer_add(out, "\n");
 }

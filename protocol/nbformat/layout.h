@@ -12,6 +12,10 @@ void layout_value(struct bytes value, size_t level, struct buffer *out);
  * text in the outputs, and sorts the keys of each output and of its data. */
 void layout_cell(struct bytes cell, size_t level, struct buffer *out);
 
+/* A whole file, from any object. Its cells are as above, and the keys of metadata are sorted too.
+ */
+void layout_notebook(struct bytes notebook, struct buffer *out);
+
 /* The length of the first line of `text`, and in `*break_len` that of the line break after it.
  * Lines break where Python's str.splitlines breaks them. */
 size_t layout_line_len(struct bytes text, size_t *break_len);

@@ -1,6 +1,5 @@
 #include "sessions/workspace/download.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -8,7 +7,6 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
-#include "sessions/workspace/beneath.h"
 #include "sessions/workspace/job.h"
 #include "sessions/workspace/place.h"
 
@@ -36,21 +34,9 @@ static void clear(struct job *job)
 static bool open_file(struct job *job, struct error *err)
 {
     struct download *download = (struct download *)job;
-    struct stat *status = &download->entry.status;
-    AUTO_CLOSE int found = place_open(&job->reach, job->path, status, err);
 
-    if (found < 0)
-        return false;
-    if (S_ISDIR(status->st_mode)) {
-        errno = EISDIR;
-        return place_explain(err, job->path);
-    }
-    if (!S_ISREG(status->st_mode))
-        return error_set(err, ERROR_CONFLICT, "\"%.512s\" is not a regular file", job->path);
-
-    /* Without O_NONBLOCK, a lease that a kernel holds on the file would stall the thread. */
-    download->fd = open(beneath_name_of(found).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    return download->fd >= 0 || place_explain(err, job->path);
+    download->fd = place_open_file(&job->reach, job->path, &download->entry.status, err);
+    return download->fd >= 0;
 }
 
 static void on_opened(struct job *job, const struct error *err)

@@ -33,75 +33,87 @@ struct file_task {
     void *context;
 };
 
+struct action {
+    const struct reach *reach;
+    const char *path;
+    const struct file_request *request;
+    struct file_result *result;
+};
+
+void file_result_clear(struct file_result *result)
+{
+    for (size_t i = 0; i < result->count; i++) {
+        free(result->entries[i].path);
+        free(result->entries[i].link_target);
+    }
+    free(result->entries);
+    free(result->next);
+    *result = (struct file_result){0};
+}
+
 static void clear(struct job *job)
 {
     struct file_task *task = (struct file_task *)job;
 
-    for (size_t i = 0; i < task->result.count; i++) {
-        free(task->result.entries[i].path);
-        free(task->result.entries[i].link_target);
-    }
-    free(task->result.entries);
-    free(task->result.next);
+    file_result_clear(&task->result);
     free(task->after);
     free(task->to);
     free(task->target);
 }
 
-static void report(struct file_task *task, const char *path, const struct stat *status)
+static void report(const struct action *action, const char *path, const struct stat *status)
 {
-    task->result.entries = alloc_zeroed(sizeof(*task->result.entries));
-    task->result.entries[task->result.count++] =
+    action->result->entries = alloc_zeroed(sizeof(*action->result->entries));
+    action->result->entries[action->result->count++] =
         (struct file_entry){.path = alloc_string(path), .status = *status};
 }
 
-static bool find_existing(const struct job *job, unsigned flags, struct place *place,
+static bool find_existing(const struct action *action, unsigned flags, struct place *place,
                           struct stat *status, struct error *err)
 {
-    return place_find(&job->reach, job->path, flags, place, err) &&
+    return place_find(action->reach, action->path, flags, place, err) &&
            (fstatat(place->parent_fd, place->name, status, AT_SYMLINK_NOFOLLOW) == 0 ||
-            place_explain(err, job->path));
+            place_explain(err, action->path));
 }
 
-static bool describe(struct file_task *task, struct error *err)
+static bool describe(const struct action *action, struct error *err)
 {
     AUTO_PLACE(place);
     struct stat status;
 
-    if (!find_existing(&task->job, 0, &place, &status, err))
+    if (!find_existing(action, 0, &place, &status, err))
         return false;
-    report(task, task->job.path, &status);
-    task->result.entries->link_target = beneath_read_link(place.parent_fd, place.name);
+    report(action, action->path, &status);
+    action->result->entries->link_target = beneath_read_link(place.parent_fd, place.name);
     return true;
 }
 
-static bool make_directory(struct file_task *task, struct error *err)
+static bool make_directory(const struct action *action, struct error *err)
 {
-    const struct job *job = &task->job;
     AUTO_PLACE(place);
     struct stat status;
 
-    if (!place_find(&job->reach, job->path, PLACE_FOLLOW | PLACE_MAKE_PARENTS | PLACE_CHANGE,
+    if (!place_find(action->reach, action->path, PLACE_FOLLOW | PLACE_MAKE_PARENTS | PLACE_CHANGE,
                     &place, err))
         return false;
-    task->result.is_new = place_make_directory(&job->reach, &place);
-    if ((!task->result.is_new && errno != EEXIST) ||
+    action->result->is_new = place_make_directory(action->reach, &place);
+    if ((!action->result->is_new && errno != EEXIST) ||
         fstatat(place.parent_fd, place.name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return place_explain(err, job->path);
+        return place_explain(err, action->path);
     if (!S_ISDIR(status.st_mode))
-        return error_set(err, ERROR_CONFLICT, "\"%.512s\" exists, and is no directory", job->path);
+        return error_set(err, ERROR_CONFLICT, "\"%.512s\" exists, and is no directory",
+                         action->path);
     place_sync(&place);
-    report(task, job->path, &status);
+    report(action, action->path, &status);
     return true;
 }
 
-static bool change_mode(struct file_task *task, struct error *err)
+static bool change_mode(const struct action *action, struct error *err)
 {
-    const struct job *job = &task->job;
     AUTO_PLACE(place);
     struct stat status;
 
-    if (!place_find(&job->reach, job->path, PLACE_FOLLOW | PLACE_CHANGE, &place, err))
+    if (!place_find(action->reach, action->path, PLACE_FOLLOW | PLACE_CHANGE, &place, err))
         return false;
     if (strcmp(place.name, ".") == 0)
         return error_set(err, ERROR_FORBIDDEN,
@@ -110,37 +122,37 @@ static bool change_mode(struct file_task *task, struct error *err)
     AUTO_CLOSE int fd = beneath_open(place.parent_fd, place.name, O_PATH);
 
     if (fd < 0 || fstat(fd, &status) < 0)
-        return place_explain(err, job->path);
+        return place_explain(err, action->path);
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
-        return error_set(err, ERROR_CONFLICT, "\"%.512s\" is no file or directory", job->path);
+        return error_set(err, ERROR_CONFLICT, "\"%.512s\" is no file or directory", action->path);
 
     /* A shared directory would stop giving its group to new files. */
     mode_t kept = S_ISDIR(status.st_mode) ? status.st_mode & (S_ISGID | S_ISVTX) : 0;
 
-    if (chmod(beneath_name_of(fd).text, task->request.mode | kept) < 0 || fstat(fd, &status) < 0)
-        return place_explain(err, job->path);
+    if (chmod(beneath_name_of(fd).text, action->request->mode | kept) < 0 || fstat(fd, &status) < 0)
+        return place_explain(err, action->path);
     place_sync(&place);
-    report(task, job->path, &status);
+    report(action, action->path, &status);
     return true;
 }
 
-static bool add_link(const struct file_task *task, const struct place *place, const char *name,
+static bool add_link(const struct action *action, const struct place *place, const char *name,
                      struct stat *status)
 {
-    if (symlinkat(task->target, place->parent_fd, name) < 0)
+    if (symlinkat(action->request->target, place->parent_fd, name) < 0)
         return false;
 
     AUTO_CLOSE int fd = beneath_open(place->parent_fd, name, O_PATH | O_NOFOLLOW);
 
-    return fd >= 0 && place_give_to_owner(&task->job.reach, place, fd) && fstat(fd, status) == 0;
+    return fd >= 0 && place_give_to_owner(action->reach, place, fd) && fstat(fd, status) == 0;
 }
 
-static bool replace_with_link(const struct file_task *task, const struct place *place,
+static bool replace_with_link(const struct action *action, const struct place *place,
                               struct stat *status)
 {
     AUTO_FREE char *draft = alloc_format(".cellblock-%s", uuid_new().text);
 
-    if (add_link(task, place, draft, status) &&
+    if (add_link(action, place, draft, status) &&
         renameat(place->parent_fd, draft, place->parent_fd, place->name) == 0)
         return true;
 
@@ -151,87 +163,71 @@ static bool replace_with_link(const struct file_task *task, const struct place *
     return false;
 }
 
-static bool make_link(struct file_task *task, struct error *err)
+static bool make_link(const struct action *action, struct error *err)
 {
-    const struct job *job = &task->job;
     AUTO_PLACE(place);
     struct stat status;
 
-    if (job->path[0] == '\0')
+    if (action->path[0] == '\0')
         return error_set(err, ERROR_INVALID, "the workspace itself cannot be replaced");
-    if (!place_find(&job->reach, job->path, TAKING | PLACE_MAKE_PARENTS, &place, err))
+    if (!place_find(action->reach, action->path, TAKING | PLACE_MAKE_PARENTS, &place, err))
         return false;
-    task->result.is_new = add_link(task, &place, place.name, &status);
-    if (!task->result.is_new &&
-        (errno != EEXIST || !task->request.overwrites || !replace_with_link(task, &place, &status)))
-        return place_explain(err, job->path);
+    action->result->is_new = add_link(action, &place, place.name, &status);
+    if (!action->result->is_new && (errno != EEXIST || !action->request->overwrites ||
+                                    !replace_with_link(action, &place, &status)))
+        return place_explain(err, action->path);
     place_sync(&place);
-    report(task, job->path, &status);
-    task->result.entries->link_target = alloc_string(task->target);
+    report(action, action->path, &status);
+    action->result->entries->link_target = alloc_string(action->request->target);
     return true;
 }
 
-static bool rename_place(const struct place *from, const struct place *to, bool overwrites)
-{
-    struct stat status;
-
-    if (!overwrites) {
-        if (renameat2(from->parent_fd, from->name, to->parent_fd, to->name, RENAME_NOREPLACE) == 0)
-            return true;
-        if (errno != EINVAL)
-            return false;
-
-        /* Network file systems lack the flag. */
-        if (fstatat(to->parent_fd, to->name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
-            errno = EEXIST;
-            return false;
-        }
-    }
-    return renameat(from->parent_fd, from->name, to->parent_fd, to->name) == 0;
-}
-
 /* Before any of its parents is made. */
-static bool check_destination(const struct file_task *task, const struct place *from,
+static bool check_destination(const struct action *action, const struct place *from,
                               struct error *err)
 {
     AUTO_PLACE(to);
 
-    if (!place_find(&task->job.reach, task->to, TAKING, &to, err) && err->kind != ERROR_NOT_FOUND)
+    if (!place_find(action->reach, action->request->to, TAKING, &to, err) &&
+        err->kind != ERROR_NOT_FOUND)
         return false;
     return to.mount == from->mount ||
            error_set(err, ERROR_CONFLICT,
                      "\"%.512s\" cannot be moved into or out of a mount: copy it, and delete it",
-                     task->job.path);
+                     action->path);
 }
 
-static bool move(struct file_task *task, struct error *err)
+static bool move(const struct action *action, struct error *err)
 {
-    const struct job *job = &task->job;
-    size_t len = strlen(job->path);
+    size_t len = strlen(action->path);
     AUTO_PLACE(from);
     AUTO_PLACE(to);
     struct stat status;
 
-    if (len == 0 || task->to[0] == '\0')
+    if (len == 0 || action->request->to[0] == '\0')
         return error_set(err, ERROR_INVALID, "the workspace itself cannot be moved or replaced");
-    if (!find_existing(job, TAKING, &from, &status, err) || !check_destination(task, &from, err))
+    if (!find_existing(action, TAKING, &from, &status, err) ||
+        !check_destination(action, &from, err))
         return false;
 
     /* Linux would say so too, but only after the parents had been made. */
-    bool is_inside = strncmp(task->to, job->path, len) == 0 && task->to[len] == '/';
+    bool is_inside =
+        strncmp(action->request->to, action->path, len) == 0 && action->request->to[len] == '/';
 
-    if (!is_inside && !place_find(&job->reach, task->to, TAKING | PLACE_MAKE_PARENTS, &to, err))
+    if (!is_inside &&
+        !place_find(action->reach, action->request->to, TAKING | PLACE_MAKE_PARENTS, &to, err))
         return false;
     if (!is_inside && to.mount != from.mount)
-        return error_set(err, ERROR_CONFLICT, "\"%.512s\" changed meanwhile", task->to);
-    if (is_inside || !rename_place(&from, &to, task->request.overwrites)) {
+        return error_set(err, ERROR_CONFLICT, "\"%.512s\" changed meanwhile", action->request->to);
+    if (is_inside || !place_rename(from.parent_fd, from.name, &to, action->request->overwrites)) {
         if (is_inside || errno == EINVAL)
-            return error_set(err, ERROR_INVALID, "\"%.512s\" cannot move into itself", job->path);
-        return place_explain(err, task->to);
+            return error_set(err, ERROR_INVALID, "\"%.512s\" cannot move into itself",
+                             action->path);
+        return place_explain(err, action->request->to);
     }
     place_sync(&to);
-    report(task, task->to, &status);
-    task->result.entries->link_target = beneath_read_link(to.parent_fd, to.name);
+    report(action, action->request->to, &status);
+    action->result->entries->link_target = beneath_read_link(to.parent_fd, to.name);
     return true;
 }
 
@@ -259,47 +255,54 @@ static bool remove_tree(const struct place *place, const char *path, struct erro
                      path);
 }
 
-static bool delete_entry(struct file_task *task, struct error *err)
+static bool delete_entry(const struct action *action, struct error *err)
 {
-    const struct job *job = &task->job;
     AUTO_PLACE(place);
     struct stat status;
 
-    if (job->path[0] == '\0')
+    if (action->path[0] == '\0')
         return error_set(err, ERROR_INVALID, "name what to delete: the workspace itself stays");
-    if (!find_existing(job, TAKING, &place, &status, err))
+    if (!find_existing(action, TAKING, &place, &status, err))
         return false;
-    if (task->request.is_recursive) {
-        if (!remove_tree(&place, job->path, err))
+    if (action->request->is_recursive) {
+        if (!remove_tree(&place, action->path, err))
             return false;
     } else if (unlinkat(place.parent_fd, place.name, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0)) {
-        return place_explain(err, job->path);
+        return place_explain(err, action->path);
     }
     place_sync(&place);
     return true;
+}
+
+bool file_request_perform(const struct reach *reach, const struct file_request *request,
+                          struct file_result *result, struct error *err)
+{
+    const struct action *action = &(struct action){reach, request->path, request, result};
+
+    switch (action->request->action) {
+    case FILE_LIST:
+        return listing_read(action->reach, action->path, action->request, action->result, err);
+    case FILE_MKDIR:
+        return make_directory(action, err);
+    case FILE_MOVE:
+        return move(action, err);
+    case FILE_DELETE:
+        return delete_entry(action, err);
+    case FILE_CHMOD:
+        return change_mode(action, err);
+    case FILE_LINK:
+        return make_link(action, err);
+    case FILE_STAT:
+        break;
+    }
+    return describe(action, err);
 }
 
 static bool perform(struct job *job, struct error *err)
 {
     struct file_task *task = (struct file_task *)job;
 
-    switch (task->request.action) {
-    case FILE_LIST:
-        return listing_read(&job->reach, job->path, &task->request, &task->result, err);
-    case FILE_MKDIR:
-        return make_directory(task, err);
-    case FILE_MOVE:
-        return move(task, err);
-    case FILE_DELETE:
-        return delete_entry(task, err);
-    case FILE_CHMOD:
-        return change_mode(task, err);
-    case FILE_LINK:
-        return make_link(task, err);
-    case FILE_STAT:
-        break;
-    }
-    return describe(task, err);
+    return file_request_perform(&job->reach, &task->request, &task->result, err);
 }
 
 static void conclude(struct job *job, const struct error *err)

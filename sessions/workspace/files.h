@@ -41,6 +41,13 @@ struct file_result {
     bool is_new; /* FILE_MKDIR and FILE_LINK */
 };
 
+void file_result_clear(struct file_result *result);
+
+/* What a task does on its thread, for file_work.h. The request's paths are clean. */
+struct reach;
+bool file_request_perform(const struct reach *reach, const struct file_request *request,
+                          struct file_result *result, struct error *err);
+
 /* `done` gets a result or an error, which last only for the call, and that ends the task. */
 struct file_task *file_task_start(const struct workspace *workspace,
                                   const struct file_request *request,

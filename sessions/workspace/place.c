@@ -150,7 +150,7 @@ static bool refuse(int errnum)
     return false;
 }
 
-static bool is_read_only(const struct place *place)
+bool place_is_read_only(const struct place *place)
 {
     return place->mount && place->mount->kind != JAIL_MOUNT_READ_WRITE &&
            place->mount->kind != JAIL_MOUNT_VIEW;
@@ -242,7 +242,7 @@ static bool go_down(struct walk *walk, unsigned flags)
     int fd = beneath_open(place->parent_fd, place->name, O_PATH | O_DIRECTORY);
     bool is_wanted = fd < 0 && errno == ENOENT && (flags & PLACE_MAKE_PARENTS);
 
-    if (is_wanted && is_read_only(place))
+    if (is_wanted && place_is_read_only(place))
         return refuse(EROFS);
     if (is_wanted && (place_make_directory(walk->reach, place) || errno == EEXIST))
         fd = beneath_open(place->parent_fd, place->name, O_PATH | O_DIRECTORY);
@@ -339,7 +339,7 @@ bool place_find(const struct reach *reach, const char *path, unsigned flags, str
     /* To someone who only looks, a path through a file is one more path that is not there. */
     if (!found && errno == ENOTDIR && !(flags & PLACE_MAKE_PARENTS))
         errno = ENOENT;
-    if ((found || errno == ENOENT) && (flags & PLACE_CHANGE) && is_read_only(place))
+    if ((found || errno == ENOENT) && (flags & PLACE_CHANGE) && place_is_read_only(place))
         found = refuse(EROFS);
     if (walk.in_the_way)
         error_set(err, ERROR_FORBIDDEN,
@@ -365,6 +365,47 @@ int place_open(const struct reach *reach, const char *path, struct stat *status,
         return fd_take(&fd);
     place_explain(err, path);
     return -1;
+}
+
+int place_open_file(const struct reach *reach, const char *path, struct stat *status,
+                    struct error *err)
+{
+    AUTO_CLOSE int found = place_open(reach, path, status, err);
+
+    if (found < 0)
+        return -1;
+    if (!S_ISREG(status->st_mode) && !S_ISDIR(status->st_mode)) {
+        error_set(err, ERROR_CONFLICT, "\"%.512s\" is not a regular file", path);
+        return -1;
+    }
+    errno = EISDIR;
+
+    /* Without O_NONBLOCK, a lease that a kernel holds on the file would stall the thread. */
+    int fd = S_ISDIR(status->st_mode)
+                 ? -1
+                 : open(beneath_name_of(found).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        place_explain(err, path);
+    return fd;
+}
+
+bool place_rename(int from_fd, const char *from_name, const struct place *to, bool overwrites)
+{
+    struct stat status;
+
+    if (!overwrites) {
+        if (renameat2(from_fd, from_name, to->parent_fd, to->name, RENAME_NOREPLACE) == 0)
+            return true;
+        if (errno != EINVAL)
+            return false;
+
+        /* Network file systems lack the flag. */
+        if (fstatat(to->parent_fd, to->name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+            errno = EEXIST;
+            return false;
+        }
+    }
+    return renameat(from_fd, from_name, to->parent_fd, to->name) == 0;
 }
 
 void place_sync(const struct place *place)

@@ -45,6 +45,16 @@ bool place_find(const struct reach *reach, const char *path, unsigned flags, str
 /* Opens what `path` finally leads to, with O_PATH, which has no effect on a FIFO or a device. */
 int place_open(const struct reach *reach, const char *path, struct stat *status, struct error *err);
 
+/* Opens it for reading, if it is a regular file. `err->errnum` is EISDIR for a directory. */
+int place_open_file(const struct reach *reach, const char *path, struct stat *status,
+                    struct error *err);
+
+/* Whether its mount is. */
+bool place_is_read_only(const struct place *place);
+
+/* Like renameat. */
+bool place_rename(int from_fd, const char *from_name, const struct place *to, bool overwrites);
+
 /* Like mkdirat, followed by place_give_to_owner. */
 bool place_make_directory(const struct reach *reach, const struct place *place);
 

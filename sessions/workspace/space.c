@@ -60,6 +60,12 @@ struct space *space_retain(struct workspaces *host, const char *directory)
     return space;
 }
 
+struct space *space_share(struct space *space)
+{
+    space->references++;
+    return space;
+}
+
 static void measure(struct space *space, const struct jail_mounts *mounts)
 {
     const atomic_bool never = false;

@@ -12,6 +12,9 @@ void space_forget_unused(struct workspaces *host, size_t kept_count);
 
 /* The rest is for threads. */
 
+/* One more reference, for whoever has one. */
+struct space *space_share(struct space *space);
+
 /* Sets `bytes` aside, or fails with ERROR_NO_SPACE. `spare_bytes` are about to be freed. The views
  * among `mounts` count as the workspace does. */
 bool space_claim(struct space *space, const struct jail_mounts *mounts, int64_t bytes,

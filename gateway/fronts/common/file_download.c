@@ -10,6 +10,10 @@
 #include "protocol/base/log.h"
 #include "sessions/workspace/public.h"
 
+#define SHOWN_POLICY                                                                 \
+    "sandbox; default-src 'none'; img-src data:; media-src 'self' data:; style-src " \
+    "'unsafe-inline'"
+
 /* Joins a download to an answer's body, and lets the client set the pace. */
 struct delivery {
     struct http_request *request; /* until the head is sent */
@@ -19,6 +23,7 @@ struct delivery {
     int64_t end;
     bool is_reading;
     const char *type;
+    bool is_shown; /* a browser may show it, and not only save it */
 
     char *path;
     struct workspace workspace;
@@ -94,9 +99,11 @@ static void on_open(void *context, const struct file_entry *entry)
         delivery_free(delivery);
         return;
     }
-    /* A kernel wrote these bytes, so a browser must not show or run them on our origin. */
-    http_response_header(request, "Content-Disposition", "attachment");
-    http_response_header(request, "Content-Security-Policy", "sandbox; default-src 'none'");
+    /* A kernel wrote these bytes, so a browser must run none of them, nor give them our origin. */
+    if (!delivery->is_shown)
+        http_response_header(request, "Content-Disposition", "attachment");
+    http_response_header(request, "Content-Security-Policy",
+                         delivery->is_shown ? SHOWN_POLICY : "sandbox; default-src 'none'");
     http_response_header(request, "Cache-Control", "no-store");
     delivery->offset = range.start;
     delivery->end = range.start + range.length;
@@ -147,6 +154,27 @@ bool file_download_answer(const struct call *call, const struct workspace *works
         .path = alloc_string(call->path),
         .workspace = workspace_copy(workspace),
         .on_directory = on_directory,
+    };
+    return begin(delivery);
+}
+
+static bool refuse_directory(const struct call *call, const struct workspace *workspace,
+                             struct error *err)
+{
+    return error_set(err, ERROR_FORBIDDEN, "that is a directory, and not a file");
+}
+
+bool file_download_answer_typed(const struct call *call, const struct workspace *workspace,
+                                const char *type, bool is_shown, struct error *err)
+{
+    struct delivery *delivery = alloc_zeroed(sizeof(*delivery));
+
+    *delivery = (struct delivery){
+        .request = call->request,
+        .download = download_open(workspace, call->path, &download_handlers, delivery, err),
+        .type = type,
+        .is_shown = is_shown,
+        .on_directory = refuse_directory,
     };
     return begin(delivery);
 }

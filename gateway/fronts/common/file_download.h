@@ -13,6 +13,11 @@ bool file_download_answer(const struct call *call, const struct workspace *works
                                                struct error *err),
                           struct error *err);
 
+/* The same with a static media type. If it `is_shown`, a browser may show it, without scripts and
+ * on an origin of its own. */
+bool file_download_answer_typed(const struct call *call, const struct workspace *workspace,
+                                const char *type, bool is_shown, struct error *err);
+
 /* The same for a file of the gateway's own, as for download_open_own. `type` is static. */
 bool file_download_answer_own(const struct call *call, const struct workspace *workspace, int fd,
                               const char *type, struct error *err);

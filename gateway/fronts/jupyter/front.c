@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "gateway/fronts/jupyter/awaited.h"
+#include "gateway/fronts/jupyter/contents/contents.h"
 #include "gateway/fronts/jupyter/parking.h"
 #include "gateway/fronts/jupyter/registry.h"
 #include "gateway/fronts/jupyter/routes.h"
@@ -36,6 +37,7 @@ struct registry *jupyter_front_new(struct event_base *loop, struct manager *mana
     router_add(router, terminal_routes, registry);
     router_add(router, event_routes, registry);
     router_add(router, identity_routes, registry);
+    registry->contents = contents_new(registry, router);
     return registry;
 }
 
@@ -43,6 +45,7 @@ void jupyter_front_free(struct registry *registry)
 {
     if (!registry)
         return;
+    contents_free(registry->contents);
     terminals_free(registry->terminals);
     awaited_clear(registry);
     parking_clear(registry, NULL);

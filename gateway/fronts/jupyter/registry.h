@@ -22,6 +22,7 @@ struct registry {
     LIST_HEAD(, awaited) awaited;
     LIST_HEAD(, subscriber) subscribers;
     struct terminals *terminals;
+    struct contents *contents;
     struct session_observer observer;
 };
 

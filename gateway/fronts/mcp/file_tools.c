@@ -177,7 +177,8 @@ static bool is_picture(const char *path)
 {
     const char *type = media_type_of(path);
 
-    return bytes_starts_with(bytes_of(type), "image/") && strcmp(type, "image/svg+xml") != 0;
+    return strcmp(type, "image/png") == 0 || strcmp(type, "image/jpeg") == 0 ||
+           strcmp(type, "image/gif") == 0;
 }
 
 static bool read_file(const struct mcp_call *call, struct error *err)

@@ -1,4 +1,3 @@
-#include <ctype.h>
 #include <sodium.h>
 #include <stdlib.h>
 
@@ -20,13 +19,9 @@
 /* NULL for a path that JSON can hold as it is. */
 static json_t *url_path(const char *path)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_FREE char *escaped = utf8_is_valid(bytes_of(path)) ? NULL : http_target_escape_path(path);
 
-    if (utf8_is_valid(bytes_of(path)))
-        return NULL;
-    for (const unsigned char *at = (const unsigned char *)path; *at; at++)
-        buffer_format(&text, isalnum(*at) || strchr("/-._~", *at) ? "%c" : "%%%02X", *at);
-    return json_string(text.data);
+    return escaped ? json_string(escaped) : NULL;
 }
 
 json_t *v1_files_entry(const struct file_entry *entry)

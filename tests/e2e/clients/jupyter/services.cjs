@@ -101,6 +101,47 @@ comm.get_comm_manager().register_target("reverse", reverse)`,
     assert.equal(await services.SessionAPI.listRunning(serverSettings).then(hasMoved), false);
     assert.equal(await services.KernelAPI.getKernelModel(kernelId, serverSettings), undefined);
   },
+
+  async server() {
+    require("@jupyterlab/coreutils").PageConfig.setOption("terminalsAvailable", "true");
+    const manager = new services.ServiceManager({ serverSettings });
+    const { contents, terminals, sessions, events } = manager;
+    await manager.ready;
+    const user = await new services.UserAPI.UserAPIClient({ serverSettings }).get();
+    assert.equal(user.identity.username, "admin");
+    let saved;
+    events.stream.connect((_, event) => event.action === "save" && (saved = event));
+
+    const folder = (await contents.newUntitled({ type: "directory" })).path;
+    const notebook = await contents.newUntitled({ path: folder, type: "notebook" });
+    const file = `${folder}/data é.txt`;
+    await contents.save(file, { type: "file", format: "text", content: "first" });
+    const checkpoint = await contents.createCheckpoint(file);
+    await contents.save(file, { type: "file", format: "text", content: "second" });
+    await contents.restoreCheckpoint(file, checkpoint.id);
+    const url = await contents.getDownloadUrl(file);
+    const download = await services.ServerConnection.makeRequest(url, {}, serverSettings);
+    assert.equal(await download.text(), "first");
+
+    const session = await sessions.startNew({ path: notebook.path, name: "", type: "notebook" });
+    const code = "_ = open('out.txt', 'w').write(open('data é.txt').read().upper())";
+    assert.equal((await execute(session.kernel, code)).status, "ok");
+    assert.equal((await contents.get(`${folder}/out.txt`)).content, "FIRST");
+
+    const terminal = await terminals.startNew({ cwd: folder });
+    let shown = "";
+    await new Promise((resolve) => {
+      terminal.messageReceived.connect((_, { content }) => {
+        if ((shown += content[0]).includes("FIRST")) resolve();
+      });
+      terminal.send({ type: "stdin", content: ["cat out.txt\r"] });
+    });
+    await terminal.shutdown();
+    await session.shutdown();
+    while (!saved) await contents.save(file, { type: "file", format: "text", content: "" });
+    assert.ok(saved.path.startsWith(folder));
+    await contents.delete(folder);
+  },
 };
 
 scenarios[SCENARIO]().then(() => {

@@ -3,7 +3,7 @@
 import pytest
 
 
-@pytest.mark.parametrize("scenario", ["specs", "kernels", "comms", "sessions"])
+@pytest.mark.parametrize("scenario", ["specs", "kernels", "comms", "sessions", "server"])
 def test_services(scenario, gateway, node):
     env = {"GATEWAY_URL": gateway.url, "GATEWAY_TOKEN": gateway.token, "SCENARIO": scenario}
     assert f"passed {scenario}" in node("services.cjs", **env).stdout

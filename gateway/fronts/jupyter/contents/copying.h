@@ -1,0 +1,10 @@
+#pragma once
+
+#include "gateway/fronts/jupyter/contents/task.h"
+
+/* A step: copies the task's `other_path`, a file or a directory, into or to its path. */
+bool copying_copy(struct task *task, struct error *err);
+
+/* Makes or replaces `to`, whole or not at all. A new file gets the mode of `from`. */
+bool copying_copy_file(struct task *task, const char *from, const char *to, bool keeps_time,
+                       struct error *err);
