@@ -1019,6 +1019,23 @@ paths:
         "409": {$ref: "#/components/responses/Conflict"}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/sessions/{id}/executions/{execution}/table:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/execution"
+    get:
+      operationId: getTable
+      tags: [executions]
+      summary: Fetch the whole of an execution's table from its kernel
+      responses:
+        "200":
+          description: All its rows and columns. After a failure, the body is cut short.
+          content:
+            application/vnd.apache.arrow.stream: {}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/sessions/{id}/executions/{execution}/outputs/{index}:
     parameters:
       - $ref: "#/components/parameters/id"

@@ -3,6 +3,7 @@
 /* A session's kernels: starting them, their state, and cellblock's own questions to them. */
 
 #include "sessions/kernel/handover.h"                 /* fitting a spare to a request */
+#include "sessions/kernel/introspection/arrow.h"      /* a result, whole */
 #include "sessions/kernel/introspection/introspect.h" /* variables and completion */
 #include "sessions/kernel/introspection/python.h"     /* calling our helpers */
 #include "sessions/kernel/introspection/sql.h"        /* SQL cells */

@@ -16,6 +16,7 @@ void v1_add_routes(struct v1 *v1, struct router *router)
     router_add(router, v1_notebook_routes, v1);
     router_add(router, v1_workspace_routes, v1);
     router_add(router, v1_introspection_routes, v1);
+    router_add(router, v1_table_routes, v1);
     router_add(router, v1_execute_routes, v1);
     router_add(router, v1_once_routes, v1);
     router_add(router, v1_execution_routes, v1);

@@ -19,6 +19,7 @@ extern const struct route v1_workspace_routes[];
 extern const struct route v1_network_routes[];
 extern const struct route v1_port_routes[];
 extern const struct route v1_introspection_routes[];
+extern const struct route v1_table_routes[];
 extern const struct route v1_execute_routes[];
 extern const struct route v1_once_routes[];
 extern const struct route v1_execution_routes[];

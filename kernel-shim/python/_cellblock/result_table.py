@@ -11,14 +11,17 @@ from .table import MAX_COLUMNS, Table, label
 from .values import Answer, is_a, loaded
 
 
+def result_of(execution_count: int) -> Any:
+    return loaded("IPython", "get_ipython")().history_manager.output_hist.get(execution_count)
+
+
 def describe(execution_count: int, max_rows: int, max_bytes: int) -> Answer:
-    result = loaded("IPython", "get_ipython")().history_manager.output_hist.get(execution_count)
     with InstalledFirst():
-        table = _tabulate(result, max_rows, max_bytes)
+        table = tabulate(result_of(execution_count), max_rows, max_bytes)
     return Answer(table.first(max_rows) if table else None)
 
 
-def _tabulate(result: Any, max_rows: int, max_bytes: int) -> Table | None:
+def tabulate(result: Any, max_rows: int, max_bytes: int) -> Table | None:
     if isinstance(result, Table):
         return result
     if is_a(result, "duckdb", "DuckDBPyRelation"):

@@ -11,7 +11,7 @@
 #define RELATIONS SOURCE(values), SOURCE(table), SOURCE(duckdb_types), SOURCE(relations)
 
 enum {
-    MAX_SOURCES = 8
+    MAX_SOURCES = 16
 };
 
 /* Each module comes last, after those that it imports. */
@@ -21,6 +21,9 @@ static const struct source {
     [PYTHON_TABLE] = {FRAMES, SOURCE(table), SOURCE(result_table)},
     [PYTHON_RELATION_DISPLAY] = {RELATIONS, SOURCE(relation_display)},
     [PYTHON_SQL] = {RELATIONS, SOURCE(sql_binding), SOURCE(sql_frame), SOURCE(sql)},
+    [PYTHON_ARROW] = {FRAMES, SOURCE(table), SOURCE(result_table), SOURCE(duckdb_types),
+                      SOURCE(relations), SOURCE(sql_binding), SOURCE(sql_frame), SOURCE(sql),
+                      SOURCE(sql_again), SOURCE(arrow_stream)},
     [PYTHON_TRANSFER] = {SOURCE(transfer)},
     [PYTHON_VARIABLES] = {FRAMES, SOURCE(variables)},
     [PYTHON_FORMATS] = {FRAMES, SOURCE(table), SOURCE(chart_labels), SOURCE(chart),

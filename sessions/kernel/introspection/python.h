@@ -13,6 +13,7 @@ enum python_module {
     PYTHON_VARIABLES,
     PYTHON_FORMATS,
     PYTHON_TRANSFER,
+    PYTHON_ARROW,
 };
 
 /* Appends an expression, on one line of ASCII, whose value is the module. It binds no name. */

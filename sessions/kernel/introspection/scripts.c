@@ -2,6 +2,7 @@
 
 #include "protocol/base/embed.h"
 
+EMBED(script_python_arrow_stream, "kernel-shim/python/_cellblock/arrow_stream.py");
 EMBED(script_python_chart, "kernel-shim/python/_cellblock/chart.py");
 EMBED(script_python_chart_labels, "kernel-shim/python/_cellblock/chart_labels.py");
 EMBED(script_python_columns, "kernel-shim/python/_cellblock/columns.py");
@@ -13,6 +14,7 @@ EMBED(script_python_relation_display, "kernel-shim/python/_cellblock/relation_di
 EMBED(script_python_relations, "kernel-shim/python/_cellblock/relations.py");
 EMBED(script_python_result_table, "kernel-shim/python/_cellblock/result_table.py");
 EMBED(script_python_sql, "kernel-shim/python/_cellblock/sql.py");
+EMBED(script_python_sql_again, "kernel-shim/python/_cellblock/sql_again.py");
 EMBED(script_python_sql_binding, "kernel-shim/python/_cellblock/sql_binding.py");
 EMBED(script_python_sql_frame, "kernel-shim/python/_cellblock/sql_frame.py");
 EMBED(script_python_table, "kernel-shim/python/_cellblock/table.py");

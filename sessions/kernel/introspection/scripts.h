@@ -2,6 +2,7 @@
 
 /* The source of the helpers that run inside kernels, as it was when the program was built. */
 
+extern const char script_python_arrow_stream[];
 extern const char script_python_chart[];
 extern const char script_python_chart_labels[];
 extern const char script_python_columns[];
@@ -13,6 +14,7 @@ extern const char script_python_relation_display[];
 extern const char script_python_relations[];
 extern const char script_python_result_table[];
 extern const char script_python_sql[];
+extern const char script_python_sql_again[];
 extern const char script_python_sql_binding[];
 extern const char script_python_sql_frame[];
 extern const char script_python_table[];
