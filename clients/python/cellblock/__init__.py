@@ -1,8 +1,8 @@
-"""A client for cellblock's /v1 API. Only `cellblock.jupyter` needs more than Python itself."""
+"""A client for cellblock's /v1 API. `Client` needs nothing but Python itself."""
 
 from .changes import Change
-from .client import Client
-from .commands import Commands, Process
+from .client import AsyncClient, Client
+from .commands import AsyncCommands, AsyncProcess, Commands, Process
 from .errors import (
     APIError,
     CommandFailed,
@@ -19,8 +19,8 @@ from .errors import (
     Unauthorized,
     Unavailable,
 )
-from .files import Files, Workspace
-from .job import Job
+from .files import AsyncFiles, AsyncWorkspace, Files, Workspace
+from .job import AsyncJob, Job
 from .models import (
     Cell,
     CellError,
@@ -28,26 +28,38 @@ from .models import (
     Column,
     Command,
     Completion,
+    Edit,
     Event,
     ExceededLimit,
     Execution,
     FileInfo,
     Inspection,
     KernelSpec,
+    Match,
+    Preview,
     Profile,
+    SearchResult,
     SessionInfo,
     Snapshot,
     Table,
     Variable,
     WorkspaceInfo,
 )
-from .notebook import Notebook
-from .session import Session
+from .notebook import AsyncNotebook, Notebook
+from .session import AsyncSession, Session
 
 __version__ = "0.1.0"
 
 __all__ = [
     "APIError",
+    "AsyncClient",
+    "AsyncCommands",
+    "AsyncFiles",
+    "AsyncJob",
+    "AsyncNotebook",
+    "AsyncProcess",
+    "AsyncSession",
+    "AsyncWorkspace",
     "Cell",
     "CellError",
     "Change",
@@ -62,6 +74,7 @@ __all__ = [
     "ConnectionFailed",
     "ConnectionLost",
     "DiskFull",
+    "Edit",
     "Error",
     "Event",
     "ExceededLimit",
@@ -74,10 +87,13 @@ __all__ = [
     "InvalidRequest",
     "Job",
     "KernelSpec",
+    "Match",
     "NotFound",
     "Notebook",
+    "Preview",
     "Process",
     "Profile",
+    "SearchResult",
     "Session",
     "SessionInfo",
     "Snapshot",

@@ -1,16 +1,16 @@
 """Reading an answer: as bytes, JSON or events, or as the exception that it stands for."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from decimal import Decimal
-from http.client import HTTPException, HTTPResponse
 
 from . import errors
+from ._connections import Connection, Head
 from .models import Event, Json
 
-CHUNK_BYTES = 256 * 1024
 MAX_PROBLEM_BYTES = 64 * 1024
+LAST_EVENTS = ("done", "session")
 
 REFUSALS: dict[str, tuple[int, type[errors.APIError]]] = {
     "invalid_request": (400, errors.InvalidRequest),
@@ -24,14 +24,6 @@ REFUSALS: dict[str, tuple[int, type[errors.APIError]]] = {
     "disk_full": (507, errors.DiskFull),
 }
 CLASSES = dict(REFUSALS.values())
-
-
-@contextmanager
-def network_errors() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, HTTPException) as error:
-        raise errors.ConnectionLost(f"lost the connection to the gateway: {error!r}") from error
 
 
 def _whole_number(digits: str) -> int | Decimal:
@@ -59,74 +51,85 @@ def raise_if_problem(value: Json) -> None:
 
 
 class Answer:
-    def __init__(self, response: HTTPResponse) -> None:
-        self._response = response
-        self.status = response.status
-        self.headers = response.headers
+    def __init__(self, head: Head, connection: Connection) -> None:
+        self._head = head
+        self._connection = connection
+        self._unread = bytearray()
+        self._received = 0
+        self.media_type = head.headers.get("content-type", "").partition(";")[0].strip().lower()
+        length = head.headers.get("content-length", "")
+        self.length = int(length) if length.isdecimal() else None
+        self.has_ended = False
 
-    def chunks(self) -> Iterator[bytes]:
-        while True:
-            with network_errors():
-                chunk = self._response.read1(CHUNK_BYTES)
-            if not chunk:
-                break
-            yield chunk
-        if missing := self._response.length:
+    async def _read(self) -> bytes:
+        try:
+            chunk = b"" if self.has_ended else await self._connection.read()
+        except errors.ConnectionLost:
+            if self.length is None or self.length == self._received:
+                raise
+            chunk = b""
+        self._received += len(chunk)
+        if not chunk and self.length and (missing := self.length - self._received):
             raise errors.ConnectionLost(f"the gateway's answer ended {missing} bytes early")
-        with network_errors():
-            self._response.read()  # marks it as read, so that the connection can be used again
+        self.has_ended = not chunk
+        return chunk
 
-    def events(self) -> Iterator[Event | None]:
-        """Server-sent events, with None for a keep-alive. One that is cut short is left out."""
+    async def chunks(self) -> AsyncIterator[bytes]:
+        while chunk := await self._read():
+            yield chunk
+
+    async def whole(self, on_life: Callable[[], None]) -> bytes:
+        chunks = []
+        while chunk := await self._read():
+            if chunk.isspace():  # a keep-alive: the gateway is there, and at work
+                on_life()
+            chunks.append(chunk)
+        return b"".join(chunks)
+
+    async def _line(self) -> bytes:
+        searched = 0
+        while (end := self._unread.find(b"\n", searched)) < 0:
+            searched = len(self._unread)
+            if not (chunk := await self._read()):
+                raise errors.ConnectionLost("the gateway's stream of events ended early")
+            self._unread += chunk
+        line = bytes(self._unread[:end])
+        del self._unread[: end + 1]
+        return line.rstrip(b"\r")
+
+    async def event(self) -> Event | None:
+        """The next server-sent event, or None for a keep-alive."""
         fields: dict[bytes, bytes] = {}
         while True:
-            with network_errors():
-                line = self._response.readline()
-            if not line.endswith(b"\n"):
-                return
-            key, colon, value = line.rstrip(b"\r\n").partition(b":")
+            key, colon, value = (await self._line()).partition(b":")
             if key:
                 value = value.removeprefix(b" ")
                 fields[key] = fields[key] + b"\n" + value if key in fields else value
-            elif colon:
-                yield None
-            elif fields:
-                data = parse(fields.get(b"data", b""))
-                raise_if_problem(data)
-                cursor = fields.get(b"id", b"").decode() or None
-                yield Event(fields.get(b"event", b"").decode(), data, cursor)
-                fields = {}
+            elif colon and not fields:
+                return None
+            elif fields and not colon:
+                break
+        data = parse(fields.get(b"data", b""))
+        raise_if_problem(data)
+        name = fields.get(b"event", b"").decode()
+        if name in LAST_EVENTS:
+            with suppress(errors.ConnectionLost):
+                await self._read()  # the end, after which the connection can be used again
+        return Event(name, data, fields.get(b"id", b"").decode() or None)
 
-    def result(self, on_progress: Callable[[str], object], on_life: Callable[[], None]) -> Json:
-        """A session or an execution, from JSON or from events that may begin with a build's."""
-        if self.headers.get_content_type() != "text/event-stream":
-            chunks = []
-            for chunk in self.chunks():
-                if chunk.isspace():
-                    on_life()
-                chunks.append(chunk)
-            raise_if_problem(model := parse(b"".join(chunks)))
-            return model
-        for event in self.events():
-            on_life()
-            if event and event.name == "progress":
-                on_progress(event.data["text"])
-            elif event and event.name in ("session", "done"):
-                return event.data
-        raise errors.ConnectionLost("the gateway's stream of events ended early")
-
-    def refusal(self) -> errors.Error:
-        with network_errors():
-            body = self._response.read(MAX_PROBLEM_BYTES)
+    async def refusal(self) -> errors.Error:
+        status, body = self._head.status, b""
+        while len(body) < MAX_PROBLEM_BYTES and (chunk := await self._read()):
+            body += chunk
         try:
             problem = parse(body)
             reason, message = problem["reason"], problem["message"]
         except (errors.Error, KeyError):
             # A proxy in front of the gateway wrote it, or the request was a HEAD.
             reason = "unknown"
-            message = body[:200].decode(errors="replace").strip() or self._response.reason
-            if self.status in (502, 504):
-                return errors.ConnectionLost(f"a proxy lost the gateway: {self.status} {message}")
-        wait = self.headers.get("Retry-After", "")
-        kind = CLASSES.get(self.status, errors.APIError)
-        return kind(self.status, reason, message, float(wait) if wait.isdecimal() else None)
+            message = body[:200].decode(errors="replace").strip() or self._head.reason
+            if status in (502, 504):
+                return errors.ConnectionLost(f"a proxy lost the gateway: {status} {message}")
+        wait = self._head.headers.get("retry-after", "")
+        kind = CLASSES.get(status, errors.APIError)
+        return kind(status, reason, message, float(wait) if wait.isdecimal() else None)

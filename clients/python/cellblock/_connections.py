@@ -1,54 +1,23 @@
-"""Connections to one gateway, kept open between requests and shared between threads."""
+"""Connections to one gateway, kept open between requests and shared between threads or tasks."""
 
-import os
-import selectors
-import socket
 import ssl
 import time
-import weakref
 from collections import deque
-from http.client import HTTPConnection, HTTPSConnection
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
 from urllib.parse import quote, urlsplit
 
-from .errors import ConnectionFailed
+from .errors import ConnectionFailed, ConnectionLost
 
+CHUNK_BYTES = 256 * 1024
 MAX_IDLE_CONNECTIONS = 16
 MAX_IDLE_S = 30  # well short of the gateway's 75, so that a request never crosses its close
 
-Idle = deque[tuple[HTTPConnection, float]]
+Body = bytes | AsyncIterator[bytes]
 
 
-class UnixConnection(HTTPConnection):
-    def __init__(self, path: str, timeout_s: float) -> None:
-        super().__init__("localhost", timeout=timeout_s)
-        self._path = path
-
-    def connect(self) -> None:
-        self.sock = socket.socket(socket.AF_UNIX)
-        self.sock.settimeout(self.timeout)
-        self.sock.connect(self._path)
-
-
-def _has_been_closed(connection: HTTPConnection) -> bool:
-    """Between requests, the only thing to read is the end."""
-    with getattr(selectors, "PollSelector", selectors.SelectSelector)() as selector:
-        selector.register(connection.sock, selectors.EVENT_READ)
-        return bool(selector.select(0))
-
-
-def _pop(idle: Idle) -> tuple[HTTPConnection, float] | None:
-    try:
-        return idle.pop()
-    except IndexError:
-        return None
-
-
-def _close_all(idle: Idle) -> None:
-    while entry := _pop(idle):
-        entry[0].close()
-
-
-class Pool:
+class Address:
     def __init__(self, url: str, tls: ssl.SSLContext | None, timeout_s: float) -> None:
         parts = urlsplit(url)
         is_web = parts.scheme in ("http", "https") and parts.hostname
@@ -58,45 +27,71 @@ class Pool:
             raise ValueError("the URL must have no query or user: pass the token as `token`")
         self.url = url
         self.base = quote(parts.path.rstrip("/"), safe="/%~:@+") if is_web else ""
-        self._scheme = parts.scheme
-        self._host = parts.hostname or url.partition(":")[2]
-        self._port = parts.port or (443 if parts.scheme == "https" else 80)
-        self._tls = tls or (ssl.create_default_context() if parts.scheme == "https" else None)
-        self._timeout_s = timeout_s
-        self._idle: Idle = deque()
-        self._pid = os.getpid()
-        weakref.finalize(self, _close_all, self._idle)
+        self.socket_path = None if is_web else url.partition(":")[2]
+        self.host = (is_web and parts.hostname) or "localhost"
+        self.port = parts.port or (443 if parts.scheme == "https" else 80)
+        self.tls = (tls or ssl.create_default_context()) if parts.scheme == "https" else None
+        self.timeout_s = timeout_s
 
-    def take(self) -> HTTPConnection:
-        if self._pid != os.getpid():  # after a fork, the parent still uses them
-            self.close()
-            self._pid = os.getpid()
-        while entry := _pop(self._idle):
+    def unreachable(self, error: BaseException) -> ConnectionFailed:
+        cause = str(error) or type(error).__name__
+        return ConnectionFailed(f"cannot reach the gateway at {self.url}: {cause}")
+
+
+def lost(error: BaseException) -> ConnectionLost:
+    return ConnectionLost(f"lost the connection to the gateway: {error!r}")
+
+
+@dataclass(frozen=True)
+class Head:
+    status: int
+    reason: str
+    headers: Mapping[str, str]  # by their names in lower case
+
+
+class Connection(Protocol):
+    """Carries one request at a time, and connects whenever it needs to."""
+
+    async def send(self, method: str, target: str, headers: Mapping[str, str], body: Body) -> Head:
+        """Raises ConnectionFailed or ConnectionLost, or whatever `body` raises."""
+
+    async def read(self) -> bytes:
+        """More of the answer's body, or b"" at its end."""
+
+    async def close(self) -> None: ...
+
+
+class Pool:
+    """A connection is used again only in the `place` that made it: a process, or an event loop."""
+
+    def __init__(self, connect: Callable[[], Connection], place: Callable[[], object]) -> None:
+        self._connect = connect
+        self._place = place
+        self._idle: deque[tuple[Connection, object, float]] = deque()
+
+    def _pop(self) -> tuple[Connection, float] | None:
+        while True:
+            try:
+                connection, place, since = self._idle.pop()
+            except IndexError:
+                return None
+            if place == self._place():
+                return connection, since
+
+    async def take(self) -> Connection:
+        while entry := self._pop():
             connection, since = entry
-            if time.monotonic() - since < MAX_IDLE_S and not _has_been_closed(connection):
+            if time.monotonic() - since < MAX_IDLE_S:
                 return connection
-            connection.close()
+            await connection.close()
+        return self._connect()
 
-        connection = self._new()
-        try:
-            connection.connect()
-        except OSError as error:
-            connection.close()
-            raise ConnectionFailed(f"cannot reach the gateway at {self.url}: {error}") from error
-        return connection
-
-    def _new(self) -> HTTPConnection:
-        if self._scheme == "unix":
-            return UnixConnection(self._host, self._timeout_s)
-        if self._scheme == "http":
-            return HTTPConnection(self._host, self._port, self._timeout_s)
-        return HTTPSConnection(self._host, self._port, timeout=self._timeout_s, context=self._tls)
-
-    def give_back(self, connection: HTTPConnection) -> None:
-        if connection.sock is None or len(self._idle) >= MAX_IDLE_CONNECTIONS:
-            connection.close()
+    async def give_back(self, connection: Connection) -> None:
+        if len(self._idle) < MAX_IDLE_CONNECTIONS:
+            self._idle.append((connection, self._place(), time.monotonic()))
         else:
-            self._idle.append((connection, time.monotonic()))
+            await connection.close()
 
-    def close(self) -> None:
-        _close_all(self._idle)
+    async def close(self) -> None:
+        while entry := self._pop():
+            await entry[0].close()

@@ -18,19 +18,19 @@ def _changes(answer: Json) -> list[Change]:
 
 
 class Reviewable:
-    """A part of `Session`. A path is a file or a directory, in the jail or within its one view."""
+    """A part of a session. A path is a file or a directory, in the jail or within its one view."""
 
     _route: Route
 
-    def changes(self, path: str | None = None) -> list[Change]:
+    async def changes(self, path: str | None = None) -> list[Change]:
         """The files that were added, modified or deleted in its `cow` mounts."""
-        return _changes((self._route / "changes").where(path=path).get())
+        return _changes(await (self._route / "changes").where(path=path).get())
 
-    def diff(self, path: str | None = None) -> str:
+    async def diff(self, path: str | None = None) -> str:
         """The same, as a patch that `git apply` takes in the mounted folder."""
-        return (self._route / "changes").where(format="diff", path=path).fetch().decode()
+        return (await (self._route / "changes").where(format="diff", path=path).fetch()).decode()
 
-    def apply(self, paths: str | Iterable[str] | None = None) -> list[Change]:
+    async def apply(self, paths: str | Iterable[str] | None = None) -> list[Change]:
         """Writes them to the host, or raises `Conflict` and writes none. For an admin's token."""
         chosen = None if paths is None else [paths] if isinstance(paths, str) else list(paths)
-        return _changes((self._route / "changes" / "apply").post(paths=chosen))
+        return _changes(await (self._route / "changes" / "apply").post(paths=chosen))

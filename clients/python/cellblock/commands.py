@@ -1,8 +1,9 @@
 """Programs in a session's jail."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 
-from ._route import Route
+from ._blocking import Blocking, blocking, blocking_as, iterating, wrapping
+from ._route import Data, Route, as_body
 from .models import Command, Event, Json
 
 
@@ -11,47 +12,61 @@ def _program(command: str | Sequence[str], env: Mapping[str, str] | None) -> Jso
     return program | {"env": dict(env) if env else None}
 
 
-class Process:
+class AsyncProcess:
     """A command that runs without a caller waiting for it."""
 
     def __init__(self, commands: Route, id: str) -> None:
         self._route = commands / id
         self.id = id
 
-    def wait(self, wait_s: float | None = None) -> Command:
+    async def wait(self, wait_s: float | None = None) -> Command:
         """The command once it has ended, or as it is after `wait_s`."""
-        return Command.from_json(self._route.wait(wait_s))
+        return Command.from_json(await self._route.wait(wait_s))
 
-    def events(self, after: str | None = None) -> Generator[Event, None, None]:
+    def events(self, after: str | None = None) -> AsyncGenerator[Event, None]:
         """`stdout`, `stderr` and `gap` as they happen, and then `done`."""
         return (self._route / "events").events(after)
 
-    def write(self, data: str | bytes | Iterable[bytes] = b"", *, close: bool = False) -> None:
+    async def write(self, data: Data = b"", *, close: bool = False) -> None:
         """Passes `data` to its input, and with `close` then ends that."""
-        body = data.encode() if isinstance(data, str) else data
-        (self._route / "stdin").where(close=close).fetch("POST", body)
+        await (self._route / "stdin").where(close=close).fetch("POST", as_body(data))
 
-    def signal(self, signal: str | int = "SIGTERM") -> None:
-        (self._route / "signal").post(signal=signal)
+    async def signal(self, signal: str | int = "SIGTERM") -> None:
+        await (self._route / "signal").post(signal=signal)
 
-    def resize(self, rows: int, columns: int) -> None:
-        (self._route / "resize").post(rows=rows, columns=columns)
+    async def resize(self, rows: int, columns: int) -> None:
+        await (self._route / "resize").post(rows=rows, columns=columns)
 
-    def delete(self) -> None:
+    async def delete(self) -> None:
         """Kills it, and forgets it and its output."""
-        self._route.delete()
+        await self._route.delete()
 
     def __repr__(self) -> str:
-        return f"<Process {self.id}>"
+        return f"<AsyncProcess {self.id}>"
 
 
-class Commands:
+class Process(Blocking[AsyncProcess]):
+    __doc__ = AsyncProcess.__doc__
+
+    def __init__(self, inner: AsyncProcess) -> None:
+        super().__init__(inner)
+        self.id = inner.id
+
+    events = iterating(AsyncProcess.events)
+    wait = blocking(AsyncProcess.wait)
+    write = blocking(AsyncProcess.write)
+    signal = blocking(AsyncProcess.signal)
+    resize = blocking(AsyncProcess.resize)
+    delete = blocking(AsyncProcess.delete)
+
+
+class AsyncCommands:
     """A string is a command for bash. A list is a program and its arguments, with no shell."""
 
     def __init__(self, route: Route) -> None:
         self._route = route
 
-    def run(
+    async def run(
         self,
         command: str | Sequence[str],
         *,
@@ -62,10 +77,12 @@ class Commands:
     ) -> Command:
         """Runs it to its end."""
         return Command.from_json(
-            self._route.post(**_program(command, env), cwd=cwd, stdin=stdin, timeout_s=timeout_s)
+            await self._route.post(
+                **_program(command, env), cwd=cwd, stdin=stdin, timeout_s=timeout_s
+            )
         )
 
-    def start(
+    async def start(
         self,
         command: str | Sequence[str],
         *,
@@ -75,9 +92,9 @@ class Commands:
         timeout_s: float | None = None,
         open_stdin: bool | None = None,
         terminal: tuple[int, int] | None = None,
-    ) -> Process:
+    ) -> AsyncProcess:
         """Starts it in the background. `terminal` is rows and columns."""
-        started = self._route.post(
+        started = await self._route.post(
             **_program(command, env),
             cwd=cwd,
             stdin=stdin,
@@ -88,9 +105,18 @@ class Commands:
         )
         return self.process(started["id"])
 
-    def process(self, id: str) -> Process:
-        return Process(self._route, id)
+    def process(self, id: str) -> AsyncProcess:
+        return AsyncProcess(self._route, id)
 
-    def list(self) -> list[Command]:
+    async def list(self) -> list[Command]:
         """Oldest first, without `stdout` and `stderr`."""
-        return [Command.from_json(command) for command in self._route.pages("commands")]
+        return [Command.from_json(command) async for command in self._route.pages("commands")]
+
+
+class Commands(Blocking[AsyncCommands]):
+    __doc__ = AsyncCommands.__doc__
+
+    run = blocking(AsyncCommands.run)
+    start = blocking_as(AsyncCommands.start, Process)
+    process = wrapping(AsyncCommands.process, Process)
+    list = blocking(AsyncCommands.list)

@@ -1,23 +1,23 @@
 """The files of a session or of a named workspace."""
 
+import builtins
 import os
-import secrets
 import stat
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
-from ._answer import CHUNK_BYTES, parse
-from ._route import Route
+from . import _folders, _local
+from ._answer import parse
+from ._blocking import Blocking, blocking, iterating, run
+from ._local import LocalPath
+from ._route import Data, Route, as_body
 from .errors import Error, NotFound
-from .models import FileInfo, Json, WorkspaceInfo
+from .models import Edit, FileInfo, Json, SearchResult, WorkspaceInfo
 
 HOME = PurePosixPath("/home/user")
-
-LocalPath = str | os.PathLike[str]
 
 
 def _has_tilde(path: str) -> bool:
@@ -37,164 +37,265 @@ def _info(entry: Json) -> FileInfo:
     for key in ("path", "target"):
         if f"url_{key}" in entry:
             entry = entry | {key: unquote(entry[f"url_{key}"], errors="surrogateescape")}
+    if "url_path" in entry:
+        entry = entry | {"name": entry["path"].rpartition("/")[2]}
     if "mode" in entry:
         entry = entry | {"mode": int(entry["mode"], 8)}
     return FileInfo.from_json(entry)
 
 
-def _exactly(size: int, file: BinaryIO) -> Iterator[bytes]:
-    while size > 0:
-        chunk = file.read(min(size, CHUNK_BYTES))
-        if not chunk:
-            raise Error(f"{file.name} shrank while it was being uploaded")
-        size -= len(chunk)
-        yield chunk
+def _octal(mode: int | None) -> str | None:
+    return None if mode is None else f"{mode:03o}"
 
 
-class Files:
+class AsyncFiles:
     """Paths are relative to the workspace, or start with /home/user, ~ or a mount's path."""
 
-    def __init__(self, route: Route, mounts: Route | None = None) -> None:
+    def __init__(self, route: Route, session: Route | None = None) -> None:
         self._route = route
-        self._mounts = mounts
+        self._session = session
         self._known_mounts: dict[str, str] = {}
 
-    def mounts(self) -> dict[str, str]:
+    async def mounts(self) -> dict[str, str]:
         """What the session sees of the host: "ro", "rw" or "cow", by path in the jail."""
-        listing = self._mounts.get()["mounts"] if self._mounts else []
+        listing = (await (self._session / "mounts").get())["mounts"] if self._session else []
         self._known_mounts = {mount["path"]: mount["access"] for mount in listing}
         return dict(self._known_mounts)
 
-    def _is_mounted_elsewhere(self, path: PurePosixPath) -> bool:
+    async def _is_mounted_elsewhere(self, path: PurePosixPath) -> bool:
         if not path.is_absolute() or path.is_relative_to(HOME) or ".." in path.parts:
             return False
         holds = path.is_relative_to
-        return any(map(holds, self._known_mounts)) or any(map(holds, self.mounts()))
+        return any(map(holds, self._known_mounts)) or any(map(holds, await self.mounts()))
 
     def _spell(self, path: str) -> str:
         return path
 
-    def _at(self, path: str) -> Route:
-        if self._is_mounted_elsewhere(pure := PurePosixPath(path)):
+    async def _in_jail(self, path: str) -> str:
+        if await self._is_mounted_elsewhere(pure := PurePosixPath(path)):
+            return str(pure)
+        return str(HOME.joinpath(*_names(self._spell(path))))
+
+    async def _at(self, path: str) -> Route:
+        if await self._is_mounted_elsewhere(pure := PurePosixPath(path)):
             return reduce(Route.__truediv__, pure.parts[1:], self._route).where(absolute=True)
         names = _names(self._spell(path))
         home = ("~",) if names[:1] == ("~",) else ()  # for an entry that has that very name
         return reduce(Route.__truediv__, home + names, self._route)
 
-    def write(self, path: str, data: str | bytes | Iterable[bytes]) -> FileInfo:
-        """Stores a file, whole or not at all, and makes its parents. Text becomes UTF-8."""
-        if isinstance(data, (bytearray, memoryview)):
-            data = bytes(data)
-        body = data.encode() if isinstance(data, str) else data
-        return _info(parse(self._at(path).fetch("PUT", body)))
+    async def _act(self, path: str, action: str, **body: object) -> FileInfo:
+        return _info(await (await self._at(path)).post(action=action, **body))
 
-    def upload(self, source: LocalPath, path: str | None = None) -> FileInfo:
-        """Streams a local file to `path`, which by default is the file's name."""
-        path = f"./{Path(source).name}" if path is None else path
+    async def write(self, path: str, data: Data, *, mode: int | None = None) -> FileInfo:
+        """Stores a file, whole or not at all, and makes its parents. Text becomes UTF-8."""
+        route = (await self._at(path)).where(mode=_octal(mode))
+        return _info(parse(await route.fetch("PUT", as_body(data))))
+
+    async def _send(self, source: LocalPath, path: str, mode: int | None) -> FileInfo:
+        route = (await self._at(path)).where(mode=_octal(mode))
         with open(source, "rb") as file:
             status = os.fstat(file.fileno())
-            if not stat.S_ISREG(status.st_mode) or status.st_size == 0:  # a pipe, or in /proc
-                return self.write(path, iter(lambda: file.read(CHUNK_BYTES), b""))
-            headers = {"Content-Length": str(status.st_size)}
-            body = self._at(path).fetch("PUT", _exactly(status.st_size, file), headers)
-        return _info(parse(body))
+            # A pipe has no size, and a file in /proc says 0.
+            size = status.st_size if stat.S_ISREG(status.st_mode) and status.st_size else None
+            headers = {"Content-Length": str(size)} if size else {}
+            answer = await route.fetch("PUT", _local.read(route.runtime, file, size), headers)
+        return _info(parse(answer))
 
-    def chunks(self, path: str) -> Generator[bytes, None, None]:
+    async def upload(
+        self, source: LocalPath, path: str | None = None, *, exclude: str | Iterable[str] = ()
+    ) -> FileInfo:
+        """Streams a local file or folder to `path`, which by default is its name.
+
+        A folder is merged into one that is there, less what matches a pattern of `exclude`.
+        """
+        path = f"./{Path(os.path.abspath(source)).name}" if path is None else path
+        if not os.path.isdir(source):
+            return await self._send(source, path, None)
+        top = await self._in_jail(path)
+        await _folders.upload(self, Path(source), top, _folders.without(exclude))
+        return await self.stat(top)
+
+    async def chunks(self, path: str) -> AsyncGenerator[bytes, None]:
         """A file's bytes, as they arrive."""
-        with self._at(path).open("GET") as answer:
-            if answer.headers.get_content_type() == "application/json":
+        async with (await self._at(path)).open("GET") as answer:
+            if answer.media_type == "application/json":
                 raise IsADirectoryError(f"{path!r} is a directory")
-            yield from answer.chunks()
+            async for chunk in answer.chunks():
+                yield chunk
 
-    def read(self, path: str) -> bytes:
-        return b"".join(self.chunks(path))
+    async def read(self, path: str) -> bytes:
+        return b"".join([chunk async for chunk in self.chunks(path)])
 
-    def read_text(self, path: str, encoding: str = "utf-8") -> str:
-        return self.read(path).decode(encoding)
+    async def read_text(self, path: str, encoding: str = "utf-8") -> str:
+        return (await self.read(path)).decode(encoding)
 
-    def download(self, path: str, target: LocalPath = ".") -> Path:
-        """Streams a file to `target`, or into it if it is a directory: whole or not at all."""
-        file = Path(target)
-        if file.is_dir():
-            pure = PurePosixPath(path)
-            file /= pure.name if self._is_mounted_elsewhere(pure) else "/".join(_names(path)[-1:])
-        file = file.resolve()
-        if file.exists() and not file.is_file():
-            raise FileExistsError(f"{file} exists, and is not a regular file")
-        draft = file.with_name(f".cellblock-{secrets.token_hex(8)}")
-        try:
-            with draft.open("xb") as output:
-                if file.exists():
-                    draft.chmod(stat.S_IMODE(file.stat().st_mode) & 0o777)
-                output.writelines(self.chunks(path))
-            return draft.replace(file)
-        finally:
-            draft.unlink(missing_ok=True)
+    async def download(
+        self, path: str, target: LocalPath = ".", *, exclude: str | Iterable[str] = ()
+    ) -> Path:
+        """Streams a file or a folder to `target`, or into it if it is a directory.
 
-    def list(self, path: str = "") -> list[FileInfo]:
+        Of the workspace itself, or of a path that ends in "/.", it is the contents that go in.
+        """
+        top, local = await self._in_jail(path), Path(target)
+        if local.is_dir() and top != str(HOME) and not path.endswith("/."):
+            local /= PurePosixPath(top).name
+        if (await self.stat(top)).type == "directory":
+            await _folders.download(self, top, local, _folders.without(exclude))
+            return local.resolve()
+        local = local.resolve()
+        if not (is_new := not local.exists()) and not local.is_file():
+            raise FileExistsError(f"{local} exists, and is not a regular file")
+        mode = 0o666 if is_new else local.stat().st_mode & 0o777
+        return await _local.store(self._route.runtime, self.chunks(top), local, mode, umask=is_new)
+
+    async def _entries(self, path: str) -> AsyncIterator[FileInfo]:
+        async for entry in (await self._at(path)).pages("files"):
+            yield _info(entry)
+
+    async def list(self, path: str = "") -> builtins.list[FileInfo]:
         """A directory's entries, by name."""
-        if self.stat(path).type != "directory":
+        if (await self.stat(path)).type != "directory":
             raise NotADirectoryError(f"{path!r} is not a directory")
-        return [_info(entry) for entry in self._at(path).pages("files")]
+        return [entry async for entry in self._entries(path)]
 
-    def stat(self, path: str, *, follow_links: bool = True) -> FileInfo:
-        """A link that is followed has its target's type and size."""
-        info = _info(self._at(path).where(stat=True).get())
+    async def stat(self, path: str, *, follow_links: bool = True) -> FileInfo:
+        """A link that is followed has its target's type and size, and no `mode`."""
+        route = await self._at(path)
+        info = _info(await route.where(stat=True).get())
         if info.type != "symlink" or not follow_links:
             return info
-        with self._at(path).where(limit=1).open("GET") as answer:
-            if answer.headers.get_content_type() == "application/json":
-                return replace(info, type="directory")
-            return replace(info, type="file", size=int(answer.headers.get("Content-Length", 0)))
+        async with route.where(limit=1).open("GET") as answer:
+            if answer.media_type == "application/json":
+                return replace(info, type="directory", mode=None)
+            return replace(info, type="file", size=answer.length or 0, mode=None)
 
-    def exists(self, path: str) -> bool:
+    async def exists(self, path: str) -> bool:
         """Whether there is an entry of that name, even a broken link."""
         try:
-            self.stat(path, follow_links=False)
+            await self.stat(path, follow_links=False)
         except NotFound:
-            self.stat("")  # raises if it is the session or the workspace that is missing
+            await self.stat("")  # raises if it is the session or the workspace that is missing
             return False
         return True
 
-    def mkdir(self, path: str) -> FileInfo:
-        return _info(self._at(path).post(action="mkdir"))
+    async def mkdir(self, path: str) -> FileInfo:
+        return await self._act(path, "mkdir")
 
-    def move(self, path: str, to: str, *, overwrite: bool = False) -> FileInfo:
-        moved = self._at(path).post(action="move", to=self._spell(to), overwrite=overwrite)
-        return _info(moved)
+    async def chmod(self, path: str, mode: int) -> FileInfo:
+        return await self._act(path, "chmod", mode=_octal(mode))
 
-    def delete(self, path: str, *, recursive: bool = False) -> None:
-        self._at(path).where(recursive=recursive).delete()
+    async def link(self, path: str, target: str, *, overwrite: bool = False) -> FileInfo:
+        """Makes `path` a symbolic link that says `target`."""
+        encoded = quote(target, errors="surrogateescape")
+        return await self._act(path, "link", url_target=encoded, overwrite=overwrite)
+
+    async def move(self, path: str, to: str, *, overwrite: bool = False) -> FileInfo:
+        return await self._act(path, "move", to=self._spell(to), overwrite=overwrite)
+
+    async def delete(self, path: str, *, recursive: bool = False) -> None:
+        await (await self._at(path)).where(recursive=recursive).delete()
+
+    def _of_session(self, name: str) -> Route:
+        if not self._session:
+            raise Error(f"{name} needs a session: create one with this workspace")
+        return self._session / name
+
+    async def edit(self, path: str, old: str, new: str, *, all: bool = False) -> Edit:
+        """Replaces exact text. It raises `Conflict` unless `old` is there once, or with `all`."""
+        answer = await self._of_session("edit").post(path=path, old=old, new=new, all=all)
+        return Edit.from_json(answer)
+
+    async def search(
+        self,
+        pattern: str,
+        path: str | None = None,
+        *,
+        glob: str | None = None,
+        literal: bool | None = None,
+        ignore_case: bool | None = None,
+        max_matches: int | None = None,
+    ) -> SearchResult:
+        """The lines that match a regular expression, in a file or beneath a directory."""
+        answer = await self._of_session("search").post(
+            pattern=pattern,
+            path=path,
+            glob=glob,
+            literal=literal,
+            ignore_case=ignore_case,
+            max_matches=max_matches,
+        )
+        return SearchResult.from_json(answer)
+
+
+class Files(Blocking[AsyncFiles]):
+    __doc__ = AsyncFiles.__doc__
+
+    mounts = blocking(AsyncFiles.mounts)
+    write = blocking(AsyncFiles.write)
+    upload = blocking(AsyncFiles.upload)
+    chunks = iterating(AsyncFiles.chunks)
+    read = blocking(AsyncFiles.read)
+    read_text = blocking(AsyncFiles.read_text)
+    download = blocking(AsyncFiles.download)
+    list = blocking(AsyncFiles.list)
+    stat = blocking(AsyncFiles.stat)
+    exists = blocking(AsyncFiles.exists)
+    mkdir = blocking(AsyncFiles.mkdir)
+    chmod = blocking(AsyncFiles.chmod)
+    link = blocking(AsyncFiles.link)
+    move = blocking(AsyncFiles.move)
+    delete = blocking(AsyncFiles.delete)
+    edit = blocking(AsyncFiles.edit)
+    search = blocking(AsyncFiles.search)
+
+
+class _AsyncLiteralFiles(AsyncFiles):
+    def _spell(self, path: str) -> str:
+        return f"~/{path}" if _has_tilde(path) else path
 
 
 class LiteralFiles(Files):
     """For a file browser, in which "~" is a name like any other."""
 
     def __init__(self, files: Files) -> None:
-        super().__init__(files._route)
-
-    def _spell(self, path: str) -> str:
-        return f"~/{path}" if _has_tilde(path) else path
+        super().__init__(_AsyncLiteralFiles(files._inner._route))
 
 
-class Workspace:
+class AsyncWorkspace:
     """A named workspace, which outlives the sessions that use it."""
 
     def __init__(self, workspaces: Route, name: str) -> None:
         self._route = workspaces / name
         self.name = name
-        self.files = Files(self._route / "files")
+        self.files = AsyncFiles(self._route / "files")
+
+    async def create(self) -> "AsyncWorkspace":
+        """Makes it, unless it exists."""
+        await self._route.call("PUT")
+        return self
+
+    async def info(self) -> WorkspaceInfo:
+        return WorkspaceInfo.from_json(await self._route.get())
+
+    async def delete(self) -> None:
+        await self._route.delete()
+
+    def __repr__(self) -> str:
+        return f"<AsyncWorkspace {self.name}>"
+
+
+class Workspace(Blocking[AsyncWorkspace]):
+    __doc__ = AsyncWorkspace.__doc__
+
+    def __init__(self, inner: AsyncWorkspace) -> None:
+        super().__init__(inner)
+        self.name = inner.name
+        self.files = Files(inner.files)
 
     def create(self) -> "Workspace":
         """Makes it, unless it exists."""
-        self._route.call("PUT")
+        run(self._inner.create())
         return self
 
-    def info(self) -> WorkspaceInfo:
-        return WorkspaceInfo.from_json(self._route.get())
-
-    def delete(self) -> None:
-        self._route.delete()
-
-    def __repr__(self) -> str:
-        return f"<Workspace {self.name}>"
+    info = blocking(AsyncWorkspace.info)
+    delete = blocking(AsyncWorkspace.delete)

@@ -54,6 +54,14 @@ class SessionInfo(Model):
     image: Json | None = None
     not_carried: list[Json] | None = None  # only as a fork, a roll-back or a waking left it
     saved: Json | None = None  # {"bytes", "not_carried"}, while it sleeps
+    secrets: Json | None = None  # their names and hosts, and never a value
+
+
+@dataclass(frozen=True)
+class Preview(Model):
+    url: str = field(repr=False)  # whoever has it may use the port
+    port: int
+    expires_at: str
 
 
 @dataclass(frozen=True)
@@ -250,6 +258,26 @@ class FileInfo(Model):
     modified_at: str
     mode: int | None = None  # the permission bits
     target: str | None = None  # of a link
+
+
+@dataclass(frozen=True)
+class Edit(Model):
+    path: str
+    replacements: int
+    line: int  # of the first
+
+
+@dataclass(frozen=True)
+class Match(Model):
+    path: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class SearchResult(Model):
+    matches: list[Match] = field(metadata={"model": Match})
+    truncated: bool
 
 
 @dataclass(frozen=True)

@@ -3,34 +3,36 @@
 import json
 
 from ._answer import parse
+from ._blocking import Blocking, blocking, blocking_as
+from ._functions import Functions, execute_once
 from ._parameters import Parameters, encode_parameters
 from ._route import Route
-from .job import Job
+from .job import AsyncJob, Job
 from .models import Cell, Execution, Json
 
 
-class Notebook:
+class AsyncNotebook:
     def __init__(self, session: Route) -> None:
         self._session = session
         self._cells = session / "cells"
 
-    def export(self) -> bytes:
+    async def export(self) -> bytes:
         """The bytes of an .ipynb file."""
-        return (self._session / "notebook").fetch()
+        return await (self._session / "notebook").fetch()
 
-    def replace(self, notebook: bytes | Json) -> list[Cell]:
+    async def replace(self, notebook: bytes | Json) -> list[Cell]:
         """Imports the bytes of an .ipynb file, or its parsed JSON, in place of all cells."""
         file = notebook if isinstance(notebook, bytes) else json.dumps(notebook).encode()
-        answer = parse((self._session / "notebook").fetch("PUT", file))
+        answer = parse(await (self._session / "notebook").fetch("PUT", file))
         return [Cell.from_json(cell) for cell in answer["cells"]]
 
-    def cells(self) -> list[Cell]:
-        return [Cell.from_json(cell) for cell in self._cells.pages("cells")]
+    async def cells(self) -> list[Cell]:
+        return [Cell.from_json(cell) async for cell in self._cells.pages("cells")]
 
-    def cell(self, id: str) -> Cell:
-        return Cell.from_json((self._cells / id).get())
+    async def cell(self, id: str) -> Cell:
+        return Cell.from_json(await (self._cells / id).get())
 
-    def add(
+    async def add(
         self,
         source: str,
         *,
@@ -46,7 +48,7 @@ class Notebook:
         if kernel is not None:
             metadata = metadata or {}
             metadata = metadata | {"cellblock": metadata.get("cellblock", {}) | {"kernel": kernel}}
-        cell = self._cells.post(
+        cell = await self._cells.post(
             source=source,
             cell_type=cell_type,
             id=id,
@@ -57,7 +59,7 @@ class Notebook:
         )
         return Cell.from_json(cell)
 
-    def update(
+    async def update(
         self,
         id: str,
         source: str | None = None,
@@ -77,12 +79,12 @@ class Notebook:
             "metadata": metadata,
             "attachments": attachments,
         }
-        return Cell.from_json((self._cells / id).call("PATCH", changes))
+        return Cell.from_json(await (self._cells / id).call("PATCH", changes))
 
-    def delete(self, id: str) -> None:
-        (self._cells / id).delete()
+    async def delete(self, id: str) -> None:
+        await (self._cells / id).delete()
 
-    def run_cell(
+    async def run_cell(
         self,
         id: str,
         *,
@@ -90,17 +92,21 @@ class Notebook:
         inputs: list[str] | None = None,
         parameters: Parameters | None = None,
         result_variable: str | None = None,
+        functions: Functions | None = None,
+        call_timeout_s: float | None = None,
     ) -> Execution:
-        """The last two arguments take the place of those that a SQL cell has."""
-        execution = (self._cells / id / "run").post_once(
-            timeout_s=timeout_s,
-            inputs=inputs,
-            parameters=encode_parameters(parameters),
-            result_variable=result_variable,
-        )
+        """`parameters` and `result_variable` take the place of those that a SQL cell has."""
+        body = {
+            "timeout_s": timeout_s,
+            "inputs": inputs,
+            "parameters": encode_parameters(parameters),
+            "result_variable": result_variable,
+            "call_timeout_s": call_timeout_s,
+        }
+        execution = await execute_once(self._cells / id / "run", body, None, functions)
         return Execution.from_json(execution)
 
-    def start(
+    async def start(
         self,
         cells: list[str] | None = None,
         *,
@@ -108,18 +114,18 @@ class Notebook:
         last: str | None = None,
         stop_on_error: bool = True,
         timeout_s: float | None = None,
-    ) -> list[Job]:
+    ) -> list[AsyncJob]:
         """Queues the code cells: those in `cells`, those from `first` to `last`, or all."""
-        queued = (self._session / "notebook" / "run").post_once(
+        queued = await (self._session / "notebook" / "run").post_once(
             None,
             **{"cells": cells, "from": first, "to": last},
             stop_on_error=stop_on_error,
             timeout_s=timeout_s,
             mode="detach",
         )
-        return [Job(self._session, execution["id"]) for execution in queued["executions"]]
+        return [AsyncJob(self._session, execution["id"]) for execution in queued["executions"]]
 
-    def run(
+    async def run(
         self,
         cells: list[str] | None = None,
         *,
@@ -129,8 +135,25 @@ class Notebook:
         timeout_s: float | None = None,
     ) -> list[Execution]:
         """As `start`, and waits for them."""
-        jobs = self.start(
+        jobs = await self.start(
             cells, first=first, last=last, stop_on_error=stop_on_error, timeout_s=timeout_s
         )
         # Last first, because a later cell can update an earlier one's display.
-        return [job.wait() for job in reversed(jobs)][::-1]
+        return [await job.wait() for job in reversed(jobs)][::-1]
+
+
+def _jobs(jobs: list[AsyncJob]) -> list[Job]:
+    return [Job(job) for job in jobs]
+
+
+class Notebook(Blocking[AsyncNotebook]):
+    export = blocking(AsyncNotebook.export)
+    replace = blocking(AsyncNotebook.replace)
+    cells = blocking(AsyncNotebook.cells)
+    cell = blocking(AsyncNotebook.cell)
+    add = blocking(AsyncNotebook.add)
+    update = blocking(AsyncNotebook.update)
+    delete = blocking(AsyncNotebook.delete)
+    run_cell = blocking(AsyncNotebook.run_cell)
+    run = blocking(AsyncNotebook.run)
+    start = blocking_as(AsyncNotebook.start, _jobs)

@@ -5,7 +5,9 @@ import json
 import os
 import pickle
 import random
+from contextlib import closing
 from dataclasses import fields
+from urllib.parse import urlsplit
 
 import nbformat
 import pytest
@@ -14,6 +16,12 @@ import cellblock
 from support import wait_for
 
 NAMES = ["a b.txt", "é/ü.txt", "100%.txt", "%41", "a#b?c=d&e+f", "line\nbreak", "back\\slash"]
+SERVER = """
+import http.server, threading
+server = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+server.server_port
+"""
 
 
 def test_a_session_from_start_to_end(client):
@@ -49,6 +57,23 @@ def test_one_call_in_a_named_workspace(client):
     workspace.delete()
     with pytest.raises(cellblock.NotFound):
         workspace.info()
+
+
+def test_one_call_takes_files_and_gives_back_those_that_it_wrote(client, tmp_path):
+    (tmp_path / "local").write_bytes(b"\xff")
+    files = {"in/text": "é", "bytes": b"\0", "local": tmp_path / "local"}
+    code = (
+        f"data = b''.join(open(name, 'rb').read() for name in {list(files)})\n"
+        "for name in [b'in/out', b'caf\\xe9']: open(name, 'wb').write(data)"
+    )
+    run = client.execute(code, files=files, download_to=tmp_path / "out").check()
+    found = {path.name: path.read_bytes() for path in tmp_path.glob("out/**/*") if path.is_file()}
+    assert found == dict.fromkeys(["out", os.fsdecode(b"caf\xe9")], "é".encode() + b"\0\xff")
+    with pytest.raises(cellblock.NotFound):
+        client.session(run.session_id)
+
+    with client.session(client.execute("open('kept', 'w').write('a')").session_id) as stopped:
+        assert stopped.files.read("kept") == b"a"
 
 
 def test_models_have_every_field_that_the_gateway_sends(gateway, session):
@@ -214,7 +239,9 @@ def test_files_and_directories_are_not_mistaken_for_each_other(session):
         files.list("kinds/a.json")
 
 
-def test_a_source_that_fails_leaves_the_old_file(session):
+def test_a_source_that_fails_leaves_the_old_file(either_session):
+    session = either_session
+
     def pieces():
         yield b"new"
         raise PermissionError("the source")
@@ -225,7 +252,8 @@ def test_a_source_that_fails_leaves_the_old_file(session):
     assert session.files.read("kept") == b"old"
 
 
-def test_an_upload_that_is_refused_halfway_names_the_cause(client, tmp_path):
+def test_an_upload_that_is_refused_halfway_names_the_cause(gateway, connect, tmp_path):
+    client = connect(gateway.url, gateway.token)
     with open(tmp_path / "sparse", "wb") as file:
         file.truncate(200 * 2**20)
     with client.create_session(limits={"disk_mb": 8}) as small:
@@ -276,6 +304,39 @@ def test_commands_in_the_background(session):
     assert shell.wait().signal == "SIGKILL"
     shell.delete()
     assert session.commands.list()[-1].id == process.id
+
+
+def test_a_preview_is_reached_by_its_link_until_that_is_revoked(gateway, session):
+    port = int(session.execute(SERVER).check().text)
+    assert port in session.ports()
+    preview = session.preview(port, path="/shown", expires_s=60)
+    session.files.write("shown", "hello")
+    link = urlsplit(preview.url)
+    assert link.query not in repr(preview)
+
+    def visit():
+        with closing(gateway.connection()) as connection:
+            connection.request("GET", f"{link.path}?{link.query}", headers={"Host": link.netloc})
+            response = connection.getresponse()
+            return response.status, response.read()
+
+    assert visit() == (200, b"hello")
+    session.revoke_previews()
+    assert visit()[0] in (401, 403)
+
+
+def test_a_secret_is_kept_by_no_object_of_the_client(client):
+    secrets = {"KEY": {"value": "the-real-value", "hosts": ["api.example.org"]}}
+    code = "import os; os.environ['KEY']"
+    with client.create_session(secrets=secrets) as session:
+        assert session.info.secrets == {"KEY": {"hosts": ["api.example.org"]}}
+        assert "placeholder" in session.execute(code).text
+        assert "the-real-value" not in repr(
+            [session.info, vars(session._inner), vars(client._inner)]
+        )
+    with pytest.raises(cellblock.InvalidRequest) as refusal:
+        client.execute(code, secrets={"KEY": secrets["KEY"] | {"hosts": 1}})
+    assert "the-real-value" not in repr(refusal.value)
 
 
 def test_checkpoints_and_pauses(session):

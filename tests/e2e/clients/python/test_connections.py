@@ -20,9 +20,9 @@ def relay(gateway):
 
 
 @pytest.fixture
-def relayed(gateway, relay, session):
+def relayed(gateway, relay, session, connect):
     """The shared session, reached through the relay."""
-    with Client(relay.url, gateway.token) as client:
+    with connect(relay.url, gateway.token) as client:
         yield client.session(session.id)
 
 
@@ -32,7 +32,7 @@ def round_trip(client):
     return files.read("a") == bytes(range(256)) * 4000
 
 
-def test_https_under_a_base_url(scratch, serve):
+def test_https_under_a_base_url(scratch, serve, connect):
     cert, key = scratch.path / "cert.pem", scratch.path / "key.pem"
     request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
     names = ["-addext", "subjectAltName=IP:127.0.0.1"]
@@ -40,16 +40,16 @@ def test_https_under_a_base_url(scratch, serve):
     gateway = serve("--tls-cert", cert, "--tls-key", key, "--base-url", "/team/a")
 
     trust = ssl.create_default_context(cafile=cert)
-    assert round_trip(Client(gateway.url, gateway.token, tls=trust))
+    assert round_trip(connect(gateway.url, gateway.token, tls=trust))
     with pytest.raises(cellblock.ConnectionFailed, match="CERTIFICATE_VERIFY_FAILED"):
-        Client(gateway.url, gateway.token).kernels()
+        connect(gateway.url, gateway.token).kernels()
 
 
-def test_a_unix_socket_named_by_the_environment(scratch, serve, monkeypatch):
+def test_a_unix_socket_named_by_the_environment(scratch, serve, connect, monkeypatch):
     gateway = serve("--listen", f"unix:{scratch.path}/gateway.sock")
     monkeypatch.setenv("CELLBLOCK_URL", gateway.url)
     monkeypatch.setenv("CELLBLOCK_TOKEN", gateway.token)
-    assert round_trip(Client())
+    assert round_trip(connect())
 
 
 def test_the_local_token_is_only_for_the_default_address(scratch, serve, monkeypatch):
@@ -69,12 +69,20 @@ def test_a_bad_url_is_refused(url):
         Client(url, "token")
 
 
-def test_a_gateway_that_is_not_there_fails_without_retries():
+def test_a_gateway_that_is_not_there_fails_without_retries(connect):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unused.getsockname()[1]}"
         with pytest.raises(cellblock.ConnectionFailed, match=f"cannot reach the gateway at {url}"):
-            Client(url, "token", reconnect_s=3600).kernels()
+            connect(url, "token", reconnect_s=3600).kernels()
+
+
+def test_proxy_settings_are_ignored(gateway, relay, connect, monkeypatch):
+    for name in ("http_proxy", "all_proxy"):
+        monkeypatch.setenv(name, relay.url)
+    monkeypatch.setenv("no_proxy", "")
+    assert connect(gateway.url, gateway.token).profiles()
+    assert relay.connections == 0
 
 
 def test_refusals_carry_their_cause(serve):
@@ -121,6 +129,7 @@ def test_a_command_whose_answer_is_lost_is_not_repeated(relay, relayed):
     with pytest.raises(cellblock.ConnectionLost):
         relayed.commands.run("echo ran >> once.txt")
     assert relayed.files.read("once.txt") == b"ran\n"
+    relayed.files.delete("once.txt")
 
 
 @pytest.mark.parametrize("kind", ["execution", "command"])
@@ -144,10 +153,10 @@ def test_a_download_that_is_cut_short_leaves_no_file(relay, relayed, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_it_gives_up_on_a_connection_that_keeps_breaking(gateway, relay):
+def test_it_gives_up_on_a_connection_that_keeps_breaking(gateway, relay, connect):
     relay.cuts += [b"HTTP/1.1"] * 1000
     with pytest.raises(cellblock.ConnectionLost, match="gave up"):
-        Client(relay.url, gateway.token, reconnect_s=0.2).kernels()
+        connect(relay.url, gateway.token, reconnect_s=0.2).kernels()
     assert relay.connections > 1
 
 

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+import sysconfig
 
 import nbformat
 import pytest
@@ -24,9 +25,9 @@ print(json.dumps(pyarrow.parquet.read_table(sys.argv[1]).to_pydict()))
 def run(scratch):
     """Runs Python with no packages but ours, and returns the lines that it printed."""
 
-    def run_on(gateway, *argv):
+    def run_on(gateway, *argv, python=(sys.executable, "-S")):
         env = {"CELLBLOCK_URL": gateway.url, "CELLBLOCK_TOKEN": gateway.token} | WITH_CLIENT_PACKAGE
-        return scratch.run(sys.executable, "-S", *argv, env=env, timeout=170).stdout.splitlines()
+        return scratch.run(*python, *argv, env=env, timeout=170).stdout.splitlines()
 
     return run_on
 
@@ -108,7 +109,11 @@ def test_a_pages_python_prints_what_its_comments_say(gateway, run, page):
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
     promised = re.findall(r"print\(.*\)  # (.*)", code)
     assert promised
-    assert " ".join(run(gateway, "-c", code)) == " ".join(promised)
+    options = {}
+    if page != "README.md":  # the extras: pandas from the kernel's environment, and httpx from ours
+        code = f"import sys; sys.path.append({sysconfig.get_path('purelib')!r})\n{code}"
+        options["python"] = [KERNEL_ENV / "bin/python"]
+    assert " ".join(run(gateway, "-c", code, **options)) == " ".join(promised)
 
 
 def v1_blocks(page):
