@@ -95,6 +95,12 @@ test-compiled: programs kernel-env tools-env compiled-env
 	CELLBLOCK_BUILD=$(abspath $(BUILD)) $(TOOLS)/python -m pytest \
 	    tests/e2e/sessions/kernel/compiled.py $(ARGS)
 
+.PHONY: test-recipes
+test-recipes: programs kernel-env tools-env
+	@$(SETUP) python langchain $(ENVS)/langchain
+	@$(SETUP) python openai-agents $(ENVS)/openai-agents
+	CELLBLOCK_BUILD=$(abspath $(BUILD)) $(TOOLS)/python -m pytest tests/recipes/frameworks.py $(ARGS)
+
 SOAK_SEED ?= 1
 SOAK_FAULTS ?= 200
 SOAK_SESSIONS ?= 5000
