@@ -5,6 +5,7 @@
 #include "gateway/cli/image_flag.h"
 #include "gateway/cli/limit_flags.h"
 #include "gateway/cli/package_flags.h"
+#include "gateway/cli/secret_flag.h"
 #include "gateway/fronts/mcp/stdio.h"
 #include "gateway/server/runtime.h"
 #include "protocol/base/alloc.h"
@@ -36,6 +37,7 @@ static bool check_choices(const struct config *config, const struct mcp_client *
 
 struct wishes {
     const struct string_list *with;
+    const struct string_list *secrets;
     const char *image;
     const struct limit_flags *limits;
     const struct mcp_client *client;
@@ -52,6 +54,7 @@ static bool grant_wishes(struct config *config, void *context, struct error *err
             return false;
     }
     return wish && image_flag_apply(config, wishes->image, err) &&
+           secret_flag_apply(config, wishes->secrets, err) &&
            limit_flags_apply(wishes->limits, config, wishes->client->profile ?: "default", err);
 }
 
@@ -87,9 +90,11 @@ int command_mcp(int argc, char **argv)
 {
     AUTO_STRINGS struct string_list mounts = {0};
     AUTO_STRINGS struct string_list with = {0};
+    AUTO_STRINGS struct string_list secrets = {0};
     CLEANUP(limit_flags_clear) struct limit_flags limits = {0};
     struct mcp_client client = {.scope = "stdio", .revision = REVISION_2025_11_25};
-    struct wishes wishes = {.with = &with, .limits = &limits, .client = &client};
+    struct wishes wishes = {
+        .with = &with, .secrets = &secrets, .limits = &limits, .client = &client};
     struct config_sources sources = {.mounts = &mounts, .amend = grant_wishes, .context = &wishes};
     bool may_apply = false;
     const struct flag flags[] = {
@@ -101,6 +106,7 @@ int command_mcp(int argc, char **argv)
         IMAGE_FLAG(&wishes.image),
         LIMIT_FLAG(&limits),
         ALLOW_HOST_FLAG(&limits),
+        SECRET_FLAG(&secrets),
         {"allow-apply", 0, NULL, "Let the agent write a cow mount's changes to your folder",
          .is_on = &may_apply},
         {"profile", 0, "NAME", "The limits and mounts to use (default)", .value = &client.profile},

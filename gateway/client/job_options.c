@@ -15,7 +15,9 @@ void job_options_clear(struct job_options *options)
     string_list_clear(&options->inputs);
     string_list_clear(&options->mounts);
     string_list_clear(&options->with);
+    string_list_clear(&options->secret_words);
     json_decref(options->packages);
+    json_decref(options->secrets);
     free(options->working);
 }
 
@@ -135,6 +137,7 @@ bool job_options_check(struct job_options *options, struct error *err)
         {"--image", options->session && options->image, needs_new},
         {"--with", options->session && options->with.count > 0, needs_new},
         {"--allow-host", options->session && options->hosts.count > 0, needs_new},
+        {"--secret", options->session && options->secret_words.count > 0, needs_new},
         {"--workspace", options->session && options->workspace, needs_new},
     };
 
@@ -143,6 +146,7 @@ bool job_options_check(struct job_options *options, struct error *err)
             return error_set(err, ERROR_INVALID, "%s %s", rules[i].flag, rules[i].why);
     }
     return check_values(options, err) &&
+           (options->secrets = secret_flag_read(&options->secret_words, err)) &&
            (options->packages = package_flags_read(&options->with, err));
 }
 
@@ -184,11 +188,12 @@ json_t *job_options_session_body(const struct job_options *options)
         AUTO_FREE char *name = name_of(options->limits.items[i]);
         json_object_set_new(limits, name, positive_number(value_of(options->limits.items[i])));
     }
-    return json_pack("{ss* ss* ss* so so so* sO*}", "image",
+    return json_pack("{ss* ss* ss* so so so* sO* sO*}", "image",
                      job_options_use_server(options) ? options->image : NULL, "profile",
                      options->profile, "workspace", options->workspace, "limits", limits, "env",
                      env, "network", network, "packages",
-                     json_object_size(options->packages) > 0 ? options->packages : NULL);
+                     json_object_size(options->packages) > 0 ? options->packages : NULL, "secrets",
+                     json_object_size(options->secrets) > 0 ? options->secrets : NULL);
 }
 
 json_t *job_options_execution_body(const struct job_options *options)

@@ -2,6 +2,7 @@
 
 #include "gateway/cli/image_flag.h"
 #include "gateway/cli/package_flags.h"
+#include "gateway/cli/secret_flag.h"
 #include "gateway/client/server.h"
 
 /* What `run`, `exec` and `shell` have in common: the flags that say where code runs, and within
@@ -14,6 +15,7 @@ struct job_options {
     struct string_list limits;
     struct string_list env;
     struct string_list hosts;
+    struct string_list secret_words;
     struct string_list inputs;
     struct string_list with;
     const char *image;
@@ -31,6 +33,7 @@ struct job_options {
 
     /* Not flags. */
     json_t *packages; /* from `with`, once it is checked; a script may add to it */
+    json_t *secrets;  /* from `secret_words`, once they are checked */
     bool is_quiet;
     const char *program;  /* the path of cellblock itself */
     const char *folder;   /* the real path of the folder that --files speaks of; may be NULL */
@@ -43,6 +46,7 @@ struct job_options {
 #define JOB_FLAGS(options)                                                                        \
     {"timeout", 't', "SECONDS", "Interrupt a cell after this long (the profile's: 300)",          \
      .value = &(options).timeout},                                                                \
+    SECRET_FLAG(&(options).secret_words),                                                         \
     {"input", 0, "TEXT", "Answer a prompt, such as input()'s; may be repeated",                   \
      .values = &(options).inputs},                                                                \
     JOB_SESSION_FLAGS(options)

@@ -168,13 +168,14 @@ static bool notice_origins_end(struct proxy_inspector *inspector)
     struct proxy_stream *origin = &inspector->origin;
     bool is_answering = proxy_exchange_is_answering(exchange);
     struct error err = origin->failure;
+    bool has_asked = proxy_exchange_has_asked(exchange);
 
-    /* If the first connection fails, the reason waits for a request that it can answer. */
-    if (!origin->has_ended || (exchange->completed == 0 && !proxy_exchange_has_asked(exchange)))
+    /* If a new connection fails, the reason waits for a request that it can answer. */
+    if (!origin->has_ended || (origin->has_failed && exchange->completed == 0 && !has_asked))
         return false;
 
-    /* A client knows to try again when a connection that it has used before is closed. */
-    if ((exchange->completed > 0 && !is_answering) ||
+    /* A client knows to try again when a connection that was idle is closed. */
+    if (!has_asked || (exchange->completed > 0 && !is_answering) ||
         (!origin->has_failed &&
          proxy_masked_response_end(&exchange->response, &inspector->client.out, &err)))
         finish(inspector);

@@ -13,6 +13,11 @@
  * learn it from the delays, one byte at a time. So every value counts as having all of these. */
 #define USUAL_CHARACTERS ALPHANUMERIC "+/=_.~%\\-"
 
+enum {
+    /* One that is shorter may well be a word, which packages and pages have for other reasons. */
+    MIN_MASKED_PASSWORD_BYTES = 16
+};
+
 static void fold(char *text, size_t len)
 {
     for (size_t i = 0; i < len; i++)
@@ -113,10 +118,13 @@ void proxy_mask_add_header(struct proxy_mask *mask, const char *value)
 
     /* Some services take the token as the user, with no password. */
     char *colon = strchr(buffer_bytes(&login).data, ':');
-    if (colon) {
-        *colon = '\0';
-        proxy_mask_add(mask, colon[1] ? colon + 1 : login.data);
-    }
+    if (!colon)
+        return;
+    *colon = '\0';
+
+    const char *password = colon[1] ? colon + 1 : login.data;
+    if (strlen(password) >= MIN_MASKED_PASSWORD_BYTES)
+        proxy_mask_add(mask, password);
 }
 
 void proxy_mask_clear(struct proxy_mask *mask)

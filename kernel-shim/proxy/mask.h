@@ -14,7 +14,7 @@ struct proxy_mask {
 /* Adds the value as it is, in base64, in a URL and in JSON. */
 void proxy_mask_add(struct proxy_mask *mask, const char *value);
 
-/* The same for the whole value of a header, and for the token or the password within it. */
+/* The same for the value of a header: what follows its scheme, and a long password within that. */
 void proxy_mask_add_header(struct proxy_mask *mask, const char *value);
 
 void proxy_mask_clear(struct proxy_mask *mask);

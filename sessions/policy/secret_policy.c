@@ -110,36 +110,3 @@ bool secret_policy_check(const struct secret_policy *policy, json_t *wish, const
     }
     return true;
 }
-
-/* No error quotes the word, in case someone has typed the value there. */
-static bool add_word(json_t *wish, const char *word, struct error *err)
-{
-    const char *sign = strchr(word, '=');
-    AUTO_FREE char *name = alloc_substring(word, strcspn(word, "="));
-    AUTO_STRINGS struct string_list hosts = {0};
-    const char *value = getenv(name);
-
-    if (!sign || !value)
-        return error_set(err, ERROR_INVALID,
-                         "expected NAME=HOST[,HOST]..., with the value in the variable NAME");
-    string_list_split(&hosts, sign + 1, ',');
-
-    json_t *entry = json_object_get(wish, name);
-    AUTO_JSON json_t *more = string_list_to_json(&hosts);
-    return (entry ? json_array_extend(json_object_get(entry, "hosts"), more)
-                  : json_object_set_new(
-                        wish, name, json_pack("{ss sO}", "value", value, "hosts", more))) == 0 ||
-           error_set(err, ERROR_INVALID, "a name, a host or a value is not UTF-8");
-}
-
-json_t *secret_wish_of_words(const struct string_list *words, struct error *err)
-{
-    AUTO_JSON json_t *wish = json_object();
-    AUTO_EGRESS_SECRETS struct egress_secrets checked = {0};
-
-    for (size_t i = 0; i < words->count; i++) {
-        if (!add_word(wish, words->items[i], err))
-            return NULL;
-    }
-    return egress_secrets_read(wish, &checked, err) ? TAKE(wish) : NULL;
-}

@@ -24,7 +24,3 @@ void secret_policy_clear(struct secret_policy *policy);
  * Either may be NULL. */
 bool secret_policy_check(const struct secret_policy *policy, json_t *wish, const json_t *env,
                          struct error *err);
-
-/* A new wish from words as people type them, NAME=HOST[,HOST]..., each with the value of this
- * process's variable NAME. NULL on failure. */
-json_t *secret_wish_of_words(const struct string_list *words, struct error *err);

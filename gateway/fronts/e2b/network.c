@@ -11,8 +11,8 @@
 
 bool e2b_read_network(const json_t *body, json_t *network, json_t **wish, struct error *err)
 {
-    static const char *const unsupported[] = {"rules",           "egressProxy", "dnsServers",
-                                              "maskRequestHost", "httpsPorts",  NULL};
+    static const char *const unsupported[] = {"egressProxy", "dnsServers", "maskRequestHost",
+                                              "httpsPorts", NULL};
     AUTO_STRINGS struct string_list allowed = {0};
     AUTO_STRINGS struct string_list denied = {0};
     bool has_internet = true;
@@ -40,6 +40,9 @@ static bool update_network(const struct call *call, struct error *err)
 
     if (!lease || !e2b_read_network(call->body, call->body, &wish, err))
         return false;
+    if (json_object_size(json_object_get(call->body, "rules")) > 0)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "a sandbox's \"rules\" cannot be changed: give them as it is created");
     if (!lease_session(lease))
         return error_set(err, ERROR_CONFLICT, "the sandbox is paused");
     return later_answer(call, ops_set_network(lease_session(lease), call->caller, wish, err),

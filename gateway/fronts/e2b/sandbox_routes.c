@@ -8,6 +8,7 @@
 #include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/e2b/network.h"
 #include "gateway/fronts/e2b/routes.h"
+#include "gateway/fronts/e2b/rules.h"
 #include "gateway/fronts/e2b/sandbox_model.h"
 #include "gateway/fronts/e2b/snapshots.h"
 #include "gateway/fronts/e2b/unsupported.h"
@@ -191,6 +192,10 @@ static bool create_sandbox(const struct call *call, struct error *err)
         .owner = call->caller, .idempotency = idempotency, .is_provisional = true};
     AUTO_JSON json_t *wish = NULL;
     if (!read_request(call, &request, &wish, err))
+        return false;
+
+    AUTO_JSON json_t *secrets = e2b_read_rules(json_object_get(call->body, "network"), err);
+    if (!(request.secrets = secrets))
         return false;
 
     AUTO_FREE char *name = name_as_snapshot(e2b, terms.template);

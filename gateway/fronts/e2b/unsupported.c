@@ -38,7 +38,8 @@ static bool volumes(const struct call *call, struct error *err)
 
 static bool secrets(const struct call *call, struct error *err)
 {
-    return refuse(err, "secrets", "pass them as variables");
+    return refuse(err, "stored secrets",
+                  "put the value in a header of the sandbox's network.rules");
 }
 
 static bool anything_else(const struct call *call, struct error *err)

@@ -1,6 +1,7 @@
 """Code uses secrets that it never holds, and the proxy can go through a company's."""
 
 import base64
+import json
 import re
 import secrets
 import shutil
@@ -12,12 +13,15 @@ import pytest
 
 from support import Gateway, Scratch, wait_for
 from support.api_host import ApiHost, CompanyProxy, make_certificate, use_tls
+from support.cli import Cli
 from support.cluster import Cluster
+from support.e2b import Sandbox, control
 from support.gateway import STARTS_COLD
 from support.git import GitServer, commit
 from support.host import require
 from support.languages import languages_path, require_kernel
 from support.loopback import ADDRESS, NameServer
+from support.mcp import agent_over_stdio
 from support.v1 import Session
 
 VALUE = "sk-" + secrets.token_hex(16) + "/+"
@@ -53,7 +57,7 @@ class World:
 
     def config(self, scratch):
         ca_file = scratch.write("roots.pem", self.certificate[0].read_text())
-        return {"profiles": {"default": {"network": self.network | {"ca_file": ca_file}}}}
+        return {"profiles": {"default": {"network": self.network | {"ca_file": str(ca_file)}}}}
 
     def fetch(self, session, url=None, member="text"):
         return session.value(f"{HELPERS}get({url or self.url!r}).{member}")
@@ -289,6 +293,54 @@ def test_secrets_outlast_a_crash_a_fork_and_sleep_but_stay_out_of_snapshots(worl
     with Session.create(gateway, snapshot="one", secrets=SECRETS) as given:
         world.check_use(given)
     check_nowhere(gateway)
+
+
+def test_the_command_line_takes_a_value_from_its_environment(world, gateway, scratch):
+    code = f"{HELPERS}print(get({world.url!r}).text)"
+    argv = ("exec", "--secret", "API_KEY=a.test,api.example.test", "-c", code)
+    cli = Cli(scratch, gateway)
+    assert cli(*argv, env={"API_KEY": VALUE}).stdout == f"{MASKED}\n"
+    assert "with the value in the variable NAME" in cli(*argv, status=2).log
+
+
+def test_e2b_s_rules_set_headers(world, gateway):
+    def rule(**headers):
+        return [{"transform": {"headers": headers}}]
+
+    rules = {
+        "api.example.test": rule(Authorization=f"Bearer {VALUE}", Accept="Bearer"),
+        "*.example.test": rule(Authorization="the wider rule's"),
+    }
+    with Sandbox.create(gateway, network={"rules": rules}) as sandbox:
+        lines = sandbox.execute(f"import requests; print(requests.get({world.url!r}).text)")
+        assert MASKED in "".join(line.get("text", "") for line in lines)
+        assert (world.api.last_key, world.api.seen[-1]["Accept"]) == (f"Bearer {VALUE}", "Bearer")
+        assert VALUE not in sandbox.control.get(f"/sandboxes/{sandbox.id}").body.decode()
+        sandbox.control.request("PUT", f"/sandboxes/{sandbox.id}/network", {"rules": rules}).expect(
+            501
+        )
+    stored = {"a.test": rule(Authorization="${e2b.secrets.key}")}
+    control(gateway).post("/v2/sandboxes", {"network": {"rules": stored}}).expect(501)
+
+
+def test_an_agent_s_server_takes_one_too(world, scratch):
+    scratch.env["API_KEY"] = VALUE
+    flags = ("--secret", "API_KEY=api.example.test")
+    with agent_over_stdio(scratch, *flags, config=world.config(scratch)) as agent:
+        assert MASKED in agent.run(f"{HELPERS}print(get({world.url!r}).text)")
+
+
+def test_no_jail_may_hold_a_profile_s_secret(scratch):
+    scratch.write("shared/key", VALUE).chmod(0o600)
+    for settings in (
+        {"secrets": SECRETS},
+        {"secrets": {"A": {"value_file": "key", "hosts": ["a.test"]}}},
+        {"network": {"upstream": f"http://ada:{PASSWORD}@{ADDRESS}:1"}},
+    ):
+        profile = settings | {"mounts": [".:/data:ro"]}
+        config = scratch.write("shared/config.json", json.dumps({"profiles": {"a": profile}}))
+        argv = ("serve", "--config", config, "--listen", "127.0.0.1:0")
+        assert "would expose" in scratch.run(scratch.cellblock, *argv, status=1).log
 
 
 def test_secrets_move_to_another_node(world, scratch):
