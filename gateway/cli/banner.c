@@ -33,7 +33,7 @@ static char *reachable_url(const char *scheme, const char *address, const char *
 }
 
 void banner_print(const struct config *config, const char *address, const char *base_url,
-                  const struct token *token)
+                  const struct token *token, struct console *console)
 {
     const char *scheme = config->http.tls_cert ? "https" : "http";
 
@@ -49,6 +49,7 @@ void banner_print(const struct config *config, const char *address, const char *
     AUTO_FREE char *program = lab ? cli_quote(lab) : alloc_string("jupyter lab");
 
     printf("cellblock is listening on %s://%s%s\n\n", scheme, address, base_url);
+    console_print_link(console, url);
     printf("To use it from JupyterLab, run this in another terminal:\n\n  ");
     print_token_setting(config, token);
     printf("%s --gateway-url=%s\n\n", program, quoted_url);

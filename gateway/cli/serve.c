@@ -188,7 +188,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
     if (gateway->guest)
         return gateway->guest->on_open(runtime, address, gateway->token.text,
                                        gateway->guest->context, err);
-    banner_print(config, address, router_base(gateway->router), &gateway->token);
+    banner_print(config, address, router_base(gateway->router), &gateway->token, gateway->console);
     return true;
 }
 

@@ -1,11 +1,11 @@
-import { useEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 
 /** Runs `act` for a key that is pressed by itself, outside any field or dialog. */
 export function useShortcut(key: string, act: () => void): void {
   const latest = useRef(act);
 
   latest.current = act;
-  useEffect(() => {
+  useLayoutEffect(() => {
     function onKeyDown(event: KeyboardEvent): void {
       const isTaken = (event.target as Element).closest("input, textarea, select, dialog");
 

@@ -148,9 +148,10 @@ static bool get_asset(const struct call *call, struct error *err)
     return error_set(err, ERROR_NOT_FOUND, "the console has no such file");
 }
 
+/* The frame asks for its files with "Origin: null", and they hold no secret. */
 static const struct route routes[] = {
     {"GET", "/", ROUTE_PUBLIC, get_page, NULL},
-    {"GET", "/console/{name}", ROUTE_PUBLIC, get_asset, NULL},
+    {"GET", "/console/{name}", ROUTE_PUBLIC | ROUTE_ANY_HOST, get_asset, NULL},
     {0},
 };
 
