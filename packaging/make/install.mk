@@ -14,7 +14,7 @@ DEST_APPARMOR = $(DEST)/share/cellblock/apparmor/cellblock
 DEST_UNITS = $(DEST)/lib/systemd/system
 DEST_CONFIG = $(DESTDIR)$(SYSCONFDIR)/cellblock/config.json
 HELPER_PROGRAMS = $(HELPERS) $(INIT) $(BUILD)/libexec/cellblock-client
-PACKAGING_SCRIPTS = packaging/completion/cellblock.bash packaging/manual/generate \
+PACKAGING_SCRIPTS = packaging/completion/cellblock.bash packaging/manual/generate console/bundle \
     $(addprefix packaging/deb/,assemble postinst prerm postrm)
 
 for_sed = $(subst &,\&,$(subst |,\|,$(1)))
@@ -35,6 +35,11 @@ install: all $(BUILD)/cellblock.1
 	rm -rf '$(DEST_HELPERS)/python'
 	cd clients/python && find cellblock -type f -not -path '*/__pycache__/*' \
 	    -exec install -D -m 644 {} '$(abspath $(DEST_HELPERS))/python/{}' ';'
+	rm -rf '$(DEST_HELPERS)/console'
+	@test -d $(CONSOLE) || echo 'Installing without the console, which `make console` builds.' >&2
+	test ! -d $(CONSOLE) || install -D -m 644 -t '$(DEST_HELPERS)/console' $(CONSOLE)/*
+	test ! -d $(CONSOLE) || install -D -m 644 $(CONSOLE)/licenses.txt \
+	    '$(DEST)/share/doc/cellblock/console-licenses.txt'
 	install -D -m 755 -t '$(DEST)/bin' $(BUILD)/cellblock
 	install -D -m 644 -t '$(DEST)/share/doc/cellblock' README.md CHANGELOG.md
 	install -D -m 644 -t '$(DEST)/share/doc/cellblock/docs' docs/*.md docs/*.yaml

@@ -170,6 +170,7 @@ def test_the_units_command_keeps_a_session_across_an_upgrade(machine):
     session = Session.create(gateway)
     session.execute("x = 42")
     machine.install()
+    assert b"console/page.js" in gateway.get("/").expect(200).body
     old.popen.terminate()
     assert old.wait() == 0
 

@@ -47,9 +47,10 @@ export class Timeline {
   }
 
   async refresh(): Promise<void> {
-    await this.#readEntries();
+    const before = this.#entries;
 
-    const stale = this.#findStale().reverse();
+    await this.#readEntries();
+    const stale = this.#findStale(before).reverse();
     while (stale.length > 0 && !this.#isClosed) {
       await Promise.all(stale.splice(0, READ_AT_ONCE).map((entry) => this.#read(entry)));
     }
@@ -93,14 +94,18 @@ export class Timeline {
   }
 
   /** A cell that updates a display changes the earlier ones that show it. */
-  #findStale(): TimelineEntry[] {
-    const hasChanged = (entry: TimelineEntry) => this.#versions.get(entry.id) !== versionOf(entry);
-    const updater = this.#entries.findLastIndex((each) => each.named_displays && hasChanged(each));
+  #findStale(before: TimelineEntry[]): TimelineEntry[] {
+    const seen = new Map(before.map((entry) => [entry.id, versionOf(entry)]));
+    const updater = this.#entries.findLastIndex(
+      (entry) => entry.named_displays && seen.get(entry.id) !== versionOf(entry),
+    );
 
     for (const entry of this.#entries.slice(0, Math.max(updater, 0))) {
       if (entry.named_displays) this.#versions.delete(entry.id);
     }
-    return this.#entries.filter((entry) => hasChanged(entry) && !this.#streams.has(entry.id));
+    return this.#entries.filter(
+      (entry) => this.#versions.get(entry.id) !== versionOf(entry) && !this.#streams.has(entry.id),
+    );
   }
 
   async #read(entry: TimelineEntry): Promise<void> {

@@ -1,6 +1,6 @@
 import { get, getAll } from "../api/client";
 import type { Summary } from "../api/types";
-import { CpuRates } from "../lib/cpu";
+import { cpuRate } from "../lib/cpu";
 
 // A stopped session's name can change without the stamp.
 const STOPPED_FRESH_MS = 60_000;
@@ -18,7 +18,6 @@ const list = (state: string) => getAll<Summary>("overview", "sessions", { state 
 
 /** Reads the running sessions each time, and the stopped ones only when they have changed. */
 export class Feed {
-  readonly #rates = new CpuRates();
   #stopped: Entry[] = [];
   #stamp = "";
   #stoppedAt = 0;
@@ -28,10 +27,9 @@ export class Feed {
     const ids = new Set(items.map((each) => each.id));
     const running = items.map((each) => ({
       ...each,
-      cpu: each.usage && this.#rates.add(each.id, each.usage.cpu_s),
+      cpu: each.usage && cpuRate(each.id, each.usage.cpu_s),
     }));
 
-    this.#rates.keepOnly(ids);
     await this.#refreshStopped();
     return { entries: running.concat(this.#stopped.filter(({ id }) => !ids.has(id))), silentNodes };
   }

@@ -1,10 +1,11 @@
-import { useMemo } from "preact/hooks";
+import { useErrorBoundary, useMemo } from "preact/hooks";
 import type { Bundle, DisplayOutput, Output } from "../api/types";
 import type { Content } from "../frame/message";
 import { Code } from "../ui/code";
 import { Framed } from "./framed";
 import { TerminalText } from "./terminal_text";
 
+const MOST_OUTPUTS = 200;
 const PLOTLY = "application/vnd.plotly.v1+json";
 const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
@@ -83,7 +84,13 @@ function OneOutput({ output }: { output: Output }) {
   return <Display {...output} />;
 }
 
-const MOST_OUTPUTS = 200;
+/** A malformed output must not take the page with it. One that has not changed is not drawn again. */
+function Guarded({ output }: { output: Output }) {
+  const [error] = useErrorBoundary();
+  const drawn = useMemo(() => <OneOutput output={output} />, [output]);
+
+  return error ? <p class="muted">This output could not be shown.</p> : drawn;
+}
 
 export function Outputs({ outputs }: { outputs: Output[] }) {
   const skipped = Math.max(outputs.length - MOST_OUTPUTS, 0);
@@ -93,7 +100,7 @@ export function Outputs({ outputs }: { outputs: Output[] }) {
     <div class="outputs">
       {skipped > 0 && <p class="muted">The notebook has {skipped} earlier outputs.</p>}
       {outputs.slice(skipped).map((output, index) => (
-        <OneOutput key={skipped + index} output={output} />
+        <Guarded key={skipped + index} output={output} />
       ))}
     </div>
   );

@@ -10,7 +10,9 @@ function settle(text: string): string {
   if (!text.includes("\r")) return text;
   return text
     .split("\n")
-    .map((line) => line.split("\r").reduce((shown, piece) => piece + shown.slice(piece.length), ""))
+    .map((line) =>
+      line.split("\r").reduceRight((shown, under) => shown + under.slice(shown.length)),
+    )
     .join("\n");
 }
 

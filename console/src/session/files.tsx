@@ -186,13 +186,12 @@ function Place({ session, place, mounts }: { session: Session; place: string[]; 
               <Table headings={["Name", "Size", "Modified", ""]}>
                 {outside.map((mount) => (
                   <tr key={mount.path}>
-                    <td class="wide">
+                    <td class="wide" colSpan={4}>
                       <a class="entry" href={sessionHref(session.id, "files", ...placeOf(mount))}>
                         <Icon name="folder" />
                         {mount.path} <span class="chip">{mount.access} mount</span>
                       </a>
                     </td>
-                    <td colSpan={3} />
                   </tr>
                 ))}
                 {listed.items.map((each) => (

@@ -5,6 +5,7 @@ import { count } from "../lib/format";
 import { Action } from "../ui/action";
 import { Icon } from "../ui/icon";
 import { Ago, Await, Card, Table } from "../ui/layout";
+import { sentence } from "../ui/notices";
 
 const POLL_MS = 2000;
 
@@ -42,17 +43,17 @@ export function NetworkTab({ session }: { session: Session }) {
             refused.length === 0 ? (
               <p class="muted">The proxy has refused nothing.</p>
             ) : (
-              <Table headings={["Host", "Times", "Last", "Why", ""]}>
+              <Table headings={["Host", "Times", "Last", ""]}>
                 {refused.map((refusal) => (
                   <tr key={ruleFor(refusal)}>
-                    <td>
+                    <td class="wide">
                       <code>{refusal.host ? ruleFor(refusal) : "(malformed)"}</code>
+                      <p class="muted">{sentence(refusal.reason)}</p>
                     </td>
                     <td>{count(refusal.count)}</td>
                     <td class="muted">
                       <Ago time={refusal.last_at} />
                     </td>
-                    <td class="muted wide">{refusal.reason}</td>
                     <td class="tools">
                       {canAllow(refusal) && (
                         <Action

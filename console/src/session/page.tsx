@@ -1,10 +1,9 @@
 import type { ComponentType } from "preact";
-import { useState } from "preact/hooks";
 import { get, isMissing } from "../api/client";
 import { useLoaded } from "../api/polling";
 import type { Session } from "../api/types";
 import { CellsTab } from "../cells/tab";
-import { CpuRates } from "../lib/cpu";
+import { cpuRate } from "../lib/cpu";
 import { bytes, shortId } from "../lib/format";
 import { sessionHref, useTitle } from "../lib/route";
 import { Ago, Await, Empty, Problem } from "../ui/layout";
@@ -89,11 +88,10 @@ interface Props {
 }
 
 export function SessionPage({ id, tab, rest }: Props) {
-  const [rates] = useState(() => new CpuRates());
   const loaded = useLoaded(async (): Promise<Watched> => {
     const found = await get<Session>(`sessions/${id}`);
 
-    return { ...found, cpu: found.usage && rates.add(id, found.usage.cpu_s) };
+    return { ...found, cpu: found.usage && cpuRate(id, found.usage.cpu_s) };
   }, POLL_MS);
   const { data: session, error } = loaded;
   const Tab = TABS.get(tab) ?? CellsTab;

@@ -1,7 +1,8 @@
 import { FitAddon } from "@xterm/addon-fit";
 import { Terminal } from "@xterm/xterm";
 import "@xterm/xterm/css/xterm.css";
-import { keyedAddress, post } from "../api/client";
+import { get, isMissing, keyedAddress, post } from "../api/client";
+import type { Command } from "../api/types";
 
 const RECONNECT_MS = 1000;
 const CLOSE_NORMAL = 1000;
@@ -32,6 +33,7 @@ export function joinTerminal(element: HTMLElement, path: string, handlers: Handl
   let socket: WebSocket;
   let timer = 0;
   let undrawn = 0;
+  let isClosed = false;
 
   const send = (data: string | Uint8Array<ArrayBuffer>) =>
     socket.readyState === WebSocket.OPEN && socket.send(data);
@@ -55,8 +57,17 @@ export function joinTerminal(element: HTMLElement, path: string, handlers: Handl
     };
     socket.onclose = ({ code }) => {
       handlers.onState(code === CLOSE_NORMAL ? "ended" : "connecting");
-      if (code !== CLOSE_NORMAL) timer = setTimeout(connect, RECONNECT_MS);
+      if (code !== CLOSE_NORMAL) timer = setTimeout(reconnect, RECONNECT_MS);
     };
+  }
+
+  /** A page is not told why a WebSocket failed, so it asks. */
+  async function reconnect(): Promise<void> {
+    const hasEnded = await get<Command>(path).then(({ status }) => status !== "running", isMissing);
+
+    if (isClosed) return;
+    if (hasEnded) handlers.onState("ended");
+    else connect();
   }
 
   terminal.loadAddon(fit);
@@ -64,6 +75,7 @@ export function joinTerminal(element: HTMLElement, path: string, handlers: Handl
   fit.fit();
   terminal.attachCustomKeyEventHandler((event) => {
     if (event.key !== "Escape" || !event.shiftKey) return true;
+    event.preventDefault();
     handlers.onLeave();
     return false;
   });
@@ -74,6 +86,7 @@ export function joinTerminal(element: HTMLElement, path: string, handlers: Handl
   observer.observe(element);
   connect();
   return () => {
+    isClosed = true;
     clearTimeout(timer);
     observer.disconnect();
     socket.onopen = socket.onmessage = socket.onclose = null;

@@ -46,7 +46,7 @@ def test_a_watcher_sees_its_own_sessions_in_brief(serve):
     admins.post("/stop", {"variables": False}).expect(200)
     assert ada.get("/v1/overview/stopped").json == {"count": 0, "stamp": 0}
     before = gateway.get("/v1/overview/stopped").json
-    admins.__exit__()
+    gateway.delete(admins.path).expect(204)
     fork.post("/stop", {"variables": False}).expect(200)
     after = gateway.get("/v1/overview/stopped").json
     assert before["count"] == after["count"] == 1 and before["stamp"] != after["stamp"]
