@@ -4,6 +4,7 @@
 
 #include "gateway/fronts/common/preview_headers.h"
 #include "gateway/fronts/common/preview_link.h"
+#include "gateway/fronts/common/preview_problem.h"
 #include "gateway/fronts/common/preview_request.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
@@ -102,7 +103,8 @@ static bool try_token(const struct previews *previews, const struct http_request
                       struct admission *admission)
 {
     struct owner *holder =
-        preview_token_holder(previews, http_request_header(request, "Authorization"));
+        preview_token_holder(previews, http_request_header(request, "Authorization"))
+            ?: preview_token_holder(previews, http_request_query(request, "token"));
 
     if (holder && !holder->is_monitor)
         *admission = (struct admission){.caller = holder, .bears_token = true};
@@ -121,7 +123,8 @@ bool admission_decide(const struct previews *previews, struct http_request *requ
         .previews = previews, .record = exists ? found.record : NULL, .port = address->port};
 
     *admission = (struct admission){0};
-    if (preview_token_holder(previews, http_request_query(request, "token")))
+    if (preview_is_navigation(request) &&
+        preview_token_holder(previews, http_request_query(request, "token")))
         return refuse(request, 400, "invalid_request",
                       "a page can read its own address, so the gateway's token must never be in a "
                       "preview's: use a link");

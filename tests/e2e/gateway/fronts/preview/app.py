@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 PIECE = bytes(range(256)) * 256
-state = {"sent": 0, "closed": 0, "seen": []}
+state = {"sent": 0, "closed": set(), "seen": []}
 gate = threading.Semaphore(0)
 
 
@@ -68,7 +68,7 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"data: 2\n\n")
         else:
             self.rfile.read()
-            state["closed"] += 1
+            state["closed"].add(self.headers["X-Tag"])
 
     def on_flood(self):
         self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
@@ -77,7 +77,7 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(TimeoutError):
             while state["sent"] < 2**28:
                 state["sent"] += self.connection.send(PIECE[state["sent"] % 256 :])
-        state["closed"] += 1
+        state["closed"].add(self.headers["X-Tag"])
 
     def on_socket(self):
         key = self.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
@@ -92,7 +92,7 @@ class Handler(BaseHTTPRequestHandler):
             mask = int.from_bytes((self.rfile.read(4) * (size // 4 + 1))[:size], "big")
             data = (int.from_bytes(self.rfile.read(size), "big") ^ mask).to_bytes(size, "big")
             self.wfile.write(bytes([head[0], head[1] & 127]) + more + data)
-        state["closed"] += 1
+        state["closed"].add(self.headers["X-Tag"])
 
     def serve(self):
         state["seen"].append(f"{self.path}\n{self.headers}")

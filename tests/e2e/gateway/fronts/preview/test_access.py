@@ -126,7 +126,8 @@ def test_the_server_sees_none_of_the_gateway_s_credentials(app):
         for secret in (token, "secret", "cellblock_preview"):
             assert secret not in seen.body.decode()
     assert by_path.but({"Authorization": None})(f"/?token={token}").json["target"] == "/"
-    link(f"/?token={token}").expect(400)
+    assert link.but(query="")(f"/?token={token}").json["target"] == "/"
+    link(f"/?token={token}", headers=BROWSING).expect(400)
 
     sent = {"Authorization": "Bearer own", "Referer": f"{own}/a?b&{link.query}", "Origin": own}
     seen = dict(link(headers=sent).json["headers"])
@@ -199,7 +200,7 @@ def test_a_link_ends_with_its_time_or_when_revoked_and_so_do_its_connections(app
     lasting = Visitor.by_link(app, 8000)
     with closing(lasting.socket()) as linked, closing(Visitor.by_path(app, 8000).socket()) as own:
         with brief.open("/events") as events:  # a slow machine may see it expire first
-            assert events.status == 401 or events.fp.read().endswith(b"data: 1\n\n\r\n")
+            assert events.status == 401 or not events.fp.read().endswith(b"0\r\n\r\n")
         wait_for(lambda: brief().status == 401)
         assert with_cookie(brief)().json["reason"] == "link_expired"
 

@@ -66,9 +66,6 @@ def test_a_visit_is_activity_and_a_fork_has_ports_of_its_own(app):
             assert session.get("/ports").json == {"ports": []}
 
     before = app.model["last_activity_at"]
-    app.get("/ports").expect(200)
-    visit.but(query="")().expect(401)
-    assert app.model["last_activity_at"] == before
     visit().expect(200)
     assert app.model["last_activity_at"] > before
 

@@ -4,6 +4,7 @@ import hashlib
 import http.client
 import json
 import os
+import secrets
 import selectors
 from contextlib import ExitStack, closing
 
@@ -20,8 +21,10 @@ def visit(request, app):
     return getattr(Visitor, f"by_{request.param}")(app, 8000)
 
 
-def closed(app):
-    return app.value("state['closed']")
+def tagged(app, visit):
+    """A visitor, and a test of whether the server has finished with its connection."""
+    tag = secrets.token_hex(8)
+    return visit.but({"X-Tag": tag}), lambda: app.value(f"{tag!r} in state['closed']")
 
 
 def test_a_request_arrives_as_it_was_sent(visit):
@@ -89,23 +92,23 @@ def test_streams_flow_as_they_are_written_and_end_with_the_client(app, visit):
         assert events.read(9) == b"data: 1\n\n"
         app.value("gate.release()")
         assert events.read() == b"data: 2\n\n"
-    before = closed(app)
+    visit, is_closed = tagged(app, visit)
     with visit.open("/events") as events:
         assert events.read(9) == b"data: 1\n\n"
-    wait_for(lambda: closed(app) == before + 1)
+    wait_for(is_closed)
 
+    visit, is_closed = tagged(app, visit)
     with closing(visit.socket()) as socket:
         data = os.urandom(2_000_000)
         socket.send_binary(data)
         assert socket.recv() == data
-    wait_for(lambda: closed(app) == before + 2)
+    wait_for(is_closed)
 
 
 def test_a_slow_side_slows_the_other(app):
-    visit = Visitor.by_path(app, 8000)
-    before = closed(app)
+    visit, is_closed = tagged(app, Visitor.by_path(app, 8000))
     with visit.open("/flood") as response:
-        wait_for(lambda: closed(app) == before + 1)
+        wait_for(is_closed)
         sent = app.value("state['sent']")
         assert sent < 2**27, "it was all taken, though the client read nothing"
         assert response.read() == (bytes(range(256)) * (sent // 256 + 1))[:sent]
