@@ -70,7 +70,7 @@ struct runner *session_runner(const struct session *session)
 
 struct store *session_store(const struct session *session)
 {
-    return manager_store(session->manager);
+    return session->manager->store;
 }
 
 const struct record *session_record(const struct session *session)
