@@ -61,7 +61,7 @@ static enum outcome judge_tls(struct proxy_stream *stream, int result)
 }
 
 /* For a call that moved nothing. Without TLS, it can lack only `event`. */
-static enum outcome judge(struct proxy_stream *stream, ssize_t result, short event)
+static enum outcome judge(struct proxy_stream *stream, ssize_t result, int event)
 {
     if (stream->tls)
         return judge_tls(stream, (int)result);

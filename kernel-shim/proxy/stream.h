@@ -18,7 +18,7 @@ struct proxy_stream {
 
     int fd;
     SSL *tls;
-    short wanted; /* the events that the latest calls lacked */
+    int wanted; /* the events that the latest calls lacked */
     struct event *readable;
     struct event *writable;
 };

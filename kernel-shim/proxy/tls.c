@@ -23,7 +23,7 @@ static int choose_protocol(SSL *connection, const unsigned char **chosen, unsign
                                  sizeof(protocols) - 1, offered,
                                  offered_len) == OPENSSL_NPN_NEGOTIATED
                ? SSL_TLSEXT_ERR_OK
-               : SSL_TLSEXT_ERR_ALERT_FATAL;
+               : SSL_TLSEXT_ERR_NOACK;
 }
 
 /* Many servers close without a TLS alert. HTTP's own framing shows whether a body was cut. */

@@ -19,6 +19,7 @@ from support.e2b import Sandbox, control
 from support.gateway import STARTS_COLD
 from support.git import GitServer, commit
 from support.host import require
+from support.kernelspec import IPYKERNEL
 from support.languages import languages_path, require_kernel
 from support.loopback import ADDRESS, NameServer
 from support.mcp import agent_over_stdio
@@ -150,6 +151,7 @@ def test_programs_trust_the_session_s_authority(world, session):
     headers = "{headers: {authorization: 'Bearer ' + process.env.API_KEY}}"
     for command in (
         f'curl -sS --http2 --compressed -H "Authorization: Bearer $API_KEY" {world.url}',
+        f'curl -sS --http1.0 -H "Authorization: Bearer $API_KEY" {world.url}/trickle',
         f"node -e \"fetch('{world.url}', {headers}).then(r => r.text()).then(console.log)\"",
         f"node -e \"https.get('{world.url}', {headers}, r => r.pipe(process.stdout))\"",
     ):
@@ -239,6 +241,22 @@ def test_a_profile_s_secret_reaches_spares_and_jupyter(world, gateway):
     check_nowhere(gateway, OPERATORS)
 
 
+@pytest.mark.long
+def test_a_template_that_has_read_its_roots_is_passed_over(world, scratch, serve):
+    """aiohttp, which the tests' own Python has, reads them as it is imported."""
+    scratch.kernelspec("tools", [sys.executable, *IPYKERNEL[1:]])
+    config = world.config(scratch)
+    config["profiles"]["default"]["preload"] = ["aiohttp"]
+    code = f"""
+import aiohttp
+async with aiohttp.ClientSession(trust_env=True) as client:
+    answer = await client.get({world.url!r})
+answer.status"""
+    with Session.create(serve(config=config), kernel="tools", secrets=SECRETS) as session:
+        assert session.value(code) == 200
+        assert STARTS_COLD or "SSL_CERT_FILE" in session.model["kernels"][0]["cold_reason"]
+
+
 def test_bad_secrets_are_refused_without_their_values(gateway):
     good = SECRETS["API_KEY"]
     for body, reason in (
@@ -292,7 +310,12 @@ def test_secrets_outlast_a_crash_a_fork_and_sleep_but_stay_out_of_snapshots(worl
         )
     with Session.create(gateway, snapshot="one", secrets=SECRETS) as given:
         world.check_use(given)
-    check_nowhere(gateway)
+        check_nowhere(gateway)
+
+    (gateway.state_dir / "secrets.key").unlink()
+    with session.fork() as fork:
+        assert fork.execute(f"get({world.url!r})")["status"] == "error"
+    assert "it goes without its secrets" in gateway.log
 
 
 def test_the_command_line_takes_a_value_from_its_environment(world, gateway, scratch):
@@ -323,6 +346,7 @@ def test_e2b_s_rules_set_headers(world, gateway):
     control(gateway).post("/v2/sandboxes", {"network": {"rules": stored}}).expect(501)
 
 
+@pytest.mark.long
 def test_an_agent_s_server_takes_one_too(world, scratch):
     scratch.env["API_KEY"] = VALUE
     flags = ("--secret", "API_KEY=api.example.test")
@@ -392,7 +416,11 @@ def test_other_clients_and_languages(world, scratch, serve):
     config = world.config(scratch)
     config["profiles"]["default"]["mounts"] = [f"{sys.prefix}:{sys.prefix}:ro"]
     config["profiles"]["default"]["warm"] = False
-    gateway = serve(config=config, env={"JUPYTER_PATH": languages_path(scratch.path / "specs")})
+    env = {
+        "JUPYTER_PATH": languages_path(scratch.path / "specs"),
+        "SSL_CERT_FILE": config["profiles"]["default"]["network"].pop("ca_file"),
+    }
+    gateway = serve(config=config, env=env)
     headers = "{'Authorization': 'Bearer ' + os.environ['API_KEY']}"
     socket_url = world.url.replace("https", "wss") + "/socket"
     scripts = (
@@ -405,6 +433,9 @@ def test_other_clients_and_languages(world, scratch, serve):
     with Session.create(gateway, secrets=SECRETS) as session:
         for script in scripts:
             assert shell(session, f'{sys.executable} -c "import os; {script}"') == f"{MASKED}\n"
+        index = world.url.replace("//", "//ada:$API_KEY@")
+        shell(session, f"pip download --no-deps --index-url {index} echo || true")
+        assert world.api.last_key == "Basic " + base64.b64encode(f"ada:{VALUE}".encode()).decode()
         if shutil.which("wget"):
             command = f'wget -qO- --header "Authorization: Bearer $API_KEY" {world.url}'
             assert shell(session, command) == MASKED
