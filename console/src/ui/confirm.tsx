@@ -26,13 +26,14 @@ export function Confirmation() {
   if (!question) return null;
 
   function answer(isAgreed: boolean): void {
+    if (asked.value !== question) return;
     dialog.current?.close();
     question?.answer(isAgreed);
     asked.set(null);
   }
 
   return (
-    <dialog ref={dialog} aria-labelledby="question" onCancel={() => answer(false)}>
+    <dialog key={question} ref={dialog} aria-labelledby="question" onClose={() => answer(false)}>
       <h2 id="question">{question.title}</h2>
       <p>{question.text}</p>
       <div class="row end">
