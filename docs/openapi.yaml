@@ -1950,12 +1950,186 @@ paths:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/tokens:
+    get:
+      operationId: listTokens
+      tags: [operations]
+      summary: List the tokens that are in force
+      description: This and every route below it take an admin's token.
+      responses:
+        "200":
+          description: The gateway's own comes first.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [tokens]
+                properties:
+                  tokens: {type: array, items: {$ref: "#/components/schemas/Token"}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: createToken
+      tags: [operations]
+      summary: Make a token
+      description: The caller may have no profiles or caps of its own. A name that is in force gives 409.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: {type: string, pattern: "^[A-Za-z0-9_-][A-Za-z0-9._-]{0,63}$"}
+                admin: {type: [boolean, "null"], default: false}
+                metrics_only: {type: [boolean, "null"], default: false}
+                profiles: {type: [array, "null"], minItems: 1, items: {$ref: "#/components/schemas/ProfileName"}}
+                max_sessions: {type: [integer, "null"], minimum: 1}
+                max_memory_mb: {type: [integer, "null"], minimum: 1}
+      responses:
+        "201":
+          description: The token, with its secret in `token`, which is never shown again.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Token"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/tokens/{name}:
+    parameters:
+      - {name: name, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: getToken
+      tags: [operations]
+      summary: Describe a token
+      responses:
+        "200":
+          description: The token, without its secret.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Token"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: revokeToken
+      tags: [operations]
+      summary: Revoke a token, and close its connections
+      description: One from the config gives 409.
+      responses:
+        "204": {description: It is revoked. Its sessions and files stay.}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/nodes:
+    get:
+      operationId: listNodes
+      tags: [operations]
+      summary: List the nodes, as the one that answers sees them
+      responses:
+        "200":
+          description: That node comes first. A gateway in no cluster lists itself.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [nodes]
+                properties:
+                  nodes:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [name, tag, address, listed, answers, has_room, draining, sessions, max_sessions, trouble]
+                      properties:
+                        name: {type: [string, "null"]}
+                        tag: {type: [string, "null"], description: What its ids start with.}
+                        address: {type: [string, "null"]}
+                        listed: {type: boolean, description: Whether the source of peers has it.}
+                        answers: {type: boolean}
+                        has_room: {type: boolean}
+                        draining: {type: boolean}
+                        sessions: {type: [integer, "null"]}
+                        max_sessions: {type: [integer, "null"]}
+                        trouble: {type: [string, "null"], description: Why it does not answer.}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/health:
+    get:
+      operationId: checkHealth
+      tags: [operations]
+      summary: Start a jail, and report what protects it
+      description: As `cellblock doctor`. It takes a session for a moment, so a node that is full or draining gives 503.
+      parameters:
+        - &node {name: node, in: query, description: "A node's name. The default is the one that is reached.", schema: {type: string}}
+        - {name: profile, in: query, schema: {$ref: "#/components/schemas/ProfileName"}}
+      responses:
+        "200":
+          description: The report, whatever it found.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [ok, profile, checked_at, findings, advice]
+                properties:
+                  ok: {type: boolean, description: A limit that is only soft leaves it true.}
+                  profile: {$ref: "#/components/schemas/ProfileName"}
+                  checked_at: {type: string, format: date-time}
+                  findings:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [name, "on", detail]
+                      properties:
+                        name: {type: string}
+                        "on": {type: boolean}
+                        detail: {type: string}
+                  advice: {type: array, items: {type: string, description: Preformatted lines.}}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/pools:
+    get:
+      operationId: listPools
+      tags: [operations]
+      parameters: [*node]
+      summary: List the stocks of spare kernels and jails
+      responses:
+        "200":
+          description: The one that was used last comes first.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [pools]
+                properties:
+                  pools:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [profile, kernel, limits, size, ready, starting]
+                      properties:
+                        profile: {$ref: "#/components/schemas/ProfileName"}
+                        kernel: {type: [string, "null"], description: Null for ready jails.}
+                        limits: {$ref: "#/components/schemas/Limits"}
+                        size: {type: integer, description: How many it keeps.}
+                        ready: {type: integer}
+                        starting: {type: integer}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/drain:
     get:
       operationId: getDrain
       tags: [operations]
+      parameters: [*node]
       summary: Say whether the gateway is draining
-      description: This and the two below take an admin's token.
       responses: &drainResponses
         "200":
           description: The present state.
@@ -1979,10 +2153,12 @@ paths:
                       left: {type: integer}
                       finished: {type: boolean, description: Whatever is left has been tried and has failed. It is tried again.}
                       trouble: {type: [string, "null"], description: Why the latest failure failed.}
+        "404": {$ref: "#/components/responses/NotFound"}
         default: {$ref: "#/components/responses/Problem"}
     put:
       operationId: beginDrain
       tags: [operations]
+      parameters: [*node]
       summary: Start no more sessions, and go on serving those that run
       requestBody:
         content:
@@ -2001,6 +2177,7 @@ paths:
     delete:
       operationId: endDrain
       tags: [operations]
+      parameters: [*node]
       summary: Take sessions again
       responses: *drainResponses
 
@@ -2210,6 +2387,22 @@ components:
                       - unsupported_version # 505
 
   schemas:
+    Token:
+      type: object
+      additionalProperties: false
+      required: [name, source, admin, metrics_only, profiles, max_sessions, max_memory_mb, created_at, created_by]
+      properties:
+        name: {type: string}
+        source: {enum: [config, api]}
+        admin: {type: boolean}
+        metrics_only: {type: boolean}
+        profiles: {type: [array, "null"], items: {type: string}, description: Null for all.}
+        max_sessions: {type: [integer, "null"]}
+        max_memory_mb: {type: [integer, "null"]}
+        created_at: {type: [string, "null"], format: date-time}
+        created_by: {type: [string, "null"]}
+        token: {type: string, description: Only in the answer that makes it.}
+
     Problem:
       type: object
       additionalProperties: false

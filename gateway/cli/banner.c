@@ -6,11 +6,12 @@
 #include "gateway/cli/cli.h"
 #include "host/layout.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/shell_word.h"
 
 static void print_token_setting(const struct config *config, const struct token *token)
 {
     const char *variable = getenv("CELLBLOCK_TOKEN");
-    AUTO_FREE char *file = token->file ? cli_quote(token->file) : NULL;
+    AUTO_FREE char *file = token->file ? shell_word(token->file) : NULL;
 
     if (config->access.allow_anonymous)
         return;
@@ -44,9 +45,9 @@ void banner_print(const struct config *config, const char *address, const char *
     }
 
     AUTO_FREE char *url = reachable_url(scheme, address, base_url);
-    AUTO_FREE char *quoted_url = cli_quote(url);
+    AUTO_FREE char *quoted_url = shell_word(url);
     AUTO_FREE char *lab = layout_find_on_path("jupyter-lab");
-    AUTO_FREE char *program = lab ? cli_quote(lab) : alloc_string("jupyter lab");
+    AUTO_FREE char *program = lab ? shell_word(lab) : alloc_string("jupyter lab");
 
     printf("cellblock is listening on %s://%s%s\n\n", scheme, address, base_url);
     console_print_link(console, url);

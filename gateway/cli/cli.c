@@ -125,19 +125,6 @@ size_t cli_count_after_dashes(int argc, char **argv)
     return 0;
 }
 
-char *cli_quote(const char *text)
-{
-    static const char harmless[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                   "0123456789%+,-./:=@_";
-    AUTO_STRINGS struct string_list word = {0};
-
-    if (text[0] && text[strspn(text, harmless)] == '\0')
-        return alloc_string(text);
-    string_list_add(&word, text);
-    string_list_substitute(&word, "'", "'\\''");
-    return alloc_format("'%s'", word.items[0]);
-}
-
 void cli_add_flag(struct string_list *argv, const char *flag, const char *value)
 {
     if (!value)

@@ -36,9 +36,6 @@ bool cli_parse(const struct usage *usage, int argc, char **argv, int *status);
 int cli_fail(const struct error *err);
 int cli_misuse(const char *command, const char *format, ...) PRINTF_LIKE(2);
 
-/* `text` as one word for a POSIX shell. The caller frees it. */
-char *cli_quote(const char *text);
-
 /* Appends a flag and its value to a command line, unless `value` is NULL. */
 void cli_add_flag(struct string_list *argv, const char *flag, const char *value);
 

@@ -7,6 +7,7 @@
 #include "gateway/server/local_state.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/path.h"
+#include "protocol/base/shell_word.h"
 
 /* From here on, the copy takes long enough to want explaining. */
 #define NOTABLE_BYTES ((int64_t)(512 * MIB))
@@ -68,8 +69,8 @@ bool folder_backup_begin(struct folder_backup *backup, const struct runtime *run
 /* Without that option, cp would write through a link that the code has left. */
 static void say_how_to_undo(size_t count, const char *copy, const char *folder)
 {
-    AUTO_FREE char *from = cli_quote(copy);
-    AUTO_FREE char *to = cli_quote(folder);
+    AUTO_FREE char *from = shell_word(copy);
+    AUTO_FREE char *to = shell_word(folder);
 
     fprintf(stderr,
             "cellblock: the code replaced or deleted %zu %s. To undo that:\n"
@@ -80,7 +81,7 @@ static void say_how_to_undo(size_t count, const char *copy, const char *folder)
 static void report_shortage(const struct held_outcome *held, const char *folder)
 {
     if (held->stopper) {
-        AUTO_FREE char *name = cli_quote(held->stopper);
+        AUTO_FREE char *name = shell_word(held->stopper);
 
         fprintf(stderr,
                 "cellblock: the code was stopped before it could write to %s, for whose backup "
@@ -89,7 +90,7 @@ static void report_shortage(const struct held_outcome *held, const char *folder)
     }
     if (held->moved.count > 0) {
         AUTO_FREE char *path = path_resolve(folder, held->rescue);
-        AUTO_FREE char *rescue = cli_quote(path);
+        AUTO_FREE char *rescue = shell_word(path);
 
         fprintf(stderr,
                 "cellblock: for lack of room elsewhere, %zu of the files that the code replaced or "
@@ -97,7 +98,7 @@ static void report_shortage(const struct held_outcome *held, const char *folder)
                 held->moved.count, held->moved.count == 1 ? "is" : "are", rescue);
     }
     for (size_t i = 0; i < held->lost.count; i++) {
-        AUTO_FREE char *name = cli_quote(held->lost.items[i]);
+        AUTO_FREE char *name = shell_word(held->lost.items[i]);
 
         fprintf(stderr, "cellblock: the old %s could not be kept\n", name);
     }

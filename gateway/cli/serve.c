@@ -28,6 +28,7 @@ struct gateway {
     struct runtime runtime;
     const struct serve_guest *guest;
     struct token token;
+    struct issued_tokens *tokens;
     struct router *router;
     struct registry *jupyter;
     struct previews previews;
@@ -69,6 +70,7 @@ static bool join_cluster(struct gateway *gateway, struct error *err)
                                               .retention = &config->manager.retention,
                                               .server = gateway->server,
                                               .router = gateway->router,
+                                              .tokens = gateway->tokens,
                                               .jupyter = gateway->jupyter,
                                               .e2b = gateway->e2b},
                     err);
@@ -142,6 +144,10 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
         return false;
     if (config->audit.file.path && !open_audit_log(runtime, err))
         return false;
+    gateway->tokens = issued_tokens_open(runtime->loop, manager_store(runtime->manager),
+                                         &config->access.keyring, err);
+    if (!gateway->tokens)
+        return false;
     gateway->router = router_new(config->base_url, &config->access, err);
     if (!gateway->router)
         return false;
@@ -176,9 +182,12 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
     if (!gateway->server || !join_cluster(gateway, err))
         return false;
     gateway->previews.server = gateway->server;
-    gateway->operations = operations_front_new(runtime, sources, gateway->server, gateway->router);
-    if (gateway->cluster)
+    gateway->operations =
+        operations_front_new(runtime, sources, gateway->tokens, gateway->server, gateway->router);
+    if (gateway->cluster) {
         drain_set_mover(gateway->operations->drain, cluster_mover(gateway->cluster));
+        gateway->operations->spreader = cluster_spreader(gateway->cluster);
+    }
 
     const char *address = http_server_address(gateway->server);
     config->access.loopback =
@@ -207,6 +216,7 @@ static void close_gateway(struct gateway *gateway)
     v1_front_free(gateway->v1);
     jupyter_front_free(gateway->jupyter);
     router_free(gateway->router);
+    issued_tokens_free(gateway->tokens);
     token_clear(&gateway->token);
     audit_close();
     runtime_close(&gateway->runtime);

@@ -13,3 +13,6 @@ int client_stop(const char *program, int argc, char **argv);
 int client_rm(const char *program, int argc, char **argv);
 int client_diff(const char *program, int argc, char **argv);
 int client_apply(const char *program, int argc, char **argv);
+int client_token(const char *program, int argc, char **argv);
+int client_nodes(const char *program, int argc, char **argv);
+int client_drain(const char *program, int argc, char **argv);

@@ -18,10 +18,11 @@ static const struct command {
     const char *name;
     int (*run)(const char *program, int argc, char **argv);
 } commands[] = {
-    {"run", client_run},         {"exec", client_exec}, {"ps", client_ps},
-    {"stop", client_stop},       {"rm", client_rm},     {"diff", client_diff},
-    {"apply", client_apply},     {"cp", client_cp},     {"shell", client_shell},
-    {"preview", client_preview},
+    {"run", client_run},         {"exec", client_exec},   {"ps", client_ps},
+    {"stop", client_stop},       {"rm", client_rm},       {"diff", client_diff},
+    {"apply", client_apply},     {"cp", client_cp},       {"shell", client_shell},
+    {"preview", client_preview}, {"token", client_token}, {"nodes", client_nodes},
+    {"drain", client_drain},
 };
 
 /* Or a socket would take the number of one that is closed, and be sent a kernel's output. */

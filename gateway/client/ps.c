@@ -6,28 +6,16 @@
 #include "gateway/client/console.h"
 #include "gateway/client/listing.h"
 #include "gateway/client/server.h"
+#include "gateway/client/table.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/members.h"
 
-enum {
-    MAX_CELL_CHARACTERS = 60
-};
-
 static const char *const headings[] = {"SESSION", "STATE", "KERNEL", "PROFILE", "OWNER",
                                        "MEMORY",  "CPU",   "AGE",    "IDLE",    "NAME"};
 
 #define COLUMNS ARRAY_LEN(headings)
-
-/* Takes `text`, which may be NULL. */
-static void add_cell(struct string_list *cells, char *text)
-{
-    AUTO_FREE char *owned = text;
-    AUTO_FREE char *shown = console_excerpt(bytes_of(owned ? owned : ""), MAX_CELL_CHARACTERS);
-
-    string_list_add(cells, shown[0] ? shown : "-");
-}
 
 static char *time_since(const char *timestamp)
 {
@@ -70,37 +58,27 @@ static char *kernels_of(const json_t *model)
 
 static void add_row(struct string_list *cells, const json_t *model)
 {
-    add_cell(cells, alloc_string(listing_text(model, "id")));
-    add_cell(cells, alloc_string(listing_text(model, "state")));
-    add_cell(cells, kernels_of(model));
-    add_cell(cells, alloc_string(listing_text(model, "profile")));
-    add_cell(cells, alloc_string(listing_text(model, "owner")));
-    add_cell(cells, usage_of(model, "memory_mb", 0, "M"));
-    add_cell(cells, usage_of(model, "cpu_s", 1, "s"));
-    add_cell(cells, time_since(listing_text(model, "created_at")));
-    add_cell(cells, time_since(listing_text(model, "last_activity_at")));
-    add_cell(cells, alloc_string(listing_text(json_object_get(model, "metadata"), "name")));
+    table_add_cell(cells, alloc_string(listing_text(model, "id")));
+    table_add_cell(cells, alloc_string(listing_text(model, "state")));
+    table_add_cell(cells, kernels_of(model));
+    table_add_cell(cells, alloc_string(listing_text(model, "profile")));
+    table_add_cell(cells, alloc_string(listing_text(model, "owner")));
+    table_add_cell(cells, usage_of(model, "memory_mb", 0, "M"));
+    table_add_cell(cells, usage_of(model, "cpu_s", 1, "s"));
+    table_add_cell(cells, time_since(listing_text(model, "created_at")));
+    table_add_cell(cells, time_since(listing_text(model, "last_activity_at")));
+    table_add_cell(cells, alloc_string(listing_text(json_object_get(model, "metadata"), "name")));
 }
 
 static void write_table(const json_t *models, struct buffer *out)
 {
     AUTO_STRINGS struct string_list cells = {0};
-    int widths[COLUMNS] = {0};
 
     for (size_t i = 0; i < COLUMNS; i++)
         string_list_add(&cells, headings[i]);
     for (size_t i = 0; i < json_array_size(models); i++)
         add_row(&cells, json_array_get(models, i));
-    for (size_t i = 0; i < cells.count; i++) {
-        if ((int)strlen(cells.items[i]) > widths[i % COLUMNS])
-            widths[i % COLUMNS] = (int)strlen(cells.items[i]);
-    }
-    for (size_t i = 0; i < cells.count; i++) {
-        if (i % COLUMNS == COLUMNS - 1)
-            buffer_format(out, "%s\n", cells.items[i]);
-        else
-            buffer_format(out, "%-*s  ", widths[i % COLUMNS], cells.items[i]);
-    }
+    table_write(&cells, COLUMNS, out);
 }
 
 static void write_ids(const json_t *models, struct buffer *out)

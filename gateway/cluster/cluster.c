@@ -9,8 +9,13 @@
 #include "gateway/cluster/intake.h"
 #include "gateway/cluster/outbound.h"
 #include "gateway/cluster/placement.h"
+#include "gateway/cluster/token_sync.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
+
+enum {
+    TOKENS_WAIT_MS = 20
+};
 
 static bool answer_question(const struct call *call, struct error *err)
 {
@@ -26,6 +31,8 @@ static bool answer_question(const struct call *call, struct error *err)
                             .sessions = (int64_t)manager_session_count(node->manager),
                             .max_sessions = node->max_sessions,
                             .has_room = manager_is_ready(node->manager, err),
+                            .is_draining = manager_is_draining(node->manager),
+                            .tokens = issued_tokens_summary(node->tokens),
                             .is_giving = handover_is_under_way(cluster->handover),
                             .holds = holdings_include(node, call->request),
                             .has_id = holdings_include_id(node, call->request),
@@ -40,16 +47,17 @@ static json_t *node_model(const struct member *member)
 {
     bool answers = member->state == MEMBER_ANSWERING;
 
-    return json_pack("{ss? so? so? sb sb sb so? ss?}", "name",
-                     member->is_named ? member->label : NULL, "tag",
-                     member->is_named ? json_sprintf("%08x", member->tag) : NULL, "address",
-                     member->address.port
-                         ? json_sprintf("%s:%u", member->address.host.text, member->address.port)
-                         : NULL,
-                     "listed", member->is_listed, "answers", answers, "has_room",
-                     answers && member->report.has_room, "sessions",
-                     answers ? json_integer(member->report.sessions) : NULL, "trouble",
-                     answers ? NULL : member->trouble);
+    return json_pack(
+        "{ss? so? so? sb sb sb sb so? so? ss?}", "name", member->is_named ? member->label : NULL,
+        "tag", member->is_named ? json_sprintf("%08x", member->tag) : NULL, "address",
+        member->address.port
+            ? json_sprintf("%s:%u", member->address.host.text, member->address.port)
+            : NULL,
+        "listed", member->is_listed, "answers", answers, "has_room",
+        answers && member->report.has_room, "draining", answers && member->report.is_draining,
+        "sessions", answers ? json_integer(member->report.sessions) : NULL, "max_sessions",
+        answers ? json_integer(member->report.max_sessions) : NULL, "trouble",
+        answers ? NULL : member->trouble);
 }
 
 static void answer_nodes(const struct forward *forward, const void *unused)
@@ -75,6 +83,27 @@ static bool may_belong_elsewhere(const struct cluster *cluster, struct http_requ
            router_placement(cluster->setting.router, request);
 }
 
+/* A token may have been revoked while this node was away. Probes and other nodes use none. */
+static bool must_await_tokens(const struct cluster *cluster, const struct http_request *request)
+{
+    if (token_sync_is_settled(cluster->token_sync))
+        return false;
+
+    const char *path = http_request_path(request);
+    const char *base = router_base(cluster->setting.router);
+    const char *route = bytes_starts_with(bytes_of(path), base) ? path + strlen(base) : "";
+
+    return strcmp(route, QUESTION_PATH) != 0 && strcmp(route, TOKEN_SYNC_PATH) != 0 &&
+           strcmp(route, "/healthz") != 0;
+}
+
+static void on_request(struct http_request *request, void *context);
+
+static void try_again(const struct forward *forward, const void *unused)
+{
+    on_request(forward->request, forward->cluster);
+}
+
 static void on_request(struct http_request *request, void *context)
 {
     struct cluster *cluster = context;
@@ -82,6 +111,10 @@ static void on_request(struct http_request *request, void *context)
     const char *hop = http_request_header(request, OUTBOUND_HOP_HEADER);
     uint32_t tag;
 
+    if (must_await_tokens(cluster, request)) {
+        forward_await_time(&forward, TOKENS_WAIT_MS, try_again);
+        return;
+    }
     if (hop && (!tag_parse(hop, &tag) || tag != cluster->tag)) {
         http_respond_problem(request, 421, "misdirected", "this was meant for another node");
         return;
@@ -110,6 +143,8 @@ struct cluster *cluster_new(const struct cluster_setting *setting, struct error 
         {"GET", QUESTION_PATH, ROUTE_PUBLIC, answer_question, NULL},
         {"POST", QUESTION_PATH, ROUTE_PUBLIC, answer_question, NULL},
         {"POST", INTAKE_PATH, ROUTE_PUBLIC, intake_receive, NULL},
+        {"POST", TOKEN_SYNC_PATH, ROUTE_PUBLIC, token_sync_receive, NULL},
+        {"GET", "/v1/nodes", ROUTE_ADMIN, list_nodes, NULL},
         {"GET", "/cluster/nodes", ROUTE_ADMIN, list_nodes, NULL},
         {0},
     };
@@ -135,6 +170,7 @@ struct cluster *cluster_new(const struct cluster_setting *setting, struct error 
         cluster_free(cluster);
         return NULL;
     }
+    cluster->token_sync = token_sync_new(cluster);
     router_add(setting->router, own_routes, cluster);
     http_server_divert(setting->server, on_request, cluster);
     return cluster;
@@ -146,6 +182,7 @@ void cluster_free(struct cluster *cluster)
         return;
     if (cluster->moves)
         moves_stop(cluster->moves);
+    token_sync_free(cluster->token_sync);
     handover_free(cluster->handover);
     intake_free(cluster->intake);
     moves_free(cluster->moves);
@@ -157,4 +194,9 @@ void cluster_free(struct cluster *cluster)
 struct drain_mover cluster_mover(struct cluster *cluster)
 {
     return handover_mover(cluster->handover);
+}
+
+struct token_spreader cluster_spreader(struct cluster *cluster)
+{
+    return (struct token_spreader){token_sync_spread, cluster->token_sync};
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gateway/http/server.h"
+#include "gateway/server/admin_routes.h"
 #include "gateway/server/cluster_options.h"
 #include "gateway/server/drain.h"
 #include "gateway/server/router.h"
@@ -20,6 +21,7 @@ struct cluster_setting {
     const struct retention_limits *retention;
     struct http_server *server;
     struct router *router;
+    struct issued_tokens *tokens;
     struct registry *jupyter;
     struct e2b *e2b;
 };
@@ -28,3 +30,4 @@ struct cluster *cluster_new(const struct cluster_setting *setting, struct error 
 void cluster_free(struct cluster *cluster);
 
 struct drain_mover cluster_mover(struct cluster *cluster);
+struct token_spreader cluster_spreader(struct cluster *cluster);

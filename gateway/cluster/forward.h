@@ -13,6 +13,7 @@ struct cluster {
     struct moves *moves;
     struct handover *handover;
     struct intake *intake;
+    struct token_sync *token_sync;
     size_t followers; /* requests under way that were passed on after what has moved */
 };
 

@@ -3,6 +3,7 @@
 #include "gateway/cluster/asked_keys.h"
 #include "gateway/cluster/fetch.h"
 #include "gateway/http/request.h"
+#include "gateway/server/issued_tokens.h"
 #include "gateway/server/keyring.h"
 #include "gateway/server/tag.h"
 #include "protocol/base/uuid.h"
@@ -28,6 +29,8 @@ struct report {
     int64_t sessions;
     int64_t max_sessions;
     bool has_room;
+    bool is_draining;
+    struct issued_summary tokens; /* empty from a node that has none to share */
     bool is_giving; /* its sessions to the others, after which it may go at any moment */
     bool holds;     /* what the question was about */
     bool has_id;    /* that the question named */
@@ -54,6 +57,11 @@ struct question *question_ask(struct asker *asker, struct peer *peer, const char
                               const struct string_list *subject, question_done *done,
                               void *context);
 
+/* Posts `body` to `path`, for an answer that is any text. `done` gets no report. */
+struct question *question_exchange(struct asker *asker, struct peer *peer, const char *path,
+                                   struct bytes body, size_t max_bytes, question_done *done,
+                                   void *context);
+
 /* Accepts NULL. */
 void question_cancel(struct question *question);
 
@@ -65,3 +73,8 @@ char *question_write_upload(const struct asker *asker, const char *path, const c
 bool question_is_genuine(const struct asker *asker, const struct http_request *request);
 void question_answer(const struct asker *asker, struct http_request *request,
                      const struct report *report);
+
+/* The same, for an exchange that is genuine. */
+bool question_covers_body(const struct http_request *request, struct bytes body);
+void question_answer_text(const struct asker *asker, struct http_request *request,
+                          struct bytes text);

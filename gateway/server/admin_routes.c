@@ -5,6 +5,8 @@
 #include "gateway/http/response.h"
 #include "gateway/server/drain.h"
 #include "gateway/server/metrics.h"
+#include "gateway/server/node_routes.h"
+#include "gateway/server/token_routes.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
@@ -56,6 +58,8 @@ static bool get_drain(const struct call *call, struct error *err)
 {
     const struct operations *operations = call->front;
 
+    if (!node_check_choice(call, err))
+        return false;
     http_respond_json(call->request, 200, drain_model(operations->drain));
     return true;
 }
@@ -68,7 +72,7 @@ static bool begin_drain(const struct call *call, struct error *err)
     bool moves = false;
     double wait_s = DEFAULT_MOVE_WAIT_S;
 
-    if (!json_field_only(call->body, keys, err) ||
+    if (!node_check_choice(call, err) || !json_field_only(call->body, keys, err) ||
         !json_field_bool(call->body, "exit", &then_exit, err) ||
         !json_field_bool(call->body, "move", &moves, err) ||
         !json_field_number(call->body, "wait_s", 0, MAX_MOVE_WAIT_S, &wait_s, err) ||
@@ -84,6 +88,8 @@ static bool end_drain(const struct call *call, struct error *err)
 {
     const struct operations *operations = call->front;
 
+    if (!node_check_choice(call, err))
+        return false;
     drain_end(operations->drain, call->caller->name);
     return get_drain(call, err);
 }
@@ -92,25 +98,32 @@ static const struct route routes[] = {
     {"GET", "/healthz", ROUTE_PUBLIC | ROUTE_ANY_HOST, check_health, NULL},
     {"GET", "/readyz", ROUTE_PUBLIC | ROUTE_ANY_HOST, check_readiness, NULL},
     {"GET", "/metrics", ROUTE_PUBLIC | ROUTE_ANY_HOST, get_metrics, NULL},
-    {"GET", "/v1/drain", ROUTE_ADMIN, get_drain, NULL},
-    {"PUT", "/v1/drain", ROUTE_ADMIN | ROUTE_JSON, begin_drain, NULL},
-    {"DELETE", "/v1/drain", ROUTE_ADMIN, end_drain, NULL},
+    {"GET", "/v1/drain", ROUTE_ADMIN, get_drain, &by_node},
+    {"PUT", "/v1/drain", ROUTE_ADMIN | ROUTE_JSON, begin_drain, &by_node},
+    {"DELETE", "/v1/drain", ROUTE_ADMIN, end_drain, &by_node},
     {0},
 };
 
 struct operations *operations_front_new(struct runtime *runtime,
                                         const struct config_sources *sources,
-                                        struct http_server *server, struct router *router)
+                                        struct issued_tokens *tokens, struct http_server *server,
+                                        struct router *router)
 {
     struct operations *operations = alloc_zeroed(sizeof(*operations));
 
     operations->runtime = runtime;
     operations->drain = drain_new(runtime);
-    operations->reloader =
-        (struct reloader){.runtime = runtime, .sources = sources, .server = server};
+    operations->reloader = (struct reloader){
+        .runtime = runtime, .sources = sources, .server = server, .tokens = tokens};
+    operations->tokens = tokens;
+    issued_tokens_set_server(tokens, server);
     operations->started_us = clock_wall_us();
     runtime_on_hangup(runtime, reload, &operations->reloader);
     router_add(router, routes, operations);
+    router_add(router, token_routes, operations);
+    router_add(router, node_routes, operations);
+    if (!runtime->config->cluster.has_peers)
+        router_add(router, lone_node_routes, operations);
     return operations;
 }
 

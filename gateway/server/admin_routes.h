@@ -4,11 +4,20 @@
 #include "gateway/server/router.h"
 #include "gateway/server/runtime.h"
 
+/* What tells the other nodes of a change to the tokens. It then answers the request, and takes over
+ * `model`, which is NULL for no body. */
+struct token_spreader {
+    void (*spread)(void *context, struct http_request *request, int status, json_t *model);
+    void *context;
+};
+
 /* What operators and their tools call. docs/operations.md describes it. This is the `front` of
  * each of its calls. */
 struct operations {
     struct runtime *runtime;
     struct drain *drain;
+    struct issued_tokens *tokens;
+    struct token_spreader spreader; /* set in a cluster */
     struct reloader reloader;
     int64_t started_us;
 };
@@ -16,5 +25,6 @@ struct operations {
 /* Adds its routes, and takes SIGHUP, SIGUSR1 and SIGUSR2. Everything given must outlive it. */
 struct operations *operations_front_new(struct runtime *runtime,
                                         const struct config_sources *sources,
-                                        struct http_server *server, struct router *router);
+                                        struct issued_tokens *tokens, struct http_server *server,
+                                        struct router *router);
 void operations_front_free(struct operations *operations);

@@ -14,23 +14,29 @@ enum {
 };
 
 struct key {
-    unsigned char digest[crypto_generichash_BYTES];
+    struct key_digest digest;
     struct owner *owner;
+    bool is_issued; /* it is not the config's */
 };
+
+struct key_digest keyring_digest_token(const char *token)
+{
+    struct key_digest digest;
+
+    crypto_generichash(digest.bytes, sizeof(digest.bytes), (const unsigned char *)token,
+                       strlen(token), NULL, 0);
+    return digest;
+}
 
 static struct key cut_key(const char *token, struct owner *owner)
 {
-    struct key key = {.owner = owner};
-
-    crypto_generichash(key.digest, sizeof(key.digest), (const unsigned char *)token, strlen(token),
-                       NULL, 0);
-    return key;
+    return (struct key){.digest = keyring_digest_token(token), .owner = owner};
 }
 
 /* Compares digests, so that the time taken shows neither a token nor its length. */
 static bool are_alike(const struct key *one, const struct key *other)
 {
-    return sodium_memcmp(one->digest, other->digest, sizeof(one->digest)) == 0;
+    return sodium_memcmp(&one->digest, &other->digest, sizeof(one->digest)) == 0;
 }
 
 struct owner *keyring_find(const struct keyring *ring, const char *token)
@@ -38,13 +44,13 @@ struct owner *keyring_find(const struct keyring *ring, const char *token)
     struct key presented = cut_key(token, NULL);
 
     for (size_t i = 0; i < ring->count; i++) {
-        if (are_alike(&ring->keys[i], &presented) && !ring->keys[i].owner->is_revoked)
+        if (!ring->keys[i].owner->is_revoked && are_alike(&ring->keys[i], &presented))
             return ring->keys[i].owner;
     }
     return NULL;
 }
 
-static const struct key *find_key(const struct keyring *ring, const char *name)
+static struct key *find_key(const struct keyring *ring, const char *name)
 {
     for (size_t i = 0; i < ring->count; i++) {
         if (strcmp(ring->keys[i].owner->name, name) == 0)
@@ -88,7 +94,7 @@ bool keyring_add_admin(struct keyring *ring, const char *token, struct error *er
     return added;
 }
 
-static bool check_name(const struct keyring *ring, const char *name, struct error *err)
+static bool check_name(const char *name, struct error *err)
 {
     /* A name may become part of a path. */
     if (!kernelspec_name_is_valid(name) || name[0] == '.' || strlen(name) > MAX_NAME_BYTES) {
@@ -97,10 +103,8 @@ static bool check_name(const struct keyring *ring, const char *name, struct erro
                          "start with '.'",
                          MAX_NAME_BYTES);
     }
-    if (strcmp(name, OWNER_ADMIN) == 0)
-        return error_set(err, ERROR_INVALID, "\"%s\" names the gateway's own token", name);
-    return !keyring_find_by_name(ring, name) ||
-           error_set(err, ERROR_INVALID, "the name \"%s\" is used twice", name);
+    return strcmp(name, OWNER_ADMIN) != 0 ||
+           error_set(err, ERROR_INVALID, "\"%s\" names the gateway's own token", name);
 }
 
 static bool read_rights(struct owner *owner, const json_t *json, const struct profiles *profiles,
@@ -116,11 +120,21 @@ static bool read_rights(struct owner *owner, const json_t *json, const struct pr
         return error_set(err, ERROR_INVALID, "\"metrics_only\" rules out \"admin\"");
     if (json_is_array(json_object_get(json, "profiles")) && owner->profiles.count == 0)
         return error_set(err, ERROR_INVALID, "\"profiles\" is empty: leave it out to allow all");
-    for (size_t i = 0; i < owner->profiles.count; i++) {
+    for (size_t i = 0; profiles && i < owner->profiles.count; i++) {
         if (!profiles_find(profiles, owner->profiles.items[i], err))
             return false;
     }
     return true;
+}
+
+struct owner *keyring_read_owner(const char *name, const json_t *rights,
+                                 const struct profiles *profiles, struct error *err)
+{
+    struct owner *owner = check_name(name, err) ? owner_new(name, false) : NULL;
+
+    if (owner && !read_rights(owner, rights, profiles, err))
+        owner_release(TAKE(owner));
+    return owner;
 }
 
 static bool read_token(struct token *token, const json_t *json, const char *base, struct error *err)
@@ -152,15 +166,17 @@ static bool read_entry(struct keyring *ring, json_t *json, const struct keyring_
     if (!json_is_object(json))
         return error_set(err, ERROR_INVALID, "expected an object");
     if (!json_field_only(json, keys, err) || !json_field_require(json, "name", err) ||
-        !json_field_string(json, "name", &name, err) || !check_name(ring, name, err) ||
-        !read_token(&token, json, source->base, err))
+        !json_field_string(json, "name", &name, err) || !check_name(name, err))
+        return false;
+    if (keyring_find_by_name(ring, name))
+        return error_set(err, ERROR_INVALID, "the name \"%s\" is used twice", name);
+    if (!read_token(&token, json, source->base, err))
         return false;
     if (token.file || source->file)
         string_list_add(secrets, token.file ? token.file : source->file);
 
-    struct owner *owner = owner_new(name, false);
-    bool added =
-        read_rights(owner, json, source->profiles, err) && add(ring, token.text, owner, err);
+    struct owner *owner = keyring_read_owner(name, json, source->profiles, err);
+    bool added = owner && add(ring, token.text, owner, err);
 
     owner_release(owner);
     return added;
@@ -189,7 +205,8 @@ static bool update_key(struct key *key, const struct key *fresh)
 
     owner->is_revoked = true;
     if (fresh) {
-        memcpy(key->digest, fresh->digest, sizeof(key->digest));
+        key->digest = fresh->digest;
+        key->is_issued = fresh->is_issued;
         owner_update(owner, fresh->owner);
     }
     return loses;
@@ -199,13 +216,45 @@ void keyring_update(struct keyring *ring, const struct keyring *fresh,
                     void (*on_loss)(const struct owner *owner, void *context), void *context)
 {
     for (struct key *key = ring->keys; key < ring->keys + ring->count; key++) {
-        if (update_key(key, find_key(fresh, key->owner->name)))
+        const struct key *successor = find_key(fresh, key->owner->name);
+
+        if ((successor || !key->is_issued) && update_key(key, successor))
             on_loss(key->owner, context);
     }
     for (size_t i = 0; i < fresh->count; i++) {
         if (!find_key(ring, fresh->keys[i].owner->name))
             append(ring, fresh->keys[i]);
     }
+}
+
+bool keyring_is_configured(const struct keyring *ring, const char *name)
+{
+    const struct key *key = find_key(ring, name);
+
+    return key && !key->is_issued && !key->owner->is_revoked;
+}
+
+void keyring_issue(struct keyring *ring, struct owner *model, struct key_digest digest)
+{
+    struct key fresh = {digest, model, true};
+    struct key *key = find_key(ring, model->name);
+
+    if (!key)
+        append(ring, fresh);
+    else if (!keyring_is_configured(ring, model->name))
+        update_key(key, &fresh);
+}
+
+bool keyring_withdraw(struct keyring *ring, const char *name)
+{
+    struct key *key = find_key(ring, name);
+
+    return key && key->is_issued && update_key(key, NULL);
+}
+
+struct owner *keyring_owner_at(const struct keyring *ring, size_t index)
+{
+    return ring->keys[index].owner;
 }
 
 void keyring_clear(struct keyring *ring)
@@ -221,7 +270,7 @@ struct bytes keyring_digest(const struct keyring *ring, const char *name)
     const struct key *key = find_key(ring, name);
 
     return key && !key->owner->is_revoked
-               ? (struct bytes){(const char *)key->digest, sizeof(key->digest)}
+               ? (struct bytes){(const char *)&key->digest, sizeof(key->digest)}
                : BYTES("");
 }
 

@@ -9,6 +9,10 @@ struct keyring {
     size_t count;
 };
 
+struct key_digest {
+    unsigned char bytes[32];
+};
+
 struct keyring_source {
     json_t *tokens;   /* the config's "tokens"; may be NULL */
     const char *file; /* the config's own path; may be NULL */
@@ -24,11 +28,28 @@ bool keyring_read(struct keyring *ring, const struct keyring_source *source,
 /* Adds the gateway's own token. */
 bool keyring_add_admin(struct keyring *ring, const char *token, struct error *err);
 
-/* Makes `ring` accept what `fresh` does. An owner stays the same object for as long as the ring
- * lasts, even once it is revoked. `on_loss` is told of each whose token no longer opens all that it
- * did. */
+/* Makes `ring` accept what `fresh` does, beside issued tokens of other names. An owner stays the
+ * same object for as long as the ring lasts, even once it is revoked. `on_loss` is told of each
+ * whose token no longer opens all that it did. */
 void keyring_update(struct keyring *ring, const struct keyring *fresh,
                     void (*on_loss)(const struct owner *owner, void *context), void *context);
+
+/* For issued_tokens.h. */
+
+struct key_digest keyring_digest_token(const char *token);
+
+/* A new owner, with the rights of an entry of "tokens". With no `profiles`, any may be named. */
+struct owner *keyring_read_owner(const char *name, const json_t *rights,
+                                 const struct profiles *profiles, struct error *err);
+
+/* Whether the name has a token in force that is the config's. The next two leave such a one alone.
+ * The last returns whether it revoked any. */
+bool keyring_is_configured(const struct keyring *ring, const char *name);
+void keyring_issue(struct keyring *ring, struct owner *model, struct key_digest digest);
+bool keyring_withdraw(struct keyring *ring, const char *name);
+
+/* Below `count`. It may be revoked. */
+struct owner *keyring_owner_at(const struct keyring *ring, size_t index);
 
 void keyring_clear(struct keyring *ring);
 

@@ -83,6 +83,7 @@ static bool take(const struct reloader *reloader, struct config *fresh, struct e
         return false;
     config_set_up_log(fresh, LOG_LEVEL_INFO);
     take_access(&running->access, &fresh->access, reloader->server);
+    issued_tokens_follow_config(reloader->tokens);
     for (size_t i = 0; i < running->profiles.count; i++)
         running->profiles.items[i]->is_retired = true;
     SWAP(running->profiles, fresh->profiles);

@@ -25,6 +25,8 @@ _cellblock() {
         words=${takes//|/ }
     elif [[ -z $takes && $word == -* ]]; then
         words=$(grep -oE -e '--[a-z-]+' <<<"$flags")
+    elif [[ $previous == token && $COMP_CWORD == 2 ]]; then
+        words="list create revoke"
     elif [[ $takes == ID || (-z $takes && $command == stop) ]]; then
         words=$(timeout 2 "$program" ps --quiet 2>/dev/null | grep -xE '[0-9a-z-]+')
     elif [[ -z $takes && $command =~ ^(rm|diff|apply|shell|preview)$ ]]; then

@@ -74,6 +74,9 @@ bool manager_would_admit(const struct manager *manager, const struct session_req
 /* Begins to fill the pool for a profile. `spec_name` is as for catalog_default. */
 void manager_warm_up(struct manager *manager, struct profile *profile, const char *spec_name);
 
+/* A new array of the pool's stocks, as /v1/pools shows them. */
+json_t *manager_describe_pools(const struct manager *manager);
+
 /* A session with no kernels yet. */
 struct session *manager_create_session(struct manager *manager,
                                        const struct session_request *request, struct error *err);

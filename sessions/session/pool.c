@@ -30,6 +30,7 @@ struct spare {
     TAILQ_ENTRY(spare) entry;
     struct spare_group *group;
     enum spare_kind kind;
+    bool is_ready;
     struct session *session;
     struct jail_mounts mounts; /* of the kernel's installation */
     char *mounts_identity;     /* as it was before the jail was built */
@@ -125,6 +126,7 @@ static void on_change(enum kernel_change change, void *context)
         return;
     }
     log_debug(session_id(spare->session), "a spare %s is ready", spare->group->spec_name);
+    spare->is_ready = true;
     handover_limber_up(spare->kernel);
 }
 
@@ -132,6 +134,7 @@ static void on_jail_built(const struct error *err, void *context)
 {
     struct spare *spare = context;
 
+    spare->is_ready = !err;
     if (err)
         give_up(spare, err->message);
     else
@@ -420,6 +423,34 @@ void pool_close(struct pool *pool)
 {
     pool->is_closed = true;
     pool_clear(pool);
+}
+
+static json_t *describe_stock(const struct spare_group *group, enum spare_kind kind)
+{
+    const struct stock *stock = &group->stocks[kind];
+    const struct spare *spare;
+    int64_t ready = 0;
+
+    TAILQ_FOREACH (spare, &stock->spares, entry)
+        ready += spare->is_ready;
+    return json_pack("{ss ss? so sI sI sI}", "profile", group->profile->name, "kernel",
+                     kind == WITH_KERNEL ? group->spec_name : NULL, "limits",
+                     limits_to_json(&group->limits), "size", (json_int_t)stock->wanted, "ready",
+                     (json_int_t)ready, "starting", (json_int_t)(stock->count - ready));
+}
+
+json_t *manager_describe_pools(const struct manager *manager)
+{
+    const struct spare_group *group;
+    json_t *models = json_array();
+
+    TAILQ_FOREACH (group, &manager->pool->groups, entry) {
+        for (enum spare_kind kind = 0; kind < KIND_COUNT; kind++) {
+            if (group->stocks[kind].wanted > 0)
+                json_array_append_new(models, describe_stock(group, kind));
+        }
+    }
+    return models;
 }
 
 bool pool_is_empty(const struct pool *pool)

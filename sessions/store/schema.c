@@ -255,6 +255,9 @@ static const char *const steps[] = {
     "  WHEN EXISTS (SELECT 1 FROM sessions WHERE key = new.session AND move NOTNULL)"
     "  BEGIN SELECT RAISE(ABORT, 'the session is moving to another node'); END;"
 
+    /* See gateway/server/issued_tokens.c. */
+    "CREATE TABLE tokens (name TEXT NOT NULL UNIQUE, json BLOB NOT NULL);"
+
     /* The latest idempotency keys that a cluster has asked this node about. */
     "CREATE TABLE asked_keys ("
     "  key INTEGER PRIMARY KEY,"

@@ -110,7 +110,7 @@ static void inspect_privileges(struct inspection *inspection, int init)
 }
 
 /* The first number in a file of the jail's cgroup, or 0 if that is not a cgroup of its own. */
-static int64_t cgroup_limit(const struct limiter *limiter, const char *controller,
+static int64_t cgroup_limit(const struct limiter *limiter, int init, const char *controller,
                             const char *v1_file, const char *v2_file)
 {
     AUTO_BUFFER struct buffer mounts = {0};
@@ -118,7 +118,7 @@ static int64_t cgroup_limit(const struct limiter *limiter, const char *controlle
     struct counters value;
 
     file_read("/proc/self/mountinfo", MAX_MOUNTINFO_BYTES, &mounts, &(struct error){0});
-    counters_read(&membership, limiter->init, "cgroup");
+    counters_read(&membership, init, "cgroup");
 
     AUTO_FREE char *v1 = cgroup_place(controller, membership.text, mounts.data);
     AUTO_FREE char *v2 = cgroup_place(NULL, membership.text, mounts.data);
@@ -131,20 +131,21 @@ static int64_t cgroup_limit(const struct limiter *limiter, const char *controlle
     return counters_get(&value, "");
 }
 
-static void inspect_limits(struct inspection *inspection, const struct limiter *limiter)
+static void inspect_limits(struct inspection *inspection, const struct limiter *limiter, int init)
 {
     static const char *const names[] = {"memory limit", "CPU limit", "PID limit", "disk limit"};
     static const char *const units[] = {" MiB", " cores", " tasks", " MiB"};
     const struct host_limits *host = limiter->host;
     struct counters rlimits;
     double values[RESOURCE_COUNT] = {
-        (double)cgroup_limit(limiter, "memory", "memory.limit_in_bytes", "memory.max") / MIB,
-        (double)cgroup_limit(limiter, "cpu", "cpu.cfs_quota_us", "cpu.max") / CGROUP_CPU_PERIOD_US,
-        (double)cgroup_limit(limiter, "pids", "pids.max", "pids.max"),
+        (double)cgroup_limit(limiter, init, "memory", "memory.limit_in_bytes", "memory.max") / MIB,
+        (double)cgroup_limit(limiter, init, "cpu", "cpu.cfs_quota_us", "cpu.max") /
+            CGROUP_CPU_PERIOD_US,
+        (double)cgroup_limit(limiter, init, "pids", "pids.max", "pids.max"),
         (double)quota_limit_bytes(host->workspaces_fd, limiter->id.text) / MIB,
     };
 
-    counters_read(&rlimits, limiter->init, "limits");
+    counters_read(&rlimits, init, "limits");
     if (values[RESOURCE_PIDS] == 0 && host->has_process_rlimit)
         values[RESOURCE_PIDS] = (double)(counters_get(&rlimits, "Max processes") - SHIM_THREADS);
 
@@ -162,15 +163,56 @@ static void inspect_limits(struct inspection *inspection, const struct limiter *
     }
 }
 
-bool inspection_make(struct inspection *inspection, const struct limiter *limiter,
-                     struct error *err)
+struct inspecting {
+    struct limiter *limiter;
+    int init;
+    struct inspection inspection;
+    bool has_failed;
+    struct error error;
+    inspection_done *done; /* NULL once it is cancelled */
+    void *context;
+};
+
+static void inspect(void *context)
 {
-    if (!proc_scan_is_possible(limiter->init))
-        return error_errno(err, "look into the jail (as root, that needs CAP_SYS_PTRACE)");
-    inspect_namespaces(inspection, limiter->init);
-    inspect_surroundings(inspection, limiter->init);
-    inspect_privileges(inspection, limiter->init);
-    inspect_limits(inspection, limiter);
-    inspection->host_has_cgroup_v1 = limiter->host->cgroups.host_is_v1;
-    return true;
+    struct inspecting *job = context;
+
+    if (!proc_scan_is_possible(job->init)) {
+        job->has_failed = true;
+        error_errno(&job->error, "look into the jail (as root, that needs CAP_SYS_PTRACE)");
+        return;
+    }
+    inspect_namespaces(&job->inspection, job->init);
+    inspect_surroundings(&job->inspection, job->init);
+    inspect_privileges(&job->inspection, job->init);
+    inspect_limits(&job->inspection, job->limiter, job->init);
+    job->inspection.host_has_cgroup_v1 = job->limiter->host->cgroups.host_is_v1;
+}
+
+static void conclude(void *context)
+{
+    AUTO_FREE struct inspecting *job = context;
+
+    if (job->done)
+        job->done(&job->inspection, job->has_failed ? &job->error : NULL, job->context);
+    fd_close(&job->init);
+    limiter_release(job->limiter);
+}
+
+struct inspecting *inspection_start(struct limiter *limiter, inspection_done *done, void *context)
+{
+    struct inspecting *job = alloc_zeroed(sizeof(*job));
+
+    job->limiter = limiter_retain(limiter);
+    job->init = fcntl(limiter->init, F_DUPFD_CLOEXEC, 0);
+    job->done = done;
+    job->context = context;
+    workers_run(limiter->host->setup, inspect, conclude, job);
+    return job;
+}
+
+void inspection_cancel(struct inspecting *inspecting)
+{
+    if (inspecting)
+        inspecting->done = NULL;
 }

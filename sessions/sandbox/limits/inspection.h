@@ -3,7 +3,7 @@
 #include "sessions/sandbox/limits/limiter.h"
 
 /* What protects a session's running jail, as Linux reports it of the jail's init. Nothing is taken
- * on trust from the plan. It blocks. */
+ * on trust from the plan. */
 
 enum {
     INSPECTION_MAX_FINDINGS = 24
@@ -23,6 +23,13 @@ struct inspection {
     bool host_has_cgroup_v1;
 };
 
-/* Fills a zeroed inspection. Fails if there is no jail, or we may not look into it. */
-bool inspection_make(struct inspection *inspection, const struct limiter *limiter,
-                     struct error *err);
+/* One that is under way, on a thread. */
+struct inspecting;
+
+/* `err` is NULL, unless there is no jail or we may not look into it. */
+typedef void inspection_done(const struct inspection *inspection, const struct error *err,
+                             void *context);
+
+/* `done` runs from the loop, unless it is cancelled first. The second accepts NULL. */
+struct inspecting *inspection_start(struct limiter *limiter, inspection_done *done, void *context);
+void inspection_cancel(struct inspecting *inspecting);

@@ -1,12 +1,13 @@
-#include "gateway/cli/doctor_gpus.h"
+#include "gateway/server/checkup/gpus.h"
 
 #include <stdio.h>
 
-#include "gateway/cli/cli.h"
+#include "gateway/server/checkup/report.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/buffer.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/path.h"
+#include "protocol/base/shell_word.h"
 
 /* Each finding is a line of "KEY=on DETAIL" or "KEY=off DETAIL". nvidia-smi works in sandboxes in
  * which CUDA does not, so it is only the second choice. */
@@ -35,7 +36,7 @@ static void list_nodes(json_t *gpus, struct buffer *out)
     json_t *host;
 
     json_object_foreach (json_object_get(gpus, "mounts"), path, host) {
-        AUTO_FREE char *quoted = cli_quote(path);
+        AUTO_FREE char *quoted = shell_word(path);
 
         if (path_beneath("/dev", path) && !path_beneath("/dev/dri", path) &&
             !path_beneath("/dev/nvidia-caps", path))
@@ -43,7 +44,7 @@ static void list_nodes(json_t *gpus, struct buffer *out)
     }
 }
 
-char *doctor_gpus_script(const struct gpu_policy *policy)
+char *gpus_script(const struct gpu_policy *policy)
 {
     AUTO_BUFFER struct buffer text = {0};
     const char *node;
@@ -59,8 +60,7 @@ char *doctor_gpus_script(const struct gpu_policy *policy)
     return buffer_take(&text);
 }
 
-static bool report_line(const char *output, const char *key, const char *name,
-                        void (*print)(const struct finding *finding))
+static bool report_line(json_t *report, const char *output, const char *key, const char *name)
 {
     const char *line = strstr(output, key);
     const char *detail = line ? strchrnul(line, ' ') : " the probe did not say";
@@ -69,15 +69,15 @@ static bool report_line(const char *output, const char *key, const char *name,
     detail += *detail == ' ';
     finding.is_on = line && bytes_starts_with(bytes_of(line + strlen(key)), "on ");
     snprintf(finding.detail, sizeof(finding.detail), "%.*s", (int)strcspn(detail, "\n"), detail);
-    print(&finding);
+    report_add(report, &finding, true);
     return finding.is_on;
 }
 
-bool doctor_gpus_report(const struct gpu_policy *policy, const struct jail_plan *jail,
-                        const char *output, void (*print)(const struct finding *finding))
+void gpus_report(json_t *report, const struct gpu_policy *policy, const struct jail_plan *jail,
+                 const char *output)
 {
     if (policy->count == 0)
-        return true;
+        return;
 
     AUTO_FREE char *names = json_to_text(json_object_get(jail->gpus, "names"));
     struct finding granted = {.name = "GPUs", .is_on = true};
@@ -85,16 +85,15 @@ bool doctor_gpus_report(const struct gpu_policy *policy, const struct jail_plan 
     snprintf(granted.detail, sizeof(granted.detail), "%zu of %zu for each session, %s; tried %s",
              policy->count, json_object_size(policy->devices),
              policy->is_shared ? "shared" : "its own", names);
-    print(&granted);
+    report_add(report, &granted, true);
 
-    bool can_open = report_line(output, "nodes=", "GPU nodes", print);
-    bool has_cuda = report_line(output, "cuda=", "CUDA", print);
+    bool can_open = report_line(report, output, "nodes=", "GPU nodes");
+    bool has_cuda = report_line(report, output, "cuda=", "CUDA");
     if (!can_open)
-        puts("\nA session is in none of root's groups. Give those nodes the mode 0666, which is "
-             "the\ndriver's default (NVreg_DeviceFileMode).\n");
+        report_advise(report, "A session is in none of root's groups. Give those nodes the mode "
+                              "0666, which is the\ndriver's default (NVreg_DeviceFileMode).");
     else if (!has_cuda)
-        puts(
-            "\nCheck that CUDA works outside a jail, and that nvidia-uvm is loaded. Then write the "
-            "CDI\nfile again with `nvidia-ctk cdi generate`.\n");
-    return can_open && has_cuda;
+        report_advise(report,
+                      "Check that CUDA works outside a jail, and that nvidia-uvm is loaded. "
+                      "Then write the CDI\nfile again with `nvidia-ctk cdi generate`.");
 }
