@@ -57,6 +57,29 @@ struct session *v1_find_running(const struct call *call, struct error *err)
     return found.session;
 }
 
+struct session *v1_find_loaded(const struct call *call, struct error *err)
+{
+    struct session *session = v1_find_running(call, err);
+
+    if (!session || !session_holds_code_back(session))
+        return session;
+    error_set(err, ERROR_UNAVAILABLE, "the session's variables are still being loaded or saved");
+    return NULL;
+}
+
+bool v1_await_variables(const struct call *call, v1_handler *handle, struct error *err)
+{
+    const struct v1 *v1 = call->front;
+    struct session *session = v1_find_running(call, err);
+
+    if (!session)
+        return false;
+    if (!session_holds_code_back(session))
+        return handle(call, err);
+    return later_answer(call, ops_await_awake(v1->manager, session, OPS_READY_WAIT_S),
+                        (struct later){.again = handle});
+}
+
 bool v1_wake(const struct call *call, v1_handler *handle, v1_handler *again, struct error *err)
 {
     const struct v1 *v1 = call->front;

@@ -38,6 +38,21 @@ bool v1_wake(const struct call *call, v1_handler *handle, v1_handler *again, str
         return v1_wake(call, handle, handle##_awake, err);                 \
     }
 
+/* Has `handle` serve the call once its session's variables are back, or after OPS_READY_WAIT_S. */
+bool v1_await_variables(const struct call *call, v1_handler *handle, struct error *err);
+
+/* As v1_find_running, but a session whose variables are on their way is an ERROR_UNAVAILABLE. */
+struct session *v1_find_loaded(const struct call *call, struct error *err);
+
+/* Defines `handle`_loaded_awake, for a route that puts a question to a kernel. Unlike a cell, a
+ * question waits in no queue, and would get ahead of the variables. */
+#define V1_LOADED(handle)                                                   \
+    static bool handle##_loaded(const struct call *call, struct error *err) \
+    {                                                                       \
+        return v1_await_variables(call, handle, err);                       \
+    }                                                                       \
+    V1_AWAKE(handle##_loaded)
+
 /* Leaves `*out` alone if the query parameter is absent. */
 bool v1_query_integer(const struct call *call, const char *name, int64_t lowest, int64_t highest,
                       int64_t *out, struct error *err);

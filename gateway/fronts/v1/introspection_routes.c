@@ -37,7 +37,7 @@ static bool await_answer(const struct call *call, struct query *query)
 static bool list_variables(const struct call *call, struct error *err)
 {
     const char *name = http_request_query(call->request, "kernel");
-    struct session *session = v1_find_running(call, err);
+    struct session *session = v1_find_loaded(call, err);
     struct kernel *kernel = session ? session_choose_kernel(session, name, err) : NULL;
 
     return kernel && await_answer(call, introspect_variables(kernel, listener_for(call), err));
@@ -47,7 +47,7 @@ static bool list_variables(const struct call *call, struct error *err)
 static struct kernel *read_question(const struct call *call, const char *const keys[],
                                     struct code_position *cursor, struct error *err)
 {
-    struct session *session = v1_find_running(call, err);
+    struct session *session = v1_find_loaded(call, err);
     const char *code = NULL;
     const char *name = NULL;
 
@@ -186,14 +186,14 @@ static bool list_kernels(const struct call *call, struct error *err)
     return true;
 }
 
-V1_AWAKE(list_variables)
-V1_AWAKE(complete)
-V1_AWAKE(inspect)
+V1_LOADED(list_variables)
+V1_LOADED(complete)
+V1_LOADED(inspect)
 
 const struct route v1_introspection_routes[] = {
     {"GET", "/v1/kernels", 0, list_kernels, NULL},
-    {"GET", "/v1/sessions/{id}/variables", 0, list_variables_awake, &by_id},
-    {"POST", "/v1/sessions/{id}/complete", ROUTE_JSON, complete_awake, &by_id},
-    {"POST", "/v1/sessions/{id}/inspect", ROUTE_JSON, inspect_awake, &by_id},
+    {"GET", "/v1/sessions/{id}/variables", 0, list_variables_loaded_awake, &by_id},
+    {"POST", "/v1/sessions/{id}/complete", ROUTE_JSON, complete_loaded_awake, &by_id},
+    {"POST", "/v1/sessions/{id}/inspect", ROUTE_JSON, inspect_loaded_awake, &by_id},
     {0},
 };

@@ -96,11 +96,11 @@ static bool find_result(const struct call *call, struct result *result, struct e
 static bool get_table(const struct call *call, struct error *err)
 {
     CLEANUP(result_clear) struct result result = {0};
-    struct session *session = find_result(call, &result, err) ? v1_find_running(call, err) : NULL;
+    struct session *session = find_result(call, &result, err) ? v1_find_loaded(call, err) : NULL;
     struct kernel *kernel =
         session ? session_choose_kernel(session, result.kernel.data, err) : NULL;
 
-    if (!kernel)
+    if (!kernel || !session_check_awake(session, err))
         return false;
 
     struct arrow_request request = {result.count, buffer_bytes(&result.table),
@@ -116,9 +116,9 @@ static bool get_table(const struct call *call, struct error *err)
     return true;
 }
 
-V1_AWAKE(get_table)
+V1_LOADED(get_table)
 
 const struct route v1_table_routes[] = {
-    {"GET", "/v1/sessions/{id}/executions/{execution}/table", 0, get_table_awake, &by_id},
+    {"GET", "/v1/sessions/{id}/executions/{execution}/table", 0, get_table_loaded_awake, &by_id},
     {0},
 };

@@ -40,14 +40,20 @@ def test_a_reader_that_leaves_or_loses_its_kernel(gateway, session):
     assert "no longer has that result" in gateway.get(path).expect(409).json["message"]
 
 
-@pytest.mark.long
-def test_a_result_outlasts_sleep(gateway, client):
-    with client.create_session() as session:
-        run = session.execute("import pandas as pd; pd.DataFrame({'n': range(50)})")
-        path = f"/v1/sessions/{session.id}/executions/{run.id}/table"
-        before = gateway.get(path).expect(200).body
-        session.stop()
-        assert gateway.get(path).expect(200).body == before
+def test_questions_that_wake_a_session_wait_for_its_variables(gateway, session):
+    run = session.execute(
+        "import pyarrow as pa; kept_table = pa.table({'n': range(50)}); kept_table"
+    )
+    path = f"/v1/sessions/{session.id}/executions/{run.id}/table"
+    before = gateway.get(path).expect(200).body
+    session.stop()
+    assert gateway.get(path).expect(200).body == before
+    session.stop()
+    assert "kept_table" in session.variables()
+
+    session.pause()
+    assert "paused" in gateway.get(path).expect(409).json["message"]
+    session.resume()
 
 
 def test_a_missing_library_is_named_before_anything_runs(session, monkeypatch):
