@@ -1605,6 +1605,148 @@ paths:
         "409": {$ref: "#/components/responses/Conflict"}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/sessions/{id}/edit:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: editFile
+      tags: [files]
+      summary: Replace an exact piece of a text file
+      description: 409 means that `old` is absent or ambiguous, or that the file is not suitable text.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [path, old, new]
+              properties:
+                path: {type: string}
+                old: {type: string, minLength: 1}
+                new: {type: string}
+                all: {type: boolean, default: false, description: Replace every occurrence.}
+      responses:
+        "200":
+          description: The file has been replaced.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [path, replacements, line]
+                properties:
+                  path: {type: string}
+                  replacements: {type: integer, minimum: 1}
+                  line: {type: integer, minimum: 1, description: That of the first.}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "507": {$ref: "#/components/responses/DiskFull"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/search:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: searchFiles
+      tags: [files]
+      summary: Find lines in text files
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [pattern]
+              properties:
+                pattern: {type: string, description: A regular expression of Python's.}
+                path: {type: string, description: A directory or a file. By default the home.}
+                glob: {type: string, description: "Only such files, as `*.{c,h}` or `src/**/*.py`."}
+                literal: {type: boolean, default: false, description: The pattern is plain text.}
+                ignore_case: {type: boolean, default: false}
+                max_matches: {type: integer, minimum: 1, maximum: 1000, default: 100}
+      responses:
+        "200":
+          description: The lines that match, in the order of their files' names.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [matches, truncated]
+                properties:
+                  matches:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [path, line, text]
+                      properties:
+                        path: {type: string}
+                        line: {type: integer}
+                        text: {type: string, description: Up to 300 characters around the match.}
+                  truncated: {type: boolean, description: Whether a limit ended the search.}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/downloads:
+    parameters:
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: createFileLink
+      tags: [files]
+      summary: Make a link by which anyone can download one file for a time
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [path]
+              properties:
+                path: {type: string}
+                expires_s: {type: integer, minimum: 1, maximum: 604800, default: 3600}
+      responses:
+        "201":
+          description: The link.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [url, expires_at]
+                properties:
+                  url: {type: string}
+                  expires_at: {type: string, format: date-time}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sessions/{id}/downloads/{path}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - {name: path, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: followFileLink
+      tags: [files]
+      summary: Download a file by its link
+      security: []
+      parameters:
+        - {name: grant, in: query, required: true, schema: {type: string}}
+      responses:
+        "200": &linkedFile
+          description: The file, or the range that was asked for.
+          content:
+            application/octet-stream: {}
+        "206": *linkedFile
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "416": {$ref: "#/components/responses/InvalidRange"}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/workspaces:
     get:
       operationId: listWorkspaces

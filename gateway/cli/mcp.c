@@ -4,6 +4,7 @@
 #include "gateway/cli/commands.h"
 #include "gateway/cli/image_flag.h"
 #include "gateway/cli/limit_flags.h"
+#include "gateway/cli/local_previews.h"
 #include "gateway/cli/package_flags.h"
 #include "gateway/cli/secret_flag.h"
 #include "gateway/fronts/mcp/stdio.h"
@@ -17,6 +18,7 @@ struct server {
     struct runtime runtime;
     struct mcp *mcp;
     struct mcp_stdio *stdio;
+    struct previews *previews;
     bool may_apply;
 };
 
@@ -66,11 +68,14 @@ static bool open_server(struct server *server, const struct config_sources *sour
     if (!runtime_open(runtime, sources, RUNTIME_PRIVATE_STATE, err) ||
         !check_choices(runtime->config, client, err))
         return false;
+    server->previews = local_previews_new(runtime);
 
     struct mcp_options options = {.profiles = &runtime->config->profiles,
                                   .default_kernel = runtime->config->default_kernel,
                                   .retention_s = runtime->config->manager.retention.age_s,
                                   .may_apply = server->may_apply || runtime->config->mcp_may_apply,
+                                  .previews = server->previews,
+                                  .open_previews = local_previews_open,
                                   .is_local = true};
     server->mcp = mcp_front_new(runtime->loop, runtime->manager, &options);
     server->stdio = mcp_stdio_new(server->mcp, client, runtime_stop, runtime);
@@ -83,6 +88,7 @@ static void close_server(struct server *server)
 {
     mcp_front_free(server->mcp);
     mcp_stdio_free(server->stdio);
+    local_previews_free(server->previews);
     runtime_close(&server->runtime);
 }
 

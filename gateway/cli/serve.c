@@ -168,6 +168,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
     gateway->mcp = mcp_front_new(
         runtime->loop, runtime->manager,
         &(struct mcp_options){.profiles = &config->profiles,
+                              .previews = &gateway->previews,
                               .may_apply = config->mcp_may_apply && !config->v1.is_anonymous,
                               .default_kernel = config->default_kernel,
                               .keepalive_s = config->v1.keepalive_s});

@@ -46,5 +46,6 @@ printf '/%s/\n' .cache .config .ipython .jupyter .local .npm >>"$draft/.git/info
 if [ ${#target[@]} -gt 0 ]; then
     git --git-dir="$draft/.git" --work-tree=. checkout --quiet --no-overwrite-ignore \
         "${target[@]}" -- || exit 17
+    git -C "$draft" config cellblock.start "$(git -C "$draft" rev-parse HEAD)" # for git_changes.sh
 fi
 mv -T "$draft/.git" .git

@@ -98,6 +98,8 @@ $(BUILD)/obj/sessions/kernel/introspection/scripts.o: \
     $(wildcard kernel-shim/python/_cellblock/*.py kernel-shim/r/*.R)
 $(BUILD)/obj/protocol/nbformat/sql_cell.o: $(wildcard kernel-shim/python/_cellblock/sql_*.py)
 $(BUILD)/obj/gateway/fronts/mcp/pictures.o: kernel-shim/python/shrink_image.py
+$(BUILD)/obj/gateway/fronts/mcp/change_tools.o: kernel-shim/shell/git_changes.sh
+$(BUILD)/obj/sessions/session/ops/search.o: kernel-shim/python/search_files.py
 $(BUILD)/obj/sessions/session/ops/clone.o: kernel-shim/shell/clone.sh
 $(BUILD)/obj/sessions/environment/image_provider.o: kernel-shim/jail/scripts/pull_image.sh
 $(BUILD)/obj/sessions/environment/packages.o: $(wildcard kernel-shim/python/build_packages/*.py)

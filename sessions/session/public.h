@@ -11,6 +11,7 @@
 #include "sessions/session/move/departure.h"     /* giving one to another node */
 #include "sessions/session/ops.h"                /* create, resume, execute, stop, fork */
 #include "sessions/session/ops/clone.h"          /* starting from a repository */
+#include "sessions/session/ops/coding.h"         /* editing and searching files */
 #include "sessions/session/ops/input_files.h"    /* files that come with the request */
 #include "sessions/session/ops/pending.h"        /* an operation under way */
 #include "sessions/session/ops/ports.h"          /* the servers in its jail */

@@ -230,6 +230,20 @@ bool draft_write(struct draft *draft, const struct reach *reach, struct bytes by
            place_explain(err, draft->path);
 }
 
+/* Sets errno if not. */
+static bool is_unchanged(const struct stat *then, const struct place *place)
+{
+    struct stat now;
+
+    if (!then || (fstatat(place->parent_fd, place->name, &now, AT_SYMLINK_NOFOLLOW) == 0 &&
+                  now.st_ino == then->st_ino && now.st_size == then->st_size &&
+                  now.st_ctim.tv_sec == then->st_ctim.tv_sec &&
+                  now.st_ctim.tv_nsec == then->st_ctim.tv_nsec))
+        return true;
+    errno = ESTALE;
+    return false;
+}
+
 /* A link cannot replace a file, so the draft is named beside the workspace and then moved. */
 static bool install(struct draft *draft, const struct reach *reach, const struct place *place,
                     struct draft_ending ending, struct stat *status, bool *is_new)
@@ -249,6 +263,7 @@ static bool install(struct draft *draft, const struct reach *reach, const struct
                AT_SYMLINK_FOLLOW) < 0)
         return false;
     draft->is_in_transit =
+        !is_unchanged(ending.original, place) ||
         !place_rename(draft->transit_fd, draft->transit_path, place, !ending.is_exclusive);
     return !draft->is_in_transit;
 }
@@ -278,7 +293,8 @@ bool draft_store(struct draft *draft, const struct reach *reach, const char *pat
         return error_set(err, ERROR_CONFLICT, "\"%.512s\" leads elsewhere by now", path);
     *is_new = false;
     errno = EEXIST;
-    if (place.is_mounted_file ? ending.is_exclusive || !overwrite(draft, &place, status)
+    if (place.is_mounted_file ? ending.is_exclusive || !is_unchanged(ending.original, &place) ||
+                                    !overwrite(draft, &place, status)
                               : !install(draft, reach, &place, ending, status, is_new))
         return place_explain(err, path);
 

@@ -14,6 +14,10 @@ struct draft_ending {
     bool has_mode; /* otherwise a file that is replaced keeps its own */
     mode_t mode;
     bool is_exclusive; /* what has the name stays, and the error is EEXIST */
+
+    /* Unless NULL, only this file is replaced, and only unchanged. Otherwise the error is ESTALE.
+     */
+    const struct stat *original;
 };
 
 /* For the folder. It takes over a reference to `space`, and does not block. */

@@ -19,6 +19,7 @@ struct workspaces {
     LIST_HEAD(, space) spaces;
     LIST_HEAD(, hold) holds;
     LIST_HEAD(, job) all_jobs;
+    LIST_HEAD(, file_edit) edits;
     TAILQ_HEAD(job_queue, job) held_up; /* their next steps wait for a hold to end */
 };
 

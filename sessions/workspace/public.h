@@ -8,6 +8,7 @@
 #include "sessions/workspace/dir_watch.h"      /* each event in a directory */
 #include "sessions/workspace/disk_walk.h"      /* the space that a tree takes */
 #include "sessions/workspace/download.h"       /* reading a file */
+#include "sessions/workspace/edit.h"           /* replacing a piece of a file */
 #include "sessions/workspace/file_work.h"      /* several actions in one request */
 #include "sessions/workspace/files.h"          /* listing, moving and deleting */
 #include "sessions/workspace/hold.h"           /* keeping others out during a rollback */

@@ -1,17 +1,10 @@
 #pragma once
 
-#include "gateway/fronts/common/previews.h"
+#include "gateway/fronts/common/link_grant.h"
 
-/* A link is a URL with a *grant* in its query: EXPIRY.SIGNATURE.NAME. The signature covers the
- * session, the port, the expiry and the token of that name, and is keyed by the session. So nothing
- * is stored for each link, and it ends with that token, or when the session's key is dropped. */
+/* A link to one port of a session. */
 
 #define PREVIEW_GRANT_NAME "cellblock_preview" /* of the parameter, and of the cookie */
-
-enum {
-    PREVIEW_DEFAULT_EXPIRY_S = 3600,
-    PREVIEW_LONGEST_EXPIRY_S = 7 * 86400,
-};
 
 struct preview_wish {
     int64_t port;

@@ -26,6 +26,7 @@ void answer_clear(struct answer *answer)
 {
     buffer_clear(&answer->text);
     buffer_clear(&answer->structured);
+    buffer_clear(&answer->link);
     for (size_t i = 0; i < answer->picture_count; i++) {
         struct picture *picture = &answer->pictures[i];
 
@@ -47,6 +48,13 @@ void answer_note(struct answer *answer, const char *format, ...)
     va_end(args);
     buffer_end_line(&answer->text);
     buffer_format(&answer->text, "[%s]\n", note);
+}
+
+void answer_set_link(struct answer *answer, const char *url, const char *name)
+{
+    MEMBERS_WRITE(&answer->link, MEMBER_TEXT("type", "resource_link"), MEMBER_TEXT("uri", url),
+                  MEMBER_TEXT("name", name));
+    MEMBERS_OPEN(&answer->structured, MEMBER_TEXT("url", url));
 }
 
 void answer_add_ends(struct answer *answer, struct bytes text, size_t max_bytes, const char *id)
@@ -139,6 +147,10 @@ static void respond(struct exchange *exchange)
             add_image(&result, picture);
         if (picture->is_altered && picture->uri && is_recent)
             add_link(&result, picture, i + 1);
+    }
+    if (answer->link.len > 0 && is_recent) {
+        members_separate(&result);
+        buffer_append(&result, buffer_bytes(&answer->link));
     }
     buffer_add(&result, "]");
     MEMBERS_ADD(&result, MEMBER_BOOL("isError", answer->is_error));

@@ -32,12 +32,16 @@ struct answer {
     struct uuid session; /* in whose jail the pictures may be shrunk */
     struct picture pictures[ANSWER_MAX_PICTURES];
     size_t picture_count;
+    struct buffer link; /* a resource_link, or empty */
 };
 
 void answer_clear(struct answer *answer);
 
 /* Adds a remark of ours, in brackets and on a line of its own. */
 void answer_note(struct answer *answer, const char *format, ...) PRINTF_LIKE(2);
+
+/* The result is something for the user to open. The text must give it too. */
+void answer_set_link(struct answer *answer, const char *url, const char *name);
 
 /* Adds `text`, or its two ends if it is over `max_bytes`. With `id`, which may be NULL, the note
  * between them says how get_result gives the rest. */

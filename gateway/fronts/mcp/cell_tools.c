@@ -109,12 +109,11 @@ static bool read_cells(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_read_cells = {
     "read_cells",
-    "Read the session's notebook, which has a cell for each run_code call and for whatever a "
-    "person has added. Long sources and outputs are shortened, unless one cell is asked for.",
+    "Read the notebook, shortened, or one whole cell.",
     TOOL_READS,
     (const struct argument[]){
-        {"cell_id", "string", OPTIONAL, "Read only this cell."},
-        {"after", "string", OPTIONAL, "Start after the cell with this id."},
+        {"cell_id", "string", OPTIONAL, NULL},
+        {"after", "string", OPTIONAL, "A cell's id"},
         {0},
     },
     read_cells,
@@ -165,17 +164,14 @@ static bool edit_cell(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_edit_cell = {
     "edit_cell",
-    "Add, change, move or delete a cell of the session's notebook, without running it. To change "
-    "a cell and run it, give its cell_id to run_code.",
+    "Add, change, move or delete a notebook cell, without running it.",
     TOOL_CHANGES,
     (const struct argument[]){
-        {"cell_id", "string", OPTIONAL, "The cell to act on. Leave it out to add one."},
-        {"source", "string", OPTIONAL, "Its new text."},
-        {"cell_type", "string", OPTIONAL,
-         "code, markdown or raw. A new cell is code unless this is given."},
-        {"index", "integer", OPTIONAL,
-         "Where it goes, from 0. A new cell goes last unless this is given."},
-        {"delete", "boolean", OPTIONAL, "Remove the cell."},
+        {"cell_id", "string", OPTIONAL, "Leave out to add one"},
+        {"source", "string", OPTIONAL, NULL},
+        {"cell_type", "string", OPTIONAL, "code, markdown or raw"},
+        {"index", "integer", OPTIONAL, "Its place, from 0"},
+        {"delete", "boolean", OPTIONAL, NULL},
         {0},
     },
     edit_cell,

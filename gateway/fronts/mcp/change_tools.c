@@ -1,4 +1,5 @@
-/* The tools that show and apply what a session has changed in its `cow` mounts. */
+/* The tools that show and apply what a session has changed in its `cow` mounts. One that has
+ * none is shown the changes in the repository that is its workspace. */
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -6,11 +7,17 @@
 #include "gateway/fronts/mcp/later.h"
 #include "gateway/fronts/mcp/session_choice.h"
 #include "gateway/fronts/mcp/tools.h"
+#include "gateway/fronts/mcp/waiting.h"
+#include "protocol/base/embed.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/utf8.h"
 
+extern const char script_git_changes[];
+EMBED(script_git_changes, "kernel-shim/shell/git_changes.sh");
+
 enum {
-    MAX_LISTED = 100
+    MAX_LISTED = 100,
+    GIT_WAIT_S = 45,
 };
 
 struct preview {
@@ -86,6 +93,24 @@ static void on_written(const struct outcome *outcome, void *context)
         on_failed(preview, &err);
 }
 
+static bool ask_git(const struct mcp_call *call, const char *path, int64_t offset,
+                    struct error *err)
+{
+    const char *const words[] = {"/bin/bash", "-c", script_git_changes, "changes", path ?: ""};
+    struct session *session = choice_find_running(call, err);
+    AUTO_STRINGS struct string_list argv = {0};
+
+    for (size_t i = 0; i < ARRAY_LEN(words); i++)
+        string_list_add(&argv, words[i]);
+
+    struct command_request request = {.actor = owner_name(call->client->caller), .argv = &argv};
+    struct command *command =
+        session ? command_start(session_commands(session), &request, err) : NULL;
+    if (command)
+        waiting_for_command(call->exchange, command, &(struct waiting){GIT_WAIT_S, offset, true});
+    return command != NULL;
+}
+
 static bool show_changes(const struct mcp_call *call, struct error *err)
 {
     static const struct work_class class = {.clear = preview_clear};
@@ -99,6 +124,10 @@ static bool show_changes(const struct mcp_call *call, struct error *err)
         !json_field_integer(call->arguments, "offset", 0, INT64_MAX, &preview->offset, err) ||
         !choice_find(call, &found, err))
         return false;
+
+    const struct profile *profile = found_profile(&found, call->mcp->options.profiles);
+    if (profile && !profile_has_views(profile))
+        return ask_git(call, path, preview->offset, err);
     if (path)
         string_list_add(&paths, path);
     preview->exchange = call->exchange;
@@ -113,12 +142,12 @@ static bool show_changes(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_show_changes = {
     "show_changes",
-    "Show, as a diff, what the sandbox has changed in its private copy of a mounted project. The "
-    "user's own files stay as they are until the changes are applied.",
+    "Show the session's changes as a diff: in its private copy of a folder, or else in the "
+    "repository at ~.",
     TOOL_READS,
     (const struct argument[]){
-        {"path", "string", OPTIONAL, "Only this file or directory."},
-        {"offset", "integer", OPTIONAL, "The byte of the diff to start from (0)."},
+        {"path", "string", OPTIONAL, NULL},
+        {"offset", "integer", OPTIONAL, "The byte to read from"},
         {0},
     },
     show_changes,
@@ -163,11 +192,10 @@ static bool apply_changes(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_apply_changes = {
     "apply_changes",
-    "Write the changes that show_changes shows to the user's own files. Nothing is written if one "
-    "of those has changed meanwhile.",
+    "Write the private copy's changes to the user's own files, unless those have changed.",
     TOOL_CHANGES,
     (const struct argument[]){
-        {"paths", "array", OPTIONAL, "Only these files or directories."},
+        {"paths", "array", OPTIONAL, "Only these"},
         {0},
     },
     apply_changes,
@@ -175,15 +203,11 @@ const struct tool tool_apply_changes = {
 
 bool tool_is_of_use(const struct tool *tool, const struct mcp_options *options)
 {
-    if (tool != &tool_show_changes && tool != &tool_apply_changes)
+    if (tool != &tool_apply_changes)
         return true;
-    for (size_t i = 0; i < options->profiles->count; i++) {
-        const struct jail_mounts *mounts = &options->profiles->items[i]->mounts;
-
-        for (size_t j = 0; j < mounts->count; j++) {
-            if (mounts->items[j].kind == JAIL_MOUNT_COW)
-                return tool == &tool_show_changes || options->may_apply;
-        }
+    for (size_t i = 0; options->may_apply && i < options->profiles->count; i++) {
+        if (profile_has_views(options->profiles->items[i]))
+            return true;
     }
     return false;
 }

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "gateway/fronts/mcp/later.h"
+#include "gateway/fronts/mcp/line_range.h"
 #include "gateway/fronts/mcp/pictures.h"
 #include "gateway/fronts/mcp/session_choice.h"
 #include "gateway/fronts/mcp/tools.h"
@@ -28,6 +29,7 @@ enum encoding {
     AS_TEXT,
     AS_BASE64,
     AS_PICTURE,
+    AS_LINES,
 };
 
 static bool read_encoding(const struct mcp_call *call, enum encoding *encoding, struct error *err)
@@ -80,6 +82,7 @@ struct reader {
     int64_t wanted;
     int64_t size;
     struct buffer bytes;
+    struct line_range lines;
 };
 
 static void reader_clear(void *context)
@@ -88,6 +91,7 @@ static void reader_clear(void *context)
 
     download_close(reader->download);
     buffer_clear(&reader->bytes);
+    line_range_clear(&reader->lines);
     free(reader->path);
 }
 
@@ -102,6 +106,15 @@ static void show_picture(struct reader *reader, struct answer *answer)
     reader->bytes = (struct buffer){0};
 }
 
+static void refuse_binary(const struct reader *reader, struct answer *answer)
+{
+    answer_note(answer,
+                "A binary file of %" PRId64 " bytes. Open it with run_code, or read it "
+                "with encoding base64",
+                reader->size);
+    answer->is_error = true;
+}
+
 static void show_page(const struct reader *reader, struct answer *answer)
 {
     struct bytes page = buffer_bytes(&reader->bytes);
@@ -109,11 +122,7 @@ static void show_page(const struct reader *reader, struct answer *answer)
     if (reader->encoding == AS_BASE64) {
         base64_encode(page, &answer->text);
     } else if (memchr(page.data, '\0', page.len)) {
-        answer_note(answer,
-                    "A binary file of %" PRId64 " bytes. Open it with run_code, or read it "
-                    "with encoding base64",
-                    reader->size);
-        answer->is_error = true;
+        refuse_binary(reader, answer);
         return;
     } else {
         if (reader->offset + (int64_t)page.len < reader->size)
@@ -129,6 +138,21 @@ static void show_page(const struct reader *reader, struct answer *answer)
                     reader->size - end, end);
     else if (page.len == 0)
         answer_note(answer, "The file has %" PRId64 " bytes", reader->size);
+}
+
+static void take_lines(struct reader *reader, struct bytes piece)
+{
+    struct line_range *lines = &reader->lines;
+
+    if (line_range_add(lines, piece) && lines->offset < reader->size) {
+        download_read(reader->download, lines->offset, reader->size - lines->offset);
+        return;
+    }
+    if (lines->is_binary)
+        refuse_binary(reader, &reader->exchange->answer);
+    else
+        line_range_show(lines, reader->size, &reader->exchange->answer);
+    answer_send(reader->exchange);
 }
 
 static void read_on(struct reader *reader)
@@ -155,13 +179,20 @@ static void on_open(void *context, const struct file_entry *entry)
     if (reader->encoding == AS_PICTURE)
         reader->wanted = (size_t)reader->size > PICTURE_MAX_BYTES ? 0 : reader->size;
     reader->wanted = MIN(reader->wanted, reader->size - reader->offset);
-    read_on(reader);
+    if (reader->encoding == AS_LINES)
+        take_lines(reader, BYTES(""));
+    else
+        read_on(reader);
 }
 
 static void on_piece(void *context, struct bytes piece)
 {
     struct reader *reader = context;
 
+    if (reader->encoding == AS_LINES) {
+        take_lines(reader, piece);
+        return;
+    }
     buffer_append(&reader->bytes, piece);
     read_on(reader);
 }
@@ -181,6 +212,27 @@ static bool is_picture(const char *path)
            strcmp(type, "image/gif") == 0;
 }
 
+/* Some models fill in every argument, so a 0 is none. */
+static bool read_line_range(const struct mcp_call *call, struct reader *reader, struct error *err)
+{
+    int64_t first = 0;
+    int64_t last = 0;
+
+    if (!json_field_integer(call->arguments, "start_line", 0, INT64_MAX, &first, err) ||
+        !json_field_integer(call->arguments, "end_line", 0, INT64_MAX, &last, err))
+        return false;
+    if ((first == 0 && last == 0) || reader->encoding == AS_PICTURE)
+        return true;
+    if (reader->offset > 0 || reader->encoding == AS_BASE64)
+        return error_set(err, ERROR_INVALID, "lines cannot be read with \"offset\", or as base64");
+    if (last > 0 && last < first)
+        return error_set(err, ERROR_INVALID, "\"end_line\" comes before \"start_line\"");
+    reader->encoding = AS_LINES;
+    reader->lines =
+        (struct line_range){first ?: 1, last ?: INT64_MAX, .max_bytes = (size_t)reader->wanted};
+    return true;
+}
+
 static bool read_file(const struct mcp_call *call, struct error *err)
 {
     static const struct work_class class = {.clear = reader_clear};
@@ -197,27 +249,22 @@ static bool read_file(const struct mcp_call *call, struct error *err)
         return false;
     reader->path = alloc_string(site.path);
     reader->encoding = is_picture(site.path) && reader->offset == 0 ? AS_PICTURE : AS_TEXT;
-    if (read_encoding(call, &reader->encoding, err))
+    if (read_encoding(call, &reader->encoding, err) && read_line_range(call, reader, err))
         reader->download = download_open(&site.workspace, site.path, &handlers, reader, err);
     return reader->download != NULL;
 }
 
-#define PATH_ARGUMENT                                                       \
-    {                                                                       \
-        "path", "string", REQUIRED,                                         \
-            "Relative to /home/user (~), or absolute within it or a mount." \
-    }
-
 const struct tool tool_read_file = {
     "read_file",
-    "Read a file of the sandbox's workspace, a page at a time. A PNG, JPEG or GIF file comes back "
-    "as an image.",
+    "Read a page of a file, or numbered lines of it. An image comes as an image.",
     TOOL_READS,
     (const struct argument[]){
-        PATH_ARGUMENT,
-        {"offset", "integer", OPTIONAL, "The byte to start from (0)."},
-        {"max_bytes", "integer", OPTIONAL, "How much to read (24000), up to 131072."},
-        {"encoding", "string", OPTIONAL, "base64, to get a binary file's bytes."},
+        {"path", "string", REQUIRED, NULL},
+        {"start_line", "integer", OPTIONAL, "From 1"},
+        {"end_line", "integer", OPTIONAL, NULL},
+        {"offset", "integer", OPTIONAL, "In place of lines, the byte to read from"},
+        {"max_bytes", "integer", OPTIONAL, "(24000)"},
+        {"encoding", "string", OPTIONAL, "base64 for binary"},
         {0},
     },
     read_file,
@@ -292,12 +339,12 @@ static bool write_file(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_write_file = {
     "write_file",
-    "Create or replace a file in the sandbox's workspace, making its directories.",
+    "Create or replace a file, making its directories.",
     TOOL_CHANGES,
     (const struct argument[]){
-        PATH_ARGUMENT,
-        {"content", "string", REQUIRED, "The whole of the file."},
-        {"encoding", "string", OPTIONAL, "base64, if the content is encoded so."},
+        {"path", "string", REQUIRED, NULL},
+        {"content", "string", REQUIRED, NULL},
+        {"encoding", "string", OPTIONAL, "base64 for binary"},
         {0},
     },
     write_file,
@@ -340,12 +387,11 @@ static bool list_files(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_list_files = {
     "list_files",
-    "List a directory of the sandbox's workspace: each file with its size in bytes, and each "
-    "directory with a slash.",
+    "List a directory, with sizes.",
     TOOL_READS,
     (const struct argument[]){
-        {"path", "string", OPTIONAL, "The directory (/home/user)."},
-        {"after", "string", OPTIONAL, "List only the names that sort after this one."},
+        {"path", "string", OPTIONAL, "(~)"},
+        {"after", "string", OPTIONAL, "The name to go on from"},
         {0},
     },
     list_files,

@@ -82,11 +82,10 @@ static bool fork_it(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_fork = {
     "fork",
-    "Make a new session that starts with this one's Python variables, files and cells, to try "
-    "something without affecting the original. Returns the new session's id.",
+    "Copy the session, with its Python variables and files, to try something. Returns the new id.",
     TOOL_ADDS,
     (const struct argument[]){
-        {"variables", "boolean", OPTIONAL, "false, to copy only the files and cells."},
+        {"variables", "boolean", OPTIONAL, "false for files only"},
         {0},
     },
     fork_it,
@@ -119,11 +118,10 @@ static bool checkpoint(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_checkpoint = {
     "checkpoint",
-    "Save the session's Python variables and files as they are now, before a step that might go "
-    "wrong. It replaces an earlier checkpoint of the same name.",
+    "Save the Python variables and files, for roll_back.",
     TOOL_ADDS,
     (const struct argument[]){
-        {"name", "string", OPTIONAL, "What to call it (" DEFAULT_NAME ")."},
+        {"name", "string", OPTIONAL, NULL},
         {0},
     },
     checkpoint,
@@ -168,11 +166,10 @@ static bool roll_back(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_roll_back = {
     "roll_back",
-    "Return the session's Python variables and files to a checkpoint, stopping any running code "
-    "and losing every change since. The checkpoint can be used again.",
+    "Return to a checkpoint, losing every change since.",
     TOOL_CHANGES,
     (const struct argument[]){
-        {"name", "string", OPTIONAL, "The checkpoint's name (" DEFAULT_NAME ")."},
+        {"name", "string", OPTIONAL, NULL},
         {0},
     },
     roll_back,

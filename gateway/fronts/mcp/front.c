@@ -3,21 +3,13 @@
 #include <stdlib.h>
 
 #include "gateway/fronts/mcp/exchange.h"
+#include "gateway/fronts/mcp/instructions.h"
 #include "gateway/fronts/mcp/resources.h"
-#include "gateway/fronts/mcp/session_choice.h"
 #include "gateway/fronts/mcp/tools.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/members.h"
 
 #define CAPABILITIES JSON_TEXT({"tools":{},"resources":{}})
-
-static const char instructions[] =
-    "cellblock runs code in a Jupyter kernel inside a Linux sandbox. Variables and files last from "
-    "call to call, so load data once and build on it. The working directory is /home/user. The "
-    "sandbox sees only the folders, and reaches only the hosts, that its operator has allowed. ";
-static const char with_default[] = "Leave out \"session\" unless you were given a session's id.";
-static const char by_id[] =
-    "Begin with new_session, and pass the id that it gives as \"session\" in every later call.";
 
 struct mcp *mcp_front_new(struct event_base *loop, struct manager *manager,
                           const struct mcp_options *options)
@@ -43,14 +35,14 @@ void mcp_front_free(struct mcp *mcp)
     free(mcp);
 }
 
-static void add_description(const struct mcp_client *client, struct buffer *result)
+static void add_description(const struct mcp_call *call, struct buffer *result)
 {
-    AUTO_FREE char *text =
-        alloc_format("%s%s", instructions, choice_is_by_id(client) ? by_id : with_default);
+    AUTO_BUFFER struct buffer text = {0};
 
+    instructions_write(call->mcp, call->client, &text);
     members_add(result, "capabilities", BYTES(CAPABILITIES));
     members_add_key(result, "instructions");
-    json_raw_add_string(result, bytes_of(text));
+    json_raw_add_string(result, buffer_bytes(&text));
 }
 
 static bool initialize(const struct mcp_call *call, struct rpc_fault *fault)
@@ -59,7 +51,7 @@ static bool initialize(const struct mcp_call *call, struct rpc_fault *fault)
 
     MEMBERS_OPEN(&result, MEMBER_TEXT("protocolVersion", revision_name(call->client->revision)),
                  MEMBER_OBJECT("serverInfo", MCP_SERVER_INFO));
-    add_description(call->client, &result);
+    add_description(call, &result);
     exchange_respond(call->exchange, &result);
     return true;
 }
@@ -71,8 +63,8 @@ static bool discover(const struct mcp_call *call, struct rpc_fault *fault)
     buffer_add(&result, "{");
     members_add_key(&result, "supportedVersions");
     revision_write_all(&result);
-    add_description(call->client, &result);
-    exchange_respond_cacheable(call->exchange, &result, CACHE_FOR_ALL);
+    add_description(call, &result);
+    exchange_respond_cacheable(call->exchange, &result, CACHE_NEVER); /* it tells of a profile */
     return true;
 }
 

@@ -5,11 +5,18 @@
 #include "gateway/fronts/mcp/rpc.h"
 #include "sessions/session/public.h"
 
+struct http_request;
+struct previews;
+
 struct mcp_options {
     const struct profiles *profiles;
     const char *default_kernel; /* may be NULL */
     double keepalive_s;         /* the longest silence within an answer over HTTP */
     bool may_apply;             /* an admin's agent may write a cow mount's changes to the host */
+
+    /* For links. `open_previews` is optional, and runs before each link to a port is made. */
+    struct previews *previews;
+    bool (*open_previews)(struct previews *previews, struct error *err);
 
     /* For a client on this host, which has the gateway to itself. Its sessions are never culled for
      * being idle, and it is told where their files are, and that they stay for `retention_s`. */
@@ -40,6 +47,7 @@ struct mcp_client {
     const char *scope; /* tells it from the caller's other clients; empty if nothing does */
     enum revision revision;
     bool takes_large_messages;
+    const struct http_request *request; /* NULL on stdio, and once a tool has had to wait */
 
     /* With `scope`, these pick its default session. Each may be NULL. */
     const char *name;

@@ -190,6 +190,7 @@ static bool identify(struct post *post, const struct rpc_message *message,
 {
     client->caller = post->caller;
     client->takes_large_messages = true;
+    client->request = post->request;
     if (!choose_revision(post->request, message, &client->revision, fault) ||
         !read_choices(post->request, client, fault))
         return false;

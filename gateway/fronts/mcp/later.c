@@ -144,6 +144,7 @@ static struct postponed_tool *postpone(const struct mcp_call *call, struct pendi
 
     *postponed = (struct postponed_tool){
         .call = *call, .client = *call->client, .pending = pending, .run = run};
+    client->request = NULL;
     client->scope = keep(&postponed->texts, client->scope);
     client->name = keep(&postponed->texts, client->name);
     client->profile = keep(&postponed->texts, client->profile);

@@ -38,14 +38,13 @@ static bool set_limits(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_set_limits = {
     "set_limits",
-    "Change the session's limits, keeping its variables and files. Returns them, each with the "
-    "most that it may be.",
+    "Change the session's limits, keeping its state. Returns them, with their ceilings.",
     TOOL_ADDS,
     (const struct argument[]){
-        {"memory_mb", "integer", OPTIONAL, "Memory, in MiB."},
-        {"cpus", "number", OPTIONAL, "CPU cores."},
-        {"pids", "integer", OPTIONAL, "Processes and threads."},
-        {"disk_mb", "integer", OPTIONAL, "Files, in MiB."},
+        {"memory_mb", "integer", OPTIONAL, NULL},
+        {"cpus", "number", OPTIONAL, NULL},
+        {"pids", "integer", OPTIONAL, NULL},
+        {"disk_mb", "integer", OPTIONAL, NULL},
         {0},
     },
     set_limits,

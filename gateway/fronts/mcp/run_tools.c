@@ -21,19 +21,6 @@ enum {
     MAX_TABLE_ROWS = 1000,
 };
 
-#define TIMEOUT_ARGUMENT                                                           \
-    {                                                                              \
-        "timeout_s", "number", OPTIONAL,                                           \
-            "Stop it after this many seconds. The default is the session's limit." \
-    }
-#define WAIT_ARGUMENT                                                                   \
-    {                                                                                   \
-        "wait_s", "number", OPTIONAL,                                                   \
-            "Answer after this many seconds (45) with the output so far and an id for " \
-            "get_result, if "                                                           \
-            "it is still running. It is not stopped."                                   \
-    }
-
 static bool read_waiting(const json_t *arguments, struct waiting *waiting, struct error *err)
 {
     waiting->wait_s = DEFAULT_WAIT_S;
@@ -98,28 +85,22 @@ static bool run_code(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_run_code = {
     "run_code",
-    "Run code as a notebook cell in a sandboxed Jupyter kernel, Python unless set up otherwise. "
-    "Variables, imports and files are kept between calls. Returns what it printed, the value of "
-    "its last expression, and any traceback. Plots come back as images, and a DataFrame as a "
-    "table.",
+    "Run a notebook cell, in Python by default. Variables last between calls. Returns its output, "
+    "last expression and any traceback. Plots come as images, a DataFrame as a table.",
     TOOL_RUNS_CODE,
     (const struct argument[]){
-        {"code", "string", REQUIRED, "The code to run."},
+        {"code", "string", REQUIRED, NULL},
         {"kernel", "string", OPTIONAL,
-         "Another language, if installed, such as r, js or bash; or sql, for DuckDB over the files "
-         "and Python's DataFrames. Languages share files but not variables."},
-        {"parameters", "object", OPTIONAL, "For sql: a value to bind to each $name in the code."},
-        {"result_variable", "string", OPTIONAL,
-         "For sql: keep the result as a pandas DataFrame in this Python variable."},
-        {"cell_id", "string", OPTIONAL,
-         "Replace this cell's source and output, rather than adding a cell."},
-        {"inputs", "array", OPTIONAL, "Answers to input() prompts, in order."},
-        {"table_rows", "integer", OPTIONAL, "How many rows of a table to return (20), up to 1000."},
-        {"restore_on_failure", "boolean", OPTIONAL,
-         "If the code raises, times out or runs out of memory, put Python's variables back as they "
-         "were before it."},
-        TIMEOUT_ARGUMENT,
-        WAIT_ARGUMENT,
+         "Another language, or sql for DuckDB over files and DataFrames"},
+        {"parameters", "object", OPTIONAL, "sql: a value for each $name"},
+        {"result_variable", "string", OPTIONAL, "sql: the Python variable for its DataFrame"},
+        {"cell_id", "string", OPTIONAL, "Replace this cell"},
+        {"inputs", "array", OPTIONAL, "Answers to input()"},
+        {"table_rows", "integer", OPTIONAL, "(20)"},
+        {"restore_on_failure", "boolean", OPTIONAL, "Undo its changes to variables if it fails"},
+        {"timeout_s", "number", OPTIONAL, "Stop it after this long"},
+        {"wait_s", "number", OPTIONAL,
+         "Answer after this long (45), with an id for get_result; it runs on"},
         {0},
     },
     run_code,
@@ -149,16 +130,15 @@ static bool run_command(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_run_command = {
     "run_command",
-    "Run a bash command in the sandbox, beside the kernel and with the same files. Returns stdout "
-    "and stderr together, and the exit code unless that is 0. Each call has a new shell. What it "
-    "starts with & runs on.",
+    "Run a bash command beside the kernel, in a new shell. What it starts with & runs on.",
     TOOL_RUNS_CODE,
     (const struct argument[]){
-        {"command", "string", REQUIRED, "The command line."},
-        {"cwd", "string", OPTIONAL, "The directory to run it in (/home/user)."},
-        {"stdin", "string", OPTIONAL, "Its input."},
-        TIMEOUT_ARGUMENT,
-        WAIT_ARGUMENT,
+        {"command", "string", REQUIRED, NULL},
+        {"cwd", "string", OPTIONAL, NULL},
+        {"stdin", "string", OPTIONAL, NULL},
+        {"timeout_s", "number", OPTIONAL, NULL},
+        {"wait_s", "number", OPTIONAL,
+         "Answer after this long (45), with an id for get_result; it runs on"},
         {0},
     },
     run_command,
@@ -211,13 +191,12 @@ static bool get_result(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_get_result = {
     "get_result",
-    "Wait for code or a command that was still running, and return its result. Also reads the "
-    "part of a long output that was left out.",
+    "Wait for a cell or command, or read the rest of its output.",
     TOOL_READS,
     (const struct argument[]){
-        {"id", "string", REQUIRED, "The id that run_code or run_command gave."},
-        {"offset", "integer", OPTIONAL, "Return only the output's text, from this byte on."},
-        WAIT_ARGUMENT,
+        {"id", "string", REQUIRED, NULL},
+        {"offset", "integer", OPTIONAL, "The byte to read from"},
+        {"wait_s", "number", OPTIONAL, "(45)"},
         {0},
     },
     get_result,
@@ -263,12 +242,10 @@ static bool interrupt(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_interrupt = {
     "interrupt",
-    "Stop running code as Ctrl-C would, keeping its variables, or kill a command. With an id, "
-    "returns that one's result.",
+    "Interrupt code, keeping its variables, or kill a command.",
     TOOL_CHANGES,
     (const struct argument[]){
-        {"id", "string", OPTIONAL,
-         "What to stop. Leave it out to stop whichever cells are running."},
+        {"id", "string", OPTIONAL, "(all running cells)"},
         {0},
     },
     interrupt,

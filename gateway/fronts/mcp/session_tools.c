@@ -81,10 +81,10 @@ static bool list_variables(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_list_variables = {
     "list_variables",
-    "List the variables of a Python or R kernel, each with its type, shape and a short preview.",
+    "List a Python or R kernel's variables, with previews.",
     TOOL_READS,
     (const struct argument[]){
-        {"kernel", "string", OPTIONAL, "The language, if not the session's own."},
+        {"kernel", "string", OPTIONAL, NULL},
         {0},
     },
     list_variables,
@@ -105,11 +105,10 @@ static bool restart(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_restart = {
     "restart",
-    "Restart the session's kernels, stopping any running code and losing all variables. Files and "
-    "cells are kept.",
+    "Restart the kernels, losing variables and keeping files.",
     TOOL_CHANGES,
     (const struct argument[]){
-        {"kernel", "string", OPTIONAL, "Restart only this language's kernel."},
+        {"kernel", "string", OPTIONAL, "Only this one"},
         {0},
     },
     restart,
@@ -150,16 +149,14 @@ static bool new_session(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_new_session = {
     "new_session",
-    "Start an empty sandbox, and return its id, which the other tools take as \"session\". Its "
-    "variables and files last until it has gone unused for a week, unless the operator has set "
-    "another time. close_session deletes it.",
+    "Start another sandbox, and return its id for \"session\". It is kept until unused for a week, "
+    "by default.",
     TOOL_ADDS,
     (const struct argument[]){
-        {"packages", "array", OPTIONAL,
-         "Packages to install, as for pip: [\"xarray\", \"numpy<2\"]."},
-        {"image", "string", OPTIONAL, "An OCI image to run in, if the operator allows it."},
-        {"git_url", "string", OPTIONAL, "A repository to clone into it."},
-        {"git_ref", "string", OPTIONAL, "Its branch, tag or commit."},
+        {"packages", "array", OPTIONAL, "As for pip"},
+        {"image", "string", OPTIONAL, "An OCI image, if allowed"},
+        {"git_url", "string", OPTIONAL, "A repository to clone"},
+        {"git_ref", "string", OPTIONAL, NULL},
         {0},
     },
     new_session,
@@ -179,10 +176,7 @@ static bool close_session(const struct mcp_call *call, struct error *err)
 }
 
 const struct tool tool_close_session = {
-    "close_session",
-    "Delete a session with its variables, files and cells. If that was the default session, "
-    "the next call starts an empty one.",
-    TOOL_CHANGES,
-    (const struct argument[]){{0}},
+    "close_session", "Delete a session, with its variables and files.",
+    TOOL_CHANGES,    (const struct argument[]){{0}},
     close_session,
 };

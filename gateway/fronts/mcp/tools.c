@@ -15,16 +15,17 @@ enum {
     MAX_ARGUMENTS = 16,
 };
 
+/* Every model that connects reads all of these, so together they stay under 2,500 tokens. */
 static const struct tool *const tools[] = {
-    &tool_run_code,   &tool_run_command,    &tool_get_result,    &tool_interrupt,
-    &tool_read_file,  &tool_write_file,     &tool_list_files,    &tool_read_cells,
-    &tool_edit_cell,  &tool_list_variables, &tool_fork,          &tool_checkpoint,
-    &tool_roll_back,  &tool_restart,        &tool_close_session, &tool_new_session,
-    &tool_set_limits, &tool_show_changes,   &tool_apply_changes,
+    &tool_run_code,     &tool_run_command,   &tool_get_result,     &tool_interrupt,
+    &tool_read_file,    &tool_write_file,    &tool_edit_file,      &tool_list_files,
+    &tool_search_files, &tool_show_changes,  &tool_apply_changes,  &tool_share,
+    &tool_read_cells,   &tool_edit_cell,     &tool_list_variables, &tool_fork,
+    &tool_checkpoint,   &tool_roll_back,     &tool_restart,        &tool_set_limits,
+    &tool_new_session,  &tool_close_session,
 };
 
-static const struct argument session_argument = {
-    "session", "string", OPTIONAL, "A session's id. Leave it out to use the default session."};
+static const struct argument session_argument = {"session", "string", OPTIONAL, NULL};
 
 /* These start a session for a client that has no default one and names none. */
 static bool may_begin(const struct tool *tool)
@@ -37,10 +38,11 @@ static struct argument session_argument_of(const struct tool *tool, const struct
     struct argument argument = session_argument;
 
     if (tool == &tool_new_session)
-        argument.description =
-            "Use the same limits, language and packages as this one. Usually left out.";
-    else if (choice_is_by_id(client))
-        argument.description = "The id that new_session gave. Pass it in every call.";
+        argument.description = "One whose settings to copy";
+    else if (may_begin(tool))
+        argument.description = choice_is_by_id(client)
+                                   ? "The id that new_session gave. Pass it in every call"
+                                   : "An id, if not the default session";
     return argument;
 }
 
@@ -49,7 +51,7 @@ static void describe_argument(const struct argument *argument, json_t *propertie
     bool is_array = strcmp(argument->type, "array") == 0;
 
     json_object_set_new(properties, argument->name,
-                        json_pack("{ss so* ss}", "type", argument->type, "items",
+                        json_pack("{ss so* ss*}", "type", argument->type, "items",
                                   is_array ? json_pack("{ss}", "type", "string") : NULL,
                                   "description", argument->description));
     if (argument->need == REQUIRED)

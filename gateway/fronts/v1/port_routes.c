@@ -57,7 +57,7 @@ static bool create_link(const struct call *call, struct error *err)
 
     if (!json_field_only(call->body, keys, err) || !json_field_require(call->body, "port", err) ||
         !json_field_integer(call->body, "port", 1, UINT16_MAX, &wish.port, err) ||
-        !json_field_integer(call->body, "expires_s", 1, PREVIEW_LONGEST_EXPIRY_S, &wish.expires_s,
+        !json_field_integer(call->body, "expires_s", 1, LINK_LONGEST_EXPIRY_S, &wish.expires_s,
                             err) ||
         !json_field_string(call->body, "path", &wish.path, err) ||
         !(link = make_link(call, wish, err)))

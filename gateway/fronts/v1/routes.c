@@ -12,6 +12,8 @@ void v1_add_routes(struct v1 *v1, struct router *router)
     if (v1->options->previews)
         router_add(router, v1_port_routes, v1);
     router_add(router, v1_file_routes, v1);
+    router_add(router, v1_coding_routes, v1);
+    router_add(router, v1_download_routes, v1);
     router_add(router, v1_change_routes, v1);
     router_add(router, v1_notebook_routes, v1);
     router_add(router, v1_workspace_routes, v1);

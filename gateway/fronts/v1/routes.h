@@ -13,6 +13,8 @@ extern const struct route v1_limit_routes[];
 extern const struct route v1_fork_routes[];
 extern const struct route v1_snapshot_routes[];
 extern const struct route v1_file_routes[];
+extern const struct route v1_coding_routes[];
+extern const struct route v1_download_routes[];
 extern const struct route v1_change_routes[];
 extern const struct route v1_notebook_routes[];
 extern const struct route v1_workspace_routes[];

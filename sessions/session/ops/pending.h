@@ -20,6 +20,8 @@ struct outcome {
     json_t *ports;                   /* an array of numbers */
     const struct file_result *files; /* of a file task */
     const struct review_result *review;
+    const struct edit_result *edit;
+    json_t *search;
 };
 
 /* `done` runs once, from the loop. By then the operation is over, and must not be cancelled. */

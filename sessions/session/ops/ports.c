@@ -184,18 +184,41 @@ static json_t *new_key(void)
     return json_string(sodium_bin2hex(text, sizeof(text), key, sizeof(key)));
 }
 
-const char *ops_grant_port(struct manager *manager, const struct owner *caller,
-                           const struct found *found, uint16_t port, int64_t expires_us,
-                           struct error *err)
+static const char *obtain_key(struct manager *manager, const struct owner *caller,
+                              const struct found *found, struct error *err)
 {
     AUTO_JSON json_t *key = ops_link_key(found->record) ? NULL : new_key();
 
     if (!ops_check_caller(found->record, caller, err) ||
         (key && !store_key(manager, found, key, err)))
         return NULL;
-    audit_record(audit_on(found->record, owner_name(caller)), "preview_link",
-                 json_pack("{si ss}", "port", port, "expires_at", clock_format(expires_us).text));
     return ops_link_key(found->record);
+}
+
+const char *ops_grant_port(struct manager *manager, const struct owner *caller,
+                           const struct found *found, uint16_t port, int64_t expires_us,
+                           struct error *err)
+{
+    const char *key = obtain_key(manager, caller, found, err);
+
+    if (key)
+        audit_record(
+            audit_on(found->record, owner_name(caller)), "preview_link",
+            json_pack("{si ss}", "port", port, "expires_at", clock_format(expires_us).text));
+    return key;
+}
+
+const char *ops_grant_file(struct manager *manager, const struct owner *caller,
+                           const struct found *found, const char *path, int64_t expires_us,
+                           struct error *err)
+{
+    const char *key = obtain_key(manager, caller, found, err);
+
+    if (key)
+        audit_record(audit_on(found->record, owner_name(caller)), "file_link",
+                     json_pack("{so ss}", "path", audit_text(path), "expires_at",
+                               clock_format(expires_us).text));
+    return key;
 }
 
 bool ops_revoke_ports(struct manager *manager, const struct owner *caller,

@@ -28,13 +28,16 @@ void port_visit_free(struct port_visit *visit);
 /* Borrowed. */
 struct port_call *port_visit_call(const struct port_visit *visit);
 
-/* The session's secret for signing links to its ports; NULL if no link is valid. It goes wherever
- * the record does. */
+/* The session's secret for signing links to its ports and files; NULL if no link is valid. It goes
+ * wherever the record does. */
 const char *ops_link_key(const struct record *record);
 
-/* The same, but it makes and stores one if need be, and records that a link was made. */
+/* The same, but each makes and stores one if need be, and records that a link was made. */
 const char *ops_grant_port(struct manager *manager, const struct owner *caller,
                            const struct found *found, uint16_t port, int64_t expires_us,
+                           struct error *err);
+const char *ops_grant_file(struct manager *manager, const struct owner *caller,
+                           const struct found *found, const char *path, int64_t expires_us,
                            struct error *err);
 
 /* Forgets the key. */

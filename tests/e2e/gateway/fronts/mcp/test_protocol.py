@@ -125,8 +125,11 @@ def test_the_stateless_revision_needs_no_handshake(pipe, gateway):
         response = post(gateway, message, **mirrors(message)).expect(200)
         result = response.json["result"]
         assert result == pipe.ask(message)["result"]
-        assert (result["resultType"], result["cacheScope"]) == ("complete", "public")
-        assert result["ttlMs"] > 0 and "Mcp-Session-Id" not in response.headers
+        is_own = method == "server/discover"  # its instructions tell of the token's profile
+        assert (result["cacheScope"], result["ttlMs"] > 0) == (
+            ("private", False) if is_own else ("public", True)
+        )
+        assert result["resultType"] == "complete" and "Mcp-Session-Id" not in response.headers
 
     future = request("tools/list", {"_meta": META | {VERSION: "2099-01-01"}})
     headers = mirrors(future) | {"MCP-Protocol-Version": "2099-01-01"}

@@ -141,6 +141,7 @@ def test_tokens_have_their_own_sessions_and_profiles(serve, agent_of):
     with pytest.raises(McpError, match="no session"):
         bob.read_resource(uri)
     fillers = {"code": "1", "command": "true", "id": made["id"], "path": "a", "content": ""}
+    fillers |= {"old": "a", "new": "b", "pattern": "a"}
     for tool in bob.list_tools().tools:
         arguments = {name: fillers[name] for name in tool.inputSchema["required"]}
         assert "no session" in bob.fails(tool.name, session=made["session"], **arguments)
