@@ -12,7 +12,7 @@ static const struct command {
     const char *summary; /* NULL for one that only cellblock itself runs */
     int (*run)(int argc, char **argv);
 } commands[] = {
-    {"lab", NULL, command_lab},
+    {"lab", "Open JupyterLab on a folder, with jailed kernels and terminals", command_lab},
     {"serve", "Serve jailed kernels over HTTP and WebSocket", command_serve},
     {"run", "Run a notebook in a jail, and save it with its outputs", command_client},
     {"exec", "Run a piece of code in a jail", command_client},

@@ -8,19 +8,25 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/shell_word.h"
 
-static void print_token_setting(const struct config *config, const struct token *token)
+/* `lab` finds $CELLBLOCK_TOKEN by itself. */
+static char *token_flag(const struct config *config, const struct token *token)
 {
     const char *variable = getenv("CELLBLOCK_TOKEN");
     AUTO_FREE char *file = token->file ? shell_word(token->file) : NULL;
 
-    if (config->access.allow_anonymous)
-        return;
-    if (file)
-        printf("JUPYTER_GATEWAY_AUTH_TOKEN=\"$(cat %s)\" ", file);
-    else if (variable && variable[0])
-        printf("JUPYTER_GATEWAY_AUTH_TOKEN=\"$CELLBLOCK_TOKEN\" ");
-    else
-        printf("JUPYTER_GATEWAY_AUTH_TOKEN=THE_TOKEN_IN_YOUR_CONFIG ");
+    if (config->access.allow_anonymous || (!file && variable && variable[0]))
+        return alloc_string("");
+    return alloc_format(" --token-file %s", file ?: "FILE_WITH_YOUR_TOKEN");
+}
+
+static char *own_name(void)
+{
+    AUTO_FREE char *program = layout_program();
+    AUTO_FREE char *found = layout_find_on_path("cellblock");
+    AUTO_FREE char *real = found ? realpath(found, NULL) : NULL;
+
+    return !program || (real && strcmp(real, program) == 0) ? alloc_string("cellblock")
+                                                            : shell_word(program);
 }
 
 /* A wildcard is an address to listen on, not one to connect to. */
@@ -46,13 +52,12 @@ void banner_print(const struct config *config, const char *address, const char *
 
     AUTO_FREE char *url = reachable_url(scheme, address, base_url);
     AUTO_FREE char *quoted_url = shell_word(url);
-    AUTO_FREE char *lab = layout_find_on_path("jupyter-lab");
-    AUTO_FREE char *program = lab ? shell_word(lab) : alloc_string("jupyter lab");
+    AUTO_FREE char *program = own_name();
+    AUTO_FREE char *flag = token_flag(config, token);
 
     printf("cellblock is listening on %s://%s%s\n\n", scheme, address, base_url);
     console_print_link(console, url);
     printf("To use it from JupyterLab, run this in another terminal:\n\n  ");
-    print_token_setting(config, token);
-    printf("%s --gateway-url=%s\n\n", program, quoted_url);
+    printf("%s lab --url %s%s\n\n", program, quoted_url, flag);
     fflush(stdout);
 }

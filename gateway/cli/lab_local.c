@@ -60,6 +60,7 @@ static bool amend(struct config *config, void *context, struct error *err)
     AUTO_JSON json_t *wish = package_flags_read(&options->with, err);
 
     string_list_add(&config->secrets, lab->usual->manager.state_dir);
+    config->manager.limiter.accepts_soft = true; /* `doctor` tells of that */
     config->manager.cache_dir = lab->cache_dir;
     for (size_t i = 0; wish && i < config->profiles.count; i++) {
         struct profile *profile = config->profiles.items[i];

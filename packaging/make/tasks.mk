@@ -38,16 +38,31 @@ languages-env:
 tools-env:
 	@$(SETUP) python tools $(ENVS)/tools
 
-.PHONY: run-envs
-run-envs: kernel-env
-	@command -v jupyter-lab >/dev/null || $(SETUP) python tools $(ENVS)/tools
+# `cellblock lab` takes its JupyterLab from lab-env if there is one, and else from PATH.
+.PHONY: lab lab-env run-envs
+lab-env: kernel-env
+	@$(SETUP) python tools $(ENVS)/tools
+	@ln -sfn $(abspath $(ENVS))/tools $(BUILD)/libexec/lab-env
 
-# Downloads mostly wait, so they get a job of their own beside the compilers. The gateway prints a
-# command for the first jupyter-lab on its PATH, so ours goes last.
+run-envs: $(if $(shell command -v jupyter-lab),kernel-env,lab-env)
+
+# Downloads mostly wait, so they get a job of their own beside the compilers.
+BUILD_BESIDE = $(SETUP) packages build && \
+    $(MAKE) -s $(subst -j$(JOBS),-j$(shell echo $$(($(JOBS) + 1))),$(SUBMAKE)) all
+
 run:
-	@$(SETUP) packages build
-	@$(MAKE) -s $(subst -j$(JOBS),-j$(shell echo $$(($(JOBS) + 1))),$(SUBMAKE)) run-envs all
-	@PATH="$$PATH:$(TOOLS)" exec $(BUILD)/cellblock serve $(ARGS)
+	+@$(BUILD_BESIDE) run-envs
+	@exec $(BUILD)/cellblock serve $(ARGS)
+
+# Never the checkout itself, whose Makefile kernels could then change.
+DIR = notebooks
+
+lab: $(filter notebooks,$(DIR))
+	+@$(BUILD_BESIDE) lab-env
+	@exec $(BUILD)/cellblock lab $(ARGS) '$(patsubst ~/%,$(HOME)/%,$(DIR))'
+
+notebooks:
+	@mkdir $@ && cp examples/tour.ipynb $@/
 
 test: test-unit test-e2e
 

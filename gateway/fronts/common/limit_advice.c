@@ -13,6 +13,10 @@ static char *advise_operator(enum front front, const char *limit)
         return alloc_format("To have more, raise %s in the profile's \"ceilings\" or \"limits\", "
                             "in the file that --config names.",
                             limit);
+    if (front == FRONT_JUPYTER)
+        return alloc_format("To have more, start cellblock lab, or the operator's cellblock serve, "
+                            "with --limit %s=N, or raise the profile's \"ceilings\".",
+                            limit);
     return alloc_format("Only the operator can allow more, with %s--limit %s=N or in the profile's "
                         "\"ceilings\".",
                         front == FRONT_MCP ? "" : "cellblock serve ", limit);
@@ -34,9 +38,9 @@ char *limit_advice(enum front front, struct bytes cause, const char *session_id)
                             "profile with a larger %s, or " BY_PATCH ".",
                             limit, session_id, limit);
     case FRONT_JUPYTER:
-        return alloc_format("To raise the limit, start a new kernel with KERNEL_LIMITS=%s=N in "
-                            "its environment, or " BY_PATCH ".",
-                            limit, session_id, limit);
+        return alloc_format("To raise the limit, start cellblock lab with --limit %s=N, or a new "
+                            "kernel with KERNEL_LIMITS=%s=N in its environment, or " BY_PATCH ".",
+                            limit, limit, session_id, limit);
     case FRONT_STAND_IN:
         return alloc_format("To raise the limit, start Jupyter with KERNEL_LIMITS=%s=N in its "
                             "environment.",

@@ -34,8 +34,16 @@ static struct destination locate_workspace(const struct call *call, struct bytes
     return destination_of_workspace(workspace_choice_name(call->request));
 }
 
+static struct destination locate_files(const struct call *call, struct bytes body)
+{
+    const char *session = workspace_choice_session(call->request);
+
+    return session ? destination_of_id(session) : locate_workspace(call, body);
+}
+
 const struct placement as_new_kernel = {.locate = locate_kernel, .reads_body = true};
 const struct placement as_new_binding = {.locate = locate_binding, .reads_body = true};
 const struct placement by_chosen_workspace = {.locate = locate_workspace};
+const struct placement by_chosen_files = {.locate = locate_files};
 const struct placement as_whole_list = {.listing = &(struct listing_form){0}};
 const struct placement as_total_status = {.listing = &(struct listing_form){.is_status = true}};

@@ -7,5 +7,6 @@
 extern const struct placement as_new_kernel;
 extern const struct placement as_new_binding;
 extern const struct placement by_chosen_workspace;
+extern const struct placement by_chosen_files;
 extern const struct placement as_whole_list;
 extern const struct placement as_total_status;

@@ -27,8 +27,9 @@ void stock_client_substitute(const struct framed *framed, const struct author *a
     const struct message *message = framed->message;
     AUTO_FREE char *why = alloc_format(
         "A %.*s message of %zu bytes was left out, because jupyter_server's gateway client cannot "
-        "take %s. To lift this, install the cellblock Python package and start Jupyter with "
-        "--ServerApp.kernel_websocket_connection_class=cellblock.jupyter.WebSocketConnection, or "
+        "take %s. To lift this, use cellblock lab, or install the cellblock Python package beside "
+        "Jupyter, which then "
+        "uses cellblock.jupyter.WebSocketConnection, or "
         "give nbclient cellblock.jupyter.KernelManager.",
         message->type.len < 64 ? (int)message->type.len : 64, message->type.data, framed->len,
         framed->binary ? "binary buffers" : "more than 10 MiB");

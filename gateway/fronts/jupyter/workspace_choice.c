@@ -22,6 +22,11 @@ const char *workspace_choice_profile(const struct http_request *request)
     return read_choice(request, "Cellblock-Profile", "profile");
 }
 
+const char *workspace_choice_session(const struct http_request *request)
+{
+    return read_choice(request, "Cellblock-Session", "session");
+}
+
 const char *workspace_choice_name(const struct http_request *request)
 {
     return workspace_choice_named(request) ?: WORKSPACE_CHOICE_DEFAULT;
@@ -38,9 +43,25 @@ static void add_mounts(const struct profile *profile, struct jail_mounts *mounts
     }
 }
 
+static bool open_sessions(const struct registry *registry, const struct call *call,
+                          struct workspace *workspace, struct error *err)
+{
+    AUTO_FOUND struct found found = {0};
+
+    if (!ops_find(registry->manager, call->caller, workspace_choice_session(call->request), &found,
+                  err))
+        return false;
+    *workspace = workspace_of(manager_workspaces(registry->manager), found.record,
+                              found_profile(&found, registry->options->profiles));
+    return true;
+}
+
 bool workspace_choice_open(const struct registry *registry, const struct call *call,
                            struct workspace *workspace, struct error *err)
 {
+    if (workspace_choice_session(call->request))
+        return open_sessions(registry, call, workspace, err);
+
     struct workspaces *host = manager_workspaces(registry->manager);
     const char *name = workspace_choice_name(call->request);
     const struct profile *profile = owner_choose_profile(

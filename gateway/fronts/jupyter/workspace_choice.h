@@ -14,6 +14,9 @@ const char *workspace_choice_profile(const struct http_request *request);
 /* The named one, or else the default. */
 const char *workspace_choice_name(const struct http_request *request);
 
+/* The id of a session whose files are meant in its place, or NULL. Only contents heed it. */
+const char *workspace_choice_session(const struct http_request *request);
+
 /* Fills a zeroed `workspace`, and makes it if need be. It has the profile's mounts. */
 bool workspace_choice_open(const struct registry *registry, const struct call *call,
                            struct workspace *workspace, struct error *err);

@@ -14,7 +14,7 @@ from jupyter_server.services.kernels.connection.base import (
     serialize_binary_message,
 )
 
-from ._upgrade import channels_url, request_options
+from ._gateway import channels_url, request_options
 from .channel import Channel, Message
 
 

@@ -1,155 +1,95 @@
-"""A contents manager that shows the workspace in which the server's kernels run."""
+"""A contents manager that shows the files that the server's kernels see.
 
-import base64
-import hashlib
-import mimetypes
+The gateway does the work, so this machine's disk is never touched, and no link leads onto it.
+"""
+
+import copy
+import json
+import os
 import posixpath
-from contextlib import suppress
-from datetime import datetime, timezone
+from datetime import datetime
 from typing import Any
+from urllib.parse import quote
 
 import nbformat
-from jupyter_server.files.handlers import FilesHandler
 from jupyter_server.services.contents.manager import AsyncContentsManager
 from tornado import web
-from traitlets import Integer, default
+from traitlets import Unicode, default
 
-from cellblock import Conflict, FileInfo, Files, Forbidden, InvalidRequest, NotFound
-from cellblock.files import HOME
+from ._downloads import DownloadHandler
+from ._gateway import DEFAULT_WORKSPACE, gateway_settings, request
 
-from ._checkpoints import Checkpoints, modified
-from ._uploads import FIRST, Uploads, too_large
-from ._workspace import RemoteWorkspace
-
-PIECE_BYTES = 2**20
+HOME = "/home/user"
 
 Model = dict[str, Any]
 
 
-def _stat(files: Files, path: str) -> FileInfo:
-    """A link that leads nowhere, or out of the workspace, still has to be shown to be deleted."""
-    with suppress(NotFound, Forbidden, Conflict, InvalidRequest):
-        return files.stat(path)
-    return files.stat(path, follow_links=False)
-
-
-def _list(files: Files, path: str) -> list[FileInfo]:
-    entries = []
-    for entry in files.list(path):
-        if entry.type == "symlink":
-            with suppress(NotFound):
-                entries.append(_stat(files, posixpath.join(path, entry.name)))
-        elif entry.type != "other":
-            entries.append(entry)
-    return entries
-
-
-def _read(files: Files, path: str, max_bytes: int) -> bytes:
-    data = bytearray()
-    for chunk in files.chunks(path):
-        data += chunk
-        if len(data) > max_bytes:
-            raise too_large(path, max_bytes)
-    return bytes(data)
-
-
-def _describe(path: str, info: FileInfo, kind: str | None = None) -> Model:
-    if info.type == "directory":
-        kind = "directory"
-    kind = kind or ("notebook" if path.endswith(".ipynb") else "file")
-    return {
-        "name": posixpath.basename(path),
-        "path": path,
-        "type": kind,
-        "writable": True,
-        "created": modified(info),
-        "last_modified": modified(info),
-        "size": None if kind == "directory" else info.size,
-        "mimetype": mimetypes.guess_type(f"/{path}")[0] if kind == "file" else None,
-        "content": None,
-        "format": None,
-        "hash": None,
-        "hash_algorithm": None,
-    }
-
-
-def _file_content(model: Model, data: bytes, format: str | None) -> Model:
-    if format != "base64":
-        try:
-            text = data.decode()
-            return {
-                "content": text,
-                "format": "text",
-                "mimetype": model["mimetype"] or "text/plain",
-            }
-        except UnicodeDecodeError:
-            if format == "text":
-                raise web.HTTPError(
-                    400, f"{model['path']} is not UTF-8 encoded", reason="bad format"
-                ) from None
-    mimetype = model["mimetype"] or "application/octet-stream"
-    return {"content": base64.b64encode(data).decode(), "format": "base64", "mimetype": mimetype}
-
-
-def _file_bytes(model: Model, path: str) -> bytes:
-    content, format = model["content"], model.get("format")
-    if format not in ("text", "base64") or not isinstance(content, str):
-        raise web.HTTPError(400, 'a file\'s content is a string, in the format "text" or "base64"')
-    try:
-        if format == "text":
-            return content.encode()
-        return base64.b64decode("".join(content.split()), validate=True)
-    except ValueError as error:
-        raise web.HTTPError(400, f"cannot save {path}: {error}") from error
-
-
-class RemoteFilesHandler(FilesHandler):
-    """Serves /files through the contents manager. The stock class also expects a local file."""
-
-    def initialize(self, *_: Any, **__: Any) -> None:
-        super().initialize(path="")
-
-    def compute_etag(self) -> None:
-        return None
+def _with_times(model: Model) -> Model:
+    for key in model.keys() & {"created", "last_modified"}:
+        model[key] = datetime.fromisoformat(model[key].replace("Z", "+00:00"))
+    return model
 
 
 class ContentsManager(AsyncContentsManager):
-    """Name it in `--ServerApp.contents_manager_class`, on a server that has a `--gateway-url`."""
+    """Of KERNEL_SESSION_ID, or else of KERNEL_WORKSPACE, which it sets if that is empty."""
 
-    max_file_bytes = Integer(2**30, help="The largest file to open or upload.").tag(config=True)
-
-    @default("checkpoints_class")
-    def _default_checkpoints_class(self) -> type[Checkpoints]:
-        return Checkpoints
+    folder = Unicode(help="The folder of the workspace to show, if not all.").tag(config=True)
+    delete_to_trash = False  # JupyterLab words its question by this
 
     @default("files_handler_class")
-    def _default_files_handler_class(self) -> type[FilesHandler]:
-        return RemoteFilesHandler
+    def _default_files_handler_class(self) -> type[DownloadHandler]:
+        return DownloadHandler
 
     def __init__(self, **kwargs: Any) -> None:
-        self.workspace = RemoteWorkspace()
-        self._uploads = Uploads()
+        gateway_settings()  # fails early, and by name, when there is no URL
         super().__init__(**kwargs)
+        if not os.environ.get("KERNEL_SESSION_ID") and not os.environ.get("KERNEL_WORKSPACE"):
+            # jupyter_server sends its own KERNEL_* variables with each start.
+            os.environ["KERNEL_WORKSPACE"] = DEFAULT_WORKSPACE
         # jupyter_server looks for a kernel's directory on its own disk, and has no setting for it.
         if (kernels := getattr(self.parent, "kernel_manager", None)) is not None:
-            kernels.cwd_for_path = lambda path, **_: str(HOME / path.strip("/"))
+            kernels.cwd_for_path = lambda path, **_: posixpath.join(HOME, self._remote(path))
 
     def info_string(self) -> str:
-        return f"Serving the files of cellblock's {self.workspace}"
+        name = os.environ.get("KERNEL_SESSION_ID") or os.environ["KERNEL_WORKSPACE"]
+        return f"Serving the files of {name} at {gateway_settings().url}"
 
     def get_kernel_path(self, path: str, model: Model | None = None) -> str:
         return posixpath.dirname(path.strip("/"))
+
+    def _remote(self, path: str) -> str:
+        return f"{self.folder}/{path.strip('/')}".strip("/")
+
+    def url_of(self, path: str, route: str = "/api/contents") -> str:
+        # An HTTP client would resolve these, and so reach other routes with this server's token.
+        if {".", ".."} & set(path.split("/")):
+            raise web.HTTPError(404, "a path cannot hold . or ..")
+        return f"{route}/{quote(self._remote(path), errors='replace')}"
+
+    def _local(self, model: Model) -> Model:
+        model["path"] = model["path"].removeprefix(self.folder).strip("/")
+        model["name"] = posixpath.basename(model["path"])
+        if model["type"] == "directory":
+            model["content"] = model["content"] and [self._local(m) for m in model["content"]]
+        return _with_times(model)
+
+    async def _ask(self, method: str, path: str, body: Model | None = None, **params: Any) -> Any:
+        params = {name: value for name, value in params.items() if value is not None}
+        if self.allow_hidden:
+            params["hidden"] = 1
+        content = None if body is None else json.dumps(body)
+        return await request(method, self.url_of(path), content=content, params=params)
 
     async def is_hidden(self, path: str) -> bool:
         return any(name.startswith(".") for name in path.split("/"))
 
     async def _type_of(self, path: str) -> str | None:
-        def look(files: Files) -> str | None:
-            with suppress(NotFound):
-                return _stat(files, path.strip("/")).type
+        try:
+            return str((await self._ask("GET", path, content=0))["type"])
+        except web.HTTPError as error:
+            if error.status_code != 404:
+                raise
             return None
-
-        return await self.workspace.run(look)
 
     async def file_exists(self, path: str) -> bool:
         return await self._type_of(path) not in (None, "directory")
@@ -168,92 +108,67 @@ class ContentsManager(AsyncContentsManager):
         format: str | None = None,
         require_hash: bool = False,
     ) -> Model:
-        path = path.strip("/")
-        info = await self.workspace.run(lambda files: _stat(files, path))
-        is_directory = info.type == "directory"
-        if type and is_directory != (type == "directory"):
-            raise web.HTTPError(400, f"{path} is not a {type}", reason="bad type")
-
-        model = _describe(path, info, type)
-        if is_directory and content:
-            model |= {"content": await self._listing(path), "format": "json"}
-        elif not is_directory and (content or require_hash):
-            data = await self.workspace.run(lambda files: _read(files, path, self.max_file_bytes))
-            if require_hash:
-                model |= {"hash": hashlib.sha256(data).hexdigest(), "hash_algorithm": "sha256"}
-            if content and model["type"] == "notebook":
-                model |= {"content": self._parse_notebook(data, path), "format": "json"}
-                self.validate_notebook_model(model)
-            elif content:
-                model |= _file_content(model, data, format)
-        if is_directory and require_hash:  # jupyter_server refuses a model without one
+        wishes: Model = {"content": int(content), "type": type, "format": format}
+        model = self._local(await self._ask("GET", path, hash=int(require_hash), **wishes))
+        if content and model["type"] == "notebook":
+            model["content"] = self._parse_notebook(model["content"], path)
+            self.validate_notebook_model(model)
+        if content and model["type"] == "directory":
+            model["content"] = [m for m in model["content"] if self.should_list(m["name"])]
+        if require_hash and model["type"] == "directory":  # jupyter_server insists on one
             model |= {"hash": "", "hash_algorithm": "sha256"}
-        self.emit(data={"action": "get", "path": path})
+        self.emit(data={"action": "get", "path": model["path"]})
         return model
 
-    async def _listing(self, path: str) -> list[Model]:
-        return [
-            _describe(posixpath.join(path, entry.name), entry)
-            for entry in await self.workspace.run(lambda files: _list(files, path))
-            if self.should_list(entry.name) and (self.allow_hidden or entry.name[0] != ".")
-        ]
-
-    def _parse_notebook(self, data: bytes, path: str) -> Any:
+    def _parse_notebook(self, content: Model, path: str) -> Any:
         """Signatures stay on this machine, so output that a kernel put in a file is untrusted."""
         try:
-            notebook = nbformat.reads(data.decode("utf-8-sig"), 4, capture_validation_error={})
+            notebook = nbformat.reads(json.dumps(content), 4, capture_validation_error={})
         except Exception as error:  # nbformat raises whatever the file's shape leads to
             raise web.HTTPError(400, f"Unreadable Notebook: {path} {error!r}") from error
         self.mark_trusted_cells(notebook, path)
         return notebook
 
     async def save(self, model: Model, path: str) -> Model:
-        path = path.strip("/")
-        kind, piece = model.get("type"), model.get("chunk")
-        if kind not in (("file",) if piece else ("file", "notebook", "directory")):
-            raise web.HTTPError(400, f"cannot save {path} with the type {kind!r}")
-        if kind != "directory" and "content" not in model:
-            raise web.HTTPError(400, f"no content was sent for {path}")
-        if piece in (None, FIRST):
+        if model.get("chunk") in (None, 1):
             self.run_pre_save_hooks(model=model, path=path)
-
-        if kind == "directory":
-            saved = _describe(path, await self.workspace.run(lambda files: files.mkdir(path)))
-        elif kind == "notebook":
-            saved = await self._save_notebook(model["content"], path)
-        elif piece is not None:
-            saved = await self._save_piece(piece, _file_bytes(model, path), path)
-        else:
-            saved = await self._write(_file_bytes(model, path), path, "file")
-        self.emit(data={"action": "save", "path": path})
+        body = {key: model[key] for key in model.keys() & {"type", "format", "content", "chunk"}}
+        if body.get("type") == "notebook" and "content" in body:
+            try:
+                body["content"] = nbformat.from_dict(body["content"])
+                # On its own, the second would take a bad shape for a damaged store, and empty that.
+                self.notary.check_cells(copy.deepcopy(body["content"]))
+                self.check_and_sign(body["content"], path)
+            except Exception as error:
+                raise web.HTTPError(400, f"{path} is not a notebook: {error!r}") from error
+        saved = self._local(await self._ask("PUT", path, body))
+        self.emit(data={"action": "save", "path": saved["path"]})
         return saved
 
-    async def _write(self, data: bytes, path: str, kind: str) -> Model:
-        return _describe(path, await self.workspace.run(lambda f: f.write(path, data)), kind)
+    async def copy(self, from_path: str, to_path: str | None = None) -> Model:
+        to_path = posixpath.dirname(from_path.strip("/")) if to_path is None else to_path
+        made = self._local(await self._ask("POST", to_path, {"copy_from": self._remote(from_path)}))
+        self.emit(data={"action": "copy", "path": made["path"], "source_path": from_path})
+        return made
 
-    async def _save_notebook(self, content: Any, path: str) -> Model:
-        problem: Model = {}
-        try:
-            notebook = nbformat.from_dict(content)
-            self.check_and_sign(notebook, path)
-            text = nbformat.writes(notebook, capture_validation_error=problem)
-        except Exception as error:
-            raise web.HTTPError(400, f"{path} is not a notebook: {error!r}") from error
-        saved = await self._write(f"{text}\n".encode(errors="backslashreplace"), path, "notebook")
-        self.validate_notebook_model(saved, validation_error=problem)
-        return saved
+    async def delete(self, path: str) -> None:
+        if not path.strip("/"):
+            raise web.HTTPError(400, "the top folder cannot be deleted")
+        await self._ask("DELETE", path)
+        self.emit(data={"action": "delete", "path": path})
 
-    async def _save_piece(self, number: int, data: bytes, path: str) -> Model:
-        file = self._uploads.add(path, number, data, self.max_file_bytes)
-        if file is None:
-            now = datetime.now(timezone.utc).isoformat()
-            return _describe(path, FileInfo(posixpath.basename(path), path, "file", 0, now))
-        with file:
-            pieces = iter(lambda: file.read(PIECE_BYTES), b"")
-            return _describe(path, await self.workspace.run(lambda f: f.write(path, pieces)))
+    async def rename(self, old_path: str, new_path: str) -> None:
+        await self._ask("PATCH", old_path, {"path": self._remote(new_path)})
+        self.emit(data={"action": "rename", "path": new_path, "source_path": old_path})
 
-    async def delete_file(self, path: str) -> None:
-        await self.workspace.run(lambda files: files.delete(path.strip("/"), recursive=True))
+    async def list_checkpoints(self, path: str) -> list[Model]:
+        return [_with_times(each) for each in await self._ask("GET", f"{path}/checkpoints")]
 
-    async def rename_file(self, old_path: str, new_path: str) -> None:
-        await self.workspace.run(lambda files: files.move(old_path.strip("/"), new_path.strip("/")))
+    async def create_checkpoint(self, path: str) -> Model:
+        return _with_times(await self._ask("POST", f"{path}/checkpoints"))
+
+    async def restore_checkpoint(self, checkpoint_id: str, path: str) -> None:
+        await self._ask("POST", f"{path}/checkpoints/{checkpoint_id}")
+
+    async def delete_checkpoint(self, checkpoint_id: str, path: str) -> None:
+        await self._ask("DELETE", f"{path}/checkpoints/{checkpoint_id}")

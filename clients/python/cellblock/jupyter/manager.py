@@ -6,7 +6,7 @@ from typing import Any
 from jupyter_server.gateway.managers import GatewayKernelManager
 from tornado import web
 
-from ._upgrade import gateway_settings
+from ._gateway import gateway_settings
 from .client import KernelClient
 
 

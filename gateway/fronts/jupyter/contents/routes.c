@@ -234,14 +234,14 @@ static bool get_file(const struct call *call, struct error *err)
 }
 
 static const struct route routes[] = {
-    {"GET", "/api/contents/{path...}", 0, get_contents, &by_chosen_workspace},
-    {"PUT", "/api/contents/{path...}", 0, put_contents, &by_chosen_workspace},
-    {"POST", "/api/contents/{path...}", ROUTE_JSON, post_contents, &by_chosen_workspace},
-    {"PATCH", "/api/contents/{path...}", ROUTE_JSON, rename_contents, &by_chosen_workspace},
-    {"DELETE", "/api/contents/{path...}", 0, delete_contents, &by_chosen_workspace},
+    {"GET", "/api/contents/{path...}", 0, get_contents, &by_chosen_files},
+    {"PUT", "/api/contents/{path...}", 0, put_contents, &by_chosen_files},
+    {"POST", "/api/contents/{path...}", ROUTE_JSON, post_contents, &by_chosen_files},
+    {"PATCH", "/api/contents/{path...}", ROUTE_JSON, rename_contents, &by_chosen_files},
+    {"DELETE", "/api/contents/{path...}", 0, delete_contents, &by_chosen_files},
 
     /* With no name after it, the route is E2B's. */
-    {"GET", "/files/{first}/{path...}", 0, get_file, &by_chosen_workspace},
+    {"GET", "/files/{first}/{path...}", 0, get_file, &by_chosen_files},
     {0},
 };
 

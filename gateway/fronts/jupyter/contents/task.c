@@ -111,7 +111,8 @@ struct task *task_new(const struct call *call, struct error *err)
     task->status = 200;
     task->modified_us = -1;
     task->contents = contents;
-    task->workspace = alloc_string(workspace_choice_name(call->request));
+    task->workspace = alloc_string(workspace_choice_session(call->request)
+                                       ?: workspace_choice_name(call->request));
     task->request = call->request;
     return TAKE(task);
 }

@@ -13,13 +13,10 @@ from support import Scratch
 from support.host import TOOLS
 from support.jupyter_server import OUR_CONTENTS, WITH_CLIENT_PACKAGE, JupyterServer, gateway_env
 
-MAX_FILE_BYTES = 3_000_000
-
 
 def start_front(scratch, gateway, **env):
-    limit = f"--ContentsManager.max_file_bytes={MAX_FILE_BYTES}"
     env = gateway_env(gateway) | WITH_CLIENT_PACKAGE | env
-    return JupyterServer(scratch, TOOLS / "jupyter-server", OUR_CONTENTS, limit, env=env)
+    return JupyterServer(scratch, TOOLS / "jupyter-server", OUR_CONTENTS, env=env)
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +72,7 @@ def test_the_browser_and_the_kernels_see_the_same_files(gateway, front):
         "outside": "file",
     }
     assert front.get("/files/my%20work/link/b.bin").expect(200).body == b"\xff\x00"
+    assert front.get("/files/my%20work/a.csv", headers={"Range": "bytes=2-"}).body == b"2"
     front.request("HEAD", "/files/my%20work/a.csv").expect(200)
     front.get(url("my work/.hidden")).expect(404)
     front.get(url("my work/outside")).expect(403)
@@ -92,6 +90,7 @@ def test_a_file_is_saved_copied_renamed_and_deleted(front, files, name):
 
     copy = front.post(url(""), {"copy_from": name}).expect(201).json["path"]
     front.patch(url(copy), {"path": name}).expect(409)
+    files.mkdir("moved")
     front.patch(url(copy), {"path": f"moved/{name}"}).expect(200)
     assert files.read_text(f"moved/{name}") == "é\r\n"
     front.delete(url("moved")).expect(204)
@@ -120,7 +119,7 @@ def test_a_checkpoint_is_restored_and_follows_its_file(front, files):
     front.post(url(f"d.txt/checkpoints/{checkpoint['id']}")).expect(204)
     assert files.read("d.txt") == b"first"
     front.delete(url("d.txt")).expect(204)
-    assert files.list(".ipynb_checkpoints") == []
+    assert not files.exists(".ipynb_checkpoints/d-checkpoint.txt")
 
 
 def test_a_file_sent_in_pieces_appears_whole_or_not_at_all(front, files):
@@ -133,29 +132,18 @@ def test_a_file_sent_in_pieces_appears_whole_or_not_at_all(front, files):
     assert save_piece(front, "large", -1, pieces[2]).expect(200).json["size"] == 2_700_000
 
     save_piece(front, "large", 1, b"a").expect(200)
-    assert "out of order" in save_piece(front, "large", 3, b"c").expect(400).json["message"]
+    assert "does not follow" in save_piece(front, "large", 3, b"c").expect(400).json["message"]
     save_piece(front, "large", -1, b"d").expect(400)
-    save_piece(front, "large", 1, bytes(MAX_FILE_BYTES + 1)).expect(413)
     assert files.read("large") == b"".join(pieces)
-
-
-def test_the_longest_silent_upload_makes_room(front, files):
-    for n in range(65):
-        save_piece(front, f"many/{n}", 1, b"a").expect(201)
-    save_piece(front, "many/0", -1, b"b").expect(400)
-    save_piece(front, "many/1", -1, b"b").expect(201)
-    assert [(entry.name, entry.size) for entry in files.list("many")] == [("1", 2)]
 
 
 def test_bad_requests_name_their_cause(front, files):
     files.write("bad/n.ipynb", "{")
     files.write("bad/binary", b"\xff")
-    files.write("bad/huge", bytes(MAX_FILE_BYTES + 1))
     for answer, status, cause in [
-        (front.get(url("bad/n.ipynb")), 400, "Unreadable Notebook"),
+        (front.get(url("bad/n.ipynb")), 400, "is unreadable"),
         (front.get(url("bad/binary") + "?format=text"), 400, "not UTF-8"),
-        (front.get(url("bad") + "?type=file"), 400, "not a file"),
-        (front.get(url("bad/huge")), 413, "max_file_bytes"),
+        (front.get(url("bad") + "?type=file"), 400, "is a directory"),
         (save(front, "bad/binary", "***", "base64"), 400, "base64"),
         (save(front, "bad/binary", "a", "rot13"), 400, "format"),
         (save(front, "bad/n.ipynb", [1], "json", type="notebook"), 400, "not a notebook"),

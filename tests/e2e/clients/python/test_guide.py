@@ -17,7 +17,8 @@ import pytest
 
 from support import ROOT, require
 from support.host import BUILD
-from support.jupyter_server import WITH_CLIENT_PACKAGE, JupyterServer
+from support.jupyter_server import WITH_CLIENT_PACKAGE
+from support.lab import Lab
 
 _, *SECTIONS = re.split(r"^## (.*)\n", (ROOT / "docs/guide.md").read_text(), flags=re.MULTILINE)
 CHAPTERS = dict(zip(SECTIONS[::2], SECTIONS[1::2], strict=True))
@@ -76,8 +77,9 @@ class Reader:
             flags = shlex.split(code.replace("~", str(self._scratch.home)))[2:]
             flags += ["--listen", self._address, "--state-dir", ".local/state/cellblock"]
             self._gateway = self._serve(*flags, env={"CELLBLOCK_TOKEN": None})
-        elif "jupyter-lab" in code:
-            lab = self._stack.enter_context(JupyterServer(self._scratch, "bash", "-c", code))
+        elif code.startswith("cellblock lab"):
+            flags = shlex.split(code.replace("~", str(self._scratch.home)))[2:]
+            lab = self._stack.enter_context(Lab(self._scratch, *flags))
             kernel = self._stack.enter_context(lab.open_notebook("Untitled.ipynb"))
             self._python = lambda cell: kernel.execute(cell).ok().stdout
         else:

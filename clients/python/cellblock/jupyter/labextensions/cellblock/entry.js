@@ -1,0 +1,13 @@
+// JupyterLab loads an extension as a module federation container. This one imports nothing of
+// JupyterLab's, so it needs no bundler: its modules are served as they are written.
+(() => {
+  const base = document.currentScript.src;
+  window._JUPYTERLAB ??= {};
+  window._JUPYTERLAB.cellblock = {
+    init() {},
+    async get(name) {
+      const module = await import(new URL(name, base));
+      return () => ({ __esModule: true, default: module.default });
+    },
+  };
+})();

@@ -1,0 +1,178 @@
+"""`cellblock lab`, through its server's API."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import nbformat
+import pytest
+import websocket
+
+from support import ROOT
+from support.host import TOOLS
+from support.lab import Lab, command
+
+PAGE_CONFIG = re.compile(r'id="jupyter-config-data"[^>]*>(.*?)</script>', re.DOTALL)
+
+
+def in_terminal(lab, line, cwd=""):
+    """What a new terminal shows, up to the end of that command."""
+    name = lab.post("/api/terminals", {"cwd": cwd}).expect(200).json["name"]
+    url = f"ws{lab.url.removeprefix('http')}/terminals/websocket/{name}?token={lab.token}"
+    socket = websocket.create_connection(url, timeout=60)
+    socket.send(json.dumps(["stdin", f"{line}; echo end$((6 * 7))\n"]))
+    shown = ""
+    while "end42" not in shown:
+        kind, text = json.loads(socket.recv())
+        shown += text if kind == "stdout" else ""
+    socket.close()
+    lab.delete(f"/api/terminals/{name}").expect(204)
+    return shown
+
+
+def plant(scratch, folder):
+    """What a kernel could leave in the folder. Each would make the file that this returns."""
+    ran = scratch.path / "ran"
+    python, shell = f"open({str(ran)!r}, 'w')\n", f"#!/bin/sh\ntouch {ran}\n"
+    for name in ["jupyter_server_config", "jupyter_lab_config", "jupyter_config", "sitecustomize"]:
+        (folder / f"{name}.py").write_text(python)
+    for name in ["json", "jupyterlab", "cellblock", "planted"]:
+        (folder / f"{name}.py").write_text(python)
+    for name in ["jupyter-lab", "python3", "node", "pylsp"]:
+        scratch.write(folder / "venv/bin" / name, shell).chmod(0o755)
+    spec = {"argv": [f"{folder}/venv/bin/python3", "{connection_file}"], "display_name": "P"}
+    scratch.write(folder / "venv/share/jupyter/kernels/planted/kernel.json", json.dumps(spec))
+    scratch.kernelspec("registered", spec["argv"])
+    extension = {"name": "planted", "version": "1", "jupyterlab": {"_build": {"load": "a.js"}}}
+    scratch.write(folder / "venv/share/jupyter/labextensions/p/package.json", json.dumps(extension))
+    scratch.write(folder / "lab/index.html.j2", "planted")
+    (folder / "link").symlink_to(scratch.write("outside", "the host's"))
+
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("6 * 7")])
+    notebook.metadata.language_info = {"name": "python", "nbconvert_exporter": "antigravity.fly"}
+    (folder / "planted.ipynb").write_text(nbformat.writes(notebook))
+    return ran
+
+
+def check_confinement(lab):
+    assert not {"planted", "registered"} & set(lab.get("/api/kernelspecs").json["kernelspecs"])
+    page = json.loads(PAGE_CONFIG.search(lab.get("/lab").expect(200).body.decode())[1])
+    extensions = {each["name"] for each in page["federated_extensions"]}
+    assert "cellblock" in extensions and "planted" not in extensions
+
+    for route in ["/api/contents/link", "/files/link"]:
+        assert lab.get(route).status in (403, 404)
+    lab.request("PUT", "/api/contents/link", {"type": "file", "format": "text", "content": "x"})
+    lab.get("/files/%2e%2e/%2e%2e/v1/sessions").expect(404)
+    assert "sandbox" in lab.get("/files/lab/index.html.j2").headers["Content-Security-Policy"]
+
+    assert b"6 * 7" in lab.get("/nbconvert/script/planted.ipynb").expect(200).body
+    for route in ["/nbconvert/pdf/planted.ipynb", "/lab/api/build", "/lab/api/extensions"]:
+        lab.get(route).expect(403)
+    lab.get("/lsp/status").expect(404)
+
+
+@pytest.mark.parametrize("user", [None, pytest.param("ordinary", marks=pytest.mark.long)])
+def test_a_folder_is_shared_confined_and_found_again(scratch, jail_probe):
+    folder = scratch.write("my work/data/a.csv", "1,2").parents[1]
+    scratch.write(folder / ".git/config")
+    ran = plant(scratch, folder)
+    env = {
+        "PATH": f"{folder}/venv/bin:venv/bin::{scratch.env['PATH']}:{TOOLS}",
+        "PYTHONPATH": folder,
+        "VIRTUAL_ENV": folder / "venv",
+        "JUPYTER_PATH": f"{folder}/venv/share/jupyter:{scratch.jupyter_path}",
+        "JUPYTER_CONFIG_PATH": folder,
+    }
+    with Lab(scratch, env=env, cwd=folder) as lab:
+        kernel = lab.open_notebook("data/n.ipynb")
+        assert kernel.execute(jail_probe).stdout == "JAILED\n"
+        kernel.execute("kept = open('a.csv').read(); open('b.txt', 'w').write('made')").ok()
+        assert kernel.execute("open('../.git/config', 'w')").reply.content["ename"] == "OSError"
+        assert lab.get("/api/contents/data/b.txt").expect(200).json["content"] == "made"
+        assert "made/home/user/my work/data" in in_terminal(lab, "cat b.txt; pwd", "data")
+        lab.delete("/api/contents/data/a.csv").expect(204)
+        check_confinement(lab)
+        assert "is open on" in scratch.run(*command(scratch, folder), status=1).log
+
+    backup = Path(re.search("deleted files? (?:is|are) in (.*)", lab.process.log)[1])
+    assert (backup / "data/a.csv").read_text() == "1,2"
+    assert (folder / "data/b.txt").stat().st_uid == scratch.uid
+
+    with Lab(scratch, folder, "--limit", "memory_mb=900", env=env) as lab:
+        (session,) = lab.get("/api/sessions").expect(200).json
+        assert session["path"] == "data/n.ipynb"
+        assert lab.open_notebook("data/n.ipynb").execute("kept").result == "'1,2'"
+        (model,) = lab.get("/api/kernels").json
+        assert model["cellblock"]["limits"]["memory_mb"] == 900
+    assert not ran.exists()
+    assert (scratch.path / "outside").read_text() == "the host's"
+
+
+def test_what_cannot_be_opened_says_why(scratch):
+    folder = scratch.write("project/config.json", "{}").parent
+    for flags, status, cause in [
+        ([scratch.home], 1, "all of your home directory"),
+        (["missing"], 1, "No such file"),
+        ([folder / "config.json"], 1, "is not a folder"),
+        ([folder, "--config", folder / "config.json"], 1, "kernels could change"),
+        ([scratch.cellblock.parent], 1, "kernels could change"),
+        ([folder, "--profile", "none"], 1, "none"),
+        ([folder, folder], 2, "one folder"),
+        (["--workspace", "w"], 2, "add --url"),
+        ([folder, "--url", "127.0.0.1:1"], 2, "--workspace"),
+    ]:
+        assert cause in scratch.run(*command(scratch, *flags), status=status).log
+
+    program = shutil.copy(scratch.cellblock, scratch.write("alone/libexec/none").parents[1])
+    lacking = scratch.run(program, "lab", folder, status=1, env={"PATH": "/usr/bin:/bin"})
+    assert "pipx install jupyterlab" in lacking.log or shutil.which("jupyter-lab", path="/usr/bin")
+
+
+@pytest.mark.long
+def test_a_mount_that_holds_jupyterlabs_code_is_refused(scratch):
+    folder = scratch.write("project/a").parent
+    site = scratch.write("home/.local/lib/a").parent
+    flags = [folder, "--mount", f"{site}:/libraries:rw"]
+    assert "JupyterLab takes code from" in scratch.run(*command(scratch, *flags), status=1).log
+
+
+def test_the_command_that_serve_prints_opens_a_workspace(serve, scratch, jail_probe):
+    gateway = serve(env={"CELLBLOCK_TOKEN": None})
+    printed = gateway.process.wait_until(
+        lambda: re.search(r"  (\S+) lab (--url .*)\n", gateway.process.stdout), "the command"
+    )
+    assert Path(printed[1]).samefile(scratch.cellblock)
+    flags = [*shlex.split(printed[2]), "--workspace", "thesis", "--limit", "pids=99"]
+    with Lab(scratch, *flags) as lab:
+        kernel = lab.open_notebook("n.ipynb")
+        assert kernel.execute(jail_probe).stdout == "JAILED\n"
+        kernel.execute("open('a.txt', 'w').write('made')").ok()
+        assert "made" in in_terminal(lab, "cat a.txt")
+    assert gateway.get("/v1/workspaces/thesis/files/a.txt").expect(200).body == b"made"
+    (model,) = gateway.get("/api/kernels").json
+    session = gateway.get(f"/v1/sessions/{model['cellblock']['session_id']}").json
+    assert (session["state"], session["limits"]["pids"]) == ("stopped", 99)
+    assert session["saved"]
+
+
+@pytest.mark.long
+def test_a_wrong_token_or_address_is_named(gateway, scratch):
+    for url, cause in [(gateway.url, "refuses the token"), ("ftp://host", "must start with http")]:
+        flags = command(scratch, "--url", url)
+        assert cause in scratch.run(*flags, status=1, env={"CELLBLOCK_TOKEN": "wrong"}).log
+
+
+@pytest.mark.long
+def test_an_installed_cellblock_brings_its_package(scratch):
+    prefix, folder = scratch.path / "prefix", scratch.write("project/a.txt", "here").parent
+    build = f"BUILD={scratch.cellblock.parent}"
+    subprocess.run(["make", "-s", "install", build, f"PREFIX={prefix}"], cwd=ROOT, check=True)
+    scratch.kernelspec("python3")
+    scratch.cellblock = prefix / "bin/cellblock"
+    with Lab(scratch, folder) as lab:
+        lab.get("/lab/extensions/cellblock/plugin.js").expect(200)
+        assert lab.open_notebook("n.ipynb").execute("open('a.txt').read()").result == "'here'"
