@@ -138,12 +138,24 @@ static void add_network(const struct network_policy *policy, struct buffer *out)
 
 static void add_secrets(const struct secret_policy *policy, struct buffer *out)
 {
-    AUTO_STRINGS struct string_list names = {0};
+    AUTO_STRINGS struct string_list variables = {0};
+    AUTO_STRINGS struct string_list signed_in = {0};
+    const char *name;
+    json_t *secret;
 
-    for (void *each = json_object_iter(policy->wish); each;
-         each = json_object_iter_next(policy->wish, each))
-        string_list_add(&names, json_object_iter_key(each));
-    add_list(out, "Environment variables that work as credentials in HTTP headers", &names);
+    json_object_foreach (policy->wish, name, secret) {
+        const json_t *hosts = json_object_get(secret, "hosts");
+        AUTO_FREE char *entry =
+            alloc_format("%s (for %s%s)", name, json_string_value(json_array_get(hosts, 0)),
+                         json_array_size(hosts) > 1 ? " and others" : "");
+
+        if (json_is_string(json_object_get(secret, "header")))
+            json_field_strings(secret, "hosts", &signed_in, &(struct error){0});
+        else
+            string_list_add(&variables, entry);
+    }
+    add_list(out, "Environment variables that work as credentials in HTTP headers", &variables);
+    add_list(out, "Credentials are added for you to requests to", &signed_in);
 }
 
 static void add_limits(const struct profile *profile, struct buffer *out)

@@ -92,12 +92,14 @@ def test_the_changes_of_a_repository_are_shown_from_its_clone(serve, scratch, ag
     network = {"allow": ["example.org:443"]}
     profile = {"mounts": mounts, "network": network, "limits": {"memory_mb": 777}}
     profile["secrets"] = {"API_KEY": {"value": "never-told-to-it", "hosts": ["example.org"]}}
+    profile["secrets"]["SET"] = {"value": "never-told-to-it", "hosts": ["a.test"], "header": "Key"}
     agent = agent_of(serve(config={"profiles": {"default": profile}}))
 
     told = agent.server.instructions
     for fact in (
         *("python3 (python, the default)", "sql (DuckDB)", "/origin (read-only)"),
-        *("only: example.org:443.", "777 MiB of memory", "API_KEY"),
+        *("only: example.org:443.", "777 MiB of memory"),
+        *("headers: API_KEY (for example.org).", "requests to: a.test."),
     ):
         assert fact in told
     assert str(scratch.path) not in told and "never-told" not in told and len(told) < 2048
