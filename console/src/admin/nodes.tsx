@@ -22,7 +22,7 @@ interface Drain {
   move?: { moved: number; left: number; trouble: string | null };
 }
 
-export const labelOf = (node: ClusterNode) => node.name ?? node.address ?? "This gateway";
+const labelOf = (node: ClusterNode) => node.name ?? node.address ?? "This gateway";
 
 function Condition({ node }: { node: ClusterNode }) {
   if (!node.answers) return <Status tone="bad">no answer</Status>;
@@ -54,44 +54,46 @@ export function Nodes({ nodes, onChange }: { nodes: ClusterNode[]; onChange(): v
   return (
     <Card title="Nodes">
       <Table headings={["Node", "State", "Sessions", "Notes", ""]}>
-        {nodes.map((node) => (
-          <tr key={labelOf(node)}>
-            <td>
-              {labelOf(node)} {node.name && <span class="muted">{node.address}</span>}
-            </td>
-            <td>
-              <Condition node={node} />
-            </td>
-            <td>
-              {node.sessions === null ? "–" : count(node.sessions)}
-              {node.max_sessions !== null && (
-                <span class="muted"> / {count(node.max_sessions)}</span>
-              )}
-            </td>
-            <td class="muted wide">
-              {node.trouble} {node.answers && node.draining && <Moving node={node} />}
-            </td>
-            <td class="tools">
-              {node.answers && nodes.length > 1 && (
-                <Action class="small" run={() => drain(node, true)}>
-                  Drain and move
-                </Action>
-              )}
-              {node.answers && (
-                <Action
-                  class="small"
-                  run={() =>
-                    node.draining
-                      ? remove("drain", { node: node.name }).finally(onChange)
-                      : drain(node, false)
-                  }
-                >
-                  {node.draining ? "Take sessions again" : "Drain"}
-                </Action>
-              )}
-            </td>
-          </tr>
-        ))}
+        {nodes
+          .toSorted((one, other) => labelOf(one).localeCompare(labelOf(other)))
+          .map((node) => (
+            <tr key={labelOf(node)}>
+              <td>
+                {labelOf(node)} {node.name && <span class="muted">{node.address}</span>}
+              </td>
+              <td>
+                <Condition node={node} />
+              </td>
+              <td>
+                {node.sessions === null ? "–" : count(node.sessions)}
+                {node.max_sessions !== null && (
+                  <span class="muted"> / {count(node.max_sessions)}</span>
+                )}
+              </td>
+              <td class="muted wide">
+                {node.trouble} {node.answers && node.draining && <Moving node={node} />}
+              </td>
+              <td class="tools">
+                {node.answers && nodes.length > 1 && (
+                  <Action class="small" run={() => drain(node, true)}>
+                    Drain and move
+                  </Action>
+                )}
+                {node.answers && (
+                  <Action
+                    class="small"
+                    run={() =>
+                      node.draining
+                        ? remove("drain", { node: node.name }).finally(onChange)
+                        : drain(node, false)
+                    }
+                  >
+                    {node.draining ? "Take sessions again" : "Drain"}
+                  </Action>
+                )}
+              </td>
+            </tr>
+          ))}
       </Table>
     </Card>
   );

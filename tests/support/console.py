@@ -1,0 +1,22 @@
+"""What the tests of the console share."""
+
+import re
+import shutil
+
+from .host import require
+
+BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+
+
+def find_browser():
+    return require(next(filter(None, map(shutil.which, BROWSERS)), None), "Chromium")
+
+
+def keep_output_private(scratch):
+    """The next gateway then prints a link that signs in."""
+    (scratch.path / f"{len(scratch.processes)}-cellblock.out").touch(0o600)
+
+
+def printed_link(gateway):
+    link = re.compile(r"open the console.*\n\n  (http\S+)\n")
+    return gateway.process.wait_until(lambda: link.search(gateway.process.stdout), "the link")[1]
