@@ -68,18 +68,15 @@ class AsyncFiles:
         holds = path.is_relative_to
         return any(map(holds, self._known_mounts)) or any(map(holds, await self.mounts()))
 
-    def _spell(self, path: str) -> str:
-        return path
-
     async def _in_jail(self, path: str) -> str:
         if await self._is_mounted_elsewhere(pure := PurePosixPath(path)):
             return str(pure)
-        return str(HOME.joinpath(*_names(self._spell(path))))
+        return str(HOME.joinpath(*_names(path)))
 
     async def _at(self, path: str) -> Route:
         if await self._is_mounted_elsewhere(pure := PurePosixPath(path)):
             return reduce(Route.__truediv__, pure.parts[1:], self._route).where(absolute=True)
-        names = _names(self._spell(path))
+        names = _names(path)
         home = ("~",) if names[:1] == ("~",) else ()  # for an entry that has that very name
         return reduce(Route.__truediv__, home + names, self._route)
 
@@ -190,7 +187,7 @@ class AsyncFiles:
         return await self._act(path, "link", url_target=encoded, overwrite=overwrite)
 
     async def move(self, path: str, to: str, *, overwrite: bool = False) -> FileInfo:
-        return await self._act(path, "move", to=self._spell(to), overwrite=overwrite)
+        return await self._act(path, "move", to=to, overwrite=overwrite)
 
     async def delete(self, path: str, *, recursive: bool = False) -> None:
         await (await self._at(path)).where(recursive=recursive).delete()
@@ -247,18 +244,6 @@ class Files(Blocking[AsyncFiles]):
     delete = blocking(AsyncFiles.delete)
     edit = blocking(AsyncFiles.edit)
     search = blocking(AsyncFiles.search)
-
-
-class _AsyncLiteralFiles(AsyncFiles):
-    def _spell(self, path: str) -> str:
-        return f"~/{path}" if _has_tilde(path) else path
-
-
-class LiteralFiles(Files):
-    """For a file browser, in which "~" is a name like any other."""
-
-    def __init__(self, files: Files) -> None:
-        super().__init__(_AsyncLiteralFiles(files._inner._route))
 
 
 class AsyncWorkspace:

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import os
 import signal
 import sys
 import threading
@@ -86,7 +85,7 @@ def test_a_cancelled_call_leaves_its_cell_running_and_its_client_whole(gateway, 
 def test_ctrl_c_does_the_same_to_a_call_that_blocks(session):
     def press():
         wait_for(lambda: session.files.exists("pressed"))
-        os.kill(os.getpid(), signal.SIGINT)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     code = "open('pressed', 'w').close()\n" + AWAIT_FILE.format("released") + "m = 2"
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)

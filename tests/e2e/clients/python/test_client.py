@@ -239,6 +239,18 @@ def test_files_and_directories_are_not_mistaken_for_each_other(session):
         files.list("kinds/a.json")
 
 
+def test_editing_and_searching(client, session):
+    files = session.files
+    files.write("code/a.py", "one = 1\ntwo = one\n")
+    with pytest.raises(cellblock.Conflict):
+        files.edit("code/a.py", "one", "first")
+    assert files.edit("~/code/a.py", "one", "first", all=True).replacements == 2
+    found = files.search("^TWO", "code", glob="*.py", ignore_case=True)
+    assert found == cellblock.SearchResult([cellblock.Match("code/a.py", 2, "two = first")], False)
+    with pytest.raises(cellblock.Error, match="needs a session"):
+        client.workspace("w").files.search("a")
+
+
 def test_a_source_that_fails_leaves_the_old_file(either_session):
     session = either_session
 
@@ -306,7 +318,8 @@ def test_commands_in_the_background(session):
     assert session.commands.list()[-1].id == process.id
 
 
-def test_a_preview_is_reached_by_its_link_until_that_is_revoked(gateway, session):
+def test_a_preview_is_reached_by_its_link_until_that_is_revoked(gateway, client):
+    session = client.create_session()
     port = int(session.execute(SERVER).check().text)
     assert port in session.ports()
     preview = session.preview(port, path="/shown", expires_s=60)
@@ -323,6 +336,7 @@ def test_a_preview_is_reached_by_its_link_until_that_is_revoked(gateway, session
     assert visit() == (200, b"hello")
     session.revoke_previews()
     assert visit()[0] in (401, 403)
+    session.delete()
 
 
 def test_a_secret_is_kept_by_no_object_of_the_client(client):

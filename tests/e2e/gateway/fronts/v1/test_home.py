@@ -5,7 +5,6 @@ import json
 import pytest
 
 from cellblock import Client
-from cellblock.files import LiteralFiles
 from support.e2b import Sandbox
 from support.files import refused
 from support.mcp import tool_call
@@ -73,8 +72,8 @@ for name in {names}:
     assert sorted(files.read_text(path) for path in made["files"]) == names
     assert sorted(session.files.read(path).decode() for path in made["files"]) == names
     assert [entry.path for entry in files.list("./~")] == ["~/~/a"]
-    assert files.read("/home/user/~/a") == LiteralFiles(files).read("~/a") == b"~/a"
-    assert LiteralFiles(files).move("a", "~/b").path == "~/~/b"
+    assert files.read("/home/user/~/a") == b"~/a"
+    assert files.move("a", "~/~/b").path == "~/~/b"
     files.delete("~/~", recursive=True)
     assert files.upload(scratch.write("~", "odd")).path == "~/~"
 
