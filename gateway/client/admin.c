@@ -103,6 +103,24 @@ static void write_secret(const json_t *reply, struct buffer *out)
     buffer_format(out, "%s\n", listing_text(reply, "token"));
 }
 
+/* A token that has revoked itself cannot ask. */
+static void warn_of_silent_nodes(const struct server_options *options)
+{
+    AUTO_SERVER struct server server = {0};
+    struct error err;
+    AUTO_JSON json_t *reply = server_choose(&server, options, &err)
+                                  ? api_json(server.api, "GET", "/v1/nodes", NULL, &err)
+                                  : NULL;
+    size_t index;
+    json_t *node;
+
+    json_array_foreach (json_object_get(reply, "nodes"), index, node) {
+        if (!json_is_true(json_object_get(node, "answers")))
+            console_say("the node %s did not answer, and will hear of it when it is back",
+                        listing_text(node, listing_text(node, "name")[0] ? "name" : "address"));
+    }
+}
+
 struct rights {
     bool is_admin;
     bool is_monitor;
@@ -179,7 +197,10 @@ int client_token(const char *program, int argc, char **argv)
 
     AUTO_FREE char *name = address_escape(words.items[1]);
     AUTO_FREE char *path = alloc_format("/v1/tokens/%s", name);
-    return ask(&options, "DELETE", path, NULL, NULL);
+    status = ask(&options, "DELETE", path, NULL, NULL);
+    if (status == EXIT_SUCCESS)
+        warn_of_silent_nodes(&options);
+    return status;
 }
 
 static void write_nodes(const json_t *reply, struct buffer *out)

@@ -6,6 +6,7 @@
 
 #include "protocol/base/json_check.h"
 #include "protocol/base/utf8.h"
+#include "protocol/nbformat/document.h"
 #include "protocol/nbformat/ipynb.h"
 #include "protocol/nbformat/metadata.h"
 #include "protocol/nbformat/outputs.h"
@@ -64,11 +65,26 @@ static void check_round_trip(const struct ipynb *notebook)
     require(bytes_equal(buffer_bytes(&first), buffer_bytes(&second)));
 }
 
+static void check_document(struct bytes file)
+{
+    AUTO_BUFFER struct buffer opened = {0};
+    AUTO_BUFFER struct buffer saved = {0};
+    struct error err;
+    bool is_trusted;
+
+    if (!document_from_file(file, false, &opened, &err))
+        return;
+    require(json_check_object(buffer_bytes(&opened)));
+    require(document_to_file(buffer_bytes(&opened), &saved, &is_trusted, &err));
+    require(json_check_object(buffer_bytes(&saved)));
+}
+
 static void check_file(struct bytes file)
 {
     AUTO_IPYNB struct ipynb notebook = {0};
     struct error err;
 
+    check_document(file);
     if (!ipynb_read(file, &notebook, &err)) {
         require(notebook.count == 0 && utf8_is_valid(bytes_of(err.message)));
         return;

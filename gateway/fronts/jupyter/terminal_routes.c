@@ -135,6 +135,16 @@ static bool check_name(const char *name, struct error *err)
                      MAX_NAME_BYTES);
 }
 
+/* Or the terminal would silently have other files than the client's kernels. */
+static bool check_workspace(const struct start_request *request, struct error *err)
+{
+    const char *wanted = string_list_variable(request->env, "KERNEL_WORKSPACE");
+
+    return !wanted || !wanted[0] || strcmp(wanted, request->workspace) == 0 ||
+           error_set(err, ERROR_INVALID,
+                     "a terminal's workspace is named by ?workspace=, not by KERNEL_WORKSPACE");
+}
+
 /* The lowest number that is free. */
 static char *choose_name(const struct call *call)
 {
@@ -166,7 +176,7 @@ static bool create_terminal(const struct call *call, struct error *err)
     if (!json_field_string(call->body, "name", &wanted, err) ||
         (wanted && !check_name(wanted, err)) ||
         !json_field_string(call->body, "cwd", &request.directory, err) ||
-        !json_field_variables(call->body, "env", &env, err))
+        !json_field_variables(call->body, "env", &env, err) || !check_workspace(&request, err))
         return false;
     if (wanted && find(call, wanted, &terminal, err)) {
         answer_when_open(call, &terminal);

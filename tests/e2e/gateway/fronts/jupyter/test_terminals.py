@@ -66,6 +66,7 @@ def test_a_terminal_is_jailed_and_shares_files_with_a_notebook(lab):
     lab.get(f"/api/terminals/mine{query}").expect(404)
     for bad in [{"name": "a/b"}, {"cwd": 1}, {"env": {"KERNEL_LIMITS": "memory_mb=x"}}]:
         lab.post(f"/api/terminals{query}", bad).expect(400)
+    lab.post(f"/api/terminals{query}", {"env": {"KERNEL_WORKSPACE": "other"}}).expect(400)
     lab.delete(f"/v1/workspaces/{workspace}").expect(204)
 
 
