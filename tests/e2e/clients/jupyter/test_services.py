@@ -7,3 +7,4 @@ import pytest
 def test_services(scenario, gateway, node):
     env = {"GATEWAY_URL": gateway.url, "GATEWAY_TOKEN": gateway.token, "SCENARIO": scenario}
     assert f"passed {scenario}" in node("services.cjs", **env).stdout
+    assert gateway.delete("/v1/workspaces/jupyter").status in (204, 404)
