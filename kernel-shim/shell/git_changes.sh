@@ -22,5 +22,8 @@ git ls-files -z --others --exclude-standard --exclude={/.cache,/.local,/.npm,__p
 
 path=${1#[~]/}
 case $path in "" | [~]) path=. ;; esac
-git diff --no-color --no-ext-diff --exit-code "$start" -- "$path" && echo "[No changes]" ||
-    [ $? = 1 ]
+if git diff --no-color --no-ext-diff --exit-code "$start" -- "$path"; then
+    echo "[No changes]"
+elif [ $? != 1 ]; then
+    exit 1
+fi

@@ -1,6 +1,6 @@
 #include "gateway/fronts/mcp/session_choice.h"
 
-#include "gateway/fronts/mcp/tools.h"
+#include "gateway/fronts/mcp/arguments.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 #include "sessions/kernelspec/public.h"

@@ -180,15 +180,3 @@ bool tools_call(const struct mcp_call *call, struct rpc_fault *fault)
     return rpc_fail(fault, RPC_INVALID_PARAMS, "there is no tool %.*s", members_quote_len(name),
                     name.data);
 }
-
-bool tool_read_name(const struct mcp_call *call, const char *key, const char **out,
-                    struct error *err)
-{
-    const char *text = "";
-
-    if (!json_field_string(call->arguments, key, &text, err))
-        return false;
-    if (text[0])
-        *out = text;
-    return true;
-}

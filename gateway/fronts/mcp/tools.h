@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gateway/fronts/mcp/exchange.h"
+#include "gateway/fronts/mcp/arguments.h"
 
 struct argument {
     const char *name;
@@ -45,7 +45,3 @@ bool tool_is_of_use(const struct tool *tool, const struct mcp_options *options);
 
 bool tools_list(const struct mcp_call *call, struct rpc_fault *fault);
 bool tools_call(const struct mcp_call *call, struct rpc_fault *fault);
-
-/* Reads an optional string, taking "" for none: some models fill in every argument. */
-bool tool_read_name(const struct mcp_call *call, const char *key, const char **out,
-                    struct error *err);

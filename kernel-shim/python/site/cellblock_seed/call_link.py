@@ -126,7 +126,7 @@ class Link:
         sources = [(self._socket, zmq.POLLIN), (self._bell, zmq.POLLIN)]
         try:
             while not self._is_closed:
-                for source, _ in zmq.zmq_poll(sources, -1):  # type: ignore[attr-defined]
+                for source, _ in zmq.zmq_poll(sources, -1):
                     if source is self._socket:
                         self._take(self._socket.recv_multipart())
                     else:

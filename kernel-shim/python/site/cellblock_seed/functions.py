@@ -110,7 +110,7 @@ def _parse_signature(text: str) -> inspect.Signature | None:
     try:
         definition: Any = ast.parse(f"def f{text}: pass").body[0]
         given = definition.args
-        places = [(each, kind.POSITIONAL_ONLY) for each in given.posonlyargs]
+        places: list[Any] = [(each, kind.POSITIONAL_ONLY) for each in given.posonlyargs]
         places += [(each, kind.POSITIONAL_OR_KEYWORD) for each in given.args]
         defaults = [None] * (len(places) - len(given.defaults)) + given.defaults
         rows: list[Any] = [(*place, default) for place, default in zip(places, defaults)]

@@ -146,3 +146,21 @@ def test_a_link_gives_one_file_to_anyone_until_it_is_revoked(session):
     session.post("/downloads", {"path": "absent"}).expect(404)
     session.gateway.delete(f"{session.path}/previews").expect(204)
     fetch(url).expect(401)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("user", ["root", "ordinary"])
+def test_mounts_are_edited_as_they_allow_also_while_the_session_sleeps(serve, scratch):
+    files = {kind: scratch.write(f"{kind}/a", "old\n") for kind in ("ro", "rw", "cow")}
+    mounts = [f"{file.parent}:/{kind}:{kind}" for kind, file in files.items()]
+    gateway = serve(config={"profiles": {"default": {"mounts": mounts}}})
+    with Session.create(gateway) as session:
+        session.post("/stop")
+        edit(session, "/ro/a", "old", "new").expect(403)
+        for kind in ("rw", "cow"):
+            edit(session, f"/{kind}/a", "old", "new").expect(200)
+            found = session.post("/search", {"pattern": "new", "path": f"/{kind}"}).expect(200)
+            assert found.json["matches"] == [{"path": f"/{kind}/a", "line": 1, "text": "new"}]
+        assert [file.read_text() for file in files.values()] == ["old\n", "new\n", "old\n"]
+        url = urlsplit(session.post("/downloads", {"path": "/cow/a"}).expect(201).json["url"])
+        assert gateway.get(f"{url.path}?{url.query}").expect(200).body == b"new\n"

@@ -286,3 +286,44 @@ with ThreadPoolExecutor() as pool:
     assert session.finished(execution)["stdout"] == "x x z typed\n"
     answer(session.gateway, *gather(session, queued, 1), result=3).expect(204)
     assert session.finished(queued)["stdout"] == "3\n"
+
+
+@pytest.mark.long
+def test_interrupts_at_any_moment_and_large_calls_at_once_leave_the_link_whole(session):
+    code = """
+import os, random, signal, threading
+from concurrent.futures import ThreadPoolExecutor
+for n in range(300):
+    try:
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(0.0001, 0.003))
+        while True:
+            assert f(n) == [[n], {}]
+    except KeyboardInterrupt:
+        pass
+with ThreadPoolExecutor(20) as pool:
+    print(sum(len(each[0][0]) for each in pool.map(f, ['x' * 4_000_000] * 20)))
+"""
+    body = {"code": code, "functions": {"f": {}}, "mode": "stream"}
+    with session.events("POST", "/execute", body) as events:
+        for event in events:
+            if event.name == "call":
+                assert answer(session.gateway, event.data, **echo(event.data)).status in (204, 409)
+    assert event.data["text"] == "80000000\n"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("ending", ["/restart", "/stop", "DELETE", "death"])
+def test_a_call_ends_with_its_kernel(gateway, ending):
+    with Session.create(gateway) as session:
+        execution = start(session, "import os; os._exit(await f.aio())")
+        [call] = gather(session, execution, 1)
+        with session.events("GET", f"/executions/{execution}/events?calls=true") as events:
+            if ending == "death":
+                answer(gateway, call, result=3).expect(204)
+            elif ending == "DELETE":
+                gateway.delete(session.path).expect(204)
+            else:
+                session.post(ending)
+            assert [*events][-1].name in ("done", "problem")
+        assert answer(gateway, call, result=1).status in (404, 409)
