@@ -45,13 +45,15 @@ class Link:
         self._kernel, self._session, self._socket = kernel, kernel.session, kernel.stdin_socket
         self._parent = self._session.pack(header)
         self._prefix = uuid.uuid4().hex  # of its messages' ids, which answers name as their parent
-        self._lock = threading.RLock()  # of the next four
-        self._thread: threading.Thread | None = None
+        self._lock = threading.RLock()  # of the next five
+        self._threads: list[threading.Thread] = []
         self._bell = -1
-        self._is_closed = False
+        self._is_started = self._is_closed = False
         self._jobs: collections.deque[Callable[[], None]] = collections.deque()
 
-        # These belong to the thread.
+        self._turn = (
+            threading.RLock()
+        )  # of the socket and the rest: the thread's, then the closer's
         self._waiting: collections.deque[Call] = collections.deque()
         self._open: dict[str, Call] = {}
         self._open_bytes = self._count = 0
@@ -63,11 +65,17 @@ class Link:
     def close(self) -> None:
         vars(self._kernel).pop("_input_request", None)
         with self._lock:
-            is_running, self._is_closed = self._thread and not self._is_closed, True
-            if is_running:
+            self._is_closed = True
+            if self._bell >= 0:
                 os.write(self._bell, output.ONE)
-        if self._thread and self._thread.ident:  # an interrupt may have kept it from starting
-            self._thread.join()
+        for thread in self._threads:
+            if thread.ident:
+                thread.join()
+        with self._turn:
+            self._fail_all()
+            bell, self._bell = self._bell, -1
+            if bell >= 0:
+                os.close(bell)
 
     def begin(self, call: Call) -> None:
         if not self._post(lambda: self._waiting.append(call), starts=True):
@@ -101,47 +109,49 @@ class Link:
 
     def _post(self, job: Callable[[], None], starts: bool = False) -> bool:
         with self._lock:
-            if self._is_closed or not (self._thread or starts):
+            if self._is_closed or not (self._is_started or starts):
                 return False
-            if not self._thread:
+            if not self._is_started:
                 self._start()
             self._jobs.append(job)
             os.write(self._bell, output.ONE)
         return True
 
     def _start(self) -> None:
-        thread = threading.Thread(target=self._run, name="Host functions", daemon=True)
-        self._bell = linux.event_file(0, False)
-        os.set_inheritable(self._bell, False)
-        self._thread = thread
-        try:
-            thread.start()
-        except RuntimeError:  # there is no room for a thread
-            self._thread = None
-            os.close(self._bell)
-            raise
+        """After an interrupt here, nobody knows if the thread began. So a second may follow."""
+        if self._bell < 0:
+            self._bell = linux.event_file(0, False)
+            os.set_inheritable(self._bell, False)
+        self._threads.append(threading.Thread(target=self._run, name="Host functions", daemon=True))
+        self._threads[-1].start()
+        self._is_started = True
 
     def _run(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGURG))
-        sources = [(self._socket, zmq.POLLIN), (self._bell, zmq.POLLIN)]
-        try:
-            while not self._is_closed:
-                for source, _ in zmq.zmq_poll(sources, -1):
-                    if source is self._socket:
-                        self._take(self._socket.recv_multipart())
-                    else:
-                        os.read(self._bell, len(output.ONE))
-                self._do_jobs()
-                self._send_waiting()
-        finally:
-            with self._lock:
-                self._is_closed = True
-            os.close(self._bell)
-            self._do_jobs()
-            for call in (*self._open.values(), *self._waiting):
-                call.done(_ENDED)
-            for answer in self._prompts:
-                answer(_END_OF_INPUT)
+        with self._turn:
+            sources = [(self._socket, zmq.POLLIN), (self._bell, zmq.POLLIN)]
+            try:
+                while not self._is_closed:
+                    for source, _ in zmq.zmq_poll(sources, -1):
+                        if source is self._socket:
+                            self._take(self._socket.recv_multipart())
+                        else:
+                            os.read(self._bell, len(output.ONE))
+                    self._do_jobs()
+                    self._send_waiting()
+            finally:
+                with self._lock:
+                    self._is_closed = True
+                self._fail_all()
+
+    def _fail_all(self) -> None:
+        self._do_jobs()
+        while self._open:
+            self._open.popitem()[1].done(_ENDED)
+        while self._waiting:
+            self._waiting.pop().done(_ENDED)
+        while self._prompts:
+            self._prompts.pop()(_END_OF_INPUT)
 
     def _do_jobs(self) -> None:
         while self._jobs:
