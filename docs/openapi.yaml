@@ -2346,7 +2346,9 @@ components:
     absolute:
       name: absolute
       in: query
-      description: For a session, says that the path starts from the jail's root.
+      description: >-
+        For a session, says that the path starts from the jail's root, all of which is in reach
+        while it runs.
       schema: {type: boolean, default: false}
     limit:
       {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
@@ -2787,7 +2789,7 @@ components:
           kind:
             enum:
               [thread, task, process, socket, file, variable, variables, setting, database, mount,
-               command, checkpoint, graph]
+               command, checkpoint, graph, files]
           reason: {type: string}
           name: {type: string}
     CheckpointName:

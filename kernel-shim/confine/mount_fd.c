@@ -98,6 +98,12 @@ bool mount_fd_seal(int mount, struct error *err)
            error_errno(err, "make the mount read-only");
 }
 
+bool mount_fd_unseal(int mount, struct error *err)
+{
+    return change(mount, 0, (struct mount_attr){.attr_clr = MOUNT_ATTR_RDONLY}) ||
+           error_errno(err, "make the mount writable");
+}
+
 bool mount_fd_attach(int mount, int target, struct error *err)
 {
     unsigned flags = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH;

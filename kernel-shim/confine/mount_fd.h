@@ -22,8 +22,9 @@ int mount_fd_copy_writable(int fd, struct error *err);
 /* Shows the owners on a detached mount through a user namespace's maps. */
 bool mount_fd_map_ids(int mount, int user_namespace, struct error *err);
 
-/* Makes one mount read-only, leaving those beneath it as they are. */
+/* Makes one mount read-only, or writable, leaving those beneath it as they are. */
 bool mount_fd_seal(int mount, struct error *err);
+bool mount_fd_unseal(int mount, struct error *err);
 
 bool mount_fd_attach(int mount, int target, struct error *err);
 

@@ -19,6 +19,7 @@
 #include "kernel-shim/init/packets.h"
 #include "kernel-shim/init/relay.h"
 #include "kernel-shim/init/requests.h"
+#include "kernel-shim/init/sudo.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/members.h"
@@ -197,10 +198,12 @@ static bool serve_next(struct children *children, int signals)
            (!watched[0].revents || serve_request(children));
 }
 
-int main(void)
+int main(int count, char **words)
 {
     static struct children children;
 
+    if (count > 0 && strcmp(basename(words[0]), "sudo") == 0)
+        return sudo_main(count, words);
     if (getpid() != 1) {
         fputs("cellblock-init runs only as the first process of a jail\n", stderr);
         return EXIT_FAILURE;

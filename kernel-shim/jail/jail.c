@@ -12,6 +12,7 @@
 
 #include "host/diagnosis.h"
 #include "kernel-shim/confine/identity.h"
+#include "kernel-shim/jail/layer.h"
 #include "kernel-shim/jail/layout.h"
 #include "kernel-shim/jail/limits_view.h"
 #include "kernel-shim/jail/mount_table.h"
@@ -160,6 +161,15 @@ bool jail_refit(const struct jail_plan *plan, int init_pidfd, struct error *err)
         return error_errno(err, "open the jail's root");
     return layout_resize(root, plan->tmp_bytes, err) &&
            limits_view_update(root, &plan->limits, err);
+}
+
+bool jail_unseal(const struct jail_plan *plan, int init_pidfd, struct error *err)
+{
+    CLEANUP(sources_clear) struct sources sources = {.init = -1};
+    AUTO_CLOSE int proc_self = open("/proc/self", O_PATH | O_CLOEXEC);
+
+    return gather_and_join(plan, init_pidfd, 0, -1, &sources, err) &&
+           mount_table_enter_tree(init_pidfd, err) && layer_add(plan, &sources, proc_self, err);
 }
 
 bool jail_become_template(const struct jail_plan *plan, int outer, struct error *err)

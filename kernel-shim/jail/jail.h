@@ -20,6 +20,7 @@ pid_t jail_build(const struct jail_plan *plan, const struct jail_handles *handle
 
 bool jail_attach(const struct jail_plan *plan, int init_pidfd, struct error *err);
 bool jail_refit(const struct jail_plan *plan, int init_pidfd, struct error *err);
+bool jail_unseal(const struct jail_plan *plan, int init_pidfd, struct error *err);
 
 /* Returns only on failure. */
 bool jail_become_template(const struct jail_plan *plan, int outer, struct error *err);

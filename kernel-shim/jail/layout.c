@@ -5,8 +5,10 @@
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "kernel-shim/confine/mount_fd.h"
@@ -55,6 +57,11 @@ static const struct entry links[] = {
 static const char *const own_directories[] = {"/dev",  "/etc", "/home", "/proc",
                                               "/root", "/run", "/sys",  "/tmp"};
 
+static const char *const pinned_directories[] = {"/dev", "/home", "/proc", "/run", "/sys"};
+
+_Static_assert(ARRAY_LEN(pinned_directories) == ARRAY_LEN((struct layout_pins){0}.mounts),
+               "one each");
+
 static const char *const hidden_proc_files[] = {
     "/proc/cmdline", "/proc/config.gz",   "/proc/interrupts",    "/proc/kallsyms",
     "/proc/kcore",   "/proc/key-users",   "/proc/keys",          "/proc/latency_stats",
@@ -91,6 +98,49 @@ bool layout_provides(const char *path)
     return has_entry(files, ARRAY_LEN(files), path) || has_entry(links, ARRAY_LEN(links), path);
 }
 
+bool layout_is_pinned(const char *path)
+{
+    for (size_t i = 0; i < ARRAY_LEN(pinned_directories); i++) {
+        if (strcmp(pinned_directories[i], path) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool layout_pin(int root, struct layout_pins *pins, struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_LEN(pinned_directories); i++) {
+        const char *name = pinned_directories[i] + 1;
+        AUTO_CLOSE int directory =
+            mkdirat(root, name, 0755) < 0 ? -1 : openat(root, name, O_PATH | O_CLOEXEC);
+
+        if (directory < 0)
+            return error_errno(err, "create /%s", name);
+        pins->mounts[i] = mount_fd_copy_writable(directory, err);
+        if (pins->mounts[i] < 0 || !mount_fd_attach(pins->mounts[i], directory, err))
+            return false;
+    }
+    return true;
+}
+
+bool layout_seal_pins(struct layout_pins *pins, struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_LEN(pins->mounts); i++) {
+        AUTO_CLOSE int mount = fd_take(&pins->mounts[i]);
+
+        if (!mount_fd_seal(mount, err))
+            return false;
+    }
+    return true;
+}
+
+bool layout_is_unsealed(int root)
+{
+    struct statvfs system;
+
+    return fstatvfs(root, &system) == 0 && !(system.f_flag & ST_RDONLY);
+}
+
 static bool add_scratch(int root, const char *path, mode_t mode, int64_t bytes, struct error *err)
 {
     AUTO_FREE char *options = alloc_format("mode=%o,size=%" PRId64 ",nr_inodes=%" PRId64, mode,
@@ -119,8 +169,23 @@ static bool resize_scratch(int root, const char *path, int64_t bytes, struct err
 
 bool layout_resize(int root, int64_t tmp_bytes, struct error *err)
 {
-    return tmp_bytes == 0 || (resize_scratch(root, "tmp", tmp_bytes, err) &&
-                              resize_scratch(root, "dev/shm", tmp_bytes, err));
+    return tmp_bytes == 0 ||
+           (resize_scratch(root, "tmp", tmp_bytes, err) &&
+            resize_scratch(root, "dev/shm", tmp_bytes, err) &&
+            (!layout_is_unsealed(root) || resize_scratch(root, ".", tmp_bytes, err)));
+}
+
+bool layout_widen(int root, int64_t bytes, struct error *err)
+{
+    struct statx run;
+    struct stat top;
+
+    if (statx(root, "run", AT_SYMLINK_NOFOLLOW, 0, &run) < 0 || fstat(root, &top) < 0 ||
+        top.st_dev != makedev(run.stx_dev_major, run.stx_dev_minor) ||
+        !(run.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "an older release built this jail: stop the session and resume it");
+    return resize_scratch(root, ".", bytes > 0 ? bytes : DEFAULT_TMP_BYTES, err);
 }
 
 bool layout_fill(int root, int64_t tmp_bytes, struct error *err)

@@ -51,6 +51,8 @@ static json_t *act(const struct jail_plan *plan, const struct rights *given,
         done = jail_attach(plan, given->fds[0], err);
     } else if (plan->action == JAIL_REFIT) {
         done = jail_refit(plan, given->fds[0], err);
+    } else if (plan->action == JAIL_UNSEAL) {
+        done = jail_unseal(plan, given->fds[0], err);
     } else {
         done = jail_become_template(plan, given->fds[0], err);
     }

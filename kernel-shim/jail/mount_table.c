@@ -5,10 +5,12 @@
 #include <mntent.h>
 #include <sched.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "kernel-shim/confine/mount_fd.h"
 #include "kernel-shim/jail/cpu_view.h"
+#include "kernel-shim/jail/layout.h"
 #include "kernel-shim/jail/rootfs.h"
 #include "protocol/base/buffer.h"
 #include "protocol/base/fd.h"
@@ -131,6 +133,18 @@ static void close_stream(FILE **stream)
         fclose(*stream);
 }
 
+bool mount_table_list(int proc_self, struct string_list *paths, struct error *err)
+{
+    CLEANUP(close_stream)
+    FILE *real = fdopen(openat(proc_self, "mounts", O_RDONLY | O_CLOEXEC), "r");
+
+    if (!real)
+        return error_errno(err, "read the jail's mounts");
+    for (const struct mntent *mount; (mount = getmntent(real));)
+        string_list_add(paths, mount->mnt_dir);
+    return true;
+}
+
 bool mount_table_update(int root, int proc_self, struct error *err)
 {
     CLEANUP(close_stream)
@@ -147,7 +161,8 @@ bool mount_table_update(int root, int proc_self, struct error *err)
 
     /* The first table is written while the host's /proc stands in for the jail's. */
     for (const struct mntent *mount; (mount = getmntent(real));) {
-        if (!path_beneath("/proc", mount->mnt_dir))
+        if (!path_beneath("/proc", mount->mnt_dir) &&
+            !(layout_is_pinned(mount->mnt_dir) && strcmp(mount->mnt_type, "tmpfs") == 0))
             describe(mount, table);
     }
     fputs("proc /proc proc rw,nosuid,nodev,noexec 0 0\n", table);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "protocol/base/error.h"
+#include "protocol/base/string_list.h"
 
 /* /proc/PID/mountinfo, which anyone may read, gives the host's path of every mount that is both in
  * that process's mount namespace and beneath its root. So a jail has two namespaces: the *tree*,
@@ -37,3 +38,6 @@ bool mount_table_enter_tree(int init_pidfd, struct error *err);
 
 /* From there, writes /proc/mounts anew. `proc_self` is the caller's directory in /proc. */
 bool mount_table_update(int root, int proc_self, struct error *err);
+
+/* From there too, adds the place of each mount. */
+bool mount_table_list(int proc_self, struct string_list *paths, struct error *err);

@@ -97,6 +97,7 @@ bool ownership_grant(struct ownership *ownership, int mount, const struct jail_m
         return true;
     case JAIL_MOUNT_WORKSPACE:
     case JAIL_MOUNT_VIEW:
+    case JAIL_MOUNT_VOLUME:
         return hand_over(mount, ".", ownership->host_id, 0, err);
     case JAIL_MOUNT_PREFIX:
         return error_wrap(err, "make it readable by all, or move it to a file system that has "

@@ -240,8 +240,7 @@ static bool add_mount(struct sources *sources, const struct jail_mount *wanted,
                       struct ownership *ownership, struct error *err)
 {
     bool prefix = wanted->kind == JAIL_MOUNT_PREFIX;
-    bool writable = wanted->kind == JAIL_MOUNT_READ_WRITE || wanted->kind == JAIL_MOUNT_WORKSPACE ||
-                    wanted->kind == JAIL_MOUNT_VIEW;
+    bool writable = wanted->kind == JAIL_MOUNT_READ_WRITE || jail_mount_is_ours(wanted);
     int flags = prefix && !file_is_directory(wanted->host) ? O_NOFOLLOW : 0;
     struct stat info;
     AUTO_CLOSE int fd = open_source(wanted->host, flags, &info, err);
@@ -274,6 +273,8 @@ bool sources_gather(struct sources *sources, const struct jail_plan *plan, struc
     }
     if (plan->action == JAIL_ATTACH)
         return true;
+    if (plan->action == JAIL_UNSEAL)
+        return open_init(sources, err);
     return (plan->root ? add_image(&sources->system, plan->root, err)
                        : add_host_system(&sources->system, err)) &&
            add_devices(&sources->system, &plan->devices, err) &&

@@ -57,7 +57,22 @@ static bool make_namespaces(struct jail_build *build, struct error *err)
 static bool make_root(struct jail_build *build, struct error *err)
 {
     build->root = mount_fd_new_root(err);
-    return build->root >= 0 && layout_fill(build->root, build->plan->tmp_bytes, err) &&
+    return build->root >= 0;
+}
+
+static bool pin_directories(struct jail_build *build, struct error *err)
+{
+    return layout_pin(build->root, &build->pins, err);
+}
+
+static bool seal_directories(struct jail_build *build, struct error *err)
+{
+    return layout_seal_pins(&build->pins, err);
+}
+
+static bool fill_root(struct jail_build *build, struct error *err)
+{
+    return layout_fill(build->root, build->plan->tmp_bytes, err) &&
            mount_list_place(&build->sources->system, build->root, err) &&
            gpu_view_place(&build->sources->gpus, build->root, err);
 }
@@ -261,9 +276,12 @@ struct step {
 static const struct step tree_steps[] = {
     {"make mount namespaces", make_mount_namespaces},
     {"make the root", make_root},
+    {"pin its own directories", pin_directories},
+    {"fill the root", fill_root},
     {"show limits", show_limits},
     {"trust the session's authority", trust_authority},
     {"add mounts", add_mounts},
+    {"seal its own directories", seal_directories},
     {"copy the mounts", copy_mounts},
     {"borrow /proc", borrow_proc},
     {"enter the root", enter_root},
@@ -291,6 +309,7 @@ static const struct step template_steps[] = {
     {"make namespaces", make_namespaces},
     {"make a network", make_network},
     {"make the root", make_root},
+    {"fill the root", fill_root},
     {"show limits", show_limits},
     {"imitate /proc", imitate_proc},
     {"add mounts", add_mounts},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernel-shim/jail/jail.h"
+#include "kernel-shim/jail/layout.h"
 #include "kernel-shim/jail/mount_table.h"
 #include "kernel-shim/jail/sources.h"
 
@@ -13,6 +14,7 @@ struct jail_build {
     int supervisor; /* the link to it */
     bool is_supervised;
     struct mount_table table;
+    struct layout_pins pins;
     int root;
     int writable_root; /* a copy, which no jail sees */
     int init;          /* the program */

@@ -101,6 +101,8 @@ $(BUILD)/obj/gateway/fronts/mcp/pictures.o: kernel-shim/python/shrink_image.py
 $(BUILD)/obj/gateway/fronts/mcp/change_tools.o: kernel-shim/shell/git_changes.sh
 $(BUILD)/obj/sessions/session/ops/search.o: kernel-shim/python/search_files.py
 $(BUILD)/obj/sessions/session/ops/clone.o: kernel-shim/shell/clone.sh
+$(BUILD)/obj/sessions/session/scratch.o: kernel-shim/shell/scratch.sh
+$(BUILD)/obj/gateway/fronts/e2b/template_plan.o: kernel-shim/shell/copy_step.sh
 $(BUILD)/obj/sessions/environment/image_provider.o: kernel-shim/jail/scripts/pull_image.sh
 $(BUILD)/obj/sessions/environment/packages.o: $(wildcard kernel-shim/python/build_packages/*.py)
 $(BUILD)/obj/gateway/client/script.o: kernel-shim/python/run_script.py

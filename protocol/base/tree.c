@@ -3,8 +3,10 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "protocol/base/clock.h"
@@ -27,11 +29,15 @@ static bool unlock(int parent_fd, const char *name)
     return fchmodat(parent_fd, name, S_IRWXU, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
+/* What is mounted within a tree is no part of it. */
 static DIR *open_listing(int parent_fd, const char *name)
 {
+    struct open_how how = {.flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC,
+                           .resolve = strchr(name, '/') ? 0 : RESOLVE_NO_XDEV};
+
     unlock(parent_fd, name);
 
-    AUTO_CLOSE int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, parent_fd, name, &how, sizeof(how));
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
 
     if (listing)

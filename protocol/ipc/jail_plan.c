@@ -47,6 +47,12 @@ void jail_mounts_clear(struct jail_mounts *mounts)
     *mounts = (struct jail_mounts){0};
 }
 
+bool jail_mount_is_ours(const struct jail_mount *mount)
+{
+    return mount->kind == JAIL_MOUNT_WORKSPACE || mount->kind == JAIL_MOUNT_VIEW ||
+           mount->kind == JAIL_MOUNT_VOLUME;
+}
+
 static json_t *limits_to_json(const struct jail_limits *limits)
 {
     return json_pack(
@@ -95,7 +101,7 @@ static bool read_mount(const json_t *json, struct jail_mounts *mounts, struct er
     const char *host = "";
     const char *jail = "";
 
-    if (!json_field_integer(json, "kind", 0, JAIL_MOUNT_VIEW, &kind, err) ||
+    if (!json_field_integer(json, "kind", 0, JAIL_MOUNT_VOLUME, &kind, err) ||
         !json_field_string(json, "host", &host, err) ||
         !json_field_string(json, "jail", &jail, err))
         return false;
@@ -179,7 +185,7 @@ bool jail_plan_from_json(const json_t *json, struct jail_plan *plan, struct erro
     json_t *mount;
     size_t i;
 
-    if (!json_field_integer(json, "action", 0, JAIL_REFIT, &action, err) ||
+    if (!json_field_integer(json, "action", 0, JAIL_UNSEAL, &action, err) ||
         !read_id(json, "host_id", &plan->host_id, err) ||
         !read_id(json, "host_id_count", &plan->host_id_count, err) ||
         !read_id(json, "owner_id", &plan->owner_id, err) ||

@@ -25,6 +25,9 @@
  *                else of the plan but the ids. A prefix that the jail already shows is skipped.
  *   JAIL_REFIT   Takes a pidfd of init, and gives its running jail `tmp_bytes` and the numbers in
  *                `limits`: as rlimits of all its processes, and in what /proc and /sys show.
+ *   JAIL_UNSEAL  Takes a pidfd of init, and gives its running jail a layer of `tmp_bytes`, and
+ *                JAIL_SUDO: see kernel-shim/jail/layer.h. With a `root`, `mounts` has that image
+ *                at JAIL_LAYER_IMAGE.
  *   JAIL_OUTER   Answers with the outer user namespace, in which templates run and those of
  *                sessions nest. It maps `host_id_count` ids, from `host_id`, onto those from
  *                JAIL_UID. A process there may join the namespaces of its own id.
@@ -48,12 +51,16 @@ enum {
 };
 #define JAIL_USER "user"
 #define JAIL_HOME "/home/user"
+#define JAIL_ROOT_HOME "/root"
 #define JAIL_RUN_DIR "/run/cellblock"            /* writable; holds connection files */
 #define JAIL_PROGRAMS "/run/cellblock-bin"       /* on PATH, ahead of the system's */
 #define JAIL_START_DIR "/run/cellblock-start"    /* holds what guards the start of R and bash */
 #define JAIL_PYTHON_SITE "/run/cellblock-python" /* holds kernel-shim/python/site */
 #define JAIL_VIEWS "/run/cellblock-views"        /* holds a link to each JAIL_MOUNT_VIEW */
-#define JAIL_TREE_NAMESPACE "/run/lobby/tree"    /* see kernel-shim/jail/mount_table.h */
+#define JAIL_LAYER "/run/cellblock-layer"        /* these three only once it is unsealed */
+#define JAIL_LAYER_IMAGE JAIL_LAYER "/image"
+#define JAIL_SUDO JAIL_PROGRAMS "/sudo"
+#define JAIL_TREE_NAMESPACE "/run/lobby/tree" /* see kernel-shim/jail/mount_table.h */
 
 /* Only a jail with an authority has these. */
 #define JAIL_TRUST_DIR "/run/cellblock-trust"
@@ -67,6 +74,7 @@ enum jail_action {
     JAIL_OUTER,
     JAIL_TEMPLATE,
     JAIL_REFIT,
+    JAIL_UNSEAL,
 };
 
 enum jail_mount_kind {
@@ -75,7 +83,8 @@ enum jail_mount_kind {
     JAIL_MOUNT_READ_WRITE, /* the same; new files belong to the directory's owner */
     JAIL_MOUNT_WORKSPACE,  /* as READ_WRITE, but ours: it may be chowned where idmapping fails */
     JAIL_MOUNT_VIEW,       /* as WORKSPACE: a session's own copy of the operator's folder */
-    JAIL_MOUNT_COW,        /* that folder, in a profile. No plan may have one */
+    JAIL_MOUNT_VOLUME,     /* as WORKSPACE: a named workspace, beside the session's own */
+    JAIL_MOUNT_COW,        /* a view's folder, in a profile. No plan may have one */
 };
 
 struct jail_mount {
@@ -94,6 +103,9 @@ void jail_mounts_add(struct jail_mounts *mounts, enum jail_mount_kind kind, cons
                      const char *jail);
 void jail_mounts_extend(struct jail_mounts *mounts, const struct jail_mounts *more);
 void jail_mounts_clear(struct jail_mounts *mounts);
+
+/* Whether its files lie in the state directory, and count against a session's disk_mb. */
+bool jail_mount_is_ours(const struct jail_mount *mount);
 
 /* Zero turns each one off. */
 struct jail_limits {

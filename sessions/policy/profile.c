@@ -195,6 +195,7 @@ static void begin_as_default(struct profile *profile, const char *state_dir)
     host_ceilings_raise(&profile->ceilings, state_dir);
     profile->ceilings.timeout_s = LONGEST_TIMEOUT_S;
     profile->allows_fork = true;
+    profile->allows_root = true;
     profile->packages.may_ask = true;
 }
 
@@ -287,6 +288,7 @@ static bool read_starts(struct profile *profile, const json_t *json, struct erro
 {
     profile->is_warm = true;
     if (!json_field_bool(json, "fork", &profile->allows_fork, err) ||
+        !json_field_bool(json, "allow_root", &profile->allows_root, err) ||
         !json_field_bool(json, "warm", &profile->is_warm, err) ||
         !json_field_strings(json, "preload", &profile->preload, err))
         return false;
@@ -312,31 +314,19 @@ static bool read_starts(struct profile *profile, const json_t *json, struct erro
 static bool read_profile(struct profile *profile, json_t *json, const char *base,
                          const char *state_dir, struct error *err)
 {
-    static const char *const keys[] = {"extends",
-                                       "limits",
-                                       "ceilings",
-                                       "jupyter_timeout_s",
-                                       "mounts",
-                                       "env",
-                                       "network",
-                                       "root",
-                                       "devices",
-                                       "gpus",
-                                       "fork",
-                                       "warm",
-                                       "preload",
-                                       "ready_jails",
-                                       "pool",
-                                       "packages",
-                                       "allow_packages",
-                                       "image",
-                                       "images",
-                                       "registries",
-                                       "indexes",
-                                       "build_limits",
-                                       "kernels",
-                                       "secrets",
-                                       NULL};
+    static const char *const keys[] = {"extends",        "limits",
+                                       "ceilings",       "jupyter_timeout_s",
+                                       "mounts",         "env",
+                                       "network",        "root",
+                                       "devices",        "gpus",
+                                       "fork",           "warm",
+                                       "preload",        "ready_jails",
+                                       "pool",           "packages",
+                                       "allow_packages", "image",
+                                       "images",         "registries",
+                                       "indexes",        "build_limits",
+                                       "kernels",        "secrets",
+                                       "allow_root",     NULL};
     const char *extends = strcmp(profile->name, "strict") == 0 ? "strict" : "default";
     AUTO_STRINGS struct string_list mounts = {0};
     json_t *network = NULL;

@@ -35,6 +35,7 @@ struct profile {
     bool is_retired;   /* a reload has replaced it, so it gets no template and no spares */
     bool drops_setuid; /* as in struct jail_limits; only for a build that unpacks an image */
     bool allows_fork;
+    bool allows_root;           /* its jails may be unsealed */
     bool is_warm;               /* Python kernels are forked from a template */
     struct string_list preload; /* modules that it imports, where they are installed */
     int64_t pool;               /* spare sessions for each kernelspec in use */

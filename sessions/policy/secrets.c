@@ -106,8 +106,7 @@ bool secrets_check_jail(const struct string_list *secrets, const struct jail_pla
                         struct error *err)
 {
     for (size_t i = 0; i < jail->mounts.count; i++) {
-        if (jail->mounts.items[i].kind != JAIL_MOUNT_WORKSPACE &&
-            jail->mounts.items[i].kind != JAIL_MOUNT_VIEW &&
+        if (!jail_mount_is_ours(&jail->mounts.items[i]) &&
             !secrets_check_path(secrets, jail->mounts.items[i].host, err))
             return false;
     }

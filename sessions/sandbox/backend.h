@@ -52,6 +52,12 @@ struct sandbox_backend {
     /* Gives the running sandbox the limits that the plan now has. It ends as `attach` does. */
     bool (*refit)(void *state, struct error *err);
 
+    /* Gives the running sandbox a layer: see sandbox_unseal. It ends as `attach` does. */
+    bool (*unseal)(void *state, struct error *err);
+
+    /* For struct system_access, whose numbers are the root process's mark. */
+    int (*open_root)(const struct system_access *access);
+
     /* Takes over the sandbox that an earlier gateway built, if its root process is still there. */
     void (*adopt)(void *state, int shim_pidfd, struct mark root);
 

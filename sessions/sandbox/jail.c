@@ -8,6 +8,7 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "sessions/sandbox/jail_call.h"
+#include "sessions/sandbox/limits/proc_scan.h"
 
 struct jail {
     struct backend_plan plan;
@@ -151,6 +152,35 @@ static bool refit(void *state, struct error *err)
     return jail->call != NULL;
 }
 
+/* Only an image from the cache is known to hold nothing that the jail may not read. */
+static bool unseal(void *state, struct error *err)
+{
+    struct jail *jail = state;
+    const struct jail_plan *built = jail->plan.jail;
+    bool is_cached = json_object_get(jail->plan.part->profile->environment, "image") != NULL;
+    CLEANUP(jail_plan_clear)
+    struct jail_plan plan = {.action = JAIL_UNSEAL,
+                             .host_id = built->host_id,
+                             .owner_id = built->owner_id,
+                             .tmp_bytes = built->tmp_bytes,
+                             .root = alloc_string(built->root)};
+    struct rights rights = {{jail->init_pidfd}, 1};
+
+    if (plan.root)
+        jail_mounts_add(&plan.mounts, is_cached ? JAIL_MOUNT_READ_ONLY : JAIL_MOUNT_PREFIX,
+                        plan.root, JAIL_LAYER_IMAGE);
+    jail->call = jail_call_start(jail->plan.part->loop, &plan, &rights, on_finished, jail, err);
+    return jail->call != NULL;
+}
+
+static int open_root(const struct system_access *access)
+{
+    AUTO_CLOSE int pidfd = mark_open((struct mark){access->process, access->started});
+    AUTO_CLOSE int init = pidfd < 0 ? -1 : proc_scan_open(pidfd, &(pid_t){0});
+
+    return init < 0 ? -1 : openat(init, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
 static void adopt(void *state, int shim_pidfd, struct mark root)
 {
     struct jail *jail = state;
@@ -214,6 +244,8 @@ const struct sandbox_backend jail_backend = {
     .build = build,
     .attach = attach,
     .refit = refit,
+    .unseal = unseal,
+    .open_root = open_root,
     .adopt = adopt,
     .root_pidfd = root_pidfd,
     .confirm_end = confirm_end,

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/statvfs.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
@@ -90,6 +91,8 @@ static void on_built(int init_socket, void *context)
     note_jail(sandbox);
     sandbox->handlers->on_change(sandbox->context);
     shim_send(run->shim, (struct frame){.header.type = REQUEST_USE_JAIL}, &socket);
+    if (run->served && run->served->unseals)
+        run->served = NULL; /* it keeps its place, for a second step */
     conclude(NULL, sandbox);
 }
 
@@ -145,6 +148,12 @@ static void take_next_step(void *context)
         return;
     }
     run->served = first;
+    if (first->unseals && sandbox_has_jail(sandbox)) {
+        run->is_preparing = backend->unseal(sandbox->state, &err);
+        if (!run->is_preparing)
+            conclude(&err, sandbox);
+        return;
+    }
     if (is_built_for(sandbox, first)) {
         conclude(NULL, sandbox);
         return;
@@ -186,6 +195,40 @@ void sandbox_refit(struct sandbox *sandbox, struct preparation *preparation)
     sandbox->handlers->on_change(sandbox->context);
     preparation->is_refit = true;
     sandbox_prepare(sandbox, preparation);
+}
+
+bool sandbox_unseal(struct sandbox *sandbox, struct preparation *preparation, struct error *err)
+{
+    static const struct jail_mounts no_mounts;
+
+    if (!sandbox->part->profile->allows_root)
+        return error_set(err, ERROR_FORBIDDEN,
+                         "the profile \"%s\" does not allow root (allow_root)",
+                         sandbox->part->profile->name);
+    if (!sandbox_start(sandbox, err))
+        return false;
+    preparation->mounts = &no_mounts;
+    preparation->unseals = true;
+    sandbox_prepare(sandbox, preparation);
+    return true;
+}
+
+struct system_access sandbox_system(const struct sandbox *sandbox)
+{
+    struct mark init = sandbox->run.marks.init;
+
+    return (struct system_access){sandbox->backend->open_root, init.pid, init.started,
+                                  sandbox->jail.host_id};
+}
+
+/* The jail is asked, so that nothing need be stored for the next gateway. */
+bool sandbox_is_unsealed(const struct sandbox *sandbox)
+{
+    struct system_access access = sandbox_system(sandbox);
+    AUTO_CLOSE int root = access.open_root(&access);
+    struct statvfs system;
+
+    return root >= 0 && fstatvfs(root, &system) == 0 && !(system.f_flag & ST_RDONLY);
 }
 
 void sandbox_limit_output(struct sandbox *sandbox)
@@ -412,6 +455,7 @@ static struct lineage *plan_jail(struct sandbox *sandbox, const struct sandbox_p
                            : overlays_user(state, id) ?: host_ids_take(&sandbox->host->ids);
     jail_mounts_add(&jail->mounts, JAIL_MOUNT_WORKSPACE, plan->workspace, JAIL_HOME);
     views_resolve(state, id, &profile->mounts, &jail->mounts);
+    named_add_volumes(state, sandbox->part->record->owner, plan->volumes, &jail->mounts);
     jail->root = alloc_string(profile->root);
     string_list_extend(&jail->devices, &profile->devices);
     jail->gpus = json_incref(plan->gpus);
@@ -583,6 +627,11 @@ int sandbox_order_from_template(struct sandbox *sandbox, const struct launch *la
                                 struct template_wait *wait, struct error *err)
 {
     CLEANUP(rights_close) struct rights rights = {0};
+
+    if (sandbox_is_unsealed(sandbox)) {
+        error_set(err, ERROR_CONFLICT, "the session may have changed its system's files");
+        return -1;
+    }
 
     /* First, so that no template is built for a kind of sandbox that a process cannot join. */
     AUTO_CLOSE int seed_socket = sandbox_make_seed_socket(sandbox, &rights, err);

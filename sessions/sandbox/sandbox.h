@@ -9,6 +9,7 @@
 #include "sessions/sandbox/remains.h"
 #include "sessions/sandbox/shim.h"
 #include "sessions/sandbox/stored.h"
+#include "sessions/workspace/public.h"
 
 /* Where a session's code runs. It lasts as long as the session, and owns its limiter, its network,
  * its shim and its jail. The shim and the jail are made when first needed, and again if they end.
@@ -18,6 +19,7 @@ struct sandbox;
 
 struct sandbox_plan {
     const char *workspace;               /* on the host */
+    const json_t *volumes;               /* as for named_add_volumes; or NULL */
     struct egress_rules *allow;          /* what is in it is taken over */
     json_t *secrets;                     /* see egress/sealed_secrets.h; or NULL */
     json_t *gpus;                        /* see protocol/ipc/jail_gpus.h; or NULL */
@@ -135,6 +137,7 @@ struct preparation {
     void *context;
     bool is_early; /* the kernel's own is still to come, and need not repeat this one's work */
     bool is_refit;
+    bool unseals;
     TAILQ_ENTRY(preparation) entry;
     struct sandbox *sandbox; /* while it waits */
 };
@@ -145,6 +148,14 @@ void sandbox_prepare(struct sandbox *sandbox, struct preparation *preparation);
 /* Has the jail follow its limiter's present limits. `preparation` needs no mounts. With no jail it
  * succeeds, since the next is built with them. Cancel it before the sandbox is freed. */
 void sandbox_refit(struct sandbox *sandbox, struct preparation *preparation);
+
+/* Has the jail, which is built if need be, lay a private, writable layer over its system, and offer
+ * a `sudo` that feigns root. Both last as long as that jail. `preparation` needs no mounts. */
+bool sandbox_unseal(struct sandbox *sandbox, struct preparation *preparation, struct error *err);
+bool sandbox_is_unsealed(const struct sandbox *sandbox);
+
+/* That of its present jail, if it has one. */
+struct system_access sandbox_system(const struct sandbox *sandbox);
 
 /* Tells the shim the session's present output_bytes. */
 void sandbox_limit_output(struct sandbox *sandbox);

@@ -12,6 +12,8 @@
 #include "sessions/session/pool.h"
 #include "sessions/session/private.h"
 #include "sessions/session/recovery/stored.h"
+#include "sessions/session/scratch.h"
+#include "sessions/session/volumes.h"
 #include "sessions/store/public.h"
 #include "sessions/workspace/public.h"
 
@@ -57,6 +59,7 @@ struct session *session_new(struct manager *manager, const struct session_reques
     AUTO_JSON json_t *secrets = NULL;
     AUTO_FREE char *workspace = record_workspace_path(record, manager->state);
     struct sandbox_plan plan = {.workspace = workspace,
+                                .volumes = json_object_get(record->settings, VOLUMES_SETTING),
                                 .allow = &allow,
                                 .parent = request->is_nested ? request->parent->sandbox : NULL,
                                 .stored = stored};
@@ -140,7 +143,8 @@ static bool check_labels(struct creation *creation, struct error *err)
     const struct session_request *request = creation->request;
 
     return (!request->workspace || named_check(request->workspace, err)) &&
-           admission_check_metadata(request->metadata, err);
+           admission_check_metadata(request->metadata, err) &&
+           volumes_check(creation->manager, request, err);
 }
 
 static bool check_secrets(struct creation *creation, struct error *err)
@@ -207,6 +211,10 @@ static bool insert_record(struct creation *creation, struct error *err)
                               "env", request->env, "metadata", request->metadata, "forked_from",
                               request->parent ? session_id(request->parent) : NULL),
     };
+    if (json_array_size(request->volumes) > 0)
+        json_object_set(creation->record.settings, VOLUMES_SETTING, request->volumes);
+    if (request->keeps_tmp)
+        json_object_set_new(creation->record.settings, SCRATCH_SETTING, json_true());
     if (request->profile->environment)
         json_object_set(creation->record.settings, "environment", request->profile->environment);
     if (creation->secrets)
@@ -297,13 +305,14 @@ struct session *manager_resume_session(struct manager *manager, const struct rec
         .profile = owner_choose_profile(owner, profiles, record_setting(record, "profile"), err),
         .limits = json_object_get(record->settings, "limits"),
         .network = json_object_get(record->settings, "network"),
+        .volumes = json_object_get(record->settings, VOLUMES_SETTING),
         .owner = owner};
     AUTO_RECORD struct record own = {0};
     struct session *session = NULL;
     struct limits limits;
 
     if (request.profile && admission_check(manager, &request, &limits, err) &&
-        move_log_check(manager->store, record, err) &&
+        move_log_check(manager->store, record, err) && volumes_check(manager, &request, err) &&
         hold_check_record(manager->workspaces, record, err) &&
         record_load(manager->store, record->id.text, &own, err) &&
         restore_environment(manager, &request, &own, err))

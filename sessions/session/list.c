@@ -36,6 +36,18 @@ struct session *manager_next_session(const struct manager *manager, const struct
     return session ? TAILQ_NEXT(session, entry) : TAILQ_FIRST(&manager->sessions);
 }
 
+static bool uses(const struct record *record, const char *name)
+{
+    const json_t *volumes = json_object_get(record->settings, VOLUMES_SETTING);
+
+    for (size_t i = 0; i < json_array_size(volumes); i++) {
+        if (strcmp(json_string_value(json_object_get(json_array_get(volumes, i), "name")), name) ==
+            0)
+            return true;
+    }
+    return record->workspace && strcmp(record->workspace, name) == 0;
+}
+
 size_t manager_count_users(const struct manager *manager, const char *owner, const char *name)
 {
     size_t count = 0;
@@ -43,8 +55,7 @@ size_t manager_count_users(const struct manager *manager, const char *owner, con
     for (struct session *session = NULL; (session = manager_next_session(manager, session));) {
         const struct record *record = &session->record;
 
-        count += record->workspace && strcmp(record->workspace, name) == 0 &&
-                 strcmp(record->owner, owner) == 0;
+        count += strcmp(record->owner, owner) == 0 && uses(record, name);
     }
     return count;
 }

@@ -53,7 +53,9 @@ struct session_request {
     json_t *env;           /* an object of strings, for everything that runs in it */
     json_t *secrets;       /* see protocol/egress/secrets.h. A fork has its parent's */
     json_t *metadata;
+    json_t *volumes; /* see volumes.h */
     struct idempotency idempotency;
+    bool keeps_tmp; /* through sleep, and in forks and snapshots: see scratch.h */
 
     /* Until session_confirm, the next gateway would delete it: no client has heard of it. */
     bool is_provisional;

@@ -215,6 +215,10 @@ struct pending *ops_set_network(struct session *session, const struct owner *cal
 struct pending *ops_file_task(const struct workspace *workspace, const struct file_request *request,
                               struct error *err);
 
+/* The caller's own named workspace. An ERROR_CONFLICT while a running session uses it. */
+bool ops_delete_workspace(const struct manager *manager, const struct owner *caller,
+                          const char *name, struct error *err);
+
 struct file_change {
     const char *method; /* the one that /v1 has for it */
     const char *path;

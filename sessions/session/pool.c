@@ -309,7 +309,7 @@ void pool_fill(struct pool *pool, struct profile *profile, const char *spec_name
 static bool takes_a_ready_jail(const struct session_request *request)
 {
     return request->kernel && !request->parent && !request->files_from && !request->workspace &&
-           json_object_size(request->secrets) == 0;
+           json_object_size(request->secrets) == 0 && json_array_size(request->volumes) == 0;
 }
 
 /* The group that is to serve the request, or NULL. Limits of a request's own get their spares once

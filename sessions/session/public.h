@@ -18,6 +18,7 @@
 #include "sessions/session/ops/provide.h"        /* packages, before a creation */
 #include "sessions/session/ops/review.h"         /* the changes in cow mounts */
 #include "sessions/session/ops/shell.h"          /* sessions without a kernel */
+#include "sessions/session/ops/system.h"         /* /tmp, and feigning root */
 #include "sessions/session/recovery/adoption.h"  /* from one gateway to the next */
 #include "sessions/session/session.h"            /* what may be asked of one */
 #include "sessions/session/sleep/saved.h"        /* what a sleeping one keeps */

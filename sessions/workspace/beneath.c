@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -56,5 +57,6 @@ struct fd_name beneath_name_of(int fd)
 
 char *beneath_join(const char *directory, const char *name)
 {
-    return alloc_format("%s%s%s", directory, *directory ? "/" : "", name);
+    return alloc_format("%s%s%s", directory, *directory && strcmp(directory, "/") != 0 ? "/" : "",
+                        name);
 }

@@ -4,13 +4,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/string_list.h"
 #include "protocol/base/timer.h"
 #include "protocol/base/watch.h"
+#include "sessions/workspace/acting.h"
 #include "sessions/workspace/beneath.h"
+#include "sessions/workspace/details.h"
 #include "sessions/workspace/job.h"
 #include "sessions/workspace/place.h"
 #include "sessions/workspace/watch_table.h"
@@ -31,9 +34,11 @@ struct dir_watch {
     void *context;
     struct watch *readable;
     struct timer *rest;
+    bool wants_entries;
 
     /* The steps' own. */
     bool is_recursive;
+    bool is_in_system;
     int top_fd;
     struct watch_table table;
     struct watched_tree tree;
@@ -44,8 +49,12 @@ struct dir_watch {
 
 static void forget_sightings(struct dir_watch *dir_watch)
 {
-    while (dir_watch->count > 0)
-        free(dir_watch->sightings[--dir_watch->count].name);
+    while (dir_watch->count > 0) {
+        struct sighting *sighting = &dir_watch->sightings[--dir_watch->count];
+
+        free(sighting->name);
+        file_entry_clear(&sighting->entry);
+    }
     free(TAKE(dir_watch->sightings));
 }
 
@@ -71,7 +80,8 @@ static bool note(struct dir_watch *dir_watch, enum sighting_kind kind, const cha
         return fail_to_keep_up(err);
     dir_watch->sightings =
         alloc_resize(dir_watch->sightings, dir_watch->count + 1, sizeof(*dir_watch->sightings));
-    dir_watch->sightings[dir_watch->count++] = (struct sighting){kind, alloc_string(name)};
+    dir_watch->sightings[dir_watch->count++] =
+        (struct sighting){.kind = kind, .name = alloc_string(name)};
     return true;
 }
 
@@ -129,11 +139,16 @@ static bool watch_tree(struct dir_watch *dir_watch, const char *top, bool is_new
 static bool begin(struct job *job, struct error *err)
 {
     struct dir_watch *dir_watch = (struct dir_watch *)job;
+    AUTO_PLACE(place);
     struct stat status;
-    AUTO_CLOSE int found = place_open(&job->reach, job->path, &status, err);
 
-    if (found < 0)
+    if (!place_find(&job->reach, job->path, PLACE_FOLLOW, &place, err))
         return false;
+
+    AUTO_CLOSE int found = place_open_name(&place, O_PATH);
+    if (found < 0 || fstat(found, &status) < 0)
+        return place_explain(err, job->path);
+    dir_watch->is_in_system = system_is(place.mount);
     if (!S_ISDIR(status.st_mode))
         return error_set(err, ERROR_INVALID, "\"%.512s\" is not a directory", job->path);
     dir_watch->top_fd = beneath_open(found, "", O_RDONLY | O_DIRECTORY);
@@ -146,9 +161,12 @@ static bool begin(struct job *job, struct error *err)
     return watch_tree(dir_watch, "", false, err);
 }
 
-/* Linux gives a file that has no name yet, such as an upload, one like #1234. */
+/* Linux gives a file that has no name yet, such as an upload, one like #1234. In a mount, an upload
+ * then has a name of ours for an instant. */
 static bool is_about_a_draft(const struct inotify_event *event)
 {
+    if (event->len > 0 && bytes_starts_with(bytes_of(event->name), ".cellblock-"))
+        return true;
     return (event->mask & (IN_ATTRIB | IN_MODIFY)) && event->name[0] == '#' &&
            event->name[1 + strspn(event->name + 1, "0123456789")] == '\0';
 }
@@ -200,14 +218,35 @@ static bool take_event(const struct watch_event *seen, void *context)
     return note(dir_watch, event->mask & IN_MODIFY ? SIGHTING_WRITE : SIGHTING_CHMOD, name, err);
 }
 
+static void describe(const struct job *job, struct sighting *sighting)
+{
+    AUTO_FREE char *path = beneath_join(job->path, sighting->name);
+    struct file_entry *entry = &sighting->entry;
+    AUTO_PLACE(place);
+
+    if (sighting->kind == SIGHTING_REMOVE || sighting->kind == SIGHTING_RENAME ||
+        !place_find(&job->reach, path, 0, &place, &(struct error){0}) ||
+        fstatat(place.parent_fd, place.name, &entry->status, AT_SYMLINK_NOFOLLOW) < 0)
+        return;
+    entry->path = TAKE(path);
+    entry->link_target = beneath_read_link(place.parent_fd, place.name);
+    details_read(&job->reach, entry, 1);
+}
+
 static bool read_events(struct job *job, struct error *err)
 {
     struct dir_watch *dir_watch = (struct dir_watch *)job;
+    uid_t id = job->reach.system.host_id;
     ssize_t count = 1;
 
+    /* A new directory is read with no more rights than the jail has. */
+    if (dir_watch->is_in_system && !acting_begin(&(struct stat){.st_uid = id, .st_gid = id}))
+        return error_errno(err, "take the jail's rights");
     forget_sightings(dir_watch);
     for (ssize_t taken = 0; count > 0 && taken < ENOUGH_SIGHTINGS; taken += count)
         count = watch_table_read(&dir_watch->table, take_event, &(struct reading){dir_watch, err});
+    for (size_t i = 0; dir_watch->wants_entries && i < MIN(dir_watch->count, ENOUGH_SIGHTINGS); i++)
+        describe(job, &dir_watch->sightings[i]);
     return count >= 0;
 }
 
@@ -278,6 +317,11 @@ struct dir_watch *dir_watch_open(const struct workspace *workspace, const char *
     dir_watch->tree.table = &dir_watch->table;
     job_run(&dir_watch->job, begin, on_begun);
     return dir_watch;
+}
+
+void dir_watch_want_entries(struct dir_watch *dir_watch)
+{
+    dir_watch->wants_entries = true;
 }
 
 void dir_watch_close(struct dir_watch *dir_watch)

@@ -21,6 +21,10 @@ enum sighting_kind {
 struct sighting {
     enum sighting_kind kind;
     char *name; /* relative to the directory; need not be UTF-8 */
+
+    /* With its details, as it was when the event was read. It has no `path` if it was not wanted
+     * or has gone, or if one read has thousands. */
+    struct file_entry entry;
 };
 
 /* Each may call dir_watch_read or dir_watch_close. */
@@ -37,6 +41,9 @@ struct dir_watch_handlers {
 struct dir_watch *dir_watch_open(const struct workspace *workspace, const char *path,
                                  bool is_recursive, const struct dir_watch_handlers *handlers,
                                  void *context, struct error *err);
+
+/* Has sightings come with their entries. Before the first read. */
+void dir_watch_want_entries(struct dir_watch *dir_watch);
 
 /* Asks for what has happened since the last read, which may be nothing. With `waits`, it first
  * waits for a sign that something has. Only one read may be under way, and none before on_open. */

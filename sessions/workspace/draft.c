@@ -14,6 +14,7 @@
 #include "protocol/base/uuid.h"
 #include "sessions/workspace/acting.h"
 #include "sessions/workspace/beneath.h"
+#include "sessions/workspace/details.h"
 #include "sessions/workspace/disk_walk.h"
 #include "sessions/workspace/job.h"
 #include "sessions/workspace/space.h"
@@ -36,9 +37,10 @@ struct draft {
     int64_t written_bytes;
     int64_t flushed_bytes;
     int fd;
-    char *mount;     /* the path in the jail of the one in which the file lies, or NULL */
-    bool is_on_host; /* such a file takes none of the session's room */
-    int transit_fd;  /* the directory in which the draft is named, if in a mount */
+    char *mount; /* the path in the jail of the one in which the file lies, or NULL */
+    bool is_on_host;
+    bool is_in_system; /* such a file takes none of the session's room */
+    int transit_fd;    /* the directory in which the draft is named, if in a mount */
     char *transit_path;
     bool is_in_transit; /* the draft has that name */
 };
@@ -106,7 +108,7 @@ int draft_fd(const struct draft *draft)
 
 static bool is_on_host(const struct jail_mount *mount)
 {
-    return mount && mount->kind != JAIL_MOUNT_VIEW;
+    return mount && !jail_mount_is_ours(mount);
 }
 
 /* Makes sure that the file may grow to `size_bytes`. */
@@ -117,6 +119,8 @@ static bool secure_room(struct draft *draft, const struct reach *reach, int64_t 
     int64_t more_bytes = MAX(size_bytes, DISK_ENTRY_BYTES) - draft->claimed_bytes;
     struct statvfs disk;
 
+    if (draft->is_in_system)
+        return system_check_room(reach->root_fd, size_bytes - draft->written_bytes, err);
     if (draft->is_on_host)
         return true;
 
@@ -181,6 +185,7 @@ bool draft_open(struct draft *draft, const struct reach *reach, const char *path
     if (place.mount ? !place.is_mounted_file : is_on_own_mount(reach)) {
         draft->mount = place.mount ? alloc_string(place.mount->jail) : NULL;
         draft->is_on_host = is_on_host(place.mount);
+        draft->is_in_system = system_is(place.mount);
         draft->transit_fd = fd_take(&place.parent_fd);
         free(draft->transit_path);
         draft->transit_path = alloc_format(".cellblock-%s", uuid_new().text);
@@ -254,7 +259,8 @@ static bool install(struct draft *draft, const struct reach *reach, const struct
 
     mode_t mode = !*is_new && S_ISREG(old.st_mode) ? old.st_mode & 0777 : 0644;
 
-    if (fchmod(draft->fd, ending.has_mode ? ending.mode : mode) < 0 ||
+    if (!details_write_labels(draft->fd, ending.labels) ||
+        fchmod(draft->fd, ending.has_mode ? ending.mode : mode) < 0 ||
         !place_give_to_owner(reach, place, draft->fd) || fsync(draft->fd) < 0 ||
         fstat(draft->fd, status) < 0)
         return false;
@@ -269,7 +275,8 @@ static bool install(struct draft *draft, const struct reach *reach, const struct
 }
 
 /* A jail would go on seeing the old file if this one were replaced. */
-static bool overwrite(struct draft *draft, const struct place *place, struct stat *status)
+static bool overwrite(struct draft *draft, const struct place *place,
+                      const struct string_list *labels, struct stat *status)
 {
     AUTO_CLOSE int fd = beneath_open(place->parent_fd, place->name, O_WRONLY | O_NONBLOCK);
 
@@ -277,8 +284,8 @@ static bool overwrite(struct draft *draft, const struct place *place, struct sta
         if (sendfile(fd, draft->fd, &at, (size_t)(draft->written_bytes - at)) <= 0)
             return false;
     }
-    return fd >= 0 && ftruncate(fd, draft->written_bytes) == 0 && fsync(fd) == 0 &&
-           fstat(fd, status) == 0;
+    return fd >= 0 && details_write_labels(fd, labels) &&
+           ftruncate(fd, draft->written_bytes) == 0 && fsync(fd) == 0 && fstat(fd, status) == 0;
 }
 
 bool draft_store(struct draft *draft, const struct reach *reach, const char *path,
@@ -294,7 +301,7 @@ bool draft_store(struct draft *draft, const struct reach *reach, const char *pat
     *is_new = false;
     errno = EEXIST;
     if (place.is_mounted_file ? ending.is_exclusive || !is_unchanged(ending.original, &place) ||
-                                    !overwrite(draft, &place, status)
+                                    !overwrite(draft, &place, ending.labels, status)
                               : !install(draft, reach, &place, ending, status, is_new))
         return place_explain(err, path);
 

@@ -18,6 +18,8 @@ struct draft_ending {
     /* Unless NULL, only this file is replaced, and only unchanged. Otherwise the error is ESTALE.
      */
     const struct stat *original;
+
+    const struct string_list *labels; /* see struct file_entry; may be NULL */
 };
 
 /* For the folder. It takes over a reference to `space`, and does not block. */

@@ -12,6 +12,7 @@
 #include "protocol/base/tree.h"
 #include "protocol/base/uuid.h"
 #include "sessions/workspace/beneath.h"
+#include "sessions/workspace/details.h"
 #include "sessions/workspace/job.h"
 #include "sessions/workspace/listing.h"
 #include "sessions/workspace/place.h"
@@ -42,10 +43,8 @@ struct action {
 
 void file_result_clear(struct file_result *result)
 {
-    for (size_t i = 0; i < result->count; i++) {
-        free(result->entries[i].path);
-        free(result->entries[i].link_target);
-    }
+    for (size_t i = 0; i < result->count; i++)
+        file_entry_clear(&result->entries[i]);
     free(result->entries);
     free(result->next);
     *result = (struct file_result){0};
@@ -182,6 +181,15 @@ static bool make_link(const struct action *action, struct error *err)
     return true;
 }
 
+static bool refuse_crossing(const struct action *action, struct error *err)
+{
+    error_set(err, ERROR_CONFLICT,
+              "\"%.512s\" cannot be moved into or out of a mount: copy it, and delete it",
+              action->path);
+    err->errnum = EXDEV;
+    return false;
+}
+
 /* Before any of its parents is made. */
 static bool check_destination(const struct action *action, const struct place *from,
                               struct error *err)
@@ -191,10 +199,7 @@ static bool check_destination(const struct action *action, const struct place *f
     if (!place_find(action->reach, action->request->to, TAKING, &to, err) &&
         err->kind != ERROR_NOT_FOUND)
         return false;
-    return to.mount == from->mount ||
-           error_set(err, ERROR_CONFLICT,
-                     "\"%.512s\" cannot be moved into or out of a mount: copy it, and delete it",
-                     action->path);
+    return to.mount == from->mount || refuse_crossing(action, err);
 }
 
 static bool move(const struct action *action, struct error *err)
@@ -223,7 +228,8 @@ static bool move(const struct action *action, struct error *err)
         if (is_inside || errno == EINVAL)
             return error_set(err, ERROR_INVALID, "\"%.512s\" cannot move into itself",
                              action->path);
-        return place_explain(err, action->request->to);
+        return errno == EXDEV ? refuse_crossing(action, err)
+                              : place_explain(err, action->request->to);
     }
     place_sync(&to);
     report(action, action->request->to, &status);
@@ -302,7 +308,11 @@ static bool perform(struct job *job, struct error *err)
 {
     struct file_task *task = (struct file_task *)job;
 
-    return file_request_perform(&job->reach, &task->request, &task->result, err);
+    if (!file_request_perform(&job->reach, &task->request, &task->result, err))
+        return false;
+    if (task->request.wants_details)
+        details_read(&job->reach, task->result.entries, task->result.count);
+    return true;
 }
 
 static void conclude(struct job *job, const struct error *err)
@@ -319,7 +329,7 @@ struct file_task *file_task_start(const struct workspace *workspace,
                                                const struct error *err),
                                   void *context, struct error *err)
 {
-    AUTO_FREE char *to = place_clean_path(request->to ?: "", &workspace->mounts, err);
+    AUTO_FREE char *to = job_clean_path(workspace, request->to ?: "", err);
     struct file_task *task =
         to ? job_new(sizeof(*task), workspace, request->path, clear, err) : NULL;
 

@@ -10,7 +10,7 @@ enum file_action {
     FILE_STAT,
     FILE_LIST,
     FILE_MKDIR, /* with its parents; a directory that exists is no error */
-    FILE_MOVE,  /* making the parents of `to` */
+    FILE_MOVE,  /* making the parents of `to`; between mounts, an ERROR_CONFLICT with EXDEV */
     FILE_DELETE,
     FILE_CHMOD, /* of a file or a directory, but not the top of the workspace or of a mount */
     FILE_LINK,  /* makes a symbolic link, and its parents */
@@ -19,6 +19,7 @@ enum file_action {
 struct file_request {
     enum file_action action;
     const char *path;
+    bool wants_details; /* see struct file_entry */
 
     const char *after; /* FILE_LIST: a name, or NULL for the first page */
     size_t limit;      /* at least 1 */

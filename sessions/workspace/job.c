@@ -8,10 +8,24 @@
 #include "protocol/base/fd.h"
 #include "sessions/workspace/acting.h"
 
+static void list_mounts(const struct workspace *workspace, struct jail_mounts *mounts)
+{
+    jail_mounts_extend(mounts, &workspace->mounts);
+    system_add_mount(&workspace->system, mounts);
+}
+
+char *job_clean_path(const struct workspace *workspace, const char *path, struct error *err)
+{
+    CLEANUP(jail_mounts_clear) struct jail_mounts mounts = {0};
+
+    list_mounts(workspace, &mounts);
+    return place_clean_path(path, &mounts, err);
+}
+
 void *job_new(size_t size, const struct workspace *workspace, const char *path,
               void (*clear)(struct job *job), struct error *err)
 {
-    AUTO_FREE char *clean = place_clean_path(path, &workspace->mounts, err);
+    AUTO_FREE char *clean = job_clean_path(workspace, path, err);
 
     if (!clean)
         return NULL;
@@ -27,8 +41,9 @@ void *job_new(size_t size, const struct workspace *workspace, const char *path,
     job->directory = alloc_string(workspace->directory);
     job->owner = alloc_string(workspace->owner);
     job->path = TAKE(clean);
-    job->reach.home_fd = -1;
-    jail_mounts_extend(&job->reach.mounts, &workspace->mounts);
+    job->reach.home_fd = job->reach.root_fd = -1;
+    job->reach.system = workspace->system;
+    list_mounts(workspace, &job->reach.mounts);
     job->clear = clear;
     LIST_INSERT_HEAD(&job->host->all_jobs, job, among_all);
     return job;
@@ -40,6 +55,7 @@ static void clear(void *context)
 
     job->clear(job);
     fd_close(&job->reach.home_fd);
+    fd_close(&job->reach.root_fd);
 }
 
 static void release(void *context)
@@ -67,6 +83,8 @@ static bool open_root(struct job *job, struct error *err)
 {
     if (job->reach.home_fd >= 0)
         return true;
+    if (job->reach.system.open_root)
+        job->reach.root_fd = job->reach.system.open_root(&job->reach.system);
     job->reach.home_fd = open(job->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (job->reach.home_fd < 0 && errno == ENOENT)
         return error_set(err, ERROR_NOT_FOUND, "the workspace does not exist");

@@ -56,6 +56,9 @@ struct job {
     struct error error;
 };
 
+/* As place_clean_path, for all that the workspace reaches. */
+char *job_clean_path(const struct workspace *workspace, const char *path, struct error *err);
+
 /* Allocates an operation of `size` bytes. Fails on a bad path, or past its owner's share. */
 void *job_new(size_t size, const struct workspace *workspace, const char *path,
               void (*clear)(struct job *job), struct error *err);

@@ -66,6 +66,8 @@ static bool read_page(DIR *directory, const char *path, const struct file_reques
     for (size_t i = 0; i < names.count && i < request->limit; i++) {
         struct file_entry *entry = &result->entries[result->count];
 
+        *entry = (struct file_entry){0};
+
         if (fstatat(dirfd(directory), names.items[i], &entry->status, AT_SYMLINK_NOFOLLOW) == 0) {
             entry->path = beneath_join(path, names.items[i]);
             entry->link_target = S_ISLNK(entry->status.st_mode)

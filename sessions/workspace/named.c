@@ -102,3 +102,17 @@ bool named_delete(struct workspaces *host, const char *owner, const char *name, 
     transit_remove(host, owner, doomed);
     return true;
 }
+
+void named_add_volumes(const struct state_dir *state, const char *owner, const json_t *volumes,
+                       struct jail_mounts *mounts)
+{
+    for (size_t i = 0; i < json_array_size(volumes); i++) {
+        const json_t *volume = json_array_get(volumes, i);
+        AUTO_FREE char *directory =
+            alloc_format("%s/named/%s/%s", state->path, owner,
+                         json_string_value(json_object_get(volume, "name")));
+
+        jail_mounts_add(mounts, JAIL_MOUNT_VOLUME, directory,
+                        json_string_value(json_object_get(volume, "path")));
+    }
+}

@@ -21,3 +21,10 @@ bool named_create(struct workspaces *host, const char *owner, const char *name, 
 
 /* The name is free at once; the files are removed from a thread. No session may be using it. */
 bool named_delete(struct workspaces *host, const char *owner, const char *name, struct error *err);
+
+/* A record's setting: [{"name", "path"}], the named workspaces that its jail has beside its own. */
+#define VOLUMES_SETTING "volumes"
+
+/* Adds a mount for each in such a list, which may be NULL. */
+void named_add_volumes(const struct state_dir *state, const char *owner, const json_t *volumes,
+                       struct jail_mounts *mounts);

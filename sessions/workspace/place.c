@@ -50,6 +50,8 @@ static const struct {
     {EAGAIN, ERROR_CONFLICT, "is in use"},
     {EMLINK, ERROR_CONFLICT, "is in a directory that can hold no more"},
     {EXDEV, ERROR_FORBIDDEN, "leads out of the workspace"},
+    {ENOTCONN, ERROR_CONFLICT, "is outside the workspace, and the session's jail is not running"},
+    {EOPNOTSUPP, ERROR_UNSUPPORTED, "is on a file system that cannot do this"},
     {EROFS, ERROR_FORBIDDEN, "is in a mount that is read-only"},
     {EACCES, ERROR_FORBIDDEN, "has permissions that forbid this"},
     {EPERM, ERROR_FORBIDDEN, "has permissions that forbid this"},
@@ -87,7 +89,8 @@ static const struct jail_mount *mount_of(const struct jail_mounts *mounts, const
     for (size_t i = 0; i < mounts->count; i++) {
         const struct jail_mount *mount = &mounts->items[i];
 
-        if (strlen(mount->jail) >= best_len && path_beneath(mount->jail, path)) {
+        if (strlen(mount->jail) >= best_len &&
+            (system_is(mount) ? path[0] == '/' : path_beneath(mount->jail, path) != NULL)) {
             best = mount;
             best_len = strlen(mount->jail);
         }
@@ -120,7 +123,7 @@ char *place_clean_path(const char *path, const struct jail_mounts *mounts, struc
         if (strcmp(names.items[i], ".") != 0)
             buffer_format(&clean, "%s%s", clean.len > 0 || !in_home ? "/" : "", names.items[i]);
     }
-    return alloc_string(buffer_bytes(&clean).data);
+    return alloc_string(clean.len == 0 && !in_home ? "/" : buffer_bytes(&clean).data);
 }
 
 bool place_give_to_owner(const struct reach *reach, const struct place *place, int fd)
@@ -130,6 +133,12 @@ bool place_give_to_owner(const struct reach *reach, const struct place *place, i
     return geteuid() != 0 || place->mount ||
            (fstat(reach->home_fd, &home) == 0 &&
             fchownat(fd, "", home.st_uid, home.st_gid, AT_EMPTY_PATH) == 0);
+}
+
+int place_open_name(const struct place *place, int flags)
+{
+    return (system_is(place->mount) ? system_open : beneath_open)(place->parent_fd, place->name,
+                                                                  flags);
 }
 
 bool place_make_directory(const struct reach *reach, const struct place *place)
@@ -153,14 +162,14 @@ static bool refuse(int errnum)
 bool place_is_read_only(const struct place *place)
 {
     return place->mount && place->mount->kind != JAIL_MOUNT_READ_WRITE &&
-           place->mount->kind != JAIL_MOUNT_VIEW;
+           !jail_mount_is_ours(place->mount);
 }
 
 /* One that is at `path` or beneath it, or NULL. */
 static const struct jail_mount *mount_within(const struct jail_mounts *mounts, const char *path)
 {
     for (size_t i = 0; i < mounts->count; i++) {
-        if (path_beneath(path, mounts->items[i].jail))
+        if (!system_is(&mounts->items[i]) && path_beneath(path, mounts->items[i].jail))
             return &mounts->items[i];
     }
     return NULL;
@@ -196,6 +205,18 @@ static bool enter_mount(struct walk *walk)
     return place->parent_fd >= 0;
 }
 
+static bool enter_system(struct walk *walk, const char *path)
+{
+    const struct reach *reach = walk->reach;
+    uid_t id = reach->system.host_id;
+
+    if (reach->root_fd < 0)
+        return refuse(ENOTCONN);
+    if (acting_begin(&(struct stat){.st_uid = id, .st_gid = id}))
+        walk->place->parent_fd = system_open(reach->root_fd, path + 1, O_PATH | O_DIRECTORY);
+    return walk->place->parent_fd >= 0;
+}
+
 /* Opens `behind` afresh, from the top of the mount or the workspace that shows it. */
 static bool arrive(struct walk *walk)
 {
@@ -208,7 +229,7 @@ static bool arrive(struct walk *walk)
     fd_close(&place->parent_fd);
     place->mount = mount_of(mounts, path);
     if (place->mount)
-        return enter_mount(walk);
+        return system_is(place->mount) ? enter_system(walk, path) : enter_mount(walk);
     if (!in_home)
         return path_beneath(path, JAIL_HOME) || mount_within(mounts, path) || refuse(EXDEV);
     place->parent_fd =
@@ -236,14 +257,24 @@ static bool note_name(struct walk *walk)
     return walk->behind.len < PATH_MAX || refuse(ENAMETOOLONG);
 }
 
+static bool may_change(const struct walk *walk, unsigned flags)
+{
+    const struct place *place = walk->place;
+
+    if (!system_is(place->mount))
+        return !place_is_read_only(place) || refuse(EROFS);
+    return system_may_change(walk->reach->root_fd, walk->behind.len > 0 ? walk->behind.data : "/",
+                             place->parent_fd, place->name, flags & PLACE_TAKE_AWAY);
+}
+
 static bool go_down(struct walk *walk, unsigned flags)
 {
     struct place *place = walk->place;
-    int fd = beneath_open(place->parent_fd, place->name, O_PATH | O_DIRECTORY);
+    int fd = place_open_name(place, O_PATH | O_DIRECTORY);
     bool is_wanted = fd < 0 && errno == ENOENT && (flags & PLACE_MAKE_PARENTS);
 
-    if (is_wanted && place_is_read_only(place))
-        return refuse(EROFS);
+    if (is_wanted && !may_change(walk, 0))
+        return false;
     if (is_wanted && (place_make_directory(walk->reach, place) || errno == EEXIST))
         fd = beneath_open(place->parent_fd, place->name, O_PATH | O_DIRECTORY);
     if (fd < 0)
@@ -325,6 +356,15 @@ static bool travel(struct walk *walk, unsigned flags)
     return place->parent_fd >= 0 || refuse(EXDEV);
 }
 
+static void note_path(const struct walk *walk)
+{
+    struct place *place = walk->place;
+    AUTO_FREE char *path = path_resolve(walk->behind.len > 0 ? walk->behind.data : "/",
+                                        place->is_mounted_file ? "." : place->name);
+
+    snprintf(place->path, sizeof(place->path), "%s", path);
+}
+
 bool place_find(const struct reach *reach, const char *path, unsigned flags, struct place *place,
                 struct error *err)
 {
@@ -339,8 +379,15 @@ bool place_find(const struct reach *reach, const char *path, unsigned flags, str
     /* To someone who only looks, a path through a file is one more path that is not there. */
     if (!found && errno == ENOTDIR && !(flags & PLACE_MAKE_PARENTS))
         errno = ENOENT;
-    if ((found || errno == ENOENT) && (flags & PLACE_CHANGE) && place_is_read_only(place))
-        found = refuse(EROFS);
+
+    int errnum = errno;
+
+    if ((found || errnum == ENOENT) && (flags & PLACE_CHANGE) && !may_change(&walk, flags))
+        found = false;
+    else
+        errno = errnum;
+    if (found)
+        note_path(&walk);
     if (walk.in_the_way)
         error_set(err, ERROR_FORBIDDEN,
                   "%.512s is shared from the host, so it cannot be moved, replaced or deleted",
@@ -359,7 +406,7 @@ int place_open(const struct reach *reach, const char *path, struct stat *status,
     if (!place_find(reach, path, PLACE_FOLLOW, &place, err))
         return -1;
 
-    AUTO_CLOSE int fd = beneath_open(place.parent_fd, place.name, O_PATH);
+    AUTO_CLOSE int fd = place_open_name(&place, O_PATH);
 
     if (fd >= 0 && fstat(fd, status) == 0)
         return fd_take(&fd);

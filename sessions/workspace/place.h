@@ -5,11 +5,14 @@
 
 #include "protocol/base/error.h"
 #include "protocol/ipc/jail_plan.h"
+#include "sessions/workspace/system.h"
 
 /* What a client can reach of a jail's files. */
 struct reach {
     int home_fd; /* the workspace */
     struct jail_mounts mounts;
+    struct system_access system;
+    int root_fd; /* from that; used only if `mounts` have the system */
 };
 
 /* Where a path leads in files that a kernel may be changing at this moment. All but
@@ -20,6 +23,7 @@ struct place {
     char name[NAME_MAX + 1];        /* may be absent, and may have become a link: never follow it */
     const struct jail_mount *mount; /* NULL in the workspace */
     bool is_mounted_file;           /* it is all of `mount`, so it cannot be replaced */
+    char path[PATH_MAX];            /* in the jail: absolute, and through no link */
 };
 
 #define AUTO_PLACE(variable) CLEANUP(place_clear) struct place variable = {.parent_fd = -1}
@@ -41,6 +45,9 @@ char *place_clean_path(const char *path, const struct jail_mounts *mounts, struc
  * After an ERROR_NOT_FOUND, `place` has the last directory on the way that exists. */
 bool place_find(const struct reach *reach, const char *path, unsigned flags, struct place *place,
                 struct error *err);
+
+/* As beneath_open, for the place's name. */
+int place_open_name(const struct place *place, int flags);
 
 /* Opens what `path` finally leads to, with O_PATH, which has no effect on a FIFO or a device. */
 int place_open(const struct reach *reach, const char *path, struct stat *status, struct error *err);

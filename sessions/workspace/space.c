@@ -73,7 +73,7 @@ static void measure(struct space *space, const struct jail_mounts *mounts)
 
     space->used_bytes = disk_walk(AT_FDCWD, space->directory, INT64_MAX, &never);
     for (size_t i = 0; i < mounts->count; i++) {
-        if (mounts->items[i].kind == JAIL_MOUNT_VIEW)
+        if (jail_mount_is_ours(&mounts->items[i]))
             space->used_bytes += disk_walk(AT_FDCWD, mounts->items[i].host, INT64_MAX, &never);
     }
 

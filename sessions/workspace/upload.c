@@ -14,6 +14,7 @@ struct upload {
     bool is_open;
     bool is_complete;
     struct draft_ending ending;
+    struct string_list labels;
 
     /* The steps' own. */
     struct buffer writing;
@@ -28,6 +29,7 @@ static void clear(struct job *job)
     struct upload *upload = (struct upload *)job;
 
     draft_free(upload->draft);
+    string_list_clear(&upload->labels);
     buffer_clear(&upload->waiting);
     buffer_clear(&upload->writing);
 }
@@ -120,7 +122,14 @@ struct upload *upload_start(const struct workspace *workspace, const char *path,
 
 void upload_set_mode(struct upload *upload, mode_t mode)
 {
-    upload->ending = (struct draft_ending){.has_mode = true, .mode = mode};
+    upload->ending.has_mode = true;
+    upload->ending.mode = mode;
+}
+
+void upload_set_labels(struct upload *upload, const struct string_list *labels)
+{
+    string_list_extend(&upload->labels, labels);
+    upload->ending.labels = &upload->labels;
 }
 
 bool upload_has_room(const struct upload *upload)

@@ -29,6 +29,9 @@ void upload_set_mode(struct upload *upload, mode_t mode);
 bool upload_has_room(const struct upload *upload);
 void upload_write(struct upload *upload, struct bytes bytes);
 
+/* Gives the file these labels, which are copied. Straight after upload_start. */
+void upload_set_labels(struct upload *upload, const struct string_list *labels);
+
 /* Says that all has been written. */
 void upload_finish(struct upload *upload);
 

@@ -7,6 +7,7 @@
 #include "sessions/policy/public.h"
 #include "sessions/workspace/dir_watch.h"
 #include "sessions/workspace/job.h"
+#include "sessions/workspace/named.h"
 #include "sessions/workspace/project/apply.h"
 #include "sessions/workspace/space.h"
 #include "sessions/workspace/transit.h"
@@ -62,6 +63,8 @@ struct workspace workspace_of(struct workspaces *host, const struct record *reco
 
     if (profile)
         views_resolve(host->state, record->id.text, &profile->mounts, &workspace.mounts);
+    named_add_volumes(host->state, record->owner,
+                      json_object_get(record->settings, VOLUMES_SETTING), &workspace.mounts);
     return workspace;
 }
 
@@ -70,7 +73,8 @@ struct workspace workspace_copy(const struct workspace *workspace)
     struct workspace copy = {.host = workspace->host,
                              .owner = alloc_string(workspace->owner),
                              .directory = alloc_string(workspace->directory),
-                             .limit_bytes = workspace->limit_bytes};
+                             .limit_bytes = workspace->limit_bytes,
+                             .system = workspace->system};
 
     jail_mounts_extend(&copy.mounts, &workspace->mounts);
     return copy;
@@ -90,6 +94,14 @@ bool workspace_is_mounted(const struct profile *profile, const char *path)
             return true;
     }
     return false;
+}
+
+void file_entry_clear(struct file_entry *entry)
+{
+    alloc_release(&entry->path);
+    alloc_release(&entry->link_target);
+    alloc_release(&entry->final_path);
+    string_list_clear(&entry->labels);
 }
 
 const char *file_entry_name(const struct file_entry *entry)

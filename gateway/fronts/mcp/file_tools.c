@@ -68,8 +68,7 @@ static bool find_site(const struct mcp_call *call, struct site *site, struct err
         return false;
 
     const struct profile *profile = found_profile(&site->found, call->mcp->options.profiles);
-    site->workspace =
-        workspace_of(manager_workspaces(call->mcp->manager), site->found.record, profile);
+    site->workspace = ops_workspace_for(call->mcp->manager, &site->found, profile, site->path);
     return true;
 }
 

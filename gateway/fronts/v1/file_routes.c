@@ -250,7 +250,7 @@ static bool serve_session_files(const struct call *call, struct error *err)
     resolved.path = path;
 
     AUTO_WORKSPACE struct workspace workspace =
-        workspace_of(manager_workspaces(v1->manager), found.record, profile);
+        ops_workspace_for(v1->manager, &found, profile, path);
 
     if (found.session)
         session_touch(found.session);

@@ -125,15 +125,9 @@ static bool put_workspace(const struct call *call, struct error *err)
 static bool delete_workspace(const struct call *call, struct error *err)
 {
     const struct v1 *v1 = call->front;
-    const char *owner = owner_name(call->caller);
 
-    if (manager_count_users(v1->manager, owner, call->params[0]) > 0)
-        return error_set(err, ERROR_CONFLICT,
-                         "a running session uses the workspace: delete the session first");
-    if (!named_delete(host_of(call), owner, call->params[0], err))
+    if (!ops_delete_workspace(v1->manager, call->caller, call->params[0], err))
         return false;
-    audit_record(subject_of(call), "workspace_delete",
-                 json_pack("{ss}", "workspace", call->params[0]));
     http_respond_empty(call->request, 204);
     return true;
 }

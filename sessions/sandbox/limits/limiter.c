@@ -108,6 +108,7 @@ struct limiter *limiter_new(struct host_limits *host_limits, const struct part_c
                             void *context)
 {
     struct limiter *limiter = alloc_zeroed(sizeof(*limiter));
+    bool has_volumes = false;
 
     limiter->host = host_limits;
     limiter->id = part->record->id;
@@ -115,11 +116,14 @@ struct limiter *limiter_new(struct host_limits *host_limits, const struct part_c
     limiter->ceilings = part->profile->ceilings;
     limiter->workspace = record_workspace_path(part->record, part->state);
     for (size_t i = 0; i < jail->mounts.count; i++) {
-        if (jail->mounts.items[i].kind == JAIL_MOUNT_VIEW)
+        has_volumes |= jail->mounts.items[i].kind == JAIL_MOUNT_VOLUME;
+        if (jail->mounts.items[i].kind == JAIL_MOUNT_VIEW ||
+            jail->mounts.items[i].kind == JAIL_MOUNT_VOLUME)
             string_list_add(&limiter->views, jail->mounts.items[i].host);
     }
     /* A quota covers only what is made after it, and a named workspace may be older and shared. */
-    limiter->has_quota = host_limits->has_quotas && !part->record->workspace;
+    limiter->has_quota = host_limits->has_quotas && !part->record->workspace && !has_volumes;
+    limiter->disk.is_adopted = has_volumes;
     limiter->references = 1;
     limiter->handlers = handlers;
     limiter->context = context;

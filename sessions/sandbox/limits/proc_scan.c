@@ -220,7 +220,8 @@ static struct proc_scan_memory add_up_memory(int init, bool exactly)
     }
 
     /* Shared mappings are most often of these very files. */
-    int64_t file_bytes = scratch_bytes(init, "root/tmp") + scratch_bytes(init, "root/dev/shm");
+    int64_t file_bytes = scratch_bytes(init, "root/tmp") + scratch_bytes(init, "root/dev/shm") +
+                         scratch_bytes(init, "root/");
     memory.bytes += MAX(shared_bytes, file_bytes);
     return memory;
 }

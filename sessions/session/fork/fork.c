@@ -9,6 +9,7 @@
 #include "sessions/notebook/public.h"
 #include "sessions/session/fork/steps.h"
 #include "sessions/session/private.h"
+#include "sessions/session/scratch.h"
 #include "sessions/store/public.h"
 
 struct fork {
@@ -26,6 +27,8 @@ struct fork {
     struct observer observer;
     struct preparation preparation;
     struct notebook_copy *notebook;
+    struct scratch_job *scratch;
+    json_t *bundle;
     int seed_socket;
 };
 
@@ -36,6 +39,12 @@ static void conclude(struct operation *operation, bool succeeded)
     observer_remove(&fork->observer);
     sandbox_cancel(&fork->preparation);
     notebook_copy_cancel(fork->notebook);
+    scratch_cancel(fork->scratch);
+    if (fork->bundle && operation->session)
+        scratch_discard(operation->session, fork->bundle);
+    if (fork->bundle && succeeded)
+        scratch_discard(operation->product, fork->bundle);
+    json_decref(fork->bundle);
     fd_close(&fork->seed_socket);
     json_decref(fork->limits);
     json_decref(fork->metadata);
@@ -50,6 +59,15 @@ static void conclude(struct operation *operation, bool succeeded)
         cleaner_clear_workspace(operation->manager->sandboxes.cleaner, fork->id.text);
 }
 
+static void on_unpacked(const struct scratch_result *result, void *context)
+{
+    struct fork *fork = context;
+
+    fork->scratch = NULL;
+    json_array_append(fork->base.not_carried, result->loss);
+    operation_succeed(&fork->base);
+}
+
 static void take_ready(struct fork *fork)
 {
     struct session *child = fork->base.product;
@@ -62,7 +80,10 @@ static void take_ready(struct fork *fork)
     }
     audit_record(audit_on(session_record(child), fork->base.actor), "session_fork",
                  json_pack("{ss}", "parent", record_setting(session_record(child), "forked_from")));
-    operation_succeed(&fork->base);
+    if (!fork->bundle)
+        operation_succeed(&fork->base);
+    else if (!fork->scratch)
+        fork->scratch = scratch_unpack(child, fork->bundle, on_unpacked, fork);
 }
 
 static void on_refitted(const struct error *failure, void *context)
@@ -222,16 +243,19 @@ static struct session_request describe_child(const struct fork *fork, json_t *ne
     struct session *parent = fork->base.session;
     const struct record *record = session_record(parent);
 
-    return (struct session_request){.profile = parent->profile,
-                                    .limits = fork->limits,
-                                    .owner = parent->owner,
-                                    .network = network,
-                                    .kernel = record_setting(record, "kernel"),
-                                    .env = json_object_get(record->settings, "env"),
-                                    .metadata = fork->metadata,
-                                    .is_provisional = true,
-                                    .parent = parent,
-                                    .is_nested = fork->with_variables};
+    return (struct session_request){
+        .profile = parent->profile,
+        .limits = fork->limits,
+        .owner = parent->owner,
+        .network = network,
+        .kernel = record_setting(record, "kernel"),
+        .env = json_object_get(record->settings, "env"),
+        .metadata = fork->metadata,
+        .volumes = json_object_get(record->settings, VOLUMES_SETTING),
+        .keeps_tmp = json_is_true(json_object_get(record->settings, SCRATCH_SETTING)),
+        .is_provisional = true,
+        .parent = parent,
+        .is_nested = fork->with_variables};
 }
 
 static bool add_kernel(struct fork *fork, struct session *child, struct error *err)
@@ -322,13 +346,35 @@ static bool weigh_files(struct operation *operation, struct error *err)
     return true;
 }
 
-static void on_turn(struct operation *operation)
+static void open_files(struct operation *operation)
 {
     operation_open_files(operation);
     if (operation->manager->sharing.has_overlays)
         operation_work(operation, weigh_files, begin);
     else
         begin(operation);
+}
+
+static void on_packed(const struct scratch_result *result, void *context)
+{
+    struct fork *fork = context;
+
+    fork->scratch = NULL;
+    fork->bundle = json_incref(result->bundle);
+    json_array_append(fork->base.not_carried, result->loss);
+    if (!fork->base.has_failed)
+        open_files(&fork->base);
+}
+
+static void on_turn(struct operation *operation)
+{
+    struct fork *fork = (struct fork *)operation;
+
+    if (scratch_is_kept(operation->session))
+        fork->scratch =
+            scratch_pack(operation->session, operation->manager->save_timeout_s, on_packed, fork);
+    else
+        open_files(operation);
 }
 
 bool fork_is_allowed(const struct session *session, struct error *err)

@@ -187,7 +187,8 @@ void operation_leave_rest(struct operation *operation, size_t first_kernel)
     const struct kernel *kernel;
 
     for (size_t i = 0; i < mounts->count; i++) {
-        if (mounts->items[i].kind == JAIL_MOUNT_READ_WRITE)
+        if (mounts->items[i].kind == JAIL_MOUNT_READ_WRITE ||
+            mounts->items[i].kind == JAIL_MOUNT_VOLUME)
             leave(operation->not_carried, "mount", mounts->items[i].jail);
     }
     for (size_t i = first_kernel; (kernel = session_kernel_at(operation->session, i)); i++)

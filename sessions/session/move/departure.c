@@ -14,9 +14,11 @@
 #include "sessions/session/ops.h"
 
 #define REASON "its node was drained"
-#define SELECT_MEMBER                                                                 \
-    "SELECT id, owner, snapshot, json_extract(CAST(settings AS TEXT), '$.profile'), " \
-    "json_extract(CAST(settings AS TEXT), '$." SNAPSHOT_SETTING ".session') FROM sessions WHERE "
+#define SELECT_MEMBER                                                                         \
+    "SELECT id, owner, snapshot, json_extract(CAST(settings AS TEXT), '$.profile'), "         \
+    "coalesce(json_extract(CAST(settings AS TEXT), '$." SNAPSHOT_SETTING ".session'), "       \
+    "owner || '/' || json_extract(CAST(settings AS TEXT), '$." VOLUMES_SETTING "[0].name')) " \
+    "FROM sessions WHERE "
 
 enum {
     FILES_WAIT_MS = 30 * 1000 /* for uploads and downloads that are under way */
@@ -273,6 +275,8 @@ static bool are_files_in_use(const struct departure *departure)
                             SQL_TEXT(departure->owner)));
 
     return hold_has_jobs(manager->workspaces, files) ||
+           (departure->workspace &&
+            manager_count_users(manager, departure->owner, departure->workspace) > 0) ||
            !hold_check(manager->workspaces, files, &(struct error){0}) ||
            rows_next(&snapshots_under_way);
 }

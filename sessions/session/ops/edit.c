@@ -2,6 +2,7 @@
 #include "protocol/base/json_field.h"
 #include "sessions/session/ops/coding.h"
 #include "sessions/session/ops/internal.h"
+#include "sessions/session/ops/system.h"
 
 struct edit_wait {
     struct pending base;
@@ -43,7 +44,7 @@ struct pending *ops_edit_file(struct manager *manager, const struct owner *calle
                           (struct file_change){"POST", path, .workspace = record->workspace});
 
     AUTO_WORKSPACE struct workspace workspace =
-        workspace_of(manager_workspaces(manager), record, found_profile(found, profiles));
+        ops_workspace_for(manager, found, found_profile(found, profiles), path);
     AUTO_FREE struct edit_wait *wait = pending_new(sizeof(*wait), cancel);
     struct replacement wish = {bytes_of(old), bytes_of(new), is_everywhere};
 

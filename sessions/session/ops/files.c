@@ -32,3 +32,18 @@ void ops_audit_file_change(struct audit_subject subject, struct file_change chan
                            audit_text(change.path), "to", change.to ? audit_text(change.to) : NULL,
                            "workspace", change.workspace));
 }
+
+bool ops_delete_workspace(const struct manager *manager, const struct owner *caller,
+                          const char *name, struct error *err)
+{
+    const char *owner = owner_name(caller);
+
+    if (manager_count_users(manager, owner, name) > 0)
+        return error_set(err, ERROR_CONFLICT,
+                         "a running session uses the workspace: delete the session first");
+    if (!named_delete(manager_workspaces(manager), owner, name, err))
+        return false;
+    audit_record((struct audit_subject){.actor = owner, .owner = owner}, "workspace_delete",
+                 json_pack("{ss}", "workspace", name));
+    return true;
+}

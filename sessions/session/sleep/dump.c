@@ -11,6 +11,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "sessions/session/private.h"
+#include "sessions/session/scratch.h"
 #include "sessions/session/sleep/saved.h"
 
 enum {
@@ -33,7 +34,9 @@ struct dump {
     struct uuid session;
     json_t *manifest;
     struct part parts[CONTROL_MAX_KERNELS];
+    struct scratch_job *scratch;
     size_t unfinished;
+    bool is_for_another; /* record than the session's */
     bool has_failed;
     struct error failure;
     struct timer *timer;
@@ -182,6 +185,18 @@ static void list_checkpoints(struct dump *dump, const struct session *session)
         lose(dump, json_pack("{ss ss}", "kind", "checkpoint", "name", each->name));
 }
 
+static void on_packed(const struct scratch_result *result, void *context)
+{
+    struct dump *dump = context;
+
+    dump->scratch = NULL;
+    json_object_set(dump->manifest, "scratch", result->bundle);
+    if (result->loss)
+        lose(dump, json_incref(result->loss));
+    if (--dump->unfinished == 0)
+        timer_start(dump->timer, 0);
+}
+
 static void finish(void *context)
 {
     struct dump *dump = context;
@@ -200,6 +215,7 @@ struct dump *dump_start(struct session *session, const struct dump_plan *plan)
     dump->plan = *plan;
     dump->manager = session->manager;
     dump->session = session->record.id;
+    dump->is_for_another = strcmp(plan->id, session_id(session)) != 0;
     session->dump = dump;
     dump->timer = timer_new(session->manager->loop, finish, dump);
     dump->manifest =
@@ -222,6 +238,10 @@ struct dump *dump_start(struct session *session, const struct dump_plan *plan)
     }
     list_commands(dump, session);
     list_checkpoints(dump, session);
+    if (scratch_is_kept(session)) {
+        dump->scratch = scratch_pack(session, plan->timeout_s, on_packed, dump);
+        dump->unfinished++;
+    }
     if (dump->unfinished == 0)
         timer_start(dump->timer, 0);
     return dump;
@@ -235,8 +255,13 @@ void dump_cancel(struct dump *dump)
     struct session *session = manager_find_session(dump->manager, dump->session.text);
     if (session && session->dump == dump)
         session->dump = NULL;
+
+    /* One that runs on has no use for its bundle. A snapshot's has yet to be copied. */
+    if (session && !session_is_ending(session) && !dump->is_for_another)
+        scratch_discard(session, json_object_get(dump->manifest, "scratch"));
     for (size_t i = 0; i < ARRAY_LEN(dump->parts); i++)
         transfer_cancel(dump->parts[i].transfer);
+    scratch_cancel(dump->scratch);
     timer_free(dump->timer);
     json_decref(dump->manifest);
     free(dump);

@@ -10,6 +10,8 @@ struct manager;
  *   {"bytes", "not_carried", "untold", "kernels": [{"id", "spec", "cwd", "env", "file"?,
  * "bytes"?}]}
  *
+ * It may also have "scratch", which describes a bundle: see session/scratch.h.
+ *
  * "untold" is the part of "not_carried" of which no kernel will tell its user.
  *
  * A manifest is stored only after its files are whole, and leaves the store before its kernels run

@@ -10,6 +10,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "sessions/session/private.h"
+#include "sessions/session/scratch.h"
 #include "sessions/session/sleep/losses.h"
 #include "sessions/session/sleep/saved.h"
 
@@ -27,6 +28,7 @@ struct load {
     struct observer observer;
     struct transfer *transfer;
     int attempts;
+    bool is_held_up;
 };
 
 struct waking {
@@ -35,7 +37,9 @@ struct waking {
     size_t count;
     json_t *not_carried;
     json_t *untold;
-    char *failure; /* why the session must go back to sleep, or NULL */
+    json_t *bundle;
+    struct scratch_job *scratch; /* variables may need its files, so they wait for it */
+    char *failure;               /* why the session must go back to sleep, or NULL */
     struct barrier barrier;
     struct timer *timer;
 };
@@ -43,6 +47,11 @@ struct waking {
 bool session_is_waking(const struct session *session)
 {
     return session->waking != NULL;
+}
+
+bool session_awaits_scratch(const struct session *session)
+{
+    return session->waking && session->waking->scratch;
 }
 
 static const char *text_of(const json_t *entry, const char *key)
@@ -70,6 +79,8 @@ void waking_cancel(struct session *session)
     timer_free(waking->timer);
     json_decref(waking->not_carried);
     json_decref(waking->untold);
+    scratch_cancel(waking->scratch);
+    json_decref(waking->bundle);
     free(waking->failure);
     free(waking);
 }
@@ -104,10 +115,14 @@ static void finish_if_done(void *context)
         if (waking->loads[i].kernel)
             return;
     }
+    if (waking->scratch)
+        return;
     if (!retire_manifest(waking)) {
         timer_start(waking->timer, RETRY_MS);
         return;
     }
+    if (waking->bundle)
+        scratch_discard(session, waking->bundle);
     json_decref(session->not_woken);
     session->not_woken = TAKE(waking->not_carried);
     waking_cancel(session);
@@ -184,10 +199,13 @@ static void on_change(enum kernel_change change, void *context)
     struct waking *waking = load->waking;
     bool has_file = text_of(load->entry, "file") != NULL;
 
+    load->is_held_up = false;
     if (change == KERNEL_EXITED || (change == KERNEL_READY && load->transfer))
         return;
     if (change == KERNEL_READY && has_file) {
-        begin_load(load);
+        load->is_held_up = waking->scratch != NULL;
+        if (!load->is_held_up)
+            begin_load(load);
         return;
     }
     if (change == KERNEL_DEAD && has_file && !waking->failure) {
@@ -266,6 +284,20 @@ static bool add_load(struct waking *waking, json_t *entry, struct error *err)
     return true;
 }
 
+static void on_unpacked(const struct scratch_result *result, void *context)
+{
+    struct waking *waking = context;
+
+    waking->scratch = NULL;
+    json_array_append(waking->untold, result->loss);
+    json_array_append(waking->not_carried, result->loss);
+    for (size_t i = 0; i < waking->count; i++) {
+        if (waking->loads[i].kernel && waking->loads[i].is_held_up)
+            on_change(KERNEL_READY, &waking->loads[i]);
+    }
+    timer_start(waking->timer, 0);
+}
+
 static void do_nothing(void *context)
 {
 }
@@ -293,5 +325,8 @@ bool waking_begin(struct session *session, struct error *err)
         if (!add_load(waking, json_array_get(kernels, i), err))
             return false;
     }
+    waking->bundle = json_incref(json_object_get(manifest, "scratch"));
+    if (waking->bundle)
+        waking->scratch = scratch_unpack(session, waking->bundle, on_unpacked, waking);
     return true;
 }

@@ -17,6 +17,9 @@ bool waking_begin(struct session *session, struct error *err);
 
 bool session_is_waking(const struct session *session);
 
+/* Whether it is waking, and its /tmp or its layer has yet to come back. */
+bool session_awaits_scratch(const struct session *session);
+
 /* The kernel is to come back empty. With NULL, all are, and nothing is told of what was lost. */
 void waking_forget(struct session *session, const struct kernel *only);
 

@@ -9,6 +9,7 @@
 #include "sessions/session/fork/fork.h"
 #include "sessions/session/fork/steps.h"
 #include "sessions/session/private.h"
+#include "sessions/session/scratch.h"
 #include "sessions/session/sleep/dump.h"
 
 struct taking {
@@ -18,6 +19,7 @@ struct taking {
     struct record source; /* what a thread needs of the session's */
     char *folder;
     struct dump *dump;
+    json_t *bundle; /* which lies in the session's workspace until that is copied */
     struct notebook_copy *notebook;
 };
 
@@ -28,6 +30,9 @@ static void conclude(struct operation *operation, bool succeeded)
 
     dump_cancel(taking->dump);
     notebook_copy_cancel(taking->notebook);
+    if (operation->session)
+        scratch_discard(operation->session, taking->bundle);
+    json_decref(taking->bundle);
     if (succeeded)
         saved_tidy(operation->manager, &taking->record);
     else if (taking->record.key && !snapshot_delete(operation->manager, &taking->record, &err))
@@ -118,6 +123,7 @@ static void on_dumped(json_t *manifest, const struct error *failure, void *conte
     struct operation *operation = &taking->base;
 
     taking->dump = NULL;
+    taking->bundle = json_incref(json_object_get(manifest, "scratch"));
     if (failure && failure->kind != ERROR_UNSUPPORTED) {
         struct error err = *failure;
 

@@ -170,7 +170,7 @@ def test_files(agent):
     assert "does not exist" in agent.fails("read_file", path="d/none")
     assert "is a directory" in agent.fails("read_file", path="d")
     assert "is a directory" in agent.fails("write_file", path="d", content="")
-    assert "out of the workspace" in agent.fails("write_file", path="/opt/a", content="")
+    assert "read-only" in agent.fails("write_file", path="/opt/a", content="")
 
 
 def test_a_page_of_a_file_ends_on_a_character(agent):

@@ -69,7 +69,7 @@ def test_a_doubtful_edit_changes_nothing(session):
     put(session, "text", b"a" * 2**15)
     edit(session, "text", "a", "b" * 2**10, all=True).expect(413)
     edit(session, "absent", "a", "b").expect(404)
-    edit(session, "/etc/passwd", "root", "b").expect(403)
+    edit(session, "/etc/passwd", "root:x", "b").expect(403)
 
 
 def test_edits_at_once_all_count_and_keep_the_mode_and_the_link(session):

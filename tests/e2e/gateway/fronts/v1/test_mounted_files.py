@@ -57,7 +57,7 @@ def test_a_mount_is_reached_within_its_access(scratch, serve, user):
         (files.delete("/mnt/file"), 403, "/mnt/file is shared"),
         (files.get("in/shared/out"), 403, "leads out"),
         (files.put("in/shared/out", b""), 403, "leads out"),
-        (files.get("mnt", "?absolute=true"), 403, "leads out"),
+        (files.get("proc", "?absolute=true"), 403, "permissions"),
     ]:
         refused(response, status, reason)
     assert (os.listdir(data), canary.read_text()) == (["in"], "secret")
