@@ -93,7 +93,7 @@ struct command_table *command_table_new(struct command_tables *tables,
     table->handlers = handlers;
     table->context = context;
     table->send_queue = send_queue_new(sandbox, on_no_jail, table);
-    launch_base_env(part->profile, &table->env);
+    launch_plain_env(part->profile, &table->env);
     sandbox_set_variables(sandbox, &table->env);
     return table;
 }

@@ -64,6 +64,25 @@ static struct kernelspec *load_python_spec(const struct profile *profile, const 
     return NULL;
 }
 
+/* An image with no kernel may still have a Python, for its commands. */
+static bool find_plain_python(struct base *base, const struct profile *profile)
+{
+    static const char *const places[] = {"/opt/venv/bin/python3", "/opt/conda/bin/python3",
+                                         "/usr/local/bin/python3", "/usr/bin/python3"};
+
+    for (size_t i = 0; catalog_is_bare(profile) && i < ARRAY_LEN(places); i++) {
+        AUTO_FREE char *found = image_resolve(profile->root, places[i]);
+
+        if (!found)
+            continue;
+        base->python = places[i];
+        base->launch.spec_name = alloc_string("python3");
+        launch_base_env(profile, &base->launch.common_env);
+        return true;
+    }
+    return false;
+}
+
 static bool find_base(struct base *base, const struct profile *profile, const char *kernel,
                       struct error *err)
 {
@@ -72,7 +91,8 @@ static bool find_base(struct base *base, const struct profile *profile, const ch
 
     base->python = "";
     if (!spec)
-        return error_set(err, ERROR_INVALID, "the profile has no Python kernel to add them to");
+        return find_plain_python(base, profile) ||
+               error_set(err, ERROR_INVALID, "the profile has no Python kernel to add them to");
 
     bool is_planned = launch_plan(&base->launch, spec, profile, &profile->limits,
                                   &(struct string_list){0}, JAIL_HOME, err);

@@ -89,6 +89,12 @@ static void activate(const struct installation *installation, struct string_list
     string_list_merge_variables(env, &installation->env);
 }
 
+void launch_plain_env(const struct profile *profile, struct string_list *env)
+{
+    launch_base_env(profile, env);
+    activate(&(struct installation){.path = profile->activation.path}, env);
+}
+
 static void size_thread_pools(const struct limits *limits, struct string_list *env)
 {
     long threads = MIN(lround(ceil(limits->cpus)), sysconf(_SC_NPROCESSORS_ONLN));

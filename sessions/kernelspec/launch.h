@@ -15,6 +15,9 @@ struct launch {
 /* Adds what every process in a jail starts with. Nothing comes from the host's environment. */
 void launch_base_env(const struct profile *profile, struct string_list *env);
 
+/* The same with the profile's packages on PATH, for commands where there is no kernel. */
+void launch_plain_env(const struct profile *profile, struct string_list *env);
+
 /* Fills a zeroed `launch`; clear it afterwards, whatever the result. The spec's variables go on
  * top of the profile's, and `own_env` on top of those. */
 bool launch_plan(struct launch *launch, const struct kernelspec *spec,
