@@ -97,6 +97,10 @@ static void ask_for_json(struct kernel *kernel)
 {
     AUTO_BUFFER struct buffer code = {0};
 
+    /* E2B's JavaScript runs in Node, whose programs expect this. Deno has it only as a module. */
+    if (catalog_speaks(kernel_spec(kernel), "javascript"))
+        query_tell(kernel, BYTES("void (globalThis.require ||= process.getBuiltinModule('module')"
+                                 ".createRequire(process.cwd() + '/'));"));
     if (!catalog_speaks(kernel_spec(kernel), "python"))
         return;
     python_add_module(&code, PYTHON_FORMATS);

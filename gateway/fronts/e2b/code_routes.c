@@ -3,6 +3,7 @@
 #include "gateway/fronts/e2b/contexts.h"
 #include "gateway/fronts/e2b/dialects.h"
 #include "gateway/fronts/e2b/routes.h"
+#include "gateway/fronts/e2b/users.h"
 #include "gateway/http/response.h"
 #include "protocol/base/json_field.h"
 #include "sessions/executions/public.h"
@@ -34,6 +35,9 @@ static bool execute(const struct call *call, struct error *err)
         !json_field_string(call->body, "code", &code, err) ||
         !argument_read_variables(call->body, "env_vars", &env, err))
         return false;
+
+    if (user_calls_sudo(code) && user_may_unseal(session))
+        return user_await_jail(call, NEED_UNSEALED_JAIL, execute, err);
 
     const struct kernel *kernel = choose_context(call, err);
     if (!kernel)

@@ -1,11 +1,14 @@
 #include "gateway/fronts/e2b/contexts.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "gateway/fronts/common/later.h"
 #include "gateway/fronts/e2b/dialects.h"
+#include "gateway/fronts/e2b/entries.h"
 #include "gateway/fronts/e2b/lease.h"
 #include "gateway/fronts/e2b/routes.h"
+#include "gateway/fronts/e2b/users.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
@@ -13,6 +16,10 @@
 #include "sessions/kernelspec/public.h"
 #include "sessions/policy/public.h"
 #include "sessions/session/public.h"
+
+/* At E2B this default context is there from the start. Here its kernel starts with its first use,
+ * so its id is its language. */
+#define JAVASCRIPT "javascript"
 
 /* A request for a context in another directory. A kernel that cannot enter its directory starts at
  * home without a word, so a command tries it first. */
@@ -27,6 +34,26 @@ struct trial {
 static json_t *created_as(const struct lease *lease, const struct kernel *kernel)
 {
     return json_object_get(lease->contexts, kernel_id(kernel));
+}
+
+static bool is_default(const struct lease *lease, const struct kernel *kernel, const char *language)
+{
+    const struct kernelspec *spec = kernel_spec(kernel);
+
+    return !kernel_is_leaving(kernel) && !created_as(lease, kernel) &&
+           (strcasecmp(spec->name, language) == 0 || catalog_speaks(spec, language));
+}
+
+/* NULL if it has yet to start. */
+static struct kernel *find_default(const struct lease *lease, const char *language)
+{
+    struct kernel *kernel;
+
+    for (size_t i = 0; (kernel = session_kernel_at(lease_session(lease), i)); i++) {
+        if (is_default(lease, kernel, language))
+            break;
+    }
+    return kernel;
 }
 
 static json_t *context_model(const struct lease *lease, const struct kernel *kernel)
@@ -57,6 +84,9 @@ static struct kernel *find_kernel(const struct session *session, const char *id)
 
 struct kernel *context_find(const struct call *call, const char *id, struct error *err)
 {
+    if (strcmp(id, JAVASCRIPT) == 0)
+        return context_default(call, JAVASCRIPT, err);
+
     struct kernel *kernel = find_kernel(e2b_session(call), id);
 
     if (!kernel)
@@ -90,16 +120,9 @@ struct kernel *context_default(const struct call *call, const char *language, st
 {
     struct session *session = e2b_session(call);
     const char *wanted = language ?: usual_kernel(session);
-    struct kernel *kernel;
+    struct kernel *kernel = wanted ? find_default(call->subject, wanted) : NULL;
 
-    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
-        const struct kernelspec *spec = kernel_spec(kernel);
-
-        if (!kernel_is_leaving(kernel) && !created_as(call->subject, kernel) &&
-            (strcasecmp(spec->name, wanted) == 0 || catalog_speaks(spec, wanted)))
-            return kernel;
-    }
-    return start_kernel(session, wanted, NULL, err);
+    return kernel ?: start_kernel(session, wanted, NULL, err);
 }
 
 static bool answer_opened(const struct call *call, const struct outcome *outcome, struct error *err)
@@ -188,7 +211,10 @@ static bool create_context(const struct call *call, struct error *err)
         !json_field_string(call->body, "cwd", &given, err))
         return false;
 
-    AUTO_FREE char *cwd = home_resolve(given);
+    AUTO_FREE char *cwd = entry_resolve_path(entry_origin(call), given);
+    if (path_beneath(JAIL_ROOT_HOME, cwd) && user_may_unseal(e2b_session(call)))
+        return user_await_jail(call, NEED_UNSEALED_JAIL, create_context, err);
+
     AUTO_JSON json_t *wish = json_pack("{ss* ss}", "language", full_name(language), "cwd", cwd);
     if (strcmp(cwd, JAIL_HOME) == 0)
         return open_context(lease, call->request, wish, err);
@@ -215,12 +241,20 @@ static bool list_contexts(const struct call *call, struct error *err)
 {
     const struct session *session = e2b_session(call);
     const struct kernel *kernel;
+    const struct kernel *scripts = find_default(call->subject, JAVASCRIPT);
+    AUTO_FREE char *offered = catalog_resolve(session_profile(session), JAVASCRIPT, NULL, err);
     json_t *list = json_array();
 
     for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
-        if (!kernel_is_leaving(kernel))
+        if (!kernel_is_leaving(kernel) && kernel != scripts)
             json_array_append_new(list, context_model(call->subject, kernel));
     }
+
+    /* Programs take the last for the one that they have just created. */
+    if (scripts || offered)
+        json_array_insert_new(
+            list, MIN(json_array_size(list), 1),
+            json_pack("{ss ss ss}", "id", JAVASCRIPT, "language", JAVASCRIPT, "cwd", JAIL_HOME));
     http_respond_json(call->request, 200, list);
     return true;
 }
@@ -239,6 +273,12 @@ static bool restart_context(const struct call *call, struct error *err)
 static bool delete_context(const struct call *call, struct error *err)
 {
     const struct lease *lease = call->subject;
+
+    if (strcmp(call->params[0], JAVASCRIPT) == 0 && !find_default(lease, JAVASCRIPT)) {
+        http_respond_empty(call->request, 204);
+        return true;
+    }
+
     struct kernel *kernel = context_find(call, call->params[0], err);
 
     if (!kernel)

@@ -4,12 +4,12 @@
 #include "gateway/fronts/e2b/frames.h"
 #include "gateway/fronts/e2b/lease.h"
 #include "gateway/fronts/e2b/rpc.h"
+#include "gateway/fronts/e2b/scoped_key.h"
 #include "gateway/fronts/e2b/signature.h"
+#include "gateway/fronts/e2b/users.h"
 #include "gateway/http/response.h"
 #include "gateway/server/token.h"
-#include "protocol/base/base64.h"
 #include "protocol/base/json_field.h"
-#include "protocol/ipc/jail_plan.h"
 
 /* Some releases of the SDKs insist that a key starts with this. */
 #define KEY_PREFIX "e2b_"
@@ -48,24 +48,6 @@ static bool admit_by_key(struct call *call)
            turn_away(call, key != NULL, "E2B_API_KEY must be one of the gateway's tokens");
 }
 
-/* An RPC names its user as a Basic login with no password. */
-static bool check_user(const struct http_request *request, struct error *err)
-{
-    const char *login = http_request_header(request, "Authorization");
-    const char *user = http_request_query(request, "username");
-    AUTO_BUFFER struct buffer decoded = {0};
-
-    if (!user && login && strncasecmp(login, "Basic ", strlen("Basic ")) == 0 &&
-        base64_decode(bytes_of(login + strlen("Basic ")), &decoded))
-        user = buffer_bytes(&decoded).data;
-
-    struct bytes name = {user, user ? strcspn(user, ":") : 0};
-    return name.len == 0 || bytes_is(name, JAIL_USER) ||
-           error_set(err, ERROR_UNSUPPORTED,
-                     "the user \"%.*s\" is not supported: a sandbox has only \"" JAIL_USER "\"",
-                     (int)name.len, name.data);
-}
-
 static bool route_again(const struct call *call, struct error *err)
 {
     const struct e2b *e2b = call->front;
@@ -86,6 +68,17 @@ static bool resume(struct call *call, struct lease *lease)
     if (later_answer(call, stopping, (struct later){.again = route_again}))
         return false;
     return !lease_is_paused(lease) || lease_resume(lease, lease->owner, &err) || refuse(call, &err);
+}
+
+/* A sandbox that is waking may not have its /tmp and its layer back yet. */
+static bool await_files(const struct call *call)
+{
+    const struct e2b *e2b = call->front;
+    struct session *session = e2b_session(call);
+
+    return !call->body && session_awaits_scratch(session) &&
+           later_answer(call, ops_await_awake(e2b->manager, session, OPS_READY_WAIT_S),
+                        (struct later){.again = route_again});
 }
 
 static bool is_stopping(const struct lease *lease)
@@ -110,8 +103,10 @@ static bool enter(struct call *call, struct lease *lease)
     }
     call->subject = lease;
     call->caller = lease->owner;
+    if (await_files(call))
+        return false;
     session_touch(e2b_session(call));
-    return check_user(call->request, &err) || refuse(call, &err);
+    return user_check(call->request, &err) || refuse(call, &err);
 }
 
 static bool admit_by_token(struct call *call)
@@ -157,6 +152,29 @@ static bool admit_streaming_rpc(struct call *call)
     return rpc_accept(call->request, RPC_STREAMING) && admit_by_token(call);
 }
 
+/* The thing is named by the route's first parameter. */
+static bool admit_by_scoped_key(struct call *call, const char *key, const char *kind)
+{
+    http_response_problem_form(call->request, answer_problem);
+    call->caller = scoped_key_check(call->front, key, kind, call->params[0]);
+    return call->caller || turn_away(call, key != NULL, "this needs the key that was given for it");
+}
+
+static bool admit_to_volume(struct call *call)
+{
+    const char *header = http_request_header(call->request, "Authorization") ?: "";
+    bool is_bearer = strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0;
+
+    return admit_by_scoped_key(call, is_bearer ? header + strlen("Bearer ") : NULL, VOLUME_SCOPE);
+}
+
+static bool admit_to_upload(struct call *call)
+{
+    return admit_by_scoped_key(call, http_request_query(call->request, "key"), UPLOAD_SCOPE);
+}
+
+const struct dialect e2b_volume = {.admit = admit_to_volume};
+const struct dialect e2b_upload = {.admit = admit_to_upload};
 const struct dialect e2b_control = {.admit = admit_by_key};
 const struct dialect e2b_sandbox = {.admit = admit_to_sandbox};
 const struct dialect e2b_transfer = {.admit = admit_to_transfer};
@@ -170,10 +188,7 @@ struct session *e2b_session(const struct call *call)
 
 struct workspace e2b_workspace(const struct call *call)
 {
-    const struct e2b *e2b = call->front;
-
-    return workspace_of(manager_workspaces(e2b->manager), session_record(e2b_session(call)),
-                        session_profile(e2b_session(call)));
+    return ops_whole_workspace(e2b_session(call));
 }
 
 struct audit_subject e2b_audit_subject(const struct call *call)

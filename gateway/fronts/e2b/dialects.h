@@ -10,6 +10,12 @@
 /* Takes a token of the gateway's as X-API-Key. */
 extern const struct dialect e2b_control;
 
+/* Each takes a key of that scope, for what the route's first parameter names: see scoped_key.h. */
+#define VOLUME_SCOPE "volume"
+#define UPLOAD_SCOPE "upload"
+extern const struct dialect e2b_volume;
+extern const struct dialect e2b_upload; /* of a template's files */
+
 /* These take a sandbox's id and its own token. A call's `subject` is the lease, whose session is
  * running, and its `caller` is the sandbox's owner. */
 extern const struct dialect e2b_sandbox;

@@ -27,6 +27,7 @@ struct e2b {
     int64_t keepalive_ms;
     TAILQ_HEAD(leases, lease) leases; /* oldest first */
     struct id_index leases_by_id;
+    LIST_HEAD(, template_build) builds; /* newest first */
     struct session_observer observer;
     struct timer *sampling; /* of the running ones' metrics */
 };

@@ -51,8 +51,9 @@ void lease_save(const struct lease *lease)
                         "ends_us", (json_int_t)lease->ends_us, "ending", lease->terms.ending,
                         "resumes_itself", lease->terms.resumes_itself, "state", lease->state,
                         "lost_memory", lease->lost_memory, "notes",
-                        json_pack("{sO* sO*}", "contexts", if_small(lease->contexts), "processes",
-                                  if_small(lease->processes))),
+                        json_pack("{sb ss sO* sO*}", "root", lease->terms.is_root, "workdir",
+                                  lease->terms.workdir, "contexts", if_small(lease->contexts),
+                                  "processes", if_small(lease->processes))),
               &err))
         log_warning(lease->id.text, "note its lease: %s", err.message);
 }
@@ -429,6 +430,9 @@ static void restore(struct e2b *e2b, const struct record *record)
                                         .is_public = is_public};
     snprintf(lease->terms.template, sizeof(lease->terms.template), "%s", template);
     snprintf(lease->token, sizeof(lease->token), "%s", token);
+    lease->terms.is_root = json_is_true(json_object_get(notes, "root"));
+    snprintf(lease->terms.workdir, sizeof(lease->terms.workdir), "%s",
+             json_string_value(json_object_get(notes, "workdir")) ?: "");
     lease->ends_us = ends_us;
     lease->state = (enum lease_state)state;
     lease->lost_memory = lost_memory;

@@ -11,6 +11,7 @@
 enum {
     LEASE_DEFAULT_TIMEOUT_S = 300,
     LEASE_MAX_TIMEOUT_S = 24 * 3600,
+    LEASE_WORKDIR_BYTES = 256,
 };
 
 /* The store holds the numbers of both of these. */
@@ -33,6 +34,10 @@ struct lease_terms {
     enum lease_ending ending;
     bool resumes_itself; /* when a call reaches it while it is paused */
     bool is_public;      /* its ports take calls without its token */
+
+    /* From its template, for calls that name none. */
+    bool is_root;
+    char workdir[LEASE_WORKDIR_BYTES]; /* empty for the user's home */
 };
 
 struct lease {

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 
 #include "gateway/fronts/common/file_download.h"
-#include "gateway/fronts/e2b/dialects.h"
-#include "gateway/fronts/e2b/entries.h"
 #include "gateway/http/answer.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
@@ -33,8 +31,8 @@ struct walk {
     struct http_request *request;
     struct workspace workspace;
     struct pending *pending;
-    int64_t max_depth;
-    struct item *items; /* the first is the top, and is not shown */
+    struct listing_plan plan; /* but for its workspace and its path */
+    struct item *items;       /* the first is the top, and is not shown */
     size_t count;
     size_t at; /* the directory that is being read */
     size_t answer_bytes;
@@ -72,13 +70,14 @@ static void answer(struct walk *walk)
     AUTO_BUFFER struct buffer json = {0};
 
     qsort(walk->items + 1, walk->count - 1, sizeof(*walk->items), compare_items);
-    buffer_add(&json, "{");
-    members_begin(&json, "entries", "[");
+    buffer_add(&json, walk->plan.member ? "{" : "[");
+    if (walk->plan.member)
+        members_begin(&json, walk->plan.member, "[");
     for (size_t i = 1; i < walk->count; i++) {
         members_separate(&json);
         buffer_add(&json, walk->items[i].json);
     }
-    buffer_add(&json, "]}");
+    buffer_add(&json, walk->plan.member ? "]}" : "]");
     http_respond(walk->request, 200, HTTP_JSON_TYPE, buffer_bytes(&json));
     walk_free(walk);
 }
@@ -88,8 +87,8 @@ static bool add_page(struct walk *walk, const struct file_result *page, struct e
     walk->items = alloc_resize(walk->items, walk->count + page->count, sizeof(*walk->items));
     for (const struct file_entry *entry = page->entries; entry < page->entries + page->count;
          entry++) {
-        AUTO_JSON json_t *model = entry_model(entry);
-        struct item item = {alloc_string(entry->path), json_to_text(model),
+        AUTO_JSON json_t *model = walk->plan.describe(entry);
+        struct item item = {home_spell(entry->path), json_to_text(model),
                             walk->items[walk->at].depth + 1, S_ISDIR(entry->status.st_mode)};
 
         walk->items[walk->count++] = item;
@@ -103,7 +102,7 @@ static bool add_page(struct walk *walk, const struct file_result *page, struct e
 static bool find_next_directory(struct walk *walk)
 {
     while (++walk->at < walk->count) {
-        if (walk->items[walk->at].is_directory && walk->items[walk->at].depth < walk->max_depth)
+        if (walk->items[walk->at].is_directory && walk->items[walk->at].depth < walk->plan.depth)
             return true;
     }
     return false;
@@ -113,8 +112,11 @@ static void on_page(const struct outcome *outcome, void *context);
 
 static bool ask(struct walk *walk, const char *after, struct error *err)
 {
-    struct file_request request = {
-        .action = FILE_LIST, .path = walk->items[walk->at].path, .after = after, .limit = PAGE};
+    struct file_request request = {.action = FILE_LIST,
+                                   .path = walk->items[walk->at].path,
+                                   .after = after,
+                                   .limit = PAGE,
+                                   .wants_details = walk->plan.wants_details};
 
     walk->pending = ops_file_task(&walk->workspace, &request, err);
     if (walk->pending)
@@ -153,25 +155,21 @@ static void on_page(const struct outcome *outcome, void *context)
     }
 }
 
-bool e2b_list_directory(const struct call *call, struct error *err)
+bool listing_answer(struct http_request *request, const struct listing_plan *plan,
+                    struct error *err)
 {
-    AUTO_FREE char *path = entry_read_path(call, "path", err);
-    int64_t depth = 1;
-
-    if (!path || !json_field_integer(call->body, "depth", 0, UINT32_MAX, &depth, err))
-        return false;
-
     struct walk *walk = alloc_zeroed(sizeof(*walk));
-    *walk = (struct walk){.request = call->request,
-                          .workspace = e2b_workspace(call),
-                          .max_depth = depth,
+
+    *walk = (struct walk){.request = request,
+                          .workspace = workspace_copy(plan->workspace),
+                          .plan = *plan,
                           .items = alloc_zeroed(sizeof(*walk->items)),
                           .count = 1};
-    walk->items->path = TAKE(path);
+    walk->items->path = alloc_string(plan->path);
     if (!ask(walk, NULL, err)) {
         walk_free(walk);
         return false;
     }
-    http_request_on_cancel(call->request, walk_free, walk);
+    http_request_on_cancel(request, walk_free, walk);
     return true;
 }

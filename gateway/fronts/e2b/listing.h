@@ -1,6 +1,18 @@
 #pragma once
 
-#include "gateway/server/router.h"
+#include "gateway/http/request.h"
+#include "sessions/workspace/public.h"
 
-/* The handler for ListDir. */
-bool e2b_list_directory(const struct call *call, struct error *err);
+/* Answers with all of a tree, to some depth. */
+
+struct listing_plan {
+    const struct workspace *workspace;
+    const char *path;
+    int64_t depth;
+    bool wants_details;
+    const char *member;                                  /* that holds the array; NULL for none */
+    json_t *(*describe)(const struct file_entry *entry); /* gives a new model */
+};
+
+bool listing_answer(struct http_request *request, const struct listing_plan *plan,
+                    struct error *err);

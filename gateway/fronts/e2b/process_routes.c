@@ -3,11 +3,15 @@
 
 #include "gateway/fronts/common/argument.h"
 #include "gateway/fronts/e2b/dialects.h"
+#include "gateway/fronts/e2b/entries.h"
 #include "gateway/fronts/e2b/processes.h"
 #include "gateway/fronts/e2b/routes.h"
 #include "gateway/fronts/e2b/rpc.h"
+#include "gateway/fronts/e2b/users.h"
 #include "gateway/http/response.h"
+#include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/path.h"
 
 enum {
     MAX_TAG_BYTES = 1024,
@@ -123,6 +127,19 @@ static bool read_config(const json_t *config, struct string_list *argv, struct s
     return true;
 }
 
+static bool needs_unsealing(const struct call *call, const struct string_list *argv,
+                            const char *cwd)
+{
+    bool is_wanted = path_beneath(JAIL_ROOT_HOME, cwd);
+
+    if (user_is_root(call))
+        return !ops_jail_meets(e2b_session(call), NEED_UNSEALED_JAIL);
+
+    for (size_t i = 0; i < argv->count; i++)
+        is_wanted = is_wanted || user_calls_sudo(argv->items[i]);
+    return is_wanted && user_may_unseal(e2b_session(call));
+}
+
 static bool start_process(const struct call *call, struct error *err)
 {
     struct session *session = e2b_session(call);
@@ -141,6 +158,10 @@ static bool start_process(const struct call *call, struct error *err)
                                                session_profile(session)->ceilings.timeout_s),
                                       .in_background = true};
 
+    if (user_is_root(call)) {
+        string_list_add(&argv, JAIL_SUDO);
+        string_list_add(&argv, "--");
+    }
     if (!json_field_require(call->body, "process", err) ||
         !json_field_object(call->body, "process", &config, err) ||
         !read_config(config, &argv, &env, &request.cwd, err) ||
@@ -150,6 +171,11 @@ static bool start_process(const struct call *call, struct error *err)
         return false;
     if (tag && strlen(tag) > MAX_TAG_BYTES)
         return error_set(err, ERROR_INVALID, "\"tag\" is over %d bytes", MAX_TAG_BYTES);
+
+    AUTO_FREE char *cwd = entry_resolve_path(entry_origin(call), request.cwd ?: "");
+    if (needs_unsealing(call, &argv, cwd))
+        return user_await_jail(call, NEED_UNSEALED_JAIL, start_process, err);
+    request.cwd = cwd;
 
     struct command *command = command_start(session_commands(session), &request, err);
     if (!command)

@@ -11,7 +11,14 @@ extern const struct route e2b_network_routes[];
 extern const struct route e2b_pause_routes[];
 extern const struct route e2b_fork_routes[];
 extern const struct route e2b_snapshot_routes[];
+extern const struct route e2b_template_routes[];
+extern const struct route e2b_tag_routes[];
+extern const struct route e2b_volume_routes[];
 extern const struct route e2b_unsupported_routes[];
+
+/* In e2b_volume, and in e2b_upload. */
+extern const struct route e2b_volume_content_routes[];
+extern const struct route e2b_template_upload_routes[];
 
 /* In e2b_sandbox. */
 extern const struct route e2b_code_routes[];

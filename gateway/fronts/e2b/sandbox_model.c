@@ -8,8 +8,8 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 
-/* The SDKs offer what a version has. The next ones add metadata to files and to their events. */
-#define ENVD_VERSION "0.5.7"
+/* The SDKs offer what a version has. This is the latest that they ask for. */
+#define ENVD_VERSION "0.6.4"
 
 static json_t *identity(const struct lease *lease, const struct http_request *request)
 {
@@ -59,6 +59,9 @@ json_t *sandbox_info(const struct lease *lease, const struct record *record,
                   "allowPublicTraffic", lease_is_public(lease), "lifecycle", "onTimeout",
                   lease->terms.ending == LEASE_KILLS ? "kill" : "pause", "autoResume",
                   lease->terms.resumes_itself));
+    json_object_set_new(info, "volumeMounts",
+                        json_incref(json_object_get(record->settings, VOLUMES_SETTING))
+                            ?: json_array());
     return info;
 }
 

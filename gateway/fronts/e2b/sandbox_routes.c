@@ -10,44 +10,15 @@
 #include "gateway/fronts/e2b/routes.h"
 #include "gateway/fronts/e2b/rules.h"
 #include "gateway/fronts/e2b/sandbox_model.h"
-#include "gateway/fronts/e2b/snapshots.h"
+#include "gateway/fronts/e2b/template_names.h"
+#include "gateway/fronts/e2b/template_plan.h"
+#include "gateway/fronts/e2b/template_start.h"
 #include "gateway/fronts/e2b/unsupported.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
+#include "protocol/base/json_raw.h"
 #include "sessions/kernelspec/public.h"
-
-#define DEFAULT_TEMPLATE "code-interpreter-v1"
-
-static bool is_stock(const char *template)
-{
-    return strcmp(template, DEFAULT_TEMPLATE) == 0 || strcmp(template, "base") == 0;
-}
-
-/* The snapshot that a template would be, or NULL if it means a profile. The caller frees it. */
-static char *name_as_snapshot(const struct e2b *e2b, const char *template)
-{
-    return is_stock(template) || profiles_find(e2b->options.profiles, template, &(struct error){0})
-               ? NULL
-               : e2b_snapshot_name(template);
-}
-
-/* The SDKs' own defaults mean the caller's default profile, unless a profile has their name. */
-static struct profile *choose_profile(const struct call *call, const char *template,
-                                      struct error *err)
-{
-    const struct e2b *e2b = call->front;
-    const struct profiles *profiles = e2b->options.profiles;
-    bool is_default = is_stock(template) && !profiles_find(profiles, template, err);
-    struct profile *profile =
-        owner_choose_profile(call->caller, profiles, is_default ? NULL : template, err);
-
-    if (!profile) {
-        err->kind = err->kind == ERROR_INVALID ? ERROR_NOT_FOUND : err->kind;
-        error_wrap(err, "a template's name selects a profile or a snapshot");
-    }
-    return profile;
-}
 
 static bool read_terms(const json_t *body, struct lease_terms *terms, struct error *err)
 {
@@ -98,12 +69,13 @@ static const struct provide_plan provide_plan = {.wait_s = 50};
 static bool read_request(const struct call *call, struct session_request *request, json_t **wish,
                          struct error *err)
 {
-    static const char *const unsupported[] = {"mcp", "iam", "volumeMounts", NULL};
+    static const char *const unsupported[] = {"mcp", "iam", NULL};
     AUTO_STRINGS struct string_list checked = {0};
     json_t *network = NULL;
 
     if (!e2b_refuse_options(call->body, unsupported, err) ||
         !read_metadata(call->body, &request->metadata, err) ||
+        !json_field_array(call->body, "volumeMounts", &request->volumes, err) ||
         !json_field_object(call->body, "envVars", &request->env, err) ||
         !json_field_variables(call->body, "envVars", &checked, err) ||
         !json_field_object(call->body, "network", &network, err) ||
@@ -120,7 +92,7 @@ static struct session *create_session(const struct call *call, const char *templ
     const struct e2b *e2b = call->front;
 
     request.kernel = e2b->options.default_kernel;
-    if (!(request.profile = choose_profile(call, template, err)) ||
+    if (!(request.profile = template_profile(e2b, call->caller, template, err)) ||
         !ops_provide(e2b->manager, &request, provide_plan, building, err))
         return NULL;
 
@@ -129,14 +101,17 @@ static struct session *create_session(const struct call *call, const char *templ
     return ops_create(e2b->manager, &request, NULL, err);
 }
 
+/* The call's subject is the template's facts, as JSON. */
 static bool answer_filled(const struct call *call, const struct outcome *outcome, struct error *err)
 {
     struct lease_terms terms;
+    AUTO_JSON json_t *facts = json_parse_object(bytes_of(call->subject), err);
 
     if (!read_terms(call->body, &terms, err))
         return false;
+    template_apply_terms(facts, &terms);
     lease_new(call->front, outcome->session, &terms);
-    return sandbox_answer_ready(call, outcome->session, 201, err);
+    return template_start_sandbox(call, outcome->session, facts, err);
 }
 
 static bool create_from_snapshot(const struct call *call, const struct record *snapshot,
@@ -144,6 +119,8 @@ static bool create_from_snapshot(const struct call *call, const struct record *s
 {
     const struct e2b *e2b = call->front;
     AUTO_JSON json_t *none = json_object();
+    AUTO_FREE char *facts =
+        json_to_text(json_is_object(template_facts(snapshot)) ? template_facts(snapshot) : none);
 
     request.metadata = request.metadata ?: none;
     request.profile = owner_choose_profile(call->caller, e2b->options.profiles,
@@ -153,7 +130,8 @@ static bool create_from_snapshot(const struct call *call, const struct record *s
                                    ? ops_create_from_snapshot(e2b->manager, snapshot, &request,
                                                               provide_plan, &building, err)
                                    : NULL;
-    return later_answer(call, starting, (struct later){.answer = answer_filled}) ||
+    return later_answer(call, starting,
+                        (struct later){.answer = answer_filled, .subject = facts}) ||
            later_answer(call, building, (struct later){.again = create_sandbox});
 }
 
@@ -188,8 +166,10 @@ static bool create_sandbox(const struct call *call, struct error *err)
     if (earlier.record)
         return answer_repeated(call, earlier.record, err);
 
-    struct session_request request = {
-        .owner = call->caller, .idempotency = idempotency, .is_provisional = true};
+    struct session_request request = {.owner = call->caller,
+                                      .idempotency = idempotency,
+                                      .keeps_tmp = true,
+                                      .is_provisional = true};
     AUTO_JSON json_t *wish = NULL;
     if (!read_request(call, &request, &wish, err))
         return false;
@@ -198,7 +178,7 @@ static bool create_sandbox(const struct call *call, struct error *err)
     if (!(request.secrets = secrets))
         return false;
 
-    AUTO_FREE char *name = name_as_snapshot(e2b, terms.template);
+    AUTO_FREE char *name = template_unless_profile(e2b, terms.template);
     AUTO_RECORD struct record snapshot = {0};
     if (name && snapshot_find(e2b->manager, call->caller->name, name, &snapshot, err))
         return create_from_snapshot(call, &snapshot, request, err);
@@ -269,9 +249,15 @@ static bool get_metrics(const struct call *call, struct error *err)
 static struct destination locate_new(const struct call *call, struct bytes body)
 {
     AUTO_FREE char *template = placement_text(placement_object(body), "templateID");
-    AUTO_FREE char *name = template ? name_as_snapshot(call->front, template) : NULL;
+    AUTO_FREE char *name = template ? template_unless_profile(call->front, template) : NULL;
 
-    return name ? destination_of_snapshot(name) : as_new_session.locate(call, body);
+    struct json_raw_cursor volume = {.container =
+                                         json_raw_member(placement_object(body), "volumeMounts")};
+    AUTO_FREE char *first = json_raw_next(&volume) ? placement_text(volume.value, "name") : NULL;
+
+    if (name)
+        return destination_of_snapshot(name);
+    return first ? destination_of_workspace(first) : as_new_session.locate(call, body);
 }
 
 static const struct placement as_new_sandbox = {.locate = locate_new, .reads_body = true};

@@ -1,8 +1,11 @@
 /* What E2B offers and cellblock does not. docs/e2b.md has the same list. */
 
+#include <string.h>
+
 #include "gateway/fronts/e2b/unsupported.h"
 
 #include "gateway/fronts/e2b/routes.h"
+#include "protocol/base/alloc.h"
 
 static bool is_empty(const json_t *value)
 {
@@ -10,42 +13,54 @@ static bool is_empty(const json_t *value)
            (json_is_array(value) && !json_array_size(value));
 }
 
+static const char *advice_for(const char *key)
+{
+    static const char *const advice[][2] = {
+        {"mcp", "start MCP servers as commands"},
+        {"iam", "put the credentials in a header of network.rules"},
+        {"egressProxy", "set \"upstream\" in the profile's \"network\""},
+        {"dnsServers", "set \"nameservers\" in the profile's \"network\""},
+        {"maskRequestHost", "have the app accept the host that getHost gives"},
+        {"httpsPorts", "serve plain HTTP in the sandbox"},
+    };
+
+    for (size_t i = 0; i < ARRAY_LEN(advice); i++) {
+        if (strcmp(advice[i][0], key) == 0)
+            return advice[i][1];
+    }
+    return "leave it out";
+}
+
 bool e2b_refuse_options(const json_t *options, const char *const keys[], struct error *err)
 {
     for (const char *const *key = keys; *key; key++) {
         if (!is_empty(json_object_get(options, *key)))
-            return error_set(err, ERROR_UNSUPPORTED, "\"%s\" is not supported by cellblock", *key);
+            return error_set(err, ERROR_UNSUPPORTED, "\"%s\" is not supported by cellblock: %s",
+                             *key, advice_for(*key));
     }
     return true;
 }
 
-static bool refuse(struct error *err, const char *what, const char *instead)
+static bool refuse(const struct call *call, const char *instead, struct error *err)
 {
-    return error_set(err, ERROR_UNSUPPORTED, "%s are not supported by cellblock: %s", what,
-                     instead);
+    return error_set(err, ERROR_UNSUPPORTED, "%s %.256s is not supported by cellblock: %s",
+                     http_request_method(call->request), http_request_path(call->request), instead);
 }
 
 static bool templates(const struct call *call, struct error *err)
 {
-    return refuse(err, "template builds",
-                  "a template's name selects one of the gateway's profiles, or a snapshot");
-}
-
-static bool volumes(const struct call *call, struct error *err)
-{
-    return refuse(err, "volumes", "a profile's \"mounts\" share folders");
+    return refuse(call, "use Template.build, Template.exists, the tags' calls and listSnapshots",
+                  err);
 }
 
 static bool secrets(const struct call *call, struct error *err)
 {
-    return refuse(err, "stored secrets",
-                  "put the value in a header of the sandbox's network.rules");
+    return refuse(call, "put the secret's value in a header of the sandbox's network.rules", err);
 }
 
 static bool anything_else(const struct call *call, struct error *err)
 {
-    return error_set(err, ERROR_UNSUPPORTED, "%s %.256s is not supported by cellblock",
-                     http_request_method(call->request), http_request_path(call->request));
+    return refuse(call, "a sandbox is a session, so see /v1/sessions", err);
 }
 
 #define EVERY_METHOD(pattern, handler)                                            \
@@ -59,7 +74,6 @@ const struct route e2b_unsupported_routes[] = {
     EVERY_METHOD("/templates/{rest...}", templates),
     EVERY_METHOD("/v2/templates/{rest...}", templates),
     EVERY_METHOD("/v3/templates/{rest...}", templates),
-    EVERY_METHOD("/volumes/{rest...}", volumes),
     EVERY_METHOD("/secrets/{rest...}", secrets),
     EVERY_METHOD("/sandboxes/{rest...}", anything_else),
     EVERY_METHOD("/v2/sandboxes/{rest...}", anything_else),

@@ -9,6 +9,7 @@
 #include "gateway/fronts/e2b/lease.h"
 #include "gateway/fronts/e2b/routes.h"
 #include "gateway/fronts/e2b/rpc.h"
+#include "gateway/fronts/e2b/users.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
@@ -68,8 +69,9 @@ static json_t *event_model(const struct sighting *sighting)
         [SIGHTING_CHMOD] = "EVENT_TYPE_CHMOD",
     };
 
-    return json_pack("{so ss}", "name", json_lossy_string(sighting->name), "type",
-                     types[sighting->kind]);
+    return json_pack("{so ss so*}", "name", json_lossy_string(sighting->name), "type",
+                     types[sighting->kind], "entry",
+                     sighting->entry.path ? entry_model(&sighting->entry) : NULL);
 }
 
 static void keep_streaming(void *context)
@@ -136,15 +138,13 @@ static bool check_request(const struct call *call, struct error *err)
     const struct directory_watch *watch;
     size_t count = 0;
 
-    if (json_is_true(json_object_get(call->body, "includeEntry")))
-        return error_set(err, ERROR_UNSUPPORTED, "\"includeEntry\" is not supported by cellblock");
     LIST_FOREACH (watch, &lease->watches, entry)
         count++;
     return count < MAX_WATCHES ||
            error_set(err, ERROR_OVER_QUOTA, "a sandbox has at most %d watches", MAX_WATCHES);
 }
 
-static bool begin(const struct call *call, bool is_polled, struct error *err)
+static bool begin(const struct call *call, bool is_polled, call_handler *handler, struct error *err)
 {
     static const struct dir_watch_handlers handlers = {on_open, on_read, on_failed};
     struct lease *lease = call->subject;
@@ -152,10 +152,15 @@ static bool begin(const struct call *call, bool is_polled, struct error *err)
     AUTO_WORKSPACE struct workspace workspace = e2b_workspace(call);
     AUTO_FREE struct directory_watch *watch = alloc_zeroed(sizeof(*watch));
     bool is_recursive = false;
+    bool wants_entries = false;
+    enum jail_need need;
 
     if (!path || !json_field_bool(call->body, "recursive", &is_recursive, err) ||
+        !json_field_bool(call->body, "includeEntry", &wants_entries, err) ||
         !check_request(call, err))
         return false;
+    if (entry_must_wait(e2b_session(call), path, false, &need))
+        return user_await_jail(call, need, handler, err);
     *watch = (struct directory_watch){
         .lease = lease,
         .id = uuid_new(),
@@ -164,6 +169,8 @@ static bool begin(const struct call *call, bool is_polled, struct error *err)
         .request = call->request};
     if (!watch->dir_watch)
         return false;
+    if (wants_entries)
+        dir_watch_want_entries(watch->dir_watch);
     LIST_INSERT_HEAD(&lease->watches, watch, entry);
     http_request_on_cancel(call->request, watch_release, TAKE(watch));
     return true;
@@ -171,12 +178,12 @@ static bool begin(const struct call *call, bool is_polled, struct error *err)
 
 static bool watch_directory(const struct call *call, struct error *err)
 {
-    return begin(call, false, err);
+    return begin(call, false, watch_directory, err);
 }
 
 static bool create_watcher(const struct call *call, struct error *err)
 {
-    return begin(call, true, err);
+    return begin(call, true, create_watcher, err);
 }
 
 static struct directory_watch *find_watcher(const struct call *call, struct error *err)

@@ -9,6 +9,7 @@ from typing import Any
 from . import InstalledFirst
 from .chart import describe
 from .frames import data_columns, index_columns, is_frame, width
+from .pictures import install as show_pictures
 from .table import label
 from .values import Items, is_a, loaded, to_whole_json
 
@@ -64,3 +65,4 @@ def install(frame_type: str, chart_type: str, value_type: str) -> None:
     for media_type, extract in ((frame_type, _frame), (chart_type, _chart), (value_type, _value)):
         members = {"__call__": lambda _, result, extract=extract: _attempt(extract, result)}
         display.formatters[media_type] = type(base)("Formatter", (base,), members)(parent=display)
+    show_pictures()

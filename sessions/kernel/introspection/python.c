@@ -27,7 +27,7 @@ static const struct source {
     [PYTHON_TRANSFER] = {SOURCE(transfer)},
     [PYTHON_VARIABLES] = {FRAMES, SOURCE(variables)},
     [PYTHON_FORMATS] = {FRAMES, SOURCE(table), SOURCE(chart_labels), SOURCE(chart),
-                        SOURCE(formats)},
+                        SOURCE(pictures), SOURCE(formats)},
 };
 
 void python_add_literal(struct buffer *out, struct bytes text)

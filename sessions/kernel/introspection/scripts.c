@@ -10,6 +10,7 @@ EMBED(script_python_duckdb_types, "kernel-shim/python/_cellblock/duckdb_types.py
 EMBED(script_python_formats, "kernel-shim/python/_cellblock/formats.py");
 EMBED(script_python_frames, "kernel-shim/python/_cellblock/frames.py");
 EMBED(script_python_loader, "kernel-shim/python/_cellblock/__init__.py");
+EMBED(script_python_pictures, "kernel-shim/python/_cellblock/pictures.py");
 EMBED(script_python_relation_display, "kernel-shim/python/_cellblock/relation_display.py");
 EMBED(script_python_relations, "kernel-shim/python/_cellblock/relations.py");
 EMBED(script_python_result_table, "kernel-shim/python/_cellblock/result_table.py");

@@ -10,6 +10,7 @@ extern const char script_python_duckdb_types[];
 extern const char script_python_formats[];
 extern const char script_python_frames[];
 extern const char script_python_loader[];
+extern const char script_python_pictures[];
 extern const char script_python_relation_display[];
 extern const char script_python_relations[];
 extern const char script_python_result_table[];

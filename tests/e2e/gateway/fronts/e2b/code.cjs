@@ -72,7 +72,8 @@ print('gone'); 1 / 0`;
     const where = await succeed(sandbox, "import os; x = 1; os.getcwd()", { context });
     assert.equal(where.text, "/home/user/sub");
 
-    const [usual, listed] = await sandbox.listCodeContexts();
+    const [usual, scripts, listed] = await sandbox.listCodeContexts();
+    assert.equal(scripts.language, "javascript");
     assert.deepEqual([usual.cwd, listed], ["/home/user", context]);
     await sandbox.removeCodeContext(usual);
     assert.equal((await sandbox.runCode("x", { language: "python" })).error.name, "NameError");
@@ -83,7 +84,7 @@ print('gone'); 1 / 0`;
     await sandbox.removeCodeContext(context);
     await assert.rejects(sandbox.runCode("x", { context }), { name: "NotFoundError" });
     await assert.rejects(sandbox.createCodeContext({ cwd: "absent" }), /enter .*absent/);
-    await until(async () => (await sandbox.listCodeContexts()).length === 1);
+    await until(async () => (await sandbox.listCodeContexts()).length === 2);
   },
 
   async formats(sandbox) {
@@ -107,6 +108,12 @@ print('gone'); 1 / 0`;
       Object.values(bundle),
     );
     assert.deepEqual([shown.isMainResult, shown.raw.extra], [false, { "text/csv": "a,b" }]);
+
+    await succeed(sandbox, "import io; from PIL import Image; image = Image.new('RGB', (3, 2))");
+    for (const code of ["image.show()", "image.save('/tmp/a.png')"])
+      assert.match((await result(sandbox, code)).png, /^iVBORw0KGgo/, code);
+    assert.deepEqual((await succeed(sandbox, "image.save(io.BytesIO(), 'png')")).results, []);
+    assert.ok(await sandbox.files.exists("/tmp/a.png"));
 
     await succeed(sandbox, "import numpy as np, pandas as pd");
     const value = await result(sandbox, "{'a': np.arange(2), 3: (float('nan'), 'x' * 20_000)}");
@@ -220,6 +227,11 @@ plt.axhline(7); plt.yscale('log'); plt.title('T'); plt.xlabel('Time (s)'); plt.y
     const code = { r: "stop('no')", js: "throw new Error('no')", bash: "false" }[language];
     assert.ok((await sandbox.runCode(code, { language, envs: { A: "lent" } })).error);
     assert.equal(await printed(sandbox, PRINT_VARIABLE[language], { language }), "unset");
-    assert.equal((await sandbox.listCodeContexts()).length, 2);
+    const contexts = await sandbox.listCodeContexts();
+    assert.equal(contexts.length, language === "js" ? 2 : 3);
+    if (language !== "js") return;
+    await succeed(sandbox, "const fs = require('fs'); fs.writeFileSync('/tmp/a', 'b')", { language });
+    const read = "console.log(fs.readFileSync('/tmp/a', 'utf8'))";
+    assert.equal(await printed(sandbox, read, { context: contexts[1] }), "b");
   },
 });

@@ -1,7 +1,43 @@
 const { createHash, randomBytes } = require("node:crypto");
-const { assert, run, until } = require("./sdk.cjs");
+const { Sandbox, assert, run, until } = require("./sdk.cjs");
 
 run({
+  async root(sandbox) {
+    const root = { user: "root" };
+    const sh = async (box, text, options) => (await box.commands.run(text, options)).stdout;
+    assert.equal(await sh(sandbox, "id -u; whoami; pwd; echo ~", root), "0\nroot\n/root\n/root\n");
+    assert.equal(await sh(sandbox, "id -un; sudo -E A=1 sh -c 'id -un; echo $A'"), "user\nroot\n1\n");
+    await sandbox.files.write("note", "root's", root);
+    await sh(
+      sandbox,
+      `set -e; mkdir /app; chown -R nobody: /app; echo '127.0.0.9 db' >> /etc/hosts
+      printf '#!/bin/sh\\necho tool' > /usr/local/bin/tool; chmod +x /usr/local/bin/tool
+      echo 'value = 7' > /app/mine.py; echo kept > /tmp/kept; rm /usr/bin/tac`,
+      root,
+    );
+    await sandbox.runCode("import sys; sys.path.append('/app'); import mine");
+
+    const check = async (box) => {
+      assert.equal(
+        await sh(box, "tool; cat /tmp/kept /root/note; grep -c db /etc/hosts; ls /usr/bin/tac ||:"),
+        "tool\nkept\nroot's1\n",
+      );
+      assert.equal((await box.runCode("mine.value")).text, "7");
+      await until(async () => !(await sh(box, "ls -A")).includes(".cellblock"));
+    };
+    await check(sandbox);
+    const [fork] = await sandbox.fork();
+    await check(fork);
+    await fork.kill();
+    await sandbox.pause();
+    await check(await sandbox.connect());
+
+    const other = await Sandbox.create();
+    assert.equal(await sh(other, "ls /app /usr/local/bin/tool /usr/bin/tac ||:"), "/usr/bin/tac\n");
+    assert.equal((await other.createCodeContext({ cwd: "/root" })).cwd, "/root");
+    await other.kill();
+  },
+
   async foreground(sandbox) {
     const { commands } = sandbox;
     const python = (await sandbox.runCode("import sys; sys.prefix")).text;

@@ -39,3 +39,16 @@ def shared_sandbox(shared_e2b):
 @pytest.fixture
 def sandbox(e2b, shared_sandbox):
     return shared_sandbox
+
+
+@pytest.fixture
+def sdk(request, node):
+    """Runs a scenario against `gateway`, or the shared one."""
+
+    def run(script, scenario, gateway=None, **env):
+        gateway = gateway or request.getfixturevalue("e2b")
+        env |= dict.fromkeys(("E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"), gateway.url)
+        env |= {"E2B_API_KEY": gateway.token, "SCENARIO": scenario}
+        assert f"passed {scenario}" in node(f"{script}.cjs", **env).stdout
+
+    return run

@@ -51,8 +51,29 @@ run({
       [info.name, info.type, info.size, info.mode, info.permissions, info.owner],
       ["c", "file", 3, 0o640, "-rw-r-----", "user"],
     );
-    assert.equal((await files.getInfo("link")).symlinkTarget, "a/b/c");
-    assert.equal((await files.list(".")).at(-1).symlinkTarget, "a/b/c");
+    await commands.run("mkdir l; cd l; ln -s ../link file; ln -s /tmp dir; ln -s ../no nowhere");
+    const links = await files.list("l");
+    assert.deepEqual(
+      links.map(({ symlinkTarget, mode, permissions }) => [symlinkTarget, mode, permissions]),
+      [
+        ["/tmp", 0o777, "Lrwxrwxrwx"],
+        ["/home/user/a/b/c", 0o640, "Lrwxrwxrwx"],
+        ["/home/user/no", 0o777, "Lrwxrwxrwx"],
+      ],
+    );
+    assert.deepEqual(await files.getInfo("l/file"), links[1]);
+
+    const metadata = { "content-kind": "a, b", empty: "" };
+    for (const path of ["noted", "/tmp/noted"]) {
+      const given = { "Content-Kind": "a, b", empty: "" };
+      assert.deepEqual((await files.write(path, "", { metadata: given })).metadata, metadata);
+      assert.deepEqual((await files.rename(path, `${path}2`)).metadata, metadata);
+      await files.write(`${path}2`, "again");
+      assert.equal((await files.getInfo(`${path}2`)).metadata, undefined);
+    }
+    await files.write([{ path: "l/z", data: "" }], { metadata });
+    assert.deepEqual((await files.list("l")).at(-1).metadata, metadata);
+    await assert.rejects(files.write("a", "", { metadata: { a: "x".repeat(5000) } }), /4096/);
 
     assert.equal((await files.rename("a/b/c", "a.txt")).size, 3);
     await files.remove("a");
@@ -62,6 +83,37 @@ run({
 
     await commands.run("mkdir many && cd many && touch $(seq 4500)");
     assert.equal((await files.list("many")).length, 4500);
+  },
+
+  async outside({ files, commands }) {
+    const sh = async (text) => (await commands.run(text)).stdout;
+    const seen = [];
+    await files.watchDir("/tmp", (event) => seen.push(event), { includeEntry: true });
+    await files.write("/tmp/a.txt", "one", { metadata: { k: "v" } });
+    await until(() => seen.some(({ name, type }) => `${type} ${name}` === "write a.txt"));
+    const { entry } = seen.find(({ name }) => name === "a.txt");
+    assert.deepEqual([entry.path, entry.size, entry.metadata], ["/tmp/a.txt", 3, { k: "v" }]);
+    assert.ok(!seen.some(({ name }) => name.startsWith(".cellblock")));
+
+    await files.write("/tmp/deep/b.txt", "two");
+    assert.equal(await sh("echo 3 >> /tmp/deep/b.txt; cat /tmp/deep/b.txt"), "two3\n");
+    assert.equal((await files.rename("/tmp/deep", "new/kept")).path, "/home/user/new/kept");
+    assert.equal(await files.read("new/kept/b.txt"), "two3\n");
+    await files.remove("/tmp/a.txt");
+    assert.equal(await files.exists("/tmp/a.txt"), false);
+    await until(() => seen.some(({ type, entry }) => type === "remove" && !entry));
+
+    assert.ok(names(await files.list("../..")).includes("/usr"));
+    assert.match(await files.read("/etc/passwd"), /^user:x:1000/m);
+    assert.equal((await files.getInfo("/usr/bin/env")).owner, "root");
+    await assert.rejects(files.read("/proc/1/status"), /403/);
+    await assert.rejects(files.read("/dev/zero"), /not a regular file/);
+    await assert.rejects(files.write("/run/cellblock-python/filter", ""), /read-only/);
+
+    // So far the jail is as any other. At E2B a file may be written anywhere.
+    await assert.rejects(commands.run("mkdir /app"), { name: "CommandExitError" });
+    await files.write([{ path: "/app/main.sh", data: "echo run" }]);
+    assert.equal(await sh("sh /app/main.sh"), "run\n");
   },
 
   async signedUrls(sandbox) {

@@ -1,4 +1,4 @@
-const { Sandbox, Secret, Template, Volume, assert, run, until } = require("./sdk.cjs");
+const { Sandbox, Secret, assert, run, until } = require("./sdk.cjs");
 
 const ids = async (options) => (await Sandbox.list(options).nextItems()).map((s) => s.sandboxId);
 const secondsLeft = async (sandbox) => ((await sandbox.getInfo()).endAt - Date.now()) / 1000;
@@ -151,17 +151,11 @@ run({
 
   async unsupported(sandbox) {
     const attempts = [
-      () => Template.exists("small"),
-      () => Volume.list(),
       () => Secret.exists("key"),
-      () => Sandbox.create({ volumeMounts: { "/data": "volume" } }),
       () => Sandbox.create({ template: "small", mcp: { search: {} } }),
       () => Sandbox.create({ network: { denyOut: ["a.invalid"] } }),
       () => sandbox.runCode("1", { language: "cobol" }),
-      () => sandbox.commands.run("true", { user: "root" }),
-      () => sandbox.files.read("a", { user: "root" }),
-      () => sandbox.files.write("/tmp/a", "text"),
-      () => sandbox.files.list("../.."),
+      () => sandbox.commands.run("true", { user: "postgres" }),
     ];
     for (const attempt of attempts) await assert.rejects(attempt, /not supported/, `${attempt}`);
     await assert.rejects(Sandbox.create("absent"), /404.*no profile "absent"/);

@@ -29,7 +29,10 @@ async function until(condition) {
 async function run(scenarios) {
   const scenario = scenarios[process.env.SCENARIO];
   const sandbox = scenario.length > 0 ? await sdk.Sandbox.create() : undefined;
-  await scenario(sandbox);
+  await scenario(sandbox).catch((error) => {
+    console.error(error.message); // the stack of a BuildError is that of its step, without this
+    throw error;
+  });
   await sandbox?.kill();
   console.log(`passed ${process.env.SCENARIO}`);
   process.exit(0);

@@ -229,10 +229,10 @@ def test_a_watcher_that_falls_behind_says_so(sandbox):
     assert response.expect(429).json["code"] == "resource_exhausted"
 
 
-def test_a_watch_follows_no_link_out_of_the_workspace(sandbox, scratch):
+def test_a_watch_follows_no_link_out_of_the_jail(sandbox, scratch):
     outside = scratch.write("outside/canary").parent
     sandbox.execute(f"import os; os.mkdir('linked'); os.symlink({str(outside)!r}, 'linked/out')")
-    assert rpc(sandbox, "CreateWatcher", path="linked/out").json["code"] == "permission_denied"
+    assert rpc(sandbox, "CreateWatcher", path="linked/out").json["code"] == "not_found"
     watcher = rpc(sandbox, "CreateWatcher", path="linked", recursive=True).expect(200).json
     scratch.write("outside/another")
     assert rpc(sandbox, "GetWatcherEvents", **watcher).expect(200).json["events"] == []

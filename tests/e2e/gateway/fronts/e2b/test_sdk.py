@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from support.cluster import Cluster
 from support.languages import require_kernel
 
 SCENARIOS = {
@@ -17,19 +18,12 @@ SCENARIOS = {
         "unsupported",
     ],
     "code": ["running", "contexts", "formats", "charts"],
-    "files": ["transfers", "names", "signedUrls", "watching"],
-    "commands": ["foreground", "background", "terminal"],
+    "files": ["transfers", "names", "outside", "signedUrls", "watching"],
+    "commands": ["foreground", "background", "terminal", "root"],
+    "volumes": ["volumes"],
+    "templates": ["steps", "failures"],
     "ports": ["hosts"],
 }
-
-
-@pytest.fixture
-def sdk(e2b, node):
-    def run(script, scenario, **env):
-        env |= {"E2B_API_URL": e2b.url, "E2B_SANDBOX_URL": e2b.url, "E2B_API_KEY": e2b.token}
-        assert f"passed {scenario}" in node(f"{script}.cjs", SCENARIO=scenario, **env).stdout
-
-    return run
 
 
 def test_the_sdk_can_reach_only_the_gateway(sdk):
@@ -55,3 +49,10 @@ def test_sdk(sdk, script, scenario):
 def test_languages(sdk, language, kernel_name):
     require_kernel(kernel_name)
     sdk("code", "language", CODE_LANGUAGE=language)
+
+
+@pytest.mark.long
+def test_volumes_and_templates_through_a_cluster(sdk, scratch):
+    with Cluster(scratch, "ab") as cluster:
+        sdk("templates", "steps", cluster["a"])
+        sdk("volumes", "spread", cluster["a"])

@@ -1,4 +1,4 @@
-#include "gateway/fronts/e2b/snapshots.h"
+/* Taking and listing snapshots, which to E2B are templates. */
 
 #include <inttypes.h>
 #include <string.h>
@@ -8,27 +8,18 @@
 #include "gateway/fronts/common/placements.h"
 #include "gateway/fronts/e2b/lease.h"
 #include "gateway/fronts/e2b/routes.h"
+#include "gateway/fronts/e2b/template_names.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
-
-#define USUAL_TAG ":default"
 
 enum {
     PAGE = 100
 };
 
-char *e2b_snapshot_name(const char *template)
-{
-    const char *tag = strchr(template, ':');
-
-    return tag && strcmp(tag, USUAL_TAG) == 0 ? alloc_substring(template, (size_t)(tag - template))
-                                              : alloc_string(template);
-}
-
 static json_t *info_of(const char *name)
 {
-    AUTO_FREE char *id = alloc_format("%s" USUAL_TAG, name);
+    AUTO_FREE char *id = template_of_snapshot(name);
 
     return json_pack("{ss s[s]}", "snapshotID", id, "names", id);
 }
@@ -53,7 +44,7 @@ static bool take_snapshot(const struct call *call, struct error *err)
     if (lease_is_paused(lease))
         return error_set(err, ERROR_CONFLICT, "the sandbox is paused: connect to it first");
 
-    AUTO_FREE char *name = e2b_snapshot_name(given);
+    AUTO_FREE char *name = template_snapshot(given);
     return later_answer(call, ops_snapshot(lease_session(lease), call->caller, name, 0, err),
                         (struct later){.answer = answer_taken, .subject = name});
 }
@@ -63,7 +54,7 @@ static bool list_snapshots(const struct call *call, struct error *err)
     const struct e2b *e2b = call->front;
     const struct http_request *request = call->request;
     const char *wanted = http_request_query(request, "name");
-    AUTO_FREE char *name = wanted ? e2b_snapshot_name(wanted) : NULL;
+    AUTO_FREE char *name = wanted ? template_snapshot(wanted) : NULL;
     struct snapshot_page page = {call->caller->name, name, http_request_query(request, "sandboxID"),
                                  PAGE, 0};
     AUTO_JSON json_t *models = json_array();
@@ -87,30 +78,12 @@ static bool list_snapshots(const struct call *call, struct error *err)
     return true;
 }
 
-static bool delete_snapshot(const struct call *call, struct error *err)
-{
-    const struct e2b *e2b = call->front;
-    AUTO_FREE char *name = e2b_snapshot_name(call->params[0]);
-
-    if (!ops_delete_snapshot(e2b->manager, call->caller, name, err))
-        return false;
-    http_respond_empty(call->request, 204);
-    return true;
-}
-
 static struct destination locate_new(const struct call *call, struct bytes body)
 {
     AUTO_FREE char *given = placement_text(placement_object(body), "name");
-    AUTO_FREE char *name = given ? e2b_snapshot_name(given) : NULL;
+    AUTO_FREE char *name = given ? template_snapshot(given) : NULL;
 
     return destination_of_new_snapshot(call->params[0], name);
-}
-
-static struct destination locate(const struct call *call, struct bytes body)
-{
-    AUTO_FREE char *name = e2b_snapshot_name(call->params[0]);
-
-    return destination_of_snapshot(name);
 }
 
 static const struct listing_form list_form = {
@@ -121,11 +94,9 @@ static const struct listing_form list_form = {
 };
 static const struct placement as_list = {.listing = &list_form};
 static const struct placement as_new = {.locate = locate_new, .reads_body = true};
-static const struct placement by_template = {.locate = locate};
 
 const struct route e2b_snapshot_routes[] = {
     {"POST", "/sandboxes/{id}/snapshots", ROUTE_JSON, take_snapshot, &as_new},
     {"GET", "/snapshots", 0, list_snapshots, &as_list},
-    {"DELETE", "/templates/{id}", 0, delete_snapshot, &by_template},
     {0},
 };
