@@ -107,7 +107,7 @@ int command_lab(int argc, char **argv)
     CLEANUP(options_clear) struct lab_options options = {0};
     AUTO_STRINGS struct string_list operands = {0};
     const struct flag flags[] = {
-        {"listen", 0, "ADDRESS", "HOST:PORT or unix:PATH (127.0.0.1:9890, or a free port)",
+        {"listen", 0, "ADDRESS", "HOST:PORT or unix:PATH (127.0.0.1, at the folder's own port)",
          .value = &options.listen},
         {"no-browser", 0, NULL, "Only print the address", .is_on = &options.has_no_browser},
         PACKAGE_FLAG(&options.with),

@@ -18,12 +18,11 @@ char *lab_state_path(const char *state_dir, const char *key)
 json_t *lab_plan_new(const struct lab_options *options, const char *state_dir, const char *own_dir,
                      const char *title, struct error *err)
 {
-    json_t *plan =
-        json_pack("{ss ss+ ss+ ss+ ss* sb so s{ss*}}", "title", title, "home", own_dir, "/jupyter",
-                  "settings", state_dir, "/lab/settings", "usual_token_file", state_dir, "/token",
-                  "listen", options->listen, "opens_browser", !options->has_no_browser, "limits",
-                  string_list_to_json(&options->limits.limits), "variables", "KERNEL_PROFILE",
-                  options->profile);
+    json_t *plan = json_pack("{ss ss+ ss+ ss* sb so s{ss*}}", "title", title, "home", own_dir,
+                             "/jupyter", "usual_token_file", state_dir, "/token", "listen",
+                             options->listen, "opens_browser", !options->has_no_browser, "limits",
+                             string_list_to_json(&options->limits.limits), "variables",
+                             "KERNEL_PROFILE", options->profile);
 
     if (!plan)
         error_set(err, ERROR_INVALID, "a path or an option's value is not UTF-8");

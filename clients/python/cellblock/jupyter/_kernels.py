@@ -2,6 +2,7 @@
 
 import asyncio
 from typing import Any
+from urllib.parse import quote
 
 from jupyter_server.gateway.managers import GatewayMappingKernelManager, GatewaySessionManager
 from tornado import web
@@ -47,7 +48,7 @@ class LastingSessions(GatewaySessionManager):
         if kernel_id in self.kernel_manager:
             return False
         try:
-            model = await request("GET", f"/api/kernels/{kernel_id}")
+            model = await request("GET", f"/api/kernels/{quote(kernel_id, safe='')}")
         except web.HTTPError as error:
             if error.status_code != 404:
                 raise

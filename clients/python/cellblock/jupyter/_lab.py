@@ -5,14 +5,17 @@ import ipaddress
 import json
 import os
 import secrets
+import shutil
 import signal
 import socket
 import sys
+import zlib
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from jupyter_server.serverapp import ServerApp
+from jupyterlab.commands import get_user_settings_dir  # type: ignore[import-untyped]
 from jupyterlab.labapp import LabApp  # type: ignore[import-untyped]
 from tornado import web
 from tornado.log import gen_log
@@ -26,7 +29,7 @@ from .connection import WebSocketConnection
 from .contents import ContentsManager
 
 LINK_FD = 3
-DEFAULT_LISTEN = "127.0.0.1:9890"
+USUAL_PORTS = range(20000, 30000)
 SPARE_PORTS = 50
 
 Plan = dict[str, Any]
@@ -70,13 +73,17 @@ def _gateway_token(plan: Plan, url: str) -> str:
     return usual.read_text().strip() if _is_loopback(url) and usual.exists() else ""
 
 
-def _address(listen: str | None) -> dict[str, Any]:
-    if listen and listen.startswith("unix:"):
+def _address(listen: str | None, home: Path) -> dict[str, Any]:
+    """Each folder has a port of its own, so a tab that was left open never saves into another."""
+    if not listen:
+        port = USUAL_PORTS[zlib.crc32(bytes(home)) % len(USUAL_PORTS)]
+        return {"ip": "127.0.0.1", "port": port, "port_retries": SPARE_PORTS}
+    if listen.startswith("unix:"):
         return {"sock": listen.removeprefix("unix:"), "open_browser": False}
-    host, _, port = (listen or DEFAULT_LISTEN).rpartition(":")
-    if not host or not port.isdecimal() or int(port) > 65535:
+    host, _, number = listen.rpartition(":")
+    if not host or not number.isdecimal() or int(number) > 65535:
         raise StartError("--listen takes HOST:PORT, [IPV6]:PORT or unix:PATH")
-    return {"ip": host.strip("[]"), "port": int(port), "port_retries": 0 if listen else SPARE_PORTS}
+    return {"ip": host.strip("[]"), "port": int(number), "port_retries": 0}
 
 
 def _limits(words: list[str]) -> dict[str, Any]:
@@ -107,7 +114,7 @@ def _config(plan: Plan, home: Path) -> Config:
         log_level="ERROR",
         open_browser=plan["opens_browser"],
     )
-    config.ServerApp.update(_address(plan.get("listen")))
+    config.ServerApp.update(_address(plan.get("listen"), home))
     config.LabApp = Config(
         log_level="ERROR",
         open_browser=config.ServerApp.open_browser,
@@ -128,13 +135,15 @@ def _move_in(plan: Plan) -> Path:
         fcntl.flock(os.open(home, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         raise StartError(f"another cellblock lab is open on {plan['title']}") from None
+    if not (home / "settings").exists() and os.path.isdir(usual := get_user_settings_dir()):
+        shutil.copytree(usual, home / "settings", ignore_dangling_symlinks=True)
     os.environ.update(plan["variables"])
     os.environ.update(
         JUPYTER_CONFIG_DIR=str(home / "config"),
         JUPYTER_DATA_DIR=str(home / "data"),
         JUPYTER_RUNTIME_DIR=str(home / "runtime"),
         JUPYTERLAB_WORKSPACES_DIR=str(home / "layouts"),
-        JUPYTERLAB_SETTINGS_DIR=plan["settings"],
+        JUPYTERLAB_SETTINGS_DIR=str(home / "settings"),
     )
     for folder in set(plan.get("writable", [])):
         if place := _confinement.find_exposed(Path(folder)):

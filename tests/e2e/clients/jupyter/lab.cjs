@@ -37,13 +37,13 @@ class Lab {
   async run(code) {
     const cell = this.cells.last();
     await cell.locator(".cm-content").fill(code);
-    await this.page.keyboard.press("Control+Enter");
+    await cell.locator(".cm-content").press("Control+Enter");
     return cell;
   }
 
   async answer(cell, text) {
     await cell.locator(".jp-Stdin-input").fill(text);
-    await this.page.keyboard.press("Enter");
+    await cell.locator(".jp-Stdin-input").press("Enter");
   }
 
   async save() {

@@ -11,9 +11,10 @@ import nbformat
 import pytest
 import websocket
 
-from support import ROOT
+from support import ROOT, wait_for
 from support.host import TOOLS
 from support.lab import Lab, command
+from support.package_index import PackageIndex
 
 PAGE_CONFIG = re.compile(r'id="jupyter-config-data"[^>]*>(.*?)</script>', re.DOTALL)
 
@@ -176,3 +177,37 @@ def test_an_installed_cellblock_brings_its_package(scratch):
     with Lab(scratch, folder) as lab:
         lab.get("/lab/extensions/cellblock/plugin.js").expect(200)
         assert lab.open_notebook("n.ipynb").execute("open('a.txt').read()").result == "'here'"
+
+
+@pytest.mark.long
+def test_a_lab_that_was_killed_finds_its_kernels_running(scratch):
+    folder = scratch.write("project/a.txt").parent
+    killed = Lab(scratch, folder, "--profile", "strict")
+    pid = killed.open_notebook("n.ipynb").execute("import os; kept = 42; os.getpid()").result
+    (server,) = killed.process.select(lambda each: "-E" in each.cmdline())
+    killed.process.popen.kill()
+    wait_for(lambda: server not in killed.process.family())
+
+    lab = Lab(scratch, folder, "--profile", "strict")
+    kernel = lab.open_notebook("n.ipynb")
+    assert kernel.execute("kept, os.getpid()").result == f"(42, {pid})"
+    assert kernel.model["cellblock"]["profile"] == "strict"
+    lab.post("/api/shutdown", {}).expect(200)
+    lab.process.finish()
+
+
+@pytest.mark.long
+def test_packages_reach_new_kernels_and_terminals_and_spare_sleeping_ones(scratch):
+    folder = scratch.write("project/requirements.txt", "listed\n").parent
+    with PackageIndex() as index:
+        index.wheel("listed", "3")
+        config = scratch.write("index.json", json.dumps({"profiles": {"default": index.profile}}))
+        with Lab(scratch, folder, "--config", config) as lab:
+            lab.open_notebook("old.ipynb").execute("kept = 42").ok()
+        with Lab(scratch, folder, "--config", config, "--with", folder / "requirements.txt") as lab:
+            kernel = lab.open_notebook("new.ipynb")
+            assert kernel.execute("import listed; listed.VERSION").result == "'3'"
+            assert "v3" in in_terminal(
+                lab, "python -c 'import listed; print(\"v\"+listed.VERSION)'"
+            )
+            assert lab.open_notebook("old.ipynb").execute("kept").result == "42"

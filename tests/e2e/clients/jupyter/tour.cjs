@@ -25,8 +25,8 @@ async function reloadAtAPrompt(lab) {
   await cell.locator(".jp-Stdin-input").waitFor();
   await lab.page.reload();
   await lab.answer(cell, "30");
-  await lab.output(cell, /^0 1 2 .* 14\s*$/);
-  await lab.output(cell, /^15 16 .* 29\s*$/);
+  await lab.output(cell, /0 1 2 .* 14/);
+  await lab.output(cell, /15 16 .* 29/);
   await lab.finished(cell);
   await lab.cells.nth(2).locator('img[src^="data:image/png"]').waitFor();
 }

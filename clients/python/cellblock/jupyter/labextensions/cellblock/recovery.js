@@ -1,6 +1,6 @@
 // Gives a notebook's cells the output that was sent while no page, or no connection, was there.
 import { ask, listExecutions } from "./record.js";
-import { Replay } from "./replay.js";
+import { replayAll } from "./replay.js";
 
 // The cells that this tab has run in a notebook, each with the id of the cell above it. A reload
 // keeps them, and closing the notebook does not, so changes that were discarded stay so.
@@ -91,11 +91,10 @@ export class Recovery {
     if (cells.length === 0) return;
 
     const answer = await ask(kernel, "cellblock_find_request", { requests }, () => true);
-    answer?.keys.forEach((key, index) => {
-      const cell = cells[index];
-      const isSame = !cell.isDisposed && headerOf(cell) === requests[index];
-      if (isSame && kernel.status !== "restarting") new Replay(cell, kernel).show(key);
-    });
+    if (!answer || kernel.status === "restarting") return;
+    const pairs = cells.map((cell, index) => [cell, answer.keys[index]]);
+    const isSame = ([cell], index) => !cell.isDisposed && headerOf(cell) === requests[index];
+    replayAll(kernel, pairs.filter(isSame));
   }
 
   async #afterLoad() {
@@ -107,6 +106,7 @@ export class Recovery {
     const ranHere = this.#ranHere.read();
     const executions = await listExecutions(kernel, () => !this.isDisposed);
     const latest = new Map(executions.map((each) => [each.cell_id, each]));
+    const pairs = [];
 
     for (const execution of latest.values()) {
       const isUnsaved = execution.created_ms > saved_ms && ranHere.has(execution.cell_id);
@@ -117,8 +117,9 @@ export class Recovery {
       const isEdited = isUnsaved && execution.code !== null;
       if (isEdited && source.getSource() !== execution.code) source.setSource(execution.code);
       const isCurrent = !execution.is_finished || source.getSource() === execution.code;
-      if (isCurrent && execution.ended_ms > saved_ms) new Replay(cell, kernel).show(execution.key);
+      if (isCurrent && execution.ended_ms > saved_ms) pairs.push([cell, execution.key]);
     }
+    replayAll(kernel, pairs);
   }
 
   #cellOf(execution, latest, isUnsaved, above) {

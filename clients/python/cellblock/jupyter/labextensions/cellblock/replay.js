@@ -5,7 +5,7 @@ const WIDGET_VIEW = "application/vnd.jupyter.widget-view+json";
 
 // Shows an execution in a cell, from its first output to its end, by reading the gateway's record.
 // To the cell's output area it is the future of a request, so running the cell again disposes it.
-export class Replay {
+class Replay {
   isDisposed = false;
   #cell;
   #kernel;
@@ -30,13 +30,15 @@ export class Replay {
     this.#kernel.sendInputReply(content, parent);
   }
 
-  // `key` names the execution, or is null if its request never arrived.
-  async show(key) {
+  // `key` names the execution, or is null if its request never arrived. Nothing is asked until
+  // `turn` resolves.
+  async show(key, turn) {
     const { model } = this.#cell;
     const isWanted = () => !this.isDisposed && !model.isDisposed;
     await pause(0); // lets the cell finish with the future that this replaced
-    if (!isWanted()) return;
+    if (!isWanted()) return turn;
     model.executionState = "running";
+    await turn;
 
     let page = null;
     for (let after = 0; key !== null; after = page.after) {
@@ -77,5 +79,13 @@ export class Replay {
     model.executionCount = page?.execution_count ?? null;
     model.executionState = "idle";
     this.#finish();
+  }
+}
+
+// Takes pairs of a cell and a key. Cells run in order, so one at a time is enough to ask about.
+export function replayAll(kernel, pairs) {
+  let turn = null;
+  for (const [cell, key] of pairs.sort((one, other) => one[1] - other[1])) {
+    turn = new Replay(cell, kernel).show(key, turn);
   }
 }
