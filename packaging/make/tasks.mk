@@ -66,8 +66,8 @@ notebooks:
 
 test: test-unit test-e2e
 
-# The tests spend part of their time waiting, so three workers share two cores.
-WORKERS ?= $(shell echo $$(($(JOBS) * 3 / 2)))
+# The tests spend part of their time waiting, so two workers share each core.
+WORKERS ?= $(shell echo $$(($(JOBS) * 2)))
 
 UNIT_TARGETS := $(patsubst $(BUILD)/tests/test_%,unit/%,$(UNIT_TESTS))
 
