@@ -48,7 +48,7 @@ static struct draft_ending like(const struct stat *source)
     return (struct draft_ending){.has_mode = true, .mode = (source->st_mode & 0777) | S_IWUSR};
 }
 
-bool copying_copy_file(struct task *task, const char *from, const char *to, bool keeps_time,
+bool copying_copy_file(struct task *task, const char *from, const char *to, bool is_replica,
                        struct error *err)
 {
     bool is_new = model_kind(task, to) == 0;
@@ -57,10 +57,11 @@ bool copying_copy_file(struct task *task, const char *from, const char *to, bool
 
     if (!draft)
         return false;
-    if (keeps_time)
+    if (is_replica)
         futimens(draft_fd(draft), (struct timespec[]){status.st_atim, status.st_mtim});
     return draft_store(draft, file_work_reach(task->work), to,
-                       is_new ? like(&status) : (struct draft_ending){0}, &status, &is_new, err);
+                       is_new || is_replica ? like(&status) : (struct draft_ending){0}, &status,
+                       &is_new, err);
 }
 
 static char *copy_file_into(struct task *task, struct naming naming, struct error *err)
@@ -115,6 +116,16 @@ static bool list_tree(struct task *task, struct file_result *tree, struct error 
                      "a directory of over 500 MiB cannot be copied: use a terminal");
 }
 
+/* Before anything is put in it, since a private folder's mode may be all that guards its files. */
+static bool copy_folder_mode(struct task *task, const struct stat *source, const char *to,
+                             struct error *err)
+{
+    struct file_request request = {
+        .action = FILE_CHMOD, .path = to, .mode = (source->st_mode & 0777) | S_IRWXU};
+
+    return file_work_perform(task->work, &request, NULL, err);
+}
+
 /* FIFOs and sockets are left out. */
 static bool copy_entry(struct task *task, const struct file_entry *entry, const char *top,
                        struct error *err)
@@ -127,25 +138,31 @@ static bool copy_entry(struct task *task, const struct file_entry *entry, const 
 
     if (S_ISREG(entry->status.st_mode))
         return copying_copy_file(task, entry->path, to, true, err);
-    return (!S_ISDIR(entry->status.st_mode) && !entry->link_target) ||
-           file_work_perform(task->work, &request, NULL, err);
+    if (S_ISDIR(entry->status.st_mode))
+        return file_work_perform(task->work, &request, NULL, err) &&
+               copy_folder_mode(task, &entry->status, to, err);
+    return !entry->link_target || file_work_perform(task->work, &request, NULL, err);
 }
 
-static char *copy_directory_into(struct task *task, struct naming naming, struct error *err)
+static char *copy_directory_into(struct task *task, const struct stat *source, struct naming naming,
+                                 struct error *err)
 {
     CLEANUP(file_result_clear) struct file_result tree = {0};
     AUTO_FREE char *top =
         list_tree(task, &tree, err) ? naming_make_directory(task, naming, err) : NULL;
 
-    for (size_t i = 0; top && i < tree.count; i++) {
-        struct file_request undo = {.action = FILE_DELETE, .path = top, .is_recursive = true};
+    if (!top)
+        return NULL;
 
-        if (!copy_entry(task, &tree.entries[i], top, err)) {
-            file_work_perform(task->work, &undo, NULL, &(struct error){0});
-            return NULL;
-        }
-    }
-    return TAKE(top);
+    struct file_request undo = {.action = FILE_DELETE, .path = top, .is_recursive = true};
+    bool is_copied = copy_folder_mode(task, source, top, err);
+
+    for (size_t i = 0; is_copied && i < tree.count; i++)
+        is_copied = copy_entry(task, &tree.entries[i], top, err);
+    if (is_copied)
+        return TAKE(top);
+    file_work_perform(task->work, &undo, NULL, &(struct error){0});
+    return NULL;
 }
 
 /* "a-Copy1.txt" gives "a.txt", so that its copy is "a-Copy2.txt". */
@@ -180,7 +197,7 @@ static char *copy(struct task *task, struct error *err)
         if (!model_check_folder(task, parent, err))
             return NULL;
     }
-    return S_ISDIR(source.status.st_mode) ? copy_directory_into(task, naming, err)
+    return S_ISDIR(source.status.st_mode) ? copy_directory_into(task, &source.status, naming, err)
                                           : copy_file_into(task, naming, err);
 }
 

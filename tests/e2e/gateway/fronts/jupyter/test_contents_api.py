@@ -242,6 +242,26 @@ def test_large_files_are_saved_whole_or_not_at_all(contents):
         assert len({each.expect(201).json["name"] for each in made}) == 8
 
 
+@pytest.mark.parametrize("user", ["root", "ordinary"])
+def test_copies_and_checkpoints_are_as_private_as_their_sources(contents):
+    def mode(path):
+        return (contents.folder / path).stat().st_mode & 0o777
+
+    for folder in ["d", "d/inner"]:
+        contents.put(folder, {"type": "directory"}).expect(201)
+    contents.put("d/key", text("public")).expect(201)
+    contents.post("/api/contents/d/key/checkpoints").expect(201)
+    for path, private in {"d": 0o750, "d/inner": 0o700, "d/key": 0o600}.items():
+        (contents.folder / path).chmod(private)
+    contents.post("/api/contents/d/key/checkpoints/checkpoint").expect(204)
+    contents.put("d/key", text("secret")).expect(200)
+    contents.post("/api/contents/d/key/checkpoints").expect(201)
+    assert mode("d/key") == mode("d/.ipynb_checkpoints/key-checkpoint") == 0o600
+
+    contents.post("/api/contents", {"copy_from": "d"}).expect(201)
+    assert [mode(f"d-Copy1/{name}") for name in ["", "inner", "key"]] == [0o750, 0o700, 0o600]
+
+
 def test_a_notebooks_values_pass_unchanged(contents):
     values = '[0.1, 1e999, 123456789012345678901234567890, -0.0, 1.50, "\\ud800\\u0000"]'
     body = json.dumps(notebook(code(["a\n", "b"], values=None))).replace("null", values)
