@@ -5,8 +5,14 @@
 #include "gateway/http/response.h"
 #include "gateway/server/admin_routes.h"
 #include "gateway/server/checkup/checkup.h"
+#include "gateway/server/checkup/report.h"
 #include "gateway/server/tag.h"
 #include "protocol/base/alloc.h"
+#include "protocol/base/json_field.h"
+
+enum {
+    IMAGE_WAIT_S = 20
+};
 
 static const char *own_name(const struct call *call)
 {
@@ -69,22 +75,74 @@ static void cancel_checkup(void *checkup)
     checkup_cancel(checkup);
 }
 
-/* An image that has yet to be pulled is begun, and the check is to be asked for again. */
-static bool provide_image(struct checkup_plan *plan, struct error *err)
+/* A check that waits for its profile's image. */
+struct image_wait {
+    struct call call;
+    char *profile;
+    struct pending *pulling;
+};
+
+static bool check_health(const struct call *call, struct error *err);
+
+static void image_wait_free(void *context)
+{
+    struct image_wait *wait = context;
+
+    pending_cancel(wait->pulling);
+    free(wait->profile);
+    free(wait);
+}
+
+/* One that cannot be had is a finding, since no kernel of the profile would start. */
+static void answer_no_image(struct http_request *request, const char *profile, const char *why)
+{
+    AUTO_JSON json_t *report = report_new(profile);
+
+    report_add(report, &(struct finding){"image", false, "it cannot be pulled"}, true);
+    report_advise(report, "%s", why);
+    answer_health(report, NULL, request);
+}
+
+static void on_pulled(const struct outcome *outcome, void *context)
+{
+    struct image_wait *wait = context;
+    struct http_request *request = wait->call.request;
+    struct error err;
+
+    wait->pulling = NULL;
+    http_request_on_cancel(request, NULL, NULL);
+    if (outcome->is_late)
+        http_respond_error(request, outcome->failure);
+    else if (outcome->failure)
+        answer_no_image(request, wait->profile, outcome->failure->message);
+    else if (!check_health(&wait->call, &err))
+        http_respond_error(request, &err);
+    image_wait_free(wait);
+}
+
+static void await_image(const struct call *call, const char *profile, struct pending *pulling)
+{
+    struct image_wait *wait = alloc_zeroed(sizeof(*wait));
+
+    *wait = (struct image_wait){
+        {.front = call->front, .request = call->request, .caller = call->caller},
+        alloc_string(profile),
+        pulling};
+    pending_then(pulling, on_pulled, wait);
+    http_request_on_cancel(call->request, image_wait_free, wait);
+}
+
+static bool provide_image(struct checkup_plan *plan, struct pending **pulling, struct error *err)
 {
     struct session_request wanted = {.profile = plan->profile, .owner = plan->owner};
-    struct pending *pulling = NULL;
 
     if (!plan->profile->images.own)
         return true;
-    if (ops_provide(plan->runtime->manager, &wanted, (struct provide_plan){0}, &pulling, err)) {
-        plan->with_image = wanted.profile;
-        return true;
-    }
-    if (pulling)
-        error_set(err, ERROR_UNAVAILABLE, "the profile's image is being pulled");
-    pending_cancel(pulling);
-    return false;
+    if (!ops_provide(plan->runtime->manager, &wanted, (struct provide_plan){.wait_s = IMAGE_WAIT_S},
+                     pulling, err))
+        return false;
+    plan->with_image = wanted.profile;
+    return true;
 }
 
 static bool check_health(const struct call *call, struct error *err)
@@ -101,11 +159,14 @@ static bool check_health(const struct call *call, struct error *err)
     plan.profile = owner_choose_profile(call->caller, &plan.runtime->config->profiles,
                                         http_request_query(call->request, "profile"), err);
 
+    struct pending *pulling = NULL;
     struct checkup *checkup =
-        plan.profile && provide_image(&plan, err) ? checkup_start(&plan, err) : NULL;
+        plan.profile && provide_image(&plan, &pulling, err) ? checkup_start(&plan, err) : NULL;
+    if (pulling)
+        await_image(call, plan.profile->name, pulling);
     if (checkup)
         http_request_on_cancel(call->request, cancel_checkup, checkup);
-    return checkup != NULL;
+    return checkup || pulling;
 }
 
 static bool list_lone_node(const struct call *call, struct error *err)

@@ -220,8 +220,14 @@ def test_an_image_with_a_kernel_runs_cells_on_every_front(scratch, serve):
     common = {"images": [f"oci:{scratch.path}/*"], "mounts": [f"{KERNEL_ENV}:{KERNEL_ENV}:ro"]}
     gpus = {"cdi": Driver(scratch, gpus=1).write()}
     profiles = {"default": common | {"image": own}, "gpu": common | {"gpus": gpus}}
+    profiles["lost"] = {"image": f"oci:{scratch.path}/nowhere"}
     gateway = serve(config={"profiles": profiles})
     look = "import os; open('/etc/mark').read() + os.environ['A']"
+
+    health = gateway.get("/v1/health").expect(200).json
+    assert health["ok"] and health["findings"][0]["detail"].endswith("and has a kernel")
+    health = gateway.get("/v1/health?profile=lost").expect(200).json
+    assert not health["ok"] and "nowhere" in health["advice"][0]
 
     assert list(gateway.get("/api/kernelspecs").expect(200).json["kernelspecs"]) == ["own"]
     assert gateway.get("/v1/kernels").json["default"] == "own"
