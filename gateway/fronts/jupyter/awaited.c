@@ -21,6 +21,8 @@ struct awaited {
     char *spec_name; /* or NULL */
     char *shown_name;
     char *directory;
+    char *workspace;
+    char *profile;
     struct string_list env;
     size_t message_bytes;
     int64_t changed_us;
@@ -46,6 +48,8 @@ void awaited_free(struct awaited *awaited)
     free(awaited->spec_name);
     free(awaited->shown_name);
     free(awaited->directory);
+    free(awaited->workspace);
+    free(awaited->profile);
     free(awaited->news);
     free(awaited);
 }
@@ -114,7 +118,9 @@ static void on_built(const struct outcome *outcome, void *context)
                                     .directory = awaited->directory,
                                     .owner = awaited->owner,
                                     .building = &awaited->pending,
-                                    .id = awaited->id.text};
+                                    .id = awaited->id.text,
+                                    .workspace = awaited->workspace,
+                                    .profile = awaited->profile};
     struct served *served = NULL;
     struct error err;
 
@@ -179,6 +185,8 @@ struct awaited *awaited_new(struct registry *registry, const struct start_reques
         .shown_name = is_named ? alloc_string(request->spec_name)
                                : catalog_default(profile, registry->options->default_kernel),
         .directory = alloc_string(request->directory),
+        .workspace = alloc_string(request->workspace),
+        .profile = alloc_string(request->profile),
         .message_bytes = (size_t)profile->limits.message_bytes,
         .changed_us = clock_wall_us(),
         .ws_clients = ws_clients_new(registry->loop, registry->options),

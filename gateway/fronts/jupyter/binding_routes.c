@@ -57,20 +57,8 @@ static void grant(struct binding *binding, const struct wish *wish)
     registry_store(binding->served->registry, binding->served->kernel);
 }
 
-/* The workspace for a document's kernel, or NULL for one of its own. Kernels are not to share files
- * merely because their token has a workspace, so the document must be in it, unless it is named. */
-static const char *choose_workspace(const struct call *call, const char *path, const char *name)
-{
-    AUTO_FREE char *document = workspace_choice_document(path, name);
-
-    if (workspace_choice_named(call->request) ||
-        workspace_choice_holds(call->front, call->caller, WORKSPACE_CHOICE_DEFAULT, document))
-        return workspace_choice_name(call->request);
-    return NULL;
-}
-
-/* The same for the kernel that replaces a binding's. It makes no workspace, since another node may
- * have the one that is named. */
+/* The workspace for the kernel that replaces a binding's, or NULL. It makes none, since another
+ * node may have the one that is named. */
 static const char *keep_workspace(const struct call *call, const struct binding *binding,
                                   const char *path)
 {
@@ -161,11 +149,12 @@ static bool create_binding(const struct call *call, struct error *err)
     if (count_bindings(registry, call->caller) >= MAX_BINDINGS)
         return error_set(err, ERROR_OVER_QUOTA, "this token already has %d sessions", MAX_BINDINGS);
 
+    AUTO_FREE char *document = workspace_choice_document(wish.path, wish.name);
     struct pending *building = NULL;
     struct served *served =
         wish.kernel_id ? registry_find_kernel(registry, call->caller, wish.kernel_id, err)
                        : start_beside(call, wish.spec_name, wish.path,
-                                      choose_workspace(call, wish.path, wish.name), &building, err);
+                                      workspace_choice_for_kernel(call, document), &building, err);
     if (!served)
         return later_answer(call, building, (struct later){.again = create_binding});
     binding = registry_bind(registry, call->caller, served);

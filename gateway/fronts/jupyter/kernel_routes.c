@@ -8,6 +8,7 @@
 #include "gateway/fronts/jupyter/recovery.h"
 #include "gateway/fronts/jupyter/routes.h"
 #include "gateway/fronts/jupyter/sleepers.h"
+#include "gateway/fronts/jupyter/workspace_choice.h"
 #include "gateway/http/response.h"
 #include "gateway/server/version.h"
 #include "protocol/base/alloc.h"
@@ -92,15 +93,32 @@ static bool answer_started(const struct call *call, const struct outcome *outcom
     return served && registry_answer_created(call, "kernels", served_model(served));
 }
 
+static void choose_workspace(const struct call *call, struct start_request *request)
+{
+    const char *variable = string_list_variable(request->env, "KERNEL_WORKSPACE");
+    const char *path = request->directory;
+    bool is_notebook = workspace_choice_is_notebook(path);
+
+    if (variable && variable[0])
+        return;
+    request->workspace = workspace_choice_for_kernel(call, is_notebook ? path : NULL);
+
+    /* A path of the contents is relative to their root, even with a slash in front. */
+    if (request->workspace && is_notebook)
+        request->directory += strspn(path, "/");
+}
+
 /* `env` must outlast the request. */
 static bool read_start(const struct call *call, struct string_list *env,
                        struct start_request *request, struct error *err)
 {
-    *request = (struct start_request){.env = env, .owner = call->caller};
+    *request = (struct start_request){
+        .env = env, .owner = call->caller, .profile = workspace_choice_profile(call->request)};
     if (!json_field_string(call->body, "name", &request->spec_name, err) ||
         !json_field_string(call->body, "path", &request->directory, err) ||
         !read_kernel_variables(call->body, env, err))
         return false;
+    choose_workspace(call, request);
     if (!request->directory)
         request->directory = string_list_variable(env, "KERNEL_WORKING_DIR");
 

@@ -6,11 +6,18 @@
 
 static struct destination locate_kernel(const struct call *call, struct bytes body)
 {
-    struct bytes env = json_raw_member(placement_object(body), "env");
+    struct bytes object = placement_object(body);
+    struct bytes env = json_raw_member(object, "env");
     AUTO_FREE char *session = placement_text(env, "KERNEL_SESSION_ID");
-    AUTO_FREE char *workspace = placement_text(env, "KERNEL_WORKSPACE");
+    AUTO_FREE char *variable = placement_text(env, "KERNEL_WORKSPACE");
+    AUTO_FREE char *path = placement_text(object, "path");
+    const char *workspace = variable ?: workspace_choice_named(call->request);
 
-    return session ? destination_of_id(session) : destination_of_workspace(workspace);
+    if (session)
+        return destination_of_id(session);
+    return !workspace && workspace_choice_is_notebook(path)
+               ? destination_of_name(HOLDING_NOTEBOOK, path, DOUBT_IGNORED)
+               : destination_of_workspace(workspace);
 }
 
 static struct destination locate_binding(const struct call *call, struct bytes body)

@@ -8,6 +8,7 @@
 #include "gateway/fronts/jupyter/parking.h"
 #include "gateway/fronts/jupyter/recovery.h"
 #include "gateway/fronts/jupyter/sleepers.h"
+#include "gateway/fronts/jupyter/workspace_choice.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
@@ -292,7 +293,11 @@ static char *locate(const struct profile *profile, const struct start_request *r
 
     AUTO_FREE char *in_jail =
         is_in_contents ? path_resolve(JAIL_HOME, directory) : home_resolve(directory);
-    return path_beneath(JAIL_HOME, in_jail) ? TAKE(in_jail) : NULL;
+    if (!path_beneath(JAIL_HOME, in_jail))
+        return NULL;
+    return is_in_contents && !request->document && workspace_choice_is_notebook(directory)
+               ? path_parent(in_jail)
+               : TAKE(in_jail);
 }
 
 /* What lets a person tell the session from others once it has stopped. Through jupyter_server, a

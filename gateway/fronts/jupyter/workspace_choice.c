@@ -104,3 +104,17 @@ bool workspace_choice_holds(const struct registry *registry, const struct owner 
     return named_has(host, owner_name(owner), workspace,
                      workspace_is_mounted(profile, place) ? "." : top);
 }
+
+const char *workspace_choice_for_kernel(const struct call *call, const char *document)
+{
+    if (workspace_choice_named(call->request) ||
+        (document &&
+         workspace_choice_holds(call->front, call->caller, WORKSPACE_CHOICE_DEFAULT, document)))
+        return workspace_choice_name(call->request);
+    return NULL;
+}
+
+bool workspace_choice_is_notebook(const char *path)
+{
+    return path && bytes_ends_with(bytes_of(path), ".ipynb");
+}

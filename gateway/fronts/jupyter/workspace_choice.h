@@ -29,3 +29,12 @@ char *workspace_choice_document(const char *path, const char *name);
 /* Whether the owner's workspace has that document, or the folder at the top of its path. */
 bool workspace_choice_holds(const struct registry *registry, const struct owner *owner,
                             const char *workspace, const char *document);
+
+/* The workspace for a new kernel, or NULL for one of its own. Kernels are not to share files merely
+ * because their token has a workspace, so it must be named, or hold `document`, which may be NULL.
+ * The call's front is the registry. */
+const char *workspace_choice_for_kernel(const struct call *call, const char *document);
+
+/* The "path" of POST /api/kernels is meant to be a folder's, but jupyter-mcp-server gives its
+ * notebook's. Accepts NULL. */
+bool workspace_choice_is_notebook(const char *path);

@@ -125,6 +125,10 @@ def test_a_cluster_shares_tokens_and_each_tokens_workspace(scratch):
         assert session["workspace"] == "jupyter"
         assert len(ada["b"].get("/v1/workspaces").json["workspaces"]) == 1
         ada["b"].delete(f"/api/kernels/{kernel['id']}").expect(204)
+        kernel = ada["b"].post("/api/kernels", {"path": "Untitled.ipynb"}).expect(201).json
+        session = ada["a"].get(f"/v1/sessions/{kernel['cellblock']['session_id']}").json
+        assert session["workspace"] == "jupyter"
+        ada["a"].delete(f"/api/kernels/{kernel['id']}").expect(204)
 
         cluster["b"].delete("/v1/tokens/ada").expect(204)
         assert [status_with(cluster[name], secret) for name in "ab"] == [401, 401]

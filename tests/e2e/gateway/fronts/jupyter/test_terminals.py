@@ -90,6 +90,32 @@ def test_only_documents_of_the_workspace_get_kernels_on_it(lab):
     lab.delete("/v1/workspaces/jupyter/files/saved.ipynb").expect(204)
 
 
+def test_a_kernel_that_is_started_with_its_notebooks_path_shares_the_contents(lab):
+    """As jupyter-mcp-server does it: it saves a notebook, and makes no session."""
+
+    def placed(body, query=""):
+        model = lab.post(f"/api/kernels{query}", {"name": "scripted"} | body).expect(201).json
+        session = session_of(lab, model).json
+        lab.delete(f"/api/kernels/{model['id']}").expect(204)
+        return session["workspace"], session["profile"]
+
+    folder = uuid.uuid4().hex
+    path = f"{folder}/n.ipynb"
+    lab.request("PUT", f"/api/contents/{folder}", {"type": "directory"}).expect(201)
+    lab.request("PUT", f"/api/contents/{path}", {"type": "notebook"}).expect(201)
+    model = lab.post("/api/kernels", {"name": "python3", "path": f"/{path}"}).expect(201).json
+    with Kernel(lab, model["id"]) as kernel:
+        kernel.execute("with open('out.txt', 'w') as file: file.write('made')")
+        assert lab.get(f"/api/contents/{folder}/out.txt").expect(200).json["content"] == "made"
+
+    for other in [None, "", folder, "unsaved.ipynb"]:
+        assert placed({"path": other}) == (None, "default")
+    assert placed({"path": path, "env": {"KERNEL_WORKSPACE": folder}}) == (folder, "default")
+    assert placed({}, f"?workspace={folder}&profile=strict") == (folder, "strict")
+    lab.delete(f"/v1/workspaces/{folder}").expect(204)
+    lab.delete(f"/api/contents/{folder}").expect(204)
+
+
 def test_a_terminal_outlives_the_gateway_and_is_its_tokens_alone(scratch, serve):
     config = {"state_dir": "state", "token": "own", "tokens": [{"name": "ada", "token": "hers"}]}
     gateway = serve(config=config)
