@@ -1,15 +1,6 @@
 """What the tests of the console share."""
 
 import re
-import shutil
-
-from .host import require
-
-BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
-
-
-def find_browser():
-    return require(next(filter(None, map(shutil.which, BROWSERS)), None), "Chromium")
 
 
 def keep_output_private(scratch):

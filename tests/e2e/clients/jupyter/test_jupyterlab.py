@@ -9,14 +9,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import nbformat
 import pytest
 
-from support import ROOT, require
+from support import ROOT
+from support.browser import find_browser
 from support.host import TOOLS
 from support.jupyter_server import JupyterServer, gateway_env
 from support.lab import Lab
 from support.loopback import Background
 from support.relay import Relay
 
-BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 NOTIFICATION_SETTINGS = "lab/@jupyterlab/apputils-extension/notification.jupyterlab-settings"
 
 pytestmark = pytest.mark.timeout(300)
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.timeout(300)
 @pytest.fixture
 def browse(node, tmp_path):
     """SCREENSHOT=docs/images/jupyterlab.png refreshes the picture in the README."""
-    browser = require(next(filter(None, map(shutil.which, BROWSERS)), None), "Chromium")
+    browser = find_browser()
     screenshot = ROOT / os.environ.get("SCREENSHOT", tmp_path / "jupyterlab.png")
 
     def run(script, lab, notebook, **env):

@@ -1,12 +1,10 @@
-import shutil
-
 import pytest
 
-from support import Gateway, Scratch, require
+from support import Gateway, Scratch
+from support.browser import find_browser
 from support.previews import start_app
 from support.v1 import Session
 
-BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 CONFIG = {"base_url": "/base", "tokens": [{"name": "guest", "token": "guest-token"}]}
 
 
@@ -27,4 +25,4 @@ def app(shared_app):
 
 @pytest.fixture
 def browser():
-    return require(next(filter(None, map(shutil.which, BROWSERS)), None), "Chromium")
+    return find_browser()
