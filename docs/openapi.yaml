@@ -144,7 +144,7 @@ paths:
                       additionalProperties: false
                       required:
                         [id, name, state, owner, kernel, profile, workspace, forked_from, limits,
-                         usage, created_at, last_activity_at]
+                         usage, last_disk_mb, created_at, last_activity_at]
                       properties:
                         id: {$ref: "#/components/schemas/Id"}
                         name:
@@ -158,6 +158,7 @@ paths:
                         forked_from: {type: [string, "null"]}
                         limits: {type: object, description: "`memory_mb`, `cpus` and `disk_mb`."}
                         usage: {type: [object, "null"]}
+                        last_disk_mb: {type: [integer, "null"]}
                         created_at: {$ref: "#/components/schemas/Time"}
                         last_activity_at: {$ref: "#/components/schemas/Time"}
                   next: {$ref: "#/components/schemas/Next"}
@@ -2087,7 +2088,7 @@ paths:
     delete:
       operationId: signOut
       tags: [operations]
-      summary: Have the browser drop its cookie
+      summary: End the sign-in that the request presents, and have the browser drop its cookie
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
@@ -2698,6 +2699,9 @@ components:
             memory_mb: {type: integer, minimum: 0}
             disk_mb: {type: integer, minimum: 0}
             pids: {type: integer, minimum: 0}
+        last_disk_mb:
+          description: Once it has stopped, the last `usage.disk_mb` that was measured, if any.
+          type: [integer, "null"]
         enforcement:
           type: [object, "null"]
           additionalProperties: false

@@ -61,8 +61,11 @@ void session_end_now(struct session *session, const char *why)
 
 static void store_as_stopped(struct session *session)
 {
+    json_t *disk_mb = limiter_disk_mb(sandbox_limiter(session->sandbox));
     struct error err;
 
+    if (disk_mb)
+        json_object_set_new(session->record.settings, "last_disk_mb", disk_mb);
     json_object_set_new(session->record.settings, "network", session_network(session));
     if (record_save(session->manager->store, &session->record, &err))
         return;

@@ -7,8 +7,9 @@
 #define MCP_NAME "'MCP: ' || " SETTING("metadata.mcp")
 #define NAME "substr(coalesce(" GIVEN_NAME ", " MCP_NAME "), 1, 200)"
 #define LIMITS "json_object(" LIMIT("memory_mb") ", " LIMIT("cpus") ", " LIMIT("disk_mb") ")"
-#define SETTINGS \
-    NAME ", " SETTING("kernel") ", " SETTING("profile") ", " SETTING("forked_from") ", " LIMITS
+#define SETTINGS                                                      \
+    NAME ", " SETTING("kernel") ", " SETTING("profile") ", " SETTING( \
+        "forked_from") ", " LIMITS ", " SETTING("last_disk_mb")
 
 bool summaries_read(struct store *store, const struct record_filter *filter, int64_t after,
                     bool (*take)(const struct summary *summary, void *context), void *context,
@@ -34,6 +35,7 @@ bool summaries_read(struct store *store, const struct record_filter *filter, int
             .profile = rows_text(&rows, 8),
             .forked_from = rows_text(&rows, 9),
             .limits = rows_bytes(&rows, 10),
+            .last_disk_mb = rows_text(&rows, 11),
         };
 
         if (!take(&summary, context))

@@ -14,7 +14,8 @@ struct summary {
     const char *kernel;
     const char *profile;
     const char *forked_from;
-    struct bytes limits; /* JSON: memory_mb, cpus and disk_mb */
+    struct bytes limits;      /* JSON: memory_mb, cpus and disk_mb */
+    const char *last_disk_mb; /* a number, from when it last stopped; may be NULL */
     int64_t created_us;
     int64_t last_activity_us;
 };

@@ -35,6 +35,7 @@ static bool add_summary(const struct summary *summary, void *context)
     const struct session *session = ops_running(page->v1->manager, summary->id);
     AUTO_JSON json_t *figures = session ? session_usage(session) : NULL;
     AUTO_FREE char *usage = figures ? json_to_text(figures) : NULL;
+    const char *last_disk_mb = session ? NULL : summary->last_disk_mb;
     int64_t active_us =
         session ? session_record(session)->last_activity_us : summary->last_activity_us;
 
@@ -47,6 +48,7 @@ static bool add_summary(const struct summary *summary, void *context)
         MEMBER_TEXT("profile", summary->profile), MEMBER_TEXT("workspace", summary->workspace),
         MEMBER_TEXT("forked_from", summary->forked_from), MEMBER_RAW("limits", summary->limits),
         MEMBER_RAW("usage", bytes_of(usage ?: "null")),
+        MEMBER_RAW("last_disk_mb", bytes_of(last_disk_mb ?: "null")),
         MEMBER_TEXT("created_at", clock_format(summary->created_us).text),
         MEMBER_TEXT("last_activity_at", clock_format(active_us).text));
     return true;

@@ -87,6 +87,9 @@ json_t *v1_session_model(const struct record *record, const struct session *sess
     json_object_update_new(model,
                            environment_describe(json_object_get(record->settings, "environment")));
     json_object_set_new(model, "saved", (session ? NULL : saved_model(record)) ?: json_null());
+    json_object_set(model, "last_disk_mb",
+                    (session ? NULL : json_object_get(record->settings, "last_disk_mb"))
+                        ?: json_null());
     if (session)
         json_object_update_new(model, live_members(session));
     return model;

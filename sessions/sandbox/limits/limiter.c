@@ -238,6 +238,11 @@ json_t *limiter_usage(const struct limiter *limiter)
                      mebibytes(usage->disk_bytes), "pids", (json_int_t)usage->tasks);
 }
 
+json_t *limiter_disk_mb(const struct limiter *limiter)
+{
+    return limiter->disk.was_walked ? mebibytes(limiter->usage.disk_bytes) : NULL;
+}
+
 json_t *limiter_enforcement(const struct limiter *limiter)
 {
     json_t *json = json_object();

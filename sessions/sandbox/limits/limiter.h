@@ -85,6 +85,9 @@ void limiter_explain(struct limiter *limiter, const json_t *outcome, bool was_re
 json_t *limiter_usage(const struct limiter *limiter);
 json_t *limiter_enforcement(const struct limiter *limiter);
 
+/* A new number, as in its "usage". NULL until its files have been measured. */
+json_t *limiter_disk_mb(const struct limiter *limiter);
+
 /* A new descriptor of its jail's init, or -1. With that, the second says whether a process may have
  * a file mapped for writing. It blocks. */
 int limiter_open_init(const struct limiter *limiter);

@@ -72,3 +72,24 @@ def test_the_timeline_and_the_refusals_outlast_a_stop(gateway):
             {"id": shown, "status": "ok", "last_event": 1, "named_displays": True},
         ]
         assert session.model["state"] == "stopped"
+
+
+def test_a_session_keeps_its_latest_refusals_and_its_last_disk_use(gateway):
+    hosts = [f"host{number}.invalid" for number in range(105)]
+    with Session.create(gateway) as session:
+        # A proxy reports only so many at a time, and each waking starts a new one.
+        for start in range(0, len(hosts), 35):
+            batch = hosts[start : start + 35]
+            session.value(REFUSE.format(hosts=batch))
+            wait_for(lambda: (batch[-1], 80, 1) in refused(session), "the refusals")  # noqa: B023
+            session.post("/stop", {"variables": False}).expect(200)
+            session.post("/resume").expect(200)
+        assert {host for host, _, _ in refused(session)} == set(hosts[5:])
+
+        session.value("import os; _ = open('three', 'wb').write(os.urandom(3 << 20))")
+        wait_for(lambda: session.model["usage"]["disk_mb"] >= 3, "the disk to be measured")
+        assert session.model["last_disk_mb"] is None
+        session.post("/stop", {"variables": False}).expect(200)
+        stopped = listed(gateway, "?state=stopped&limit=1000")["sessions"]
+        [brief] = [each for each in stopped if each["id"] == session.id]
+        assert brief["last_disk_mb"] == session.model["last_disk_mb"] >= 3
