@@ -29,6 +29,7 @@ struct gateway {
     const struct serve_guest *guest;
     struct token token;
     struct issued_tokens *tokens;
+    struct token_spreader spreader;
     struct router *router;
     struct registry *jupyter;
     struct previews previews;
@@ -148,6 +149,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
                                          &config->access.keyring, err);
     if (!gateway->tokens)
         return false;
+    config->access.sign_outs = issued_tokens_sign_outs(gateway->tokens);
     gateway->router = router_new(config->base_url, &config->access, err);
     if (!gateway->router)
         return false;
@@ -173,7 +175,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
                               .default_kernel = config->default_kernel,
                               .keepalive_s = config->v1.keepalive_s});
     mcp_http_add_routes(gateway->mcp, gateway->router);
-    gateway->console = console_front_new(&config->access, gateway->router);
+    gateway->console = console_front_new(&config->access, &gateway->spreader, gateway->router);
 
     config->http.on_request = router_dispatch;
     config->http.context = gateway->router;
@@ -187,7 +189,7 @@ static bool open_gateway(struct gateway *gateway, const struct config_sources *s
         operations_front_new(runtime, sources, gateway->tokens, gateway->server, gateway->router);
     if (gateway->cluster) {
         drain_set_mover(gateway->operations->drain, cluster_mover(gateway->cluster));
-        gateway->operations->spreader = cluster_spreader(gateway->cluster);
+        gateway->operations->spreader = gateway->spreader = cluster_spreader(gateway->cluster);
     }
 
     const char *address = http_server_address(gateway->server);

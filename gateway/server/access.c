@@ -121,7 +121,7 @@ void access_refuse(struct http_request *request, bool had_token, const char *mes
 static struct owner *check_browser_key(const struct access_options *options,
                                        struct http_request *request)
 {
-    struct owner *owner = browser_key_find_owner(&options->keyring, request);
+    struct owner *owner = browser_key_find_owner(&options->keyring, options->sign_outs, request);
 
     if (owner && !owner->is_monitor)
         return owner;

@@ -7,6 +7,7 @@
 /* Who may call, and from where. */
 struct access_options {
     struct keyring keyring;
+    struct sign_outs *sign_outs; /* borrowed; set before the first request */
     bool allow_anonymous;
     bool loopback;              /* the gateway listens on a loopback address */
     struct string_list hosts;   /* beside the loopback's own names */

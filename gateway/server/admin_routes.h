@@ -3,13 +3,7 @@
 #include "gateway/server/reload.h"
 #include "gateway/server/router.h"
 #include "gateway/server/runtime.h"
-
-/* What tells the other nodes of a change to the tokens. It then answers the request, and takes over
- * `model`, which is NULL for no body. */
-struct token_spreader {
-    void (*spread)(void *context, struct http_request *request, int status, json_t *model);
-    void *context;
-};
+#include "gateway/server/token_spreader.h"
 
 /* What operators and their tools call. docs/operations.md describes it. This is the `front` of
  * each of its calls. */

@@ -39,15 +39,16 @@ static void set_cookie(struct http_request *request, const char *base_url, const
     http_response_header(request, "Set-Cookie", cookie);
 }
 
-static char *make_key(struct bytes digest, const char *name, long long expiry_s, const char *cookie)
+static char *make_key(struct bytes digest, const char *name, long long expiry_us,
+                      const char *cookie)
 {
-    AUTO_FREE char *text = alloc_format("browser key\n%s\n%lld\n%s", name, expiry_s, cookie);
+    AUTO_FREE char *text = alloc_format("browser key\n%s\n%lld\n%s", name, expiry_us, cookie);
     unsigned char mac[crypto_generichash_BYTES];
     char digits[2 * sizeof(mac) + 1];
 
     crypto_generichash(mac, sizeof(mac), (const unsigned char *)text, strlen(text),
                        (const unsigned char *)digest.data, digest.len);
-    return alloc_format("%s:%lld:%s", name, expiry_s,
+    return alloc_format("%s:%lld:%s", name, expiry_us,
                         sodium_bin2hex(digits, sizeof(digits), mac, sizeof(mac)));
 }
 
@@ -61,12 +62,7 @@ char *browser_key_issue(const struct keyring *ring, const struct owner *owner,
     sodium_bin2hex(cookie, sizeof(cookie), random, sizeof(random));
     set_cookie(request, base_url, cookie, LIFETIME_S);
     return make_key(keyring_digest(ring, owner->name), owner->name,
-                    clock_wall_us() / 1000000 + LIFETIME_S, cookie);
-}
-
-void browser_key_withdraw(struct http_request *request, const char *base_url)
-{
-    set_cookie(request, base_url, "", 0);
+                    clock_wall_us() + LIFETIME_S * INT64_C(1000000), cookie);
 }
 
 static const char *presented_key(const struct http_request *request)
@@ -101,7 +97,14 @@ static void list_our_cookies(const struct http_request *request, struct string_l
     }
 }
 
-struct owner *browser_key_find_owner(const struct keyring *ring, const struct http_request *request)
+/* Of a key that has a colon. */
+static long long expiry_of(const char *key)
+{
+    return strtoll(strchr(key, ':') + 1, NULL, 10);
+}
+
+struct owner *browser_key_find_owner(const struct keyring *ring, const struct sign_outs *sign_outs,
+                                     const struct http_request *request)
 {
     const char *key = presented_key(request);
     const char *colon = key ? strchr(key, ':') : NULL;
@@ -112,16 +115,28 @@ struct owner *browser_key_find_owner(const struct keyring *ring, const struct ht
     AUTO_FREE char *name = alloc_substring(key, (size_t)(colon - key));
     AUTO_STRINGS struct string_list cookies = {0};
     struct bytes digest = keyring_digest(ring, name);
-    long long expiry_s = strtoll(colon + 1, NULL, 10);
+    long long expiry_us = expiry_of(key);
 
-    if (digest.len == 0 || expiry_s <= clock_wall_us() / 1000000)
+    if (digest.len == 0 || expiry_us <= clock_wall_us() ||
+        sign_outs_include(sign_outs, name, expiry_us))
         return NULL;
     list_our_cookies(request, &cookies);
     for (size_t i = 0; i < cookies.count; i++) {
-        AUTO_FREE char *expected = make_key(digest, name, expiry_s, cookies.items[i]);
+        AUTO_FREE char *expected = make_key(digest, name, expiry_us, cookies.items[i]);
 
         if (token_matches(key, expected))
             return keyring_find_by_name(ring, name);
     }
     return NULL;
+}
+
+bool browser_key_withdraw(const struct keyring *ring, struct sign_outs *sign_outs,
+                          struct http_request *request, const char *base_url, struct error *err)
+{
+    const struct owner *owner = browser_key_find_owner(ring, sign_outs, request);
+
+    set_cookie(request, base_url, "", 0);
+    return !owner ||
+           sign_outs_add(sign_outs, owner->name, expiry_of(presented_key(request)), err) ||
+           error_wrap(err, "the sign-in has ended, but a restart would bring a copy of it back");
 }

@@ -25,6 +25,7 @@ struct issued_tokens {
     json_t *entries; /* by name */
     size_t in_force;
     unsigned char summary[16]; /* the exclusive or of their digests */
+    struct sign_outs *sign_outs;
 
     struct http_server *server;
     struct string_list losers; /* whose connections are yet to be cut */
@@ -280,7 +281,8 @@ struct issued_tokens *issued_tokens_open(struct event_base *loop, struct store *
                                      .ring = ring,
                                      .entries = json_object(),
                                      .cutting = timer_new(loop, cut_off, tokens)};
-    if (!load(tokens, err)) {
+    tokens->sign_outs = sign_outs_open(store, err);
+    if (!tokens->sign_outs || !load(tokens, err)) {
         error_wrap(err, "read the stored tokens");
         issued_tokens_free(tokens);
         return NULL;
@@ -296,7 +298,13 @@ void issued_tokens_free(struct issued_tokens *tokens)
     timer_free(tokens->cutting);
     string_list_clear(&tokens->losers);
     json_decref(tokens->entries);
+    sign_outs_free(tokens->sign_outs);
     free(tokens);
+}
+
+struct sign_outs *issued_tokens_sign_outs(const struct issued_tokens *tokens)
+{
+    return tokens->sign_outs;
 }
 
 void issued_tokens_set_server(struct issued_tokens *tokens, struct http_server *server)
@@ -327,8 +335,12 @@ json_t *issued_tokens_describe(const struct issued_tokens *tokens, const struct 
 struct issued_summary issued_tokens_summary(const struct issued_tokens *tokens)
 {
     struct issued_summary summary;
+    unsigned char bytes[sizeof(tokens->summary)];
+    uint64_t sum = sign_outs_sum(tokens->sign_outs);
 
-    sodium_bin2hex(summary.text, sizeof(summary.text), tokens->summary, sizeof(tokens->summary));
+    for (size_t i = 0; i < sizeof(bytes); i++, sum >>= 8)
+        bytes[i] = tokens->summary[i] ^ (unsigned char)sum;
+    sodium_bin2hex(summary.text, sizeof(summary.text), bytes, sizeof(bytes));
     return summary;
 }
 
@@ -339,7 +351,10 @@ bool issued_tokens_are_in_use(const struct issued_tokens *tokens)
 
 char *issued_tokens_export(const struct issued_tokens *tokens)
 {
-    return json_to_text(tokens->entries);
+    AUTO_JSON json_t *both = json_pack("{sO sO}", "tokens", tokens->entries, "sign_outs",
+                                       sign_outs_export(tokens->sign_outs));
+
+    return json_to_text(both);
 }
 
 /* Of two from the same moment, every node must pick the same, and a revocation before all. */
@@ -352,8 +367,10 @@ static bool replaces(const json_t *theirs, const json_t *ours)
 
 bool issued_tokens_merge(struct issued_tokens *tokens, struct bytes exported, struct error *err)
 {
-    AUTO_JSON json_t *theirs = json_parse_object(exported, err);
-    bool is_stored = theirs != NULL;
+    AUTO_JSON json_t *both = json_parse_object(exported, err);
+    json_t *theirs = json_object_get(both, "tokens");
+    bool is_stored =
+        both && sign_outs_merge(tokens->sign_outs, json_object_get(both, "sign_outs"), err);
     const char *name;
     json_t *entry;
 

@@ -2,6 +2,7 @@
 
 #include "gateway/http/server.h"
 #include "gateway/server/keyring.h"
+#include "gateway/server/sign_outs.h"
 #include "sessions/store/public.h"
 
 /* The tokens that admins have made while the gateway ran. The store has their digests, and the
@@ -17,6 +18,9 @@ struct issued_summary {
 struct issued_tokens *issued_tokens_open(struct event_base *loop, struct store *store,
                                          struct keyring *ring, struct error *err);
 void issued_tokens_free(struct issued_tokens *tokens);
+
+/* Borrowed. They go from node to node with the tokens. */
+struct sign_outs *issued_tokens_sign_outs(const struct issued_tokens *tokens);
 
 /* Whose connections are cut, from the loop, when a token is revoked. */
 void issued_tokens_set_server(struct issued_tokens *tokens, struct http_server *server);
@@ -34,7 +38,8 @@ void issued_tokens_follow_config(struct issued_tokens *tokens);
 /* A new model of any token of the ring, as /v1/tokens shows it. */
 json_t *issued_tokens_describe(const struct issued_tokens *tokens, const struct owner *owner);
 
-/* For a cluster. Nodes with the same tokens in force have the same summary. */
+/* For a cluster. Nodes with the same tokens in force, and the same sign-outs, have the same
+ * summary. */
 struct issued_summary issued_tokens_summary(const struct issued_tokens *tokens);
 bool issued_tokens_are_in_use(const struct issued_tokens *tokens);
 char *issued_tokens_export(const struct issued_tokens *tokens);

@@ -45,21 +45,6 @@ static bool get_token(const struct call *call, struct error *err)
     return true;
 }
 
-/* Takes over `model`, which is NULL for no body. */
-static bool answer_change(const struct call *call, int status, json_t *model)
-{
-    const struct operations *operations = call->front;
-    const struct token_spreader *spreader = &operations->spreader;
-
-    if (spreader->spread)
-        spreader->spread(spreader->context, call->request, status, model);
-    else if (model)
-        http_respond_json(call->request, status, model);
-    else
-        http_respond_empty(call->request, status);
-    return true;
-}
-
 static bool make_token(const struct call *call, struct error *err)
 {
     const struct operations *operations = call->front;
@@ -83,7 +68,8 @@ static bool make_token(const struct call *call, struct error *err)
 
     json_object_set_new(model, "token", json_string(secret));
     http_response_header(call->request, "Cache-Control", "no-store");
-    return answer_change(call, 201, model);
+    token_spreader_answer(&operations->spreader, call->request, 201, model);
+    return true;
 }
 
 static bool revoke_token(const struct call *call, struct error *err)
@@ -96,7 +82,8 @@ static bool revoke_token(const struct call *call, struct error *err)
     /* One that revokes itself is still to hear of it. */
     if (call->caller->is_revoked)
         http_request_tag_connection(call->request, operations);
-    return answer_change(call, 204, NULL);
+    token_spreader_answer(&operations->spreader, call->request, 204, NULL);
+    return true;
 }
 
 const struct route token_routes[] = {

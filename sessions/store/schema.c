@@ -258,6 +258,9 @@ static const char *const steps[] = {
     /* See gateway/server/issued_tokens.c. */
     "CREATE TABLE tokens (name TEXT NOT NULL UNIQUE, json BLOB NOT NULL);"
 
+    /* See gateway/server/sign_outs.h. */
+    "CREATE TABLE sign_outs (name TEXT NOT NULL, expiry INTEGER NOT NULL, UNIQUE (name, expiry));"
+
     /* The latest idempotency keys that a cluster has asked this node about. */
     "CREATE TABLE asked_keys ("
     "  key INTEGER PRIMARY KEY,"

@@ -12,12 +12,13 @@ struct console {
     struct sign_in *sign_in;
 };
 
-struct console *console_front_new(const struct access_options *access, struct router *router)
+struct console *console_front_new(const struct access_options *access,
+                                  const struct token_spreader *spreader, struct router *router)
 {
     struct console *console = alloc_zeroed(sizeof(*console));
 
     console->page = page_new(router);
-    console->sign_in = sign_in_new(access, router);
+    console->sign_in = sign_in_new(access, spreader, router);
     return console;
 }
 

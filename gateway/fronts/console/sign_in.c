@@ -20,6 +20,7 @@ enum {
 
 struct sign_in {
     const struct access_options *access;
+    const struct token_spreader *spreader;
     const char *base_url;
     char code[2 * CODE_BYTES + 1];
     int64_t code_expiry_ms; /* 0 if there is none, or it has been used */
@@ -121,9 +122,12 @@ static bool sign_in_browser(const struct call *call, struct error *err)
 static bool sign_out(const struct call *call, struct error *err)
 {
     const struct sign_in *sign_in = call->front;
+    const struct access_options *access = sign_in->access;
 
-    browser_key_withdraw(call->request, sign_in->base_url);
-    http_respond_empty(call->request, 204);
+    if (!browser_key_withdraw(&access->keyring, access->sign_outs, call->request, sign_in->base_url,
+                              err))
+        return false;
+    token_spreader_answer(sign_in->spreader, call->request, 204, NULL);
     return true;
 }
 
@@ -134,11 +138,13 @@ static const struct route routes[] = {
     {0},
 };
 
-struct sign_in *sign_in_new(const struct access_options *access, struct router *router)
+struct sign_in *sign_in_new(const struct access_options *access,
+                            const struct token_spreader *spreader, struct router *router)
 {
     struct sign_in *sign_in = alloc_zeroed(sizeof(*sign_in));
 
     sign_in->access = access;
+    sign_in->spreader = spreader;
     sign_in->base_url = router_base(router);
     router_add(router, routes, sign_in);
     return sign_in;

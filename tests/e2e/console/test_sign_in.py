@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import Http, require
+from support import Http, require, wait_for
 from support.cluster import Cluster
 from support.console import keep_output_private, printed_link
 from support.v1 import Session
@@ -57,6 +57,30 @@ def test_only_both_halves_together_stand_for_the_token(gateway):
     given = browser.post("/v1/sign-in", {"token": gateway.token}, headers=secure).headers
     assert given["Set-Cookie"].endswith("; HttpOnly; SameSite=Strict; Secure")
     assert "Max-Age=0" in browser.delete("/v1/sign-in", headers=halves).headers["Set-Cookie"]
+
+
+def sign_out(gateway, halves):
+    Http(gateway.url).delete("/v1/sign-in", headers=halves).expect(204)
+
+
+def test_signing_out_ends_every_copy_for_good(serve):
+    config = {"state_dir": "state", "token": "own", "tokens": [ADA]}
+    gateway = serve(config=config)
+    ada = sign_in(gateway, token=ADA["token"])
+    oldest, first, *others, kept = (sign_in(gateway, token="own") for _ in range(35))
+    sign_out(gateway, first)
+    assert [ask(gateway, each).status for each in (oldest, first, kept)] == [200, 401, 200]
+
+    # Only 32 are remembered, so those before them end too.
+    for each in others:
+        sign_out(gateway, each)
+    everyone = [ada, kept, oldest, first, *others]
+    host = {"Host": gateway.host}
+    expected = [200] * 2 + [401] * 34
+    assert [ask(gateway, each).status for each in everyone] == expected
+    gateway.crash()
+    gateway = serve(config=config)
+    assert [ask(gateway, each | host).status for each in everyone] == expected
 
 
 def test_the_page_has_a_strict_policy_and_its_frame_is_sandboxed(gateway):
@@ -127,3 +151,11 @@ def test_a_sign_in_and_the_overview_span_a_cluster(scratch):
             assert ask(node, halves, "/v1/overview/stopped").json["count"] == 2
             for session in sessions:
                 ask(node, halves, f"{session.path}/timeline").expect(200)
+
+        later = sign_in(cluster["a"], token=cluster.token) | {"Host": cluster["a"].host}
+        sign_out(cluster["a"], halves)
+        assert [ask(cluster["b"], each).status for each in (halves, later)] == [401, 200]
+        cluster["b"].stop()
+        sign_out(cluster["a"], later)
+        cluster.start("b")
+        wait_for(lambda: ask(cluster["b"], later).status == 401, "the node to catch up")
