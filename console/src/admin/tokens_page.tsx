@@ -95,7 +95,8 @@ function TokenRow({ token, revoke }: { token: Token; revoke(): Promise<void> }) 
       <td>{token.max_sessions === null ? "–" : count(token.max_sessions)}</td>
       <td>{token.max_memory_mb === null ? "–" : megabytes(token.max_memory_mb)}</td>
       <td class="muted wide">
-        {token.created_at ? <Ago time={token.created_at} /> : "in the config"}
+        {token.created_at && <Ago time={token.created_at} />}
+        {!token.created_at && (token.name === "admin" ? "the gateway's own" : "in the config")}
         {token.created_by && `, by ${token.created_by}`}
       </td>
       <td class="tools">

@@ -32,6 +32,7 @@ export interface Summary {
   forked_from: string | null;
   limits: Limits;
   usage: Usage | null;
+  last_disk_mb: number | null;
   created_at: string;
   last_activity_at: string;
 }

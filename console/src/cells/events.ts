@@ -1,6 +1,6 @@
 import { keyedAddress } from "../api/client";
 import type { DisplayOutput, Execution, Output } from "../api/types";
-import { textOf } from "../outputs/output";
+import { textOf } from "../outputs/content";
 
 const REDRAW_MS = 60;
 

@@ -51,7 +51,7 @@ export function RunBox({ session, onSent }: { session: Session; onSent(): void }
         ref={field}
         name="code"
         aria-label="Code"
-        placeholder={`Code to run. Shift+Enter runs it${session.state === "stopped" ? ", and wakes the session" : ""}.`}
+        placeholder={`Code (Shift+Enter)${session.state === "stopped" ? ", which wakes the session" : ""}`}
         rows={Math.min(code.split("\n").length, MOST_ROWS)}
         spellcheck={false}
         autocapitalize="off"

@@ -2,9 +2,11 @@
 // gateway's scripts, and may load nothing else.
 
 import DOMPurify from "dompurify";
-import { marked } from "marked";
+import { loadLibrary } from "./libraries";
+import { latexToMarkup, markdownToMarkup } from "./math";
 import type { Content, Order, Report } from "./message";
 import { drawFigure } from "./plotly";
+import type { DrawChart } from "./vega";
 import "./frame.css";
 
 const output = document.getElementById("output") as HTMLElement;
@@ -23,12 +25,27 @@ function showMarkup(html: string): boolean {
 
   output.replaceChildren(DOMPurify.sanitize(html, options) ?? "");
   // biome-ignore lint/performance/useDomNodeTextContent: the text of a style sheet must not count
-  return output.innerText.trim() !== "" || output.querySelector("img, svg, hr, progress") !== null;
+  const hasText = output.innerText.trim() !== "";
+
+  return hasText || output.querySelector("img, svg, hr, progress, math") !== null;
 }
 
 async function show(content: Content): Promise<boolean> {
-  if (content.kind === "plotly") return drawFigure(output, content.figure);
-  return showMarkup(content.kind === "html" ? content.text : await marked.parse(content.text));
+  switch (content.kind) {
+    case "html":
+      return showMarkup(content.text);
+    case "markdown":
+      return showMarkup(await markdownToMarkup(content.text));
+    case "latex":
+      return showMarkup(await latexToMarkup(content.text));
+    case "plotly":
+      return drawFigure(output, content.figure);
+    default: {
+      const drawChart = await loadLibrary<DrawChart>("vega.js", "drawChart");
+
+      return drawChart(output, content.figure, content.kind === "vega-lite");
+    }
+  }
 }
 
 function report(): void {

@@ -1,7 +1,8 @@
 // What the page and an output's frame say to each other.
 
 export type Content =
-  { kind: "html" | "markdown"; text: string } | { kind: "plotly"; figure: unknown };
+  | { kind: "html" | "markdown" | "latex"; text: string }
+  | { kind: "plotly" | "vega" | "vega-lite"; figure: unknown };
 
 export interface Order {
   content: Content;

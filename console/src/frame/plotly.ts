@@ -1,5 +1,7 @@
 // Draws a Plotly figure from its data, with our own copy of the library.
 
+import { loadLibrary } from "./libraries";
+
 interface Trace {
   type?: string;
 }
@@ -9,20 +11,6 @@ interface Plotly {
   PlotSchema: { get(): { traces: Record<string, unknown> } };
 }
 
-let loading: Promise<Plotly> | undefined;
-
-function load(): Promise<Plotly> {
-  loading ??= new Promise((resolve, reject) => {
-    const script = document.createElement("script");
-
-    script.src = "plotly.js";
-    script.onload = () => resolve((window as unknown as { Plotly: Plotly }).Plotly);
-    script.onerror = reject;
-    document.head.append(script);
-  });
-  return loading;
-}
-
 /** Returns false for a kind that the bundle lacks, such as a map or a surface. */
 export async function drawFigure(element: HTMLElement, figure: unknown): Promise<boolean> {
   const { data, layout } = figure as { data: Trace[]; layout?: { height?: number } };
@@ -30,7 +18,7 @@ export async function drawFigure(element: HTMLElement, figure: unknown): Promise
     ...trace,
     type: !trace.type || trace.type === "scattergl" ? "scatter" : trace.type,
   }));
-  const plotly = await load();
+  const plotly = await loadLibrary<Plotly>("plotly.js", "Plotly");
   const known = plotly.PlotSchema.get().traces;
 
   if (!traces.every(({ type }) => Object.hasOwn(known, type))) return false;

@@ -1,19 +1,13 @@
 import { useErrorBoundary, useMemo } from "preact/hooks";
 import type { Bundle, DisplayOutput, Output } from "../api/types";
-import type { Content } from "../frame/message";
 import { Code } from "../ui/code";
+import { contentOf, isScaffolding, textOf } from "./content";
 import { Framed } from "./framed";
 import { TerminalText } from "./terminal_text";
 
 const MOST_OUTPUTS = 200;
-const PLOTLY = "application/vnd.plotly.v1+json";
+const BOKEH = "application/vnd.bokehjs_exec.v0+json";
 const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-
-/** Text comes whole or as lines. A kernel may send anything. */
-export function textOf(value: unknown): string {
-  if (Array.isArray(value)) return value.filter((line) => typeof line === "string").join("");
-  return typeof value === "string" ? value : "";
-}
 
 /** In an img, an SVG runs no script and loads nothing. A data address has no origin either. */
 function pictureOf(data: Bundle): string | null {
@@ -30,16 +24,11 @@ function pictureOf(data: Bundle): string | null {
   return `data:image/svg+xml,${encodeURIComponent(whole.replace(/\p{Surrogate}/gu, "\ufffd"))}`;
 }
 
-function contentOf(data: Bundle): Content | null {
-  if (PLOTLY in data) return { kind: "plotly", figure: data[PLOTLY] };
-  if ("text/html" in data) return { kind: "html", text: textOf(data["text/html"]) };
-  return "text/markdown" in data ? { kind: "markdown", text: textOf(data["text/markdown"]) } : null;
-}
-
 function Plain({ data, isStandIn }: { data: Bundle; isStandIn: boolean }) {
   const picture = useMemo(() => pictureOf(data), [data]);
   const text = textOf(data["text/plain"]) || textOf(data["text/latex"]);
-  const needsScripts = isStandIn || Object.keys(data).some((type) => /javascript|vega/.test(type));
+  const needsScripts =
+    isStandIn || Object.keys(data).some((type) => /javascript|widget-view/.test(type));
 
   if (picture) return <img class="picture" src={picture} alt={text || "A picture"} />;
   if ("application/json" in data) {
@@ -50,7 +39,8 @@ function Plain({ data, isStandIn }: { data: Bundle; isStandIn: boolean }) {
       {text && <TerminalText text={text} />}
       {needsScripts && (
         <p class="muted">
-          Not drawn here, where a kernel's scripts never run. JupyterLab draws it.
+          {BOKEH in data ? "A Bokeh figure is not" : "Not"} drawn here, where a kernel's scripts
+          never run and nothing is fetched. JupyterLab draws it.
         </p>
       )}
     </>
@@ -60,6 +50,7 @@ function Plain({ data, isStandIn }: { data: Bundle; isStandIn: boolean }) {
 function Display({ data }: DisplayOutput) {
   const content = useMemo(() => contentOf(data), [data]);
 
+  if (isScaffolding(data)) return null;
   if (!content || PICTURES.some((type) => type in data)) {
     return <Plain data={data} isStandIn={false} />;
   }

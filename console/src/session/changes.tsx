@@ -9,6 +9,7 @@ import { Icon } from "../ui/icon";
 import { Await, Empty, Status } from "../ui/layout";
 import { tell } from "../ui/notices";
 import { Diff } from "./diff";
+import { useLatestWork } from "./latest_work";
 
 const OPEN_AT_FIRST = 8;
 const MOST_LISTED = 1000;
@@ -57,12 +58,10 @@ function ChangedFile(props: Props & { startsOpen: boolean }) {
 
 function MountChanges({ session, mount }: { session: Session; mount: Mount }) {
   const path = `sessions/${session.id}/changes`;
-
-  // A list reads the files, so it is not polled.
   const loaded = useLoaded(
     async () => (await get<{ changes: Change[] }>(path, { path: mount.path })).changes,
     0,
-    session.state,
+    useLatestWork(session),
   );
   const { data: listed = [], reload } = loaded;
   const mayApply = identity.value?.admin && !identity.value.anonymous;

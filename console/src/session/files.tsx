@@ -9,6 +9,7 @@ import { confirm } from "../ui/confirm";
 import { Icon } from "../ui/icon";
 import { Ago, Await, Empty, Table } from "../ui/layout";
 import { FileView } from "./file_view";
+import { useLatestWork } from "./latest_work";
 
 // A place is percent-encoded segments. It starts from the workspace, or after this first segment,
 // which encodes no name, from the jail's root.
@@ -160,9 +161,7 @@ async function look(path: string) {
 
 function Place({ session, place, mounts }: { session: Session; place: string[]; mounts: Mount[] }) {
   const path = apiPath(session, place);
-
-  // Reading files keeps a session awake, so they are read again only when its state changes.
-  const loaded = useLoaded(() => look(path), 0, session.state);
+  const loaded = useLoaded(() => look(path), 0, useLatestWork(session));
   const { data, reload } = loaded;
   const outside = place.length === 0 ? mounts : [];
 

@@ -37,7 +37,7 @@ export function Action(props: Props) {
       title={props.label}
       aria-label={props.label}
       aria-busy={isBusy}
-      aria-disabled={props.disabled}
+      aria-disabled={props.disabled || isBusy}
       onClick={() => props.disabled || run(props.run)}
     >
       {props.children}

@@ -18,6 +18,7 @@ export function State({ state }: { state: SessionState }) {
 export interface Use {
   limits: Limits;
   usage: Usage | null;
+  last_disk_mb: number | null;
   /** The cores in use, if that is known yet. */
   cpu: number | null;
 }
@@ -27,9 +28,8 @@ export type Resource = (typeof RESOURCES)[number];
 
 export function measure(use: Use, resource: Resource): [used: number | null, limit: number] {
   if (resource === "CPU") return [use.usage && use.cpu, use.limits.cpus];
-
-  const key = resource === "Memory" ? "memory_mb" : "disk_mb";
-  return [use.usage?.[key] ?? null, use.limits[key]];
+  if (resource === "Memory") return [use.usage?.memory_mb ?? null, use.limits.memory_mb];
+  return [use.usage?.disk_mb ?? use.last_disk_mb ?? null, use.limits.disk_mb];
 }
 
 export function Meter({ use, resource }: { use: Use; resource: Resource }) {
@@ -45,7 +45,7 @@ export function Meter({ use, resource }: { use: Use; resource: Resource }) {
         {used === null ? "–" : format(used)}
         <span class="limit"> / {format(limit)}</span>
       </span>
-      {use.usage && (
+      {(use.usage || used !== null) && (
         <div class="track">
           <div style={{ width: `${share * 100}%` }} />
         </div>

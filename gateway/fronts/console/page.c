@@ -24,10 +24,10 @@
     "trusted-types 'none'"
 
 /* For what shows a kernel's markup. It has an origin of its own, and runs only our scripts. */
-#define FRAME_POLICY                                                                      \
-    "sandbox allow-scripts; default-src 'none'; script-src 'self'; "                      \
-    "style-src 'self' 'unsafe-inline'; img-src data:; media-src data:; base-uri 'none'; " \
-    "form-action 'none'; frame-ancestors 'self'"
+#define FRAME_POLICY                                                                     \
+    "sandbox allow-scripts; default-src 'none'; script-src 'self'; "                     \
+    "style-src 'self' 'unsafe-inline'; img-src data:; media-src data:; font-src data:; " \
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
 
 #define INERT_POLICY "sandbox; default-src 'none'"
 
@@ -46,6 +46,7 @@ static const struct asset {
     {"page.css", STYLE, INERT_POLICY},    {"frame.html", HTML, FRAME_POLICY},
     {"frame.js", SCRIPT, INERT_POLICY},   {"frame.css", STYLE, INERT_POLICY},
     {"plotly.js", SCRIPT, INERT_POLICY},  {"icon.svg", "image/svg+xml", INERT_POLICY},
+    {"vega.js", SCRIPT, INERT_POLICY},    {"temml.js", SCRIPT, INERT_POLICY},
     {"licenses.txt", TEXT, INERT_POLICY},
 };
 

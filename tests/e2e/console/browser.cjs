@@ -64,6 +64,11 @@ class Console {
     return this.button(verb, this.page.getByRole("dialog")).click();
   }
 
+  /** Waits until no question is open, and no button's task is under way. */
+  settle() {
+    return this.page.locator("dialog, [aria-busy=true]").first().waitFor({ state: "detached" });
+  }
+
   see(text, within = this.page) {
     return within.getByText(text).first().waitFor();
   }
@@ -107,7 +112,7 @@ async function inBrowser(script, options = {}) {
     await script(tab, page);
     assert.deepEqual(faults, []);
   } catch (error) {
-    await tab.picture("failure");
+    await tab.picture("failure").catch(() => {});
     console.error(`The page at the time of the failure: ${PICTURES}/failure.png`, faults);
     throw error;
   } finally {

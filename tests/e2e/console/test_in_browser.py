@@ -15,9 +15,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from support import ROOT, require
+from support.browser import find_browser
 from support.cluster import Cluster
-from support.console import find_browser, keep_output_private, printed_link
+from support.console import keep_output_private, printed_link
 from support.host import BUILD, TIMEOUT_S
+from support.languages import languages_path, require_kernel
 from support.loopback import Background, Origin
 from support.records import notebook_of
 from support.v1 import Session
@@ -109,6 +111,15 @@ def test_cells_are_followed_and_sent_through_an_outage(restartable, browse):
     kernel = gateway.start_kernel()
     kernel.channels.submit(WAITING_CELL)
     browse("outage.cjs", gateway, ORDERS=orders)
+
+
+@pytest.mark.long
+def test_charts_and_formulas_are_drawn(serve, scratch, browse):
+    require_kernel("python3")
+    gateway = serve(env={"JUPYTER_PATH": languages_path(scratch.path / "languages")})
+    with Origin() as outside:
+        browse("figures.cjs", gateway, OUTSIDE="http://{}:{}".format(*outside.server_address))
+    assert outside.requests == []
 
 
 @pytest.mark.long

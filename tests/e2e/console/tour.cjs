@@ -30,6 +30,7 @@ async function watch(tab, id) {
   await tab.state("busy");
   await tab.button("Interrupt").click();
   await tab.see("KeyboardInterrupt", tab.cells.locator(".traceback"));
+  await tab.cells.and(tab.page.locator(".running")).waitFor({ state: "detached" });
 
   await execute(id, "shown = display('old' + '!', display_id=True)");
   await tab.see("'old!'");
@@ -75,8 +76,9 @@ async function useFiles(tab, page, id) {
   await tab.follow("a #1?.csv");
   await tab.see("n 42");
 
-  await execute(id, "open('/project/app.py', 'w').write('one = 1\\ntwo = 22\\n')");
   await tab.follow("Changes");
+  await tab.see("0 changes");
+  await execute(id, "open('/project/app.py', 'w').write('one = 1\\ntwo = 22\\n')");
   await tab.see("-two = 2", page.locator(".removed"));
   await tab.see("+two = 22", page.locator(".added"));
   await tab.button("Apply to the host").click();
@@ -91,10 +93,11 @@ async function rollBack(tab, page, id) {
   await page.getByLabel("Checkpoint's name").fill("good");
   await page.keyboard.press("Enter");
   await tab.button("Roll back to good").waitFor();
+  await tab.settle();
   await execute(id, "kept = 0");
   await tab.button("Roll back to good").click();
   await tab.agree("Roll back");
-  await tab.see("Rolled back to good");
+  await tab.settle();
   await tab.follow("Cells");
   await tab.run("print('kept', kept)", "kept 42");
 }
@@ -125,12 +128,12 @@ async function outliveTheGateway(tab, page) {
   await order("start");
   await page.locator(".outage").waitFor({ state: "detached" });
   await type("echo still-$n", "still-7");
-  await tab.picture("terminal");
   await page.keyboard.press("Shift+Escape");
   assert.equal(await page.evaluate(() => document.activeElement.textContent), "Terminal");
 }
 
 async function forkAndEnd(tab, page, id) {
+  await execute(id, "kept");
   await tab.button("Fork").click();
   await tab.see("The cells above came with the fork");
   await tab.button("Stop").click();
@@ -150,7 +153,7 @@ async function forkAndEnd(tab, page, id) {
   await tab.rows.and(page.locator("[aria-level='2']")).getByText("Fork of").click();
   await tab.button("Delete").click();
   await page.getByRole("dialog").press("Escape");
-  await page.locator("dialog, [aria-busy=true]").first().waitFor({ state: "detached" });
+  await tab.settle();
   await tab.button("Delete").click();
   await tab.agree("Delete");
   await tab.see(NAME, tab.rows);
