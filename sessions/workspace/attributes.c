@@ -62,7 +62,7 @@ static bool copy_one(int from, int to, const char *name, int64_t *bytes)
     return fsetxattr(to, name, value, (size_t)len, 0) == 0 || errno == EOPNOTSUPP;
 }
 
-static bool copy_extended(int from, int to, int64_t *bytes)
+bool attributes_copy_extended(int from, int to, int64_t *bytes)
 {
     AUTO_FREE char *names = NULL;
     size_t len;
@@ -84,7 +84,7 @@ bool attributes_copy(const struct opened *from, int to, const struct stat *owner
 {
     const struct timespec times[] = {from->info.st_atim, from->info.st_mtim};
 
-    if (!copy_extended(from->fd, to, bytes))
+    if (!attributes_copy_extended(from->fd, to, bytes))
         return error_errno(err, "copy its extended attributes");
     if ((owner->st_uid != geteuid() && fchown(to, owner->st_uid, owner->st_gid) < 0) ||
         fchmod(to, kept_mode(&from->info)) < 0 || futimens(to, times) < 0)

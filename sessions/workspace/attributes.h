@@ -13,6 +13,9 @@
 bool attributes_copy(const struct opened *from, int to, const struct stat *owner, int64_t *bytes,
                      struct error *err);
 
+/* Only the extended attributes and the lists. Sets errno on failure. */
+bool attributes_copy_extended(int from, int to, int64_t *bytes);
+
 /* For a symbolic link or a FIFO. */
 bool attributes_set(const struct stat *original, int directory_fd, const char *name,
                     const struct stat *owner, struct error *err);

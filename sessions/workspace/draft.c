@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/param.h>
 #include <sys/sendfile.h>
 #include <sys/statvfs.h>
@@ -23,7 +24,8 @@
 #define WRITEBACK_BYTES ((int64_t)(4 * MIB))
 
 enum {
-    WRITING = PLACE_FOLLOW | PLACE_CHANGE
+    WRITING = PLACE_FOLLOW | PLACE_CHANGE,
+    MAX_LOCK_WAIT_MS = 500,
 };
 
 struct draft {
@@ -249,6 +251,33 @@ static bool is_unchanged(const struct stat *then, const struct place *place)
     return false;
 }
 
+/* Keeps other drafts, of any session or gateway, from replacing a file between an edit's last look
+ * at it and its own turn. Anyone may lock a directory, so the wait has an end. May return -1. */
+static int lock_directory(const struct place *place, struct draft_ending ending)
+{
+    int fd = beneath_open(place->parent_fd, "", O_RDONLY | O_DIRECTORY);
+    int how = (ending.original ? LOCK_EX : LOCK_SH) | LOCK_NB;
+
+    for (int waited_ms = 0;
+         fd >= 0 && flock(fd, how) < 0 && errno == EWOULDBLOCK && waited_ms < MAX_LOCK_WAIT_MS;
+         waited_ms++)
+        usleep(1000);
+    return fd;
+}
+
+/* Closing is not enough while a child that is being started has a copy of the descriptor. */
+static void unlock_directory(int *fd)
+{
+    int errnum = errno;
+
+    if (*fd >= 0)
+        flock(*fd, LOCK_UN);
+    fd_close(fd);
+    errno = errnum;
+}
+
+#define AUTO_UNLOCK CLEANUP(unlock_directory)
+
 /* A link cannot replace a file, so the draft is named beside the workspace and then moved. */
 static bool install(struct draft *draft, const struct reach *reach, const struct place *place,
                     struct draft_ending ending, struct stat *status, bool *is_new)
@@ -268,6 +297,8 @@ static bool install(struct draft *draft, const struct reach *reach, const struct
         linkat(AT_FDCWD, beneath_name_of(draft->fd).text, draft->transit_fd, draft->transit_path,
                AT_SYMLINK_FOLLOW) < 0)
         return false;
+
+    AUTO_UNLOCK int lock_fd = *is_new ? -1 : lock_directory(place, ending);
     draft->is_in_transit =
         !is_unchanged(ending.original, place) ||
         !place_rename(draft->transit_fd, draft->transit_path, place, !ending.is_exclusive);
@@ -275,16 +306,21 @@ static bool install(struct draft *draft, const struct reach *reach, const struct
 }
 
 /* A jail would go on seeing the old file if this one were replaced. */
-static bool overwrite(struct draft *draft, const struct place *place,
-                      const struct string_list *labels, struct stat *status)
+static bool overwrite(struct draft *draft, const struct place *place, struct draft_ending ending,
+                      struct stat *status)
 {
+    AUTO_UNLOCK int lock_fd = lock_directory(place, ending);
+
+    if (!is_unchanged(ending.original, place))
+        return false;
+
     AUTO_CLOSE int fd = beneath_open(place->parent_fd, place->name, O_WRONLY | O_NONBLOCK);
 
     for (off_t at = 0; fd >= 0 && at < draft->written_bytes;) {
         if (sendfile(fd, draft->fd, &at, (size_t)(draft->written_bytes - at)) <= 0)
             return false;
     }
-    return fd >= 0 && details_write_labels(fd, labels) &&
+    return fd >= 0 && details_write_labels(fd, ending.labels) &&
            ftruncate(fd, draft->written_bytes) == 0 && fsync(fd) == 0 && fstat(fd, status) == 0;
 }
 
@@ -300,8 +336,7 @@ bool draft_store(struct draft *draft, const struct reach *reach, const char *pat
         return error_set(err, ERROR_CONFLICT, "\"%.512s\" leads elsewhere by now", path);
     *is_new = false;
     errno = EEXIST;
-    if (place.is_mounted_file ? ending.is_exclusive || !is_unchanged(ending.original, &place) ||
-                                    !overwrite(draft, &place, ending.labels, status)
+    if (place.is_mounted_file ? ending.is_exclusive || !overwrite(draft, &place, ending, status)
                               : !install(draft, reach, &place, ending, status, is_new))
         return place_explain(err, path);
 

@@ -5,12 +5,15 @@
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
+#include "sessions/workspace/attributes.h"
 #include "sessions/workspace/draft.h"
+#include "sessions/workspace/file_clock.h"
 #include "sessions/workspace/job.h"
 #include "sessions/workspace/space.h"
 
 enum {
-    MAX_ATTEMPTS = 4
+    MAX_ATTEMPTS = 10,
+    MAX_TICK_MS = 10,
 };
 
 struct file_edit {
@@ -38,18 +41,24 @@ static void clear(struct job *job)
     buffer_clear(&edit->new);
 }
 
-static bool compose(struct file_edit *edit, struct stat *original, struct buffer *changed,
+/* Before Linux 6.13, a write in the same tick as the last one would leave the file's times alone.
+ */
+static void await_next_tick(const struct stat *original)
+{
+    int64_t changed_us =
+        (int64_t)original->st_ctim.tv_sec * 1000000 + original->st_ctim.tv_nsec / 1000;
+
+    for (int i = 0; i < MAX_TICK_MS && file_clock_advance_us() <= changed_us; i++)
+        usleep(1000);
+}
+
+static bool compose(struct file_edit *edit, int fd, size_t size, struct buffer *changed,
                     struct error *err)
 {
     const struct job *job = &edit->job;
     struct replacement wish = {buffer_bytes(&edit->old), buffer_bytes(&edit->new),
                                edit->is_everywhere};
-    AUTO_CLOSE int fd = place_open_file(&job->reach, job->path, original, err);
 
-    if (fd < 0)
-        return false;
-
-    size_t size = (size_t)original->st_size;
     if (size > REPLACEMENT_MAX_BYTES) {
         return error_set(err, ERROR_TOO_LARGE, "\"%.512s\" is over %zu MiB; change it with code",
                          job->path, REPLACEMENT_MAX_BYTES / MIB);
@@ -67,6 +76,13 @@ static bool compose(struct file_edit *edit, struct stat *original, struct buffer
            error_wrap(err, "\"%.512s\" is unchanged", job->path);
 }
 
+/* The group is kept where we have the right to give it. */
+static bool inherit(int from, const struct stat *original, int to)
+{
+    (void)!fchown(to, (uid_t)-1, original->st_gid);
+    return attributes_copy_extended(from, to, &(int64_t){0});
+}
+
 static bool perform(struct job *job, struct error *err)
 {
     struct file_edit *edit = (struct file_edit *)job;
@@ -74,8 +90,15 @@ static bool perform(struct job *job, struct error *err)
     AUTO_BUFFER struct buffer changed = {0};
     struct stat original;
 
-    return compose(edit, &original, &changed, err) &&
+    /* While it is open, no other file can have its inode's number. */
+    AUTO_CLOSE int fd = place_open_file(&job->reach, job->path, &original, err);
+    if (fd < 0)
+        return false;
+    await_next_tick(&original);
+    edit->result.other_names = original.st_nlink > 1 ? original.st_nlink - 1 : 0;
+    return compose(edit, fd, (size_t)original.st_size, &changed, err) &&
            draft_open(draft, &job->reach, job->path, changed.len, err) &&
+           (inherit(fd, &original, draft_fd(draft)) || place_explain(err, job->path)) &&
            draft_write(draft, &job->reach, buffer_bytes(&changed), err) &&
            draft_store(draft, &job->reach, job->path, (struct draft_ending){.original = &original},
                        &(struct stat){0}, &(bool){false}, err);

@@ -3,13 +3,15 @@
 #include "sessions/workspace/replacement.h"
 #include "sessions/workspace/workspace.h"
 
-/* Makes a replacement in a file, which is then stored as an upload is. The edits of one workspace
- * take turns, in order, and one starts over if anything else changes its file meanwhile. */
+/* Makes a replacement in a file, which is then stored as an upload is, with its attributes. The
+ * edits of one workspace take turns, in order, and one starts over if anything else changes its
+ * file meanwhile. */
 struct file_edit;
 
 struct edit_result {
     const char *path; /* as in struct file_entry */
     struct replacement_result replaced;
+    size_t other_names; /* its hard links, which keep the old text */
 };
 
 /* It copies `wish`. `done` gets a result or an error, which last only for the call, and that ends

@@ -1,5 +1,7 @@
 #include "sessions/workspace/replacement.h"
 
+#include <sys/param.h>
+
 #include "protocol/base/utf8.h"
 
 enum {
@@ -126,25 +128,62 @@ static bool walk_is_in_crlf(struct walk *walk)
     return walk->is_crlf;
 }
 
+/* How many bytes the two pieces share at the start, and then at the end. */
+static void measure_context(const struct replacement *wish, size_t *before, size_t *after)
+{
+    struct bytes old = wish->old;
+    struct bytes new = wish->new;
+    size_t most = MIN(old.len, new.len);
+
+    for (*before = 0; *before < most && old.data[*before] == new.data[*before]; ++*before)
+        continue;
+    for (*after = 0; *before + *after < most &&
+                     old.data[old.len - *after - 1] == new.data[new.len - *after - 1];
+         ++*after)
+        continue;
+}
+
 static bool replace_each(struct walk *walk, struct bytes searched, const struct replacement *wish,
                          struct buffer *out, size_t *count)
 {
     AUTO_BUFFER struct buffer crlf = {0};
     size_t copied = 0;
+    size_t before;
+    size_t after;
 
-    add_replacing(&crlf, wish->new, BYTES("\n"), BYTES("\r\n"));
+    measure_context(wish, &before, &after);
+
+    struct bytes new = bytes_slice(wish->new, before, wish->new.len - after);
+    add_replacing(&crlf, new, BYTES("\n"), BYTES("\r\n"));
     for (size_t at; (at = find(searched, wish->old, walk->searched_at)) != ABSENT; ++*count) {
-        walk_to(walk, at);
+        walk_to(walk, at + before);
         buffer_append(out, bytes_slice(walk->text, copied, walk->at));
-        buffer_append(out,
-                      walk->joins_ends && walk_is_in_crlf(walk) ? buffer_bytes(&crlf) : wish->new);
-        walk_to(walk, at + wish->old.len);
+        buffer_append(out, walk->joins_ends && walk_is_in_crlf(walk) ? buffer_bytes(&crlf) : new);
+        walk_to(walk, at + wish->old.len - after);
         copied = walk->at;
+        walk_to(walk, at + wish->old.len);
         if (out->len > REPLACEMENT_MAX_BYTES)
             return false;
     }
     buffer_append(out, bytes_slice(walk->text, copied, walk->text.len));
     return out->len <= REPLACEMENT_MAX_BYTES;
+}
+
+/* A BOM is no part of the text, so a piece that quotes the file's start may have it or not. U+FEFF
+ * anywhere else is a character like any other. */
+static struct replacement without_marks(const struct replacement *wish, struct bytes text)
+{
+    struct bytes old = utf8_skip_mark(wish->old);
+    struct bytes rest = utf8_skip_mark(text);
+    AUTO_BUFFER struct buffer plain_old = {0};
+    AUTO_BUFFER struct buffer plain_start = {0};
+
+    if (rest.len == text.len)
+        return *wish;
+    rest = with_plain_ends(bytes_slice(rest, 0, MIN(rest.len, 2 * old.len)), &plain_start);
+    if (find(rest, with_plain_ends(old, &plain_old), 0) != 0)
+        return *wish;
+    return (struct replacement){old, utf8_skip_mark(wish->new), wish->is_everywhere};
 }
 
 bool replacement_apply(const struct replacement *wish, struct bytes text, struct buffer *out,
@@ -153,8 +192,7 @@ bool replacement_apply(const struct replacement *wish, struct bytes text, struct
     AUTO_BUFFER struct buffer plain_text = {0};
     AUTO_BUFFER struct buffer plain_old = {0};
     AUTO_BUFFER struct buffer plain_new = {0};
-    struct replacement given = {utf8_skip_mark(wish->old), utf8_skip_mark(wish->new),
-                                wish->is_everywhere};
+    struct replacement given = without_marks(wish, text);
     struct replacement plain = {with_plain_ends(given.old, &plain_old),
                                 with_plain_ends(given.new, &plain_new), wish->is_everywhere};
     struct walk walk = {utf8_skip_mark(text), .joins_ends = !bytes_equal(plain.old, plain.new)};

@@ -3,8 +3,9 @@
 #include "protocol/base/buffer.h"
 #include "protocol/base/error.h"
 
-/* Replaces an exact piece of a text. CR LF matches LF either way, and the new piece takes the line
- * ends of its surroundings, unless line ends are all that it changes. Every other byte stays. */
+/* Replaces an exact piece of a text. CR LF matches LF either way, and new lines take the ends of
+ * their surroundings, unless line ends are all that it changes. Every other byte stays, also in the
+ * start and the end that the two pieces share. */
 
 #define REPLACEMENT_MAX_BYTES (16 * MIB) /* of a text, before and after */
 
