@@ -1,7 +1,7 @@
 """Searches a jail's text files, line by line. sessions/session/ops/search.c runs it.
 
 It reads {"pattern", "path", "glob", "literal", "ignore_case", "max_matches", "max_bytes",
-"seconds"}, and writes {"matches", "truncated"} or {"error", "is_absent"}.
+"seconds", "mounts"}, and writes {"matches", "truncated"} or {"error", "is_absent"}.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import os
 import re
 import signal
 import stat
+import subprocess
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -27,6 +28,7 @@ SNIFF_BYTES = 8192
 MAX_LINE = 1 << 24  # a longer one is searched in parts
 MAX_SHOWN = 300
 GLOB_PARTS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+POSIX_CLASS = r"\[:(alnum|alpha|blank|digit|lower|punct|space|upper|word|xdigit):\]"
 
 
 class TimeIsUp(Exception):
@@ -45,14 +47,29 @@ def translate_glob(glob: str) -> str:
     return re.sub(r"\*\*/?|\{[^{}]+\}|\[[^\]]+\]|.", translate, glob, flags=re.S)
 
 
+def list_ignored(directory: str) -> set[str]:
+    """What git ignores beneath it. Nothing if there is no git, or all of it is ignored."""
+    command = ["git", "-c", "safe.directory=*", "-c", "core.fsmonitor=false", "ls-files", "-z"]
+    command += ["--others", "--ignored", "--exclude-standard", "--directory"]
+    try:
+        listed = subprocess.run(command, cwd=directory, capture_output=True, check=False).stdout
+    except OSError:
+        return set()
+    names = os.fsdecode(listed).split("\0")[:-1]
+    return set() if "./" in names else {os.path.join(directory, n.rstrip("/")) for n in names}
+
+
 def walk(top: str) -> Iterator[str]:
     """In the order of the names. Only `top` itself may be a link."""
+    ignored: set[str] = set()
     left = [(top, os.path.isdir(top))]
     while left:
         path, is_directory = left.pop()
         if not is_directory:
             yield path
             continue
+        if path == top or os.path.lexists(os.path.join(path, ".git")):
+            ignored |= list_ignored(path)
         try:
             with os.scandir(path) as entries:
                 found = [
@@ -62,7 +79,7 @@ def walk(top: str) -> Iterator[str]:
                 ]
         except OSError:
             continue
-        left += sorted(found, reverse=True)
+        left += sorted((each for each in found if each[0] not in ignored), reverse=True)
 
 
 def read_lines(path: str) -> Iterator[tuple[int, str]]:
@@ -98,22 +115,43 @@ def spell(path: str) -> str:
     return path.encode(errors="replace").decode()
 
 
-def find(request: dict[str, Any], top: str) -> Iterator[dict[str, Any]]:
+def choose_files(tops: list[str], glob: str) -> Iterator[str]:
+    excludes = glob.startswith("!")
+    glob = glob[excludes:] or "*"
+    glob = glob[2:] if glob.startswith("./") else glob if "/" in glob[:-1] else f"**/{glob}"
+    fits = re.compile(translate_glob(glob + "**" * glob.endswith("/")), re.S).fullmatch
+    for top in tops:
+        for path in walk(top):
+            spellings = path[len(top) :].lstrip("/"), spell(path), path
+            if [path] == tops or any(map(fits, spellings)) != excludes:
+                yield path
+
+
+def find(request: dict[str, Any], tops: list[str]) -> Iterator[dict[str, Any]]:
     pattern = re.escape(request["pattern"]) if request["literal"] else request["pattern"]
     search = re.compile(pattern, re.I if request["ignore_case"] else 0).search
-    glob = request["glob"] or "*"
-    glob = glob[2:] if glob.startswith("./") else glob if "/" in glob else f"**/{glob}"
-    is_wanted = re.compile(translate_glob(glob), re.S).fullmatch
-    for path in walk(top):
-        if path == top or is_wanted(path[len(top) :].lstrip("/")) or is_wanted(spell(path)):
-            for number, line in read_lines(path):
-                match = search(line)
-                if match:
-                    yield {
-                        "path": spell(path),
-                        "line": number,
-                        "text": shorten(line, match.start()),
-                    }
+    for path in choose_files(tops, request["glob"]):
+        for number, line in read_lines(path):
+            match = search(line)
+            if match:
+                yield {"path": spell(path), "line": number, "text": shorten(line, match.start())}
+
+
+def outermost(paths: list[str]) -> list[str]:
+    return [
+        path
+        for path in dict.fromkeys(paths)
+        if not any(path.startswith(other + "/") for other in paths)
+    ]
+
+
+def find_fault(pattern: str, is_literal: bool) -> str | None:
+    """In a pattern that would be accepted, and then miss the lines that it is meant for."""
+    if "\n" in pattern:
+        return '"pattern" is matched against one line at a time, so it cannot hold a line break'
+    if not is_literal and re.search(POSIX_CLASS, pattern):
+        return r'"pattern" is a Python regex, without [:classes:]; use \s, \d, \w or a range'
+    return None
 
 
 def encode(value: object) -> bytes:
@@ -129,13 +167,17 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
     top = os.path.normpath(os.path.join(HOME, path[2:] if path.split("/")[0] == "~" else path))
     if not os.path.exists(top):
         return {"error": f'"{path[:512]}" does not exist', "is_absent": True}
+    fault = find_fault(request["pattern"], request["literal"])
+    if fault:
+        return {"error": fault}
+    tops = [top] if path else outermost([HOME, *request["mounts"]])
     matches: list[dict[str, Any]] = []
     room = request["max_bytes"] - len(encode({"matches": [], "truncated": False}))
     signal.signal(signal.SIGALRM, give_up)
     try:
         try:
             signal.setitimer(signal.ITIMER_REAL, request["seconds"])
-            for match in find(request, top):
+            for match in find(request, tops):
                 room -= len(encode(match)) + 1
                 if room < 0 or len(matches) == request["max_matches"]:
                     return {"matches": matches, "truncated": True}

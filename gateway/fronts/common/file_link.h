@@ -11,7 +11,11 @@
 char *file_link_base(const struct previews *previews, const struct http_request *request,
                      const char *base_url);
 
-/* A new {"url", "expires_at"}. `entry` comes from a FILE_STAT. */
+/* Describes the file, which must be one that outlasts the jail. The outcome has `files`. */
+struct pending *file_link_find(const struct workspace *workspace, const char *path,
+                               struct error *err);
+
+/* A new {"url", "expires_at"}. `entry` comes from file_link_find. */
 json_t *file_link_new(const struct previews *previews, const char *base, const struct owner *caller,
                       const char *session_id, const struct file_entry *entry, int64_t expires_s,
                       struct error *err);

@@ -15,6 +15,8 @@ static void describe_edit(struct answer *answer, const struct outcome *outcome)
     else
         buffer_format(&answer->text, "Edited %s in %zu places, from line %zu.", path,
                       replaced->count, replaced->line);
+    if (outcome->edit->other_names > 0)
+        answer_note(answer, "Its other hard links keep the old text");
 }
 
 static bool edit_file(const struct mcp_call *call, struct error *err)
@@ -74,12 +76,13 @@ static bool search_files(const struct mcp_call *call, struct error *err)
 
 const struct tool tool_search_files = {
     "search_files",
-    "Find lines in text files, as path:line:text. Skips .git, node_modules and caches.",
+    "Find lines in text files, as path:line:text. Skips what git ignores, node_modules and caches, "
+    "unless path names them.",
     TOOL_READS,
     (const struct argument[]){
         {"pattern", "string", REQUIRED, "A Python regex"},
-        {"path", "string", OPTIONAL, "A directory or file (~)"},
-        {"glob", "string", OPTIONAL, "Such as *.{c,h} or src/**/*.py"},
+        {"path", "string", OPTIONAL, "A directory or file (~ and the user's folders)"},
+        {"glob", "string", OPTIONAL, "Such as *.{c,h}, src/**/*.py or !*.md"},
         {"literal", "boolean", OPTIONAL, NULL},
         {"ignore_case", "boolean", OPTIONAL, NULL},
         {"max_matches", "integer", OPTIONAL, "(100)"},

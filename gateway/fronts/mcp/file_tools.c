@@ -23,6 +23,7 @@
 enum {
     MIN_READ_BYTES = 4, /* one character */
     PAGE_ENTRIES = 200,
+    MAX_MOUNTS_BYTES = 1000,
 };
 
 enum encoding {
@@ -105,12 +106,14 @@ static void show_picture(struct reader *reader, struct answer *answer)
     reader->bytes = (struct buffer){0};
 }
 
-static void refuse_binary(const struct reader *reader, struct answer *answer)
+static void refuse_binary(const struct reader *reader, struct bytes start, struct answer *answer)
 {
+    bool is_wide = bytes_starts_with(start, "\xff\xfe") || bytes_starts_with(start, "\xfe\xff");
+
     answer_note(answer,
-                "A binary file of %" PRId64 " bytes. Open it with run_code, or read it "
+                "A %s file of %" PRId64 " bytes. Open it with run_code, or read it "
                 "with encoding base64",
-                reader->size);
+                is_wide ? "UTF-16" : "binary", reader->size);
     answer->is_error = true;
 }
 
@@ -121,7 +124,7 @@ static void show_page(const struct reader *reader, struct answer *answer)
     if (reader->encoding == AS_BASE64) {
         base64_encode(page, &answer->text);
     } else if (memchr(page.data, '\0', page.len)) {
-        refuse_binary(reader, answer);
+        refuse_binary(reader, page, answer);
         return;
     } else {
         if (reader->offset + (int64_t)page.len < reader->size)
@@ -148,7 +151,7 @@ static void take_lines(struct reader *reader, struct bytes piece)
         return;
     }
     if (lines->is_binary)
-        refuse_binary(reader, &reader->exchange->answer);
+        refuse_binary(reader, piece, &reader->exchange->answer);
     else
         line_range_show(lines, reader->size, &reader->exchange->answer);
     answer_send(reader->exchange);
@@ -211,14 +214,14 @@ static bool is_picture(const char *path)
            strcmp(type, "image/gif") == 0;
 }
 
-/* Some models fill in every argument, so a 0 is none. */
+/* Some models fill in every argument, so a 0 is none. Some know -1 as the last line. */
 static bool read_line_range(const struct mcp_call *call, struct reader *reader, struct error *err)
 {
     int64_t first = 0;
     int64_t last = 0;
 
     if (!json_field_integer(call->arguments, "start_line", 0, INT64_MAX, &first, err) ||
-        !json_field_integer(call->arguments, "end_line", 0, INT64_MAX, &last, err))
+        !json_field_integer(call->arguments, "end_line", -1, INT64_MAX, &last, err))
         return false;
     if ((first == 0 && last == 0) || reader->encoding == AS_PICTURE)
         return true;
@@ -227,8 +230,8 @@ static bool read_line_range(const struct mcp_call *call, struct reader *reader, 
     if (last > 0 && last < first)
         return error_set(err, ERROR_INVALID, "\"end_line\" comes before \"start_line\"");
     reader->encoding = AS_LINES;
-    reader->lines =
-        (struct line_range){first ?: 1, last ?: INT64_MAX, .max_bytes = (size_t)reader->wanted};
+    reader->lines = (struct line_range){first ?: 1, last > 0 ? last : INT64_MAX,
+                                        .max_bytes = (size_t)reader->wanted};
     return true;
 }
 
@@ -372,15 +375,28 @@ static void describe_listing(struct answer *answer, const struct outcome *outcom
         answer_note(answer, "No files");
 }
 
+/* Not every client shows the instructions, and an empty home would say that there is no project. */
+static void name_mounts(const struct jail_mounts *mounts, struct buffer *text)
+{
+    for (size_t i = 0; i < mounts->count && text->len < MAX_MOUNTS_BYTES; i++) {
+        if (!path_beneath(JAIL_HOME, mounts->items[i].jail))
+            buffer_format(text, "[The user also shares %s]\n", mounts->items[i].jail);
+    }
+}
+
 static bool list_files(const struct mcp_call *call, struct error *err)
 {
     struct file_request request = {.action = FILE_LIST, .limit = PAGE_ENTRIES};
     AUTO_SITE struct site site = {0};
+    AUTO_BUFFER struct buffer mounts = {0};
 
     if (!tool_read_name(call, "after", &request.after, err) || !find_site(call, &site, err))
         return false;
     request.path = site.path;
-    return tool_answer_later(call, ops_file_task(&site.workspace, &request, err), NULL,
+    if (!request.after &&
+        (!site.path[0] || strcmp(site.path, ".") == 0 || strcmp(site.path, "~") == 0))
+        name_mounts(&site.workspace.mounts, &mounts);
+    return tool_answer_later(call, ops_file_task(&site.workspace, &request, err), mounts.data,
                              describe_listing);
 }
 

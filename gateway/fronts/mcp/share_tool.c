@@ -94,8 +94,7 @@ static bool share_file(const struct mcp_call *call, const struct found *found, c
     static const struct work_class class = {.clear = linking_clear};
     const struct mcp *mcp = call->mcp;
     AUTO_WORKSPACE struct workspace workspace =
-        workspace_of(manager_workspaces(mcp->manager), found->record,
-                     found_profile(found, mcp->options.profiles));
+        ops_workspace_for(mcp->manager, found, found_profile(found, mcp->options.profiles), path);
 
     if (mcp->options.is_local)
         return host_copy_answer(call, &workspace, path, err);
@@ -104,8 +103,7 @@ static bool share_file(const struct mcp_call *call, const struct found *found, c
 
     struct linking *linking = exchange_begin_work(call->exchange, &class, sizeof(*linking));
     *linking = (struct linking){
-        call->exchange,
-        ops_file_task(&workspace, &(struct file_request){.action = FILE_STAT, .path = path}, err),
+        call->exchange, file_link_find(&workspace, path, err),
         file_link_base(mcp->options.previews, call->client->request, mcp->base_url), expires_s};
     if (linking->pending)
         pending_then(linking->pending, on_found, linking);

@@ -46,18 +46,18 @@ static bool create_link(const struct call *call, struct error *err)
 {
     static const char *const keys[] = {"path", "expires_s", NULL};
     const struct v1 *v1 = call->front;
-    struct file_request request = {.action = FILE_STAT};
+    const char *path = "";
     AUTO_FOUND struct found found = {0};
 
     if (!v1->options->previews)
         return error_set(err, ERROR_UNSUPPORTED, "links need the gateway of `cellblock serve`");
     if (!json_field_only(call->body, keys, err) || !json_field_require(call->body, "path", err) ||
-        !json_field_string(call->body, "path", &request.path, err) ||
+        !json_field_string(call->body, "path", &path, err) ||
         !read_expiry(call, &(int64_t){0}, err) || !v1_find(call, &found, err))
         return false;
 
     AUTO_WORKSPACE struct workspace workspace = workspace_for(v1, &found);
-    return later_answer(call, ops_file_task(&workspace, &request, err),
+    return later_answer(call, file_link_find(&workspace, path, err),
                         (struct later){.answer = answer_link});
 }
 

@@ -36,7 +36,8 @@ static void let_go(struct pending *pending)
 static bool check_end(const struct command_state *state, struct error *err)
 {
     if (state->status == COMMAND_FAILED) {
-        return error_set(err, ERROR_UNSUPPORTED, "searching needs python3 in the jail: %s",
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "searching needs python3 in the jail, so run grep -rn instead: %s",
                          state->error ?: "it could not be run");
     }
     if (state->status == COMMAND_EXITED && state->exit_code != 0)
@@ -105,8 +106,17 @@ static void on_change(void *context)
         on_gone(searching->watcher.command, searching);
 }
 
-static char *write_request(const json_t *arguments, int64_t max_bytes, double seconds,
-                           struct error *err)
+static json_t *list_mounts(const struct jail_mounts *mounts)
+{
+    json_t *paths = json_array();
+
+    for (size_t i = 0; i < mounts->count; i++)
+        json_array_append_new(paths, json_string(mounts->items[i].jail));
+    return paths;
+}
+
+static char *write_request(const json_t *arguments, const struct jail_mounts *mounts,
+                           int64_t max_bytes, double seconds, struct error *err)
 {
     const char *pattern = "";
     const char *path = "";
@@ -124,10 +134,10 @@ static char *write_request(const json_t *arguments, int64_t max_bytes, double se
         !json_field_integer(arguments, "max_matches", 1, MAX_MATCHES, &max_matches, err))
         return NULL;
 
-    AUTO_JSON json_t *request =
-        json_pack("{ss ss ss sb sb sI sI sf}", "pattern", pattern, "path", path, "glob", glob,
-                  "literal", is_literal, "ignore_case", ignores_case, "max_matches",
-                  (json_int_t)max_matches, "max_bytes", (json_int_t)max_bytes, "seconds", seconds);
+    AUTO_JSON json_t *request = json_pack(
+        "{ss ss ss sb sb sI sI sf so}", "pattern", pattern, "path", path, "glob", glob, "literal",
+        is_literal, "ignore_case", ignores_case, "max_matches", (json_int_t)max_matches,
+        "max_bytes", (json_int_t)max_bytes, "seconds", seconds, "mounts", list_mounts(mounts));
     return json_to_text(request);
 }
 
@@ -138,7 +148,8 @@ struct pending *ops_search_files(struct session *session, const struct owner *ca
     static const char *const words[] = {"python3", "-ISc", search_script};
     double timeout_s = MIN(TIMEOUT_S, session_profile(session)->ceilings.timeout_s);
     int64_t max_bytes = MIN(MAX_RESULT_BYTES, session_limits(session)->output_bytes);
-    AUTO_FREE char *input = write_request(arguments, max_bytes, timeout_s / 2, err);
+    AUTO_FREE char *input =
+        write_request(arguments, &session_profile(session)->mounts, max_bytes, timeout_s / 2, err);
     AUTO_STRINGS struct string_list argv = {0};
 
     if (!input || !ops_check_caller(session_record(session), caller, err))

@@ -40,9 +40,15 @@ def test_search_read_and_edit(agent):
 
     assert lines(end_line=2) == "1\ta = 1\n2\t\n[Read on with start_line 3]\n"
     assert lines(start_line=3) == "3\tb = 5\n4\td = 3\n[The file has 4 lines]\n"
+    assert lines(start_line=3, end_line=-1) == lines(start_line=3)
     assert lines(start_line=9) == "[The file has 4 lines]\n"
     assert lines(start_line=3, max_bytes=9) == "3\tb = 5\n[Read on with start_line 4]\n"
     assert "before" in agent.fails("read_file", path="code/a.py", start_line=3, end_line=2)
+
+    agent.ok("run_command", command=r"ln code/a.py code/b.py; printf '\377\376a\0' > code/wide")
+    assert "hard links keep" in agent.ok("edit_file", path="code/b.py", old="a", new="z")
+    assert lines(end_line=1).startswith("1\ta = 1\n")
+    assert "UTF-16" in agent.fails("read_file", path="code/wide", start_line=1)
 
     agent.ok("write_file", path="code/a.py", content="line\n" * 99_999 + "x" + "é" * 20)
     assert lines(start_line=52_429, end_line=52_429).startswith("52429\tline\n[")
@@ -64,6 +70,12 @@ def test_a_file_and_a_page_reach_the_user(agent):
     else:
         assert url in text_of(result)
         assert fetch(url).expect(200).body == bytes(range(256)) * 3000
+    agent.ok("write_file", path="/tmp/made.txt", content="made")
+    result = agent.call("share", path="/tmp/made.txt")
+    if url.startswith("file:"):
+        assert Path(unquote(urlsplit(result.structuredContent["url"]).path)).read_text() == "made"
+    else:
+        assert result.isError and "copy it into /home/user" in text_of(result)
     assert "absent" in agent.fails("share", path="absent")
     assert "port" in agent.fails("share")
 
@@ -106,6 +118,7 @@ def test_the_changes_of_a_repository_are_shown_from_its_clone(serve, scratch, ag
     version = agent.run("import importlib.metadata as m; print(m.version('pandas'), end='')")
     assert f"pandas {version}" in told
 
+    assert agent.ok("list_files").startswith("[The user also shares /origin]\n")
     assert "nothing to compare" in agent.fails("show_changes")
     new = agent.call("new_session", git_url="/origin", git_ref="old").structuredContent["session"]
     assert agent.ok("show_changes", session=new) == "[No changes]\n"

@@ -1,5 +1,6 @@
 """Editing and searching a session's files, and links to them."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote, urlsplit
 
@@ -39,6 +40,9 @@ def test_an_edit_changes_only_its_piece(session):
         (b"a\r\nb\r\n", "a\r\n", "a\n", b"a\nb\r\n", 1),
         (BOM + b"a\n", "a", "é", BOM + "é\n".encode(), 1),
         (BOM + b"a\n", "\ufeffa", "b", BOM + b"b\n", 1),
+        (b"a\n" + BOM + b"b\n", "\ufeffb", "b", b"a\nb\n", 2),
+        (BOM + b"a\nb\n", "b", "\ufeffb", BOM + b"a\n" + BOM + b"b\n", 2),
+        (b"a\r\nb\nc\nd\r\n", "a\nb\nc\nd\n", "a\nb\nx\ny\nd\n", b"a\r\nb\nx\ny\nd\r\n", 1),
         (b"caf\xe9 = 1\n", "1", "2", b"caf\xe9 = 2\n", 1),
         (b"all", "all", "", b"", 1),
     ]:
@@ -72,9 +76,10 @@ def test_a_doubtful_edit_changes_nothing(session):
     edit(session, "/etc/passwd", "root:x", "b").expect(403)
 
 
-def test_edits_at_once_all_count_and_keep_the_mode_and_the_link(session):
+def test_edits_at_once_all_count_and_keep_the_attributes_and_the_link(session):
     put(session, "script", b"".join(b"old %d\n" % n for n in range(12)))
     session.value("import os; os.chmod('script', 0o750); os.symlink('script', 'alias')")
+    session.value("os.setxattr('script', 'user.origin', b'here')")
 
     def change(n):
         edit(session, ["script", "alias"][n % 2], f"old {n}\n", f"new {n}\n").expect(200)
@@ -83,6 +88,26 @@ def test_edits_at_once_all_count_and_keep_the_mode_and_the_link(session):
         list(pool.map(change, range(12)))
     assert read(session, "script") == b"".join(b"new %d\n" % n for n in range(12))
     assert session.value("os.stat('script').st_mode, os.readlink('alias')") == (0o100750, "script")
+    assert session.value("os.getxattr('script', 'user.origin')") == b"here"
+
+
+def test_sessions_that_share_a_folder_lose_no_edit(serve, scratch):
+    file = scratch.write("project/a", "".join(f"old {n}\n" for n in range(120)))
+    gateway = serve("--mount", f"{file.parent}:/project:rw")
+
+    def change(n):
+        reply = edit(sessions[n % 2], "/project/a", f"old {n}\n", f"new {n}\n")
+        assert reply.status in (200, 409)
+        return f"{'new' if reply.status == 200 else 'old'} {n}\n"
+
+    with Session.create(gateway) as one, Session.create(gateway) as other:
+        sessions = one, other
+        with ThreadPoolExecutor(8) as pool:
+            answered = "".join(pool.map(change, range(120)))
+        assert file.read_text() == answered and "new" in answered
+        assert os.listdir(file.parent) == ["a"]
+        found = one.post("/search", {"pattern": " 7$"}).expect(200).json["matches"]
+        assert [(each["path"], each["line"]) for each in found] == [("/project/a", 8)]
 
 
 def test_a_search_finds_lines_however_they_are_saved(session):
@@ -111,6 +136,10 @@ def test_a_search_finds_lines_however_they_are_saved(session):
     assert places() == places(path="") == places(max_matches=4) == (everywhere, False)
     assert places(max_matches=3) == (everywhere[:3], True)
     assert places(glob="*.{c,h}") == places(glob="b/**/*.[ch]") == (everywhere[1:3], False)
+    assert places(glob="b/") == places(glob="/home/user/tree/b/*") == (everywhere[1:3], False)
+    assert places(glob="!*.py") == (everywhere[1:], False)
+    assert "line break" in search("one\nneedle", literal=True).expect(400).json["message"]
+    assert "Python regex" in search("[[:alpha:]]").expect(400).json["message"]
     assert places(path="~/tree/b/crlf.c", ignore_case=True)[0][1] == "tree/b/crlf.c:2"
     assert places(path="/home/user/tree/node_modules") == (["tree/node_modules/d.js:1"], False)
     [match] = search("ne(edle", literal=True).json["matches"]
@@ -119,6 +148,26 @@ def test_a_search_finds_lines_however_they_are_saved(session):
     search("x", path="absent").expect(404)
     assert session.get("/commands").json["commands"] == []
     session.gateway.delete(f"{session.path}/files/re.py").expect(204)
+
+
+def test_a_search_passes_over_what_git_ignores_unless_it_is_named(session):
+    everything = ["a", "b.log", "build/c", "build/deep/d", "kept.log", "new/e", "new/f.log"]
+    for name in everything:
+        put(session, f"work/repo/{name}", b"needle")
+    put(session, "work/repo/.gitignore", b"build/\r\n*.log\r\n")
+    assert (
+        session.value("__import__('os').system('cd work/repo; git init -q; git add -f kept*')") == 0
+    )
+
+    def names(path):
+        found = session.post("/search", {"pattern": "needle", "path": path}).expect(200).json
+        return [each["path"].removeprefix("work/repo/") for each in found["matches"]]
+
+    assert names("work") == names("work/repo") == ["a", "kept.log", "new/e"]
+    assert names("work/repo/new") == ["new/e"]
+    assert names("work/repo/build") == ["build/c", "build/deep/d"]
+    assert names("work/repo/build/deep") == ["build/deep/d"]
+    assert names("work/repo/b.log") == ["b.log"]
 
 
 @pytest.mark.long
@@ -144,6 +193,10 @@ def test_a_link_gives_one_file_to_anyone_until_it_is_revoked(session):
     fetch(url.partition("?")[0]).expect(401)
     session.post("/downloads", {"path": "out"}).expect(409)
     session.post("/downloads", {"path": "absent"}).expect(404)
+    for name, target in {"folder": ".", "broken": "absent", "outside": "/etc/passwd"}.items():
+        session.post(f"/files/out/{name}", {"action": "link", "target": target})
+        session.post("/downloads", {"path": f"out/{name}"}).expect(409)
+    assert "copy it" in session.post("/downloads", {"path": "/tmp/a"}).expect(403).json["message"]
     session.gateway.delete(f"{session.path}/previews").expect(204)
     fetch(url).expect(401)
 
