@@ -34,8 +34,8 @@ static pid_t start_confined(enum self_sandbox_network network, void (*body)(int)
     if (pid != 0)
         return pid;
     signal(SIGSEGV, SIG_DFL);
-    if (!self_sandbox_enter(&(struct self_sandbox){rig_host_id(), MEMORY_CAP_BYTES, network, NULL},
-                            &err)) {
+    if (!self_sandbox_enter(
+            &(struct self_sandbox){rig_host_id(), MEMORY_CAP_BYTES, .network = network}, &err)) {
         fprintf(stderr, "%s\n", err.message);
         _exit(EXIT_FAILURE);
     }
