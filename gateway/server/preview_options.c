@@ -42,13 +42,30 @@ static bool parse_domain(struct preview_options *options, const char *text)
     return is_domain(options->domain) && (!*text || strcmp(text, "/") == 0);
 }
 
+static bool read_public_traffic(struct preview_options *options, const json_t *config,
+                                struct error *err)
+{
+    static const char *const names[] = {
+        [PUBLIC_BY_KEY] = "by_key", [PUBLIC_BY_ID] = "by_id", [PUBLIC_NONE] = "none"};
+    const char *name = names[PUBLIC_BY_KEY];
+    bool is_text = json_field_string(config, "e2b_public_traffic", &name, err);
+
+    for (size_t i = 0; is_text && i < ARRAY_LEN(names); i++) {
+        if (strcmp(name, names[i]) == 0) {
+            options->public_traffic = (enum public_traffic)i;
+            return true;
+        }
+    }
+    return error_set(err, ERROR_INVALID,
+                     "\"e2b_public_traffic\" must be \"by_key\", \"by_id\" or \"none\"");
+}
+
 bool preview_options_read(struct preview_options *options, const json_t *config, struct error *err)
 {
     const char *domain = "localhost";
 
-    *options = (struct preview_options){.is_https = json_is_object(json_object_get(config, "tls")),
-                                        .e2b_may_be_public = true};
-    return json_field_bool(config, "e2b_public_traffic", &options->e2b_may_be_public, err) &&
+    *options = (struct preview_options){.is_https = json_is_object(json_object_get(config, "tls"))};
+    return read_public_traffic(options, config, err) &&
            json_field_string(config, "preview_domain", &domain, err) &&
            (parse_domain(options, domain) ||
             error_set(err, ERROR_INVALID,

@@ -19,6 +19,19 @@ uint16_t preview_parse_port(struct bytes text)
     return port <= UINT16_MAX ? (uint16_t)port : 0;
 }
 
+static bool is_domain(const struct preview_options *options, const char *text)
+{
+    size_t len = strlen(options->domain);
+
+    return strcspn(text, ":/") == len && strncasecmp(text, options->domain, len) == 0;
+}
+
+static void copy_label(const char *label, size_t len, char *out)
+{
+    for (size_t i = 0; i < len; i++)
+        out[i] = (char)tolower((unsigned char)label[i]);
+}
+
 bool preview_address_parse(const struct preview_options *options, const char *host,
                            struct preview_address *address)
 {
@@ -36,14 +49,15 @@ bool preview_address_parse(const struct preview_options *options, const char *ho
     if (strcspn(id, ".") != id_len || id[id_len] != '.')
         return false;
     *address = (struct preview_address){.port = preview_parse_port((struct bytes){host, port_len})};
-    for (size_t i = 0; i < id_len; i++)
-        address->id.text[i] = (char)tolower((unsigned char)id[i]);
+    copy_label(id, id_len, address->id.text);
 
-    const char *domain = id + id_len + 1;
-    size_t domain_len = strlen(options->domain);
-    return address->port != 0 && uuid_is_valid(address->id.text) &&
-           strcspn(domain, ":/") == domain_len &&
-           strncasecmp(domain, options->domain, domain_len) == 0;
+    const char *rest = id + id_len + 1;
+    if (!is_domain(options, rest) && strspn(rest, "0123456789abcdefABCDEF") == PREVIEW_KEY_DIGITS &&
+        rest[PREVIEW_KEY_DIGITS] == '.') {
+        copy_label(rest, PREVIEW_KEY_DIGITS, address->key);
+        rest += PREVIEW_KEY_DIGITS + 1;
+    }
+    return address->port != 0 && uuid_is_valid(address->id.text) && is_domain(options, rest);
 }
 
 /* A unix socket's address, and a Host without one, give 0. */
@@ -74,6 +88,7 @@ char *preview_origin(const struct previews *previews, const struct http_request 
 {
     AUTO_FREE char *domain = preview_domain(previews, request);
 
-    return alloc_format("%s://%u-%s.%s", previews->options->is_https ? "https" : "http",
-                        address->port, address->id.text, domain);
+    return alloc_format("%s://%u-%s.%s%s%s", previews->options->is_https ? "https" : "http",
+                        address->port, address->id.text, address->key, address->key[0] ? "." : "",
+                        domain);
 }

@@ -2,10 +2,15 @@
 
 #include "gateway/fronts/common/previews.h"
 
-/* The host name of a session's port: PORT-ID.DOMAIN. */
+enum {
+    PREVIEW_KEY_DIGITS = 32
+};
+
+/* The host name of a session's port: PORT-ID.DOMAIN, or PORT-ID.KEY.DOMAIN. */
 struct preview_address {
     uint16_t port;
     struct uuid id;
+    char key[PREVIEW_KEY_DIGITS + 1]; /* in lower-case hex, or empty. Only a gate judges it */
 };
 
 /* A number from 1 to 65535, with no sign and no leading zero; otherwise 0. */

@@ -73,7 +73,7 @@ json_t *preview_link_new(struct previews *previews, const struct http_request *r
     if (!check_wish(&wish, err) || !ops_find(previews->manager, caller, session_id, &found, err))
         return NULL;
 
-    struct preview_address address = {(uint16_t)wish.port, found.record->id};
+    struct preview_address address = {.port = (uint16_t)wish.port, .id = found.record->id};
     int64_t expires_us = link_grant_expiry_us(wish.expires_s);
     if (!ops_grant_port(previews->manager, caller, &found, address.port, expires_us, err))
         return NULL;

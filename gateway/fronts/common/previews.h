@@ -15,12 +15,16 @@
  *   preview_response  what the client may see
  *   preview_problem   our own errors */
 
+struct preview_address;
+
 /* Another protocol's way of admitting visitors to the sessions that it made. */
 struct preview_gate {
-    /* The owner on whose behalf the request may go on, or else NULL. `*err` says why only if it
-     * sets `*is_refused`, and then no other credential is tried. */
-    struct owner *(*admit)(void *context, const struct http_request *request, const char *id,
-                           uint16_t port, bool *is_refused, struct error *err);
+    /* The owner on whose behalf the request may go on, or else NULL. If it sets `*is_refused`, no
+     * other credential is tried, and `*err` says why. Otherwise it may leave advice there, for a
+     * visitor who has no other. */
+    struct owner *(*admit)(void *context, const struct http_request *request,
+                           const struct preview_address *address, bool *is_refused,
+                           struct error *err);
     void *context;
 };
 

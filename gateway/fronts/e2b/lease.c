@@ -293,11 +293,6 @@ bool lease_resumes_itself(const struct lease *lease)
     return lease->terms.resumes_itself || lease->state == LEASE_ASLEEP;
 }
 
-bool lease_is_public(const struct lease *lease)
-{
-    return lease->terms.is_public && lease->e2b->options.previews->options->e2b_may_be_public;
-}
-
 bool lease_can_sleep(const struct lease *lease)
 {
     return session_would_sleep_whole(lease_session(lease));

@@ -33,7 +33,7 @@ struct lease_terms {
     double timeout_s;
     enum lease_ending ending;
     bool resumes_itself; /* when a call reaches it while it is paused */
-    bool is_public;      /* its ports take calls without its token */
+    bool is_public;      /* as its client asked: see traffic.h */
 
     /* From its template, for calls that name none. */
     bool is_root;
@@ -90,9 +90,6 @@ void lease_renew(struct lease *lease, double timeout_s);
 
 /* Whether a call that reaches it while it is paused resumes it. */
 bool lease_resumes_itself(const struct lease *lease);
-
-/* Whether anyone who knows its id may call its ports. */
-bool lease_is_public(const struct lease *lease);
 
 /* Whether a pause can put its session to sleep. If that would cost something, it freezes it. */
 bool lease_can_sleep(const struct lease *lease);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "gateway/fronts/common/preview_address.h"
+#include "gateway/fronts/e2b/traffic.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
@@ -11,10 +12,8 @@
 /* The SDKs offer what a version has. This is the latest that they ask for. */
 #define ENVD_VERSION "0.6.4"
 
-static json_t *identity(const struct lease *lease, const struct http_request *request)
+static json_t *identity(const struct lease *lease, const char *domain)
 {
-    AUTO_FREE char *domain = preview_domain(lease->e2b->options.previews, request);
-
     return json_pack("{ss ss ss ss ss}", "sandboxID", lease->id.text, "templateID",
                      lease->terms.template, "clientID", "cellblock", "envdVersion", ENVD_VERSION,
                      "domain", domain);
@@ -22,7 +21,8 @@ static json_t *identity(const struct lease *lease, const struct http_request *re
 
 json_t *sandbox_model(const struct lease *lease, const struct http_request *request)
 {
-    json_t *model = identity(lease, request);
+    AUTO_FREE char *domain = traffic_domain(lease, request);
+    json_t *model = identity(lease, domain);
 
     json_object_set_new(model, "envdAccessToken", json_string(lease->token));
     json_object_set_new(model, "trafficAccessToken", json_string(lease->token));
@@ -41,7 +41,9 @@ static json_t *allowed_hosts(const struct lease *lease, const struct record *rec
 json_t *sandbox_info(const struct lease *lease, const struct record *record,
                      const struct http_request *request)
 {
-    json_t *info = identity(lease, request);
+    /* Lists get printed and logged, so this domain has no key. */
+    AUTO_FREE char *domain = preview_domain(lease->e2b->options.previews, request);
+    json_t *info = identity(lease, domain);
     json_t *metadata = json_object_get(record->settings, "metadata");
     json_t *hosts = allowed_hosts(lease, record);
     struct limits limits = {0};
@@ -56,7 +58,7 @@ json_t *sandbox_info(const struct lease *lease, const struct record *record,
                   "diskSizeMB", (json_int_t)limits.disk_mb, "metadata",
                   metadata ? json_incref(metadata) : json_object(), "allowInternetAccess",
                   json_array_size(hosts) > 0, "network", "allowOut", hosts, "denyOut", "0.0.0.0/0",
-                  "allowPublicTraffic", lease_is_public(lease), "lifecycle", "onTimeout",
+                  "allowPublicTraffic", traffic_is_public(lease), "lifecycle", "onTimeout",
                   lease->terms.ending == LEASE_KILLS ? "kill" : "pause", "autoResume",
                   lease->terms.resumes_itself));
     json_object_set_new(info, "volumeMounts",

@@ -89,13 +89,15 @@ static bool refuse(struct http_request *request, int status, const char *reason,
     return false;
 }
 
-static bool refuse_stranger(struct http_request *request, const struct trial *trial)
+static bool refuse_stranger(struct http_request *request, const struct trial *trial,
+                            const char *advice)
 {
     if (trial->has_expired)
         return refuse(request, 401, "link_expired", "the link has expired: ask for a new one");
     access_record_failure(request, trial->count > 0);
     return refuse(request, 401, "unauthorized",
                   trial->count > 0 ? "the link is wrong, or was revoked: ask for a new one"
+                  : advice[0]      ? advice
                                    : "open this preview by its whole link, or ask for a new one");
 }
 
@@ -134,9 +136,10 @@ bool admission_decide(const struct previews *previews, struct http_request *requ
         admission->grant_in_url = grant;
         return true;
     }
+    err = (struct error){0};
     if (previews->gate.admit)
-        admission->caller = previews->gate.admit(previews->gate.context, request, address->id.text,
-                                                 address->port, &is_refused, &err);
+        admission->caller =
+            previews->gate.admit(previews->gate.context, request, address, &is_refused, &err);
     if (is_refused)
         return refuse(request, http_error_status(&err), http_error_reason(&err), err.message);
     if (admission->caller)
@@ -145,7 +148,7 @@ bool admission_decide(const struct previews *previews, struct http_request *requ
     if (!try_cookies(&trial, http_request_head(request), admission))
         admission->caller = access_find_owner(previews->access, NULL);
     if (!admission->caller)
-        return refuse_stranger(request, &trial);
+        return refuse_stranger(request, &trial, err.message);
     return comes_from_session(previews, request, address) ||
            refuse(request, 403, "bad_origin", "only the session's own pages may call its ports");
 }

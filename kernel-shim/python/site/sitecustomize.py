@@ -169,4 +169,5 @@ if _IS_XEUS:
     _survive_interrupts()
 startup.watch_for_ipykernel()
 startup.watch_for_overlays()
+startup.hide_debug_adapter()
 _run_shadowed()

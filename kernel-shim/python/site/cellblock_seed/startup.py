@@ -8,6 +8,7 @@ from importlib import machinery
 from types import ModuleType
 
 _VIEWS = "/run/cellblock-views"  # links to the `cow` mounts
+_DEBUGGER_HOST = "127.0.0.2"  # on the loopback, but not where previews look for servers
 
 
 def link_matplotlib_settings() -> None:
@@ -71,6 +72,35 @@ def _watch_for_host_functions(kernel_class: type) -> None:
     setattr(kernel_class, "finish_metadata", finish_cell)  # noqa: B010
 
 
+def _hide_debugger(kernel_class: type) -> None:
+    """debugpy asks for no password, and an HTTP request can pass for one of its messages."""
+    answer = getattr(kernel_class, "do_debug_request", None)
+    if not answer:
+        return
+
+    async def answer_out_of_sight(kernel: object, request: object) -> object:
+        client = getattr(getattr(kernel, "debugger", None), "debugpy_client", None)
+        if client:
+            client.debugpy_host = _DEBUGGER_HOST
+        return await answer(kernel, request)
+
+    setattr(kernel_class, "do_debug_request", answer_out_of_sight)  # noqa: B010
+
+
+def hide_debug_adapter() -> None:
+    """That of a kernel's debugpy has a second port, and no option for its address."""
+    if not {"--for-server", _DEBUGGER_HOST} <= {*getattr(sys, "argv", [])}:
+        return
+    import socket
+
+    bind = socket.socket.bind
+
+    def bind_out_of_sight(own: socket.socket, address: tuple[str, int]) -> None:
+        bind(own, (_DEBUGGER_HOST, 0) if address == ("127.0.0.1", 0) else address)
+
+    setattr(socket.socket, "bind", bind_out_of_sight)  # noqa: B010
+
+
 def _prepare_kernel(module: ModuleType) -> None:
     from cellblock_seed import advice, interrupts
 
@@ -78,6 +108,7 @@ def _prepare_kernel(module: ModuleType) -> None:
     interrupts.install(module.IPythonKernel)
     interrupts.heed_nudges()
     _watch_for_host_functions(module.IPythonKernel)
+    _hide_debugger(module.IPythonKernel)
     link_matplotlib_settings()
 
 

@@ -9,6 +9,8 @@ import websocket
 
 from support import wait_for
 from support.cli import Cli
+from support.debugger import stop_at_a_breakpoint
+from support.e2b import control
 from support.http import Http
 from support.previews import Visitor, start_app
 from support.v1 import Session
@@ -246,6 +248,31 @@ def test_another_domain_no_token_and_a_cold_kernel(serve):
     assert dict(visit().json["headers"])["X-Forwarded-Proto"] == "https"
     visit(headers={"Origin": "https://a.invalid"}).expect(403)
     assert visit(headers={"Host": f"8000-{session.id}.localhost"}).json["reason"] == "bad_host"
+
+
+@pytest.mark.parametrize("warm", [True, pytest.param(False, marks=pytest.mark.long)])
+def test_a_kernel_s_debugger_is_out_of_reach(app, serve, warm):
+    gateway = app.gateway if warm else serve(config={"profiles": {"default": {"warm": False}}})
+    with gateway.start_kernel() as kernel:
+        stop_at_a_breakpoint(kernel.channels)
+        session = Session(gateway, kernel.model["cellblock"]["session_id"])
+        port = session.value("int(get_ipython().kernel.debugger.debugpy_client.debugpy_port)")
+        assert session.get("/ports").json == {"ports": []}
+        assert Visitor.by_link(session, port)().json["reason"] == "not_listening"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("scheme", "traffic", "status"),
+    [("https", None, 401), ("https", "by_id", 502), ("http", "none", 401)],
+)
+def test_a_sandbox_s_id_is_enough_only_if_the_config_says_so(serve, scheme, traffic, status):
+    config = {"preview_domain": f"{scheme}://a.invalid", "e2b_public_traffic": traffic}
+    gateway = serve(config=config)
+    model = control(gateway).post("/v2/sandboxes", {}).expect(201).json
+    assert model["domain"] == "a.invalid"
+    reply = Visitor(gateway, {"Host": f"8000-{model['sandboxID']}.a.invalid"})().expect(status)
+    assert ("by_id" in reply.json["message"]) == (traffic is None)
 
 
 def test_a_domain_must_be_one(scratch):

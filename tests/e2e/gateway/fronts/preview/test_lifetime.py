@@ -83,7 +83,7 @@ def test_an_open_preview_keeps_its_session_awake(app):
 
 
 def test_any_node_serves_another_s_previews_and_a_link_follows_a_move(scratch):
-    with Cluster(scratch, "ab", {"e2b_public_traffic": False}) as cluster:
+    with Cluster(scratch, "ab") as cluster:
         session = Session(cluster["a"], Session.create(cluster.alone("b")).id)
         session.value(start_app(8000))
         link = Visitor.by_link(session, 8000)
@@ -104,6 +104,11 @@ def test_any_node_serves_another_s_previews_and_a_link_follows_a_move(scratch):
             visit = Visitor(cluster["b"], {"Host": f"8000-{sandbox.id}.localhost"})
             visit().expect(401)
             visit(headers={"E2B-Traffic-Access-Token": sandbox.access_token}).expect(502)
+            model = sandbox.control.post(f"/sandboxes/{sandbox.id}/connect", {}).expect(200).json
+            for node in "ab":
+                Visitor(cluster[node], {"Host": f"8000-{sandbox.id}.{model['domain']}"})().expect(
+                    502
+                )
 
         cluster["b"].request("PUT", "/v1/drain", {"move": True}).expect(200)
         wait_for(lambda: cluster["b"].get("/v1/drain").json["move"]["finished"])
