@@ -10,14 +10,10 @@
 #include "host/roots.h"
 #include "kernel-shim/confine/mount_fd.h"
 #include "kernel-shim/jail/rootfs.h"
-#include "protocol/base/embed.h"
 #include "protocol/base/fd.h"
 #include "protocol/base/file.h"
 
 #define MAX_BUNDLE_BYTES (4 * MIB)
-
-extern const char jail_script_node_proxy[];
-EMBED(jail_script_node_proxy, "kernel-shim/jail/scripts/node_proxy.cjs");
 
 /* An image's links must not lead to the host's files. */
 static bool read_in_jail(int root, const char *path, struct buffer *text)
@@ -66,7 +62,6 @@ bool trust_fill(int root, const struct jail_plan *plan, struct error *err)
                                 MOUNT_INERT, err) ||
         !rootfs_add_bytes(root, JAIL_TRUST_BUNDLE, buffer_bytes(&bundle), err) ||
         !rootfs_add_file(root, JAIL_TRUST_AUTHORITY, plan->authority, err) ||
-        !rootfs_add_file(root, JAIL_NODE_PROXY, jail_script_node_proxy, err) ||
         !rootfs_cover(root, JAIL_TRUST_DIR, JAIL_TRUST_DIR, err))
         return false;
 

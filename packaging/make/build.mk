@@ -107,7 +107,6 @@ $(BUILD)/obj/sessions/environment/image_provider.o: kernel-shim/jail/scripts/pul
 $(BUILD)/obj/sessions/environment/packages.o: $(wildcard kernel-shim/python/build_packages/*.py)
 $(BUILD)/obj/gateway/client/script.o: kernel-shim/python/run_script.py
 $(BUILD)/obj/kernel-shim/jail/scripts.o: $(wildcard kernel-shim/jail/scripts/*)
-$(BUILD)/obj/kernel-shim/jail/trust.o: kernel-shim/jail/scripts/node_proxy.cjs
 $(BUILD)/obj/kernel-shim/jail/python_site.o: $(shell find kernel-shim/python/site -name '*.py')
 
 $(LAYERS):

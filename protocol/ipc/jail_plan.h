@@ -54,7 +54,7 @@ enum {
 #define JAIL_ROOT_HOME "/root"
 #define JAIL_RUN_DIR "/run/cellblock"            /* writable; holds connection files */
 #define JAIL_PROGRAMS "/run/cellblock-bin"       /* on PATH, ahead of the system's */
-#define JAIL_START_DIR "/run/cellblock-start"    /* holds what guards the start of R and bash */
+#define JAIL_START_DIR "/run/cellblock-start"    /* holds what R, bash and Node start with */
 #define JAIL_PYTHON_SITE "/run/cellblock-python" /* holds kernel-shim/python/site */
 #define JAIL_VIEWS "/run/cellblock-views"        /* holds a link to each JAIL_MOUNT_VIEW */
 #define JAIL_LAYER "/run/cellblock-layer"        /* these three only once it is unsealed */
@@ -62,11 +62,12 @@ enum {
 #define JAIL_SUDO JAIL_PROGRAMS "/sudo"
 #define JAIL_TREE_NAMESPACE "/run/lobby/tree" /* see kernel-shim/jail/mount_table.h */
 
+#define JAIL_NODE_PROXY JAIL_START_DIR "/node-proxy.cjs"
+
 /* Only a jail with an authority has these. */
 #define JAIL_TRUST_DIR "/run/cellblock-trust"
 #define JAIL_TRUST_AUTHORITY JAIL_TRUST_DIR "/authority.pem"
 #define JAIL_TRUST_BUNDLE JAIL_TRUST_DIR "/bundle.pem" /* the system's roots, and the authority */
-#define JAIL_NODE_PROXY JAIL_TRUST_DIR "/node-proxy.cjs"
 
 enum jail_action {
     JAIL_BUILD,

@@ -68,6 +68,18 @@ static void keep_own_paths(const struct profile *profile, struct string_list *en
         keep_on_path(env, "LD_LIBRARY_PATH", JAIL_GPU_LIBRARIES);
 }
 
+/* An older Node ignores NODE_USE_ENV_PROXY. One that can reach nothing is spared the script. */
+static void load_node_proxy(const struct profile *profile, struct string_list *env)
+{
+    const char *own = string_list_variable(env, "NODE_OPTIONS") ?: "";
+
+    if (profile->network.ceiling.count == 0 || strstr(own, JAIL_NODE_PROXY))
+        return;
+
+    AUTO_FREE char *all = alloc_format("--require=" JAIL_NODE_PROXY "%s%s", own[0] ? " " : "", own);
+    string_list_set_variable(env, "NODE_OPTIONS", all);
+}
+
 void launch_base_env(const struct profile *profile, struct string_list *env)
 {
     for (size_t i = 0; i < ARRAY_LEN(base_variables); i++)
@@ -76,6 +88,7 @@ void launch_base_env(const struct profile *profile, struct string_list *env)
     if (!profile->packages.may_ask)
         string_list_set_variable(env, "CELLBLOCK_FIXED_PACKAGES", "1");
     keep_own_paths(profile, env);
+    load_node_proxy(profile, env);
 }
 
 static void activate(const struct installation *installation, struct string_list *env)
@@ -125,6 +138,7 @@ static void compose_env(const struct kernelspec *spec, const struct installation
     activate(installation, env);
     kernelspec_apply_env(spec, env);
     keep_own_paths(profile, env);
+    load_node_proxy(profile, env);
 }
 
 /* The variables that the kernel's program alone is to have, as a shell would assign them, or NULL.

@@ -40,6 +40,7 @@ struct sandbox {
     struct lineage *lineage; /* NULL once it has ended */
     int fork_depth;
     bool is_paused;
+    bool has_node_proxy;
 
     void (*fetch)(void *context); /* see sandbox_await_files */
     void *fetch_context;
@@ -397,7 +398,8 @@ bool sandbox_describe(const struct sandbox *sandbox, json_t *object)
                                     .jail = sandbox->jail,
                                     .ancestors = ancestors,
                                     .fork_depth = sandbox->fork_depth,
-                                    .is_paused = sandbox->is_paused};
+                                    .is_paused = sandbox->is_paused,
+                                    .has_node_proxy = sandbox->has_node_proxy};
 
     /* To store no shim would say that nothing has been sent to one. */
     return (!sandbox->run.shim || stored.marks.shim.pid != 0) &&
@@ -439,6 +441,7 @@ static struct lineage *plan_jail(struct sandbox *sandbox, const struct sandbox_p
     const char *id = sandbox->part->record->id.text;
     struct jail_plan *jail = &sandbox->jail;
 
+    sandbox->has_node_proxy = !plan->stored || plan->stored->has_node_proxy;
     if (plan->stored) {
         AUTO_FREE char *views = views_folder(state, id);
 
@@ -559,8 +562,15 @@ const struct jail_plan *sandbox_jail(const struct sandbox *sandbox)
 
 void sandbox_set_variables(const struct sandbox *sandbox, struct string_list *env)
 {
+    const struct profile *profile = sandbox->part->profile;
+
     json_field_variables(sandbox->jail.gpus, "env", env, &(struct error){0});
-    sealed_secrets_set_variables(network_secrets(sandbox->network), sandbox->part->profile, env);
+    sealed_secrets_set_variables(network_secrets(sandbox->network), profile, env);
+
+    /* Node would not start if it were told to load a script that is not there. */
+    if (!sandbox->has_node_proxy)
+        string_list_set_variable(env, "NODE_OPTIONS",
+                                 string_list_variable(&profile->env, "NODE_OPTIONS") ?: "");
 }
 
 int sandbox_fork_depth(const struct sandbox *sandbox)

@@ -8,10 +8,11 @@ bool stored_sandbox_write(const struct stored_sandbox *stored, json_t *object)
 {
     const struct sandbox_marks *marks = &stored->marks;
     AUTO_JSON json_t *keys =
-        json_pack("{so* so* sb so sO sI sb}", "shim", mark_to_json(marks->shim), "init",
+        json_pack("{so* so* sb so sO sI sb sb}", "shim", mark_to_json(marks->shim), "init",
                   mark_to_json(marks->init), "unused", marks->is_unused, "jail",
                   jail_plan_to_json(&stored->jail), "ancestors", stored->ancestors, "fork_depth",
-                  (json_int_t)stored->fork_depth, "paused", stored->is_paused);
+                  (json_int_t)stored->fork_depth, "paused", stored->is_paused, "node_proxy",
+                  stored->has_node_proxy);
 
     return json_object_update(object, keys) == 0;
 }
@@ -27,6 +28,7 @@ bool stored_sandbox_read(struct stored_sandbox *stored, const json_t *object,
     return json_field_array(object, "ancestors", &stored->ancestors, err) &&
            json_field_integer(object, "fork_depth", 0, INT32_MAX, &stored->fork_depth, err) &&
            json_field_bool(object, "paused", &stored->is_paused, err) &&
+           json_field_bool(object, "node_proxy", &stored->has_node_proxy, err) &&
            jail_plan_from_json(json_object_get(object, "jail"), &stored->jail, err);
 }
 

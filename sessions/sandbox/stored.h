@@ -19,6 +19,7 @@ struct stored_sandbox {
     json_t *ancestors; /* [{"id", "memory_mb"}], from the outermost */
     int64_t fork_depth;
     bool is_paused;
+    bool has_node_proxy; /* a jail that 0.1.0 built has no JAIL_NODE_PROXY */
 };
 
 /* Adds its keys to `object`. False if they cannot be written as JSON. */

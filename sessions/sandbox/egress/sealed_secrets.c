@@ -50,9 +50,6 @@ void sealed_secrets_set_variables(const json_t *sealed, const struct profile *pr
         return;
 
     AUTO_JSON json_t *all = sealed_secrets_describe(sealed, profile);
-    const char *node_options = string_list_variable(&profile->env, "NODE_OPTIONS");
-    AUTO_FREE char *longer = alloc_format("--require=" JAIL_NODE_PROXY "%s%s",
-                                          node_options ? " " : "", node_options ?: "");
     const char *name;
     json_t *entry;
 
@@ -60,7 +57,6 @@ void sealed_secrets_set_variables(const json_t *sealed, const struct profile *pr
         string_list_set_variable(env, bundle_variables[i], JAIL_TRUST_BUNDLE);
     for (size_t i = 0; i < ARRAY_LEN(authority_variables); i++)
         string_list_set_variable(env, authority_variables[i], JAIL_TRUST_AUTHORITY);
-    string_list_set_variable(env, "NODE_OPTIONS", longer);
     json_object_foreach (all, name, entry) {
         AUTO_FREE char *placeholder = egress_placeholder(name);
 
