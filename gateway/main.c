@@ -2,6 +2,7 @@
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "gateway/cli/cli.h"
 #include "gateway/cli/commands.h"
@@ -47,6 +48,18 @@ static void print_usage(FILE *out)
           out);
 }
 
+/* A core would hold every token and secret. A limit of one byte, unlike zero, also stops the host's
+ * crash handler from being run. It is the soft one, so that whoever debugs can raise it. */
+static void forbid_core_dumps(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_CORE, &limit) < 0)
+        return;
+    limit.rlim_cur = limit.rlim_max > 0 ? 1 : 0;
+    setrlimit(RLIMIT_CORE, &limit);
+}
+
 int main(int argc, char **argv)
 {
     const char *word = argc > 1 ? argv[1] : "";
@@ -64,6 +77,7 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     }
     signal(SIGPIPE, SIG_IGN);
+    forbid_core_dumps();
     for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
         if (strcmp(word, commands[i].name) == 0)
             return commands[i].run(argc - 1, argv + 1);

@@ -11,6 +11,7 @@
 #include "protocol/base/path.h"
 #include "protocol/base/uuid.h"
 #include "protocol/base/watch.h"
+#include "sessions/store/public.h"
 
 bool runtime_open(struct runtime *runtime, const struct config_sources *sources,
                   enum runtime_state state, struct error *err)
@@ -42,6 +43,8 @@ bool runtime_open(struct runtime *runtime, const struct config_sources *sources,
     runtime->manager = manager_new(runtime->loop, &options, err);
     if (runtime->manager && runtime->own_state_dir)
         local_state_begin(runtime->own_state_dir);
+    else if (runtime->manager && !vault_prepare(manager_state_dir(runtime->manager), err))
+        log_warning(NULL, "sessions cannot have secrets: %s", err->message);
     return runtime->manager != NULL;
 }
 

@@ -6,6 +6,18 @@
 #include "protocol/base/file.h"
 #include "protocol/base/utf8.h"
 
+/* jansson quotes the text at fault, which may be a token or a secret. Only a key is left in. */
+static const char *describe(json_error_t *problem)
+{
+    char *quotation = strstr(problem->text, " near '");
+
+    if (json_error_code(problem) == json_error_null_character)
+        return "a string holds a NUL";
+    if (quotation && json_error_code(problem) != json_error_duplicate_key)
+        *quotation = '\0';
+    return problem->text;
+}
+
 json_t *json_parse_object(struct bytes text, struct error *err)
 {
     json_error_t problem;
@@ -20,9 +32,7 @@ json_t *json_parse_object(struct bytes text, struct error *err)
                                          JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &problem);
     if (!value) {
         error_set(err, ERROR_INVALID, "invalid JSON at line %d, column %d: %s", problem.line,
-                  problem.column,
-                  json_error_code(&problem) == json_error_null_character ? "a string holds a NUL"
-                                                                         : problem.text);
+                  problem.column, describe(&problem));
         return NULL;
     }
     if (!json_is_object(value)) {

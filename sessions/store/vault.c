@@ -85,6 +85,11 @@ static bool unseal(const struct key *key, const char *sealed, struct buffer *tex
     return true;
 }
 
+bool vault_prepare(const struct state_dir *state, struct error *err)
+{
+    return load_key(state, true, &(struct key){0}, err);
+}
+
 char *vault_seal(const struct state_dir *state, struct bytes text, struct error *err)
 {
     struct key key;

@@ -4,11 +4,15 @@
 #include "sessions/store/state_dir.h"
 
 /* Encrypts what must outlast the gateway, and yet not be in the store as it is. The key is the file
- * secrets.key in the state directory, made when first needed. */
+ * secrets.key in the state directory. */
 
 /* Where a record's settings have such text: {VAULT_SETTING: {VAULT_MEMBER: TEXT}}. */
 #define VAULT_SETTING "secrets"
 #define VAULT_MEMBER "sealed"
+
+/* Makes the key if there is none. That waits for the disk, so a server calls this before it serves.
+ * Otherwise the first seal does. */
+bool vault_prepare(const struct state_dir *state, struct error *err);
 
 /* Returns base64, which the caller frees, or NULL. */
 char *vault_seal(const struct state_dir *state, struct bytes text, struct error *err);

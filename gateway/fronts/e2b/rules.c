@@ -1,6 +1,7 @@
 #include "gateway/fronts/e2b/rules.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
@@ -9,14 +10,13 @@
 /* Rules also set such headers as Accept, whose values would be masked all over a response. */
 static bool is_credential(const char *header, const char *value)
 {
-    static const char *const signs[] = {"auth",     "key",    "token",     "secret",
-                                        "password", "cookie", "credential"};
+    static const char *const signs[] = {"auth",   "key",        "token", "secret",   "password",
+                                        "cookie", "credential", "jwt",   "signature"};
+    bool has_sign = strncasecmp(value, "Bearer ", strlen("Bearer ")) == 0;
 
-    for (size_t i = 0; i < ARRAY_LEN(signs); i++) {
-        if (strcasestr(header, signs[i]))
-            return strlen(value) >= EGRESS_MIN_MASKED_BYTES;
-    }
-    return false;
+    for (size_t i = 0; i < ARRAY_LEN(signs); i++)
+        has_sign |= strcasestr(header, signs[i]) != NULL;
+    return has_sign && strlen(value) >= EGRESS_MIN_MASKED_BYTES;
 }
 
 static bool add_rule(json_t *secrets, const char *host, const json_t *rule, struct error *err)

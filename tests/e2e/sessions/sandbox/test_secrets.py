@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import resource
 import secrets
 import shutil
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from cellblock import Client
 from support import Gateway, Scratch, wait_for
 from support.api_host import ApiHost, CompanyProxy, make_certificate, use_tls
 from support.cli import Cli
@@ -18,7 +20,8 @@ from support.cluster import Cluster
 from support.e2b import Sandbox, control
 from support.gateway import STARTS_COLD
 from support.git import GitServer, commit
-from support.host import require
+from support.host import KERNEL_ENV, require
+from support.images import c_libraries, unpacked_shell
 from support.kernelspec import IPYKERNEL
 from support.languages import languages_path, require_kernel
 from support.loopback import ADDRESS, NameServer
@@ -143,6 +146,8 @@ def test_python_uses_a_secret_that_it_cannot_see(world, gateway, session):
     audit = gateway.state_dir / "audit.log"
     wait_for(lambda: "with the secret API_KEY" in audit.read_text())
     check_nowhere(gateway)
+    soft, hard = resource.prlimit(gateway.process.popen.pid, resource.RLIMIT_CORE)
+    assert soft == (1 if hard else 0)
 
 
 def test_programs_trust_the_session_s_authority(world, session):
@@ -162,6 +167,16 @@ def test_programs_trust_the_session_s_authority(world, session):
     echo = shell(session, f'curl -sS -u "ada:$API_KEY" {world.url}')
     assert world.api.last_key == "Basic " + base64.b64encode(f"ada:{VALUE}".encode()).decode()
     assert re.fullmatch(r"Basic YWRhOn\*+.{0,3}", echo)
+
+
+def test_node_goes_through_the_proxy_without_secrets_too(world, gateway):
+    require(shutil.which("node", path="/usr/bin:/usr/local/bin"), "node")
+    script = f"fetch('{world.url}').then(r => console.log(String(r.status)))"
+    command = f'NODE_EXTRA_CA_CERTS=host.pem node -e "{script}"'
+    with Session.create(gateway) as session:
+        shell(session, f"echo '{world.certificate[0].read_text()}' > host.pem")
+        assert shell(session, command) == "200\n"
+        assert session.value(f"import subprocess; subprocess.getoutput({command!r})") == "200"
 
 
 def test_git_clones_and_fetches_a_private_repository(world, gateway, tmp_path):
@@ -273,6 +288,45 @@ def test_bad_secrets_are_refused_without_their_values(gateway):
         assert reason in answer
         assert VALUE not in answer
 
+    for broken in (b'"sk-short\\q"', b'"a" "sk-short"', b'"sk-short\n"'):
+        body = b'{"secrets": {"A": {"value": %b}}}' % broken
+        answer = gateway.post("/v1/sessions", body=body).expect(400).body.decode()
+        assert "line" in answer and "short" not in answer
+
+
+def test_the_python_client_gives_them(world, gateway):
+    code = f"{HELPERS}print(get({world.url!r}).text)"
+    with Client(gateway.url, gateway.token) as client:
+        with client.create_session(secrets=SECRETS, allow_hosts=["api.example.test:*"]) as session:
+            assert session.execute(code).stdout == f"{MASKED}\n"
+        assert client.execute(code, secrets=SECRETS).stdout == f"{MASKED}\n"
+    assert world.api.last_key == f"Bearer {VALUE}"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("user", ["ordinary", "root"])
+@pytest.mark.parametrize("own_roots", [None, "file", "link"])
+def test_an_image_trusts_the_authority(world, scratch, serve, own_roots):
+    """Its Python and its C library are the default kernel's and the host's."""
+    root = unpacked_shell(scratch.path / "image")
+    for info, data in c_libraries():
+        (root / info.name).write_bytes(data)
+    system = root / "etc/ssl/certs/ca-certificates.crt"
+    system.parent.mkdir(parents=True)
+    own = make_certificate(scratch.path, "own")[0].read_text()
+    if own_roots:
+        (root / "etc/roots.pem" if own_roots == "link" else system).write_text(own)
+    if own_roots == "link":
+        system.symlink_to("/etc/roots.pem")
+    config = world.config(scratch)
+    config["profiles"]["default"] |= {"root": root, "mounts": [f"{KERNEL_ENV}:{KERNEL_ENV}:ro"]}
+    with Session.create(serve(config=config), secrets=SECRETS) as session:
+        command = {"argv": [str(IPYKERNEL[0]), "-c", f"{HELPERS}print(get({world.url!r}).text)"]}
+        result = session.post("/commands", command).expect(200).json
+        assert result["stdout"] == f"{MASKED}\n", result
+        assert world.api.last_key == f"Bearer {VALUE}"
+        assert (own in shell(session, "cat $SSL_CERT_FILE")) == bool(own_roots)
+
 
 def test_a_one_shot_call_can_have_a_header_set(world, gateway):
     wish = {"A": SECRETS["API_KEY"] | {"value": f"Bearer {VALUE}", "header": "Authorization"}}
@@ -286,6 +340,7 @@ def test_a_one_shot_call_can_have_a_header_set(world, gateway):
 def test_secrets_outlast_a_crash_a_fork_and_sleep_but_stay_out_of_snapshots(world, scratch, serve):
     config = world.config(scratch)
     first = serve(config=config)
+    assert (first.state_dir / "secrets.key").exists()
     key = {"Idempotency-Key": "one"}
     session_id = (
         first.post("/v1/sessions", {"secrets": SECRETS}, headers=key).expect(201).json["id"]
@@ -344,6 +399,14 @@ def test_e2b_s_rules_set_headers(world, gateway):
         )
     stored = {"a.test": rule(Authorization="${e2b.secrets.key}")}
     control(gateway).post("/v2/sandboxes", {"network": {"rules": stored}}).expect(501)
+
+
+@pytest.mark.long
+def test_e2b_s_own_sdk_gives_rules(world, gateway, node):
+    env = dict.fromkeys(("E2B_API_URL", "E2B_SANDBOX_URL"), gateway.url)
+    env |= {"E2B_API_KEY": gateway.token, "SCENARIO": "rules", "URL": world.url, "VALUE": VALUE}
+    assert "passed" in node("../../gateway/fronts/e2b/rules.cjs", **env).stdout
+    assert world.api.last_key == world.api.seen[-1]["X-Access"] == f"Bearer {VALUE}"
 
 
 @pytest.mark.long
