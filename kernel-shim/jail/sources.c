@@ -251,7 +251,7 @@ static bool add_mount(struct sources *sources, const struct jail_mount *wanted,
         return error_set(err, ERROR_INVALID, "%s is not a directory or a file", wanted->host);
 
     AUTO_CLOSE int mount = mount_fd_copy(fd, writable ? MOUNT_INERT : MOUNT_SEALED, err);
-    if (mount < 0 || !ownership_grant(ownership, mount, wanted, &info, err))
+    if (mount < 0 || (ownership && !ownership_grant(ownership, mount, wanted, &info, err)))
         return error_wrap(err, "%s", wanted->host);
     mount_list_add_mount(prefix ? &sources->prefixes : &sources->mounts, wanted->jail,
                          fd_take(&mount), prefix);
@@ -268,7 +268,12 @@ bool sources_gather(struct sources *sources, const struct jail_plan *plan, struc
     CLEANUP(ownership_clear) struct ownership ownership = {.host_id = plan->host_id, .map = -1};
 
     for (size_t i = 0; i < plan->mounts.count; i++) {
-        if (!add_mount(sources, &plan->mounts.items[i], &ownership, err))
+        /* With its owner's rights, a profile's root would show more in a layer than it did before.
+         */
+        bool keeps_owner =
+            plan->action == JAIL_UNSEAL && plan->mounts.items[i].kind == JAIL_MOUNT_PREFIX;
+
+        if (!add_mount(sources, &plan->mounts.items[i], keeps_owner ? NULL : &ownership, err))
             return false;
     }
     if (plan->action == JAIL_ATTACH)
