@@ -32,7 +32,8 @@ bool cgroup_session_cap_shim(const struct cgroups *cgroups, const char *id, pid_
 
 enum cgroup_figure {
     FIGURE_CPU_US,
-    FIGURE_MEMORY_BYTES, /* without the file cache, which Linux drops before it kills */
+    FIGURE_MEMORY_BYTES,    /* without the file cache, which Linux drops before it kills */
+    FIGURE_ANONYMOUS_BYTES, /* without files in memory either */
     FIGURE_TASKS,
     FIGURE_OOM_KILLS,
     FIGURE_REFUSED_FORKS,

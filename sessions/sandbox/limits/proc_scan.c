@@ -183,6 +183,12 @@ static int64_t scratch_bytes(int init, const char *path)
     return (int64_t)(info.f_blocks - info.f_bfree) * info.f_bsize;
 }
 
+int64_t proc_scan_scratch_bytes(int init)
+{
+    return scratch_bytes(init, "root/tmp") + scratch_bytes(init, "root/dev/shm") +
+           scratch_bytes(init, "root/");
+}
+
 struct footprint {
     int64_t private_kib;
     int64_t shared_kib;
@@ -220,8 +226,7 @@ static struct proc_scan_memory add_up_memory(int init, bool exactly)
     }
 
     /* Shared mappings are most often of these very files. */
-    int64_t file_bytes = scratch_bytes(init, "root/tmp") + scratch_bytes(init, "root/dev/shm") +
-                         scratch_bytes(init, "root/");
+    int64_t file_bytes = proc_scan_scratch_bytes(init);
     memory.bytes += MAX(shared_bytes, file_bytes);
     return memory;
 }

@@ -40,6 +40,9 @@ struct proc_scan_memory {
  * share count for each of them, unless the sum would pass `exact_above`. */
 struct proc_scan_memory proc_scan_memory(int init, int64_t exact_above);
 
+/* What its files in memory take: /tmp, /dev/shm and its root. */
+int64_t proc_scan_scratch_bytes(int init);
+
 struct proc_scan_files {
     int64_t unlinked_bytes; /* of files on `device` that are open but have no name */
     int64_t written_bytes;  /* ever, to any disk */

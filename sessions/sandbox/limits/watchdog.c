@@ -24,8 +24,9 @@ enum {
     MAX_ROUND = 128, /* each look holds two descriptors */
     NOTICEABLE_CPU_US = 20000,
     BUSY_SHIM_CPU_US = 30000,
-    BURST_MS = 1000,        /* of its quota, that a session may use at once */
-    LONGEST_STOP_MS = 1000, /* a signal waits for that long */
+    BURST_MS = 1000,                   /* of its quota, that a session may use at once */
+    LONGEST_STOP_MS = 1000,            /* a signal waits for that long */
+    NOTICEABLE_UPLOAD_BYTES = 4 * MIB, /* the jail's own root is less, and is not charged either */
 };
 
 struct look {
@@ -71,6 +72,28 @@ static void cap_busy_shim(struct look *look)
         log_warning(limiter->id.text, "limit the shim's CPU: %s", err.message);
 }
 
+/* Linux charges a file in memory to its writer's cgroup, which for an upload is the gateway's. */
+static void count_uploads(struct look *look)
+{
+    const struct limiter *limiter = look->limiter;
+    int64_t before = proc_scan_scratch_bytes(look->init);
+    int64_t bytes;
+
+    if (before < NOTICEABLE_UPLOAD_BYTES ||
+        !cgroup_session_read(&limiter->host->cgroups, limiter->id.text, FIGURE_ANONYMOUS_BYTES,
+                             &bytes))
+        return;
+
+    /* A file may have given way to a process's memory meanwhile, or the reverse. */
+    int64_t after = proc_scan_scratch_bytes(look->init);
+    bytes += MIN(before, after);
+    if (bytes - look->memory.bytes < NOTICEABLE_UPLOAD_BYTES)
+        return;
+    look->memory.bytes = bytes;
+    if (bytes > look->memory_bytes)
+        look->memory.largest = proc_scan_memory(look->init, INT64_MAX).largest;
+}
+
 static void take_look(struct look *look)
 {
     const struct cgroups *cgroups = &look->limiter->host->cgroups;
@@ -98,7 +121,8 @@ static void take_look(struct look *look)
         look->load.tasks = proc_scan_load(look->init).tasks;
     if (!cgroups->of[CGROUP_MEMORY])
         look->memory = proc_scan_memory(look->init, look->memory_bytes);
-    cgroup_session_read(cgroups, id, FIGURE_MEMORY_BYTES, &look->memory.bytes);
+    if (cgroup_session_read(cgroups, id, FIGURE_MEMORY_BYTES, &look->memory.bytes))
+        count_uploads(look);
     cgroup_session_read(cgroups, id, FIGURE_OOM_KILLS, &look->oom_kills);
     cgroup_session_read(cgroups, id, FIGURE_TASKS, &look->load.tasks);
     cgroup_session_read(cgroups, id, FIGURE_REFUSED_FORKS, &look->refused_forks);
