@@ -217,6 +217,11 @@ static bool enter_system(struct walk *walk, const char *path)
     return walk->place->parent_fd >= 0;
 }
 
+static bool is_on_the_way(const struct jail_mounts *mounts, const char *path)
+{
+    return path_beneath(path, JAIL_HOME) || mount_within(mounts, path);
+}
+
 /* Opens `behind` afresh, from the top of the mount or the workspace that shows it. */
 static bool arrive(struct walk *walk)
 {
@@ -228,10 +233,14 @@ static bool arrive(struct walk *walk)
     acting_end();
     fd_close(&place->parent_fd);
     place->mount = mount_of(mounts, path);
+
+    /* The home and the mounts are in reach while there is no jail, too. */
+    if (system_is(place->mount) && walk->reach->root_fd < 0 && is_on_the_way(mounts, path))
+        place->mount = NULL;
     if (place->mount)
         return system_is(place->mount) ? enter_system(walk, path) : enter_mount(walk);
     if (!in_home)
-        return path_beneath(path, JAIL_HOME) || mount_within(mounts, path) || refuse(EXDEV);
+        return is_on_the_way(mounts, path) || refuse(EXDEV);
     place->parent_fd =
         beneath_open(walk->reach->home_fd, in_home + strspn(in_home, "/"), O_PATH | O_DIRECTORY);
     return place->parent_fd >= 0;

@@ -63,6 +63,10 @@ def test_a_mount_is_reached_within_its_access(scratch, serve, user):
     assert (os.listdir(data), canary.read_text()) == (["in"], "secret")
     assert not (shared / "new").exists()
 
+    # The way to a mount is the jail's own, with nothing of the host's folders beside it.
+    listed = files.get("mnt", "?absolute=true").expect(200).json["files"]
+    assert [each["path"] for each in listed] == ["/mnt/data", "/mnt/file"]
+
     with Client(gateway.url, gateway.token) as client:
         own = client.session(session.id).files
         assert [info.path for info in own.list("/mnt/data")] == ["/mnt/data/in"]
