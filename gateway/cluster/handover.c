@@ -98,8 +98,9 @@ static void note_failure(struct handover *handover, const char *subject, struct 
     alloc_replace(&handover->trouble, err->message);
 }
 
-/* NULL if it cannot start now. */
-static struct departure *prepare(struct handover *handover, const char *subject)
+/* NULL if it cannot start now. If that is because a volume must go first, `volume` gets its
+ * subject, which the caller frees. */
+static struct departure *prepare(struct handover *handover, const char *subject, char **volume)
 {
     struct error err;
 
@@ -109,7 +110,12 @@ static struct departure *prepare(struct handover *handover, const char *subject)
     struct departure *departure = departure_new(handover->cluster->moves, subject, &err);
     if (!departure && err.kind != ERROR_NOT_FOUND)
         note_failure(handover, subject, &err);
-    if (departure && departure_is_busy(departure, is_patient(handover)))
+    *volume = departure ? alloc_string(departure_awaited_volume(departure)) : NULL;
+    if (*volume && json_object_get(handover->failures, *volume))
+        json_object_set_new(handover->failures, subject, json_integer(0)); /* it stays with that */
+    else if (*volume)
+        json_object_del(handover->failures, subject);
+    if (*volume || (departure && departure_is_busy(departure, is_patient(handover))))
         departure_free(TAKE(departure));
     return departure;
 }
@@ -134,7 +140,9 @@ static void start_more(struct handover *handover)
         survey(handover);
     while (handover->next < handover->queue.count && count_working(handover) < USUAL_SENDINGS) {
         const char *subject = handover->queue.items[handover->next++];
-        struct departure *departure = find(handover, subject) ? NULL : prepare(handover, subject);
+        AUTO_FREE char *volume = NULL;
+        struct departure *departure =
+            find(handover, subject) ? NULL : prepare(handover, subject, &volume);
 
         if (departure)
             add_job(handover, sending_new(handover->cluster, departure));
@@ -171,6 +179,7 @@ static void begin(void *context, double wait_s)
 {
     struct handover *handover = context;
     int64_t until_ms = clock_now_ms() + (int64_t)(wait_s * 1000);
+    struct error err;
 
     /* Asking again must not put the deadline off. */
     if (!handover->is_active || until_ms < handover->patient_until_ms)
@@ -180,7 +189,8 @@ static void begin(void *context, double wait_s)
     handover->is_active = true;
     handover->moved = 0;
     json_object_clear(handover->failures);
-    alloc_replace(&handover->trouble, NULL);
+    alloc_replace(&handover->trouble,
+                  departures_begin(handover->cluster->moves, &err) ? NULL : err.message);
     survey(handover);
     timer_start(handover->timer, 0);
 
@@ -238,7 +248,14 @@ bool handover_is_under_way(const struct handover *handover)
 /* What is asleep cannot wake on a draining node, so it goes ahead of the rest. */
 static bool hurry(struct handover *handover, const char *subject)
 {
-    struct departure *departure = handover->is_active ? prepare(handover, subject) : NULL;
+    AUTO_FREE char *volume = NULL;
+    struct departure *departure = handover->is_active ? prepare(handover, subject, &volume) : NULL;
+
+    if (volume && find(handover, volume))
+        return true;
+    if (volume)
+        departure = prepare(handover, volume, &(char *){NULL});
+
     bool is_asleep = departure && !departure_has_running(departure);
 
     if (is_asleep && count_working(handover) < MAX_SENDINGS)

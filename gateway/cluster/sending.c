@@ -106,11 +106,13 @@ static bool choose_node(struct sending *sending)
 {
     const struct cluster *cluster = sending->cluster;
     const char *key = departure_affinity(sending->departure);
+    const char *bound = departure_bound_node(sending->departure);
     const struct member *best = NULL;
 
     for (const struct member *each = NULL; (each = members_next(cluster->members, each));) {
         if (each->state == MEMBER_ANSWERING && each->is_listed && each->tag != cluster->tag &&
             !string_list_has(&sending->refusers, each->label) &&
+            (!bound || strcmp(bound, each->label) == 0) &&
             (!best || tag_affinity(each->tag, key) > tag_affinity(best->tag, key)))
             best = each;
     }

@@ -14,11 +14,9 @@
 #include "sessions/session/ops.h"
 
 #define REASON "its node was drained"
-#define SELECT_MEMBER                                                                         \
-    "SELECT id, owner, snapshot, json_extract(CAST(settings AS TEXT), '$.profile'), "         \
-    "coalesce(json_extract(CAST(settings AS TEXT), '$." SNAPSHOT_SETTING ".session'), "       \
-    "owner || '/' || json_extract(CAST(settings AS TEXT), '$." VOLUMES_SETTING "[0].name')) " \
-    "FROM sessions WHERE "
+#define SELECT_MEMBER                                                                 \
+    "SELECT id, owner, snapshot, json_extract(CAST(settings AS TEXT), '$.profile'), " \
+    "json_extract(CAST(settings AS TEXT), '$." SNAPSHOT_SETTING ".session') FROM sessions WHERE "
 
 enum {
     FILES_WAIT_MS = 30 * 1000 /* for uploads and downloads that are under way */
@@ -34,6 +32,8 @@ struct departure {
     char *snapshot;
     char *affinity;
     struct string_list sessions;
+    struct string_list users; /* those, and any that have the workspace as a volume */
+    char *awaited;
     struct move_offer offer;
 
     bool was_put_to_sleep;
@@ -106,6 +106,30 @@ static bool exists(const struct departure *departure)
     return departure->sessions.count > 0 || (departure->workspace && file_is_directory(files));
 }
 
+static bool read_neighbours(struct departure *departure, struct error *err)
+{
+    const struct manager *manager = departure->manager;
+    AUTO_STRINGS struct string_list volumes = {0};
+
+    string_list_extend(&departure->users, &departure->sessions);
+    if (!move_groups_name(&departure->moves->groups, departure->subject))
+        return true;
+    if (!move_groups_list_neighbours(manager->store, departure->subject,
+                                     departure->workspace ? &departure->users : &volumes, err))
+        return false;
+    for (size_t i = 0; !departure->awaited && i < volumes.count; i++) {
+        if (named_has(manager->workspaces, departure->owner, strchr(volumes.items[i], '/') + 1,
+                      "."))
+            departure->awaited = alloc_string(volumes.items[i]);
+    }
+    return true;
+}
+
+bool departures_begin(struct moves *moves, struct error *err)
+{
+    return move_groups_find(&moves->groups, moves->manager->store, err);
+}
+
 struct departure *departure_new(struct moves *moves, const char *subject, struct error *err)
 {
     const char *slash = strchr(subject, '/');
@@ -119,7 +143,8 @@ struct departure *departure_new(struct moves *moves, const char *subject, struct
                            : SQL(SELECT_MEMBER "id = ? AND NOT deleted AND snapshot IS NOT ''",
                                  SQL_TEXT(subject)),
                      err) &&
-        (exists(departure) || error_set(err, ERROR_NOT_FOUND, "it has gone")))
+        (exists(departure) || error_set(err, ERROR_NOT_FOUND, "it has gone")) &&
+        read_neighbours(departure, err))
         return departure;
     departure_free(departure);
     return NULL;
@@ -169,6 +194,8 @@ void departure_free(struct departure *departure)
     let_go(departure);
     packer_close(&departure->packer);
     string_list_clear(&departure->sessions);
+    string_list_clear(&departure->users);
+    free(departure->awaited);
     string_list_clear(&departure->offer.profiles);
     string_list_clear(&departure->arguments);
     free(departure->subject);
@@ -196,17 +223,29 @@ const struct move_offer *departure_offer(const struct departure *departure)
 
 const char *departure_affinity(const struct departure *departure)
 {
-    return departure->affinity ?: departure->subject;
+    const char *own = departure->affinity ?: departure->subject;
+
+    return move_groups_name(&departure->moves->groups, own) ?: own;
+}
+
+const char *departure_bound_node(const struct departure *departure)
+{
+    return move_groups_node(&departure->moves->groups, departure->subject);
+}
+
+const char *departure_awaited_volume(const struct departure *departure)
+{
+    return departure->awaited;
 }
 
 static struct session *running_at(const struct departure *departure, size_t index)
 {
-    return ops_running(departure->manager, departure->sessions.items[index]);
+    return ops_running(departure->manager, departure->users.items[index]);
 }
 
 bool departure_has_running(const struct departure *departure)
 {
-    for (size_t i = 0; i < departure->sessions.count; i++) {
+    for (size_t i = 0; i < departure->users.count; i++) {
         if (running_at(departure, i))
             return true;
     }
@@ -226,7 +265,7 @@ static bool is_at_work(const struct session *session)
 
 bool departure_is_busy(const struct departure *departure, bool is_patient)
 {
-    for (size_t i = 0; i < departure->sessions.count; i++) {
+    for (size_t i = 0; i < departure->users.count; i++) {
         const struct session *session = running_at(departure, i);
 
         if (session && (session->is_provisional || (is_patient && is_at_work(session))))
@@ -249,9 +288,9 @@ static enum move_progress put_to_sleep(struct departure *departure, struct error
     enum move_progress progress = MOVE_READY;
 
     departure->was_put_to_sleep = true;
-    for (size_t i = 0; i < departure->sessions.count; i++) {
+    for (size_t i = 0; i < departure->users.count; i++) {
         struct session *session = running_at(departure, i);
-        const char *id = departure->sessions.items[i];
+        const char *id = departure->users.items[i];
 
         if (session && !is_first && !session_is_saving(session)) {
             error_set(err, ERROR_NO_SPACE, "its variables could not be saved");
@@ -421,7 +460,9 @@ enum move_progress departure_commit(struct departure *departure, const char *nod
 {
     /* Retention may have deleted one as it was being packed. */
     if (!departure->is_offered &&
-        (!check_members(departure, err) || !note(departure, MOVE_OFFERED, node, err)))
+        (!check_members(departure, err) ||
+         !move_groups_bind(&departure->moves->groups, departure->subject, node, err) ||
+         !note(departure, MOVE_OFFERED, node, err)))
         return MOVE_FAILED;
     departure->is_offered = true;
     return chore_run(departure->moves, &departure->chore, sync_store, departure, err);

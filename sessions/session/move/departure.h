@@ -5,6 +5,9 @@
 /* The sender's side of one move: see moves.h. Call each step until it is no longer MOVE_WORKING. */
 struct departure;
 
+/* As a drain begins: finds what must go to one node. See groups.h. */
+bool departures_begin(struct moves *moves, struct error *err);
+
 /* It changes nothing yet. An ERROR_NOT_FOUND if the subject has gone. */
 struct departure *departure_new(struct moves *moves, const char *subject, struct error *err);
 
@@ -22,8 +25,14 @@ const struct string_list *departure_sessions(const struct departure *departure);
 /* It has no `node`, and no `bytes` until it is sealed. */
 const struct move_offer *departure_offer(const struct departure *departure);
 
-/* The same for a session and its snapshots, which do best on one node. */
+/* The same for a session, its snapshots and its group, which do best on one node. */
 const char *departure_affinity(const struct departure *departure);
+
+/* The only node that may take it, since a part of its group has gone there; or NULL. */
+const char *departure_bound_node(const struct departure *departure);
+
+/* The subject of one of its session's volumes that is still here, and must go first; or NULL. */
+const char *departure_awaited_volume(const struct departure *departure);
 
 bool departure_has_running(const struct departure *departure);
 

@@ -180,6 +180,7 @@ void moves_free(struct moves *moves)
         return;
     moves_stop(moves);
     buffer_clear(&moves->shared_key);
+    move_groups_clear(&moves->groups);
     free(moves);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "protocol/base/worker.h"
+#include "sessions/session/move/groups.h"
 #include "sessions/session/move/moves.h"
 #include "sessions/session/private.h"
 
@@ -15,6 +16,7 @@ struct moves {
     struct manager *manager;
     struct retention_limits retention;
     struct buffer shared_key;
+    struct move_groups groups;
     struct workers *workers;
     atomic_bool is_stopping;
 };
