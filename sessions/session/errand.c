@@ -58,6 +58,8 @@ static void on_gone(const struct command *command, void *context)
     AUTO_FREE char *reason = read_reason(command);
     struct errand_end end = {state->status == COMMAND_EXITED ? state->exit_code : -1, reason};
 
+    if (state->status == COMMAND_FAILED)
+        end.exit_code = ERRAND_NEVER_RAN;
     utf8_mask_invalid(reason);
     errand_cancel(context);
     over.done(&end, over.context);

@@ -7,8 +7,12 @@ struct session;
 /* A command that the gateway runs for its own ends. The session's list forgets it afterwards. */
 struct errand;
 
+enum {
+    ERRAND_NEVER_RAN = 127 /* as a shell has it */
+};
+
 struct errand_end {
-    int exit_code;      /* -1 if it did not exit by itself */
+    int exit_code;      /* -1 if it did not exit by itself, or ERRAND_NEVER_RAN */
     const char *reason; /* the end of its standard error, or else what became of it */
 };
 

@@ -111,6 +111,7 @@ bool ops_drop_sleeping_kernel(struct manager *manager, const struct owner *calle
 
 enum stop_kind {
     STOP_AND_SAVE,            /* see SLEEP_ASKED */
+    STOP_AND_SAVE_FILES,      /* see session_sleep_without_variables */
     STOP_AND_KEEP,            /* its files and notebook, but no variables */
     STOP_AND_DELETE_IF_EMPTY, /* see session_end_keeping_files */
 };

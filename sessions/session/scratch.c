@@ -29,6 +29,7 @@ struct scratch_job {
     json_t *bundle;
     bool is_packing;
     bool has_packed;
+    bool is_hopeless;
     struct preparation unsealing;
     struct errand *errand;
     struct timer *timer; /* reports `trouble` */
@@ -95,13 +96,14 @@ static void finish(struct scratch_job *job, const char *trouble)
     AUTO_JSON json_t *loss = trouble ? json_pack("{ss ss so}", "kind", "files", "name", name,
                                                  "reason", json_lossy_string(trouble))
                                      : NULL;
+    struct scratch_result result = {bundle, loss, job->is_hopeless};
     scratch_done *done = job->done;
     void *context = job->context;
 
     if (trouble)
         log_info(job->id.text, "%s is not carried: %s", name, trouble);
     scratch_cancel(job);
-    done(&(struct scratch_result){bundle, loss}, context);
+    done(&result, context);
 }
 
 static void on_timer(void *context)
@@ -124,7 +126,7 @@ static void on_script_end(const struct errand_end *end, void *context)
 
     job->errand = NULL;
     job->has_packed = job->is_packing && end->exit_code == 0;
-
+    job->is_hopeless = end->exit_code == ERRAND_NEVER_RAN;
     finish(job, is_well ? NULL : end->reason);
 }
 

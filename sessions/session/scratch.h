@@ -13,8 +13,9 @@ struct scratch_job;
 #define SCRATCH_SETTING "keeps_tmp"
 
 struct scratch_result {
-    json_t *bundle; /* of a packing; NULL if there was nothing to pack, or it failed */
-    json_t *loss;   /* an item for `not_carried` if it failed, or else NULL */
+    json_t *bundle;   /* of a packing; NULL if there was nothing to pack, or it failed */
+    json_t *loss;     /* an item for `not_carried` if it failed, or else NULL */
+    bool is_hopeless; /* the jail lacks the tools, so that no later attempt would succeed */
 };
 
 /* It runs once, from the loop, after which the job is gone. The result is borrowed. */

@@ -331,7 +331,7 @@ void lease_shelve(struct lease *lease)
 
     note_stopped(lease, LEASE_SHELVED);
     if (session)
-        session_end(session, SHELVED_REASON);
+        session_sleep_without_variables(session, SHELVED_REASON);
 }
 
 struct pending *lease_shelve_for(struct lease *lease, const struct owner *caller,

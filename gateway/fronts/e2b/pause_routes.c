@@ -31,10 +31,10 @@ static bool pause_sandbox(const struct call *call, struct error *err)
         return error_set(err, ERROR_CONFLICT, "the sandbox is already paused");
     if (keeps_memory && !lease_can_sleep(lease))
         return freeze(call, session, err);
-    return later_answer(
-        call,
-        lease_shelve_for(lease, call->caller, keeps_memory ? STOP_AND_SAVE : STOP_AND_KEEP, err),
-        (struct later){0});
+    return later_answer(call,
+                        lease_shelve_for(lease, call->caller,
+                                         keeps_memory ? STOP_AND_SAVE : STOP_AND_SAVE_FILES, err),
+                        (struct later){0});
 }
 
 /* Connecting never shortens a sandbox's time. */
@@ -96,7 +96,7 @@ static bool connect_sandbox(const struct call *call, struct error *err)
         return true;
     }
     if (!keeps_memory && lease->state == LEASE_PAUSED)
-        pending_cancel(lease_shelve_for(lease, call->caller, STOP_AND_KEEP, err));
+        pending_cancel(lease_shelve_for(lease, call->caller, STOP_AND_SAVE_FILES, err));
 
     struct pending *stopping = ops_await_resumable(lease->e2b->manager, lease->id.text);
     return stopping ? later_answer(call, stopping, (struct later){.again = connect_sandbox})

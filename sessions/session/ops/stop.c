@@ -37,6 +37,11 @@ static void stop(struct session *session, enum stop_kind kind, const char *why)
         session_sleep(session, SLEEP_ASKED, why);
         return;
     }
+    if (kind == STOP_AND_SAVE_FILES) {
+        waking_forget(session, NULL);
+        session_sleep_without_variables(session, why);
+        return;
+    }
     waking_cancel(session);
     json_object_del(session->record.settings, SAVED_SETTING);
     saved_tidy(session->manager, &session->record);

@@ -162,6 +162,30 @@ static bool save_kernel(struct part *part, const struct session *session, struct
     return part->transfer != NULL;
 }
 
+static void save_kernels(struct dump *dump, const struct session *session)
+{
+    json_t *kernels = json_object_get(dump->manifest, "kernels");
+    struct kernel *kernel;
+    struct error err;
+
+    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
+        const struct launch *launch = kernel_starter(kernel)->launch;
+        struct part *part = &dump->parts[i];
+
+        if (kernel_is_leaving(kernel))
+            continue;
+        part->dump = dump;
+        part->entry =
+            json_pack("{ss ss ss so}", "id", kernel_id(kernel), "spec", kernel_spec(kernel)->name,
+                      "cwd", launch_cwd(launch), "env", string_list_to_json(&launch->own_env));
+        json_array_append_new(kernels, part->entry);
+        if (has_state(kernel) && !save_kernel(part, session, kernel, &err))
+            lose_kernel(part, &err);
+        else if (kernel_untold_death(kernel))
+            list_death(dump, kernel);
+    }
+}
+
 static void list_commands(struct dump *dump, const struct session *session)
 {
     size_t listed = 0;
@@ -193,6 +217,12 @@ static void on_packed(const struct scratch_result *result, void *context)
     json_object_set(dump->manifest, "scratch", result->bundle);
     if (result->loss)
         lose(dump, json_incref(result->loss));
+    if (result->loss && !result->is_hopeless) {
+        dump->has_failed = true;
+        error_set(&dump->failure, ERROR_NO_SPACE, "%s could not be packed into the workspace: %s",
+                  json_string_value(json_object_get(result->loss, "name")),
+                  json_string_value(json_object_get(result->loss, "reason")));
+    }
     if (--dump->unfinished == 0)
         timer_start(dump->timer, 0);
 }
@@ -208,9 +238,6 @@ static void finish(void *context)
 struct dump *dump_start(struct session *session, const struct dump_plan *plan)
 {
     struct dump *dump = alloc_zeroed(sizeof(*dump));
-    json_t *kernels = json_array();
-    struct kernel *kernel;
-    struct error err;
 
     dump->plan = *plan;
     dump->manager = session->manager;
@@ -218,26 +245,12 @@ struct dump *dump_start(struct session *session, const struct dump_plan *plan)
     dump->is_for_another = strcmp(plan->id, session_id(session)) != 0;
     session->dump = dump;
     dump->timer = timer_new(session->manager->loop, finish, dump);
-    dump->manifest =
-        json_pack("{si s[] s[] so}", "bytes", 0, "not_carried", "untold", "kernels", kernels);
-    for (size_t i = 0; (kernel = session_kernel_at(session, i)); i++) {
-        const struct launch *launch = kernel_starter(kernel)->launch;
-        struct part *part = &dump->parts[i];
-
-        if (kernel_is_leaving(kernel))
-            continue;
-        part->dump = dump;
-        part->entry =
-            json_pack("{ss ss ss so}", "id", kernel_id(kernel), "spec", kernel_spec(kernel)->name,
-                      "cwd", launch_cwd(launch), "env", string_list_to_json(&launch->own_env));
-        json_array_append_new(kernels, part->entry);
-        if (has_state(kernel) && !save_kernel(part, session, kernel, &err))
-            lose_kernel(part, &err);
-        else if (kernel_untold_death(kernel))
-            list_death(dump, kernel);
+    dump->manifest = json_pack("{si s[] s[] s[]}", "bytes", 0, "not_carried", "untold", "kernels");
+    if (!plan->is_only_of_files) {
+        save_kernels(dump, session);
+        list_commands(dump, session);
+        list_checkpoints(dump, session);
     }
-    list_commands(dump, session);
-    list_checkpoints(dump, session);
     if (scratch_is_kept(session)) {
         dump->scratch = scratch_pack(session, plan->timeout_s, on_packed, dump);
         dump->unfinished++;

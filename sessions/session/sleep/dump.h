@@ -15,10 +15,11 @@ struct dump_plan {
     double timeout_s;
 
     /* Runs once, from the loop, after which the dump is gone. `manifest` is borrowed, and always
-     * of use: it lists as not carried each kernel that could not be saved. `failure` is then the
-     * gravest of the reasons, and otherwise NULL. */
+     * of use: it lists as not carried whatever could not be saved. `failure` is then the gravest
+     * of the reasons, and otherwise NULL. */
     void (*done)(json_t *manifest, const struct error *failure, void *context);
     void *context;
+    bool is_only_of_files; /* the manifest has no kernels, and what session/scratch.h carries */
 };
 
 /* Whether every kernel could be saved now, as far as can be told without trying. */

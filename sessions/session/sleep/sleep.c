@@ -9,6 +9,7 @@
 #include "protocol/base/timer.h"
 #include "sessions/session/idle_watch.h"
 #include "sessions/session/private.h"
+#include "sessions/session/scratch.h"
 #include "sessions/session/sleep/dump.h"
 #include "sessions/session/sleep/saved.h"
 
@@ -32,6 +33,7 @@ struct sleep {
     char *why;
     enum stage stage;
     bool was_paused;
+    bool is_only_of_files;
     int64_t last_activity_us; /* which the save is not */
     struct barrier barrier;
     struct timer *timer;
@@ -180,8 +182,8 @@ static void save_in_turn(struct sleep *sleep)
                            ? (double)(sleep->deadline_ms - clock_now_ms()) / 1000
                            : session->manager->save_timeout_s;
     sleep->stage = STAGE_SAVING;
-    sleep->dump =
-        dump_start(session, &(struct dump_plan){session_id(session), timeout_s, on_dumped, sleep});
+    sleep->dump = dump_start(session, &(struct dump_plan){session_id(session), timeout_s, on_dumped,
+                                                          sleep, sleep->is_only_of_files});
 }
 
 /* Returns whether any kernel is busy. A Jupyter client may have more cells behind the first. */
@@ -266,4 +268,21 @@ void session_sleep(struct session *session, enum sleep_cause cause, const char *
     alloc_replace(&sleep->why, why);
     for (size_t i = 0; cause != SLEEP_IDLE && (kernel = session_kernel_at(session, i)); i++)
         runner_abort_waiting(session->runner, kernel, 0);
+}
+
+void session_sleep_without_variables(struct session *session, const char *why)
+{
+    if (!scratch_is_kept(session)) {
+        session_end(session, why);
+        return;
+    }
+
+    /* A save that has begun has the variables. One that is forced must keep its deadline. */
+    if (session->sleep && session->sleep->cause != SLEEP_FORCED)
+        sleep_cancel(session);
+    session_sleep(session, SLEEP_ASKED, why);
+    if (session_is_ending(session) || !session->sleep)
+        return;
+    session->sleep->is_only_of_files = true;
+    session->sleep->grace_ends_ms = 0;
 }

@@ -23,6 +23,9 @@ enum sleep_cause {
  * the session's end hears if it runs on. */
 void session_sleep(struct session *session, enum sleep_cause cause, const char *why);
 
+/* As SLEEP_ASKED, but it saves only what session/scratch.h carries, and no kernel. */
+void session_sleep_without_variables(struct session *session, const char *why);
+
 bool session_is_saving(const struct session *session);
 
 /* Whether a sleep would lose neither a kernel's variables, nor a running cell or command. */

@@ -179,7 +179,7 @@ static void begin(struct operation *operation)
     } else {
         taking->dump = dump_start(session, &(struct dump_plan){taking->record.id.text,
                                                                operation->manager->save_timeout_s,
-                                                               on_dumped, taking});
+                                                               on_dumped, taking, false});
     }
 }
 

@@ -117,7 +117,8 @@ run({
   async pausingFiles() {
     const lifecycle = { onTimeout: { action: "pause", keepMemory: false } };
     const sandbox = await Sandbox.create({ lifecycle, envs: { COLOUR: "red" } });
-    await sandbox.runCode("n = 7; open('kept', 'w').write('yes')");
+    await sandbox.runCode("n = 7; open('kept', 'w').write('y'); open('/tmp/kept', 'w').write('e')");
+    await sandbox.files.write("/app/kept", "s");
     assert.equal(await sandbox.pause({ keepMemory: false }), true);
     assert.equal(await sandbox.pause({ keepMemory: false }), false);
     assert.equal((await sandbox.getInfo()).state, "paused");
@@ -125,9 +126,14 @@ run({
 
     await sandbox.connect();
     assert.equal((await sandbox.runCode("n")).error.name, "NameError");
-    assert.equal((await sandbox.commands.run("cat kept; echo $COLOUR")).stdout, "yesred\n");
+    const text = "cat {.,/tmp,/app}/kept; echo $COLOUR";
+    const read = async () => (await sandbox.commands.run(text)).stdout;
+    assert.equal(await read(), "yesred\n");
     await sandbox.setTimeout(1000);
     await until(async () => (await sandbox.getInfo()).state === "paused");
+    await sandbox.connect();
+    assert.equal(await read(), "yesred\n");
+    await sandbox.pause({ keepMemory: false });
     assert.equal(await sandbox.kill(), true);
   },
 

@@ -6,6 +6,7 @@ import pytest
 
 from support.dynasty import Dynasty
 from support.e2b import STREAM, Sandbox, control, frame
+from support.images import unpacked_shell
 
 
 def shell(gateway, sandbox, text):
@@ -47,6 +48,13 @@ def test_nothing_leads_to_the_host_or_past_a_limit(scratch, serve):
     gateway.request("PUT", f"{files}/etc/a?absolute=true", body=b"").expect(403)
     edit = {"path": "/tmp/a", "old": "by", "new": "from"}
     gateway.post(f"/v1/sessions/{sandbox.id}/edit", edit).expect(200)
+
+    # In /v1 no link leads from the workspace to the system, and nothing to another session.
+    shell(gateway, sandbox, "ln -s /tmp/a ~/link")
+    gateway.get(f"{files}/link").expect(403)
+    with Sandbox.create(gateway) as other:
+        other.get("/files?path=/tmp/a").expect(404)
+        other.get(f"/files?path={gateway.state_dir}/workspaces/{sandbox.id}/link").expect(404)
     assert shell(gateway, sandbox, "cat /tmp/a; head -c 100M /dev/zero > /dev/shm/b") == "from /v1"
     assert (
         "half of memory_mb" in write(sandbox, "/tmp/c", bytes(30 << 20)).expect(507).json["message"]
@@ -79,8 +87,19 @@ def test_nothing_leads_to_the_host_or_past_a_limit(scratch, serve):
     write(sandbox, "/usr/share/doc/canary").expect(403)
     assert write(sandbox, "/tmp/out").status in (200, 403)
 
+    # Where the jail has a mount's name to itself, the host's files still do not change.
+    attempts = "mv doc was; rm -rf doc was; ln /strayed/project/fixed /strayed/project/twin"
+    shell(gateway, sandbox, f"cd /usr/share; sudo sh -c '{attempts}'; cd /strayed/*; echo > twin")
+    call(sandbox, "Remove", path="/usr/share")
+    call(sandbox, "Move", source="/tmp/a", destination="/strayed/project/fixed")
+
     assert (canary.read_text(), (project / "fixed").read_text()) == ("host's", "fixed")
     assert sandbox.execute("1", language="python")[-1]["type"] == "end_of_execution"
+    gateway.post(f"/v1/sessions/{sandbox.id}/stop", {"variables": False}).expect(200)
+    for path in ("tmp/a", "data", "etc/passwd"):
+        assert (
+            "leads out" in gateway.get(f"{files}/{path}?absolute=true").expect(403).json["message"]
+        )
 
 
 @pytest.mark.long
@@ -116,3 +135,54 @@ def test_a_strict_jail_stays_sealed(e2b):
             b"allow_root" in sandbox.post(path, body=start, headers={"Content-Type": STREAM}).body
         )
         assert "Read-only" in shell(e2b, sandbox, "mkdir /app")
+
+
+@pytest.mark.parametrize("user", ["root"])
+@pytest.mark.parametrize("mode", [0o700, pytest.param(0o755, marks=pytest.mark.long)])
+def test_a_layer_shows_no_more_of_a_profiles_root(scratch, serve, mode):
+    root = scratch.path / "image"
+    unpacked_shell(root)
+    scratch.write("image/etc/canary", "root's").chmod(0o600)
+    root.chmod(mode)
+    gateway = serve(config={"profiles": {"default": {"root": root}}})
+    sandbox = Sandbox.create(gateway)
+    write(sandbox, "/app/a").expect(200)
+    sandbox.get("/files?path=/etc/canary").expect(403)
+    assert "Permission denied" in shell(gateway, sandbox, "sudo cat /etc/canary")
+
+
+def test_a_layer_is_carried_as_it_was_and_spares_volumes(e2b):
+    api = control(e2b)
+    api.post("/volumes", {"name": "spared"}).expect(201)
+    content = "/v1/workspaces/spared/files/a"
+    e2b.request("PUT", content, body=b"volume's").expect(201)
+    with Sandbox.create(e2b) as source:
+        for path in ("/mnt/my%201/a", "/mnt/b", "/usr/local/bin/tool"):
+            write(source, path).expect(200)
+        assert shell(e2b, source, "cd /usr; rm -r sbin; mkdir sbin; touch sbin/only") == ""
+        snapshot = api.post(f"/sandboxes/{source.id}/snapshots", {}).expect(201).json["snapshotID"]
+
+    mounts = [{"name": "spared", "path": "/mnt/my 1"}]
+    with Sandbox.create(e2b, templateID=snapshot, volumeMounts=mounts) as copy:
+        assert e2b.get(content).body == b"volume's"
+        assert shell(e2b, copy, "ls -A /usr/sbin; cat /mnt/b /usr/local/bin/tool") == "only\nnewnew"
+    api.delete(f"/templates/{snapshot}").expect(204)
+    api.delete("/volumes/spared").expect(204)
+
+
+@pytest.mark.parametrize("user", ["root", pytest.param("ordinary", marks=pytest.mark.long)])
+def test_uploads_count_as_memory_and_no_pause_loses_them(serve):
+    limits = {"memory_mb": 256, "disk_mb": 16}
+    gateway = serve(config={"profiles": {"default": {"limits": limits}}})
+    sandbox = Sandbox.create(gateway)
+    path = f"/v1/sessions/{sandbox.id}"
+    write(sandbox, "/tmp/large", b"x" * (120 << 20)).expect(200)
+
+    refusal = sandbox.control.post(f"/sandboxes/{sandbox.id}/pause", {}).expect(507)
+    assert "/tmp could not be packed" in refusal.json["message"]
+    assert shell(gateway, sandbox, "wc -c < /tmp/large") == f"{120 << 20}\n"
+
+    code = "import time; held = b'x' * (140 << 20); time.sleep(30)"
+    result = gateway.post(f"{path}/commands", {"argv": ["python", "-c", code]}).expect(200).json
+    assert result["status"] == "killed"
+    assert "memory" in str(result["error"])
