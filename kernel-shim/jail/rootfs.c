@@ -100,8 +100,11 @@ static int step_into(int root, int parent, const char *path, mode_t type, struct
 /* Opens `path` as a directory or a file, making whatever is missing. */
 static int reach(int root, const char *path, mode_t type, struct error *err)
 {
-    AUTO_CLOSE int fd = look_up(root, "/");
+    AUTO_CLOSE int fd = look_up(root, path);
 
+    if (fd >= 0)
+        return check_type(fd, path, type, err) ? fd_take(&fd) : -1;
+    fd = look_up(root, "/");
     if (fd < 0)
         error_errno(err, "open the jail's root");
     for (const char *end = path; fd >= 0 && *end;) {
