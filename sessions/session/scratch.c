@@ -1,11 +1,15 @@
 #include "sessions/session/scratch.h"
 
+#include <fcntl.h>
+#include <linux/magic.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/vfs.h>
 
 #include "protocol/base/alloc.h"
 #include "protocol/base/embed.h"
+#include "protocol/base/fd.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
@@ -185,6 +189,29 @@ static struct scratch_job *job_new(struct session *session, json_t *bundle, scra
     return job;
 }
 
+static double measure_mb(int root, const char *path)
+{
+    AUTO_CLOSE int fd = openat(root, path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct statfs use;
+
+    return fstatfs(fd, &use) == 0 && use.f_type == TMPFS_MAGIC
+               ? (double)(use.f_blocks - use.f_bfree) * (double)use.f_bsize / (double)MIB
+               : 0;
+}
+
+/* To write past disk_mb would have the session's processes killed. */
+static bool check_room(const struct session *session, struct error *err)
+{
+    struct system_access access = sandbox_system(session->sandbox);
+    AUTO_CLOSE int root = access.open_root ? access.open_root(&access) : -1;
+    AUTO_JSON json_t *usage = session_usage(session);
+    double needed_mb = measure_mb(root, "tmp") + measure_mb(root, ".");
+    double used_mb = json_number_value(json_object_get(usage, "disk_mb"));
+
+    return needed_mb < 1 || used_mb + needed_mb <= (double)session->limits.disk_mb ||
+           error_set(err, ERROR_NO_SPACE, "its %.0f MiB do not fit under disk_mb", needed_mb);
+}
+
 struct scratch_job *scratch_pack(struct session *session, double timeout_s, scratch_done *done,
                                  void *context)
 {
@@ -193,9 +220,13 @@ struct scratch_job *scratch_pack(struct session *session, double timeout_s, scra
                 json_pack("{so sb}", "file", json_sprintf(".cellblock-scratch-%s", uuid_new().text),
                           "unsealed", sandbox_is_unsealed(session->sandbox)),
                 done, context);
+    struct error err;
 
     job->is_packing = true;
-    run_script(job, timeout_s);
+    if (check_room(session, &err))
+        run_script(job, timeout_s);
+    else
+        fail_soon(job, &err);
     return job;
 }
 

@@ -179,7 +179,7 @@ def test_uploads_count_as_memory_and_no_pause_loses_them(serve):
     write(sandbox, "/tmp/large", b"x" * (120 << 20)).expect(200)
 
     refusal = sandbox.control.post(f"/sandboxes/{sandbox.id}/pause", {}).expect(507)
-    assert "/tmp could not be packed" in refusal.json["message"]
+    assert "/tmp could not be packed into the workspace: its 12" in refusal.json["message"]
     assert shell(gateway, sandbox, "wc -c < /tmp/large") == f"{120 << 20}\n"
 
     code = "import time; held = b'x' * (140 << 20); time.sleep(30)"
