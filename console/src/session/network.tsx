@@ -1,6 +1,6 @@
 import { get, put } from "../api/client";
 import { useLoaded } from "../api/polling";
-import type { Session } from "../api/types";
+import type { Profiles, Session } from "../api/types";
 import { count } from "../lib/format";
 import { Action } from "../ui/action";
 import { Icon } from "../ui/icon";
@@ -25,6 +25,10 @@ export function NetworkTab({ session }: { session: Session }) {
   const path = `sessions/${session.id}/network`;
   const loaded = useLoaded(() => get<{ refused: Refusal[] }>(`${path}/refused`), POLL_MS);
   const allowed = session.network?.allow;
+  const profile = useLoaded(() => get<Profiles>("profiles")).data?.profiles.find(
+    ({ name }) => name === session.profile,
+  );
+  const isClosed = profile?.network.may_allow.length === 0;
 
   /** From the rules as they are now, so that another client's change is not undone. */
   async function changeRules(change: (rules: string[]) => string[]): Promise<void> {
@@ -33,7 +37,10 @@ export function NetworkTab({ session }: { session: Session }) {
 
   // The host is a jail's word, and must not turn into a wildcard.
   const canAllow = (refusal: Refusal) =>
-    /^[\w.:[\]-]+$/.test(refusal.host) && allowed && !allowed.includes(ruleFor(refusal));
+    /^[\w.:[\]-]+$/.test(refusal.host) &&
+    !isClosed &&
+    allowed &&
+    !allowed.includes(ruleFor(refusal));
 
   return (
     <div class="tab stack">
@@ -75,7 +82,16 @@ export function NetworkTab({ session }: { session: Session }) {
       {allowed && (
         <Card title="Allowed hosts">
           {allowed.length === 0 ? (
-            <p class="muted">None: this session has no network.</p>
+            <p class="muted">
+              None: this session has no network.
+              {isClosed && (
+                <>
+                  {" "}
+                  To allow hosts here, list them in <code>network.may_allow</code> of the profile{" "}
+                  <code>{session.profile}</code>, in the gateway's config.
+                </>
+              )}
+            </p>
           ) : (
             <Table headings={["Rule", ""]}>
               {allowed.map((rule) => (
