@@ -10,7 +10,10 @@ function time(page, act, selector) {
     const frame = () => new Promise(requestAnimationFrame);
     const start = performance.now();
     ${act};
-    while (!document.querySelector(${JSON.stringify(selector)})) await frame();
+    while (!document.querySelector(${JSON.stringify(selector)})) {
+      if (performance.now() - start > ${process.env.TIMEOUT_S}e3) throw new Error("it never matched");
+      await frame();
+    }
     await frame();
     return Math.round(performance.now() - start);
   })()`);
@@ -26,7 +29,7 @@ inBrowser(async (tab, page) => {
   await tab.signIn();
   const figures = {
     open_ms: await time(page, `location.hash = "#/"`, rows(SESSIONS)),
-    filter_ms: await time(page, filter("job 1234"), rows(1)),
+    filter_ms: await time(page, filter("job-1234"), rows(1)),
     unfilter_ms: await time(page, filter(""), rows(SESSIONS)),
     scroll_ms: await time(page, scroll, `[aria-rowindex="${SESSIONS + 1}"]`),
   };

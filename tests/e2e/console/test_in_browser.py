@@ -170,7 +170,7 @@ def copy_the_session(state_dir, count):
         [(parent, settings)] = store.execute("SELECT id, settings FROM sessions")
         for number in range(1, count):
             own = str(uuid.uuid4())
-            more = {"metadata": {"name": f"job {number}"}}
+            more = {"metadata": {"name": f"job-{number}"}}
             if number % 4:
                 more["forked_from"] = parent
             else:
