@@ -24,6 +24,7 @@ run({
       .copy("*.txt", "/home/user/texts")
       .copy("b.txt", "/usr/local/bin/b", { mode: 0o755 })
       .runCmd('echo "$GREETING from $(id -un) in $PWD"; touch ~/built', { user: "root" })
+      // biome-ignore lint/suspicious/noTemplateCurlyInString: it is for the shell
       .setStartCmd("echo ${PATH%%:*} > /tmp/up; mv /tmp/up .; sleep 600", waitForFile("/app/up"));
     assert.equal(await Template.exists("app"), false);
     const built = await build(template, "app", { memoryMB: 600 });
