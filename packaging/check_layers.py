@@ -42,6 +42,9 @@ ORDERS = [
         "gateway/main.c",
     ],
     [*SHARED, "kernel-shim/confine", "kernel-shim/init", "kernel-shim/*"],
+    # A guest is arranged as a jail is, and reached as the shim reaches one.
+    ["kernel-shim/jail", "kernel-shim/guest"],
+    ["kernel-shim/shim", "kernel-shim/tunnel", "kernel-shim/guest", "kernel-shim/relay"],
 ]
 
 MAX_CIRCLE_FILES = 10
