@@ -13,6 +13,7 @@ include packaging/make/saved_state.mk
 -include packaging/make/previews.mk
 include packaging/make/console.mk
 include packaging/make/install.mk
+include packaging/make/vm.mk
 
 clean:
 	rm -rf $(BUILD)

@@ -15,6 +15,7 @@
 #include <sys/stat.h>
 
 #include "host/filter.h"
+#include "protocol/base/alloc.h"
 
 enum {
     TEMPORARY_FILE = O_TMPFILE & ~O_DIRECTORY,
@@ -305,6 +306,29 @@ static bool load_common(bool refuses_setuid, struct error *err)
     return filter_load(rules, refuses_setuid ? ARRAY_LEN(rules) : ARRAY_LEN(exceptions),
                        FILTER_ALLOW, err) &&
            filter_load(calls, ARRAY_LEN(calls), ENOSYS, err);
+}
+
+static bool add_export(struct string_list *filters, const struct filter_rule *rules, size_t count,
+                       int otherwise, struct error *err)
+{
+    AUTO_FREE char *filter = filter_export(rules, count, otherwise, err);
+
+    if (filter)
+        string_list_add(filters, filter);
+    return filter != NULL;
+}
+
+bool jail_filter_export_for_guest(const struct jail_limits *limits, struct string_list *filters,
+                                  struct error *err)
+{
+    struct particular part =
+        choose(&(struct jail_limits){.forbid_fallocate = limits->forbid_fallocate}, true);
+
+    if (!limits->drops_setuid)
+        include(&part, setuid_modes, ARRAY_LEN(setuid_modes));
+    return add_export(filters, part.rules, part.count, FILTER_ALLOW, err) &&
+           add_export(filters, exceptions, ARRAY_LEN(exceptions), FILTER_ALLOW, err) &&
+           add_export(filters, calls, ARRAY_LEN(calls), ENOSYS, err);
 }
 
 bool jail_filter_load_common(struct error *err)

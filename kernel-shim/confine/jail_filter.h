@@ -22,3 +22,8 @@ bool jail_filter_load_common(struct error *err);
 char *jail_filter_export_particular(const struct jail_limits *limits, bool is_supervised,
                                     struct error *err);
 char *jail_filter_export_supervised(const struct jail_limits *limits, struct error *err);
+
+/* Adds the filters for a guest's programs, in order. Their changes of mode reach the jail's
+ * supervisor by way of the file server. */
+bool jail_filter_export_for_guest(const struct jail_limits *limits, struct string_list *filters,
+                                  struct error *err);

@@ -20,6 +20,8 @@
  *       a seed that has gone lets the seed socket close.
  *   {"op": "call", "id", "fifo": PATH, "inward": BOOL}
  *       Joins its one descriptor, a stream socket, to a new FIFO: see relay.h.
+ *   {"op": "resize", "id", "rows", "columns"}
+ *       For a terminal that came as a socket, as one in a guest does.
  *   {"op": "signal", "id", "signal": N}
  *       Signals the process's group. An id that has ended is ignored.
  *       With "confirm": true, it then answers {"event": "signalled", "id"}.
@@ -34,6 +36,8 @@
  *       By then its `files` have been removed, and the rest of its process group killed.
  *       What a command has started runs on instead, unless the command was sent SIGKILL. That ends
  *       the other groups of its session too, such as a shell's jobs.
+ *       Where the host cannot see the limits at work, "memory_kills" and "refused_forks" count what
+ *       they have done in the last few seconds, and no earlier event has told.
  *
  * When the socket closes, init kills everything in the jail. It exits as soon as the jails of the
  * session's forks, which nest in its own, have ended too. */

@@ -12,6 +12,7 @@
 
 #include "host/diagnosis.h"
 #include "kernel-shim/confine/identity.h"
+#include "kernel-shim/jail/guest_tree.h"
 #include "kernel-shim/jail/layer.h"
 #include "kernel-shim/jail/layout.h"
 #include "kernel-shim/jail/limits_view.h"
@@ -35,18 +36,27 @@ static bool join(const struct jail_plan *plan, int fd, int namespaces, int paren
     return identity_join(&nest, namespaces, err);
 }
 
+/* The caller of a build has room for two in `sources`: the jail's, and its guest's. */
+static bool gather(const struct jail_plan *plan, struct sources *sources, struct error *err)
+{
+    if (plan->action != JAIL_BUILD || plan->guest.kind == ISOLATION_JAIL)
+        return sources_gather(sources, plan, err);
+    return guest_tree_gather_monitor(&sources[0], plan, err) &&
+           sources_gather(&sources[1], plan, err);
+}
+
 /* Root can copy the host's mounts only while it is root. An ordinary user can do so only from a
  * mount namespace of its own, which it can make only in the session's user namespace. */
 static bool gather_and_join(const struct jail_plan *plan, int fd, int namespaces, int parent_init,
                             struct sources *sources, struct error *err)
 {
     if (plan->host_id != 0)
-        return sources_gather(sources, plan, err) && join(plan, fd, namespaces, parent_init, err);
+        return gather(plan, sources, err) && join(plan, fd, namespaces, parent_init, err);
     if (!join(plan, fd, namespaces, parent_init, err))
         return false;
     if (unshare(CLONE_NEWNS) < 0)
         return error_errno(err, "create a mount namespace");
-    return sources_gather(sources, plan, err);
+    return gather(plan, sources, err);
 }
 
 /* Only a process within the parent's PID namespace can nest one in it, so a child carries on from
@@ -108,18 +118,19 @@ static pid_t start_init(struct jail_build *build, int *init_pidfd, struct error 
 pid_t jail_build(const struct jail_plan *plan, const struct jail_handles *handles, int *init_pidfd,
                  struct error *err)
 {
-    CLEANUP(sources_clear) struct sources sources = {.init = -1};
+    struct sources sources[2] = {{.init = -1}, {.init = -1}};
     AUTO_CLOSE int supervisor = supervisor_start(plan, err);
     struct jail_build build = {.plan = plan,
                                .handles = handles,
-                               .sources = &sources,
+                               .sources = &sources[0],
+                               .guests_sources = &sources[1],
                                .supervisor = supervisor,
                                .root = -1};
     struct host_facts facts = host_facts_read(); /* while the host's files are in reach */
     pid_t pid = -1;
 
     if (supervisor >= 0 &&
-        gather_and_join(plan, handles->shim, CLONE_NEWNET, handles->parent_init, &sources, err) &&
+        gather_and_join(plan, handles->shim, CLONE_NEWNET, handles->parent_init, sources, err) &&
         supervisor_join_namespace(supervisor, err) && steps_build_tree(&build, err) &&
         (!plan->is_nested || descend(err)))
         pid = start_init(&build, init_pidfd, err);
@@ -128,6 +139,8 @@ pid_t jail_build(const struct jail_plan *plan, const struct jail_handles *handle
         facts.is_root = plan->host_id != 0;
         host_explain(&facts, err);
     }
+    sources_clear(&sources[0]);
+    sources_clear(&sources[1]);
     return pid;
 }
 
@@ -144,7 +157,10 @@ bool jail_attach(const struct jail_plan *plan, int init_pidfd, struct error *err
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
     if (root < 0)
         return error_errno(err, "open the jail's root");
-    return sources_place(&sources, root, err) && mount_table_update(root, proc_self, err);
+
+    AUTO_CLOSE int tree =
+        open(plan->guest.kind == ISOLATION_JAIL ? "/" : GUEST_TREE, O_PATH | O_CLOEXEC);
+    return sources_place(&sources, tree, err) && mount_table_update(root, proc_self, err);
 }
 
 bool jail_refit(const struct jail_plan *plan, int init_pidfd, struct error *err)

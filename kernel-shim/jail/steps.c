@@ -17,6 +17,7 @@
 #include "kernel-shim/confine/mount_fd.h"
 #include "kernel-shim/confine/privileges.h"
 #include "kernel-shim/init/requests.h"
+#include "kernel-shim/jail/guest_tree.h"
 #include "kernel-shim/jail/layout.h"
 #include "kernel-shim/jail/limits_view.h"
 #include "kernel-shim/jail/rlimits.h"
@@ -25,6 +26,11 @@
 #include "kernel-shim/jail/trust.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/fd.h"
+
+static bool has_guest(const struct jail_build *build)
+{
+    return build->plan->guest.kind != ISOLATION_JAIL;
+}
 
 static bool join_cgroups(struct jail_build *build, struct error *err)
 {
@@ -79,7 +85,7 @@ static bool fill_root(struct jail_build *build, struct error *err)
 
 static bool trust_authority(struct jail_build *build, struct error *err)
 {
-    return trust_fill(build->root, build->plan, err);
+    return has_guest(build) || trust_fill(build->root, build->plan, err);
 }
 
 static bool borrow_proc(struct jail_build *build, struct error *err)
@@ -142,7 +148,14 @@ static bool leave_filters(struct jail_build *build, struct error *err)
 
 static bool add_mounts(struct jail_build *build, struct error *err)
 {
-    return sources_place(build->sources, build->root, err);
+    return sources_place(build->sources, build->root, err) &&
+           (!has_guest(build) ||
+            guest_tree_build(build->root, build->plan, build->guests_sources, err));
+}
+
+static bool describe_guest(struct jail_build *build, struct error *err)
+{
+    return !has_guest(build) || (build->settings = guest_tree_settings(build->plan, err)) != NULL;
 }
 
 static bool enter_root(struct jail_build *build, struct error *err)
@@ -209,9 +222,15 @@ static bool arrange_descriptors(struct jail_build *build, struct error *err)
     return true;
 }
 
+/* A machine's memory is a file, and its file servers hold one open for each that the guest knows.
+ */
 static bool set_limits(struct jail_build *build, struct error *err)
 {
-    return rlimits_take(&build->plan->limits, err);
+    struct jail_limits limits = build->plan->limits;
+
+    if (has_guest(build))
+        limits.file_bytes = limits.open_files = 0;
+    return rlimits_take(&limits, err);
 }
 
 /* Linux may refuse a fork its user namespace if its root is not that of its mount namespace, unless
@@ -231,7 +250,11 @@ static bool become_init(struct jail_build *build, struct error *err)
     char *argv[] = {"cellblock-init", NULL};
     char *no_variables[] = {NULL};
 
-    syscall(SYS_execveat, build->init, "", argv, no_variables, AT_EMPTY_PATH);
+    if (has_guest(build))
+        execve(GUEST_PROGRAMS "/cellblock-relay",
+               (char *[]){"cellblock-relay", build->settings, NULL}, no_variables);
+    else
+        syscall(SYS_execveat, build->init, "", argv, no_variables, AT_EMPTY_PATH);
     return error_errno(err, errno == EACCES ? "it must be executable by every user" : "execveat");
 }
 
@@ -295,6 +318,7 @@ static const struct step jail_steps[] = {
     {"reopen the root", reopen_root},
     {"submit to the supervisor", submit_to_supervisor},
     {"leave the filters for forks", leave_filters},
+    {"describe the guest", describe_guest},
     {"enter the empty mount namespace", enter_empty_namespace},
     {"leave the gateway's session", leave_session},
     {"arrange descriptors", arrange_descriptors},

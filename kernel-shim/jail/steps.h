@@ -10,6 +10,7 @@ struct jail_build {
     const struct jail_plan *plan;
     const struct jail_handles *handles;
     const struct sources *sources;
+    const struct sources *guests_sources; /* empty unless it has one */
     int report;     /* gets a struct error if a step fails; otherwise it becomes INIT_READY_FD */
     int supervisor; /* the link to it */
     bool is_supervised;
@@ -18,6 +19,7 @@ struct jail_build {
     int root;
     int writable_root; /* a copy, which no jail sees */
     int init;          /* the program */
+    char *settings;    /* its argument, if it is a guest's relay */
 };
 
 /* Mounts all that comes from the host, and leaves the host's files for good. It comes before the

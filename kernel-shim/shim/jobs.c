@@ -114,8 +114,9 @@ static void on_deadline(void *context)
 
 static void apply_window(const struct job *job)
 {
-    if (job->on_terminal && job->outputs[0].watch && job->window.ws_row > 0)
-        ioctl(job->outputs[0].fd, TIOCSWINSZ, &job->window);
+    if (job->on_terminal && job->outputs[0].watch && job->window.ws_row > 0 &&
+        ioctl(job->outputs[0].fd, TIOCSWINSZ, &job->window) < 0)
+        spawner_resize(job->jobs->spawner, job->spawn_id, job->window.ws_row, job->window.ws_col);
 }
 
 static bool use_terminal(struct job *job, struct rights *terminal)

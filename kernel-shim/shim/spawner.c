@@ -54,12 +54,21 @@ static void leave_jail(struct spawner *spawner)
 /* Init shares the jail with hostile code, so take only what is expected. */
 static json_t *read_outcome(const json_t *event)
 {
+    static const char *const counts[] = {"memory_kills", "refused_forks"};
     const char *error = json_string_value(json_object_get(event, "error"));
     const char *key = json_object_get(event, "signal") ? "signal" : "code";
 
     if (error)
         return json_pack("{ss}", "error", error);
-    return json_pack("{sI}", key, json_integer_value(json_object_get(event, key)));
+
+    json_t *outcome = json_pack("{sI}", key, json_integer_value(json_object_get(event, key)));
+    for (size_t i = 0; i < ARRAY_LEN(counts); i++) {
+        json_int_t count = json_integer_value(json_object_get(event, counts[i]));
+
+        if (count > 0)
+            json_object_set_new(outcome, counts[i], json_integer(count));
+    }
+    return outcome;
 }
 
 static void take_event(struct process *process, const json_t *event, struct rights *rights)
@@ -160,6 +169,16 @@ void spawner_call_seed(struct spawner *spawner, json_t *request, const struct ri
         request, json_pack("{ss sI}", "op", "call", "id", (json_int_t)++spawner->last_id));
     if (spawner->socket >= 0 && !packet_send(spawner->socket, request, rights, &err))
         log_warning(NULL, "call a seed: %s", err.message);
+}
+
+void spawner_resize(struct spawner *spawner, int64_t id, int rows, int columns)
+{
+    AUTO_JSON json_t *request = json_pack("{ss sI si si}", "op", "resize", "id", (json_int_t)id,
+                                          "rows", rows, "columns", columns);
+    struct error err;
+
+    if (spawner->socket >= 0 && !packet_send(spawner->socket, request, NULL, &err))
+        log_warning(NULL, "resize a terminal: %s", err.message);
 }
 
 bool spawner_signal(struct spawner *spawner, int64_t id, int signal)

@@ -41,5 +41,8 @@ int64_t spawner_start(struct spawner *spawner, json_t *request, const struct rig
 /* `request` is a call (see init/requests.h) without "op" and "id". */
 void spawner_call_seed(struct spawner *spawner, json_t *request, const struct rights *rights);
 
+/* For a terminal whose descriptor takes no size. */
+void spawner_resize(struct spawner *spawner, int64_t id, int rows, int columns);
+
 /* Signals the process's group. Returns whether init was asked. */
 bool spawner_signal(struct spawner *spawner, int64_t id, int signal);

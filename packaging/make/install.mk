@@ -13,8 +13,9 @@ DEST_COMPLETION = $(DEST)/share/bash-completion/completions/cellblock
 DEST_APPARMOR = $(DEST)/share/cellblock/apparmor/cellblock
 DEST_UNITS = $(DEST)/lib/systemd/system
 DEST_CONFIG = $(DESTDIR)$(SYSCONFDIR)/cellblock/config.json
-HELPER_PROGRAMS = $(HELPERS) $(INIT) $(BUILD)/libexec/cellblock-client
+HELPER_PROGRAMS = $(HELPERS) $(INIT) $(VM_PROGRAMS) $(BUILD)/libexec/cellblock-client
 PACKAGING_SCRIPTS = packaging/completion/cellblock.bash packaging/manual/generate console/bundle \
+    packaging/vm/assemble \
     $(addprefix packaging/deb/,assemble postinst prerm postrm)
 
 for_sed = $(subst &,\&,$(subst |,\|,$(1)))

@@ -56,7 +56,8 @@ bool jail_mount_is_ours(const struct jail_mount *mount)
 static json_t *limits_to_json(const struct jail_limits *limits)
 {
     return json_pack(
-        "{sI sI sI sI sI sb sb sb sI sf}", "most_file_bytes", (json_int_t)limits->most_file_bytes,
+        "{sI sI sI sI sI sI sb sb sb sI sf}", "guest_processes",
+        (json_int_t)limits->guest_processes, "most_file_bytes", (json_int_t)limits->most_file_bytes,
         "most_processes", (json_int_t)limits->most_processes, "file_bytes",
         (json_int_t)limits->file_bytes, "processes", (json_int_t)limits->processes, "open_files",
         (json_int_t)limits->open_files, "forbid_fallocate", limits->forbid_fallocate,
@@ -79,13 +80,14 @@ json_t *jail_plan_to_json(const struct jail_plan *plan)
         if (json_array_append_new(mounts, item) < 0)
             return NULL;
     }
-    return json_pack("{si sI sI sI sb sI sO sO sO sO so so sO* ss*}", "action", (int)plan->action,
-                     "host_id", (json_int_t)plan->host_id, "host_id_count",
+    return json_pack("{si sI sI sI sb sI sO sO sO sO so so sO* ss* so*}", "action",
+                     (int)plan->action, "host_id", (json_int_t)plan->host_id, "host_id_count",
                      (json_int_t)plan->host_id_count, "owner_id", (json_int_t)plan->owner_id,
                      "is_nested", plan->is_nested, "tmp_bytes", (json_int_t)plan->tmp_bytes,
                      "mounts", mounts, "root", root, "devices", devices, "limits", limits, "argv",
                      string_list_to_json(&plan->argv), "env", string_list_to_json(&plan->env),
-                     "gpus", plan->gpus, "authority", plan->authority);
+                     "gpus", plan->gpus, "authority", plan->authority, "guest",
+                     guest_plan_to_json(&plan->guest));
 }
 
 static bool is_normalized(const char *path)
@@ -161,6 +163,8 @@ static bool read_limits(const json_t *plan, struct jail_limits *limits, struct e
            json_field_integer(json, "most_file_bytes", 0, INT64_MAX, &limits->most_file_bytes,
                               err) &&
            json_field_integer(json, "most_processes", 0, INT64_MAX, &limits->most_processes, err) &&
+           json_field_integer(json, "guest_processes", 0, INT64_MAX, &limits->guest_processes,
+                              err) &&
            json_field_bool(json, "forbid_fallocate", &limits->forbid_fallocate, err) &&
            json_field_bool(json, "drops_setuid", &limits->drops_setuid, err) &&
            json_field_bool(json, "allow_fork", &limits->allow_fork, err) &&
@@ -203,7 +207,9 @@ bool jail_plan_from_json(const json_t *json, struct jail_plan *plan, struct erro
             return false;
     }
     return read_root(json, plan, err) && read_devices(json, &plan->devices, err) &&
-           read_gpus(json, plan, err) && read_limits(json, &plan->limits, err);
+           read_gpus(json, plan, err) &&
+           guest_plan_from_json(json_object_get(json, "guest"), &plan->guest, err) &&
+           read_limits(json, &plan->limits, err);
 }
 
 void jail_plan_clear(struct jail_plan *plan)
@@ -211,6 +217,7 @@ void jail_plan_clear(struct jail_plan *plan)
     jail_mounts_clear(&plan->mounts);
     string_list_clear(&plan->devices);
     json_decref(TAKE(plan->gpus));
+    guest_plan_clear(&plan->guest);
     string_list_clear(&plan->argv);
     string_list_clear(&plan->env);
     alloc_replace(&plan->root, NULL);

@@ -7,6 +7,7 @@
 
 #include "protocol/base/error.h"
 #include "protocol/base/string_list.h"
+#include "protocol/ipc/guest_plan.h"
 
 /* What the gateway asks of cellblock-jail, the only program that takes privileged steps. It runs
  * once per request and reads nothing from a jail.
@@ -22,7 +23,8 @@
  *                With `is_nested`, a pidfd of another jail's init comes before them: the new PID
  *                namespace lies within that one's, so that a fork of its kernel can join.
  *   JAIL_ATTACH  Takes a pidfd of init, and adds `mounts` to its running jail. It reads nothing
- *                else of the plan but the ids. A prefix that the jail already shows is skipped.
+ *                else of the plan but the ids and `guest`. A prefix that the jail already shows is
+ *                skipped.
  *   JAIL_REFIT   Takes a pidfd of init, and gives its running jail `tmp_bytes` and the numbers in
  *                `limits`: as rlimits of all its processes, and in what /proc and /sys show.
  *   JAIL_UNSEAL  Takes a pidfd of init, and gives its running jail a layer of `tmp_bytes`, and
@@ -115,6 +117,7 @@ struct jail_limits {
     int64_t open_files;      /* per process */
     int64_t most_file_bytes; /* to which JAIL_REFIT may raise the first two */
     int64_t most_processes;
+    int64_t guest_processes; /* a guest enforces these, and `file_bytes` and `open_files` */
     bool forbid_fallocate;
     bool drops_setuid; /* chmod leaves that bit out, where it would otherwise fail */
     bool allow_fork;   /* see confine/jail_filter.h */
@@ -136,6 +139,7 @@ struct jail_plan {
     struct string_list devices; /* device nodes beneath /dev to share; their modes still apply */
     json_t *gpus;               /* see jail_gpus.h; or NULL */
     char *authority;            /* a certificate for programs to trust, in PEM; or NULL */
+    struct guest_plan guest;
     struct jail_limits limits;
     struct string_list argv;
     struct string_list env;

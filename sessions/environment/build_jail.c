@@ -35,6 +35,7 @@ static struct profile *make_profile(const struct build *build, const struct buil
     alloc_replace(&profile->network.ca_file, base->network.ca_file);
     profile->secrets.wish = json_incref(jail->secrets);
     profile->root = alloc_string(jail->root);
+    profile->guest = guest_plan_copy(&base->guest);
     profile->drops_setuid = jail->drops_setuid;
     if (jail->mounts)
         jail_mounts_extend(&profile->mounts, jail->mounts);

@@ -11,6 +11,7 @@
 #include "protocol/jupyter/kernelspec.h"
 #include "sessions/policy/home.h"
 #include "sessions/policy/host_ceilings.h"
+#include "sessions/policy/isolation_policy.h"
 
 #define LONGEST_TIMEOUT_S (30 * 86400)
 
@@ -68,6 +69,7 @@ static void clear_settings(struct profile *profile)
     string_list_clear(&profile->kernels);
     string_list_clear(&profile->devices);
     gpu_policy_clear(&profile->gpus);
+    guest_plan_clear(&profile->guest);
     network_policy_clear(&profile->network);
     secret_policy_clear(&profile->secrets);
     package_policy_clear(&profile->packages);
@@ -311,22 +313,36 @@ static bool read_starts(struct profile *profile, const json_t *json, struct erro
                       "\"pool\" and \"ready_jails\" must be 0, or spares would hold the GPUs"));
 }
 
+/* A guest has a pool, but no template can fork into it. */
+static bool read_isolation(struct profile *profile, const json_t *json, const char *base,
+                           struct error *err)
+{
+    static const char *const unmet[] = {"warm", "allow_root"};
+
+    if (!isolation_policy_read(&profile->guest, json, base, err))
+        return false;
+    if (profile->guest.kind == ISOLATION_JAIL)
+        return true;
+    profile->is_warm = profile->allows_root = false;
+    for (size_t i = 0; i < ARRAY_LEN(unmet); i++) {
+        if (json_is_true(json_object_get(json, unmet[i])))
+            return error_set(err, ERROR_INVALID, "\"%s\" needs \"isolation\": \"jail\"", unmet[i]);
+    }
+    return (profile->devices.count == 0 && profile->gpus.count == 0) ||
+           error_set(err, ERROR_INVALID, "\"devices\" and \"gpus\" need \"isolation\": \"jail\"");
+}
+
 static bool read_profile(struct profile *profile, json_t *json, const char *base,
                          const char *state_dir, struct error *err)
 {
-    static const char *const keys[] = {"extends",        "limits",
-                                       "ceilings",       "jupyter_timeout_s",
-                                       "mounts",         "env",
-                                       "network",        "root",
-                                       "devices",        "gpus",
-                                       "fork",           "warm",
-                                       "preload",        "ready_jails",
-                                       "pool",           "packages",
-                                       "allow_packages", "image",
-                                       "images",         "registries",
-                                       "indexes",        "build_limits",
-                                       "kernels",        "secrets",
-                                       "allow_root",     NULL};
+    static const char *const keys[] = {
+        "extends",        "limits",       "ceilings", "jupyter_timeout_s",
+        "mounts",         "env",          "network",  "root",
+        "devices",        "gpus",         "fork",     "warm",
+        "preload",        "ready_jails",  "pool",     "packages",
+        "allow_packages", "image",        "images",   "registries",
+        "indexes",        "build_limits", "kernels",  "secrets",
+        "allow_root",     "isolation",    "vm",       NULL};
     const char *extends = strcmp(profile->name, "strict") == 0 ? "strict" : "default";
     AUTO_STRINGS struct string_list mounts = {0};
     json_t *network = NULL;
@@ -352,7 +368,8 @@ static bool read_profile(struct profile *profile, json_t *json, const char *base
         !read_root(profile, json, base, err) || !read_devices(profile, json, err) ||
         !gpu_policy_read(&profile->gpus, json_object_get(json, "gpus"), base, &profile->env, err) ||
         !read_builds(profile, json, base, err) || !read_starts(profile, json, err) ||
-        !read_kernels(profile, json, err) || !json_field_strings(json, "mounts", &mounts, err))
+        !read_isolation(profile, json, base, err) || !read_kernels(profile, json, err) ||
+        !json_field_strings(json, "mounts", &mounts, err))
         return false;
     for (size_t i = 0; i < mounts.count; i++) {
         if (!profile_add_mount(profile, mounts.items[i], base, err))

@@ -32,8 +32,9 @@ struct profile {
     struct string_list kernels; /* the names of the kernelspecs that it offers; empty for all */
     struct string_list devices;
     struct gpu_policy gpus;
-    bool is_retired;   /* a reload has replaced it, so it gets no template and no spares */
-    bool drops_setuid; /* as in struct jail_limits; only for a build that unpacks an image */
+    struct guest_plan guest; /* its "isolation" */
+    bool is_retired;         /* a reload has replaced it, so it gets no template and no spares */
+    bool drops_setuid;       /* as in struct jail_limits; only for a build that unpacks an image */
     bool allows_fork;
     bool allows_root;           /* its jails may be unsealed */
     bool is_warm;               /* Python kernels are forked from a template */

@@ -7,7 +7,7 @@
 #include "sessions/sandbox/sandbox.h"
 
 /* One kind of sandbox: how it is made, entered and ended. jail.c is the kind made of namespaces,
- * and sandbox_new chooses the kind.
+ * guest.c puts a second kernel in one, and sandbox_new chooses the kind.
  *
  * What every kind shares stays outside: the shim and its protocol, the network's proxy, the queue
  * of preparations, and the limiter. In return, a backend never blocks, and sees to it that:
@@ -30,6 +30,9 @@ struct backend_plan {
      * how the shim talks to the process that starts kernels and commands inside. */
     void (*on_built)(int init_socket, void *context);
     void (*on_finished)(const struct error *err, void *context); /* failed, or attached */
+
+    /* Sends init a "call" by way of the shim, ahead of whatever starts later. Consumes it. */
+    void (*call_init)(json_t *request, void *context);
     void *context;
 };
 

@@ -130,6 +130,7 @@ static bool attach(void *state, const struct jail_mounts *mounts, struct error *
     struct jail_plan plan = {.action = JAIL_ATTACH,
                              .host_id = jail->plan.jail->host_id,
                              .owner_id = jail->plan.jail->owner_id,
+                             .guest = jail->plan.jail->guest,
                              .mounts = *mounts};
     struct rights rights = {{jail->init_pidfd}, 1};
 

@@ -10,6 +10,7 @@
 #include "protocol/base/log.h"
 #include "protocol/base/timer.h"
 #include "sessions/sandbox/egress/sealed_secrets.h"
+#include "sessions/sandbox/guest.h"
 #include "sessions/sandbox/jail.h"
 #include "sessions/sandbox/mounts_identity.h"
 #include "sessions/workspace/public.h"
@@ -95,6 +96,13 @@ static void on_built(int init_socket, void *context)
     if (run->served && run->served->unseals)
         run->served = NULL; /* it keeps its place, for a second step */
     conclude(NULL, sandbox);
+}
+
+static void call_init(json_t *request, void *context)
+{
+    const struct sandbox *sandbox = context;
+
+    shim_send_json(sandbox->run.shim, REQUEST_CALL_SEED, 0, request);
 }
 
 /* Whether the jail was built early with these very mounts. Only the next preparation may rely on
@@ -460,6 +468,7 @@ static struct lineage *plan_jail(struct sandbox *sandbox, const struct sandbox_p
     views_resolve(state, id, &profile->mounts, &jail->mounts);
     named_add_volumes(state, sandbox->part->record->owner, plan->volumes, &jail->mounts);
     jail->root = alloc_string(profile->root);
+    jail->guest = guest_plan_copy(&profile->guest);
     string_list_extend(&jail->devices, &profile->devices);
     jail->gpus = json_incref(plan->gpus);
     sandbox->fork_depth = parent ? parent->fork_depth + 1 : 0;
@@ -472,14 +481,12 @@ struct sandbox *sandbox_new(struct sandbox_host *host, const struct part_context
 {
     struct sandbox *sandbox = alloc_zeroed(sizeof(*sandbox));
 
-    *sandbox = (struct sandbox){.host = host,
-                                .part = part,
-                                .handlers = handlers,
-                                .context = context,
-                                .backend = &jail_backend};
+    *sandbox =
+        (struct sandbox){.host = host, .part = part, .handlers = handlers, .context = context};
     TAILQ_INIT(&sandbox->queue);
     sandbox->next_step = timer_new(part->loop, take_next_step, sandbox);
     sandbox->lineage = lineage_enter(&host->lineages, part->record->id, plan_jail(sandbox, plan));
+    sandbox->backend = sandbox->jail.guest.kind == ISOLATION_JAIL ? &jail_backend : &guest_backend;
     sandbox->jail.authority = alloc_string(sealed_secrets_authority(plan->secrets));
     sandbox->limiter =
         limiter_new(host->host_limits, part, &sandbox->jail, &limiter_handlers, sandbox);
@@ -495,6 +502,7 @@ struct sandbox *sandbox_new(struct sandbox_host *host, const struct part_context
                                                                      .limiter = sandbox->limiter,
                                                                      .on_built = on_built,
                                                                      .on_finished = conclude,
+                                                                     .call_init = call_init,
                                                                      .context = sandbox});
 
     /* If this fails, so does the fork when it asks for the sandbox or the seed. */

@@ -45,6 +45,7 @@ void stored_sandbox_plan_jail(const struct stored_sandbox *stored, const char *w
     *jail = (struct jail_plan){.action = JAIL_BUILD,
                                .host_id = built->host_id,
                                .owner_id = built->owner_id,
+                               .guest = guest_plan_copy(&built->guest),
                                .root = alloc_string(built->root)};
     string_list_extend(&jail->devices, &built->devices);
     jail->gpus = json_incref(built->gpus);

@@ -113,7 +113,8 @@ bool admission_check(const struct manager *manager, const struct session_request
     if (!limits_read(limits, request->limits, err) ||
         !limits_check(limits, &request->profile->ceilings, err))
         return error_wrap(err, "\"limits\"");
-    return has_room(manager, request->owner, limits, err);
+    return isolation_policy_check_host(&request->profile->guest, err) &&
+           has_room(manager, request->owner, limits, err);
 }
 
 bool manager_would_admit(const struct manager *manager, const struct session_request *request,

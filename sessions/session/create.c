@@ -103,6 +103,8 @@ void session_open(struct session *session, const struct session_request *request
                   const struct limits *limits, struct record *record)
 {
     take_record(session, record);
+    json_object_set_new(session->record.settings, "isolation",
+                        json_string(isolation_name(sandbox_jail(session->sandbox)->guest.kind)));
     session->owner = owner_retain(request->owner);
     session->is_provisional = request->is_provisional;
     session->limits = *limits;

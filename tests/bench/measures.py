@@ -12,6 +12,7 @@ from .execute import age, fill_workspace, open_direct, open_peer, open_session
 from .file_load import file_load
 from .hop import hop
 from .host_call import host_call
+from .isolation import isolation
 from .mcp_call import open_both_fronts
 from .neighbour import sample_alone_and_beside
 from .packages import packages
@@ -156,6 +157,7 @@ LOAD_MEASURES = {
     "file-load": file_load,
 }
 MEASURES = {
+    "isolation": isolation,
     "round-trip": round_trip,
     "execute": execute,
     "mcp": mcp,

@@ -6,6 +6,7 @@ import signal
 from contextlib import contextmanager
 
 from .http import Http
+from .isolation import with_isolation
 from .kernel import Kernel
 from .process import SANITIZER_REPORT
 
@@ -20,7 +21,8 @@ STARTS_COLD = os.environ.get("CELLBLOCK_START") == "cold"
 def with_starts(config, as_shipped):
     starts = {"warm": False} if STARTS_COLD else {} if as_shipped else {"preload": [], "pool": 0}
     profiles = {"default": {}, "strict": {}} | (config or {}).get("profiles", {})
-    return (config or {}) | {"profiles": {name: starts | each for name, each in profiles.items()}}
+    profiles = {name: starts | each for name, each in profiles.items()}
+    return with_isolation((config or {}) | {"profiles": profiles})
 
 
 def flag_value(flags, name):

@@ -62,6 +62,8 @@ class Scratch:
         self.cellblock = Path(shutil.copy(self.cellblock, libexec.parent))
         for helper in BUILD.glob("libexec/cellblock-*"):
             shutil.copy(helper, libexec)
+        if os.environ.get("CELLBLOCK_ISOLATION") == "vm":
+            shutil.copytree(BUILD / "libexec/vm", libexec / "vm")
 
         if self._can_run(IPYKERNEL[0]):
             (libexec / "kernel-env").symlink_to(KERNEL_ENV)

@@ -55,6 +55,7 @@ class SessionInfo(Model):
     not_carried: list[Json] | None = None  # only as a fork, a roll-back or a waking left it
     saved: Json | None = None  # {"bytes", "not_carried"}, while it sleeps
     secrets: Json | None = None  # their names and hosts, and never a value
+    isolation: str = "jail"
 
 
 @dataclass(frozen=True)

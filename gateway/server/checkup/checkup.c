@@ -6,6 +6,7 @@
 
 #include "gateway/server/checkup/advice.h"
 #include "gateway/server/checkup/gpus.h"
+#include "gateway/server/checkup/guest.h"
 #include "gateway/server/checkup/report.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
@@ -83,6 +84,8 @@ static void on_inspected(const struct inspection *inspection, const struct error
             report_add(checkup->report, &inspection->limits[i], false);
         gpus_report(checkup->report, &session_profile(session)->gpus,
                     sandbox_jail(session_sandbox(session)), buffer_bytes(&checkup->output).data);
+        guest_report(checkup->report, &session_profile(session)->guest,
+                     buffer_bytes(&checkup->output).data);
         advice_on_limits(checkup->report, &checkup->plan, inspection);
     }
     finish(checkup, err);
@@ -145,7 +148,8 @@ static struct command *start_probe(const struct checkup_plan *plan, struct sessi
                                    struct error *err)
 {
     AUTO_FREE char *checks = gpus_script(&plan->profile->gpus);
-    AUTO_FREE char *script = alloc_format("%s" PROBE_END, checks);
+    AUTO_FREE char *script =
+        alloc_format("%s%s" PROBE_END, guest_script(&plan->profile->guest), checks);
     AUTO_STRINGS struct string_list argv = {0};
     struct command_request request = {
         .actor = owner_name(plan->owner),

@@ -64,9 +64,10 @@ static bool check_use(const struct limiter_change *change, struct error *err)
     const struct limits *before = &change->before;
     const struct limits *after = &change->after;
 
-    return (after->disk_mb >= before->disk_mb ||
+    return limiter_guest_can_follow(change->limiter, before, after, err) &&
+           (after->disk_mb >= before->disk_mb ||
             holds("disk_mb", after->disk_mb, disk_in_use(change), err)) &&
-           (after->pids >= before->pids ||
+           (after->pids >= before->pids || change->limiter->has_guest ||
             holds("pids", after->pids, proc_scan_load(change->init).tasks, err)) &&
            (after->memory_mb >= before->memory_mb ||
             holds("memory_mb", after->memory_mb, memory_in_use(change), err));
@@ -75,8 +76,9 @@ static bool check_use(const struct limiter_change *change, struct error *err)
 static bool impose(const struct limiter *limiter, const struct limits *limits, struct error *err)
 {
     const struct host_limits *host = limiter->host;
+    struct limits held = limiter_on_host(limiter, limits);
 
-    return cgroup_session_change(&host->cgroups, limiter->id.text, limits, err) &&
+    return cgroup_session_change(&host->cgroups, limiter->id.text, &held, err) &&
            (!limiter->has_quota ||
             quota_impose(host->workspaces_fd, limiter->id.text, limits->disk_mb * (int64_t)MIB,
                          &(uint32_t){0}, err));

@@ -2,8 +2,10 @@
 
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/param.h>
 
 #include "protocol/base/clock.h"
+#include "protocol/ipc/control.h"
 
 #define CEILING_NOTE(limiter, name) \
     ((limiter)->limits.name < (limiter)->ceilings.name ? "" : DEATH_AT_CEILING)
@@ -47,6 +49,17 @@ static void catch_up(struct limiter *limiter, enum cgroup_figure figure, struct 
         evidence_follow(evidence, total);
 }
 
+/* What a guest says of its own limits. It can mislead only about its own session's deaths. */
+static void hear(const json_t *outcome, const char *key, struct evidence *evidence)
+{
+    int64_t count = MIN(json_integer_value(json_object_get(outcome, key)), CONTROL_MAX_COMMANDS);
+    int64_t hosts_total = evidence->total;
+
+    if (count > 0)
+        evidence_add(evidence, count);
+    evidence->total = hosts_total;
+}
+
 /* A kernel that a shell script started shows its signal in the script's exit code. */
 static int64_t signal_of(const json_t *outcome)
 {
@@ -80,6 +93,8 @@ void limiter_explain(struct limiter *limiter, const json_t *outcome, bool was_re
         return;
     catch_up(limiter, FIGURE_OOM_KILLS, &limiter->memory_kills);
     catch_up(limiter, FIGURE_REFUSED_FORKS, &limiter->refused_forks);
+    hear(outcome, "memory_kills", &limiter->memory_kills);
+    hear(outcome, "refused_forks", &limiter->refused_forks);
 
     if (signal == SIGKILL && claim(&limiter->disk_kills)) {
         blame_disk(limiter, death);

@@ -95,6 +95,7 @@ struct limiter {
     char *workspace;
     struct string_list views;
     bool has_quota;
+    bool has_guest;
     atomic_bool is_closed;
     size_t references;
     const struct limiter_handlers *handlers;
@@ -127,6 +128,13 @@ struct limiter {
 struct limiter *limiter_retain(struct limiter *limiter);
 void limiter_release(struct limiter *limiter);
 int64_t host_limits_free_bytes(const struct host_limits *host_limits);
+
+/* What the host holds the jail to, for a session with these limits. */
+struct limits limiter_on_host(const struct limiter *limiter, const struct limits *limits);
+
+/* Fails for a change that a running guest could not take. */
+bool limiter_guest_can_follow(const struct limiter *limiter, const struct limits *before,
+                              const struct limits *after, struct error *err);
 
 void evidence_add(struct evidence *evidence, int64_t count);
 

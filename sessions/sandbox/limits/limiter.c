@@ -47,8 +47,9 @@ static bool impose_quota(struct limiter *limiter, struct error *err)
 static bool impose(struct limiter *limiter, struct error *err)
 {
     const struct host_limits *host = limiter->host;
+    struct limits held = limiter_on_host(limiter, &limiter->limits);
 
-    return cgroup_session_create(&host->cgroups, limiter->id.text, &limiter->limits, err) &&
+    return cgroup_session_create(&host->cgroups, limiter->id.text, &held, err) &&
            (!limiter->has_quota || impose_quota(limiter, err));
 }
 
@@ -81,13 +82,14 @@ void limiter_plan_jail(const struct limiter *limiter, const struct profile *prof
     jail->tmp_bytes = limits->memory_mb * (int64_t)MIB / 2;
     jail->limits = (struct jail_limits){
         .file_bytes = limiter->has_quota ? 0 : limits->disk_mb * (int64_t)MIB,
-        .processes = counts_processes ? limits->pids + SHIM_THREADS : 0,
+        .processes = counts_processes ? limiter_on_host(limiter, limits).pids + SHIM_THREADS : 0,
+        .guest_processes = limiter->has_guest ? limits->pids : 0,
         .most_file_bytes = limiter->ceilings.disk_mb * (int64_t)MIB,
         .most_processes = limiter->ceilings.pids + SHIM_THREADS,
         .open_files = OPEN_FILES,
         .forbid_fallocate = !limiter->has_quota,
         .drops_setuid = profile->drops_setuid,
-        .allow_fork = profile->allows_fork,
+        .allow_fork = profile->allows_fork && !limiter->has_guest,
         .memory_bytes = limits->memory_mb * (int64_t)MIB,
         .cpus = limits->cpus,
     };
@@ -124,6 +126,7 @@ struct limiter *limiter_new(struct host_limits *host_limits, const struct part_c
     /* A quota covers only what is made after it, and a named workspace may be older and shared. */
     limiter->has_quota = host_limits->has_quotas && !part->record->workspace && !has_volumes;
     limiter->disk.is_adopted = has_volumes;
+    limiter->has_guest = jail->guest.kind != ISOLATION_JAIL;
     limiter->references = 1;
     limiter->handlers = handlers;
     limiter->context = context;

@@ -185,7 +185,8 @@ static void charge_cpu(struct limiter *limiter, const struct look *look)
 static void charge_memory(struct limiter *limiter, const struct look *look)
 {
     /* The figure is exact only above the limit as it was, which may since have been lowered. */
-    int64_t limit_bytes = MAX(limiter->limits.memory_mb * (int64_t)MIB, look->memory_bytes);
+    int64_t limit_bytes = MAX(limiter_on_host(limiter, &limiter->limits).memory_mb * (int64_t)MIB,
+                              look->memory_bytes);
 
     limiter->usage.memory_bytes = look->memory.bytes;
     evidence_follow(&limiter->memory_kills, look->oom_kills);
@@ -203,7 +204,8 @@ static void charge_tasks(struct limiter *limiter, const struct look *look)
     evidence_follow(&limiter->refused_forks, look->refused_forks);
 
     /* Nothing counts the forks that an rlimit refuses. */
-    if (!limiter->host->cgroups.of[CGROUP_PIDS] && look->load.tasks >= limiter->limits.pids)
+    if (!limiter->host->cgroups.of[CGROUP_PIDS] &&
+        look->load.tasks >= limiter_on_host(limiter, &limiter->limits).pids)
         evidence_add(&limiter->refused_forks, 1);
 }
 
@@ -276,7 +278,7 @@ static struct look plan_look(struct limiter *limiter, int64_t now_ms)
     struct look look = {
         .limiter = limiter_retain(limiter),
         .jail = limiter->jails,
-        .memory_bytes = limiter->limits.memory_mb * (int64_t)MIB,
+        .memory_bytes = limiter_on_host(limiter, &limiter->limits).memory_mb * (int64_t)MIB,
         .cpus = limiter->limits.cpus,
         .init = copy_fd(limiter->init),
         .shim = may_cap ? copy_fd(limiter->shim) : -1,

@@ -7,6 +7,7 @@
 #include "protocol/base/json_field.h"
 #include "sessions/kernel/public.h"
 #include "sessions/notebook/public.h"
+#include "sessions/session/fork/carriage.h"
 #include "sessions/session/fork/steps.h"
 #include "sessions/session/private.h"
 #include "sessions/session/scratch.h"
@@ -17,7 +18,9 @@ struct fork {
     json_t *limits;
     json_t *metadata;
     int64_t inherited_processes; /* the RLIMIT_NPROC that its kernel brings from the parent */
-    bool with_variables;
+    bool with_variables;         /* in a copy of the kernel's process */
+    bool is_carried;             /* they go through saved state instead */
+    struct carriage carriage;
     int unfinished;         /* of the jail and the seed, if they are made at the same time */
     bool is_layered;        /* its trees may be overlays, so they come before its jail */
     struct filling filling; /* once the copy has begun */
@@ -46,6 +49,7 @@ static void conclude(struct operation *operation, bool succeeded)
         scratch_discard(operation->product, fork->bundle);
     json_decref(fork->bundle);
     fd_close(&fork->seed_socket);
+    carriage_clear(&fork->carriage);
     json_decref(fork->limits);
     json_decref(fork->metadata);
     own_files_end_filling(operation->manager, &fork->filling);
@@ -111,12 +115,24 @@ static void fit_kernel(struct fork *fork)
     sandbox_refit(sandbox, &fork->preparation);
 }
 
+static void on_loaded(struct operation *operation)
+{
+    take_ready((struct fork *)operation);
+}
+
 static void on_change(enum kernel_change change, void *context)
 {
     struct fork *fork = context;
     const struct death *death = kernel_death(fork->kernel);
     struct error err;
 
+    /* A load goes on in the next process if a variable kills this one. */
+    if (fork->carriage.transfer && (change == KERNEL_READY || change == KERNEL_EXITED))
+        return;
+    if (change == KERNEL_READY && fork->is_carried && !fork->base.has_failed) {
+        carriage_load(&fork->carriage, fork->kernel, on_loaded);
+        return;
+    }
     if (change == KERNEL_READY) {
         fit_kernel(fork);
         return;
@@ -141,7 +157,7 @@ static void on_notebook_copied(void *context, const struct error *failure)
         operation_fail(&fork->base, failure);
     if (fork->base.has_failed)
         return;
-    if (fork->with_variables)
+    if (fork->with_variables || fork->is_carried)
         runner_inherit(fork->base.product->runner, fork->kernel, fork->base.session->runner,
                        fork->base.kernel);
     operation_end_turn(&fork->base);
@@ -325,7 +341,10 @@ static void begin(struct operation *operation)
     struct fork *fork = (struct fork *)operation;
 
     fork->unfinished = 1;
-    if (!fork->with_variables) {
+    if (fork->is_carried) {
+        operation_leave_rest(operation, 1);
+        carriage_save(&fork->carriage, operation, make_jail);
+    } else if (!fork->with_variables) {
         operation_leave_rest(operation, 0);
         make_jail(operation);
     } else if (sandbox_has_jail(operation->session->sandbox) &&
@@ -386,6 +405,10 @@ bool fork_is_allowed(const struct session *session, struct error *err)
 
 static bool can_carry_variables(const struct operation *operation, struct error *err)
 {
+    if (((const struct fork *)operation)->is_carried)
+        return transfer_is_possible(operation->kernel) ||
+               error_set(err, ERROR_CONFLICT,
+                         "fork it with \"variables\": false: only Python's and R's can be saved");
     if (sandbox_fork_depth(operation->session->sandbox) >= FORK_MAX_DEPTH)
         return error_set(err, ERROR_CONFLICT, "forks nest at most %d deep", FORK_MAX_DEPTH);
     return seed_is_possible(operation->kernel, err) ||
@@ -408,7 +431,13 @@ struct operation *fork_session(struct manager *manager, struct session *parent,
     operation->conclude = conclude;
     operation->needs_caller = true;
     fork->seed_socket = -1;
-    fork->with_variables = !request->without_variables && operation->kernel;
+    fork->carriage.file = -1;
+
+    bool wants_variables = !request->without_variables && operation->kernel;
+    fork->is_carried =
+        wants_variables && (sandbox_jail(parent->sandbox)->guest.kind != ISOLATION_JAIL ||
+                            parent->profile->guest.kind != ISOLATION_JAIL);
+    fork->with_variables = wants_variables && !fork->is_carried;
     fork->inherited_processes = sandbox_jail(parent->sandbox)->limits.processes;
     fork->limits = limits_to_json(session_limits(parent));
     json_object_update(fork->limits, request->limits);
@@ -417,7 +446,7 @@ struct operation *fork_session(struct manager *manager, struct session *parent,
                           : json_object_get(session_record(parent)->settings, "metadata"));
 
     struct session_request child = describe_child(fork, NULL);
-    if ((fork->with_variables && !can_carry_variables(operation, &refusal)) ||
+    if ((wants_variables && !can_carry_variables(operation, &refusal)) ||
         !manager_would_admit(manager, &child, &refusal))
         operation_fail(operation, &refusal);
     else

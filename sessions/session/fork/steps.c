@@ -181,6 +181,16 @@ static void leave(json_t *not_carried, const char *kind, const char *name)
     json_array_append(not_carried, loss);
 }
 
+void operation_leave_all(struct operation *operation, const json_t *losses)
+{
+    for (size_t i = 0; i < json_array_size(losses); i++) {
+        const json_t *loss = json_array_get(losses, i);
+
+        leave(operation->not_carried, json_string_value(json_object_get(loss, "kind")),
+              json_string_value(json_object_get(loss, "name")));
+    }
+}
+
 void operation_leave_rest(struct operation *operation, size_t first_kernel)
 {
     const struct jail_mounts *mounts = &sandbox_jail(operation->session->sandbox)->mounts;

@@ -76,6 +76,9 @@ void operation_hand_seed_over(struct operation *operation);
  * of its kernels from that index on. */
 void operation_leave_rest(struct operation *operation, size_t first_kernel);
 
+/* The same for a list of {"kind", "name"}. */
+void operation_leave_all(struct operation *operation, const json_t *losses);
+
 /* Runs `work` on one of the threads for copies that fall to the session's owner. */
 void operation_work(struct operation *operation,
                     bool (*work)(struct operation *operation, struct error *err),

@@ -7,7 +7,9 @@ import pytest
 
 from support import BUILD
 
-HELPERS = [f"libexec/cellblock-{name}" for name in ("shim", "jail", "proxy", "init")]
+HELPERS = [
+    f"libexec/cellblock-{name}" for name in ("shim", "jail", "proxy", "init", "relay", "guest")
+]
 
 
 @pytest.mark.parametrize("program", ["cellblock", *HELPERS])
