@@ -9,6 +9,7 @@
 #include "gateway/fronts/e2b/watch.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/clock.h"
+#include "protocol/base/hash.h"
 #include "protocol/base/log.h"
 #include "sessions/session/public.h"
 
@@ -51,9 +52,10 @@ void lease_save(const struct lease *lease)
                         "ends_us", (json_int_t)lease->ends_us, "ending", lease->terms.ending,
                         "resumes_itself", lease->terms.resumes_itself, "state", lease->state,
                         "lost_memory", lease->lost_memory, "notes",
-                        json_pack("{sb ss sO* sO*}", "root", lease->terms.is_root, "workdir",
-                                  lease->terms.workdir, "contexts", if_small(lease->contexts),
-                                  "processes", if_small(lease->processes))),
+                        json_pack("{sI sb ss sO* sO*}", "issuer", (json_int_t)lease->issuer, "root",
+                                  lease->terms.is_root, "workdir", lease->terms.workdir, "contexts",
+                                  if_small(lease->contexts), "processes",
+                                  if_small(lease->processes))),
               &err))
         log_warning(lease->id.text, "note its lease: %s", err.message);
 }
@@ -266,13 +268,28 @@ static struct lease *add(struct e2b *e2b, const struct record *record)
     return lease;
 }
 
-struct lease *lease_new(struct e2b *e2b, struct session *session, const struct lease_terms *terms)
+/* 0 while the owner has no token. */
+static int64_t present_issuer(const struct lease *lease)
 {
-    struct lease *lease = add(e2b, session_record(session));
+    struct bytes digest = keyring_digest(&lease->e2b->options.access->keyring, lease->owner->name);
+
+    return digest.len > 0 ? (int64_t)(hash_bytes(digest) >> 32) + 1 : 0;
+}
+
+static void issue_token(struct lease *lease)
+{
     unsigned char random[sizeof(lease->token) / 2];
 
     randombytes_buf(random, sizeof(random));
     sodium_bin2hex(lease->token, sizeof(lease->token), random, sizeof(random));
+    lease->issuer = present_issuer(lease);
+}
+
+struct lease *lease_new(struct e2b *e2b, struct session *session, const struct lease_terms *terms)
+{
+    struct lease *lease = add(e2b, session_record(session));
+
+    issue_token(lease);
     lease->terms = *terms;
     note_running(lease, session, LEASE_DEFAULT_TIMEOUT_S);
     return lease;
@@ -305,7 +322,15 @@ bool lease_look_up(const struct lease *lease, struct found *found, struct error 
 
 struct lease *lease_find(const struct e2b *e2b, const char *id)
 {
-    return id_index_find(&e2b->leases_by_id, id);
+    struct lease *lease = id_index_find(&e2b->leases_by_id, id);
+    int64_t issuer = lease ? present_issuer(lease) : 0;
+
+    /* Whoever held the owner's old token could have asked for the sandbox's. */
+    if (issuer && issuer != lease->issuer) {
+        issue_token(lease);
+        lease_save(lease);
+    }
+    return lease;
 }
 
 struct lease *lease_of_call(const struct call *call, struct error *err)
@@ -425,6 +450,7 @@ static void restore(struct e2b *e2b, const struct record *record)
                                         .is_public = is_public};
     snprintf(lease->terms.template, sizeof(lease->terms.template), "%s", template);
     snprintf(lease->token, sizeof(lease->token), "%s", token);
+    lease->issuer = json_integer_value(json_object_get(notes, "issuer")) ?: present_issuer(lease);
     lease->terms.is_root = json_is_true(json_object_get(notes, "root"));
     snprintf(lease->terms.workdir, sizeof(lease->terms.workdir), "%s",
              json_string_value(json_object_get(notes, "workdir")) ?: "");

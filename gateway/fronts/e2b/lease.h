@@ -49,6 +49,7 @@ struct lease {
     struct owner *owner; /* the keyring's */
     struct lease_terms terms;
     char token[49];
+    int64_t issuer; /* tells one of its owner's tokens from the next */
     int64_t ends_us;
     struct timer *timer; /* while it runs, for its expiry */
     enum lease_state state;
@@ -67,7 +68,7 @@ void leases_close(struct e2b *e2b);
 /* It has the default time in which to start. Renew it for `terms->timeout_s` once it is ready. */
 struct lease *lease_new(struct e2b *e2b, struct session *session, const struct lease_terms *terms);
 
-/* NULL if there is none. It may be anyone's. */
+/* NULL if there is none. It may be anyone's. It has a new token if its owner does. */
 struct lease *lease_find(const struct e2b *e2b, const char *id);
 
 /* The one that a control call's first parameter names, if the caller may see it. */

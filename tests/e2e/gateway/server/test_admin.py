@@ -7,6 +7,7 @@ import websocket
 
 from support import Http, wait_for
 from support.cluster import Cluster
+from support.e2b import Sandbox, control
 from support.gateway import STARTS_COLD
 from support.jupyter_sockets import JsonSocket, JupyterTerminal
 from support.limits import findings
@@ -148,3 +149,15 @@ def test_a_cluster_shares_tokens_and_each_tokens_workspace(scratch):
         cluster.start("b")
         assert [status_with(cluster["b"], each) for each in [doomed, late]] == [401, 200]
         Http(cluster["b"].url).post("/cluster/tokens", {}).expect(403)
+
+
+def test_a_replaced_token_takes_its_sandboxes_tokens_with_it(gateway):
+    old = Sandbox.create(gateway, make(gateway, "replaced"))
+    gateway.delete("/v1/tokens/replaced").expect(204)
+    key = make(gateway, "replaced")
+
+    old.post("/execute", {"code": "1"}).expect(401)
+    model = control(gateway, key).post(f"/sandboxes/{old.id}/connect", {"timeout": 60}).json
+    with Sandbox(gateway, model, key) as sandbox:
+        sandbox.post("/execute", {"code": "1"}).expect(200)
+    gateway.delete("/v1/tokens/replaced").expect(204)
