@@ -162,7 +162,7 @@ void finishing_begin(struct kernel_queue *queue, struct execution *execution)
     if (result->started_us != 0 && result->duration_us == 0)
         result->duration_us = clock_wall_us() - result->started_us;
     if (result->may_be_table && result->reply == EXECUTION_OK && execution->options.table_rows > 0)
-        queue->table_query = table_fetch(queue->kernel, result->count,
+        queue->table_query = table_fetch(queue->kernel, &execution->id, result->count,
                                          execution->options.table_rows, on_table, queue);
     if (execution != queue->current || !queue->table_query)
         finish_with_files(queue, execution);

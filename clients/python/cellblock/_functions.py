@@ -66,7 +66,9 @@ def _plain(value: Any) -> Any:
         if not all(isinstance(key, str) for key in value):
             raise TypeError("a dict has keys that are not strings")
         return {key: _plain(item) for key, item in value.items()}
-    if hasattr(value, "tolist"):  # NumPy's scalars and arrays
+    # Others have `tolist` too, but a Series would lose its index, and a time become a number.
+    is_numpy = type(value).__module__.partition(".")[0] == "numpy" and hasattr(value, "tolist")
+    if is_numpy and value.dtype.kind in "biufUTO":
         return _plain(value.tolist())
     raise TypeError(f"JSON has no {type(value).__name__}")
 

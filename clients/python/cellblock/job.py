@@ -36,7 +36,7 @@ class AsyncJob:
         """Waits for it, and fetches the whole of its table."""
         _frames.require(with_pandas=False)
         (await self.wait()).check()
-        # Once only: another request would run a query again.
+        # Once only: a kernel that fails midway would most likely do so again.
         async with (self._route / "table").open("GET") as answer:
             stream = b"".join([chunk async for chunk in answer.chunks()])
         return await self._route.runtime.offload(_frames.to_arrow, stream)

@@ -130,7 +130,7 @@ class AsyncSession(Reviewable):
     ) -> AsyncJob:
         if isinstance(source, Execution):
             return self.job(source.id)
-        # Without a variable to hold its rows, a query would have to run twice.
+        # Without a variable, a query keeps only its first rows.
         variable = "_result" if (kernel or "").lower() == "sql" else None
         return await self.start(
             source, kernel=kernel, parameters=parameters, result_variable=variable

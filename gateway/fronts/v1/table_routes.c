@@ -63,13 +63,13 @@ static void on_piece(struct bytes piece, const struct error *err, void *context)
 struct result {
     int64_t count;
     struct buffer kernel;
-    struct buffer table;
+    struct buffer id;
 };
 
 static void result_clear(struct result *result)
 {
     buffer_clear(&result->kernel);
-    buffer_clear(&result->table);
+    buffer_clear(&result->id);
 }
 
 static bool find_result(const struct call *call, struct result *result, struct error *err)
@@ -89,7 +89,7 @@ static bool find_result(const struct call *call, struct result *result, struct e
                          "Series or a query, and with a \"table_rows\" above 0");
     result->count = row.count;
     buffer_append(&result->kernel, row.kernel);
-    buffer_append(&result->table, row.table);
+    buffer_add(&result->id, row.id);
     return true;
 }
 
@@ -103,7 +103,7 @@ static bool get_table(const struct call *call, struct error *err)
     if (!kernel || !session_check_awake(session, err))
         return false;
 
-    struct arrow_request request = {result.count, buffer_bytes(&result.table),
+    struct arrow_request request = {buffer_bytes(&result.id), result.count,
                                     session_limits(session)->message_bytes};
     AUTO_FREE struct delivery *delivery = alloc_zeroed(sizeof(*delivery));
 

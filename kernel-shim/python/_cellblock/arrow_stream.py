@@ -5,48 +5,51 @@ from __future__ import annotations
 import base64
 import importlib
 import io
-import json
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 from . import InstalledFirst
-from .frames import index_columns
-from .result_table import result_of, tabulate
-from .sql_again import read_again
-from .sql_frame import _to_frame
+from .frames import index_columns, is_frame, is_series
+from .result_marks import is_unchanged
+from .result_table import result_of
 from .table import Table, label
-from .values import Answer, encode, is_a, loaded
+from .values import Answer, is_a, loaded
 
 MAX_OPEN = 8
 BATCH_BYTES = 4 * 1024 * 1024
 GONE = (
-    "the kernel no longer has that result, or it has changed since its cell ran: "
+    "the kernel no longer has that result, or later code may have changed it: "
     "run a cell that gives it again"
 )
 
-_streams: dict[str, Iterator[bytes]] = {}
+# With each goes the frame whose memory it reads.
+_streams: dict[str, tuple[Iterator[bytes], Any]] = {}
 
 
-def _unchanged(count: int, recorded: dict[str, Any], max_rows: int, max_bytes: int) -> Any:
-    """After a restart or a rollback, the same count may be another cell's."""
-    result, shown = result_of(count), len(recorded["rows"])
+def _find(execution: str, count: int) -> Any:
+    """No query runs again: it might give other rows, or repeat what a function in it did."""
+    result = result_of(count)
+    if isinstance(result, Table):
+        raise LookupError('a SQL cell keeps all its rows only if it runs with "result_variable"')
     if is_a(result, "duckdb", "DuckDBPyRelation"):
-        frame: Any = _to_frame(result)
-        kinds = [column["type"] for column in recorded["columns"]]
-        is_alike = all(str(kind)[:100] == old[:100] for kind, old in zip(result.types, kinds))
-        if not is_alike or recorded["row_count"] not in (None, len(frame)):
-            raise LookupError(GONE)
-        return frame
-    table = tabulate(result, shown, max_bytes)
-    if not table or json.loads(encode(table.first(shown))) != recorded:
+        raise LookupError("a relation is a query, and holds no rows: end the cell with its .df()")
+    if not (is_frame(result) or is_series(result)) or not is_unchanged(execution, result):
         raise LookupError(GONE)
-    return read_again(result, max_rows, max_bytes) if isinstance(result, Table) else result
+    return result
+
+
+def _set_apart(value: Any) -> Any:
+    """As long as this copy lives, later cells do not write to what is yet to be sent."""
+    if is_a(value, "pandas", "DataFrame") or is_a(value, "pandas", "Series"):
+        pandas = importlib.import_module("pandas")
+        is_recent = int(pandas.__version__.partition(".")[0]) >= 3
+        copies_on_write = is_recent or getattr(pandas.options.mode, "copy_on_write", False) is True
+        return value.copy(deep=not copies_on_write)
+    return value
 
 
 def _from_pandas(pyarrow: Any, frame: Any) -> Any:
-    # Where pandas copies on write, this keeps later cells from changing what is yet to be sent.
-    frame = frame.copy(deep=False)
     if frame.columns.is_unique:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # that names of mixed types become strings
@@ -92,23 +95,22 @@ def _drain(sink: io.BytesIO, piece_bytes: int) -> Iterator[bytes]:
     sink.truncate()
 
 
-def begin(
-    name: str, count: int, recorded: bytes, max_rows: int, max_bytes: int, piece_bytes: int
-) -> Answer:
-    """`recorded` is the table that the execution has. The answer is that of `more`."""
+def begin(name: str, execution: str, count: int, piece_bytes: int) -> Answer:
+    """The answer is that of `more`."""
     with InstalledFirst():
         pyarrow = importlib.import_module("pyarrow")
-        table = _to_arrow(pyarrow, _unchanged(count, json.loads(recorded), max_rows, max_bytes))
+        value = _set_apart(_find(execution, count))
+        table = _to_arrow(pyarrow, value)
     while len(_streams) >= MAX_OPEN:
         del _streams[next(iter(_streams))]
-    _streams[name] = _pieces(pyarrow, table, piece_bytes)
+    _streams[name] = _pieces(pyarrow, table, piece_bytes), value
     return more(name)
 
 
 def more(name: str) -> Answer:
     """The next piece in base64, or "" at the end."""
     stream = _streams.pop(name)
-    piece = next(stream, b"")
+    piece = next(stream[0], b"")
     if piece:
         _streams[name] = stream
     return Answer(base64.b64encode(piece).decode())

@@ -34,8 +34,6 @@ QUOTE = re.compile(r"\s*\nLINE (?P<number>\d+): (?P<line>.*)\n(?P<indent> *)\^\s
 
 
 class Rows(Table):
-    statement: tuple[str, Any] = ("", None)  # a SQL cell's text, and its parameters' values
-
     def _shown(self) -> list[list[str]]:
         """The names, the types, and then the first rows."""
         rows = [

@@ -7,6 +7,7 @@ from typing import Any
 
 from . import InstalledFirst
 from .frames import column_levels, data_columns, index_columns, is_frame, is_series, width
+from .result_marks import mark
 from .table import MAX_COLUMNS, Table, label
 from .values import Answer, is_a, loaded
 
@@ -15,13 +16,16 @@ def result_of(execution_count: int) -> Any:
     return loaded("IPython", "get_ipython")().history_manager.output_hist.get(execution_count)
 
 
-def describe(execution_count: int, max_rows: int, max_bytes: int) -> Answer:
+def describe(execution: str, execution_count: int, max_rows: int, max_bytes: int) -> Answer:
     with InstalledFirst():
-        table = tabulate(result_of(execution_count), max_rows, max_bytes)
+        result = result_of(execution_count)
+        table = _tabulate(result, max_rows, max_bytes)
+        if is_frame(result) or is_series(result):
+            mark(execution, execution_count, result)
     return Answer(table.first(max_rows) if table else None)
 
 
-def tabulate(result: Any, max_rows: int, max_bytes: int) -> Table | None:
+def _tabulate(result: Any, max_rows: int, max_bytes: int) -> Table | None:
     if isinstance(result, Table):
         return result
     if is_a(result, "duckdb", "DuckDBPyRelation"):

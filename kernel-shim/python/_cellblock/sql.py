@@ -103,8 +103,6 @@ def run(sql: bytes, max_rows: int, max_bytes: int, parameters: Any, variable: st
                 except duckdb.Error as error:
                     statement.point_into_cell(error)
                     raise
-                if result:
-                    result.statement = (statement.text, statement.values)
         return result
     except BaseException as error:
         show_without_frames(error)

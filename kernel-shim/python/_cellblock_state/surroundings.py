@@ -36,11 +36,13 @@ def describe(shell: Any, launch_env: list[str]) -> dict[str, Any]:
         "raw_inputs": shell.history_manager.input_hist_raw,
         "cells": cells,
         "cell_numbers": numbers,
+        "digests": vars(shell).get("_cellblock_digests", {}),  # see result_marks.py
     }
 
 
 def _restore_history(shell: Any, saved: dict[str, Any]) -> None:
     shell.execution_count = saved["execution_count"]
+    vars(shell)["_cellblock_digests"] = saved.get("digests", {})
     history = shell.history_manager
     history.input_hist_parsed[:] = saved["inputs"]
     history.input_hist_raw[:] = raw = saved["raw_inputs"]

@@ -8,7 +8,6 @@
 #include "protocol/base/base64.h"
 #include "protocol/base/uuid.h"
 #include "sessions/kernel/introspection/python.h"
-#include "sessions/kernel/introspection/table.h"
 
 /* `begin` has loaded it. */
 #define MODULE "__import__('sys').modules['_cellblock.arrow_stream']"
@@ -78,9 +77,9 @@ struct arrow_reader *arrow_read(struct kernel *kernel, const struct arrow_reques
         .on_piece = on_piece,
         .context = context,
     };
-    buffer_format(&call, "begin('%s', %" PRId64 ", ", reader->name.text, request->execution_count);
-    python_add_literal(&call, request->table);
-    buffer_format(&call, ", %d, %d, %" PRId64 ")", TABLE_MAX_ROWS, TABLE_MAX_BYTES,
+    buffer_format(&call, "begin('%s', ", reader->name.text);
+    python_add_literal(&call, request->execution);
+    buffer_format(&call, ".decode(), %" PRId64 ", %" PRId64 ")", request->execution_count,
                   MIN(request->message_bytes / 2, ARROW_MAX_PIECE_BYTES));
     kernel_observe(kernel, &reader->watcher);
     reader->query =

@@ -2,8 +2,9 @@
 
 #include "sessions/kernel/introspection/query.h"
 
-/* The whole of a cell's result, in Arrow's streaming format. Its reader sets the pace, and other
- * requests reach the kernel between pieces. The bytes are the kernel's, and unchecked. */
+/* The whole of a cell's result, as the cell left it, in Arrow's streaming format. Its reader sets
+ * the pace, and other requests reach the kernel between pieces. The bytes are the kernel's, and
+ * unchecked. */
 struct arrow_reader;
 
 enum {
@@ -15,8 +16,8 @@ enum {
 #define ARROW_MAX_BYTES ((int64_t)8 << 30)
 
 struct arrow_request {
+    struct bytes execution; /* its id, as table_fetch got it */
     int64_t execution_count;
-    struct bytes table;    /* as table_fetch gave it; the result must still agree with it */
     int64_t message_bytes; /* the session's limit */
 };
 

@@ -8,6 +8,7 @@
 #name, script_python_##name \
     }
 #define FRAMES SOURCE(values), SOURCE(times), SOURCE(columns), SOURCE(frames)
+#define RESULTS FRAMES, SOURCE(table), SOURCE(result_marks), SOURCE(result_table)
 #define RELATIONS SOURCE(values), SOURCE(table), SOURCE(duckdb_types), SOURCE(relations)
 
 enum {
@@ -18,12 +19,10 @@ enum {
 static const struct source {
     const char *name, *text;
 } sources[][MAX_SOURCES + 1] = {
-    [PYTHON_TABLE] = {FRAMES, SOURCE(table), SOURCE(result_table)},
+    [PYTHON_TABLE] = {RESULTS},
     [PYTHON_RELATION_DISPLAY] = {RELATIONS, SOURCE(relation_display)},
     [PYTHON_SQL] = {RELATIONS, SOURCE(sql_binding), SOURCE(sql_frame), SOURCE(sql)},
-    [PYTHON_ARROW] = {FRAMES, SOURCE(table), SOURCE(result_table), SOURCE(duckdb_types),
-                      SOURCE(relations), SOURCE(sql_binding), SOURCE(sql_frame), SOURCE(sql),
-                      SOURCE(sql_again), SOURCE(arrow_stream)},
+    [PYTHON_ARROW] = {RESULTS, SOURCE(arrow_stream)},
     [PYTHON_TRANSFER] = {SOURCE(transfer)},
     [PYTHON_VARIABLES] = {FRAMES, SOURCE(variables)},
     [PYTHON_FORMATS] = {FRAMES, SOURCE(table), SOURCE(chart_labels), SOURCE(chart),

@@ -72,11 +72,13 @@ static void on_reply(const struct message *reply, const struct error *err, void 
     fetch->done(buffer_bytes(&text), fetch->context);
 }
 
-struct query *table_fetch(struct kernel *kernel, int64_t execution_count, int64_t max_rows,
+struct query *table_fetch(struct kernel *kernel, const struct uuid *execution,
+                          int64_t execution_count, int64_t max_rows,
                           void (*done)(struct bytes table, void *context), void *context)
 {
-    AUTO_FREE char *call = alloc_format("describe(%" PRId64 ", %" PRId64 ", %d)", execution_count,
-                                        MIN(max_rows, TABLE_MAX_ROWS), TABLE_MAX_BYTES);
+    AUTO_FREE char *call =
+        alloc_format("describe('%s', %" PRId64 ", %" PRId64 ", %d)", execution->text,
+                     execution_count, MIN(max_rows, TABLE_MAX_ROWS), TABLE_MAX_BYTES);
     struct fetch *fetch = alloc_zeroed(sizeof(*fetch));
     struct error ignored;
 

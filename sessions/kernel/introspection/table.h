@@ -1,5 +1,6 @@
 #pragma once
 
+#include "protocol/base/uuid.h"
 #include "sessions/kernel/introspection/query.h"
 
 /* A cell's result as {"columns": [{"name", "type"}], "rows": [[...]], "row_count"}, if it is a
@@ -26,6 +27,8 @@ bool table_is_likely(const struct kernel *kernel, const struct message *execute_
 
 /* Asks for the result of cell `execution_count`, with its first `max_rows` rows. `done` runs once,
  * from the loop, unless query_cancel comes first. `table` has that shape and no other members, or
- * is empty if there is none to be had. Returns NULL, without calling `done`, on failure. */
-struct query *table_fetch(struct kernel *kernel, int64_t execution_count, int64_t max_rows,
+ * is empty if there is none to be had. The kernel also marks the result as that of `execution`, for
+ * arrow.h. Returns NULL, without calling `done`, on failure. */
+struct query *table_fetch(struct kernel *kernel, const struct uuid *execution,
+                          int64_t execution_count, int64_t max_rows,
                           void (*done)(struct bytes table, void *context), void *context);
