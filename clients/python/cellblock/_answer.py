@@ -20,7 +20,9 @@ REFUSALS: dict[str, tuple[int, type[errors.APIError]]] = {
     "conflict": (409, errors.Conflict),
     "too_large": (413, errors.TooLarge),
     "over_quota": (429, errors.Unavailable),
+    "not_supported": (501, errors.APIError),
     "unavailable": (503, errors.Unavailable),
+    "node_unavailable": (503, errors.Unavailable),
     "disk_full": (507, errors.DiskFull),
 }
 CLASSES = dict(REFUSALS.values())

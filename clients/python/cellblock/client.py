@@ -147,13 +147,9 @@ class AsyncClient:
         """Runs `code` in a session that lasts one call.
 
         `files` are in place before it runs: text, bytes or a local `Path`, by their paths.
-        Those that it writes go into the folder `download_to`. Without one they stay in the stopped
-        session, `client.session(execution.session_id)`, unless `keep_files` is False.
+        Those that it writes go into the folder `download_to`. Without that or a `workspace`, they
+        stay in the stopped `client.session(execution.session_id)`, unless `keep_files` is False.
         """
-        if workspace:  # which keeps the files by itself
-            keeps_session: bool | None = bool(keep_files)
-        else:
-            keeps_session = keep_files if download_to is None else None
         body: Json = {
             "code": code,
             "kernel": kernel,
@@ -173,7 +169,7 @@ class AsyncClient:
             "functions": describe(functions),
             "call_timeout_s": call_timeout_s,
             "files": await self._route.runtime.offload(encode_files, files) if files else None,
-            "keep_files": keeps_session,
+            "keep_files": keep_files if download_to is None else keep_files or None,
         }
         route = self._route / "execute"
         if packages or image or on_progress or functions:

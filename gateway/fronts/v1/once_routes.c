@@ -93,8 +93,10 @@ static bool advance(const struct call *call, struct session *prepared, struct at
     const struct idempotency *idempotency = &attempt->order.request.idempotency;
     AUTO_FOUND struct found earlier = {0};
 
-    attempt->once =
-        (struct once){v1->manager, .may_be_retried = idempotency->key != NULL, .keeps_files = true};
+    attempt->once = (struct once){v1->manager, .may_be_retried = idempotency->key != NULL};
+
+    /* A named workspace keeps the files by itself. */
+    attempt->once.keeps_files = !json_is_string(json_object_get(call->body, "workspace"));
     if (!order_read_code(call, &attempt->order, err) ||
         !json_field_bool(call->body, "keep_files", &attempt->once.keeps_files, err))
         return false;

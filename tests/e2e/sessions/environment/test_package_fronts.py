@@ -95,11 +95,19 @@ def test_the_python_client_hears_the_progress_and_the_reason(shop):
 
 def test_a_single_execution_streams_its_build(shop):
     shop.index.wheel("single")
-    body = {"code": "import single; print(single.VERSION)", "packages": ["single"]}
+    body = {"code": "import mine", "packages": ["single"]}
+    body["files"] = {"mine.py": "import single; print(single.VERSION)", "other": ""}
     with open_response(shop.gateway, "POST", "/v1/execute", body | {"mode": "stream"}) as response:
         *progress, accepted, output, done = [each for each in read_events(response) if each.name]
     assert " + single==1" in [each.data["text"] for each in progress]
     assert (accepted.name, output.data["text"], done.data["status"]) == ("accepted", "1\n", "ok")
+
+    shop.index.wheel("wasted")
+    body |= {"packages": ["wasted"], "files": {"a": "", "a/b": ""}, "metadata": {"name": "wasted"}}
+    with open_response(shop.gateway, "POST", "/v1/execute", body | {"mode": "stream"}) as response:
+        last = [each for each in read_events(response) if each.name][-1]
+    assert last.name == "problem" and "a/b" in last.data["message"]
+    assert b"wasted" not in shop.gateway.get("/v1/sessions").expect(200).body
 
 
 def test_a_jupyter_kernel_is_announced_before_a_slow_build_ends(shop):

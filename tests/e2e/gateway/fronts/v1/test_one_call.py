@@ -41,6 +41,29 @@ def test_written_files_can_be_fetched_unless_declined(gateway):
     once(gateway, WRITE, files=FILES, keep_files=False)[1].get("").expect(404)
 
 
+def test_a_named_workspace_keeps_the_files_in_place_of_the_session(gateway):
+    execution, session = once(gateway, WRITE, files=FILES, workspace="one-call")
+    assert execution["files"] == ["out.bin"]
+    session.get("").expect(404)
+    assert gateway.get("/v1/workspaces/one-call/files/out.bin").expect(200).body == BYTES[::-1]
+    wait_for(lambda: gateway.delete("/v1/workspaces/one-call").status == 204)
+
+
+def test_a_retry_writes_no_files_and_runs_nothing(gateway):
+    body = {"code": "open('log', 'a').write(' once')", "files": {"log": "given"}}
+
+    def send(body):
+        return gateway.post("/v1/execute", body, headers={"Idempotency-Key": "with files"})
+
+    send(body | {"files": {"a": "", "a/b": ""}}).expect(409)  # which leaves the key unused
+    first, again = send(body).expect(200).json, send(body).expect(200).json
+    session = Session(gateway, first["session_id"])
+    assert (again["id"], again["files"]) == (first["id"], ["log"])
+    assert session.get("/files/log").expect(200).body == b"given once"
+    send(body | {"files": {"log": "other"}}).expect(409)
+    gateway.delete(session.path).expect(204)
+
+
 @pytest.mark.parametrize(
     ("files", "status", "cause"),
     [
