@@ -167,12 +167,25 @@ static bool fetch_page(struct copying *copying, const struct remote_path *folder
     return true;
 }
 
+/* Takes from a folder's owner the rights that were needed only to fill it. */
+static bool withhold(int folder_fd, mode_t rights, struct error *err)
+{
+    struct stat status;
+
+    return rights == 0 ||
+           (fstat(folder_fd, &status) == 0 &&
+            fchmodat(folder_fd, ".", status.st_mode & ALLPERMS & ~rights, 0) == 0) ||
+           error_errno(err, "set the folder's mode");
+}
+
 static bool fetch_folder(struct copying *copying, const struct remote_path *from, mode_t mode,
                          const struct landing *to, struct error *err)
 {
     if (to->depth > COPY_MAX_DEPTH)
         return error_set(err, ERROR_TOO_LARGE, "it lies over %d folders deep", COPY_MAX_DEPTH);
-    if (mkdirat(to->folder_fd, to->name, mode | S_IRWXU) < 0 && errno != EEXIST)
+
+    bool is_new = mkdirat(to->folder_fd, to->name, mode | S_IRWXU) == 0;
+    if (!is_new && errno != EEXIST)
         return error_errno(err, "make the folder");
 
     AUTO_CLOSE int fd = openat(to->folder_fd, to->name,
@@ -192,7 +205,7 @@ static bool fetch_folder(struct copying *copying, const struct remote_path *from
         free(after);
         after = address_escape(listing_text(page, "next"));
     } while (after[0] && copy_goes_on(copying));
-    return true;
+    return !is_new || withhold(fd, S_IRWXU & ~mode, err);
 }
 
 static bool fetch_top(struct copying *copying, const struct remote_path *from, const char *to,
@@ -201,7 +214,7 @@ static bool fetch_top(struct copying *copying, const struct remote_path *from, c
     const char *slash = strrchr(to, '/');
     const char *name = slash ? slash + 1 : to;
     AUTO_FREE char *folder = alloc_format("%.*s.", (int)(name - to), to);
-    AUTO_FREE char *url = remote_path_url(from, "stat=true");
+    AUTO_FREE char *url = remote_path_url(from, "stat=true&follow=true");
     AUTO_JSON json_t *entry = api_json(from->api, "GET", url, NULL, err);
     AUTO_CLOSE int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct landing landing = {fd, name[0] ? name : ".", 0};
@@ -211,9 +224,7 @@ static bool fetch_top(struct copying *copying, const struct remote_path *from, c
         return false;
     if (fd < 0)
         return error_errno(err, "write %s", to);
-    if (strcmp(listing_text(entry, "type"), "symlink") == 0)
-        json_object_del(entry, "mode");
-    if (remote_path_is_folder(from))
+    if (strcmp(listing_text(entry, "type"), "directory") == 0)
         return fetch_folder(copying, from, mode_of(entry, ACCESSPERMS), &landing, err);
 
     /* Such as /dev/null or /dev/stdout, which must not be replaced. */

@@ -11,6 +11,10 @@
 #include "protocol/base/alloc.h"
 #include "protocol/base/json_field.h"
 
+enum {
+    NEW_FOLDER_MODE = 0755 /* as the server makes them */
+};
+
 static bool send_file(const FTSENT *entry, const struct remote_path *to, struct error *err)
 {
     int links = entry->fts_level == FTS_ROOTLEVEL ? 0 : O_NOFOLLOW;
@@ -60,15 +64,39 @@ static bool send_link(const FTSENT *entry, const struct remote_path *to, struct 
                   : error_set(err, ERROR_INVALID, "the link's target is not UTF-8");
 }
 
-static bool send_entry(const FTSENT *entry, const struct remote_path *to, struct error *err)
+static bool set_mode(const struct remote_path *to, mode_t mode, struct error *err)
+{
+    AUTO_FREE char *digits = alloc_format("%03o", mode & ACCESSPERMS);
+
+    return act(to, json_pack("{ss ss}", "action", "chmod", "mode", digits), err);
+}
+
+/* A folder that is there keeps its mode. A new one is closed to others before it holds anything,
+ * and `fts_number` marks one that is to be closed to its owner too, once it is full. */
+static bool send_folder(FTSENT *entry, const struct remote_path *to, struct error *err)
+{
+    mode_t mode = entry->fts_statp->st_mode & ACCESSPERMS;
+
+    if (entry->fts_level > COPY_MAX_DEPTH)
+        return error_set(err, ERROR_TOO_LARGE, "it lies over %d folders deep", COPY_MAX_DEPTH);
+
+    bool needs_mode = mode != NEW_FOLDER_MODE && !remote_path_is_folder(to);
+    if (!act(to, json_pack("{ss}", "action", "mkdir"), err) ||
+        (needs_mode && !set_mode(to, mode | S_IRWXU, err)))
+        return false;
+    entry->fts_number = needs_mode && (mode & S_IRWXU) != S_IRWXU;
+    return true;
+}
+
+static bool send_entry(FTSENT *entry, const struct remote_path *to, struct error *err)
 {
     switch (entry->fts_info) {
     case FTS_F:
         return send_file(entry, to, err);
     case FTS_D:
-        return entry->fts_level > COPY_MAX_DEPTH
-                   ? error_set(err, ERROR_TOO_LARGE, "it lies over %d folders deep", COPY_MAX_DEPTH)
-                   : act(to, json_pack("{ss}", "action", "mkdir"), err);
+        return send_folder(entry, to, err);
+    case FTS_DP:
+        return !entry->fts_number || set_mode(to, entry->fts_statp->st_mode, err);
     case FTS_SL:
         return send_link(entry, to, err);
     case FTS_DEFAULT:
@@ -106,7 +134,7 @@ void copy_upload(struct copying *copying, const char *from, const struct remote_
     for (FTSENT *entry; copy_goes_on(copying) && (entry = fts_read(walk));) {
         AUTO_REMOTE_PATH struct remote_path path = locate(entry, to);
 
-        if (entry->fts_info == FTS_DP || send_entry(entry, &path, &err))
+        if (send_entry(entry, &path, &err))
             continue;
         copy_report(copying, entry->fts_path, &err);
         fts_set(walk, entry, FTS_SKIP);

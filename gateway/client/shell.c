@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "gateway/cli/cli.h"
-#include "gateway/cli/shared_folder.h"
 #include "gateway/client/commands.h"
 #include "gateway/client/console.h"
 #include "gateway/client/event_source.h"
@@ -81,19 +80,15 @@ static bool go_on(void *context)
     return interrupts_count() == 0;
 }
 
-static bool shares_folder(const struct job *job)
+/* Where the jail has the folder that is shared, or NULL. Any mount may be the one that holds it. */
+static json_t *locate_folder(const struct job *job)
 {
     AUTO_FREE char *path = alloc_format("%s/mounts", job->path);
     AUTO_JSON json_t *reply = job->options->folder
                                   ? api_json(job->server.api, "GET", path, NULL, &(struct error){0})
                                   : NULL;
-    const json_t *mounts = json_object_get(reply, "mounts");
 
-    for (size_t i = 0; i < json_array_size(mounts); i++) {
-        if (strcmp(listing_text(json_array_get(mounts, i), "path"), SHARED_FOLDER_PATH) == 0)
-            return true;
-    }
-    return false;
+    return json_incref(json_object_get(reply, "working_directory"));
 }
 
 /* Takes over `words`. */
@@ -101,10 +96,9 @@ static bool start(struct shell *shell, json_t *words, struct error *err)
 {
     const struct job *job = &shell->job;
     AUTO_FREE char *path = alloc_format("%s/commands", job->path);
-    AUTO_JSON json_t *body =
-        json_pack("{ss sb so so* ss*}", "mode", "detach", "open_stdin", true, "argv", words,
-                  "terminal", shell->is_terminal ? shell_input_window() : NULL, "cwd",
-                  shares_folder(job) ? SHARED_FOLDER_PATH : NULL);
+    AUTO_JSON json_t *body = json_pack(
+        "{ss sb so so* so*}", "mode", "detach", "open_stdin", true, "argv", words, "terminal",
+        shell->is_terminal ? shell_input_window() : NULL, "cwd", locate_folder(job));
     AUTO_JSON json_t *command = api_json(job->server.api, "POST", path, body, err);
     AUTO_FREE char *id = address_escape(listing_text(command, "id"));
 

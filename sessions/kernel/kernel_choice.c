@@ -23,16 +23,14 @@ static struct kernel *find_running(const struct kernel_set *set, const char *nam
     return by_language;
 }
 
-/* Jupyter's variable, among the session's own. It counts only if it leads into a mount, or starts
- * from "~". */
-static char *locate_working_directory(const struct kernel_set *set)
+char *kernel_working_directory(const struct record *record, const struct profile *profile)
 {
-    const json_t *env = json_object_get(set->part->record->settings, "env");
+    const json_t *env = json_object_get(record->settings, "env");
     const char *path = json_string_value(json_object_get(env, "KERNEL_WORKING_DIR"));
 
     if (path && home_skip_tilde(path) != path)
         return home_resolve(path);
-    return path ? profile_locate(set->part->profile, path) : NULL;
+    return path ? profile_locate(profile, path) : NULL;
 }
 
 /* Sets `*kernel`, or else `*spec_name` to what would have to be started. */
@@ -76,6 +74,6 @@ struct kernel *kernel_set_choose(struct kernel_set *set, const char *name, struc
     if (!resolve(set, name, &kernel, &spec_name, err) || kernel)
         return kernel;
 
-    AUTO_FREE char *cwd = locate_working_directory(set);
+    AUTO_FREE char *cwd = kernel_working_directory(set->part->record, set->part->profile);
     return kernel_set_add(set, &(struct kernel_request){.spec_name = spec_name, .cwd = cwd}, err);
 }

@@ -66,6 +66,12 @@ struct kernel *kernel_set_choose(struct kernel_set *set, const char *name, struc
 bool kernel_set_find(const struct kernel_set *set, const char *name, struct kernel **kernel,
                      struct error *err);
 
+/* Where in the jail such a kernel starts, which the caller frees, or NULL for the workspace. It is
+ * the session's KERNEL_WORKING_DIR, if that leads into a mount or starts from "~". */
+struct profile;
+struct record;
+char *kernel_working_directory(const struct record *record, const struct profile *profile);
+
 /* Fills a zeroed `launch` as for such a kernel, but starts none. */
 struct launch;
 bool kernel_set_plan(const struct kernel_set *set, const char *spec_name, struct launch *launch,

@@ -80,7 +80,7 @@ static bool describe(const struct action *action, struct error *err)
     AUTO_PLACE(place);
     struct stat status;
 
-    if (!find_existing(action, 0, &place, &status, err))
+    if (!find_existing(action, action->request->follows ? PLACE_FOLLOW : 0, &place, &status, err))
         return false;
     report(action, action->path, &status);
     action->result->entries->link_target = beneath_read_link(place.parent_fd, place.name);

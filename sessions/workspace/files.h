@@ -21,6 +21,8 @@ struct file_request {
     const char *path;
     bool wants_details; /* see struct file_entry */
 
+    bool follows; /* FILE_STAT: describes what a link leads to */
+
     const char *after; /* FILE_LIST: a name, or NULL for the first page */
     size_t limit;      /* at least 1 */
     bool skips_hidden;

@@ -4,7 +4,6 @@ import builtins
 import os
 import stat
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
-from dataclasses import replace
 from functools import reduce
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote, unquote
@@ -156,15 +155,9 @@ class AsyncFiles:
         return [entry async for entry in self._entries(path)]
 
     async def stat(self, path: str, *, follow_links: bool = True) -> FileInfo:
-        """A link that is followed has its target's type and size, and no `mode`."""
-        route = await self._at(path)
-        info = _info(await route.where(stat=True).get())
-        if info.type != "symlink" or not follow_links:
-            return info
-        async with route.where(limit=1).open("GET") as answer:
-            if answer.media_type == "application/json":
-                return replace(info, type="directory", mode=None)
-            return replace(info, type="file", size=answer.length or 0, mode=None)
+        """A link that is followed has its own name, and all else of its target."""
+        route = (await self._at(path)).where(stat=True, follow=follow_links)
+        return _info(await route.get())
 
     async def exists(self, path: str) -> bool:
         """Whether there is an entry of that name, even a broken link."""

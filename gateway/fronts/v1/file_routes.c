@@ -14,6 +14,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/json_field.h"
 #include "protocol/base/utf8.h"
+#include "sessions/kernel/public.h"
 #include "sessions/policy/public.h"
 
 /* NULL for a path that JSON can hold as it is. */
@@ -126,7 +127,8 @@ static bool get(const struct call *call, const struct workspace *workspace, stru
     struct file_request request = {.action = FILE_STAT, .path = call->path};
     bool describes = false;
 
-    if (!v1_query_switch(call, "stat", &describes, err))
+    if (!v1_query_switch(call, "stat", &describes, err) ||
+        !v1_query_switch(call, "follow", &request.follows, err))
         return false;
     return describes ? start(call, workspace, &request, err)
                      : file_download_answer(call, workspace, list, err);
@@ -281,7 +283,11 @@ static bool list_mounts(const struct call *call, struct error *err)
         json_array_append_new(mounts, json_pack("{so ss}", "path", json_lossy_string(mount->jail),
                                                 "access", access_name(mount->kind)));
     }
-    http_respond_json(call->request, 200, json_pack("{so}", "mounts", mounts));
+
+    AUTO_FREE char *start = profile ? kernel_working_directory(found.record, profile) : NULL;
+    http_respond_json(call->request, 200,
+                      json_pack("{so so*}", "mounts", mounts, "working_directory",
+                                start ? json_lossy_string(start) : NULL));
     return true;
 }
 

@@ -123,8 +123,9 @@ def test_a_listing_cannot_name_a_place_outside(tmp_path, name):
 
     with Origin() as origin, cellblock.Client(f"http://{ADDRESS}:{origin.port}", "") as client:
         listing = {"files": [entry(name, "directory")], "next": None}
+        top = json.dumps(entry("p", "directory")).encode()
         origin.pages = {
-            "/v1/workspaces/w/files/p?stat=true": json.dumps(entry("p", "directory")).encode(),
+            "/v1/workspaces/w/files/p?stat=true&follow=true": top,
             "/v1/workspaces/w/files/p": json.dumps(listing).encode(),
         }
         with pytest.raises(cellblock.Error, match="cannot be the name of a file"):

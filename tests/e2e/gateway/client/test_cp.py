@@ -1,6 +1,5 @@
 import os
 
-
 ODD = os.fsdecode(b"odd \xff %41?#.txt")
 
 
@@ -36,6 +35,35 @@ def test_a_folder_comes_back_as_it_went(remote, session):
     assert outline(remote.folder / "home").items() >= expected.items()
 
 
+def test_new_folders_and_what_a_link_names_keep_their_modes(remote, session):
+    tree = remote.folder / "tree"
+    (tree / "sealed").mkdir(parents=True)
+    (tree / "sealed/key").write_text("private")
+    modes = {"sealed/key": 0o500, "sealed": 0o500, ".": 0o700}
+    for name, mode in modes.items():
+        (tree / name).chmod(mode)
+
+    def command(text):
+        return session.post("/commands", {"command": text}).expect(200).json["stdout"].split()
+
+    remote("cp", "tree", f"{session.id}:")
+    script = "ln -s tree folder; ln -s tree/sealed/key file; mkdir -m 711 old"
+    assert command(f"{script}; stat -c %a tree/sealed/key tree/sealed tree") == [
+        "500",
+        "500",
+        "700",
+    ]
+    remote("cp", "tree/.", f"{session.id}:old")
+    assert command("stat -c %a old") == ["711"]
+
+    remote("cp", f"{session.id}:folder", f"{session.id}:file", ".")
+    back = remote.folder / "folder"
+    assert {name: (back / name).lstat().st_mode & 0o777 for name in modes} == modes
+    assert (remote.folder / "file").lstat().st_mode & 0o777 == 0o500
+    for top in (tree, back):
+        (top / "sealed").chmod(0o700)
+
+
 def test_a_download_stays_inside_its_folder(remote, session):
     canary = remote.folder / "canary"
     canary.mkdir()
@@ -44,8 +72,8 @@ def test_a_download_stays_inside_its_folder(remote, session):
     (remote.folder / "out/folder").symlink_to(canary)
     (remote.folder / "out/file").symlink_to(canary / "file")
     script = (
-        "mkdir -p out/folder; cd out; echo theirs | tee file folder/file; mkfifo pipe; ln -s . here;"
-        f"ln -s {canary} absolute; ln -s ../canary up; ln -s here/../canary around"
+        "mkdir -p out/folder; cd out; echo theirs | tee file folder/file; mkfifo pipe;"
+        f"ln -s . here; ln -s {canary} absolute; ln -s ../canary up; ln -s here/../canary around"
     )
     assert session.post("/commands", {"command": script}).expect(200).json["exit_code"] == 0
 

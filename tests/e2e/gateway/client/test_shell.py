@@ -84,3 +84,10 @@ def test_with_no_session_it_makes_a_jail(cli):
 
     assert process.stdout == "cat script; touch new"
     assert "Read-only" in process.log
+
+
+def test_it_starts_in_the_folder_that_a_mount_holds(cli):
+    inner = cli.folder / "inner"
+    inner.mkdir()
+    words = ["--mount", f"{cli.folder}:/project:ro", "--files", "ro", "--", "pwd"]
+    assert cli("shell", *words, cwd=inner).stdout == "/project/inner\n"
