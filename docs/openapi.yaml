@@ -752,9 +752,10 @@ paths:
                     properties:
                       base64: {type: string}
                 keep_files:
-                  description: Whether files that the code wrote keep the session from deletion.
+                  description: >-
+                    Whether files that the code wrote keep the session from deletion. By default
+                    they do, unless there is a `workspace`.
                   type: boolean
-                  default: true
                 profile: {$ref: "#/components/schemas/ProfileName"}
                 limits: {$ref: "#/components/schemas/Limits"}
                 env: {$ref: "#/components/schemas/Env"}
@@ -1518,6 +1519,9 @@ paths:
                 additionalProperties: false
                 required: [mounts]
                 properties:
+                  working_directory:
+                    description: Where its kernels start, if its `KERNEL_WORKING_DIR` leads anywhere.
+                    type: string
                   mounts:
                     type: array
                     items:
@@ -1543,6 +1547,10 @@ paths:
         - name: stat
           in: query
           description: Asks for the entry instead of the content.
+          schema: {type: boolean, default: false}
+        - name: follow
+          in: query
+          description: With `stat`, describes what a link leads to.
           schema: {type: boolean, default: false}
         - name: limit
           in: query
@@ -2560,7 +2568,21 @@ components:
       allOf:
         - $ref: "#/components/schemas/Problem"
         - properties:
-            reason: {enum: [not_found, too_large, internal_error, unavailable, node_unavailable]}
+            reason:
+              enum:
+                - not_found
+                - too_large
+                - internal_error
+                - unavailable
+                - node_unavailable
+                # These can follow the build that `/v1/execute` waits for.
+                - invalid_request
+                - forbidden
+                - conflict
+                - over_quota
+                - start_failed
+                - not_supported
+                - disk_full
     Id:
       type: string
       pattern: "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
