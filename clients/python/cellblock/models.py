@@ -56,6 +56,7 @@ class SessionInfo(Model):
     saved: Json | None = None  # {"bytes", "not_carried"}, while it sleeps
     secrets: Json | None = None  # their names and hosts, and never a value
     isolation: str = "jail"
+    last_disk_mb: float | None = None  # once it has stopped
 
 
 @dataclass(frozen=True)
