@@ -6,16 +6,20 @@ may too. Files, kernels and terminals go to the gateway. This deals with the res
 
 import json
 import os
+import re
 import site
 import sys
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import jupyterlab  # type: ignore[import-untyped]
 from jupyter_core.paths import jupyter_config_path, jupyter_path
 from jupyter_server.base.handlers import APIHandler
 from jupyter_server.nbconvert.handlers import NbconvertFileHandler
 from tornado import web
+from tornado.httputil import HTTPServerRequest
+from tornado.routing import Matcher
 
 import cellblock
 
@@ -33,6 +37,9 @@ IDLE_PLUGINS = [
     "@jupyterlab/extensionmanager-extension",
     "@jupyterlab/pluginmanager-extension",
 ]
+
+# JupyterLab joins both halves of a setting's name, PACKAGE:PLUGIN, to a directory of this machine.
+LEADS_OUT = re.compile(r"[/:](/|\.\.([/:]|$))")
 
 
 def find_exposed(folder: Path) -> Path | None:
@@ -80,7 +87,18 @@ class ClosedHandler(APIHandler):
         raise web.HTTPError(403, "cellblock lab does not run this outside the jail")
 
 
+class LeadingOut(Matcher):
+    """A path with an absolute or upward part, unless the gateway is to resolve it."""
+
+    def match(self, request: HTTPServerRequest) -> dict[str, Any] | None:
+        is_gateways = request.path.startswith(("/api/contents/", "/files/", "/nbconvert/"))
+        is_page = request.path.startswith(("/lab/tree/", "/lab/workspaces/", "/doc/"))
+        leads_out = LEADS_OUT.search(unquote(request.path))
+        return {} if leads_out and not is_gateways and not is_page else None
+
+
 ROUTES = [
+    (LeadingOut(), ClosedHandler),
     (rf"/nbconvert/(?P<format>{'|'.join(EXPORTS)})(?P<path>/.+)", ExportHandler),
     ("/api/nbconvert", ExportsHandler),
     ("/nbconvert/.*", ClosedHandler),

@@ -22,7 +22,6 @@ from tornado.log import gen_log
 from traitlets.config import Config
 
 from . import _confinement
-from ._extension import add_routes
 from ._gateway import describe, get_now
 from ._kernels import LastingSessions, SleepingKernels
 from .connection import WebSocketConnection
@@ -110,6 +109,7 @@ def _config(plan: Plan, home: Path) -> Config:
         kernel_manager_class=SleepingKernels,
         session_manager_class=LastingSessions,
         root_dir=os.getcwd(),
+        base_url="/",
         allow_root=True,
         log_level="ERROR",
         open_browser=plan["opens_browser"],
@@ -185,7 +185,7 @@ def _open(plan: Plan) -> Server:
 
 
 def _close_routes(server: Server) -> None:
-    add_routes(server, _confinement.ROUTES)
+    server.web_app.add_handlers(".*$", _confinement.ROUTES)
     rules = server.web_app.default_router.rules
     rules.insert(0, rules.pop(-2))  # ahead of JupyterLab's, which were added earlier
 
