@@ -38,3 +38,5 @@ lint-typescript: console-env
 	@ln -sfn $(CONSOLE_MODULES) console/node_modules
 	@$(LINTERS)/biome ci --error-on-warnings --colors=off
 	@$(LINTERS)/tsc --project console
+	@$(LINTERS)/tsc --allowJs --checkJs --noEmit --strict false --target es2023 --module preserve \
+	    clients/python/cellblock/jupyter/labextensions/cellblock/*.js

@@ -46,6 +46,7 @@ export class Health {
   }
 
   #reconnect() {
+    if (this.#wasDown) this.#app.serviceManager.kernelspecs.refreshSpecs().catch(() => {});
     for (const widget of this.#app.shell.widgets("main")) {
       const kernel = widget.sessionContext?.session?.kernel;
       const status = kernel?.isDisposed ? null : kernel?.connectionStatus;

@@ -7,6 +7,8 @@ const WIDGET_VIEW = "application/vnd.jupyter.widget-view+json";
 // To the cell's output area it is the future of a request, so running the cell again disposes it.
 class Replay {
   isDisposed = false;
+  onIOPub; // the output area sets these two
+  onStdin;
   #cell;
   #kernel;
   #finish;
@@ -16,7 +18,9 @@ class Replay {
     this.#cell = cell;
     this.#kernel = kernel;
     this.msg = { header: {} };
-    this.done = new Promise((resolve) => (this.#finish = resolve));
+    this.done = new Promise((resolve) => {
+      this.#finish = resolve;
+    });
     cell.outputArea.future = this;
     cell.model.trusted = true; // as for any output that comes from the kernel
   }
@@ -44,7 +48,7 @@ class Replay {
     for (let after = 0; key !== null; after = page.after) {
       page = await ask(this.#kernel, "cellblock_outputs_request", { key, after }, isWanted);
       if (!page) break;
-      page.outputs.forEach((output) => this.#add(output.msg_type, output.content));
+      for (const output of page.outputs) this.#add(output.msg_type, output.content);
       if (page.has_more) continue;
       if (page.is_finished) break;
       this.#showPrompt(page.prompt);
