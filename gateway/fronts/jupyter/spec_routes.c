@@ -3,6 +3,7 @@
 #include "gateway/fronts/common/later.h"
 #include "gateway/fronts/jupyter/registry.h"
 #include "gateway/fronts/jupyter/routes.h"
+#include "gateway/fronts/jupyter/workspace_choice.h"
 #include "gateway/http/response.h"
 #include "protocol/base/alloc.h"
 #include "protocol/base/file.h"
@@ -32,7 +33,7 @@ static json_t *spec_model(const struct registry *registry, const struct kernelsp
     return json_pack("{ss sO so}", "name", spec->name, "spec", spec->json, "resources", resources);
 }
 
-/* Clients ask for kernelspecs before they name a profile, so they see those of their usual one. */
+/* Most clients ask for kernelspecs before they name a profile, and see those of their usual one. */
 static bool with_profile(const struct call *call,
                          bool (*answer)(const struct call *call, const struct profile *profile,
                                         struct error *err),
@@ -40,14 +41,16 @@ static bool with_profile(const struct call *call,
                          struct error *err)
 {
     const struct registry *registry = call->front;
-    struct profile *usual =
-        owner_choose_profile(call->caller, registry->options->profiles, NULL, err);
+    struct profile *chosen = owner_choose_profile(call->caller, registry->options->profiles,
+                                                  workspace_choice_profile(call->request), err);
+    const char *image = http_request_header(call->request, "Cellblock-Image");
+    AUTO_JSON json_t *wishes =
+        json_pack("{so*}", "image", image && image[0] ? json_lossy_string(image) : NULL);
+    struct provide_plan plan = {.wishes = wishes, .wait_s = OPS_READY_WAIT_S};
     struct pending *pulling = NULL;
     const struct profile *profile =
-        usual
-            ? ops_provide_catalog(registry->manager, call->caller, usual,
-                                  (struct provide_plan){.wait_s = OPS_READY_WAIT_S}, &pulling, err)
-            : NULL;
+        chosen ? ops_provide_catalog(registry->manager, call->caller, chosen, plan, &pulling, err)
+               : NULL;
 
     return profile ? answer(call, profile, err)
                    : later_answer(call, pulling, (struct later){.again = again});

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from jupyter_server.utils import url_path_join
 from tornado import web
 
 from . import _terminals
-from ._gateway import describe, get_now, request
+from ._gateway import NoAnswerError, complete_settings, describe, gateway_settings, get_now, request
 from ._kernels import Kernels
 from .connection import WebSocketConnection
 from .contents import ContentsManager
@@ -20,6 +21,7 @@ from .contents import ContentsManager
 LAB_EXTENSIONS = Path(__file__).with_name("labextensions")
 HOST_TERMINALS = "jupyter_server_terminals"
 HEALTH_TIMEOUT_S = 10
+RETRY_S = 0.5
 IS_ACTIVE = "cellblock"  # a key of the server's Tornado settings
 
 
@@ -32,27 +34,40 @@ class HealthHandler(APIHandler):
     async def get(self) -> None:
         problem = None
         try:
+            if "cellblock_version" not in await request("GET", "/api", timeout=HEALTH_TIMEOUT_S):
+                problem = "The gateway is not cellblock. Start JupyterLab again, now that it is up"
             await request("GET", "/api/status", timeout=HEALTH_TIMEOUT_S)
         except web.HTTPError as error:
             problem = describe(error)
         self.finish(json.dumps({"problem": problem}))
 
 
-def add_routes(server: ServerApp, routes: list[Any]) -> None:
+def _add_routes(server: ServerApp, routes: list[Any]) -> None:
     """They come before the server's own, and before those of extensions that load later."""
     placed = [(url_path_join(server.base_url, path), handler) for path, handler in routes]
     server.web_app.add_handlers(".*$", placed)
 
 
 def _is_cellblock(server: ServerApp) -> bool:
+    """One that stays silent is taken to be: the other guess would leave terminals unjailed."""
     if "kernel_websocket_connection_class" in server.config.ServerApp:
         return issubclass(server.kernel_websocket_connection_class, WebSocketConnection)
-    try:
-        return "cellblock_version" in get_now("/api")
-    except web.HTTPError as error:
-        if error.__cause__:
-            server.log.warning("%s. If that is cellblock, start Jupyter after it.", describe(error))
-        return False
+    patience_s = gateway_settings().connect_timeout
+    deadline = time.monotonic() + patience_s
+    has_warned = False
+    while True:
+        try:
+            return "cellblock_version" in get_now("/api")
+        except NoAnswerError as error:
+            if time.monotonic() >= deadline:
+                server.log.warning("%s. Going on as if it were cellblock.", describe(error))
+                return True
+            if not has_warned:
+                server.log.warning("%s. Waiting up to %g s for it.", describe(error), patience_s)
+            has_warned = True
+            time.sleep(RETRY_S)
+        except web.HTTPError:
+            return False
 
 
 def _shares_root(server: ServerApp) -> bool:
@@ -71,6 +86,7 @@ def _link_jupyter_server_extension(server: ServerApp) -> None:
     if not GatewayClient.instance(parent=server).gateway_enabled or not _is_cellblock(server):
         return
 
+    complete_settings()
     chosen = server.config.ServerApp
     server.tornado_settings[IS_ACTIVE] = True
     if "kernel_websocket_connection_class" not in chosen:
@@ -90,8 +106,8 @@ def _link_jupyter_server_extension(server: ServerApp) -> None:
 def _load_jupyter_server_extension(server: ServerApp) -> None:
     if not server.tornado_settings.get(IS_ACTIVE):
         return
-    add_routes(server, [("/cellblock/health", HealthHandler)])
+    _add_routes(server, [("/cellblock/health", HealthHandler)])
     # The gateway's terminals are on named workspaces, so none would see a joined session's files.
     if server.terminals_enabled and not os.environ.get("KERNEL_SESSION_ID"):
-        add_routes(server, _terminals.HANDLERS)
+        _add_routes(server, _terminals.HANDLERS)
         server.web_app.settings["terminals_available"] = True

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 import os
 import socket
 import ssl
@@ -47,6 +48,18 @@ def request_options() -> dict[str, Any]:
     return options
 
 
+def complete_settings() -> None:
+    """Adds what jupyter_server's own requests lack, and has no setting for."""
+    settings = gateway_settings()
+    request_options()  # fills in the rest
+    arguments = settings._connection_args
+    if settings.ca_certs:  # it heeds them only beside a client certificate
+        arguments["ca_certs"] = settings.ca_certs
+    for name in ("Profile", "Image"):  # they decide which kernelspecs there are
+        if value := os.environ.get(f"KERNEL_{name.upper()}"):
+            arguments.setdefault("headers", {})[f"Cellblock-{name}"] = value
+
+
 def place_headers() -> dict[str, str]:
     """Makes files and terminals those of the kernels, whose starts carry the same variables."""
     chosen = {
@@ -85,9 +98,13 @@ def _client() -> httpx.AsyncClient:
     return httpx.AsyncClient(timeout=TIMEOUT, **_client_options())
 
 
+class NoAnswerError(web.HTTPError):
+    """Nothing has been heard from the gateway itself."""
+
+
 def _unreachable(error: Exception) -> web.HTTPError:
     cause = str(error) or type(error).__name__
-    return web.HTTPError(502, f"Cannot reach the gateway at {gateway_settings().url}: {cause}")
+    return NoAnswerError(502, f"Cannot reach the gateway at {gateway_settings().url}: {cause}")
 
 
 def _refusal(answer: httpx.Response) -> web.HTTPError:
@@ -101,7 +118,8 @@ def _refusal(answer: httpx.Response) -> web.HTTPError:
         body = {}
     status = answer.status_code if 400 <= answer.status_code != 503 else 502
     reason = body.get("reason") if body.get("reason") in ("bad format", "bad type") else None
-    return web.HTTPError(status, body.get("message") or answer.reason_phrase, reason=reason)
+    kind = NoAnswerError if answer.status_code in (502, 503, 504) else web.HTTPError
+    return kind(status, body.get("message") or answer.reason_phrase, reason=reason)
 
 
 def describe(error: web.HTTPError) -> str:
@@ -116,6 +134,8 @@ def get_now(path: str, /, **params: str) -> Any:
         if not answer.is_success:
             raise _refusal(answer)
         return answer.json()
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise web.HTTPError(502, f"{gateway_settings().url} is not a gateway") from error
     except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
         raise _unreachable(error) from error
 

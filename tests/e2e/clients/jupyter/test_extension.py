@@ -1,12 +1,14 @@
 """The package as pip installs it, in a JupyterLab that is given only the gateway's address."""
 
 import shutil
+import socket
 import sys
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import ROOT
+from support import ROOT, wait_for
 from support.host import TOOLS
 from support.jupyter_server import JupyterServer, gateway_env
 from support.loopback import Origin
@@ -43,7 +45,7 @@ def start_lab(scratch, python, env):
     return JupyterServer(scratch, python, "-m", "jupyterlab", env=env)
 
 
-@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.long)])
+@pytest.mark.parametrize("origin", ["git", pytest.param("wheel", marks=pytest.mark.long)])
 def test_an_installed_package_needs_no_flags(origin, gateway, scratch):
     env = gateway_env(gateway) | {"KERNEL_WORKSPACE": f"no-flags-{origin}"}
     with start_lab(scratch, install(scratch, origin), env) as lab:
@@ -82,3 +84,26 @@ def test_a_shared_folder_another_gateway_and_a_wrong_token(serve, scratch):
         url = "http://{}:{}".format(*other.server_address)
         with start_lab(scratch, python, {"JUPYTER_GATEWAY_URL": url}) as lab:
             lab.get("/cellblock/health").expect(404)
+
+
+@pytest.mark.long
+def test_a_gateway_that_is_down_at_the_start(serve, scratch):
+    python = install(scratch, "wheel")
+    with socket.socket() as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        address = "{}:{}".format(*reserved.getsockname())
+        env = {"JUPYTER_GATEWAY_URL": f"http://{address}", "JUPYTER_GATEWAY_AUTH_TOKEN": "t" * 32}
+        hasty = start_lab(scratch, python, env | {"JUPYTER_GATEWAY_CONNECT_TIMEOUT": "0.1"})
+        assert "Cannot reach" in hasty.get("/cellblock/health").json["problem"]
+        hasty.post("/api/terminals", {}).expect(502)
+        assert "gateway" in hasty.get("/api/contents").expect(502).json["message"]
+
+        with ThreadPoolExecutor() as pool:
+            starting = pool.submit(start_lab, scratch, python, env)
+            wait_for(lambda: any("Waiting up to 40 s" in each.log for each in scratch.processes))
+            serve("--listen", address, env={"CELLBLOCK_TOKEN": "t" * 32})
+    with hasty, starting.result() as patient:
+        for lab in (hasty, patient):
+            assert lab.get("/cellblock/health").json == {"problem": None}
+            assert "cellblock" in lab.post("/api/terminals", {}).expect(200).json
