@@ -14,6 +14,7 @@
 #include "sessions/workspace/public.h"
 
 #define DEFAULT_WORKSPACE "jupyter"
+#define MAX_VARIABLE_BYTES (100 * KIB) /* Linux starts no program with one of 128 KiB */
 
 static void options_clear(struct lab_options *options)
 {
@@ -22,29 +23,28 @@ static void options_clear(struct lab_options *options)
     limit_flags_clear(&options->limits);
 }
 
-static void set_list(json_t *plan, const char *name, const struct string_list *words,
-                     const char *separator)
+static void set_list(json_t *plan, const char *name, const struct string_list *words)
 {
     AUTO_BUFFER struct buffer text = {0};
 
     for (size_t i = 0; i < words->count; i++)
-        buffer_format(&text, "%s%s", i > 0 ? separator : "", words->items[i]);
+        buffer_format(&text, "%s%s", i > 0 ? "," : "", words->items[i]);
     lab_plan_set_variable(plan, name, text.data);
 }
 
-/* A Jupyter client can send only a list of words. */
-static bool check_packages(const struct string_list *words, struct error *err)
+static bool add_packages(json_t *plan, const struct string_list *words, struct error *err)
 {
-    for (size_t i = 0; i < words->count; i++) {
-        struct bytes word = bytes_of(words->items[i]);
+    if (words->count == 0)
+        return true;
 
-        if (strchr(word.data, ' ') || bytes_ends_with(word, ".txt") ||
-            bytes_ends_with(word, ".yml") || bytes_ends_with(word, ".yaml"))
-            return error_set(err, ERROR_INVALID,
-                             "with --url, --with takes one package with no spaces, unlike \"%s\"",
-                             word.data);
-    }
-    return true;
+    AUTO_JSON json_t *wish = package_flags_read(words, err);
+    AUTO_FREE char *text = wish ? alloc_check(json_dumps(wish, JSON_COMPACT)) : NULL;
+
+    if (text && strlen(text) > MAX_VARIABLE_BYTES)
+        return error_set(err, ERROR_TOO_LARGE, "with --url, --with takes up to %zu KiB of files",
+                         MAX_VARIABLE_BYTES / KIB);
+    lab_plan_set_variable(plan, "KERNEL_PACKAGES", text);
+    return text != NULL;
 }
 
 static bool add_token(json_t *plan, const char *file, struct error *err)
@@ -74,16 +74,15 @@ static void open_remote(const struct lab_options *options, struct error *err)
     AUTO_JSON json_t *plan = lab_plan_new(options, state_dir, own_dir, title, err);
     AUTO_FREE char *python = NULL;
 
-    if (!plan || !named_check(workspace, err) || !check_packages(&options->with, err) ||
+    if (!plan || !named_check(workspace, err) || !add_packages(plan, &options->with, err) ||
         !add_token(plan, options->token_file, err) || !(python = lab_process_find_python(err)) ||
         !file_make_directories(own_dir, 0700, err))
         return;
     json_object_set_new(plan, "url", json_lossy_string(options->url));
     lab_plan_set_variable(plan, "KERNEL_WORKSPACE", workspace);
     lab_plan_set_variable(plan, "KERNEL_IMAGE", options->image);
-    set_list(plan, "KERNEL_PACKAGES", &options->with, " ");
-    set_list(plan, "KERNEL_LIMITS", &options->limits.limits, ",");
-    set_list(plan, "KERNEL_ALLOW_HOSTS", &options->limits.hosts, ",");
+    set_list(plan, "KERNEL_LIMITS", &options->limits.limits);
+    set_list(plan, "KERNEL_ALLOW_HOSTS", &options->limits.hosts);
     lab_process_become(python, plan, err);
 }
 
