@@ -14,7 +14,7 @@ from urllib.parse import quote
 import nbformat
 from jupyter_server.services.contents.manager import AsyncContentsManager
 from tornado import web
-from traitlets import Unicode, default
+from traitlets import Integer, Unicode, default
 
 from ._downloads import DownloadHandler
 from ._gateway import DEFAULT_WORKSPACE, gateway_settings, request
@@ -34,6 +34,9 @@ class ContentsManager(AsyncContentsManager):
     """Of KERNEL_SESSION_ID, or else of KERNEL_WORKSPACE, which it sets if that is empty."""
 
     folder = Unicode(help="The folder of the workspace to show, if not all.").tag(config=True)
+    max_file_bytes = Integer(
+        2**30, help="The largest file to open, which this server then holds in memory."
+    ).tag(config=True)
     delete_to_trash = False  # JupyterLab words its question by this
 
     @default("files_handler_class")
@@ -108,6 +111,8 @@ class ContentsManager(AsyncContentsManager):
         format: str | None = None,
         require_hash: bool = False,
     ) -> Model:
+        if content and type != "directory":
+            await self._check_size(path)
         wishes: Model = {"content": int(content), "type": type, "format": format}
         model = self._local(await self._ask("GET", path, hash=int(require_hash), **wishes))
         if content and model["type"] == "notebook":
@@ -119,6 +124,11 @@ class ContentsManager(AsyncContentsManager):
             model |= {"hash": "", "hash_algorithm": "sha256"}
         self.emit(data={"action": "get", "path": model["path"]})
         return model
+
+    async def _check_size(self, path: str) -> None:
+        if ((await self._ask("GET", path, content=0))["size"] or 0) > self.max_file_bytes:
+            limit = f"ContentsManager.max_file_bytes, {self.max_file_bytes}"
+            raise web.HTTPError(413, f"{path} is over {limit}. It can still be downloaded")
 
     def _parse_notebook(self, content: Model, path: str) -> Any:
         """Signatures stay on this machine, so output that a kernel put in a file is untrusted."""
