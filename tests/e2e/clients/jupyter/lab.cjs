@@ -41,9 +41,12 @@ class Lab {
     return cell;
   }
 
-  async answer(cell, text) {
-    await cell.locator(".jp-Stdin-input").fill(text);
-    await cell.locator(".jp-Stdin-input").press("Enter");
+  // In one step, since a page that has just loaded may yet move the focus to its notebook.
+  answer(cell, text) {
+    return cell.locator(".jp-Stdin-input").evaluate((box, value) => {
+      box.value = value;
+      box.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter", bubbles: true }));
+    }, text);
   }
 
   async save() {

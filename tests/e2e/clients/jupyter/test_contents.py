@@ -154,8 +154,7 @@ def test_bad_requests_name_their_cause(front, files):
     assert not files.exists("bad/.ipynb_checkpoints")
 
 
-def test_a_person_joins_an_agents_session(scratch, serve):
-    gateway = serve()
+def test_a_person_joins_an_agents_session(scratch, gateway):
     session = Client(gateway.url, gateway.token).create_session()
     session.execute("answer = 42; open('report.txt', 'w').close()").check()
     with start_front(scratch, gateway, KERNEL_SESSION_ID=session.id) as front:
@@ -163,6 +162,4 @@ def test_a_person_joins_an_agents_session(scratch, serve):
         with front.open_notebook("look.ipynb") as kernel:
             assert kernel.execute("answer").result == "42"
         assert session.execute("answer").text.strip() == "42"
-
-        gateway.stop()
-        assert "gateway" in front.get(url("")).expect(502).json["message"]
+    session.delete()

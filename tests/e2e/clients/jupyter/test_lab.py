@@ -6,14 +6,19 @@ import shlex
 import shutil
 import subprocess
 from pathlib import Path
+from urllib.parse import quote
 
 import nbformat
 import pytest
 import websocket
 
-from support import ROOT, wait_for
+from support import KERNEL_ENV, ROOT, wait_for
+from support.api_host import make_certificate
 from support.host import TOOLS
+from support.images import c_libraries, entry, shell, write_image
+from support.kernelspec import IPYKERNEL
 from support.lab import Lab, command
+from support.loopback import ADDRESS
 from support.package_index import PackageIndex
 
 PAGE_CONFIG = re.compile(r'id="jupyter-config-data"[^>]*>(.*?)</script>', re.DOTALL)
@@ -37,13 +42,13 @@ def in_terminal(lab, line, cwd=""):
 def plant(scratch, folder):
     """What a kernel could leave in the folder. Each would make the file that this returns."""
     ran = scratch.path / "ran"
-    python, shell = f"open({str(ran)!r}, 'w')\n", f"#!/bin/sh\ntouch {ran}\n"
+    python, script = f"open({str(ran)!r}, 'w')\n", f"#!/bin/sh\ntouch {ran}\n"
     for name in ["jupyter_server_config", "jupyter_lab_config", "jupyter_config", "sitecustomize"]:
         (folder / f"{name}.py").write_text(python)
     for name in ["json", "jupyterlab", "cellblock", "planted"]:
         (folder / f"{name}.py").write_text(python)
     for name in ["jupyter-lab", "python3", "node", "pylsp"]:
-        scratch.write(folder / "venv/bin" / name, shell).chmod(0o755)
+        scratch.write(folder / "venv/bin" / name, script).chmod(0o755)
     spec = {"argv": [f"{folder}/venv/bin/python3", "{connection_file}"], "display_name": "P"}
     scratch.write(folder / "venv/share/jupyter/kernels/planted/kernel.json", json.dumps(spec))
     scratch.kernelspec("registered", spec["argv"])
@@ -56,6 +61,19 @@ def plant(scratch, folder):
     notebook.metadata.language_info = {"name": "python", "nbconvert_exporter": "antigravity.fly"}
     (folder / "planted.ipynb").write_text(nbformat.writes(notebook))
     return ran
+
+
+def check_settings_stay_inside(lab, canary):
+    """JupyterLab would serve any JSON file as a schema, and write a setting beside it."""
+    folder, root = str(canary.parent), "../" * 20
+    for name in [f"{folder}:key", f"{root}{folder[1:]}:key", f"a:{folder}/key"]:
+        for route in (f"/lab/api/settings/{name}", f"/lab/api/settings/{quote(name, safe='')}"):
+            lab.get(route).expect(403)
+            lab.request("PUT", route, {"raw": "{}"}).expect(403)
+    assert list(canary.parent.iterdir()) == [canary]
+    theme = "/lab/api/settings/@jupyterlab/apputils-extension:themes"
+    lab.request("PUT", theme, {"raw": "{}"}).expect(204)
+    lab.get("/kernelspecs/python3/..%2F..%2Fv1/sessions").expect(403)
 
 
 def check_confinement(lab):
@@ -97,6 +115,10 @@ def test_a_folder_is_shared_confined_and_found_again(scratch, jail_probe):
         assert "made/home/user/my work/data" in in_terminal(lab, "cat b.txt; pwd", "data")
         lab.delete("/api/contents/data/a.csv").expect(204)
         check_confinement(lab)
+        check_settings_stay_inside(lab, scratch.write("keys/key.json", "{}"))
+        kernel.execute("open('sparse', 'w').truncate(2**30 + 1)").ok()
+        assert "max_file_bytes" in lab.get("/api/contents/data/sparse").expect(413).json["message"]
+        lab.delete("/api/contents/data/sparse").expect(204)
         assert "is open on" in scratch.run(*command(scratch, folder), status=1).log
 
     backup = Path(re.search("deleted files? (?:is|are) in (.*)", lab.process.log)[1])
@@ -141,6 +163,7 @@ def test_a_mount_that_holds_jupyterlabs_code_is_refused(scratch):
     assert "JupyterLab takes code from" in scratch.run(*command(scratch, *flags), status=1).log
 
 
+@pytest.mark.long
 def test_the_command_that_serve_prints_opens_a_workspace(serve, scratch, jail_probe):
     gateway = serve(env={"CELLBLOCK_TOKEN": None})
     printed = gateway.process.wait_until(
@@ -158,6 +181,53 @@ def test_the_command_that_serve_prints_opens_a_workspace(serve, scratch, jail_pr
     session = gateway.get(f"/v1/sessions/{model['cellblock']['session_id']}").json
     assert (session["state"], session["limits"]["pids"]) == ("stopped", 99)
     assert session["saved"]
+
+
+@pytest.mark.long
+def test_a_gateway_behind_tls_takes_a_file_of_packages(serve, scratch):
+    certificate, key = make_certificate(scratch.path)
+    wanted = scratch.write("requirements.txt", "listed >= 3  # with spaces\n")
+    with PackageIndex() as index:
+        index.wheel("listed", "3")
+        flags = ["--listen", f"{ADDRESS}:0", "--tls-cert", certificate, "--tls-key", key]
+        gateway = serve(*flags, config={"profiles": {"default": index.profile}})
+        env = {"CELLBLOCK_TOKEN": gateway.token}
+        refused = scratch.run(*command(scratch, "--url", gateway.url), env=env, status=1)
+        assert "certificate" in refused.log
+        gateway.post("/api/kernels", {"env": {"KERNEL_PACKAGES": "{listed"}}).expect(400)
+
+        env["JUPYTER_GATEWAY_CA_CERTS"] = certificate
+        with Lab(scratch, "--url", gateway.url, "--with", wanted, env=env) as lab:
+            code = "import listed; open('a.txt', 'w').write('v' + listed.VERSION)"
+            lab.open_notebook("n.ipynb").execute(code).ok()
+            assert lab.get("/files/a.txt").expect(200).body == b"v3"
+            assert "v3" in in_terminal(lab, "cat a.txt")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("place", ["folder", "gateway"])
+def test_kernels_and_terminals_run_in_an_image(place, serve, scratch):
+    spec = {"argv": ["python", *IPYKERNEL[1:]], "display_name": "Own", "language": "python"}
+    kernel = [
+        entry("opt/own/bin/python", f'#!/bin/sh\nexec {IPYKERNEL[0]} "$@"'.encode(), mode=0o755),
+        entry("opt/own/share/jupyter/kernels/own/kernel.json", json.dumps(spec).encode()),
+        entry("etc/mark", b"in the image"),
+    ]
+    write_image(
+        scratch.path / "own", shell(), c_libraries(), kernel, env=["PATH=/opt/own/bin:/bin"]
+    )
+    image, mount = f"oci:{scratch.path}/own", f"{KERNEL_ENV}:{KERNEL_ENV}:ro"
+    flags, env = [scratch.write("project/a").parent, "--mount", mount], {}
+    if place == "gateway":
+        gateway = serve(config={"profiles": {"default": {"images": [image], "mounts": [mount]}}})
+        flags, env = ["--url", gateway.url], {"CELLBLOCK_TOKEN": gateway.token}
+
+    with Lab(scratch, *flags, "--image", image, env=env) as lab:
+        assert list(lab.get("/api/kernelspecs").expect(200).json["kernelspecs"]) == ["own"]
+        assert (
+            lab.start_kernel("own").execute("open('/etc/mark').read()").result == "'in the image'"
+        )
+        assert "in the image" in in_terminal(lab, "cat /etc/mark")
 
 
 @pytest.mark.long

@@ -1,9 +1,12 @@
 import shutil
 import sys
 
+import pytest
+
 from support import ROOT
 
 
+@pytest.mark.long
 def test_the_package_installs_and_works_without_jupyter(gateway, scratch):
     source = shutil.copytree(ROOT / "clients/python", scratch.path / "source")
     target = scratch.path / "site"

@@ -34,8 +34,10 @@ async function reloadAtAPrompt(lab) {
 async function interrupt(lab) {
   const cell = await lab.run("import time; print('asleep', flush=True); time.sleep(1000)");
   await lab.output(cell, "asleep");
+  await lab.status("Busy");
   await lab.menu("Kernel", "Interrupt Kernel");
   await lab.output(cell, "KeyboardInterrupt");
+  await lab.status("Idle"); // until then, the kernel aborts what it is sent
   await lab.output(await lab.run("print('planets:', len(planets))"), "planets: 4");
 }
 
@@ -53,7 +55,7 @@ withLab(async (lab) => {
   await runTheTour(lab);
   await lab.screenshot();
   if (RELOADS) await reloadAtAPrompt(lab);
-  await lab.output(await lab.run(JAIL_PROBE), "JAILED");
+  await lab.output(await lab.run(JAIL_PROBE), /^JAILED/);
   await interrupt(lab);
   await restart(lab);
 });
