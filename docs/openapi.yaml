@@ -1670,7 +1670,7 @@ paths:
               required: [pattern]
               properties:
                 pattern: {type: string, description: A regular expression of Python's.}
-                path: {type: string, description: A directory or a file. By default the home.}
+                path: {type: string, description: A directory or a file. By default the home and the mounts.}
                 glob: {type: string, description: "Only such files, as `*.{c,h}` or `src/**/*.py`."}
                 literal: {type: boolean, default: false, description: The pattern is plain text.}
                 ignore_case: {type: boolean, default: false}

@@ -14,7 +14,7 @@ from ._blocking import Blocking, blocking, iterating, run
 from ._local import LocalPath
 from ._route import Data, Route, as_body
 from .errors import Error, NotFound
-from .models import Edit, FileInfo, Json, SearchResult, WorkspaceInfo
+from .models import Edit, FileInfo, FileLink, Json, SearchResult, WorkspaceInfo
 
 HOME = PurePosixPath("/home/user")
 
@@ -216,6 +216,11 @@ class AsyncFiles:
         )
         return SearchResult.from_json(answer)
 
+    async def share(self, path: str, *, expires_s: int | None = None) -> FileLink:
+        """A link that downloads the file, which needs no token and grants that path alone."""
+        link = await self._of_session("downloads").post(path=path, expires_s=expires_s)
+        return FileLink.from_json(link)
+
 
 class Files(Blocking[AsyncFiles]):
     __doc__ = AsyncFiles.__doc__
@@ -237,6 +242,7 @@ class Files(Blocking[AsyncFiles]):
     delete = blocking(AsyncFiles.delete)
     edit = blocking(AsyncFiles.edit)
     search = blocking(AsyncFiles.search)
+    share = blocking(AsyncFiles.share)
 
 
 class AsyncWorkspace:

@@ -60,6 +60,12 @@ class SessionInfo(Model):
 
 
 @dataclass(frozen=True)
+class FileLink(Model):
+    url: str = field(repr=False)  # whoever has it may download the file
+    expires_at: str
+
+
+@dataclass(frozen=True)
 class Preview(Model):
     url: str = field(repr=False)  # whoever has it may use the port
     port: int

@@ -251,6 +251,14 @@ def test_editing_and_searching(client, session):
         client.workspace("w").files.search("a")
 
 
+def test_a_shared_file_needs_no_token(gateway, session):
+    session.files.write("for you.txt", "tea")
+    link = session.files.share("for you.txt", expires_s=60)
+    target = link.url.removeprefix(gateway.url)
+    assert gateway.get(target, headers={"Authorization": None}).expect(200).body == b"tea"
+    assert "grant" not in repr(link)
+
+
 def test_a_source_that_fails_leaves_the_old_file(either_session):
     session = either_session
 
