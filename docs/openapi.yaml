@@ -2642,8 +2642,9 @@ components:
     Profile:
       type: object
       additionalProperties: false
-      required: [name, limits, ceilings, network, packages, images, gpus, kernels, fork]
+      required: [name, limits, ceilings, network, packages, images, gpus, kernels, fork, isolation]
       properties:
+        isolation: {enum: [jail, vm]}
         name: {$ref: "#/components/schemas/ProfileName"}
         limits: {$ref: "#/components/schemas/Limits"}
         ceilings: {$ref: "#/components/schemas/Limits"}
@@ -2749,6 +2750,7 @@ components:
               hosts: {type: array, items: {type: string}}
               header: {type: [string, "null"]}
               mask: {type: [boolean, "null"]}
+        isolation: {enum: [jail, vm], description: "What its code runs in, or last ran in."}
         gpus: {type: array, items: {type: string}, description: The CDI names of the GPUs that it has now.}
         forked_from: {type: [string, "null"], description: The id of its parent.}
         saved:

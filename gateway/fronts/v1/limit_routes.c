@@ -80,14 +80,15 @@ static json_t *list_kernels(const struct profile *profile)
 
 static json_t *describe_profile(const struct profile *profile)
 {
-    return json_pack("{ss so so s{so so} s{sb} so s{sI sb} so sb}", "name", profile->name, "limits",
-                     limits_to_json(&profile->limits), "ceilings",
+    return json_pack("{ss so so s{so so} s{sb} so s{sI sb} so sb ss}", "name", profile->name,
+                     "limits", limits_to_json(&profile->limits), "ceilings",
                      limits_to_json(&profile->ceilings), "network", "allow",
                      egress_rules_to_json(&profile->network.allow), "may_allow",
                      egress_rules_to_json(&profile->network.ceiling), "packages", "may_ask",
                      profile->packages.may_ask, "images", describe_images(profile), "gpus", "count",
                      (json_int_t)profile->gpus.count, "shared", profile->gpus.is_shared, "kernels",
-                     list_kernels(profile), "fork", profile->allows_fork);
+                     list_kernels(profile), "fork", profile->allows_fork, "isolation",
+                     isolation_name(profile->guest.kind));
 }
 
 static json_t *cap(int64_t value)

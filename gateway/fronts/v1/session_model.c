@@ -80,6 +80,9 @@ json_t *v1_session_model(const struct record *record, const struct session *sess
         record->stop_reason ? json_lossy_string(record->stop_reason) : NULL, "forked_from",
         record_setting(record, "forked_from"));
 
+    json_object_set_new(
+        model, "isolation",
+        json_string(record_setting(record, "isolation") ?: isolation_name(ISOLATION_JAIL)));
     json_object_set_new(model, "gpus", list_gpus(session));
     json_object_set_new(model, "secrets",
                         sealed_secrets_describe(json_object_get(record->settings, VAULT_SETTING),
