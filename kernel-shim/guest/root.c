@@ -33,7 +33,7 @@ static const char *const links[][2] = {
 };
 
 /* These hide what the host has there. */
-static const char *const own_directories[] = {"/tmp", "/dev", JAIL_RUN_DIR};
+static const char *const own_directories[] = {"/tmp", "/dev/shm", JAIL_RUN_DIR};
 
 static int open_within(int top, const char *path, int flags)
 {
@@ -105,7 +105,8 @@ bool guest_root_build(struct guest_root *root, int64_t tmp_bytes, struct error *
            add_own(root, "/dev/shm", "tmpfs", scratch, MOUNT_INERT, err) &&
            add_own(root, "/tmp", "tmpfs", scratch, MOUNT_INERT, err) &&
            add_own(root, JAIL_RUN_DIR, "tmpfs", "mode=700,size=4m," OWNED, MOUNT_INERT, err) &&
-           add_own(root, "/sys", "sysfs", NULL, MOUNT_SEALED | bare, err);
+           add_own(root, "/sys", "sysfs", NULL, MOUNT_SEALED | bare, err) &&
+           mount_fd_seal(dev, err);
 }
 
 static bool is_hidden(const char *path)

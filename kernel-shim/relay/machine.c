@@ -98,7 +98,8 @@ static char *describe_emulation(void)
 }
 
 /* A pause looks like a stall from within. Each file that the guest knows costs virtiofsd a
- * descriptor, so it is told how many there are. */
+ * descriptor, so it is told how many there are. It often reads its table of TCP sockets, which is
+ * therefore small. */
 static bool add_kernel(struct program *monitor, bool is_emulated, struct error *err)
 {
     int initramfs = give(monitor, initramfs_make(err));
@@ -107,12 +108,13 @@ static bool add_kernel(struct program *monitor, bool is_emulated, struct error *
     getrlimit(RLIMIT_NOFILE, &files);
 
     AUTO_FREE char *emulation = is_emulated ? describe_emulation() : NULL;
-    AUTO_FREE char *words = alloc_format(
-        "console=ttyS0 quiet loglevel=1 panic=-1 reboot=t pci=off i8042.nokbd i8042.noaux "
-        "nowatchdog no_timer_check tsc=reliable rcupdate.rcu_cpu_stall_suppress=1 "
-        "cryptomgr.notests "
-        "%s " DEVICES_FILES_VARIABLE "=%ju",
-        emulation ?: "", (uintmax_t)files.rlim_cur);
+    AUTO_FREE char *words =
+        alloc_format("thash_entries=1024 console=ttyS0 quiet loglevel=1 panic=-1 reboot=t pci=off "
+                     "i8042.nokbd i8042.noaux "
+                     "nowatchdog no_timer_check tsc=reliable rcupdate.rcu_cpu_stall_suppress=1 "
+                     "cryptomgr.notests "
+                     "%s " DEVICES_FILES_VARIABLE "=%ju",
+                     emulation ?: "", (uintmax_t)files.rlim_cur);
     program_add(monitor, "-kernel " GUEST_RUNTIME "/kernel -initrd /proc/self/fd/%d -append",
                 initramfs);
     string_list_add(&monitor->argv, words);

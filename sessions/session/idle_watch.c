@@ -55,7 +55,8 @@ static void schedule(struct idle_watch *watch)
 static bool shows_work(struct idle_watch *watch, const struct work_signs *signs, int64_t now_ms)
 {
     int64_t used_us = signs->cpu_us - watch->signs.cpu_us;
-    int64_t allowed_us = (now_ms - watch->probed_at_ms) * IDLE_CPU_US_PER_MS;
+    int64_t allowed_us =
+        (now_ms - watch->probed_at_ms) * (IDLE_CPU_US_PER_MS + signs->resting_us_per_ms);
 
     watch->excess_cpu_us = MAX(watch->excess_cpu_us + used_us - allowed_us, 0);
     return watch->excess_cpu_us >= NOTICEABLE_CPU_US || signs->last_pid != watch->signs.last_pid ||

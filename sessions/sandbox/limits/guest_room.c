@@ -8,6 +8,8 @@
 enum {
     MONITOR_MB = 192,    /* for the monitor, its file servers and the relay */
     MONITOR_TASKS = 300, /* and their threads, with one for each of up to 255 processors */
+    RESTING_US_PER_MS = 20,
+    EMULATED_RESTING_US_PER_MS = 200,
 };
 
 struct limits limiter_on_host(const struct limiter *limiter, const struct limits *limits)
@@ -20,6 +22,13 @@ struct limits limiter_on_host(const struct limiter *limiter, const struct limits
         held.pids = MONITOR_TASKS;
     }
     return held;
+}
+
+int64_t limiter_resting_us_per_ms(const struct limiter *limiter)
+{
+    if (!limiter->has_guest)
+        return 0;
+    return limiter->is_emulated ? EMULATED_RESTING_US_PER_MS : RESTING_US_PER_MS;
 }
 
 bool limiter_guest_can_follow(const struct limiter *limiter, const struct limits *before,

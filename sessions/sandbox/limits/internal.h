@@ -96,6 +96,7 @@ struct limiter {
     struct string_list views;
     bool has_quota;
     bool has_guest;
+    bool is_emulated;
     atomic_bool is_closed;
     size_t references;
     const struct limiter_handlers *handlers;
@@ -131,6 +132,9 @@ int64_t host_limits_free_bytes(const struct host_limits *host_limits);
 
 /* What the host holds the jail to, for a session with these limits. */
 struct limits limiter_on_host(const struct limiter *limiter, const struct limits *limits);
+
+/* The CPU that its machine uses with nothing to do; 0 in a plain jail. */
+int64_t limiter_resting_us_per_ms(const struct limiter *limiter);
 
 /* Fails for a change that a running guest could not take. */
 bool limiter_guest_can_follow(const struct limiter *limiter, const struct limits *before,

@@ -126,6 +126,7 @@ struct limiter *limiter_new(struct host_limits *host_limits, const struct part_c
     /* A quota covers only what is made after it, and a named workspace may be older and shared. */
     limiter->has_quota = host_limits->has_quotas && !part->record->workspace && !has_volumes;
     limiter->disk.is_adopted = has_volumes;
+    limiter->is_emulated = jail->guest.is_emulated;
     limiter->has_guest = jail->guest.kind != ISOLATION_JAIL;
     limiter->references = 1;
     limiter->handlers = handlers;

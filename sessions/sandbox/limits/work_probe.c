@@ -27,6 +27,7 @@ static void read_signs(void *context)
     cgroup_session_read(&limiter->host->cgroups, limiter->id.text, FIGURE_CPU_US, &load.cpu_us);
     probe->signs = (struct work_signs){
         .cpu_us = load.cpu_us,
+        .resting_us_per_ms = limiter_resting_us_per_ms(limiter),
         .written_bytes = proc_scan_files(probe->init, limiter->host->device).written_bytes,
         .last_pid = load.last_pid,
     };

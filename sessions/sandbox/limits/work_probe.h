@@ -10,7 +10,8 @@ struct limiter;
 
 struct work_signs {
     int64_t cpu_us;
-    int64_t written_bytes; /* by the processes that are alive, to any disk */
+    int64_t resting_us_per_ms; /* of that, what a guest's machine uses by itself */
+    int64_t written_bytes;     /* by the processes that are alive, to any disk */
     pid_t last_pid;
     int64_t file_changed_us; /* the latest in the workspace, by the wall clock; 0 if not read */
 };

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from support.v1 import Session
+
 EMULATED = {"accelerator": "emulation"}
 
 
@@ -35,3 +37,9 @@ def test_a_host_without_the_runtime_refuses_and_never_falls_back(scratch, serve)
 def test_a_profile_that_cannot_be_kept_is_refused(scratch, profile, complaint):
     config = scratch.write("config.json", json.dumps({"profiles": {"walled": profile}}))
     assert complaint in scratch.run(scratch.cellblock, "doctor", "--config", config, status=1).log
+
+
+def test_a_jail_is_the_default(gateway):
+    with Session.create(gateway) as session:
+        assert session.model["isolation"] == "jail"
+    assert {each["isolation"] for each in gateway.get("/v1/profiles").json["profiles"]} == {"jail"}
