@@ -42,12 +42,14 @@ static bool load_modules(struct error *err)
     return true;
 }
 
-/* What is written through a mapping reaches the host only when Linux writes it back. */
+/* As in a jail, memory may be reserved past the limit, and only its use ends a program. What is
+ * written through a mapping reaches the host only when Linux writes it back. */
 static bool tune(struct error *err)
 {
     return (sethostname(LAYOUT_HOSTNAME, strlen(LAYOUT_HOSTNAME)) == 0 ||
             error_errno(err, "set the host name")) &&
            file_write("/proc/sys/kernel/modules_disabled", "1", err) &&
+           file_write("/proc/sys/vm/overcommit_memory", "1", err) &&
            file_write("/proc/sys/vm/dirty_expire_centisecs", "50", err) &&
            file_write("/proc/sys/vm/dirty_writeback_centisecs", "50", err);
 }
