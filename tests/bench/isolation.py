@@ -95,8 +95,10 @@ def isolation(routes, scale):
         servers["peer"] = peer.server
         clients, memory = {}, {}
         for name, server in servers.items():
-            before = proportional_mb(server)
             route = type(peer)(name, server, quick_ack=name == "peer")
+            if name == "jail":
+                time_kernel(route, "1 + 1")  # builds the template, which its sessions share
+            before = proportional_mb(server)
             clients[name] = stack.enter_context(route.kernel())
             assert clients[name].execute("import pandas; 2") == "2"
             memory[name] = proportional_mb(server) - before
