@@ -89,6 +89,24 @@ static bool enter_root(int root)
     return fchdir(root) == 0 && chroot(".") == 0;
 }
 
+/* virtiofsd names a descriptor of its own by its number, beneath an open /proc/self/fd. */
+static int open_by_number(int caller, int start, const char *number)
+{
+    char name[24];
+    struct stat own;
+    struct stat named;
+
+    snprintf(name, sizeof(name), "fd/%.12s", number);
+
+    AUTO_CLOSE int fd = openat(caller, name, O_PATH);
+    AUTO_CLOSE int target = openat(start, number, O_PATH);
+    if (fstat(fd, &own) == 0 && fstat(target, &named) == 0 && own.st_dev == named.st_dev &&
+        own.st_ino == named.st_ino)
+        return fd_take(&fd);
+    errno = ELOOP;
+    return -1;
+}
+
 /* Opens what `path` means to the caller. The jail's /proc has no "self" for the supervisor, and
  * glibc goes by way of it to change a mode without following a link. */
 static int open_path(const struct call *call, int caller, int directory, const char *path)
@@ -110,6 +128,8 @@ static int open_path(const struct call *call, int caller, int directory, const c
         return -1;
 
     AUTO_CLOSE int fd = (int)syscall(SYS_openat2, start, path, &how, sizeof(how));
+    if (fd < 0 && errno == ELOOP && path[strspn(path, "0123456789")] == '\0')
+        fd = open_by_number(caller, start, path);
     return enter_root(call->places->root) ? fd_take(&fd) : -1;
 }
 

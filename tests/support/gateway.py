@@ -6,7 +6,7 @@ import signal
 from contextlib import contextmanager
 
 from .http import Http
-from .isolation import with_isolation
+from .isolation import ISOLATION, with_isolation
 from .kernel import Kernel
 from .process import SANITIZER_REPORT
 
@@ -15,7 +15,7 @@ READY = re.compile(r"\Acellblock is listening on (.+)\n")
 
 # With CELLBLOCK_START=cold no kernel comes from a template. Otherwise all do, but only a gateway
 # that is `as_shipped` spends seconds on preloads and a pool.
-STARTS_COLD = os.environ.get("CELLBLOCK_START") == "cold"
+STARTS_COLD = os.environ.get("CELLBLOCK_START") == "cold" or ISOLATION != "jail"
 
 
 def with_starts(config, as_shipped):
