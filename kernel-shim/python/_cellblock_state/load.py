@@ -28,9 +28,11 @@ class Lookups:
 
     def find_class(self, module: str, name: str) -> Any:
         find: Any = super().find_class  # type: ignore[misc]
-        if module.startswith(f"{__package__}.cloudpickle"):  # its versions divide it differently
-            with contextlib.suppress(AttributeError):
-                return find(f"{__package__}.cloudpickle", name)
+        if module.startswith(("cloudpickle.", f"{__package__}.cloudpickle")):
+            # This kernel may lack the one that saved, and its versions divide it differently.
+            for home in (module, f"{__package__}.cloudpickle"):
+                with contextlib.suppress(AttributeError, ImportError):
+                    return find(home, name)
             module = f"{__package__}.cloudpickle_fast"
         return find(module, name)
 

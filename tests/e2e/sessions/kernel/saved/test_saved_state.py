@@ -266,7 +266,6 @@ def test_a_file_of_each_released_format_loads(server, name):
         assert "variable lost" in run(session, check)["stderr"]
 
 
-@pytest.mark.long
 def test_another_version_of_python_compiles_functions_again(server):
     with (
         Session.create(server, kernel="plain") as first,
