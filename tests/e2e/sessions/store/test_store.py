@@ -37,7 +37,8 @@ def write_much(gateway, seed, writes):
 
 
 @pytest.mark.parametrize(
-    ("rounds", "writes"), [(2, 150), pytest.param(12, 800, marks=pytest.mark.long)]
+    ("rounds", "writes"),
+    [(2, 150), pytest.param(12, 800, marks=[pytest.mark.long, pytest.mark.timeout(900)])],
 )
 def test_heavy_writing_and_crashes_lose_no_acknowledged_row(scratch, serve, rounds, writes):
     state, written = scratch.path / "state", []
