@@ -114,8 +114,10 @@ static void finish(struct kernel_queue *queue, struct execution *execution)
     list_files(queue, execution);
     if (execution->seed.text[0])
         use_seed(queue, execution);
-    if (kernel_is_leaving(queue->kernel) && result->reply == EXECUTION_ERROR &&
-        result->cause != CAUSE_TIMEOUT) {
+
+    /* A kernel is interrupted before it is ended or restarted, and may or may not answer that. */
+    if ((kernel_is_leaving(queue->kernel) || result->variables == VARIABLES_DROPPED) &&
+        result->reply == EXECUTION_ERROR && result->cause != CAUSE_TIMEOUT) {
         result->reply = EXECUTION_ABORTED;
         result->variables = VARIABLES_LOST;
     }

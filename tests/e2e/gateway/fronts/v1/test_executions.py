@@ -293,7 +293,7 @@ def test_a_restart_ends_what_runs_and_what_waits(gateway, fresh, front):
         assert fresh.post("/restart").expect(200).json["state"] == "idle"
     else:
         gateway.post(f"/api/kernels/{fresh.model['kernel_id']}/restart").expect(200)
-    assert fresh.finished(running)["status"] in ("interrupted", "aborted")
+    assert fresh.finished(running)["status"] == "aborted"
     assert fresh.finished(waiting)["status"] == "aborted"
     assert fresh.execute("[n for n in 'xy' if n in globals()]")["text"].strip() == "[]"
 
