@@ -53,8 +53,9 @@ struct host_facts host_facts_read(void)
         .seccomp_filtered = number_in("/proc/self/status", "Seccomp:", 10) > 0,
         .proc_masked = file_has("/proc/self/mountinfo", " /proc/sys ") ||
                        file_has("/proc/self/mountinfo", " /proc/kcore "),
+        /* A pod without a service account token has no such file. */
         .in_container = exists("/.dockerenv") || exists("/run/.containerenv") ||
-                        exists("/run/systemd/container") || exists("/run/secrets/kubernetes.io"),
+                        exists("/run/systemd/container") || getenv("KUBERNETES_SERVICE_HOST"),
     };
     struct utsname system;
 
@@ -72,7 +73,7 @@ static const char *diagnose_sandbox(const struct host_facts *facts)
     if (facts->in_container && facts->seccomp_filtered) {
         return "This container's seccomp profile probably forbids new namespaces. Start it with "
                "--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
-               "--security-opt systempaths=unconfined";
+               "--security-opt systempaths=unconfined (Kubernetes: seccompProfile: Unconfined)";
     }
     if (facts->in_container && facts->proc_masked) {
         return "This container masks parts of /proc, so Linux refuses a jail its own. Start it "
@@ -124,7 +125,8 @@ const char *host_diagnose(const struct host_facts *facts)
     }
     if (facts->in_container) {
         return "This container's AppArmor or SELinux policy may forbid mounts. Start it with "
-               "--security-opt apparmor=unconfined or --security-opt label=disable";
+               "--security-opt apparmor=unconfined or --security-opt label=disable "
+               "(Kubernetes: appArmorProfile: Unconfined)";
     }
     return NULL;
 }
