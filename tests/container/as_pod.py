@@ -1,4 +1,7 @@
-"""The StatefulSet's container under runc, with what a kubelet would make of its settings."""
+"""The StatefulSet's container with what a kubelet would make of its settings.
+
+It runs under crun, because Debian's runc cannot map a volume's ids, as `hostUsers: false` asks.
+"""
 
 import json
 import os
@@ -19,7 +22,7 @@ ADDRESSES = ["10.88.0.201", "10.88.0.202"]
 
 def security_flags(settings):
     """A setting that is left out gets the runtime's default."""
-    flags = ["--runtime=runc", f"--user={settings['runAsUser']}:{settings['runAsGroup']}"]
+    flags = ["--runtime=crun", f"--user={settings['runAsUser']}:{settings['runAsGroup']}"]
     flags += [f"--group-add={settings['fsGroup']}"]
     flags += [f"--cap-drop={name}" for name in settings["capabilities"]["drop"]]
     if not settings["allowPrivilegeEscalation"]:

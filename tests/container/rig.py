@@ -102,4 +102,6 @@ class Server:
         return session
 
     def has_all_of(self, session):
-        return self.cell(session, "x, open('kept').read()") == "(42, 'text')"
+        text = self.cell(session, "x, open('kept').read()")
+        print(text)  # a notice of what was left behind comes first
+        return text.endswith("(42, 'text')")

@@ -1,13 +1,14 @@
 """The image, under the flags that docs/deployment.md gives for Podman."""
 
 import json
+from itertools import permutations
 
 import pytest
 
 from container.rig import CONFIG, TOKEN, Server, doctor, run, wait_for
 
 FLAGS = ["seccomp=unconfined", "apparmor=unconfined", "unmask=ALL"]
-HARD_LIMITS = ["--user=0", "--cap-add=SYS_ADMIN", "--cgroupns=private"]
+HARD_LIMITS = ["--user=0", "--cap-add=SYS_ADMIN", "--cap-add=SYS_PTRACE", "--cgroupns=private"]
 
 
 def flags(without=None):
@@ -47,23 +48,24 @@ def test_root_gets_hard_limits(image):
     assert all(f"{name} limit on" in report for name in ("memory", "CPU", "PID"))
 
 
-def test_root_needs_sys_admin(image):
-    status, report = doctor(image, *flags(), "--user=0")
+@pytest.mark.parametrize(("has", "lacks"), permutations(["SYS_ADMIN", "SYS_PTRACE"]))
+def test_root_needs_both_capabilities(image, has, lacks):
+    status, report = doctor(image, *flags(), "--user=0", f"--cap-add={has}")
     assert status == 1
-    assert "--cap-add SYS_ADMIN" in report
+    assert f"CAP_{lacks}" in report
 
 
-@pytest.mark.parametrize("options", [[], HARD_LIMITS], ids=["default", "hard-limits"])
-def test_the_default_command_serves(image, options):
-    assert "<html" in serve(image, options).fetch("/console/")
+def test_the_default_command_serves(image):
+    assert "<html" in serve(image, []).fetch("/")
     run("podman", "exec", "gateway", "cellblock", "ps")
 
 
-def test_a_session_outlasts_its_container(image, tmp_path):
+@pytest.mark.parametrize("options", [[], HARD_LIMITS], ids=["user", "root"])
+def test_a_session_outlasts_its_container(image, tmp_path, options):
     config = tmp_path / "config.json"
     config.write_text(json.dumps(CONFIG))
     command = ["serve", "--listen=0.0.0.0:9888", "--config=/config.json"]
-    arguments = (image, [f"--volume={config}:/config.json:ro"], *command)
+    arguments = (image, [*options, f"--volume={config}:/config.json:ro"], *command)
 
     session = serve(*arguments).use()
     run("podman", "stop", "gateway")

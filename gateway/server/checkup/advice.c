@@ -32,6 +32,7 @@ static void describe_delegation(const char *config_file, bool host_has_cgroup_v1
                          "[Service] in\n`sudo systemctl edit user@.service`, and log in again.\n");
     buffer_add(text,
                "In a container, run it as the only process and as root, with these flags:\n"
+               "    Either:             --user 0 --cap-add SYS_ADMIN --cap-add SYS_PTRACE\n"
                "    Docker 28 or later: --cgroupns=private --security-opt writable-cgroups=true\n"
                "    Podman:             --cgroupns=private --security-opt unmask=ALL");
 }
