@@ -34,6 +34,9 @@ class OutStream(iostream.OutStream):  # type: ignore[misc]
         self._isatty = False
         self._local = threading.local()
         self._parent_header: ContextVar[dict[str, Any]] = ContextVar("parent_header")
+        # ipykernel 6.29 writes to these as each thread starts, which would else end the thread.
+        self._thread_to_parent: dict[int, int] = {}
+        self._thread_to_parent_header: dict[int, dict[str, Any]] = {}
         self.attach(session, pub_thread)
 
     def attach(self, session: Any, pub_thread: Any) -> None:
