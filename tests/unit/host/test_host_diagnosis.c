@@ -27,6 +27,8 @@ static const struct {
     {{.in_container = true, .proc_masked = true}, "procMount: Unmasked"},
     {{.in_container = true, .is_root = true, .lacks_sys_admin = true}, "--cap-add SYS_ADMIN"},
     {{.in_container = true}, "apparmor=unconfined"},
+    {{.in_container = true}, "appArmorProfile: Unconfined"},
+    {{.in_container = true, .seccomp_filtered = true}, "seccompProfile: Unconfined"},
     {{.proc_masked = true}, "ProtectKernelTunables="},
     {{.seccomp_filtered = true}, "RestrictNamespaces="},
 };
