@@ -14,6 +14,7 @@ include packaging/make/saved_state.mk
 include packaging/make/console.mk
 include packaging/make/install.mk
 include packaging/make/vm.mk
+include packaging/make/container.mk
 
 clean:
 	rm -rf $(BUILD)
