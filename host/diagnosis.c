@@ -53,9 +53,10 @@ struct host_facts host_facts_read(void)
         .seccomp_filtered = number_in("/proc/self/status", "Seccomp:", 10) > 0,
         .proc_masked = file_has("/proc/self/mountinfo", " /proc/sys ") ||
                        file_has("/proc/self/mountinfo", " /proc/kcore "),
-        /* A pod without a service account token has no such file. */
+        /* A pod without a service account token has only the last. */
         .in_container = exists("/.dockerenv") || exists("/run/.containerenv") ||
-                        exists("/run/systemd/container") || getenv("KUBERNETES_SERVICE_HOST"),
+                        exists("/run/systemd/container") || exists("/run/secrets/kubernetes.io") ||
+                        exists("/dev/termination-log"),
     };
     struct utsname system;
 

@@ -57,7 +57,7 @@ def volume_flags(settings):
 
 def pod_flags(without=None):
     settings = {key: value for key, value in SETTINGS.items() if key != without}
-    every_pod_has = "--env=KUBERNETES_SERVICE_HOST=127.0.0.1"
+    every_pod_has = "--volume=/etc/hostname:/dev/termination-log:ro"
     return [*security_flags(settings), *volume_flags(settings), every_pod_has]
 
 
