@@ -8,7 +8,7 @@ from pathlib import Path
 
 from support.emulator import Machine, run_tests
 
-TESTS = [f"tests/container/{name}.py" for name in ("under_podman", "as_pod", "under_apparmor")]
+TESTS = [f"tests/container/{name}.py" for name in ("under_apparmor", "under_podman", "as_pod")]
 
 SET_UP = """
 mkdir -p dev/pts dev/shm
