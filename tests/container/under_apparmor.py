@@ -80,7 +80,6 @@ def test_every_helper_works_under_it(installed):
         assert "not permitted" in first.cell(session, "!unshare --user true")
 
         second = serve(9889)
-        drain = ("/v1/drain", {"move": True}, "PUT")
-        wait_for(lambda: first.call(*drain)["move"]["finished"])
-        assert first.call(*drain)["sessions"] == 0
+        first.call("/v1/drain", {"move": True}, "PUT")
+        wait_for(lambda: first.call("/v1/drain")["move"]["moved"] == 1)
         assert second.has_all_of(session)
