@@ -64,6 +64,7 @@ def test_a_run_that_a_crash_cuts_short_queues_nothing_and_can_be_repeated(dynast
         dynasty.end()
     dynasty.begin()
     wait_for(lambda: count(dynasty, "queued") == 0)
+    dynasty.give(session, "first")  # the crash may have come before the kernel heard of the restart
     assert session.value("open('ran').read()") == "x"
 
 

@@ -294,7 +294,7 @@ def test_silence_restarts_and_the_audit_log(serve, scratch):
     events = {json.loads(line)["event"] for line in log.read_text().splitlines()}
     assert events >= {"session_start", "execute", "execution_cancel", "file_change"}
 
-    gateway = serve(config=config)
+    gateway = serve(config=config, env={"CELLBLOCK_TOKEN": gateway.token})
     client = control(gateway)
     listed = client.get("/v2/sandboxes").expect(200).json
     states = {each["sandboxID"]: each["state"] for each in listed}
